@@ -69,7 +69,7 @@ web-runtime: .venv/with-export  ## Repack onnxruntime-web for exported pages. Ne
 	cd build/web-runtime && tar -xzf "$$(npm pack --silent onnxruntime-web@$(WEB_RUNTIME))"
 	cp .venv/lib/python*/site-packages/onnxruntime/LICENSE \
 		.venv/lib/python*/site-packages/onnxruntime/ThirdPartyNotices.txt build/web-runtime/package/dist
-	tar -cJf supersim/edge/onnxruntime-web.tar.xz -C build/web-runtime/package/dist \
+	tar -cJf supersim/viz/_web/onnxruntime-web.tar.xz -C build/web-runtime/package/dist \
 		--mtime=@0 --owner=0 --group=0 --numeric-owner --mode=644 LICENSE ThirdPartyNotices.txt \
 		ort.wasm.min.js ort-wasm-simd-threaded.mjs ort-wasm-simd-threaded.wasm
 

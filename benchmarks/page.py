@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from scipy import stats
 
 import supersim as ss
-from supersim.edge._habitat_graph import habitat_graph, habitat_modules
+from supersim.viz._web._habitat_graph import habitat_graph, habitat_modules
 
 PAGES = {"foraging": {"brain": "student"}, "wolf-sheep": {"dynamics": "student", "size": 50}}
 STEPS = 240
@@ -107,7 +107,7 @@ def main():
             if browser is None:
                 raise SystemExit(HOW)
             for name, options in PAGES.items():
-                index = ss.edge.export(ss.scenarios.load(name, **options), Path(folder, name))
+                index = ss.viz.export(ss.scenarios.load(name, **options), Path(folder, name))
                 size = sum(path.stat().st_size for path in index.parent.iterdir())
                 loading, rate, work = speed(browser, index, given.seconds)
                 print(

@@ -1,11 +1,9 @@
 from . import brains as brains
-from . import edge as edge
 from . import experiments as experiments
 from . import fields as fields
 from . import hybrid as hybrid
 from . import inference as inference
 from . import io as io
-from . import language as language
 from . import management as management
 from . import organisms as organisms
 from . import people as people

@@ -106,7 +106,7 @@ def ideal_free(seed: int, episodes: int = 30, worlds: int = 32) -> np.ndarray:
         state=[ss.Field("supply"), ss.Species("duck", initial=460, traits={"gain": ss.Trait()})],
         processes=[_supply, _face_east, Think("duck", brain), _share],
     )
-    plan = {"episodes": episodes, "worlds": 32, "discount": 0.8, "seed": seed}
+    plan = {"episodes": episodes, "replicates": 32, "discount": 0.8, "seed": seed}
     model = ss.brains.reinforce(model.with_params({"patches.shuffled": 1}), "gain", **plan)
     model = model.with_params({"patches.shuffled": 0})
     ducks = ss.run(model, "100 day", replicates=worlds, seed=seed, record="duck.density")

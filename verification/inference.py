@@ -131,7 +131,7 @@ def filter_errors(seed: int, filters: int = 20, worlds: int = 10_000) -> tuple[f
     counts = survey(gompertz(), [t for t in range(1, 51) if t % 7], seed=seed)
     exact, errors = kalman(counts["vole"])[0], []
     for k in range(filters):
-        running = Filter(gompertz(), worlds=worlds, seed=seed + 1 + k)
+        running = Filter(gompertz(), replicates=worlds, seed=seed + 1 + k)
         running.assimilate(counts)
         errors.append(running.log_likelihood - exact)
     return exact, np.array(errors)
@@ -174,7 +174,7 @@ def own_output(model: ss.Model, seed: int, sets: int = 300, **options: Any) -> p
 
 def mackenzie(seed: int, **options: Any) -> Any:
     model, record = ss.scenarios.load("lynx-cycle"), ss.io.dataset("mackenzie_lynx")
-    plan = {"ahead": "5 year", "since": 1870, "refit": "25 year", "worlds": 10_000} | options
+    plan = {"ahead": "5 year", "since": 1870, "refit": "25 year", "replicates": 10_000} | options
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return hindcast(model, record, seed=seed, **plan)
 

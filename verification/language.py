@@ -41,7 +41,7 @@ def main() -> None:
     options = parser.parse_args()
     village = ss.scenarios.load("village")
     run = {"replicates": options.replicates, "seed": options.seed}
-    mind = ss.language.LanguageModel(options.model, url=options.url, timeout=600)
+    mind = ss.words.LanguageModel(options.model, url=options.url, timeout=600)
     voice = ss.people.Voice("person", mind, where=f"number <= {options.people}")
 
     began = time.process_time()

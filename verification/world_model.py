@@ -110,7 +110,7 @@ def _long_runs(seed: int, given: Any) -> None:
 
 
 def _skill(seed: int, given: Any) -> None:
-    data = collect(model_of("rules"), worlds=8, duration="400 day", disturb=False, seed=seed)
+    data = collect(model_of("rules"), replicates=8, duration="400 day", disturb=False, seed=seed)
     for dynamics in given.dynamics:
         for block in (1, 8):
             print(f"\n{dynamics}, squares of {block}:")
@@ -122,7 +122,9 @@ def _skill(seed: int, given: Any) -> None:
 
 def _shuffled_actions(seed: int, given: Any) -> None:
     """Forecasts that start at a disturbance, told of that one or of another world's."""
-    data = collect(model_of("rules"), worlds=32, duration="200 day", disturb=NAMES[:3], seed=seed)
+    data = collect(
+        model_of("rules"), replicates=32, duration="200 day", disturb=NAMES[:3], seed=seed
+    )
     sizes = sum(abs(data[f"{n}.intervention"]).sum(("y", "x")) for n in NAMES[:3])
     starts = np.argwhere(sizes.values[:, 60:-10] > 100) + np.array([0, 60])
     starts = starts[np.random.default_rng(seed).permutation(len(starts))[:16]]
@@ -148,7 +150,7 @@ def _shuffled_actions(seed: int, given: Any) -> None:
 def _environment(seed: int, given: Any) -> None:
     """A world model of regrowth alone, under sheep and wolves that follow their rules."""
     rules = model_of("rules", 32)
-    data = collect(rules, replace="environment", worlds=16, duration="150 day", seed=2**62)
+    data = collect(rules, replace="environment", replicates=16, duration="150 day", seed=2**62)
     world = train(data, ledger="grass", episodes=20, width=16, seed=1)
     for name, model in (
         ("rules", model_of("rules")),
@@ -156,7 +158,7 @@ def _environment(seed: int, given: Any) -> None:
     ):
         result = ss.run(model, "600 day", replicates=8, seed=seed, threads=given.threads)
         print(name, climate(result.isel(time=slice(200, None))).round(1), sep="\n")
-    fresh = collect(rules, replace="environment", worlds=4, duration="150 day", seed=seed)
+    fresh = collect(rules, replace="environment", replicates=4, duration="150 day", seed=seed)
     print(world.skill(fresh, seed=seed, members=4).round(4))
 
 
@@ -197,7 +199,7 @@ def kriged(surveyed: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _gaps(seed: int, given: Any) -> None:
-    data = collect(model_of("rules"), worlds=24, duration="300 day", disturb=False, seed=seed)
+    data = collect(model_of("rules"), replicates=24, duration="300 day", disturb=False, seed=seed)
     random, world, rows = np.random.default_rng(seed), world_of(given.dynamics[0]), []
     sums = np.kron(*[np.repeat(np.eye(SIZE // 8), 8, 1)] * 2)
     for w in range(8):

@@ -1,5 +1,4 @@
 from ._brain import Brain as Brain
-from ._distil import distil as distil
 from ._environment import environment as environment
 from ._imitate import imitate as imitate
 from ._reinforce import reinforce as reinforce

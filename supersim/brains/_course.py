@@ -42,7 +42,7 @@ class BrainCourse(Course):
 
     def graduate(self, pupil: Brain, species: str, score: str) -> Brain:
         if not all(weights.isfinite().all() for weights in pupil._policy.parameters()):
-            raise ModelError(f"The weights of {species} became NaN. Try a lower rate.")
+            raise ModelError(f"The weights of {species} became NaN. Try a lower learning_rate.")
         tape, learned = self.tapes[species], pupil._learned
         if not np.isfinite(tape.low).all():
             raise ModelError(f"No {species} ever decided, so there was nothing to learn from.")

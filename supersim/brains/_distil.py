@@ -27,7 +27,7 @@ def distil(
     *,
     network: Any = "student",
     episodes: int = 10,
-    worlds: int = 32,
+    replicates: int = 32,
     duration: str | None = None,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
@@ -48,7 +48,7 @@ def distil(
     blank._need_actions("Distillation")
     course = BrainCourse(
         "distillation", model, episodes, seed, checkpoint, progress,
-        worlds=whole_number(worlds, "worlds", 1), duration=duration, student=repr(blank),
+        worlds=whole_number(replicates, "replicates", 1), duration=duration, student=repr(blank),
     )  # fmt: skip
     with course.working():
         teacher, blank = think.brain._policy, think.brain._like(network, course.seed, **sizes)
@@ -60,7 +60,7 @@ def distil(
         optimiser = torch.optim.Adam(student.parameters())
         for episode in course.run(student, [optimiser], _RATE):
             arena, pair.is_led, losses = (
-                Arena(school, worlds, course.seed_of(episode), duration),
+                Arena(school, replicates, course.seed_of(episode), duration),
                 not episode,
                 [],
             )

@@ -38,7 +38,7 @@ def imitate(
     species: str | None = None,
     *,
     episodes: int = 5,
-    worlds: int = 32,
+    replicates: int = 32,
     duration: str | None = None,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
@@ -49,7 +49,7 @@ def imitate(
     Args:
         example: A process, which is watched in the brain's place. Or tracks, as a file or as a
             table of id, time, x and y, with fixes at least as often as the model's step. For those
-            an episode is 200 lessons, and `worlds` and `duration` are not used.
+            an episode is 200 lessons, and `replicates` and `duration` are not used.
 
     The rest are as for `reinforce`.
     """
@@ -63,7 +63,7 @@ def imitate(
     watcher = _Watcher(think, example)
     course = BrainCourse(
         "imitation", watcher.school(model, think.brain), episodes, seed, checkpoint, progress,
-        worlds=whole_number(worlds, "worlds", 1), duration=duration, example=example.name,
+        worlds=whole_number(replicates, "replicates", 1), duration=duration, example=example.name,
     )  # fmt: skip
     tape = course.tapes[think._over] = watcher.tape
     with course.working():
@@ -72,7 +72,7 @@ def imitate(
         school, policy = watcher.school(model, pupil), pupil._policy
         optimiser = torch.optim.Adam(policy.parameters())
         for episode in course.run(policy, [optimiser], _RATE):
-            arena, losses = Arena(school, worlds, course.seed_of(episode), duration), []
+            arena, losses = Arena(school, replicates, course.seed_of(episode), duration), []
             for share in arena.stretches(STRETCH):
                 lives = tape.take(arena.batch.tables[think._over])
                 for _ in range(_EPOCHS if lives else 0):

@@ -27,13 +27,13 @@ def reinforce(
     *,
     death: Any = 0,
     episodes: int = 20,
-    worlds: int = 32,
+    replicates: int = 32,
     duration: str | None = None,
     discount: float = 0.99,
     trace: float = 0.95,
     stretch: int = STRETCH,
     entropy: float = 0.01,
-    rate: float = 0.003,
+    learning_rate: float = 0.003,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
     progress: Shown = None,
@@ -49,7 +49,7 @@ def reinforce(
         trace: GAE's lambda. Nearer 1, it trusts the rewards that came more than its own forecast.
         stretch: Steps between lessons. No gradient runs further back through memory.
         entropy: How much it values keeping its choices open.
-        rate: The first rate of learning.
+        learning_rate: The first rate of learning.
         checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
     """
     rewarded = rewards_of(model, reward, death)
@@ -58,7 +58,7 @@ def reinforce(
         ("discount", discount, 1),
         ("trace", trace, 1),
         ("entropy", entropy, 10),
-        ("rate", rate, 1),
+        ("learning_rate", learning_rate, 1),
     ):
         if not 0 <= convert(value, parse_unit("1"), name) <= high:
             raise ModelError(f"{name} must be from 0 to {high}, but got {value!r}.")
@@ -68,8 +68,9 @@ def reinforce(
     }
     course = BrainCourse(
         "PPO", model, episodes, seed, checkpoint, progress, **settings,
-        worlds=whole_number(worlds, "worlds", 1), duration=duration, discount=discount,
-        trace=trace, stretch=whole_number(stretch, "stretch", 2), entropy=entropy, rate=rate,
+        worlds=whole_number(replicates, "replicates", 1), duration=duration, discount=discount,
+        trace=trace, stretch=whole_number(stretch, "stretch", 2), entropy=entropy,
+        rate=learning_rate,
     )  # fmt: skip
     with course.working():
         pupils = {think: course.pupil(think) for think in rewarded}
@@ -77,8 +78,8 @@ def reinforce(
         course.tapes = {t._over: Tape(trait, cost) for t, (trait, _, cost) in rewarded.items()}
         school = piloted(model, {t: (pupil, course.tapes[t._over]) for t, pupil in pupils.items()})
         optimisers: Any = [learner.optimiser for learner in learners.values()]
-        for episode in course.run(nn.ModuleList(learners.values()), optimisers, rate):
-            arena = Arena(school, worlds, course.seed_of(episode), duration)
+        for episode in course.run(nn.ModuleList(learners.values()), optimisers, learning_rate):
+            arena = Arena(school, replicates, course.seed_of(episode), duration)
             gained, decided = dict.fromkeys(pupils, 0.0), dict.fromkeys(pupils, 0)
             for share in arena.stretches(stretch):
                 for think, learner in learners.items():

@@ -9,8 +9,8 @@ from typing import Any
 import supersim as ss
 from supersim.brains._think import thinkers
 from supersim.core._files import replacing
-from supersim.edge._export import NoPageError
 from supersim.scenarios._catalogue import choices
+from supersim.viz._web._export import NoPageError
 
 # Chosen so that the page keeps above 15 frames a second on one slow core.
 _SIZES = {"wolf-sheep": {"size": 50}}
@@ -26,7 +26,7 @@ def export_files(model: ss.Model, scenario: str, out: Path) -> None:
             )
     try:
         shown = ss.scenarios.load(scenario, **options) if options else model
-        page = ss.edge.export(shown, out)
+        page = ss.viz.export(shown, out)
         words = "".join(f", {key}={value}" for key, value in options.items())
         print(f"Wrote a page of {model.name}{words}. Open {page} in a browser.")
     except NoPageError as error:

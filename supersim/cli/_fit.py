@@ -62,7 +62,7 @@ def fit_file(
         from supersim import viz
 
         seed, threads = fit.groups.attrs["seed"], options["threads"]
-        viz.report(report, fit, inference.validate(fit, data, seed=seed, threads=threads))
+        viz.report([fit, inference.validate(fit, data, seed=seed, threads=threads)], report)
         print(f"Wrote {report}.")
 
 

@@ -11,7 +11,7 @@ import supersim as ss
 def imagine_file(text: str, out: Path, language_model: str | None, url: str | None) -> None:
     if url is not None and language_model is None:
         raise ss.ModelError("--url needs --language-model, the name that the server knows it by.")
-    asked = None if language_model is None else ss.language.LanguageModel(language_model, url=url)
+    asked = None if language_model is None else ss.words.LanguageModel(language_model, url=url)
     imagined = ss.words.imagine(text, language_model=asked)
     imagined.save(out)
     print(imagined)

@@ -35,7 +35,7 @@ class Filter:
     Args:
         model: A model, or a fit, whose draws then each have a group of the worlds. Counts that the
             fit has seen move the worlds, and any others also reweigh the draws.
-        worlds: More are needed for precise counts, and for many sites.
+        replicates: More are needed for precise counts, and for many sites.
         seed, threads: As in `ss.run`.
 
     Attributes:
@@ -46,12 +46,12 @@ class Filter:
         self,
         model: Model | Fit,
         *,
-        worlds: int = 4000,
+        replicates: int = 4000,
         seed: int | None = None,
         threads: int | None = None,
     ) -> None:
         self.model, self._fit = opened(model)
-        self._worlds, self.seed = whole_number(worlds, "worlds", 2), chosen_seed(seed)
+        self._worlds, self.seed = whole_number(replicates, "replicates", 2), chosen_seed(seed)
         self._rng, self._swarm = np.random.default_rng(self.seed), Swarm(self.model, threads)
         self._clock = self._fit._clock if self._fit else None
         # A fit to chosen patterns has taken little from the counts, which then reweigh its draws.

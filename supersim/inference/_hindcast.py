@@ -66,7 +66,7 @@ def hindcast(
     ahead: str,
     since: Any = None,
     refit: str | None = None,
-    worlds: int = 4000,
+    replicates: int = 4000,
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -82,7 +82,7 @@ def hindcast(
         since: The date or number of the first origin. By default, the middle of the data.
         refit: How often to fit again, such as "10 year". By default only at the first origin; the
             filter goes on reweighing that fit's draws.
-        worlds: Of the filter.
+        replicates: Of the filter.
         seed, threads, progress: As in `ss.run`.
         **fitting: Arguments of `fit`. A model with no priors is not fitted.
     """
@@ -99,7 +99,7 @@ def hindcast(
             past, gaps = design.rows(slice(k + 1)), times - times[k]
             later = design.rows((gaps > REPEAT * interval) & (gaps <= reach))
             if k == first or times[k] - fitted_at >= patience:
-                running, fitted_at = _filter(past, fitting, worlds, rng, threads), times[k]
+                running, fitted_at = _filter(past, fitting, replicates, rng, threads), times[k]
                 fits += [running._fit] if running._fit else []
             sizes |= running._take(past)
             if len(later.times):
@@ -112,7 +112,7 @@ def hindcast(
     if doubted := [found for found in fits if found.warnings]:
         text = f"{len(doubted)} of {len(fits)} fits have warnings, kept in `fits`. The last: "
         warnings.warn(text + " ".join(doubted[-1].warnings), stacklevel=2)
-    for text in doubts(design, sizes, failed, worlds * (len(sizes) + len(times) - 1 - first)):
+    for text in doubts(design, sizes, failed, replicates * (len(sizes) + len(times) - 1 - first)):
         warnings.warn(text, stacklevel=2)
     forecasts = pd.DataFrame(rows).sort_values(
         ["series", "ahead"], kind="stable", ignore_index=True
@@ -125,7 +125,7 @@ def compare(
     data: Any,
     *,
     since: Any = None,
-    worlds: int = 4000,
+    replicates: int = 4000,
     seed: int | None = None,
     threads: int | None = None,
     **fitting: Any,
@@ -158,12 +158,12 @@ def compare(
     for name, design in designs.items():
         last = _origin(design, since, 0.75)
         past, later = design.rows(slice(last + 1)), design.rows(slice(last + 1, None))
-        running = _filter(past, fitting, worlds, np.random.default_rng(seed), threads)
+        running = _filter(past, fitting, replicates, np.random.default_rng(seed), threads)
         sizes = running._take(past)
         rows = _scored(past, later, running._ahead(later), usual_interval(design.times), {})
         for text in (
             *(running._fit.warnings if running._fit else ()),
-            *doubts(design, sizes, running._swarm.failures, worlds * (len(sizes) + 1)),
+            *doubts(design, sizes, running._swarm.failures, replicates * (len(sizes) + 1)),
         ):
             warnings.warn(f"{name}: {text}", stacklevel=2)
         found[name] = pd.DataFrame(rows).set_index(["series", "time"])[["log_crps", "coverage"]]
@@ -211,7 +211,7 @@ def _filter(
     options, seeds = Options(**fitting), rng.integers(2**48, size=2).tolist()
     is_free = bool(free_priors(past, options.priors))
     subject = fit_to(past, options, seeds[0], threads, False) if is_free else past.model
-    return Filter(subject, worlds=worlds, seed=seeds[1], threads=threads)
+    return Filter(subject, replicates=worlds, seed=seeds[1], threads=threads)
 
 
 def _scored(

@@ -75,7 +75,7 @@ def validate(
     data: Any,
     patterns: Sequence[Pattern] | None = None,
     *,
-    worlds: int = 200,
+    replicates: int = 200,
     spin_up: str | None = None,
     runs: xr.Dataset | None = None,
     level: float = 0.9,
@@ -112,8 +112,8 @@ def validate(
     seed, fewest = chosen_seed(seed), round(1 / (1 - level))
     rng, notes = np.random.default_rng(seed), list(design.notes)
     if runs is None:
-        swarm, worlds = Swarm(model, threads), whole_number(worlds, "worlds", fewest)
-        parts = design.states(swarm, fit._arrays(worlds) if fit else {}, worlds, rng)
+        swarm, replicates = Swarm(model, threads), whole_number(replicates, "replicates", fewest)
+        parts = design.states(swarm, fit._arrays(replicates) if fit else {}, replicates, rng)
     else:
         parts = _pieces(runs, design, early)
     surveys: list[np.ndarray] = []
@@ -123,7 +123,7 @@ def validate(
         counts, failed = design.counts(states, draws, rng)[has_lasted], failed + (~has_lasted).sum()
         found += [measured(patterns, design, counts)] if len(counts) else []
         surveys += [counts] if sum(s.size for s in surveys) < _MOST_KEPT else []
-    trouble = [*failures(swarm.failures, worlds)] if runs is None else []
+    trouble = [*failures(swarm.failures, replicates)] if runs is None else []
     if not found:
         raise ModelError(f"No world lasted through the data. {' '.join(trouble)}".strip())
     simulated, observed = (

@@ -52,12 +52,12 @@ class Endpoint:
         self._in_query = [value for _, value in parse_qsl(parts.query)]
         self._name, self._key_variable = name, key_variable
 
-    def answer(self, messages: list[dict[str, str]], most_tokens: int, timeout: float) -> str:
+    def answer(self, messages: list[dict[str, str]], max_tokens: int, timeout: float) -> str:
         body = {"model": self._name, "messages": messages}
         try:
-            reply = self._post(body | {"max_tokens": most_tokens, "temperature": 0}, timeout)
+            reply = self._post(body | {"max_tokens": max_tokens, "temperature": 0}, timeout)
         except _BadRequestError:  # OpenAI's reasoning models take neither of those two
-            reply = self._post(body | {"max_completion_tokens": most_tokens}, timeout)
+            reply = self._post(body | {"max_completion_tokens": max_tokens}, timeout)
         return self._text(reply)
 
     def without_secrets(self, text: str) -> str:

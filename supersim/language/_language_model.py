@@ -78,13 +78,13 @@ class LanguageModel:
         self._last_failure: Outcome = ("unreachable", "")
 
     def ask(
-        self, prompt: str, *, system: str | None = None, most_tokens: int = 256, retry: bool = True
+        self, prompt: str, *, system: str | None = None, max_tokens: int = 256, retry: bool = True
     ) -> str:
         """The model's most likely answer, or the one that the cache holds.
 
         Args:
             system: Standing instructions.
-            most_tokens: The length at which the answer is cut off.
+            max_tokens: The length at which the answer is cut off.
             retry: Whether to ask again if the cache holds a failure. If not, it is raised again.
 
         Raises:
@@ -94,15 +94,15 @@ class LanguageModel:
         """
         if not (isinstance(prompt, str) and prompt.strip() and isinstance(system, str | None)):
             raise ModelError("The prompt, and the system prompt if there is one, must be text.")
-        most_tokens = whole_number(most_tokens, "most_tokens", 1)
+        max_tokens = whole_number(max_tokens, "max_tokens", 1)
         roles = {"system": system, "user": prompt}
         messages = [{"role": r, "content": _encodable(text)} for r, text in roles.items() if text]
-        question = json.dumps([self.name, self._source.identity, messages, most_tokens])
+        question = json.dumps([self.name, self._source.identity, messages, max_tokens])
         digest = hashlib.sha256(question.encode()).hexdigest()
         with self._turns[int(digest, 16) % len(self._turns)]:
             outcome = self._answers.find(digest) if self._answers else None
             if outcome is None or (outcome[0] and retry):
-                outcome = self._put(messages, most_tokens)
+                outcome = self._put(messages, max_tokens)
                 if self._answers:
                     asked = self._source.without_secrets(messages[-1]["content"])
                     outcome = self._answers.keep(digest, self.name, asked, outcome)
@@ -111,11 +111,11 @@ class LanguageModel:
             raise NoAnswerError(failure, text)
         return text
 
-    def _put(self, messages: list[dict[str, str]], most_tokens: int) -> Outcome:
+    def _put(self, messages: list[dict[str, str]], max_tokens: int) -> Outcome:
         if time.monotonic() < self._rests_until:
             return self._last_failure
         try:
-            text = self._source.answer(messages, most_tokens, self._timeout).strip()
+            text = self._source.answer(messages, max_tokens, self._timeout).strip()
         except NoAnswerError as error:
             # The other causes come quickly, and may be due to this question alone.
             if error.cause in ("timeout", "rate_limit", "unreachable"):

@@ -23,23 +23,23 @@ class Local:
         weights = sorted(Path(name).glob("*.safetensors")) if Path(name).is_dir() else []
         self.identity = " ".join(f"{w.stat().st_size}:{w.stat().st_mtime_ns}" for w in weights)
 
-    def answer(self, messages: list[dict[str, str]], most_tokens: int, timeout: float) -> str:
+    def answer(self, messages: list[dict[str, str]], max_tokens: int, timeout: float) -> str:
         with self._lock:
             self._loaded = self._loaded or _load(self._name)
             tokenizer, network = self._loaded
             tokens = _tokens(tokenizer, messages)
             length = tokens["input_ids"].shape[1]
-            room = getattr(network.config, "max_position_embeddings", length + most_tokens)
-            if length + most_tokens > room:
+            room = getattr(network.config, "max_position_embeddings", length + max_tokens)
+            if length + max_tokens > room:
                 raise NoAnswerError(
                     "refusal",
                     f"{self._name} holds {room} tokens, but the prompt has {length} and the "
-                    f"answer may have {most_tokens}. Shorten them.",
+                    f"answer may have {max_tokens}. Shorten them.",
                 )
             end = time.monotonic() + timeout
             written = network.generate(
                 **tokens,
-                max_new_tokens=most_tokens,
+                max_new_tokens=max_tokens,
                 max_time=timeout,
                 do_sample=False,
                 pad_token_id=tokenizer.eos_token_id,

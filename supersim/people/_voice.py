@@ -22,8 +22,8 @@ from supersim.engine._chosen import chosen
 from supersim.engine._kernel_stage import keyed_lots
 from supersim.engine._progress import Shown
 from supersim.engine._simulation import Simulation
-from supersim.language import LanguageModel, NoAnswerError
-from supersim.language._no_answer import Cause
+from supersim.language._language_model import LanguageModel
+from supersim.language._no_answer import Cause, NoAnswerError
 from supersim.people._folk import Social
 from supersim.people._legible import DECISIONS, OVERRIDES, Decision, Minds
 from supersim.people._plan import Plan
@@ -73,9 +73,9 @@ class Voice(Social):
     A language model is never written to a file, so no file can make SuperSim load or contact one.
 
     Args:
-        mind: An `ss.language.LanguageModel`; or a student from `distil`, or its file.
+        mind: An `ss.words.LanguageModel`; or a student from `distil`, or its file.
         decisions: Any of "reflect", "plan" and "talk".
-        most_tokens: The length at which an answer is cut off.
+        max_tokens: The length at which an answer is cut off.
         retry: Whether to ask again where the cache holds a failure. Without it a run repeats,
             failures and all.
         where: For whom it chooses, such as "number <= 3".
@@ -89,7 +89,7 @@ class Voice(Social):
         mind: LanguageModel | Student | str | Path,
         *,
         decisions: Sequence[str] | str = DECISIONS,
-        most_tokens: int = 48,
+        max_tokens: int = 48,
         retry: bool = False,
         **keywords: Any,
     ) -> None:
@@ -103,13 +103,13 @@ class Voice(Social):
         if not isinstance(retry, bool):
             raise ModelError(f"retry is True or False, but got {retry!r:.60}.")
         self._decisions = tuple(decision for decision in DECISIONS if decision in given)
-        self._most_tokens, self._retry = whole_number(most_tokens, "most_tokens", 1), retry
+        self._max_tokens, self._retry = whole_number(max_tokens, "max_tokens", 1), retry
         self._mind = mind if isinstance(mind, LanguageModel) else _student(mind, species)
         settings = {k: v for k, v in self._arguments[1].items() if k not in ("species", "mind")}
         self._arguments = (species, self._mind), settings
         if isinstance(mind, LanguageModel):
             # A description can only name it, and a checkpoint must know it from another.
-            about = mind._source.identity, self._decisions, most_tokens, self.when, self.where
+            about = mind._source.identity, self._decisions, max_tokens, self.when, self.where
             digest = hashlib.sha256(repr(about).encode()).hexdigest()[:16]
             self._is_own, self._origin = True, {"weights": f"{mind.name} {digest}"}
         else:
@@ -275,7 +275,7 @@ class Voice(Social):
 
     def _answer(self, prompt: str, options: Sequence[str]) -> tuple[str, int | None, str]:
         try:
-            answer = self._teacher.ask(prompt, most_tokens=self._most_tokens, retry=self._retry)
+            answer = self._teacher.ask(prompt, max_tokens=self._max_tokens, retry=self._retry)
         except NoAnswerError as error:
             warnings.warn(
                 f"{error} The default mind decides instead: see voice_{error.cause}.total. A run "
@@ -293,7 +293,7 @@ def _student(given: Any, species: str) -> Student:
         given = Path(given)
     if not isinstance(given, Student | Path | bytes):
         raise ModelError(
-            "The mind of a Voice is an ss.language.LanguageModel(...), a student, or a student's "
+            "The mind of a Voice is an ss.words.LanguageModel(...), a student, or a student's "
             '.safetensors file. A scenario file can give only mind = {file = "NAME.safetensors"}.'
         )
     return Student._argument(given, "Voice", "mind", f"The voice of {species}")

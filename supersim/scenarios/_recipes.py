@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import supersim as ss
+from supersim.brains._distil import distil
 from supersim.core._errors import suggest
 from supersim.io._results import check_folder
 from supersim.render._score import own_psnr
@@ -20,7 +21,7 @@ def taught(brain: ss.brains.Brain, seed: int, episodes: int, **options: Any) -> 
     think = ss.brains.Think("forager", brain)
     model = ss.scenarios.load("foraging", brain="rule").replace({"forager.greedy": think})
     return ss.brains.reinforce(
-        model, "intake", episodes=episodes, discount=0.95, rate=0.005, seed=seed, **options
+        model, "intake", episodes=episodes, discount=0.95, learning_rate=0.005, seed=seed, **options
     )
 
 
@@ -30,19 +31,19 @@ def _teacher(seed: int, checkpoint: Path | None) -> ss.Model:
     model = taught(_foraging.untrained(width=96, seed=seed), seed, 110, checkpoint=first)
     plan: dict[str, Any] = {"discount": 0.97, "trace": 0.99, "stretch": 60, "entropy": 0.003}
     return ss.brains.reinforce(
-        model, "intake", episodes=100, worlds=64, seed=seed + 1, checkpoint=checkpoint, **plan
+        model, "intake", episodes=100, replicates=64, seed=seed + 1, checkpoint=checkpoint, **plan
     )
 
 
 def _student(seed: int, **options: Any) -> ss.Model:
-    return ss.brains.distil(ss.scenarios.load("foraging"), episodes=30, seed=seed, **options)
+    return distil(ss.scenarios.load("foraging"), episodes=30, seed=seed, **options)
 
 
 def _hare(seed: int, **options: Any) -> ss.Model:
     model = _wary_hares.with_wary_hares(
         ss.scenarios.load("boreal"), _wary_hares.untrained(seed=seed)
     )
-    plan: dict[str, Any] = {"episodes": 8, "worlds": 2, "duration": "15 year"}
+    plan: dict[str, Any] = {"episodes": 8, "replicates": 2, "duration": "15 year"}
     # A week's choice has no later effect on the hare that makes it.
     return ss.brains.reinforce(model, "fitness", discount=0, seed=seed, **plan, **options)
 
@@ -63,8 +64,8 @@ def _diffusion(seed: int, checkpoint: Path | None) -> ss.surrogates.WorldModel:
     )
     with tempfile.TemporaryDirectory() as folder:
         data = ss.surrogates.collect(
-            ss.scenarios.load("wolf-sheep", size=64), Path(folder, "rollouts.zarr"), worlds=64,
-            duration="300 day", vary=varied, disturb=counted, seed=2**62 + seed,
+            ss.scenarios.load("wolf-sheep", size=64), out=Path(folder, "rollouts.zarr"),
+            replicates=64, duration="300 day", vary=varied, disturb=counted, seed=2**62 + seed,
         )  # fmt: skip
         return ss.surrogates.train(
             data, ledger=counted, episodes=240, seed=seed, checkpoint=checkpoint
@@ -166,7 +167,7 @@ def _world_model(
 ) -> dict[str, str]:
     world = _WORLD_RECIPES[name](seed, checkpoint)
     rules = ss.scenarios.load("wolf-sheep", size=64)
-    new = ss.surrogates.collect(rules, worlds=2, duration="200 day", disturb=False, seed=seed)
+    new = ss.surrogates.collect(rules, replicates=2, duration="200 day", disturb=False, seed=seed)
     table = world.skill(new, leads=[1], seed=seed).xs(1, level="lead")
     scores = {
         f"CRPS of {layer} after a day, in new worlds": f"{own:.3f} (climatology {usual:.3f})"

@@ -33,10 +33,10 @@ from supersim.surrogates._rollouts import Rollouts, fenced
 
 def collect(
     model: Model,
-    path: str | Path | None = None,
     *,
+    out: str | Path | None = None,
     replace: str | Iterable[str] = "all",
-    worlds: int = 32,
+    replicates: int = 32,
     duration: str | None = None,
     every: str | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
@@ -53,7 +53,7 @@ def collect(
     NAME.by.PROCESS (those that are replaced). Parameters that vary are along `replicate`.
 
     Args:
-        path: A .zarr store, written as the worlds run. Without one, the result is in memory.
+        out: A .zarr store, written as the worlds run. Without one, the result is in memory.
         replace: The processes that a world model is to stand for: some names, "all", or
             "environment" for those that change only fields. Those two leave weather,
             forcing and events in the model.
@@ -64,11 +64,11 @@ def collect(
         seed, threads, scheduler, progress: As in `ss.run`.
     """
     roles, seed = Roles.of(model, replace), chosen_seed(seed)
-    if path is not None:
-        if not isinstance(path, str | Path) or Path(path).suffix != ".zarr":
-            raise ModelError(f"Cannot write {path!r}. Rollouts go to a store named as NAME.zarr.")
-        check_destination(path := Path(path).expanduser(), ())
-    worlds = whole_number(worlds, "worlds", 1)
+    if out is not None:
+        if not isinstance(out, str | Path) or Path(out).suffix != ".zarr":
+            raise ModelError(f"Cannot write {out!r}. Rollouts go to a store named as NAME.zarr.")
+        check_destination(out := Path(out).expanduser(), ())
+    replicates = whole_number(replicates, "replicates", 1)
     model, stride = _stepped(model, roles, every)
     if (duration := duration or model.duration) is None:
         raise ModelError("Say how long to run, as in duration='10 year'.")
@@ -76,8 +76,8 @@ def collect(
     if (steps := whole_steps(seconds(duration, "duration"), model._dt * stride)) < 2:
         raise ModelError(f"{duration} is under two steps, which is too short to learn from.")
     check_span(model, (steps + 1) * stride * model._dt - model._dt)
-    draws = _draws(model, vary, worlds, seed)
-    ensemble = Ensemble(fenced(model, roles), 1 if draws else worlds, seed, None, draws)
+    draws = _draws(model, vary, replicates, seed)
+    ensemble = Ensemble(fenced(model, roles), 1 if draws else replicates, seed, None, draws)
     rollouts = Rollouts(ensemble, roles, _disturbed(roles, disturb), steps, stride, threads)
     times = np.arange(steps + 1) * stride * model._dt
     frame = xr.Dataset(
@@ -85,23 +85,23 @@ def collect(
             n: ("replicate", v, {"units": model.parameters[n].unit})
             for n, v in (draws or {}).items()
         },
-        {"replicate": np.arange(worlds), "time": time_coord(model, times, time_unit(duration))}
+        {"replicate": np.arange(replicates), "time": time_coord(model, times, time_unit(duration))}
         | (cf_coords(model.grid) if model.grid else {}),
         {"title": model.name, "seed": seed, "format_version": FORMAT_VERSION},
     )
     frame.attrs["rollouts"] = json.dumps(_about(model, roles, stride, rollouts.events))
-    with connected(scheduler) as cluster, replacing(path) if path else nullcontext() as draft:
+    with connected(scheduler) as cluster, replacing(out) if out else nullcontext() as draft:
         if draft:
             frame.to_zarr(draft, zarr_format=2, consolidated=False)
         arrays = rollouts.arrays(draft)
-        with Progress(f"Collecting {model.name}", worlds * steps, progress) as bar:
+        with Progress(f"Collecting {model.name}", replicates * steps, progress) as bar:
             rollouts.run(arrays, bar, cluster)
         if draft:
             import zarr
 
             zarr.consolidate_metadata(str(draft), zarr_format=2)
-    if path:
-        return open_result(path)
+    if out:
+        return open_result(out)
     return frame.assign({n: (rollouts.dims(n), a, rollouts.attrs(n)) for n, a in arrays.items()})
 
 

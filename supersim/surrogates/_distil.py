@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from supersim import brains
+from supersim.brains._distil import distil as distil_brain
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._process import Process
@@ -93,7 +94,7 @@ def _course(model: Model, chosen: Sequence[Process], student: str) -> Callable[.
     if student == "one-step" and isinstance(first, Emulate) and not others:
         return partial(_teach_world.taught, model, first)
     if student == "brain" and isinstance(first, brains.Think) and not others:
-        return partial(brains.distil, model, first.subject)
+        return partial(distil_brain, model, first.subject)
     wanted = "Think" if student == "brain" else "Emulate"
     raise ModelError(f"A {student} student learns from one {wanted}, not from {names_of(chosen)}.")
 
@@ -105,7 +106,7 @@ def _diffusion(
     seed: int,
     progress: Shown,
     checkpoint: str | Path | None,
-    worlds: int = 32,
+    replicates: int = 32,
     duration: str | None = None,
     every: str | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
@@ -114,7 +115,7 @@ def _diffusion(
     width: int = 32,
 ) -> Model:
     data = collect(
-        model, replace=names, worlds=worlds, duration=duration, every=every, vary=vary,
+        model, replace=names, replicates=replicates, duration=duration, every=every, vary=vary,
         seed=name_key(f"rollouts {seed}") // 2, progress=progress,
     )  # fmt: skip
     world = train(

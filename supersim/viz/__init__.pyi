@@ -8,3 +8,4 @@ from ._maps import tracks as tracks
 from ._series import phase_plane as phase_plane
 from ._series import series as series
 from ._series import spectrum as spectrum
+from ._web._export import export as export

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,20 @@ from supersim.viz._evidence import figures
 from supersim.viz._page import write_page
 from supersim.viz._style import number
 
+Evidence = Fit | Validation | Hindcast | Fidelity
+
 
 def report(
-    path: str | Path, *results: Fit | Validation | Hindcast | Fidelity, title: str | None = None
+    results: Evidence | Sequence[Evidence], path: str | Path, *, title: str | None = None
 ) -> None:
     """Write results of `ss.inference`, in order, as an HTML page that opens offline."""
-    check_report(Path(path))
-    if not results or not all(
-        isinstance(r, Fit | Validation | Hindcast | Fidelity) for r in results
-    ):
+    results = results if isinstance(results, Sequence) else [results]
+    if not results or not all(isinstance(r, Evidence) for r in results):
         raise ModelError(
-            "After its path, a report takes results of fit, validate, hindcast or fidelity."
+            "A report takes a result of fit, validate, hindcast or fidelity, or a list of them, "
+            "and then its path."
         )
+    check_report(Path(path))
     plots: dict[str, Any] = {}
     sections = []
     for k, result in enumerate(results):

@@ -69,7 +69,9 @@ def map(result: xr.Dataset, name: str) -> Any:
     return images[0] if len(images) == 1 else hv.Layout(images).cols(3)
 
 
-def tracks(result: xr.Dataset | pd.DataFrame, species: str | None = None, *, most: int = 20) -> Any:
+def tracks(
+    result: xr.Dataset | pd.DataFrame, species: str | None = None, *, animals: int = 20
+) -> Any:
     """The longest paths of a result's first world, or of `ss.io.read_tracks`. A dot is an end."""
     if isinstance(result, pd.DataFrame):
         fixes, colour = result, palette_of(xr.Dataset())[species or "animal"]
@@ -82,7 +84,7 @@ def tracks(result: xr.Dataset | pd.DataFrame, species: str | None = None, *, mos
     if fixes.empty:
         raise ModelError("There are no fixes to draw.")
     spans = np.ptp(fixes[["x", "y"]].values, axis=0)
-    chosen, layers = fixes.id.value_counts().index[: whole_number(most, "most", 1)], []
+    chosen, layers = fixes.id.value_counts().index[: whole_number(animals, "animals", 1)], []
     for depth, name in zip(np.linspace(1.4, 0.6, len(chosen)), chosen, strict=True):
         points = fixes.loc[fixes.id == name, ["x", "y"]].values
         if not isinstance(result, pd.DataFrame):  # a step across a periodic edge is not drawn

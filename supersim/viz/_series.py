@@ -63,19 +63,19 @@ def series(
     return plots[0] if len(plots) == 1 else _column(plots)
 
 
-def phase_plane(result: xr.Dataset, x: str, y: str, *, worlds: int = 3) -> Any:
+def phase_plane(result: xr.Dataset, x: str, y: str, *, replicates: int = 3) -> Any:
     """One total against another, along the paths of the first few replicates. A dot is a start."""
     first, second = variable(result, x, "time"), variable(result, y, "time")
-    layers, worlds = [], whole_number(worlds, "worlds", 1)
+    layers, replicates = [], whole_number(replicates, "replicates", 1)
     for (name, across, style), (_, up, _) in zip(
         *(groups(values, "time", palette_of(result)[y]) for values in (first, second)), strict=True
     ):
-        paths = list(zip(across[:worlds], up[:worlds], strict=True))
+        paths = list(zip(across[:replicates], up[:replicates], strict=True))
         joined = [np.concatenate([np.r_[path[k], np.nan] for path in paths]) for k in (0, 1)]
         layers.append(
             line(joined[0], joined[1], style[0], name, line_dash=style[1], line_width=1.2)
         )
-        layers.append(dots(across[:worlds, 0], up[:worlds, 0], style[0]))
+        layers.append(dots(across[:replicates, 0], up[:replicates, 0], style[0]))
     return _framed(layers, label(first), label(second), height=360)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from supersim.core._errors import ModelError
-from supersim.language import NoAnswerError
+from supersim.language._no_answer import NoAnswerError
 from supersim.words._animals import ANIMALS
 from supersim.words._parser import parse
 from supersim.words._tokens import cleaned, tokens_of
@@ -49,7 +49,7 @@ def glossed(text: str, plain: Wish, language_model: Any) -> Glossed:
     asked = dict.fromkeys([*list(CONTROLS)[:1], *phrases, *list(CONTROLS)[1:]])
     question = f"The text: {text}\nThe phrases:\n" + "\n".join(asked)
     try:
-        answer = language_model.ask(question, system=_SYSTEM, most_tokens=16 * len(asked))
+        answer = language_model.ask(question, system=_SYSTEM, max_tokens=16 * len(asked))
     except NoAnswerError as error:
         # Its message names the endpoint, and these notes go into a file that is passed around.
         return alone(f"gave no answer: {error.cause}")

@@ -70,7 +70,7 @@ def imagine(text: str, *, language_model: Any = None) -> Imagined:
 
     Args:
         text: Such as "a dry valley with deer and a few wolves, and a drought in year 5".
-        language_model: An `ss.language.LanguageModel`, to be asked about words that are not in the
+        language_model: An `ss.words.LanguageModel`, to be asked about words that are not in the
             vocabulary. Whatever it adds is listed as assumed.
 
     Raises:
@@ -80,7 +80,7 @@ def imagine(text: str, *, language_model: Any = None) -> Imagined:
     wish, notes = parse(text), list[str]()
     if language_model is not None:
         if not callable(getattr(language_model, "ask", None)):
-            raise ModelError("language_model must be an ss.language.LanguageModel, or None.")
+            raise ModelError("language_model must be an ss.words.LanguageModel, or None.")
         gloss = glossed(text, wish, language_model)
         wish, notes = gloss.wish, gloss.notes
     unread = re.findall(r"\w+", " ".join(wish.ignored).lower())

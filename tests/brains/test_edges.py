@@ -12,7 +12,7 @@ from supersim.brains._glimpse import glimpse
 from supersim.viz._mind import surroundings
 from supersim.viz._style import Palette
 
-PLAN = {"episodes": 1, "worlds": 2, "seed": 1}
+PLAN = {"episodes": 1, "replicates": 2, "seed": 1}
 
 
 def small(senses=(), **keywords):

@@ -10,6 +10,7 @@ from scipy import stats
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Think, brain_of
+from supersim.brains._distil import distil
 from supersim.learned._lives import Lives
 from supersim.learned._ppo import advantages
 from supersim.scenarios._foraging import greedy, untrained
@@ -51,8 +52,8 @@ def test_advantages_end_at_death_and_carry_on_past_a_time_limit():
 
 def test_a_rule_is_imitated_and_then_distilled(pupil):
     rule = checks.intake(ss.scenarios.load("foraging", brain="rule"), 1, 16).mean()
-    taught = ss.brains.imitate(pupil, greedy, episodes=3, worlds=8, seed=1)
-    small = ss.brains.distil(taught, episodes=3, worlds=8, seed=1)
+    taught = ss.brains.imitate(pupil, greedy, episodes=3, replicates=8, seed=1)
+    small = distil(taught, episodes=3, replicates=8, seed=1)
     assert checks.intake(pupil, 1, 16).mean() < 0.2 * rule
     assert min(checks.intake(model, 1, 16).mean() for model in (taught, small)) > 0.85 * rule
     assert "imitation then distillation" in repr(brain_of(small)) and "untrained" in repr(
@@ -66,7 +67,7 @@ def test_training_that_is_stopped_resumes_to_the_same_bits(pupil, method, tmp_pa
     given = {"reinforce": ["intake"], "imitate": [greedy], "distil": []}[method]
 
     def train(**options):
-        plan = {"episodes": 3, "worlds": 2, "duration": "30 min", "seed": 1} | options
+        plan = {"episodes": 3, "replicates": 2, "duration": "30 min", "seed": 1} | options
         return weights(brain_of(getattr(ss.brains, method)(model, *given, **plan)))
 
     def stop(share):
@@ -125,7 +126,9 @@ def chase():
 def test_predator_and_prey_learn_together_while_rows_come_and_go():
     naive = chase()
     rewards = {"hare": "days", "lynx": "kills"}
-    wise = ss.brains.reinforce(naive, rewards, episodes=30, discount=0.9, rate=0.01, seed=1)
+    wise = ss.brains.reinforce(
+        naive, rewards, episodes=30, discount=0.9, learning_rate=0.01, seed=1
+    )
 
     def kills(*learned):
         model = naive.replace({f"{s}.think": Think(s, brain_of(wise, s)) for s in learned})
@@ -277,7 +280,7 @@ def test_an_agents_actions_and_rewards_are_the_worlds_own(pupil):
         ),
         (lambda m: ss.brains.reinforce(ss.scenarios.load("boreal"), "x"), "boreal has no brain"),
         (lambda m: ss.brains.reinforce(chase(), "days"), "Say which"),
-        (lambda m: ss.brains.distil(m), "nothing to teach"),
+        (lambda m: distil(m), "nothing to teach"),
         (lambda m: ss.brains.imitate(m, m.processes[0]), "not a rule over forager"),
         (
             lambda m: ss.brains.imitate(m, checks.two_state_walk(1)[0]),

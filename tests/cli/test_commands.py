@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import supersim as ss
+from supersim.brains._distil import distil
 from supersim.scenarios import _recipes
 
 
@@ -147,7 +148,7 @@ def test_fit_says_how_to_give_the_readers_arguments(command, tmp_path):
 
 
 def test_train_writes_weights_that_say_how_they_were_made(command, monkeypatch, tmp_path):
-    short = partial(ss.brains.distil, ss.scenarios.load("foraging"), episodes=1, worlds=2)
+    short = partial(distil, ss.scenarios.load("foraging"), episodes=1, replicates=2)
     recipe = (lambda seed, **options: short(seed=seed, **options)), "intake", "20 min", 4
     monkeypatch.setitem(_recipes._RECIPES, "foraging-student", recipe)
     status, text = command("train foraging-student --seed 3 --checkpoint kept")

@@ -225,8 +225,8 @@ def test_a_fit_on_a_cluster_is_the_local_fit(client, method):
 
 @pytest.mark.parametrize("name", [None, "a.zarr"])
 def test_training_data_from_a_cluster_are_the_local_data(client, flock, tmp_path, name):
-    plan = {"worlds": 8, "duration": "4 day", "seed": 1}
-    there = ss.surrogates.collect(flock, name and tmp_path / name, scheduler=client, **plan)
+    plan = {"replicates": 8, "duration": "4 day", "seed": 1}
+    there = ss.surrogates.collect(flock, out=name and tmp_path / name, scheduler=client, **plan)
     xr.testing.assert_equal(there.load(), ss.surrogates.collect(flock, **plan))
 
 

@@ -97,7 +97,7 @@ def test_a_brain_decides_as_it_did(samples, network):
 
 def test_a_scenario_file_with_a_brain_and_its_training(samples):
     model, shares = ss.scenarios.load(samples / "brains/scenario.toml"), []
-    plan = {"episodes": 3, "worlds": 2, "checkpoint": samples / "brains/training.safetensors"}
+    plan = {"episodes": 3, "replicates": 2, "checkpoint": samples / "brains/training.safetensors"}
     trained = ss.brains.reinforce(model, "resting", progress=shares.append, **plan)
     course = ss.brains.brain_of(trained).card["learned"]["courses"][-1]
     assert (shares, course["seed"], len(course["curve"])) == ([1], 7, 3)

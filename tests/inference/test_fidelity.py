@@ -19,7 +19,7 @@ def test_the_shipped_student_passes_and_a_damaged_one_fails(tmp_path):
         for m in (student, with_brain(student, damaged(brain_of(student))))
     )
     assert sound.passed and not hurt.passed and hurt.table.verdict["abundance(intake)"] == "failed"
-    ss.viz.report(tmp_path / "a.html", sound, hurt)
+    ss.viz.report([sound, hurt], tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     assert "The candidate passes" in page and "The candidate does not pass" in page
 

@@ -20,7 +20,7 @@ def test_the_likelihood_is_kalmans(assert_mean):
 
 
 def test_a_forecast_is_kalmans():
-    running = Filter(gompertz(), worlds=20_000, seed=1)
+    running = Filter(gompertz(), replicates=20_000, seed=1)
     running.assimilate(COUNTS)
     (_, mean, variance), future = kalman(COUNTS["vole"]), running.forecast("1 year")
     for logs in np.log([running.history["vole.total"][:, -1], future["vole.total"][:, 0]]):
@@ -31,7 +31,7 @@ def test_a_forecast_is_kalmans():
 
 
 def test_counts_can_come_in_parts_and_a_forecast_disturbs_nothing():
-    whole, parts = (Filter(gompertz(), worlds=1200, seed=1, threads=n) for n in (1, 2))
+    whole, parts = (Filter(gompertz(), replicates=1200, seed=1, threads=n) for n in (1, 2))
     whole.assimilate(COUNTS)
     parts.assimilate(COUNTS.iloc[:10])
     parts.forecast("3 year")
@@ -49,7 +49,7 @@ def test_the_likelihood_of_individuals_is_that_of_the_forward_algorithm():
     for count in counts["animal"]:
         chances = stats.binom.pmf(sizes[:, None], sizes, np.exp(-0.15)) @ chances
         chances *= stats.binom.pmf(count, sizes, 0.8)
-    running = Filter(model, worlds=10_000, seed=1)
+    running = Filter(model, replicates=10_000, seed=1)
     running.assimilate(counts)
     assert running.log_likelihood == approx(np.log(chances.sum()), abs=0.2)
 
@@ -87,7 +87,7 @@ def test_the_baselines_forecast_the_processes_that_they_stand_for():
 
 @quiet
 def test_a_hindcast_never_sees_the_future():
-    options = {"ahead": "2 year", "since": 20, "refit": "4 year", "worlds": 400, "seed": 1}
+    options = {"ahead": "2 year", "since": 20, "refit": "4 year", "replicates": 400, "seed": 1}
     options |= {"priors": {"renew.noise": "uniform(0, 1)"}, "method": "abc", "simulations": 1000}
     spoilt = COUNTS.assign(vole=COUNTS["vole"] * np.where(COUNTS.index > 24, 3, 1))
     one, other = (hindcast(gompertz(), data, **options) for data in (COUNTS, spoilt))
@@ -102,7 +102,7 @@ def test_a_hindcast_never_sees_the_future():
 def test_the_true_model_beats_persistence_and_climatology_and_covers():
     model = ss.scenarios.load("lynx-cycle").replace(priors={}).with_params({"lynx.mortality": 2})
     table = hindcast(
-        model, survey(model, range(120), seed=1), ahead="3 year", worlds=1000, seed=1
+        model, survey(model, range(120), seed=1), ahead="3 year", replicates=1000, seed=1
     ).table
     scores = table["log_crps"].unstack()
     assert (scores["model"] < scores[["persistence", "climatology"]].min(axis=1)).all()
@@ -117,7 +117,7 @@ def test_the_true_model_ranks_first_on_held_out_counts():
         "no recovery": model.replace(priors=priors).with_params({"infection.recovery": 0}),
         "SIR": model,
     }
-    table = compare(rivals, flu, draws=400, worlds=400, seed=1)
+    table = compare(rivals, flu, draws=400, replicates=400, seed=1)
     assert table.index.tolist() == ["SIR", "no recovery"]
     assert table["behind"].iloc[1] > 2 * table["error"].iloc[1] > 0
 
@@ -125,7 +125,7 @@ def test_the_true_model_ranks_first_on_held_out_counts():
 def test_a_filter_says_when_no_world_can_follow():
     model = ss.scenarios.load("birth-death").replace(observations={"animal": "binomial"})
     with pytest.raises(ss.ModelError, match="No world can give the counts at year 1"):
-        Filter(model, worlds=50).assimilate(pd.DataFrame({"year": [0, 1], "animal": [1, 500]}))
+        Filter(model, replicates=50).assimilate(pd.DataFrame({"year": [0, 1], "animal": [1, 500]}))
     with pytest.raises(ss.ModelError, match="no counts yet"):
         Filter(model).forecast("1 year")
 
@@ -135,11 +135,11 @@ def test_counts_that_a_fit_has_not_seen_reweigh_it_even_within_its_years():
     model, flu = ss.scenarios.load("epidemic"), ss.io.dataset("boarding_school_influenza")
     gappy = flu.assign(in_bed=flu.in_bed.mask(flu.index.isin([4, 8, 9])))
     some, whole = (fit(model, data, draws=2000, seed=1) for data in (gappy, flu))
-    running = Filter(some, worlds=2000, seed=1)
+    running = Filter(some, replicates=2000, seed=1)
     running.assimilate(flu)
     gain = whole.groups.attrs["log_evidence"] - some.groups.attrs["log_evidence"]
     assert running.log_likelihood == approx(gain, abs=0.4)
-    elsewhere = Filter(whole, worlds=2000, seed=1)
+    elsewhere = Filter(whole, replicates=2000, seed=1)
     elsewhere.assimilate(flu.assign(in_bed=flu.in_bed + 1))
     assert elsewhere.history["effective_worlds"][-1] < 1900
 
@@ -155,27 +155,27 @@ def steady(level):
 
 def test_the_baselines_can_forecast_a_zero():
     counts = survey(steady(0.7), range(80), seed=1)
-    table = hindcast(steady(0.7), counts, ahead="1 year", worlds=100, seed=1).table
+    table = hindcast(steady(0.7), counts, ahead="1 year", replicates=100, seed=1).table
     assert (counts["owl"] == 0).mean() > 0.4 and table["coverage"].min() > 0.8
 
 
 def test_a_hindcast_warns_when_its_filter_has_lost_the_counts():
     jumped = COUNTS.assign(vole=COUNTS["vole"] * np.where(COUNTS.index > 24, 100, 1))
     with pytest.warns(UserWarning, match="first at year 25, fewer than 5 worlds agreed"):
-        hindcast(gompertz(), jumped, ahead="1 year", worlds=500, seed=1)
+        hindcast(gompertz(), jumped, ahead="1 year", replicates=500, seed=1)
 
 
 def test_a_filter_says_what_error_it_assumes():
     model = steady(20).replace(observations={"owl": "negative-binomial"})
     with pytest.warns(UserWarning, match="this assumes owl.dispersion = "):
-        Filter(model, worlds=10, seed=1).assimilate(survey(model, [1, 2], seed=1))
+        Filter(model, replicates=10, seed=1).assimilate(survey(model, [1, 2], seed=1))
 
 
 @quiet
 def test_counts_reweigh_a_fit_that_saw_only_a_pattern_of_them():
     model, flu = ss.scenarios.load("epidemic"), ss.io.dataset("boarding_school_influenza")
     rough = fit(model, flu, patterns=[Pattern("mean", "infected")], simulations=1000, seed=1)
-    running = Filter(rough, worlds=500, seed=1)
+    running = Filter(rough, replicates=500, seed=1)
     running.assimilate(flu)
     assert running.log_likelihood < -50
 
@@ -188,5 +188,7 @@ def test_rivals_are_split_at_one_time_whatever_else_they_observe():
     counts = survey(both, range(20), seed=1)
     counts["hare"] = counts["hare"].where(counts.index < 12)
     data = Data(counts, observe={"hare": "hare"})
-    scores = compare({"both": both, "one": one}, data, draws=200, worlds=1000, seed=1)["log_crps"]
+    scores = compare({"both": both, "one": one}, data, draws=200, replicates=1000, seed=1)[
+        "log_crps"
+    ]
     assert scores["both"] == approx(scores["one"], rel=0.3)

@@ -21,7 +21,7 @@ def test_a_five_year_cycle_is_rejected_and_a_ten_year_one_is_not():
 
 def test_boreal_without_lynx_is_rejected():
     model = ss.scenarios.load("boreal", hares="field").with_params({"lynx.initial": 0})
-    found = validate(model, PELTS, worlds=20, spin_up="5 year", seed=1)
+    found = validate(model, PELTS, replicates=20, spin_up="5 year", seed=1)
     assert not found.accepted
     assert found.table.loc["period(lynx)", "verdict"] == "not in the model"
     assert found.table.loc["amplitude(hare)", "verdict"] == "model too low"
@@ -37,7 +37,9 @@ def test_worlds_are_surveyed_with_the_datas_gaps():
     data = survey(gompertz(), [1, 2, 3, 7, 8, 20], seed=1).assign(
         vole=lambda t: t.vole.mask(t.index == 3)
     )
-    found = validate(gompertz(), data, [Pattern(lambda vole: vole.time.sum(), "vole")], worlds=10)
+    found = validate(
+        gompertz(), data, [Pattern(lambda vole: vole.time.sum(), "vole")], replicates=10
+    )
     assert found.table.iloc[0][["observed", "low", "high"]].tolist() == [38, 38, 38]
 
 
@@ -72,7 +74,7 @@ def test_a_period_and_a_lag_are_found_at_irregular_dates():
     data = pd.DataFrame(
         {"date": pd.Timestamp("1950") + pd.to_timedelta(years * 365.25, "D"), **waves}
     )
-    observed = validate(ss.scenarios.load("lotka-volterra"), data, worlds=10).table.observed
+    observed = validate(ss.scenarios.load("lotka-volterra"), data, replicates=10).table.observed
     assert observed[["period(hare)", "lag(hare, lynx)"]].tolist() == approx([7, 1.5], abs=0.02)
 
 
@@ -89,7 +91,7 @@ def test_patterns_in_space_have_their_known_values():
         {"id": "a", "time": np.arange(60), "x": 1000 * np.cos(angles), "y": 1000 * np.sin(angles)}
     )
     data = Data(survey(model, [0], "grass", maps=True), tracks={"deer": ring})
-    table = validate(model, data, worlds=50, seed=1).table
+    table = validate(model, data, replicates=50, seed=1).table
     assert table.loc["spatial_correlation(grass)", ["observed", "median"]].tolist() == approx(
         [-1, -1]
     )
@@ -107,9 +109,9 @@ def test_too_few_points_for_a_pattern_are_named():
 def test_the_report_opens_offline_and_gives_each_verdict(tmp_path):
     wrong = validate(twice_as_fast(), PELTS, [Pattern("period", "hare", name="<b>period")], seed=1)
     forecasts = hindcast(
-        gompertz(), survey(gompertz(), range(16), seed=1), ahead="2 year", worlds=200
+        gompertz(), survey(gompertz(), range(16), seed=1), ahead="2 year", replicates=200
     )
-    ss.viz.report(tmp_path / "report.html", wrong, forecasts)
+    ss.viz.report([wrong, forecasts], tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     text = re.sub(r"(?s)<script.*?>.*?</script>", "", page)
     assert "http" not in text and text.count("data-root-id") == 6

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from supersim.language import LanguageModel
+from supersim.words import LanguageModel
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

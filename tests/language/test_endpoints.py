@@ -11,7 +11,8 @@ import pytest
 from language.chat_server import SILENCE, TRICKLE, completion, serving
 
 import supersim as ss
-from supersim.language import LanguageModel, NoAnswerError, _language_model
+from supersim.language import _language_model
+from supersim.words import LanguageModel, NoAnswerError
 
 KEY = "made-up-key-0123456789"
 
@@ -34,7 +35,7 @@ def test_a_question_follows_the_protocol(ending, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with serving(" Héllo.\n") as server:
         model = LanguageModel("m", url=server.url + ending)
-        assert model.ask("Hello?", system="Be brief.", most_tokens=9) == "Héllo."
+        assert model.ask("Hello?", system="Be brief.", max_tokens=9) == "Héllo."
     (request,) = server.requests
     assert "Authorization" not in request.pop("headers")
     assert request == {
@@ -51,7 +52,7 @@ def test_a_question_follows_the_protocol(ending, monkeypatch):
 
 def test_a_server_that_rejects_max_tokens_is_asked_in_the_newer_way():
     with serving(lambda _: 400 if "max_tokens" in server.requests[-1] else "Yes.") as server:
-        assert LanguageModel("m", url=server.url).ask("Hello?", most_tokens=9) == "Yes."
+        assert LanguageModel("m", url=server.url).ask("Hello?", max_tokens=9) == "Yes."
     assert server.requests[-1]["max_completion_tokens"] == 9
 
 
@@ -107,7 +108,7 @@ def test_a_question_keeps_its_first_answer_and_no_other_question_gets_it():
         others = [
             model.ask("Hello!"),
             model.ask("Hello?", system="Be brief."),
-            model.ask("Hello?", most_tokens=5),
+            model.ask("Hello?", max_tokens=5),
             LanguageModel("n", url=server.url).ask("Hello?"),
             LanguageModel("m", url=server.url + "/other").ask("Hello?"),
             LanguageModel("m", url=server.url, cache=False).ask("Hello?"),

@@ -7,11 +7,11 @@ import pytest
 from language.small_model import small_model
 
 import supersim as ss
-from supersim.language import LanguageModel, NoAnswerError
+from supersim.words import LanguageModel, NoAnswerError
 
 
 def test_a_real_model_answers():
-    assert "Paris" in small_model().ask("What is the capital of France?", most_tokens=9)
+    assert "Paris" in small_model().ask("What is the capital of France?", max_tokens=9)
 
 
 def test_a_real_model_refuses_a_prompt_that_it_cannot_hold():
@@ -48,7 +48,7 @@ def test_a_folder_gives_no_code_to_run_and_no_pickle_to_open(tmp_path):
     network.save_pretrained(tmp_path)
 
     def ask():
-        return LanguageModel(tmp_path, cache=False).ask("hare", most_tokens=1)
+        return LanguageModel(tmp_path, cache=False).ask("hare", max_tokens=1)
 
     assert ask() == "hare"
     usual = (tmp_path / "config.json").read_text()

@@ -12,13 +12,13 @@ from language.chat_server import SILENCE, serving
 from language.small_model import small_model
 
 import supersim as ss
-from supersim.language import LanguageModel
 from supersim.people._legible import DECISIONS, minds_of
 from supersim.people._terms import MINGLE, WORK
 from supersim.people._voice import OUTCOMES, Voice
 from supersim.people._voice_menus import menus
 from supersim.people._voice_student import Student
 from supersim.people._voice_words import understood
+from supersim.words import LanguageModel
 
 KEY = "made-up-key-0123456789"
 SEEN = ["person.outing.mean", "person.tie_count.mean", "person.loneliness.mean"]
@@ -246,7 +246,7 @@ def test_mistakes_are_explained(village):
 
 
 def test_a_real_model_plans_for_people(village):
-    real = Voice("person", small_model(), where="number <= 3", most_tokens=8)
+    real = Voice("person", small_model(), where="number <= 3", max_tokens=8)
     said = real.transcript(village, "10 minute", seed=1)
     assert list(said["decision"]) == ["plan"] * 3
     assert "usable" in set(said["outcome"]) <= {"usable", "illegal", "nonsense"}

@@ -67,7 +67,7 @@ def test_the_student_keeps_the_ecology_of_the_rules():
 
 
 def test_filled_maps_know_more_than_the_mean_and_are_as_wide_as_they_should_be():
-    data = collect(model_of("rules"), worlds=1, duration="200 day", disturb=False, seed=3)
+    data = collect(model_of("rules"), replicates=1, duration="200 day", disturb=False, seed=3)
     truth = data[["sheep", "wolf", "grass"]].isel(replicate=0, time=-1)
     survey = truth.where(np.random.default_rng(1).random((64, 64)) < 0.1)
     filled = world_of("student").fill(survey, members=12, seed=1)
@@ -81,7 +81,7 @@ def test_filled_maps_know_more_than_the_mean_and_are_as_wide_as_they_should_be()
 
 
 def test_the_diffusion_model_has_skill_in_its_maps():
-    data = collect(model_of("rules", 32), worlds=2, duration="120 day", disturb=False, seed=3)
+    data = collect(model_of("rules", 32), replicates=2, duration="120 day", disturb=False, seed=3)
     scores = world_of("diffusion").skill(data, leads=[1, 5], cases=5, members=4, seed=1)
     assert (scores["model"] < scores[["persistence", "climatology", "shuffled"]].min(axis=1)).all()
 

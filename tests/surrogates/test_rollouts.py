@@ -18,7 +18,7 @@ def changes(data, name):
 
 
 def test_undisturbed_rollouts_are_the_runs_of_the_same_seed():
-    data = collect(RULES, worlds=3, duration="20 day", disturb=False, seed=4)
+    data = collect(RULES, replicates=3, duration="20 day", disturb=False, seed=4)
     runs = ss.run(RULES, "20 day", replicates=3, seed=4, record=["grass", "sheep.budget"])
     np.testing.assert_array_equal(data["grass"], runs["grass"])
     np.testing.assert_array_equal(data["wolf"].sum(("y", "x")), runs["wolf.total"])
@@ -30,7 +30,7 @@ def test_undisturbed_rollouts_are_the_runs_of_the_same_seed():
 def test_actions_interventions_and_events_add_up_to_every_change(replace):
     cull = ss.management.Harvest("sheep", fraction=0.5, when="every 7 day")
     model = RULES.replace({"regrow": [RULES.processes[-1], cull]})
-    data = collect(model, replace=replace, worlds=8, duration="40 day", seed=1)
+    data = collect(model, replace=replace, replicates=8, duration="40 day", seed=1)
     for name in ["grass"] + ["sheep"] * (replace != "environment"):
         np.testing.assert_array_equal(data[name].diff("time"), changes(data, name)[:, :-1])
         assert data[f"{name}.intervention"].any()
@@ -42,12 +42,12 @@ def test_a_store_holds_the_same_as_memory_with_forcing_masks_and_parameters(tmp_
     growth = ss.fields.Logistic("a", rate="0.3 /day", capacity="hills")
     model = world([ss.fields.Forcing("rain", SERIES, repeat=True), growth, WALK])
     plan = {
-        "worlds": 3,
+        "replicates": 3,
         "duration": "5 day",
         "vary": {"a.rate": ("0.1 /day", "0.5 /day")},
         "seed": 2,
     }
-    stored = collect(model, tmp_path / "a.zarr", **plan)
+    stored = collect(model, out=tmp_path / "a.zarr", **plan)
     xr.testing.assert_equal(stored, collect(model, threads=1, **plan))
     xr.testing.assert_equal(stored, xr.open_zarr(tmp_path / "a.zarr", decode_timedelta=False))
     assert (stored["deer"].notnull() == MASK).all()
@@ -58,11 +58,11 @@ def test_a_store_holds_the_same_as_memory_with_forcing_masks_and_parameters(tmp_
 
 def test_a_model_without_step_or_grid_is_collected_at_a_step_of_its_own():
     model = ss.scenarios.load("lotka-volterra")
-    data = collect(model, worlds=1, duration="10 year", every="0.5 year", disturb=False)
+    data = collect(model, replicates=1, duration="10 year", every="0.5 year", disturb=False)
     np.testing.assert_allclose(
         data["hare"], ss.run(model, "10 year", every="0.5 year")["hare.total"], 1e-3
     )
-    longer = collect(RULES, worlds=1, duration="12 day", every="3 day", disturb=False, seed=1)
+    longer = collect(RULES, replicates=1, duration="12 day", every="3 day", disturb=False, seed=1)
     runs = ss.run(RULES, "12 day", every="3 day", seed=1, record="grass")
     np.testing.assert_array_equal(longer["grass"], runs["grass"])
 
@@ -102,7 +102,9 @@ def test_a_mistake_is_explained(options, message):
 
 
 def test_transports_that_take_turns_are_one_event():
-    data = collect(ss.scenarios.load("drylands", size=8), worlds=1, duration="0.05 year", seed=1)
+    data = collect(
+        ss.scenarios.load("drylands", size=8), replicates=1, duration="0.05 year", seed=1
+    )
     np.testing.assert_allclose(
         data["water"].diff("time"), changes(data, "water")[:, :-1], atol=1e-4
     )

@@ -95,7 +95,7 @@ def test_forcing_and_parameters_condition_the_next_map():
         step="1 day",
     )
     data = collect(
-        model, replace="soak", worlds=16, duration="30 day", vary={"soak.rate": (1, 3)}, seed=1
+        model, replace="soak", replicates=16, duration="30 day", vary={"soak.rate": (1, 3)}, seed=1
     )
     student = train(data, episodes=6, width=8, seed=1).stand_in(model, steps=2)
     plan = {"sweep": {"soak.rate": [1.2, 2.8]}, "record": "water", "seed": 9, "replicates": 4}
@@ -105,7 +105,7 @@ def test_forcing_and_parameters_condition_the_next_map():
 
 def test_what_the_teacher_conserves_the_ledger_conserves_and_masks_hold():
     model = world([ss.fields.Flow("a", "b", rate="0.1 /day"), WALK, DEATHS])
-    student = train(collect(model, worlds=6, duration="12 day", seed=1), **QUICK).stand_in(
+    student = train(collect(model, replicates=6, duration="12 day", seed=1), **QUICK).stand_in(
         model, steps=2
     )
     record = ["a", "deer.density", "vole.budget", "a.budget"]
@@ -144,7 +144,7 @@ def test_depths_vectors_world_fields_and_the_season_are_learned_too():
     model = ss.Model(
         state=state, processes=[stir, tally, swim], grid=ss.Grid((2, 3, 4), mask=mask), step="1 day"
     )
-    data = collect(model, worlds=4, duration="10 day", seed=1)
+    data = collect(model, replicates=4, duration="10 day", seed=1)
     learned = train(data, **QUICK)
     runs = ss.run(learned.stand_in(model, steps=2), "5 day", seed=1, record="fish.density")
     assert (runs["fish.total"] == 30).all() and (runs["fish.density"].notnull() == mask).all()
@@ -173,7 +173,7 @@ def test_one_call_distils_a_world_model_and_another_its_student():
     rules = ss.scenarios.load("wolf-sheep", size=8)
     report = {"duration": "6 day", "replicates": 2}
     plan = {"episodes": 1, "seed": 1, "report": report}
-    learned, first = distil(rules, "environment", worlds=4, duration="10 day", width=4, **plan)
+    learned, first = distil(rules, "environment", replicates=4, duration="10 day", width=4, **plan)
     assert [p.name for p in learned.processes[3:]] == ["sheep.graze", "wolf.hunt", "emulate"]
     student, second = distil(learned, "emulate", **plan)
     assert student.processes[-1].world.card["sampler_steps"] <= 2
@@ -238,7 +238,7 @@ def test_the_score_of_maps_is_that_of_series():
 
 def test_an_epidemic_keeps_its_hosts_even_when_barely_learned():
     model = ss.scenarios.load("epidemic")
-    data = collect(model, worlds=4, duration="60 day", disturb=False, seed=1)
+    data = collect(model, replicates=4, duration="60 day", disturb=False, seed=1)
     runs = ss.run(train(data, **QUICK).stand_in(model, steps=1), "100 day", seed=1)
     hosts = sum(runs[f"{name}.total"] for name in ("susceptible", "infected", "recovered"))
     np.testing.assert_allclose(hosts, hosts[0, 0], rtol=1e-5)

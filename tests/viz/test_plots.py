@@ -65,12 +65,12 @@ def test_a_map_puts_each_cell_at_its_coordinates():
 
 
 def test_tracks_and_the_phase_plane_follow_the_first_worlds(result):
-    path = ss.viz.tracks(result, most=1).traverse(specs=[hv.Path])[0].dimension_values("x")
+    path = ss.viz.tracks(result, animals=1).traverse(specs=[hv.Path])[0].dimension_values("x")
     first = (result["wolf.tracks.replicate"] == 0) & (result["wolf.tracks.wolf.gain"] == 8)
     assert len(path) >= 21 and set(path[~np.isnan(path)]) <= set(
         result["wolf.tracks.x"][first].values
     )
-    curve = ss.viz.phase_plane(result, "sheep", "wolf", worlds=1).traverse(
+    curve = ss.viz.phase_plane(result, "sheep", "wolf", replicates=1).traverse(
         specs=[lambda part: type(part) is hv.Curve]
     )[0]
     np.testing.assert_array_equal(curve["number of wolf"][:-1], result["wolf.total"][0, 0])

@@ -12,7 +12,7 @@ class Mock:
     def __init__(self, answer):
         self.answer, self.questions = answer, []
 
-    def ask(self, prompt, *, system, most_tokens):
+    def ask(self, prompt, *, system, max_tokens):
         self.questions.append(prompt)
         if isinstance(self.answer, Exception):
             raise self.answer
@@ -37,7 +37,7 @@ def test_a_model_can_rescue_text_that_would_be_refused():
 @pytest.mark.parametrize(
     ("answer", "why"),
     [
-        (ss.language.NoAnswerError("timeout", "It took too long."), "no answer: timeout"),
+        (ss.words.NoAnswerError("timeout", "It took too long."), "no answer: timeout"),
         (ss.ModelError("It cannot be loaded."), "cannot be loaded"),
         ("Once upon a time", "failed on words"),
         ("piglets = deer\nspreadsheet = deer\ninferno = deer\nyeti = deer", "failed on words"),
@@ -56,7 +56,7 @@ def test_a_fault_or_nonsense_gives_the_plain_world_and_says_so(answer, why):
 
 
 def test_an_endpoints_address_stays_out_of_the_file():
-    fault = ss.language.NoAnswerError("unreachable", "http://models.example/v1 did not answer.")
+    fault = ss.words.NoAnswerError("unreachable", "http://models.example/v1 did not answer.")
     toml = ss.words.imagine(TEXT, language_model=Mock(fault)).toml
     assert "unreachable" in toml and "models.example" not in toml
 

@@ -75,7 +75,7 @@ class Fidelity:
     def _download(self) -> None:
         found = self._found
         assert found
-        self._sender.deliver(self._visit, "fidelity.html", lambda path: report(path, found))
+        self._sender.deliver(self._visit, "fidelity.html", lambda path: report(found, path))
 
 
 def _parts(found: inference.Fidelity) -> list[Any]:

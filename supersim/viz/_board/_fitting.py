@@ -156,7 +156,7 @@ class Fitting:
 
     def _send_report(self) -> None:
         found = self._found
-        self._sender.deliver(self._visit, "report.html", lambda path: report(path, *found))
+        self._sender.deliver(self._visit, "report.html", lambda path: report(found, path))
 
 
 def _parsed(typed: str) -> dict[str, str]:

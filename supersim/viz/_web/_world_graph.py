@@ -13,10 +13,6 @@ from torch import Tensor, nn
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._state import Species
-from supersim.edge._graph import Graph, Noise
-from supersim.edge._wires import DOMAIN, OPSET
-from supersim.edge._world_picture import Picture, tapped
-from supersim.edge._world_sampler import GivenDice, OneStepSampler
 from supersim.engine._batch import Batch
 from supersim.engine._simulation import Simulation
 from supersim.learned._onnx import traced
@@ -25,6 +21,10 @@ from supersim.surrogates._emulate import Emulate
 from supersim.surrogates._layers import stack
 from supersim.surrogates._stepper import Stepper, warn_if_outside
 from supersim.surrogates._world_model import scaled_parameters
+from supersim.viz._web._graph import Graph, Noise
+from supersim.viz._web._wires import DOMAIN, OPSET
+from supersim.viz._web._world_picture import Picture, tapped
+from supersim.viz._web._world_sampler import GivenDice, OneStepSampler
 
 
 def world_graph(model: Model, seed: int) -> Graph:

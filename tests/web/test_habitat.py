@@ -7,14 +7,14 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Place, Rays, Think
-from supersim.edge import _ledger
-from supersim.edge._habitat import Habitat
-from supersim.edge._habitat_graph import habitat_modules
-from supersim.edge._senses import Senses
 from supersim.scenarios._shipped import shipped
 from supersim.surrogates._environment import EnvironmentStudent
 from supersim.surrogates._teach_environment import teach, watched
 from supersim.surrogates._torus import Torus, tensors_of
+from supersim.viz._web import _ledger
+from supersim.viz._web._habitat import Habitat
+from supersim.viz._web._habitat_graph import habitat_modules
+from supersim.viz._web._senses import Senses
 
 STUDENT = shipped("foraging-environment", EnvironmentStudent)
 
@@ -241,5 +241,5 @@ def idle(me, p, world):
 )
 def test_a_model_that_cannot_be_a_page_is_told_why_and_what_can(model, words, tmp_path):
     with pytest.raises(ss.ModelError, match=f"{words}.*A page can run foraging"):
-        ss.edge.export(model(), tmp_path / "page")
+        ss.viz.export(model(), tmp_path / "page")
     assert not list(tmp_path.iterdir())

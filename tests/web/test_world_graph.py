@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import supersim as ss
-from supersim.edge._level_loops import level_loops
-from supersim.edge._wires import OPSET
-from supersim.edge._world_graph import world_graph
-from supersim.edge._world_picture import TAP
 from supersim.learned._maps import Dice
 from supersim.learned._settle import drawn_levels
 from supersim.learned._sweep import EARLIER, lean
+from supersim.viz._web._level_loops import level_loops
+from supersim.viz._web._wires import OPSET
+from supersim.viz._web._world_graph import world_graph
+from supersim.viz._web._world_picture import TAP
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside its training range")
 

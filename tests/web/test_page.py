@@ -18,8 +18,8 @@ from playwright.sync_api import expect
 from pytest import approx
 
 import supersim as ss
-from supersim.edge import _export, _folder
-from supersim.edge._habitat_graph import habitat_modules
+from supersim.viz._web import _export, _folder
+from supersim.viz._web._habitat_graph import habitat_modules
 
 MODELS = {
     "foraging": lambda: ss.scenarios.load("foraging", brain="student"),
@@ -63,7 +63,7 @@ def pages(tmp_path_factory, graphs):
     folder, make = tmp_path_factory.mktemp("a folder, #1"), _export._graph
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_export, "_graph", lambda m, seed: graphs.setdefault(m.name, make(m, seed)))
-        return {n: ss.edge.export(model(), folder / n, seed=SEED) for n, model in MODELS.items()}
+        return {n: ss.viz.export(model(), folder / n, seed=SEED) for n, model in MODELS.items()}
 
 
 @pytest.fixture(scope="module")
@@ -269,13 +269,13 @@ def test_a_users_files_are_safe_and_so_is_a_page_from_a_full_disk(
     monkeypatch.setattr(_export, "_graph", lambda model, seed: graphs[model.name])
     with monkeypatch.context() as patch, pytest.raises(OSError, match="no room"):
         patch.setattr(Path, "write_text", fill_the_disk)
-        ss.edge.export(model, folder)
+        ss.viz.export(model, folder)
     assert contents() == before
-    ss.edge.export(model, folder)
+    ss.viz.export(model, folder)
     assert [name for name, data in contents().items() if data != before[name]] == ["world.js"]
 
     (folder / "index.html").write_text("my own site")
     for place, words in [(folder, "not from an earlier"), (folder / "notes.txt", "not a folder")]:
         with pytest.raises(ss.ModelError, match=words):
-            ss.edge.export(model, place)
+            ss.viz.export(model, place)
     assert (folder / "index.html").read_text() == "my own site"

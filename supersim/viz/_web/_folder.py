@@ -19,8 +19,8 @@ import numpy as np
 
 from supersim.core._errors import ModelError
 from supersim.core._files import replacing
-from supersim.edge._graph import Graph
 from supersim.io._results import check_folder
+from supersim.viz._web._graph import Graph
 
 _HERE = Path(__file__).parent
 #: In the first line of each file, so that a file of the user's is never taken for an old export.

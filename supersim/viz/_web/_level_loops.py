@@ -11,9 +11,9 @@ from itertools import accumulate
 import numpy as np
 from onnx import FunctionProto
 
-from supersim.edge._wires import Circuit, Wire
 from supersim.learned._settle import _TINY
 from supersim.learned._sweep import _FLOOR, _LEAST, REACH
+from supersim.viz._web._wires import Circuit, Wire
 
 
 def level_loops(

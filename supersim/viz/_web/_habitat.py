@@ -13,15 +13,15 @@ from supersim.brains._think import Think, thinkers
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._units import parse_unit
-from supersim.edge import _ledger
-from supersim.edge._graph import Noise
-from supersim.edge._senses import Senses
 from supersim.engine._ensemble import in_si
 from supersim.engine._simulation import Simulation
 from supersim.learned._networks import never_skipping
 from supersim.surrogates._environment import EnvironmentStudent, item_of
 from supersim.surrogates._torus import Tensors, Torus, tensors_of, turned
 from supersim.surrogates._understudies import Understudy
+from supersim.viz._web import _ledger
+from supersim.viz._web._graph import Noise
+from supersim.viz._web._senses import Senses
 
 #: Every animal is compared with every other, and a page keeps the whole of each field.
 MOST_ANIMALS, MOST_CELLS = 1000, 256**2

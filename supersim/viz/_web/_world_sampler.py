@@ -10,10 +10,10 @@ from onnx import FunctionProto
 from torch import Tensor, nn
 from torch.nn import functional
 
-from supersim.edge._level_loops import level_loops
-from supersim.edge._wires import DOMAIN
 from supersim.learned._map_diffusion import MapDiffusion
 from supersim.learned._maps import Block, Dice, Space, padded
+from supersim.viz._web._level_loops import level_loops
+from supersim.viz._web._wires import DOMAIN
 
 
 class GivenDice(Dice):

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from supersim.brains._think import thinkers
 from supersim.core._model import Model
 from supersim.core._units import parse_unit, time_unit
-from supersim.edge._graph import Graph, Noise
-from supersim.edge._ground import Ground, Plain, ground
-from supersim.edge._habitat import Habitat
 from supersim.learned._onnx import traced
 from supersim.scenarios._shipped import shipped
 from supersim.surrogates._environment import EnvironmentStudent, item_of
 from supersim.surrogates._torus import Tensors
+from supersim.viz._web._graph import Graph, Noise
+from supersim.viz._web._ground import Ground, Plain, ground
+from supersim.viz._web._habitat import Habitat
 
 if TYPE_CHECKING:
     from onnx import ModelProto

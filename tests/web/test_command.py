@@ -19,7 +19,7 @@ def test_a_page_has_the_students_unless_told_otherwise(
     scenario, given, shown, tmp_path, monkeypatch
 ):
     models = []
-    monkeypatch.setattr(ss.edge, "export", lambda model, folder: models.append(model))
+    monkeypatch.setattr(ss.viz, "export", lambda model, folder: models.append(model))
     monkeypatch.setattr(ss.brains.Brain, "export", lambda *given, **options: None)
     export_files(ss.scenarios.load(scenario, **given), scenario, tmp_path)
     assert [model._derived["scenario"] for model in models] == [(scenario, shown)]

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from supersim import scenarios
 from supersim.core._errors import ModelError
-from supersim.edge._habitat import Habitat
 from supersim.render._portable import Portable
 from supersim.surrogates._torus import Tensors
+from supersim.viz._web._habitat import Habitat
 
 _PIXELS = 64  # chosen: at 96, one slow core paints only about 12 frames a second
 

@@ -7,21 +7,21 @@ from pathlib import Path
 from supersim.brains._think import thinkers
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._model import Model
-from supersim.edge import _folder
-from supersim.edge._graph import Graph
-from supersim.edge._habitat_graph import habitat_graph
 from supersim.learned._onnx import need_onnx
 from supersim.surrogates._emulate import Emulate
+from supersim.viz._web import _folder
+from supersim.viz._web._graph import Graph
+from supersim.viz._web._habitat_graph import habitat_graph
 
 
 class NoPageError(ModelError):
     """The model is sound, but is not of a kind that a page can run."""
 
 
-def export(model: Model, folder: str | Path, *, seed: int = 1) -> Path:
+def export(model: Model, path: str | Path, *, seed: int = 1) -> Path:
     """Write a web page that runs the model's learned students, and return its index.html.
 
-    The page needs no Python, no server and no network. Other files in `folder` are left alone.
+    The page needs no Python, no server and no network. Other files in the folder are left alone.
 
     Args:
         model: `foraging` with a learned brain, or a model whose dynamics are the student of a
@@ -29,9 +29,9 @@ def export(model: Model, folder: str | Path, *, seed: int = 1) -> Path:
         seed: Of the world at the start. After that, each play draws its own random numbers.
     """
     thinkers(model)  # which refuses what is no model
-    if not isinstance(folder, str | Path):
-        raise ModelError(f"folder is a path, such as 'page', but got {folder!r:.60}.")
-    folder, seed = Path(folder).expanduser(), whole_number(seed, "seed", 0)
+    if not isinstance(path, str | Path):
+        raise ModelError(f"path is that of a folder, such as 'page', but got {path!r:.60}.")
+    folder, seed = Path(path).expanduser(), whole_number(seed, "seed", 0)
     _folder.check_destination(folder)
     need_onnx()
     try:
@@ -48,7 +48,9 @@ def export(model: Model, folder: str | Path, *, seed: int = 1) -> Path:
 
 def _graph(model: Model, seed: int) -> Graph:
     if any(isinstance(process, Emulate) for process in model.processes):
-        from supersim.edge._world_graph import world_graph  # only once ONNX is known to be there
+        from supersim.viz._web._world_graph import (
+            world_graph,  # only once ONNX is known to be there
+        )
 
         return world_graph(model, seed)
     if not thinkers(model):

@@ -1,1 +1,0 @@
-from ._export import export as export
