@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib
 import numbers
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,17 @@ def suggest(name: object, known: Iterable[str]) -> str:
     if close:
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(options)}." if options else "There are none."
+
+
+def need_extra(extra: str, what: str, *modules: str, otherwise: str = "") -> None:
+    """Import `modules`, or else say that `what` needs an extra, and how to install it."""
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            remedy = f"Install it with: pip install 'supersim[{extra}]'"
+            parts = f"{what} needs {module}, which cannot be imported ({error}).", otherwise, remedy
+            raise ModelError(" ".join(filter(None, parts))) from None
 
 
 def check_format(version: Any, known: int, path: object) -> None:
