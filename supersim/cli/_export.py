@@ -1,22 +1,30 @@
 """`supersim export`: a scenario's page, and its brains as files that other programs can run."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import supersim as ss
-from supersim.brains._think import thinkers
-from supersim.core._files import replacing
-from supersim.scenarios._catalogue import choices
-from supersim.viz._web._export import NoPageError
+from supersim.cli._flags import Options, Scenario, Settings, Trust, flag, load, pairs
 
 # Chosen so that the page keeps above 15 frames a second on one slow core.
 _SIZES = {"wolf-sheep": {"size": 50}}
 
 
-def export_files(model: ss.Model, scenario: str, out: Path) -> None:
+def export(
+    scenario: Scenario,
+    out: Annotated[Path, flag("The folder to write to.", "DIR")],
+    option: Options = None,
+    settings: Settings = None,
+    seed: Annotated[int, flag("Of the page's world at the start. By default, 1.", "S")] = 1,
+    trust: Trust = False,
+) -> None:
+    """Write a scenario's students as a web page, and its brains as ONNX."""
+    from supersim.brains._think import thinkers
+    from supersim.core._files import replacing
+    from supersim.viz._web._export import NoPageError
+
+    model = load(scenario, option, None, trust)
     brains, options = thinkers(model), _students(model)
     for card in (out / f"{species}.json" for species in brains):
         is_ours = card.is_file() and b'"kind": "brain"' in card.read_bytes()[:40]
@@ -26,7 +34,7 @@ def export_files(model: ss.Model, scenario: str, out: Path) -> None:
             )
     try:
         shown = ss.scenarios.load(scenario, **options) if options else model
-        page = ss.viz.export(shown, out)
+        page = ss.viz.export(shown.with_params(pairs(settings, "--set")), out, seed=seed)
         words = "".join(f", {key}={value}" for key, value in options.items())
         print(f"Wrote a page of {model.name}{words}. Open {page} in a browser.")
     except NoPageError as error:
@@ -41,8 +49,10 @@ def export_files(model: ss.Model, scenario: str, out: Path) -> None:
         print(f"Wrote {species}.onnx, {species}.int8.onnx and {species}.json in {out}.")
 
 
-def _students(model: ss.Model) -> dict[str, Any]:
+def _students(model: "ss.Model") -> dict[str, Any]:
     """A built-in's options for its page. Those that were given are kept."""
+    from supersim.scenarios._catalogue import choices
+
     if "scenario" not in model._derived:
         return {}
     name, chosen = model._derived["scenario"]

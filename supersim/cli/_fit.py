@@ -1,71 +1,145 @@
-"""The body of `supersim fit`."""
-
-from __future__ import annotations
+"""`supersim fit`: a posterior from a file of counts or maps."""
 
 import re
 import sys
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import xarray as xr
+import supersim as ss
+from supersim.cli._flags import (
+    Options,
+    Reading,
+    Scenario,
+    Scheduler,
+    Seed,
+    Threads,
+    Trust,
+    argument,
+    flag,
+    load,
+    pairs,
+    typed_pairs,
+)
 
-from supersim import inference
-from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.inference._posterior import check_fit_destination
-from supersim.io._rasters import read_raster
 
-
-def fit_file(
-    model: Model,
-    path: Path,
-    out: Path,
-    report: Path | None,
-    *,
-    errors: Mapping[str, str],
-    priors: Mapping[str, str],
-    fixed: Mapping[str, str],
-    reading: Mapping[str, Any],
-    **options: Any,
+def fit(
+    scenario: Scenario,
+    data: Annotated[Path, argument("A table of counts, or maps in a .nc file.")],
+    out: Annotated[Path, flag("Where to write the ArviZ data: a .nc.", "FILE")],
+    observe: Annotated[
+        list[str] | None,
+        flag("The column of a series, if its name does not say.", "NAME=COLUMN"),
+    ] = None,
+    seed: Seed = None,
+    error: Annotated[
+        list[str] | None,
+        flag(
+            "How a series is counted: lognormal, index, normal, poisson, negative-binomial, "
+            "binomial or presence.",
+            "NAME=ERROR",
+        ),
+    ] = None,
+    prior: Annotated[
+        list[str] | None,
+        flag('Fit a parameter under a prior, such as "uniform(0, 2)".', "NAME=PRIOR"),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        flag("Fix a parameter, so that it is not fitted.", "NAME=VALUE", "--set"),
+    ] = None,
+    option: Options = None,
+    start: Annotated[str | None, flag("When the run starts, in the data's time.", "TIME")] = None,
+    sites: Annotated[Path | None, flag("A table of site, x and y.", "FILE")] = None,
+    read: Reading = None,
+    method: Annotated[
+        str | None, flag("smc, abc or gradient. By default, as suits the model.", "NAME")
+    ] = None,
+    draws: Annotated[int | None, flag("The size of the posterior.", "N")] = None,
+    simulations: Annotated[
+        int, flag("The worlds that abc runs. By default, 40,000.", "N")
+    ] = 40_000,
+    particles: Annotated[
+        int, flag("The worlds in each filter, for smc with chance. By default, 100.", "N")
+    ] = 100,
+    starts: Annotated[int, flag("The climbs that gradient makes. By default, 16.", "N")] = 16,
+    ceiling: Annotated[
+        int | None, flag("The records of a species at which a world counts as failed.", "N")
+    ] = None,
+    report: Annotated[
+        Path | None, flag("Also validate the fit, and write an .html page.", "FILE")
+    ] = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    trust: Trust = False,
 ) -> None:
-    """`reading` holds arguments of `Data`, and `options` those of `fit`."""
-    check_fit_destination(out)
-    if path.exists() and out.exists() and out.samefile(path):
-        raise ModelError(f"--out is {out}, which is the data. Choose another name.")
-    if report:
-        from supersim.viz._evidence_report import check_report  # HoloViews is slow to import
-
-        check_report(report)
+    """Fit a scenario to field data, and write the posterior."""
+    model = load(scenario, option, None, trust)
+    priors, fixed = pairs(prior, "--prior"), pairs(settings, "--set")
     for name in priors.keys() & fixed.keys():
-        raise ModelError(f"{name} is given to both --set and --prior. Keep one.")
-    model = model._with_errors(errors)
-    try:
-        data = inference.Data(
-            _maps(path, reading["observe"]) if path.suffix == ".nc" else path, **reading
-        )
-    except ModelError as error:
-        if path.suffix == ".nc" or not re.search(r" [a-z_]+=", str(error)):
-            raise
-        raise ModelError(f"{error} Here, give it as --read KEY=VALUE.") from None
-    changes = {**dict.fromkeys(fixed), **priors}
+        raise ss.ModelError(f"{name} is given to both --set and --prior. Keep one.")
+    _check_destinations(data, out, report)
+    model = model._with_errors(pairs(error, "--error")).with_params(fixed)
+    observed = _read(
+        data,
+        typed_pairs(read, "--read"),
+        observe=pairs(observe, "--observe"),
+        start=start,
+        sites=sites,
+    )
     with warnings.catch_warnings(record=True) as caught:  # shown last, where they are seen
         warnings.simplefilter("always", UserWarning)
-        fit = inference.fit(model.with_params(fixed), data, priors=changes, **options)
-    fit.save(out)
-    print(fit._summary, flush=True)
+        fitted = ss.inference.fit(
+            model,
+            observed,
+            priors={**dict.fromkeys(fixed), **priors},
+            method=method,
+            draws=draws,
+            simulations=simulations,
+            particles=particles,
+            starts=starts,
+            ceiling=ceiling,
+            seed=seed,
+            threads=threads,
+            scheduler=scheduler,
+        )
+    fitted.save(out)
+    print(fitted._summary, flush=True)
     for text in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"Warning: {text}", file=sys.stderr)
     print(f"Wrote {out}, which arviz.from_netcdf and ss.inference.Fit.load open.")
     if report:
-        from supersim import viz
-
-        seed, threads = fit.groups.attrs["seed"], options["threads"]
-        viz.report([fit, inference.validate(fit, data, seed=seed, threads=threads)], report)
+        seed = fitted.groups.attrs["seed"]
+        checked = ss.inference.validate(fitted, observed, seed=seed, threads=threads)
+        ss.viz.report([fitted, checked], report)
         print(f"Wrote {report}.")
 
 
-def _maps(path: Path, observe: Mapping[str, str]) -> xr.Dataset:
-    layers = [read_raster(path, variable) for variable in observe.values() or [None]]
-    return xr.Dataset({layer.name: layer for layer in layers})
+def _check_destinations(data: Path, out: Path, report: Path | None) -> None:
+    from supersim.inference._posterior import check_fit_destination
+
+    check_fit_destination(out)
+    if data.exists() and out.exists() and out.samefile(data):
+        raise ss.ModelError(f"--out is {out}, which is the data. Choose another name.")
+    if report:
+        from supersim.viz._evidence_report import check_report
+
+        check_report(report)
+
+
+def _read(path: Path, reading: dict[str, Any], **flags: Any) -> "ss.inference.Data":
+    """`flags` are the arguments of `Data` that have flags of their own."""
+    for key in reading.keys() & flags.keys():
+        raise ss.ModelError(f"Give {key} as --{key}, not in --read.")
+    if path.suffix == ".nc":
+        import xarray as xr
+
+        layers = [ss.io.read_raster(path, name) for name in flags["observe"].values() or [None]]
+        maps = xr.Dataset({layer.name: layer for layer in layers})
+        return ss.inference.Data(maps, **reading, **flags)
+    try:
+        return ss.inference.Data(path, **reading, **flags)
+    except ss.ModelError as error:
+        if not re.search(r" [a-z_]+=", str(error)):
+            raise
+        raise ss.ModelError(f"{error} Here, give it as --read KEY=VALUE.") from None

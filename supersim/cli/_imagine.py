@@ -1,14 +1,24 @@
 """`supersim imagine`: a scenario file from a sentence."""
 
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
+from typing import Annotated
 
 import supersim as ss
+from supersim.cli._flags import argument, flag
 
 
-def imagine_file(text: str, out: Path, language_model: str | None, url: str | None) -> None:
+def imagine(
+    text: Annotated[str, argument("A world, in plain English.")],
+    out: Annotated[Path, flag("The scenario file to write.", "FILE.toml")],
+    language_model: Annotated[
+        str | None, flag("A Hugging Face model or folder, to read freer text.", "NAME")
+    ] = None,
+    url: Annotated[
+        str | None, flag("An OpenAI-compatible endpoint that serves that model.", "URL")
+    ] = None,
+) -> None:
+    """Write a scenario file from a sentence."""
     if url is not None and language_model is None:
         raise ss.ModelError("--url needs --language-model, the name that the server knows it by.")
     asked = None if language_model is None else ss.words.LanguageModel(language_model, url=url)

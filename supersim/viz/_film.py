@@ -42,7 +42,7 @@ def film(
     renderer: str = "classical",
     weights: Renderer | str | Path | None = None,
     frames: int = 100,
-    per_step: int = 1,
+    per_step: int | None = None,
     fps: int = 12,
     size: int = 512,
     follow: str | None = None,
@@ -59,7 +59,8 @@ def film(
         renderer: "classical", "diffusion", or "student" for the latter's one-step student. If the
             model has no weights for those, it warns and draws with the first.
         weights: Of a renderer that you trained.
-        per_step: Frames in each of the model's steps. More make a walk smooth.
+        per_step: Frames in each of the model's steps. More make a walk smooth. By default 1, or 4
+            when the camera goes with an animal.
         view, size, follow, span, scenery: As for `ss.render.Camera`.
     """
     if not isinstance(model, Model):
@@ -82,6 +83,8 @@ def film(
     (steps, label), live = RENDERERS[renderer], Simulation(with_a_step(model), seed=seed)
     options: dict[str, Any] = {"follow": follow, "size": size, "span": span, "scenery": scenery}
     camera = Camera(live, view, renderer=learned, steps=steps or 1, **options)
+    if per_step is None:
+        per_step = 1 if view == "top" and follow is None else 4
     shots = camera.frames(frames, per_step=per_step)
 
     def images() -> Iterator[Image.Image]:

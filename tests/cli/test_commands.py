@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from functools import partial
+from importlib import metadata
 
 import pytest
 import xarray as xr
@@ -99,6 +100,11 @@ def test_heavy_packages_are_not_loaded_early(code, absent):
     assert "supersim" in loaded and not set(absent.split()) & set(loaded)
 
 
+def test_the_help_knows_the_version_and_the_shipped_weights(command):
+    assert command("--version") == (0, f"supersim {metadata.version('supersim')}\n")
+    assert "wolf-sheep-diffusion" in command("train --help")[1].split()
+
+
 def test_a_scenario_file_runs_and_its_result_repeats(command):
     assert command("describe epidemic --set infection.recovery=0.2 --out mine.toml")[0] == 0
     assert command("run mine.toml --out a.nc --duration '9 day'")[0] == 0
@@ -111,12 +117,12 @@ def test_inspect_shows_each_guess_and_takes_its_override(command, tmp_path):
     (tmp_path / "a.csv").write_text("year;lynx\n2001;1,250\n")
     status, text = command("inspect a.csv")
     assert status == 2 and "line 2, column 'lynx'" in text and "decimal=','" in text
-    status, text = command("inspect a.csv --option decimal=,")
+    status, text = command("inspect a.csv --read decimal=,")
     assert status == 0 and "1.25 to 1.25" in text and "sep=';'" in text
-    assert "Did you mean 'decimal'" in command("inspect a.csv --option decmal=,")[1]
+    assert "Did you mean 'decimal'" in command("inspect a.csv --read decmal=,")[1]
     (tmp_path / "b").write_text("ncols 2\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 9\n4 -9999")
     assert "nodata=[-9999.0]" in command("inspect b")[1]
-    assert "-9999 to 4" in command("inspect b --option nodata=[]")[1]
+    assert "-9999 to 4" in command("inspect b --read nodata=[]")[1]
 
 
 def test_fit_takes_a_scenario_file_and_a_users_columns(command, tmp_path):
@@ -144,7 +150,9 @@ def test_fit_says_how_to_give_the_readers_arguments(command, tmp_path):
     line = "fit epidemic twice.csv --out a.nc --draws 100 --seed 1"
     status, text = command(line)
     assert status == 2 and "combine=" in text and "--read KEY=VALUE" in text
-    assert command(f"{line} --read combine=sum")[0] == 0
+    assert "as --start" in command(f"{line} --read start=0")[1]
+    assert command(f"{line} --read combine=sum --read header=true --read missing=[26]")[0] == 0
+    assert 26 not in xr.load_dataset("a.nc", group="observed_data").to_dataarray()
 
 
 def test_train_writes_weights_that_say_how_they_were_made(command, monkeypatch, tmp_path):
@@ -174,3 +182,12 @@ def test_export_writes_both_precisions_and_the_card(command, tmp_path):
     names = {path.name for path in (tmp_path / "web").iterdir()}
     assert names >= {"forager.onnx", "forager.int8.onnx", "forager.json", "index.html"}
     assert "neither a brain nor a world model" in command("export lake --out web")[1]
+
+
+def test_export_gives_the_page_its_parameters_and_seed(command, monkeypatch):
+    pages = []
+    monkeypatch.setattr(ss.viz, "export", lambda model, out, seed: pages.append((model, seed)))
+    assert command("export wolf-sheep --set sheep.breed=0.42 --seed 7 --out web")[0] == 0
+    [(model, seed)] = pages
+    assert (model.parameters["sheep.breed"].value, seed) == (0.42, 7)
+    assert model.grid.shape == (50, 50)

@@ -3,7 +3,7 @@
 import pytest
 
 import supersim as ss
-from supersim.cli._export import export_files
+from supersim.cli._export import export
 
 
 @pytest.mark.parametrize(
@@ -19,18 +19,18 @@ def test_a_page_has_the_students_unless_told_otherwise(
     scenario, given, shown, tmp_path, monkeypatch
 ):
     models = []
-    monkeypatch.setattr(ss.viz, "export", lambda model, folder: models.append(model))
+    monkeypatch.setattr(ss.viz, "export", lambda model, folder, seed: models.append(model))
     monkeypatch.setattr(ss.brains.Brain, "export", lambda *given, **options: None)
-    export_files(ss.scenarios.load(scenario, **given), scenario, tmp_path)
+    export(scenario, tmp_path, [f"{key}={value}" for key, value in given.items()])
     assert [model._derived["scenario"] for model in models] == [(scenario, shown)]
 
 
 def test_a_model_with_no_page_still_gives_its_brains(tmp_path, capsys):
-    export_files(ss.scenarios.load("boreal", hares="learned"), "boreal", tmp_path)
+    export("boreal", tmp_path, ["hares=learned"])
     assert "boreal cannot become a page" in capsys.readouterr().out
     assert {p.name for p in tmp_path.iterdir()} == {"hare.onnx", "hare.int8.onnx", "hare.json"}
 
 
 def test_a_model_with_neither_is_refused(tmp_path):
     with pytest.raises(ss.ModelError, match="neither a brain nor a world model"):
-        export_files(ss.scenarios.load("lake"), "lake", tmp_path)
+        export("lake", tmp_path)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from words.scoring import misses, prompts
 
 import supersim as ss
-from supersim.cli._imagine import imagine_file
+from supersim.cli._imagine import imagine as imagine_file
 from supersim.core._plain_data import built_in_name
 from supersim.words._animals import ANIMALS
 from supersim.words._vocabulary import EVENTS, GRAMMAR, LANDS, vocabulary
@@ -166,7 +166,7 @@ def test_any_words_give_a_model_or_a_message(words):
 
 def test_the_file_is_the_model_and_its_values_are_marked(tmp_path, capsys):
     text, path = "a dry valley with deer and a few wolves, and a yeti", tmp_path / "valley.toml"
-    imagine_file(text, path, None, None)
+    imagine_file(text, path)
     assert "Ignored:\n  - yeti" in capsys.readouterr().out
     model = ss.scenarios.load(path)
     assert model.to_dict() == imagine(text).model.to_dict()
@@ -179,7 +179,7 @@ def test_a_users_file_is_kept(tmp_path):
     imagine("deer").save(path)
     path.write_text("mine")
     with pytest.raises(ss.ModelError, match="exists"):
-        imagine_file("deer", path, None, None)
+        imagine_file("deer", path)
     assert path.read_text() == "mine"
     imagine("deer").save(path, overwrite=True)
     assert "deer" in ss.scenarios.load(path).state

@@ -1,0 +1,144 @@
+"""What `supersim inspect` says of a file."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import supersim as ss
+from supersim.core._crs import crs_of, parse_crs
+from supersim.core._describe import aligned
+from supersim.core._errors import suggest
+from supersim.io._rasters import raster_kind
+from supersim.io._results import open_result
+
+_MOST_SUMMARISED = 20_000_000  # values of a raster
+_MOST_LISTED = 40
+
+
+def inspected(path: Path, kind: str | None, options: dict[str, Any]) -> str:
+    shows = {"table": _table, "counts": _counts, "tracks": _tracks, "raster": _raster}
+    if kind not in (None, *shows):
+        raise ss.ModelError(f"A file cannot be read as {kind!r}. {suggest(kind, shows)}")
+    chosen = kind or ("raster" if raster_kind(path) else "table")
+    if chosen == "raster" and not (kind or options):
+        with suppress(ss.ModelError), open_result(path) as result:
+            if "format_version" in result.attrs:
+                return _printable([f"{path} is a result of SuperSim's", "", *_result(result)])
+    reader = getattr(ss.io, f"read_{chosen}")
+    known = _keywords(reader) | (_keywords(ss.io.read_table) if chosen != "raster" else set())
+    for key in sorted(options.keys() - known):
+        raise ss.ModelError(f"read_{chosen} has no argument {key!r}. {suggest(key, known)}")
+    data = reader(path, **options)
+    lines = [f"{path}, as ss.io.read_{chosen} reads it", "", *shows[chosen](data), ""]
+    if guesses := data.attrs["guesses"].splitlines():
+        lines += ["Guesses. Override one with that argument, or here with --read KEY=VALUE."]
+        lines += [f"  {guess}" for guess in guesses]
+    else:
+        lines += ["Nothing was guessed."]
+    if kind is None and chosen == "table":
+        with suppress(ss.ModelError):
+            fixes = len(ss.io.read_tracks(path, **options))
+            lines += ["", f"It can also be read as {fixes:,} fixes of animals: see --as tracks."]
+    return _printable(lines)
+
+
+def _printable(lines: list[str]) -> str:
+    """Names from a file must not be able to steer the terminal."""
+    return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+
+
+def _keywords(reader: Any) -> set[str]:
+    _, *parameters = inspect.signature(reader).parameters.values()
+    return {p.name for p in parameters if p.kind is not p.VAR_KEYWORD}
+
+
+def _table(table: pd.DataFrame) -> list[str]:
+    rows, units = [["column", "holds", "unit", "gaps", "values"]], table.attrs.get("units", {})
+    for name, column in table.items():
+        kind, present = column.dtype.kind, column.dropna()
+        holds = "dates" if kind == "M" else "numbers" if kind in "iuf" else "text"
+        if present.empty:
+            values = ""
+        elif kind in "iuf":
+            values = f"{present.min():.10g} to {present.max():.10g}, sum {present.sum():.10g}"
+        elif kind == "M":
+            values = f"{present.min()} to {present.max()}".replace(" 00:00:00", "")
+        else:
+            distinct = present.unique()
+            values = f"{len(distinct):,} distinct: {', '.join(f'{v!s:.25}' for v in distinct[:3])}"
+        holds = "true or false" if kind == "b" else holds
+        rows.append([str(name), holds, units.get(name, ""), f"{column.isna().sum():,}", values])
+    return [f"{len(table):,} rows, {table.shape[1]:,} columns", *aligned(rows)]
+
+
+def _counts(counts: pd.DataFrame) -> list[str]:
+    return _table(counts.reset_index())
+
+
+def _tracks(tracks: pd.DataFrame) -> list[str]:
+    dropped = ", ".join(f"{n:,} {why}" for why, n in tracks.attrs["dropped"].items() if n)
+    rows = [
+        [str(name), f"{len(own):,} fixes", f"{own.time.iloc[0]} to {own.time.iloc[-1]}"]
+        for name, own in tracks.groupby("id")
+    ]
+    return [
+        f"{len(tracks):,} fixes of {len(rows):,} animal{'s' * (len(rows) != 1)}",
+        f"Dropped: {dropped or 'none'}",
+        f"CRS: {tracks.attrs['crs'] or 'not known'}",
+        *(f"{a}: {tracks[a].min():.10g} to {tracks[a].max():.10g}" for a in "xy"),
+        *aligned(rows[:_MOST_LISTED]),
+        *[f"  and {len(rows) - _MOST_LISTED:,} more"] * (len(rows) > _MOST_LISTED),
+    ]
+
+
+def _result(result: xr.Dataset) -> list[str]:
+    about = [
+        [key, str(result.attrs[key])] for key in ("title", "version", "run") if key in result.attrs
+    ]
+    rows = [
+        [
+            str(name),
+            str(v.attrs.get("units", "")),
+            ", ".join(f"{d}: {n:,}" for d, n in v.sizes.items()),
+        ]
+        for name, v in result.items()
+    ]
+    return [*aligned(about), "", *aligned([["variable", "unit", "dimensions"], *rows])]
+
+
+def _raster(layer: xr.DataArray) -> list[str]:
+    crs = crs_of(layer)
+    rows = [
+        ["variable", str(layer.name)],
+        ["shape", ", ".join(f"{dim}: {size:,}" for dim, size in layer.sizes.items())],
+        ["unit", str(layer.attrs.get("units", "not stated"))],
+        ["CRS", parse_crs(crs).name if crs else "none"],
+    ]
+    for dim in layer.indexes:
+        values = layer[dim].values
+        text = f"{values[0]} to {values[-1]}"
+        if dim in ("y", "x"):
+            side = np.ptp(values) / max(len(values) - 1, 1)
+            unit = layer[dim].attrs.get("units", "")
+            text = f"centres {values[0]:.10g} to {values[-1]:.10g}, {side:.6g} apart {unit}"
+        elif dim == "time" and values.dtype.kind in "MO":
+            text += f", {layer.time.dt.calendar} calendar"
+        rows.append([str(dim), text])
+    part = layer
+    for dim in layer.dims:
+        inner = part.size // part.sizes[dim]
+        part = part.isel({dim: slice(max(1, _MOST_SUMMARISED // inner))})
+    values, of = part.values, "" if part.size == layer.size else f" (of the first {part.size:,})"
+    rows.append(["no-data", f"{np.isnan(values).sum():,}{of}"])
+    if (present := values[~np.isnan(values)]).size:
+        extremes = f"{present.min():.8g} to {present.max():.8g}"
+        rows.append(["values", f"{extremes}, mean {present.mean():.8g}{of}"])
+    return aligned(rows)

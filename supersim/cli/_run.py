@@ -1,0 +1,110 @@
+"""`supersim run`, `repeat` and `demo`: the commands that write results."""
+
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+import supersim as ss
+from supersim.cli._flags import (
+    Checkpoint,
+    FixedSeed,
+    Options,
+    Scenario,
+    Scheduler,
+    Seed,
+    Settings,
+    Threads,
+    Trust,
+    argument,
+    flag,
+    load,
+    pairs,
+)
+
+Out = Annotated[Path, flag("Where to write: a .nc, .zarr or .csv.", "FILE")]
+
+
+def run(
+    scenario: Scenario,
+    out: Out,
+    duration: Annotated[str | None, flag('How long to run, such as "50 year".', "TIME")] = None,
+    every: Annotated[
+        str | None, flag("How often to record. By default, every step.", "TIME")
+    ] = None,
+    replicates: Annotated[int, flag("Worlds for each swept value. By default, 1.", "N")] = 1,
+    seed: Seed = None,
+    option: Options = None,
+    settings: Settings = None,
+    sweep: Annotated[
+        list[str] | None, flag("Try several values of a parameter or option.", "NAME=V1,V2")
+    ] = None,
+    record: Annotated[list[str] | None, flag("Record more than the totals.", "NAME")] = None,
+    threads: Threads = None,
+    device: Annotated[str | None, flag("Where to run: cpu or cuda.", "NAME")] = None,
+    scheduler: Scheduler = None,
+    memory: Annotated[str | None, flag('The most to use, such as "8 GB".', "SIZE")] = None,
+    checkpoint: Checkpoint = None,
+    checkpoint_every: Annotated[
+        str, flag('The time between saves. By default, "5 min".', "TIME")
+    ] = "5 min",
+    trust: Trust = False,
+) -> None:
+    """Run a scenario, and write the result."""
+    swept = {name: values.split(",") for name, values in pairs(sweep, "--sweep").items()}
+    for name in swept.keys() & pairs(settings, "--set").keys():
+        raise ss.ModelError(f"{name} is given to both --set and --sweep. Keep one.")
+    varied = [name for name in swept if name in ss.scenarios.options(scenario)]
+    choices = product(
+        *([f"{name}={value.strip()}" for value in swept.pop(name)] for name in varied)
+    )
+    models = {
+        ",".join(choice): load(scenario, [*(option or ()), *choice], settings, trust)
+        for choice in choices
+    }
+    result = ss.run(
+        models if varied else models[""],
+        duration,
+        every=every,
+        replicates=replicates,
+        seed=seed,
+        sweep=swept,
+        record=record,
+        threads=threads,
+        device=device,
+        scheduler=scheduler,
+        memory=memory,
+        out=out,
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+    )
+    _report(result, out)
+    if checkpoint and scheduler:
+        print(f"{checkpoint} is no longer needed.")
+    elif checkpoint:
+        print(f"{checkpoint} is now needed only to make this run longer.")
+
+
+def repeat(
+    result: Annotated[Path, argument("A .nc or .zarr result.")],
+    out: Out,
+    threads: Threads = None,
+) -> None:
+    """Run again the experiment that gave a result."""
+    _report(ss.experiments.repeat(result, out=out, threads=threads), out)
+
+
+def demo(
+    out: Annotated[Path, flag("The folder to write to. By default, out.", "DIR")] = Path("out"),
+    seed: FixedSeed = 1,
+    threads: Threads = None,
+) -> None:
+    """Run the lynx-hare study, and write results.nc and report.html."""
+    from supersim.demo._study import run_study
+
+    run_study(out, seed, threads)
+
+
+def _report(result: Any, out: Path) -> None:
+    sizes = ", ".join(f"{dim}: {size:,}" for dim, size in result.sizes.items())
+    print(f"Wrote {out} ({sizes}), with seed {result.attrs['seed']}.")
+    result.close()

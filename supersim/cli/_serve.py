@@ -1,0 +1,76 @@
+"""`supersim serve`: the dashboard."""
+
+from pathlib import Path
+from typing import Annotated
+
+import supersim as ss
+from supersim.cli._flags import FixedSeed, Options, Settings, Trust, argument, flag, load, pairs
+
+
+def serve(
+    scenario: Annotated[
+        str | None,
+        argument("A name, a .toml file or a result. By default, all scenarios."),
+    ] = None,
+    port: Annotated[int, flag("By default, 5006.", "P")] = 5006,
+    option: Options = None,
+    settings: Settings = None,
+    seed: FixedSeed = 1,
+    trust: Trust = False,
+    weights: Annotated[list[Path] | None, flag("Of a renderer that you trained.", "FILE")] = None,
+    show: Annotated[bool, flag("Open it in the browser.", None, "--show")] = False,
+    address: Annotated[
+        str, flag("Where to listen. By default, on this machine only.", "IP")
+    ] = "127.0.0.1",
+    allow_websocket_origin: Annotated[
+        list[str] | None, flag("A name under which visitors reach it.", "HOST:PORT")
+    ] = None,
+    max_upload: Annotated[str, flag('By default, "20 MB".', "SIZE")] = "20 MB",
+    max_memory: Annotated[
+        str, flag('For a world or an experiment. By default, "1 GB".', "SIZE")
+    ] = "1 GB",
+    max_worlds: Annotated[int, flag("In an experiment. By default, 2000.", "N")] = 2000,
+    max_minutes: Annotated[float, flag("For an experiment. By default, 10.", "N")] = 10,
+    max_visitors: Annotated[int, flag("At one time. By default, 20.", "N")] = 20,
+    basic_auth: Annotated[
+        str | None, flag("Panel's: a password, or a JSON file of users.", "TEXT")
+    ] = None,
+    cookie_secret: Annotated[str | None, flag("Panel's. By default, a random one.", "TEXT")] = None,
+    oauth: Annotated[
+        list[str] | None,
+        flag("Any of Panel's --oauth-KEY options, as in provider=github.", "KEY=VALUE"),
+    ] = None,
+) -> None:
+    """Serve a live dashboard of a scenario, or a gallery of them all."""
+    from supersim.engine._memory import in_bytes
+    from supersim.io._results import open_result
+    from supersim.viz._board._entry import Dashboard
+    from supersim.viz._board._server import oauth_options
+    from supersim.viz._board._server import serve as serve_boards
+    from supersim.viz._board._visit import Limits
+
+    if scenario is None and (option or settings or weights):
+        raise ss.ModelError("--option, --set and --weights need a scenario.")
+    if not 0 < port < 65_536:
+        raise ss.ModelError(f"--port must be from 1 to 65535, but got {port}.")
+    in_bytes(max_memory)
+    limits = Limits(in_bytes(max_upload), max_worlds, max_memory, max_minutes)
+    result = (
+        open_result(scenario) if scenario and Path(scenario).suffix in (".nc", ".zarr") else None
+    )
+    renderers = [ss.render.Renderer.load(path) for path in weights or ()]
+    boards = {
+        name: Dashboard(load(name, option, settings, trust), result, seed, limits, None, renderers)
+        for name in ([scenario] if scenario else ss.scenarios.names())
+    }
+    serve_boards(
+        boards,
+        port=port,
+        address=address,
+        origins=allow_websocket_origin,
+        visitors=max_visitors,
+        show=show,
+        basic_auth=basic_auth,
+        cookie_secret=cookie_secret,
+        **oauth_options(pairs(oauth, "--oauth")),
+    )

@@ -1,0 +1,62 @@
+"""`supersim train`: weights that are shipped, or a renderer for any scenario."""
+
+from pathlib import Path
+from typing import Annotated
+
+import supersim as ss
+from supersim.cli._flags import (
+    Checkpoint,
+    Options,
+    Parts,
+    Settings,
+    Trust,
+    View,
+    argument,
+    flag,
+    load,
+    scenery_of,
+)
+
+# From the files' names, since the recipes need torch.
+_SHIPPED = sorted(
+    path.stem for path in Path(ss.__file__).parent.glob("scenarios/weights/*.safetensors")
+)
+
+
+def train(
+    name: Annotated[str, argument("\n".join(["\b", *_SHIPPED, "renderer, with --scenario"]))],
+    out: Annotated[
+        Path | None, flag("By default, NAME or SCENARIO-VIEW, with .safetensors.", "FILE")
+    ] = None,
+    seed: Annotated[int, flag("By default, 1, as for those that are shipped.", "S")] = 1,
+    checkpoint: Checkpoint = None,
+    scenario: Annotated[
+        str | None, flag("The scenario that a renderer learns.", "SCENARIO")
+    ] = None,
+    view: View = "top",
+    scenery: Parts = None,
+    option: Options = None,
+    settings: Settings = None,
+    trust: Trust = False,
+) -> None:
+    """Train shipped weights again, or a renderer for any scenario."""
+    from supersim.scenarios._recipes import build_renderer, rebuild
+
+    stem = f"{Path(scenario).stem}-{view}" if scenario else name
+    out = out or Path(f"{stem}.safetensors")
+    if name == "renderer" and scenario:
+        scores = build_renderer(
+            load(scenario, option, settings, trust),
+            view,
+            scenery_of(scenery),
+            out,
+            seed,
+            checkpoint,
+        )
+    elif name == "renderer" or scenario or scenery or option or settings or view != "top":
+        raise ss.ModelError(
+            "`supersim train renderer` needs --scenario. Shipped weights take no such options."
+        )
+    else:
+        scores = rebuild(name, out, seed, checkpoint)
+    print(f"Wrote {out}.", *(f"{what}: {score}." for what, score in scores.items()), sep="\n")
