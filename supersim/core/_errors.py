@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import importlib
 import numbers
+import secrets
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -58,3 +59,8 @@ def whole_number(value: Any, what: str, low: int, high: int = 2**63 - 1) -> int:
         limits = f"from {low} to {high:,}" if is_number and value > high else f"of {low} or more"
         raise ModelError(f"{what} must be a whole number {limits}, but got {value!r}.")
     return int(value)
+
+
+def chosen_seed(seed: Any) -> int:
+    """The seed that was given, checked, or for None a new one."""
+    return secrets.randbits(48) if seed is None else whole_number(seed, "seed", 0)

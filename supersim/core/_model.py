@@ -139,6 +139,7 @@ class Model:
         #: What takes time to derive, and is the same whatever `with_params` sets.
         self._derived: dict[str, Any] = {}
         for process in self.processes:
+            process._check_in(self)
             process._check_span(self, 0.0)
         self._is_built = True
 

@@ -135,6 +135,9 @@ class Process:
     #: Whether data drive it over time.
     _is_forcing = False
 
+    def _check_in(self, model: Any) -> None:
+        """Refuse what only the whole model shows, such as a wrong order of processes."""
+
     def _check_span(self, model: Any, end: float) -> None:
         """Refuse to run until a time that its data do not reach."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._tensor_stage import one_torch_thread
 from supersim.learned import _weights
@@ -57,7 +56,7 @@ class Course:
                     "setting differs. Remove it, or choose another name."
                 )
             seed = card["seed"]
-        self.seed = secrets.randbits(48) if seed is None else whole_number(seed, "seed", 0)
+        self.seed = chosen_seed(seed)
         #: For each learner, a score for each episode.
         self.curves: dict[str, list[float]] = {}
         self.generator = torch.Generator()

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
 from supersim.core._state import Species
 from supersim.core._units import parse_unit
@@ -45,7 +44,7 @@ class Ensemble:
         if not isinstance(sweep, Mapping | None):
             raise ModelError("sweep is a dict, such as {'hare.initial': [10, 100]}.")
         self.replicates = whole_number(replicates, "replicates", 1)
-        self.seed = secrets.randbits(48) if seed is None else whole_number(seed, "seed", 0)
+        self.seed = chosen_seed(seed)
         self.sweep = {name: _swept(model, name, values) for name, values in (sweep or {}).items()}
         self.draws = checked_draws(model, draws, self.sweep)
         self._varied = self.sweep | self.draws
