@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._lowering import jitable
+from supersim.compiler._views import View
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
-from supersim.core._state import Species, State, Trait, extent
+from supersim.core._state import Field, Species, State, Trait, extent
 from supersim.core._units import DAY, parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._chosen import chosen
@@ -21,6 +22,7 @@ from supersim.people import _terms as terms
 from supersim.people._folk import STREAM, Social, chosen_value, need_people, share
 from supersim.people._stream import witness
 from supersim.people._terms import lot, moment
+from supersim.verbs._random import binomial_from, mix
 from supersim.verbs._space import cell_at
 
 LEAST_EFFORT = 0.01  # even those who have given up try now and then, and so learn of a recovery
@@ -40,7 +42,7 @@ _TRAITS = {
 
 
 class Gather(Social):
-    """Harvest a field of mass at work, sell the catch, and adjust effort to its profit.
+    """Harvest a field of mass or a species, sell the catch, and adjust effort to its profit.
 
     A person at full effort for 8 hours a day takes `catchability` * stock, from the cell of their
     work, or from the whole world's stock if that is one number. What they take leaves the field.
@@ -50,6 +52,10 @@ class Gather(Social):
     (revenue - cost) / cost. So under open access effort grows until nobody profits, at the stock
     cost / (price * catchability) of the Gordon-Schaefer model. A catch of under half their best
     leaves a memory, on which they may reflect.
+
+    A species needs `weight=`, the mass that one animal yields. Whole animals are taken, by lot, and
+    those who work in one cell share them. Hunters judge their prospects by the game that they
+    meet, and not by the luck of one kill.
     """
 
     catchability = Parameter("1/year", "share of the stock that one takes at full effort", low=0)
@@ -60,8 +66,10 @@ class Gather(Social):
     ration = chosen_value("kg/day", "what one eats from their stores", 0.5, low=0)
     larder = chosen_value("kg", "most that one keeps", 20, low=0)
 
-    def __init__(self, species: str, field: str, **keywords: Any) -> None:
-        self._field = field
+    def __init__(self, species: str, stock: str, **keywords: Any) -> None:
+        self._stock = stock
+        if "weight" in keywords:
+            self._extra = {"weight": Parameter("kg", "mass that one animal yields", above=0)}
         super().__init__(species, **keywords)
 
     def _rows(self, state: State) -> str:
@@ -72,30 +80,47 @@ class Gather(Social):
         return _TRAITS
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        field = self._scalar(state, self._field)
-        if not extent(field, grid)[1].fits(parse_unit("kg")):
+        if isinstance(self._find(state, self._stock, Field, Species), Species):
+            if self._stock == self.subject:
+                raise ModelError(f"{self.name} needs a stock other than {self.subject} itself.")
+            if not self._extra:
+                raise ModelError(
+                    f"{self.name} takes animals, so give it the mass that one {self._stock} "
+                    "yields, as in weight='40 kg'."
+                )
+        elif self._extra:
+            raise ModelError(f"{self.name} takes from the field {self._stock}. Leave out weight=.")
+        elif not extent(field := self._scalar(state, self._stock), grid)[1].fits(parse_unit("kg")):
             raise ModelError(
                 f"{self.name} takes a mass, but {field.name} is in {field.unit}. Give it a unit "
                 "such as 't' or 'kg/ha'."
             )
         reads = ("openness", "work", "activity", "plan", "chosen_telling", "chosen_plan")
         writes = (*(name for name in _TRAITS if name != "allowance"), *STREAM)
-        return self._touches(state, grid, (*reads, "allowance"), writes, [field.name])
+        return self._touches(state, grid, (*reads, "allowance"), writes, [self._stock])
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
-        table, stock = batch.tables[self.subject], batch.fields[self._field]
+        table, members = batch.tables[self.subject], dict[str, Any]()
+        if self._stock in batch.tables:
+            herd, cells = batch.tables[self._stock], batch.grid.size
+            columns = {name: herd.storage(name) for name in ("id", "x", "y", "count")}
+            members["herd"] = View("herd", columns | {"starts": herd.starts})
+            members |= {name: batch.scratch(name, cells) for name in ("met", "bagged")}
+        else:
+            stock, field = batch.fields[self._stock], self._scalar(batch.model.state, self._stock)
+            cells = stock.shape[1]
+            members |= {"stock": stock.reshape(-1), "measure": extent(field, batch.grid)[0]}
         allowed = batch.scratch("chosen", table.capacity, np.uint8)
         kernel = self._kernel(
-            _gather,
+            _gather if "stock" in members else _hunt,
             batch,
             *_TRAITS,
             grid=batch.grid_view,
-            stock=stock.reshape(-1),
-            cells=stock.shape[1],
-            measure=extent(self._scalar(batch.model.state, self._field), batch.grid)[0],
+            cells=cells,
             allowed=allowed,
             exerted=batch.scratch("exerted", table.capacity),
-            pressure=batch.scratch("pressure", stock.shape[1]),
+            pressure=batch.scratch("pressure", cells),
+            **members,
         )
 
         def call() -> None:
@@ -110,7 +135,7 @@ def need_gatherers(process: Social, state: State) -> None:
     if "best_catch" not in process._find(state, process.subject, Species).traits:
         raise ModelError(
             f"{process.name} needs people who harvest. Put "
-            f"ss.people.Gather({process.subject!r}, FIELD, ...) before it."
+            f"ss.people.Gather({process.subject!r}, STOCK, ...) before it."
         )
 
 
@@ -119,25 +144,61 @@ def _gather(k: Any, first: int, last: int) -> int:
     for w in range(f.worlds):
         if f.failed[w]:
             continue
-        for cell in range(k.cells):
-            k.pressure[cell] = 0.0
-        for row in range(f.starts[w], f.starts[w + 1]):
-            k.exerted[row] = k.allowed[row] * _hours(k, row) * min(k.effort[row], k.allowance[row])
-            k.pressure[f.work[row] % k.cells] += k.exerted[row] * _fortune(k, w, row) * dt
+        _exert(k, w)
         for row in range(f.starts[w], f.starts[w + 1]):
             if k.exerted[row] > 0:
                 cell = f.work[row] % k.cells
-                # The stock dwindles within the step, so that no crowd takes more than there is.
-                left = (
-                    -math.expm1(-k.pressure[cell]) / k.pressure[cell] if k.pressure[cell] else 1.0
-                )
-                _earn(
-                    k, w, row, _fortune(k, w, row) * k.stock[w * k.cells + cell] * k.measure * left
-                )
+                rate = _fortune(k, w, row) * k.stock[w * k.cells + cell] * k.measure
+                rate *= _left(k.pressure[cell])
+                _earn(k, w, row, rate, rate * k.exerted[row] * dt)
             k.stores[row] = max(0.0, k.stores[row] - k.ration[w] * dt)
         for cell in range(k.cells):
             k.stock[w * k.cells + cell] *= math.exp(-k.pressure[cell])
     return 0
+
+
+def _hunt(k: Any, first: int, last: int) -> int:
+    f, herd, dt = k.folk, k.herd, k.folk.clock[1]
+    for w in range(f.worlds):
+        if f.failed[w]:
+            continue
+        _exert(k, w)
+        for cell in range(k.cells):
+            k.met[cell] = 0.0
+            k.bagged[cell] = 0.0
+        for row in range(herd.starts[w], herd.starts[w + 1]):
+            cell = cell_at(k.grid, herd.x[row], herd.y[row], 0.0)
+            if k.pressure[cell] > 0:
+                stream = mix(np.uint64(herd.id[row]) + mix(f.salt[0]))
+                taken = binomial_from(stream, herd.count[row], -math.expm1(-k.pressure[cell]))
+                k.met[cell] += herd.count[row] * k.weight[w]
+                k.bagged[cell] += taken * k.weight[w]
+                herd.count[row] -= taken
+        for row in range(f.starts[w], f.starts[w + 1]):
+            if k.exerted[row] > 0:
+                cell, fortune = f.work[row] % k.cells, _fortune(k, w, row)
+                part = k.exerted[row] * fortune * dt / max(k.pressure[cell], 1e-300)
+                rate = fortune * k.met[cell] * _left(k.pressure[cell])
+                _earn(k, w, row, rate, part * k.bagged[cell])
+            k.stores[row] = max(0.0, k.stores[row] - k.ration[w] * dt)
+    return 0
+
+
+@jitable
+def _exert(k: Any, w: int) -> None:
+    """Each person's effort, and in each cell the hazard that it adds up to over the step."""
+    f = k.folk
+    for cell in range(k.cells):
+        k.pressure[cell] = 0.0
+    for row in range(f.starts[w], f.starts[w + 1]):
+        k.exerted[row] = k.allowed[row] * _hours(k, row) * min(k.effort[row], k.allowance[row])
+        k.pressure[f.work[row] % k.cells] += k.exerted[row] * _fortune(k, w, row) * f.clock[1]
+
+
+@jitable
+def _left(pressure: float) -> float:
+    """The stock dwindles within the step, so that no crowd takes more than there is."""
+    return -math.expm1(-pressure) / pressure if pressure else 1.0
 
 
 @jitable
@@ -159,10 +220,10 @@ def _hours(k: Any, row: int) -> float:
 
 
 @jitable
-def _earn(k: Any, w: int, row: int, rate: float) -> None:
-    """`rate` is what full effort would have caught."""
+def _earn(k: Any, w: int, row: int, rate: float, taken: float) -> None:
+    """`rate` is what full effort could expect to catch."""
     f, dt = k.folk, k.folk.clock[1]
-    taken, worked = rate * k.exerted[row] * dt, _hours(k, row) * dt
+    worked = _hours(k, row) * dt
     kept = min(taken, max(0.0, k.larder[w] - k.stores[row]))
     k.harvested[row] += taken
     k.stores[row] += kept
