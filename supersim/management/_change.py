@@ -1,4 +1,4 @@
-"""Changes to the habitat: outright, by fences, and by dry years."""
+"""Outright changes to a field or a trait."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
-from supersim.core._state import FENCE, Field, State, Trait
+from supersim.core._state import Field, Species, State, Trait
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._chosen import chosen
-from supersim.engine._kernel_stage import KernelProcess, keyed_lots, lots
+from supersim.engine._kernel_stage import lots
 from supersim.management._action import Action
-from supersim.verbs._random import name_key
+from supersim.organisms._disease import susceptibility
 
 
 class Change(Action):
@@ -25,6 +25,9 @@ class Change(Action):
 
     It applies to the cells or records for which `where` holds, or with `fraction=` to each of them
     by that chance. Each value may name a field. Unless it is only `to`, `when` must be moments.
+
+    Args:
+        target: A field, or a trait such as "deer.age".
     """
 
     def __init__(self, target: str, **keywords: Any) -> None:
@@ -60,10 +63,19 @@ class Change(Action):
             )
         return traits[self._trait]
 
+    def _classes(self, state: State) -> list[str]:
+        """Those of a disease, if it changes one of them."""
+        item = self._target(state)
+        return susceptibility(item, [self._trait]) if isinstance(item, Species) else []
+
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         about, names = self._changed(state), [".".join(filter(None, (self.subject, self._trait)))]
         per = "world" if self._rows(state) == "worlds" else None
-        declared = self._uses(state, grid, [self.subject, *names], names, per=per)
+        reads = [self.subject, *names]
+        if classes := self._classes(state):
+            reads += [f"{self.subject}.{name}" for name in classes]
+            names.append(f"{self.subject}.is_susceptible")
+        declared = self._uses(state, grid, reads, names, per=per)
         kind, unit = getattr(about, "kind", float), parse_unit(about.unit)
         low, high = (0, 1) if kind is bool else (about.low, about.high)
         forms: dict[str, dict[str, Any]] = {
@@ -90,84 +102,6 @@ class Change(Action):
         )
         is_drawn = lots(batch, rows) < given["fraction"] if self._draws else True
         np.copyto(values, new, "unsafe", chosen(batch, self.name, rows) & is_drawn)
-
-
-class Fence(Action):
-    """Fence in the cells for which `where` holds, so that a species or a field cannot cross.
-
-    Every move of the species bounces off it, from both sides, and no diffusion, advection or taxis
-    of the field passes it. It stands from the start, or from a moment, or through a period. The
-    field SUBJECT_fence numbers the enclosures.
-    """
-
-    _usual_time, _is_pulse = "start", False
-    _acts_when_idle = _is_standing = True
-
-    def __init__(self, subject: str, *, where: str, **keywords: Any) -> None:
-        super().__init__(subject, where=where, **keywords)
-
-    def _rows(self, state: State) -> str:
-        return "cells"
-
-    def _fields(self, state: State) -> list[Field]:
-        name = self._target(state).name
-        return [Field(name + FENCE, doc=f"enclosure; {name} cannot cross to another")]
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        names = [self._mapped(state, grid, self.subject + FENCE).name]
-        return self._uses(state, grid, names, names)
-
-    def _act(self, batch: Batch) -> None:
-        """Each fence of a subject has one bit of the enclosure's number."""
-        fences = [
-            p for p in batch.model.processes if isinstance(p, Fence) and p.subject == self.subject
-        ]
-        bit, zones = 1 << fences.index(self), batch.fields[self.subject + FENCE].ravel()
-        is_up = batch.clock[1] > 0 or self.when == "start"
-        zones[:] = zones.astype(np.int64) & ~bit | bit * (is_up & chosen(batch, self.name, "cells"))
-
-
-class Drought(KernelProcess):
-    """Dry years. A field of the whole world is 1 - severity in a dry calendar year, and else 1.
-
-    Give the field's name to what the drought should scale, such as the `wetness` of `Weather` or
-    the `pace` of `Regrowth`. For a dated drought, use chance=1 and a period. Variants
-    are paired: a higher chance adds dry years, and moves none.
-    """
-
-    chance = Parameter("1", "share of years that are dry", low=0, high=1)
-    severity = Parameter("1", "share lost in a dry year", low=0, high=1)
-    persistence = Parameter("1", "correlation of one year with the next", value=0, low=0, high=1)
-    _is_rate = _acts_when_idle = _needs_date = _draws = True
-
-    def __init__(self, field: str, *, name: str = "drought", **keywords: Any) -> None:
-        super().__init__(field, name=name, **keywords)
-
-    def _fields(self, state: State) -> list[Field]:
-        return [
-            Field(
-                self.subject, initial=1, per="world", doc="1 in a usual year, and less in a dry one"
-            ),
-            Field(
-                f"{self.name}_memory",
-                per="world",
-                size=2,
-                doc="the next year to draw, and whether this is dry",
-            ),
-        ]
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        memory = f"{self.name}_memory"
-        return self._uses(
-            state, grid, [memory], [self._scalar(state, self.subject).name, memory], per="world"
-        )
-
-    def _act(self, batch: Batch) -> None:
-        memory, year = batch.fields[f"{self.name}_memory"], int(batch.year[0])
-        following, is_dry = memory[..., 0], memory[..., 1]
-        kept = self._value(batch, "persistence") * (following > 0)
-        chance = kept * is_dry + (1 - kept) * self._value(batch, "chance")
-        drawn = keyed_lots(batch.keys, name_key(f"{self.name} {year}"), 1) < chance
-        is_dry[...], following[...] = np.where(following <= year, drawn, is_dry), year + 1
-        covered = batch.clock[1] / batch.clock[3]
-        batch.fields[self.subject][...] = 1 - self._value(batch, "severity") * is_dry * covered
+        if classes := self._classes(batch.model.state):
+            table = batch.tables[rows]
+            table["is_susceptible"][:] = ~np.any([table[name] for name in classes], axis=0)

@@ -26,7 +26,11 @@ class Harvest(Action):
 
     It takes `fraction` of what `where` allows, such as "not is_female and age >= 2 year". It takes
     no more than `quota`, and leaves at least `above` in the whole world. Animals are taken by lot,
-    and a field in proportion. Record SUBJECT.budget for the yield.
+    and their number is rounded down; a field is taken in proportion. Record SUBJECT.budget for the
+    yield.
+
+    Each of the three may name a field, which for `quota` and `above` must be one of the whole
+    world. So a rule that is listed earlier can set the quota from a survey.
     """
 
     fraction = Parameter("1", "share taken", value=1, low=0, high=1)

@@ -19,14 +19,18 @@ from supersim.engine._chosen import chosen
 from supersim.engine._edits import release_columns
 from supersim.engine._founding import release
 from supersim.management._action import Action
+from supersim.organisms._disease import susceptibility
 
 
 class Release(Action):
     """Add animals to a species, or an amount to a field, at each moment of `when`.
 
-    They go to the map coordinates `at`, or else are scattered over the cells for which `where`
-    holds. If it holds for none, nothing is released, so where="deer.total < 20" makes the release
-    conditional. `traits` sets those of the animals, such as {"age": "2 year"}.
+    They are scattered over the cells for which `where` holds. If it holds for none, nothing is
+    released, so where="deer.total < 20" makes the release conditional.
+
+    Args:
+        at: The map coordinates (x, y), or in 3-D (x, y, z), at which they all go instead.
+        traits: Those of the animals, such as {"age": "2 year"}.
     """
 
     amount = Parameter("1", "number or amount released", low=0)
@@ -71,11 +75,15 @@ class Release(Action):
         item = self._target(state)
         species = item if isinstance(item, Species) else Species(item.name)
         try:
-            return release_columns(
+            columns = release_columns(
                 species, grid, 1, self._given | dict(zip("xyz", self._at, strict=False))
             )
         except ModelError as error:
             raise ModelError(f"{self.name}: {error}") from None
+        if classes := susceptibility(species, columns):
+            stated = [columns[name] for name in classes if name in columns]
+            columns["is_susceptible"] = ~np.any(stated, axis=0)
+        return columns
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         return partial(self._add, batch, self._columns(batch.model.state, batch.model.grid))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from supersim.compiler._lowering import jitable
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
-from supersim.core._state import State, Trait
+from supersim.core._state import Species, State, Trait
 from supersim.engine._batch import Batch
 from supersim.engine._indexes import index
 from supersim.engine._kernel_stage import KernelProcess, as_parameter
@@ -26,20 +26,36 @@ _DEAD = -1
 _EVENT, _VICTIM = np.uint64(name_key("event")), np.uint64(name_key("victim"))
 
 
+def susceptibility(species: Species, traits: Iterable[str]) -> list[str]:
+    """The traits that is_susceptible follows, if a change to these `traits` bears on it."""
+    is_host = species.traits.keys() >= set(_CLASSES)
+    return list(_CLASSES[_E:]) if is_host and set(_CLASSES[_E:]) & set(traits) else []
+
+
 class Disease(KernelProcess):
     """SIR or SEIR among the animals that share a cell, with every event placed in time.
 
     A susceptible is infected at transmission * I / N + contact * I / area, and with `reservoir=`
-    also at uptake times that field, which `hybrid.Shed` can fill. Each cell is simulated by
-    Gillespie's method, so outbreaks are exact at any step. The traits is_susceptible, is_exposed,
-    is_infected and is_recovered hold the class; the young are susceptible. To start an outbreak,
-    `Release` animals with is_infected, and to vaccinate, `Change` is_recovered. is_susceptible only
-    follows the others. Its name is "infection".
+    also at uptake times that field. It is exposed for a mean time of `incubation`, and then
+    infected until it recovers, or dies at the rate `virulence`. Immunity is lost at the rate
+    `waning`. Each of these is 0 unless given, so without `recovery` it is the SI model. Each cell
+    is simulated by Gillespie's method, so outbreaks are exact at any step, except that the
+    reservoir stands still within one.
+
+    The traits is_susceptible, is_exposed, is_infected and is_recovered hold the class; the young
+    are susceptible. To start an outbreak, `Release` animals with is_infected, or `Change` it. To
+    vaccinate, `Change` is_recovered where="is_susceptible". is_susceptible only follows the others:
+    at once after those two, and after a rule of your own when the disease next acts.
+
+    Args:
+        reservoir: A field from which hosts are infected, which `hybrid.Shed` can fill. It adds the
+            parameter `uptake`, a rate for each unit of that field.
+        name: It owns the parameters, as in infection.recovery.
     """
 
     transmission = Parameter("1/day", "infections by one case among susceptibles", value=0, low=0)
     contact = Parameter("km^2/day", "space in which a case infects all", value=0, low=0)
-    recovery = Parameter("1/day", "rate of recovery", low=0)
+    recovery = Parameter("1/day", "rate of recovery", value=0, low=0)
     incubation = Parameter("day", "mean time until infectious", value=0, low=0)
     virulence = Parameter("1/day", "added death rate of cases", value=0, low=0)
     waning = Parameter("1/day", "rate at which immunity is lost", value=0, low=0)
@@ -128,7 +144,7 @@ def _spread(k: Any, first: int, last: int) -> int:
 
 @jitable
 def _class_of(k: Any, row: int) -> int:
-    """A release sets one trait and leaves is_susceptible as it was, so that one counts last."""
+    """A rule may set one trait and leave is_susceptible as it was, so that one counts last."""
     if k.words[k.columns[_I] + row]:
         return _I
     return _E if k.words[k.columns[_E] + row] else _R if k.words[k.columns[_R] + row] else _S

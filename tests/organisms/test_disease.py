@@ -48,6 +48,19 @@ def test_contact_grows_with_density_and_stays_in_the_cell(assert_mean):
     assert_mean(counts(processes, 2, 1, grid=ss.Grid((1, 2), cell=100))[1], 50 * (1 - np.exp(-1)))
 
 
+@pytest.mark.parametrize("when", ["start", "0.5 day"])
+def test_a_new_case_is_at_once_no_longer_susceptible(when):
+    processes = [
+        Disease("a"),
+        management.Change("a.is_infected", to=True, fraction=0.1, when=when),
+        management.Release("a", amount=7, traits={"is_exposed": True}, when=when),
+    ]
+    model = ss.Model(step="1 day", state=[ss.Species("a", initial=1000)], processes=processes)
+    last = ss.run(model, f"{int(when != 'start')} day", seed=1, record=CLASSES).isel(time=-1)
+    susceptible, exposed, infected, _ = (last[name].item() for name in CLASSES)
+    assert (susceptible + infected, exposed) == (1000, 7) and infected > 0
+
+
 def test_only_cases_shed_and_what_they_shed_infects(assert_mean):
     cases = management.Release("a", amount=4, traits={"is_infected": True}, when="start")
     shed = ss.hybrid.Shed("a", "spores", shedding=0.5, where="is_infected")
