@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
+from supersim.core._model import Model
 from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
+from supersim.core._process import Declaration, Process
+from supersim.core._schedule import SET_UP, Tick
 from supersim.core._state import Species, State, Trait
 from supersim.engine._rule import Function, Rule
 from supersim.verbs._arithmetic import birthday_age
@@ -17,6 +20,7 @@ from supersim.verbs._requests import give_birth
 from supersim.verbs._search import find, neighbours
 
 _GUESSES = 16  # rows tried at random, before all are looked through
+_MOST_STEPS = 400  # searched for a first act. Beyond them, only equal schedules are seen to meet.
 
 
 class _Breeding(Rule):
@@ -125,7 +129,10 @@ class Litter(_Breeding):
 
     In a species with `Sexes` only females do, and with `Mate` only those whose mate is alive. With
     `Metabolism`, each young costs her `litter_cost`, and she has no more than she can pay for. With
-    `exact=True`, the size is `litter` rounded at random. On the same date, list it after `Mate`.
+    `exact=True`, the size is `litter` rounded at random.
+
+    Founders have no mate until `Mate` first acts, so on the same date it must come after `Mate`.
+    If they mate in autumn and bear in spring, add a `Mate` with when="start" for the first spring.
     """
 
     litter = Parameter("1", "mean number of young", low=0)
@@ -153,6 +160,26 @@ class Litter(_Breeding):
             self._need(state, "energy", "Metabolism")
             self._need_singles(state, "charges each mother for her young")
         return super()._declare(state, grid)
+
+    def _check_in(self, model: Model) -> None:
+        mates = [p for p in model.processes if isinstance(p, Mate) and p.subject == self.subject]
+        first = _first_to_act(model, [p for p in model.processes if p is self or p in mates])
+        if mates and len(first) > 1 and first[0] is self:
+            raise ModelError(
+                f"{self.name} comes before {first[1].name} in the step in which both first act, so "
+                "no founder would have a mate for her first litter. List Litter after Mate, or add "
+                "another Mate with when='start' and name=."
+            )
+
+
+def _first_to_act(model: Model, processes: list[Process]) -> list[Process]:
+    """Those that act in the first step in which any does, in order."""
+    schedules, dt = {p: model._schedules[p.name] for p in processes}, model._dt or 0.0
+    ticks = (Tick(n, n * dt, dt) for n in range(_MOST_STEPS if dt and len(processes) > 1 else 0))
+    for tick in itertools.chain([SET_UP], ticks):
+        if acting := [p for p in processes if schedules[p].spans(tick)]:
+            return acting
+    return [p for p in processes if schedules[p] == schedules[processes[0]]]
 
 
 def _bearing(is_exact: bool, needs_mate: bool, pays: bool) -> Function:

@@ -40,16 +40,8 @@ class Flock(Rule):
 
 
 def _fly(me: Any, p: Any, world: Any) -> None:
-    seen, pull, x, y, z, away_x, away_y, away_z = (
-        0,
-        p.cohesion / p.sight,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-    )
+    seen, pull = 0, p.cohesion / p.sight
+    x, y, z, away_x, away_y, away_z = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for row in neighbours(me, world.kin, p.sight):
         other, seen = world.kin[row], seen + 1
         dx, dy, dz = offset(me, other)

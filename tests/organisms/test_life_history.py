@@ -56,6 +56,23 @@ def test_a_female_finds_a_mate_if_any_male_is_in_reach(shape, assert_mean):
     assert_mean(young, 20 * (1 - (1 - reach / 2) ** 39))
 
 
+@pytest.mark.parametrize(
+    ("mating", "bearing", "step"),
+    [("15 May", "15 May", "1 week"), ("1 Mar", "15 May", "1 year"), ("1 Nov", "1 Nov", "1 hour")],
+)
+def test_a_litter_before_the_first_mating_of_its_step_is_refused(mating, bearing, step):
+    sexes, mate, litter = (
+        o.Sexes("a"),
+        o.Mate("a", when=mating),
+        o.Litter("a", litter=1, when=bearing),
+    )
+    with pytest.raises(ss.ModelError, match="List Litter after Mate"):
+        herd(10, sexes, litter, mate, step=step)
+    herd(10, sexes, mate, litter, step=step)
+    herd(10, sexes, litter, mate, o.Mate("a", name="founders", when="start"), step=step)
+    herd(10, sexes, litter, o.Mate("a", when="1 Jan to 5 Jan"), step="1 day")
+
+
 def test_the_pedigree_holds_everyone_with_their_true_parents():
     processes = [
         o.Sexes("a"),
