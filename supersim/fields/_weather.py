@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -134,10 +135,11 @@ class Weather(KernelProcess):
         memory = np.moveaxis(batch.fields[self._roles["memory"]], -1, 0)
         rain, warmth = np.zeros((2, *memory.shape[1:]))
         for day in range(math.floor(begin / DAY + 1e-6), math.ceil((begin + dt) / DAY - 1e-6)):
-            months = _months_into_year(calendar, (day + 0.5) * DAY)
+            year, day_of_year = calendar.locate(noon := (day + 0.5) * DAY)
+            months = _months_into_year(calendar, year, noon)
             month, is_first = int(months), not memory[_ANOMALY].any()
             if day + 1e-6 >= begin / DAY or is_first:
-                if is_first or calendar.locate((day + 0.5) * DAY)[1] < 2:
+                if is_first or day_of_year < 2:
                     self._new_year(batch, p, memory, day, is_first)
                 self._new_day(batch, p, memory, day, month, is_first)
             share = (min(begin + dt, (day + 1) * DAY) - max(begin, day * DAY)) / dt
@@ -185,8 +187,12 @@ class Weather(KernelProcess):
         memory[_ANOMALY] = kept * memory[_ANOMALY] + np.sqrt(1 - kept**2) * noise[:, 2]
 
 
-def _months_into_year(calendar: Calendar, time: float) -> float:
-    year = calendar.locate(time)[0]
-    edges = [*(calendar.instant(year, month) for month in range(1, 13)), calendar.instant(year + 1)]
+def _months_into_year(calendar: Calendar, year: int, time: float) -> float:
+    edges = _month_edges(calendar, year)
     month = bisect_right(edges, time) - 1
     return month + (time - edges[month]) / (edges[month + 1] - edges[month])
+
+
+@lru_cache(maxsize=1024)
+def _month_edges(calendar: Calendar, year: int) -> tuple[float, ...]:
+    return *(calendar.instant(year, month) for month in range(1, 13)), calendar.instant(year + 1)
