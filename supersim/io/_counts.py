@@ -64,14 +64,17 @@ def read_counts(
     """Counts that are long, wide or have years as columns, as one float column for each series.
 
     The index is `time` (numbers or datetimes), or (`time`, `site`), sorted. What was not counted is
-    NaN, not zero. `path` may be a DataFrame. Other arguments go to `read_table`. `attrs` has the
-    series' `units`, and for times that are numbers their `time_unit`, if the heading names one.
+    NaN, not zero. `attrs` has the series' `units`, the reader's `guesses`, and for times that are
+    numbers their `time_unit`, if the heading names one.
 
-    time: the column of times, or several such as ["year", "month"].
-    name: the column that names each row's series, or False if each series has its own column.
-    value: the column of counts, or the columns to keep from a wide table or one of years.
-    site: the column or columns of places, or False for none.
-    combine: 'sum' or 'mean', for rows with the same time, name and site.
+    Args:
+        path: A file, or a DataFrame.
+        time: The column of times, or several such as ["year", "month"].
+        name: The column that names each row's series, or False if each series has its own column.
+        value: The column of counts, or the columns to keep from a wide table or one of years.
+        site: The column or columns of places, or False for none.
+        combine: 'sum' or 'mean', for rows with the same time, name and site.
+        **options: Arguments of `read_table`.
     """
     check_choice("combine", combine, ("sum", "mean", None))
     if not isinstance(path, pd.DataFrame):

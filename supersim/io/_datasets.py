@@ -17,7 +17,11 @@ _FOLDER = (
 
 
 def dataset(name: str) -> Any:
-    """A table or a map from `datasets/`, such as "hudson_bay_pelts". Its README gives sources."""
+    """A table or a map that ships with SuperSim, such as "hudson_bay_pelts".
+
+    A table comes as from `read_table`, and a map as from `read_raster`. `datasets/README.md` lists
+    them, with their sources.
+    """
     known = {path.stem: path for path in _FOLDER.glob("*.*") if path.suffix != ".md"}
     if name not in known:
         raise ModelError(f"There is no dataset {name!r}. {suggest(name, known)}")

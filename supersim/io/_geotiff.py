@@ -13,6 +13,7 @@ from supersim.core._crs import crs_of
 from supersim.core._errors import ModelError, suggest
 from supersim.core._files import replacing
 from supersim.io._axes import cell_sides, north_up
+from supersim.io._results import check_file
 
 
 def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
@@ -56,9 +57,7 @@ def write_raster(layer: xr.DataArray, path: str | Path) -> None:
     """
     import rasterio
 
-    path = Path(path)
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        raise ModelError(f"Cannot write {path}. Its name must end in .tif.")
+    check_file(path := Path(path).expanduser(), ".tif", ".tiff")
     if not (isinstance(layer, xr.DataArray) and {"y", "x"} <= layer.indexes.keys()):
         raise ModelError(
             "write_raster takes one map with the coordinates y and x, such as "

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import datetime
-import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError, suggest
 from supersim.core._units import parse_unit
 from supersim.io._csv import write_csv
-from supersim.io._tracks import checked_crs
+from supersim.io._results import check_file
 
 _NOT_OF_WORLDS = {"id", "parent", "count", "time", "x", "y", "z"}
 
 
 def write_tracks(
     tracks: pd.DataFrame | xr.Dataset,
-    path: str | os.PathLike[str],
+    path: str | Path,
     *,
     species: str | None = None,
     crs: str | int | None = None,
@@ -28,10 +29,14 @@ def write_tracks(
 ) -> None:
     """Write a Movebank CSV, in WGS84 and UTC, from `read_tracks` or a run that recorded tracks.
 
-    species: which of a result's tracks to write, if it has several, and the taxon in the file.
-    crs: of x and y, in place of `attrs["crs"]`.
-    start: the date at time zero, for a run without dates.
+    Args:
+        tracks: A table with the columns id, time, x and y, or the result of a run.
+        path: A name that ends in .csv.
+        species: Which of a result's tracks to write, if it has several, and the taxon in the file.
+        crs: That of x and y, in place of `attrs["crs"]`.
+        start: The date at time zero, for a run without dates.
     """
+    check_file(path := Path(path).expanduser(), ".csv")
     if isinstance(tracks, xr.Dataset):
         species, fixes = _from_result(tracks, species, start)
     elif isinstance(tracks, pd.DataFrame) and {"id", "time", "x", "y"} <= set(tracks.columns):
@@ -60,10 +65,7 @@ def write_tracks(
         "individual-local-identifier": fixes["id"].to_numpy(),
         "study-name": tracks.attrs.get("title") or "SuperSim",
     }
-    try:
-        write_csv([pd.DataFrame(table)], os.fspath(path))
-    except OSError as error:
-        raise ModelError(f"Cannot write {path}: {error.strerror}.") from None
+    write_csv([pd.DataFrame(table)], path)
 
 
 def _in_degrees(fixes: pd.DataFrame, crs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +78,7 @@ def _in_degrees(fixes: pd.DataFrame, crs: Any) -> tuple[np.ndarray, np.ndarray]:
         )
     x, y = (fixes[axis].to_numpy(float) for axis in "xy")
     try:
-        transformer = pyproj.Transformer.from_crs(checked_crs(crs), 4326, always_xy=True)
+        transformer = pyproj.Transformer.from_crs(parse_crs(crs), 4326, always_xy=True)
     except pyproj.exceptions.ProjError:
         raise ModelError(f"{crs!r} is not tied to the Earth. Pass another crs=.") from None
     longitude, latitude = transformer.transform(x, y)

@@ -41,6 +41,7 @@ def grid_from(
         layer: A map, or its file.
         cell: The side of a cell, such as "100 m". By default, that of the map.
         crs: The projected system of the grid, in place of the choice above.
+        boundary: As in `ss.Grid`.
         mask: Whether cells that are mostly no-data become barriers.
     """
     layer, what = _checked(layer)

@@ -29,7 +29,7 @@ def write_result(result: xr.Dataset | xr.DataArray, path: str | Path) -> None:
 
     A CSV has one row for each combination of the result's dimensions, and loses the attributes.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     if isinstance(result, xr.DataArray):
         result = result.to_dataset(name=result.name or "value")
     if not isinstance(result, xr.Dataset):
@@ -65,7 +65,7 @@ def write_netcdf(result: xr.Dataset, path: Path) -> None:
 
 def open_result(path: str | Path) -> xr.Dataset:
     """Lazily."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.exists():
         raise ModelError(f"There is no file {path}.")
     try:
@@ -111,6 +111,15 @@ def check_destination(path: Path, names: Iterable[str]) -> None:
         raise ModelError(
             f"{path} exists and is not a result, so it is left alone. Choose another name."
         )
+    check_folder(path.parent)
+
+
+def check_file(path: Path, *endings: str) -> None:
+    """Refuse a name with another ending, a folder, or a place that cannot be written to."""
+    if path.suffix.lower() not in endings:
+        raise ModelError(f"Cannot write {path}. Its name must end in {' or '.join(endings)}.")
+    if path.is_dir():
+        raise ModelError(f"Cannot write {path}, which is a folder. Choose another name.")
     check_folder(path.parent)
 
 

@@ -24,7 +24,7 @@ from supersim.core._plain_arrays import embedded
 from supersim.core._plain_data import Reader, model_to_plain
 from supersim.core._process import Process
 from supersim.io._references import fetch, reference
-from supersim.io._results import write_netcdf
+from supersim.io._results import check_file, write_netcdf
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 20e6
@@ -74,14 +74,13 @@ def save(model: Model, path: str | Path, *, code: str | None = None) -> None:
         code: The Python file, counted from the scenario file's folder, that defines the processes
             which you wrote.
     """
-    write_scenario(model, Path(path), code, may_refer=True)
+    write_scenario(model, Path(path).expanduser(), code, may_refer=True)
 
 
 def write_scenario(model: Model, path: Path, code: str | None, *, may_refer: bool) -> None:
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}.")
-    if path.suffix != ".toml":
-        raise ModelError(f"Cannot write {path}. Its name must end in .toml.")
+    check_file(path, ".toml")
     data = {"format_version": FORMAT_VERSION, "name": model.name} | (
         {"code": str(code)} if code else {}
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError
 from supersim.io._tables._fix_places import signed, utm_crs
 from supersim.io._tables._fix_times import fix_times
@@ -71,17 +72,19 @@ def read_tracks(
     """The columns id (text), time (UTC), x and y of a Movebank or collar file, sorted.
 
     x and y stay in the file's own CRS, which is `attrs["crs"]`, or None if it is not known.
-    `attrs["dropped"]` counts the rows left out: failed, flagged, untimed and duplicate. Other
-    arguments go to `read_table`.
+    `attrs["dropped"]` counts the rows left out: failed, flagged, untimed and duplicate.
 
-    id, time, x, y: their columns. `time` may be several, such as a date and a time of day.
-        With id=False the file is of one animal, named after it.
-    crs: such as 'EPSG:32633'. It labels the coordinates and does not change them.
-    timezone: such as 'Europe/Oslo' or '-05:00', unless the cells state one or the header says UTC.
-    keep_flagged: keep the fixes that are marked as outliers or as not visible.
-    hemispheres: False ignores an N, S, E or W in a header or in a column of its own.
-    zone: the column of UTM zones, or False for none.
-    duplicates: 'first' keeps the first fix of an animal at a time, however many lie elsewhere.
+    Args:
+        id, time, x, y: Their columns. `time` may be several, such as a date and a time of day. With
+            id=False the file is of one animal, named after it.
+        crs: Such as 'EPSG:32633'. It labels the coordinates and does not change them.
+        timezone: Such as 'Europe/Oslo' or '-05:00', unless the cells state one or the header says
+            UTC.
+        keep_flagged: Keep the fixes that are marked as outliers or as not visible.
+        hemispheres: False ignores an N, S, E or W in a header or in a column of its own.
+        zone: The column of UTM zones, or False for none.
+        duplicates: 'first' keeps the first fix of an animal at a time, however many lie elsewhere.
+        **options: Arguments of `read_table`.
     """
     check_choice("hemispheres", hemispheres, (True, False))
     check_choice("duplicates", duplicates, ("first", None))
@@ -106,7 +109,7 @@ def read_tracks(
     fixes.insert(0, "id", _ids(table, id, is_kept, Path(path).name.partition(".")[0]))
     fixes.insert(1, "time", in_utc(table, times.where(is_kept), column, timezone))
     fixes = fixes[is_kept]
-    stated = None if crs is None else checked_crs(crs)
+    stated = None if crs is None else parse_crs(crs)
     is_angle = is_degrees or bool(degrees_axis(x)) if stated is None else stated.is_geographic
     if hemispheres and is_angle:
         fixes = signed(table, fixes, x, y)
@@ -138,15 +141,6 @@ def _repeats(table: Table, fixes: pd.DataFrame, column: Any, duplicates: str | N
         )
     table.guesses.add("time", column, f"{reason}. The first is kept")
     return is_repeat
-
-
-def checked_crs(crs: Any) -> Any:
-    import pyproj
-
-    try:
-        return pyproj.CRS.from_user_input(crs)
-    except pyproj.exceptions.CRSError:
-        raise ModelError(f"{crs!r} is not a known CRS. Pass one like crs='EPSG:32633'.") from None
 
 
 def _axes(table: Table, x: str | None, y: str | None) -> tuple[str, str, bool]:

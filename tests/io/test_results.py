@@ -1,3 +1,5 @@
+from functools import partial
+
 import pandas as pd
 import pytest
 import xarray as xr
@@ -53,6 +55,29 @@ def test_a_folder_that_is_no_result_is_left_alone(result, tmp_path):
     (tmp_path / "a.zarr" / "thesis.txt").touch()
     with pytest.raises(ss.ModelError, match="left alone"):
         ss.io.write_result(result, tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (ss.io.write_result, "a.nc"),
+        (lambda result, path: ss.io.write_raster(result["grass"][0, 0], path), "a.tif"),
+        (partial(ss.io.write_tracks, crs=32633), "a.csv"),
+        (lambda result, path: ss.scenarios.save(ss.scenarios.load("epidemic"), path), "a.toml"),
+    ],
+)
+def test_every_writer_finds_the_home_folder_and_refuses_a_bad_place(
+    result, write, name, tmp_path, monkeypatch
+):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    write(result, f"~/{name}")
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    with pytest.raises(ss.ModelError, match="not a folder that can be written to"):
+        write(result, tmp_path / name / name)
+    with pytest.raises(ss.ModelError, match="must end in"):
+        write(result, "a.doc")
 
 
 def test_the_records_have_their_published_sizes():

@@ -38,13 +38,8 @@ class Columns:
         types: dict[str, str],
         units: dict[str, str],
     ) -> None:
-        self._body, self._names, self._sep, self._source, self._gaps = (
-            body,
-            names,
-            sep,
-            source,
-            gaps,
-        )
+        self._body, self._names, self._sep = body, names, sep
+        self._source, self._gaps = source, gaps
         self._types, self.units = types, units
         self._lines = body.records.lines[body.kept]
         self.values: dict[str, Any] = {}

@@ -64,24 +64,25 @@ def read_table(
     Columns keep the file's names. `attrs["units"]` maps them to units, and `attrs["guesses"]` has
     a line for each guess, led by the argument that overrides it. What is truly ambiguous raises.
 
-    sheet: a workbook's sheet, by name or by number from 1.
-    encoding: of a text file, such as 'cp1250'.
-    sep: one character; ' ' for any whitespace, 'aligned' for fixed columns, '' for one column.
-    header: the number of the line with the names, from 1, or False if there are none.
-    footer: how many rows at the end are not data.
-    comment: what a comment line begins with, or '' if there are none.
-    units_row: whether the row below the names holds units.
-    row_names: whether each row begins with a name or number that has no header, as R writes.
-    multiline: whether a quoted cell may hold lines that look like rows of the table.
-    ragged: 'pad' short rows with gaps, 'skip' short and long ones, or 'refuse' them.
-    decimal: '.' or ','. The other may mark thousands.
-    missing, not_missing: further spellings of a gap, and usual ones that are values here.
-    date_order: 'dmy', 'mdy' or 'ymd', for dates such as 03/04/20.
-    first_year: the earliest year that two digits can mean.
-    datetime: the columns to join as a column 'datetime', largest part first, or False.
-    types: 'number', 'date' or 'text' for some columns.
-    units: the units of some columns, or '' for none. Cells in other units are converted.
-    max_megabytes: the largest file, once unpacked. The limits on lines and cells scale with it.
+    Args:
+        sheet: A workbook's sheet, by name or by number from 1.
+        encoding: That of a text file, such as 'cp1250'.
+        sep: One character; ' ' for any whitespace, 'aligned' for fixed columns, '' for one column.
+        header: The number of the line with the names, from 1, or False if there are none.
+        footer: How many rows at the end are not data.
+        comment: What a comment line begins with, or '' if there are none.
+        units_row: Whether the row below the names holds units.
+        row_names: Whether each row begins with a name or number that has no header, as R writes.
+        multiline: Whether a quoted cell may hold lines that look like rows of the table.
+        ragged: 'pad' short rows with gaps, 'skip' short and long ones, or 'refuse' them.
+        decimal: '.' or ','. The other may mark thousands.
+        missing, not_missing: Further spellings of a gap, and usual ones that are values here.
+        date_order: 'dmy', 'mdy' or 'ymd', for dates such as 03/04/20.
+        first_year: The earliest year that two digits can mean.
+        datetime: The columns to join as a column 'datetime', largest part first, or False.
+        types: 'number', 'date' or 'text' for some columns.
+        units: The units of some columns, or '' for none. Cells in other units are converted.
+        max_megabytes: The largest file, once unpacked. The limits on lines and cells scale with it.
     """
     options = {name: value for name, value in locals().items() if name != "path"}
     table = load_table(path, options)
