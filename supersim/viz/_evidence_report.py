@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from supersim.core._errors import ModelError
 from supersim.inference import Fidelity, Fit, Hindcast, Validation
-from supersim.io._results import check_folder
+from supersim.io._results import check_file
 from supersim.viz._evidence import figures
 from supersim.viz._page import write_page
-from supersim.viz._style import number
 
 Evidence = Fit | Validation | Hindcast | Fidelity
 
@@ -20,14 +18,20 @@ Evidence = Fit | Validation | Hindcast | Fidelity
 def report(
     results: Evidence | Sequence[Evidence], path: str | Path, *, title: str | None = None
 ) -> None:
-    """Write results of `ss.inference`, in order, as an HTML page that opens offline."""
+    """Write results of `ss.inference`, in order, as an HTML page that opens offline.
+
+    Args:
+        results: A `Fit`, `Validation`, `Hindcast` or `Fidelity`, or a list of them.
+        path: A name that ends in .html.
+        title: The page's heading. By default it names the model.
+    """
     results = results if isinstance(results, Sequence) else [results]
     if not results or not all(isinstance(r, Evidence) for r in results):
         raise ModelError(
             "A report takes a result of fit, validate, hindcast or fidelity, or a list of them, "
             "and then its path."
         )
-    check_report(Path(path))
+    check_report(path := Path(path).expanduser())
     plots: dict[str, Any] = {}
     sections = []
     for k, result in enumerate(results):
@@ -38,18 +42,14 @@ def report(
         sections.append(section)
     name = results[0].model.name if isinstance(results[0], Fit) else results[0].name
     write_page(
-        Path(path),
+        path,
         Path(__file__).with_name("evidence.html"),
         plots,
         title=title
         or f"{name} against {'another model' if isinstance(results[0], Fidelity) else 'the data'}",
         sections=sections,
-        number=number,
-        version=metadata.version("supersim"),
     )
 
 
 def check_report(path: Path) -> None:
-    if path.suffix != ".html" or path.is_dir():
-        raise ModelError(f"Cannot write {path}. A report is a file whose name ends in .html.")
-    check_folder(path.parent)
+    check_file(path, ".html")

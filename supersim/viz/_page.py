@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from bokeh.resources import Resources
 from markupsafe import Markup
 
 from supersim.core._files import replacing
+from supersim.viz._style import number
 
 
 def write_page(path: Path, template: Path, plots: Mapping[str, Any], **values: Any) -> None:
-    """Fill a Jinja template, which places each `plots[name]`, and `scripts` at its end."""
+    """Fill a Jinja template, which extends page.html and places each `plots[name]`."""
     figures = {name: hv.render(plot, backend="bokeh") for name, plot in plots.items()}
     for figure in figures.values():
         figure.output_backend = "canvas"  # needs no WebGL, and prints
@@ -24,10 +26,16 @@ def write_page(path: Path, template: Path, plots: Mapping[str, Any], **values: A
     # `render_js` would add a link to a script of Panel's, which HoloViews imports.
     sources = Resources(mode="inline", components=["bokeh"]).js_raw
     library = "".join(f"<script>{source}</script>\n" for source in sources)
-    text = template.read_text(encoding="utf-8")
-    page = jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = templates.get_template(template.name).render(
         plots={name: Markup(place) for name, place in places.items()},
         scripts=Markup(library + script),
+        number=number,
+        version=metadata.version("supersim"),
         **values,
     )
     with replacing(path) as draft:
