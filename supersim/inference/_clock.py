@@ -148,7 +148,7 @@ def _own_span(model: Model) -> str:
     if not (span := model.duration or model.step):
         raise ModelError(
             "The times are plain numbers, and nothing says of what. Name their column 'day' or "
-            "'year', give unit=, or give the model a duration."
+            "'year', give time_unit=, or give the model a duration."
         )
     return span
 

@@ -21,10 +21,10 @@ _REMEDY = "Say which is which with --observe NAME=COLUMN, or Data(..., observe={
 def columns_for(model: Model, data: Data) -> dict[str, str]:
     """For each series of the model that the data hold, its column."""
     found = {}
-    for name, column in data.observe.items():
+    for name, column in data._observe.items():
         if name not in model.observations:
             check_source(name, model._recordable)
-        found[name] = find_column(column, data.columns, data.name)
+        found[name] = find_column(column, data._columns, data._name)
     own = {n: o.of or n for n, o in model.observations.items()}
     own = {n: of.removesuffix(".total") for n, of in own.items() if not of.endswith(".tracks")}
     every = [name.removesuffix(".total") for name in (*model.state, *model.outputs)]
@@ -34,22 +34,22 @@ def columns_for(model: Model, data: Data) -> dict[str, str]:
         lambda name, column: {name.lower(), f"{name.lower()}s"} & set(words(column)),
     ):
         for name in (name for name in usual if name not in found):
-            like = [c for c in data.columns if c not in found.values() and is_like(name, c)]
+            like = [c for c in data._columns if c not in found.values() and is_like(name, c)]
             found |= {name: like[0]} if len(like) == 1 else {}
-    if not found and len(usual) == len(data.columns) == 1:
-        (column,), others = data.columns, set(every) - {usual[0], *own.values()}
+    if not found and len(usual) == len(data._columns) == 1:
+        (column,), others = data._columns, set(every) - {usual[0], *own.values()}
         found = {} if bare(column) in map(key, others) else {usual[0]: column}
-    spare = [column for column in data.columns if column not in found.values()]
+    spare = [column for column in data._columns if column not in found.values()]
     if not found:
         raise ModelError(
-            f"{data.name} has no column for {' or '.join(usual)}, only {spare}. {_REMEDY}"
+            f"{data._name} has no column for {' or '.join(usual)}, only {spare}. {_REMEDY}"
         )
     unseen = [name for name in own if name not in found]
     uncounted = {key(name): name for name in every if name not in found}
-    if spare and unseen and not data.observe:
-        text = f"{data.name} has no column for {' or '.join(unseen)}, and {spare} went unused."
+    if spare and unseen and not data._observe:
+        text = f"{data._name} has no column for {' or '.join(unseen)}, and {spare} went unused."
         warnings.warn(f"{text} {_REMEDY}", stacklevel=4)
-    elif not data.observe:
+    elif not data._observe:
         for column in spare:
             for near in difflib.get_close_matches(bare(column), uncounted, 1, 0.75):
                 text = f"The column {column!r} went unused, but may be {uncounted[near]}."

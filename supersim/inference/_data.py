@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import ModelError, suggest
 from supersim.core._observation import Observation
 from supersim.core._units import seconds
 from supersim.io._counts import read_counts
@@ -20,7 +20,7 @@ from supersim.io._tables import read_table
 from supersim.io._tables._names import find_column, first_known
 from supersim.io._tracks import read_tracks
 
-__all__ = ["Data", "Observation"]
+__all__ = ["Data", "Observation"]  # the stub in __init__.pyi can name only its own modules
 
 
 class Data:
@@ -34,9 +34,9 @@ class Data:
             x and y. By default they are looked for beside the counts.
         tracks: For a species, a file or table of fixes, as `ss.io.read_tracks` gives.
         start: The date or number at which the run starts, for a model that has no start date.
-        unit: The unit of times that are numbers. By default their column's name says, or else the
-            model's duration.
-        **options: Arguments of `ss.io.read_counts`.
+        time_unit: The unit of times that are numbers. By default their column's name says, or else
+            the model's duration.
+        **options: Arguments of `ss.io.read_counts`, for a file or table of counts.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Data:
         sites: Any = None,
         tracks: Mapping[str, Any] | None = None,
         start: Any = None,
-        unit: str | None = None,
+        time_unit: str | None = None,
         **options: Any,
     ) -> None:
         for name, given in (("observe", observe), ("tracks", tracks)):
@@ -55,26 +55,31 @@ class Data:
                 raise ModelError(f"{name} is a dict by the model's names, but got {given!r:.60}.")
         if counts is None and not tracks:
             raise ModelError("Data need counts, maps or tracks. Give a file or a table.")
-        self.name = Path(counts).name if isinstance(counts, str | os.PathLike) else "The table"
-        self.observe = {name.removesuffix(".total"): c for name, c in (observe or {}).items()}
-        self.start, self.unit = start, unit
-        self.tracks = {species: _fixes(given) for species, given in (tracks or {}).items()}
+        self._name = Path(counts).name if isinstance(counts, str | os.PathLike) else "The table"
+        self._observe = {name.removesuffix(".total"): c for name, c in (observe or {}).items()}
+        self._start, self._time_unit = start, time_unit
+        self._tracks = {species: _fixes(given) for species, given in (tracks or {}).items()}
         self._is_day_of_year = False
         #: Each series with `time` first, and then nothing, `site`, or the dimensions of a map.
-        self.columns: dict[str, xr.DataArray] = {}
+        self._columns: dict[str, xr.DataArray] = {}
         self._sites = sites
         self._beside: Any = None
+        if options and isinstance(counts, xr.DataArray | xr.Dataset | None):
+            raise ModelError(
+                f"Data has no argument {min(options)!r}, unless it is given a table of counts. "
+                f"{suggest(min(options), ('observe', 'sites', 'tracks', 'start', 'time_unit'))}"
+            )
         if isinstance(counts, xr.DataArray | xr.Dataset):
             self._take_arrays(counts)
         elif counts is not None:
             self._take_table(counts, options)
         else:
-            self.unit = unit or next(iter(self.tracks.values())).attrs.get("time_unit")
-        if self.unit is not None:
-            seconds(f"1 {self.unit}", "The unit of the data's times")
+            self._time_unit = time_unit or next(iter(self._tracks.values())).attrs.get("time_unit")
+        if self._time_unit is not None:
+            seconds(f"1 {self._time_unit}", "The unit of the data's times")
 
     def __repr__(self) -> str:
-        return f"<Data: {', '.join([*self.columns, *(f'{s} tracks' for s in self.tracks)])}>"
+        return f"<Data: {', '.join([*self._columns, *(f'{s} tracks' for s in self._tracks)])}>"
 
     def _take_arrays(self, arrays: xr.DataArray | xr.Dataset) -> None:
         named = {arrays.name or "count": arrays} if isinstance(arrays, xr.DataArray) else arrays
@@ -87,9 +92,9 @@ class Data:
                         f"{name} has the time {times[times.duplicated()][0]} twice. Give repeated "
                         "counts along a dimension `site`."
                     )
-                self.columns[str(name)] = values.sortby("time").transpose("time", ...)
-                self.unit = self.unit or values.time.attrs.get("units")
-        if not self.columns:
+                self._columns[str(name)] = values.sortby("time").transpose("time", ...)
+                self._time_unit = self._time_unit or values.time.attrs.get("units")
+        if not self._columns:
             raise ModelError("Maps need a time. Give them one: maps.expand_dims(time=[2020]).")
 
     def _take_table(self, source: Any, options: dict[str, Any]) -> None:
@@ -100,23 +105,23 @@ class Data:
         table = whole = pd.DataFrame()
         try:
             table = whole = read_counts(source, **options)
-            for column in self.observe.values():
-                find_column(column, table, self.name)
+            for column in self._observe.values():
+                find_column(column, table, self._name)
         except ModelError as error:
             # The reader leaves out a column such as `x`, and stops at any that is spoilt.
-            narrower: dict[str, Any] = {"value": list(self.observe.values())} | options
+            narrower: dict[str, Any] = {"value": list(self._observe.values())} | options
             try:
                 table = read_counts(source, **narrower)
             except ModelError as second:
-                is_nearer = self.observe and whole.empty and "has no column" not in str(second)
+                is_nearer = self._observe and whole.empty and "has no column" not in str(second)
                 raise (second if is_nearer else error) from None
-        self.unit = self.unit or table.attrs.get("time_unit")
-        self._is_day_of_year = self.unit == "day" and table.attrs.get("is_day_of_year", False)
-        self.columns = {
+        self._time_unit = self._time_unit or table.attrs.get("time_unit")
+        self._is_day_of_year = self._time_unit == "day" and table.attrs.get("is_day_of_year", False)
+        self._columns = {
             str(name): column.to_xarray() for name, column in {**whole, **table}.items()
         }
         for name, unit in (whole.attrs.get("units", {}) | table.attrs["units"]).items():
-            self.columns[name].attrs["units"] = unit
+            self._columns[name].attrs["units"] = unit
         self._beside = source
 
     def _places(self, labels: Any) -> np.ndarray | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from supersim.inference._collars import Collars
 from supersim.inference._noise import counted, log_chance
 
 Draws = Mapping[str, np.ndarray]
+Advanced = Callable[[float], None]
 _MOST_NUMBERS = 1e7  # that are held at once, over worlds, times and places
 
 
@@ -89,7 +90,7 @@ class Design:
         """For each world, whether it did not fail."""
         return ~np.isnan(states[:, -1]).all(axis=1)
 
-    def reader(self) -> Reader:
+    def reader(self, advanced: Advanced | None = None) -> Reader:
         collars = {s.name: Collars(s.record, s.values) for s in self.series.values() if s.is_tracks}
 
         def one(series: Series, batch: Batch, k: int) -> np.ndarray:
@@ -101,20 +102,30 @@ class Design:
         def read(batch: Batch, k: int) -> np.ndarray:
             """What a living world lacks, as a mean over nobody, is inf: NaN is for failure."""
             found = np.hstack([one(series, batch, k) for series in self.series.values()])
+            if advanced:
+                advanced(batch.size)
             return np.where(np.isnan(found), np.inf, found)
 
         return read
 
     def states(
-        self, swarm: Swarm, draws: Draws, worlds: int, rng: np.random.Generator
+        self,
+        swarm: Swarm,
+        draws: Draws,
+        worlds: int,
+        rng: np.random.Generator,
+        advanced: Advanced | None = None,
     ) -> Iterator[tuple[np.ndarray, Draws]]:
-        """The truth in one world for each draw, a few thousand at a time, with their draws."""
+        """The truth in one world for each draw, a few thousand at a time, with their draws.
+
+        `advanced` is told the number of worlds whenever some have reached one of the times.
+        """
         size = max(1, int(_MOST_NUMBERS / self.observed.size))
         for first in range(0, worlds, size):
             part = {name: values[first : first + size] for name, values in draws.items()}
             copies = 1 if draws else min(size, worlds - first)
             ensemble = swarm.ensemble(part, copies, int(rng.integers(2**48)))
-            yield swarm.trace(ensemble, self.times, self.reader), part
+            yield swarm.trace(ensemble, self.times, partial(self.reader, advanced)), part
 
     def log_chances(self, states: np.ndarray, draws: Draws) -> np.ndarray:
         """Of each count in each world, and 0 where nothing was counted."""

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
 from supersim.core._units import seconds
+from supersim.engine._progress import Progress, Shown
 from supersim.engine._swarm import Swarm
 from supersim.inference._bootstrap import Bootstrap
 from supersim.inference._cycles import usual_interval
 from supersim.inference._data import as_data
-from supersim.inference._design import Design, Series
+from supersim.inference._design import Advanced, Design, Series
 from supersim.inference._diagnostics import assumed, failures
-from supersim.inference._fit import chosen_seed
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, opened
 from supersim.inference._problem import has_chance
@@ -39,6 +39,8 @@ class Filter:
         seed, threads: As in `ss.run`.
 
     Attributes:
+        model: The model, which for a fit is the one at its medians.
+        seed: The one that was given, or drawn.
         log_likelihood: The log of the chance of the counts so far, less those that a fit has seen.
     """
 
@@ -62,14 +64,20 @@ class Filter:
         self._records: list[xr.Dataset] = []
         self._is_random, self.log_likelihood = False, 0.0
 
-    def assimilate(self, data: Any) -> None:
-        """Run on through these counts. Rows up to the last one taken in are passed over."""
+    def assimilate(self, data: Any, *, progress: Shown = None) -> None:
+        """Run on through these counts. Rows up to the last one taken in are passed over.
+
+        Args:
+            data: As for `fit`, without tracks. The model must state the error of each series.
+            progress: As in `ss.run`.
+        """
         data = as_data(data)
         design = matched(self.model, data, clock=self._clock)
         if self._times and design.clock != self._clock:
             raise ModelError("These counts state another start than the earlier ones. Keep one.")
         failed, is_first = self._swarm.failures.copy(), not self._times
-        sizes = self._take(design)
+        with Progress(f"Filtering {self.model.name}", 1, progress) as bar:
+            sizes = self._take(design, bar.add)
         texts = [*doubts(design, sizes, self._swarm.failures - failed, self._worlds * len(sizes))]
         if is_first and not self._fit:
             texts += assumed(self.model, design.series)
@@ -83,15 +91,21 @@ class Filter:
 
     @property
     def history(self) -> xr.Dataset:
-        """Each total as it was known at each count, along `world` and `time`, with the counts as
-        `NAME.observed`, and the `effective_worlds` that each left."""
+        """Each total as it was known at each count, along `replicate` and `time`.
+
+        It also holds the counts, as `NAME.observed`, and the `effective_worlds` that each left.
+        """
         self._check_begun()
         return xr.concat(self._records, "time", data_vars="all", join="outer")
 
     def forecast(self, duration: str, *, every: str | None = None) -> xr.Dataset:
         """Each total from the last count on, and as `NAME.counted` what a survey would find.
 
-        The filter itself stays where it is. By default `every` is the counts' usual interval.
+        Both lie along `replicate` and `time`. The filter itself stays where it is.
+
+        Args:
+            duration: How far to look ahead, such as "3 year".
+            every: The time between records. By default, the counts' usual interval.
         """
         self._check_begun()
         length = seconds(duration, "duration")
@@ -99,8 +113,8 @@ class Filter:
         steps = max(1, round(length / (usual if every is None else seconds(every, "every"))))
         design = _with_totals(self._design.at(self._times[-1] + np.linspace(0, length, steps + 1)))
         failed = self._swarm.failures.copy()
-        found = design.dataset(self._ahead(design), "world")
-        for text in failures(self._swarm.failures - failed, found.sizes["world"]):
+        found = design.dataset(self._ahead(design), "replicate")
+        for text in failures(self._swarm.failures - failed, found.sizes["replicate"]):
             warnings.warn(f"{text} They are NaN in the forecast.", stacklevel=2)
         return found.rename({name: f"{name}.counted" for name in self._design.series})
 
@@ -120,7 +134,7 @@ class Filter:
         self._bootstrap = Bootstrap(self._swarm, draws, self._worlds // groups, self._rng)
         self._weights, self._clock = np.zeros(groups), design.clock
 
-    def _take(self, design: Design) -> dict[float, float]:
+    def _take(self, design: Design, advanced: Advanced | None = None) -> dict[float, float]:
         """Returns the effective worlds at each new time."""
         refuse_tracks(design)
         for name in design.series:
@@ -158,12 +172,14 @@ class Filter:
             self._weights, sizes[time] = self._weights + gains, float(effective_size(joint))
             self._times.append(time)
             self._keep(row, states[resampled(joint, self._rng)], sizes[time])
+            if advanced:
+                advanced(1 / len(rows))
         return sizes
 
     def _keep(self, row: Design, states: np.ndarray, size: float) -> None:
         names = list(self._design.series)
         seen = row.dataset(row.observed)[names].rename({n: f"{n}.observed" for n in names})
-        totals = row.dataset(states, "world").drop_vars(names).copy(deep=True)
+        totals = row.dataset(states, "replicate").drop_vars(names).copy(deep=True)
         self._records.append(totals.merge(seen).assign(effective_worlds=("time", [size])))
 
     def _ahead(self, design: Design) -> np.ndarray:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import secrets
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._observation import observation_parameters
 from supersim.engine._progress import Progress, Shown
@@ -21,7 +20,7 @@ from supersim.engine._swarm import spread_over
 from supersim.inference import _abc, _diagnostics, _smc
 from supersim.inference._ascent import climb, laplace
 from supersim.inference._data import as_data
-from supersim.inference._design import Design
+from supersim.inference._design import Advanced, Design
 from supersim.inference._matching import matched
 from supersim.inference._patterns import (
     Pattern,
@@ -38,7 +37,6 @@ from supersim.io._references import described
 CHAINS = 4
 _MOST_PREDICTED = 2e7  # numbers that are kept in the group `posterior_predictive`
 _SAME_SUMMIT = 0.01  # in log density
-Advanced = Callable[[float], None]
 
 
 def fit(
@@ -60,6 +58,9 @@ def fit(
 ) -> Fit:
     """Estimate the parameters that have priors. The others keep their values.
 
+    A draw whose world fails is counted, and has no weight. That, poor mixing, and parameters that
+    cannot be told apart each give a warning, which the result keeps.
+
     Args:
         data: A file or a table of counts, maps, or a `Data`.
         priors: Added to the model's own, by dotted name, as text such as "normal(1, 0.5) /year".
@@ -77,14 +78,11 @@ def fit(
         ceiling: The records of a species at which a world counts as failed. By default, 100 times
             the founders or the largest count.
         seed, threads, scheduler, progress: As in `ss.run`.
-
-    A draw whose world fails is counted, and has no weight. That, poor mixing, and parameters that
-    cannot be told apart each give a warning, which the result keeps.
     """
     design = matched(model, as_data(data), needs_errors=True)
     options = Options(priors, method, patterns, draws, simulations, particles, starts, ceiling)
-    with spread_over(scheduler):
-        found = fit_to(design, options, seed, threads, progress)
+    with spread_over(scheduler), Progress(f"Fitting {model.name}", 1, progress) as bar:
+        found = fit_to(design, options, seed, threads, bar.add)
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
     return found
@@ -117,13 +115,10 @@ class _Estimate:
     centre: np.ndarray | None = None
 
 
-def chosen_seed(seed: Any) -> int:
-    return secrets.randbits(48) if seed is None else whole_number(seed, "seed", 0)
-
-
 def fit_to(
-    design: Design, options: Options, seed: int | None, threads: int | None, progress: Shown
+    design: Design, options: Options, seed: int | None, threads: int | None, advanced: Advanced
 ) -> Fit:
+    """`advanced` is told each share of the work as it is done."""
     methods = {"smc": _by_likelihood, "abc": _by_simulation, "gradient": _by_gradients}
     method, seed = options.method, chosen_seed(seed)
     if method is not None and method not in methods:
@@ -137,8 +132,7 @@ def fit_to(
     problem = Problem(design, options.priors, rng, threads, options.ceiling, is_precise=is_precise)
     is_large = design.model.grid is not None or has_individuals(design.model)
     method = method or ("abc" if needs_patterns or (problem.has_chance and is_large) else "smc")
-    with Progress(f"Fitting {design.model.name}", 1, progress) as bar:
-        estimate = methods[method](problem, options, bar.add)
+    estimate = methods[method](problem, options, advanced)
     return _result(problem, estimate, {"method": method, "seed": seed})
 
 
@@ -169,11 +163,8 @@ def _by_likelihood(problem: Problem, options: Options, advanced: Advanced) -> _E
 
 
 def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
-    design, is_chosen, shape = (
-        problem.design,
-        options.patterns is not None,
-        _shape(problem, options, 1000),
-    )
+    design, is_chosen = problem.design, options.patterns is not None
+    shape = _shape(problem, options, 1000)
     patterns = (
         checked_patterns(options.patterns, design)
         if is_chosen

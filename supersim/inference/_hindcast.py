@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core._errors import ModelError, chosen_seed, suggest
 from supersim.core._model import Model
 from supersim.core._units import seconds
-from supersim.engine._progress import Progress
+from supersim.engine._progress import Progress, Shown
 from supersim.inference._baselines import BASELINES, crps
 from supersim.inference._clock import one_time
 from supersim.inference._cycles import REPEAT, usual_interval
 from supersim.inference._data import as_data
-from supersim.inference._design import Design, over_places
+from supersim.inference._design import Advanced, Design, over_places
 from supersim.inference._filter import Filter, doubts, refuse_tracks
-from supersim.inference._fit import Options, chosen_seed, fit_to
+from supersim.inference._fit import Options, fit_to
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, as_text, wrapped
 from supersim.inference._problem import free_priors
@@ -32,12 +32,15 @@ _FEWEST = 3  # times before the first forecast
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Hindcast:
-    """What `hindcast` returns.
+    """Returned by `hindcast`. Print it for its scores, or give it to `ss.viz.report`.
 
     Attributes:
+        name: That of the model.
         forecasts: A row for each series, method, origin and time `ahead` (in `unit`): the
             `observed` count, the forecast's `median` and 90% interval, and its scores.
+        unit: That of `ahead`, such as "year".
         fits: The fits that the forecasts were made with, each with its warnings.
+        seed: The one that was given, or drawn.
     """
 
     name: str
@@ -69,7 +72,7 @@ def hindcast(
     replicates: int = 4000,
     seed: int | None = None,
     threads: int | None = None,
-    progress: bool | None = None,
+    progress: Shown = None,
     **fitting: Any,
 ) -> Hindcast:
     """Forecast from each count in turn, beside persistence, climatology and AR(2).
@@ -78,13 +81,15 @@ def hindcast(
     maps are scored by their mean.
 
     Args:
+        data: As for `fit`, without tracks.
         ahead: How far to forecast, such as "5 year".
         since: The date or number of the first origin. By default, the middle of the data.
         refit: How often to fit again, such as "10 year". By default only at the first origin; the
             filter goes on reweighing that fit's draws.
-        replicates: Of the filter.
+        replicates: The worlds of the filter.
         seed, threads, progress: As in `ss.run`.
-        **fitting: Arguments of `fit`. A model with no priors is not fitted.
+        **fitting: The arguments of `fit` from `priors` to `ceiling`. A model with no priors is not
+            fitted.
     """
     design, seed = matched(model, as_data(data), needs_errors=True), chosen_seed(seed)
     rng, times, first = np.random.default_rng(seed), design.times, _origin(design, since, 0.5)
@@ -99,7 +104,8 @@ def hindcast(
             past, gaps = design.rows(slice(k + 1)), times - times[k]
             later = design.rows((gaps > REPEAT * interval) & (gaps <= reach))
             if k == first or times[k] - fitted_at >= patience:
-                running, fitted_at = _filter(past, fitting, replicates, rng, threads), times[k]
+                running = _filter(past, fitting, replicates, rng, threads, lambda share: None)
+                fitted_at = times[k]
                 fits += [running._fit] if running._fit else []
             sizes |= running._take(past)
             if len(later.times):
@@ -128,6 +134,7 @@ def compare(
     replicates: int = 4000,
     seed: int | None = None,
     threads: int | None = None,
+    progress: Shown = None,
     **fitting: Any,
 ) -> pd.DataFrame:
     """Rank rival models by how they forecast counts that were held out of their fits.
@@ -135,7 +142,7 @@ def compare(
     Args:
         models: The rivals by name. They are scored on the series that all of them observe.
         since: The date or number of the last count to fit to. By default, a quarter is held out.
-        worlds, seed, threads, **fitting: As in `hindcast`.
+        data, replicates, seed, threads, progress, **fitting: As in `hindcast`.
 
     Returns:
         From best to worst: `rank`; the mean `log_crps`; how far `behind` the best that is, with its
@@ -155,18 +162,21 @@ def compare(
         first = dataclasses.replace(first, series=common)
         first = first.rows(~np.isnan(first.observed).all(axis=1))
         since = first.clock.labels(first.times)[_origin(first, None, 0.75)]
-    for name, design in designs.items():
-        last = _origin(design, since, 0.75)
-        past, later = design.rows(slice(last + 1)), design.rows(slice(last + 1, None))
-        running = _filter(past, fitting, replicates, np.random.default_rng(seed), threads)
-        sizes = running._take(past)
-        rows = _scored(past, later, running._ahead(later), usual_interval(design.times), {})
-        for text in (
-            *(running._fit.warnings if running._fit else ()),
-            *doubts(design, sizes, running._swarm.failures, replicates * (len(sizes) + 1)),
-        ):
-            warnings.warn(f"{name}: {text}", stacklevel=2)
-        found[name] = pd.DataFrame(rows).set_index(["series", "time"])[["log_crps", "coverage"]]
+    # Each model's fit counts for one, and so does its forecast.
+    with Progress("Comparing", 2 * len(designs), progress) as bar:
+        for name, design in designs.items():
+            last, rng = _origin(design, since, 0.75), np.random.default_rng(seed)
+            past, later = design.rows(slice(last + 1)), design.rows(slice(last + 1, None))
+            running = _filter(past, fitting, replicates, rng, threads, bar.add)
+            sizes = running._take(past)
+            rows = _scored(past, later, running._ahead(later), usual_interval(design.times), {})
+            for text in (
+                *(running._fit.warnings if running._fit else ()),
+                *doubts(design, sizes, running._swarm.failures, replicates * (len(sizes) + 1)),
+            ):
+                warnings.warn(f"{name}: {text}", stacklevel=2)
+            found[name] = pd.DataFrame(rows).set_index(["series", "time"])[["log_crps", "coverage"]]
+            bar.add(1)
     shared = pd.concat(found, axis=1, join="inner").swaplevel(axis=1)
     if shared.empty:
         raise ModelError("No series that the models share was counted both before and after.")
@@ -203,14 +213,18 @@ def _filter(
     worlds: int,
     rng: np.random.Generator,
     threads: int | None,
+    advanced: Advanced,
 ) -> Filter:
     refuse_tracks(past)
     known = [field.name for field in dataclasses.fields(Options)]
     for key in fitting.keys() - set(known):
-        raise ModelError(f"A fit has no argument {key!r}. {suggest(key, known)}")
+        raise ModelError(f"There is no argument {key!r} for the fit. {suggest(key, known)}")
     options, seeds = Options(**fitting), rng.integers(2**48, size=2).tolist()
-    is_free = bool(free_priors(past, options.priors))
-    subject = fit_to(past, options, seeds[0], threads, False) if is_free else past.model
+    subject: Model | Fit = past.model
+    if free_priors(past, options.priors):
+        subject = fit_to(past, options, seeds[0], threads, advanced)
+    else:
+        advanced(1)
     return Filter(subject, replicates=worlds, seed=seeds[1], threads=threads)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import on_grid
@@ -45,31 +44,38 @@ def matched(
     """
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
-    columns = columns_for(model, data) if data.columns else {}
+    columns = columns_for(model, data) if data._columns else {}
     notes = [f"{name} is the column {column!r}." for name, column in columns.items()]
     notes += [
         f"The data hold no {name}."
         for name in model.observations
         if name not in columns and not name.endswith(".tracks")
     ]
-    if spare := [column for column in data.columns if column not in columns.values()]:
+    if spare := [column for column in data._columns if column not in columns.values()]:
         notes.append(f"Unused: {', '.join(map(repr, spare[:8]))}{', …' * (len(spare) > 8)}.")
-    units = dict.fromkeys(columns, data.unit)
-    units |= {f"{s}.tracks": t.attrs.get("time_unit") or data.unit for s, t in data.tracks.items()}
-    labels = {name: plain_times(data.columns[c].time.values) for name, c in columns.items()}
-    labels |= {f"{name}.tracks": plain_times(fixes["time"]) for name, fixes in data.tracks.items()}
+    units = dict.fromkeys(columns, data._time_unit)
+    units |= {
+        f"{s}.tracks": t.attrs.get("time_unit") or data._time_unit for s, t in data._tracks.items()
+    }
+    labels = {name: plain_times(data._columns[c].time.values) for name, c in columns.items()}
+    labels |= {f"{name}.tracks": plain_times(fixes["time"]) for name, fixes in data._tracks.items()}
     for name in (name for name, own in labels.items() if not len(own)):
         raise ModelError(f"The data hold no rows of {name}. Check the file.")
-    if clock is None or data.start is not None:
+    if clock is None or data._start is not None:
         leads = [o.lead for name, o in model.observations.items() if name in labels and o.lead]
         lead = max((seconds(text, "lead", allow_zero=True) for text in leads), default=0.0)
         forms = {name: (own.dtype, units[name]) for name, own in labels.items()}
         first = next(iter(forms.values()))
         every = np.concatenate([own for name, own in labels.items() if forms[name] == first])
         clock = clock_for(
-            model, every, data.unit, data.start, lead + spin_up, is_day_of_year=data._is_day_of_year
+            model,
+            every,
+            data._time_unit,
+            data._start,
+            lead + spin_up,
+            is_day_of_year=data._is_day_of_year,
         )
-        if spin_up and not clock.has_dates and clock.origin == 0 and data.start is None:
+        if spin_up and not clock.has_dates and clock.origin == 0 and data._start is None:
             clock = replace(clock, origin=-spin_up / clock.scale)
     notes.append(f"The run starts at {clock.show(0)}.")
 
@@ -77,7 +83,7 @@ def matched(
     for name, column in columns.items():
         series = _series(model, name, data, column, notes)
         found[name] = clock.seconds(labels[name], units[name]), series
-    for species, fixes in data.tracks.items():
+    for species, fixes in data._tracks.items():
         name = f"{species}.tracks"
         found[name] = _tracks(model, name, fixes, clock.seconds(labels[name], units[name]))
     design = _joined(model, clock, found)
@@ -89,13 +95,13 @@ def matched(
             notes.append(f"The model does not say how {name} is counted: the error is {error}.")
             model = model.replace(observations={**model.observations, name: error})
         if not is_plan:
-            _check_values(replace(design, model=model), name, f"{data.name}, column {column!r}")
+            _check_values(replace(design, model=model), name, f"{data._name}, column {column!r}")
     return replace(design, model=model, notes=tuple(notes))
 
 
 def _series(model: Model, name: str, data: Data, column: str, notes: list[str]) -> Series:
     """It adds to `notes` what it made of the column's unit."""
-    about, array, grid = model.observations.get(name), data.columns[column], model.grid
+    about, array, grid = model.observations.get(name), data._columns[column], model.grid
     of = (about and about.of) or name
     output = check_source(of, model._recordable)
     total = f"{of}.total" if f"{of}.total" in model._recordable else of
@@ -125,7 +131,7 @@ def _series(model: Model, name: str, data: Data, column: str, notes: list[str]) 
         places = data._places(axes["site"])
         if places is None:
             raise ModelError(
-                f"{data.name} has sites, but not their places on the grid. Add the columns x and "
+                f"{data._name} has sites, but not their places on the grid. Add the columns x and "
                 f"y, or give sites=. If each is a count of all {of}, observe it with "
                 f"of='{of}.total'."
             )
@@ -201,21 +207,21 @@ def _check_times(design: Design, data: Data) -> None:
     if first < -1e-3:
         remedy = "the model an earlier start" if model.start else "the data an earlier start="
         raise ModelError(
-            f"{data.name} has dates outside the run: {show(first)} is before its start, "
+            f"{data._name} has dates outside the run: {show(first)} is before its start, "
             f"{show(0)}. Leave out the earlier rows, or give {remedy}."
         )
     if model.start is not None and model.duration is not None:
         end = seconds(model.duration, "duration")
         if last > end * (1 + 1e-4) + (model._dt or 0):
             raise ModelError(
-                f"{data.name} has dates outside the run: {show(last)} is after its end, "
+                f"{data._name} has dates outside the run: {show(last)} is after its end, "
                 f"{show(end)}. Leave out the later rows, or give the model a longer duration."
             )
     gaps, usual = np.diff(design.times), seconds(model.duration or "1 s", "duration")
     if len(gaps) > 2 and gaps.max() > max(_STRAY * (last - first - gaps.max()), usual):
         before, after = design.times[gaps.argmax() :][:2]
         raise ModelError(
-            f"{data.name} has dates outside the run: it jumps from {show(before)} to "
+            f"{data._name} has dates outside the run: it jumps from {show(before)} to "
             f"{show(after)}, which is far longer than the rest of the data. Correct the stray "
             "date, or if it is meant, give the model a duration that covers it."
         )
@@ -240,11 +246,3 @@ def _usual_error(values: np.ndarray) -> str:
     if (values >= 0).all() and (values == values.round()).all():
         return "negative-binomial"
     return "normal" if (values < 0).any() else "lognormal"
-
-
-def as_maps(model: Model, times: Any) -> xr.DataArray:
-    """A plan to count every cell at these times."""
-    if model.grid is None:
-        raise ModelError("A model without a grid has no maps. Survey its totals.")
-    coords = {"time": times, **model.grid.coords}
-    return xr.DataArray(np.ones((len(times), *model.grid.shape)), coords, tuple(coords))

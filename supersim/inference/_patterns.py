@@ -29,6 +29,9 @@ class Pattern:
             spatial correlation, the distance within which places are neighbours.
         name: What tables call it.
         fitted: Marks one that the model was tuned to by hand. Those of a fit are marked anyway.
+
+    Attributes:
+        name: Its row in a validation's table, such as "lag(hare, lynx)".
     """
 
     def __init__(
@@ -51,13 +54,8 @@ class Pattern:
             raise ModelError(f"{label} measures {wanted} series: Pattern({label!r}, {example}).")
         if over is not None and not (own and own.over):
             raise ModelError(f"{label} takes no `over`. Leave it out.")
-        self.measure, self.series, self.over, self.fitted, self._own = (
-            measure,
-            series,
-            over,
-            fitted,
-            own,
-        )
+        self._measure, self._series, self._own = measure, series, own
+        self._given_over, self._is_fitted = over, fitted
         self.name = name or f"{label}({', '.join([*series, *([str(over)] if over else [])])})"
 
     def __repr__(self) -> str:
@@ -66,7 +64,7 @@ class Pattern:
     def _names(self, design: Design) -> list[str]:
         """Of its series in the design."""
         is_tracks, found = self._own and self._own.needs == "tracks", []
-        for given in self.series:
+        for given in self._series:
             name = given.removesuffix(".total")
             if f"{name}.tracks" in design.series and (is_tracks or name not in design.series):
                 name += ".tracks"
@@ -83,11 +81,11 @@ class Pattern:
         return design.clock.unit if unit == "time" else unit
 
     def _over(self, design: Design) -> list[float]:
-        if self.over is None or self._own is None:
+        if self._given_over is None or self._own is None:
             return []
         if self._own.over == "distance":
-            return [convert(self.over, parse_unit("m"), self.name, 100)]
-        return [seconds(self.over, self.name) / design.clock.scale]
+            return [convert(self._given_over, parse_unit("m"), self.name, 100)]
+        return [seconds(self._given_over, self.name) / design.clock.scale]
 
     def _obstacle(self, design: Design) -> str:
         """Why these data cannot show it, if they cannot."""
@@ -103,11 +101,11 @@ class Pattern:
             if series.places is None or len(series.places) < 4:
                 return "it needs a map, or four or more sites with coordinates"
             if not len(neighbours(series, (self._over(design) or [0])[0])):
-                return f"no two places lie within {self.over}"
-        if self.measure == "autocorrelation" and self.over:
+                return f"no two places lie within {self._given_over}"
+        if self._measure == "autocorrelation" and self._given_over:
             first, second = pairs_apart(times, *self._over(design))
             if (first != second).sum() < 3:
-                return f"too few points: fewer than 3 pairs of them are {self.over} apart"
+                return f"too few points: fewer than 3 pairs of them are {self._given_over} apart"
         return ""
 
     def _values(self, design: Design, counts: np.ndarray) -> np.ndarray:
@@ -115,11 +113,11 @@ class Pattern:
         if self._own:
             samples = [_sample(design, name, counts) for name in names]
             return self._own.function(*samples, *self._over(design))
-        assert callable(self.measure)
-        worlds, arrays = design.dataset(counts, "world").drop_vars("world"), []
+        assert callable(self._measure)
+        worlds, arrays = design.dataset(counts, "replicate").drop_vars("replicate"), []
         for name in names:
             arrays.append(worlds[name].isel(time=~np.isnan(design.series[name].values).all(axis=1)))
-        found = [self.measure(*(array[k] for array in arrays)) for k in range(len(counts))]
+        found = [self._measure(*(array[k] for array in arrays)) for k in range(len(counts))]
         if np.ndim(found[0]) or found[0] is None or isinstance(found[0], str):
             raise ModelError(
                 f"The pattern {self.name} must return one number, not {found[0]!r:.60}."

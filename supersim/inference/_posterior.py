@@ -21,7 +21,7 @@ from supersim.inference._design import Design
 from supersim.inference._diagnostics import arviz
 from supersim.io._forgiving import ForgivingFile
 from supersim.io._provenance import models_of
-from supersim.io._results import check_destination
+from supersim.io._results import check_file
 
 FORMAT_VERSION = 1
 _METHODS = {
@@ -32,7 +32,9 @@ _METHODS = {
 
 
 class Fit:
-    """What `fit` returns. `ss.run(fit.model, draws=fit.draws(200))` runs its uncertainty forward.
+    """Returned by `fit` and by `Fit.load`.
+
+    `ss.run(fit.model, draws=fit.draws(200))` runs its uncertainty forward.
 
     Attributes:
         model: The model, with each fitted parameter at its median.
@@ -86,13 +88,14 @@ class Fit:
 
     def save(self, path: str | Path) -> None:
         """Write a .nc file, which `arviz.from_netcdf` and `Fit.load` open."""
-        check_fit_destination(Path(path))
+        check_fit_destination(path := Path(path).expanduser())
         with replacing(path) as draft, ForgivingFile(draft) as file:
             self.groups.to_netcdf(file, engine="h5netcdf")
 
     @classmethod
     def load(cls, path: str | Path, *, processes: Iterable[Process] = ()) -> Fit:
         """A saved fit. `processes` supplies those of its model that you wrote."""
+        path = Path(path).expanduser()
         try:
             with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as opened:
                 groups = opened.load()
@@ -161,9 +164,7 @@ def opened(subject: Model | Fit) -> tuple[Model, Fit | None]:
 
 
 def check_fit_destination(path: Path) -> None:
-    if path.suffix != ".nc":
-        raise ModelError(f"Cannot write {path}. A fit is a NetCDF file, whose name ends in .nc.")
-    check_destination(path, ())
+    check_file(path, ".nc")
 
 
 def wrapped(text: str) -> str:

@@ -11,23 +11,23 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
 from supersim.core._observation import observation_parameters
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._memory import Budget
 from supersim.engine._program import Program
+from supersim.engine._progress import Shown
 from supersim.engine._recording import Recording
 from supersim.engine._timeline import Timeline
-from supersim.inference._fit import chosen_seed
-from supersim.inference._posterior import opened
+from supersim.inference._posterior import Fit, opened
 from supersim.inference._priors import Priors
 
 _EDGE = 0.01  # Morris's grid takes in both ends, which for an endless prior are these quantiles
 
 
 def sensitivity(
-    model: Model,
+    model: Model | Fit,
     output: str | Callable[[xr.Dataset], xr.DataArray],
     ranges: Mapping[str, Any] | None = None,
     *,
@@ -39,11 +39,12 @@ def sensitivity(
     replicates: int = 1,
     seed: int | None = None,
     threads: int | None = None,
-    progress: bool | None = None,
+    progress: Shown = None,
 ) -> pd.DataFrame:
     """How much each parameter moves an output.
 
     Args:
+        model: A model, or a fit, which stands for its model at the medians.
         output: A name, for its value at the end, or a function that takes the result and returns
             one number for each world: `lambda runs: runs["hare.total"].max("time")`.
         ranges: For each parameter (low, high), or a prior. By default, the model's priors.

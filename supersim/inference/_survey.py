@@ -9,31 +9,31 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
 from supersim.core._observation import check_source
 from supersim.engine._swarm import Swarm
 from supersim.inference._clock import plain_times
 from supersim.inference._data import Data
-from supersim.inference._fit import chosen_seed
-from supersim.inference._matching import as_maps, matched
-from supersim.inference._posterior import opened
+from supersim.inference._matching import matched
+from supersim.inference._posterior import Fit, opened
 
 
 def survey(
-    model: Model,
+    model: Model | Fit,
     times: Any,
     series: str | Iterable[str] | None = None,
     *,
     sites: Mapping[Any, Any] | Iterable[Any] | None = None,
     maps: bool = False,
-    unit: str | None = None,
+    time_unit: str | None = None,
     seed: int | None = None,
 ) -> Any:
     """Count one world through the model's observations, as `fit` and `validate` suppose.
 
     Args:
-        times: Dates, years, or numbers of `unit` since the start, as in `Data`.
+        model: A model, or a fit, which stands for its model at the medians.
+        times: Dates, years, or numbers of `time_unit` since the start, as in `Data`.
         series: What to count. By default, the model's observations, or else each field and species.
             One that has no observation model is counted exactly.
         sites: For each site, its map coordinates (x, y). Names alone give repeated counts of a
@@ -51,12 +51,12 @@ def survey(
         check_source(name, model._recordable)
     plan = xr.DataArray(np.ones(len(labels)), {"time": labels}, ["time"])
     if maps:
-        plan = as_maps(model, labels)
+        plan = _every_cell(model, labels)
     elif sites is not None:
         plan = plan.expand_dims(site=list(sites))
     places = sites if isinstance(sites, Mapping) else None
     plans, observe = xr.Dataset(dict.fromkeys(names, plan)), {name: name for name in names}
-    found = _sampled(model, Data(plans, observe=observe, sites=places, unit=unit), seed)
+    found = _sampled(model, Data(plans, observe=observe, sites=places, time_unit=time_unit), seed)
     if maps:
         return found
     table = found.to_dataframe(["time", "site"] if sites is not None else None)
@@ -67,22 +67,25 @@ def survey(
 
 
 def collar(
-    model: Model,
+    model: Model | Fit,
     species: str,
     times: Any,
     *,
     animals: int = 5,
-    unit: str | None = None,
+    time_unit: str | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """Follow random animals of one world until they die, as a table like `ss.io.read_tracks`'s.
 
-    An observation named SPECIES.tracks, with a normal error, blurs the fixes. `times`, `unit` and
-    `seed` are as in `survey`.
+    An observation named SPECIES.tracks, with a normal error, blurs the fixes.
+
+    Args:
+        animals: How many are collared, at the first of the times.
+        model, times, time_unit, seed: As in `survey`.
     """
     ids = [f"{species} {k + 1}" for k in range(whole_number(animals, "animals", 1))]
     plan = pd.MultiIndex.from_product([ids, _labels(times)], names=["id", "time"]).to_frame(False)
-    data = Data(tracks={species: plan.assign(x=0.0, y=0.0)}, unit=unit)
+    data = Data(tracks={species: plan.assign(x=0.0, y=0.0)}, time_unit=time_unit)
     fixes = _sampled(opened(model)[0], data, seed)[f"{species}.tracks"]
     table = (
         fixes.rename({f"{species}.tracks.id": "id"}).to_dataset("axis").to_dataframe(["id", "time"])
@@ -96,6 +99,13 @@ def _labels(times: Any) -> np.ndarray:
     if not len(labels := np.unique(plain_times(times))):
         raise ModelError("times is empty. Give the dates or numbers at which to look.")
     return labels
+
+
+def _every_cell(model: Model, times: np.ndarray) -> xr.DataArray:
+    if model.grid is None:
+        raise ModelError("A model without a grid has no maps. Survey its totals.")
+    coords = {"time": times, **model.grid.coords}
+    return xr.DataArray(np.ones((len(times), *model.grid.shape)), coords, tuple(coords))
 
 
 def _sampled(model: Model, plan: Data, seed: int | None) -> xr.Dataset:

@@ -12,15 +12,15 @@ import pandas as pd
 import xarray as xr
 from scipy.stats import rankdata
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
 from supersim.core._units import seconds
+from supersim.engine._progress import Progress, Shown
 from supersim.engine._swarm import Swarm
 from supersim.inference._clock import Clock
 from supersim.inference._data import as_data
 from supersim.inference._design import Design, Draws
 from supersim.inference._diagnostics import assumed, failures
-from supersim.inference._fit import chosen_seed
 from supersim.inference._matching import matched
 from supersim.inference._patterns import Pattern, checked_patterns, measured, usual_patterns
 from supersim.inference._posterior import Fit, as_text, opened, wrapped
@@ -30,15 +30,19 @@ _MOST_KEPT = 5e6  # numbers of the simulated surveys that a result holds
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation:
-    """What `validate` returns.
+    """Returned by `validate`. Print it for its verdict, or give it to `ss.viz.report`.
 
     Attributes:
+        name: That of the model.
         table: For each pattern: `observed`; `low`, `median` and `high` over the worlds; its `unit`;
             the `verdict`; and whether it was `fitted` to, which makes it no test.
         p_value: The share of worlds whose most extreme pattern is as extreme as the data's.
-        patterns: Each world's patterns, along `world` and `pattern`.
+        level: The share of worlds that each interval holds.
+        patterns: Each world's patterns, along `replicate` and `pattern`.
         observed, simulated: The data, and surveys of the worlds made as the data were.
         failed: The number of worlds that failed, and were left out.
+        seed: The one that was given, or drawn.
+        notes: How the data were matched to the model, what was assumed, and any warnings.
     """
 
     name: str
@@ -66,7 +70,7 @@ class Validation:
             f"{self.name} is {'accepted' if self.accepted else 'rejected'} (p = "
             f"{self.p_value:.3f}): {(self.table['verdict'] == 'met').sum()} of {len(self.table)} "
             f"patterns lie within the {self.level:.0%} interval of "
-            f"{self.patterns.sizes['world']:,} simulated surveys."
+            f"{self.patterns.sizes['replicate']:,} simulated surveys."
         )
 
 
@@ -81,6 +85,7 @@ def validate(
     level: float = 0.9,
     seed: int | None = None,
     threads: int | None = None,
+    progress: Shown = None,
 ) -> Validation:
     """Compare patterns in the data with those in worlds that are surveyed as the data were.
 
@@ -89,20 +94,21 @@ def validate(
         data: As for `fit`.
         patterns: By default, every built-in one that the data can show. The mean is among them only
             for a series whose observation model fixes its scale.
+        replicates: The worlds to survey. The least p-value is 1 / (replicates + 1).
         spin_up: How much earlier to start, so that the worlds forget how they began.
         runs: A result of `ss.run` for this model, to use in place of new worlds. Each world is cut
             into as many pieces as the data's length allows.
         level: The share of worlds that each interval holds.
-        seed, threads: As in `ss.run`.
+        seed, threads, progress: As in `ss.run`.
     """
-    model, fit = opened(model)
+    (model, fit), data = opened(model), as_data(data)
     if not (isinstance(level, float) and 0.5 <= level < 1):
         raise ModelError(f"level must be from 0.5 to below 1, such as 0.9, but got {level!r}.")
     early = seconds(spin_up, "spin_up", allow_zero=True) if spin_up else 0.0
-    if early and (model.start is not None or as_data(data).start is not None):
+    if early and (model.start is not None or data._start is not None):
         raise ModelError("The run has a start, so it takes no spin_up. Make that start earlier.")
     clock = fit._clock if fit and not early else None
-    design = matched(model, as_data(data), clock=clock, spin_up=early)
+    design = matched(model, data, clock=clock, spin_up=early)
     known = [n for n, o in model.observations.items() if fit or o.error != "index" or o.scale]
     patterns = (
         usual_patterns(design, known) if patterns is None else checked_patterns(patterns, design)
@@ -113,17 +119,14 @@ def validate(
     rng, notes = np.random.default_rng(seed), list(design.notes)
     if runs is None:
         swarm, replicates = Swarm(model, threads), whole_number(replicates, "replicates", fewest)
-        parts = design.states(swarm, fit._arrays(replicates) if fit else {}, replicates, rng)
+        draws = fit._arrays(replicates) if fit else {}
+        with Progress(f"Validating {model.name}", replicates * len(design.times), progress) as bar:
+            parts = design.states(swarm, draws, replicates, rng, bar.add)
+            found, surveys, failed = _surveyed(parts, design, patterns, rng)
+        trouble = [*failures(swarm.failures, replicates)]
     else:
-        parts = _pieces(runs, design, early)
-    surveys: list[np.ndarray] = []
-    found, failed = [], 0
-    for states, draws in parts:
-        has_lasted = design.has_lasted(states)
-        counts, failed = design.counts(states, draws, rng)[has_lasted], failed + (~has_lasted).sum()
-        found += [measured(patterns, design, counts)] if len(counts) else []
-        surveys += [counts] if sum(s.size for s in surveys) < _MOST_KEPT else []
-    trouble = [*failures(swarm.failures, replicates)] if runs is None else []
+        found, surveys, failed = _surveyed(_pieces(runs, design, early), design, patterns, rng)
+        trouble = []
     if not found:
         raise ModelError(f"No world lasted through the data. {' '.join(trouble)}".strip())
     simulated, observed = (
@@ -143,19 +146,39 @@ def validate(
         pd.Index([p.name for p in patterns], name="pattern")
     )
     table.insert(4, "unit", [pattern._unit(design) for pattern in patterns])
-    table["fitted"] = [pattern.fitted or _was_fitted(pattern, design, fit) for pattern in patterns]
+    table["fitted"] = [
+        pattern._is_fitted or _was_fitted(pattern, design, fit) for pattern in patterns
+    ]
     return Validation(
         model.name,
         table,
         _p_value(observed, simulated),
         level,
-        xr.DataArray(simulated, {"pattern": table.index.to_numpy(str)}, ("world", "pattern")),
+        xr.DataArray(simulated, {"pattern": table.index.to_numpy(str)}, ("replicate", "pattern")),
         design.dataset(design.observed),
-        design.dataset(np.concatenate(surveys), "world"),
-        int(failed),
+        design.dataset(np.concatenate(surveys), "replicate"),
+        failed,
         seed,
         (*notes, *trouble),
     )
+
+
+def _surveyed(
+    parts: Iterator[tuple[np.ndarray, Draws]],
+    design: Design,
+    patterns: Sequence[Pattern],
+    rng: np.random.Generator,
+) -> tuple[list[np.ndarray], list[np.ndarray], int]:
+    """In blocks, the patterns of the worlds that lasted and some of their counts; and the rest."""
+    surveys: list[np.ndarray] = []
+    found, failed = [], 0
+    for states, draws in parts:
+        has_lasted = design.has_lasted(states)
+        counts = design.counts(states, draws, rng)[has_lasted]
+        failed += int((~has_lasted).sum())
+        found += [measured(patterns, design, counts)] if len(counts) else []
+        surveys += [counts] if sum(s.size for s in surveys) < _MOST_KEPT else []
+    return found, surveys, failed
 
 
 def _table(observed: np.ndarray, simulated: np.ndarray, level: float) -> pd.DataFrame:

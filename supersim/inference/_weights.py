@@ -21,10 +21,10 @@ def effective_size(logs: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(logs.max(axis=-1)), 0, 1 / (shares(logs) ** 2).sum(axis=-1))
 
 
-def resampled(logs: np.ndarray, rng: np.random.Generator, size: int | None = None) -> np.ndarray:
+def resampled(logs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Systematic resampling within each row: places in the flattened array, in rising order."""
     rows = np.atleast_2d(logs)
-    size = size or rows.shape[1]
+    size = rows.shape[1]
     edges = shares(rows).cumsum(axis=1)
     reached = np.floor(size * (edges / edges[:, -1:]) + rng.uniform(0, 1 - 1e-9, (len(rows), 1)))
     return np.repeat(np.arange(rows.size), np.diff(reached, prepend=0).astype(int).ravel())

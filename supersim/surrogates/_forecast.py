@@ -9,10 +9,9 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.engine._memory import Budget
 from supersim.engine._progress import Progress, Shown
-from supersim.inference._fit import chosen_seed
 from supersim.learned._maps import Dice
 from supersim.learned._world import Past
 from supersim.surrogates._ensembles import drawing, in_groups, labelled, seeds_of

@@ -10,9 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.engine._progress import Progress, Shown
-from supersim.inference._fit import chosen_seed
 from supersim.learned._maps import pooled
 from supersim.surrogates._ensembles import drawing
 from supersim.surrogates._forecast import rolled

@@ -211,7 +211,13 @@ def test_arviz_is_given_no_likelihood_for_a_gap():
 
 def test_a_column_that_the_reader_leaves_out_does_not_hide_the_others():
     data = Data(PELTS.rename(columns={"hare": "x"}), observe={"hare": "x"})
-    assert set(data.columns) == {"x", "lynx"}
+    assert set(data._columns) == {"x", "lynx"}
+
+
+def test_a_misspelt_argument_beside_maps_is_not_passed_over():
+    maps = xr.DataArray(np.ones((1, 2, 2)), {"time": [2020]}, ("time", "y", "x"), "hare")
+    with pytest.raises(ss.ModelError, match=r"no argument 'obseve'.*Did you mean 'observe'"):
+        Data(maps, obseve={"hare": "hare"})
 
 
 def test_draws_feed_a_run(fitted):

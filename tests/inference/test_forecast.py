@@ -35,7 +35,8 @@ def test_counts_can_come_in_parts_and_a_forecast_disturbs_nothing():
     whole.assimilate(COUNTS)
     parts.assimilate(COUNTS.iloc[:10])
     parts.forecast("3 year")
-    parts.assimilate(COUNTS)
+    parts.assimilate(COUNTS, progress=(shares := []).append)
+    assert shares == approx(np.arange(1, 21) / 20)
     assert parts.log_likelihood == whole.log_likelihood and parts.history.identical(whole.history)
 
 
@@ -117,7 +118,9 @@ def test_the_true_model_ranks_first_on_held_out_counts():
         "no recovery": model.replace(priors=priors).with_params({"infection.recovery": 0}),
         "SIR": model,
     }
-    table = compare(rivals, flu, draws=400, replicates=400, seed=1)
+    shares = []
+    table = compare(rivals, flu, draws=400, replicates=400, seed=1, progress=shares.append)
+    assert len(shares) > 4 and shares == sorted(shares) and shares[-1] == approx(1)
     assert table.index.tolist() == ["SIR", "no recovery"]
     assert table["behind"].iloc[1] > 2 * table["error"].iloc[1] > 0
 

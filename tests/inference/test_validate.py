@@ -19,6 +19,13 @@ def test_a_five_year_cycle_is_rejected_and_a_ten_year_one_is_not():
     assert validate(ss.scenarios.load("lotka-volterra"), PELTS, seed=1).accepted
 
 
+def test_progress_is_told_as_the_worlds_pass_each_count():
+    shares = []
+    found = validate(twice_as_fast(), PELTS, replicates=20, seed=1, progress=shares.append)
+    assert shares == approx(np.arange(1, len(PELTS) + 1) / len(PELTS))
+    assert found.patterns.sizes["replicate"] == found.simulated.sizes["replicate"] == 20
+
+
 def test_boreal_without_lynx_is_rejected():
     model = ss.scenarios.load("boreal", hares="field").with_params({"lynx.initial": 0})
     found = validate(model, PELTS, replicates=20, spin_up="5 year", seed=1)
@@ -28,7 +35,7 @@ def test_boreal_without_lynx_is_rejected():
 
 
 def test_a_models_own_output_passes_nine_times_in_ten(assert_mean):
-    found = own_output(gompertz(), seed=1, sets=150, worlds=99)
+    found = own_output(gompertz(), seed=1, sets=150, replicates=99)
     assert_mean(found["accepted"], 0.9)
     assert found["accepted"].mean() < 1 and found["patterns met"].mean() == approx(0.89, abs=0.05)
 
