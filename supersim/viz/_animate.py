@@ -1,4 +1,4 @@
-"""A recorded map as a GIF or a video."""
+"""`animate`: a recorded map as PNG frames, a GIF or a video."""
 
 from __future__ import annotations
 
@@ -11,34 +11,43 @@ from PIL import Image, ImageDraw, ImageFont
 
 from supersim.core._colours import rgb
 from supersim.core._errors import ModelError, whole_number
+from supersim.engine._progress import Shown
 from supersim.viz._maps import edges, first_world, frame, limits, tracked
-from supersim.viz._reel import check_reel, write_reel
+from supersim.viz._reel import reel_path, with_progress, write_reel
 from supersim.viz._style import MASKED, label, moment, palette_of, ramp, variable
 
 _CAPTION = 52
 
 
 def animate(
-    result: xr.Dataset, name: str, path: str | Path, *, fps: int = 12, size: int = 480
+    result: xr.Dataset,
+    name: str,
+    path: str | Path,
+    *,
+    fps: int = 12,
+    size: int = 512,
+    progress: Shown = None,
 ) -> None:
     """Film a map of a result's first world, with every species whose tracks were recorded.
 
-    Choose another world, a depth or a span of time with `result.sel(...)`.
+    Choose another world, a depth or a span of time with `result.sel(...)`. To draw a world as a
+    landscape while it runs, see `film`.
 
     Args:
         name: A field, or a species whose density was recorded.
-        path: A .gif, or with the extra `video` an .mp4.
+        path: A .gif; an .mp4, with the extra `video`; a .png, for the last frame alone; or a
+            folder, for frame-00000.png and on.
+        fps: Frames a second.
         size: The map's longer side, in pixels.
     """
-    path, fps = Path(path), whole_number(fps, "fps", 1, 50)
+    fps, size = whole_number(fps, "fps", 1, 50), whole_number(size, "size", 160, 4000)
     values = variable(result, name, "time", "y", "x")
     if "z" in values.dims:
         raise ModelError(f"{name} has depth. Choose one, as in result.isel(z=0).")
     values = values.isel({dim: 0 for dim in values.dims if dim not in ("time", "y", "x")})
-    if path.suffix not in (".gif", ".mp4"):
-        raise ModelError(f"Cannot write {path}. Its name must end in .gif or .mp4.")
-    check_reel(path, values.sizes["time"])
-    write_reel(_frames(result, values, whole_number(size, "size", 160, 4000)), path, fps)
+    frames = values.sizes["time"]
+    path = reel_path(path, frames)
+    write_reel(with_progress(_frames(result, values, size), name, frames, progress), path, fps)
 
 
 def _frames(result: xr.Dataset, values: xr.DataArray, size: int) -> Iterator[Image.Image]:

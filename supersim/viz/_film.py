@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from supersim.core._colours import COLOURS
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._units import time_unit
-from supersim.engine._progress import Progress, Shown
+from supersim.engine._progress import Shown
 from supersim.engine._simulation import Simulation
 from supersim.engine._timeline import with_a_step
 from supersim.render._camera import Camera, check_view
@@ -22,7 +21,7 @@ from supersim.render._renderer import Renderer
 from supersim.render._scene import species_in
 from supersim.render._scenery import Scenery
 from supersim.scenarios._renderers import renderer as shipped_renderer
-from supersim.viz._reel import check_reel, write_reel
+from supersim.viz._reel import reel_path, with_progress, write_reel
 from supersim.viz._style import moment
 
 #: For each way to draw, the steps of its sampler and the label of its pictures.
@@ -53,6 +52,8 @@ def film(
 ) -> int:
     """Run one world and film it, over a caption with its time and its counts. Returns its seed.
 
+    To film a map that a run has already recorded, see `animate`.
+
     Args:
         path: A .gif; an .mp4, with the extra `video`; a .png, for the last frame alone; or a
             folder, for frame-00000.png and on.
@@ -61,13 +62,17 @@ def film(
         weights: Of a renderer that you trained.
         per_step: Frames in each of the model's steps. More make a walk smooth. By default 1, or 4
             when the camera goes with an animal.
-        view, size, follow, span, scenery: As for `ss.render.Camera`.
+        fps: Frames a second.
+        view: "top", or "first-person" for an animal's own eyes.
+        size: The picture's longer side, in pixels.
+        follow: A species, with one of which the camera goes.
+        span: The length across the view from above, such as "200 m".
+        scenery: Which fields to draw as what. By default, guessed from their names.
     """
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
-    path, frames = Path(path).expanduser(), whole_number(frames, "frames", 1)
-    fps = whole_number(fps, "fps", 1, 50)
-    check_reel(path, frames)
+    frames, fps = whole_number(frames, "frames", 1), whole_number(fps, "fps", 1, 50)
+    path = reel_path(path, frames)
     check_view(view)
     if renderer not in RENDERERS:
         raise ModelError(f"There is no renderer {renderer!r}. {suggest(renderer, RENDERERS)}")
@@ -86,14 +91,8 @@ def film(
     if per_step is None:
         per_step = 1 if view == "top" and follow is None else 4
     shots = camera.frames(frames, per_step=per_step)
-
-    def images() -> Iterator[Image.Image]:
-        with Progress(f"Filming {model.name}", frames, progress) as bar:
-            for shot in shots:
-                yield _captioned(shot.values[0], camera, label)
-                bar.add(1)
-
-    write_reel(images(), path, fps)
+    images = (_captioned(shot.values[0], camera, label) for shot in shots)
+    write_reel(with_progress(images, model.name, frames, progress), path, fps)
     return live.seed
 
 

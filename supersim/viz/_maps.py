@@ -72,7 +72,13 @@ def map(result: xr.Dataset, name: str) -> Any:
 def tracks(
     result: xr.Dataset | pd.DataFrame, species: str | None = None, *, animals: int = 20
 ) -> Any:
-    """The longest paths of a result's first world, or of `ss.io.read_tracks`. A dot is an end."""
+    """The longest paths of a result's first world, or of `ss.io.read_tracks`. A dot is an end.
+
+    Args:
+        result: One that recorded "SPECIES.tracks", or a table of fixes.
+        species: Needed if the tracks of several were recorded.
+        animals: How many paths to draw.
+    """
     if isinstance(result, pd.DataFrame):
         fixes, colour = result, palette_of(xr.Dataset())[species or "animal"]
         unit = "°" if result.attrs.get("crs") == "EPSG:4326" else "m"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import holoviews as hv
@@ -18,19 +19,26 @@ _PLAIN = "return Number(tick.toPrecision(3)).toLocaleString('en')"
 
 def bands(values: xr.DataArray, along: str, colour: str, label: str = "") -> hv.Overlay:
     """The median over every other dimension, within bands that hold 50% and 90% of the values."""
-    others = [dim for dim in values.dims if dim != along]
-    x, (lowest, low, median, high, highest) = (
-        values[along].values,
-        values.quantile([0.05, 0.25, 0.5, 0.75, 0.95], others).values,
-    )
-    shade = {"color": colour, "alpha": 0.16, "line_alpha": 0}
-    return hv.Overlay(
-        [
-            hv.Area((x, lowest, highest), vdims=["y", "upper"]).opts(**shade),
-            hv.Area((x, low, high), vdims=["y", "upper"]).opts(**shade),
-            line(x, median, colour, label),
-        ]
-    )
+    return hv.Overlay(spread(values[along].values, rows_of(values, along), colour, label))
+
+
+def rows_of(values: xr.DataArray, along: str) -> np.ndarray:
+    return values.transpose(..., along).values.reshape(-1, values.sizes[along]).astype(float)
+
+
+def spread(x: np.ndarray, rows: np.ndarray, colour: str, label: str, **style: Any) -> list[Any]:
+    """The layers of `bands`. A lone row has only its line."""
+    with warnings.catch_warnings(action="ignore"):  # where every world has failed
+        quantile = np.nanquantile if np.isnan(rows).any() else np.quantile
+        lowest, low, median, high, highest = quantile(rows, [0.05, 0.25, 0.5, 0.75, 0.95], 0)
+    areas = [area(x, lowest, highest, colour), area(x, low, high, colour)] if len(rows) > 1 else []
+    return [*areas, line(x, median, colour, label, **style)]
+
+
+def area(x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> hv.Area:
+    kept = np.isfinite(low) & np.isfinite(high)
+    band = hv.Area((x[kept], low[kept], high[kept]), vdims=["y", "upper"])
+    return band.opts(color=colour, alpha=0.16, line_alpha=0)
 
 
 def line(x: Any, y: Any, colour: str, label: str = "", **style: Any) -> hv.Curve:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,18 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import ModelError, need_extra
 from supersim.core._files import replacing
+from supersim.engine._progress import Progress, Shown
 
 _MOST_GIF_FRAMES, _USUAL_COLOURS, _MAKER = 2000, 192, "SuperSim"
 
 
-def check_reel(path: Path, frames: int) -> None:
+def reel_path(path: str | Path, frames: int) -> Path:
     """Refuse, before any work, what could not be written."""
+    if not isinstance(path, str | Path):
+        raise ModelError(f"path is that of a file or a folder, but got {path!r:.60}.")
+    path = Path(path).expanduser()
     if path.suffix.lower() not in (".gif", ".mp4", ".png", "") and not path.is_dir():
         raise ModelError(f"Cannot write {path}. Name a .gif, an .mp4, a .png or a folder.")
     if not path.suffix and path.exists() and not path.is_dir():
@@ -33,8 +36,18 @@ def check_reel(path: Path, frames: int) -> None:
                 )
     if path.suffix.lower() == ".gif" and frames > _MOST_GIF_FRAMES:
         raise ModelError(f"A GIF may have {_MOST_GIF_FRAMES:,} frames. Take fewer, or write .mp4.")
-    if path.suffix.lower() == ".mp4" and find_spec("av") is None:
-        raise ModelError('A video needs PyAV: pip install "supersim[video]". A .gif does not.')
+    if path.suffix.lower() == ".mp4":
+        need_extra("video", "A video", "av", otherwise="A .gif does not.")
+    return path
+
+
+def with_progress(
+    frames: Iterator[Image.Image], name: str, total: int, progress: Shown
+) -> Iterator[Image.Image]:
+    with Progress(f"Filming {name}", total, progress) as bar:
+        for frame in frames:
+            yield frame
+            bar.add(1)
 
 
 def write_reel(frames: Iterator[Image.Image], path: Path, fps: int) -> None:

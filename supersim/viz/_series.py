@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ import xarray as xr
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._units import YEAR
 from supersim.io._tables._names import bare
-from supersim.viz._plots import dots, framed, line
+from supersim.viz._plots import area, dots, framed, line, rows_of, spread
 from supersim.viz._style import label, palette_of, shade, time_axis, variable, with_unit
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
@@ -50,7 +49,7 @@ def series(
         values = variable(result, name, "time")
         values = values.isel(time=slice(None, None, -(-values.sizes["time"] // _MOST_TIMES)))
         (x, across), colour = time_axis(values.time), palette_of(result)[name]
-        layers = spreads(values, x, "time", colour)
+        layers = _spreads(values, x, colour)
         if name in counts:
             times = counts[name].index.get_level_values(0)  # each site has a dot
             if times.dtype.kind not in ("M" if x.dtype.kind == "M" else "iuf"):
@@ -64,7 +63,13 @@ def series(
 
 
 def phase_plane(result: xr.Dataset, x: str, y: str, *, replicates: int = 3) -> Any:
-    """One total against another, along the paths of the first few replicates. A dot is a start."""
+    """One total against another, along the paths of the first few replicates. A dot is a start.
+
+    Args:
+        x: The series across, such as "hare".
+        y: The series upward.
+        replicates: How many paths to draw, for each variant or swept value.
+    """
     first, second = variable(result, x, "time"), variable(result, y, "time")
     layers, replicates = [], whole_number(replicates, "replicates", 1)
     for (name, across, style), (_, up, _) in zip(
@@ -80,7 +85,10 @@ def phase_plane(result: xr.Dataset, x: str, y: str, *, replicates: int = 3) -> A
 
 
 def spectrum(result: xr.Dataset, name: str) -> Any:
-    """The share of a series' variance at each period, less its trend. A peak is a cycle."""
+    """The share of a series' variance at each period, less its trend. A peak is a cycle.
+
+    It is the median of the replicates' periodograms, in bands as for `series`.
+    """
     from scipy.signal import periodogram
 
     values = variable(result, name, "time")
@@ -102,7 +110,7 @@ def spectrum(result: xr.Dataset, name: str) -> Any:
     power = values.isel(time=slice(len(frequencies))).copy(
         data=np.apply_along_axis(shares, -1, values.values)
     )
-    layers = spreads(power, 1 / frequencies, "time", palette_of(result)[name])
+    layers = _spreads(power, 1 / frequencies, palette_of(result)[name])
     return _framed(layers, with_unit("period", unit), f"share of variance in {name}", logx=True)
 
 
@@ -114,22 +122,18 @@ def intervals(
     parts = (groups(estimate[key], "time", colour, styles_from) for key in (centre, "low", "high"))
     for (group, middle, style), (_, low, _), (_, high, _) in zip(*parts, strict=True):
         layers += [
-            _area(x, low[0], high[0], style[0]),
+            area(x, low[0], high[0], style[0]),
             line(x, middle[0], style[0], group, line_dash=style[1]),
         ]
     return _framed(layers, across, name)
 
 
-def spreads(values: xr.DataArray, x: np.ndarray, along: str, colour: str) -> list[Any]:
-    layers, found = [], list(groups(values, along, colour))
-    for name, rows, (own, dash) in found:
-        with warnings.catch_warnings(action="ignore"):  # where every world has failed
-            quantile = np.nanquantile if np.isnan(rows).any() else np.quantile
-            lowest, low, median, high, highest = quantile(rows, [0.05, 0.25, 0.5, 0.75, 0.95], 0)
-        if len(rows) > 1:
-            layers += [_area(x, lowest, highest, own), _area(x, low, high, own)]
-        layers.append(line(x, median, own, name, line_dash=dash))
-    return layers
+def _spreads(values: xr.DataArray, x: np.ndarray, colour: str) -> list[Any]:
+    return [
+        layer
+        for name, rows, (own, dash) in groups(values, "time", colour)
+        for layer in spread(x, rows, own, name, line_dash=dash)
+    ]
 
 
 def groups(
@@ -147,8 +151,11 @@ def groups(
     for number, choice in enumerate(choices, skipped):
         own = values.isel(dict(zip(dims, choice, strict=True)))
         name = ", ".join(setting(own[dim]) for dim in dims)
-        rows = own.transpose(..., along).values.reshape(-1, values.sizes[along]).astype(float)
-        yield name, rows, (shade(colour, depths[number]), _DASHES[number % len(_DASHES)])
+        yield (
+            name,
+            rows_of(own, along),
+            (shade(colour, depths[number]), _DASHES[number % len(_DASHES)]),
+        )
 
 
 def setting(coordinate: xr.DataArray) -> str:
@@ -176,12 +183,6 @@ def _framed(layers: list[Any], x: str, y: str, **options: Any) -> Any:
     """HoloViews gives one range to all axes of the same name, so each is named for what it is."""
     up = y + " " * (x == y)
     return framed(hv.Overlay(layers).redim(x=x, y=up, upper=f"{y}, upper"), x, y, **options)
-
-
-def _area(x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> hv.Area:
-    kept = np.isfinite(low) & np.isfinite(high)
-    area = hv.Area((x[kept], low[kept], high[kept]), vdims=["y", "upper"])
-    return area.opts(color=colour, alpha=0.16, line_alpha=0)
 
 
 def _height(plots: int) -> dict[str, int]:

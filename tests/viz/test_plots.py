@@ -1,3 +1,5 @@
+import sys
+
 import av
 import holoviews as hv
 import numpy as np
@@ -91,6 +93,15 @@ def test_a_run_is_filmed_frame_for_frame(result, tmp_path):
         assert gif.n_frames == len(list(video.decode())) == 21
         pixels = np.array(gif.convert("RGB"))[295::-10, 5:300:10, 0]
     assert ((pixels < 200) == result["grass"][0, 0, 0]).mean() > 0.95
+
+
+def test_a_map_is_animated_to_wherever_a_film_can_go(result, tmp_path, monkeypatch):
+    shares, brief = [], result.isel(time=slice(4))
+    ss.viz.animate(brief, "grass", tmp_path / "frames", size=160, progress=shares.append)
+    assert len(list((tmp_path / "frames").iterdir())) == 4 and shares == [0.25, 0.5, 0.75, 1]
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(ss.ModelError, match=r"supersim\[video\]"):
+        ss.viz.animate(brief, "grass", tmp_path / "a.mp4")
 
 
 def test_plots_side_by_side_keep_their_own_axes(result):
