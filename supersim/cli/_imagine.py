@@ -15,7 +15,8 @@ def imagine(
         str | None, flag("A Hugging Face model or folder, to read freer text.", "NAME")
     ] = None,
     url: Annotated[
-        str | None, flag("An OpenAI-compatible endpoint that serves that model.", "URL")
+        str | None,
+        flag("An OpenAI-compatible endpoint of that model. Its key is $SUPERSIM_API_KEY.", "URL"),
     ] = None,
 ) -> None:
     """Write a scenario file from a sentence."""

@@ -42,7 +42,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a live dashboard of a scenario, or a gallery of them all."""
+    from supersim.core._errors import whole_number
     from supersim.engine._memory import in_bytes
+    from supersim.io._provenance import models_of
     from supersim.io._results import open_result
     from supersim.viz._board._entry import Dashboard
     from supersim.viz._board._server import oauth_options
@@ -51,18 +53,27 @@ def serve(
 
     if scenario is None and (option or settings or weights):
         raise ss.ModelError("--option, --set and --weights need a scenario.")
-    if not 0 < port < 65_536:
-        raise ss.ModelError(f"--port must be from 1 to 65535, but got {port}.")
+    whole_number(port, "--port", 1, 65_535)
+    whole_number(seed, "--seed", 0)
+    whole_number(max_visitors, "--max-visitors", 1)
+    whole_number(max_worlds, "--max-worlds", 1)
+    if not max_minutes > 0:
+        raise ss.ModelError(f"--max-minutes must be above 0, but got {max_minutes:g}.")
     in_bytes(max_memory)
     limits = Limits(in_bytes(max_upload), max_worlds, max_memory, max_minutes)
-    result = (
-        open_result(scenario) if scenario and Path(scenario).suffix in (".nc", ".zarr") else None
-    )
     renderers = [ss.render.Renderer.load(path) for path in weights or ()]
-    boards = {
-        name: Dashboard(load(name, option, settings, trust), result, seed, limits, None, renderers)
-        for name in ([scenario] if scenario else ss.scenarios.names())
-    }
+    is_result = Path(scenario or "").suffix.lower() in (".nc", ".zarr")
+    result = open_result(scenario) if scenario and is_result else None
+
+    def board(name: str) -> Dashboard:
+        if result is None or option or isinstance(found := models_of(result, ()), ss.Model):
+            return Dashboard(
+                load(name, option, settings, trust), result, seed, limits, None, renderers
+            )
+        first = next(iter(found.values())).with_params(pairs(settings, "--set"))
+        return Dashboard(first, result, seed, limits, found, renderers)
+
+    boards = {name: board(name) for name in ([scenario] if scenario else ss.scenarios.names())}
     serve_boards(
         boards,
         port=port,

@@ -40,7 +40,7 @@ def train(
     trust: Trust = False,
 ) -> None:
     """Train shipped weights again, or a renderer for any scenario."""
-    from supersim.scenarios._recipes import build_renderer, rebuild
+    from supersim.scenarios._rebuild import build_renderer, rebuild
 
     stem = f"{Path(scenario).stem}-{view}" if scenario else name
     out = out or Path(f"{stem}.safetensors")

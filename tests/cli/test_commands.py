@@ -8,8 +8,7 @@ import pytest
 import xarray as xr
 
 import supersim as ss
-from supersim.brains._distil import distil
-from supersim.scenarios import _recipes
+from supersim.scenarios import _recipes, _scores
 
 
 def test_run_writes_what_the_library_returns(command):
@@ -156,9 +155,9 @@ def test_fit_says_how_to_give_the_readers_arguments(command, tmp_path):
 
 
 def test_train_writes_weights_that_say_how_they_were_made(command, monkeypatch, tmp_path):
-    short = partial(distil, ss.scenarios.load("foraging"), episodes=1, replicates=2)
-    recipe = (lambda seed, **options: short(seed=seed, **options)), "intake", "20 min", 4
-    monkeypatch.setitem(_recipes._RECIPES, "foraging-student", recipe)
+    short = partial(_recipes._student, episodes=1, replicates=2)
+    recipe = _recipes.Recipe(short, partial(_scores.of_output, "intake", "20 min", 4))
+    monkeypatch.setitem(_recipes.RECIPES, "foraging-student", recipe)
     status, text = command("train foraging-student --seed 3 --checkpoint kept")
     card = ss.brains.Brain.load("foraging-student.safetensors").card["learned"]
     assert status == 0 and card["command"] == "supersim train foraging-student --seed 3"
@@ -170,7 +169,8 @@ def test_train_writes_weights_that_say_how_they_were_made(command, monkeypatch, 
 
 def test_train_scores_and_writes_a_world_model(command, monkeypatch):
     ready = ss.scenarios.load("wolf-sheep", dynamics="student").processes[-1].world
-    monkeypatch.setitem(_recipes._WORLD_RECIPES, "wolf-sheep-student", lambda *_: ready)
+    recipe = _recipes.Recipe(lambda **_: ready, _scores.of_world_model)
+    monkeypatch.setitem(_recipes.RECIPES, "wolf-sheep-student", recipe)
     status, text = command("train wolf-sheep-student --seed 3")
     card = ss.surrogates.WorldModel.load("wolf-sheep-student.safetensors").card
     assert status == 0 and card["command"] == "supersim train wolf-sheep-student --seed 3"

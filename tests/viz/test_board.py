@@ -1,16 +1,25 @@
 """The dashboard's parts, without a browser."""
 
+import asyncio
 import io
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
 import pytest
 import xarray as xr
+from bokeh.document import Document
+from panel.io import document as panel_document
 
 import supersim as ss
+from supersim.viz._board import _entry, _job
 from supersim.viz._board._compare import Compare
+from supersim.viz._board._experiment import _proposed
 from supersim.viz._board._fitting import Fitting
 from supersim.viz._board._replay import _opened
+from supersim.viz._board._ride import Choice, Ride
 from supersim.viz._board._scene import Lens
 from supersim.viz._board._screen import Camera
 from supersim.viz._board._script import script
@@ -33,6 +42,9 @@ def test_every_scenario_gets_a_page_that_shows_its_world(name):
     for p in (p for p in model.parameters.values() if not isinstance(p.value, str)):
         low, high, _ = span_of(p)
         model.with_params({p.name: low}), model.with_params({p.name: high})
+        for value in _proposed(model, p.name):
+            model._checked(p.name, value)
+    visit.close()
 
 
 def managed():
@@ -82,7 +94,7 @@ def uploaded(model, text, time=""):
 def test_counts_are_placed_in_the_unit_that_their_heading_names(time):
     model = ss.scenarios.load("wolf-sheep", size=12)
     _, fitting, duration = uploaded(model, "Week,sheep\n0,9\n3,20\n", time)
-    assert duration == "21 day" and fitting._study()[1].unit == "week"
+    assert duration == "21 day" and fitting._study()[1]._unit == "week"
 
 
 def test_counts_are_compared_with_the_series_and_the_start_of_a_fit():
@@ -119,3 +131,73 @@ def test_an_uploaded_result_cannot_reach_other_files_or_fill_the_memory(harm, tm
             file.create_dataset("a", (10**6, 10**6), "f8", chunks=(100, 100))
     with pytest.raises(ss.ModelError, match="too large" if harm == "bomb" else "links"):
         _opened("a.nc", data.getvalue(), 1e8)
+
+
+def test_a_change_that_is_queued_while_another_is_sent_still_arrives(monkeypatch):
+    """Panel alone keeps the second, since the end of the first write says that none is waiting."""
+
+    class Connection:
+        _socket, protocol = object(), SimpleNamespace(create=lambda kind, events: events[0])
+
+    async def visit_and_change():
+        document, connection, sent, is_done = Document(), Connection(), [], asyncio.Event()
+
+        async def write(message):
+            sent.append(message)
+            if message == "first":
+                panel_document.schedule_write_events(document, [connection], ["second"])
+            else:
+                is_done.set()
+
+        monkeypatch.setitem(
+            panel_document.extra_socket_handlers, object, lambda _, msg: [write(msg)]
+        )
+        visit = Visit(managed(), 1, Limits())
+        visit._document = document
+        panel_document.schedule_write_events(document, [connection], ["first"])
+        await asyncio.wait_for(is_done.wait(), 20)
+        visit.close()
+        return sent
+
+    # Playwright may hold a running loop on this thread.
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(asyncio.run, visit_and_change()).result() == ["first", "second"]
+
+
+def test_a_page_that_cannot_be_made_ends_its_visit(monkeypatch):
+    monkeypatch.setattr(_entry, "page", page := Mock(side_effect=KeyError))
+    with pytest.raises(KeyError):
+        ss.viz.dashboard(managed()).__panel__()
+    assert not page.call_args.args[0].is_open
+
+
+def test_a_job_that_waits_its_turn_keeps_its_time_and_is_not_started_twice(monkeypatch):
+    clock, done = SimpleNamespace(now=0.0), []
+
+    def acquire(timeout):
+        clock.now += 400
+        return clock.now > 1000
+
+    monkeypatch.setattr(_job, "_TURNS", Mock(acquire=acquire))
+    monkeypatch.setattr(_job, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    visit, queued = Visit(managed(), 1, Limits(minutes=10)), []
+    visit.work = lambda work, then, **options: queued.append((work, then))
+    job = _job.Job(visit, "fit", {})
+    for _ in range(2):
+        job.start(job.check, done.append)
+    assert "still running" in visit.notice.object
+    [(work, then)] = queued
+    then(work())
+    assert done == [None]
+    clock.now += 601
+    with pytest.raises(Exception, match="stopped after the 10 minutes"):
+        job.check()
+
+
+def test_one_who_has_taken_over_an_animal_is_told_of_orders_that_fall_due():
+    world = World(ss.scenarios.load("wolf-sheep", size=12), 1, "1 GB")
+    world.orders.obey("release 3 wolves in 1 day")
+    ride, lens = Ride(), Lens("", [], [])
+    ride.choose(world, lens, Choice("sheep", "top", "classical", None, False), skip=False)
+    ride.advance(world, set())
+    assert [ride.picture(lens)[1]["reports"] for _ in range(2)] == ["Released 3 wolves.", ""]

@@ -91,6 +91,13 @@ def test_what_cannot_be_done_says_why_and_changes_nothing(pasture, words, why):
     assert pasture.journal == []
 
 
+def test_a_cull_that_is_smaller_than_a_record_says_so():
+    world = watched(ss.Model(step="1 day", state=[ss.Species("vole", initial=900, per_record=100)]))
+    with pytest.raises(ss.ModelError, match="groups of up to 100"):
+        world.orders.obey("cull 5 voles")
+    assert world.orders.obey("cull 80 voles") == "Removed 100 of the 900 voles."
+
+
 def test_no_rain_ends_after_two_years(climate, tmp_path, monkeypatch):
     stepped(climate, 3)
     assert "for 2 years" in climate.orders.obey("no rain for two years")

@@ -46,7 +46,11 @@ class Dashboard(pn.viewable.Viewer):
             if visit in self._visits:
                 self._visits.remove(visit)
 
-        root = page(visit, self._result)
+        try:
+            root = page(visit, self._result)
+        except BaseException:
+            visit.close()  # or its timer would hold the document for good
+            raise
         self._visits.append(visit)
         if pn.state.curdoc and pn.state.curdoc.session_context:
             pn.state.on_session_destroyed(leave)
@@ -71,7 +75,7 @@ def dashboard(
     """A page on which to watch, poke, fork and experiment with a model.
 
     In JupyterLab, end a cell with it. In a script, call its `show()`, or `servable()` for
-    `panel serve`.
+    `panel serve`. `show(port=5006)` serves it to this machine's browser, until Ctrl-C.
 
     Args:
         result: One to scrub through, under "Saved result".

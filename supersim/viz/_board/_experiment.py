@@ -133,13 +133,7 @@ class Experiment:
     def _propose(self) -> None:
         self._values.visible = bool(self._swept.value)
         if self._swept.value:
-            p = self._visit.model.parameters[self._swept.value]
-            others = (
-                [p.value / 2, min(p.value * 2, math.inf if p.high is None else p.high)]
-                if p.value
-                else [1]
-            )
-            values = dict.fromkeys(round(v) if p.whole else v for v in [p.value, *others])
+            values = _proposed(self._visit.model, self._swept.value)
             self._values.value = ", ".join(f"{value:.6g}" for value in values)
 
     def _draw(self) -> None:
@@ -151,6 +145,15 @@ class Experiment:
                 lambda parts: self._plots.param.update(objects=parts),
                 lane="plots",
             )
+
+
+def _proposed(model: Model, name: str) -> list[float]:
+    """The value, its half and its double, as far as its bounds allow."""
+    p = model.parameters[name]
+    low, high = -math.inf if p.low is None else p.low, math.inf if p.high is None else p.high
+    others = (min(max(v, low), high) for v in ([p.value / 2, p.value * 2] if p.value else [1]))
+    values = dict.fromkeys(round(v) if p.whole else v for v in [p.value, *others])
+    return [value for value in values if p.above is None or value > p.above]
 
 
 def _plots(result: xr.Dataset, name: str, threshold: float, colour: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -14,8 +15,9 @@ from supersim.core._errors import ModelError
 from supersim.viz._board._parts import WIDE, button
 from supersim.viz._board._visit import Visit
 
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 #: A job's share of the cores. The rest are for the pages.
-THREADS = max(1, (os.cpu_count() or 1) // 2)
+THREADS = max(1, (_CORES or 1) // 2)
 _TURNS = threading.BoundedSemaphore(2)  # jobs that may run at once, for all visitors
 
 
@@ -37,14 +39,19 @@ class Job:
     def start(self, work: Callable[[], Any], then: Callable[[Any], Any]) -> None:
         """`work` must call `check` often."""
         if not self._cancel.disabled:
+            self._visit.say(
+                f"The last {self._name} is still running. Wait for it, or cancel it.",
+                is_trouble=True,
+            )
             return
 
         def waited() -> Any:
-            self._begun = time.monotonic()
+            self._begun = math.inf  # the wait for a turn does not count against the limit
             try:
                 while not _TURNS.acquire(timeout=0.2):
                     self.check()
                 try:
+                    self._begun = time.monotonic()
                     return work()
                 finally:
                     _TURNS.release()

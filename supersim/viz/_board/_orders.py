@@ -165,6 +165,11 @@ class Orders:
         # A record may stand for many animals, and goes whole.
         counts = table["count"][rows]
         rows = rows[counts.cumsum() - counts / 2 < wanted]
+        if wanted and not len(rows):
+            raise ModelError(
+                f"The {named(name)} are held in groups of up to {counts.max():,}, which go whole. "
+                "Take more."
+            )
         taken = int(table["count"][rows].sum())
         if len(rows) == table.size:
             self._world.poke("remove", name)

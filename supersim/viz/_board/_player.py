@@ -107,8 +107,7 @@ class Player:
             self._news = f"{' and '.join(lost)} died out. Play on, release some, or press Reset."
         if reports := " ".join(world.reports):
             self._reports.append(reports)
-        if world.failure:
-            self._news = f"This world failed: {world.failure}. Change a parameter, and press Reset."
+        self._news = world.failure or self._news
 
     def _advanced(self, frame: Frame | None) -> None:
         self._is_busy = False

@@ -38,6 +38,7 @@ class Ride:
     def __init__(self) -> None:
         self._keys, self._frame, self._news = set[str](), _PER_STEP, ""
         self._live: Simulation | None = None
+        self._reports = ""
 
     def choose(self, world: World, lens: Lens, choice: Choice, skip: bool) -> None:
         """It takes the animal that is followed under Watch, if there is one."""
@@ -71,12 +72,13 @@ class Ride:
             return
         (species, key), model = self._camera.following[0], world.model
         table = world.main.batch.tables[species]
-        if self._choice.is_steered and key in table["id"] and movers(model, species):
-            world.poke("steer", species, key, **self._order(model, species))
-        if species in world.step():
-            self._news = f"{species} died out. Release some, or press Reset."
-        if world.failure:
-            self._news = f"This world failed: {world.failure}. Change a parameter, and press Reset."
+        if not world.failure:
+            if self._choice.is_steered and key in table["id"] and movers(model, species):
+                world.poke("steer", species, key, **self._order(model, species))
+            if species in world.step():
+                self._news = f"{species} died out. Release some, or press Reset."
+            self._reports = " ".join(world.reports)
+        self._news = world.failure or self._news
         if not self._news and key not in table["id"]:
             self._news = f"Your {species} has died. Press Go to take over the nearest."
         self._frame, self._keys, self._counters = 1, set(), counters(self._camera)
@@ -91,12 +93,13 @@ class Ride:
                 unit, value = parse_unit(trait.unit), table[name][row]
                 if trait.kind is float and not trait.size:
                     own.append(f"{name} {unit.show(float(f'{unit.from_si(value):.3g}'))}")
-        news, self._news = self._news, ""
+        news, reports, self._news, self._reports = self._news, self._reports, "", ""
         return pixels, {
             "words": [*self._counters, (",  ".join(own), "#555555")],
             "label": RENDERERS[self._choice.kind][1],
             "step": self._camera._simulation._steps,
             "news": news,
+            "reports": reports,
         }
 
     def _order(self, model: Model, species: str) -> dict[str, Any]:

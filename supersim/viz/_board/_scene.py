@@ -10,10 +10,11 @@ import numpy as np
 
 from supersim.core._grid import Grid
 from supersim.core._model import Model
-from supersim.core._state import IS_NEW, Field, Species
+from supersim.core._state import IS_NEW, Field
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._measure import measure
+from supersim.render._scene import species_in
 
 MOST_DOTS = 6000
 _MOST_PIXELS = 400  # along a side. A larger grid shows every second cell, or third, and so on.
@@ -45,11 +46,7 @@ def backgrounds(model: Model) -> list[str]:
     """Fields in cells, and then the densities of species."""
     fields = [f for f in model.state.values() if isinstance(f, Field) and f.per == "cell"]
     names = [f.name for f in sorted(fields, key=lambda f: bool(f.size))]
-    return names + [f"{name}.density" for name in species_of(model)]
-
-
-def species_of(model: Model) -> list[str]:
-    return [name for name, item in model.state.items() if isinstance(item, Species)]
+    return names + [f"{name}.density" for name in species_in(model)]
 
 
 def scene(batch: Batch, lens: Lens) -> Scene:

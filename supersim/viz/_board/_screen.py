@@ -17,7 +17,8 @@ from panel.reactive import ReactiveHTML
 from supersim.core._colours import rgb
 from supersim.core._model import Model
 from supersim.core._state import Field
-from supersim.viz._board._scene import Lens, Scene, length, scene, species_of
+from supersim.render._scene import species_in
+from supersim.viz._board._scene import Lens, Scene, length, scene
 from supersim.viz._board._world import World
 from supersim.viz._maps import limits
 from supersim.viz._style import MASKED, Palette, moment, ramp, time_axis, with_unit
@@ -53,7 +54,7 @@ class Camera:
     """Makes a world into what `Screen` draws. It remembers colour scales and trails."""
 
     def __init__(self, model: Model, palette: Palette) -> None:
-        self._model, self._palette, self._species = model, palette, species_of(model)
+        self._model, self._palette, self._species = model, palette, species_in(model)
         self._seen: dict[str, tuple[float, float]] = {}
         self._trails: dict[tuple[str, Any], list[list[float]]] = {}
 

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import panel as pn
+from bokeh.server.util import create_hosts_allowlist
 from panel.io.resources import get_dist_path
 
 from supersim.core._errors import ModelError, suggest
@@ -38,6 +39,8 @@ def serve(
 ) -> None:
     """Until Ctrl-C. `authentication` goes to Panel as it is."""
     first = next(iter(boards.values()))
+    if authentication.get("basic_auth") == "":
+        raise ModelError("The password is empty, and would guard nothing. Give one.")
     given = {key: value for key, value in authentication.items() if value}
     if given:
         given.setdefault("cookie_secret", secrets.token_urlsafe(32))
@@ -64,13 +67,19 @@ def serve(
         pages = {"/": lambda: _gallery(boards)} | {
             n: lambda b=b: visit(b) for n, b in boards.items()
         }
-    if origins is None and port:
-        origins = [f"{host}:{port}" for host in dict.fromkeys(["localhost", "127.0.0.1", address])]
+    hosts = ["localhost", "127.0.0.1", *[address] * (":" not in address)]  # Bokeh takes no IPv6
+    origins = list(dict.fromkeys([*(f"{host}:{port}" for host in hosts if port), *(origins or ())]))
+    try:
+        create_hosts_allowlist(origins, port)
+    except ValueError as error:
+        raise ModelError(
+            f"{error}. Give an origin as HOST or HOST:PORT, with no http://."
+        ) from None
     server: Any = pn.io.server.get_server(
         pages,
         port=port,
         address=address,
-        websocket_origin=origins,
+        websocket_origin=origins or None,
         title="SuperSim",
         websocket_max_message_size=int(1.4 * first._limits.upload + 1e6),
         check_unused_sessions_milliseconds=1000,

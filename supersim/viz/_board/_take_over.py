@@ -142,6 +142,8 @@ class TakeOver:
 
         def done(outcome: tuple[np.ndarray, dict[str, Any]]) -> None:
             (pixels, about), self._is_busy, self._sent = outcome, False, self._sent + 1
+            if reports := about.pop("reports"):
+                self._visit.say(reports)
             if news := about.pop("news"):
                 self._visit.say(news, is_trouble=True)
                 self._halt()

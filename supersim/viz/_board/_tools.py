@@ -10,9 +10,10 @@ import panel as pn
 
 from supersim.core._state import Field, Species
 from supersim.engine._program import events
+from supersim.render._scene import species_in
 from supersim.viz._board._parts import WIDE, button, heading, on_change, text
 from supersim.viz._board._player import Player
-from supersim.viz._board._scene import length, nearest, species_of
+from supersim.viz._board._scene import length, nearest
 from supersim.viz._board._visit import Visit
 from supersim.viz._board._world import World
 from supersim.viz._style import with_unit
@@ -23,7 +24,7 @@ _EVERYWHERE = {"Release": "Release at random", "Remove": "Remove all", "Paint": 
 class Tools:
     def __init__(self, visit: Visit, player: Player) -> None:
         self._visit, self._player, model = visit, player, visit.model
-        species = species_of(model)
+        species = species_in(model)
         fields = [name for name, f in model.state.items() if isinstance(f, Field) and not f.size]
         self._subjects = {
             "Follow": species if model.grid else [],

@@ -6,9 +6,10 @@ from typing import Any
 
 import panel as pn
 
+from supersim.render._scene import species_in
 from supersim.viz._board._parts import WIDE, beside, button, heading, on_change
 from supersim.viz._board._player import Player
-from supersim.viz._board._scene import Lens, backgrounds, species_of
+from supersim.viz._board._scene import Lens, backgrounds
 from supersim.viz._board._sliders import Sliders
 from supersim.viz._board._telling import telling
 from supersim.viz._board._tools import Tools
@@ -21,7 +22,7 @@ class Watch:
 
     def __init__(self, visit: Visit) -> None:
         self._visit, model = visit, visit.model
-        species = species_of(model)
+        species = species_in(model)
         outputs = sorted(
             plain_outputs(model),
             key=lambda name: name.partition(".")[0] not in species and name not in model.outputs,

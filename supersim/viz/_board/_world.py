@@ -97,7 +97,9 @@ class World:
 
     @property
     def failure(self) -> str | None:
-        return next((why for b in self.branches.values() for why in b.batch.reasons.values()), None)
+        """What to tell the visitor, if either branch has failed."""
+        why = next((why for b in self.branches.values() for why in b.batch.reasons.values()), None)
+        return why and f"This world failed: {why}. Change a parameter, and press Reset."
 
     def step(self) -> list[str]:
         """Returns the species that died out in it."""
