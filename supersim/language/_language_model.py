@@ -26,8 +26,8 @@ _PATIENCE, _REST = 3, 10
 class LanguageModel:
     """A language model to put questions to. Nothing is loaded or contacted before the first.
 
-    After three failures in a row it is left alone for ten times the timeout, and questions fail
-    at once. So a dead server costs little time.
+    After three failures in a row it is left alone for ten times the timeout, and twice as long
+    after each further one. Meanwhile questions fail at once, so a dead server costs little time.
 
     Args:
         name: A model on Hugging Face, which is downloaded, or a folder that holds one. That needs
@@ -38,6 +38,9 @@ class LanguageModel:
         cache: The file that keeps the answers, so that a question always gets the same one. True
             is `answers.sqlite` in SuperSim's cache folder, and False keeps nothing.
         timeout: Seconds to wait for one answer.
+
+    Attributes:
+        name: As it was given.
     """
 
     def __init__(

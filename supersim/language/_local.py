@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import ModelError, need_extra
 from supersim.language._no_answer import NoAnswerError
 
 
@@ -66,12 +66,9 @@ def _tokens(tokenizer: Any, messages: list[dict[str, str]]) -> Any:
 
 
 def _load(name: str) -> tuple[Any, Any]:
-    try:
-        from transformers import AutoModelForCausalLM, AutoTokenizer
-    except ImportError:
-        raise ModelError(
-            "A local language model needs transformers: pip install 'supersim[language]'"
-        ) from None
+    need_extra("language", "A local language model", "transformers")
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
     for is_offline in (True, False):  # a model that is already here needs no network
         safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": is_offline}
         try:

@@ -45,7 +45,7 @@ class Announce(Social):
         check_name(topic, "topic")
         if not isinstance(says, str):
             raise ModelError(f"{topic} says {says!r}. Give words, such as 'is giving a party'.")
-        self.topic, self.says = topic, says or f"has news of {topic.replace('_', ' ')}"
+        self._topic, self._says = topic, says or f"has news of {topic.replace('_', ' ')}"
         self._key = name_key(topic) >> 12
         super().__init__(species, **{"name": topic} | keywords)
 
@@ -55,8 +55,8 @@ class Announce(Social):
     def _traits(self, state: State) -> Mapping[str, Trait]:
         need_people(self, state)
         return {
-            f"knows_{self.topic}": Trait(kind=bool, doc=f"whether they know of {self.topic}"),
-            f"attended_{self.topic}": Trait(kind=bool, doc=f"whether they came to {self.topic}"),
+            f"knows_{self._topic}": Trait(kind=bool, doc=f"whether they know of {self._topic}"),
+            f"attended_{self._topic}": Trait(kind=bool, doc=f"whether they came to {self._topic}"),
         }
 
     def _memory(self, state: State, grid: Grid | None) -> Mapping[str, tuple[tuple[int, ...], str]]:
@@ -77,8 +77,8 @@ class Announce(Social):
             grid=batch.grid_view,
             is_out=is_out.reshape(-1),
             allowed=allowed,
-            knows=flat(table, f"knows_{self.topic}"),
-            attended=flat(table, f"attended_{self.topic}"),
+            knows=flat(table, f"knows_{self._topic}"),
+            attended=flat(table, f"attended_{self._topic}"),
         )
 
         def call() -> None:

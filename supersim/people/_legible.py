@@ -68,8 +68,17 @@ class Choice:
 
 @dataclass(frozen=True)
 class Memory:
+    """One of a `Portrait`'s memories.
+
+    Attributes:
+        words: Such as "I talked with Bruno".
+        when: When it was made, such as "day 2 at 17:00".
+        source: "saw", "thought" or "told by NAME".
+        importance: From 1 to 10.
+        score: How readily it is retrieved: recency, importance and relevance, each from 0 to 1.
+    """
+
     words: str
-    #: When it was made, and how: "saw", "thought" or "told by NAME".
     when: str
     source: str
     importance: int
@@ -78,7 +87,20 @@ class Memory:
 
 @dataclass(frozen=True)
 class Portrait:
-    """One person. Memories are in order of retrieval, and ties in order of trust."""
+    """One person at one time. Returned by `portrait`. Print it to read it.
+
+    Attributes:
+        id: As in `Simulation.individuals`.
+        name: Such as "Ada".
+        time: Such as "day 2 at 17:00".
+        personality: The five traits, each from 0 to 1.
+        needs: Hunger, fatigue and loneliness, each from 0 to 1.
+        ties: The trust in each acquaintance, by name, with the most trusted first.
+        memories: The readiest first.
+        plan: Each stretch of the day, as ("08:00-12:00", "working").
+        reasons: Sentences on what they do, and why.
+        partner: The name of the one with whom they have begun to talk, or "".
+    """
 
     id: int
     name: str
@@ -87,10 +109,8 @@ class Portrait:
     needs: dict[str, float]
     ties: dict[str, float]
     memories: list[Memory]
-    #: Each stretch of the day, as ("08:00-12:00", "work").
     plan: list[tuple[str, str]]
     reasons: list[str]
-    #: The name of the one with whom they have begun to talk, or "".
     partner: str
 
     def __str__(self) -> str:
@@ -236,7 +256,7 @@ class Minds:
 
     def _told(self, row: int, kind: int, i: int) -> str:
         f = self._f
-        topics = {p._key: p.says for p in self._own if isinstance(p, Announce)}
+        topics = {p._key: p._says for p in self._own if isinstance(p, Announce)}
         news = topics.get(f.memory_topic[i], "has news")
         if f.memory_ends[i]:
             news += f" on {_words.clock(f.memory_begins[i])}"
@@ -281,6 +301,10 @@ def portrait(
         species: Needed if several species are people.
         world: The number of the world, counting through replicates and swept values.
     """
+    if not isinstance(simulation, Simulation):
+        raise ModelError(
+            f"A portrait is of a live ss.Simulation, but got a {type(simulation).__name__}."
+        )
     known = people_of(simulation.model)
     if species is None and len(known) != 1:
         raise ModelError(

@@ -50,7 +50,9 @@ class Settle(Social):
     )
     _is_rate, _acts_at_start = False, True
 
-    def __init__(self, species: str, *, memories: int = 32, ties: int = 24, **keywords: Any):
+    def __init__(
+        self, species: str, *, memories: int = 32, ties: int = 24, **keywords: Any
+    ) -> None:
         self._sizes = whole_number(memories, "memories", 4), whole_number(ties, "ties", 1)
         super().__init__(species, **keywords)
 

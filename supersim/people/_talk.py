@@ -13,7 +13,7 @@ from supersim.core._state import State
 from supersim.engine._batch import Batch
 from supersim.engine._indexes import index
 from supersim.people import _terms as terms
-from supersim.people._folk import PERSONALITY, STREAM, TIES, Social, chosen_value
+from supersim.people._folk import PERSONALITY, STREAM, TIES, Social, chosen_value, refreshing
 from supersim.people._stream import place_of, remember, retrieval, witness
 from supersim.people._terms import lot, moment
 from supersim.people._ties import drop_the_departed, meet, partner_of, shift_trust, trust_in
@@ -54,13 +54,7 @@ class Talk(Social):
             rows=ids.members["rows"],
             awake=batch.scratch("awake", batch.tables[self.subject].capacity, "int64"),
         )
-
-        def call() -> None:
-            cells.refresh()
-            ids.refresh()
-            kernel()
-
-        return call
+        return refreshing(kernel, cells, ids)
 
 
 def _talk(k: Any, first: int, last: int) -> int:

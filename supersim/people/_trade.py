@@ -12,7 +12,7 @@ from supersim.core._state import State, Trait
 from supersim.engine._batch import Batch
 from supersim.engine._indexes import index
 from supersim.people import _terms as terms
-from supersim.people._folk import STREAM, TIES, Social, chosen_value
+from supersim.people._folk import STREAM, TIES, Social, chosen_value, refreshing
 from supersim.people._gather import need_gatherers
 from supersim.people._stream import witness
 from supersim.people._terms import moment
@@ -42,12 +42,7 @@ class Trade(Social):
     def _bind(self, batch: Batch) -> Callable[[], None]:
         ids = index(batch, self.subject, "id")
         kernel = self._kernel(_trade, batch, "stores", "money", "bought", rows=ids.members["rows"])
-
-        def call() -> None:
-            ids.refresh()
-            kernel()
-
-        return call
+        return refreshing(kernel, ids)
 
 
 def _trade(k: Any, first: int, last: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 from supersim.core._errors import ModelError
 from supersim.core._files import replacing
 from supersim.core._model import Model
+from supersim.language._language_model import LanguageModel
 from supersim.words import _land, _lives, _web
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, named
@@ -39,14 +40,20 @@ _FOR_PEOPLE = "Words make no people: for those, see the `village` and `commons` 
 
 @dataclass(frozen=True)
 class Imagined:
-    """A model, and what was made of the words. Print it for an account."""
+    """A model, and what was made of the words. Returned by `imagine`. Print it for an account.
+
+    Attributes:
+        model: Ready for `ss.run`.
+        understood: What the text said.
+        assumed: What it left open, and how that was filled in.
+        ignored: Words that had no effect, some with the reason after a colon.
+        toml: The text of the scenario file, from which `model` was read.
+    """
 
     model: Model
     understood: tuple[str, ...]
     assumed: tuple[str, ...]
-    #: Words that had no effect, some with the reason after a colon.
     ignored: tuple[str, ...]
-    #: The scenario file, from which `model` was read.
     toml: str = field(repr=False)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -65,7 +72,7 @@ class Imagined:
         return "\n".join(_report(self.understood, self.assumed, self.ignored))
 
 
-def imagine(text: str, *, language_model: Any = None) -> Imagined:
+def imagine(text: str, *, language_model: LanguageModel | None = None) -> Imagined:
     """Make a model of built-in parts from a description. Its parameters are illustrative.
 
     Args:

@@ -235,6 +235,8 @@ def test_a_portrait_names_who_told_the_news():
         people.portrait(worlds, "Brunno")
     with pytest.raises(ss.ModelError, match="no world 3"):
         people.portrait(worlds, "Ada", world=3)
+    with pytest.raises(ss.ModelError, match="of a live"):
+        people.portrait(VILLAGE, "Ada")
 
 
 @pytest.mark.parametrize(
