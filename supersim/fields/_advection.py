@@ -68,6 +68,10 @@ class Taxis(_Directed):
 
     A negative attraction repels. Beside `Diffusion`, the field settles in proportion to
     exp(attraction * cue / diffusivity). It is solved as `Advection` is.
+
+    Args:
+        field: The one that moves.
+        cue: The field whose gradient it climbs.
     """
 
     attraction = Parameter("km^2/year/({cue.change})", "speed for each unit of the cue's gradient")

@@ -30,6 +30,9 @@ class Atmosphere(KernelProcess):
     height, tends to the temperature of the ground, and is warmed by its rain. Outside air comes in
     over the upwind edges and from masked cells. The wind is the same across the map, and may follow
     a field of the whole world. Steps are implicit and upwind, so any step is stable.
+
+    Args:
+        rain, temperature: The fields to fill, which are added unless the model declares them.
     """
 
     elevation = Parameter("m", "height of the ground", value=0)

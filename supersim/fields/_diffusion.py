@@ -28,6 +28,9 @@ class Diffusion(Transport):
     Finite volumes, one axis at a time, so it conserves mass and stays positive. Where explicit
     sub-steps would be too many it takes implicit ones, so any step is stable. Nothing crosses a
     fence or into a masked cell. An absorbing edge holds the field at zero.
+
+    Args:
+        vertical: A further parameter, for a 3-D grid: the coefficient along z, in m^2/day.
     """
 
     diffusivity = Parameter("km^2/year", "diffusion coefficient", low=0)

@@ -73,6 +73,9 @@ class Flow(Rates):
     """A share of one field passes into another, as in maturing or recycling.
 
     Its name, which owns the parameter, is SOURCE_to_TARGET.
+
+    Args:
+        source, target: The field that loses, and the one that gains.
     """
 
     rate = Parameter("1/year", "share of the source that passes", low=0)

@@ -15,6 +15,11 @@ class Infection(Rates):
     N is the sum of the classes in the cell. Its name is "infection". For loss of immunity add a
     `Flow`, and for deaths a `Decay`. For transmission that grows with density, β S I, use
     `Predation(infected, susceptible, efficiency=1)` and a `Flow`.
+
+    Args:
+        susceptible, infected, recovered: The fields of the classes.
+        exposed: The field of those who are not yet infectious. It adds the parameter `incubation`,
+            their mean time in days.
     """
 
     transmission = Parameter("1/day", "infections by one case among susceptibles", low=0)

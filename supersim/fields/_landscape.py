@@ -23,6 +23,10 @@ class Landscape(KernelProcess):
     It is a Gaussian field with Matérn correlation, scaled to have `average` and `spread` exactly,
     and then cut at the field's bounds. A smoothness of 0.5 is rugged, and 3 is rolling. With
     `cover=` it is patches instead: 1 in that share of the cells, and 0 in the rest.
+
+    Args:
+        average, spread: Parameters: the mean and sd over the map, in the field's unit.
+        cover: A parameter in their place: the share of the map that lies in patches.
     """
 
     extent = Parameter("m", "distance over which the landscape stays alike", above=0)

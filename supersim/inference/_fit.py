@@ -6,7 +6,6 @@ import json
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import xarray as xr
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._observation import observation_parameters
+from supersim.core._version import version
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._swarm import spread_over
 from supersim.inference import _abc, _diagnostics, _smc
@@ -285,7 +285,7 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
         "spans": {name: design.span(name) for name in design.series},
     }
     attrs |= {"fit": json.dumps(about), "model": json.dumps(described(model))}
-    attrs |= {"version": metadata.version("supersim"), "format_version": FORMAT_VERSION}
+    attrs |= {"version": version(), "format_version": FORMAT_VERSION}
     return Fit(model, xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}))
 
 

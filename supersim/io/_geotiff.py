@@ -53,7 +53,9 @@ def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
 def write_raster(layer: xr.DataArray, path: str | Path) -> None:
     """Write a map as a GeoTIFF for a GIS: north up, with its CRS and unit, and NaN as no-data.
 
-    One dimension besides `y` and `x`, such as `time`, becomes the bands.
+    Args:
+        layer: A map. One dimension besides `y` and `x`, such as `time`, becomes the bands.
+        path: A name that ends in .tif.
     """
     import rasterio
 

@@ -31,6 +31,9 @@ class Harvest(Action):
 
     Each of the three may name a field, which for `quota` and `above` must be one of the whole
     world. So a rule that is listed earlier can set the quota from a survey.
+
+    Args:
+        quota, above: Optional parameters: a number of animals, or in the unit of the field's total.
     """
 
     fraction = Parameter("1", "share taken", value=1, low=0, high=1)

@@ -51,8 +51,12 @@ class Mate(_Breeding):
     """Each female picks a male at random within `mate_radius`, or else anywhere in the world.
 
     His id is kept in her trait `mate`, which is 0 if she finds none, so a sparse population suffers
-    an Allee effect. A male may have many mates. With `lasting=True`, she keeps hers while he lives.
-    With `maturity=`, younger males are passed over.
+    an Allee effect. A male may have many mates.
+
+    Args:
+        lasting: Whether she keeps her mate while he lives.
+        mate_radius: An optional parameter, in km: the distance within which she looks.
+        maturity: An optional parameter, in years: younger males are passed over. It needs `Age`.
     """
 
     def __init__(self, species: str, *, lasting: bool = False, **keywords: Any) -> None:
@@ -127,12 +131,14 @@ def _anyone(suits: Function) -> Function:
 class Litter(_Breeding):
     """At each moment of `when`, each mother by chance has a litter of Poisson size.
 
-    In a species with `Sexes` only females do, and with `Mate` only those whose mate is alive. With
-    `Metabolism`, each young costs her `litter_cost`, and she has no more than she can pay for. With
-    `exact=True`, the size is `litter` rounded at random.
-
+    In a species with `Sexes` only females do, and with `Mate` only those whose mate is alive.
     Founders have no mate until `Mate` first acts, so on the same date it must come after `Mate`.
     If they mate in autumn and bear in spring, add a `Mate` with when="start" for the first spring.
+
+    Args:
+        exact: Whether the size is `litter` rounded at random, in place of a Poisson number.
+        litter_cost: An optional parameter, in MJ: what each young costs her. She has no more than
+            she can pay for. It needs `Metabolism`.
     """
 
     litter = Parameter("1", "mean number of young", low=0)

@@ -33,6 +33,11 @@ class Heritable(_Inherited):
     Its breeding value, TRAIT_genes, is the mean of the parents', with segregation of half the
     founders' additive variance, and mutation. The trait is that plus chance. Segregation does not
     shrink with inbreeding. Its parameters are named SPECIES.TRAIT.keyword.
+
+    Args:
+        trait: The name of the trait, which is added to the species.
+        unit: That of the trait.
+        average, spread: Parameters: the founders' mean and standard deviation, in that unit.
     """
 
     heritability = Parameter("1", "share of the founders' variance that is genetic", low=0, high=1)
@@ -89,6 +94,9 @@ class Loci(_Inherited):
     The trait `alleles` holds two numbers for each locus, the mother's and then the father's, and
     `heterozygosity` the share of loci at which they differ. Founders have allele 0, or with the
     chance `allele_frequency` one of the others. A mutation gives any other allele.
+
+    Args:
+        loci: How many there are.
     """
 
     allele_count = Parameter("1", "alleles at a locus", value=2, low=2, whole=True)

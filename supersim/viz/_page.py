@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from bokeh.resources import Resources
 from markupsafe import Markup
 
 from supersim.core._files import replacing
+from supersim.core._version import version
 from supersim.viz._style import number
 
 
@@ -35,7 +35,7 @@ def write_page(path: Path, template: Path, plots: Mapping[str, Any], **values: A
         plots={name: Markup(place) for name, place in places.items()},
         scripts=Markup(library + script),
         number=number,
-        version=metadata.version("supersim"),
+        version=version(),
         **values,
     )
     with replacing(path) as draft:
