@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import importlib.util
 import os
@@ -9,7 +10,8 @@ import pickle
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -20,6 +22,7 @@ import numpy as np
 import platformdirs
 from numba.core.caching import FunctionCache
 
+from supersim.compiler import _pruning  # noqa: F401 (it registers itself with Numba)
 from supersim.compiler._lowering import LIBRARY, OPTIONS, entrance, jitable
 from supersim.compiler._views import Layout, View, digest
 
@@ -67,12 +70,25 @@ def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> Ca
             module, on_disk = _module(f"ss_{key}")
             module.body, module.enter = jitable(make_body()), entrance(layout)
             build = numba.njit(_SIGNATURE, cache=on_disk, nogil=True, **OPTIONS)
-            try:
-                compiled[key] = build(module.kernel)
-            except (pickle.UnpicklingError, EOFError):  # a full disk or a crash cut a file short
-                FunctionCache(module.kernel).flush()
-                compiled[key] = build(module.kernel)
+            with _without_collection():
+                try:
+                    compiled[key] = build(module.kernel)
+                except (pickle.UnpicklingError, EOFError):  # a file was cut short
+                    FunctionCache(module.kernel).flush()
+                    compiled[key] = build(module.kernel)
         return compiled[key]
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Numba makes so many objects that Python would look for garbage a hundred times a kernel."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def as_python(body: Body) -> Body:

@@ -61,7 +61,9 @@ def integrator(laws: Laws) -> Body:
             for lane in range(size):
                 change = 0.0
                 for before in range(STAGES - 1):
-                    slope = work[_slope(k, min(before, max(s - 1, 0)), i) + lane] if s else 0.0
+                    slope = (
+                        work[_slope(k.common, min(before, max(s - 1, 0)), i) + lane] if s else 0.0
+                    )
                     change += _DORMAND_PRINCE[s, before] * slope
                 work[trial + lane] = work[y + lane] + work[_STEP * lanes + lane] * change
         for lane in range(size):
@@ -73,7 +75,7 @@ def integrator(laws: Laws) -> Body:
             if work[_STEP * lanes + lane] > 0:  # a law may raise in a masked cell or a failed world
                 add_slopes(k.laws, n, own, row, time + done, point, slopes, 0, 0)
             for i in range(n):
-                work[_slope(k, s, i) + lane] = slopes[i]
+                work[_slope(k.common, s, i) + lane] = slopes[i]
 
     @laws.usable
     def look_closely(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
@@ -82,12 +84,14 @@ def integrator(laws: Laws) -> Body:
         y, slopes = numbers(load(k.vector, w, 0, 0)), numbers(load(k.slopes, w, 0, 0))
         for i in range(n):
             y[i], trial = work[(_STATE + i) * lanes + lane], (_STATE + n + i) * lanes + lane
-            if is_outside(k, i, work[trial], k.atol[i] + k.rtol * max(abs(y[i]), abs(work[trial]))):
+            if is_outside(
+                k.common, i, work[trial], k.atol[i] + k.rtol * max(abs(y[i]), abs(work[trial]))
+            ):
                 return _laws.OUT_OF_BOUNDS
             work[trial] = min(max(work[trial], k.low[i]), k.high[i])
             for s in range(STAGES):
-                slopes[s * n + i] = work[_slope(k, s, i) + lane]
-        if attempt > _PATIENCE and _is_stiff(k, y, slopes):
+                slopes[s * n + i] = work[_slope(k.common, s, i) + lane]
+        if attempt > _PATIENCE and _is_stiff(k.common, y, slopes):
             return _laws.STIFF
         tally(k, w, row, work[_DONE * lanes + lane], work[_STEP * lanes + lane], y, slopes)
         return 0
@@ -107,9 +111,9 @@ def integrator(laws: Laws) -> Body:
             for s in range(first, STAGES):
                 take_stage(k, work, w, begin, going, s)
                 if s == attempt == 0:
-                    _shorten_first(k, work, going)
+                    _shorten_first(k.common, work, going)
             first, attempt = 1, attempt + 1
-            if _judge(k, work, going) or tallies or attempt > _PATIENCE:
+            if _judge(k.common, work, going) or tallies or attempt > _PATIENCE:
                 for lane in range(going):
                     own = begin + lane if k.lanes_are_worlds else w
                     h, error, trouble = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0
@@ -121,7 +125,7 @@ def integrator(laws: Laws) -> Body:
                     if trouble or (h > 0 and attempt > _laws.MOST_SUBSTEPS):
                         note(k, own, begin + lane, trouble or _laws.STIFF)
                         work[_STEP * lanes + lane] = work[_DONE * lanes + lane] = 0.0
-            _move_on(k, work, going)
+            _move_on(k.common, work, going)
             while going and work[_STEP * lanes + going - 1] == 0:
                 going -= 1
         for lane in range(size):
@@ -142,6 +146,9 @@ def integrator(laws: Laws) -> Body:
         return 0
 
     return each_cell
+
+
+# These take `k.common`, which names no law, so that they are compiled once for many models.
 
 
 @jitable

@@ -12,7 +12,7 @@ from supersim.compiler._proxy import load, numbers
 
 NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4
 MOST_SUBSTEPS = 1_000_000  # in one step of one cell
-_SLACK = 1000  # a state may pass its bounds by this many tolerances, and is then put back
+SLACK = 1000  # a state may pass its bounds by this many tolerances, and is then put back
 
 
 class Laws:
@@ -64,7 +64,7 @@ def note(k: Any, w: int, row: int, trouble: int) -> None:
 
 @jitable
 def is_outside(k: Any, i: int, value: float, allowed: float) -> bool:
-    return max(k.low[i] - value, value - k.high[i]) > _SLACK * allowed
+    return max(k.low[i] - value, value - k.high[i]) > SLACK * allowed
 
 
 def _adding(law: Any, add_rest: Any) -> Any:

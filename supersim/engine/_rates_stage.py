@@ -111,6 +111,15 @@ class RatesStage(Stage):
             f"_{i}": Value(batch.fields[f.name].ravel(), writable=True, bounds=bounds(f))
             for i, f in enumerate(fields)
         }
+        common = {
+            "clock": batch.clock,
+            "n": Constant(n),
+            "lanes": Constant(lanes),
+            "rtol": float(solver.rtol),
+            "atol": np.array([solver.atol * parse_unit(item.unit).scale for item in fields]),
+            "low": low,
+            "high": high,
+        }
         view = View(
             "rates",
             {
@@ -125,16 +134,11 @@ class RatesStage(Stage):
                 "n_laws": Constant(len(self._laws)),
                 "tally": batch.scratch((self, "tally"), rows * parts),
                 "parts": _stack(parts),
-                "clock": batch.clock,
-                "n": Constant(n),
-                "lanes": Constant(lanes),
+                **common,
+                "common": View("common", common),
                 "lanes_are_worlds": Constant(batch.cells_of(fields[0]) == 1),
                 "room": Constant(lanes * _explicit.words(n)),
                 "substeps": solver.substeps or 1,
-                "rtol": float(solver.rtol),
-                "atol": np.array([solver.atol * parse_unit(item.unit).scale for item in fields]),
-                "low": low,
-                "high": high,
                 "state": View("state", state, loaded=True),
                 "vector": _stack(n),
                 "slopes": _stack(n * _explicit.STAGES),

@@ -27,7 +27,7 @@ from supersim.engine._subjects import Rows
 from supersim.engine._turnover import renew
 from supersim.engine._usage import Usage
 from supersim.verbs._random import fraction, mix, name_key
-from supersim.verbs._rows import rows_of, worlds_of
+from supersim.verbs._rows import world_at
 
 _TURN = np.uint64(name_key("turn"))
 
@@ -207,11 +207,13 @@ def _loop(function: Any, arguments: str) -> Body:
         k = apart(view)
         salt, turn_salt = mix(k.salt[0] ^ np.uint64(k.phase)), mix(k.salt[0] ^ _TURN)
         turn, strayed, fault = k.turn[0], 0, 0
-        for w in worlds_of(k, first, last):
+        # `worlds_of` and `rows_of`, written out, since they would be compiled again for each rule.
+        lowest = world_at(k.starts, k.worlds, first)
+        for w in range(lowest, world_at(k.starts, k.worlds, last - 1) + 1):
             if k.failed[w]:
                 continue
             world_p, whole = load(k.p, w, 0, 0), load(k.world, w, 0, 0)
-            for row in rows_of(k, w, first, last):
+            for row in range(max(first, k.starts[w]), min(last, k.starts[w + 1])):
                 me = load(k.me, w, row, 0)
                 acts = me._acts and not (k.is_choosy and not k.chosen[row])
                 if acts and k.turns > 1:

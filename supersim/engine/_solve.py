@@ -15,11 +15,11 @@ from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._state import Field, bounds
 from supersim.core._units import parse_unit, seconds
+from supersim.engine._laws import SLACK
 from supersim.engine._rates import Rates
 from supersim.engine._tensor_laws import Number, bare
 
 _MOST_STEPS = 20_000  # between two outputs; a world that needs more is too stiff for this solver
-_SLACK = 1000  # tolerances by which a solution may pass its bounds
 
 
 def solve(
@@ -42,6 +42,8 @@ def solve(
         Each field in its own unit, as a float64 tensor of shape (worlds, times, *grid.shape).
         Masked cells are NaN, and so is a world that could not be solved, with a warning.
     """
+    if not isinstance(model, Model):
+        raise ModelError(f"Expected an ss.Model, but got {model!r}. See ss.scenarios.load.")
     moments = torch.as_tensor(np.asarray(times, dtype=float))
     is_ordered = moments.ndim == 1 and len(moments) and (moments.diff() > 0).all()
     if not (is_ordered and moments[0] >= 0 and moments.isfinite().all()):
@@ -121,7 +123,7 @@ class System:
             for n, f in self._fields.items()
         ]
         low, high = torch.tensor(limits, dtype=torch.float64).T[..., None]
-        slack = _SLACK * (solver.atol + solver.rtol * path.detach().abs().amax(dim=0))
+        slack = SLACK * (solver.atol + solver.rtol * path.detach().abs().amax(dim=0))
         is_fine = ((path >= low - slack) & (path <= high + slack)).flatten(2).all(2).all(0)
         return torch.where(is_fine[:, None, None], path.clamp(low, high), torch.nan)
 

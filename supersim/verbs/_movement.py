@@ -27,7 +27,11 @@ _BAD_MOVE = fault_code("A move was NaN, or far too long.")
 
 @jitable
 def move(me: Any, dx: float, dy: float, dz: float = 0.0) -> None:
-    """Move by this many metres east, north and up."""
+    """Move by this many metres east, north and up.
+
+    The move wraps round a periodic edge, and bounces off a reflecting one, a masked cell or a
+    fence, however long it is. Whoever crosses an absorbing edge dies.
+    """
     grid = me._grid
     if grid.masked or me._ground.fenced or me._ground.risky:
         _trace(me, float(dx), float(dy), float(dz) if grid.deep else 0.0)
@@ -40,7 +44,7 @@ def move(me: Any, dx: float, dy: float, dz: float = 0.0) -> None:
 
 @jitable
 def move_toward(me: Any, other: Any, length: float) -> None:
-    """Move this far straight toward another, and stop on reaching it."""
+    """Move `length` metres toward another, such as `world.deer[row]`, and stop on reaching it."""
     dx, dy, dz = offset(me, other)
     gap = math.sqrt(dx * dx + dy * dy + dz * dz)
     if gap > 0:
@@ -50,7 +54,7 @@ def move_toward(me: Any, other: Any, length: float) -> None:
 
 @jitable
 def move_away(me: Any, other: Any, length: float) -> None:
-    """Move this far straight away from another. From the very same spot, go any way."""
+    """Move `length` metres straight away from another. From the very same spot, go any way."""
     dx, dy, dz = offset(me, other)
     gap = math.sqrt(dx * dx + dy * dy + dz * dz)
     if gap == 0:

@@ -79,7 +79,7 @@ def integer(me: Any, n: int) -> int:
 
 @jitable
 def exponential(me: Any, rate: float) -> float:
-    """The wait until an event that comes at this rate. At rate 0 it is infinite."""
+    """A random wait until an event that comes at this rate. At rate 0 it is infinite."""
     require(me, rate >= 0, _BAD_RATE)
     wait = -math.log(1.0 - uniform(me))
     return wait / rate if rate > 0 else math.inf
@@ -93,7 +93,7 @@ def normal(me: Any) -> float:
 
 @jitable
 def poisson(me: Any, mean: float) -> int:
-    """The number of independent events, when `mean` are expected."""
+    """A random number of independent events, when `mean` are expected."""
     is_valid, bits = (mean >= 0) & (mean < _LARGEST), draw(me)
     require(me, is_valid, _BAD_MEAN)
     return 0 if fraction(bits) < 1 - mean or not is_valid else _poisson(bits, float(mean))
@@ -101,7 +101,7 @@ def poisson(me: Any, mean: float) -> int:
 
 @jitable
 def binomial(me: Any, n: int, chance: float) -> int:
-    """The number of successes in n independent tries."""
+    """A random number of successes in n independent tries, each with this chance."""
     is_valid, bits = (n >= 0) & (chance >= 0) & (chance <= 1), draw(me)
     require(me, is_valid, _BAD_CHANCE)
     # The shortcut holds only where `binomial_from` counts successes, and not failures.

@@ -22,8 +22,12 @@ _MOST_YOUNG = 2.0**31 - 1  # more records than any table holds, so the run stops
 
 @jitable
 def eat(me: Any, field: Any, amount: float) -> None:
-    """Take an amount (kilograms, not kg/m²) from my cell. If it runs short, all get equal shares
-    of what they asked for."""
+    """Ask for some of a field in my cell. If it runs short, all get the same share of their ask.
+
+    Args:
+        field: Such as `world.grass`. What came of it is then `got.grass`, in the rule's `then`.
+        amount: For one animal, in SI. Of a density it is an amount: kilograms, and not kg/m².
+    """
     _ask(me, field._eat, _for_all(me, amount))
 
 
@@ -35,15 +39,18 @@ def seize(me: Any, field: Any, amount: float) -> None:
 
 @jitable
 def deposit(me: Any, field: Any, amount: float) -> None:
-    """Add an amount to a field in my cell."""
+    """Add to a field in my cell. `amount` is as in `eat`."""
     _ask(me, field._deposit, _for_all(me, amount))
 
 
 @jitable
 def hunt(me: Any, prey: Any, number: float = 1, at: float = 0.0) -> None:
-    """Kill a number of prey, picked at random in my cell. The prey may also be a field.
+    """Ask to kill prey, picked at random in my cell.
 
-    Hunters are served in order of `at`, their time within the step, and then by lot.
+    Args:
+        prey: A species or a field, such as `world.hare`. The kills are then `got.hare`.
+        number: For one animal. A fraction is rounded at random, so its mean is kept.
+        at: My time within the step. Hunters are served in its order, and then by lot.
     """
     _ask(me, prey._hunt, _whole(me, number))
     prey._hunt.at = at
@@ -53,9 +60,11 @@ def hunt(me: Any, prey: Any, number: float = 1, at: float = 0.0) -> None:
 def catch(
     me: Any, prey: Any, reach: float, first: int = -1, number: float = 1, at: float = 0.0
 ) -> None:
-    """As `hunt`, among the prey within `reach` of me.
+    """As `hunt`, among the individuals of a species that are within reach of me.
 
-    `first` is the row of the one that I go for. If that one is gone, I take another in reach.
+    Args:
+        reach: In metres.
+        first: The row of the one that I go for. If that one is gone, I take another in reach.
     """
     request = prey._catch
     require(me, reach >= 0, _BAD_REACH)

@@ -19,13 +19,17 @@ CROWD = 2**32
 
 @jitable
 def neighbours(me: Any, species: Any, radius: float) -> Any:
-    """Everyone else of a species within a radius: `for row in ss.neighbours(me, world.deer, r)`."""
+    """The rows of everyone else of a species within a radius, in metres.
+
+    Loop over them: `for row in ss.neighbours(me, world.deer, p.sight)`, and read `world.deer[row]`.
+    A row means the same individual only until the rule ends. To remember one, keep its `id`.
+    """
     return within(species._near, me.x, me.y, me._z, float(radius), _own_row(me, species))
 
 
 @jitable
 def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
-    """The row of the nearest other of a species within a radius, or -1. Ties go by lot."""
+    """The row of the nearest other of a species within `radius` metres, or -1. Ties go by lot."""
     if not radius >= 0:
         raise ValueError("A search radius was negative or NaN.")
     bins, grid, lot = species._near, me._grid, draw(me)
@@ -68,7 +72,10 @@ def count(me: Any, source: Any) -> Any:
 
 @jitable
 def find(species: Any, id: int) -> int:
-    """The row of the individual with this id, or -1 if it is dead. This follows a link."""
+    """The row of the individual with this id, or -1 if it is dead or the id is 0.
+
+    This follows a link that is kept in a whole-numbered trait: `ss.find(world.deer, me.mate)`.
+    """
     first = species._starts[species._world]
     size = 2 * (species._starts[species._world + 1] - first)
     if size == 0 or id <= 0:

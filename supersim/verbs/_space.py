@@ -11,7 +11,7 @@ from supersim.compiler._lowering import jitable
 from supersim.compiler._views import Constant, View
 from supersim.core._grid import BOUNDARIES, Grid
 
-PERIODIC, REFLECTING, ABSORBING = map(BOUNDARIES.index, ("periodic", "reflecting", "absorbing"))
+PERIODIC, ABSORBING = map(BOUNDARIES.index, ("periodic", "absorbing"))
 
 
 def grid_view(grid: Grid) -> View:
@@ -69,7 +69,10 @@ def shortest(axis: Any, gap: float) -> float:
 
 @jitable
 def offset(me: Any, other: Any) -> tuple[float, float, float]:
-    """The shortest way from me to another, as (dx, dy, dz). In 2-D, dz is 0."""
+    """The shortest way from me to another, such as `world.deer[row]`, as (dx, dy, dz) in metres.
+
+    It crosses periodic edges, and takes no account of barriers. In 2-D, dz is 0.
+    """
     grid = me._grid
     return (
         shortest(grid.x, other.x - me.x),
@@ -80,7 +83,7 @@ def offset(me: Any, other: Any) -> tuple[float, float, float]:
 
 @jitable
 def distance(me: Any, other: Any) -> float:
-    """The length of the shortest way from me to another."""
+    """The length of `offset(me, other)`, in metres."""
     dx, dy, dz = offset(me, other)
     return math.sqrt(dx * dx + dy * dy + dz * dz)
 
