@@ -13,7 +13,6 @@ from supersim import management as m
 from supersim import organisms as o
 from supersim import people as p
 from supersim import surrogates as s
-from supersim.people._voice_student import Student
 
 MASK = np.ones((5, 6), bool)
 MASK[1:3, 2] = False
@@ -65,6 +64,7 @@ SETTLE = p.Settle("deer", memories=6, ties=4)
 DAILY = [SETTLE, p.Plan("deer", reflection=4), p.Act("deer"), p.Talk("deer", small_talk=1)]
 NEWS = p.Announce("deer", "feast", conceived="1 day", begins="3 day", lasts="2 day")
 GATHER = p.Gather("deer", "a", catchability="0.2 /day", price=3, cost=2, where="x < 400 m")
+VOICE = p.Voice("deer", p.VoiceStudent._untrained(4), decisions=["reflect", "talk"])
 #: Trained in this world. tests/formats says how.
 LEARNED = Path(__file__).parent / "formats/version-1/surrogates"
 #: Each list ends with the process that it is there for.
@@ -168,7 +168,7 @@ USES = [
     DAILY[:3],
     [SETTLE, NEWS, *DAILY[1:]],
     [*DAILY, NEWS],
-    [SETTLE, NEWS, *DAILY[1:], p.Voice("deer", Student(4), decisions=["reflect", "talk"])],
+    [SETTLE, NEWS, *DAILY[1:], VOICE],
     [*DAILY, GATHER],
     [*DAILY, GATHER, m.Change("deer.money", to=9, when="start"), p.Trade("deer", local_price=1)],
     [

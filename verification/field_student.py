@@ -16,7 +16,6 @@ import numpy as np
 from scipy import stats
 
 import supersim as ss
-from supersim.surrogates._teach_fields import taught
 
 TEACHER = ss.scenarios.load("drylands")
 NAMES = [process.name for process in TEACHER.processes if process.when != "start"]
@@ -28,7 +27,8 @@ ALLOWED = np.array([0.05, 0.1])
 @cache
 def student(seed: int, rain: tuple[float, float] | None = None, step: str = STEP) -> ss.Model:
     began = time.process_time()
-    model = taught(TEACHER, NAMES, step=step, vary=rain and {"plant.rain": rain}, seed=seed)
+    vary = rain and {"plant.rain": rain}
+    model, _ = ss.surrogates.distil(TEACHER, NAMES, step=step, vary=vary, seed=seed, report=False)
     print(f"{model.processes[-1].student}, taught in {time.process_time() - began:.0f} s")
     return model
 

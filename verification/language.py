@@ -50,7 +50,8 @@ def main() -> None:
     for decision, own in [*said.groupby("decision"), ("all", said)]:
         print(f"{decision}: {summary(own)}")
 
-    student = voice.distil(village, **run)
+    taught, _ = ss.surrogates.distil(voice.added_to(village), voice.name, report=False, **run)
+    (student,) = (p.mind for p in taught.processes if p.name == voice.name)
     print(json.dumps({key: student.card[key] for key in ("weights", "taught", "agreement")}))
     students = ss.people.Voice("person", student).added_to(village)
     for name, model in {"default mind": village, "student": students}.items():

@@ -17,7 +17,6 @@ from scipy.integrate import solve_ivp
 
 import supersim as ss
 from supersim.surrogates import NeuralTerm, fit_term
-from supersim.surrogates._fit_term import taught
 
 # Those of the scenario `lotka-volterra`, per year. A cycle takes about ten years.
 GROWTH, PREDATION, MORTALITY, GAIN, START = 0.55, 0.028, 0.8, 0.024, (34, 5.9)
@@ -101,7 +100,7 @@ def _harder(seeds: range) -> None:
 
 def _cost(seeds: range) -> None:
     teacher, began = ss.scenarios.load("lotka-volterra"), time.process_time()
-    student = taught(teacher, "predation", seed=seeds[0])
+    student, _ = ss.surrogates.distil(teacher, "predation", seed=seeds[0], report=False)
     print(
         f"Taught in {time.process_time() - began:.1f} s, to {student.processes[0].card['misses']}"
     )

@@ -56,7 +56,7 @@ def baselines(renderer: Renderer, scene: Scene, shots: Shots) -> dict[str, np.nd
     small = functional.avg_pool2d(own, COARSE)
     found = {
         "truth": own,
-        "layout upscaled": renderer._painter.sketcher.upscaled(layouts(scene, shots)),
+        "layout upscaled": renderer._network.sketcher.upscaled(layouts(scene, shots)),
         "true frame shrunk and upscaled": functional.interpolate(
             small, scale_factor=COARSE, mode="bicubic"
         ),
@@ -184,7 +184,7 @@ def context_noise(renderer: Renderer, seed: int) -> Errors:
         torch.manual_seed(1)
         lessons._sizes = renderer.card["sizes"]
         lessons._painter = Painter(**lessons._sizes)
-        lessons._painter.sketcher.load_state_dict(renderer._painter.sketcher.state_dict())
+        lessons._painter.sketcher.load_state_dict(renderer._network.sketcher.state_dict())
         lessons.detail(10, has_noise)
         own, word = lessons.renderer(), "with noise" if has_noise else "without noise"
         errors[f"{word}: after 1,000 frames"] = long_run(own, seed, {"own": 4}, 1)["own"]

@@ -16,7 +16,7 @@ import xarray as xr
 from scipy import stats
 
 import supersim as ss
-from supersim.inference._fidelity import _period
+from supersim.inference._paired_statistics import cycle_period
 from supersim.surrogates import Emulate, WorldModel, collect, train
 
 SIZE, NAMES = 64, ("sheep", "wolf", "grass", "wait")
@@ -51,7 +51,7 @@ def climate(result: xr.Dataset) -> pd.DataFrame:
         rows[name] = {
             "mean": values.mean(),
             "sd": values.std(axis=1).mean(),
-            "period": np.median(_period(values, result.time.values)),
+            "period": np.median(cycle_period(values, result.time.values)),
             "change": steps.mean(),
             "lowest": values.min(),
             "highest": values.max(),

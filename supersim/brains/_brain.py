@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from functools import cache, cached_property
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from supersim.core._units import convert, parse_unit
 from supersim.learned._trained import Trained
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
     from supersim.learned._networks import Scaled
 
@@ -47,6 +47,8 @@ class Brain(Trained):
         seed: Of a built-in network's first weights.
         **sizes: Of a built-in network, such as `width`.
     """
+
+    _holds = "brain"
 
     def __init__(
         self,
@@ -86,6 +88,7 @@ class Brain(Trained):
 
     @property
     def senses(self) -> tuple[Sense, ...]:
+        """Those that it was given."""
         return self._senses
 
     @property
@@ -115,7 +118,7 @@ class Brain(Trained):
     def card(self) -> dict[str, Any]:
         """Its senses, actions and network, and how, on what and how well it was trained."""
         about = {
-            "kind": "brain",
+            "kind": self._holds,
             "senses": [{"sense": type(s).__name__} | asdict(s) for s in self.senses],
             "speed": self._speed,
             "directions": self._directions,
@@ -137,18 +140,24 @@ class Brain(Trained):
         """
         from supersim.learned import _weights
 
-        return self._filled(*_weights.unpacked(_weights.read(path), path, "brain"), path)
+        return self._read(_weights.read(path), path, self._filled)
 
     def export(self, path: str | Path, *, int8: bool = False) -> None:
-        """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`."""
+        """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`.
+
+        It needs the extra `export`.
+
+        Args:
+            int8: Whether to round the weights to bytes, which changes a few decisions.
+        """
+        from supersim.io._results import check_file
         from supersim.learned._onnx import export
 
-        if Path(path).suffix != ".onnx":
-            raise ModelError(f"Cannot write {path}. Its name must end in .onnx.")
+        check_file(file := Path(str(path)).expanduser(), ".onnx")
         self._need_actions("Export")
         if not self._learned:
             raise ModelError("This brain is untrained, so it has no scale for its senses yet.")
-        export(self._policy, Path(path).expanduser(), self.card, int8)
+        export(self._policy, file, self.card, int8)
 
     def __repr__(self) -> str:
         courses = [course["method"] for course in self._learned.get("courses", ())]
@@ -173,11 +182,9 @@ class Brain(Trained):
         moves = [ring * pace for pace in self._paces if self._speed]
         return np.concatenate([*moves, np.zeros((1 + len(self._acts), 2))])
 
-    @cached_property
-    def _as_bytes(self) -> bytes:
-        from supersim.learned._weights import packed
-
-        return packed(self._policy.state_dict(), self.card)
+    @property
+    def _tensors(self) -> Mapping[str, Tensor]:
+        return self._policy.state_dict()
 
     def _need_actions(self, what: str) -> None:
         if self._draws:
@@ -277,30 +284,18 @@ class Brain(Trained):
             raise ModelError(f"{needs} For 3 animals it gave the shapes {shapes}.")
 
     @classmethod
-    def _read(cls, data: bytes, name: object) -> Brain:
-        from supersim.learned._weights import unpacked
-
-        tensors, card = unpacked(data, name, "brain")
+    def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Brain:
         if card.get("network") == "own":
             raise ModelError(
                 f"{name} holds the weights of a network that is not built in. Make a Brain with "
                 "that network, and call its with_weights."
             )
-        try:
-            senses = [
-                SENSES[s["sense"]](**{k: s[k] for k in s.keys() - {"sense"}})
-                for s in card["senses"]
-            ]
-            given = {key: card[key] for key in ("speed", "directions", "paces", "acts", "network")}
-            sizes: Any = {key: int(value) for key, value in card["sizes"].items()}
-            return cls(senses, **given, **sizes)._filled(tensors, card, name)
-        except (LookupError, TypeError, AttributeError) as error:
-            raise ModelError(f"{name} has a card that cannot be read: {error!r}.") from None
+        given = {key: card[key] for key in ("speed", "directions", "paces", "acts", "network")}
+        sizes: Any = {key: int(value) for key, value in card["sizes"].items()}
+        return cls(_senses_on(card), **given, **sizes)._filled(tensors, card, name)
 
     def _filled(self, tensors: Mapping[str, Any], card: Mapping[str, Any], name: object) -> Brain:
-        saved = [
-            SENSES[s["sense"]](**{k: s[k] for k in s.keys() - {"sense"}}) for s in card["senses"]
-        ]
+        saved = _senses_on(card)
         pairs = ("senses", saved, self.senses), ("actions", card["actions"], self.actions)
         for what, theirs, mine in pairs:
             for old, new in zip_longest(theirs, mine):
@@ -324,8 +319,6 @@ class Brain(Trained):
                     f"{name} is for another network: its {key} has the shape {old}, "
                     f"and this brain's {new}."
                 )
-            if not tensors[key].isfinite().all():
-                raise ModelError(f"{name} is damaged: its {key} is not finite.")
         policy.load_state_dict(tensors)
         filled = self._with(policy)
         filled._learned, filled._name = card["learned"], Path(str(name)).name
@@ -345,6 +338,10 @@ def _networks() -> dict[str, Any]:
         "student": n.Student,
     }
     return choosing | {"diffusion": DiffusionPolicy, "switching": Switching}
+
+
+def _senses_on(card: Mapping[str, Any]) -> list[Sense]:
+    return [SENSES[s["sense"]](**{k: s[k] for k in s.keys() - {"sense"}}) for s in card["senses"]]
 
 
 def _number(value: Any) -> float:

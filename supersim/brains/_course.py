@@ -1,9 +1,9 @@
-"""A course for brains: the scale and range of their senses, and their cards."""
+"""A course for brains: their episodes, the scale and range of their senses, and their cards."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ import torch
 
 from supersim.brains._arena import Arena, Tape, piloted
 from supersim.brains._brain import Brain
-from supersim.brains._think import Think, thinker
+from supersim.brains._think import Think
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.engine._course import Course
 from supersim.io._references import described
+from supersim.learned._lives import Lives
 from supersim.learned._networks import Scaled
+
+STRETCH = 24  # steps between lessons
 
 
 class BrainCourse(Course):
@@ -40,7 +43,25 @@ class BrainCourse(Course):
             policy, units=think._units(self.model.state, self.model.grid), step=self.model._dt
         )
 
-    def graduate(self, pupil: Brain, species: str, score: str) -> Brain:
+    def played(
+        self, school: Model, episode: int, stretch: int = STRETCH
+    ) -> Iterator[tuple[str, Lives]]:
+        """Run an episode. After each stretch of steps, give what is on each species' tape."""
+        arena = Arena(school, self.about["worlds"], self.seed_of(episode), self.about["duration"])
+        for share in arena.stretches(stretch):
+            for species, tape in self.tapes.items():
+                if lives := tape.take(arena.batch.tables[species]):
+                    yield species, lives
+            self.bar.add(share)
+
+    def finished(self, model: Model, pupils: Mapping[Think, Brain], score: str) -> Model:
+        """The model with these brains, whose cards now tell of this course."""
+        return model.replace(
+            {t.name: t._with(self._graduate(model, t, p, score)) for t, p in pupils.items()}
+        )
+
+    def _graduate(self, model: Model, think: Think, pupil: Brain, score: str) -> Brain:
+        species = think._over
         if not all(weights.isfinite().all() for weights in pupil._policy.parameters()):
             raise ModelError(f"The weights of {species} became NaN. Try a lower learning_rate.")
         tape, learned = self.tapes[species], pupil._learned
@@ -54,8 +75,8 @@ class BrainCourse(Course):
             high=np.maximum(tape.high, learned.get("high", -np.inf)).tolist(),
             courses=[*learned.get("courses", ()), course],
         )
-        if key := self.model._keywords[thinker(self.model, species).name].get("speed"):
-            speed = self.model.parameters[key]
+        if key := model._keywords[think.name].get("speed"):
+            speed = model.parameters[key]
             if not isinstance(speed.value, str):  # as it is if it names a trait or a field
                 trained._speed = f"{speed.value:.15g} {speed.unit}"
         return trained

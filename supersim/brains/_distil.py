@@ -2,44 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import kl_div
 
-from supersim.brains._arena import Arena, Tape, episode_steps, piloted
+from supersim.brains._arena import Tape, episode_steps, piloted
 from supersim.brains._course import BrainCourse, trainable
-from supersim.brains._reinforce import STRETCH
-from supersim.brains._think import thinker
+from supersim.brains._think import Think
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._model import Model
 from supersim.engine._progress import Shown
-from supersim.learned._lives import descend, replayed
+from supersim.learned._descent import descend
+from supersim.learned._lives import Lives, replayed
 from supersim.learned._networks import Scaled
 
 _RATE, _EPOCHS, _PARTS = 0.01, 3, 8
 
 
-def distil(
+def taught(
     model: Model,
-    species: str | None = None,
+    think: Think,
     *,
+    seed: int,
+    checkpoint: str | Path | None,
+    progress: Shown,
     network: Any = "student",
     episodes: int = 10,
     replicates: int = 32,
     duration: str | None = None,
-    seed: int | None = None,
-    checkpoint: str | Path | None = None,
-    progress: Shown = None,
     **sizes: int,
 ) -> Model:
     """The model with a small brain that has learned to choose as the species' own does.
 
     The teacher acts in the first episode, and the student in the rest (DAgger: Ross et al. 2011).
-    `network` and `sizes` are as for `Brain`, and the rest as for `reinforce`.
     """
-    think = thinker(model, species)
     think.brain._need_actions("Distillation")
     if not think.brain._learned:
         raise ModelError(f"The brain of {think._over} is untrained, so it has nothing to teach.")
@@ -59,32 +59,16 @@ def distil(
         school = piloted(model, {think: (think.brain._with(both), tape)})
         optimiser = torch.optim.Adam(student.parameters())
         for episode in course.run(student, [optimiser], _RATE):
-            arena, pair.is_led, losses = (
-                Arena(school, replicates, course.seed_of(episode), duration),
-                not episode,
-                [],
-            )
-            for share in arena.stretches(STRETCH):
-                if lives := tape.take(arena.batch.tables[think._over]):
-                    own, taught = lives.memory[0].split([student.memory, teacher.memory], -1)
-                    with torch.no_grad():
-                        wanted = replayed(teacher, lives.senses, taught).softmax(-1)
-                    for _ in range(_EPOCHS):
-                        for animals in lives.shuffled(_PARTS, course.generator):
-                            logs = replayed(
-                                student, lives.senses[:, animals], own[animals]
-                            ).log_softmax(-1)
-                            gaps = nn.functional.kl_div(logs, wanted[:, animals], reduction="none")
-                            losses.append(
-                                descend(optimiser, gaps.sum(-1)[lives.is_real[:, animals]].mean())
-                            )
-                course.bar.add(share)
+            pair.is_led = not episode
+            losses = [
+                descend(optimiser, loss)
+                for _, lives in course.played(school, episode)
+                for loss in pair.losses(lives, course.generator)
+            ]
             course.score(think._over, sum(losses) / max(len(losses), 1))
     kept = {key: think.brain._learned.get(key, ()) for key in ("units", "courses")}
     pupil = blank._with(student, **kept, step=model._dt)
-    return model.replace(
-        {think.name: think._with(course.graduate(pupil, think._over, "KL divergence"))}
-    )
+    return course.finished(model, {think: pupil}, "KL divergence")
 
 
 class _Pair(nn.Module):
@@ -99,3 +83,14 @@ class _Pair(nn.Module):
         own, taught = memory.split([self.student.memory, self.teacher.memory], -1)
         (mine, own), (theirs, taught) = self.student(senses, own), self.teacher(senses, taught)
         return theirs if self.is_led else mine, torch.cat([own, taught], -1)
+
+    def losses(self, lives: Lives, generator: torch.Generator) -> Iterator[Tensor]:
+        """For each group of animals in turn, how far the student's odds are from the teacher's."""
+        own, taught = lives.memory[0].split([self.student.memory, self.teacher.memory], -1)
+        with torch.no_grad():
+            wanted = replayed(self.teacher, lives.senses, taught).softmax(-1)
+        for _ in range(_EPOCHS):
+            for animals in lives.shuffled(_PARTS, generator):
+                scores = replayed(self.student, lives.senses[:, animals], own[animals])
+                gaps = kl_div(scores.log_softmax(-1), wanted[:, animals], reduction="none")
+                yield gaps.sum(-1)[lives.is_real[:, animals]].mean()

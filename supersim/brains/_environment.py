@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import chosen_seed, need_extra
 from supersim.core._model import Model
 
 if TYPE_CHECKING:
@@ -24,13 +23,12 @@ def environment(
     """One world, in which each animal of the rewarded species is an agent, such as "hare_0".
 
     An observation holds its brain's `inputs`, in SI or °C. An action indexes its `actions`.
-    `reward`, `death` and `duration` are as for `reinforce`.
+    `reward`, `death` and `duration` are as for `reinforce`. It needs the extra `pettingzoo`.
 
     Args:
         births: How many of each species' young become agents too. Later ones follow the brain.
     """
-    try:
-        from supersim.brains._parallel import Parallel
-    except ImportError:
-        raise ModelError('This needs PettingZoo. Run: pip install "supersim[pettingzoo]"') from None
-    return Parallel(model, reward, death, duration, births, secrets.randbits(48))
+    need_extra("pettingzoo", "An environment", "pettingzoo", "gymnasium")
+    from supersim.brains._parallel import Parallel
+
+    return Parallel(model, reward, death, duration, births, chosen_seed(None))

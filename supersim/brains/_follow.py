@@ -22,7 +22,8 @@ from supersim.core._model import Model
 from supersim.core._state import Field
 from supersim.engine._founding import release
 from supersim.engine._progress import Shown
-from supersim.learned._lives import Lives, descend, surprise
+from supersim.learned._descent import descend
+from supersim.learned._lives import Lives, surprise
 
 _LESSONS, _RATE = 200, 0.003
 _MISFIT = 2  # chosen: the factor by which a brain's steps may differ from the tracks', unremarked
@@ -72,8 +73,7 @@ def follow(
             losses = [descend(optimiser, loss(course.generator)) for _ in range(_LESSONS)]
             course.score(species, float(np.mean(losses)))
             course.bar.add(1)
-    score = "loss" if brain._draws else "cross-entropy"
-    return model.replace({think.name: think._with(course.graduate(pupil, species, score))})
+    return course.finished(model, {think: pupil}, "loss" if brain._draws else "cross-entropy")
 
 
 def _posed(

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from supersim.brains._arena import Arena, Tape, episode_steps
+from supersim.brains._arena import Tape, episode_steps
 from supersim.brains._brain import STEP, Brain
 from supersim.brains._course import BrainCourse
 from supersim.brains._follow import follow
 from supersim.brains._mind import Mind
-from supersim.brains._reinforce import STRETCH
 from supersim.brains._think import Think, thinker
 from supersim.brains._tracks import nearest_actions
 from supersim.core._errors import ModelError, whole_number
@@ -27,7 +26,8 @@ from supersim.core._state import State
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess
 from supersim.engine._progress import Shown
-from supersim.learned._lives import descend, surprise
+from supersim.learned._descent import descend
+from supersim.learned._lives import surprise
 
 _RATE, _EPOCHS, _PARTS = 0.005, 2, 8
 
@@ -50,8 +50,8 @@ def imitate(
         example: A process, which is watched in the brain's place. Or tracks, as a file or as a
             table of id, time, x and y, with fixes at least as often as the model's step. For those
             an episode is 200 lessons, and `replicates` and `duration` are not used.
-
-    The rest are as for `reinforce`.
+        species: Whose brain learns, if several have one.
+        episodes, replicates, duration, seed, checkpoint, progress: As for `reinforce`.
     """
     think = thinker(model, species)
     if not isinstance(example, Process):
@@ -72,18 +72,14 @@ def imitate(
         school, policy = watcher.school(model, pupil), pupil._policy
         optimiser = torch.optim.Adam(policy.parameters())
         for episode in course.run(policy, [optimiser], _RATE):
-            arena, losses = Arena(school, replicates, course.seed_of(episode), duration), []
-            for share in arena.stretches(STRETCH):
-                lives = tape.take(arena.batch.tables[think._over])
-                for _ in range(_EPOCHS if lives else 0):
-                    assert lives
-                    for animals in lives.shuffled(_PARTS, course.generator):
-                        losses.append(descend(optimiser, surprise(policy, lives.of(animals))))
-                course.bar.add(share)
+            losses = [
+                descend(optimiser, surprise(policy, lives.of(animals)))
+                for _, lives in course.played(school, episode)
+                for _ in range(_EPOCHS)
+                for animals in lives.shuffled(_PARTS, course.generator)
+            ]
             course.score(think._over, sum(losses) / max(len(losses), 1))
-    return model.replace(
-        {think.name: think._with(course.graduate(pupil, think._over, "cross-entropy"))}
-    )
+    return course.finished(model, {think: pupil}, "cross-entropy")
 
 
 class _Watcher:

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import nn
 
-from supersim.brains._arena import Arena, Tape, episode_steps, piloted
-from supersim.brains._course import BrainCourse
+from supersim.brains._arena import Tape, episode_steps, piloted
+from supersim.brains._course import STRETCH, BrainCourse
 from supersim.brains._senses import scalar_trait
 from supersim.brains._think import Think, thinker
 from supersim.core._errors import ModelError, whole_number
@@ -17,8 +17,6 @@ from supersim.core._model import Model
 from supersim.core._units import Unit, convert, parse_unit
 from supersim.engine._progress import Shown
 from supersim.learned._ppo import Ppo
-
-STRETCH = 24  # steps between lessons
 
 
 def reinforce(
@@ -44,13 +42,15 @@ def reinforce(
         reward: A trait, or one for each species that learns: `{"hare": "intake", "lynx": "kills"}`.
             To reward anything else, add it to a trait in a rule.
         death: The cost of dying, in the trait's unit, or one for each species. It also ends gains.
-        episodes, worlds, duration: Each episode runs so many new worlds, for so long.
+        episodes: How long it trains.
+        replicates, duration: Each episode runs so many new worlds, for so long.
         discount: The worth of a reward that comes one decision later.
         trace: GAE's lambda. Nearer 1, it trusts the rewards that came more than its own forecast.
         stretch: Steps between lessons. No gradient runs further back through memory.
         entropy: How much it values keeping its choices open.
         learning_rate: The first rate of learning.
         checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
+        seed, progress: As in `ss.run`.
     """
     rewarded = rewards_of(model, reward, death)
     episode_steps(model, duration)
@@ -74,28 +74,19 @@ def reinforce(
     )  # fmt: skip
     with course.working():
         pupils = {think: course.pupil(think) for think in rewarded}
-        learners = {think: Ppo(pupil._policy, discount, trace) for think, pupil in pupils.items()}
+        learners = {t._over: Ppo(pupil._policy, discount, trace) for t, pupil in pupils.items()}
         course.tapes = {t._over: Tape(trait, cost) for t, (trait, _, cost) in rewarded.items()}
         school = piloted(model, {t: (pupil, course.tapes[t._over]) for t, pupil in pupils.items()})
         optimisers: Any = [learner.optimiser for learner in learners.values()]
         for episode in course.run(nn.ModuleList(learners.values()), optimisers, learning_rate):
-            arena = Arena(school, replicates, course.seed_of(episode), duration)
-            gained, decided = dict.fromkeys(pupils, 0.0), dict.fromkeys(pupils, 0)
-            for share in arena.stretches(stretch):
-                for think, learner in learners.items():
-                    if lives := course.tapes[think._over].take(arena.batch.tables[think._over]):
-                        learner.learn(lives, entropy, course.generator)
-                        gained[think] += lives.rewards.sum().item()
-                        decided[think] += int(lives.is_real[1:].sum() + lives.is_last.sum())
-                course.bar.add(share)
-            for think, (_, unit, _) in rewarded.items():
-                course.score(think._over, gained[think] / max(decided[think], 1) / unit.scale)
-    return model.replace(
-        {
-            think.name: think._with(course.graduate(pupil, think._over, "reward for each decision"))
-            for think, pupil in pupils.items()
-        }
-    )
+            gained, decided = dict.fromkeys(learners, 0.0), dict.fromkeys(learners, 0)
+            for species, lives in course.played(school, episode, stretch):
+                learners[species].learn(lives, entropy, course.generator)
+                gained[species] += lives.rewards.sum().item()
+                decided[species] += int(lives.is_real[1:].sum() + lives.is_last.sum())
+            for species, (_, unit, _) in zip(learners, rewarded.values(), strict=True):
+                course.score(species, gained[species] / max(decided[species], 1) / unit.scale)
+    return course.finished(model, pupils, "reward for each decision")
 
 
 def rewards_of(model: Model, reward: Any, death: Any) -> dict[Think, tuple[str, Unit, float]]:

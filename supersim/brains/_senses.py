@@ -116,7 +116,12 @@ class Sense:
 
 @dataclass(frozen=True, repr=False)
 class Own(Sense):
-    """One of the animal's own traits."""
+    """One of the animal's own traits.
+
+    Args:
+        trait: Its name. It must be one number.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
 
     trait: str
     _needs_grid = False
@@ -138,7 +143,12 @@ class Own(Sense):
 
 @dataclass(frozen=True, repr=False)
 class Here(Sense):
-    """A field's value, or a species' head count, in the animal's cell."""
+    """A field's value, or a species' head count, in the animal's cell.
+
+    Args:
+        source: The name of the field or species.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
 
     source: str
     _needs_grid = False
@@ -164,6 +174,11 @@ class Around(Sense):
 
     The points lie at each of `distances`, in `directions` that begin ahead and go round to the
     left. A point off the map, or in a masked cell, gives 0.
+
+    Args:
+        source: The name of the field or species.
+        distances: Such as ["10 m", "25 m"].
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
     source: str
@@ -209,6 +224,10 @@ class Nearest(Sense):
 
     Each gives its nearness, from 1 at the animal to 0 at the radius, and the cosine and sine of its
     bearing. Where there is nobody, all three are 0.
+
+    Args:
+        radius: Such as "50 m".
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
     species: str
@@ -245,9 +264,11 @@ class Rays(Sense):
     of `species` a 1 if it is one of those. Masked cells and the map's edges always block.
 
     Args:
+        length: Such as "50 m".
         number, spread: How many there are, and the degrees that they share, centred ahead.
         terrain: A field of heights. A cell blocks if it is over `eye` above the animal's own.
         species: Those that block, each as a disc whose radius is `body`.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
     length: str
@@ -304,7 +325,11 @@ class Rays(Sense):
 
 @dataclass(frozen=True, repr=False)
 class Place(Sense):
-    """Where the animal is on the grid, and which way it faces. It ties a brain to one map."""
+    """Where the animal is on the grid, and which way it faces. It ties a brain to one map.
+
+    Args:
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -322,9 +347,15 @@ class Place(Sense):
 
 @dataclass(frozen=True, repr=False)
 class Picture(Sense):
-    """The classical renderer's first-person view, `size` pixels a side, in colours from 0 to 1."""
+    """The classical renderer's first-person view, `size` pixels a side, in colours from 0 to 1.
+
+    Args:
+        scenery: Which fields are drawn as what. Its `lush` must be known beforehand.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
 
     size: int = 8
+    _: KW_ONLY
     scenery: Scenery = _BY_NAME
 
     def __post_init__(self) -> None:

@@ -21,7 +21,7 @@ _PIECE = 250  # steps. Longer runs are cut, so that the pieces can be followed s
 
 @dataclass(frozen=True, eq=False, repr=False)
 class States:
-    """What `find_states` returns. State 0 has the shortest steps.
+    """Behavioural states of animals. Returned by `find_states`. State 0 has the shortest steps.
 
     Attributes:
         table: For each state, its share of the steps, its mean `step` in m, its mean `turn` to the
@@ -40,7 +40,7 @@ class States:
     _mixture: Mixture = field(kw_only=True)
     _seconds: float = field(kw_only=True)
 
-    def brain(self, steer: str | None = None) -> Brain:
+    def brain(self, *, steer: str | None = None) -> Brain:
         """A brain that walks as the tracks do, and switches among the states as they do.
 
         Args:

@@ -8,6 +8,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,13 +44,21 @@ class Think(Rule):
 
     With `mutation`, the brain evolves: each animal adds its trait `genes` to the weights, and its
     young inherit those with normal changes of that sd. Who breeds and who dies does the selecting.
+
+    Args:
+        brain: A `Brain`, or its file.
+        **keywords: `speed`, which is the brain's unless given; `mutation`; and `name`, `when` and
+            `where`, as for any rule.
+
+    Attributes:
+        brain: The one that it follows.
     """
 
     _uses_torch = _has_prelude = True
     #: What training does in place of deciding. It is given the `Mind`.
     _pilot: Callable[[Any], None] | None = None
 
-    def __init__(self, species: str, brain: Brain, **keywords: Any) -> None:
+    def __init__(self, species: str, brain: Brain | str | Path, **keywords: Any) -> None:
         brain = Brain._argument(brain, "Think", "brain", f"The brain of {species}")
         self.brain, self._evolves = brain, keywords.get("mutation") is not None
         self._arguments = (species, brain), self._arguments[1].copy()
@@ -142,13 +151,15 @@ class Think(Rule):
         own = {f"{species.name}.{name}" for name in traits.keys() - {IS_NEW}}
         return replace(declared, reads=declared.reads | reads | own, writes=declared.writes | own)
 
-    def _check_span(self, model: Model, end: float) -> None:
+    def _check_in(self, model: Model) -> None:
         rivals = [p for p in model.processes if isinstance(p, Think) and p._over == self._over]
         if len(names := [p.name for p in rivals if p._pilot is None]) > 1:
             raise ModelError(
                 f"{' and '.join(names)} both decide for {self._over}. A species can have one "
                 "brain. Let it sense the trait that tells its animals apart, with Own."
             )
+
+    def _check_span(self, model: Model, end: float) -> None:
         step = self.brain._learned.get("step", model._dt)
         if end and not math.isclose(step or 0, model._dt or 0):
             warnings.warn(
@@ -235,6 +246,9 @@ def brain_of(source: Model | Simulation, species: str | None = None) -> Brain:
     """The brain of a species in a model.
 
     Of a simulation in which brains evolve, it is that of the first world's most typical animal.
+
+    Args:
+        species: It may be left out if only one has a brain.
     """
     model = source.model if isinstance(source, Simulation) else source
     think = thinker(model, species)

@@ -54,12 +54,3 @@ def surprise(network: nn.Module, lives: Lives) -> Tensor:
     return nn.functional.cross_entropy(
         scores[known], lives.actions[known], reduction="sum"
     ) / known.sum().clamp(min=1)
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor, longest: float = 0.5) -> float:
-    optimiser.zero_grad()
-    loss.backward()
-    for group in optimiser.param_groups:
-        nn.utils.clip_grad_norm_(group["params"], longest)
-    optimiser.step()
-    return loss.item()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +37,21 @@ class Channel:
     spread: float
     #: The usual size of its change in one step.
     change: float
+
+
+class Draw(NamedTuple):
+    """All from which maps are drawn."""
+
+    context: Tensor
+    extras: Tensor
+    base: Tensor
+    space: Space
+    #: Of the sampler.
+    steps: int
+    dice: Dice
+    #: What each channel must add up to, and the values that it must have wherever they are not NaN.
+    totals: Sequence[Tensor | None] | None = None
+    fixed: Tensor | None = None
 
 
 class MapDiffusion(nn.Module):
@@ -136,18 +152,9 @@ class MapDiffusion(nn.Module):
                 total = total + (surprise * weights[:, c]).sum()
         return total / weights.sum().clamp(min=1)
 
-    def sample(
-        self,
-        context: Tensor,
-        extras: Tensor,
-        base: Tensor,
-        space: Space,
-        steps: int,
-        dice: Dice,
-        totals: Sequence[Tensor | None] | None = None,
-        fixed: Tensor | None = None,
-    ) -> Tensor:
-        """Maps in float64, which add up to `totals` and equal `fixed` wherever that is not NaN."""
+    def sample(self, draw: Draw) -> Tensor:
+        """Maps in float64."""
+        context, extras, base, space, steps, dice, totals, fixed = draw
         features, mean, sd = self._encoded(context, extras, space)
         gate = self.gate(features) if steps > 1 else features
         noisy, precision = torch.zeros_like(mean), torch.zeros(len(mean))

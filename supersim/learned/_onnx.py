@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import need_extra
 from supersim.core._files import replacing
 from supersim.learned._networks import Scaled, never_skipping
 
@@ -22,12 +22,7 @@ if TYPE_CHECKING:
 
 
 def need_onnx() -> None:
-    try:
-        import onnx  # noqa: F401
-        import onnxruntime  # noqa: F401
-        import onnxscript  # noqa: F401
-    except ImportError:
-        raise ModelError('Export needs ONNX. Run: pip install "supersim[export]"') from None
+    need_extra("export", "Export", "onnx", "onnxruntime", "onnxscript")
 
 
 def traced(

@@ -9,7 +9,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from supersim.learned._lives import Lives, descend, replayed
+from supersim.learned._descent import descend
+from supersim.learned._lives import Lives, replayed
 from supersim.learned._networks import Scaled, perceptron
 
 # Each decision is learned from once, since a new one costs less to simulate than a lesson does.

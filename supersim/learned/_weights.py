@@ -49,8 +49,10 @@ def unpacked(data: bytes, name: object, kind: str) -> tuple[dict[str, Tensor], d
 
 
 def write(path: str | Path, data: bytes) -> None:
-    if Path(path).suffix != ".safetensors":
+    if not isinstance(path, str | Path) or Path(path).suffix.lower() != ".safetensors":
         raise ModelError(f"Cannot write {path}. Its name must end in .safetensors.")
+    if Path(path).expanduser().is_dir():
+        raise ModelError(f"Cannot write {path}, which is a folder. Choose another name.")
     with replacing(Path(path).expanduser()) as draft:
         draft.write_bytes(data)
 

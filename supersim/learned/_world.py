@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from supersim.learned._ledger import Event, Ledger
-from supersim.learned._map_diffusion import Channel, MapDiffusion
+from supersim.learned._map_diffusion import Channel, Draw, MapDiffusion
 from supersim.learned._maps import Dice, Space, blurred, pooled
 
 #: What each fading trace keeps from one step to the next, and how many changes are kept whole.
@@ -139,26 +139,15 @@ class World(nn.Module):
                 )
             totals = totals + self.ledger.net(events)
             wanted = [t if c in self.shape.booked else None for c, t in enumerate(totals.T)]
-        following = self.drawn(context, extras, present, space, steps, dice, wanted, fixed)
+        draw = Draw(context, self._told(extras), present, space, steps, dice, wanted, fixed)
+        following = self.drawn(draw)
         memory = torch.cat([past.memory, (following - present).float(), action], -1) @ self._update
         return Past(following, memory, past.age + 1), events
 
-    def drawn(
-        self,
-        context: Tensor,
-        extras: Tensor,
-        present: Tensor,
-        space: Space,
-        steps: int,
-        dice: Dice,
-        totals: Sequence[Tensor | None] | None = None,
-        fixed: Tensor | None = None,
-    ) -> Tensor:
-        return self.next.sample(
-            context, self.told(extras), present, space, steps, dice, totals, fixed
-        )
+    def drawn(self, draw: Draw) -> Tensor:
+        return self.next.sample(draw)
 
-    def told(self, extras: Tensor) -> Tensor:
+    def _told(self, extras: Tensor) -> Tensor:
         """Told of a little noise in a smooth context, it mends what its own draws roughened."""
         return torch.cat([extras, torch.full((len(extras), 1), 0.1 * self.is_smooth)], 1)
 

@@ -30,12 +30,11 @@ from supersim.people._plan import Plan
 from supersim.people._settle import Settle
 from supersim.people._talk import Talk
 from supersim.people._voice_menus import LONGEST, Menus, menus
+from supersim.people._voice_student import VoiceStudent
 from supersim.people._voice_words import question, understood
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from supersim.people._voice_student import Student
 
 OUTCOMES = ("usable", "illegal", "nonsense", *get_args(Cause))
 
@@ -73,12 +72,15 @@ class Voice(Social):
     A language model is never written to a file, so no file can make SuperSim load or contact one.
 
     Args:
-        mind: An `ss.words.LanguageModel`; or a student from `distil`, or its file.
+        mind: An `ss.words.LanguageModel`; or a `VoiceStudent`, or its file.
         decisions: Any of "reflect", "plan" and "talk".
         max_tokens: The length at which an answer is cut off.
         retry: Whether to ask again where the cache holds a failure. Without it a run repeats,
             failures and all.
         where: For whom it chooses, such as "number <= 3".
+
+    Attributes:
+        mind: The language model or the student.
     """
 
     _listener: Callable[[Batch, Exchange], None] | None = None
@@ -86,7 +88,7 @@ class Voice(Social):
     def __init__(
         self,
         species: str,
-        mind: LanguageModel | Student | str | Path,
+        mind: LanguageModel | VoiceStudent | str | Path,
         *,
         decisions: Sequence[str] | str = DECISIONS,
         max_tokens: int = 48,
@@ -104,9 +106,9 @@ class Voice(Social):
             raise ModelError(f"retry is True or False, but got {retry!r:.60}.")
         self._decisions = tuple(decision for decision in DECISIONS if decision in given)
         self._max_tokens, self._retry = whole_number(max_tokens, "max_tokens", 1), retry
-        self._mind = mind if isinstance(mind, LanguageModel) else _student(mind, species)
+        self.mind = mind if isinstance(mind, LanguageModel) else _student(mind, species)
         settings = {k: v for k, v in self._arguments[1].items() if k not in ("species", "mind")}
-        self._arguments = (species, self._mind), settings
+        self._arguments = (species, self.mind), settings
         if isinstance(mind, LanguageModel):
             # A description can only name it, and a checkpoint must know it from another.
             about = mind._source.identity, self._decisions, max_tokens, self.when, self.where
@@ -114,7 +116,7 @@ class Voice(Social):
             self._is_own, self._origin = True, {"weights": f"{mind.name} {digest}"}
         else:
             self._uses_torch = True
-            learned = self._mind.card.get("taught", {})  # type: ignore[union-attr]
+            learned = self.mind.card.get("taught", {})  # type: ignore[union-attr]
             self._decisions = tuple(d for d in self._decisions if learned.get(d, True))
 
     def added_to(self, model: Model) -> Model:
@@ -131,61 +133,46 @@ class Voice(Social):
         )
 
     def transcript(
-        self, model: Model, duration: str | None = None, *, replicates: int = 1, seed: int
-    ) -> pd.DataFrame:
-        """Every question of a run, with the language model's own words and what came of them.
-
-        It runs the model, so with the seed of an earlier run every answer comes from the cache.
-        """
-        import pandas as pd
-
-        columns = "replicate time person decision outcome choice kind answer options prompt".split()
-        exchanges = self._exchanges(model, duration, replicates, seed)
-        return pd.DataFrame([[getattr(e, c) for c in columns] for e in exchanges], columns=columns)
-
-    def distil(
         self,
         model: Model,
         duration: str | None = None,
         *,
         replicates: int = 1,
         seed: int,
-        width: int = 16,
-        episodes: int = 300,
         progress: Shown = None,
-    ) -> Student:
-        """A small network, trained on the usable answers of a run, to give as another's `mind`.
+    ) -> pd.DataFrame:
+        """Every question of a run, with the language model's own words and what came of them.
 
-        It has `save(path)`, and a `card` that holds its agreement with the language model on a
-        quarter of the people, who were kept out of its training. A decision of which it saw no
-        example is left to the default mind.
+        It runs the model with this voice, as `ss.run` would. So with the seed of an earlier run,
+        every answer comes from the cache.
         """
-        from supersim.engine._course import Course
-        from supersim.people._voice_lessons import distilled
+        import pandas as pd
 
-        width, model = whole_number(width, "width", 1, 2048), self.added_to(model)
-        about = {"duration": duration or model.duration, "replicates": replicates}
-        course = Course("distil a voice", model.name, None, episodes, seed, None, progress, **about)
-        exchanges = self._exchanges(model, duration, replicates, seed)
-        return distilled(exchanges, self._teacher.name, course, width)
+        columns = "replicate time person decision outcome choice kind answer options prompt".split()
+        exchanges = self._exchanges(model, duration, replicates, seed, progress)
+        return pd.DataFrame([[getattr(e, c) for c in columns] for e in exchanges], columns=columns)
+
+    def _with(self, student: VoiceStudent) -> Voice:
+        settings = {k: v for k, v in self._arguments[1].items() if k not in ("max_tokens", "retry")}
+        return Voice(self.subject, student, **settings)
 
     @property
     def _teacher(self) -> LanguageModel:
-        if not isinstance(self._mind, LanguageModel):
+        if not isinstance(self.mind, LanguageModel):
             raise ModelError(f"{self.name} has a student, which gives no words to read or distil.")
-        return self._mind
+        return self.mind
 
     def _exchanges(
-        self, model: Model, duration: str | None, replicates: int, seed: int
+        self, model: Model, duration: str | None, replicates: int, seed: int, progress: Shown
     ) -> list[Exchange]:
         heard: list[tuple[Batch, Exchange]] = []
         twin = copy.copy(self)
-        twin._mind, twin._listener = self._teacher, lambda *both: heard.append(both)
+        twin.mind, twin._listener = self._teacher, lambda *both: heard.append(both)
         model = twin.added_to(model)
         if not (duration := duration or model.duration):
             raise ModelError("This model has no duration of its own. Give one, such as '2 day'.")
         simulation = Simulation(model, replicates=replicates, seed=seed)
-        simulation.advance(duration)
+        simulation.run(duration, every=duration, progress=progress)
         firsts = {
             id(b): w.start for w, b in zip(simulation._chunks, simulation._batches, strict=True)
         }
@@ -208,8 +195,8 @@ class Voice(Social):
         ]
         return self._uses(state, grid, [*Minds.reads(state, self.subject), *writes], writes)
 
-    def _bind(self, batch: Batch) -> Callable[[], Any]:
-        own = [p for p in batch.model.processes if p.subject == self.subject]
+    def _check_in(self, model: Model) -> None:
+        own = [p for p in model.processes if p.subject == self.subject]
         place = [p.name for p in own].index(self.name)
         before, later = ({type(p) for p in part} for part in (own[:place], own[place:]))
         # Reflection and talk fall due in Talk, so they can also be chosen at the end of a step.
@@ -218,7 +205,6 @@ class Voice(Social):
                 f"{self.name} must stand after Settle, and before Plan and Talk. Its "
                 "added_to(model) puts it there."
             )
-        return super()._bind(batch)
 
     def _act(self, batch: Batch) -> None:
         minds, is_voiced = Minds(batch, self.subject), chosen(batch, self.name, self.subject)
@@ -230,13 +216,13 @@ class Voice(Social):
             keys, worlds = minds.table["id"][offered.rows], minds.table.worlds()[offered.rows]
             salt = int(batch.salt[0]) ^ DECISIONS.index(decision)
             lots = keyed_lots(keys.view(np.uint64), salt, LONGEST)
-            if isinstance(self._mind, LanguageModel):
+            if isinstance(self.mind, LanguageModel):
                 for exchange in self._ask(minds, decision, offered, lots):
                     batch.fields[f"voice_{exchange.outcome}"][exchange.replicate] += 1
                     if self._listener:
                         self._listener(batch, exchange)
             else:
-                minds.table[OVERRIDES[decision]][offered.rows] = self._mind._draw(offered, lots)
+                minds.table[OVERRIDES[decision]][offered.rows] = self.mind._draw(offered, lots)
                 batch.fields["voice_usable"][:, 0] += np.bincount(worlds, minlength=batch.size)
 
     def _ask(
@@ -286,14 +272,11 @@ class Voice(Social):
         return *understood(answer, options), answer
 
 
-def _student(given: Any, species: str) -> Student:
-    from supersim.people._voice_student import Student
-
-    if isinstance(given, str) and given.endswith(".safetensors"):
-        given = Path(given)
-    if not isinstance(given, Student | Path | bytes):
+def _student(given: Any, species: str) -> VoiceStudent:
+    is_named = isinstance(given, str) and given.endswith(".safetensors")
+    if not (is_named or isinstance(given, VoiceStudent | Path | bytes)):
         raise ModelError(
             "The mind of a Voice is an ss.words.LanguageModel(...), a student, or a student's "
             '.safetensors file. A scenario file can give only mind = {file = "NAME.safetensors"}.'
         )
-    return Student._argument(given, "Voice", "mind", f"The voice of {species}")
+    return VoiceStudent._argument(given, "Voice", "mind", f"The voice of {species}")

@@ -3,25 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import ModelError, whole_number
+from supersim.core._model import Model
 from supersim.engine._course import Course
+from supersim.engine._progress import Shown
+from supersim.io._references import described
+from supersim.learned._descent import descend
 from supersim.people._legible import DECISIONS
+from supersim.people._voice import Exchange, Voice
 from supersim.people._voice_menus import ALL_KINDS
-from supersim.people._voice_student import Student
-
-if TYPE_CHECKING:
-    from supersim.people._voice import Exchange
+from supersim.people._voice_student import VoiceStudent
 
 # All chosen. The penalty is a normal prior on the weights, so it matters less as answers grow.
 _HELD_OUT, _FEWEST_ANSWERS, _RATE, _PENALTY = 4, 20, 0.02, 1.0
 
 
-def distilled(exchanges: Sequence[Exchange], teacher: str, course: Course, width: int) -> Student:
+def taught(
+    model: Model,
+    voice: Voice,
+    *,
+    seed: int,
+    checkpoint: str | Path | None,
+    progress: Shown,
+    width: int = 16,
+    replicates: int = 1,
+    duration: str | None = None,
+    episodes: int = 300,
+) -> Model:
+    """It learns from the run of this very seed, whose answers may be in the cache already."""
+    teacher, width = voice._teacher.name, whole_number(width, "width", 1, 2048)
+    course = Course(
+        "distil a voice", model.name, [described(model), width], episodes, seed, checkpoint,
+        progress, duration=duration or model.duration, replicates=replicates,
+    )  # fmt: skip
+    shown = None if callable(progress) else progress  # a function follows the training alone
+    exchanges = voice._exchanges(model, duration, replicates, seed, shown)
+    return model.replace({voice.name: voice._with(_student(exchanges, teacher, course, width))})
+
+
+def _student(
+    exchanges: Sequence[Exchange], teacher: str, course: Course, width: int
+) -> VoiceStudent:
     """One person's choices are alike, so a quarter of the people are held out whole."""
     lessons = [e for e in exchanges if e.place is not None]
     people = sorted({e.id for e in lessons})
@@ -38,18 +66,17 @@ def distilled(exchanges: Sequence[Exchange], teacher: str, course: Course, width
         np.array([e.decision for e in lessons]),
     )
     seen = inputs[~is_held_out], is_open[~is_held_out]
-    taught = torch.from_numpy(places[~is_held_out])
+    chosen = torch.from_numpy(places[~is_held_out])
     with course.working():
-        student = Student(width, course.seed_of("weights"))
+        student = VoiceStudent._untrained(width, course.seed_of("weights"))
         network = student._network
         optimiser = torch.optim.Adam(network.parameters())
         for _ in course.run(network, [optimiser], _RATE):
-            loss = torch.nn.functional.cross_entropy(student._scores(*seen), taught)
+            loss = torch.nn.functional.cross_entropy(student._scores(*seen), chosen)
             size = sum(weights.square().sum() for weights in network.parameters())
-            optimiser.zero_grad()
-            (loss + _PENALTY * size / len(taught)).backward()
-            optimiser.step()
+            descend(optimiser, loss + _PENALTY * size / len(chosen), None)
             course.score("loss", loss.item())
+            course.bar.add(1)
         scores = student._scores(inputs, is_open).detach().numpy()
 
     hits = _hits(scores, inputs, is_open, places, ~is_held_out)
@@ -60,14 +87,13 @@ def distilled(exchanges: Sequence[Exchange], teacher: str, course: Course, width
         for name, group in groups.items()
         if group.any()
     }
-    student._learned = {
-        "teacher": teacher,
-        "course": course.about | {"seed": course.seed},
-        "asked": len(exchanges),
-        "taught": {d: int(np.sum(~is_held_out & (decisions == d))) for d in DECISIONS},
-        "agreement": agreement,
-    }
-    return student
+    return student._with(
+        teacher=teacher,
+        course=course.about | {"seed": course.seed},
+        asked=len(exchanges),
+        taught={d: int(np.sum(~is_held_out & (decisions == d))) for d in DECISIONS},
+        agreement=agreement,
+    )
 
 
 def _hits(

@@ -47,6 +47,9 @@ class Camera:
             learned, and the result is enlarged to `size`.
         steps: Of its sampler, up to 4. With 1, its student draws.
         memory: Whether it remembers places. If not, it knows only the last frame.
+
+    Attributes:
+        scenery: With every guess made.
     """
 
     def __init__(
@@ -76,9 +79,8 @@ class Camera:
 
             renderer = _suited(renderer, model, view)
             steps, self._maps = whole_number(steps, "steps", 1, 4), renderer._about["maps"]
-            self._easel = Easel(renderer._painter, steps, bool(memory), simulation.seed)
+            self._easel = Easel(renderer._network, steps, bool(memory), simulation.seed)
             scenery = scenery or renderer._scenery
-        #: With every guess made.
         self.scenery = settled(scenery or Scenery(), simulation._batches)
         self._before = self._now = self._captured()
         species = species_in(model)
@@ -120,7 +122,12 @@ class Camera:
         )
 
     def frames(self, count: int, *, per_step: int = 1) -> Iterator[xr.DataArray]:
-        """The present, and then the frames that follow as it steps the simulation."""
+        """The present, and then the frames that follow as it steps the simulation.
+
+        Args:
+            count: The number of frames.
+            per_step: How many of them each step is spread over.
+        """
         count, per_step = whole_number(count, "count", 1), whole_number(per_step, "per_step", 1)
 
         def each() -> Iterator[xr.DataArray]:

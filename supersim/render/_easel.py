@@ -44,7 +44,6 @@ class Easel:
         """Shots are drawn in turn, so that each agrees with those before it."""
         image = np.zeros((len(shots), shots.rows, shots.columns, CHANNELS), np.float32)
         with torch.no_grad(), one_torch_thread():
-            torch.set_num_threads(1)
             coarse = layouts(scene, shots)
             for n, world in enumerate(shots.worlds.tolist()):
                 if world not in self._memories:
@@ -72,7 +71,6 @@ class Easel:
 
 def resized(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
     with one_torch_thread():
-        torch.set_num_threads(1)
         planes = torch.from_numpy(image).permute(0, 3, 1, 2)
         shrinks = columns < image.shape[2]
         planes = functional.interpolate(planes, (rows, columns), mode="bilinear", antialias=shrinks)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from supersim.engine._course import Course
 from supersim.engine._progress import Shown
+from supersim.learned._descent import descend
 from supersim.learned._painter import (
     CONTEXT_NOISE,
     GRAIN,
@@ -101,7 +102,8 @@ class Lessons:
     def renderer(self) -> Renderer:
         about = {"model": self._footage.name, "sizes": self._sizes, "courses": self._courses}
         shown = sorted(self._footage.shown)
-        return Renderer(self._painter, self._footage.about | about | {"shown": shown})
+        painter = self._painter.requires_grad_(False)
+        return Renderer._of(painter, self._footage.about | about | {"shown": shown})
 
     def _played(self, seed: int, is_own: bool) -> list[Tensor]:
         """Sketches, sources and true detail. The past is the truth's, or else the student's own."""
@@ -139,11 +141,7 @@ class Lessons:
                 for number, batch in enumerate(_batches(examples(course.seed_of(episode)))):
                     warmth = 1 if episode else min((number + 1) / 30, 1)
                     optimiser.param_groups[0]["lr"] = full * warmth
-                    optimiser.zero_grad()
-                    (value := loss(*batch)).backward()
-                    nn.utils.clip_grad_norm_(learner.parameters(), 1.0, foreach=True)
-                    optimiser.step()
-                    losses.append(value.item())
+                    losses.append(descend(optimiser, loss(*batch), 1.0))
                 course.score("loss", sum(losses) / len(losses))
                 course.bar.add(1)
         self._courses.append(course.about | {"seed": course.seed, "curve": course.curves["loss"]})

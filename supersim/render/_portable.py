@@ -36,7 +36,7 @@ class Portable(nn.Module):
             )
         scene, pixel, none = scene_of(batches, scenery, 0), renderer._about["pixel"], np.zeros(0)
         self.painter, self._plan, self._lush = (
-            renderer._painter,
+            renderer._network,
             scene.plan,
             lushness(model, scenery),
         )

@@ -2,64 +2,43 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import ModelError
-from supersim.learned._trained import Trained
+from supersim.learned._trained import TrainedNetwork
 from supersim.render._scenery import Scenery
 
 if TYPE_CHECKING:
     from supersim.learned._painter import Painter
 
 
-class Renderer(Trained):
-    """What `train` makes, for one view. Give it to a `Camera`. It never changes once made."""
+class Renderer(TrainedNetwork["Painter"]):
+    """Generates the land in one view, for a `Camera`.
 
-    def __init__(self, painter: Painter, about: Mapping[str, Any]) -> None:
-        self._painter, self._about = painter.eval().requires_grad_(False), dict(about)
+    Returned by `ss.render.train`, `ss.scenarios.renderer` and `load`. It never changes.
+    """
+
+    _holds, _made_by = "renderer", "ss.render.train"
 
     @property
     def view(self) -> str:
+        """The one that it draws: "top" or "first-person"."""
         return self._about["view"]
 
     @property
     def card(self) -> dict[str, Any]:
         """What it draws and at what scale, its sizes, and how and on what it was trained."""
-        weights = sum(w.numel() for w in self._painter.parameters())
-        return copy.deepcopy(self._about | {"kind": "renderer", "weights": weights})
+        return super().card | {"weights": self._size}
 
     def __repr__(self) -> str:
-        card = self.card
-        return f"<Renderer: {self.view} view of {card['model']}, {card['weights']:,} weights>"
+        return f"<Renderer: {self.view} view of {self._about['model']}, {self._size:,} weights>"
 
     @property
     def _scenery(self) -> Scenery:
         return Scenery(**self._about["scenery"])
 
-    @cached_property
-    def _as_bytes(self) -> bytes:
-        from supersim.learned._weights import packed
-
-        return packed(self._painter.state_dict(), self.card)
-
-    def _with(self, **about: Any) -> Renderer:
-        return Renderer(self._painter, self._about | about)
-
     @classmethod
-    def _read(cls, data: bytes, name: object) -> Renderer:
-        import torch
-
+    def _blank(cls, card: Mapping[str, Any]) -> Painter:
         from supersim.learned._painter import Painter
-        from supersim.learned._weights import unpacked
 
-        tensors, card = unpacked(data, name, "renderer")
-        try:
-            with torch.device("meta"):
-                painter = Painter(**card["sizes"])
-            painter.load_state_dict(tensors, assign=True)
-        except (LookupError, TypeError, RuntimeError) as error:
-            raise ModelError(f"{name} has a card that does not fit its weights: {error}") from None
-        return cls(painter, card)
+        return Painter(**card["sizes"]).requires_grad_(False)

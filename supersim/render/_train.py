@@ -36,10 +36,13 @@ def train(
             and x, named as the fields of the models that it will draw, with any other dimensions.
         images: With maps, one for each: an array of (..., rows, columns, 3) with north at the top,
             or a DataArray along y and x. Each covers the same ground as its maps.
+        view: "top" or "first-person".
+        scenery: With a model, which of its fields are drawn as what.
         episodes: Of the sketch. The detail gets a third as many, and the student a twelfth.
         size, width: The pixels along a side of a frame, and the features of the network.
         context_noise: Whether past frames are shown with noise, so that it learns to mend them.
         checkpoint: A .safetensors file, beside which it saves. The same call then resumes.
+        seed, progress: As in `ss.run`. Each of the three courses reports its own progress.
     """
     from supersim.render._footage import Pairs, Play
     from supersim.render._lessons import Lessons

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core._files import replacing
 from supersim.core._grid import cf_coords
 from supersim.core._model import Model
@@ -24,11 +24,11 @@ from supersim.engine._ensemble import Ensemble
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._recorder import time_coord
 from supersim.engine._timeline import check_span, whole_steps
-from supersim.inference._fit import chosen_seed
 from supersim.io._results import FORMAT_VERSION, check_destination, open_result
 from supersim.surrogates._layers import Layer
 from supersim.surrogates._roles import Roles, names_of, written
 from supersim.surrogates._rollouts import Rollouts, fenced
+from supersim.surrogates._vary import hypercube, ranges_of
 
 
 def collect(
@@ -57,6 +57,7 @@ def collect(
         replace: The processes that a world model is to stand for: some names, "all", or
             "environment" for those that change only fields. Those two leave weather,
             forcing and events in the model.
+        replicates, duration: So many worlds run, for so long.
         every: The world model's step, if it is longer than the model's or that has none.
         vary: For some parameters, a (low, high) from which each world draws its value.
         disturb: The fields and species that are now and then thinned, cleared or added to, in half
@@ -76,15 +77,12 @@ def collect(
     if (steps := whole_steps(seconds(duration, "duration"), model._dt * stride)) < 2:
         raise ModelError(f"{duration} is under two steps, which is too short to learn from.")
     check_span(model, (steps + 1) * stride * model._dt - model._dt)
-    draws = _draws(model, vary, replicates, seed)
-    ensemble = Ensemble(fenced(model, roles), 1 if draws else replicates, seed, None, draws)
+    draws = hypercube(model, ranges_of(model, vary), replicates, seed)
+    ensemble = Ensemble(fenced(model, roles), 1 if draws else replicates, seed, None, draws or None)
     rollouts = Rollouts(ensemble, roles, _disturbed(roles, disturb), steps, stride, threads)
     times = np.arange(steps + 1) * stride * model._dt
     frame = xr.Dataset(
-        {
-            n: ("replicate", v, {"units": model.parameters[n].unit})
-            for n, v in (draws or {}).items()
-        },
+        {n: ("replicate", v, {"units": model.parameters[n].unit}) for n, v in draws.items()},
         {"replicate": np.arange(replicates), "time": time_coord(model, times, time_unit(duration))}
         | (cf_coords(model.grid) if model.grid else {}),
         {"title": model.name, "seed": seed, "format_version": FORMAT_VERSION},
@@ -135,23 +133,6 @@ def _disturbed(roles: Roles, disturb: Any) -> list[Layer]:
                 f"{name!r} is not among what the replaced processes change. {suggest(name, drawn)}"
             )
     return [drawn[name] for name in dict.fromkeys(names)]
-
-
-def _draws(model: Model, vary: Any, worlds: int, seed: int) -> dict[str, np.ndarray] | None:
-    """A Latin hypercube that includes the ends of each range."""
-    usage = "vary gives parameters a (low, high), as in {'hare.growth': (0.4, 0.7)}."
-    if not isinstance(vary, Mapping | None):
-        raise ModelError(usage)
-    random, found = np.random.default_rng(seed), {}
-    for name, ends in (vary or {}).items():
-        if not isinstance(ends, tuple | list) or len(ends) != 2:
-            raise ModelError(usage)
-        low, high = (model._checked(name, end).value for end in ends)
-        if isinstance(low, str) or isinstance(high, str) or not low < high:
-            raise ModelError(f"{name} must vary from one number to a larger one, not over {ends}.")
-        values = random.permutation(np.linspace(low, high, worlds))
-        found[name] = values.round() if model.parameters[name].whole else values
-    return found or None
 
 
 def _about(

@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
-from supersim import brains
-from supersim.brains._distil import distil as distil_brain
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.brains import _distil as _brain_lessons
+from supersim.brains._think import Think
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._process import Process
 from supersim.core._state import Field
@@ -18,63 +18,96 @@ from supersim.core._units import seconds
 from supersim.engine._progress import Shown
 from supersim.engine._rates import Rates
 from supersim.inference._fidelity import Fidelity, fidelity
-from supersim.inference._fit import chosen_seed
+from supersim.io._results import check_file
+from supersim.learned import _weights
+from supersim.learned._trained import Trained
+from supersim.people import _voice_lessons
+from supersim.people._voice import Voice
 from supersim.surrogates import _fit_term, _teach_fields, _teach_world
 from supersim.surrogates._collect import collect
 from supersim.surrogates._emulate import Emulate
-from supersim.surrogates._roles import chosen_processes, names_of, written
+from supersim.surrogates._roles import check_model, chosen_processes, names_of, written
 from supersim.surrogates._train import train
 from supersim.verbs._random import name_key
 
-_STUDENTS = ("brain", "diffusion", "leap", "one-step", "term")
 _PAIRS = 16
+#: The students that each learn from one process of a class.
+_OF_ONE = {"one-step": Emulate, "brain": Think, "voice": Voice}
 
 
+@overload
+def distil(
+    model: Model, processes: str | Iterable[str] = ..., *, report: Literal[False], **options: Any
+) -> tuple[Model, None]: ...
+@overload
+def distil(
+    model: Model, processes: str | Iterable[str] = ..., **options: Any
+) -> tuple[Model, Fidelity]: ...
 def distil(
     model: Model,
     processes: str | Iterable[str] = "all",
     *,
     student: str | None = None,
-    report: Mapping[str, Any] | None = None,
+    report: Mapping[str, Any] | bool = True,
+    out: str | Path | None = None,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
     progress: Shown = None,
     **options: Any,
-) -> tuple[Model, Fidelity]:
+) -> tuple[Model, Fidelity | None]:
     """The model with a student in place of some processes, and the fidelity report of the two.
 
     Args:
         processes: Some names, "all", or "environment" for those that change only fields.
-        student: By default, the first of these that suits. "one-step" is for `Emulate`, "brain" for
-            `Think`, "term" for rate laws without a grid, "leap" for fields that change without
-            chance, and "diffusion" for any.
-        report: Arguments for `ss.inference.fidelity`, such as {"duration": "20 year"}.
-        **options: `episodes`, and those of the student. docs/surrogates.md lists them.
+        student: By default, the first of these that suits. "one-step" is for an `Emulate`, "brain"
+            for a `Think`, "voice" for a `Voice`, "term" for rate laws without a grid, "leap" for
+            fields that change without chance, and "diffusion" for any. One of the first three
+            finds its process by itself, if the model has only one.
+        report: Arguments for `ss.inference.fidelity`, such as {"duration": "20 year"}. It has 16
+            pairs of worlds unless told otherwise. With False, None is returned in its place.
+        out: A .safetensors file for the student's weights, which is written before the report.
+        checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
+        seed, progress: As in `ss.run`.
+        **options: `episodes`, and those of the student. "one-step" has `steps`. "brain" has
+            `replicates` and `duration` of `reinforce`, and `network` and its sizes. "voice" has
+            `replicates`, `duration` and `width`. "leap" has `step`, `vary` and `outside`.
+            "diffusion" has `replicates`, `duration`, `every` and `vary` of `collect`, and `ledger`
+            and `width` of `train`.
     """
-    chosen, seed = chosen_processes(model, processes), chosen_seed(seed)
-    if not isinstance(report, Mapping | None):
-        raise ModelError(f"report is a dict, such as {{'duration': '20 year'}}, not {report!r}.")
-    report = {"replicates": _PAIRS, "seed": seed, "progress": progress, **(report or {})}
-    _check_keywords(fidelity, report, "The fidelity report")
-    if (duration := report.get("duration") or model.duration) is None:
-        raise ModelError("The report needs a length of run. Give report={'duration': '20 year'}.")
-    seconds(duration, "duration")
-    whole_number(report["replicates"], "The report's replicates", 2)
+    chosen = _teachers(model, processes, student)
     student = student or _usual_student(model, chosen)
     teach = _course(model, chosen, student)
     _check_keywords(teach, options, f"A {student} student")
+    seed = chosen_seed(_resumed_seed(checkpoint) if seed is None else seed)
+    usual = {"replicates": _PAIRS, "duration": model.duration or options.get("duration")}
+    usual |= {"seed": seed, "progress": progress}
+    if student == "voice":  # which learns from the run of `seed`, and gives no faulty answers
+        usual |= {"seed": name_key(f"report {seed}") // 2, "outputs": _beside_a_voice(model)}
+    plan = _checked_report(report, usual)
+    if out is not None:
+        check_file(Path(str(out)).expanduser(), ".safetensors")
     taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
+    if out is not None:
+        next(new for new in _held(taught) if new not in _held(model)).save(out)
     try:
-        return taught, fidelity(model, taught, **report)
+        return taught, None if plan is None else fidelity(model, taught, **plan)
     except ModelError as error:
         kept = ModelError(f"{error} The student is trained: it is this error's `model`.")
         vars(kept)["model"] = taught
         raise kept from None
 
 
+def _teachers(model: Model, names: str | Iterable[str], student: Any) -> list[Process]:
+    check_model(model)
+    if isinstance(names, str) and names == "all" and (kind := _OF_ONE.get(str(student))):
+        names = [p.name for p in model.processes if isinstance(p, kind)] or names
+    return chosen_processes(model, names, (Think, Voice))
+
+
 def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
-    if len(chosen) == 1 and isinstance(chosen[0], Emulate | brains.Think):
-        return "one-step" if isinstance(chosen[0], Emulate) else "brain"
+    for student, kind in _OF_ONE.items():
+        if len(chosen) == 1 and isinstance(chosen[0], kind):
+            return student
     if model.grid is None:
         return "term" if all(isinstance(p, Rates) for p in chosen) else "diffusion"
     is_of_fields = all(isinstance(model.state.get(n), Field) for n in written(model, chosen))
@@ -84,24 +117,64 @@ def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
 
 
 def _course(model: Model, chosen: Sequence[Process], student: str) -> Callable[..., Model]:
-    if student not in _STUDENTS:
-        raise ModelError(f"There is no student {student!r}. {suggest(student, _STUDENTS)}")
-    teachers = {"diffusion": _diffusion, "leap": _teach_fields.taught, "term": _fit_term.taught}
-    if student in teachers:
-        teach: Any = teachers[student]
-        return partial(teach, model, [p.name for p in chosen])
-    first, *others = chosen
-    if student == "one-step" and isinstance(first, Emulate) and not others:
-        return partial(_teach_world.taught, model, first)
-    if student == "brain" and isinstance(first, brains.Think) and not others:
-        return partial(distil_brain, model, first.subject)
-    wanted = "Think" if student == "brain" else "Emulate"
-    raise ModelError(f"A {student} student learns from one {wanted}, not from {names_of(chosen)}.")
+    ways: dict[str, Callable[..., Model]] = {
+        "brain": _brain_lessons.taught,
+        "diffusion": _diffusion,
+        "leap": _teach_fields.taught,
+        "one-step": _teach_world.taught,
+        "term": _fit_term.taught,
+        "voice": _voice_lessons.taught,
+    }
+    if not isinstance(student, str) or student not in ways:
+        raise ModelError(f"There is no student {student!r}. {suggest(student, ways)}")
+    if not (kind := _OF_ONE.get(student)):
+        return partial(ways[student], model, chosen)
+    if len(chosen) > 1 or not isinstance(chosen[0], kind):
+        raise ModelError(
+            f"A {student} student learns from one {kind.__name__}, not from {names_of(chosen)}."
+        )
+    return partial(ways[student], model, chosen[0])
+
+
+def _resumed_seed(checkpoint: Any) -> Any:
+    """A student's lessons come from the seed, so it is needed before its course begins."""
+    if not (isinstance(checkpoint, str | Path) and Path(checkpoint).expanduser().is_file()):
+        return None
+    card = _weights.unpacked(_weights.read(checkpoint), checkpoint, "training checkpoint")[1]
+    return card["seed"]
+
+
+def _checked_report(report: Any, usual: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The arguments of `fidelity`, checked before any time is spent on training."""
+    if report is False:
+        return None
+    if not (report is True or isinstance(report, Mapping)):
+        raise ModelError(
+            f"report is False, or a dict such as {{'duration': '20 year'}}, not {report!r:.60}."
+        )
+    plan = {**usual, **({} if report is True else report)}
+    _check_keywords(fidelity, plan, "The fidelity report")
+    if plan["duration"] is None:
+        raise ModelError("The report needs a length of run. Give report={'duration': '20 year'}.")
+    seconds(plan["duration"], "duration")
+    whole_number(plan["replicates"], "The report's replicates", 2)
+    return plan
+
+
+def _beside_a_voice(model: Model) -> list[str]:
+    """The usual series of a report, less the counts of a voice's outcomes."""
+    names = [*model.outputs, *(f"{n}.total" for n in model.state if not n.startswith("voice_"))]
+    return [n for n in names if n in model._recordable and not model._recordable[n].dims]
+
+
+def _held(model: Model) -> list[Trained]:
+    given = (a for p in model.processes for a in (*p._arguments[0], *p._arguments[1].values()))
+    return [argument for argument in given if isinstance(argument, Trained)]
 
 
 def _diffusion(
     model: Model,
-    names: Sequence[str],
+    processes: Sequence[Process],
     *,
     seed: int,
     progress: Shown,
@@ -114,6 +187,7 @@ def _diffusion(
     episodes: int = 60,
     width: int = 32,
 ) -> Model:
+    names = [p.name for p in processes]
     data = collect(
         model, replace=names, replicates=replicates, duration=duration, every=every, vary=vary,
         seed=name_key(f"rollouts {seed}") // 2, progress=progress,
@@ -126,7 +200,6 @@ def _diffusion(
 
 
 def _check_keywords(function: Callable[..., Any], given: Mapping[str, Any], what: str) -> None:
-    """Before any time is spent on training."""
     known = inspect.signature(function).parameters
     if not any(p.kind is p.VAR_KEYWORD for p in known.values()):
         for key in sorted(given.keys() - known.keys()):

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from supersim.core._errors import ModelError, whole_number
@@ -31,18 +32,21 @@ class Emulate(KernelProcess):
     It draws numbers in cells: those that a cell gains are new animals, and it changes no trait.
 
     Args:
-        world: From `ss.surrogates.train`. Its `stand_in` puts this process in its place.
+        world: A `WorldModel`, or its file. Its `stand_in` puts this process in its place.
         steps: Of the sampler. More give the dependence between neighbouring cells more closely.
         ledger: Without it, a total is whatever the maps add up to.
         tile: A wider world is drawn in overlapping tiles of so many cells a side.
         values: For parameters of the replaced processes, which keep their names.
+
+    Attributes:
+        world: Its weights and card.
     """
 
     _uses_torch = _draws = True
 
     def __init__(
         self,
-        world: WorldModel,
+        world: WorldModel | str | Path,
         *,
         steps: int | None = None,
         ledger: bool = True,

@@ -20,7 +20,6 @@ _CELLS_AT_ONCE = 2 * 64**2  # of members that are drawn together, whose features
 @contextmanager
 def drawing() -> Iterator[None]:
     with one_torch_thread(), torch.no_grad():
-        torch.set_num_threads(1)
         yield
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import torch
 from torch import nn
 
 from supersim.brains._think import Think
@@ -17,31 +16,29 @@ from supersim.core._process import Process
 from supersim.core._state import Field, Species
 from supersim.core._units import parse_unit
 from supersim.io._references import described
-from supersim.learned._trained import Trained
-from supersim.learned._weights import packed, unpacked
+from supersim.learned._trained import TrainedNetwork
 from supersim.surrogates._understudies import FORMS, Role, Understudy
 
-_KIND = "student of an environment"
 
-
-class EnvironmentStudent(Trained):
+class EnvironmentStudent(TrainedNetwork[nn.ModuleList]):
     """It is tied to the processes, parameter values, step and cell size that it was taught with."""
 
-    def __init__(self, card: Mapping[str, Any]) -> None:
-        self.card = dict(card)
-        roles = {name: Role(**role) for name, role in card["roles"].items()}
-        #: By the name of the process that each stands for.
-        self.understudies: dict[str, Understudy] = {n: FORMS[r.form](r) for n, r in roles.items()}
-        self.networks = nn.ModuleList(self.understudies.values())
+    _holds, _made_by = "student of an environment", "supersim train foraging-environment"
 
     @classmethod
     def untrained(cls, model: Model) -> EnvironmentStudent:
         roles = {p.name: asdict(_role(model, p)) for p in surroundings(model)}
-        return cls({"kind": _KIND, "model": model.name, "roles": roles, "taught": _setting(model)})
+        card = {"model": model.name, "roles": roles, "taught": _setting(model)}
+        return cls._of(cls._blank(card), card)
+
+    @property
+    def understudies(self) -> dict[str, Understudy]:
+        """By the name of the process that each stands for."""
+        return dict(zip(self._about["roles"], self._network, strict=True))  # type: ignore[arg-type]
 
     def check(self, model: Model) -> None:
         """Refuse a model in which it would stand for something that it never saw."""
-        taught, student = self.card["taught"], f"the student of {self.card['model']}"
+        taught, student = self._about["taught"], f"the student of {self._about['model']}"
         for process in surroundings(model):
             if process.name not in self.understudies:
                 raise ModelError(f"{student} never learned the process {process.name}.")
@@ -51,21 +48,10 @@ class EnvironmentStudent(Trained):
                     f"{student} learned with {what} as {taught.get(what)}, and here it is {value}."
                 )
 
-    @property
-    def _as_bytes(self) -> bytes:
-        return packed(self.networks.state_dict(), self.card)
-
     @classmethod
-    def _read(cls, data: bytes, name: object) -> EnvironmentStudent:
-        tensors, card = unpacked(data, name, _KIND)
-        try:
-            with torch.random.fork_rng([]):
-                student = cls(card)
-            student.networks.load_state_dict(tensors)
-        except (LookupError, TypeError, RuntimeError) as error:
-            raise ModelError(f"{name} has a card that cannot be read: {error!r}.") from None
-        student.networks.requires_grad_(False)
-        return student
+    def _blank(cls, card: Mapping[str, Any]) -> nn.ModuleList:
+        roles = (Role(**role) for role in card["roles"].values())
+        return nn.ModuleList(FORMS[role.form](role) for role in roles).requires_grad_(False)
 
 
 def surroundings(model: Model) -> list[Process]:

@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-import copy
-import json
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import ModelError
 from supersim.core._units import seconds
-from supersim.learned._trained import Trained
+from supersim.learned._trained import TrainedNetwork
 
 if TYPE_CHECKING:
     from supersim.learned._flux_network import FluxNetwork
 
-KIND = "student of fields"
 # What `Leap` relies on in a card: at the top, and of each field and parameter.
 _PARTS = ("step", "cell", "edges", "writes", "reads", "parameters", "conserves", "teacher")
 _OF_A_FIELD, _OF_A_PARAMETER = ("unit", "scale", "cells", "mean"), ("unit", "doc", "value")
 
 
-class FieldStudent(Trained):
+class FieldStudent(TrainedNetwork["FluxNetwork"]):
     """A network that stands in for some field processes, over one long step.
 
-    `distil` makes one, and `Leap` is the process that uses it.
+    Made by `distil`, and returned by `load`. It never changes, and `Leap` runs it.
     """
 
-    def __init__(self, network: FluxNetwork, card: Mapping[str, Any]) -> None:
-        if not isinstance(card, Mapping):
-            raise ModelError("Make a FieldStudent with ss.surrogates.distil, or FieldStudent.load.")
-        self._network, self._card = network.eval(), json.loads(json.dumps(card))
+    _holds, _made_by = "student of fields", "ss.surrogates.distil"
 
     @property
     def card(self) -> dict[str, Any]:
@@ -38,37 +30,21 @@ class FieldStudent(Trained):
 
         Ranges are in SI. Each of `conserves` gives weights on the fields' totals, also in SI.
         """
-        return copy.deepcopy(self._card)
+        return super().card
 
     def __repr__(self) -> str:
-        size = sum(weights.numel() for weights in self._network.parameters())
-        fields, step = " and ".join(self._card["writes"]), self._card["step"]
-        return f"<FieldStudent of {fields}: steps of {step}, {size:,} weights>"
-
-    @cached_property
-    def _as_bytes(self) -> bytes:
-        from supersim.learned._weights import packed
-
-        return packed(self._network.state_dict(), self._card | {"kind": KIND})
+        fields, step = " and ".join(self._about["writes"]), self._about["step"]
+        return f"<FieldStudent of {fields}: steps of {step}, {self._size:,} weights>"
 
     @classmethod
-    def _read(cls, data: bytes, name: object) -> FieldStudent:
-        from supersim.learned._weights import unpacked
-
-        tensors, card = unpacked(data, name, KIND)
-        try:
-            _need(card, _PARTS)
-            seconds(card["step"], "step")
-            for about in (card["writes"] | card["reads"]).values():
-                _need(about, _OF_A_FIELD)
-            for about in card["parameters"].values():
-                _need(about, _OF_A_PARAMETER)
-            (network := untrained(card)).load_state_dict(tensors)
-        except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:
-            raise ModelError(f"{name} has a card that cannot be read: {error!r:.200}.") from None
-        if not all(values.isfinite().all() for values in tensors.values()):
-            raise ModelError(f"{name} is damaged: its weights are not finite.")
-        return cls(network, card)
+    def _blank(cls, card: Mapping[str, Any]) -> FluxNetwork:
+        _need(card, _PARTS)
+        seconds(card["step"], "step")
+        for about in (card["writes"] | card["reads"]).values():
+            _need(about, _OF_A_FIELD)
+        for about in card["parameters"].values():
+            _need(about, _OF_A_PARAMETER)
+        return untrained(card)
 
 
 def inputs_of(card: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -9,9 +9,9 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.engine._progress import Progress, Shown
-from supersim.inference._fit import chosen_seed
+from supersim.learned._map_diffusion import Draw
 from supersim.learned._maps import Dice, Space
 from supersim.surrogates._ensembles import drawing, in_groups, labelled, seeds_of
 from supersim.surrogates._frames import carried, parameters_of
@@ -53,9 +53,8 @@ def fill(
         fixed = surveyed.where(is_open, 0)
         for some in in_groups(seeds_of(seed, members), space):
             context, extras, base = (t.expand(len(some), *t.shape[1:]) for t in known)
-            found.append(
-                network.filler.sample(context, extras, base, space, _STEPS, Dice(some), fixed=fixed)
-            )
+            draw = Draw(context, extras, base, space, _STEPS, Dice(some), fixed=fixed)
+            found.append(network.filler.sample(draw))
             bar.add(len(some))
     maps = torch.cat(found).where(is_open, torch.nan)
     filled = labelled(maps, world._drawn, ("member",), data, space)

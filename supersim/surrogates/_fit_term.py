@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core._errors import ModelError
 from supersim.core._model import Model
+from supersim.core._process import Process
 from supersim.core._state import Field
 from supersim.core._units import seconds
 from supersim.engine._course import Course
@@ -19,11 +20,12 @@ from supersim.engine._progress import Shown
 from supersim.engine._rates import Rates
 from supersim.surrogates._marquardt import Descent
 from supersim.surrogates._neural_term import NeuralTerm
+from supersim.surrogates._roles import check_model
 from supersim.surrogates._shooting import Shooting
 from supersim.surrogates._term_lessons import Lessons, Teacher
 from supersim.surrogates._term_series import series_of
 
-_EPISODES, _TAUGHT_EPISODES, _TAUGHT_WIDTH = 60, 200, 8  # all chosen
+_TAUGHT_WIDTH = 8  # chosen
 
 
 def fit_term(
@@ -31,7 +33,7 @@ def fit_term(
     data: Any,
     *,
     segment: str | None = None,
-    episodes: int = _EPISODES,
+    episodes: int = 60,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
     progress: Shown = None,
@@ -91,31 +93,24 @@ def fit_term(
 
 def taught(
     model: Model,
-    names: str | Iterable[str],
+    processes: Sequence[Process],
     *,
-    episodes: int | None = None,
-    seed: int | None = None,
-    checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    seed: int,
+    checkpoint: str | Path | None,
+    progress: Shown,
+    episodes: int = 200,
 ) -> Model:
     """The model with one `NeuralTerm` in place of these rate laws, fitted to its own runs.
 
     The laws' rates are known at every state, so nothing need be solved while it learns. So the
     model may have a grid, individuals and chance.
     """
-    laws = _laws_of(model, [names] if isinstance(names, str) else list(names))
-    teacher = Teacher(model, laws)
-    material = [model.to_dict(), model._exact_values]
+    laws = _laws_of(model, processes)
+    teacher, material = Teacher(model, laws), [model.to_dict(), model._exact_values]
     course = Course(
-        "distillation",
-        model.name,
-        material,
-        _TAUGHT_EPISODES if episodes is None else episodes,
-        seed,
-        checkpoint,
-        progress,
+        "distillation", model.name, material, episodes, seed, checkpoint, progress,
         teacher=[law.name for law in laws],
-    )
+    )  # fmt: skip
     states = teacher.visited(course.seed_of("runs"))
     term = NeuralTerm(
         teacher.changes,
@@ -145,7 +140,7 @@ def _fitted(
 
 
 def _term_of(model: Model) -> NeuralTerm:
-    _check_model(model)
+    check_model(model)
     terms = [p for p in model.processes if isinstance(p, NeuralTerm)]
     terms = [term for term in terms if term._network is None] or terms
     if not terms:
@@ -169,17 +164,10 @@ def _term_of(model: Model) -> NeuralTerm:
     return terms[0]
 
 
-def _laws_of(model: Model, names: list[str]) -> list[Rates]:
-    _check_model(model)
-    known = {p.name: p for p in model.processes}
-    for name in names:
-        if name not in known:
-            raise ModelError(f"Model has no process {name!r}. {suggest(name, known)}")
-        if not isinstance(known[name], Rates):
-            raise ModelError(f"{name} is no rate law, so a neural term cannot stand in for it.")
-    laws = [p for p in model.processes if p.name in names and isinstance(p, Rates)]
-    if not laws:
-        raise ModelError("Name at least one rate law for the neural term to stand in for.")
+def _laws_of(model: Model, processes: Sequence[Process]) -> list[Rates]:
+    for other in (p for p in processes if not isinstance(p, Rates)):
+        raise ModelError(f"{other.name} is no rate law, so a neural term cannot stand in for it.")
+    laws = [p for p in processes if isinstance(p, Rates)]
     first, last = (model.processes.index(law) for law in (laws[0], laws[-1]))
     is_apart = not all(isinstance(p, Rates) for p in model.processes[first:last])
     kinds = {(law.when, law._law(model.state, model.grid).is_global) for law in laws}
@@ -189,8 +177,3 @@ def _laws_of(model: Model, names: list[str]) -> list[Rates]:
             "cannot stand in for them. Distil each on its own."
         )
     return laws
-
-
-def _check_model(model: Any) -> None:
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")

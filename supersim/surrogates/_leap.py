@@ -6,6 +6,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -34,16 +35,21 @@ class Leap(KernelProcess):
     teacher conserved is conserved to rounding, no field leaves its bounds, and nothing crosses a
     masked cell. It acts once in each of its own steps, and its parameters are its teacher's.
 
-    Where a world's fields, parameters or edges lie outside what it was trained on, it warns. With
-    `outside="teacher"`, the teacher takes that step of that world instead. If the teacher has
-    processes that you wrote, give those as `teacher`.
+    Args:
+        student: A `FieldStudent` from `distil`, or its file.
+        outside: What it does where a world's fields, parameters or edges lie outside its training.
+            It can "warn", or let the "teacher" take that step of that world.
+        teacher: With `outside="teacher"`, those of the teacher's processes that you wrote.
+
+    Attributes:
+        student: Its weights and card.
     """
 
     _uses_torch = _is_rate = True
 
     def __init__(
         self,
-        student: FieldStudent,
+        student: FieldStudent | str | Path,
         *,
         outside: Outside = "warn",
         teacher: Iterable[Process] = (),
@@ -54,7 +60,7 @@ class Leap(KernelProcess):
         own = list(teacher) if isinstance(teacher, Iterable) else [teacher]
         if not all(isinstance(process, Process) for process in own):
             raise ModelError(f"teacher is a list of your own processes, but got {teacher!r:.60}.")
-        self.student, self.outside, card = student, outside, student._card
+        self.student, self._outside, card = student, outside, student._about
         self._arguments = (student,), {"outside": outside} | ({"name": name} if name else {})
         self._teachers: list[Process] = []
         if outside == "teacher":
@@ -77,7 +83,7 @@ class Leap(KernelProcess):
         super().__init__(next(iter(card["writes"])), name=name, when=f"every {card['step']}")
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        card = self.student._card
+        card = self.student._about
         for name, about in (card["writes"] | card["reads"]).items():
             field = self._scalar(state, name)
             if name in card["writes"]:
@@ -109,7 +115,7 @@ class _Leaper:
 
         from supersim.learned._faces import Faces
 
-        self._leap, self._batch, self._card = leap, batch, leap.student._card
+        self._leap, self._batch, self._card = leap, batch, leap.student._about
         grid, writes = batch.grid, self._card["writes"]
         self._inside = np.ones(grid.size, bool) if grid.mask is None else grid.mask.ravel()
         torch.set_num_threads(1)
@@ -125,7 +131,7 @@ class _Leaper:
     def __call__(self) -> None:
         batch, is_left = self._batch, self._batch.failed == 0
         for cause, worlds in self._strangers().items():
-            if self._leap.outside == "teacher":
+            if self._leap._outside == "teacher":
                 is_left &= ~worlds
             elif cause not in self._warned and (worlds & is_left).any():
                 self._warned.add(cause)

@@ -39,7 +39,10 @@ class NeuralTerm(Rates):
             zero. Any other's is g itself, which can fill an empty cell, and whose losses fade
             away at the lower bound.
         width: The hidden units of each network.
-        weights: Those of a fitted term, as a .safetensors file.
+        weights: Those of a fitted term, as the file that its `save` wrote.
+
+    Attributes:
+        changes, inputs: The names of those fields.
     """
 
     def __init__(
@@ -89,6 +92,7 @@ class NeuralTerm(Rates):
         Args:
             values: A dict, table or Dataset with each field that it uses, in the units of the
                 model that it was fitted in. By default, a grid over the training range.
+            unit: Of time, such as "day".
         """
         import xarray as xr
 
@@ -115,6 +119,10 @@ class NeuralTerm(Rates):
             found[f"{name}.change"] = arrays[0].dims, rate * span / units[name].scale, about
         return found
 
+    def save(self, path: str | Path) -> None:
+        """Write its weights as a .safetensors file, to give to another term as `weights`."""
+        self._fitted().save(path)
+
     def _everywhere(self) -> dict[str, xr.DataArray]:
         import xarray as xr
 
@@ -129,12 +137,9 @@ class NeuralTerm(Rates):
         return {name: xr.DataArray(axis, {name: axis}) for name, axis in axes.items()}
 
     def _checked(self, weights: Any, name: str) -> TermNetwork | None:
-        if isinstance(weights, bytes | str | Path):
-            weights = TermNetwork.read(weights, name)
         if weights is None:
             return None
-        if not isinstance(weights, TermNetwork):
-            raise ModelError(f"{name}'s weights are a .safetensors file, not {weights!r:.60}.")
+        weights = TermNetwork._argument(weights, name, "weights", f"The file of {name}'s weights")
         is_same = self._per_capita is None or set(self._per_capita) == set(weights.per_capita)
         if (weights.changes, weights.inputs) != (self.changes, self.inputs) or not is_same:
             raise ModelError(

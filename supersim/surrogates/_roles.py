@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from supersim.core._describe import reads_of
 from supersim.core._errors import ModelError, suggest
@@ -40,10 +41,19 @@ class Roles:
         return cls(tuple(replaced), tuple(drawn), (*given, *[SEASON] * is_seasonal))
 
 
-def chosen_processes(model: Model, names: str | Iterable[str]) -> list[Process]:
-    """In the model's order. Weather, forcing and events are in neither of the two groups."""
+def check_model(model: object) -> None:
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
+
+
+def chosen_processes(
+    model: Model, names: str | Iterable[str], may_pulse: Any = ()
+) -> list[Process]:
+    """In the model's order. Weather, forcing and events are in neither of the two groups.
+
+    One that acts at moments is refused, unless its class is among `may_pulse`.
+    """
+    check_model(model)
     known = [p.name for p in model.processes]
     steady = [p for p in model.processes if not model._schedules[p.name].is_pulse]
     if names in ("all", "environment") and names not in known:
@@ -61,7 +71,8 @@ def chosen_processes(model: Model, names: str | Iterable[str]) -> list[Process]:
         if name not in known:
             options = [*known, "all", "environment"]
             raise ModelError(f"{model.name} has no process {name!r}. {suggest(name, options)}")
-        if name not in (p.name for p in steady):
+        process = model.processes[known.index(name)]
+        if process not in steady and not isinstance(process, may_pulse):
             raise ModelError(
                 f"{name} acts at moments, so it cannot be learned as part of every step. Leave it "
                 "in the model, where it goes on acting."

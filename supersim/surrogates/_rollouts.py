@@ -92,7 +92,7 @@ class Rollouts:
         shapes = {name: self._shape(layer) for name, layer in self._variables.items()}
         if draft is None:
             size = 4 * math.prod(lead) * sum(map(math.prod, shapes.values()))
-            Budget(None).require(size, "for the rollouts", "Give a path to write them to")
+            Budget(None).require(size, "for the rollouts", "Write them to a store, with out=")
             return {name: np.empty((*lead, *shape), np.float32) for name, shape in shapes.items()}
         import zarr
 

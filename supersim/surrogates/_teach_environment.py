@@ -14,6 +14,7 @@ from supersim.engine._course import Course
 from supersim.engine._progress import Shown
 from supersim.engine._simulation import Simulation
 from supersim.io._references import described
+from supersim.learned._descent import descend
 from supersim.surrogates._environment import EnvironmentStudent
 from supersim.surrogates._torus import Tensors, Torus, tensors_of
 
@@ -43,19 +44,18 @@ def teach(
             # A wound is rare, so each kind of outcome is drawn about equally often.
             labels = understudy.labels(lessons[name])
             shares[name] = 1 / (labels.bincount()[labels] + len(labels) / 100)
-        optimiser = torch.optim.Adam(student.networks.parameters(), betas=(0.9, 0.99), fused=True)
-        for _ in course.run(student.networks, [optimiser], _RATE):
+        networks = student._network.requires_grad_()
+        optimiser = torch.optim.Adam(networks.parameters(), betas=(0.9, 0.99), fused=True)
+        for _ in course.run(networks, [optimiser], _RATE):
             for name, understudy in student.understudies.items():
                 drawn = torch.multinomial(shares[name], _UPDATES * _ROWS, replacement=True)
                 for rows in drawn.split(_ROWS):
                     loss = understudy.loss({key: v[rows] for key, v in lessons[name].items()})
-                    optimiser.zero_grad()
-                    loss.backward()
-                    optimiser.step()
+                    descend(optimiser, loss, None)
                 course.score(name, loss.item())
-    student.networks.requires_grad_(False)
-    student.card["course"] = course.about | {"seed": course.seed, "curves": course.curves}
-    return student
+            course.bar.add(1)
+    networks.requires_grad_(False)
+    return student._with(course=course.about | {"seed": course.seed, "curves": course.curves})
 
 
 def watched(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,7 +13,8 @@ from supersim.core._model import Model
 from supersim.engine._course import Course
 from supersim.engine._progress import Shown
 from supersim.engine._simulation import Simulation
-from supersim.learned._lives import descend
+from supersim.learned._descent import descend
+from supersim.learned._map_diffusion import Draw
 from supersim.learned._maps import Dice, pooled
 from supersim.learned._world import World
 from supersim.surrogates._emulate import Emulate
@@ -30,24 +30,20 @@ _GAINS, _SQUARE, _LOOKS = (1.0, 1.5, 2.0, 2.5), 8, 20
 class _Pupil(World):
     """Keeps all that its latest draws were made from."""
 
-    tape: list[tuple[Any, ...]]
+    tape: list[Draw]
 
-    def drawn(self, *arguments: Any) -> torch.Tensor:
-        self.tape.append(arguments)
-        return super().drawn(*arguments)
+    def drawn(self, draw: Draw) -> torch.Tensor:
+        self.tape.append(draw)
+        return super().drawn(draw)
 
-    def loss(self, lesson: tuple[Any, ...], teacher: World, teacher_steps: int) -> torch.Tensor:
+    def loss(self, draw: Draw, teacher: World, teacher_steps: int) -> torch.Tensor:
         """Its surprise at what the teacher draws in its place."""
-        context, extras, present, space, steps, _, totals, fixed = lesson
-        dice = Dice(torch.randint(2**62, (len(present),)).tolist())
+        dice = Dice(torch.randint(2**62, (len(draw.base),)).tolist())
         with torch.no_grad():
-            truth = teacher.drawn(
-                context, extras, present, space, teacher_steps, dice, totals, fixed
-            )
-        is_known = space.inside[..., None].expand_as(truth)
-        noises = [torch.full((len(truth),), noise) for noise in self.next.noise_levels(steps)[1:]]
-        maps = present.float(), truth.float(), is_known
-        return self.next.loss(context, self.told(extras), *maps, space, noises)
+            truth = teacher.drawn(draw._replace(steps=teacher_steps, dice=dice))
+        maps = draw.base.float(), truth.float(), draw.space.inside[..., None].expand_as(truth)
+        noises = [torch.full((len(truth),), sd) for sd in self.next.noise_levels(draw.steps)[1:]]
+        return self.next.loss(draw.context, draw.extras, *maps, draw.space, noises)
 
 
 def taught(

@@ -5,22 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from supersim.compiler._written import written
 from supersim.core._errors import ModelError
+from supersim.learned._trained import Trained
 
-_KIND = "neural term"
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _ARRAYS = ("inner", "outer", "low", "high", "floor", "fade")
 _NAMES = ("changes", "inputs", "per_capita")
 
 
 @dataclass(frozen=True, eq=False)
-class TermNetwork:
+class TermNetwork(Trained):
     """One hidden layer of tanh, on inputs that run from -1 to 1 over their training range."""
+
+    _holds = "neural term"
 
     changes: tuple[str, ...]
     inputs: tuple[str, ...]
@@ -92,42 +96,25 @@ class TermNetwork:
         ends = zip(self.inputs, self.low.tolist(), self.high.tolist(), strict=True)
         return [(name, (a + b) / 2, 2 / (b - a) if b > a else 0.0) for name, a, b in ends]
 
-    @cached_property
-    def _as_bytes(self) -> bytes:
-        import torch
-
-        from supersim.learned import _weights
-
-        tensors = {name: torch.tensor(getattr(self, name), dtype=torch.float64) for name in _ARRAYS}
-        card = {name: getattr(self, name) for name in (*_NAMES, "units", "course")}
-        return _weights.packed(tensors, card | {"kind": _KIND})
-
-    @classmethod
-    def read(cls, source: bytes | str | Path, owner: str) -> TermNetwork:
-        from supersim.learned import _weights
-
-        if isinstance(source, bytes):
-            data, name = source, f"The file of {owner}'s weights"
-        else:
-            data, name = _weights.read(source), str(source)
-        tensors, card = _weights.unpacked(data, name, _KIND)
-        try:
-            parts: dict[str, Any] = {key: tensors[key].double().numpy() for key in _ARRAYS}
-            parts |= {key: tuple(card[key]) for key in _NAMES}
-            found = cls(**parts, units=dict(card["units"]), course=card["course"])
-            if found._is_sound:
-                return found
-        except (LookupError, TypeError, ValueError):
-            pass
-        raise ModelError(f"{name} is damaged: its weights do not fit its card. Fit the term again.")
+    @property
+    def card(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*_NAMES, "units", "course")}
 
     @property
-    def _is_sound(self) -> bool:
-        n, k, width = len(self.changes), len(self.inputs), self.inner.shape[1]
+    def _tensors(self) -> Mapping[str, Tensor]:
+        import torch
+
+        return {name: torch.tensor(getattr(self, name), dtype=torch.float64) for name in _ARRAYS}
+
+    @classmethod
+    def _restored(
+        cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object
+    ) -> TermNetwork:
+        parts: dict[str, Any] = {key: tensors[key].double().numpy() for key in _ARRAYS}
+        parts |= {key: tuple(card[key]) for key in _NAMES}
+        found = cls(**parts, units=dict(card["units"]), course=card["course"])
+        n, k, width = len(found.changes), len(found.inputs), found.inner.shape[1]
         shapes = [(n, width, k + 1), (n, width + 1), (k,), (k,), (n,), (n,)]
-        arrays = [getattr(self, name) for name in _ARRAYS]
-        return (
-            [array.shape for array in arrays] == shapes
-            and all(np.isfinite(array).all() for array in arrays)
-            and self.units.keys() == set(self.fields)
-        )
+        if [parts[key].shape for key in _ARRAYS] != shapes or {*found.units} != {*found.fields}:
+            raise ModelError(f"{name} is damaged: its weights do not fit its card. Fit it again.")
+        return found

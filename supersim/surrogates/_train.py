@@ -15,7 +15,7 @@ from torch import Tensor
 from supersim.core._errors import ModelError, whole_number
 from supersim.engine._course import Course
 from supersim.engine._progress import Shown
-from supersim.learned._lives import descend
+from supersim.learned._descent import descend
 from supersim.learned._world import Shape, World
 from supersim.surrogates._frames import Frames, frames_of
 from supersim.surrogates._layers import Layer, spans
@@ -49,6 +49,7 @@ def train(
         episodes: How long it trains. One takes a few seconds.
         width: The number of features in each cell.
         checkpoint: A .safetensors file, from which training goes on if it is stopped.
+        seed, progress: As in `ss.run`.
     """
     data = opened(data)
     about, width = described(data, given), whole_number(width, "width", 2, 1024)
@@ -86,10 +87,7 @@ def train(
         }
         for _ in course.run(world, list(optimisers.values()), _RATE):
             for name, optimiser in optimisers.items():
-                losses = []
-                for _ in range(_STEPS[name]):
-                    descend(optimiser, loss := getattr(lessons, name)())
-                    losses.append(loss.item())
+                losses = [descend(optimiser, getattr(lessons, name)()) for _ in range(_STEPS[name])]
                 course.score(name, float(np.mean(losses)))
             course.bar.add(1)
         lessons.finish()

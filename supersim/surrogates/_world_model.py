@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -10,10 +9,9 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.engine._progress import Shown
-from supersim.learned._trained import Trained
+from supersim.learned._trained import TrainedNetwork
 from supersim.surrogates._layers import Layer
 
 if TYPE_CHECKING:
@@ -23,26 +21,21 @@ if TYPE_CHECKING:
 
     from supersim.learned._world import World
 
-_KIND, _SAMPLER_STEPS = "world model", 10
+_SAMPLER_STEPS = 10
 
 
-class WorldModel(Trained):
+class WorldModel(TrainedNetwork["World"]):
     """Draws the next maps, given the past ones, the actions, the forcing and the parameters.
 
-    `ss.surrogates.train` makes one, and `load` opens one. It never changes once made.
+    Returned by `ss.surrogates.train` and by `load`. It never changes, and `Emulate` runs it.
     """
 
-    _network: World
-    _about: dict[str, Any]
-
-    def __init__(self) -> None:
-        raise ModelError("Make a world model with ss.surrogates.train, or with WorldModel.load.")
+    _holds, _made_by = "world model", "ss.surrogates.train"
 
     @property
     def card(self) -> dict[str, Any]:
         """What it draws and is given, its training range, and how and how well it was trained."""
-        shape = json.loads(json.dumps(asdict(self._network.shape)), parse_constant=lambda _: None)
-        return copy.deepcopy({"kind": _KIND, **self._about, "network": shape})
+        return super().card
 
     def stand_in(self, model: Model, **options: Any) -> Model:
         """The model with `Emulate` in place of the processes that this was trained to replace.
@@ -67,8 +60,10 @@ class WorldModel(Trained):
 
         Args:
             history: Maps along time, as `train` takes them. The longer, the more it remembers.
+            steps: How many of its steps to look ahead.
             future: For each step from the last time of `history` on: what the model is given, and
                 any NAME.intervention, a change to a map that is made before the step.
+            members: The number of forecasts.
         """
         from supersim.surrogates._forecast import forecast
 
@@ -92,8 +87,11 @@ class WorldModel(Trained):
         is 1 for an ensemble that is as wide as it should be.
 
         Args:
+            data: Rollouts or observed maps, as `train` takes them.
+            leads: The numbers of steps ahead that are scored.
             block: Sums over squares of so many cells a side are scored.
             cases: The number of starting points, which are drawn at random.
+            members: The number of forecasts from each.
         """
         from supersim.surrogates._skill import skill
 
@@ -108,57 +106,39 @@ class WorldModel(Trained):
             survey: Maps with NaN where nobody looked, and whatever the model is given. A layer that
                 was not surveyed at all may be left out. Every cell is filled, unless a
                 variable `mask` is 0 there.
+            members: The number of sets of maps.
         """
         from supersim.surrogates._fill import fill
 
         return fill(self, survey, members, seed, progress)
 
     def __repr__(self) -> str:
-        size = sum(weights.numel() for weights in self._network.parameters())
         drawn = ", ".join(layer.name for layer in self._drawn)
         return (
             f"<WorldModel of {self._about['model']}: draws {drawn} "
-            f"in {self._steps} sampler step{'s' * (self._steps > 1)}, {size:,} weights>"
+            f"in {self._steps} sampler step{'s' * (self._steps > 1)}, {self._size:,} weights>"
         )
 
     @classmethod
     def _of(cls, network: World, about: Mapping[str, Any]) -> WorldModel:
-        """The network is not copied."""
-        made = cls.__new__(cls)
-        made._network = network
-        made._about = json.loads(json.dumps({"sampler_steps": _SAMPLER_STEPS, **about}))
-        return made
+        shape = json.loads(json.dumps(asdict(network.shape)), parse_constant=lambda _: None)
+        usual = {"kind": cls._holds, "sampler_steps": _SAMPLER_STEPS}
+        return super()._of(network, {**usual, **about, "network": shape})
 
     @classmethod
-    def _read(cls, data: bytes, name: object) -> WorldModel:
-        import torch
-
+    def _blank(cls, card: Mapping[str, Any]) -> World:
         from supersim.learned._ledger import Event
         from supersim.learned._map_diffusion import Channel
-        from supersim.learned._weights import unpacked
         from supersim.learned._world import Shape, World
 
-        tensors, about = unpacked(data, name, _KIND)
-        shape, _ = about.pop("network"), about.pop("kind")
+        shape = dict(card["network"])
         endless: dict[str, Any] = {"low": -math.inf, "high": math.inf}
         shape["channels"] = [
             Channel(**{key: endless[key] if value is None else value for key, value in c.items()})
             for c in shape["channels"]
         ]
         shape["events"] = [Event(**event) for event in shape["events"]]
-        with torch.random.fork_rng([]):
-            network = World(Shape(**shape))
-        network.load_state_dict(tensors)
-        return cls._of(network, about)
-
-    def _with(self, **notes: Any) -> WorldModel:
-        return self._of(self._network, self._about | notes)
-
-    @cached_property
-    def _as_bytes(self) -> bytes:
-        from supersim.learned._weights import packed
-
-        return packed(self._network.state_dict(), self.card)
+        return World(Shape(**shape))
 
     @cached_property
     def _drawn(self) -> list[Layer]:

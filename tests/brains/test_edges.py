@@ -109,6 +109,7 @@ def test_senses_may_come_from_a_generator():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: Think("deer", "lost.safetensors"), "there is no file lost.safetensors"),
         (lambda: small(acts="stay"), "'stay' cannot name an act"),
         (lambda: small(acts="step_ahead"), "'step_ahead' cannot name an act"),
         (lambda: herd(small(), Think("deer", small(), name="other")), "both decide for deer"),
@@ -177,6 +178,17 @@ def test_an_act_ends_with_its_season_but_lasts_between_pulses():
             live.advance("1 day")
             eating.append(bool(live.individuals("deer").eating.all()))
         assert any(eating) and eating[-1] == lasts
+
+
+def test_a_brain_that_decides_at_moments_is_distilled_saved_and_reported_on(tmp_path):
+    teacher = ss.brains.reinforce(herd(small(width=4), when="every 2 hour"), "fat", **PLAN)
+    out = tmp_path / "student.safetensors"
+    model, report = ss.surrogates.distil(
+        teacher, "deer.think", width=3, out=out, report={"replicates": 3}, **PLAN
+    )
+    assert model.processes[-1].when == "every 2 hour" and report.series.sizes["replicate"] == 3
+    assert Think("deer", str(out)).brain._as_bytes == brain_of(model)._as_bytes
+    assert brain_of(model).card["sizes"]["width"] == 3
 
 
 def test_a_brain_keeps_the_speed_at_which_it_was_trained():

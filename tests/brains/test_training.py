@@ -1,5 +1,7 @@
 """Each way of getting a brain, against a baseline or a known answer."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,6 @@ from scipy import stats
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Think, brain_of
-from supersim.brains._distil import distil
 from supersim.learned._lives import Lives
 from supersim.learned._ppo import advantages
 from supersim.scenarios._foraging import greedy, untrained
@@ -19,6 +20,10 @@ from verification import brains as checks
 
 def weights(brain):
     return [values.tolist() for values in brain.network.parameters()]
+
+
+def distil(model, **options):
+    return ss.surrogates.distil(model, student="brain", report=False, **options)[0]
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +70,11 @@ def test_a_rule_is_imitated_and_then_distilled(pupil):
 def test_training_that_is_stopped_resumes_to_the_same_bits(pupil, method, tmp_path):
     model = ss.scenarios.load("foraging") if method == "distil" else pupil
     given = {"reinforce": ["intake"], "imitate": [greedy], "distil": []}[method]
+    learn = getattr(ss.brains, method, distil)
 
     def train(**options):
         plan = {"episodes": 3, "replicates": 2, "duration": "30 min", "seed": 1} | options
-        return weights(brain_of(getattr(ss.brains, method)(model, *given, **plan)))
+        return weights(brain_of(learn(model, *given, **plan)))
 
     def stop(share):
         if share > 0.7:
@@ -250,6 +256,17 @@ def test_pettingzoo_accepts_a_world_with_births_and_deaths():
     assert {(1, False), (-5, True)} <= set(rewards) <= {(0, False), (1, False), (-5, True)} and any(
         ended.values()
     )
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
+    model = ss.scenarios.load("foraging", brain="student")
+    for module, extra, call in (
+        ("pettingzoo", "pettingzoo", lambda: ss.brains.environment(model, "intake")),
+        ("onnxscript", "export", lambda: brain_of(model).export(tmp_path / "a.onnx")),
+    ):
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(ss.ModelError, match=rf"pip install 'supersim\[{extra}\]'"):
+            call()
 
 
 def test_an_agents_actions_and_rewards_are_the_worlds_own(pupil):

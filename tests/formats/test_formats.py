@@ -8,6 +8,10 @@ for resting. `decisions.json` holds what each gave for one input. The training w
 of its three episodes. The surrogates are of the catalogue's world: a world model of growth, walking
 and turnover, a student of a flow and diffusion, and a neural term with made-up weights.
 `first_rows.json` holds the first row of the field `a` after each one's first step or two.
+The rollouts are 4 days of the scenario's moss, in two worlds that decay at 0.1 and 0.3 a day. Each
+renderer had one episode of a meadow, and the student of a voice learned from a teacher that always
+chose to work late. `outputs.json` holds a row of each renderer's first frame, and the student's
+scores for `MENU`.
 """
 
 import json
@@ -23,8 +27,11 @@ from pytest import approx
 import supersim as ss
 from supersim.inference._diagnostics import arviz
 from supersim.io._results import open_result
+from supersim.learned._weights import packed
+from supersim.surrogates._term_network import TermNetwork
 
 MAP = np.arange(210.0).reshape(14, 15)
+MENU = np.sin(np.arange(4 * 27, dtype=np.float32)).reshape(1, 4, 27)
 pytestmark = pytest.mark.filterwarnings("ignore:.*SuperSim \\d")
 
 
@@ -115,6 +122,63 @@ def test_surrogates_step_as_they_did(samples):
     for name, process in processes.items():
         found = ss.run(world([process]), f"{rows[name][0]} day", seed=1, record="a")["a"]
         np.testing.assert_allclose(found[0, -1, 0], rows[name][1], rtol=1e-3)
+
+
+def test_rollouts_hold_what_they_did_and_still_teach(samples):
+    shutil.unpack_archive(samples / "rollouts.zarr.zip", path := samples / "rollouts.zarr")
+    data = open_result(path).sortby("moss.loss")
+    wanted = MAP * np.exp(-np.outer([0.1, 0.3], np.arange(5)))[..., None, None]
+    np.testing.assert_allclose(data["moss"], wanted, rtol=1e-3)
+    np.testing.assert_allclose(data["moss.by.moss.decay"][:, :-1], np.diff(wanted, axis=1), 1e-2)
+    card = ss.surrogates.train(path, episodes=1, width=2, seed=1).card
+    assert (card["replaces"], card["step"]) == (["moss.decay"], 86_400)
+    assert card["parameters"][0]["trained"] == approx(data["moss.loss"].values)
+
+
+def meadow():
+    state = [ss.Field("grass", initial=MAP[:4, :4] / 48, high=1)]
+    return ss.Model(
+        grid=ss.Grid((4, 4), boundary="periodic"), step="1 day", state=state, processes=[]
+    )
+
+
+@pytest.mark.parametrize("view", ["top", "first-person"])
+def test_a_renderer_draws_as_it_did(samples, view):
+    renderer = ss.render.Renderer.load(samples / f"renderers/{view}.safetensors")
+    frame = ss.render.Camera(ss.Simulation(meadow(), seed=1), view, renderer=renderer).frame()
+    wanted = json.loads((samples / "outputs.json").read_text())[view]
+    np.testing.assert_allclose(frame[0, 10].values.ravel(), wanted, atol=1.5)
+
+
+def test_the_student_of_a_voice_scores_as_it_did(samples):
+    student = ss.people.Voice("person", samples / "voice.safetensors").mind
+    found = student._scores(MENU, np.ones((1, 4), bool))[0].tolist()
+    assert found == approx(json.loads((samples / "outputs.json").read_text())["voice"], rel=1e-4)
+
+
+HOLDERS = {
+    "brains/gru": ss.brains.Brain,
+    "renderers/top": ss.render.Renderer,
+    "surrogates/leap": ss.surrogates.FieldStudent,
+    "surrogates/term": TermNetwork,
+    "surrogates/world": ss.surrogates.WorldModel,
+    "voice": ss.people.VoiceStudent,
+}
+
+
+@pytest.mark.parametrize(("name", "holder"), HOLDERS.items(), ids=HOLDERS)
+def test_all_weights_are_refused_alike_if_they_are_faulty(samples, name, holder):
+    sound = holder.load(path := samples / f"{name}.safetensors")
+    tensors, card = dict(sound._tensors), sound.card | {"kind": holder._holds}
+    first = next(iter(tensors))
+    for weights, about, message in (
+        (tensors | {first: tensors[first] * torch.nan}, card, "is not finite"),
+        (tensors, {"kind": card["kind"]}, "card that cannot be read"),
+        (tensors, card | {"kind": "recipe"}, "holds a recipe"),
+    ):
+        path.write_bytes(packed(weights, about))
+        with pytest.raises(ss.ModelError, match=f"{path.name}.* {message}"):
+            holder.load(path)
 
 
 def test_a_later_format_is_refused(samples):

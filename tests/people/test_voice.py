@@ -1,6 +1,5 @@
 """A language model, or its student, choosing for people."""
 
-import json
 import re
 import warnings
 from itertools import count
@@ -16,7 +15,7 @@ from supersim.people._legible import DECISIONS, minds_of
 from supersim.people._terms import MINGLE, WORK
 from supersim.people._voice import OUTCOMES, Voice
 from supersim.people._voice_menus import menus
-from supersim.people._voice_student import Student
+from supersim.people._voice_student import VoiceStudent
 from supersim.people._voice_words import understood
 from supersim.words import LanguageModel
 
@@ -208,20 +207,27 @@ def test_a_menu_holds_the_best_three_legal_choices_of_each_kind(village):
             assert set(found.get(row, ())) - {0} == (best if len(best) > 1 else set())
 
 
-def test_a_student_learns_a_contrary_teacher_and_takes_its_place(village, tmp_path):
+def test_a_student_learns_a_contrary_teacher_and_takes_its_place(village):
     def contrary(prompt):
         return picking("work late" if "outgoing" in prompt else "go out")(prompt)
 
     with serving(contrary) as server:
-        student = voice(server).distil(village, "10 minute", replicates=10, seed=1)
+        plan, shares = {"duration": "10 minute", "replicates": 10, "seed": 1}, []
+        model, _ = ss.surrogates.distil(
+            voice(server).added_to(village),
+            student="voice",
+            report=False,
+            out="student.safetensors",
+            progress=shares.append,
+            **plan,
+        )
+    (student,) = (p.mind for p in model.processes if isinstance(p, Voice))
+    assert shares == sorted(shares) and shares[-1] == 1
     agreement = student.card["agreement"]["plan"]
     assert agreement["choices"] + student.card["taught"]["plan"] == 250
     assert agreement["student"] > 0.9 > 0.8 > agreement["commonest kind"]
-    student.save(tmp_path / "student.safetensors")
     stand_in = Voice("person", "student.safetensors")
-    assert stand_in._mind.card == json.loads(json.dumps(student.card)) | {
-        "inputs": student.card["inputs"]
-    }
+    assert stand_in.mind.card == student.card
     simulation = ss.Simulation(stand_in.added_to(village), seed=2, replicates=20)
     result = simulation.run("20 hour")
     assert counts(result) == {"usable": 500}  # it saw no talk and no reflection, so leaves those
@@ -230,19 +236,32 @@ def test_a_student_learns_a_contrary_teacher_and_takes_its_place(village, tmp_pa
         assert (people["outing"].values[who.values] == outing).mean() > 0.9
 
 
+def test_a_student_keeps_its_teachers_people_and_is_held_to_it_in_other_worlds(village):
+    plan = {"duration": "10 minute", "replicates": 2, "episodes": 2, "seed": 1}
+    with serving("1") as server:
+        teacher = voice(server, where="number <= 12", decisions="plan", max_tokens=9)
+        model, report = ss.surrogates.distil(
+            teacher.added_to(village),
+            teacher.name,
+            report={"duration": "20 hour", "replicates": 2},
+            **plan,
+        )
+    assert counts(ss.run(model, "1 hour", seed=1)) == {"usable": 12}
+    assert report.seed != 1 and not any(name.startswith("voice_") for name in report.series)
+
+
 def test_mistakes_are_explained(village):
     with serving("What?") as server:
         with pytest.raises(ss.ModelError, match="Did you mean 'talk'"):
             voice(server, decisions=["talks"])
         with pytest.raises(ss.ModelError, match="0 usable answers of 25"):
-            voice(server).distil(village, "10 minute", seed=1)
-        late = village.replace({"person.plan": [ss.people.Plan("person"), voice(server)]})
+            ss.surrogates.distil(voice(server).added_to(village), "person.voice", duration="10 min")
         with pytest.raises(ss.ModelError, match="before Plan and Talk"):
-            ss.run(late, "1 hour")
+            village.replace({"person.plan": [ss.people.Plan("person"), voice(server)]})
         with pytest.raises(ss.ModelError, match="nothing to choose"):
             voice(server).added_to(ss.scenarios.load("birth-death"))
     with pytest.raises(ss.ModelError, match="gives no words"):
-        Voice("person", Student()).transcript(village, seed=1)
+        Voice("person", VoiceStudent._untrained(4)).transcript(village, seed=1)
 
 
 def test_a_real_model_plans_for_people(village):

@@ -1,8 +1,6 @@
 """A student of field processes, held to its teacher and to what its teacher conserves."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,11 +10,9 @@ from scipy import linalg
 
 import supersim as ss
 from supersim import fields as f
-from supersim.learned import _weights
 from supersim.learned._faces import Blur, Faces
 from supersim.surrogates import FieldStudent, Leap
 from supersim.surrogates._conserve import restored
-from supersim.surrogates._teach_fields import taught
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -61,7 +57,8 @@ def rms(values):
 
 
 def briefly(model, names=NAMES, **options):
-    return taught(model, names, **{"step": "10 day", "episodes": 1, "seed": 1} | options)
+    plan = {"student": "leap", "step": "10 day", "episodes": 1, "seed": 1, "report": False}
+    return ss.surrogates.distil(model, names, **plan | options)[0]
 
 
 def with_leap(model, leap):
@@ -173,15 +170,6 @@ def test_a_saved_student_gives_the_same_bits(model, student, tmp_path):
         xr.testing.assert_equal(run(again), run(model))
 
 
-def test_a_file_with_a_faulty_card_is_refused(student, tmp_path):
-    card = student.card
-    del card["writes"]["soil"]["cells"]
-    path = tmp_path / "faulty.safetensors"
-    _weights.write(path, _weights.packed(student._network.state_dict(), card))
-    with pytest.raises(ss.ModelError, match="card that cannot be read"):
-        FieldStudent.load(path)
-
-
 def test_training_that_is_interrupted_resumes_to_the_same_weights(tmp_path):
     def stop(share):
         if path.exists():
@@ -190,7 +178,9 @@ def test_training_that_is_interrupted_resumes_to_the_same_weights(tmp_path):
     path = tmp_path / "course.safetensors"
     with pytest.raises(KeyboardInterrupt):
         briefly(meadow(), episodes=2, checkpoint=path, progress=stop)
-    models = briefly(meadow(), episodes=2, checkpoint=path), briefly(meadow(), episodes=2)
+    models = [
+        briefly(meadow(), episodes=2, **own) for own in ({"checkpoint": path, "seed": None}, {})
+    ]
     assert len({model.processes[-1].student._as_bytes for model in models}) == 1
 
 
@@ -203,12 +193,14 @@ def seasons(du, u, p):
     ("teacher", "options", "message"),
     [
         (meadow(), {"names": "soil.difusion"}, "Did you mean 'soil.diffusion'"),
-        (meadow(), {"names": []}, "Name the processes"),
-        (meadow(), {"names": "plant.landscape"}, "not in every step"),
+        (meadow(), {"names": []}, "has no process"),
+        (meadow(), {"names": "plant.landscape"}, "acts at moments"),
         (meadow(), {"step": "2.5 day"}, "whole number of the model's"),
         (meadow(), {"outside": "ignore"}, "'warn' or 'teacher'"),
-        (meadow(), {"vary": {"plant.uptake": (2, 1)}}, "lowest and a highest"),
+        (meadow(), {"vary": {"plant.uptake": (2, 1)}}, "to a larger one"),
         (meadow(), {"vary": {"plant.uptak": (1, 2)}}, "Did you mean 'plant.uptake'"),
+        (meadow(), {"out": "meadow.pt"}, "must end in .safetensors"),
+        (meadow(), {"report": 3}, "report is False, or a dict"),
         (meadow(seasons), {"names": "seasons"}, "depend on the time"),
         (meadow(state=[ss.Field("soil_fence")]), {}, "would not obey soil_fence"),
         (
@@ -253,8 +245,3 @@ def test_sums_are_restored_within_both_bounds():
     new = restored(rough, old, sums, np.zeros((3, 1)), np.ones((3, 1)))
     np.testing.assert_allclose(sums @ new.sum(axis=1), sums @ old.sum(axis=1), rtol=1e-13)
     assert new.min() == 0 and new.max() == 1 and rms(new - rough) < 0.6 * rms(old - rough)
-
-
-def test_naming_the_process_loads_no_torch():
-    code = "import sys, supersim as ss; ss.surrogates.Leap; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

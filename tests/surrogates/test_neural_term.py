@@ -14,7 +14,6 @@ from pytest import approx
 
 import supersim as ss
 from supersim.surrogates import NeuralTerm, fit_term
-from supersim.surrogates._fit_term import taught
 from supersim.surrogates._shooting import Shooting
 from supersim.surrogates._term_network import TermNetwork
 from supersim.surrogates._term_series import series_of
@@ -43,6 +42,10 @@ def steady(rate, per_capita=(), unit="1"):
         *np.array([[0.0], [10.0], [0.0], [0.1]]),
     )
     return NeuralTerm("a", weights=network)
+
+
+def taught(model, names, **options):
+    return ss.surrogates.distil(model, names, student="term", report=False, **options)[0]
 
 
 def alone(*processes, initial=5, **settings):
@@ -78,6 +81,12 @@ def test_a_fitted_model_survives_its_description_and_a_scenario_file(tmp_path, f
         xr.testing.assert_identical(again.processes[-1].rates(), fitted.processes[-1].rates())
         assert again.processes[-1].card == fitted.processes[-1].card
         assert again.parameters["hare.initial"] == model.parameters["hare.initial"]
+
+
+def test_its_weights_go_into_another_term(tmp_path, fitted):
+    (term := fitted.processes[-1]).save(tmp_path / "a.safetensors")
+    again = NeuralTerm(FIELDS, weights=tmp_path / "a.safetensors")
+    xr.testing.assert_identical(again.rates(), term.rates())
 
 
 def test_rates_come_on_a_grid_over_the_data_or_at_given_values(fitted):
@@ -252,6 +261,6 @@ def test_a_mistake_is_explained(mistake, message):
         mistake()
 
 
-def test_describing_a_term_loads_no_torch():
-    code = "import sys, supersim as ss; ss.surrogates.NeuralTerm('a')\n"
+def test_naming_a_learned_process_loads_no_torch():
+    code = "import sys, supersim as ss; ss.surrogates.NeuralTerm('a'), ss.surrogates.Leap\n"
     subprocess.run([sys.executable, "-c", code + "assert 'torch' not in sys.modules"], check=True)

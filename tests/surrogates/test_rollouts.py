@@ -93,7 +93,7 @@ def test_a_map_of_heads_is_written_exactly_and_spares_those_that_it_can(name):
         ({"every": "1.5 day"}, "no multiple"),
         ({"every": "2 day", "replace": "environment"}, "sheep.graze would act within"),
         ({"duration": "1 day"}, "too short"),
-        ({"path": "rollouts.nc"}, "NAME.zarr"),
+        ({"out": "rollouts.nc"}, "NAME.zarr"),
     ],
 )
 def test_a_mistake_is_explained(options, message):

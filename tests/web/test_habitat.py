@@ -116,7 +116,6 @@ def test_the_books_close_even_with_networks_that_talk_nonsense():
         if understudy.role.field:
             understudy.which[-1].bias.data[1] = 1e3  # always some change
             understudy.amount[-1].bias.data += 0.5
-    student.networks.requires_grad_(False)
     first, *_, last = states = played(Habitat(foraging(), student), 1, 20)
     grown, fed = last["ledger/food.regrow"].item(), last["ledger/forager.feed"].item()
     assert abs(grown) > 0.1 and fed < -0.01

@@ -10,7 +10,7 @@ from onnx import FunctionProto
 from torch import Tensor, nn
 from torch.nn import functional
 
-from supersim.learned._map_diffusion import MapDiffusion
+from supersim.learned._map_diffusion import Draw, MapDiffusion
 from supersim.learned._maps import Block, Dice, Space, padded
 from supersim.viz._web._level_loops import level_loops
 from supersim.viz._web._wires import DOMAIN
@@ -51,17 +51,8 @@ class OneStepSampler(nn.Module):
             for c, channel in enumerate(network.channels)
         ]
 
-    def sample(
-        self,
-        context: Tensor,
-        extras: Tensor,
-        base: Tensor,
-        space: Space,
-        steps: int,
-        dice: Dice,
-        totals: Sequence[Tensor | None] | None = None,
-        fixed: Tensor | None = None,
-    ) -> Tensor:
+    def sample(self, draw: Draw) -> Tensor:
+        context, extras, base, space, _, dice, totals, _ = draw
         network, maps = self.network, []
         features = network._encoded(context, extras, space)[0].flatten(0, 2)
         heads = [head(features).T[None] for head in network.heads]
