@@ -1,41 +1,110 @@
-"""The code in the README, the docs and the notebooks runs, and the tables there are current."""
+"""The manual is true: its code and notebooks run, and its links and tables are current.
 
+Running them is marked `manual`, and is `make test-docs`.
+"""
+
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+import urllib.request
 from pathlib import Path
 
 import nbformat
 import pytest
+from browser import listening
 from nbclient import NotebookClient
 
 import supersim as ss
 from supersim.core._plain_data import built_in_processes
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("[dn]*/README.md")]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"(?s)```python\n(.*?)```", page.read_text(encoding="utf-8")))
+def named(path):
+    return path.relative_to(ROOT).as_posix()
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def fenced(page):
+    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+def blocks(page, language):
+    return [code for kind, code in fenced(page) if kind == language]
+
+
+def run_in_a_shell(line):
+    words = shlex.split(line, comments=True)
+    if words[:1] == ["make"]:  # too long to run here, and one of them would run this
+        assert " ".join(words) in (ROOT / ".ci/run").read_text().splitlines()
+    elif words[:2] == ["supersim", "serve"]:
+        with listening([*(w for w in words if w != "--show"), "--port", "{port}"]) as url:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            assert b"<html" in direct.open(url).read()
+    elif words:
+        subprocess.run(line, shell=True, check=True)
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(blocks(p, k) for k in ("python", "sh", "toml"))], ids=named
+)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    """A TOML block begins with its name. It is written first, and is run last."""
     monkeypatch.chdir(tmp_path)
-    exec(code_of(page), {"__name__": "__main__"})
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    shutil.copytree(ROOT / "datasets", "datasets")
+    files = {re.match(r"# (\S+\.toml)", text)[1]: text for text in blocks(page, "toml")}
+    for name, text in files.items():
+        Path(name).write_text(text, encoding="utf-8")
+    exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
+    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
+        run_in_a_shell(line)
+    for name in files:
+        assert not ss.run(ss.scenarios.load(name), seed=1)["failed"].any()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.manual
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=named)
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("application/vnd.holoviews_exec.v0+json" in o.get("data", {}) for o in outputs)
+
+
+def test_notebooks_are_a_course_of_public_names():
+    assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, len(NOTEBOOKS) + 1))
+    course = (ROOT / "notebooks/README.md").read_text(encoding="utf-8")
+    for path in NOTEBOOKS:
+        assert f"({path.name})" in course
+        cells = nbformat.read(path, as_version=4).cells
+        code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+        assert not re.findall(r"\._\w+|import _\w+", code), path.name
+
+
+@pytest.mark.parametrize("page", [*PAGES, *NOTEBOOKS], ids=named)
+def test_links_lead_somewhere(page):
+    for file, place in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if place:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert place in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_every_block_of_code_is_of_a_kind_that_is_run():
+    found = {(named(page), kind) for page in PAGES for kind, _ in fenced(page)}
+    assert {pair for pair in found if pair[1] not in ("python", "sh", "toml", "text")} == set()
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page for page in ROOT.glob("docs/*.md") if f"({named(page)}" not in readme] == []
 
 
 def test_the_table_of_boreal_gives_every_parameter_its_value_and_source():
