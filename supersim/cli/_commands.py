@@ -6,7 +6,6 @@ A command's module imports nothing heavy until the command runs, so that `--help
 import signal
 import sys
 import warnings
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -21,6 +20,7 @@ from supersim.cli._render import render
 from supersim.cli._run import demo, repeat, run
 from supersim.cli._serve import serve
 from supersim.cli._train import train
+from supersim.core._version import version
 
 app = typer.Typer(
     help="Simulate ecosystems of equations and individuals.",
@@ -48,13 +48,13 @@ for command in (
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        print(f"supersim {metadata.version('supersim')}")
+        print(f"supersim {version()}")
         raise typer.Exit
 
 
 @app.callback()
 def _before_any_command(
-    version: Annotated[
+    is_version_asked: Annotated[
         bool,
         typer.Option(
             "--version", help="Show the version and exit.", callback=_print_version, is_eager=True

@@ -64,7 +64,10 @@ def test_a_swept_option_gives_variants(command):
         ("boreal --out a.nc --option per_record=0", "per_record"),
         ("boreal --out a.nc --record wilow", "Did you mean 'willow'"),
         ("boreal --out a.nc --duration 50", "duration"),
-        ("boreal --out a.nc --replicates 100000000", "needs about"),
+        (
+            "wolf-sheep --out a.nc --replicates 100000 --duration '100000 day' --record grass",
+            "needs about",
+        ),
         ("wolf-sheep --out a.nc --option size=big", "big"),
     ],
 )

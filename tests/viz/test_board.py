@@ -94,7 +94,7 @@ def uploaded(model, text, time=""):
 def test_counts_are_placed_in_the_unit_that_their_heading_names(time):
     model = ss.scenarios.load("wolf-sheep", size=12)
     _, fitting, duration = uploaded(model, "Week,sheep\n0,9\n3,20\n", time)
-    assert duration == "21 day" and fitting._study()[1]._unit == "week"
+    assert duration == "21 day" and fitting._study()[1]._time_unit == "week"
 
 
 def test_counts_are_compared_with_the_series_and_the_start_of_a_fit():
