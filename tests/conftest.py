@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,12 @@ os.environ.setdefault("SUPERSIM_CACHE", str(Path(__file__).parents[1] / ".kernel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the million objects of torch, Numba and Panel."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

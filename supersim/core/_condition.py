@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from supersim.core._calendar import DATE, Calendar
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._outputs import Output, recordable
 from supersim.core._process import readable_fields
 from supersim.core._state import Species, State
-from supersim.core._units import Unit, convert, parse_unit
+from supersim.core._units import Unit, convert, parse_unit, seconds
 
 _OPERATORS = {
     "<=": operator.le,
@@ -28,7 +29,7 @@ _CLAUSE = re.compile(rf"(not\s+)?([A-Za-z_][\w.]*)(?:\s*({'|'.join(_OPERATORS)})
 
 @dataclass(frozen=True)
 class Clause:
-    #: A trait, a field or an axis, or else a total or mean over the world.
+    #: A trait, a field, an axis or "time", or else a total or mean over the world.
     source: str | Output
     compare: Callable[[Any, float], Any]
     #: In SI. For an axis it is from the grid's corner, and for an output in that one's unit.
@@ -49,13 +50,14 @@ class Condition:
 
 
 def parse_condition(
-    text: Any, subject: str, state: State, grid: Grid | None, what: str
+    text: Any, subject: str, state: State, grid: Grid | None, calendar: Calendar, what: str
 ) -> Condition:
     """Comparisons joined by `and` and `or`, for the rows of a species, "cells" or "worlds"."""
     is_placed = grid is not None and subject != "worlds"
     units: dict[str, Unit] = readable_fields(state, "world" if grid and not is_placed else None)
     origin = dict(zip("xyz", grid.origin, strict=False)) if grid and is_placed else {}
     units |= dict.fromkeys(origin, parse_unit("m"))
+    units["time"] = parse_unit("s")
     species = state.get(subject)
     traits = species.traits if isinstance(species, Species) else {}
     units |= {name: parse_unit(trait.unit) for name, trait in traits.items() if not trait.size}
@@ -66,7 +68,8 @@ def parse_condition(
     }
     alternatives = tuple(
         tuple(
-            _clause(part, units, outputs, origin, what) for part in re.split(r"\s+and\s+", option)
+            _clause(part, units, outputs, origin, calendar, what)
+            for part in re.split(r"\s+and\s+", option)
         )
         for option in re.split(r"\s+or\s+", str(text).strip())
     )
@@ -74,7 +77,7 @@ def parse_condition(
     for source in (clause.source for option in alternatives for clause in option):
         if isinstance(source, Output):
             reads |= {source.source, ".".join(filter(None, (source.source, source.trait)))}
-        elif source not in origin:
+        elif source not in (*origin, "time"):
             reads.add(f"{subject}.{source}" if source in traits else source)
     return Condition(alternatives, frozenset(reads))
 
@@ -84,6 +87,7 @@ def _clause(
     units: Mapping[str, Unit],
     outputs: Mapping[str, Output],
     origin: Mapping[str, float],
+    calendar: Calendar,
     what: str,
 ) -> Clause:
     if not (match := _CLAUSE.fullmatch(text)):
@@ -99,6 +103,15 @@ def _clause(
     source = outputs.get(name, name)
     if symbol is None:
         return Clause(source, operator.ne, 0.0, bool(negation))
+    if name == "time":
+        moment, about = value.strip(), f"In {what}, time"
+        is_date = DATE.fullmatch(moment)
+        limit = (
+            calendar.seconds_to(moment, about)
+            if is_date
+            else seconds(moment, about, allow_zero=True)
+        )
+        return Clause(name, _OPERATORS[symbol], limit, bool(negation))
     unit = outputs[name].unit if name in outputs else units[name]
     limit = convert(value.strip(), unit, f"In {what}, {name}")
     limit = limit if name in outputs else unit.to_si(limit) - origin.get(name, 0)

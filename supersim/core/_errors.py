@@ -20,7 +20,8 @@ class ModelError(ValueError):
 class MemoryLimitError(MemoryError):
     """A run needs more memory than it may use.
 
-    If the run had begun, `result` holds what it recorded, with NaN for the rest.
+    Attributes:
+        result: What the run recorded, with NaN for the rest, or None if it had not begun.
     """
 
     result: xr.Dataset | None = None

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+from supersim.core._errors import ModelError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _HERE, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE, for Linux's renameat2
@@ -54,6 +56,23 @@ def workspace(path: Path) -> Iterator[Path]:
             yield folder
     finally:
         _clear(folder, path)
+
+
+@contextmanager
+def held_by_one_run(folder: Path) -> Iterator[None]:
+    """Make a checkpoint's folder, and keep other runs out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / "checkpoint.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ModelError(
+            f"Another run is using {folder}. Wait for it, or write elsewhere."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -27,7 +27,7 @@ _RESAMPLE = "Bring it onto the grid with ss.io.resample, or `resample` in a scen
 
 @dataclass(frozen=True, init=False, eq=False)
 class Grid:
-    """Rectangular cells in two or three dimensions.
+    """Rectangular cells in two or three dimensions. `ss.io.grid_from` makes one from a map.
 
     Args:
         shape: Cells along (y, x) or (z, y, x), as for an array. Row 0 is the southernmost.
@@ -37,7 +37,9 @@ class Grid:
         mask: True for the cells that are part of the world. The others are barriers.
         crs: The projected reference system of `origin`, such as "EPSG:32611", kept in results.
 
-    `ss.io.grid_from` makes one from a map.
+    Attributes:
+        cell: The sides of a cell in metres, one for each axis of `shape`.
+        boundary: One for each axis of `shape`.
     """
 
     shape: tuple[int, ...]
@@ -81,6 +83,7 @@ class Grid:
 
     @property
     def dims(self) -> tuple[str, ...]:
+        """The names of the axes of `shape`."""
         return ("z", "y", "x")[-len(self.shape) :]
 
     @property

@@ -43,6 +43,8 @@ from supersim.core._state import (
 )
 from supersim.core._units import Unit, parse_unit, seconds, split
 
+_STATE = (Field, Species)
+
 
 class Model:
     """A description of a world and of what changes it. `print(model)` shows it.
@@ -60,7 +62,13 @@ class Model:
         observations: How field data come from it, by series: `{"hare": "lognormal"}`.
         priors: What a fit estimates, by name: `{"hare.growth": "normal(1, 0.5)"}`.
         solver: The accuracy of its rate laws.
-        name, doc: What it is called, and what it is about.
+        name: What it is called.
+        doc: What it is about.
+
+    Attributes:
+        state: Fields and species by name, with the fields and traits that processes added.
+        processes: A tuple, in order.
+        parameters: Every `Parameter` by its dotted name, with its value in its unit.
     """
 
     grid: Grid | None
@@ -74,10 +82,8 @@ class Model:
     solver: Solver
     name: str
     doc: str
-    #: Fields and species by name, with the fields and traits that processes added.
     state: State
     processes: tuple[Process, ...]
-    #: Every parameter by its dotted name, with its value in its unit.
     parameters: Mapping[str, Parameter]
 
     def __init__(
@@ -99,12 +105,16 @@ class Model:
     ) -> None:
         if grid is not None and not isinstance(grid, Grid):
             raise ModelError(f"grid must be an ss.Grid, such as ss.Grid((24, 24)), not {grid!r}.")
+        if not isinstance(solver, Solver | None):
+            raise ModelError(f"solver must be one such as ss.Solver(rtol=1e-6), not {solver!r}.")
+        if not isinstance(outputs, Mapping | None):
+            raise ModelError("outputs is a dict, such as {'sick.total': 'deer.is_sick.total'}.")
         self.grid, self.step, self.start, self.calendar = grid, step, start, calendar
         self.duration, self.solver, self.name, self.doc = duration, solver or Solver(), name, doc
         self.outputs = MappingProxyType(dict(outputs or {}))
         self.observations = MappingProxyType(checked_observations(observations))
-        self.processes = _unique(processes, (Process,), "processes", "with name=")
-        self._given_state = _unique(state, (Field, Species), "state", "")
+        self.processes = _unique(processes, (Process,), "processes")
+        self._given_state = _unique(state, _STATE, "state")
         if not self._given_state:
             raise ModelError("A model needs some state: at least one ss.Field or ss.Species.")
         self.state = MappingProxyType(self._with_added_state())
@@ -144,7 +154,11 @@ class Model:
         self._is_built = True
 
     def with_params(self, values: Mapping[str, Any]) -> Model:
-        """The same model with other values for some parameters, given by dotted name."""
+        """The same model with other values for some parameters, given by dotted name.
+
+        A value is a quantity such as "3 km", a bare number in the parameter's declared unit, or
+        the name of a field or trait to read.
+        """
         if not isinstance(values, Mapping):
             raise ModelError("with_params takes a dict, such as {'hare.initial': 100}.")
         new = {name: self._checked(name, value) for name, value in values.items()}
@@ -161,12 +175,20 @@ class Model:
         Args:
             parts: For the name of a process, field or species, what takes its place: another,
                 a list of several, or None.
-            **settings: New values for `step`, `grid`, `duration` and the other settings.
+            **settings: New values for any argument of `Model`, such as `step`. To add a process,
+                give `processes=[*model.processes, another]`, and to add a field or a species,
+                `state=[*model.state.values(), another]`.
         """
-        parts = parts or {}
-        known = [item.name for item in (*self._given_state, *self.processes)]
+        adding = "To add one, use processes=[*model.processes, another]."
+        if not isinstance(parts := parts or {}, Mapping):
+            raise ModelError(f"replace takes a dict of parts by name. {adding}")
+        state = _unique(settings.pop("state", self._given_state), _STATE, "state")
+        processes = _unique(settings.pop("processes", self.processes), (Process,), "processes")
+        known = [item.name for item in (*state, *processes)]
         for name in parts.keys() - known:
-            raise ModelError(f"Model has no process or state {name!r}. {suggest(name, known)}")
+            raise ModelError(
+                f"Model has no process or state {name!r}. {suggest(name, known)} {adding}"
+            )
         for name in settings.keys() - SETTINGS:
             raise ModelError(f"Model has no setting {name!r}. {suggest(name, SETTINGS)}")
 
@@ -177,8 +199,8 @@ class Model:
 
         build = partial(
             Model,
-            state=swapped(self._given_state),
-            processes=swapped(self.processes),
+            state=swapped(state),
+            processes=swapped(processes),
             **{name: getattr(self, name) for name in SETTINGS} | settings,
         )
         model = build(**still_valid(self, build, settings))
@@ -308,7 +330,9 @@ class Model:
         for text in filter(None, texts):
             if rows is None:
                 raise ModelError(f"{name} acts everywhere, so it takes no `where`.")
-            new = parse_condition(text, rows, self.state, self.grid, f"{name}'s `where`")
+            new = parse_condition(
+                text, rows, self.state, self.grid, self._calendar, f"{name}'s `where`"
+            )
             self._conditions[name] = (
                 self._conditions[name].both(new) if name in self._conditions else new
             )
@@ -405,7 +429,7 @@ def _check_shared(old: Parameter, new: Parameter, is_meant: bool, first: str, se
         )
 
 
-def _unique(items: Any, kinds: tuple[type, ...], what: str, how: str) -> tuple[Any, ...]:
+def _unique(items: Any, kinds: tuple[type, ...], what: str) -> tuple[Any, ...]:
     items = [items] if isinstance(items, kinds) or not isinstance(items, Iterable) else list(items)
     seen = set()
     for item in items:
@@ -414,7 +438,10 @@ def _unique(items: Any, kinds: tuple[type, ...], what: str, how: str) -> tuple[A
                 "ss.Field or ss.Species" if what == "state" else "@ss.rule(...) or @ss.rates(...)"
             )
             raise ModelError(f"{what} holds {item!r}. Make each item with {remedy}.")
+        if not hasattr(item, "name"):
+            raise ModelError(f"{type(item).__name__}.__init__ must call super().__init__().")
         if item.name in seen:
-            raise ModelError(f"{what} holds {item.name!r} twice. Rename one {how}".strip() + ".")
+            how = " with name=" * (what == "processes")
+            raise ModelError(f"{what} holds {item.name!r} twice. Rename one{how}.")
         seen.add(item.name)
     return tuple(items)

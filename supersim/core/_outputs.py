@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._state import IS_NEW, Field, State, extent
 from supersim.core._units import Unit, parse_unit
@@ -80,6 +81,15 @@ def budgets(
             labels=labels,
         )
     return found
+
+
+def asked_for(record: str | Iterable[str] | None) -> list[str]:
+    """The names in a `record=` argument."""
+    if isinstance(record, str) or record is None:
+        return [] if record is None else [record]
+    if not isinstance(record, Iterable):
+        raise ModelError(f"record is a name or a list of names, but got {record!r}.")
+    return list(map(str, record))
 
 
 def _components(name: str, size: int | None) -> tuple[tuple[str, int], ...]:

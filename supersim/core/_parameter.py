@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
 from supersim.core._errors import ModelError, suggest
@@ -13,6 +15,9 @@ from supersim.core._units import Unit, convert, parse_unit, split
 @dataclass(frozen=True)
 class Parameter:
     """A number that tunes a model.
+
+    Give one in place of a value to add a meaning, bounds or a source, or declare one as a class
+    attribute of a `Process`. Those in `model.parameters` have their `value` in their `unit`.
 
     Args:
         unit: The unit of a bare number. By default, that of `value`.
@@ -36,10 +41,34 @@ class Parameter:
     name: str = ""
     source: str = ""
 
+    def __post_init__(self) -> None:
+        for bound in (self.low, self.high, self.above):
+            if not isinstance(bound, Real | None):
+                raise ModelError(
+                    f"A Parameter has the bound {bound!r}. Give a plain number, in its unit."
+                )
+
     def __str__(self) -> str:
         if isinstance(self.value, int | float):
             return parse_unit(self.unit).show(self.value)
         return str(self.value)
+
+
+def in_words(declared: Parameter, arguments: Container[str]) -> str:
+    """What follows its keyword in a docstring: "(1/day, default 0): Rate of recovery."
+
+    [food] is the unit of the field that is given as the argument `food`.
+    """
+
+    def unit_of(match: re.Match[str]) -> str:
+        role, _, part = (match[1] or match[2]).partition(".")
+        return f"[{'total of ' * (part == 'total')}{role if role in arguments else 'field'}]"
+
+    unit = re.sub(r"\(\{(.*?)\}\)|\{(.*?)\}", unit_of, declared.unit)
+    needed = "required" if declared.value is None else f"default {declared.value!r}"
+    notes = needed if unit in ("", "1") else f"{unit}, {needed}"
+    meaning = declared.doc[:1].upper() + declared.doc[1:]
+    return f"({notes}): {meaning}." if meaning else f"({notes})"
 
 
 def given(declared: Parameter, value: Any) -> Parameter:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter, given, inferred
+from supersim.core._parameter import Parameter, given, in_words, inferred
 from supersim.core._state import Field, Species, State, Trait, extent
 from supersim.core._units import Unit, parse_unit, simplified
 
@@ -49,12 +49,27 @@ class Process:
         where: For a process over individuals or cells, to which it applies, such as
             "is_female and age >= 2 year".
         **values: A value for each parameter.
+
+    Attributes:
+        reads: The fields, species and SPECIES.TRAITs that `advance` looks at.
+        writes: Those that it changes.
+        name: As given, or else such as "hare.walk". `Model.replace` and budgets know it by this.
     """
 
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
+    _written_doc = ""
     #: The arguments that it was made from, for the model's description.
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """List the declared parameters in the docstring, for `help` and the reference."""
+        super().__init_subclass__(**keywords)
+        cls._written_doc = inspect.cleandoc(cls.__doc__ or "")
+        if cls.__doc__ and (declared := _class_parameters(cls)):
+            arguments = inspect.signature(cls.__init__).parameters
+            lines = (f"    {key} {in_words(p, arguments)}" for key, p in declared.items())
+            cls.__doc__ = "\n".join([cls._written_doc, "", "Parameters:", *lines])
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
         process = super().__new__(cls)
@@ -81,8 +96,8 @@ class Process:
 
     @property
     def doc(self) -> str:
-        """What it does."""
-        return inspect.cleandoc(type(self).__doc__ or "")
+        """What it does: the docstring of its class."""
+        return self._written_doc
 
     def advance(self, worlds: Any) -> None:
         """Advance `worlds`, an `ss.Worlds`, by `worlds.dt` seconds."""
@@ -91,28 +106,36 @@ class Process:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
-    # What the model asks of a process.
+    # The rest is private: what the model and the engine ask of a process. First, its parameters.
 
     _is_open = False  # whether any keyword makes a parameter
-    _needs_step = True
-    _usual_time: str | None = None  # its `when`, unless it is given one
-    _is_pulse = False  # whether it means the same only if it acts at moments, not in every step
-    _is_rate = False  # whether it needs `dt` to be the time that it stands for
     _owns_parameters = False  # whether they are named after it, and not after its subject
     _extra: Mapping[str, Parameter] = {}  # parameters that depend on its arguments
-    _is_transport = False  # whether it takes turns with its like: see `TransportStage`
-    _is_standing = False  # whether a fork that changes its `where` sets it up again
+    _roles: Mapping[str, str] = {}  # the state that each name in its own code stands for
+
+    # Which `when` it allows. `Model` checks that.
+
+    _usual_time: str | None = None  # its `when`, unless it is given one
+    _needs_step = True
+    _is_pulse = False  # whether it means the same only if it acts at moments, not in every step
+    _is_rate = False  # whether it needs `dt` to be the time that it stands for
+
+    # How the engine calls it.
+
     _acts_at_start = False  # also, with dt = 0
     _acts_when_idle = False  # also outside its period, with dt = 0
+    _is_transport = False  # whether it takes turns with its like: see `TransportStage`
+    _is_standing = False  # whether a fork that changes its `where` sets it up again
     _needs_date = False
     _has_gpu_form = True  # or else a CPU reaches into the memory of the GPU
     _uses_torch = False  # if it is a rule or a kernel
-    _is_own = False  # whether a built-in holds the user's code, so that it cannot be described
+
+    # What a description of the model says of it.
+
     _draws = False  # whether it uses random numbers, if its code cannot be read to tell
-    #: The state that each name in the process's own code stands for.
-    _roles: Mapping[str, str] = {}
-    #: The built-in scenario, and its options, whose own code it is.
-    _origin: Mapping[str, Any] = {}
+    _is_forcing = False  # whether data drive it over time
+    _is_own = False  # whether a built-in holds the user's code, so that it cannot be described
+    _origin: Mapping[str, Any] = {}  # the built-in scenario, and its options, whose code it is
 
     @property
     def _action(self) -> str:
@@ -131,9 +154,6 @@ class Process:
 
     def _reads_date(self, state: State, grid: Grid | None) -> bool:
         return self._needs_date
-
-    #: Whether data drive it over time.
-    _is_forcing = False
 
     def _check_in(self, model: Any) -> None:
         """Refuse what only the whole model shows, such as a wrong order of processes."""
@@ -225,12 +245,7 @@ class Process:
         return simplified(text) if "({" in template else text
 
     def _declared(self, values: Mapping[str, Any]) -> dict[str, Parameter]:
-        declared = {
-            keyword: value
-            for cls in reversed(type(self).__mro__)
-            for keyword, value in vars(cls).items()
-            if isinstance(value, Parameter)
-        } | dict(self._extra)
+        declared = _class_parameters(type(self)) | dict(self._extra)
         for keyword, value in values.items():
             if keyword in declared:
                 declared[keyword] = given(declared[keyword], value)
@@ -242,6 +257,15 @@ class Process:
                     f"{suggest(keyword, declared)}"
                 )
         return declared
+
+
+def _class_parameters(cls: type) -> dict[str, Parameter]:
+    return {
+        keyword: value
+        for owner in reversed(cls.__mro__)
+        for keyword, value in vars(owner).items()
+        if isinstance(value, Parameter)
+    }
 
 
 def readable_fields(state: State, per: str | None = None) -> dict[str, Unit]:

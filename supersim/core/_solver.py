@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 
 from supersim.core._errors import ModelError, suggest, whole_number
 
@@ -27,12 +28,13 @@ class Solver:
     method: str = "runge-kutta"
 
     def __post_init__(self) -> None:
-        if not (1e-14 <= self.rtol < 1 and self.atol > 0):
+        are_numbers = isinstance(self.rtol, Real) and isinstance(self.atol, Real)
+        if not (are_numbers and 1e-14 <= self.rtol < 1 and self.atol > 0):
             raise ModelError(
                 f"A Solver needs rtol from 1e-14 to 1 and atol above 0, but is {self}."
             )
         if self.substeps is not None:
-            whole_number(self.substeps, "A Solver's substeps", 1)
+            vars(self)["substeps"] = whole_number(self.substeps, "A Solver's substeps", 1)
         if self.method not in _METHODS:
             raise ModelError(
                 f"A Solver has no method {self.method!r}. {suggest(self.method, _METHODS)}"

@@ -227,7 +227,7 @@ def _start(item: Field | Trait, name: str) -> Parameter:
 def _check_quantity(item: Field | Trait, what: str) -> None:
     parse_unit(item.unit, what)
     if item.size is not None:
-        whole_number(item.size, f"{what}'s size", 1)
+        vars(item)["size"] = whole_number(item.size, f"{what}'s size", 1)
     for side, endless in (("low", -np.inf), ("high", np.inf)):
         if isinstance(bound := getattr(item, side), float) and bound == endless:
             vars(item)[side] = None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from supersim.compiler._views import View
 from supersim.core._errors import MemoryLimitError
 from supersim.core._grid import Grid
 from supersim.core._model import Model
@@ -125,6 +126,18 @@ class Batch:
     def is_shared(self, rows: int) -> bool:
         """Whether so many rows would be cut."""
         return bool(self.device or (self.crew and self.crew.parts(rows) > 1))
+
+    @cached_property
+    def any_grid_view(self) -> View:
+        """`grid_view` with its edges and its mask as plain numbers, and so not compiled in.
+
+        A kernel that never looks at them is then compiled once for all grids.
+        """
+        members = dict(self.grid_view.members, masked=int(self.grid.mask is not None))
+        for name in "xyz":
+            axis = members[name].members
+            members[name] = View("axis", axis | {"edge": axis["edge"].value})
+        return View("grid", members)
 
     @cached_property
     def inside(self) -> Any:

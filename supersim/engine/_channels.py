@@ -121,7 +121,7 @@ class Channel:
         columns = {
             "worlds": batch.size,
             "starts": prey.starts,
-            "grid": batch.grid_view,
+            "grid": batch.any_grid_view,
             **{key: prey.storage(key) for key in ("id", "count", "x", "y")},
             "z": prey.storage(prey.axes[-1]),
             "cell": batch.scratch("rows", prey.capacity, np.int32),

@@ -49,6 +49,8 @@ def _values(batch: Batch, source: str | Output, subject: str, worlds: Any) -> An
     table, grid, local = batch.tables.get(subject), batch.grid, batch.local
     if isinstance(source, Output):
         return local(measure(batch, source))[worlds]
+    if source == "time":
+        return local(np.full(batch.size, batch.clock[0]))[worlds]
     if table and source in table.columns:
         return local(table[source])
     if source in grid.dims:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import ModelError, need_extra
+from supersim.core._version import version
 
 T = TypeVar("T")
 _PATIENCE = 10  # seconds to reach a scheduler
@@ -32,8 +32,7 @@ class Cluster:
         client = self._client
         # Sent once, as a task, because the scheduler can redo a task but not scattered data.
         parcel = client.submit(bytes, _pickled(job), pure=False)
-        version = metadata.version("supersim")
-        futures = [client.submit(_work, parcel, version, [item], pure=False) for item in items]
+        futures = [client.submit(_work, parcel, version(), [item], pure=False) for item in items]
         numbers = {future.key: number for number, future in enumerate(futures)}
         try:
             for future in as_completed(futures, loop=client.loop):
@@ -62,10 +61,9 @@ def connected(scheduler: Any) -> Iterator[Cluster | None]:
     if scheduler is None:
         yield None
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ModelError("A scheduler needs `pip install 'supersim[cluster]'`.") from None
+    need_extra("cluster", "A scheduler", "distributed")
+    from distributed import Client
+
     with ExitStack() as held:
         client = scheduler
         if not isinstance(client, Client):
@@ -129,12 +127,12 @@ def _pickled(job: Any) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _work(parcel: bytes, version: str, items: list[Any]) -> tuple[Any, list[Any]]:
+def _work(parcel: bytes, wanted: str, items: list[Any]) -> tuple[Any, list[Any]]:
     """On a worker. It returns what it was warned of, for the user to see."""
     import cloudpickle
 
-    if (own := metadata.version("supersim")) != version:
-        raise ModelError(f"A worker has SuperSim {own}, and this is {version}. Install the same.")
+    if version() != wanted:
+        raise ModelError(f"A worker has SuperSim {version()}, and not {wanted}. Install the same.")
     _listen()
     _heard.said = said = list[Any]()
     try:

@@ -68,7 +68,6 @@ class Course:
     def working(self) -> Iterator[None]:
         """On one thread, and with torch's own generator seeded and then put back."""
         with one_torch_thread(), torch.random.fork_rng([]), torch.enable_grad():
-            torch.set_num_threads(1)
             torch.manual_seed(self.seed_of("start"))
             yield
 

@@ -39,8 +39,8 @@ class Gpu:
             )
         if not cuda.is_available():
             raise ModelError(
-                "torch sees a GPU, but Numba cannot use it. Install its CUDA target with "
-                "`pip install 'supersim[cuda]'`, or use device='cpu'."
+                "torch sees a GPU, but Numba cannot use it. `python -m numba -s` says why. Mend "
+                "that, or use device='cpu'."
             )
         if not (_IS_SIMULATED or cuda.get_current_device().CONCURRENT_MANAGED_ACCESS):
             raise ModelError(

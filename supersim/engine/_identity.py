@@ -7,19 +7,19 @@ import inspect
 import json
 import sys
 from collections.abc import Iterable, Mapping
-from importlib import metadata
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler._survey import survey
 from supersim.core._process import Process
+from supersim.core._version import version
 from supersim.engine._ensemble import Ensemble
 from supersim.io._references import described
 
 _SHOWN = 60
 # Bytecode is comparable only under one Python, and one way of reading it.
-_CODE = f"the code of {{}}|{sys.version_info[:2]} {metadata.version('supersim')}"
+_CODE = f"the code of {{}}|{sys.version_info[:2]} {version()}"
 
 
 def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:

@@ -49,6 +49,7 @@ class Index:
                 "order": batch.scratch((name, kind, "order"), rows, np.int32),
                 "edges": batch.scratch((name, kind, "edges"), self._bins(rows) + 2, np.int32),
             }
+            own["grid"] = batch.any_grid_view
             own |= {"by_place": Constant(kind == "place"), "large": _ROWS_TO_GATHER}
         if kind == "cell":  # the number of animals before each place in `order`
             self.members["before"] = batch.scratch((name, "before"), rows + 1, np.int64)
@@ -63,7 +64,7 @@ class Index:
                 "boxes": batch.scratch((name, "boxes"), 6 * (rows // PER_NODE + 1)),
                 "places": batch.scratch((name, "places"), rows, np.int32),
             }
-        self._passes = Passes(batch, "index", **self.members, **own)
+        self._passes = Passes(batch, "index", **self.members | own)
 
     def _bins(self, rows: int) -> int:
         batch = self._batch

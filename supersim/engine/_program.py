@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import ModelError, need_extra, whole_number
 from supersim.core._model import Model
 from supersim.core._process import Process
 from supersim.core._schedule import SET_UP, Tick
@@ -185,10 +185,11 @@ def checked_device(device: Any) -> str | None:
 
 
 def _gpu(model: Model, debug: bool) -> Gpu:
-    from supersim.engine._gpu import Gpu
-
     if debug:
         raise ModelError("debug=True runs plain Python, so it needs device='cpu'.")
+    need_extra("cuda", "device='cuda'", "numba_cuda", otherwise="device='cpu' does not.")
+    from supersim.engine._gpu import Gpu
+
     device = Gpu()
     if slow := [p.name for p in model.processes if not p._has_gpu_form and p.when != "start"]:
         warnings.warn(

@@ -125,7 +125,7 @@ class RatesStage(Stage):
             {
                 "worlds": batch.size,
                 "cells": batch.cells_of(fields[0]),
-                "grid": batch.grid_view,
+                "grid": View("mask", {k: batch.grid_view.members[k] for k in ("masked", "inside")}),
                 "failed": batch.failed,
                 "trouble": trouble,
                 "stiff": batch.scratch("stiff", rows, np.uint8),
@@ -152,7 +152,10 @@ class RatesStage(Stage):
 
         def variables(names: Any, writable: bool) -> dict[str, Any]:
             own = {real: name for name, real in names.items()}
-            return {own.get(real, f"_{real}"): Local(writable=writable) for real in self._changed}
+            return {
+                own.get(real, f"_{i}"): Local(writable=writable)
+                for i, real in enumerate(self._changed)
+            }
 
         fixed = {
             n: field_value(batch, real) for n, real in law.read.items() if real not in self._changed

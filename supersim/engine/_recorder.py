@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from functools import cache, partial
-from importlib import metadata
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from supersim.core._crs import MAPPING
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import cf_coords
 from supersim.core._model import Model
-from supersim.core._outputs import Output
+from supersim.core._outputs import Output, asked_for
 from supersim.core._units import Unit, cf_text, parse_unit
+from supersim.core._version import version
 from supersim.engine._batch import Batch
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._ledger import Ledger
@@ -30,7 +30,7 @@ _COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".
 
 def chosen_outputs(model: Model, record: str | Iterable[str] | None) -> dict[str, Output]:
     """Totals and the model's own outputs, and whatever else was asked for."""
-    asked = [record] if isinstance(record, str) else list(record or ())
+    asked = asked_for(record)
     for name in asked:
         if name not in model._recordable:
             close = [known for known in model._recordable if known.startswith(f"{name}.")]
@@ -130,10 +130,10 @@ class Recorder:
         attrs: dict[str, Any] = {
             "Conventions": "CF-1.10",
             "title": model.name,
-            "history": f"Simulated by SuperSim {_version()}",
+            "history": f"Simulated by SuperSim {version()}",
             "model": json.dumps(described(model)),
             "seed": ensemble.seed,
-            "version": _version(),
+            "version": version(),
             "format_version": FORMAT_VERSION,
         }
         if model.grid and model.grid.crs:
@@ -218,8 +218,3 @@ def time_coord(
 
 def _units(unit: Unit) -> dict[str, str]:
     return {} if unit.text == "1" else {"units": cf_text(unit)}
-
-
-@cache
-def _version() -> str:
-    return metadata.version("supersim")

@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from filelock import FileLock, Timeout
 
 from supersim.core._errors import ModelError
-from supersim.core._files import explaining_no_room
+from supersim.core._files import explaining_no_room, held_by_one_run
 from supersim.engine._cluster import Cluster
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._identity import identity
@@ -142,14 +141,10 @@ def kept_parts(folder: Path, *, is_temporary: bool) -> Iterator[int | None]:
         p.name != "checkpoint.lock" and p.suffix != ".zarr" for p in folder.glob("*")
     ):
         raise ModelError(f"{folder} is in the way of this run's parts. Choose another name.")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock, is_kept = FileLock(folder / "checkpoint.lock", timeout=0), not is_temporary
+    is_kept = True  # another run's is never removed
     try:
-        lock.acquire()
-    except Timeout:
-        raise ModelError(f"Another run is using {folder}.") from None
-    try:
-        with explaining_no_room(folder):
+        with held_by_one_run(folder), explaining_no_room(folder):
+            is_kept = not is_temporary
             yield saved_run(folder / "worlds-0.zarr").get("seed")
     except BaseException as error:
         if any(folder.glob("worlds-*.zarr/done/*.json")):
@@ -157,6 +152,5 @@ def kept_parts(folder: Path, *, is_temporary: bool) -> Iterator[int | None]:
             error.add_note(f"{folder} keeps its finished worlds, from which their run can go on.")
         raise
     finally:
-        lock.release()
         if not is_kept:
             shutil.rmtree(folder, ignore_errors=True)

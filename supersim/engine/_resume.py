@@ -15,15 +15,14 @@ import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from supersim.core._errors import ModelError, check_format
-from supersim.core._files import flush, replacing
+from supersim.core._files import flush, held_by_one_run, replacing
+from supersim.core._version import version
 from supersim.engine import _checkpoint
 from supersim.engine._batch import Batch
 from supersim.engine._identity import difference
@@ -45,16 +44,9 @@ class Checkpoint:
         self._signal, self._deadline, self._held = 0, 0.0, ExitStack()
 
     def __enter__(self) -> Checkpoint:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            self._held.enter_context(FileLock(self.folder / "checkpoint.lock", timeout=0))
-        except Timeout:
-            raise ModelError(f"Another run is using the checkpoint {self.folder}.") from None
-        try:
-            self._saved = self._read()
-        except BaseException:
-            self._held.close()
-            raise
+        with ExitStack() as held:
+            held.enter_context(held_by_one_run(self.folder))
+            self._saved, self._held = self._read(), held.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -125,7 +117,7 @@ class Checkpoint:
                 {"worlds": [w.start, w.stop]} | dataclasses.asdict(c) for w, c in chunks.items()
             ]
             runs[name] = about | {"chunks": listed}
-        body = {"version": metadata.version("supersim"), "seed": seed, "runs": runs}
+        body = {"version": version(), "seed": seed, "runs": runs}
         flush(self.folder)
         with replacing(self.folder / _INDEX) as draft:
             head = {"format_version": FORMAT_VERSION, "crc32": _sum(body)}
@@ -181,13 +173,13 @@ class Checkpoint:
             return {}
         try:
             saved = json.loads(path.read_text(encoding="utf-8"))
-            version, expected = saved.pop("format_version"), saved.pop("crc32")
+            form, expected = saved.pop("format_version"), saved.pop("crc32")
         except (AttributeError, KeyError, TypeError, ValueError):
             raise self._damaged(path) from None
-        check_format(version, FORMAT_VERSION, path)
+        check_format(form, FORMAT_VERSION, path)
         if _sum(saved) != expected:
             raise self._damaged(path)
-        if saved["version"] != metadata.version("supersim"):
+        if saved["version"] != version():
             warnings.warn(
                 f"{self.folder} was saved by SuperSim {saved['version']}, so the result may differ "
                 "from that of a run by one version alone.",

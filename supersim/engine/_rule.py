@@ -162,6 +162,7 @@ class FromFunction:
 
     @property
     def doc(self) -> str:
+        """What it does: the docstring of its function."""
         return inspect.cleandoc(self._function.__doc__ or "")
 
 

@@ -57,6 +57,10 @@ class RuleViews:
         self._batch, self._rows, self._used = batch, rows, used
         self._roles, self._channels, self._has_dead = roles, channels, has_dead
         self._changed = {used.own[name] for name in used.written}
+        self._grid = batch.grid_view if used.meets_edges else batch.any_grid_view
+        if subject == "cells":  # each asks whether it is masked, in a loop that should vectorise
+            masked = batch.grid_view.members["masked"]
+            self._grid = View("grid", self._grid.members | {"masked": masked})
         self.refreshes: list[Callable[[], Any]] = []
         self.me = self._me(subject)
         self.world = self._world()
@@ -64,7 +68,7 @@ class RuleViews:
     def _me(self, subject: str) -> View:
         batch, used, table = self._batch, self._used, self._rows.table
         found: dict[str, Any] = {"_stream": Local("uint64"), "_fault": Local("int64")}
-        found["_grid"] = batch.grid_view
+        found["_grid"] = self._grid
         if table is not None:
             found |= self._individual(table)
         elif subject == "cells":
@@ -186,7 +190,7 @@ class RuleViews:
 
         positions = {axis: column(axis) for axis in table.axes}
         one: dict[str, Any] = {axis: Value(values) for axis, values in positions.items()}
-        one |= {"_z": one.get("z", Constant(0.0)), "_grid": batch.grid_view}
+        one |= {"_z": one.get("z", Constant(0.0)), "_grid": self._grid}
         one |= {"cell": Computed(members.cell_under, "int64")}
         for attribute in sorted(used.attributes):
             real = self._roles.get(attribute, attribute)

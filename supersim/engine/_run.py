@@ -15,6 +15,7 @@ import xarray as xr
 from supersim.core._errors import MemoryLimitError, ModelError
 from supersim.core._files import explaining_no_room, workspace
 from supersim.core._model import Model
+from supersim.core._outputs import asked_for
 from supersim.core._plain_data import to_plain
 from supersim.core._units import seconds
 from supersim.engine._cluster import connected
@@ -86,6 +87,10 @@ def run(
             same call goes on from there, and without a scheduler so does a longer one.
         checkpoint_every: The time on the clock between saves.
 
+    Returns:
+        A dataset with a dimension for each swept name, then `replicate` and `time`. Its `attrs`
+        hold the model, the seed and the version.
+
     Raises:
         ModelError: Something is wrong with the model or the arguments.
         MemoryLimitError: The run is too large, or grew so. Without a scheduler, its `result`
@@ -99,13 +104,11 @@ def run(
         if isinstance(sweep, Mapping)
         else sweep
     )
-    record = [record] if isinstance(record, str) else list(record or ())
-    out, interval = (
-        None if out is None else Path(out),
-        seconds(checkpoint_every, "checkpoint_every"),
-    )
+    record = asked_for(record)
+    out = None if out is None else Path(out).expanduser()
+    interval = seconds(checkpoint_every, "checkpoint_every")
     if out:
-        check_destination(out, map(str, record))
+        check_destination(out, record)
         read = (getattr(variant, "_derived", {}).get("files", ()) for variant in variants.values())
         check_not_data(out, [path for paths in read for path in paths])
     budget = Budget(memory)
@@ -116,7 +119,7 @@ def run(
             raise ModelError("debug=True runs in this process, so leave out the scheduler.")
         cluster = held.enter_context(connected(scheduler))
         if checkpoint is not None:
-            folder = _checked_folder(Path(checkpoint), out, is_remote=bool(cluster))
+            folder = _checked_folder(Path(checkpoint).expanduser(), out, is_remote=bool(cluster))
         if cluster:
             from supersim.engine._remote import RemoteRecording, kept_parts
 
@@ -136,10 +139,8 @@ def run(
         ):
             ensemble = Ensemble(variant, replicates, seed, sweep, draws)
             seed = ensemble.seed
-            timeline, place = (
-                Timeline(variant, duration, every),
-                folder and folder / f"worlds-{len(runs)}",
-            )
+            timeline = Timeline(variant, duration, every)
+            place = folder and folder / f"worlds-{len(runs)}"
             if cluster:
                 how: dict[str, Any] = {"threads": threads, "device": device, "memory": memory}
                 place = place and place.with_suffix(".zarr")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -27,8 +27,22 @@ from supersim.engine._stores import Chunk, MemoryStore
 from supersim.engine._timeline import Timeline, check_span, whole_steps
 
 
+class _Options(NamedTuple):
+    threads: int | None
+    device: str | None
+    memory: str | None
+    debug: bool
+
+    def program(self, model: Model) -> Program:
+        return Program(model, self.threads, self.device, self.debug)
+
+
 class Simulation:
-    """The worlds of `ss.run`, held open. The arguments mean the same, and so do the results."""
+    """The worlds of `ss.run`, held open, to be stepped, looked at, edited, forked and saved.
+
+    The arguments mean the same as there, and so do the results. All its worlds are in memory at
+    once, and an edit applies to each of them.
+    """
 
     def __init__(
         self,
@@ -43,23 +57,13 @@ class Simulation:
         debug: bool = False,
     ) -> None:
         ensemble = Ensemble(model, replicates, seed, sweep)
-        self._open(ensemble, None, threads, device, memory, debug)
+        self._open(ensemble, None, _Options(threads, device, memory, debug))
         self._each(self._program.begin)
 
-    def _open(
-        self,
-        ensemble: Ensemble,
-        chunk_size: int | None,
-        threads: int | None = None,
-        device: str | None = None,
-        memory: str | None = None,
-        debug: bool = False,
-    ) -> None:
-        self._ensemble, self._options = ensemble, (threads, device, memory, debug)
-        self._program, self._budget = (
-            Program(ensemble.model, threads, device, debug),
-            Budget(memory),
-        )
+    def _open(self, ensemble: Ensemble, chunk_size: int | None, options: _Options) -> None:
+        self._ensemble, self._options = ensemble, options
+        self._program = options.program(ensemble.model)
+        self._budget = Budget(options.memory)
         self._budget.require(
             ensemble.size * ensemble.world_bytes,
             f"for {ensemble.size:,} worlds at once",
@@ -81,6 +85,7 @@ class Simulation:
 
     @property
     def seed(self) -> int:
+        """The seed that was given, or else the one that was drawn."""
         return self._ensemble.seed
 
     @property
@@ -108,19 +113,14 @@ class Simulation:
     ) -> xr.Dataset:
         """As `advance`, but return a result, as `ss.run` does, that begins with the present."""
         self._check_whole()
-        timeline, budget = (
-            Timeline(self.model, duration, every, self._asked),
-            Budget(self._options[2]),
-        )
+        timeline = Timeline(self.model, duration, every, self._asked)
+        budget = Budget(self._options.memory)
         live = dict(zip(self._chunks, self._batches, strict=True))
         recording = Recording(self._ensemble, self._program, timeline, record, budget, live=live)
         self._is_whole = False
         result = recording.run(progress)
-        self._is_whole, self._asked, dt = (
-            True,
-            self._asked + seconds(duration, "duration", allow_zero=True),
-            self.model._dt,
-        )
+        self._is_whole, dt = True, self.model._dt
+        self._asked += timeline.length
         self._steps = self._steps + 1 if dt is None else whole_steps(self._asked, dt)
         return result
 
@@ -130,7 +130,7 @@ class Simulation:
         for name in (n for n, o in outputs.items() if o.statistic in ("budget", "pedigree")):
             raise ModelError(f"{name} covers a span of time. Record it with `run`.")
         layout, chunks = layout_of(self.model, outputs), {}
-        store = MemoryStore(self._ensemble, layout, 1, Budget(self._options[2]))
+        store = MemoryStore(self._ensemble, layout, 1, Budget(self._options.memory))
         recorder = Recorder(self._ensemble, outputs, np.array([self.time]), store)
         for worlds, batch in zip(self._chunks, self._batches, strict=True):
             chunks[worlds] = Chunk(failures=list(batch.reasons.items()))
@@ -165,6 +165,7 @@ class Simulation:
         """Change a parameter, or a field to a number or a map, in every world.
 
         With `near=(x, y)`, a field changes only in that cell, and in those within `radius`.
+        Both are in metres unless they state a unit, and `near` is in map coordinates.
         """
         if isinstance(self.model.state.get(name), Field) or near is not None:
             _edits.set_field(
@@ -181,7 +182,7 @@ class Simulation:
         self._ensemble.model = self.model.with_params({name: value})
         assert before is not None
         if isinstance(before.value, str) or isinstance(self.model.parameters[name].value, str):
-            self._program = Program(self.model, *self._options[:2], self._options[3])
+            self._program = self._options.program(self.model)
         for batch in self._batches:
             batch.model, batch.values[name] = self.model, in_si(self.model, name, batch.size)
             batch.unbind()
@@ -248,8 +249,8 @@ class Simulation:
         return branch
 
     def save(self, path: str | Path) -> None:
-        """Write everything needed to go on later. The model's code is not included."""
-        _checkpoint.write(path, self._header(), self._batches)
+        """Write a .npz file from which `load` goes on. The model itself is not included."""
+        _checkpoint.write(Path(path).expanduser(), self._header(), self._batches)
 
     @classmethod
     def load(
@@ -262,10 +263,17 @@ class Simulation:
         memory: str | None = None,
         debug: bool = False,
     ) -> Simulation:
-        """Go on from a saved simulation of `model`, with the parameters that it had."""
+        """Go on from a saved simulation of `model`, with the parameters that it had.
+
+        The options are as in `ss.run`, and change no result on a CPU.
+        """
+        if not isinstance(model, Model):
+            raise ModelError(f"load takes a path and then an ss.Model, but got {model!r}.")
+        if not (path := Path(path).expanduser()).is_file():
+            raise ModelError(f"There is no file {path}. Write one with Simulation.save.")
         header, arrays = _checkpoint.read(path, model)
         model = model.with_params(header["parameters"])
-        return cls._restored(model, header, arrays, (threads, device, memory, debug))
+        return cls._restored(model, header, arrays, _Options(threads, device, memory, debug))
 
     def __repr__(self) -> str:
         return (
@@ -294,12 +302,12 @@ class Simulation:
         model: Model,
         header: dict[str, Any],
         arrays: Iterable[Any],
-        options: tuple[Any, ...],
+        options: _Options,
         fill: Callable[[Batch, Any], None] = _checkpoint.fill,
     ) -> Simulation:
         restored = cls.__new__(cls)
         ensemble = Ensemble(model, header["replicates"], header["seed"], header["sweep"])
-        restored._open(ensemble, header["chunk_size"], *options)
+        restored._open(ensemble, header["chunk_size"], options)
         restored._steps, restored._asked, restored._releases = header["clock"]
         for batch, saved in zip(restored._batches, arrays, strict=True):
             fill(batch, saved)

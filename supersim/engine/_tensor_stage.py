@@ -24,13 +24,19 @@ if TYPE_CHECKING:
 
 
 class Worlds:
-    """A batch of worlds as torch tensors in SI, handed to `Process.advance`.
+    """A batch of worlds as torch tensors in SI. Handed to `Process.advance`.
 
     `worlds["willow"]` is a field, of shape (worlds, *grid.shape). `worlds["hare.energy"]` is a
     trait, with a row for each record of every world. Neither is a copy: change them in place.
     A process that reads a species also has its `x`, `y`, `z`, `id`, `count` and `world` columns.
     With device="cuda" they are on the GPU.
     To move individuals or to make requests, set traits here and follow with an `ss.rule`.
+    `len(worlds)` is their number.
+
+    Attributes:
+        time: Seconds since the start, as this step begins.
+        dt: The seconds for which the process acts.
+        grid: The model's `Grid`, or None.
     """
 
     def __init__(self, batch: Batch, process: Process) -> None:
@@ -38,7 +44,6 @@ class Worlds:
         self._declared = batch.model._declarations[process.name]
         self._lent: list[tuple[str, torch.Tensor, int]] = []
         self._draws = 0
-        #: Seconds since the start, and the length of this step.
         self.time, self.dt = float(batch.clock[0]), float(batch.clock[1])
         self.grid = batch.model.grid
 
@@ -133,10 +138,14 @@ def _draw(k: Any, first: int, last: int) -> int:
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """Batches already run on threads, and torch's own would change the last bits."""
+    """Batches already run on threads, and torch's own would change the last bits.
+
+    This holds for the calling thread. Any other must call `torch.set_num_threads(1)` for itself.
+    """
     import torch
 
     threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
         yield
     finally:

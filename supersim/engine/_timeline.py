@@ -23,23 +23,23 @@ class Timeline:
         duration = model.duration if duration is None else duration
         if duration is None:
             raise ModelError("Say how long to run, as in ss.run(model, '10 year').")
-        self._dt, self._length = model._dt, seconds(duration, "duration", allow_zero=True)
+        self._dt, self.length = model._dt, seconds(duration, "duration", allow_zero=True)
         self._begin = begin
         self.unit = time_unit(duration)
-        default = self._dt or self._length / _DEFAULT_RECORDS or 1.0
+        default = self._dt or self.length / _DEFAULT_RECORDS or 1.0
         self._calendar, self._day = model._calendar, month_and_day(every)
         every = "360 day" if self._day else every  # the shortest of years
         self._every = max(default if every is None else seconds(every, "every"), self._dt or 0)
         #: At most this many, known before any memory is spent on them.
-        self.records = math.ceil(self._length / self._every - 1e-9) + 1 + bool(self._day)
-        if self._dt and self._length and not whole_steps(self._length, self._dt):
+        self.records = math.ceil(self.length / self._every - 1e-9) + 1 + bool(self._day)
+        if self._dt and self.length and not whole_steps(self.length, self._dt):
             raise ModelError(f"duration is {duration!r}, less than half of the step, {model.step}.")
-        end = begin + self._length
+        end = begin + self.length
         check_span(model, whole_steps(end, self._dt) * self._dt if self._dt else end)
 
     def times(self) -> np.ndarray:
         """Of the records, from the start to the end."""
-        wanted = self._begin + np.minimum(np.arange(self.records) * self._every, self._length)
+        wanted = self._begin + np.minimum(np.arange(self.records) * self._every, self.length)
         if self._dt:
             wanted = np.unique(np.floor(wanted / self._dt + 0.5)) * self._dt
         if not self._day or (self._dt or 0) >= 360 * DAY:  # each step is a year or more

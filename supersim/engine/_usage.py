@@ -9,7 +9,7 @@ from typing import Any
 from supersim.compiler._survey import Survey, survey
 from supersim.core._grid import Grid
 from supersim.core._state import PATH_RISK, Field, Species, State
-from supersim.verbs import _movement, _requests, _search
+from supersim.verbs import _arithmetic, _movement, _random, _requests, _search
 
 _MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
 _TARGETS: dict[Any, tuple[type, ...]] = {
@@ -46,6 +46,8 @@ class Usage:
     requests: tuple[tuple[str, str], ...]
     indexes: tuple[tuple[str, str], ...]
     moves: bool
+    #: Whether it may look at the grid's edges or its mask, which are then worth compiling in.
+    meets_edges: bool
     dies: bool
     breeds: bool
 
@@ -105,11 +107,17 @@ def usage(
         requests=tuple(sorted(requests)),
         indexes=tuple(sorted(indexes)),
         moves=moves,
+        meets_edges=not all(_ignores_edges(verb) for verb, _ in found.calls),
         dies=_requests.die in verbs
         or (moves and grid is not None and "absorbing" in grid.boundary)
         or (moves and subject + PATH_RISK in state),
         breeds=_requests.give_birth in verbs,
     )
+
+
+def _ignores_edges(verb: Callable[..., Any]) -> bool:
+    homes = (module.__name__ for module in (_arithmetic, _random, _requests))
+    return verb.__module__ in homes or verb in (_search.count, _search.find)
 
 
 def _known(names: set[str], roles: Mapping[str, str], known: Mapping[str, Any]) -> dict[str, str]:

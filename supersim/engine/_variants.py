@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from supersim.core._errors import MemoryLimitError, ModelError
+from supersim.core._outputs import asked_for
 from supersim.core._units import parse_unit
 
 _LISTED = re.compile(r"\w+\.(tracks|pedigree)\.")
@@ -18,7 +19,7 @@ _LISTED = re.compile(r"\w+\.(tracks|pedigree)\.")
 
 def shared_out(models: Mapping[str, Any], record: str | Iterable[str] | None) -> list[list[str]]:
     """What each model records: the names that it has, and any that none has, to be refused."""
-    asked = [record] if isinstance(record, str) else list(record or ())
+    asked = asked_for(record)
     known = [getattr(model, "_recordable", {}) for model in models.values()]
     _check_alike(models, known, asked)
     return [[n for n in asked if n in own or not any(n in k for k in known)] for own in known]
@@ -27,19 +28,13 @@ def shared_out(models: Mapping[str, Any], record: str | Iterable[str] | None) ->
 def _check_alike(
     models: Mapping[str, Any], known: list[Mapping[str, Any]], asked: list[str]
 ) -> None:
-    if (
-        len(
-            {
-                (getattr(m, "start", None) is None, getattr(m, "calendar", ""))
-                for m in models.values()
-            }
-        )
-        > 1
-    ):
+    clocks = {
+        (getattr(m, "start", None) is None, getattr(m, "calendar", "")) for m in models.values()
+    }
+    if len(clocks) > 1:
         raise ModelError("The variants must share a calendar, and all or none have a start date.")
-    for name in {
-        n for own in known for n in own if n.count(".") == 1 and n.endswith(".total")
-    } | set(asked):
+    totals = {n for own in known for n in own if n.count(".") == 1 and n.endswith(".total")}
+    for name in sorted(totals | set(asked)):
         units = {own[name].unit for own in known if name in own}
         if len({(u.scale, u.offset, u.dimension) for u in units}) > 1:
             raise ModelError(

@@ -10,6 +10,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
+from supersim.engine._progress import Shown
 from supersim.engine._recorder import chosen_outputs
 from supersim.engine._simulation import Simulation
 from supersim.engine._timeline import Timeline
@@ -25,12 +26,12 @@ def branch(
     *,
     every: str | None = None,
     record: str | Iterable[str] | None = None,
-    progress: bool | None = None,
+    progress: Shown = None,
 ) -> xr.Dataset:
     """Run each treatment on from a simulation's present state, along the dimension `variant`.
 
     The branches share their past and their random numbers, and the simulation is left as it was.
-    Time, and so `when`, still counts from its start.
+    Time, and so `when`, still counts from its start. The options are as in `ss.run`.
 
     Args:
         treatments: For each name, None for no change, another model (see `Simulation.fork`), a dict
@@ -48,6 +49,7 @@ def branch(
     records = shared_out({name: fork.model for name, fork in forks.items()}, record)
     runs = {}
     for (name, fork), wanted in zip(forks.items(), records, strict=True):
+        # A mistake in the last branch is found before the first has run.
         chosen_outputs(fork.model, wanted), Timeline(fork.model, duration, every, fork.time)
         runs[name] = partial(fork.run, duration, every=every, record=wanted, progress=progress)
     return run_variants(runs)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import ModelError, whole_number
 from supersim.core._model import Model
 from supersim.core._units import seconds
+from supersim.engine._progress import Shown
 from supersim.engine._run import run
 from supersim.engine._timeline import whole_steps
 from supersim.experiments._statistics import paired_difference
@@ -25,7 +26,12 @@ def half_step(
     replicates: int = 32,
     tolerance: float = 0.02,
     record: str | Iterable[str] | None = None,
-    **options: Any,
+    seed: int | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    scheduler: Any = None,
+    progress: Shown = None,
+    memory: str | None = None,
 ) -> pd.DataFrame:
     """Run a model at its own step and at half of it, and report what moved.
 
@@ -33,23 +39,34 @@ def half_step(
     over time. The table has the mean of each at both steps, and the `change` as a share of the
     first, within an interval from `low` to `high`. All hold together with a chance of 95%.
     The `verdict` is "moved" if an interval lies wholly beyond the tolerance, "steady" if it lies
-    within it, and otherwise "unclear", which more replicates would settle.
+    within it, and otherwise "unclear", which more replicates would settle. The arguments that
+    are not listed here are as in `ss.run`.
 
     Args:
         tolerance: The change that is too small to matter.
         record: Further outputs to compare, such as "deer.age.mean".
-        **options: As for `ss.run`, such as `seed` and `threads`.
     """
     if not isinstance(model, Model) or model._dt is None:
         raise ModelError("half_step needs a model that has a step.")
-    if (duration := duration or model.duration) is None or replicates < 2:
-        raise ModelError("half_step needs a duration, and two or more replicates.")
-    for name in options.keys() & {"every", "sweep"}:
-        raise ModelError(f"half_step takes no `{name}`.")
+    if (duration := duration or model.duration) is None:
+        raise ModelError("Say how long to run, as in half_step(model, '10 year').")
+    replicates = whole_number(replicates, "replicates", 2)
     steps = max(1, whole_steps(seconds(duration, "duration"), model._dt))
     models = {"step": model, "half": model.replace(step=f"{model._dt / 2!r} s")}
     length, every = (f"{n * model._dt!r} s" for n in (steps, -(-steps // _RECORDS)))
-    result = run(models, length, every=every, replicates=replicates, record=record, **options)
+    result = run(
+        models,
+        length,
+        every=every,
+        replicates=replicates,
+        record=record,
+        seed=seed,
+        threads=threads,
+        device=device,
+        scheduler=scheduler,
+        progress=progress,
+        memory=memory,
+    )
     summaries = {}
     for name, values in ((str(key), values) for key, values in result.items()):
         if set(values.dims) == {"variant", "replicate", "time"}:

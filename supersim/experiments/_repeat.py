@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Iterable
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core._plain_arrays import restored
 from supersim.core._process import Process
+from supersim.core._version import version
 from supersim.engine._run import run
 from supersim.io._provenance import models_of
 from supersim.io._results import open_result
@@ -35,7 +35,7 @@ def repeat(
             "This result came from a live Simulation, whose edits it does not record. Only a "
             "result of ss.run can be repeated."
         )
-    if (then := result.attrs.get("version")) != (now := metadata.version("supersim")):
+    if (then := result.attrs.get("version")) != (now := version()):
         warnings.warn(
             f"The result is from SuperSim {then}, and this is {now}: the numbers may differ.",
             stacklevel=2,

@@ -19,6 +19,7 @@ def paired_difference(
     Args:
         values: One variable of a result, or anything computed from it that keeps `replicate`.
         control: Its label or value on `along`, which is "variant" or a swept name.
+        level: The chance with which the interval covers the true difference.
 
     Returns:
         The mean `difference`, Student's interval from `low` to `high`, and the number of `pairs`.
@@ -46,6 +47,10 @@ def quasi_extinction(
     """The chance, by each time, of having been at or below a threshold.
 
     Only recorded times count, so record often enough to catch the lows.
+
+    Args:
+        counts: One variable of a result, such as `result["lynx.total"]`.
+        level: The chance with which the interval covers the true probability.
 
     Returns:
         The `probability`, Wilson's interval from `low` to `high`, and the number of `worlds`.

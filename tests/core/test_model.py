@@ -24,6 +24,11 @@ def idle(me, p, world):
     pass
 
 
+class Forgetful(ss.Process):
+    def __init__(self):
+        pass
+
+
 @pytest.mark.parametrize(
     ("name", "value", "expected"),
     [
@@ -98,6 +103,15 @@ def test_a_wrong_value_is_refused_with_its_remedy(name, value, message):
             lambda: ss.Model(grid=ss.Grid((1, 2)), state=[ss.Field("a", initial=[[1, np.nan]])]),
             r"1 cells.*\(0, 1\)",
         ),
+        (lambda: woodland().replace({"cull": None}), r"processes=\[\*model.processes"),
+        (lambda: woodland().replace([idle]), "dict of parts by name"),
+        (lambda: woodland(solver="euler"), r"such as ss.Solver\("),
+        (lambda: woodland(outputs=["hare.total"]), "outputs is a dict"),
+        (lambda: woodland(Forgetful()), r"must call super\(\).__init__"),
+        (lambda: woodland(ss.rule("hare", where="time > 5")(idle)), "Try '5 year'"),
+        (lambda: woodland(ss.rule("hare", where="time > 2005-01-01")(idle)), "needs start="),
+        (lambda: ss.Solver(rtol="1e-6"), "needs rtol from"),
+        (lambda: ss.Parameter("m", low="1 km"), "plain number, in its unit"),
         (lambda: ss.Species("a", traits={"x": ss.Trait()}), "SuperSim uses it"),
         (lambda: ss.Field("snow depth"), "letters, digits and underscores"),
         (lambda: ss.Grid((4,)), r"\(ny, nx\)"),
@@ -144,6 +158,42 @@ def test_replace_keeps_the_values_set_on_the_parts_that_stay():
     ]
     assert (values, swapped.step) == ([0.1 + 0.2, 2, 7], "1 day")
     assert "hare.appetite" not in model.replace({"hare.graze_willow": None}).parameters
+
+
+def test_replace_adds_processes_and_state_and_keeps_what_was_set():
+    model = woodland().with_params({"willow.rate": 2})
+    more = model.replace(
+        state=[*model.state.values(), ss.Field("moss")],
+        processes=[*model.processes, ss.fields.Decay("moss", loss=1)],
+    )
+    assert [p.name for p in more.processes] == [
+        "willow.regrowth",
+        "hare.graze_willow",
+        "moss.decay",
+    ]
+    assert more.parameters["willow.rate"].value == 2
+
+
+def test_a_whole_number_may_come_as_a_float():
+    assert repr((ss.Solver(substeps=4.0).substeps, ss.Trait(size=2.0).size)) == "(4, 2)"
+
+
+def test_help_lists_the_parameters_of_a_process_and_its_description_does_not_repeat_them():
+    class Browse(ss.Process):
+        """Take some."""
+
+        bite = ss.Parameter("{food.total}/day", "amount taken")
+        waste = ss.Parameter("1", "share dropped", value=0.1)
+
+        def __init__(self, food, **keywords):
+            super().__init__(food, **keywords)
+
+    assert Browse.__doc__.splitlines()[2:] == [
+        "Parameters:",
+        "    bite ([total of food]/day, required): Amount taken.",
+        "    waste (default 0.1): Share dropped.",
+    ]
+    assert Browse("willow").doc == "Take some."
 
 
 def test_the_description_says_what_each_process_reads_and_writes():

@@ -14,6 +14,7 @@ import xarray as xr
 
 import supersim as ss
 from supersim import organisms
+from supersim.cli import main
 from supersim.engine._program import Program
 from supersim.engine._row_files import RowFile
 
@@ -184,10 +185,9 @@ def test_twenty_kills_change_no_bit():
 
 
 @posix_only
-def test_sigterm_saves_and_the_same_command_resumes():
+def test_sigterm_saves_and_the_same_command_resumes(monkeypatch):
     line = "run birth-death --replicates 4 --duration 5year --out a.nc --checkpoint saved".split()
     code = """
-        from supersim.cli import main
         step = Program.step
         def counted(*given):
             step(*given)
@@ -200,7 +200,10 @@ def test_sigterm_saves_and_the_same_command_resumes():
             print(end.code)
     """
     assert script(code, *line).endswith("Run the same again to go on.\n143\n")
-    assert not Path("a.nc").exists() and script(code, *line).endswith("\n0\n")
+    assert not Path("a.nc").exists()
+    monkeypatch.setattr(sys, "argv", ["supersim", *line])
+    with pytest.raises(SystemExit, match="0"):
+        main()
     result = xr.load_dataset("a.nc")
     xr.testing.assert_identical(ss.experiments.repeat(result), result)
 
@@ -328,12 +331,16 @@ def test_two_runs_never_share_a_checkpoint(monkeypatch):
 @posix_only
 def test_streaming_ten_times_the_steps_costs_little_more_memory():
     """The longer result holds 120 MB of maps, and millions of fixes."""
-    code = """
-        model = ss.scenarios.load("wolf-sheep")
-        ss.run(model, sys.argv[1], seed=1, record=["grass", "sheep.tracks"], out="a.nc")
-        import resource
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    """
-    ss.run(ss.scenarios.load("wolf-sheep"), "1 day")  # so that neither compiles
-    short, long = (int(script(code, f"{days} day")) for days in (150, 1500))
+    ss.run(ss.scenarios.load("wolf-sheep"), "1 day")  # so that the script does not compile
+    printed = script("""
+        import re, resource
+        model, status = ss.scenarios.load("wolf-sheep"), Path("/proc/self/status")
+        for duration in ("150 day", "1500 day"):
+            ss.run(model, duration, seed=1, record=["grass", "sheep.tracks"], out="a.nc").close()
+            if status.exists():  # on Linux, ru_maxrss starts from the peak of the parent
+                print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1])
+            else:
+                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    """)
+    short, long = map(int, printed.split())
     assert long < 1.2 * short

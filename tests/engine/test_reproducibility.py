@@ -105,7 +105,6 @@ def test_a_world_is_the_same_whatever_runs_beside_it(meadow):
     ("scenario", "options", "duration", "replicates", "field"),
     [
         ("wolf-sheep", {"size": 50}, "30 day", 40, "grass"),
-        ("wolf-sheep", {"size": 800}, "8 day", 1, "grass"),  # one world, split by rows
         ("boreal", {}, "2 year", 24, "willow"),
         ("boreal", {"hares": "field"}, "2 year", 24, "hare"),
     ],

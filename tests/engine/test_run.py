@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -124,6 +125,7 @@ def test_extinct_worlds_stay_in_the_mean(assert_mean):
     [
         ({"record": ["animal.totl"]}, "Did you mean 'animal.total'"),
         ({"record": "animal"}, "Choose from: animal.total"),
+        ({"record": True}, "a name or a list of names"),
         ({"sweep": {"animal.brith": [1]}}, "Did you mean 'animal.birth'"),
         ({"sweep": {"animal.birth": [1, -1]}}, "animal.birth must be 0 /year or more"),
         ({"sweep": {"animal.birth": [1, np.nan]}}, "finite"),
@@ -211,3 +213,29 @@ def test_the_progress_bar_reaches_its_end_and_can_be_silenced(capsys):
     assert "birth-death 100%" in capsys.readouterr().err
     ss.run(BIRTH_DEATH, progress=False)
     assert capsys.readouterr().err == ""
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
+    ss.run(BIRTH_DEATH, "1 year", out="~/a.nc").close()
+    ss.run(BIRTH_DEATH, "1 year", checkpoint="~/saved")
+    ss.Simulation(BIRTH_DEATH, seed=3).save("~/live.npz")
+    assert ss.Simulation.load("~/live.npz", BIRTH_DEATH).seed == 3
+    assert sorted(path.name for path in home.iterdir()) == ["a.nc", "live.npz", "saved"]
+    assert list(tmp_path.iterdir()) == [home]
+
+
+@pytest.mark.parametrize(
+    ("extra", "module", "option"),
+    [
+        ("cuda", "numba_cuda", {"device": "cuda"}),
+        ("cluster", "distributed", {"scheduler": object()}),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(extra, module, option, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ss.ModelError, match=rf"pip install 'supersim\[{extra}\]'"):
+        ss.run(BIRTH_DEATH, **option)

@@ -28,7 +28,16 @@ def test_threads_that_share_every_pass_change_no_bit(name, monkeypatch):
 def test_a_world_large_enough_to_be_sorted_is_the_same_on_any_threads():
     model, found = ss.scenarios.load("wolf-sheep", size=600), []
     for threads in (1, 4):
-        found.append(ss.run(model, "34 day", seed=1, threads=threads, record="wolf.density"))
+        found.append(
+            ss.run(
+                model,
+                "34 day",
+                every="17 day",
+                seed=1,
+                threads=threads,
+                record=["wolf.density", "grass"],
+            )
+        )
     xr.testing.assert_identical(*found)
 
 

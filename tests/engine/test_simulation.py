@@ -67,6 +67,10 @@ def test_a_damaged_file_or_another_model_is_refused(tmp_path):
     ss.Simulation(MEADOW, seed=1).save(path)
     with pytest.raises(ss.ModelError, match="differs in its grid"):
         ss.Simulation.load(path, ss.scenarios.load("wolf-sheep", size=21))
+    with pytest.raises(ss.ModelError, match=r"a path and then an ss\.Model"):
+        ss.Simulation.load(MEADOW, path)
+    with pytest.raises(ss.ModelError, match="There is no file"):
+        ss.Simulation.load(tmp_path / "other.npz", MEADOW)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ss.ModelError, match="damaged"):
         ss.Simulation.load(path, MEADOW)

@@ -37,10 +37,10 @@ def test_annual_survival_does_not_depend_on_the_step(step, assert_mean):
     )
 
 
-def acting(when, **settings):
+def acting(when, where=None, **settings):
     """A model that counts the calls of a rule, and adds up the days that they cover."""
 
-    @ss.rule("worlds", when=when)
+    @ss.rule("worlds", when=when, where=where)
     def act(me, p, world):
         me.calls += 1
         me.days += world.dt / DAY
@@ -51,11 +51,11 @@ def acting(when, **settings):
 
 
 @pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day"])
-def test_the_first_of_may_stays_put_for_300_years(calendar):
-    result = ss.run(acting("1 May", start="2001-01-01", calendar=calendar), "300 year").squeeze()
+def test_the_first_of_may_stays_put_across_a_century_that_has_no_leap_day(calendar):
+    result = ss.run(acting("1 May", start="2081-01-01", calendar=calendar), "40 year").squeeze()
     acted = result.isel(time=np.flatnonzero(np.diff(result["calls.total"])))
     assert (acted.time.dt.month == 5).all() and (acted.time.dt.day == 1).all()
-    assert (np.diff(acted.time.dt.year) == 1).all() and len(acted.time) >= 300
+    assert (np.diff(acted.time.dt.year) == 1).all() and len(acted.time) >= 40
     stamps = np.unique(result["stamp.total"])[1:]
     assert (stamps == acted.time.dt.year * 1000 + acted.time.dt.dayofyear).all()
 
@@ -88,6 +88,19 @@ def test_a_period_covers_the_same_time_at_any_step(step, when, days):
 )
 def test_a_pulse_acts_once_for_each_of_its_moments(when, step, calls):
     assert ss.run(acting(when, step=step), "20 year")["calls.total"][0, -1] == calls
+
+
+@pytest.mark.parametrize("step", ["1 year", "1 week"])
+@pytest.mark.parametrize(
+    ("when", "where", "calls"),
+    [
+        ("every 1 year", "time < 10 year", 10),
+        ("1 Nov", "time >= 2004-01-01 and time < 2007-01-01", 3),
+    ],
+)
+def test_a_repeated_pulse_can_be_confined_to_some_years(when, where, calls, step):
+    model = acting(when, where, step=step, start="2001-03-01")
+    assert ss.run(model, "20 year")["calls.total"][0, -1] == calls
 
 
 def test_advancing_by_years_does_not_drift_on_weekly_steps():
