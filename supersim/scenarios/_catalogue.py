@@ -31,6 +31,7 @@ _NAMES = (
     "lotka-volterra",
     "lynx-cycle",
     "reintroduction",
+    "valley",
     "village",
     "wolf-sheep",
 )

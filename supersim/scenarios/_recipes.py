@@ -1,25 +1,28 @@
-"""How each of the shipped weights is trained: `supersim train NAME`."""
+"""How each of the shipped weights is trained, and by what it is scored."""
 
 from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import supersim as ss
-from supersim.brains._distil import distil
-from supersim.core._errors import suggest
-from supersim.io._results import check_folder
-from supersim.render._score import own_psnr
-from supersim.scenarios import _foraging, _wary_hares
-from supersim.scenarios._environment_recipe import rebuild_environment
-from supersim.surrogates import _teach_world
+from supersim.scenarios import _foraging, _scores, _valley, _wary_hares, load
+from supersim.surrogates._teach_environment import teach
+
+
+class Recipe(NamedTuple):
+    #: Of the keywords `seed` and `checkpoint`.
+    train: Callable[..., Any]
+    #: Of what was trained, and the seed.
+    score: Callable[[Any, int], dict[str, str]]
 
 
 def taught(brain: ss.brains.Brain, seed: int, episodes: int, **options: Any) -> ss.Model:
     think = ss.brains.Think("forager", brain)
-    model = ss.scenarios.load("foraging", brain="rule").replace({"forager.greedy": think})
+    model = load("foraging", brain="rule").replace({"forager.greedy": think})
     return ss.brains.reinforce(
         model, "intake", episodes=episodes, discount=0.95, learning_rate=0.005, seed=seed, **options
     )
@@ -35,143 +38,86 @@ def _teacher(seed: int, checkpoint: Path | None) -> ss.Model:
     )
 
 
-def _student(seed: int, **options: Any) -> ss.Model:
-    return distil(ss.scenarios.load("foraging"), episodes=30, seed=seed, **options)
+def _student(episodes: int = 30, **plan: Any) -> ss.Model:
+    return _distilled(load("foraging"), student="brain", episodes=episodes, **plan)
 
 
-def _hare(seed: int, **options: Any) -> ss.Model:
-    model = _wary_hares.with_wary_hares(
-        ss.scenarios.load("boreal"), _wary_hares.untrained(seed=seed)
-    )
+def _hare(seed: int, checkpoint: Path | None) -> ss.Model:
+    model = _wary_hares.with_wary_hares(load("boreal"), _wary_hares.untrained(seed=seed))
     plan: dict[str, Any] = {"episodes": 8, "replicates": 2, "duration": "15 year"}
     # A week's choice has no later effect on the hare that makes it.
-    return ss.brains.reinforce(model, "fitness", discount=0, seed=seed, **plan, **options)
+    return ss.brains.reinforce(
+        model, "fitness", discount=0, seed=seed, checkpoint=checkpoint, **plan
+    )
 
 
-#: How each is trained, and the output by which it is scored.
-_RECIPES: dict[str, tuple[Callable[..., ss.Model], str, str, int]] = {
-    "foraging-teacher": (_teacher, "intake", "4 hour", 200),
-    "foraging-student": (_student, "intake", "4 hour", 200),
-    "boreal-hare": (_hare, "hare.fitness.mean", "10 year", 4),
-}
+def _deer(seed: int, checkpoint: Path | None) -> ss.Model:
+    think = ss.brains.Think("deer", _valley.untrained(seed))
+    model = _classical_valley().replace({_valley.roam.name: think})
+    plan: dict[str, Any] = {"episodes": 12, "replicates": 8, "duration": "6 year"}
+    return ss.brains.imitate(model, _valley.roam, seed=seed, checkpoint=checkpoint, **plan)
+
+
+def _grass(**plan: Any) -> ss.Model:
+    """It meets a range of hunting and of rain, and so of grass."""
+    varied = {"person.catchability": (0, 40), "weather.wetness": (0.6, 1.4)}
+    return _distilled(_classical_valley(), _valley.GROWTH, step="1 week", vary=varied, **plan)
 
 
 def _diffusion(seed: int, checkpoint: Path | None) -> ss.surrogates.WorldModel:
     """The wait for regrowth is a clock and no amount, so the ledger leaves it alone."""
-    counted, varied = (
-        ["sheep", "wolf", "grass"],
-        {"sheep.breed": (0.36, 0.44), "wolf.breed": (0.18, 0.22)},
-    )
+    counted = ["sheep", "wolf", "grass"]
     with tempfile.TemporaryDirectory() as folder:
         data = ss.surrogates.collect(
-            ss.scenarios.load("wolf-sheep", size=64), out=Path(folder, "rollouts.zarr"),
-            replicates=64, duration="300 day", vary=varied, disturb=counted, seed=2**62 + seed,
-        )  # fmt: skip
+            load("wolf-sheep", size=64),
+            out=Path(folder, "rollouts.zarr"),
+            replicates=64,
+            duration="300 day",
+            vary={"sheep.breed": (0.36, 0.44), "wolf.breed": (0.18, 0.22)},
+            disturb=counted,
+            seed=2**62 + seed,
+        )
         return ss.surrogates.train(
             data, ledger=counted, episodes=240, seed=seed, checkpoint=checkpoint
         )
 
 
-def _one_step(seed: int, checkpoint: Path | None) -> ss.surrogates.WorldModel:
-    model = ss.scenarios.load("wolf-sheep", size=64, dynamics="diffusion")
-    teacher: Any = model.processes[-1]
-    student: Any = _teach_world.taught(
-        model, teacher, episodes=40, seed=seed, checkpoint=checkpoint
-    )
-    return student.processes[-1].world
+def _one_step(**plan: Any) -> ss.surrogates.WorldModel:
+    model = load("wolf-sheep", size=64, dynamics="diffusion")
+    last: Any = _distilled(model, student="one-step", episodes=40, **plan).processes[-1]
+    return last.world
 
 
-_WORLD_RECIPES = {"wolf-sheep-diffusion": _diffusion, "wolf-sheep-student": _one_step}
+def _environment(**plan: Any) -> Any:
+    return teach(_scores.players(), worlds=16, steps=_scores.PLAY, episodes=80, **plan)
 
 
-_VIEWS = {"foraging-top": "top", "foraging-first-person": "first-person"}
-
-
-def rebuild(name: str, out: Path, seed: int, checkpoint: Path | None) -> dict[str, str]:
-    """Train, score on new worlds, and save. Returns the scores."""
-    if name not in (known := [*_RECIPES, *_WORLD_RECIPES, *_VIEWS, "foraging-environment"]):
-        raise ss.ModelError(f"There are no weights called {name!r}. {suggest(name, known)}")
-    checkpoint = _prepared(name, out, checkpoint)
-    command = f"supersim train {name} --seed {seed}"
-    if name == "foraging-environment":
-        return rebuild_environment(out, seed, checkpoint, command)
-    if name in _VIEWS:
-        played = ss.scenarios.load("foraging", brain="student")
-        return _renderer(played, _VIEWS[name], None, out, seed, checkpoint, command)
-    made = _world_model if name in _WORLD_RECIPES else _brain
-    return made(name, out, seed, checkpoint, command)
-
-
-def build_renderer(
-    model: ss.Model,
-    view: str,
-    scenery: ss.render.Scenery | None,
-    out: Path,
-    seed: int,
-    checkpoint: Path | None,
-) -> dict[str, str]:
-    """As `rebuild`, for any model's renderer."""
-    command = f"supersim train renderer --scenario {model.name} --view {view} --seed {seed}"
-    return _renderer(
-        model, view, scenery, out, seed, _prepared("renderer", out, checkpoint), command
+def renderer_recipe(model: Callable[[], ss.Model], view: str, **settings: Any) -> Recipe:
+    return Recipe(
+        lambda **plan: ss.render.train(model(), view=view, **settings, **plan),
+        lambda renderer, seed: _scores.of_renderer(model(), renderer, seed),
     )
 
 
-def _prepared(name: str, out: Path, checkpoint: Path | None) -> Path | None:
-    """Check where the weights go, and name the checkpoint in its folder."""
-    if out.suffix != ".safetensors" or out.is_dir():
-        raise ss.ModelError(
-            f"Cannot write {out}. Weights are a file whose name ends in .safetensors."
-        )
-    check_folder(out.parent)
-    return checkpoint and checkpoint / f"{name}.checkpoint.safetensors"
+def _distilled(model: ss.Model, *processes: Any, **plan: Any) -> ss.Model:
+    return ss.surrogates.distil(model, *processes, report=False, **plan)[0]
 
 
-def _renderer(
-    model: ss.Model,
-    view: str,
-    scenery: ss.render.Scenery | None,
-    out: Path,
-    seed: int,
-    checkpoint: Path | None,
-    command: str,
-) -> dict[str, str]:
-    renderer = ss.render.train(model, view=view, scenery=scenery, seed=seed, checkpoint=checkpoint)
-    renderer.save(out)  # first, so that no fault in scoring can lose it
-    scores = {
-        f"PSNR over frames of its own, in new worlds, by {name}": f"{value:.1f} dB"
-        for name, value in own_psnr(renderer, model, seed).items()
-    }
-    renderer._with(command=command, scores=scores).save(out)
-    return scores
+_classical_valley = partial(load, "valley", vegetation="equations", brain="rule")
+_played = partial(load, "foraging", brain="student")
+_intake = partial(_scores.of_output, "intake", "4 hour", 200)
+_herd = partial(_scores.of_output, "deer.total", "10 year", 16)
 
-
-def _brain(
-    name: str, out: Path, seed: int, checkpoint: Path | None, command: str
-) -> dict[str, str]:
-    train, output, duration, worlds = _RECIPES[name]
-    model = train(seed, checkpoint=checkpoint)
-    result = ss.run(model, duration, every=duration, replicates=worlds, seed=seed, record=output)
-    last = result[output][:, -1]
-    mean, error = last.mean().item(), last.std(ddof=1).item() / worlds**0.5
-    scores = {
-        f"{output} after {duration}, in {worlds} new worlds": f"{mean:.4g} ± {error:.2g} (se)"
-    }
-    brain = ss.brains.brain_of(model)
-    brain._with(brain._policy, command=command, scores=scores).save(out)
-    return scores
-
-
-def _world_model(
-    name: str, out: Path, seed: int, checkpoint: Path | None, command: str
-) -> dict[str, str]:
-    world = _WORLD_RECIPES[name](seed, checkpoint)
-    rules = ss.scenarios.load("wolf-sheep", size=64)
-    new = ss.surrogates.collect(rules, replicates=2, duration="200 day", disturb=False, seed=seed)
-    table = world.skill(new, leads=[1], seed=seed).xs(1, level="lead")
-    scores = {
-        f"CRPS of {layer} after a day, in new worlds": f"{own:.3f} (climatology {usual:.3f})"
-        for layer, own, usual in zip(table.index, table["model"], table["climatology"], strict=True)
-    }
-    world._with(command=command, scores=scores).save(out)
-    return scores
+RECIPES = {
+    "boreal-hare": Recipe(_hare, partial(_scores.of_output, "hare.fitness.mean", "10 year", 4)),
+    "foraging-environment": Recipe(_environment, _scores.of_environment),
+    "foraging-first-person": renderer_recipe(_played, "first-person"),
+    "foraging-student": Recipe(_student, _intake),
+    "foraging-teacher": Recipe(_teacher, _intake),
+    "foraging-top": renderer_recipe(_played, "top"),
+    "valley-deer": Recipe(_deer, _herd),
+    "valley-grass": Recipe(_grass, _herd),
+    "valley-top": renderer_recipe(_classical_valley, "top", episodes=50),
+    "wolf-sheep-diffusion": Recipe(_diffusion, _scores.of_world_model),
+    "wolf-sheep-student": Recipe(_one_step, _scores.of_world_model),
+}

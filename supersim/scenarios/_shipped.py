@@ -1,4 +1,4 @@
-"""The weights that come with the package. `_recipes` rebuilds them."""
+"""The weights that come with the package. `supersim train` rebuilds them."""
 
 from __future__ import annotations
 

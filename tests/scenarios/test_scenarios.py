@@ -45,7 +45,7 @@ def test_both_forms_of_boreal_share_their_parameters():
 SCENARIO_FILES = {
     file.stem: file
     for file in sorted(Path(ss.scenarios.__file__).parent.glob("*.py"))
-    if file.stem not in {"__init__", "_catalogue", "_recipes", "_environment_recipe", "_renderers"}
+    if file.stem not in {"__init__", "_catalogue", "_recipes", "_rebuild", "_scores", "_renderers"}
 }
 
 

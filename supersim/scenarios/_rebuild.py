@@ -1,0 +1,57 @@
+"""`supersim train`: follow a recipe, and save the weights with their command and scores."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import supersim as ss
+from supersim.core._errors import suggest
+from supersim.io._results import check_folder
+from supersim.scenarios._recipes import RECIPES, Recipe, renderer_recipe
+
+
+def rebuild(name: str, out: Path, seed: int, checkpoint: Path | None) -> dict[str, str]:
+    """Train, score on new worlds, and save. Returns the scores."""
+    if name not in RECIPES:
+        raise ss.ModelError(f"There are no weights called {name!r}. {suggest(name, RECIPES)}")
+    return _follow(RECIPES[name], name, out, seed, checkpoint)
+
+
+def build_renderer(
+    model: ss.Model,
+    view: str,
+    scenery: ss.render.Scenery | None,
+    out: Path,
+    seed: int,
+    checkpoint: Path | None,
+) -> dict[str, str]:
+    """As `rebuild`, for any model's renderer."""
+    recipe = renderer_recipe(lambda: model, view, scenery=scenery)
+    return _follow(recipe, f"renderer --scenario {model.name} --view {view}", out, seed, checkpoint)
+
+
+def _follow(
+    recipe: Recipe, words: str, out: Path, seed: int, checkpoint: Path | None
+) -> dict[str, str]:
+    if out.suffix != ".safetensors" or out.is_dir():
+        raise ss.ModelError(
+            f"Cannot write {out}. Weights are a file whose name ends in .safetensors."
+        )
+    check_folder(out.parent)
+    checkpoint = checkpoint and checkpoint / f"{words.split()[0]}.checkpoint.safetensors"
+    trained = recipe.train(seed=seed, checkpoint=checkpoint)
+    weights = _weights_of(trained)
+    weights.save(out)  # first, so that no fault in scoring can lose them
+    scores = recipe.score(trained, seed)
+    policy = [weights._policy] if isinstance(weights, ss.brains.Brain) else []
+    weights._with(*policy, command=f"supersim train {words} --seed {seed}", scores=scores).save(out)
+    return scores
+
+
+def _weights_of(trained: Any) -> Any:
+    """Of a model, those of its one learned part."""
+    if not isinstance(trained, ss.Model):
+        return trained
+    students = (p.student for p in trained.processes if isinstance(p, ss.surrogates.Leap))
+    return next(students, None) or ss.brains.brain_of(trained)
