@@ -8,6 +8,7 @@ import ctypes
 import faulthandler
 import mmap
 import os
+import signal
 import sys
 import warnings
 import weakref
@@ -80,14 +81,21 @@ def on_host(self, values, real=ss.engine._batch.Batch.on_host):
     return real(self, values.clone() if self.device else values)
 
 
-def main():
-    faulthandler.enable()
-    cuda.managed_array, Gpu.run, Program.step = managed_array, run, step
-    ss.engine._batch.Batch.on_host = on_host
-    if "--peek" in sys.argv:
-        live = ss.Simulation(cases.small([]), device="cuda")
+def check_the_lock():
+    """A child that reads the state from the host must die of it."""
+    live = ss.Simulation(cases.small([]), device="cuda")
+    if not (child := os.fork()):
         with locked(True):
             live.individuals("a")
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGSEGV
+
+
+def main():
+    cuda.managed_array, Gpu.run, Program.step = managed_array, run, step
+    ss.engine._batch.Batch.on_host = on_host
+    check_the_lock()
+    faulthandler.enable()
     for name, make in cases.CASES.items():
         cases.check_against_the_cpu(make())
         print(name, flush=True)

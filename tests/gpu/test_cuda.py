@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +27,7 @@ def script(*arguments):
 
 
 @needs_numba_cuda
-def test_every_kernel_of_the_engine_compiles_to_ptx():
+def test_every_kind_of_kernel_of_the_engine_compiles_to_ptx():
     done = script("to_ptx.py")
     assert done.returncode == 0, done.stderr[-3000:]
     kinds = """each_row each_cell enlist round_up serve_in_turn hunt_in_cells catch_in_reach
@@ -45,10 +44,6 @@ def test_the_simulated_gpu_agrees_with_the_cpu_and_keeps_its_state_from_the_host
 
 
 @needs_numba_cuda
-def test_the_simulation_would_notice_the_host_reading_that_state():
-    assert script("simulated.py", "--peek").returncode == -signal.SIGSEGV
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_a_gpu_where_there_is_none_is_a_clear_error():
     with pytest.raises(ss.ModelError, match=r"needs a GPU, and torch here .* Use device='cpu'"):

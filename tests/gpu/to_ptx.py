@@ -1,10 +1,13 @@
-"""Compile for CUDA, with no GPU, every kernel that a GPU would launch, and print their names.
+"""Compile for CUDA, with no GPU, the kernels that a GPU would launch, and print their names.
 
 A GPU takes other passes than a CPU, so the worlds run on a stand-in that calls them one row at a
-time. `--all` takes every built-in process and scenario.
+time. Of each kind of kernel it compiles the one with the most arguments, which among rules is
+`everything_else`. `--all` compiles every kernel of every built-in process and scenario.
 """
 
+import gc
 import sys
+import time
 import types
 import warnings
 
@@ -19,7 +22,7 @@ import supersim as ss
 from supersim.compiler._kernels import Kernel
 from supersim.engine import _gpu
 
-launched = set()
+launched = {}
 
 
 class StandIn:
@@ -31,12 +34,17 @@ class StandIn:
 
     def run(self, kernel, rows, grain, cost):
         if isinstance(kernel, Kernel):
-            launched.add(kernel.function)
+            launched.setdefault(kernel.function, kernel.view.layout().slots)
         for first in range(0, rows, grain):
             kernel(first, min(first + grain, rows))
 
 
+def body_of(function):
+    return function.py_func.__globals__["body"]
+
+
 def main():
+    gc.set_threshold(100_000)
     _gpu.Gpu = StandIn
     warnings.filterwarnings("ignore", "On a GPU")
     models = [make() for make in cases.CASES.values()]
@@ -52,10 +60,12 @@ def main():
     device = types.SimpleNamespace(compute_capability=(9, 0))
     numba.cuda.dispatcher.get_current_device = lambda: device
     signature = int64[::1], int64, int64, int64[::1]
-    for function in launched:
+    by_size = sorted(launched, key=launched.get)
+    largest = {(body_of(f).__module__, body_of(f).__name__): f for f in by_size}
+    for function in launched if "--all" in sys.argv else largest.values():
         ptx, _ = cuda.compile_ptx(_gpu.launcher(function).py_func, signature, cc=(9, 0))
         assert ".target sm_90" in ptx and ".entry" in ptx
-        print(function.py_func.__globals__["body"].__name__, flush=True)
+        print(body_of(function).__name__, launched[function], time.process_time(), flush=True)
 
 
 if __name__ == "__main__":

@@ -170,7 +170,9 @@ def test_a_brain_senses_the_picture_that_a_camera_takes(tmp_path):
     from supersim.brains._glimpse import glimpse
 
     scenery = Scenery(lush=10)
-    brain = ss.brains.Brain([ss.brains.Picture(8, scenery)], speed="10 m/min", network="student")
+    brain = ss.brains.Brain(
+        [ss.brains.Picture(8, scenery=scenery)], speed="10 m/min", network="student"
+    )
     brain.save(tmp_path / "a.safetensors")
     think = ss.brains.Think("forager", ss.brains.Brain.load(tmp_path / "a.safetensors"))
     model = ss.scenarios.load("foraging", brain="random")

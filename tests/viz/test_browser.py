@@ -2,8 +2,10 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import nbformat
@@ -15,8 +17,27 @@ from playwright.sync_api import expect
 
 import supersim as ss
 
-SERVE = [sys.executable, "-m", "supersim", "serve", "--port", "{port}"]
 MARKUP = "<img src=x onerror=alert(1)>"
+# Starting a server is slow, so the one that tests share has three more pages than `supersim serve`.
+GALLERY = """
+import supersim as ss
+from supersim.cli import main
+from supersim.viz._board import _server
+
+more = {
+    "forager-student": ss.scenarios.load("foraging", brain="student"),
+    "sheep-student": ss.scenarios.load("wolf-sheep", dynamics="student", size=32),
+    "imagined": ss.words.imagine("a valley with 300 deer and 4 wolves").model,
+}
+boards, serve = {name: ss.viz.dashboard(model) for name, model in more.items()}, _server.serve
+_server.serve = lambda usual, **options: serve(usual | boards, **options)
+main()
+"""
+
+
+def serving(program, *flags, **options):
+    command = [sys.executable, "-c", program, "serve", "--port", "{port}", *flags]
+    return listening(command, **options)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +50,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def gallery():
-    with listening([*SERVE, "--max-upload", "1 MB", "--max-worlds", "500"]) as url:
+    with serving(GALLERY, "--max-upload", "1 MB", "--max-worlds", "500") as url:
         yield url
 
 
@@ -54,6 +75,11 @@ def shoot(visitor, name):
         visitor.page.screenshot(path=Path(folder, f"{name}.png"))
 
 
+def run_script(path):
+    with chdir(path.parent):
+        runpy.run_path(str(path))
+
+
 def plotted(visitor, column):
     """Whether some plot on the page holds these values."""
     return visitor.page.evaluate(
@@ -66,9 +92,9 @@ def plotted(visitor, column):
 
 def test_a_whole_visit_is_repeated_by_its_script(gallery, visit, tmp_path):
     me = visit(gallery)
-    expect(me.page.get_by_role("link")).to_have_count(len(ss.scenarios.names()))
+    expect(me.page.get_by_role("link")).to_have_count(len(ss.scenarios.names()) + 3)
     shoot(me, "gallery")
-    me.page.get_by_role("link", name="wolf-sheep").click()
+    me.page.get_by_role("link", name=re.compile("^wolf-sheep")).click()
     me.told("Press Play")
     me.play(30)
     me.click_map()
@@ -108,7 +134,7 @@ def test_a_whole_visit_is_repeated_by_its_script(gallery, visit, tmp_path):
     names = ("Script", "Watched result", "Experiment result", "Scenario file")
     script, watched, experiment, scenario = (me.download(name, tmp_path) for name in names)
     shoot(me, "take-home")
-    subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
+    run_script(script)
     for path in (watched, experiment):
         seen, again = map(xr.load_dataset, (path, path.with_stem(f"{path.stem}-repeated")))
         xr.testing.assert_equal(again[list(seen)], seen)
@@ -137,31 +163,40 @@ import supersim as ss
 from supersim.cli import main
 
 def count():
+    while not pathlib.Path("begin").exists():  # a count walks the whole heap
+        time.sleep(0.1)
     while True:
         gc.collect()
         worlds = sum(type(item) is ss.Simulation for item in gc.get_objects())
         busy = any(thread.name.startswith("supersim") for thread in threading.enumerate())
         pathlib.Path("alive").write_text(f"{worlds} {busy}")
-        time.sleep(1)
+        time.sleep(2)
 
+pathlib.Path("alive").touch()
 threading.Thread(target=count, daemon=True).start()
 main()
 """
 
 
-def test_when_a_visitor_leaves_their_work_stops_and_is_freed(visit, tmp_path):
-    command = [sys.executable, "-c", COUNTING, "serve", "wolf-sheep", "--port", "{port}"]
-    with listening(command, cwd=tmp_path) as url:
+def test_a_password_guards_the_page_and_a_visitor_who_leaves_is_freed(visit, tmp_path):
+    flags = ["wolf-sheep", "--option", "size=40", "--basic-auth", "lichen"]
+    with serving(COUNTING, *flags, cwd=tmp_path) as url:
         port = int(url.rpartition(":")[2])
         sockets = (c for p in psutil.Process().children() for c in p.net_connections())
         assert {c.laddr.ip for c in sockets if c.laddr.port == port} == {"127.0.0.1"}
         me = visit(url)
+        assert "/login" in me.page.url
+        me.faults.clear()  # Panel's own form asks for a font
+        me.page.fill("[name=username]", "a")
+        me.page.fill("[name=password]", "lichen")
+        me.page.press("[name=password]", "Enter")
         me.told("Press Play")
         me.press("Play")
         me.open("Experiment")
         me.type("duration", "1000 year")
         me.press("Run")
         me.told("Running the experiment")
+        (tmp_path / "begin").touch()
         until(lambda: (tmp_path / "alive").read_text() == "1 True")
         me.context.close()
         until(lambda: (tmp_path / "alive").read_text() == "0 False")
@@ -202,6 +237,7 @@ def test_each_mishap_shows_a_message_and_the_page_goes_on(gallery, visit):
 def test_a_failed_world_says_why_and_can_be_reset(gallery, visit):
     me = visit(f"{gallery}/lotka-volterra")
     me.told("Press Play")
+    me.choose("pace", "20 steps a frame")
     me.play(200)
     shoot(me, "equations")
     me.type("slider-hare-predation", "0")
@@ -285,58 +321,79 @@ def test_a_long_fit_can_be_cancelled(gallery, visit):
     me.told("The fit was cancelled")
 
 
-def test_a_mind_is_shown_and_one_brain_is_held_to_another(visit, tmp_path):
-    with listening([*SERVE, "foraging", "--option", "brain=student"]) as url:
-        me = visit(url)
-        me.told("Press Play")
-        me.play(10)
-        me.open("Mind")
-        mind = me.page.locator(".mind")
-        expect(mind).to_contain_text("it chooses")
-        step = int(re.search(r"At step (\d+)", mind.get_by_text("it chooses").inner_text())[1])
-        coming = mind.get_by_text("If nothing is changed").inner_text().split("then: ")[1]
-        me.press("Take this step")
-        expect(mind).to_contain_text(f"At step {step + 1} it chooses: {coming.split(';')[0]}.")
-        shoot(me, "mind")
-        me.open("Fidelity")
-        for rival, verdict in (("random", "does not pass"), ("student", "candidate passes")):
-            me.choose("rival", f"brain={rival}")
-            me.type("pairs", "40" if rival == "student" else "4")
-            me.press("Hold to it")
-            me.told(verdict)
-            shoot(me, f"fidelity-{rival}")
-        page = me.download("Download the fidelity report", tmp_path).read_text(encoding="utf-8")
-        assert "abundance(intake)" in page
+def test_a_mind_is_shown_and_one_brain_is_held_to_another(gallery, visit, tmp_path):
+    me = visit(f"{gallery}/forager-student")
+    me.told("Press Play")
+    me.play(10)
+    me.open("Mind")
+    mind = me.page.locator(".mind")
+    expect(mind).to_contain_text("it chooses")
+    step = int(re.search(r"At step (\d+)", mind.get_by_text("it chooses").inner_text())[1])
+    coming = mind.get_by_text("If nothing is changed").inner_text().split("then: ")[1]
+    me.press("Take this step")
+    expect(mind).to_contain_text(f"At step {step + 1} it chooses: {coming.split(';')[0]}.")
+    shoot(me, "mind")
+    me.open("Fidelity")
+    for rival, verdict in (("random", "does not pass"), ("student", "candidate passes")):
+        me.choose("rival", f"brain={rival}")
+        me.type("pairs", "40" if rival == "student" else "4")
+        me.press("Hold to it")
+        me.told(verdict)
+        shoot(me, f"fidelity-{rival}")
+    page = me.download("Download the fidelity report", tmp_path).read_text(encoding="utf-8")
+    assert "abundance(intake)" in page
 
 
-def test_a_teacher_plays_beside_its_student(visit):
-    options = ["--option", "dynamics=student", "--option", "size=32"]
-    with listening([*SERVE, "wolf-sheep", *options]) as url:
-        me = visit(url)
-        me.told("Press Play")
-        me.open("Side by side")
-        me.type("length", "30 day")
-        me.press("Run both")
-        me.told("Both have run")
-        both = me.page.locator(".side-by-side")
-        expect(both).to_contain_text("Both at day 30.")
-        shoot(me, "side-by-side")
-        both.locator("button.previous").click()
-        expect(both).to_contain_text("Both at day 29.")
-        me.choose("layer", "grass")
-        expect(both).to_contain_text("Both at day 29.")
-        shoot(me, "side-by-side-grass")
+def test_a_teacher_plays_beside_its_student(gallery, visit):
+    me = visit(f"{gallery}/sheep-student")
+    me.told("Press Play")
+    me.open("Side by side")
+    me.type("length", "30 day")
+    me.press("Run both")
+    me.told("Both have run")
+    both = me.page.locator(".side-by-side")
+    expect(both).to_contain_text("Both at day 30.")
+    shoot(me, "side-by-side")
+    both.locator("button.previous").click()
+    expect(both).to_contain_text("Both at day 29.")
+    me.choose("layer", "grass")
+    expect(both).to_contain_text("Both at day 29.")
+    shoot(me, "side-by-side-grass")
 
 
-def test_a_password_guards_the_page(visit):
-    with listening([*SERVE, "birth-death", "--basic-auth", "lichen"]) as url:
-        me = visit(url)
-        assert "/login" in me.page.url
-        me.faults.clear()  # Panel's own form asks for a font
-        me.page.fill("[name=username]", "a")
-        me.page.fill("[name=password]", "lichen")
-        me.page.press("[name=password]", "Enter")
-        me.told("Press Play")
+def test_a_visitor_reads_a_villagers_mind(gallery, visit):
+    me = visit(f"{gallery}/village")
+    me.told("Press Play")
+    me.choose("pace", "20 steps a frame")
+    me.play(80)
+    me.open("People")
+    view = me.page.locator(".people")
+    expect(view).to_contain_text("Ada gives the free hours to")
+    me.choose("person", "Bruno")
+    expect(view).to_contain_text("Bruno knows")
+    expect(view).to_contain_text("sleeping")
+    before = view.get_by_text("Bruno, day").inner_text()
+    me.press("Take a step")
+    expect(view).not_to_contain_text(before)
+    me.choose("shade", "extraversion")
+    expect(view).to_contain_text("darker, extraversion")
+    shoot(me, "people")
+
+
+def test_words_act_on_a_served_world(gallery, visit, tmp_path):
+    me = visit(f"{gallery}/imagined")
+    me.told("Press Play")
+    me.type("order", "release 20 wolves in the north, and a <b>yeti</b>")
+    me.told("Released 20 wolves in the north. Ignored: <b>yeti")
+    me.type("order", "release 3 bears")
+    me.told("This world has no bears")
+    me.type("order", "no rain for two weeks")
+    me.told("No rain for 2 weeks")
+    shoot(me, "orders")
+    me.play(3)
+    me.told("has ended")
+    me.open("Take it home")
+    assert "world.set('weather.wetness', 0.0)" in me.download("Script", tmp_path).read_text()
 
 
 def test_it_runs_in_jupyterlab(visit, tmp_path):
@@ -405,7 +462,7 @@ def test_an_animal_is_steered_by_the_keyboard_under_either_renderer(gallery, vis
     me.open("Take it home")
     script = me.download("Script", tmp_path)
     assert "act='grazing'" in script.read_text() and "east=10.0, north=0.0" in script.read_text()
-    subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
+    run_script(script)
 
 
 def test_a_model_with_no_renderer_is_taken_over_under_the_classical_one(gallery, visit):
