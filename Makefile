@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 WEB_RUNTIME := 1.31.1
 
-.PHONY: demo test lint verify verify-inference verify-brains verify-surrogates verify-rendering verify-people verify-language ptx bench cycles notebook web-runtime
+.PHONY: demo test test-docs test-install surface lint verify verify-inference verify-brains verify-surrogates verify-rendering verify-people verify-language ptx bench cycles notebook web-runtime
 
 demo: .venv/with-base  ## The lynx-hare study: out/report.html and out/results.nc
 	$(BIN)/supersim demo --out out
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not manual"
+
+test-docs: .venv/with-test  ## Every notebook, and every block of code in the docs
+	$(BIN)/python -m pytest -n 2 -m manual tests/test_documents.py --durations 0
+
+test-install: .venv/with-base  ## A wheel and a git URL of the last commit, each in a clean environment
+	$(BIN)/python -m verification.installation
+
+surface: .venv/with-test  ## Record new public names, and rebuild docs/reference
+	PYTHONPATH=tests $(BIN)/python -m surface
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

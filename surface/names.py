@@ -1,0 +1,90 @@
+"""Find what is public, in the package and on its command line."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import typer
+
+import supersim as ss
+from supersim.cli._commands import app
+
+
+def namespaces() -> dict[str, ModuleType]:
+    found = {f"ss.{name}": getattr(ss, name) for name in ss.__all__}
+    return {"ss": ss} | {name: m for name, m in found.items() if isinstance(m, ModuleType)}
+
+
+def contents(module: ModuleType) -> dict[str, Any]:
+    found = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
+    return {name: thing for name, thing in found.items() if not isinstance(thing, ModuleType)}
+
+
+def is_built_in_process(thing: Any) -> bool:
+    return inspect.isclass(thing) and issubclass(thing, ss.Process) and thing is not ss.Process
+
+
+def signature(thing: Any) -> inspect.Signature | None:
+    """Without annotations, `self` or private arguments. None for a class that users never build."""
+    if inspect.isclass(thing):
+        is_given = re.search(r"Returned\s+by|Handed\s+to", thing.__doc__)
+        if is_given or issubclass(thing, Exception):
+            return None
+        thing = thing.__init__
+    kept = [
+        p.replace(annotation=p.empty)
+        for name, p in inspect.signature(thing).parameters.items()
+        if name != "self" and not name.startswith("_")
+    ]
+    return inspect.Signature(kept)
+
+
+def members(cls: type) -> dict[str, Any]:
+    """Methods and properties, and None for each plain attribute. Those of `Process` stand there."""
+    found: dict[str, Any] = {}
+    for owner in reversed(_owners(cls)):
+        found |= dict.fromkeys(_attributes(owner))
+        for name, value in vars(owner).items():
+            if isinstance(value, ss.Parameter):
+                found.pop(name, None)
+            elif name in found:
+                continue
+            elif hasattr(value, "__get__"):
+                found[name] = getattr(cls, name)
+            else:
+                found[name] = None
+    shared = members(ss.Process) if is_built_in_process(cls) else {}
+    return {n: found[n] for n in sorted(found) if not n.startswith("_") and n not in shared}
+
+
+def declared(cls: type) -> dict[str, ss.Parameter]:
+    """The parameters of a process, by keyword."""
+    found = (item for owner in reversed(cls.__mro__) for item in vars(owner).items())
+    return {name: value for name, value in found if isinstance(value, ss.Parameter)}
+
+
+def commands() -> dict[str, Any]:
+    program: Any = typer.main.get_command(app)
+    return {"supersim": program} | {f"supersim {n}": c for n, c in program.commands.items()}
+
+
+def _owners(cls: type) -> list[type]:
+    return [owner for owner in cls.__mro__ if owner.__module__.startswith("supersim")]
+
+
+def _attributes(cls: type) -> Iterator[str]:
+    """Those that it annotates, or that its methods set."""
+    for name, kind in inspect.get_annotations(cls).items():
+        if kind is not dataclasses.KW_ONLY:
+            yield name
+    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(cls)))):
+        is_set = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        if is_set and ast.unparse(node).count(".") == 1 and ast.unparse(node).startswith("self."):
+            yield ast.unparse(node).removeprefix("self.")

@@ -1,0 +1,96 @@
+"""The pages of docs/reference, from docstrings and the command line's help."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from surface import names
+
+FOLDER = Path(__file__).parents[1] / "docs/reference"
+_NOTICE = "<!-- Built from docstrings by `make surface`. Edit those, not this. -->"
+_SECTION = re.compile(r"(?m)^(Args|Attributes|Parameters|Returns|Raises):\n((?:    .*(?:\n|$))+)")
+_INDEX = """\
+# Reference
+
+Every public name, with `import supersim as ss`. These, the command line, and the names in the
+built-in scenarios [keep working in later releases](../contributing.md#promises). A name with a
+leading underscore, or in a package that is not listed here, is private.
+
+Every process also takes `name=`, `when=` and `where=`, as [`ss.Process`](supersim.md#process) does.
+In a parameter's unit, `[food]` is the unit of the field given as `food`, and `[field]` that of the
+process's own field.
+
+| Page | Subject |
+| --- | --- |"""
+
+
+def pages() -> dict[str, str]:
+    """The text of each file."""
+    found, rows = {}, []
+    for prefix, module in names.namespaces().items():
+        file = f"{module.__name__.rpartition('.')[2]}.md"
+        found[file] = "\n\n".join(_namespace(prefix, module))
+        rows.append(f"| [`{prefix}`]({file}) | {_summary(module)} |")
+    found["command-line.md"] = "\n\n".join(_command_line())
+    rows.append("| [`supersim`](command-line.md) | The command line. |")
+    found["README.md"] = "\n".join([_INDEX, *rows])
+    return {file: f"{_NOTICE}\n{text}\n" for file, text in found.items()}
+
+
+def write() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    for file, text in pages().items():
+        (FOLDER / file).write_text(text, encoding="utf-8")
+
+
+def _namespace(prefix: str, module: ModuleType) -> Iterator[str]:
+    contents = names.contents(module)
+    yield from (f"# `{prefix}`", _summary(module))
+    yield " · ".join(f"[`{name}`](#{name.lower()})" for name in contents)
+    for name, thing in contents.items():
+        yield f"## {name}"
+        if (signature := names.signature(thing)) is not None:
+            yield f"`{prefix}.{name}{signature}`"
+        yield _markdown(thing)
+        for member, value in names.members(thing).items() if inspect.isclass(thing) else ():
+            if value is not None:
+                called = names.signature(value) if callable(value) else ""
+                yield from (f"### {name}.{member}", f"`{member}{called}`", _markdown(value))
+
+
+def _summary(thing: Any) -> str:
+    return " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split())
+
+
+def _markdown(thing: Any) -> str:
+    def listed(section: re.Match[str]) -> str:
+        title, body = section.groups()
+        if title == "Returns":
+            return f"**Returns:** {' '.join(body.split())}\n"
+        entries = (" ".join(entry.split()) for entry in re.split(r"\n(?=    \S)", body))
+        items = (re.sub(r"^([\w*, ]+?)(?=:| \()", r"`\1`", entry) for entry in entries)
+        heading = "Arguments" if title == "Args" else title
+        return f"**{heading}**\n\n" + "".join(f"- {item}\n" for item in items)
+
+    return _SECTION.sub(listed, inspect.getdoc(thing) or "").strip()
+
+
+def _command_line() -> Iterator[str]:
+    yield "# The command line"
+    yield "A mistake ends with a message and status 2. `...` marks a flag that may be repeated."
+    for name, command in names.commands().items():
+        rows = ["| | |", "| --- | --- |"]
+        for p in command.params:
+            usage = p.name.upper()
+            if p.param_type_name == "option":
+                value = "" if p.is_flag else f" {p.metavar}{'...' * p.multiple}"
+                usage = f"{p.opts[0]}{value}"
+            text = " ".join((p.help or "").replace("\b\n", "").replace("\n", ", ").split())
+            cells = f"`{usage}`{' (required)' * p.required}", text
+            rows.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+        yield from (f"## {name}", command.help, *["\n".join(rows)] * bool(command.params))
