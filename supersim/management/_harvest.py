@@ -29,8 +29,8 @@ class Harvest(Action):
     and their number is rounded down; a field is taken in proportion. Record SUBJECT.budget for the
     yield.
 
-    Each of the three may name a field, which for `quota` and `above` must be one of the whole
-    world. So a rule that is listed earlier can set the quota from a survey.
+    Give at least one of the three. Each may name a field, which for `quota` and `above` must be one
+    of the whole world. So a rule that is listed earlier can set the quota from a survey.
 
     Args:
         quota, above: Optional parameters: a number of animals, or in the unit of the field's total.
