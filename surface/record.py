@@ -5,6 +5,7 @@ Facts are such that a change which breaks a caller always loses one, and any oth
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
@@ -71,8 +72,14 @@ def call(thing: Any) -> Iterator[str]:
         if p.default is p.empty:
             needed.append(p.name)
         else:
-            yield f"{p.name}={p.default!r}"
+            yield f"{p.name}={_default(p.default)}"
     yield f"needs({', '.join(needed)})"
+
+
+def _default(value: Any) -> str:
+    """A record with all its own defaults is only named, since it may gain fields."""
+    is_plain = dataclasses.is_dataclass(value) and value == (kind := type(value))()
+    return f"{kind.__name__}()" if is_plain else repr(value)
 
 
 def _meets(found: str, wanted: str) -> bool:

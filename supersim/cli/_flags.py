@@ -76,7 +76,7 @@ def scenery_of(items: list[str] | None) -> "ss.render.Scenery | None":
     known = ss.render.Scenery.__dataclass_fields__
     for part in given.keys() - known:
         raise ss.ModelError(f"--scenery has no part {part!r}. {suggest(part, known)}")
-    parts = {part: None if name == "none" else name for part, name in given.items()}
+    parts: dict[str, Any] = {part: None if name == "none" else name for part, name in given.items()}
     return ss.render.Scenery(**parts) if parts else None
 
 

@@ -44,7 +44,8 @@ def survey(
     Returns:
         A table as `ss.io.read_counts` gives it, or for maps a Dataset.
     """
-    model, labels = opened(model)[0], _labels(times)
+    model = opened(model)[0]
+    labels = _labels(times)
     usual = [name for name in model.observations or model.state if not name.endswith(".tracks")]
     names = [series] if isinstance(series, str) else list(series or usual)
     for name in (name for name in names if name not in model.observations):
@@ -86,7 +87,8 @@ def collar(
     ids = [f"{species} {k + 1}" for k in range(whole_number(animals, "animals", 1))]
     plan = pd.MultiIndex.from_product([ids, _labels(times)], names=["id", "time"]).to_frame(False)
     data = Data(tracks={species: plan.assign(x=0.0, y=0.0)}, time_unit=time_unit)
-    fixes = _sampled(opened(model)[0], data, seed)[f"{species}.tracks"]
+    model = opened(model)[0]
+    fixes = _sampled(model, data, seed)[f"{species}.tracks"]
     table = (
         fixes.rename({f"{species}.tracks.id": "id"}).to_dataset("axis").to_dataframe(["id", "time"])
     )

@@ -68,7 +68,9 @@ def build(
         fields.Diffusion("water", diffusivity="0.05 km^2/year"),
     ]
     if vegetation == "student":
-        growth = [ss.surrogates.Leap(shipped("valley-grass", ss.surrogates.FieldStudent))]
+        # Some week is always wetter than any that it met, and a slider can take it anywhere.
+        student = shipped("valley-grass", ss.surrogates.FieldStudent)
+        growth = [ss.surrogates.Leap(student, outside="teacher")]
     return ss.Model(
         name="valley",
         doc="Rain feeds a student's grass, deer with brains graze it, and villagers hunt them.",

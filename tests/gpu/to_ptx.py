@@ -7,7 +7,6 @@ time. Of each kind of kernel it compiles the one with the most arguments, which 
 
 import gc
 import sys
-import time
 import types
 import warnings
 
@@ -65,7 +64,7 @@ def main():
     for function in launched if "--all" in sys.argv else largest.values():
         ptx, _ = cuda.compile_ptx(_gpu.launcher(function).py_func, signature, cc=(9, 0))
         assert ".target sm_90" in ptx and ".entry" in ptx
-        print(body_of(function).__name__, launched[function], time.process_time(), flush=True)
+        print(body_of(function).__name__, flush=True)
 
 
 if __name__ == "__main__":
