@@ -34,10 +34,11 @@ verify-inference: .venv/with-base  ## Fits and forecasts against known answers: 
 verify-brains: .venv/with-test  ## Brains against baselines and known answers: docs/brains.md
 	$(BIN)/python -m verification.brains
 
-verify-surrogates: .venv/with-base  ## World models and students: docs/surrogates.md, docs/students.md
+verify-surrogates: .venv/with-base  ## World models and students: docs/surrogates.md, students.md, learned.md
 	$(BIN)/python -m verification.world_model
 	$(BIN)/python -m verification.field_student
 	$(BIN)/python -m verification.neural_term
+	$(BIN)/python -m verification.valley
 
 verify-rendering: .venv/with-base  ## Generated pictures against drawn ones: docs/rendering.md
 	$(BIN)/python -m verification.renderer
