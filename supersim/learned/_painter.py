@@ -15,9 +15,9 @@ from torch.nn import functional
 
 #: Pixels along the side of one cell of a layout.
 COARSE = 4
-#: A source of past detail holds its three colours, how much the sketch has changed there since,
+#: Each source of past detail holds its three colours, how much the sketch has changed there since,
 #: and how well it shows that place.
-SOURCES, EACH = 2, 5
+SOURCES = 2
 #: The usual size of detail, where colours run from 0 to 1, and the most noise on past detail.
 GRAIN, CONTEXT_NOISE = 0.025, 0.04
 _MOST_NOISE, _LEAST_NOISE = 12.0, 0.5

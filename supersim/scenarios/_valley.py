@@ -118,5 +118,5 @@ def build(
             ),
         ],
         outputs={"venison": "person.harvested.total", "mean_effort": "person.effort.mean"},
-        observations={"deer": ss.inference.Observation("lognormal", sigma=0.1)},
+        observations={"deer": ss.inference.Observation("negative-binomial", dispersion=0.01)},
     )
