@@ -8,7 +8,7 @@ demo: .venv/with-base  ## The lynx-hare study: out/report.html and out/results.n
 	$(BIN)/supersim demo --out out
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not manual"
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not manual"
 
 test-docs: .venv/with-test  ## Every notebook, and every block of code in the docs
 	$(BIN)/python -m pytest -n 2 -m manual tests/test_documents.py --durations 0
@@ -60,6 +60,7 @@ bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C 
 	$(BIN)/python benchmarks/fisher.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/cluster.py
+	$(BIN)/python benchmarks/fit.py
 	$(BIN)/python benchmarks/read_table.py
 	$(BIN)/python benchmarks/brains.py
 	$(BIN)/python benchmarks/render.py

@@ -34,7 +34,7 @@ def is_built_in_process(thing: Any) -> bool:
 def signature(thing: Any) -> inspect.Signature | None:
     """Without annotations, `self` or private arguments. None for a class that users never build."""
     if inspect.isclass(thing):
-        is_given = re.search(r"Returned\s+by|Handed\s+to", thing.__doc__)
+        is_given = re.search(r"(?i)returned\s+by|handed\s+to", thing.__doc__)
         if is_given or issubclass(thing, Exception):
             return None
         thing = thing.__init__
@@ -62,6 +62,12 @@ def members(cls: type) -> dict[str, Any]:
                 found[name] = None
     shared = members(ss.Process) if is_built_in_process(cls) else {}
     return {n: found[n] for n in sorted(found) if not n.startswith("_") and n not in shared}
+
+
+def operators(cls: type) -> list[str]:
+    """The syntax that it supports, such as `worlds[name]` and `with simulation:`."""
+    syntax = ("getitem", "setitem", "len", "iter", "contains", "enter", "call")
+    return [n for n in syntax if any(f"__{n}__" in vars(owner) for owner in _owners(cls))]
 
 
 def declared(cls: type) -> dict[str, ss.Parameter]:

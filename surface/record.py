@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,23 @@ from catalogue import USES
 
 import supersim as ss
 from supersim.scenarios._catalogue import choices
+from supersim.surrogates._distil import STUDENTS
 from surface import names
 
 PATH = Path(__file__).with_name("promised.txt")
 Surface = dict[str, list[str]]
+#: Some parameters exist only where they are given. These add to those of the contract test.
+_OPTIONAL = [
+    ss.fields.Diffusion("a", diffusivity=1, vertical=1),
+    ss.fields.Infection("a", "b", "c", exposed="d", transmission=1, recovery=1, incubation=1),
+    ss.fields.Landscape("a", extent=1, cover=0.5),
+    ss.management.Change("a", times=1, plus=1, fraction=1),
+    ss.management.Harvest("a", quota=1, above=1),
+    ss.organisms.Disease("a", reservoir="b", uptake=1),
+    ss.organisms.Litter("a", litter=1, litter_cost=1),
+    ss.organisms.Mate("a", mate_radius=1, maturity=1),
+    ss.people.Gather("a", "b", catchability=1, price=1, cost=1, weight=1),
+]
 
 
 def present() -> Surface:
@@ -32,7 +46,10 @@ def present() -> Surface:
     for name, command in names.commands().items():
         found[name] = list(_flags(command))
     for name in ss.scenarios.names():
-        found[f"scenario {name}"] = list(_scenario(name))
+        found |= _scenario(name)
+    for student, teach in STUDENTS.items():
+        kept = (p for p in inspect.signature(teach).parameters.values() if p.default is not p.empty)
+        found[f"student {student}"] = [f"{p.name}={p.default!r}" for p in kept]
     return found
 
 
@@ -97,15 +114,17 @@ def _facts(thing: Any) -> Iterator[str]:
     yield "class"
     yield from (f"is {base.__name__}" for base in bases if not base.__name__.startswith("_"))
     yield from call(thing)
+    yield from (f"has {operator}" for operator in names.operators(thing))
     if names.is_built_in_process(thing):
-        parameters = names.declared(thing)
-        # Some parameters exist only where they are given, so the contract test's models are asked.
-        for process in (p for case in USES for p in case if type(p) is thing):
-            parameters = process._parameters | parameters
-        for keyword, p in sorted(parameters.items()):
-            is_declared = keyword in names.declared(thing)
-            yield f"{keyword} in {p.unit}" if is_declared else f"{keyword}="
-            if is_declared and p.value is not None:
+        uses = (
+            process for case in [*USES, _OPTIONAL] for process in case if type(process) is thing
+        )
+        extra = (item for process in uses for item in process._extra.items())
+        # One with a dot or a number comes from the user's own names.
+        found = {k: p for k, p in extra if re.fullmatch(r"[a-z_]+", k)} | names.declared(thing)
+        for keyword, p in sorted(found.items()):
+            yield f"{keyword} in {p.unit}"
+            if keyword in names.declared(thing) and p.value is not None:
                 yield f"{keyword}={p.value!r}"
 
 
@@ -119,11 +138,24 @@ def _flags(command: Any) -> Iterator[str]:
     yield f"needs({', '.join(p.opts[0] for p in command.params if p.required)})"
 
 
-def _scenario(name: str) -> Iterator[str]:
-    options, model = ss.scenarios.options(name), ss.scenarios.load(name)
-    yield from (f"{key}={value!r}" for key, value in options.items())
-    yield from (f"{key} may be {v}" for key, values in choices(name).items() for v in values)
-    yield from (f"state {item}" for item in model.state)
+def _scenario(name: str) -> Surface:
+    """A line for its defaults, and one for each other choice."""
+    options, usual = ss.scenarios.options(name), list(_names_in(ss.scenarios.load(name)))
+    found = {f"scenario {name}": [f"{key}={value!r}" for key, value in options.items()] + usual}
+    for key, values in choices(name).items():
+        for value in (value for value in values if value != options[key]):
+            facts = _names_in(ss.scenarios.load(name, **{key: value}))
+            found[f"scenario {name} {key}={value}"] = list(facts)
+    return found
+
+
+def _names_in(model: ss.Model) -> Iterator[str]:
+    """Without the fields and traits that its processes keep for themselves."""
+    given = {item.name for item in model._given_state}
+    given |= {f"{s.name}.{trait}" for s in model._given_state for trait in getattr(s, "traits", ())}
+    yield from (f"state {name}" for name in sorted(given))
     yield from (f"process {process.name}" for process in model.processes)
     yield from (f"output {output}" for output in model.outputs)
-    yield from (f"{key} in {p.unit}" for key, p in model.parameters.items())
+    for key, p in model.parameters.items():
+        if not key.endswith(".initial") or key.removesuffix(".initial") in given:
+            yield f"{key} in {p.unit}"

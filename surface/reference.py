@@ -21,7 +21,8 @@ Every public name, with `import supersim as ss`. These, the command line, and th
 built-in scenarios [keep working in later releases](../contributing.md#promises). A name with a
 leading underscore, or in a package that is not listed here, is private.
 
-Every process also takes `name=`, `when=` and `where=`, as [`ss.Process`](supersim.md#process) does.
+A process with `**keywords` takes its parameters there, and `name=`, `when=` and `where=` as
+[`ss.Process`](supersim.md#process) does.
 In a parameter's unit, `[food]` is the unit of the field given as `food`, and `[field]` that of the
 process's own field.
 
@@ -51,7 +52,9 @@ def write() -> None:
 def _namespace(prefix: str, module: ModuleType) -> Iterator[str]:
     contents = names.contents(module)
     yield from (f"# `{prefix}`", _summary(module))
-    yield " · ".join(f"[`{name}`](#{name.lower()})" for name in contents)
+    lower = [name.lower() for name in contents]  # `Fit` and `fit` differ as #fit and #fit-1
+    anchors = (name + "-1" * (name in lower[:k]) for k, name in enumerate(lower))
+    yield " · ".join(f"[`{name}`](#{to})" for name, to in zip(contents, anchors, strict=True))
     for name, thing in contents.items():
         yield f"## {name}"
         if (signature := names.signature(thing)) is not None:

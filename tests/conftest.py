@@ -13,6 +13,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+#: The slowest files go first, so that no worker is left alone with one at the end.
+SLOWEST = ["test_browser", "test_cuda", "test_training", "test_contract", "test_commands"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {stem: place for place, stem in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(SLOWEST)))
+
+
 def pytest_collection_finish():
     """Spare the garbage collector the million objects of torch, Numba and Panel."""
     gc.freeze()

@@ -94,7 +94,8 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if place:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-            assert place in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+            found = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+            assert place in found or found.count(place.removesuffix("-1")) > 1
 
 
 def test_every_block_of_code_is_of_a_kind_that_is_run():

@@ -41,6 +41,39 @@ def test_the_record_tells_a_break_from_an_addition(later, breaks):
     assert bool(record.lacking(before, after)) == breaks
 
 
+def digest(me, p, got):
+    me.eaten = got.grass
+
+
+@ss.rule("deer", then=digest)
+def use_every_member(me, p, world):
+    other = world.deer[0]
+    own = me.x, me.y, me.z, me.cell, me.id, me.parent, me.count, other.x, other.eaten
+    clock = world.time, world.dt, world.year, world.day_of_year
+    space = world.dx, world.dy, world.dz, world.width, world.height, world.depth, world.cell_size
+    amounts = world.grass[me], world.grass[0], world.grass.total, world.deer.total, len(world.deer)
+    ss.eat(me, world.grass, len((*own, *clock, *space, *amounts)))
+
+
+def test_a_rule_has_its_members_and_a_result_its_names():
+    model = ss.Model(
+        grid=ss.Grid((1, 1, 1)),
+        step="1 day",
+        start="2001-01-01",
+        state=[
+            ss.Field("grass", initial=99),
+            ss.Species("deer", initial=1, traits={"eaten": ss.Trait()}),
+        ],
+        processes=[ss.organisms.Sexes("deer"), ss.organisms.Parentage("deer"), use_every_member],
+    )
+    plain = "grass grass.mean grass.budget deer.density deer.eaten.mean deer.eaten.total".split()
+    result = ss.run(model, "1 day", record=[*plain, "deer.tracks", "deer.pedigree"], debug=True)
+    tracks = [f"deer.tracks.{column}" for column in ("id", "time", "x", "y", "z")]
+    pedigree = [f"deer.pedigree.{column}" for column in ("id", "mother", "father", "time")]
+    assert {*plain, *tracks, *pedigree, "deer.total", "failed"} <= set(result.variables)
+    assert result["deer.eaten.total"][0, -1] == 25
+
+
 def test_only_the_listed_packages_offer_names():
     """Every other module has a leading underscore, or lies in a package that has one."""
     for path in Path(ss.__file__).parent.glob("*/*.py"):

@@ -150,7 +150,7 @@ def _shuffled_actions(seed: int, given: Any) -> None:
 def _environment(seed: int, given: Any) -> None:
     """A world model of regrowth alone, under sheep and wolves that follow their rules."""
     rules = model_of("rules", 32)
-    data = collect(rules, replace="environment", replicates=16, duration="150 day", seed=2**62)
+    data = collect(rules, processes="environment", replicates=16, duration="150 day", seed=2**62)
     world = train(data, ledger="grass", episodes=20, width=16, seed=1)
     for name, model in (
         ("rules", model_of("rules")),
@@ -158,7 +158,7 @@ def _environment(seed: int, given: Any) -> None:
     ):
         result = ss.run(model, "600 day", replicates=8, seed=seed, threads=given.threads)
         print(name, climate(result.isel(time=slice(200, None))).round(1), sep="\n")
-    fresh = collect(rules, replace="environment", replicates=4, duration="150 day", seed=seed)
+    fresh = collect(rules, processes="environment", replicates=4, duration="150 day", seed=seed)
     print(world.skill(fresh, seed=seed, members=4).round(4))
 
 

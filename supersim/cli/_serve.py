@@ -27,10 +27,10 @@ def serve(
     ] = None,
     max_upload: Annotated[str, flag('By default, "20 MB".', "SIZE")] = "20 MB",
     max_memory: Annotated[
-        str, flag('For a world or an experiment. By default, "1 GB".', "SIZE")
+        str, flag('For a world, an experiment or a fit. By default, "1 GB".', "SIZE")
     ] = "1 GB",
     max_worlds: Annotated[int, flag("In an experiment. By default, 2000.", "N")] = 2000,
-    max_minutes: Annotated[float, flag("For an experiment. By default, 10.", "N")] = 10,
+    max_minutes: Annotated[float, flag("For an experiment or a fit. By default, 10.", "N")] = 10,
     max_visitors: Annotated[int, flag("At one time. By default, 20.", "N")] = 20,
     basic_auth: Annotated[
         str | None, flag("Panel's: a password, or a JSON file of users.", "TEXT")

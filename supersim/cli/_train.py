@@ -1,5 +1,6 @@
 """`supersim train`: weights that are shipped, or a renderer for any scenario."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -40,19 +41,18 @@ def train(
     trust: Trust = False,
 ) -> None:
     """Train shipped weights again, or a renderer for any scenario."""
-    from supersim.scenarios._rebuild import build_renderer, rebuild
+    from supersim.scenarios._rebuild import follow, rebuild
+    from supersim.scenarios._recipes import renderer_recipe
 
     stem = f"{Path(scenario).stem}-{view}" if scenario else name
     out = out or Path(f"{stem}.safetensors")
     if name == "renderer" and scenario:
-        scores = build_renderer(
-            load(scenario, option, settings, trust),
-            view,
-            scenery_of(scenery),
-            out,
-            seed,
-            checkpoint,
-        )
+        model = load(scenario, option, settings, trust)
+        words = [name, "--scenario", scenario, "--view", view, *["--trust"] * trust]
+        for key, items in {"--option": option, "--set": settings, "--scenery": scenery}.items():
+            words += [word for item in items or () for word in (key, item)]
+        recipe = renderer_recipe(lambda: model, view, scenery=scenery_of(scenery))
+        scores = follow(recipe, shlex.join(words), out, seed, checkpoint)
     elif name == "renderer" or scenario or scenery or option or settings or view != "top":
         raise ss.ModelError(
             "`supersim train renderer` needs --scenario. Shipped weights take no such options."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -184,6 +184,8 @@ class Model:
             raise ModelError(f"replace takes a dict of parts by name. {adding}")
         state = _unique(settings.pop("state", self._given_state), _STATE, "state")
         processes = _unique(settings.pop("processes", self.processes), (Process,), "processes")
+        if set(map(id, self.processes)) <= set(map(id, processes)):
+            state = tuple(self._unextended(state))
         known = [item.name for item in (*state, *processes)]
         for name in parts.keys() - known:
             raise ModelError(
@@ -210,6 +212,15 @@ class Model:
         }
         kept = self._changed.keys() & (model.parameters.keys() - replaced)
         return model.with_params({name: self._changed[name] for name in kept})
+
+    def _unextended(self, state: Iterable[Field | Species]) -> Iterator[Field | Species]:
+        """Without what the processes added, which must leave with them if they are ever swapped."""
+        given = {item.name: item for item in self._given_state}
+        for item in state:
+            if item is not self.state.get(item.name):
+                yield item
+            elif item.name in given:
+                yield given[item.name]
 
     def odd(self) -> str:
         """A draft ODD protocol (Grimm et al. 2020), in Markdown, from the model's declarations."""

@@ -24,7 +24,8 @@ _TRAINING_SEEDS = 2**62  # and above, where no run's seed is unless it is asked 
 class Course:
     """Every episode has random numbers of its own, so a resumed course gives the same bits.
 
-    `material` identifies what is learned from, so that another's checkpoint is refused.
+    `material` identifies what is learned from, so that another's checkpoint is refused. So do the
+    `settings`: leave a new one out while it has its default, or earlier checkpoints will not open.
     """
 
     def __init__(

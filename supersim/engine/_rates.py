@@ -168,7 +168,7 @@ class _FunctionRates(FromFunction, Rates):
 
 
 def rates(
-    *misplaced: Any, name: str | None = None, when: str | None = None, **parameters: Any
+    *_misplaced: Any, name: str | None = None, when: str | None = None, **parameters: Any
 ) -> Callable[[Function], Process]:
     """Make a process of `function(du, u, p)`, which adds to `du` the rates of change in one cell.
 
@@ -181,7 +181,7 @@ def rates(
         **parameters: What `p` holds: each a number, a quantity such as "0.5 /year", the name of
             a field, or an `ss.Parameter`.
     """
-    if misplaced:
+    if _misplaced:
         raise ModelError(
             "ss.rates takes only keywords: write @ss.rates(rate='1 /year') or @ss.rates()."
         )

@@ -68,7 +68,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Memory:
-    """One of a `Portrait`'s memories.
+    """One of a `Portrait`'s memories. Returned by `portrait`.
 
     Attributes:
         words: Such as "I talked with Bruno".

@@ -42,9 +42,9 @@ def names() -> tuple[str, ...]:
     return _NAMES
 
 
-def options(name: str | Path) -> dict[str, Any]:
+def options(name_or_path: str | Path) -> dict[str, Any]:
     """The options of a scenario, with their defaults. A file has none."""
-    if _is_file(name):
+    if _is_file(name := name_or_path):
         return {}
     return {key: p.default for key, p in inspect.signature(_builder(name)).parameters.items()}
 
@@ -56,18 +56,22 @@ def choices(name: str) -> dict[str, tuple[str, ...]]:
 
 
 def load(
-    name: str | Path, /, *, processes: Iterable[Process] = (), trust: bool = False, **chosen: Any
+    name_or_path: str | Path,
+    *,
+    processes: Iterable[Process] = (),
+    trust: bool = False,
+    **options: Any,
 ) -> Model:
     """A built-in model, that of a .toml scenario file, or that which gave a .nc or .zarr result.
 
     Args:
         processes: Those of a file's model that you wrote.
         trust: Whether to run the Python file that a scenario file names as its `code`.
-        **chosen: Options, which change a built-in's structure. `with_params` changes its numbers.
+        **options: These change a built-in's structure. `with_params` changes its numbers.
     """
-    if not _is_file(name):
-        return built_in(str(name), chosen)
-    _check_options(name, chosen)
+    if not _is_file(name := name_or_path):
+        return built_in(str(name), options)
+    _check_options(name, options)
     if Path(name).suffix.lower() == ".toml":
         return read_scenario(Path(name).expanduser(), processes, trust)
     with open_result(name) as result:

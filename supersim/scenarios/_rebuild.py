@@ -8,38 +8,26 @@ from typing import Any
 import supersim as ss
 from supersim.core._errors import suggest
 from supersim.io._results import check_folder
-from supersim.scenarios._recipes import RECIPES, Recipe, renderer_recipe
+from supersim.scenarios._recipes import RECIPES, Recipe
 
 
 def rebuild(name: str, out: Path, seed: int, checkpoint: Path | None) -> dict[str, str]:
-    """Train, score on new worlds, and save. Returns the scores."""
+    """As `follow`, for weights that are shipped."""
     if name not in RECIPES:
         raise ss.ModelError(f"There are no weights called {name!r}. {suggest(name, RECIPES)}")
-    return _follow(RECIPES[name], name, out, seed, checkpoint)
+    return follow(RECIPES[name], name, out, seed, checkpoint)
 
 
-def build_renderer(
-    model: ss.Model,
-    view: str,
-    scenery: ss.render.Scenery | None,
-    out: Path,
-    seed: int,
-    checkpoint: Path | None,
-) -> dict[str, str]:
-    """As `rebuild`, for any model's renderer."""
-    recipe = renderer_recipe(lambda: model, view, scenery=scenery)
-    return _follow(recipe, f"renderer --scenario {model.name} --view {view}", out, seed, checkpoint)
-
-
-def _follow(
+def follow(
     recipe: Recipe, words: str, out: Path, seed: int, checkpoint: Path | None
 ) -> dict[str, str]:
+    """Train, score on new worlds, and save. Returns the scores. `words` are the command's."""
     if out.suffix != ".safetensors" or out.is_dir():
         raise ss.ModelError(
             f"Cannot write {out}. Weights are a file whose name ends in .safetensors."
         )
     check_folder(out.parent)
-    checkpoint = checkpoint and checkpoint / f"{words.split()[0]}.checkpoint.safetensors"
+    checkpoint = checkpoint and checkpoint / f"{out.stem}.checkpoint.safetensors"
     trained = recipe.train(seed=seed, checkpoint=checkpoint)
     weights = _weights_of(trained)
     weights.save(out)  # first, so that no fault in scoring can lose them

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import supersim as ss
 from supersim import management, organisms
 
 PLANS = {"once": {"start": 10}, "yearly": {"start": 4, "1 year": 4, "2 year": 4}}
 
 
-def build(plan: str = "once") -> ss.Model:
-    if plan not in PLANS:
-        raise ss.ModelError(f"reintroduction has plan='once' or plan='yearly', not {plan!r}.")
+def build(plan: Literal["once", "yearly"] = "once") -> ss.Model:
     releases = [
         management.Release(
             "lynx",

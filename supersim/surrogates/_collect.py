@@ -35,7 +35,7 @@ def collect(
     model: Model,
     *,
     out: str | Path | None = None,
-    replace: str | Iterable[str] = "all",
+    processes: str | Iterable[str] = "all",
     replicates: int = 32,
     duration: str | None = None,
     every: str | None = None,
@@ -54,7 +54,7 @@ def collect(
 
     Args:
         out: A .zarr store, written as the worlds run. Without one, the result is in memory.
-        replace: The processes that a world model is to stand for: some names, "all", or
+        processes: Those that a world model is to stand for: some names, "all", or
             "environment" for those that change only fields. Those two leave weather,
             forcing and events in the model.
         replicates, duration: So many worlds run, for so long.
@@ -64,7 +64,7 @@ def collect(
             of the worlds. By default, all that the replaced processes change.
         seed, threads, scheduler, progress: As in `ss.run`.
     """
-    roles, seed = Roles.of(model, replace), chosen_seed(seed)
+    roles, seed = Roles.of(model, processes), chosen_seed(seed)
     if out is not None:
         if not isinstance(out, str | Path) or Path(out).suffix != ".zarr":
             raise ModelError(f"Cannot write {out!r}. Rollouts go to a store named as NAME.zarr.")

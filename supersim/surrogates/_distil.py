@@ -117,23 +117,15 @@ def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
 
 
 def _course(model: Model, chosen: Sequence[Process], student: str) -> Callable[..., Model]:
-    ways: dict[str, Callable[..., Model]] = {
-        "brain": _brain_lessons.taught,
-        "diffusion": _diffusion,
-        "leap": _teach_fields.taught,
-        "one-step": _teach_world.taught,
-        "term": _fit_term.taught,
-        "voice": _voice_lessons.taught,
-    }
-    if not isinstance(student, str) or student not in ways:
-        raise ModelError(f"There is no student {student!r}. {suggest(student, ways)}")
+    if not isinstance(student, str) or student not in STUDENTS:
+        raise ModelError(f"There is no student {student!r}. {suggest(student, STUDENTS)}")
     if not (kind := _OF_ONE.get(student)):
-        return partial(ways[student], model, chosen)
+        return partial(STUDENTS[student], model, chosen)
     if len(chosen) > 1 or not isinstance(chosen[0], kind):
         raise ModelError(
             f"A {student} student learns from one {kind.__name__}, not from {names_of(chosen)}."
         )
-    return partial(ways[student], model, chosen[0])
+    return partial(STUDENTS[student], model, chosen[0])
 
 
 def _resumed_seed(checkpoint: Any) -> Any:
@@ -189,7 +181,7 @@ def _diffusion(
 ) -> Model:
     names = [p.name for p in processes]
     data = collect(
-        model, replace=names, replicates=replicates, duration=duration, every=every, vary=vary,
+        model, processes=names, replicates=replicates, duration=duration, every=every, vary=vary,
         seed=name_key(f"rollouts {seed}") // 2, progress=progress,
     )  # fmt: skip
     world = train(
@@ -204,3 +196,13 @@ def _check_keywords(function: Callable[..., Any], given: Mapping[str, Any], what
     if not any(p.kind is p.VAR_KEYWORD for p in known.values()):
         for key in sorted(given.keys() - known.keys()):
             raise ModelError(f"{what} has no option {key!r}. {suggest(key, known)}")
+
+
+STUDENTS: dict[str, Callable[..., Model]] = {
+    "brain": _brain_lessons.taught,
+    "diffusion": _diffusion,
+    "leap": _teach_fields.taught,
+    "one-step": _teach_world.taught,
+    "term": _fit_term.taught,
+    "voice": _voice_lessons.taught,
+}

@@ -88,7 +88,7 @@ def warn_of_frozen_traits(model: Model, replaced: Sequence[Process]) -> None:
             warnings.warn(
                 f"{process.name} reads {', '.join(traits)}, which a world model will not change, "
                 "so it will act wrongly. Keep the processes that write those, as "
-                "replace='environment' does.",
+                "processes='environment' does.",
                 stacklevel=4,
             )
 

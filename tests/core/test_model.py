@@ -172,6 +172,8 @@ def test_replace_adds_processes_and_state_and_keeps_what_was_set():
         "moss.decay",
     ]
     assert more.parameters["willow.rate"].value == 2
+    assert "willow_ration" in more.state["hare"].traits
+    assert "willow_ration" not in more.replace({"hare.graze_willow": None}).state["hare"].traits
 
 
 def test_a_whole_number_may_come_as_a_float():

@@ -11,7 +11,8 @@ and turnover, a student of a flow and diffusion, and a neural term with made-up 
 The rollouts are 4 days of the scenario's moss, in two worlds that decay at 0.1 and 0.3 a day. Each
 renderer had one episode of a meadow, and the student of a voice learned from a teacher that always
 chose to work late. `outputs.json` holds a row of each renderer's first frame, and the student's
-scores for `MENU`.
+scores for `MENU`. `valley.nc` is two weeks of that scenario's classical twin, whose own rules it
+names, and `environment.safetensors` is the student of `foraging` that an exported page runs.
 """
 
 import json
@@ -28,6 +29,7 @@ import supersim as ss
 from supersim.inference._diagnostics import arviz
 from supersim.io._results import open_result
 from supersim.learned._weights import packed
+from supersim.surrogates._environment import EnvironmentStudent
 from supersim.surrogates._term_network import TermNetwork
 
 MAP = np.arange(210.0).reshape(14, 15)
@@ -64,6 +66,14 @@ def test_a_result_opens_and_repeats(samples, name):
         shutil.unpack_archive(samples / f"{name}.zip", samples / name)
     assert_whole(open_result(samples / name), 2)
     assert_whole(ss.experiments.repeat(samples / name), 2)
+
+
+def test_a_result_finds_the_rules_of_its_built_in_scenario(samples):
+    stored = open_result(samples / "valley.nc")
+    again = ss.experiments.repeat(samples / "valley.nc")
+    assert "deer.roam" in [p.name for p in ss.scenarios.load(samples / "valley.nc").processes]
+    assert (set(again), again.sizes) == (set(stored), stored.sizes)
+    assert again["deer.total"][0, 0] == stored["deer.total"][0, 0] == 30
 
 
 def test_a_checkpoint(samples):
@@ -159,6 +169,7 @@ def test_the_student_of_a_voice_scores_as_it_did(samples):
 HOLDERS = {
     "brains/gru": ss.brains.Brain,
     "renderers/top": ss.render.Renderer,
+    "surrogates/environment": EnvironmentStudent,
     "surrogates/leap": ss.surrogates.FieldStudent,
     "surrogates/term": TermNetwork,
     "surrogates/world": ss.surrogates.WorldModel,

@@ -26,15 +26,15 @@ def test_undisturbed_rollouts_are_the_runs_of_the_same_seed():
     np.testing.assert_array_equal(data["sheep.by.wolf.hunt"].sum(("time", "y", "x")), eaten)
 
 
-@pytest.mark.parametrize("replace", ["all", "environment", "sheep.graze"])
-def test_actions_interventions_and_events_add_up_to_every_change(replace):
+@pytest.mark.parametrize("processes", ["all", "environment", "sheep.graze"])
+def test_actions_interventions_and_events_add_up_to_every_change(processes):
     cull = ss.management.Harvest("sheep", fraction=0.5, when="every 7 day")
     model = RULES.replace({"regrow": [RULES.processes[-1], cull]})
-    data = collect(model, replace=replace, replicates=8, duration="40 day", seed=1)
-    for name in ["grass"] + ["sheep"] * (replace != "environment"):
+    data = collect(model, processes=processes, replicates=8, duration="40 day", seed=1)
+    for name in ["grass"] + ["sheep"] * (processes != "environment"):
         np.testing.assert_array_equal(data[name].diff("time"), changes(data, name)[:, :-1])
         assert data[f"{name}.intervention"].any()
-    if replace == "environment":
+    if processes == "environment":
         assert data["grass.action"].max() == 0 > data["grass.action"].min()
 
 
@@ -84,14 +84,14 @@ def test_a_map_of_heads_is_written_exactly_and_spares_those_that_it_can(name):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"replace": "regrowth"}, "Did you mean 'regrow'"),
-        ({"replace": "sow"}, "acts at moments"),
-        ({"replace": []}, "no process"),
+        ({"processes": "regrowth"}, "Did you mean 'regrow'"),
+        ({"processes": "sow"}, "acts at moments"),
+        ({"processes": []}, "no process"),
         ({"disturb": "wolves"}, "Did you mean 'wolf'"),
         ({"vary": {"sheep.breed": (0.5, 0.4)}}, "larger one"),
         ({"vary": {"sheep.breed": 0.5}}, r"\(low, high\)"),
         ({"every": "1.5 day"}, "no multiple"),
-        ({"every": "2 day", "replace": "environment"}, "sheep.graze would act within"),
+        ({"every": "2 day", "processes": "environment"}, "sheep.graze would act within"),
         ({"duration": "1 day"}, "too short"),
         ({"out": "rollouts.nc"}, "NAME.zarr"),
     ],

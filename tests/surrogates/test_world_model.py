@@ -95,7 +95,12 @@ def test_forcing_and_parameters_condition_the_next_map():
         step="1 day",
     )
     data = collect(
-        model, replace="soak", replicates=16, duration="30 day", vary={"soak.rate": (1, 3)}, seed=1
+        model,
+        processes="soak",
+        replicates=16,
+        duration="30 day",
+        vary={"soak.rate": (1, 3)},
+        seed=1,
     )
     student = train(data, episodes=6, width=8, seed=1).stand_in(model, steps=2)
     plan = {"sweep": {"soak.rate": [1.2, 2.8]}, "record": "water", "seed": 9, "replicates": 4}
