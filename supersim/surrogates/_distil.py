@@ -74,7 +74,7 @@ def distil(
             "diffusion" has `replicates`, `duration`, `every` and `vary` of `collect`, and `ledger`
             and `width` of `train`.
     """
-    chosen = _teachers(model, processes, student)
+    chosen, student = _teachers(model, processes, student)
     student = student or _usual_student(model, chosen)
     teach = _course(model, chosen, student)
     _check_keywords(teach, options, f"A {student} student")
@@ -97,11 +97,14 @@ def distil(
         raise kept from None
 
 
-def _teachers(model: Model, names: str | Iterable[str], student: Any) -> list[Process]:
+def _teachers(model: Model, names: str | Iterable[str], student: Any) -> tuple[list[Process], Any]:
+    """And the student, if it is one that finds its own process."""
     check_model(model)
-    if isinstance(names, str) and names == "all" and (kind := _OF_ONE.get(str(student))):
-        names = [p.name for p in model.processes if isinstance(p, kind)] or names
-    return chosen_processes(model, names, (Think, Voice))
+    for name, kind in _OF_ONE.items() if isinstance(names, str) and names == "all" else ():
+        found = [p.name for p in model.processes if isinstance(p, kind)]
+        if found and (student is None or student == name):
+            return chosen_processes(model, found, (Think, Voice)), name
+    return chosen_processes(model, names, (Think, Voice)), student
 
 
 def _usual_student(model: Model, chosen: Sequence[Process]) -> str:

@@ -23,7 +23,7 @@ def weights(brain):
 
 
 def distil(model, **options):
-    return ss.surrogates.distil(model, student="brain", report=False, **options)[0]
+    return ss.surrogates.distil(model, report=False, **options)[0]
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,8 @@ def test_it_is_saved_resumed_and_drawn(valley, tmp_path):
     again = ss.Simulation.load(tmp_path / "valley.npz", ss.scenarios.load(tmp_path / "valley.toml"))
     xr.testing.assert_equal(again.run("10 week"), live.run("10 week"))
 
-    drawn = ss.render.Camera(live, size=64).frame().values.astype(float)
-    made = ss.render.Camera(again, size=64, renderer=ss.scenarios.renderer(valley)).frame().values
+    camera = ss.render.Camera(again, size=64, renderer=ss.scenarios.renderer(valley))
+    made = camera.frame().values
+    drawn = ss.render.Camera(live, size=64, scenery=camera.scenery).frame().values.astype(float)
     flat = drawn.mean(axis=(1, 2), keepdims=True)
     assert np.mean((made - drawn) ** 2) < 0.25 * np.mean((flat - drawn) ** 2)

@@ -8,6 +8,7 @@ from typing import Any
 
 import panel as pn
 
+from supersim import scenarios
 from supersim.core._model import Model
 from supersim.scenarios._catalogue import built_in, choices
 from supersim.viz._board._parts import WIDE
@@ -20,9 +21,9 @@ def rivals(visit: Visit) -> dict[str, Callable[[], Model]]:
     }
     name, options = visit.original._derived.get("scenario", (None, {}))
     for key, values in choices(name).items() if name else ():
-        found |= {
-            f"{key}={value}": partial(built_in, name, options | {key: value}) for value in values
-        }
+        own = (scenarios.options(name) | options)[key]
+        for value in sorted(values, key=lambda value: value == own):  # so another is offered first
+            found[f"{key}={value}"] = partial(built_in, name, options | {key: value})
     return {"this model, before your changes": lambda: visit.original} | found
 
 
