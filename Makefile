@@ -8,7 +8,7 @@ demo: .venv/with-base  ## The lynx-hare study: out/report.html and out/results.n
 	$(BIN)/supersim demo --out out
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not manual"
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not manual and not ptx"
 
 test-docs: .venv/with-test  ## Every notebook, and every block of code in the docs
 	$(BIN)/python -m pytest -n 2 -m manual tests/test_documents.py --durations 0
@@ -49,9 +49,8 @@ verify-people: .venv/with-base  ## The village and the fishery: docs/people.md
 verify-language: .venv/with-language  ## A real small language model: docs/language.md
 	$(BIN)/python -m verification.language
 
-ptx: .venv/with-test  ## Compile every built-in kernel for CUDA, and simulate each. Needs Linux, but no GPU.
-	PYTHONPATH=tests $(BIN)/python tests/gpu/to_ptx.py --all
-	PYTHONPATH=tests $(BIN)/python tests/gpu/simulated.py --all
+ptx: .venv/with-test  ## Compile every built-in kernel for CUDA, and simulate small worlds. Needs Linux, but no GPU.
+	$(BIN)/python -m pytest -n 2 -m ptx tests/gpu
 
 bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C compiler and Chromium.
 	$(BIN)/python benchmarks/wolf_sheep.py

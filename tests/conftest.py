@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 
 #: The slowest files go first, so that no worker is left alone with one at the end.
-SLOWEST = ["test_browser", "test_cuda", "test_training", "test_contract", "test_commands"]
+SLOWEST = ["test_browser", "test_training", "test_contract", "test_commands"]
 
 
 def pytest_collection_modifyitems(items):

@@ -19,6 +19,7 @@ from numba.core.rewrites import Rewrite, register_rewrite
 from numba.core.typing import templates
 from numba.extending import intrinsic, models, overload, register_model, type_callable
 
+from supersim.compiler._helper_pipeline import HelperPipeline
 from supersim.compiler import _proxy
 from supersim.compiler._proxy import marker
 from supersim.compiler._views import Entry, Layout, digest
@@ -36,6 +37,8 @@ LIBRARY: set[Callable[..., Any]] = set()
 def jitable(function: F, options: dict[str, Any] = INLINE) -> F:
     """Let compiled code call a plain function, which stays callable from Python."""
     if function not in LIBRARY:
+        if str(function.__module__).startswith("supersim."):  # a user's own may print
+            options = options | {"pipeline_class": HelperPipeline}
         overload(function, jit_options=options, strict=False)(lambda *args, **keywords: function)
         LIBRARY.add(function)
     return function

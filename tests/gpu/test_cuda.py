@@ -26,8 +26,9 @@ def script(*arguments):
     return subprocess.run(command, capture_output=True, text=True, cwd=HERE, env=environment)
 
 
+@pytest.mark.ptx
 @needs_numba_cuda
-def test_every_kind_of_kernel_of_the_engine_compiles_to_ptx():
+def test_every_built_in_kernel_compiles_to_ptx():
     done = script("to_ptx.py")
     assert done.returncode == 0, done.stderr[-3000:]
     kinds = """each_row each_cell enlist round_up serve_in_turn hunt_in_cells catch_in_reach
@@ -36,6 +37,7 @@ def test_every_kind_of_kernel_of_the_engine_compiles_to_ptx():
     assert set(done.stdout.split()) >= set(kinds.split())
 
 
+@pytest.mark.ptx
 @needs_numba_cuda
 def test_the_simulated_gpu_agrees_with_the_cpu_and_keeps_its_state_from_the_host():
     done = script("simulated.py")

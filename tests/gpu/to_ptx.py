@@ -1,12 +1,10 @@
 """Compile for CUDA, with no GPU, the kernels that a GPU would launch, and print their names.
 
 A GPU takes other passes than a CPU, so the worlds run on a stand-in that calls them one row at a
-time. Of each kind of kernel it compiles the one with the most arguments, which among rules is
-`everything_else`. `--all` compiles every kernel of every built-in process and scenario.
+time. They hold every built-in process and scenario.
 """
 
 import gc
-import sys
 import types
 import warnings
 
@@ -21,7 +19,7 @@ import supersim as ss
 from supersim.compiler._kernels import Kernel
 from supersim.engine import _gpu
 
-launched = {}
+launched = set()
 
 
 class StandIn:
@@ -33,13 +31,9 @@ class StandIn:
 
     def run(self, kernel, rows, grain, cost):
         if isinstance(kernel, Kernel):
-            launched.setdefault(kernel.function, kernel.view.layout().slots)
+            launched.add(kernel.function)
         for first in range(0, rows, grain):
             kernel(first, min(first + grain, rows))
-
-
-def body_of(function):
-    return function.py_func.__globals__["body"]
 
 
 def main():
@@ -47,8 +41,7 @@ def main():
     _gpu.Gpu = StandIn
     warnings.filterwarnings("ignore", "On a GPU")
     models = [make() for make in cases.CASES.values()]
-    if "--all" in sys.argv:
-        models += [*map(world, USES), *map(ss.scenarios.load, ss.scenarios.names())]
+    models += [*map(world, USES), *map(ss.scenarios.load, ss.scenarios.names())]
     for model in models:
         live = ss.Simulation(model, seed=1, device="cuda")
         live.step(2) if model.step else live.advance("1 year")
@@ -59,12 +52,10 @@ def main():
     device = types.SimpleNamespace(compute_capability=(9, 0))
     numba.cuda.dispatcher.get_current_device = lambda: device
     signature = int64[::1], int64, int64, int64[::1]
-    by_size = sorted(launched, key=launched.get)
-    largest = {(body_of(f).__module__, body_of(f).__name__): f for f in by_size}
-    for function in launched if "--all" in sys.argv else largest.values():
+    for function in launched:
         ptx, _ = cuda.compile_ptx(_gpu.launcher(function).py_func, signature, cc=(9, 0))
         assert ".target sm_90" in ptx and ".entry" in ptx
-        print(body_of(function).__name__, flush=True)
+        print(function.py_func.__globals__["body"].__name__, flush=True)
 
 
 if __name__ == "__main__":

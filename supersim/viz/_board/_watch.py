@@ -69,7 +69,11 @@ class Watch:
 
     def _reset(self, said: str = "Back at the start, with the parameters as they stand.") -> None:
         self._fork.label = "Fork"
-        self._player.reset(self._seed.value or 0, lambda: self._visit.say(said))
+        standing = self._visit.notice.object  # news that comes meanwhile is not overwritten
+        self._player.reset(
+            self._seed.value or 0,
+            lambda: self._visit.say(said) if self._visit.notice.object == standing else None,
+        )
 
     def _adopt(self, values: dict[str, float]) -> None:
         self._visit.model = self._visit.model.with_params(values)
