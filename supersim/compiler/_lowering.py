@@ -19,8 +19,8 @@ from numba.core.rewrites import Rewrite, register_rewrite
 from numba.core.typing import templates
 from numba.extending import intrinsic, models, overload, register_model, type_callable
 
-from supersim.compiler._helper_pipeline import HelperPipeline
 from supersim.compiler import _proxy
+from supersim.compiler._helper_pipeline import HelperPipeline
 from supersim.compiler._proxy import marker
 from supersim.compiler._views import Entry, Layout, digest
 
