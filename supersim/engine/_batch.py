@@ -53,13 +53,14 @@ class Batch:
         self.zeros = _Allocator(device.zeros if device else np.zeros, spares)
         #: An array as what slices, sums and compares it where it lives: itself, or a tensor.
         self.local: Callable[[np.ndarray], Any] = device.tensor if device else np.asarray
-        self.model, self.keys, self.values, self.size = model, keys, dict(values), len(keys)
+        self.model, self.keys, self.size = model, keys, len(keys)
         self.grid = model.grid or ONE_CELL
         self.grid_view = grid_view(self.grid)
         self._budget, self._charged = budget, 0.0
         self._scratch: dict[Hashable, np.ndarray] = {}
         self._bound: dict[Hashable, Any] = {}
         self._grown = "Work space"  # what to blame, since work space follows the tables
+        self.set_values(values)
 
         self.fields: dict[str, np.ndarray] = {}
         self.tables: dict[str, Table] = {}
@@ -94,6 +95,14 @@ class Batch:
         self.reins: dict[tuple[str, int], Reins] = {}
         #: The threads that a lone batch may use.
         self.crew: Crew | None = None
+
+    def set_values(self, values: Mapping[str, Any]) -> None:
+        """The numbers among them become the rows of `parameters`, for a kernel to loop over."""
+        numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
+        self.parameter_rows = {name: row for row, name in enumerate(numbers)}
+        self.parameters = np.array([*numbers.values()], float)
+        self.values = {**values, **dict(zip(numbers, self.parameters, strict=True))}
+        self.unbind()
 
     def over_rows(
         self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1

@@ -68,9 +68,9 @@ def integrator(laws: Laws) -> Body:
                 work[trial + lane] = work[y + lane] + work[_STEP * lanes + lane] * change
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
-            point, slopes = numbers(load(k.vector, w, 0, 0)), numbers(load(k.vector, w, 0, 0))
+            point, slopes = room(k.vector), room(k.vector)
             for i in range(n):
-                point[i] = work[(_STATE + n + i) * lanes + lane]
+                point[i], slopes[i] = work[(_STATE + n + i) * lanes + lane], 0.0
             done = work[_DONE * lanes + lane] + _OFFSETS[s] * work[_STEP * lanes + lane]
             if work[_STEP * lanes + lane] > 0:  # a law may raise in a masked cell or a failed world
                 add_slopes(k.laws, n, own, row, time + done, point, slopes, 0, 0)
@@ -81,7 +81,7 @@ def integrator(laws: Laws) -> Body:
     def look_closely(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
         """The trouble, if any, with a sub-step whose error is small enough."""
         n, lanes = k.n, k.lanes
-        y, slopes = numbers(load(k.vector, w, 0, 0)), numbers(load(k.slopes, w, 0, 0))
+        y, slopes = room(k.vector), room(k.slopes)
         for i in range(n):
             y[i], trial = work[(_STATE + i) * lanes + lane], (_STATE + n + i) * lanes + lane
             if is_outside(

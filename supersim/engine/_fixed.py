@@ -8,7 +8,7 @@ import numpy as np
 
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import apart, load, numbers, store
+from supersim.compiler._proxy import apart, load, numbers, room, store
 from supersim.engine import _laws
 from supersim.engine._laws import Laws, is_outside
 from supersim.verbs._space import is_inside
@@ -34,8 +34,10 @@ def integrator(laws: Laws, method: str) -> Body:
     def advance_cell(k: Any, w: int, row: int, time: float, done: float, h: float) -> bool:
         """Whether it stayed within bounds."""
         state, n = load(k.state, w, row, row), k.n
-        y, trial = numbers(state), numbers(load(k.vector, w, row, row))
-        slopes = numbers(load(k.slopes, w, row, row))
+        y, trial = numbers(state), room(k.vector)
+        slopes = room(k.slopes)
+        for i in range(stages * n):
+            slopes[i] = 0.0
         for s in range(stages + 1):
             for i in range(n):
                 change = table[s, 0] * slopes[i]

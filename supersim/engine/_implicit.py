@@ -8,7 +8,7 @@ import numpy as np
 
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, store
+from supersim.compiler._proxy import load, numbers, room, store
 from supersim.engine import _laws
 from supersim.engine._laws import Laws, is_outside, note
 
@@ -35,11 +35,11 @@ def integrator(laws: Laws) -> Body:
 
     @laws.usable
     def linearise(
-        k: Any, w: int, row: int, time: float, h: float, y: Any, allowed: Any, inverse: Any
+        k: Any, w: int, row: int, time: float, h: float, y: Any, allowed: Any, inverse: int
     ) -> None:
-        """Set `inverse` to that of I - γ h J."""
-        n, matrix = k.n, numbers(load(k.matrix, w, row, row))
-        point, slopes = numbers(load(k.vector, w, row, row)), numbers(load(k.slopes, w, row, row))
+        """Put the inverse of I - γ h J at `k.matrices[inverse:]`."""
+        n, matrix = k.n, inverse + k.n * k.n
+        point, slopes = room(k.vector), room(k.slopes)
         for j in range(-1, n):  # first at y itself, then with each field nudged
             at, nudge = 0 if j < 0 else n, _NUDGE * allowed[max(j, 0)] / k.rtol
             for i in range(n):
@@ -47,8 +47,8 @@ def integrator(laws: Laws) -> Body:
             add_slopes(k.laws, n, w, row, time, point, slopes, at, 0)
             for i in range(0 if j < 0 else n):
                 derivative = (slopes[n + i] - slopes[i]) / nudge * allowed[j] / allowed[i]
-                matrix[i * n + j] = (i == j) - _GAMMA * h * derivative
-        _invert(matrix, inverse, n)
+                k.matrices[matrix + i * n + j] = (i == j) - _GAMMA * h * derivative
+        _invert(k.matrices, matrix, inverse, n)
 
     @laws.usable
     def solve_stages(
@@ -59,13 +59,13 @@ def integrator(laws: Laws) -> Body:
         h: float,
         y: Any,
         allowed: Any,
-        inverse: Any,
+        inverse: int,
         trial: Any,
         slopes: Any,
     ) -> bool:
         """By Newton's method, with the Jacobian held. Returns whether every stage converged."""
         n = k.n
-        base, gap = numbers(load(k.vector, w, row, row)), numbers(load(k.vector, w, row, row))
+        base, gap = room(k.vector), room(k.vector)
         for i in range(n):
             trial[i] = y[i]
         for s in range(_STAGES):
@@ -84,7 +84,7 @@ def integrator(laws: Laws) -> Body:
                     gap[i] = (base[i] + _GAMMA * h * gap[i] - trial[i]) / allowed[i]
                 size, tries = 0.0, tries + 1
                 for i in range(n):
-                    change = _row_times(inverse, i, gap, n)
+                    change = _row_times(k.matrices, inverse + i * n, gap, n)
                     trial[i] += change * allowed[i]
                     size += abs(change)
             for i in range(n):
@@ -92,11 +92,11 @@ def integrator(laws: Laws) -> Body:
         return True
 
     @laws.usable
-    def advance_cell(k: Any, w: int, row: int) -> int:
+    def advance_cell(k: Any, w: int, row: int, inverse: int) -> int:
         state, n = load(k.state, w, row, row), k.n
-        y, trial = numbers(state), numbers(load(k.vector, w, row, row))
-        allowed, gap = numbers(load(k.vector, w, row, row)), numbers(load(k.vector, w, row, row))
-        slopes, inverse = numbers(load(k.slopes, w, row, row)), numbers(load(k.matrix, w, row, row))
+        y, trial = numbers(state), room(k.vector)
+        allowed, gap = room(k.vector), room(k.vector)
+        slopes = room(k.slopes)
         done, h = 0.0, k.clock[1]
         for _ in range(_laws.MOST_SUBSTEPS):
             is_last = done + h * (1 + 1e-9) >= k.clock[1]
@@ -111,7 +111,7 @@ def integrator(laws: Laws) -> Body:
                         gap[i] += h * _ERROR[s] * slopes[s * n + i] / allowed[i]
                 error = 0.0
                 for i in range(n):  # the inverse damps the stiff parts, as the method itself does
-                    error = max(error, abs(_row_times(inverse, i, gap, n)))
+                    error = max(error, abs(_row_times(k.matrices, inverse + i * n, gap, n)))
             if error <= 1:
                 tally(k, w, row, done, h, y, slopes)
                 for i in range(n):
@@ -128,38 +128,46 @@ def integrator(laws: Laws) -> Body:
         return _laws.TOO_FAST
 
     def each_cell(k: Any, first: int, last: int) -> int:
+        inverse = first // k.grain * 2 * k.n * k.n  # each range of rows has two matrices
         for row in range(first, last):
             if k.stiff[row] and not k.trouble[row // k.cells]:
-                note(k, row // k.cells, row, advance_cell(k, row // k.cells, row))
+                note(k, row // k.cells, row, advance_cell(k, row // k.cells, row, inverse))
         return 0
 
     return each_cell
 
 
 @jitable
-def _row_times(matrix: Any, i: int, vector: Any, n: int) -> float:
+def _row_times(matrices: Any, row: int, vector: Any, n: int) -> float:
     total = 0.0
     for j in range(n):
-        total += matrix[i * n + j] * vector[j]
+        total += matrices[row + j] * vector[j]
     return total
 
 
 @jitable
-def _invert(matrix: Any, inverse: Any, n: int) -> None:
-    """Gauss-Jordan elimination with partial pivoting, since LAPACK would allocate."""
+def _invert(a: Any, matrix: int, inverse: int, n: int) -> None:
+    """Gauss-Jordan elimination with partial pivoting, since LAPACK would allocate.
+
+    `matrix` and `inverse` are where the two begin in `a`.
+    """
     for i in range(n * n):
-        inverse[i] = 1.0 if i % (n + 1) == 0 else 0.0
+        a[inverse + i] = 0.0
+    for i in range(n):
+        a[inverse + i * n + i] = 1.0
     for c in range(n):
         best = c
         for i in range(c + 1, n):
-            best = i if abs(matrix[i * n + c]) > abs(matrix[best * n + c]) else best
-        pivot = matrix[best * n + c]
+            best = i if abs(a[matrix + i * n + c]) > abs(a[matrix + best * n + c]) else best
+        pivot = a[matrix + best * n + c]
         for j in range(n):
-            to, source = c * n + j, best * n + j
-            matrix[source], matrix[to] = matrix[to], matrix[source] / pivot
-            inverse[source], inverse[to] = inverse[to], inverse[source] / pivot
+            for start in matrix, inverse:
+                to, source = start + c * n + j, start + best * n + j
+                a[source], a[to] = a[to], a[source] / pivot
         for i in range(n):
-            factor = 0.0 if i == c else matrix[i * n + c]
-            for j in range(n):
-                matrix[i * n + j] -= factor * matrix[c * n + j]
-                inverse[i * n + j] -= factor * inverse[c * n + j]
+            factor = 0.0 if i == c else a[matrix + i * n + c]
+            if factor != 0:  # most species of a web never meet
+                for j in range(n):
+                    a[matrix + i * n + j] -= factor * a[matrix + c * n + j]
+                for j in range(n):
+                    a[inverse + i * n + j] -= factor * a[inverse + c * n + j]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers
+from supersim.compiler._lowering import jitable, outlined
+from supersim.compiler._proxy import load, numbers, room
+from supersim.compiler._views import Constant, View
+from supersim.compiler._written import written
 
 NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4
 MOST_SUBSTEPS = 1_000_000  # in one step of one cell
@@ -20,22 +22,33 @@ class Laws:
 
     def __init__(self, laws: Sequence[Any], label: str, debug: bool, tallies: bool) -> None:
         self._label, self._debug, self.tallies = label, debug, tallies
-        #: Adds the laws' slopes at y to `slopes[at:]`, each law `stride` on from the one before.
-        self.add_slopes = jitable(_add_nothing)
-        for law in reversed(laws):
-            self.add_slopes = self.usable(_adding(law, self.add_slopes))
+        #: Adds the laws' slopes at y to `slopes[at:]`. Unless the last argument is 0, it keeps each
+        #: law's part apart.
+        self.add_slopes = self._adding(laws)
 
-    def usable(self, function: Any) -> Any:
-        function.__qualname__ += self._label  # Numba names symbols after functions
-        return function if self._debug else jitable(function)
+    def _adding(self, functions: Sequence[Any]) -> Callable[..., None]:
+        """Every law is written into the loop, which then vectorises over cells."""
+        adders = (_adding(law, place) for place, law in enumerate(functions))
+        return self.in_turn(adders, "n, w, row, time, y, slopes, at, stride")
+
+    def in_turn(self, adders: Iterable[Any], arguments: str) -> Callable[..., None]:
+        """Calls the i-th with `k.law_i`, since compiled code cannot loop over unlike functions."""
+        named = {f"add_{i}": self.usable(add, f"_{i}") for i, add in enumerate(adders)}
+        own = ", ".join(name for name in arguments.split(", ") if not name.startswith("k."))
+        calls = (f"    add_{i}(k.law_{i}, {arguments})" for i in range(len(named)))
+        return self.usable(written([f"def add_all(k, {own}):", *calls], **named))
+
+    def usable(self, function: Any, suffix: str = "", *, is_inlined: bool = True) -> Any:
+        function.__qualname__ += suffix + self._label  # Numba names symbols after functions
+        return function if self._debug else (jitable if is_inlined else outlined)(function)
 
     def tally(self, table: np.ndarray) -> Callable[..., None]:
         """Credits each law with its part of a sub-step, by the weights in the table's last row."""
         add_slopes, offsets, (stages, width) = self.add_slopes, table.sum(axis=1), table.shape
 
         def tally(k: Any, w: int, row: int, done: float, h: float, y: Any, slopes: Any) -> None:
-            n, size = k.n, k.n * k.n_laws
-            point, parts = numbers(load(k.vector, w, row, row)), numbers(load(k.parts, w, row, row))
+            n, size = k.n, k.n_parts
+            point, parts = room(k.vector), room(k.parts)
             for s in range(width):
                 for i in range(n):
                     point[i] = y[i]
@@ -53,6 +66,11 @@ class Laws:
         return self.usable(tally) if self.tallies else jitable(_tally_nothing)
 
 
+def stack(size: int) -> View:
+    """For `room`."""
+    return View("stack", {"room": Constant(max(size, 1))})
+
+
 @jitable
 def note(k: Any, w: int, row: int, trouble: int) -> None:
     """In `stiff` the cells left to the implicit loop, and in `trouble` the worlds that fail."""
@@ -67,9 +85,7 @@ def is_outside(k: Any, i: int, value: float, allowed: float) -> bool:
     return max(k.low[i] - value, value - k.high[i]) > SLACK * allowed
 
 
-def _adding(law: Any, add_rest: Any) -> Any:
-    """Compiled code cannot loop over unlike functions, so the laws form a chain."""
-
+def _adding(law: Any, place: int) -> Any:
     def add(
         node: Any, n: int, w: int, row: int, time: float, y: Any, slopes: Any, at: int, stride: int
     ) -> None:
@@ -80,16 +96,9 @@ def _adding(law: Any, add_rest: Any) -> Any:
                 numbers(u)[i] = y[i] if i < n else time
             law(du, u, load(node.p, w, row, row))
             for i in range(n):
-                slopes[at + i] += weight * numbers(du)[i]
-        add_rest(node.rest, n, w, row, time, y, slopes, at + stride, stride)
+                slopes[at + place * stride + i] += weight * numbers(du)[i]
 
     return add
-
-
-def _add_nothing(
-    node: Any, n: int, w: int, row: int, time: float, y: Any, slopes: Any, at: int, stride: int
-) -> None:
-    pass
 
 
 def _tally_nothing(k: Any, w: int, row: int, done: float, h: float, y: Any, slopes: Any) -> None:

@@ -25,8 +25,8 @@ class Ledger:
         self._batch = batch
         self._totals = {name: replace(o, statistic="total") for name, o in budgets.items()}
         self.entries = {name: np.zeros((batch.size, len(o.labels))) for name, o in budgets.items()}
-        #: Left by rate laws that are integrated together: for a field, each law's change in SI.
-        self.fluxes: dict[str, np.ndarray] = {}
+        #: Left by rate laws that are integrated together: by law and field, the change in SI.
+        self.fluxes: dict[tuple[str, str], np.ndarray] = {}
 
     def book(self, source: str, event: str, change: np.ndarray) -> None:
         """Enter a change in the sum of a field's SI values, or in a head count, by its name."""
@@ -37,19 +37,21 @@ class Ledger:
 
     @contextmanager
     def watching(self, processes: Sequence[str]) -> Iterator[None]:
-        watched = {n: o for n, o in self._totals.items() if set(processes) & set(o.labels)}
+        acting = set(processes)
+        watched = {n: o for n, o in self._totals.items() if not acting.isdisjoint(o.labels)}
         before = {name: measure(self._batch, total) for name, total in watched.items()}
         self.fluxes.clear()
         yield
         for name, total in watched.items():
-            writers = [k for k, process in enumerate(processes) if process in total.labels]
+            writers = [k for k, label in enumerate(total.labels) if label in acting]
             shares = np.zeros((self._batch.size, len(writers)))
-            if total.source in self.fluxes:
-                shares += self.fluxes[total.source][:, writers] * total.measure / total.unit.scale
+            for column, k in enumerate(writers):
+                if (flux := self.fluxes.get((total.labels[k], total.source))) is not None:
+                    shares[:, column] += flux * total.measure / total.unit.scale
             # What the fluxes leave over is rounding. It goes to the largest.
             rest = measure(self._batch, total) - before[name] - shares.sum(axis=1)
             shares[np.arange(len(shares)), abs(shares).argmax(axis=1)] += rest
-            self.entries[name][:, [total.labels.index(processes[k]) for k in writers]] += shares
+            self.entries[name][:, writers] += shares
 
 
 def watching(batch: Batch, processes: Sequence[str]) -> AbstractContextManager[None]:

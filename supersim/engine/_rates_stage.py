@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import product
 from operator import itemgetter
 from typing import Any
 
@@ -18,16 +18,21 @@ from supersim.core._model import Model
 from supersim.core._schedule import Tick
 from supersim.core._state import Field, bounds
 from supersim.core._units import parse_unit
-from supersim.engine import _explicit, _fixed, _implicit, _laws
+from supersim.engine import _explicit, _fixed, _implicit, _laws, _terms
 from supersim.engine._batch import Batch
 from supersim.engine._diagnose import explained
+from supersim.engine._laws import stack
 from supersim.engine._rates import Law, Rates
 from supersim.engine._rule_views import field_value, parameters_view
 from supersim.engine._stage import Stage
 
 _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
 _LANES, _MOST_ROOM = 32, 8192  # cells that take their sub-steps together; words of the stack
+# Past either, the laws are looped over. That does not vectorise, but it compiles in less time.
+_MOST_LAWS, _MOST_PARAMETERS = 32, 256
+_GPU_MATRICES = 2**24  # words of work space for the implicit method
 _SHARED = itemgetter("weights", "trouble", "stiff", "any_stiff", "tally")
+_MOST_NAMED = 12  # laws in a message
 _REASONS = {
     _laws.NOT_FINITE: "became NaN or infinite",
     _laws.TOO_FAST: f"changes too fast to follow in {_laws.MOST_SUBSTEPS:,} sub-steps a step",
@@ -42,6 +47,12 @@ class RatesStage(Stage):
         self._changed = sorted({name for _, law in laws for name in law.changed.values()})
         self.processes = [process.name for process, _ in laws]
         self._functions: dict[tuple[bool, bool], Callable[..., int]] = {}
+        parameters = sum(len(model._keywords[name]) for name in self.processes)
+        is_long = len(laws) > _MOST_LAWS or parameters > _MOST_PARAMETERS
+        self._terms = _terms.Terms(laws, self._changed, model._keywords) if is_long else None
+        self._parts = (
+            self._terms.parts if self._terms else [*product(self.processes, self._changed)]
+        )
 
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._bind)
@@ -57,22 +68,23 @@ class RatesStage(Stage):
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
         rows = batch.fields[self._changed[0]].size
         self.watch_parameters(batch)
+        cost = (self.model.solver.substeps or _ADAPTIVE_COST) * (len(weights) if self._terms else 1)
         try:
-            batch.over_rows(kernel, rows, cost=self.model.solver.substeps or _ADAPTIVE_COST)
+            batch.over_rows(kernel, rows, cost=cost)
             if any_stiff[0]:  # most models never need the implicit method, so it is compiled late
-                implicit = partial(self._implicit, view=view)
-                batch.over_rows(
-                    batch.bound((self, "implicit"), implicit), rows, cost=_ADAPTIVE_COST
-                )
+                implicit = batch.bound((self, "implicit"), self._implicit, view, rows, cost)
+                batch.over_rows(implicit, rows, implicit.view.members["grain"], cost)
                 batch.local(stiff)[:], any_stiff[0] = 0, 0
         except Exception as error:
             raise self._explained(error) from None
         if batch.ledger and self._tallies(batch):
-            parts = tally[:-1].reshape(batch.size, -1, len(weights), len(self._changed))
+            parts = tally[:-1].reshape(batch.size, -1, len(self._parts))
             sums = batch.on_host(batch.local(parts).sum(1))
-            batch.ledger.fluxes.update(zip(self._changed, sums.transpose(2, 0, 1), strict=True))
+            batch.ledger.fluxes.update(zip(self._parts, sums.T, strict=True))
         if np.count_nonzero(trouble):
-            names = " + ".join(self.processes)
+            names = " + ".join(self.processes[:_MOST_NAMED])
+            if (more := len(weights) - _MOST_NAMED) > 0:
+                names += f" + {more} more"
             for code, reason in _REASONS.items():
                 batch.fail(np.flatnonzero(trouble == code), f"the solution of {names} {reason}")
             trouble[:] = 0
@@ -84,26 +96,27 @@ class RatesStage(Stage):
     def _tallies(self, batch: Batch) -> bool:
         return batch.ledger is not None and len(self._laws) > 1
 
-    def _implicit(self, batch: Batch, view: View) -> Kernel:
-        wider = View("rates", {**view.members, "matrix": _stack(len(self._changed) ** 2)})
-        return self._kernel(wider, True, self._tallies(batch))
+    def _implicit(self, batch: Batch, view: View, rows: int, cost: int) -> Kernel:
+        """Its matrices would overflow a thread's stack."""
+        words = 2 * len(self._changed) ** 2
+        threads = batch.crew.parts(rows * cost) if batch.crew else 1
+        grain = -(-rows // (_GPU_MATRICES // words + 1 if batch.device else threads))
+        more = {"matrices": batch.scratch("matrices", -(-rows // grain) * words), "grain": grain}
+        return self._kernel(View("rates", view.members | more), True, self._tallies(batch))
 
     def _bind(self, batch: Batch) -> tuple[Kernel, View]:
         solver, n = self.model.solver, len(self._changed)
-        rows, parts = (
-            batch.fields[self._changed[0]].size,
-            n * len(self._laws) * self._tallies(batch),
-        )
+        rows, tallies = batch.fields[self._changed[0]].size, self._tallies(batch)
+        parts = len(self._parts) * tallies
         fields = [
             item for name in self._changed if isinstance(item := self.model.state[name], Field)
         ]
         weights, trouble = batch.zeros(len(self._laws)), batch.zeros(batch.size, np.int64)
-        chain = View("end", {})
-        for k, (process, law) in reversed(list(enumerate(self._laws))):
-            share = View("share", {"weight": Value(weights[k:], "all")}, loaded=True)
-            chain = View(
-                "law", self._law_views(batch, process, law) | {"share": share, "rest": chain}
-            )
+        if self._terms:
+            laws = self._terms.view(batch, weights, tallies)
+        else:
+            nodes = (self._node(batch, *law, weights[k:]) for k, law in enumerate(self._laws))
+            laws = View("laws", {f"law_{k}": node for k, node in enumerate(nodes)})
         is_narrow = self._debug or batch.device
         lanes = 1 if is_narrow else max(1, min(_LANES, _MOST_ROOM // _explicit.words(n)))
         low, high = np.array([bounds(item) for item in fields]).T.copy()
@@ -131,23 +144,23 @@ class RatesStage(Stage):
                 "stiff": batch.scratch("stiff", rows, np.uint8),
                 "any_stiff": batch.zeros(1, np.int64),
                 "weights": weights,
-                "n_laws": Constant(len(self._laws)),
+                "n_parts": Constant(parts),
                 "tally": batch.scratch((self, "tally"), rows * parts),
-                "parts": _stack(parts),
+                "parts": stack(parts),
                 **common,
                 "common": View("common", common),
                 "lanes_are_worlds": Constant(batch.cells_of(fields[0]) == 1),
                 "room": Constant(lanes * _explicit.words(n)),
                 "substeps": solver.substeps or 1,
                 "state": View("state", state, loaded=True),
-                "vector": _stack(n),
-                "slopes": _stack(n * _explicit.STAGES),
-                "laws": chain,
+                "vector": stack(n),
+                "slopes": stack(n * _explicit.STAGES),
+                "laws": laws,
             },
         )
-        return self._kernel(view, False, self._tallies(batch)), view
+        return self._kernel(view, False, tallies), view
 
-    def _law_views(self, batch: Batch, process: Rates, law: Law) -> dict[str, View]:
+    def _node(self, batch: Batch, process: Rates, law: Law, weight: np.ndarray) -> View:
         """`u` and `du` each begin with one local for each changing field, in the same order."""
 
         def variables(names: Any, writable: bool) -> dict[str, Any]:
@@ -161,11 +174,13 @@ class RatesStage(Stage):
             n: field_value(batch, real) for n, real in law.read.items() if real not in self._changed
         }
         u = variables(law.read, False) | {"time": Local(writable=False)} | fixed
-        return {
+        members = {
             "u": View("u", u, loaded=True),
             "du": View("du", variables(law.changed, True), loaded=True),
             "p": parameters_view(batch, process),
+            "share": View("share", {"weight": Value(weight, "all")}, loaded=True),
         }
+        return View("law", members)
 
     def _kernel(self, view: View, is_implicit: bool, tallies: bool) -> Kernel:
         if (is_implicit, tallies) not in self._functions:
@@ -175,20 +190,26 @@ class RatesStage(Stage):
         )
 
     def _compile(self, view: View, is_implicit: bool, tallies: bool) -> Callable[..., int]:
-        solver, surveys = self.model.solver, [law.survey for _, law in self._laws]
+        solver, kind = self.model.solver, _terms.TabledLaws if self._terms else _laws.Laws
+        functions, surveys = zip(
+            *(
+                [(term.function, term.survey) for term in self._terms.functions]
+                if self._terms
+                else [(process._function, law.survey) for process, law in self._laws]
+            ),
+            strict=True,
+        )
         loop: Any = _implicit if is_implicit else _fixed if solver.substeps else _explicit
         method = (solver.method,) if loop is _fixed else ()
-        sources = identity(_laws.note), identity(loop.integrator)
+        sources = identity(_laws.note), identity(kind._adding), identity(loop.integrator)
         name = "|".join([*sources, *method, str(tallies), *(s.fingerprint for s in surveys)])
 
         def body(functions: list[Any]) -> Body:
             label = "_" + hashlib.sha256(name.encode()).hexdigest()[:12]
-            return loop.integrator(_laws.Laws(functions, label, self._debug, tallies), *method)
+            return loop.integrator(kind(functions, label, self._debug, tallies), *method)
 
         if self._debug:
-            return as_python(
-                body([getattr(p._function, "py_func", p._function) for p, _ in self._laws])
-            )
+            return as_python(body([getattr(f, "py_func", f) for f in functions]))
         try:
             return machine_code(name, lambda: body([*map(register, surveys)]), view.layout())
         except Exception as error:
@@ -203,7 +224,3 @@ def _in_use(batch: Batch, field: str) -> Any:
     """A field without its failed worlds and masked cells."""
     values, mask = batch.local(batch.fields[field])[batch.local(batch.failed) == 0], batch.grid.mask
     return values if mask is None or values.shape[1] == 1 else values[:, batch.inside]
-
-
-def _stack(size: int) -> View:
-    return View("stack", {f"_{i}": Local() for i in range(size)}, loaded=True)

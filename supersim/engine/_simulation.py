@@ -184,8 +184,8 @@ class Simulation:
         if isinstance(before.value, str) or isinstance(self.model.parameters[name].value, str):
             self._program = self._options.program(self.model)
         for batch in self._batches:
-            batch.model, batch.values[name] = self.model, in_si(self.model, name, batch.size)
-            batch.unbind()
+            batch.model = self.model
+            batch.set_values(batch.values | {name: in_si(self.model, name, batch.size)})
 
     def release(self, species: str, number: int, /, **given: Any) -> None:
         """Add animals to every world, at random places or at the map coordinates x, y and z.

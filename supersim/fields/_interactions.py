@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from supersim.compiler._survey import survey
 from supersim.compiler._written import written
 from supersim.core._errors import ModelError
 from supersim.core._parameter import Parameter
 from supersim.engine._rates import Rates
+from supersim.engine._terms import RatesInTerms, Subtotal, Term
 from supersim.fields._matrix import entries
 
 
@@ -67,7 +69,7 @@ def _eat(du: Any, u: Any, p: Any, found: Any) -> None:
     du.predator += p.efficiency * eaten
 
 
-class FoodWeb(Rates):
+class FoodWeb(RatesInTerms):
     """Many predators and prey, from a matrix of attack rates.
 
     `attacks[i][j]` is that of `fields[i]` on `fields[j]`, and becomes the parameter
@@ -103,9 +105,28 @@ class FoodWeb(Rates):
                 extra[f"{key}{i}"] = Parameter(
                     unit, f"{key} of {fields[i]}", value=own, low=0, name=full
                 )
-        self._extra = extra
+        self._extra, self._links = extra, list(links)
         roles = {f"f{i}": field for i, field in enumerate(fields)}
         super().__init__(_web(links), roles=roles, name=name, **keywords)
+
+    def _terms(self, parameters: Mapping[str, str]) -> Iterator[Term]:
+        find, feed = survey(_find), survey(_feed)
+        for i, j in self._links:
+            prey, found = {"prey": self._roles[f"f{j}"]}, {"found": Subtotal(self.name, i)}
+            pair, attack = prey | {"predator": self._roles[f"f{i}"]}, parameters[f"a{i}_{j}"]
+            own = {key: parameters[f"{key}{i}"] for key in ("handling", "efficiency")}
+            yield Term(_find, find, found, prey, {"attack": attack})
+            yield Term(_feed, feed, pair, {**pair, **found}, own | {"attack": attack})
+
+
+def _find(du: Any, u: Any, p: Any) -> None:
+    du.found += p.attack * u.prey
+
+
+def _feed(du: Any, u: Any, p: Any) -> None:
+    eaten = u.predator * p.attack * u.prey / (1 + p.handling * u.found)
+    du.prey -= eaten
+    du.predator += p.efficiency * eaten
 
 
 def _web(links: Collection[tuple[int, int]]) -> Callable[..., None]:

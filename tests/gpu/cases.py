@@ -76,6 +76,9 @@ CASES = {
     "a crowd": lambda: small([huddle, jostle], 150, (4, 4)),
     "grouped prey": lambda: world(next(use for use in USES if type(use[-1]).__name__ == "Hunt")),
     "adaptive and stiff laws": lambda: small([*LAWS, ss.fields.Decay("food", loss=1e12)]),
+    "a table of laws": lambda: small(
+        [*LAWS, *(ss.fields.Decay("food", loss=1e10, name=f"loss{i}") for i in range(40))]
+    ),
     "equal sub-steps and transport": lambda: small(
         [*LAWS, *MOVES], shape=(5, 4), solver=ss.Solver(substeps=2)
     ),
