@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import gc
 import hashlib
-import importlib.util
-import os
-import pickle
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,19 +13,18 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-import platformdirs
-from numba.core.caching import FunctionCache
 
 from supersim.compiler import _pruning  # noqa: F401 (it registers itself with Numba)
+from supersim.compiler._cache import KernelCache
 from supersim.compiler._lowering import LIBRARY, OPTIONS, entrance, jitable
 from supersim.compiler._views import Layout, View, digest
+from supersim.core._version import version
 
 Body = Callable[[Any, int, int], int]
 
-# Numba's cache needs a file of its own for each kernel: it never finds a closure again.
-_MODULE = "def kernel(frame, first, last):\n    return body(enter(frame), first, last)\n"
 _SIGNATURE = numba.int64(numba.int64[::1], numba.int64, numba.int64)
 _lock = threading.RLock()
 #: Every kernel that this process has used, by its key.
@@ -57,26 +52,33 @@ def bind(body: Body, **members: Any) -> Kernel:
 
 @cache
 def engine_kernel(body: Body, layout: Layout) -> Callable[..., int]:
-    helpers = (f for f in body.__globals__.values() if isinstance(f, FunctionType) and f in LIBRARY)
-    name = "|".join([identity(body), *sorted(map(identity, helpers))])
-    return machine_code(name, lambda: body, layout)
+    return machine_code(identity(body), lambda: body, layout)
 
 
 def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> Callable[..., int]:
     """Compile, or load from disk. `name` must identify the body and all that it depends on."""
-    key = hashlib.sha256(f"{_environment()}|{name}|{digest(layout)}".encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{_environment()}|{name}|{_layout_key(layout)}".encode()).hexdigest()[:32]
     with _lock:
         if key not in compiled:
-            module, on_disk = _module(f"ss_{key}")
-            module.body, module.enter = jitable(make_body()), entrance(layout)
-            build = numba.njit(_SIGNATURE, cache=on_disk, nogil=True, **OPTIONS)
+            body, enter = jitable(make_body()), entrance(layout)
+
+            def kernel(frame: np.ndarray, first: int, last: int) -> int:
+                return body(enter(frame), first, last)
+
+            kernel.__qualname__ = f"kernel_{key}"  # Numba names symbols after functions
+            function = numba.njit(nogil=True, **OPTIONS)(kernel)
+            function._cache = KernelCache(key)
             with _without_collection():
-                try:
-                    compiled[key] = build(module.kernel)
-                except (pickle.UnpicklingError, EOFError):  # a file was cut short
-                    FunctionCache(module.kernel).flush()
-                    compiled[key] = build(module.kernel)
+                function.compile(_SIGNATURE)
+            function.disable_compile()
+            compiled[key] = function
         return compiled[key]
+
+
+def cached(function: Any) -> Any:
+    """Keep one of SuperSim's own `numba.njit` functions in the cache of kernels."""
+    function._cache = KernelCache(f"{_environment()}|{identity(function.py_func)}")
+    return function
 
 
 @contextmanager
@@ -101,43 +103,47 @@ def as_python(body: Body) -> Body:
     return run
 
 
-def cache_directory() -> Path:
-    return Path(os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim"))
-
-
-def _module(name: str) -> tuple[Any, bool]:
-    path = cache_directory() / f"{name}.py"
-    try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-                draft.write(_MODULE)
-            os.replace(draft.name, path)
-        on_disk = os.access(path.parent, os.W_OK)
-    except OSError:  # a read-only home costs compile time, and nothing else
-        on_disk = False
-    spec = importlib.util.spec_from_loader(name, loader=None)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    exec(compile(_MODULE, str(path), "exec"), vars(module))
-    return module, on_disk
+def identity(function: Callable[..., Any]) -> str:
+    """Names a function of SuperSim's by the source of its module and of all that it may call."""
+    return f"{function.__qualname__}|{_sources(function.__module__)}"
 
 
 @cache
-def identity(function: Callable[..., Any]) -> str:
-    """Names a function of SuperSim's by the whole source of its module."""
-    source = Path(function.__code__.co_filename).read_bytes()
-    return f"{function.__qualname__}|{hashlib.sha256(source).hexdigest()}"
+def _sources(module: str) -> str:
+    hasher, reached = hashlib.sha256(), [module]
+    for name in reached:
+        members = vars(sys.modules[name]).values()
+        helpers = (f for f in members if isinstance(f, FunctionType) and f in LIBRARY)
+        reached += sorted({helper.__module__ for helper in helpers}.difference(reached))
+        hasher.update(_source(name))
+    return hasher.hexdigest()
+
+
+@cache
+def _source(name: str) -> bytes:
+    """A hash of a module's text, and of its numbers, which it may have imported."""
+    module = sys.modules[name]
+    numbers = [value for value in vars(module).values() if isinstance(value, int | float)]
+    return hashlib.sha256(Path(str(module.__file__)).read_bytes() + repr(numbers).encode()).digest()
+
+
+@cache
+def _layout_key(layout: Layout) -> str:
+    def functions(part: Any) -> Iterator[str]:
+        if isinstance(part, tuple):
+            for item in part:
+                yield from functions(item)
+        elif isinstance(part, FunctionType):
+            yield identity(part)
+
+    return "|".join([digest(layout), *functions(layout)])
 
 
 @cache
 def _environment() -> str:
-    """The versions and the source that any kernel may depend on.
-
-    A kernel may therefore call the functions of these two packages, and those that its own module
-    defines or imports.
-    """
-    hasher = hashlib.sha256(f"{sys.version}|{numba.__version__}|{np.__version__}".encode())
+    """The versions and the source that any kernel may depend on."""
+    versions = version(), sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    hasher = hashlib.sha256(repr(versions).encode())
     for package in ("compiler", "verbs"):
         for path in sorted((Path(__file__).parents[1] / package).glob("*.py")):
             hasher.update(path.read_bytes())

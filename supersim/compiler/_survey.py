@@ -9,20 +9,24 @@ from __future__ import annotations
 import dis
 import enum
 import hashlib
-import sys
 import types
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numba
 import numpy as np
-from numba.extending import overload
+from numba.extending import is_jitted, overload
+from numba.np.ufunc.dufunc import DUFunc
 
+from supersim.compiler._kernels import identity
 from supersim.compiler._lowering import INLINE, LIBRARY
 from supersim.core._errors import ModelError
+from supersim.core._functions import MISSING, code_objects, is_library, look_up, package_of
 
-_COMPILED_ELSEWHERE = {"numpy", "numba", "scipy", "torch", *sys.stdlib_module_names} - {"__main__"}
-_MISSING = object()
+_THIS_PROCESS = uuid.uuid4().hex
 
 
 @dataclass
@@ -55,7 +59,9 @@ class Survey:
 def survey(function: Callable[..., Any]) -> Survey:
     found, hasher = Survey(), hashlib.sha256()
     copies: dict[Any, Any] = {}
-    found.compilable = _Reader(found, hasher, copies).copy(function, is_entry=True)
+    reader = _Reader(found, hasher, copies)
+    found.compilable = reader.copy(function, is_entry=True)
+    reader.read_loose_modules()
     found.fingerprint = hasher.hexdigest()
     for copy in copies.values():
         # Numba names symbols after functions, and cached code from two runs may meet in a third.
@@ -81,6 +87,9 @@ class _Reader:
     found: Survey
     hasher: Any
     copies: dict[Any, Any]
+    stand_ins: dict[types.ModuleType, _StandIn] = field(default_factory=dict)
+    #: Modules that are used as values, each with the attributes already read from it.
+    loose: dict[types.ModuleType, set[str]] = field(default_factory=dict)
 
     def copy(self, function: Any, is_entry: bool = False) -> Any:
         function = getattr(function, "py_func", function)
@@ -91,14 +100,28 @@ class _Reader:
         # Loading cached code imports the module named here, so it must be one that is always there.
         scope = {"__name__": "__main__", "__builtins__": function.__builtins__}
         cells = {name: types.CellType() for name in code.co_freevars}
-        copy = types.FunctionType(code, scope, None, function.__defaults__, tuple(cells.values()))
-        copy.__kwdefaults__ = function.__kwdefaults__
+        copy = types.FunctionType(code, scope, None, None, tuple(cells.values()))
         self.copies[function] = copy
-        self._hash((function.__defaults__, function.__kwdefaults__))
+        copy.__defaults__ = self._resolve(function.__defaults__)
+        keywords = function.__kwdefaults__ or {}
+        copy.__kwdefaults__ = dict(self._resolve(tuple(keywords.items())))
         arguments = code.co_varnames[: code.co_argcount] if is_entry else ()
-        for inner in _code_objects(code):
+        for inner in code_objects(code):
             self._read(inner, function, arguments if inner is code else (), scope, cells)
         return copy
+
+    def read_loose_modules(self) -> None:
+        """A module in a variable or an argument may be asked for any name in the code."""
+        while self.loose:
+            names = self.found.indirect
+            unread = [(m, name) for m, read in self.loose.items() for name in sorted(names - read)]
+            if not unread:
+                return
+            for module, name in unread:
+                self.loose[module].add(name)
+                if (value := getattr(module, name, MISSING)) is not MISSING:
+                    self._hash((module, name))
+                    self._holding(module, name, self._resolve(value))
 
     def _read(
         self,
@@ -111,6 +134,7 @@ class _Reader:
         self.found.codes.append(code)
         constants = tuple(c for c in code.co_consts if not isinstance(c, types.CodeType))
         self._hash((code.co_code, code.co_names, code.co_varnames, code.co_argcount, constants))
+        self._hash((code.co_cellvars, code.co_freevars, code.co_kwonlyargcount))
         steps = [i for i in dis.get_instructions(code) if i.opname not in _NOISE]
         self.found.sets_items |= any(step.opname == "STORE_SUBSCR" for step in steps)
         k = 0
@@ -118,17 +142,17 @@ class _Reader:
             step, k = steps[k], k + 1
             is_free = step.opname == "LOAD_DEREF" and step.argval in cells
             if step.opname == "LOAD_GLOBAL" or is_free:
-                name, path = step.argval, []
-                value = root = _look_up(function, name, is_free)
+                name, path, modules = step.argval, [], []
+                value = look_up(function, name, is_free)
                 while isinstance(value, types.ModuleType) and _is_attribute(steps, k):
                     path.append(steps[k].argval)
-                    value, k = getattr(value, path[-1], _MISSING), k + 1
+                    modules.append(value)
+                    value, k = getattr(value, path[-1], MISSING), k + 1
                 _refuse_foreign_randomness(value, [name, *path], function, step)
                 kept = self._resolve(value, _target(steps, k))
-                if path:
-                    module = scope.get(name, root)
-                    kept = module if kept is value else _stand_in(module, path, kept)
-                if kept is not _MISSING:
+                for module, attribute in zip(modules[::-1], path[::-1], strict=True):
+                    kept = self._holding(module, attribute, kept)
+                if kept is not MISSING:
                     scope[name] = kept
                     if is_free:
                         cells[name].cell_contents = kept
@@ -150,60 +174,76 @@ class _Reader:
         else:
             self.found.indirect.add(step.argval)
 
-    def _resolve(self, value: Any, target: str | None) -> Any:
+    def _resolve(self, value: Any, target: str | None = None) -> Any:
         """Hash a global, and return what compiled code should see in its place."""
+        if isinstance(value, tuple):
+            self._hash(type(value))
+            self._hash(len(value))
+            return tuple.__new__(type(value), map(self._resolve_item, value))
+        if isinstance(value, types.ModuleType):
+            self._hash(value)
+            self.loose.setdefault(value, set())
+            return self._stand_in(value)
+        if isinstance(value, DUFunc):
+            signatures = tuple(value._dispatcher.overloads) if value._frozen else ()
+            self._hash(("vectorize", str(signatures)))
+            return _Vectorized(self.copy(value._dispatcher.py_func), signatures)
         function = getattr(value, "py_func", value)
         if isinstance(function, types.FunctionType):
             if function in LIBRARY:
                 self.found.calls.add((function, target))
-            elif (function.__module__ or "").partition(".")[0] not in _COMPILED_ELSEWHERE:
+                self._hash(identity(function))
+            elif not is_library(function):
                 return self.copy(function)
         self._hash(value)
         return value.copy() if isinstance(value, np.ndarray) else value
 
+    def _resolve_item(self, item: Any) -> Any:
+        """Only jitted functions can stand in a tuple. One with a signature is already compiled."""
+        if not is_jitted(item):
+            return self._resolve(item)
+        if item._can_compile:
+            return numba.njit(self.copy(item))
+        self._hash((_THIS_PROCESS, id(item)))
+        return item
+
+    def _stand_in(self, module: types.ModuleType) -> types.ModuleType:
+        return module if is_library(module) else self.stand_ins.setdefault(module, _StandIn(module))
+
+    def _holding(self, module: types.ModuleType, name: str, value: Any) -> types.ModuleType:
+        """What compiled code sees for a module, with this value under that name."""
+        stand_in = self._stand_in(module)
+        if stand_in is not module and value is not MISSING:
+            setattr(stand_in, name, value)
+        return stand_in
+
     def _hash(self, value: Any) -> None:
         self.hasher.update(type(value).__qualname__.encode())
-        if isinstance(value, np.ndarray):
-            self.found.has_arrays = True
-            self._hash((str(value.dtype), value.shape, value.tobytes()))
+        if isinstance(value, np.ndarray | np.generic):
+            self.found.has_arrays |= isinstance(value, np.ndarray)
+            self.hasher.update(repr((value.dtype, value.shape)).encode() + value.tobytes())
         elif isinstance(value, tuple):
-            self.hasher.update(repr((len(value), getattr(value, "_fields", ()))).encode())
+            self.hasher.update(repr(len(value)).encode())
             for item in value:
                 self._hash(item)
+        elif isinstance(value, enum.Enum):
+            self._hash((value.name, type(value)))
         elif isinstance(value, enum.EnumMeta):
             self._hash(tuple((name, m.value) for name, m in value.__members__.items()))  # type: ignore[var-annotated]
         elif isinstance(value, frozenset):
             self._hash(tuple(sorted(map(repr, value))))
         elif callable(value) or isinstance(value, types.ModuleType):
-            parts = ("__module__", "__name__", "_fields")
+            parts = ("__module__", "__name__", "_fields", "_field_defaults")
             self.hasher.update(repr([getattr(value, part, None) for part in parts]).encode())
-            if inner := getattr(getattr(value, "_dispatcher", None), "py_func", None):
-                self._hash(survey(inner).fingerprint)  # a function under numba.vectorize
-        elif value is not _MISSING:
+            is_numbas = package_of(type(value)) == "numba" and package_of(value) != "supersim"
+            if is_numbas and not isinstance(value, numba.types.Type):
+                # A cfunc or an intrinsic, which cannot be read. No other may stand for it.
+                self._hash((_THIS_PROCESS, id(value)))
+        elif value is not MISSING:
             self.hasher.update(repr(value).encode())
 
 
 _NOISE = {"EXTENDED_ARG", "PUSH_NULL", "COPY", "NOP", "RESUME"}
-
-
-def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _code_objects(constant)
-
-
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
-
-
-def _look_up(function: Any, name: str, is_free: bool) -> Any:
-    if is_free:
-        return _contents(function.__closure__[function.__code__.co_freevars.index(name)])
-    return function.__globals__.get(name, function.__builtins__.get(name, _MISSING))
 
 
 def _is_attribute(steps: list[dis.Instruction], k: int) -> bool:
@@ -220,7 +260,7 @@ def _target(steps: list[dis.Instruction], k: int) -> str | None:
 
 
 class _StandIn(types.ModuleType):
-    """A module in which some attributes are replaced by their surveyed copies."""
+    """A module in which the attributes that were surveyed are replaced by their copies."""
 
     def __init__(self, module: types.ModuleType) -> None:
         super().__init__(module.__name__)
@@ -230,12 +270,17 @@ class _StandIn(types.ModuleType):
         return getattr(self._module, name)
 
 
-def _stand_in(module: Any, path: list[str], value: Any) -> Any:
-    stand_in = module if isinstance(module, _StandIn) else _StandIn(module)
-    if len(path) > 1:
-        value = _stand_in(getattr(stand_in, path[0]), path[1:], value)
-    setattr(stand_in, path[0], value)
-    return stand_in
+@dataclass(eq=False)
+class _Vectorized:
+    """A `numba.vectorize` function, built again, since the original keeps old globals."""
+
+    copy: Any
+    signatures: tuple[Any, ...]
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        ufunc = self._ufunc = numba.vectorize(list(self.signatures))(self.copy)
+        return ufunc._dispatcher.targetdescr.typing_context.resolve_value_type(ufunc)
 
 
 def _refuse_foreign_randomness(value: Any, path: list[str], function: Any, step: Any) -> None:

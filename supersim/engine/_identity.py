@@ -19,7 +19,7 @@ from supersim.io._references import described
 
 _SHOWN = 60
 # Bytecode is comparable only under one Python, and one way of reading it.
-_CODE = f"the code of {{}}|{sys.version_info[:2]} {version()}"
+_CODE = f"the code of {{}}|{sys.version_info[:2]} {version()} 2"
 
 
 def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:

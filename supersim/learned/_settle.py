@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from supersim.compiler._kernels import cached
+
 _TINY, _ROUNDS = 1e-7, 40
 
 
@@ -26,7 +28,8 @@ def drawn_levels(
     return torch.from_numpy(_drawn_levels(*arrays, float(most)))
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@cached
+@numba.njit(nogil=True, error_model="numpy")
 def _drawn_levels(
     chances: np.ndarray, lots: np.ndarray, totals: np.ndarray, is_free: np.ndarray, most: float
 ) -> np.ndarray:

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from supersim.compiler._kernels import cached
+
 REACH = 3
 #: The cells within reach that come before a cell.
 EARLIER = (2 * REACH + 1) ** 2 // 2
@@ -38,7 +40,8 @@ def lean(chances: Tensor, lots: Tensor, is_free: Tensor, weights: Tensor, width:
     _lean(chances.numpy(), *given, width)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+@cached
+@numba.njit(nogil=True, error_model="numpy", fastmath=True)
 def _lean(
     chances: np.ndarray, lots: np.ndarray, is_free: np.ndarray, weights: np.ndarray, width: int
 ) -> None:

@@ -1,4 +1,8 @@
+import collections
+import enum
 import gc
+import os
+import struct
 import subprocess
 import sys
 import types
@@ -32,11 +36,29 @@ def value_of(function):
         ("f()", "f = numba.njit(lambda: 1)", "f = numba.njit(lambda: 2)"),
         ("mine.K", "mine.K = 1", "mine.K = 2"),
         ("mine.f() * mine.K", "mine.K = 1\nmine.f = lambda: 1", "mine.f = lambda: 2"),
+        ("(lambda c: c.K)(mine)", "mine.K = 1", "mine.K = 2"),
+        ("f(mine)", "mine.K = 1\ndef f(c): return c.K", "mine.K = 2"),
+        ("f(mine)", "K = 1\nmine.g = lambda: K\ndef f(c): return c.g()", "K = 2"),
+        ("f()", "mine.K = 1\ndef f(c=mine): return c.K", "mine.K = 2"),
+        ("(lambda c: c.inner.K)(mine)", "mine.inner = other\nother.K = 1", "other.K = 2"),
+        ("T[int(me.a)]()", "T = njit('i8()')(lambda: 1), njit('i8()')(lambda: 2)", "T = T[::-1]"),
+        ("T[0](1.0)", "K = 1\nT = (njit(lambda x: K * x), njit(lambda x: x))", "K = 2"),
+        ("f(1.0)", "K = 1\nf = numba.vectorize(lambda x: K * x)\nf(1.0)", "K = 2"),
+        ("f(1.0)", "K = 1.5\nf = numba.vectorize(['i8(f8)'])(lambda x: K * x)", "K = 2.5"),
+        ("f()", "f = numba.cfunc('f8()')(lambda: 1)", "f = numba.cfunc('f8()')(lambda: 2)"),
+        ("f()", "__name__ = 'profile'\nf = njit(lambda: 1)", "f = njit(lambda: 2)"),
+        ("E.A.value", "E = Enum('E', {'A': 1})", "E = Enum('E', {'A': 2})"),
+        ("A.value", "A = Enum('E', {'A': 1}).A", "A = Enum('E', {'A': 2}).A"),
+        ("P.a", "P = namedtuple('P', 'a b')(1, 2)", "P = namedtuple('P', 'b a')(1, 2)"),
+        ("R.a", "R = np.array([(1,)], [('a', 'f8')])[0]", "R['a'] = 2"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:First-class function")
 def test_a_rule_is_compiled_again_when_anything_it_uses_changes(expression, before, after):
     """The rule has no file, as in a notebook, and is itself never redefined."""
     scope = {"__name__": "__main__", "np": np, "numba": numba, "mine": types.ModuleType("mine")}
+    scope |= {"other": types.ModuleType("other"), "njit": numba.njit, "Enum": enum.Enum}
+    scope |= {"namedtuple": collections.namedtuple}
     exec(f"{before}\ndef rule(me, p, world): me.a = {expression}", scope)
     assert value_of(scope["rule"]) == 1
     exec(after, scope)
@@ -80,12 +102,46 @@ def test_a_second_process_loads_from_disk_even_with_other_parameters(
     assert total_and_compilations(tmp_path, 7, 2) == ["5.0", "1"]
 
 
-def test_a_damaged_cache_is_rebuilt(tmp_path, total_and_compilations):
-    total_and_compilations(tmp_path, 5, 1)
-    for path in tmp_path.rglob("*.nb?"):
-        path.write_bytes(path.read_bytes()[:50])
-    assert total_and_compilations(tmp_path, 5, 1) == ["4.0", "1"]
-    assert total_and_compilations(tmp_path, 5, 1) == ["4.0", "0"]
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda stored: stored[:50],
+        lambda stored: stored.replace(struct.pack("<d", 5.3), struct.pack("<d", 10.6)),
+    ],
+    ids=["cut short", "one bit of a constant"],
+)
+def test_a_damaged_cache_is_rebuilt(tmp_path, total_and_compilations, damage):
+    total_and_compilations(tmp_path, 5.3, 1)
+    for path in tmp_path.rglob("*.nbc"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert total_and_compilations(tmp_path, 5.3, 1) == ["4.3", "1"]
+    assert total_and_compilations(tmp_path, 5.3, 1) == ["4.3", "0"]
+
+
+def test_a_full_cache_drops_the_kernel_used_longest_ago(
+    tmp_path, total_and_compilations, monkeypatch
+):
+    for gain in 2, 3:
+        total_and_compilations(tmp_path, gain, 1)
+    paths = sorted(tmp_path.rglob("*.nbc"), key=os.path.getmtime)
+    (notes := paths[0].with_name("notes.txt")).write_text("mine")
+    for age, path in enumerate([notes, *paths]):
+        os.utime(path, (age, age))
+    monkeypatch.setattr("supersim.compiler._cache.SIZE_LIMIT", 2.5 * paths[0].stat().st_size)
+    compilations = [total_and_compilations(tmp_path, gain, 1)[1] for gain in (2, 4, 2, 3)]
+    assert compilations == ["0", "1", "0", "1"]
+    assert len(list(tmp_path.rglob("*.nbc"))) == 2 and notes.exists()
+
+
+def test_a_full_disk_costs_only_time_and_leaves_nothing(tmp_path, total_and_compilations):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        assert total_and_compilations(tmp_path, 5, 1) == ["4.0", "1"]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.rglob("*.*"))
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, total_and_compilations):

@@ -5,6 +5,7 @@ time. They hold every built-in process and scenario.
 """
 
 import gc
+import inspect
 import types
 import warnings
 
@@ -55,7 +56,7 @@ def main():
     for function in launched:
         ptx, _ = cuda.compile_ptx(_gpu.launcher(function).py_func, signature, cc=(9, 0))
         assert ".target sm_90" in ptx and ".entry" in ptx
-        print(function.py_func.__globals__["body"].__name__, flush=True)
+        print(inspect.getclosurevars(function.py_func).nonlocals["body"].__name__, flush=True)
 
 
 if __name__ == "__main__":
