@@ -18,11 +18,12 @@ from .core._grid import Grid as Grid
 from .core._model import Model as Model
 from .core._parameter import Parameter as Parameter
 from .core._process import Process as Process
+from .core._quantity import magnitude as magnitude
+from .core._quantity import unit as unit
 from .core._solver import Solver as Solver
 from .core._state import Field as Field
 from .core._state import Species as Species
 from .core._state import Trait as Trait
-from .core._units import unit as unit
 from .engine._rates import rates as rates
 from .engine._rule import rule as rule
 from .engine._run import run as run

@@ -16,8 +16,9 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+import pint
 
-from supersim.compiler import _pruning  # noqa: F401 (it registers itself with Numba)
+from supersim.compiler import _pruning, _unit_constants  # noqa: F401 (they register with Numba)
 from supersim.compiler._cache import KernelCache
 from supersim.compiler._lowering import LIBRARY, OPTIONS, entrance, jitable
 from supersim.compiler._views import Layout, View, digest
@@ -144,7 +145,8 @@ def _environment() -> str:
     """The versions and the source that any kernel may depend on."""
     versions = version(), sys.version, numba.__version__, llvmlite.__version__, np.__version__
     hasher = hashlib.sha256(repr(versions).encode())
-    for package in ("compiler", "verbs"):
-        for path in sorted((Path(__file__).parents[1] / package).glob("*.py")):
+    hasher.update(pint.__version__.encode())  # for the constants of `ss.unit`
+    for pattern in ("compiler/*.py", "verbs/*.py", "core/_units.py"):
+        for path in sorted(Path(__file__).parents[1].glob(pattern)):
             hasher.update(path.read_bytes())
     return hasher.hexdigest()

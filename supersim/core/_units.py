@@ -202,19 +202,3 @@ def per_space(unit: Unit) -> tuple[int, Unit]:
         else:
             rest = rest * registry().parse_units(name) ** exponent
     return round(power), parse_unit(f"{rest:~C}")
-
-
-def unit(text: str) -> float:
-    """The size of a unit or quantity in SI, for use as a constant in rules.
-
-    With `YEAR = ss.unit("year")`, a rule can ask `me.age > 2 * YEAR`.
-    """
-    if not _QUANTITY.fullmatch(text):
-        if parse_unit(text, "ss.unit").offset:
-            raise ModelError(
-                f"{text} does not start at zero, so it cannot be a factor. For a temperature use "
-                f"ss.unit('5 {text}'), and for a difference ss.unit('delta_{text}')."
-            )
-        text = f"1 {text}"
-    number, given = split(text, "ss.unit")
-    return number if given is None else float(given.to_si(number))

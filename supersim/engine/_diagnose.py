@@ -27,7 +27,7 @@ _UNKNOWN_NAME = r"NameError: name '(\w+)'"
 _LOST_CALL = "cannot be determined, operation: unknown operation"
 _OPERATORS = set("add sub mul truediv pow lt le gt ge eq ne iadd isub imul itruediv neg".split())
 _BUILT_IN = {
-    "me": "x y cell id parent count per_record".split(),
+    "me": "x y map_x map_y cell id parent count per_record".split(),
     "world": "time dt year day_of_year cell_size dx dy width height".split(),
     "u": ["time"],
 }

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import dis
-import random
-import traceback
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any
 
 from supersim.compiler._survey import Survey, survey
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
-from supersim.core._parameter import checked
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._state import Field, State
-from supersim.core._units import Unit, registry
 from supersim.engine._rule import FromFunction, Function, check_function
-
-_TRIES = 48  # sets of values that a law with branches is run on, to reach each of them
+from supersim.engine._rule_units import checked_law
 
 
 @dataclass(frozen=True)
@@ -38,6 +30,7 @@ class Rates(Process):
     """Rates of change of fields, written for one cell. See `rates`."""
 
     _needs_step = False
+    _has_units = True
     #: The fields whose extremes `_watch` is shown, after each step or solution.
     _watched: Sequence[str] = ()
 
@@ -88,79 +81,9 @@ class Rates(Process):
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         law = self._law(state, grid)
         readable = readable_fields(state, "world" if law.is_global else None)
-        parameters = self._with_units(state, grid)
-        units = {}
-        for keyword, declared in parameters.items():
-            named = replace(declared, name=declared.name or f"{self._owner}.{keyword}")
-            units[keyword] = checked(named, declared.value, readable).unit
-        self._check_dimensions(law, readable_fields(state), units)
-        return Declaration(
-            frozenset(law.read.values()), frozenset(law.changed.values()), parameters, readable
-        )
-
-    def _check_dimensions(
-        self, law: Law, fields: Mapping[str, Unit], units: Mapping[str, str]
-    ) -> None:
-        """Run the law on quantities, so that pint follows its arithmetic."""
-        from pint import DimensionalityError
-
-        steps = (step for code in law.survey.codes for step in dis.get_instructions(code))
-        tries = _TRIES if any("JUMP" in step.opname for step in steps) else 1
-        for attempt in range(tries):
-            try:
-                self._call_with_units(law, fields, units, random.Random(attempt), attempt > 0)
-            except DimensionalityError as error:
-                raise ModelError(
-                    f"{self.name} mixes units{_line_of(error, law)}\n"
-                    f"It has {error.dim2 or error.units2} where it needs "
-                    f"{error.dim1 or error.units1}. Each du.NAME is in NAME's unit per time. "
-                    "Check the parameters' units, and declare as a parameter any number that "
-                    "has a unit."
-                ) from None
-            except Exception as error:  # most faults are the compiler's to report, in better words
-                if str(error).startswith("Cannot compare"):
-                    raise ModelError(
-                        f"{self.name} mixes units{_line_of(error, law)}\n"
-                        "It compares a quantity with a bare number, which would be read in SI. "
-                        "Declare the number as a parameter, with its unit."
-                    ) from None
-
-    def _call_with_units(
-        self,
-        law: Law,
-        fields: Mapping[str, Unit],
-        units: Mapping[str, str],
-        source: random.Random,
-        is_wild: bool,
-    ) -> None:
-        def some(unit: str, amount: float | None = None) -> Any:
-            if amount is None:
-                size = 10 ** source.uniform(-2, 2) * source.choice((1, 1, 1, 1, 0, -1))
-                amount = size if is_wild else source.uniform(0.5, 0.8)
-            return registry().Quantity(amount, registry().get_root_units(unit, False)[1])
-
-        u = SimpleNamespace(
-            time=some("s"), **{n: some(fields[f].text) for n, f in law.read.items()}
-        )
-        p = SimpleNamespace(**{keyword: some(unit) for keyword, unit in units.items()})
-        needed = {
-            n: some(fields[real].text, 0.0) / some("s", 1.0) for n, real in law.changed.items()
-        }
-        du = SimpleNamespace(**needed)
-        with warnings.catch_warnings(action="ignore"):
-            getattr(self._function, "py_func", self._function)(du, u, p)
-        for name, rate in needed.items():
-            _ = rate + getattr(du, name)
-
-
-def _line_of(error: Exception, law: Law) -> str:
-    files = {code.co_filename for code in law.survey.codes}
-    lines = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
-    return (
-        f", at {lines[-1].filename}, line {lines[-1].lineno}:\n    {lines[-1].line}"
-        if lines
-        else "."
-    )
+        reads, writes = frozenset(law.read.values()), frozenset(law.changed.values())
+        declaration = Declaration(reads, writes, self._with_units(state, grid), readable)
+        return checked_law(self, declaration, state, grid) if self._has_units else declaration
 
 
 class _FunctionRates(FromFunction, Rates):

@@ -11,6 +11,7 @@ from supersim.core._grid import Grid
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._state import FENCE, PATH_RISK, Field, Species, State, extent
 from supersim.core._units import parse_unit, per_space
+from supersim.engine._rule_units import checked_rule
 from supersim.engine._usage import Usage, usage
 
 Function = Callable[..., Any]
@@ -167,7 +168,8 @@ class FromFunction:
 
 
 class _FunctionRule(FromFunction, Rule):
-    pass
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        return checked_rule(self, super()._declare(state, grid), state, grid)
 
 
 def rule(
@@ -184,7 +186,8 @@ def rule(
     """Make a process of `function(me, p, world)`, which is compiled and run once for each `me`.
 
     A rule sets only its own traits, and sees others as they were when it began. Whatever touches
-    anything else is a request, such as `ss.eat` or `ss.hunt`. All numbers are in SI.
+    anything else is a request, such as `ss.eat` or `ss.hunt`. All numbers are in SI, and their
+    units are checked when the model is built.
 
     Args:
         subject: A species' name, "cells" or "worlds".

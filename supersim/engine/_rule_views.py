@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any
 
@@ -92,6 +92,8 @@ class RuleViews:
             found |= dict.fromkeys(
                 ["_cell", "cell"][: 2 if batch.grid.size == 1 else 1], Constant(0)
             )
+        if subject != "worlds":
+            found |= self._map_coordinates(used.survey.names(0))
         for name, real in used.own.items():
             values = table.storage(real) if table else _by_row(batch.fields[real])
             found[name] = member = _member(f"me.{name}", values, writable=name in used.written)
@@ -99,6 +101,12 @@ class RuleViews:
             if isinstance(member, Value) and member.writable and not isinstance(about, Species):
                 found[name] = member._replace(bounds=bounds(about))
         return View("me", found, loaded=True)
+
+    def _map_coordinates(self, named: Container[str]) -> dict[str, Any]:
+        corner = dict(zip("xyz", self._batch.grid.origin, strict=False))
+        used = (name for axis in corner if (name := f"map_{axis}") in named)
+        found: dict[str, Any] = {name: Computed(getattr(members, name)) for name in used}
+        return found and found | {"_corner": View("corner", corner)}
 
     def _individual(self, table: Table) -> dict[str, Any]:
         used = self._used
@@ -192,6 +200,7 @@ class RuleViews:
         one: dict[str, Any] = {axis: Value(values) for axis, values in positions.items()}
         one |= {"_z": one.get("z", Constant(0.0)), "_grid": self._grid}
         one |= {"cell": Computed(members.cell_under, "int64")}
+        one |= self._map_coordinates(used.attributes)
         for attribute in sorted(used.attributes):
             real = self._roles.get(attribute, attribute)
             if real in table.species.traits or real in ("id", "parent", "count"):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from supersim.compiler._survey import Survey, survey
+from supersim.core import _quantity
 from supersim.core._grid import Grid
 from supersim.core._state import PATH_RISK, Field, Species, State
 from supersim.verbs import _arithmetic, _movement, _random, _requests, _search
@@ -116,7 +117,7 @@ def usage(
 
 
 def _ignores_edges(verb: Callable[..., Any]) -> bool:
-    homes = (module.__name__ for module in (_arithmetic, _random, _requests))
+    homes = (module.__name__ for module in (_arithmetic, _quantity, _random, _requests))
     return verb.__module__ in homes or verb in (_search.count, _search.find)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -159,6 +159,8 @@ class NeuralTerm(Rates):
         keywords: dict[str, Any] = self._arguments[1] | {"weights": network}
         return NeuralTerm(self.changes, **keywords)
 
+    _has_units = False  # its weights carry none, so the fields' are held to those of the fit
+
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         declared = super()._declare(state, grid)
         for name, old in self._network.units.items() if self._network else ():
@@ -176,9 +178,6 @@ class NeuralTerm(Rates):
                     f"unlike {name}'s. Take it out of per_capita."
                 )
         return declared
-
-    def _check_dimensions(self, law: Any, fields: Any, units: Mapping[str, str]) -> None:
-        """Its weights carry no units. `_declare` checks the fields' against those of the fit."""
 
     def _check_span(self, model: Any, end: float) -> None:
         if end and self._network is None:

@@ -50,6 +50,21 @@ def cell_under(me: Any) -> int:
     return cell_at(me._grid, me.x, me.y, me._z)
 
 
+@jitable
+def map_x(me: Any) -> float:
+    return me._corner.x + me.x
+
+
+@jitable
+def map_y(me: Any) -> float:
+    return me._corner.y + me.y
+
+
+@jitable
+def map_z(me: Any) -> float:
+    return me._corner.z + me.z
+
+
 # Cells, whose row counts through the cells of every world.
 
 

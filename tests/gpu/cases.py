@@ -23,6 +23,7 @@ def everything_else(me, p, world):
     me.memory[0] = ss.count(me, world.a) + world.a.total + world.food.total
     me.memory[1] = ss.find(world.a, me.id) >= 0
     ss.give_birth(me, 1.5)
+    me.memory[1] += ss.magnitude(me.map_x, "km") + world.dt / ss.unit("day")
 
 
 @ss.rule("a", when="start")

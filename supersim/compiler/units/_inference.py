@@ -1,0 +1,343 @@
+"""Follow values through a function and its helpers, on Numba's reading of their bytecode.
+
+A value is a `Number`, a `View`, a tuple of values, a `Function`, or any other object as it stands.
+None is one of which nothing is known: nothing is refused on its account.
+"""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import linecache
+import math
+import types
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, reduce
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numba.core import ir
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler import run_frontend
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from supersim.compiler.units._agreement import check_row, check_store
+from supersim.compiler.units._functions import FUNCTIONS, Signature, of_plain_numbers, quantity
+from supersim.compiler.units._operators import either
+from supersim.compiler.units._values import Mismatch, Number, View, arbitrary, literal
+from supersim.core._errors import ModelError
+from supersim.core._functions import is_library, look_up
+from supersim.core._quantity import Quantity, holds_quantities
+
+_MOST_SWEEPS = 8
+_MOST_DEPTH = 24
+_FAILED = object()  # the outcome of a line that was refused, which yields to any other value
+
+Variables = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Function:
+    code: types.CodeType
+    scope: Mapping[str, Any] = field(compare=False)
+    closure: tuple[Any, ...] = ()
+    defaults: tuple[Any, ...] = ()
+    keyword_defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    #: Such as ", at model.py, line 3:" and that line.
+    place: str
+    mismatch: Exception
+
+
+@dataclass(frozen=True)
+class _Clash:
+    """A variable that two branches left in different units, which matters only if it is used."""
+
+    cause: str
+    temperatures: frozenset[str]
+
+
+def first_refusal(
+    function: Any, arguments: Sequence[Any], verbs: Mapping[Any, Signature]
+) -> Refusal | None:
+    """`verbs` holds, for SuperSim's own functions, what they make of their arguments."""
+    inference = _Inference({**FUNCTIONS, **verbs})
+    inference.call(function, list(arguments), {})
+    return next(iter(inference.refusals), None)
+
+
+@lru_cache(maxsize=1024)
+def _blocks(code: types.CodeType) -> list[tuple[int, Any, list[int]]]:
+    """Each block's label, statements and predecessors, with a block before those that it leads to.
+
+    Globals are left out, to be looked up by name. There are no blocks if Numba cannot read it.
+    """
+    cells = tuple(types.CellType(None) for _ in code.co_freevars)
+    try:
+        blocks = run_frontend(types.FunctionType(code, {"__name__": ""}, closure=cells)).blocks
+    except (NumbaError, UnsupportedBytecodeError):  # the compiler reports that, with a remedy
+        return []
+    graph = compute_cfg_from_blocks(blocks)
+    return [
+        (label, blocks[label].body, sorted(source for source, _ in graph.predecessors(label)))
+        for label in graph.topo_order()
+    ]
+
+
+def _known(value: Any, name: str) -> Any:
+    """An object of the user's program, as a value."""
+    if isinstance(value, Quantity):
+        return quantity(value, name)
+    if isinstance(value, enum.Enum):
+        return _known(value.value, name)
+    if isinstance(value, Real | np.bool_):
+        return literal(math.inf if isinstance(value, int) and abs(value) > 1e308 else float(value))
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf" or holds_quantities(value):
+            return None
+        item: Any = (
+            Number(is_bare=True, has_literal=True, factor=2.0) if value.any() else literal(0)
+        )
+        return reduce(lambda inner, _: (inner,), range(value.ndim), item)
+    if isinstance(value, tuple):
+        items = [_known(item, name) for item in value]
+        return tuple.__new__(type(value), items)
+    return value
+
+
+def _joined(a: Any, b: Any, at_loop: bool = False) -> Any:
+    if a is b or b is _FAILED:
+        return a
+    if a is _FAILED or isinstance(b, _Clash):
+        return b
+    if isinstance(a, Number) and isinstance(b, Number):
+        if a.weights != b.weights and (at_loop or a.is_free or b.is_free):  # a running sum
+            a, b = replace(a, weights=None), replace(b, weights=None)
+        try:
+            return either(a, b, "A value here is {} or {}, by the way that led to it.")
+        except Mismatch as mismatch:
+            return _Clash(str(mismatch), mismatch.temperatures)
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+        return tuple.__new__(type(a), [_joined(x, y, at_loop) for x, y in zip(a, b, strict=True)])
+    return a if isinstance(a, _Clash) or (isinstance(a, Function | str) and a == b) else None
+
+
+def _sampled(value: Any, name: str) -> Any:
+    if isinstance(value, Number) and value.constant is None and not math.isfinite(value.sample):
+        return replace(value, sample=arbitrary(name))
+    return value
+
+
+def _item(container: Any, index: Any) -> Any:
+    """What indexing gives. With no index, what a loop does."""
+    if isinstance(container, View):
+        if container.species and isinstance(index, Number):
+            check_row(index, container.species)
+        return container.item
+    if not (isinstance(container, tuple) and container):
+        return None
+    if isinstance(index, Number) and index.constant in range(-len(container), len(container)):
+        return container[int(index.sample)]
+    if isinstance(index, tuple):  # of an array
+        return reduce(_item, index, container)
+    return reduce(_joined, container)
+
+
+class _Inference:
+    def __init__(self, signatures: Mapping[Any, Signature]) -> None:
+        self.signatures = signatures
+        self.refusals: list[Refusal] = []
+        self._callers: list[str] = []
+
+    def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        function = getattr(getattr(function, "_dispatcher", function), "py_func", function)
+        if isinstance(function, Function):
+            return self._run(function, arguments, keywords)
+        if not callable(function):
+            return None
+        if function.__hash__ and function in self.signatures:
+            return self._apply(self.signatures[function], arguments, keywords)
+        if isinstance(function, type) and issubclass(function, tuple):
+            fields = getattr(function, "_fields", ())[len(arguments) :]
+            return tuple.__new__(function, [*arguments, *map(keywords.get, fields)])
+        if function is enumerate and arguments:
+            return ((Number(is_bare=True), _item(arguments[0], None)),)
+        if function is zip:
+            return (tuple(_item(argument, None) for argument in arguments),)
+        if isinstance(function, np.ufunc) or getattr(function, "__module__", "") == "math":
+            return self._apply(of_plain_numbers, [function, *arguments], {})
+        if not isinstance(function, types.FunctionType) or is_library(function):
+            return None
+        own = Function(
+            function.__code__,
+            function.__globals__,
+            tuple(_known(look_up(function, n, True), n) for n in function.__code__.co_freevars),
+            _known(function.__defaults__ or (), "a default"),
+            {k: _known(v, k) for k, v in (function.__kwdefaults__ or {}).items()},
+        )
+        return self._run(own, arguments, keywords)
+
+    def _apply(self, signature: Signature, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        for argument in (*arguments, *keywords.values()):
+            if argument is _FAILED:
+                return _FAILED
+            if isinstance(argument, _Clash):
+                raise Mismatch(argument.cause, argument.temperatures)
+        try:
+            return signature(*arguments, **keywords)
+        except (AttributeError, TypeError):  # it was given what is unknown, or will not compile
+            return None
+
+    def _run(self, function: Function, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        code, blocks = function.code, _blocks(function.code)
+        if len(self._callers) > _MOST_DEPTH or code.co_name in self._callers[:-1]:
+            return None
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        positional = names[: code.co_argcount]
+        given = dict(zip(positional[::-1], function.defaults[::-1], strict=False))
+        given |= {**function.keyword_defaults, **dict(zip(positional, arguments, strict=False))}
+        if code.co_flags & inspect.CO_VARARGS:
+            given[code.co_varnames[len(names)]] = tuple(arguments[len(positional) :])
+        given |= keywords
+
+        earlier, returned = len(self.refusals), None
+        ends: dict[int, tuple[Variables, list[int]]] = {}
+        self._callers.append(code.co_name)
+        for _ in range(_MOST_SWEEPS):
+            del self.refusals[earlier:]
+            before, returned, seen, has_loop = dict(ends), _FAILED, set(), False
+            for label, statements, sources in blocks:
+                seen.add(label)
+                is_loop = label in sources or not seen.issuperset(sources)
+                has_loop |= is_loop
+                ways = [ends[s][0] for s in sources if s in ends and label in ends[s][1]]
+                if sources and not ways:
+                    continue
+                variables = _merged(ways, label, is_loop)
+                for statement in statements[:-1]:
+                    self._execute(statement, function, given, variables)
+                ends[label] = variables, _targets(statements[-1], variables)
+                if isinstance(statements[-1], ir.Return):
+                    returned = _joined(returned, variables.get(statements[-1].value.name))
+            if not has_loop or ends == before:
+                break
+        self._callers.pop()
+        return returned if blocks and not code.co_flags & inspect.CO_GENERATOR else None
+
+    def _execute(
+        self, statement: Any, function: Function, given: Variables, variables: Variables
+    ) -> None:
+        try:
+            if isinstance(statement, ir.Assign):
+                value = self._evaluate(statement.value, function, given, variables)
+                variables[statement.target.name] = _sampled(value, statement.target.name)
+            elif isinstance(statement, ir.SetAttr | ir.SetItem | ir.StaticSetItem):
+                self._store(statement, variables)
+        except (Mismatch, ModelError) as mismatch:
+            file, line = function.code.co_filename, statement.loc.line
+            source = linecache.getline(file, line, dict(function.scope)).strip()
+            place = f", at {file}, line {line}:\n    {source}".rstrip(": \n")
+            self.refusals.append(Refusal(place, mismatch))
+            if isinstance(statement, ir.Assign):
+                variables[statement.target.name] = _FAILED
+
+    def _store(self, statement: Any, variables: Variables) -> None:
+        owner, value = variables.get(statement.target.name), variables.get(statement.value.name)
+        if isinstance(owner, View):
+            is_member = isinstance(statement, ir.SetAttr)
+            target = owner.member(statement.attr) if is_member else owner.item
+            self._apply(check_store, [target, value], {})
+            if is_member and isinstance(target, Number):  # until the rule ends, a row still holds
+                row_of = value.row_of if isinstance(value, Number) else ""
+                variables[target.name] = replace(target, row_of=row_of)
+
+    def _evaluate(
+        self, source: Any, function: Function, given: Variables, variables: Variables
+    ) -> Any:
+        def value(variable: Any) -> Any:
+            return variables.get(variable.name) if variable is not None else None
+
+        if isinstance(source, ir.Var):
+            return value(source)
+        if isinstance(source, ir.Arg):
+            return given.get(source.name)
+        if isinstance(source, ir.FreeVar):
+            return _item(function.closure, literal(source.index))
+        if isinstance(source, ir.Global) and source.name in function.scope:
+            return _known(function.scope[source.name], source.name)
+        if isinstance(source, ir.Const | ir.Global):
+            return _known(source.value, "")
+        match getattr(source, "op", None):
+            case "binop" | "inplace_binop" | "unary":
+                operator = source.immutable_fn if source.op == "inplace_binop" else source.fn
+                operands = [source.value] if source.op == "unary" else [source.lhs, source.rhs]
+                return self.call(operator, [value(operand) for operand in operands], {})
+            case "call":
+                rest = value(source.vararg) if source.vararg else ()
+                if not isinstance(rest, tuple):
+                    return None
+                keywords = {name: value(variable) for name, variable in source.kws}
+                return self.call(value(source.func), [*map(value, source.args), *rest], keywords)
+            case "getattr":
+                found = _member(value(source.value), source.attr)
+                return variables.get(found.name, found) if isinstance(found, Number) else found
+            case "getitem":
+                container, index = value(source.value), value(source.index)
+                return container[index] if _is_slice(container, index) else _item(container, index)
+            case "static_getitem":
+                return _item(value(source.value), _known(source.index, ""))
+            case "build_tuple" | "build_list":
+                return tuple(map(value, source.items))
+            case "cast" | "getiter" | "iternext" | "exhaust_iter":
+                return value(source.value)
+            case "pair_first":
+                return _item(value(source.value), None)
+            case "make_function":
+                closure, defaults = value(source.closure), source.defaults
+                if isinstance(defaults, ir.Var):
+                    defaults = value(defaults)
+                else:
+                    defaults = tuple(map(value, defaults or ()))
+                return Function(source.code, function.scope, closure or (), defaults or ())
+        return None
+
+
+def _is_slice(container: Any, index: Any) -> bool:
+    return isinstance(container, tuple) and isinstance(index, slice)
+
+
+def _member(owner: Any, name: str) -> Any:
+    if isinstance(owner, View):
+        return owner.member(name)
+    if isinstance(owner, tuple):
+        return getattr(owner, name) if name in getattr(owner, "_fields", ()) else None
+    if isinstance(owner, Number):
+        return owner if name in ("value", "real") else None
+    is_constant = isinstance(owner, types.ModuleType | type)
+    return _known(getattr(owner, name, None), name) if is_constant else None
+
+
+def _merged(ways: list[Variables], label: int, at_loop: bool) -> Variables:
+    """The variables where these ways meet."""
+    merged = dict(ways[0]) if ways else {}
+    for way in ways[1:]:
+        for name, value in way.items():
+            if (old := merged.setdefault(name, value)) is not value:
+                merged[name] = _sampled(_joined(old, value, at_loop), f"{label}{name}")
+    for name in [name for name in merged if name.startswith("me.")]:
+        if not all(name in way for way in ways):
+            del merged[name]
+    return merged
+
+
+def _targets(terminator: Any, variables: Variables) -> list[int]:
+    if isinstance(terminator, ir.Branch):
+        condition = variables.get(terminator.cond.name)
+        if isinstance(condition, Number) and condition.constant is not None:
+            return [terminator.truebr if condition.constant else terminator.falsebr]
+    return terminator.get_targets()
