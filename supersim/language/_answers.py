@@ -28,7 +28,8 @@ class Answers:
         """What the file then holds. The first answer stands, so that all who ask get the same."""
         with self._opened() as file:
             file.execute(
-                "INSERT INTO answers VALUES (?, ?, ?, ?, ?) ON CONFLICT (digest) DO UPDATE "
+                f"INSERT INTO {'failures' if outcome[0] else 'answers'} VALUES (?, ?, ?, ?, ?) "
+                "ON CONFLICT (digest) DO UPDATE "
                 "SET failure = excluded.failure, text = excluded.text WHERE failure IS NOT NULL",
                 (digest, model, prompt, *outcome),
             )
@@ -39,10 +40,11 @@ class Answers:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=60)) as file, file:
-                file.execute(
-                    "CREATE TABLE IF NOT EXISTS answers "
-                    "(digest TEXT PRIMARY KEY, model TEXT, prompt TEXT, failure TEXT, text TEXT)"
-                )
+                for table in "answers", "failures":
+                    file.execute(
+                        f"CREATE TABLE IF NOT EXISTS {table} (digest TEXT PRIMARY KEY, "
+                        "model TEXT, prompt TEXT, failure TEXT, text TEXT)"
+                    )
                 yield file
         except (OSError, sqlite3.Error) as error:
             raise ModelError(
@@ -52,4 +54,9 @@ class Answers:
 
 
 def _row(file: sqlite3.Connection, digest: str) -> Outcome | None:
-    return file.execute("SELECT failure, text FROM answers WHERE digest = ?", (digest,)).fetchone()
+    """A failure among the `answers` of an older file may be of a question that was never sent."""
+    return file.execute(
+        "SELECT failure, text FROM answers WHERE digest = :digest AND failure IS NULL UNION ALL "
+        "SELECT failure, text FROM failures WHERE digest = :digest ORDER BY failure",
+        {"digest": digest},
+    ).fetchone()

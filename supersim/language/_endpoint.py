@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import email.utils
 import http.client
 import json
 import os
@@ -10,12 +11,13 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from supersim.core._errors import ModelError
-from supersim.language._no_answer import NoAnswerError
+from supersim.language._no_answer import Cause, NoAnswerError, NotTakenError
 
 #: Not OPENAI_API_KEY, which would then go to whatever url was tried.
 USUAL_VARIABLE = "SUPERSIM_API_KEY"
@@ -58,7 +60,7 @@ class Endpoint:
             reply = self._post(body | {"max_tokens": max_tokens, "temperature": 0}, timeout)
         except _BadRequestError:  # OpenAI's reasoning models take neither of those two
             reply = self._post(body | {"max_completion_tokens": max_tokens}, timeout)
-        return self._text(reply)
+        return self._text(reply, max_tokens)
 
     def without_secrets(self, text: str) -> str:
         for secret in (os.environ.get(self._key_variable, "").strip(), *self._in_query):
@@ -76,7 +78,14 @@ class Endpoint:
         return headers | ({"Authorization": f"Bearer {key}"} if key else {})
 
     def _post(self, body: dict[str, Any], timeout: float) -> bytes:
-        request = urllib.request.Request(self._url, json.dumps(body).encode(), self._headers())
+        content, sent = json.dumps(body).encode(), threading.Event()
+
+        def sending() -> Iterator[bytes]:
+            yield content
+            sent.set()
+
+        headers = self._headers() | {"Content-Length": str(len(content))}
+        request = urllib.request.Request(self._url, sending(), headers)
         reply: Future[bytes] = Future()
 
         def exchange() -> None:
@@ -90,31 +99,37 @@ class Endpoint:
         try:
             return reply.result(timeout)
         except (OSError, ValueError, http.client.HTTPException) as error:
-            failure = self._explained(error, timeout)
+            failure = self._explained(error, timeout, sent.is_set())
         raise failure  # out here, so that it does not carry the original along
 
-    def _explained(self, error: Exception, timeout: float) -> NoAnswerError:
+    def _explained(self, error: Exception, timeout: float, is_sent: bool) -> NoAnswerError:
         if isinstance(error, urllib.error.HTTPError):
             error.close()
-            said = f"{self.host} answered with status {error.code}"
-            if error.code == 429:
-                return NoAnswerError("rate_limit", f"{said}: too many requests. Try again later.")
-            if error.code in (408, 504):
-                return NoAnswerError("timeout", f"{said}: it ran out of time.")
-            if error.code >= 500:
-                return NoAnswerError("unreachable", f"{said}, an error of its own.")
-            if error.code < 400:
-                return NoAnswerError("refusal", f"{said}, a redirect. Give the final url.")
-            kind = _BadRequestError if error.code == 400 else NoAnswerError
-            return kind("refusal", f"{said}. Check the url, the model's name and the key.")
-        reason = getattr(error, "reason", error)
+            return self._of_status(error.code, error.headers.get("Retry-After", ""))
+        reason, kind = getattr(error, "reason", error), NoAnswerError if is_sent else NotTakenError
         if isinstance(reason, TimeoutError):
-            return NoAnswerError("timeout", f"{self.host} gave no answer in {timeout:g} s.")
-        return NoAnswerError(
+            return kind("timeout", f"{self.host} gave no answer in {timeout:g} s.")
+        return kind(
             "unreachable", f"Cannot reach {self.host} ({type(reason).__name__}). Is it running?"
         )
 
-    def _text(self, reply: bytes) -> str:
+    def _of_status(self, status: int, retry_after: str) -> NoAnswerError:
+        said = f"{self.host} answered with status {status}"
+        if status == 429 or (status >= 500 and retry_after):
+            cause: Cause = "rate_limit" if status == 429 else "unreachable"
+            busy = NotTakenError(cause, f"{said}: too many requests. Try again later.")
+            busy.retry_after = _seconds(retry_after)
+            return busy
+        if status in (408, 504):
+            return NoAnswerError("timeout", f"{said}: it ran out of time.")
+        if status >= 500:
+            return NoAnswerError("unreachable", f"{said}, an error of its own.")
+        if status < 400:
+            return NotTakenError("refusal", f"{said}, a redirect. Give the final url.")
+        kind = _BadRequestError if status == 400 else NotTakenError
+        return kind("refusal", f"{said}. Check the url, the model's name and the key.")
+
+    def _text(self, reply: bytes, max_tokens: int) -> str:
         if len(reply) > _MOST_BYTES:
             raise NoAnswerError("malformed", f"The reply of {self.host} is over 1 MB.")
         try:
@@ -124,13 +139,29 @@ class Endpoint:
             choice, text, refusal = {}, None, None
         if refusal or choice.get("finish_reason") == "content_filter":
             raise NoAnswerError("refusal", f"{self._name} declined to answer.")
+        if choice.get("finish_reason") == "length" and not str(text or "").strip():
+            raise NoAnswerError(
+                "malformed",
+                f"{self._name} reached max_tokens={max_tokens} before it gave any answer, as a "
+                "model that reasons first may. Raise max_tokens.",
+            )
         if not isinstance(text, str):
             raise NoAnswerError("malformed", f"The reply of {self.host} is no chat completion.")
         return text
 
 
-class _BadRequestError(NoAnswerError):
+class _BadRequestError(NotTakenError):
     pass
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds seconds or a date (RFC 9110, 10.2.3). Anything else asks for no wait."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", retry_after.strip()):
+        return float(retry_after)
+    try:
+        return email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (OverflowError, ValueError):
+        return 0.0
 
 
 class _StayPut(urllib.request.HTTPRedirectHandler):

@@ -17,17 +17,20 @@ from supersim.core._errors import ModelError, whole_number
 from supersim.language._answers import Answers, Outcome
 from supersim.language._endpoint import USUAL_VARIABLE, Endpoint
 from supersim.language._local import Local
-from supersim.language._no_answer import NoAnswerError
+from supersim.language._no_answer import NoAnswerError, NotTakenError
 
 # Chosen: the failures in a row after which a model is left alone, and for how many timeouts.
 _PATIENCE, _REST = 3, 10
+# Chosen: the least seconds before each new try at a busy server, and the most that are waited.
+_BACKOFF, _LONGEST_WAIT = (1, 2, 4), 120
 
 
 class LanguageModel:
     """A language model to put questions to. Nothing is loaded or contacted before the first.
 
-    After three failures in a row it is left alone for ten times the timeout, and twice as long
-    after each further one. Meanwhile questions fail at once, so a dead server costs little time.
+    A busy server is tried three more times, each after the wait that it asks for. After three
+    failures in a row a model is left alone for ten times the timeout, and twice as long after each
+    further one. Meanwhile questions fail at once, so a dead server costs little time.
 
     Args:
         name: A model on Hugging Face, which is downloaded, or a folder that holds one. That needs
@@ -77,8 +80,8 @@ class LanguageModel:
         }
         # Threads that have the same question take turns, so that it is put only once.
         self._turns = [threading.Lock() for _ in range(64)]
-        self._failures, self._rests_until = 0, 0.0
-        self._last_failure: Outcome = ("unreachable", "")
+        self._failures, self._rests_until, self._busy_until = 0, 0.0, 0.0
+        self._last_failure = NoAnswerError("unreachable", "")
 
     def ask(
         self, prompt: str, *, system: str | None = None, max_tokens: int = 256, retry: bool = True
@@ -89,6 +92,7 @@ class LanguageModel:
             system: Standing instructions.
             max_tokens: The length at which the answer is cut off.
             retry: Whether to ask again if the cache holds a failure. If not, it is raised again.
+                It holds none for a question that was not sent or was turned away.
 
         Raises:
             NoAnswerError: For a timeout, a rate limit, a dead server, a refusal or a malformed
@@ -115,22 +119,49 @@ class LanguageModel:
         return text
 
     def _put(self, messages: list[dict[str, str]], max_tokens: int) -> Outcome:
+        """An outcome to keep. Any other is raised."""
         if time.monotonic() < self._rests_until:
-            return self._last_failure
+            raise NotTakenError(*self._last_failure.args)
         try:
-            text = self._source.answer(messages, max_tokens, self._timeout).strip()
+            text = self._answer(messages, max_tokens).strip()
         except NoAnswerError as error:
             # The other causes come quickly, and may be due to this question alone.
             if error.cause in ("timeout", "rate_limit", "unreachable"):
-                self._failures, self._last_failure = self._failures + 1, (error.cause, str(error))
+                self._failures, self._last_failure = self._failures + 1, error
                 if self._failures >= _PATIENCE:
                     doublings = min(self._failures - _PATIENCE, 10)
-                    self._rests_until = time.monotonic() + _REST * self._timeout * 2**doublings
+                    self._rest(_REST * self._timeout * 2**doublings)
+            if isinstance(error, NotTakenError):
+                raise
             return error.cause, str(error)
         self._failures = 0
         if not text:
             return "malformed", f"{self.name} gave an empty answer."
         return None, self._source.without_secrets(_encodable(text))
+
+    def _answer(self, messages: list[dict[str, str]], max_tokens: int) -> str:
+        """A wait that the server asks for holds for every question, on any thread."""
+        backoff = list(_BACKOFF)
+        while True:
+            while (wait := self._busy_until - time.monotonic()) > 0:
+                time.sleep(wait)
+            try:
+                return self._source.answer(messages, max_tokens, self._timeout)
+            except NotTakenError as error:
+                if (asked := error.retry_after) is None:
+                    raise
+                if asked > _LONGEST_WAIT:
+                    self._last_failure = error
+                    self._rest(asked)
+                    raise
+                until = time.monotonic() + max(asked, backoff[0] if backoff else 0)
+                self._busy_until = max(self._busy_until, until)
+                if not backoff:
+                    raise
+                del backoff[0]
+
+    def _rest(self, seconds: float) -> None:
+        self._rests_until = max(self._rests_until, time.monotonic() + seconds)
 
     def __repr__(self) -> str:
         place = f" at {self._source.host}" if self._source.host else ""

@@ -22,3 +22,10 @@ class NoAnswerError(RuntimeError):
 
     def __str__(self) -> str:
         return str(self.args[1])
+
+
+class NotTakenError(NoAnswerError):
+    """The question was not sent, or was turned away. That says nothing of it, so is never kept."""
+
+    #: Seconds after which the server invites another try, if it does.
+    retry_after: float | None = None

@@ -23,7 +23,7 @@ from supersim.engine._kernel_stage import keyed_lots
 from supersim.engine._progress import Shown
 from supersim.engine._simulation import Simulation
 from supersim.language._language_model import LanguageModel
-from supersim.language._no_answer import Cause, NoAnswerError
+from supersim.language._no_answer import Cause, NoAnswerError, NotTakenError
 from supersim.people._folk import Social
 from supersim.people._legible import DECISIONS, OVERRIDES, Decision, Minds
 from supersim.people._plan import Plan
@@ -75,8 +75,9 @@ class Voice(Social):
         mind: An `ss.words.LanguageModel`; or a `VoiceStudent`, or its file.
         decisions: Any of "reflect", "plan" and "talk".
         max_tokens: The length at which an answer is cut off.
-        retry: Whether to ask again where the cache holds a failure. Without it a run repeats,
-            failures and all.
+        retry: Whether to ask again where the cache holds a failure. Without it a run repeats its
+            timeouts and bad replies. A question that was not sent, or was turned away, is always
+            asked again.
         where: For whom it chooses, such as "number <= 3".
 
     Attributes:
@@ -263,9 +264,12 @@ class Voice(Social):
         try:
             answer = self._teacher.ask(prompt, max_tokens=self._max_tokens, retry=self._retry)
         except NoAnswerError as error:
+            sequel = "A run repeats this failure, unless the Voice is given retry=True."
+            if isinstance(error, NotTakenError):
+                sequel = "The next run asks again."
             warnings.warn(
-                f"{error} The default mind decides instead: see voice_{error.cause}.total. A run "
-                "repeats its failures, unless the Voice is given retry=True.",
+                f"{error} The default mind decides instead: see voice_{error.cause}.total. "
+                + sequel,
                 stacklevel=1,
             )
             return error.cause, None, str(error)

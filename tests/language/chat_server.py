@@ -14,6 +14,18 @@ def completion(text, **more):
     return json.dumps({"choices": [{"message": message} | more]}).encode()
 
 
+class Clock:
+    """Stands in for the client's `time`, so that its waits take none."""
+
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")

@@ -2,13 +2,16 @@
 
 import pickle
 import socket
+import sqlite3
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from email.utils import formatdate
 from itertools import count
-from types import SimpleNamespace
 
 import pytest
-from language.chat_server import SILENCE, TRICKLE, completion, serving
+from language.chat_server import SILENCE, TRICKLE, Clock, completion, serving
 
 import supersim as ss
 from supersim.language import _language_model
@@ -22,6 +25,12 @@ def own_cache_and_no_key(tmp_path, monkeypatch):
     monkeypatch.setenv("SUPERSIM_CACHE", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("SUPERSIM_API_KEY", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    monkeypatch.setattr(_language_model, "time", clock := Clock())
+    return clock
 
 
 def failure(model, prompt="Hello?", **options):
@@ -87,15 +96,85 @@ def test_a_port_where_nothing_listens_is_unreachable():
         assert failure(model).cause in ("unreachable", "timeout")  # macOS lets it hang
 
 
-def test_a_failing_server_is_left_alone_and_later_tried_again(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(_language_model, "time", clock)
-    with serving(429) as server:
+def test_a_failing_server_is_left_alone_and_later_asked_what_was_not_sent(clock):
+    with serving(500) as server:
         model = LanguageModel("m", url=server.url, timeout=60)
-        assert {failure(model, f"{k}?").cause for k in range(10)} == {"rate_limit"}
+        assert {failure(model, f"{k}?").cause for k in range(10)} == {"unreachable"}
         assert len(server.requests) == 3
-        server.reply, clock.monotonic = "Yes.", lambda: 601
-        assert model.ask("Now?") == "Yes."
+        server.reply, clock.now = "Yes.", 601
+        assert model.ask("9?", retry=False) == "Yes."
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "times"),
+    [
+        (429, "30", [0, 30, 60, 90]),
+        (503, "30", [0, 30, 60, 90]),
+        (429, None, [0, 1, 3, 7]),
+        (429, "soon", [0, 1, 3, 7]),
+        (429, "-5", [0, 1, 3, 7]),
+        (429, "3600", [0]),
+        (429, "9" * 400, [0]),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_a_busy_server_is_tried_a_few_times_after_the_wait_that_it_asks(
+    clock, status, header, times
+):
+    seen, busy = [], (status, b"", {"Retry-After": header} if header else {})
+    with serving(lambda _: seen.append(clock.now) or busy) as server:
+        failure(LanguageModel("m", url=server.url))
+    assert seen == times
+
+
+def test_a_wait_may_be_a_date(clock):
+    busy = 429, b"", {"Retry-After": formatdate(time.time() + 100, usegmt=True)}
+    with serving(lambda _: "Yes." if clock.now else busy) as server:
+        assert LanguageModel("m", url=server.url).ask("Hello?") == "Yes."
+    assert 10 < clock.now <= 100
+
+
+def test_no_other_question_is_sent_during_a_long_wait(clock):
+    with serving((429, b"", {"Retry-After": "3600"})) as server:
+        model = LanguageModel("m", url=server.url)
+        assert failure(model, "One?").cause == failure(model, "Two?").cause == "rate_limit"
+        assert len(server.requests) == 1
+        server.reply, clock.now = "Yes.", 3601
+        assert model.ask("Two?", retry=False) == "Yes."
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 429])
+def test_a_question_that_was_turned_away_is_not_kept(status):
+    with serving(status) as server:
+        failure(LanguageModel("m", url=server.url))
+        server.reply = "Yes."
+        assert LanguageModel("m", url=server.url).ask("Hello?", retry=False) == "Yes."
+
+
+def test_a_question_is_kept_only_if_it_was_sent(tmp_path):
+    with socket.socket() as held, serving(SILENCE) as server:
+        held.bind(("127.0.0.1", 0))
+        failure(LanguageModel("m", url=f"http://127.0.0.1:{held.getsockname()[1]}", timeout=1))
+        failure(LanguageModel("m", url=server.url, timeout=1), "Sent?")
+    with closing(sqlite3.connect(tmp_path / "answers.sqlite")) as file:
+        assert file.execute("SELECT prompt FROM failures").fetchall() == [("Sent?",)]
+
+
+def test_an_older_cache_gives_its_answers_but_not_its_failures(tmp_path):
+    with serving("Then.") as server:
+        model = LanguageModel("m", url=server.url)
+        model.ask("One?"), model.ask("Two?")
+        with closing(sqlite3.connect(tmp_path / "answers.sqlite")) as file, file:
+            file.execute("DROP TABLE failures")
+            file.execute("UPDATE answers SET failure = 'rate_limit' WHERE prompt = 'Two?'")
+        server.reply = "Now."
+        assert [model.ask(p, retry=False) for p in ("One?", "Two?")] == ["Then.", "Now."]
+
+
+@pytest.mark.parametrize("text", ["", "\n", None])
+def test_an_answer_cut_off_before_it_began_names_max_tokens(text):
+    with serving(completion(text, finish_reason="length")) as server:
+        assert "max_tokens=9" in str(failure(LanguageModel("m", url=server.url), max_tokens=9))
 
 
 def test_a_question_keeps_its_first_answer_and_no_other_question_gets_it():
@@ -117,11 +196,11 @@ def test_a_question_keeps_its_first_answer_and_no_other_question_gets_it():
 
 
 def test_a_failure_repeats_until_it_is_retried():
-    with serving(429) as server:
+    with serving(500) as server:
         model = LanguageModel("m", url=server.url)
         failure(model)
         server.reply = "Yes."
-        assert failure(model, retry=False).cause == "rate_limit"
+        assert failure(model, retry=False).cause == "unreachable"
         assert model.ask("Hello?") == model.ask("Hello?", retry=False) == "Yes."
     assert len(server.requests) == 2
 

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 import xarray as xr
-from language.chat_server import SILENCE, serving
+from language.chat_server import SILENCE, Clock, serving
 from language.small_model import small_model
 
 import supersim as ss
@@ -29,6 +29,7 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("SUPERSIM_API_KEY", KEY)
+    monkeypatch.setattr("supersim.language._language_model.time", Clock())
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +145,13 @@ def test_a_fault_is_counted_and_leaves_the_default_mind_to_decide(village, cause
     is_warned = any(f"voice_{cause}" in str(warning.message) for warning in caught)
     assert is_warned == (cause not in ("nonsense", "illegal"))
     if cause in ("rate_limit", "unreachable"):
-        assert len(server.requests) == 3
+        assert len(server.requests) == (12 if cause == "rate_limit" else 3)
+
+
+def test_a_moment_of_too_many_requests_silences_nobody(village):
+    with serving(lambda _: 429 if len(server.requests) <= 3 else "1") as server:
+        patient = voice(server, decisions="plan", where="number <= 6")
+        assert counts(ss.run(patient.added_to(village), "20 hour", seed=1)) == {"usable": 6}
 
 
 @pytest.mark.filterwarnings("ignore:.*The default mind decides")
@@ -155,7 +162,7 @@ def test_a_run_repeats_from_the_cache_failures_and_all(village):
         model = voice(server, cache="kept.sqlite", where="number <= 4", **keywords)
         return ss.run(model.added_to(village), "14 hour", seed=1, replicates=2, record=SEEN)
 
-    with serving(lambda _: ["1. Why not?", 429, "2"][next(turns) % 3]) as server:
+    with serving(lambda _: ["1. Why not?", 500, "2"][next(turns) % 3]) as server:
         first, asked = run(), len(server.requests)
         server.reply = "1"
         xr.testing.assert_equal(run(), first)
@@ -163,7 +170,7 @@ def test_a_run_repeats_from_the_cache_failures_and_all(village):
         said = kept.transcript(village, "14 hour", seed=1, replicates=2)
         assert len(server.requests) == asked
         assert counts(run(retry=True)).keys() == {"usable"}
-    assert counts(first) == dict(said["outcome"].value_counts()) and counts(first)["rate_limit"]
+    assert counts(first) == dict(said["outcome"].value_counts()) and counts(first)["unreachable"]
     assert set(said["replicate"]) == {0, 1}
     firsts = said[said["answer"] == "1. Why not?"]
     assert len(firsts) and list(firsts["choice"]) == [options[0] for options in firsts["options"]]
