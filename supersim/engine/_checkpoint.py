@@ -13,6 +13,7 @@ import numpy as np
 
 from supersim.core._errors import ModelError, check_format
 from supersim.core._files import replacing
+from supersim.core._fingerprint import edited
 from supersim.core._model import Model
 from supersim.core._plain_data import to_plain
 from supersim.core._units import parse_unit
@@ -139,4 +140,10 @@ def read(path: str | Path, model: Model) -> tuple[dict[str, Any], list[dict[str,
             value = {name: unit for name, unit in value.items() if name in saved}
         if saved != value:
             raise ModelError(f"{path} was saved from another model: it differs in its {part}.")
+    if changed := edited(header.get("code", {}), model.processes):
+        raise ModelError(
+            f"{path} was saved from another model: {changed}, or a value that it reads, has "
+            "changed since. Load it with the process as it was. To go on under the new code, then "
+            "call fork(new_model)."
+        )
     return header, [batches[k] for k in sorted(batches)]

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import json
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from supersim.compiler._survey import survey
-from supersim.core._process import Process
-from supersim.core._version import version
+from supersim.core._fingerprint import fingerprints
 from supersim.engine._ensemble import Ensemble
 from supersim.io._references import described
 
 _SHOWN = 60
-# Bytecode is comparable only under one Python, and one way of reading it.
-_CODE = f"the code of {{}}|{sys.version_info[:2]} {version()} 2"
 
 
 def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
@@ -39,9 +31,10 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     }
     for process, plain in zip(model.processes, data["processes"], strict=True):
         parts[f"the process {process.name}"] = [plain, process.when, process.where]
-        if plain["type"] == "own" and not process._origin:
-            parts[_CODE.format(process.name)] = _code(process)
-    return {part: _brief(value) for part, value in parts.items()}
+    codes = fingerprints(process for process in model.processes if not process._origin)
+    return {part: _brief(value) for part, value in parts.items()} | {
+        part: f"#{code}" for part, code in codes.items()
+    }
 
 
 def difference(saved: Mapping[str, str], now: Mapping[str, str]) -> str:
@@ -67,39 +60,3 @@ def _essence(data: Any) -> Any:
     idle = {"doc"} | ({"file", "packed"} if "sha256" in data else set())
     idle |= {"source"} if data.get("type") == "parameter" else set()
     return {key: _essence(item) for key, item in data.items() if key not in idle}
-
-
-def _code(process: Process) -> list[Any]:
-    functions = [getattr(process, name, None) for name in ("_function", "_then")]
-    if functions[0]:
-        fingerprints = [survey(function).fingerprint for function in functions if function]
-        return [*fingerprints, getattr(process, "_over", None), getattr(process, "_turns", 1)]
-    own = [cls for cls in type(process).__mro__ if not cls.__module__.startswith("supersim.")]
-    members = [{n: v for n, v in vars(cls).items() if not n.startswith("__")} for cls in own]
-    return _contents([members, vars(process)], set())
-
-
-def _contents(value: Any, seen: set[int]) -> Any:
-    """Numbers, text, arrays and the user's own functions, at any depth. Of the rest, the type."""
-    if value is None or isinstance(value, bool | int | float | str):
-        return repr(value)
-    if id(value) in seen:
-        return None
-    seen = seen | {id(value)}
-    if isinstance(value, Mapping):
-        return {str(key): _contents(item, seen) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_contents(item, seen) for item in value]
-    if callable(getattr(value, "state_dict", None)) and not isinstance(value, type):
-        return _contents(value.state_dict(), seen)
-    if hasattr(value, "__array__") and not isinstance(value, type):
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-        return hashlib.sha256(array.tobytes()).hexdigest() if array.dtype.kind in "biuf" else None
-    if inspect.isfunction(value) and "-packages" not in value.__code__.co_filename:
-        if value.__module__.startswith("supersim."):
-            return value.__name__
-        code, named = value.__code__, inspect.getclosurevars(value)
-        numbers = [c for c in code.co_consts if isinstance(c, int | float)]
-        used = [value.__defaults__, named.nonlocals, named.globals]
-        return [code.co_code.hex(), code.co_names, numbers, _contents(used, seen)]
-    return type(value).__name__

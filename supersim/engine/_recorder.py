@@ -22,6 +22,7 @@ from supersim.engine._ensemble import Ensemble
 from supersim.engine._ledger import Ledger
 from supersim.engine._measure import lineage, measure
 from supersim.engine._stores import Chunk, DiskStore, Layout, MemoryStore
+from supersim.io._provenance import code_attribute
 from supersim.io._references import described
 from supersim.io._results import FORMAT_VERSION
 
@@ -136,6 +137,7 @@ class Recorder:
             "version": version(),
             "format_version": FORMAT_VERSION,
         }
+        attrs |= code_attribute(model)
         if model.grid and model.grid.crs:
             attrs["crs"] = model.grid.crs
         return xr.Dataset(variables | listed, coords, attrs)

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._fingerprint import fingerprints
 from supersim.core._model import Model
 from supersim.core._schedule import Tick
 from supersim.core._state import Field, Species
@@ -250,7 +251,8 @@ class Simulation:
 
     def save(self, path: str | Path) -> None:
         """Write a .npz file from which `load` goes on. The model itself is not included."""
-        _checkpoint.write(Path(path).expanduser(), self._header(), self._batches)
+        header = self._header() | {"code": fingerprints(self.model.processes)}
+        _checkpoint.write(Path(path).expanduser(), header, self._batches)
 
     @classmethod
     def load(

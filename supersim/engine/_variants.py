@@ -83,6 +83,8 @@ def _joined(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
                 rows.append(result[names].assign({f"{prefix}variant": column}))
         joined = joined.merge(xr.concat(rows, dim), compat="override")
     models = {str(label): json.loads(result.attrs["model"]) for label, result in results.items()}
+    if codes := {k: json.loads(r.attrs["code"]) for k, r in results.items() if "code" in r.attrs}:
+        joined.attrs["code"] = json.dumps(codes)
     return joined.assign_attrs(model=json.dumps({"variants": models}))
 
 

@@ -15,7 +15,7 @@ from supersim.core._plain_arrays import restored
 from supersim.core._process import Process
 from supersim.core._version import version
 from supersim.engine._run import run
-from supersim.io._provenance import models_of
+from supersim.io._provenance import edited_since, models_of
 from supersim.io._results import open_result
 
 
@@ -25,7 +25,8 @@ def repeat(
     """Run again the experiment of `ss.run` that gave a result, or a .nc or .zarr file.
 
     Args:
-        processes: Those of the model that you wrote, since a result holds no code.
+        processes: Those of the model that you wrote, since a result holds no code. One that
+            has been edited since is refused.
         **changes: Arguments of `ss.run` to give or to change, such as `record` or `out`.
     """
     result = open_result(result) if isinstance(result, str | Path) else result
@@ -34,6 +35,12 @@ def repeat(
         raise ModelError(
             "This result came from a live Simulation, whose edits it does not record. Only a "
             "result of ss.run can be repeated."
+        )
+    if part := edited_since(result, models):
+        raise ModelError(
+            f"This result cannot be repeated: {part}, or a value that it reads, has changed since. "
+            "Pass the process as it was. To run the new code, give ss.run your model, or "
+            "ss.scenarios.load(path, processes=[...])."
         )
     if (then := result.attrs.get("version")) != (now := version()):
         warnings.warn(

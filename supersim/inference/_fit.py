@@ -32,6 +32,7 @@ from supersim.inference._patterns import (
 from supersim.inference._posterior import FORMAT_VERSION, Fit
 from supersim.inference._priors import log_standard_normal
 from supersim.inference._problem import Problem, has_individuals
+from supersim.io._provenance import code_attribute
 from supersim.io._references import described
 
 CHAINS = 4
@@ -285,7 +286,7 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
         "spans": {name: design.span(name) for name in design.series},
     }
     attrs |= {"fit": json.dumps(about), "model": json.dumps(described(model))}
-    attrs |= {"version": version(), "format_version": FORMAT_VERSION}
+    attrs |= {"version": version(), "format_version": FORMAT_VERSION, **code_attribute(model)}
     return Fit(model, xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}))
 
 

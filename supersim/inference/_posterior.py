@@ -20,7 +20,7 @@ from supersim.inference._clock import Clock
 from supersim.inference._design import Design
 from supersim.inference._diagnostics import arviz
 from supersim.io._forgiving import ForgivingFile
-from supersim.io._provenance import models_of
+from supersim.io._provenance import edited_since, models_of
 from supersim.io._results import check_file
 
 FORMAT_VERSION = 1
@@ -107,6 +107,12 @@ class Fit:
         root.encoding["source"] = str(path)
         model = models_of(root, processes)
         assert isinstance(model, Model)
+        if part := edited_since(root, model):
+            raise ModelError(
+                f"{path} is a fit of another model: {part}, or a value that it reads, has changed "
+                "since. Pass the process as it was, or fit again. arviz.from_netcdf opens the "
+                "draws alone."
+            )
         return cls(model, groups)
 
     def __repr__(self) -> str:

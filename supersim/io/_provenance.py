@@ -10,6 +10,7 @@ from pathlib import Path
 import xarray as xr
 
 from supersim.core._errors import ModelError
+from supersim.core._fingerprint import edited, fingerprints
 from supersim.core._model import Model
 from supersim.core._plain_data import Reader
 from supersim.core._process import Process
@@ -29,3 +30,17 @@ def models_of(result: xr.Dataset, processes: Iterable[Process]) -> Model | dict[
     if "variants" in data:
         return {name: read(variant) for name, variant in data["variants"].items()}
     return read(data)
+
+
+def code_attribute(model: Model) -> dict[str, str]:
+    """For a result or a fit, if its model has processes that are not built in."""
+    return {"code": json.dumps(found)} if (found := fingerprints(model.processes)) else {}
+
+
+def edited_since(result: xr.Dataset, models: Model | dict[str, Model]) -> str | None:
+    """Such as "the code of hare.forage", if that is no longer what gave this result or fit."""
+    saved = json.loads(result.attrs.get("code", "{}"))
+    if isinstance(models, Model):
+        return edited(saved, models.processes)
+    found = (edited(saved.get(name, {}), model.processes) for name, model in models.items())
+    return next(filter(None, found), None)
