@@ -1,6 +1,7 @@
 """Whatever is combined, budgets close, nothing turns negative, and nobody leaves the mask."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 from catalogue import USES, world
@@ -37,7 +38,7 @@ def models(draw):
         except ss.ModelError as error:  # two processes may want one name, or come in a wrong order
             assert re.search("both have a parameter|twice|before it", str(error))
     values = {
-        name: p.value * draw(st.sampled_from([0, 0.1, 1, 30]))
+        name: str(replace(p, value=p.value * draw(st.sampled_from([0, 0.1, 1, 30]))))
         for name, p in model.parameters.items()
         if name.endswith(SCALED) and not isinstance(p.value, str)
     }

@@ -14,7 +14,7 @@ from supersim.core._grid import Grid
 from supersim.core._outputs import Output, recordable
 from supersim.core._process import readable_fields
 from supersim.core._state import Species, State
-from supersim.core._units import Unit, convert, parse_unit, seconds
+from supersim.core._units import Unit, convert, parse_unit, seconds, split
 
 _OPERATORS = {
     "<=": operator.le,
@@ -68,10 +68,9 @@ def parse_condition(
     }
     alternatives = tuple(
         tuple(
-            _clause(part, units, outputs, origin, calendar, what)
-            for part in re.split(r"\s+and\s+", option)
+            _clause(part, units, outputs, origin, calendar, what) for part in option.split(" and ")
         )
-        for option in re.split(r"\s+or\s+", str(text).strip())
+        for option in " ".join(str(text).split()).split(" or ")
     )
     reads = set()
     for source in (clause.source for option in alternatives for clause in option):
@@ -114,5 +113,14 @@ def _clause(
         return Clause(name, _OPERATORS[symbol], limit, bool(negation))
     unit = outputs[name].unit if name in outputs else units[name]
     limit = convert(value.strip(), unit, f"In {what}, {name}")
+    if (
+        name.endswith(".total")
+        and (stated := split(value, name)[1])
+        and stated.offset != unit.offset
+    ):
+        raise ModelError(
+            f"In {what}, {name} is a sum of temperatures in {unit.text}, which has no value in "
+            f"{stated.text}. Compare {name.removesuffix('total')}mean."
+        )
     limit = limit if name in outputs else unit.to_si(limit) - origin.get(name, 0)
     return Clause(source, _OPERATORS[symbol], limit, bool(negation))

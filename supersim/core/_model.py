@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -20,13 +20,14 @@ from supersim.core._observation import (
     check_source,
     checked_observations,
     observation_parameters,
+    sigma_units,
     still_valid,
 )
 from supersim.core._odd import odd
 from supersim.core._outputs import Output, budgets, recordable
-from supersim.core._parameter import Parameter, checked
+from supersim.core._parameter import Parameter, checked, is_bare, other_unit, refuse_bare, spelt
 from supersim.core._plain_data import SETTINGS, Reader, dotted, model_to_plain
-from supersim.core._prior import checked_priors
+from supersim.core._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._schedule import Schedule, parse_schedule
 from supersim.core._solver import Solver
@@ -124,6 +125,8 @@ class Model:
         if duration is not None:
             seconds(duration, "duration")
         self._schedules = {p.name: self._schedule(p) for p in self.processes}
+        for process in self.processes:
+            self._check_amounts(process)
         self._declarations: dict[str, Declaration] = {
             p.name: p._declare(self.state, grid) for p in self.processes
         }
@@ -144,7 +147,9 @@ class Model:
         self._recordable = self._gather_outputs()
         for series, about in self.observations.items():
             check_source(about.of or series, self._recordable)
-        self.priors = MappingProxyType(checked_priors(priors, self.parameters))
+        self.priors = MappingProxyType(checked_priors(priors, self))
+        for parameter, text in self.priors.items():
+            refuse_bare_prior(parameter, text, self)
         self._changed: Mapping[str, Any] = {}
         #: What takes time to derive, and is the same whatever `with_params` sets.
         self._derived: dict[str, Any] = {}
@@ -157,17 +162,19 @@ class Model:
         """The same model with other values for some parameters, given by dotted name.
 
         A value is a quantity such as "3 km", a bare number in the parameter's declared unit, or
-        the name of a field or trait to read.
+        the name of a field or trait to read. A bare number is refused for a parameter that you
+        have written in another unit.
         """
         if not isinstance(values, Mapping):
             raise ModelError("with_params takes a dict, such as {'hare.initial': 100}.")
         new = {name: self._checked(name, value) for name, value in values.items()}
-        model = copy.copy(self)
-        vars(model).update(
+        others = {n: unit for n in new if (unit := other_unit(values[n], self._units[n]))}
+        model = self._with(
             parameters=MappingProxyType({**self.parameters, **new}),
             _changed={**self._changed, **{n: _as_given(values[n], p) for n, p in new.items()}},
+            _other_units=self._other_units | others,
         )
-        return model
+        return model._with_priors(self.priors, self) if others else model
 
     def replace(self, parts: Mapping[str, Any] | None = None, **settings: Any) -> Model:
         """A model with some parts swapped. Values set by `with_params` carry over.
@@ -205,13 +212,26 @@ class Model:
             processes=swapped(processes),
             **{name: getattr(self, name) for name in SETTINGS} | settings,
         )
-        model = build(**still_valid(self, build, settings))
+        build = partial(build, priors=None)
+        observations, priors = still_valid(self, build, settings)
+        model = build(observations=observations)
         # A new part brings its own values; the parts that stayed keep the ones set on them.
         replaced = {
             name for name in model.parameters if model._written[name] != self._written.get(name)
         }
         kept = self._changed.keys() & (model.parameters.keys() - replaced)
-        return model.with_params({name: self._changed[name] for name in kept})
+        added = [p.name for p in model.processes if not any(p is old for old in self.processes)]
+        fresh = replaced.union(*(model._keywords[name].values() for name in added))
+        stayed = model.parameters.keys() - replaced
+        others = {n: unit for n, unit in model._other_units.items() if n in fresh}
+        for name in stayed & self._other_units.keys():
+            others[name] = others.get(name) or self._other_units[name]
+        model = model._with(_other_units=others)
+        model = model._with_own({name: self._changed[name] for name in kept})
+        model = model._with_priors(priors, self)
+        for name, text in model.priors.items() - self.priors.items():
+            refuse_bare_prior(name, text, model)
+        return model
 
     def _unextended(self, state: Iterable[Field | Species]) -> Iterator[Field | Species]:
         """Without what the processes added, which must leave with them if they are ever swapped."""
@@ -239,7 +259,37 @@ class Model:
     def _read(cls, data: Mapping[str, Any], reader: Reader) -> Model:
         if not (isinstance(data, Mapping) and isinstance(data.get("parameters", {}), Mapping)):
             raise ModelError("A model and its `parameters` are each a table of names and values.")
-        return cls(**reader.arguments(data)).with_params(dotted(data.get("parameters", {})))
+        arguments, values = reader.arguments(data), dotted(data.get("parameters", {}))
+        priors = arguments.pop("priors")
+        model = cls(**arguments)
+        for name in (n for n, p in model.parameters.items() if p.unit == "1"):
+            if isinstance(values.get(name), str):  # as `exact_text` writes a plain number
+                values[name] = model._restated(name, values[name])
+        # A prior whose unit is in doubt is refused only by a fit, so that a result always opens.
+        return model.with_params(values)._with_priors(priors)
+
+    def _with(self, **attributes: Any) -> Model:
+        model = copy.copy(self)
+        vars(model).update(attributes)
+        return model
+
+    def _with_priors(self, priors: Any, earlier: Model | None = None) -> Model:
+        """Those that an `earlier` model had in the declared unit stay in it."""
+        found = checked_priors(priors, self)
+        for name, text in earlier.priors.items() & found.items() if earlier else ():
+            if earlier and not earlier._other_units.get(name):
+                found[name] = restated_prior(name, text, self)
+        return self._with(priors=MappingProxyType(found))
+
+    def _with_own(self, values: Mapping[str, Any]) -> Model:
+        """`with_params`, for bare numbers that are known to be in the declared units."""
+        return self.with_params({n: self._restated(n, value) for n, value in values.items()})
+
+    def _restated(self, name: str, value: Any) -> Any:
+        """A value that is known to be in the declared unit, saying so if that could be doubted."""
+        if name in self._other_units and is_bare(value):
+            return f"{float(value)!r} {spelt(self._units[name])}"
+        return value
 
     @property
     def _plain_changes(self) -> dict[str, Any]:
@@ -274,12 +324,35 @@ class Model:
                 found[name] = Observation(error, of=of, lead=lead)
         return self if found == self.observations else self.replace(observations=found)
 
-    def _checked(self, name: str, value: Any) -> Parameter:
+    def _unit(self, name: str) -> Unit:
         if name not in self.parameters:
             raise ModelError(f"Model has no parameter {name!r}. {suggest(name, self.parameters)}")
-        current = self.parameters[name]
-        new = checked(current, value, self._readable[name], example=current.value)
+        return self._units[name]
+
+    def _checked(self, name: str, value: Any) -> Parameter:
+        unit, current = self._unit(name), self.parameters[name]
+        if (other := self._other_units.get(name)) and is_bare(value, name):
+            refuse_bare(name, float(value), unit, other)
+        new = checked(current, value, self._readable[name], example=current.value, kept_in=unit)
         return new if new.value == current.value else dataclasses.replace(new, source="")
+
+    def _each_checked(self, name: str, values: Sequence[Any]) -> list[Any]:
+        """In the declared unit. A bare number beside one in another unit is ambiguous too."""
+        found, unit = [self._checked(name, value).value for value in values], self._unit(name)
+        other = next(filter(None, (other_unit(value, unit) for value in values)), None)
+        for value in filter(is_bare, values) if other else ():
+            refuse_bare(name, float(value), unit, other)
+        return found
+
+    def _check_amounts(self, process: Process) -> None:
+        for name in sorted(process._amounts(self.state, self.grid)):
+            item = self.state.get(name)
+            if isinstance(item, Field) and (unit := parse_unit(item.unit)).offset:
+                raise ModelError(
+                    f"{process.name} treats {name} as an amount, but {item.unit} does not start at "
+                    f"zero, so it would count from {unit.show(unit.from_si(0))}. Declare {name} "
+                    f"in {unit.change}, as a departure from a reference, or in K."
+                )
 
     def _with_added_state(self) -> dict[str, Field | Species]:
         state = {item.name: item for item in self._given_state}
@@ -357,10 +430,22 @@ class Model:
         self._readable: dict[str, Mapping[str, Unit]] = {}
         #: For each process, the full name of each of its keywords.
         self._keywords: dict[str, dict[str, str]] = {p.name: {} for p in self.processes}
+        #: What the number of each parameter measures.
+        self._units: dict[str, Unit] = {}
+        #: The unit that it was written in, if another: None if a built-in scenario wrote it.
+        self._other_units: dict[str, Unit | None] = {}
+
+        def read(name: str, declared: Parameter, readable: Any, unit: Unit | None) -> Parameter:
+            named = dataclasses.replace(declared, name=name)
+            new = checked(named, declared.value, readable, kept_in=unit)
+            unit = self._units.setdefault(name, unit or parse_unit(new.unit))
+            if other := other_unit(declared.value, unit):
+                self._other_units[name] = other
+            return new
+
         for item in self.state.values():
             for name, declared in initial_parameters(item).items():
-                found[name] = checked(dataclasses.replace(declared, name=name), declared.value, {})
-                self._readable[name] = {}
+                found[name], self._readable[name] = read(name, declared, {}, None), {}
 
         owners, shared = dict.fromkeys(found, "the state"), set()
         for process in self.processes:
@@ -370,7 +455,10 @@ class Model:
                 readable = declaration.readable
                 if keyword in declaration.uniform:
                     readable = readable_fields(self.state, "world")
-                new = checked(dataclasses.replace(declared, name=name), declared.value, readable)
+                change = None
+                if process._is_change(keyword):
+                    change = dataclasses.replace(parse_unit(declared.unit), is_change=True)
+                new = read(name, declared, readable, change)
                 if declared.name:
                     shared.add(name)
                 if name in found:
@@ -379,8 +467,9 @@ class Model:
                 found.setdefault(name, new)
                 owners[name], self._readable[name] = process.name, readable
                 self._keywords[process.name][keyword] = name
-        for name, parameter in observation_parameters(self.observations, found).items():
-            found[name], self._readable[name] = parameter, {}
+        of_series = sigma_units(self)
+        for name, declared in observation_parameters(self.observations, found).items():
+            found[name], self._readable[name] = read(name, declared, {}, of_series.get(name)), {}
         self.parameters = MappingProxyType(found)
         self._written = dict(found)
 

@@ -9,9 +9,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError, suggest
-from supersim.core._outputs import Output
-from supersim.core._parameter import Parameter, checked, given
-from supersim.core._units import seconds
+from supersim.core._outputs import Output, recordable
+from supersim.core._parameter import Parameter, given
+from supersim.core._units import Unit, parse_unit, seconds
 
 if TYPE_CHECKING:
     from supersim.core._model import Model
@@ -107,6 +107,7 @@ def checked_observations(observations: Any) -> dict[str, Observation]:
 def observation_parameters(
     observations: Mapping[str, Observation], taken: Mapping[str, Any] | None = None
 ) -> dict[str, Parameter]:
+    """As they are declared, with their values as they were given."""
     found = {}
     for owner, about in observations.items():
         for key in about._keywords:
@@ -115,8 +116,20 @@ def observation_parameters(
                     f"The observation {owner} needs the name {name}, which a process has. Give "
                     f"the series another name, with of={owner!r}."
                 )
-            declared = replace(given(_NUMBERS[key][0], getattr(about, key)), name=name)
-            found[name] = checked(declared, declared.value, {})
+            found[name] = replace(given(_NUMBERS[key][0], getattr(about, key)), name=name)
+    return found
+
+
+def sigma_units(model: Model) -> dict[str, Unit]:
+    """For each normal error's sigma, the unit of its series, if the data cannot change that."""
+    found = {}
+    for name, about in model.observations.items():
+        if about.error == "normal" and about.scale is None:
+            outputs, of = recordable(model.state, model.grid), about.of or name
+            of = model.outputs.get(f"{of}.total") or model.outputs.get(of) or of
+            if (whole := source_of(of, outputs)) and whole.unit == outputs.get(of, whole).unit:
+                text = "m" if whole.statistic == "tracks" else whole.unit.change
+                found[f"{name}.sigma"] = replace(parse_unit(text), is_change=True)
     return found
 
 
@@ -145,15 +158,15 @@ def check_source(name: str, outputs: Mapping[str, Output]) -> Output:
     return output
 
 
-def still_valid(old: Model, build: Callable[..., Model], new: Mapping[str, Any]) -> dict[str, Any]:
+def still_valid(old: Model, build: Callable[..., Model], new: Mapping[str, Any]) -> tuple[Any, Any]:
     """The observations and priors that `replace` carries over: those whose subject is left."""
     if not (old.observations or old.priors):
-        return {}
-    bare = build(observations=None, priors=None)
+        return new.get("observations"), new.get("priors")
+    bare = build(observations=None)
     left = {n: o for n, o in old.observations.items() if source_of(o.of or n, bare._recordable)}
     observations = checked_observations(new.get("observations", left))
     same = {n: o for n, o in observations.items() if old.observations.get(n) == o}
     known = {n for n, p in bare.parameters.items() if not isinstance(p.value, str)}
     known |= observation_parameters(same).keys()
     priors = {name: text for name, text in old.priors.items() if name in known}
-    return {"observations": observations, "priors": new.get("priors", priors)}
+    return observations, new.get("priors", priors)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import sys
 from collections.abc import Container, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
@@ -43,6 +45,8 @@ class Parameter:
 
     def __post_init__(self) -> None:
         for bound in (self.low, self.high, self.above):
+            if isinstance(bound, int) and abs(bound) > sys.float_info.max:
+                raise ModelError("A Parameter has a bound that is too large. For none, give None.")
             if not isinstance(bound, Real | None):
                 raise ModelError(
                     f"A Parameter has the bound {bound!r}. Give a plain number, in its unit."
@@ -96,9 +100,17 @@ def inferred(value: Any, name: str) -> Parameter:
 
 
 def checked(
-    declared: Parameter, value: Any, readable: Mapping[str, Unit], *, example: Any = None
+    declared: Parameter,
+    value: Any,
+    readable: Mapping[str, Unit],
+    *,
+    example: Any = None,
+    kept_in: Unit | None = None,
 ) -> Parameter:
-    """The parameter with `value` as a float in its unit, or as one of the names in `readable`."""
+    """The parameter with `value` as a float in its unit, or as one of the names in `readable`.
+
+    `kept_in` is what its number measures, where its own unit does not say it all.
+    """
     name = declared.name
     if value is None:
         raise ModelError(f"{name} needs a value. It is the {declared.doc or 'parameter'}.")
@@ -110,20 +122,62 @@ def checked(
                 f"that it can read.{hint}"
             )
         unit = parse_unit(declared.unit, name) if declared.unit else readable[value]
-        if not unit.fits(readable[value]):
+        wanted, found = kept_in or unit, readable[value]
+        if not wanted.fits(found):
             raise ModelError(
-                f"{name} is {unit.kind}, but {value!r} is in {readable[value].text}. "
+                f"{name} is {unit.kind}, but {value!r} is in {found.text}. "
                 f"Name a field or trait in {unit.text}."
+            )
+        if (wanted.is_change and found.offset) or (wanted.offset and found.is_change):
+            raise ModelError(
+                f"{name} is in {unit.text} and {value!r} is in {found.text}, but only one of them "
+                f"is a difference of temperatures. Name a field or trait in {unit.text}."
             )
         return replace(declared, unit=unit.text, value=value)
 
     number, own = split(value, name)
     unit = parse_unit(declared.unit, name) if declared.unit or own is None else own
-    number = convert(value, unit, name, example if isinstance(example, float) else number)
+    number = convert(
+        value, kept_in or unit, name, example if isinstance(example, float) else number
+    )
     needed = _broken_limit(declared, number, unit)
     if needed:
         raise ModelError(f"{name} must be {needed}, but got {value!r}.{_sign_hint(declared)}")
     return replace(declared, unit=unit.text, value=number)
+
+
+def other_unit(value: Any, unit: Unit) -> Unit | None:
+    """The unit that a checked value states, if a number in it is another number in `unit`."""
+    stated = None if _is_name(value) else split(value, "A parameter")[1]
+    is_same = stated is None or all(_is_same(number, stated, unit) for number in (0.0, 1.0))
+    return None if is_same else stated
+
+
+def is_bare(value: Any, name: str = "A parameter") -> bool:
+    return not _is_name(value) and split(value, name)[1] is None
+
+
+def spelt(unit: Unit) -> str:
+    """As it follows a number, even if it is that of a plain number."""
+    return "dimensionless" if unit.text == "1" else re.sub(r"^1\s*/", "/", unit.text)
+
+
+def refuse_bare(name: str, number: float, unit: Unit, other: Unit | None, form: str = "") -> None:
+    """A bare number could be in the declared `unit`, or in the `other` that it was written in."""
+    if other and not _is_same(number, other, unit):
+        raise ambiguous(name, f"{number:.10g}", unit, other, form)
+
+
+def ambiguous(name: str, bare: str, unit: Unit, other: Unit, form: str = "") -> ModelError:
+    return ModelError(
+        f"{name} was written in {other.text}, but is declared "
+        f"{'as a plain number' if unit.text == '1' else f'in {unit.text}'}, so {bare} could mean "
+        f"'{bare} {spelt(other)}' or '{bare} {spelt(unit)}'. Write the one that you mean{form}."
+    )
+
+
+def _is_same(number: float, stated: Unit, unit: Unit) -> bool:
+    return math.isclose(unit.take(number, stated), number, rel_tol=1e-12)
 
 
 def _is_name(value: Any) -> bool:

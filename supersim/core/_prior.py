@@ -6,11 +6,14 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError, suggest
-from supersim.core._parameter import Parameter
-from supersim.core._units import Unit, parse_unit
+from supersim.core._parameter import ambiguous, spelt
+from supersim.core._units import LONGEST, Unit, parse_unit
+
+if TYPE_CHECKING:
+    from supersim.core._model import Model
 
 #: The arguments of each family, in the order of R and Stan.
 FAMILIES = {
@@ -35,15 +38,15 @@ class Prior:
     unit: Unit
 
 
-def parse_prior(name: str, text: Any, parameters: Mapping[str, Parameter]) -> Prior:
-    if name not in parameters:
+def parse_prior(name: str, text: Any, model: Model) -> Prior:
+    if name not in (parameters := model.parameters):
         raise ModelError(
             f"There is a prior for {name!r}, but no such parameter. {suggest(name, parameters)}"
         )
     what, declared = f"The prior of {name}", parameters[name]
     if isinstance(declared.value, str):
         raise ModelError(f"{name} reads {declared.value}, so it can have no prior. Remove one.")
-    if not (isinstance(text, str) and (call := _CALL.fullmatch(text))):
+    if not (isinstance(text, str) and len(text) <= LONGEST and (call := _CALL.fullmatch(text))):
         raise ModelError(
             f"{what} is {text!r:.60}. Write it as text, such as 'normal(1, 0.5)' or "
             "'uniform(0, 2) /year'."
@@ -52,11 +55,27 @@ def parse_prior(name: str, text: Any, parameters: Mapping[str, Parameter]) -> Pr
     if family not in FAMILIES:
         raise ModelError(f"{what}: there is no family {call[1]!r}. {suggest(family, FAMILIES)}")
     given = _arguments(call[2], family, f"{what} is {text!r}")
-    own = parse_unit(declared.unit)
+    own = model._units[name]
     unit = parse_unit(call[3], what) if call[3] else own
-    if not unit.fits(own):
+    if not unit.fits(own) or (unit.is_change and own.offset):
         raise ModelError(f"{what} is in {unit.text}, but {name} is {own.kind}. Use {own.text}.")
-    return Prior(family, given, unit)
+    return Prior(family, given, own.reading(unit))
+
+
+def refuse_bare_prior(name: str, text: str, model: Model) -> None:
+    if (other := model._other_units.get(name)) and _is_bare(text):
+        raise ambiguous(name, text.strip(), model._units[name], other, " as its prior")
+
+
+def restated_prior(name: str, text: str, model: Model) -> str:
+    """A prior that is known to be in the declared unit, saying so if that could be doubted."""
+    is_doubted = name in model._other_units and _is_bare(text)
+    return f"{text.strip()} {spelt(model._units[name])}" if is_doubted else text
+
+
+def _is_bare(text: str) -> bool:
+    call = _CALL.fullmatch(text)
+    return bool(call and not call[3])
 
 
 def _arguments(text: str, family: str, what: str) -> tuple[float, ...]:
@@ -80,9 +99,9 @@ def _arguments(text: str, family: str, what: str) -> tuple[float, ...]:
     return tuple(given[key] for key in keys)
 
 
-def checked_priors(priors: Any, parameters: Mapping[str, Parameter]) -> dict[str, str]:
+def checked_priors(priors: Any, model: Model) -> dict[str, str]:
     if not isinstance(priors, Mapping | None):
         raise ModelError("priors is a dict, such as {'hare.growth': 'normal(1, 0.5)'}.")
     for name, text in (priors or {}).items():
-        parse_prior(name, text, parameters)
+        parse_prior(name, text, model)
     return dict(priors or {})

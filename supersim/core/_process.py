@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -110,6 +110,7 @@ class Process:
 
     _is_open = False  # whether any keyword makes a parameter
     _owns_parameters = False  # whether they are named after it, and not after its subject
+    _uses_amounts = False  # whether its subject and its roles are its `_amounts`
     _extra: Mapping[str, Parameter] = {}  # parameters that depend on its arguments
     _roles: Mapping[str, str] = {}  # the state that each name in its own code stands for
 
@@ -154,6 +155,14 @@ class Process:
 
     def _reads_date(self, state: State, grid: Grid | None) -> bool:
         return self._needs_date
+
+    def _is_change(self, keyword: str) -> bool:
+        """Whether a parameter is a difference, which a unit such as K does not say."""
+        return keyword in self._parameters and self._parameters[keyword].unit.endswith(".change}")
+
+    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
+        """The fields that it multiplies or takes shares of, whose units must start at zero."""
+        return {self.subject or "", *self._roles.values()} if self._uses_amounts else set()
 
     def _check_in(self, model: Any) -> None:
         """Refuse what only the whole model shows, such as a wrong order of processes."""

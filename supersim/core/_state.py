@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import sys
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
@@ -185,7 +186,7 @@ def field_values(item: Field, values: Any, grid: Grid | None, what: str) -> np.n
         array = on_grid(values, grid, what, trailing).reshape(grid.size, -1)
     else:
         raise ModelError(f"{what} is a map, but {item.name!r} has one value in each world.")
-    array, (low, high) = stated.to_si(array), bounds(item)
+    array, (low, high) = unit.reading(stated).to_si(array), bounds(item)
     wrong = ~((array >= low) & (array <= high)).all(axis=1)
     if grid is not None and gridded and grid.mask is not None:
         wrong &= grid.mask.ravel()
@@ -232,6 +233,8 @@ def _check_quantity(item: Field | Trait, what: str) -> None:
         if isinstance(bound := getattr(item, side), float) and bound == endless:
             vars(item)[side] = None
     for bound in (item.low, item.high):
+        if isinstance(bound, int) and abs(bound) > sys.float_info.max:
+            raise ModelError(f"{what} has a bound that is too large. For none, give None.")
         if bound is not None and not (
             isinstance(bound, int | float | np.number) and bound == bound
         ):

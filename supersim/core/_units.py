@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
+import sys
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,13 @@ if TYPE_CHECKING:
 DAY = 86_400.0
 YEAR = 365.25 * DAY
 
-_NUMBER = r"[-+]?(?:(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)"
+_NUMBER = r"[-+]?(?:(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)"
 _QUANTITY = re.compile(rf"\s*({_NUMBER})\s*(.*?)\s*", re.IGNORECASE)
+#: Characters in a unit or a quantity. More would only keep the parsers busy.
+LONGEST = 200
+_HIGHEST_POWER = 100
+_WHOLE = re.compile(r"(?<![\w.])(?<!\de[-+])\d[\d_]*(?![\w.])")
+_TON = re.compile(r"\b(?:k|kilo|mega|giga)?tons?(?![a-z_])")
 _KINDS = {
     "1": "a plain number",
     "1/s": "a rate (1/time)",
@@ -43,7 +49,8 @@ _SPELLINGS = {
 def registry() -> Any:
     import pint
 
-    units: pint.UnitRegistry[Any] = pint.UnitRegistry()
+    units: pint.UnitRegistry[Any] = pint.UnitRegistry(on_redefinition="ignore")
+    units.define("short_ton = 2000 * pound")  # which pint would write back as 'ton'
     units.define("individual = count = _ = animal")
     return units
 
@@ -56,6 +63,8 @@ class Unit:
     scale: float
     offset: float
     dimension: frozenset[tuple[str, float]]
+    #: Whether it measures a difference, so that '2 degC' in it is 2 K and not 275 K.
+    is_change: bool = False
 
     def to_si(self, value: Any) -> Any:
         return value * self.scale + self.offset
@@ -66,6 +75,16 @@ class Unit:
     def fits(self, other: Unit) -> bool:
         return self.dimension == other.dimension
 
+    def reading(self, given: Unit) -> Unit:
+        """What `given` means for a value that is kept in this unit."""
+        return replace(given, offset=0.0) if self.is_change else given
+
+    def take(self, value: Any, given: Unit) -> Any:
+        """A value in `given`, in this unit."""
+        given = self.reading(given)
+        is_same = (given.scale, given.offset) == (self.scale, self.offset)
+        return value if is_same else self.from_si(given.to_si(value))
+
     def show(self, value: float) -> str:
         """A value with this unit, in a form that `convert` reads back."""
         suffix = "" if self.text == "1" else " " + re.sub(r"^1\s*/", "/", self.text)
@@ -74,7 +93,9 @@ class Unit:
     @property
     def change(self) -> str:
         """The unit of a difference between two such values."""
-        return f"delta_{self.text}" if self.offset else self.text
+        if not self.offset:
+            return self.text
+        return f"delta_{self.text if self.text in ('degC', 'degF') else _parsed(self.text)}"
 
     @property
     def kind(self) -> str:
@@ -83,36 +104,62 @@ class Unit:
 
 
 def parse_unit(text: str, what: str = "A quantity") -> Unit:
+    if isinstance(text, str) and _TON.search(text):
+        raise ModelError(
+            f"{what} has the unit {text!r:.60}, but a ton may be 1,000 kg or 2,000 lb. Write 't' "
+            "or 'tonne' for the first, and 'short_ton' for the second."
+        )
     try:
         return _parse_unit(text)
     except Exception:  # pint's parser raises many kinds: TokenError, AssertionError, TypeError...
         raise ModelError(
-            f"{what} has the unit {text!r}, which is not known. "
+            f"{what} has the unit {text!r:.60}, which is not known. "
             "Write units such as 'kg/ha', 'km^2/year', '/day' or 'degC'."
         ) from None
 
 
 @cache
 def _parse_unit(text: str) -> Unit:
+    from pint.util import to_units_container
+
     text = re.sub(r"^(/|per )\s*", "1/", text.strip()) or "1"
-    parsed = registry().parse_units(text)
+    parsed = _parsed(text)
+    factors: Any = to_units_container(parsed)
+    if not all(abs(power) <= _HIGHEST_POWER for power in factors.values()):
+        raise OverflowError(text)
     scale = float(registry().get_base_units(parsed, check_nonmult=False)[0])
     offset = float(registry().Quantity(0.0, parsed).to_base_units().magnitude)
     powers = frozenset((name, float(power)) for name, power in parsed.dimensionality.items())
-    return Unit(text, scale, offset, powers)
+    if not 1e-150 < scale < 1e150:
+        raise OverflowError(text)
+    is_change = list(factors.values()) == [1] and next(iter(factors)).startswith("delta_")
+    return Unit(text, scale, offset, powers, is_change)
+
+
+def _parsed(text: str) -> Any:
+    """pint's unit. Whole numbers become floats, or it would work out every digit of 9**9**9."""
+    from pint.util import string_preprocessor
+
+    if len(text) > LONGEST:
+        raise OverflowError(text)
+    spelt = string_preprocessor(text.replace("%", " percent "))
+    return registry().parse_units(_WHOLE.sub(r"\g<0>.0", spelt))
 
 
 def data_unit(text: Any, what: str) -> Unit:
     """A unit as data files spell it, such as "kg m-2 s-1", "degrees C" or "0.1 mm"."""
-    words = str(text).strip()
+    if len(words := str(text).strip()) > LONGEST:
+        return parse_unit(words, what)
     words = re.sub(r" of water( equivalent)?|(?<=g) ?C(?=[ /])", "", words)
-    if period := re.fullmatch(r"(.+/) ?(\d+) ?([a-z]+)", words):
+    if period := re.fullmatch(r"(.+/) ?([1-9]\d*) ?([a-z]+)", words):
         words = f"{1 / int(period[2])} {period[1]}{period[3]}"
     factor = re.match(r"(\d*\.?\d+(?:e-?\d+)?)(?:\s+(?![/*])|$)", words, re.IGNORECASE)
     words = words[factor.end() :] if factor else words
     words = _SPELLINGS.get(re.sub(r"[\s_]", "", words.lower()), "degC" if words == "C" else words)
     words = re.sub(r"(?<=[A-Za-z])(-?\d+)\b", r"^\1", re.sub(r"(?<=\w)\.(?=[A-Za-z])", " ", words))
     unit = parse_unit(words, what)
+    if factor and not 0 < unit.scale * float(factor[1]) < math.inf:
+        raise ModelError(f"{what} has the unit {text!r}, whose factor is 0 or too large.")
     return replace(unit, scale=unit.scale * float(factor[1])) if factor else unit
 
 
@@ -124,7 +171,7 @@ def cf_text(unit: Unit) -> str:
 
 def simplified(text: str) -> str:
     """'hectare/kilogram' for '(1)/(kg/ha)'."""
-    return f"{registry().parse_units(text):C}".replace("dimensionless", "1")
+    return f"{_parsed(text):C}".replace("dimensionless", "1")
 
 
 def split(value: Any, what: str) -> tuple[float, Unit | None]:
@@ -134,7 +181,13 @@ def split(value: Any, what: str) -> tuple[float, Unit | None]:
     elif getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, numbers.Real):
+        if isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise ModelError(f"{what} is too large. Give it a number below 1e308.")
         number, text = float(value), ""
+    elif isinstance(value, str) and len(value) > LONGEST:
+        raise ModelError(
+            f"{what} is {value[:20]!r}…, of {len(value):,} characters. Give a number and a unit."
+        )
     elif isinstance(value, str) and (match := _QUANTITY.fullmatch(value)):
         number, text = float(match[1]), match[2]
         if re.match(r"[,.\d]", text):
@@ -146,25 +199,23 @@ def split(value: Any, what: str) -> tuple[float, Unit | None]:
         raise ModelError(f"{what} must be a number, with or without a unit, but got {value!r}.")
     if not math.isfinite(number):
         raise ModelError(f"{what} is {value!r}. Give it a finite number.")
-    return number, parse_unit(text, what) if text else None
+    given = parse_unit(text, what) if text else None
+    if given and not math.isfinite(given.to_si(number)):
+        raise ModelError(f"{what} is {value!r}, which is too large. Check its number and its unit.")
+    return number, given
 
 
 def convert(value: Any, target: Unit, what: str, example: float = 1.0) -> float:
     """`value` as a number of `target` units. A bare number is taken to be in them already."""
     number, given = split(value, what)
-    if given is None or (given.scale, given.offset, given.dimension) == (
-        target.scale,
-        target.offset,
-        target.dimension,
-    ):
-        return number
-    if not given.fits(target):
+    given = given or target
+    if not given.fits(target) or (given.is_change and target.offset):
         raise ModelError(
             f"{what} is {target.kind}, but got {value!r}. Try '{target.show(example)}'."
         )
-    if target.text.startswith("delta_"):  # a spread of '2 degC' is 2 K, not 275 K
-        return number * given.scale / target.scale
-    return float(target.from_si(given.to_si(number)))
+    if not math.isfinite(target.to_si(number := float(target.take(number, given)))):
+        raise ModelError(f"{what} is {value!r}, which is too large. Check its number and its unit.")
+    return number
 
 
 def seconds(value: Any, what: str, *, allow_zero: bool = False) -> float:

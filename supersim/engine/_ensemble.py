@@ -48,7 +48,7 @@ class Ensemble:
         self.sweep = {name: _swept(model, name, values) for name, values in (sweep or {}).items()}
         self.draws = checked_draws(model, draws, self.sweep)
         self._varied = self.sweep | self.draws
-        self.model = model.with_params({name: values[0] for name, values in self._varied.items()})
+        self.model = model._with_own({name: values[0] for name, values in self._varied.items()})
         axes = self.sweep | ({"draw": next(iter(self.draws.values()))} if self.draws else {})
         self.dims = (*axes, "replicate")
         self.shape = (*map(len, axes.values()), self.replicates)
@@ -119,11 +119,16 @@ def in_si(model: Model, name: str, worlds: int) -> np.ndarray | str:
     return np.full(worlds, parse_unit(parameter.unit).to_si(parameter.value))
 
 
+def restated(model: Model, lists: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+    """A sweep or draws in the declared units, in a form that is never ambiguous."""
+    return {n: [model._restated(n, value) for value in own] for n, own in (lists or {}).items()}
+
+
 def _swept(model: Model, name: str, values: Any) -> np.ndarray:
     if isinstance(values, str) or not isinstance(values, Iterable) or not (values := list(values)):
-        model._checked(name, model.parameters[name].value if name in model.parameters else None)
+        model._unit(name)
         raise ModelError(f"The sweep of {name} needs a list of values, but got {values!r}.")
-    numbers = [model._checked(name, value).value for value in values]
+    numbers = model._each_checked(name, values)
     if any(isinstance(number, str) for number in numbers):
         raise ModelError(f"The sweep of {name} must hold numbers, but got {values!r}.")
     if len(set(numbers)) < len(numbers):

@@ -19,6 +19,7 @@ from supersim.core._outputs import asked_for
 from supersim.core._plain_data import to_plain
 from supersim.core._units import seconds
 from supersim.engine._cluster import connected
+from supersim.engine._draws import stated_draws
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._memory import Budget, in_words
 from supersim.engine._program import Program
@@ -69,7 +70,8 @@ def run(
         sweep: Values to try for some parameters. Each becomes a dimension, and the variants of a
             replicate share their random numbers.
         draws: Sets of parameter values, along the dimension `draw`: a fit, its `draws(200)`, or a
-            dict of equally long lists. Each has its own replicates and random numbers.
+            dict of equally long lists, each of which may be paired with its unit, as in
+            `([0.1, 0.2], "/day")`. Each draw has its own replicates and random numbers.
         record: What to record besides the totals. `print(model)` lists the names.
         threads: By default, one for each core, or one for each task of a cluster. The result does
             not depend on it.
@@ -137,7 +139,7 @@ def run(
         for (name, variant), wanted in zip(
             variants.items(), shared_out(variants, record), strict=True
         ):
-            ensemble = Ensemble(variant, replicates, seed, sweep, draws)
+            ensemble = Ensemble(variant, replicates, seed, sweep, stated_draws(variant, draws))
             seed = ensemble.seed
             timeline = Timeline(variant, duration, every)
             place = folder and folder / f"worlds-{len(runs)}"

@@ -17,7 +17,7 @@ from supersim.core._state import Field, Species
 from supersim.core._units import convert, parse_unit, seconds, time_unit
 from supersim.engine import _checkpoint, _edits
 from supersim.engine._batch import Batch
-from supersim.engine._ensemble import Ensemble, in_si
+from supersim.engine._ensemble import Ensemble, in_si, restated
 from supersim.engine._memory import Budget
 from supersim.engine._program import Program, events, warn_of_failures
 from supersim.engine._progress import Shown
@@ -274,7 +274,7 @@ class Simulation:
         if not (path := Path(path).expanduser()).is_file():
             raise ModelError(f"There is no file {path}. Write one with Simulation.save.")
         header, arrays = _checkpoint.read(path, model)
-        model = model.with_params(header["parameters"])
+        model = model._with_own(header["parameters"])
         return cls._restored(model, header, arrays, _Options(threads, device, memory, debug))
 
     def __repr__(self) -> str:
@@ -308,7 +308,8 @@ class Simulation:
         fill: Callable[[Batch, Any], None] = _checkpoint.fill,
     ) -> Simulation:
         restored = cls.__new__(cls)
-        ensemble = Ensemble(model, header["replicates"], header["seed"], header["sweep"])
+        sweep = restated(model, header["sweep"])
+        ensemble = Ensemble(model, header["replicates"], header["seed"], sweep)
         restored._open(ensemble, header["chunk_size"], options)
         restored._steps, restored._asked, restored._releases = header["clock"]
         for batch, saved in zip(restored._batches, arrays, strict=True):

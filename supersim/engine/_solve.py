@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._state import Field, bounds
 from supersim.core._units import parse_unit, seconds
+from supersim.engine._draws import in_declared_unit
 from supersim.engine._laws import SLACK
 from supersim.engine._rates import Rates
 from supersim.engine._tensor_laws import Number, bare
@@ -35,8 +37,8 @@ def solve(
         model: Its `solver` sets the tolerances, which hold for each world on its own.
         times: Increasing times since the start, in `unit`.
         unit: The unit of `times`.
-        params: Tensors that replace parameters, each in its declared unit. One with a dimension
-            holds a value for each world.
+        params: Tensors that replace parameters, each in its declared unit or paired with another,
+            as in `(rate, "/day")`. One with a dimension holds a value for each world.
 
     Returns:
         Each field in its own unit, as a float64 tensor of shape (worlds, times, *grid.shape).
@@ -85,14 +87,13 @@ class System:
         if grid and grid.mask is not None:
             self._inside = grid.mask.ravel().copy()
 
-        given = {
-            name: torch.as_tensor(value, dtype=torch.float64) for name, value in params.items()
-        }
+        as_tensor = partial(torch.as_tensor, dtype=torch.float64)
+        given = {n: in_declared_unit(model, n, value, as_tensor) for n, value in params.items()}
         for name, value in given.items():
             if value.ndim > 1 or not value.numel():
                 raise ModelError(f"{name} needs one number, or one for each world.")
             for extreme in value.detach().aminmax():
-                model._checked(name, float(extreme))
+                model._checked(name, model._restated(name, float(extreme)))
         sizes = {value.numel() for value in given.values()} - {1}
         if len(sizes) > 1:
             raise ModelError(

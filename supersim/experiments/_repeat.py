@@ -14,6 +14,7 @@ from supersim.core._errors import ModelError
 from supersim.core._plain_arrays import restored
 from supersim.core._process import Process
 from supersim.core._version import version
+from supersim.engine._ensemble import restated
 from supersim.engine._run import run
 from supersim.io._provenance import edited_since, models_of
 from supersim.io._results import open_result
@@ -50,5 +51,7 @@ def repeat(
     saved = json.loads(result.attrs["run"])
     if drawn := saved.get("draws"):
         saved["draws"] = {n: restored(v) if isinstance(v, dict) else v for n, v in drawn.items()}
+    for model in models.values() if isinstance(models, dict) else [models]:
+        saved |= {key: restated(model, saved[key]) for key in ("sweep", "draws") if saved.get(key)}
     known = ("duration", "every", "replicates", "seed", "sweep", "draws", "record")
     return run(models, **{key: saved.get(key) for key in known} | changes)

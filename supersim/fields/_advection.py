@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
-from supersim.core._state import State
+from supersim.core._state import FENCE, State
 from supersim.engine._batch import Batch
 from supersim.fields._runs import MORE, RING, TOO_FAST, Sweeps, Transport, across, in_turn, rooms
 from supersim.verbs._members import value_at
@@ -59,6 +59,16 @@ class Advection(_Directed):
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         return self._transported(state, grid)
 
+    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
+        """A temperature can be carried along, unless the flow piles it up."""
+        if grid is None:
+            return set()
+        is_walled = grid.mask is not None or self.subject + FENCE in state
+        for keyword, edge in zip(("east", "north", "up"), grid.boundary[::-1], strict=False):
+            if self._parameters[keyword].value and (is_walled or edge == "reflecting"):
+                return {self.subject}
+        return set()
+
     def _bind(self, batch: Batch) -> Callable[[], None]:
         return self._call(batch, climbs=Constant(False), cue=np.zeros(1), **self._values(batch))
 
@@ -82,6 +92,9 @@ class Taxis(_Directed):
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         return self._transported(state, grid, [self._roles["cue"]])
+
+    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
+        return {self.subject}
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         values = dict.fromkeys(("east", "north", "up", "inflow"), self._values(batch)["attraction"])

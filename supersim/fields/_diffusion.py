@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,9 @@ class Diffusion(Transport):
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         return self._transported(state, grid)
+
+    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
+        return {self.subject} if grid and "absorbing" in grid.boundary else set()
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         values: dict[str, Any] = self._values(batch)

@@ -30,7 +30,7 @@ class Fire(Rule):
     consumed = Parameter("1", "share of the fuel that burns", value=1, low=0, high=1)
     east = Parameter("1", "log of how much the wind favours spread along x", value=0)
     north = Parameter("1", "log of how much the wind favours spread along y", value=0)
-    _is_rate = _acts_when_idle = True
+    _is_rate = _acts_when_idle = _uses_amounts = True
 
     def __init__(self, fuel: str, *, name: str = "fire", **keywords: Any) -> None:
         roles = {"fuel": fuel, "age": f"{name}_age", "burning": f"{name}_front"}

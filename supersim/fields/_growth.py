@@ -16,6 +16,7 @@ class Logistic(Rates):
 
     rate = Parameter("1/year", "growth rate when rare", low=0)
     capacity = Parameter("{n}", "level at which growth stops", above=0)
+    _uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
         super().__init__(_logistic, field, roles={"n": field}, **keywords)
@@ -34,6 +35,7 @@ class Allee(Rates):
     rate = Parameter("1/year", "scale of the growth rate", low=0)
     capacity = Parameter("{n}", "level at which growth stops", above=0)
     threshold = Parameter("{n}", "level below which the population declines", low=0)
+    _uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
         super().__init__(_allee, field, roles={"n": field}, **keywords)
@@ -60,6 +62,7 @@ class Decay(Rates):
     """Death or loss at a constant rate: du/dt = -loss * u."""
 
     loss = Parameter("1/year", "share lost", low=0)
+    _uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
         super().__init__(_decay, field, roles={"n": field}, **keywords)
@@ -79,6 +82,7 @@ class Flow(Rates):
     """
 
     rate = Parameter("1/year", "share of the source that passes", low=0)
+    _uses_amounts = True
 
     def __init__(self, source: str, target: str, **keywords: Any) -> None:
         keywords.setdefault("name", f"{source}_to_{target}")

@@ -24,6 +24,7 @@ class Infection(Rates):
 
     transmission = Parameter("1/day", "infections by one case among susceptibles", low=0)
     recovery = Parameter("1/day", "rate of recovery", low=0)
+    _uses_amounts = True
 
     def __init__(
         self,

@@ -22,6 +22,7 @@ class Competition(Rates):
     """
 
     effect = Parameter("1/({rival})/year", "loss for each unit of the rival", low=0)
+    _uses_amounts = True
 
     def __init__(self, field: str, rival: str, **keywords: Any) -> None:
         keywords.setdefault("name", f"{rival}_on_{field}")
@@ -42,6 +43,7 @@ class Predation(Rates):
     attack = Parameter("1/({predator})/year", "attack rate", low=0)
     handling = Parameter("year*({predator})/({prey})", "time to handle prey", value=0, low=0)
     efficiency = Parameter("({predator})/({prey})", "growth for each unit eaten", low=0)
+    _uses_amounts = True
 
     def __init__(self, predator: str, prey: str, *, holling: int = 2, **keywords: Any) -> None:
         keywords.setdefault("name", f"{predator}_on_{prey}")
@@ -77,6 +79,8 @@ class FoodWeb(RatesInTerms):
     on one prey is lost to the others. The fields share a kind of unit. `handling` and `efficiency`
     are one value, or a list with one for each field. Add growth and death as other processes.
     """
+
+    _uses_amounts = True
 
     def __init__(
         self,

@@ -127,7 +127,7 @@ def _reconciled(stated: Unit, field: Field, lengths: np.ndarray, what: str) -> t
         is_monthly = lengths.min() > 27 * DAY and lengths.max() < 32 * DAY
         if is_monthly and re.search(r"/ ?month$|month\^-1$", stated.text):
             return dataclasses.replace(stated, scale=stated.scale * YEAR / 12), True
-        return stated, False
+        return wanted.reading(stated), False
     if wanted.fits(parse_unit("m")) and stated.fits(parse_unit("kg/m^2")):
         return dataclasses.replace(stated, scale=stated.scale / _WATER), False
     if wanted.fits(parse_unit("m/s")):

@@ -41,6 +41,9 @@ class StageMatrix(KernelProcess):
         }
         super().__init__(name=name, **keywords)
 
+    def _amounts(self, state: State, grid: Grid | None) -> set[str]:
+        return set(self._stages)
+
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         fields = [self._scalar(state, name) for name in self._stages]
         if len({(parse_unit(field.unit).dimension, field.per) for field in fields}) > 1:

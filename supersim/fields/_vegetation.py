@@ -18,6 +18,7 @@ class Regrowth(Rates):
     rate = Parameter("1/year", "share of the missing crop that regrows", low=0)
     capacity = Parameter("{plant}", "standing crop without grazing", low=0)
     pace = Parameter("1", "factor on the rate of regrowth", value=1, low=0)
+    _uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
         super().__init__(_regrow, field, roles={"plant": field}, **keywords)
@@ -43,6 +44,7 @@ class Vegetation(Rates):
     )
     efficiency = Parameter("({plant})/({water})", "growth for each unit of water", low=0)
     mortality = Parameter("1/year", "share of the plants lost", low=0)
+    _uses_amounts = True
 
     def __init__(self, plant: str, water: str, **keywords: Any) -> None:
         super().__init__(_drink, plant, roles={"plant": plant, "water": water}, **keywords)

@@ -21,7 +21,7 @@ class Graze(Rule):
     appetite = Parameter("{food.total}/day", "intake of one animal when food is plentiful", low=0)
     half_saturation = Parameter("{food}", "food at which intake is halved", value=0, low=0)
 
-    _is_rate = True
+    _is_rate = _uses_amounts = True
 
     def __init__(self, species: str, food: str, **keywords: Any) -> None:
         roles = {"food": food, "ration": f"{food}_ration"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import re
 import warnings
 
 import xarray as xr
@@ -14,8 +15,11 @@ from supersim.core._observation import check_source
 from supersim.core._units import Unit, data_unit
 from supersim.inference._data import Data
 from supersim.io._tables._names import bare, find_column, key, words
+from supersim.io._tables._unit_names import unit_of as table_unit
 
 _REMEDY = "Say which is which with --observe NAME=COLUMN, or Data(..., observe={NAME: COLUMN})."
+#: Over plain numbers these are no units: 'N(t)', 'hare(s)', 'deer (min)', and 'deer (m)' for males.
+_NO_UNIT = re.compile(r"(^\w\(t\)|\S\(s\)|\(([Mm]in|m|in|day|week|month|year)\))$")
 
 
 def columns_for(model: Model, data: Data) -> dict[str, str]:
@@ -58,25 +62,32 @@ def columns_for(model: Model, data: Data) -> dict[str, str]:
 
 
 def unit_of(column: xr.DataArray) -> Unit | None:
-    """That which the data state, if it is one that can be converted."""
-    with contextlib.suppress(KeyError, ModelError):
-        return data_unit(column.attrs["units"], "The data")
+    """That which the data state, if it can be read."""
+    if text := column.attrs.get("units"):
+        with contextlib.suppress(ModelError):
+            return data_unit(table_unit(str(text)) or text, "The data")
     return None
 
 
 def converted(column: xr.DataArray, wanted: Unit, name: str) -> tuple[xr.DataArray, list[str]]:
     """The column in the unit of the model's series, with a note if that changed it."""
-    given = unit_of(column)
-    if given is None:
+    given, heading = unit_of(column), str(column.attrs.get("heading", column.name))
+    stated = column.attrs.get("units") or column.attrs.get("unknown_units")
+    if not stated or (wanted.text == "1" and _NO_UNIT.search(heading)):
         return column, []
-    if not given.fits(wanted):
+    if given is None or not given.fits(wanted) or (given.is_change and wanted.offset):
+        why = "cannot be converted to it" if given else "is not a unit of known size"
+        if re.search(r"(?i)\btons?\b", str(stated)):
+            why = "is ambiguous, since a ton may be 1,000 kg ('t') or 2,000 lb ('short_ton')"
         model_has = "is a plain number" if wanted.text == "1" else f"is in {wanted.text}"
-        text = f"The data of {name} are in {given.text}, but the model's {model_has}."
-        remedy = "Convert them, or observe them with a scale, as the error 'index' does."
-        warnings.warn(f"{text} They are taken as they stand. {remedy}", stacklevel=5)
-        return column, [text]
-    if (given.scale, given.offset) == (wanted.scale, wanted.offset):
+        raise ModelError(
+            f"The model's {name} {model_has}, but the data's {heading!r} is in {stated!r}, which "
+            f"{why}. Give its unit with Data(..., units={{{heading!r}: UNIT}}), or --read "
+            f"\"units={{{heading!r}: 'UNIT'}}\". A unit may hold a size, as 'g/0.25 m^2' does, and "
+            "'' says that the numbers are in the model's unit. If they are only in proportion to "
+            "it, observe them with the error 'index'."
+        )
+    if (values := wanted.take(numbers := column.values, given)) is numbers:
         return column, []
-    values = wanted.from_si(given.to_si(column.values))
     target = "plain numbers" if wanted.text == "1" else wanted.text
-    return column.copy(data=values), [f"{name} was converted from {given.text} to {target}."]
+    return column.copy(data=values), [f"{name} was converted from {stated} to {target}."]

@@ -14,10 +14,11 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core._observation import Observation
-from supersim.core._units import seconds
+from supersim.core._units import data_unit, parse_unit, seconds
 from supersim.io._counts import read_counts
 from supersim.io._tables import read_table
 from supersim.io._tables._names import find_column, first_known
+from supersim.io._tables._unit_names import unit_in_name
 from supersim.io._tracks import read_tracks
 
 __all__ = ["Data", "Observation"]  # the stub in __init__.pyi can name only its own modules
@@ -36,6 +37,8 @@ class Data:
         start: The date or number at which the run starts, for a model that has no start date.
         time_unit: The unit of times that are numbers. By default their column's name says, or else
             the model's duration.
+        units: The units of some columns or maps, in place of what they state, such as "g/0.25 m^2".
+            With "", the numbers are in the model's unit.
         **options: Arguments of `ss.io.read_counts`, for a file or table of counts.
     """
 
@@ -48,11 +51,12 @@ class Data:
         tracks: Mapping[str, Any] | None = None,
         start: Any = None,
         time_unit: str | None = None,
+        units: Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
-        for name, given in (("observe", observe), ("tracks", tracks)):
+        for name, given in (("observe", observe), ("tracks", tracks), ("units", units)):
             if not isinstance(given, Mapping | None):
-                raise ModelError(f"{name} is a dict by the model's names, but got {given!r:.60}.")
+                raise ModelError(f"{name} is a dict by name, but got {given!r:.60}.")
         if counts is None and not tracks:
             raise ModelError("Data need counts, maps or tracks. Give a file or a table.")
         self._name = Path(counts).name if isinstance(counts, str | os.PathLike) else "The table"
@@ -71,8 +75,11 @@ class Data:
             )
         if isinstance(counts, xr.DataArray | xr.Dataset):
             self._take_arrays(counts)
+            for column, unit in (units or {}).items():
+                name = find_column(column, self._columns, self._name)
+                self._columns[name] = self._columns[name].assign_attrs(units=unit)
         elif counts is not None:
-            self._take_table(counts, options)
+            self._take_table(counts, options | ({"units": dict(units)} if units else {}))
         else:
             self._time_unit = time_unit or next(iter(self._tracks.values())).attrs.get("time_unit")
         if self._time_unit is not None:
@@ -120,8 +127,10 @@ class Data:
         self._columns = {
             str(name): column.to_xarray() for name, column in {**whole, **table}.items()
         }
-        for name, unit in (whole.attrs.get("units", {}) | table.attrs["units"]).items():
-            self._columns[name].attrs["units"] = unit
+        for part in (whole, table):
+            for name in map(str, part):
+                about = {key: part.attrs[key].get(name) for key in ("units", "unknown_units")}
+                self._columns[name].attrs = about | {"heading": part.attrs.get("heading", name)}
         self._beside = source
 
     def _places(self, labels: Any) -> np.ndarray | None:
@@ -143,7 +152,8 @@ class Data:
             if has_moved.any():
                 text = f"The site {str(has_moved.idxmax())!r} has several places."
                 warnings.warn(f"{text} The first is used.", stacklevel=2)
-            given = dict(zip(first.index, first.to_numpy(), strict=True))
+            sizes = [_metres_in(table, str(axis)) for axis in (x, y)]
+            given = dict(zip(first.index, first.to_numpy() * sizes, strict=True))
         known = {str(label): place for label, place in given.items()}
         for label in (label for label in labels if np.shape(known.get(str(label), ())) != (2,)):
             raise ModelError(
@@ -154,6 +164,12 @@ class Data:
 
 def as_data(data: Any) -> Data:
     return data if isinstance(data, Data) else Data(data)
+
+
+def _metres_in(table: pd.DataFrame, column: str) -> float:
+    text = table.attrs.get("units", {}).get(column) or unit_in_name(column) or "m"
+    unit = data_unit(text, f"The sites' {column}")
+    return unit.scale if unit.fits(parse_unit("m")) else 1.0
 
 
 def _fixes(given: Any) -> pd.DataFrame:

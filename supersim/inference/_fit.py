@@ -277,7 +277,7 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
     }
     doubts += _diagnostics.missed(groups["observed_data"], groups["posterior_predictive"])
     medians = {name: np.quantile(values, 0.5, method="lower") for name, values in posterior.items()}
-    model = design.model.with_params({str(name): float(value) for name, value in medians.items()})
+    model = design.model._with_own({str(name): float(value) for name, value in medians.items()})
     about = {
         "notes": design.notes,
         "warnings": doubts,

@@ -81,7 +81,7 @@ def matched(
 
     found = {}
     for name, column in columns.items():
-        series = _series(model, name, data, column, notes)
+        series = _series(model, name, data, column, notes, is_plan)
         found[name] = clock.seconds(labels[name], units[name]), series
     for species, fixes in data._tracks.items():
         name = f"{species}.tracks"
@@ -91,7 +91,8 @@ def matched(
     for name, column in columns.items():
         values = design.series[name].values
         if needs_errors and name not in model.observations:
-            error = _usual_error(values[~np.isnan(values)])
+            is_amount = not _has_offset(design, name)
+            error = _usual_error(values[~np.isnan(values)]) if is_amount else "normal"
             notes.append(f"The model does not say how {name} is counted: the error is {error}.")
             model = model.replace(observations={**model.observations, name: error})
         if not is_plan:
@@ -99,7 +100,9 @@ def matched(
     return replace(design, model=model, notes=tuple(notes))
 
 
-def _series(model: Model, name: str, data: Data, column: str, notes: list[str]) -> Series:
+def _series(
+    model: Model, name: str, data: Data, column: str, notes: list[str], is_plan: bool
+) -> Series:
     """It adds to `notes` what it made of the column's unit."""
     about, array, grid = model.observations.get(name), data._columns[column], model.grid
     of = (about and about.of) or name
@@ -114,11 +117,16 @@ def _series(model: Model, name: str, data: Data, column: str, notes: list[str]) 
     if grid is not None and is_density and not ((given := unit_of(array)) and given.fits(unit)):
         unit, factor = parse_unit("1"), unit.scale * math.prod(grid.cell)
         notes.append(f"{name} is taken as the number in a cell.")
-    if not (about and "scale" in about._keywords):
+    if not (is_plan or (about and "scale" in about._keywords)):
         array, said = converted(array, unit, name)
         notes += said
     values = array.values.reshape(len(array), -1).astype(float)
     if is_whole:
+        if unit.offset and output.statistic == "total" and (has_cells or output.trait):
+            raise ModelError(
+                f"{name} would be the sum of many temperatures. Observe it with "
+                f"of='{of.removesuffix('.total')}.mean', or give sites."
+            )
         if output.dims or output.statistic == "tracks":
             raise ModelError(f"{of} is not one number for a world. Give sites, or observe a total.")
         return Series(name, total, values, axes)
@@ -230,6 +238,11 @@ def _check_times(design: Design, data: Data) -> None:
 
 def _check_values(design: Design, name: str, where: str) -> None:
     values, about = design.series[name].values, design.model.observations.get(name)
+    if about and about.error != "normal" and _has_offset(design, name):
+        raise ModelError(
+            f"{name} is a temperature whose zero is arbitrary, so its error cannot be "
+            f"{about.error}, which is relative to the value. Use the error 'normal'."
+        )
     checks: list[Any] = [(np.isinf(values), "a count must be finite. Leave the cell empty.")]
     with np.errstate(invalid="ignore"):
         checks += [impossible(about.error, values)] if about else []
@@ -240,6 +253,10 @@ def _check_values(design: Design, name: str, where: str) -> None:
                 f"{where} has {values[row, place]:g} at {design.clock.show(design.times[row])}"
                 f"{others}, but {why}"
             )
+
+
+def _has_offset(design: Design, name: str) -> bool:
+    return bool(design.model._recordable[design.series[name].record].unit.offset)
 
 
 def _usual_error(values: np.ndarray) -> str:

@@ -14,8 +14,7 @@ from scipy.special import ndtr
 
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
-from supersim.core._prior import parse_prior
-from supersim.core._units import parse_unit
+from supersim.core._prior import parse_prior, refuse_bare_prior
 
 _FAMILIES = {
     "normal": stats.norm,
@@ -33,9 +32,10 @@ class Marginal:
     """One parameter's prior, cut at the parameter's bounds."""
 
     def __init__(self, model: Model, name: str, text: str) -> None:
-        prior, declared = parse_prior(name, text, model.parameters), model.parameters[name]
+        prior, declared = parse_prior(name, text, model), model.parameters[name]
+        refuse_bare_prior(name, text, model)
         self._law: Any = _FAMILIES[prior.family](*prior.arguments)
-        self._given, self._own = prior.unit, parse_unit(declared.unit)
+        self._given, self._own = prior.unit, model._units[name]
         self.is_whole = declared.whole
         above = None if declared.above is None else np.nextafter(declared.above, np.inf)
         low = max((b for b in (declared.low, above) if b is not None), default=-np.inf)

@@ -11,6 +11,7 @@ import numpy as np
 from supersim.core._errors import MemoryLimitError, ModelError, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._observation import observation_parameters, vague_priors
+from supersim.core._prior import restated_prior
 from supersim.core._solver import Solver
 from supersim.core._state import Species
 from supersim.engine._swarm import Swarm, reason_of
@@ -36,7 +37,8 @@ def free_priors(design: Design, changes: Any = None) -> dict[str, str]:
     unseen = {name: o for name, o in model.observations.items() if name not in design.series}
     idle = observation_parameters(unseen)
     given = {**model.priors, **(changes or {})}
-    given |= {n: text for n, text in vague_priors(model.observations).items() if n not in given}
+    for name, text in vague_priors(model.observations).items():
+        given.setdefault(name, restated_prior(name, text, model))
     return {name: text for name, text in given.items() if text is not None and name not in idle}
 
 

@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
 from supersim.core._observation import observation_parameters
+from supersim.core._prior import restated_prior
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._memory import Budget
 from supersim.engine._program import Program
@@ -129,7 +130,8 @@ def _as_priors(model: Model, ranges: Any) -> dict[str, str]:
         if not isinstance(given, str):
             if np.shape(given) != (2,):
                 raise ModelError(f"The range of {name} is (low, high) or a prior, not {given!r}.")
-            given = f"uniform({', '.join(repr(model._checked(name, v).value) for v in given)})"
+            low, high = model._each_checked(name, given)
+            given = restated_prior(name, f"uniform({low!r}, {high!r})", model)
         found[name] = given
     return found
 

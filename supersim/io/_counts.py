@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supersim.core._errors import ModelError
-from supersim.core._units import parse_unit
+from supersim.core._units import data_unit, parse_unit
 from supersim.io._tables._cells import Cells
 from supersim.io._tables._dates import Dates, looks_like_date
 from supersim.io._tables._headings import times_in_header
@@ -18,7 +18,7 @@ from supersim.io._tables._options import check_choice, listed
 from supersim.io._tables._read import add_datetime, load_table
 from supersim.io._tables._table import Table
 from supersim.io._tables._time_parts import combined, is_datetime, part_of
-from supersim.io._tables._unit_names import unit_in_name
+from supersim.io._tables._unit_names import looks_like_unit, unit_in_name, unit_of, unknown_unit
 
 _TIMES = (
     "date time year yr jahr jaar annee ano years t day days week month season generation step "
@@ -37,8 +37,11 @@ _NOT_COUNTS = set("lat lon long latitude longitude x y easting northing id row n
 _TIME_UNITS = {
     word: unit
     for unit, spellings in {
+        "century": "century centuries",
+        "decade": "decade decades",
         "year": "year years yr yrs jahr jaar annee année ano año",
-        "month": "month months",
+        "month": "month months mo",
+        "fortnight": "fortnight fortnights",
         "week": "week weeks wk",
         "day": "day days doy",
         "hour": "hour hours hr hrs h",
@@ -64,8 +67,9 @@ def read_counts(
     """Counts that are long, wide or have years as columns, as one float column for each series.
 
     The index is `time` (numbers or datetimes), or (`time`, `site`), sorted. What was not counted is
-    NaN, not zero. `attrs` has the series' `units`, the reader's `guesses`, and for times that are
-    numbers their `time_unit`, if the heading names one.
+    NaN, not zero. `attrs` has the series' `units` and `unknown_units`, the reader's `guesses`, a
+    long table's `heading` of counts, and for times that are numbers their `time_unit`, if the
+    heading names one.
 
     Args:
         path: A file, or a DataFrame.
@@ -74,15 +78,15 @@ def read_counts(
         value: The column of counts, or the columns to keep from a wide table or one of years.
         site: The column or columns of places, or False for none.
         combine: 'sum' or 'mean', for rows with the same time, name and site.
-        **options: Arguments of `read_table`.
+        **options: Arguments of `read_table`. A DataFrame takes only `units`.
     """
     check_choice("combine", combine, ("sum", "mean", None))
     if not isinstance(path, pd.DataFrame):
         table = load_table(path, options, coordinates=lambda name: False)  # x and y may be counts
-    elif options:
-        raise ModelError(f"{min(options)}= is for reading a file, but a DataFrame was given.")
+    elif others := sorted(options.keys() - {"units"}):
+        raise ModelError(f"{others[0]}= is for reading a file, but a DataFrame was given.")
     else:
-        table = Table.of(path)
+        table = Table.of(path, options.get("units"))
         add_datetime(table)
     if table.frame.empty:
         raise ModelError(f"{table.name} has no rows of counts. Check the file, or pass header=.")
@@ -127,10 +131,14 @@ def read_counts(
         for column in values
     ]
     counts = _spread(pd.concat(pieces, ignore_index=True), table, combine)
-    units = {column: table.units[column] for column in values if column in table.units}
-    if named or headings:
-        units = dict.fromkeys(counts, units[values[0]]) if values[0] in units else {}
-    counts.attrs = {"units": units, "guesses": str(table.guesses)}
+    counts.attrs = {"units": {}, "unknown_units": {}, "guesses": str(table.guesses)}
+    if is_long := bool(named or headings):
+        counts.attrs["heading"] = values[0]
+    for series in counts:
+        labels = keys["name"].astype(str) == series if named else None
+        unit, unknown = _unit(table, values[0] if is_long else series, labels, series * bool(named))
+        if unit or unknown:
+            counts.attrs["units" if unit else "unknown_units"][series] = unit or unknown
     if times is not None and times.dtype.kind != "M":
         earlier = path.attrs if isinstance(path, pd.DataFrame) else {}
         counts.attrs |= {k: earlier[k] for k in ("time_unit", "is_day_of_year") if k in earlier}
@@ -138,11 +146,31 @@ def read_counts(
     return counts
 
 
+def _unit(
+    table: Table, column: str, rows: pd.Series | None, label: str
+) -> tuple[str | None, str | None]:
+    """That of a series, and else what is stated of it that cannot be read.
+
+    Its heading says, or in a long table its own name, or a column `unit` in its `rows`.
+    """
+    is_told = any(table.find(name) == column for name in table.source.options.units)
+    if is_told or column in table.units or column in table.unknown_units:
+        return table.units.get(column), table.unknown_units.get(column)
+    if beside := first_known("unit units", table.frame):
+        cells = table.frame[beside] if rows is None else table.frame[beside][rows]
+        texts = [t for t in map(str, cells.dropna().unique()) if unit_of(t) or looks_like_unit(t)]
+        if len(units := set(map(unit_of, texts))) == 1 and None not in units:
+            return units.pop(), None
+        if texts:
+            return None, " and ".join(texts[:3])
+    return unit_in_name(label), unknown_unit(label)
+
+
 def _about_time(heading: str, unit: str | None) -> dict[str, Any]:
     """What the heading of times that are numbers says of them."""
     if part_of(heading) == "doy":
         return {"time_unit": "day", "is_day_of_year": True}
-    if not (unit and parse_unit(unit).fits(parse_unit("s"))):
+    if not (unit and data_unit(unit, heading).fits(parse_unit("s"))):
         unit = next((word for word in words(heading) if word in _TIME_UNITS), None)
     return {"time_unit": _TIME_UNITS.get(unit, unit)} if unit else {}
 

@@ -50,6 +50,9 @@ class Change(Action):
     def _action(self) -> str:
         return f"change_{self._trait}".rstrip("_")
 
+    def _is_change(self, keyword: str) -> bool:
+        return keyword == "plus"
+
     def _changed(self, state: State) -> Field | Trait:
         item = self._target(state)
         if isinstance(item, Field) and not self._trait:

@@ -26,7 +26,7 @@ class Drought(KernelProcess):
     chance = Parameter("1", "share of years that are dry", low=0, high=1)
     severity = Parameter("1", "share lost in a dry year", low=0, high=1)
     persistence = Parameter("1", "correlation of one year with the next", value=0, low=0, high=1)
-    _is_rate = _acts_when_idle = _needs_date = _draws = True
+    _is_rate = _acts_when_idle = _needs_date = _draws = _uses_amounts = True
 
     def __init__(self, field: str, *, name: str = "drought", **keywords: Any) -> None:
         super().__init__(field, name=name, **keywords)

@@ -61,6 +61,9 @@ class Heritable(_Inherited):
     def _action(self) -> str:
         return f"inherit_{self._roles['value']}"
 
+    def _is_change(self, keyword: str) -> bool:
+        return keyword == "spread"
+
     def _traits(self, state: State) -> Mapping[str, Trait]:
         self._check_order(state)
         name, genes = self._roles["value"], self._roles["genes"]

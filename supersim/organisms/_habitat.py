@@ -19,7 +19,7 @@ from supersim.verbs._space import beside
 
 class _Choosy(Rule):
     looks = Parameter("1/day", "rate at which a neighbouring cell is considered", low=0)
-    _is_rate = True
+    _is_rate = _uses_amounts = True
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         habitat = self._find(state, self._roles["habitat"], Field)

@@ -79,6 +79,9 @@ class Gather(Social):
         need_people(self, state)
         return _TRAITS
 
+    def _amounts(self, state: State, grid: Grid | None) -> set[str]:
+        return {self._stock}
+
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         if isinstance(self._find(state, self._stock, Field, Species), Species):
             if self._stock == self.subject:

@@ -93,7 +93,8 @@ def built_in(name: str, chosen: Mapping[str, Any]) -> Model:
         if not built_in_name(process):
             options = {"options": dict(chosen)} if chosen else {}
             process._origin = {**process._origin, "scenario": name, **options}
-    vars(model)["processes"] = tuple(processes)
+    # Whoever loads it sees each parameter in its declared unit alone.
+    vars(model).update(processes=tuple(processes), _other_units=dict.fromkeys(model._other_units))
     model._derived["scenario"] = name, dict(chosen)
     return model
 

@@ -165,7 +165,7 @@ def standing_in(world: WorldModel, model: Model, options: Mapping[str, Any]) -> 
     parts[model._given_state[-1].name] = [parts[model._given_state[-1].name], *added]
     new = model.replace(parts, **step)
     changed = model._changed.keys() & new.parameters.keys() - options.get("values", {}).keys()
-    return new.with_params({name: model._changed[name] for name in sorted(changed)})
+    return new._with_own({name: model._changed[name] for name in sorted(changed)})
 
 
 def _is_close(one: float, other: float) -> bool:

@@ -86,7 +86,7 @@ def fit_term(
         return model
     starts = {f"{name}.initial": value for name, value in problem.first_values(x).items()}
     limits = model.parameters
-    return model.with_params(
+    return model._with_own(
         {n: float(np.clip(value, limits[n].low, limits[n].high)) for n, value in starts.items()}
     )
 

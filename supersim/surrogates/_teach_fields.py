@@ -75,7 +75,7 @@ def taught(
     leap = Leap(FieldStudent._of(network, card), outside=outside, teacher=own)
     parts: dict[str, Any] = dict.fromkeys(p.name for p in teachers) | {teachers[0].name: leap}
     swapped = model.replace(parts, step=step if syllabus.is_alone else model.step)
-    return swapped.with_params(model._changed)
+    return swapped._with_own(model._changed)
 
 
 def _unteachable(model: Model, process: Process) -> str:

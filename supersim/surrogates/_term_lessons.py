@@ -13,6 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._state import bounds
 from supersim.core._units import parse_unit, seconds
+from supersim.engine._ensemble import restated
 from supersim.engine._rates import Rates
 from supersim.engine._run import run
 from supersim.surrogates._neural_term import NeuralTerm
@@ -92,7 +93,7 @@ class Teacher:
         result = run(
             model,
             every=f"{every} s",
-            draws=draws or None,
+            draws=restated(model, draws) or None,
             replicates=1 if draws else _WORLDS,
             seed=seed,
             record=self.inputs,

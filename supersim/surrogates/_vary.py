@@ -20,7 +20,7 @@ def ranges_of(model: Model, vary: Any) -> dict[str, list[float]]:
     for name, ends in (vary or {}).items():
         if not isinstance(ends, tuple | list | np.ndarray) or np.shape(ends) != (2,):
             raise ModelError(f"{usage}, but {name} has {ends!r:.60}.")
-        low, high = (model._checked(name, end).value for end in ends)
+        low, high = model._each_checked(name, list(ends))
         if isinstance(low, str) or isinstance(high, str) or not low < high:
             raise ModelError(f"{name} must vary from one number to a larger one, not over {ends}.")
         if isinstance(model.parameters[name].value, str):

@@ -213,14 +213,14 @@ def test_a_site_that_moves_is_warned_of():
         matched(meadow(), Data(table))
 
 
-def test_values_are_converted_to_the_models_unit_or_warned_of():
+def test_values_are_converted_to_the_models_unit_or_refused():
     def at_a_site(heading):
         table = pd.DataFrame({"day": [1, 2], "site": "a", heading: [2, 3]})
         return matched(meadow(), Data(table, sites={"a": (1010, 5010)}))
 
     assert at_a_site("Grass (g/m2)").observed.ravel() == approx([20, 30])
-    with pytest.warns(UserWarning, match="are in cm, but the model's is in kg/ha"):
-        assert at_a_site("Grass (cm)").observed.ravel() == approx([2, 3])
+    with pytest.raises(ss.ModelError, match=r"is in kg/ha, but .* is in 'cm'"):
+        at_a_site("Grass (cm)")
 
 
 def test_a_density_is_counted_as_the_number_in_its_cell():

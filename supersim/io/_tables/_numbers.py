@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._units import parse_unit
+from supersim.core._units import data_unit
 from supersim.io._tables._cells import Cells
 from supersim.io._tables._unit_names import unit_of
 
@@ -189,7 +189,7 @@ class Numbers:
             reason = "cells carry it" if len(found) == 1 else f"converted from {', '.join(found)}"
             self.cells.source.guesses.add("units", {name: target}, reason)
         for unit in set(found) - {target}:
-            own, wanted = parse_unit(unit), parse_unit(target, f"Column {name!r}")
+            own, wanted = data_unit(unit, name), data_unit(target, f"Column {name!r}")
             chosen = units == unit
             if not own.fits(wanted):
                 raise self.cells.stray(chosen, f"in a unit like {target}")

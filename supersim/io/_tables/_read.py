@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from supersim.core._errors import ModelError
-from supersim.core._units import parse_unit
 from supersim.io._tables._body import Body, find_body
 from supersim.io._tables._columns import Columns
 from supersim.io._tables._dates import from_numbers
@@ -31,7 +30,7 @@ from supersim.io._tables._separator import split
 from supersim.io._tables._source import load
 from supersim.io._tables._table import Table
 from supersim.io._tables._time_parts import combined, find_parts, part_of
-from supersim.io._tables._unit_names import unit_in_name, unit_in_row, unit_of
+from supersim.io._tables._unit_names import stated_unit, unit_in_name, unit_in_row, unknown_unit
 
 _DATE_WORDS = {"date", "datum", "fecha", "timestamp", "datetime"}
 
@@ -61,8 +60,9 @@ def read_table(
 ) -> pd.DataFrame:
     """A CSV, TSV, aligned, gzip or xlsx file: numbers as numbers, dates as datetimes, gaps as NaN.
 
-    Columns keep the file's names. `attrs["units"]` maps them to units, and `attrs["guesses"]` has
-    a line for each guess, led by the argument that overrides it. What is truly ambiguous raises.
+    Columns keep the file's names. `attrs["units"]` maps them to units, `attrs["unknown_units"]` to
+    stated units that could not be read, and `attrs["guesses"]` has a line for each guess, led by
+    the argument that overrides it. What is truly ambiguous raises.
 
     Args:
         sheet: A workbook's sheet, by name or by number from 1.
@@ -88,7 +88,11 @@ def read_table(
     table = load_table(path, options)
     for name in table.frame.columns.intersection(list(table.problems)):
         raise table.problems[name]
-    table.frame.attrs = {"units": table.units, "guesses": str(table.guesses)}
+    table.frame.attrs = {
+        "units": table.units,
+        "unknown_units": table.unknown_units,
+        "guesses": str(table.guesses),
+    }
     return table.frame
 
 
@@ -113,7 +117,7 @@ def load_table(
     units = {name: unit for name, unit in implied.items() if name not in stated}
     for name, unit in stated.items():
         if unit:
-            units[name] = unit_of(unit) or parse_unit(unit, f"Column {name!r}").text
+            units[name] = stated_unit(unit, name)
     table = Table(source, pd.DataFrame(columns=names, dtype=float), records.lines[body.kept], units)
     table.subtitles = dict(zip(names, body.units, strict=True))
     if len(body.kept):
@@ -136,6 +140,11 @@ def load_table(
         name: units[name]
         for name in frame
         if name in units and frame[name].dtype.kind in "if" and stated.get(name) != ""
+    }
+    table.unknown_units = {
+        name: text
+        for name in frame
+        if name not in units | stated and (text := unknown_unit(name, table.subtitles[name]))
     }
     for name, unit in table.units.items():
         if name in implied and name not in stated:

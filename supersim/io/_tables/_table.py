@@ -13,7 +13,7 @@ from supersim.io._guesses import Guesses
 from supersim.io._tables._names import find_column
 from supersim.io._tables._options import Options
 from supersim.io._tables._source import Source
-from supersim.io._tables._unit_names import unit_in_name
+from supersim.io._tables._unit_names import stated_unit, unit_in_name, unknown_unit
 
 if TYPE_CHECKING:
     from supersim.io._tables._columns import Columns
@@ -27,6 +27,8 @@ class Table:
     frame: pd.DataFrame
     lines: np.ndarray
     units: dict[str, str] = field(default_factory=dict)
+    #: What looks like a column's unit but cannot be read, such as 'g/quadrat'.
+    unknown_units: dict[str, str] = field(default_factory=dict)
     problems: dict[str, ModelError] = field(default_factory=dict)
     #: The columns from which the column 'datetime' was made.
     time_parts: list[str] = field(default_factory=list)
@@ -36,18 +38,25 @@ class Table:
     reader: Columns | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> Table:
+    def of(cls, frame: pd.DataFrame, stated: dict[str, str] | None = None) -> Table:
         """A named index counts as columns. Rows are numbered from 1."""
-        source = Source("The table", Options(), Guesses(), is_workbook=True)
+        source = Source("The table", Options(units=stated or {}), Guesses(), is_workbook=True)
         named = {name: unit for name in map(str, frame) if (unit := unit_in_name(name))}
         units = dict(frame.attrs.get("units", named))
+        unknown = {name: text for name in map(str, frame) if (text := unknown_unit(name))}
+        unknown = dict(frame.attrs.get("unknown_units", unknown))
         is_named = any(frame.index.names) or frame.index.dtype.kind == "M"
         frame = frame.reset_index(drop=not is_named, allow_duplicates=True).rename(columns=str)
         if frame.columns.has_duplicates:
             twice = frame.columns[frame.columns.duplicated()][0]
             raise ModelError(f"The table has two columns named {twice!r}. Rename one.")
         frame.attrs = {}
-        return cls(source, frame, np.arange(1, len(frame) + 1), units)
+        for column, text in source.options.units.items():
+            name = find_column(column, frame.columns, source.name)
+            units[name] = stated_unit(text, name)
+        unknown = {name: text for name, text in unknown.items() if name not in units}
+        units = {name: unit for name, unit in units.items() if unit}
+        return cls(source, frame, np.arange(1, len(frame) + 1), units, unknown)
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._units import seconds, time_unit
+from supersim.engine._ensemble import restated
 from supersim.engine._run import run
 from supersim.experiments import paired_difference, quasi_extinction
 from supersim.viz._board._job import THREADS, Job
@@ -113,7 +114,7 @@ class Experiment:
                 raise ModelError(
                     f"Give {name} from 1 to {_MOST_VALUES} values, with commas between."
                 )
-            sweep = {name: [model._checked(name, value.strip()).value for value in values]}
+            sweep = restated(model, {name: model._each_checked(name, [v.strip() for v in values])})
         worlds = (self._replicates.value or 0) * (len(sweep[name]) if sweep else 1)
         if worlds > limit:
             raise ModelError(
@@ -133,8 +134,11 @@ class Experiment:
     def _propose(self) -> None:
         self._values.visible = bool(self._swept.value)
         if self._swept.value:
-            values = _proposed(self._visit.model, self._swept.value)
-            self._values.value = ", ".join(f"{value:.6g}" for value in values)
+            model, name = self._visit.model, self._swept.value
+            texts = [f"{value:.6g}" for value in _proposed(model, name)]
+            if model._other_units.get(name):
+                texts = [model._restated(name, text) for text in texts]
+            self._values.value = ", ".join(texts)
 
     def _draw(self) -> None:
         result, name, threshold = self._visit.result, self._output.value, self._threshold.value or 0

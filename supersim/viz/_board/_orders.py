@@ -202,16 +202,19 @@ class Orders:
 
     def _settings(self, event: Event) -> dict[str, float]:
         model = self._world.main.simulation.model
-        model = model.with_params(self._usual) if self._usual else model
+        model = model._with_own(self._usual) if self._usual else model
         if event.kind in ("cold", "heat", "warming"):
             return heat_settings(model, degrees_of(event))
         return rain_settings(model, rain_factor(event))
+
+    def _set(self, name: str, value: float) -> None:
+        self._world.poke("set", name, self._world.main.simulation.model._restated(name, value))
 
     def _begin_spell(self, event: Event, lasts: float) -> str:
         spell, parameters = self._settings(event), self._world.main.simulation.model.parameters
         for name, value in spell.items():
             self._usual.setdefault(name, parameters[name].value)
-            self._world.poke("set", name, value)
+            self._set(name, value)
         self._spells.append(spell)
         said = f"{event.words[:1].upper()}{event.words[1:]}"
         if lasts < math.inf:
@@ -229,7 +232,7 @@ class Orders:
             others = [other[name] for other in self._spells if name in other]
             after = others[-1] if others else self._usual.pop(name)
             if parameters[name].value == value != after:
-                self._world.poke("set", name, after)
+                self._set(name, after)
         return f"“{words}” has ended."
 
 

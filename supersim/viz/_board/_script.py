@@ -34,7 +34,7 @@ def script(world: World, experiment: tuple[Model, dict[str, Any]] | None) -> str
     if experiment:
         model, options = experiment
         now, first = model._exact_values, world.given._exact_values
-        changed = {name: value for name, value in now.items() if value != first[name]}
+        changed = {n: model._restated(n, value) for n, value in now.items() if value != first[n]}
         what = f"model.with_params({changed!r})" if changed else "model"
         lines += ["", "experiment = ss.run(", f"    {what},"]
         lines += [f"    {key}={value!r}," for key, value in options.items() if value is not None]
@@ -46,9 +46,8 @@ def _model_lines(model: Model) -> list[str]:
     if "scenario" in model._derived:
         name, options = model._derived["scenario"]
         lines = [f"model = ss.scenarios.load({_listed((name,), options)})"]
-        return lines + [f"model = model.with_params({dict(model._changed)!r})"] * bool(
-            model._changed
-        )
+        changed = {n: model._restated(n, value) for n, value in model._changed.items()}
+        return lines + [f"model = model.with_params({changed!r})"] * bool(changed)
     text = pprint.pformat(model.to_dict(), width=100, compact=True, sort_dicts=False)
     own = [p for p in model.processes if not (built_in_name(p) or p._origin)]
     lines = ["from math import inf  # noqa: F401"] * ("inf" in text) + [f"description = {text}"]

@@ -75,12 +75,15 @@ class Sliders:
 
     def _set(self, name: str, value: float) -> None:
         visit = self._visit
-        visit.model = visit.model.with_params({name: value})
+        stated = visit.model._restated(name, value)
+        visit.model = visit.model.with_params({name: stated})
         said = f"{name} is now {visit.model.parameters[name]}."
         if name in self._groups.get(_AT_START, ()):
             visit.say(f"{said} Press Reset to start again with it.")
         else:
-            self._player.do(lambda world: world.poke("set", name, value), lambda _: visit.say(said))
+            self._player.do(
+                lambda world: world.poke("set", name, stated), lambda _: visit.say(said)
+            )
 
 
 def span_of(declared: Parameter) -> tuple[float, float, float]:

@@ -76,7 +76,7 @@ class Watch:
         )
 
     def _adopt(self, values: dict[str, float]) -> None:
-        self._visit.model = self._visit.model.with_params(values)
+        self._visit.model = self._visit.model._with_own(values)
         self._sliders.fill()
         self._reset(f"Watch and Experiment now use the {len(values)} fitted values.")
 
