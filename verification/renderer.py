@@ -211,7 +211,7 @@ def pictures(folder: Path, seed: int) -> None:
         ]
         clip.append(Image.fromarray(np.vstack([np.hstack(row) for row in framed])))
     clip[20].save(folder / "renderers.png", optimize=True)
-    write_reel(iter(clip), folder / "renderers.gif", 12)
+    write_reel(iter(clip), folder / "renderers.gif", 12, overwrite=True)
 
 
 def main() -> None:

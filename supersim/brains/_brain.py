@@ -16,6 +16,7 @@ import numpy as np
 
 from supersim.brains._senses import SENSES, Own, Sense, bearing
 from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._overwriting import writing
 from supersim.core._state import check_name
 from supersim.core._units import convert, parse_unit
 from supersim.learned._trained import Trained
@@ -142,22 +143,22 @@ class Brain(Trained):
 
         return self._read(_weights.read(path), path, self._filled)
 
-    def export(self, path: str | Path, *, int8: bool = False) -> None:
+    def export(self, path: str | Path, *, int8: bool = False, overwrite: bool = False) -> None:
         """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`.
 
         It needs the extra `export`.
 
         Args:
             int8: Whether to round the weights to bytes, which changes a few decisions.
+            overwrite: Whether to replace a file that is not an exported brain.
         """
-        from supersim.io._results import check_file
-        from supersim.learned._onnx import export
+        from supersim.learned._onnx import ONNX, export
 
-        check_file(file := Path(str(path)).expanduser(), ".onnx")
         self._need_actions("Export")
         if not self._learned:
             raise ModelError("This brain is untrained, so it has no scale for its senses yet.")
-        export(self._policy, file, self.card, int8)
+        with writing(path, ONNX, overwrite) as draft:
+            export(self._policy, draft, self.card, int8)
 
     def __repr__(self) -> str:
         courses = [course["method"] for course in self._learned.get("courses", ())]

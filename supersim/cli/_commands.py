@@ -3,6 +3,7 @@
 A command's module imports nothing heavy until the command runs, so that `--help` is immediate.
 """
 
+import io
 import signal
 import sys
 import warnings
@@ -65,7 +66,11 @@ def _before_any_command(
 
 
 def main() -> None:
-    """A user's mistake ends with a message and status 2."""
+    """A user's mistake ends with a message and status 2. What goes to a file is UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

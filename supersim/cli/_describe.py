@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import supersim as ss
-from supersim.cli._flags import Options, Scenario, Settings, Trust, flag, load
+from supersim.cli._flags import Options, Overwrite, Scenario, Settings, Trust, flag, load
 
 
 def scenarios() -> None:
@@ -22,9 +22,11 @@ def describe(
         bool, flag("Only list the state, processes and parameters.", None, "--brief")
     ] = False,
     trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draft a scenario's ODD protocol, or with --out X.toml its file."""
-    from supersim.core._files import replacing
+    from supersim.core._overwriting import FileKind, check_writable, writing
+    from supersim.io._references import files_of
 
     model = load(scenario, option, settings, trust)
     text = f"{model!r}\n" if brief else model.odd()
@@ -34,12 +36,12 @@ def describe(
         )
     if out is None:
         print(text, end="")
-    elif out.exists():  # a draft is there to be edited
-        raise ss.ModelError(
-            f"{out} exists, and may hold your edits. Remove it, or choose another name."
-        )
-    elif out.suffix == ".toml":
-        ss.scenarios.save(model, out)
+        return
+    # A draft is there to be edited, so only the same text is replaced.
+    kind = FileKind("this same description", (), lambda old: old.read_text("utf-8") == text)
+    if out.suffix.lower() == ".toml":
+        check_writable(out, kind, True, files_of(model))
+        ss.scenarios.save(model, out, overwrite=overwrite)
     else:
-        with replacing(out) as draft:
+        with writing(out, kind, overwrite, files_of(model)) as draft:
             draft.write_text(text, encoding="utf-8")

@@ -3,12 +3,15 @@
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import supersim as ss
 from supersim.cli._flags import (
     Options,
+    Overwrite,
     Reading,
     Scenario,
     Scheduler,
@@ -72,59 +75,64 @@ def fit(
     threads: Threads = None,
     scheduler: Scheduler = None,
     trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit a scenario to field data, and write the posterior."""
+    from supersim.io._references import files_of
+
     model = load(scenario, option, None, trust)
     priors, fixed = pairs(prior, "--prior"), pairs(settings, "--set")
     for name in priors.keys() & fixed.keys():
         raise ss.ModelError(f"{name} is given to both --set and --prior. Keep one.")
-    _check_destinations(data, out, report)
-    model = model._with_errors(pairs(error, "--error")).with_params(fixed)
-    observed = _read(
-        data,
-        typed_pairs(read, "--read"),
-        observe=pairs(observe, "--observe"),
-        start=start,
-        sites=sites,
-    )
-    with warnings.catch_warnings(record=True) as caught:  # shown last, where they are seen
-        warnings.simplefilter("always", UserWarning)
-        fitted = ss.inference.fit(
-            model,
-            observed,
-            priors={**dict.fromkeys(fixed), **priors},
-            method=method,
-            draws=draws,
-            simulations=simulations,
-            particles=particles,
-            starts=starts,
-            ceiling=ceiling,
-            seed=seed,
-            threads=threads,
-            scheduler=scheduler,
+    with _reserved(out, report, overwrite, [data, *filter(None, [sites]), *files_of(model)]):
+        model = model._with_errors(pairs(error, "--error")).with_params(fixed)
+        observed = _read(
+            data,
+            typed_pairs(read, "--read"),
+            observe=pairs(observe, "--observe"),
+            start=start,
+            sites=sites,
         )
-    fitted.save(out)
-    print(fitted._summary, flush=True)
-    for text in dict.fromkeys(str(warning.message) for warning in caught):
-        print(f"Warning: {text}", file=sys.stderr)
-    print(f"Wrote {out}, which arviz.from_netcdf and ss.inference.Fit.load open.")
-    if report:
-        seed = fitted.groups.attrs["seed"]
-        checked = ss.inference.validate(fitted, observed, seed=seed, threads=threads)
-        ss.viz.report([fitted, checked], report)
-        print(f"Wrote {report}.")
+        with warnings.catch_warnings(record=True) as caught:  # shown last, where they are seen
+            warnings.simplefilter("always", UserWarning)
+            fitted = ss.inference.fit(
+                model,
+                observed,
+                priors={**dict.fromkeys(fixed), **priors},
+                method=method,
+                draws=draws,
+                simulations=simulations,
+                particles=particles,
+                starts=starts,
+                ceiling=ceiling,
+                seed=seed,
+                threads=threads,
+                scheduler=scheduler,
+            )
+        fitted.save(out)
+        print(fitted._summary, flush=True)
+        for text in dict.fromkeys(str(warning.message) for warning in caught):
+            print(f"Warning: {text}", file=sys.stderr)
+        print(f"Wrote {out}, which arviz.from_netcdf and ss.inference.Fit.load open.")
+        if report:
+            seed = fitted.groups.attrs["seed"]
+            checked = ss.inference.validate(fitted, observed, seed=seed, threads=threads)
+            ss.viz.report([fitted, checked], report)
+            print(f"Wrote {report}.")
 
 
-def _check_destinations(data: Path, out: Path, report: Path | None) -> None:
-    from supersim.inference._posterior import check_fit_destination
+@contextmanager
+def _reserved(out: Path, report: Path | None, overwrite: bool, read: list[Path]) -> Iterator[None]:
+    from supersim.core._overwriting import reserved
+    from supersim.inference._posterior import FIT
 
-    check_fit_destination(out)
-    if data.exists() and out.exists() and out.samefile(data):
-        raise ss.ModelError(f"--out is {out}, which is the data. Choose another name.")
-    if report:
-        from supersim.viz._evidence_report import check_report
+    with ExitStack() as held:
+        held.enter_context(reserved(out, FIT, overwrite, read))
+        if report:
+            from supersim.viz._page import REPORT
 
-        check_report(report)
+            held.enter_context(reserved(report, REPORT, overwrite, read))
+        yield
 
 
 def _read(path: Path, reading: dict[str, Any], **flags: Any) -> "ss.inference.Data":

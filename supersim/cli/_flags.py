@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import supersim as ss
+from supersim.io._toml import read_toml
 
 
 def argument(text: str) -> Any:
@@ -22,7 +23,12 @@ Scenario = Annotated[
 ]
 Options = Annotated[list[str] | None, flag("Change the scenario's structure.", "KEY=VALUE")]
 Settings = Annotated[list[str] | None, flag("Set a parameter.", "NAME=VALUE", "--set")]
-Trust = Annotated[bool, flag("Run the Python that a scenario file names.", None, "--trust")]
+Trust = Annotated[
+    bool, flag("Let a scenario run its Python, and read outside its folder.", None, "--trust")
+]
+Overwrite = Annotated[
+    bool, flag("Replace a file that is not an earlier output of this kind.", None, "--overwrite")
+]
 Seed = Annotated[int | None, flag("The same seed gives the same result.", "S")]
 FixedSeed = Annotated[int, flag("The same seed gives the same result. By default, 1.", "S")]
 Threads = Annotated[int | None, flag("By default, one for each core.", "N")]
@@ -48,6 +54,8 @@ def load(
     structure = typed_pairs(options, "--option")
     for key in structure.keys() & {"trust", "processes"}:
         raise ss.ModelError(f"{scenario} has no option {key!r}.")
+    if scenario.lower().endswith(".toml"):  # a bad file need not wait for the slow imports
+        read_toml(Path(scenario).expanduser())
     model = ss.scenarios.load(scenario, trust=trust, **structure)
     return model.with_params(pairs(settings, "--set"))
 

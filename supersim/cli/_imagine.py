@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import supersim as ss
-from supersim.cli._flags import argument, flag
+from supersim.cli._flags import Overwrite, argument, flag
 
 
 def imagine(
@@ -18,13 +18,18 @@ def imagine(
         str | None,
         flag("An OpenAI-compatible endpoint of that model. Its key is $SUPERSIM_API_KEY.", "URL"),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a scenario file from a sentence."""
+    from supersim.core._overwriting import check_writable
+    from supersim.words._imagine import IMAGINED
+
+    check_writable(out, IMAGINED, overwrite)
     if url is not None and language_model is None:
         raise ss.ModelError("--url needs --language-model, the name that the server knows it by.")
     asked = None if language_model is None else ss.words.LanguageModel(language_model, url=url)
     imagined = ss.words.imagine(text, language_model=asked)
-    imagined.save(out)
+    imagined.save(out, overwrite=overwrite)
     print(imagined)
     print(f"Wrote {out}. Its parameters are illustrative. To run it, or to watch it:")
     print(

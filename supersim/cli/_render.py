@@ -6,6 +6,7 @@ from typing import Annotated
 import supersim as ss
 from supersim.cli._flags import (
     Options,
+    Overwrite,
     Parts,
     Scenario,
     Seed,
@@ -39,6 +40,7 @@ def render(
     option: Options = None,
     settings: Settings = None,
     trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Film one world from above, or through an animal's eyes."""
     seed = ss.viz.film(
@@ -55,5 +57,6 @@ def render(
         span=span,
         scenery=scenery_of(scenery),
         seed=seed,
+        overwrite=overwrite,
     )
     print(f"Wrote {out}, with seed {seed}.")

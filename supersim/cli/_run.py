@@ -9,6 +9,7 @@ from supersim.cli._flags import (
     Checkpoint,
     FixedSeed,
     Options,
+    Overwrite,
     Scenario,
     Scheduler,
     Seed,
@@ -48,6 +49,7 @@ def run(
         str, flag('The time between saves. By default, "5 min".', "TIME")
     ] = "5 min",
     trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run a scenario, and write the result."""
     swept = {name: values.split(",") for name, values in pairs(sweep, "--sweep").items()}
@@ -74,6 +76,7 @@ def run(
         scheduler=scheduler,
         memory=memory,
         out=out,
+        overwrite=overwrite,
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,
     )
@@ -88,20 +91,26 @@ def repeat(
     result: Annotated[Path, argument("A .nc or .zarr result.")],
     out: Out,
     threads: Threads = None,
+    trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run again the experiment that gave a result."""
-    _report(ss.experiments.repeat(result, out=out, threads=threads), out)
+    again = ss.experiments.repeat(
+        result, trust=trust, out=out, overwrite=overwrite, threads=threads
+    )
+    _report(again, out)
 
 
 def demo(
     out: Annotated[Path, flag("The folder to write to. By default, out.", "DIR")] = Path("out"),
     seed: FixedSeed = 1,
     threads: Threads = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run the lynx-hare study, and write results.nc and report.html."""
     from supersim.demo._study import run_study
 
-    run_study(out, seed, threads)
+    run_study(out, seed, threads, overwrite=overwrite)
 
 
 def _report(result: Any, out: Path) -> None:

@@ -66,7 +66,7 @@ def serve(
     result = open_result(scenario) if scenario and is_result else None
 
     def board(name: str) -> Dashboard:
-        if result is None or option or isinstance(found := models_of(result, ()), ss.Model):
+        if result is None or option or isinstance(found := models_of(result, (), trust), ss.Model):
             return Dashboard(
                 load(name, option, settings, trust), result, seed, limits, None, renderers
             )

@@ -8,6 +8,7 @@ import supersim as ss
 from supersim.cli._flags import (
     Checkpoint,
     Options,
+    Overwrite,
     Parts,
     Settings,
     Trust,
@@ -39,8 +40,12 @@ def train(
     option: Options = None,
     settings: Settings = None,
     trust: Trust = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train shipped weights again, or a renderer for any scenario."""
+    from supersim.core._overwriting import reserved
+    from supersim.io._references import files_of
+    from supersim.learned._weights import file_kind
     from supersim.scenarios._rebuild import follow, rebuild
     from supersim.scenarios._recipes import renderer_recipe
 
@@ -52,11 +57,12 @@ def train(
         for key, items in {"--option": option, "--set": settings, "--scenery": scenery}.items():
             words += [word for item in items or () for word in (key, item)]
         recipe = renderer_recipe(lambda: model, view, scenery=scenery_of(scenery))
-        scores = follow(recipe, shlex.join(words), out, seed, checkpoint)
+        with reserved(out, file_kind("renderer"), overwrite, files_of(model)):
+            scores = follow(recipe, shlex.join(words), out, seed, checkpoint)
     elif name == "renderer" or scenario or scenery or option or settings or view != "top":
         raise ss.ModelError(
             "`supersim train renderer` needs --scenario. Shipped weights take no such options."
         )
     else:
-        scores = rebuild(name, out, seed, checkpoint)
+        scores = rebuild(name, out, seed, checkpoint, overwrite)
     print(f"Wrote {out}.", *(f"{what}: {score}." for what, score in scores.items()), sep="\n")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,8 +21,12 @@ _HERE, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE, for Linux's renameat
 
 
 @contextmanager
-def replacing(path: str | Path) -> Iterator[Path]:
-    """A draft path, which takes the place of `path` once the block ends without an error."""
+def replacing(path: str | Path, check: Callable[[], None] | None = None) -> Iterator[Path]:
+    """A draft path, which takes the place of `path` once the block ends without an error.
+
+    A user's output comes with a `check` that the place is still free. If that or the move fails,
+    the draft is kept under a name that the error gives.
+    """
     path = Path(os.path.realpath(path))  # a link stays a link
     with workspace(path) as folder, explaining_no_room(path):
         draft = folder / "draft" / path.name
@@ -29,14 +34,32 @@ def replacing(path: str | Path) -> Iterator[Path]:
         yield draft
         for part in (*draft.rglob("*"), draft):
             flush(part)
-        if path.is_file():
-            shutil.copymode(path, draft)
-        if not (draft.is_dir() and path.is_dir()):
-            os.replace(draft, path)
-        elif not _exchanged(draft, path):  # a rename cannot replace a folder that holds files
-            os.replace(path, folder / "previous")
-            os.replace(draft, path)
+        try:
+            if check:
+                check()
+            if path.is_file():
+                shutil.copymode(path, draft)
+            if not (draft.is_dir() and path.is_dir()):
+                os.replace(draft, path)
+            elif not _exchanged(draft, path):  # a rename cannot replace a folder that holds files
+                os.replace(path, folder / "previous")
+                os.replace(draft, path)
+        except (ModelError, OSError) as error:
+            if not check:
+                raise
+            shutil.move(draft, kept := unused_name(path, "new"))
+            why = getattr(error, "strerror", None) or "something else is now there"
+            raise OSError(
+                f"Could not put {path} in place: {why}. It is left as it was, and the new one is "
+                f"kept as {kept}. Close any program that has the old one open, and rename the new."
+            ) from error
         flush(path.parent)
+
+
+def unused_name(path: Path, word: str) -> Path:
+    """NAME.WORD.nc for NAME.nc, or if that is taken NAME.WORD-2.nc, and so on."""
+    words = itertools.chain([word], (f"{word}-{number}" for number in itertools.count(2)))
+    return next(p for w in words if not os.path.lexists(p := path.with_stem(f"{path.stem}.{w}")))
 
 
 @contextmanager

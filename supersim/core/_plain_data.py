@@ -22,6 +22,7 @@ from supersim.core._grid import Grid
 from supersim.core._observation import Observation
 from supersim.core._parameter import Parameter
 from supersim.core._plain_arrays import embedded, restored
+from supersim.core._plausible import check_plausible
 from supersim.core._process import Process
 from supersim.core._solver import Solver
 from supersim.core._state import Field, Species, Trait
@@ -125,6 +126,7 @@ class Reader:
         self._fetch, self._grid = fetch, None
 
     def arguments(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        check_plausible(data)
         known = (*SETTINGS, "state", "processes", "parameters")
         for name in sorted(data.keys() - set(known)):
             raise ModelError(f"A model has no part {name!r}. {suggest(name, known)}")
@@ -179,6 +181,9 @@ class Reader:
                 return self._own_process(**given)
             if kind not in known:
                 raise ModelError(f"There is no built-in process {kind!r}. {suggest(kind, known)}")
+            for key, value in given.items():  # or the process would open that path unchecked
+                if key != "name" and isinstance(value, str) and value.endswith(".safetensors"):
+                    given[key] = {"file": value}
             return self._built(known[kind], given)
 
     def _own_process(
@@ -302,5 +307,12 @@ def _within(part: str) -> Iterator[None]:
         yield
     except ModelError as error:
         raise ModelError(f"In {part}: {error}") from None
-    except (AttributeError, LookupError, TypeError, ValueError, zlib.error) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        zlib.error,
+    ) as error:
         raise ModelError(f"In {part}: a value is of the wrong kind ({error}).") from None

@@ -8,28 +8,37 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from supersim.core._errors import whole_number
+from supersim.core._overwriting import reserved
 from supersim.demo._experiment import fit_pelts, run_control, run_forest
 from supersim.demo._patterns import headline
-from supersim.io._results import check_destination, write_result
+from supersim.demo._report import write_report
+from supersim.io._results import RESULT, write_result
+from supersim.viz._page import REPORT
 
 
 def run_study(
-    out: Path, seed: int, threads: int | None, worlds: int = 32, controls: int = 8, years: int = 100
+    out: Path,
+    seed: int,
+    threads: int | None,
+    worlds: int = 32,
+    controls: int = 8,
+    years: int = 100,
+    overwrite: bool = False,
 ) -> None:
     results, report = out / "results.nc", out / "report.html"
-    check_destination(results, ())
     whole_number(seed, "seed", 0)
-    with _stage(f"Running {worlds} boreal worlds for {years} years (a first run also compiles)"):
-        forest = run_forest(seed, threads, worlds, years)
-    with _stage(f"Running {controls} of them again without lynx"):
-        control = run_control(seed, threads, controls, years)
-    with _stage("Fitting Lotka-Volterra to the pelts of 1900-1920"):
-        result = forest.merge(control).merge(fit_pelts(seed, threads))
-    with _stage("Writing the report"):
-        from supersim.demo._report import write_report  # HoloViews is slow to import
-
-        write_result(result, results)
-        write_report(result, report)
+    with reserved(results, RESULT, overwrite), reserved(report, REPORT, overwrite):
+        with _stage(
+            f"Running {worlds} boreal worlds for {years} years (a first run also compiles)"
+        ):
+            forest = run_forest(seed, threads, worlds, years)
+        with _stage(f"Running {controls} of them again without lynx"):
+            control = run_control(seed, threads, controls, years)
+        with _stage("Fitting Lotka-Volterra to the pelts of 1900-1920"):
+            result = forest.merge(control).merge(fit_pelts(seed, threads))
+        with _stage("Writing the report"):
+            write_result(result, results)
+            write_report(result, report)
     found = headline(result)
     print(
         f"\nBoth species persisted in {found['persist']} of {worlds} worlds. The median cycle "

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError, check_format
-from supersim.core._files import replacing
 from supersim.core._fingerprint import edited
 from supersim.core._model import Model
+from supersim.core._overwriting import FileKind, writing
 from supersim.core._plain_data import to_plain
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
@@ -104,7 +104,15 @@ def structure(model: Model) -> dict[str, Any]:
     }
 
 
-def write(path: str | Path, header: dict[str, Any], batches: list[Batch]) -> None:
+def _is_saved_simulation(path: Path) -> bool:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
+        return {"structure", "format_version"} <= json.loads(str(saved["header"])).keys()
+
+
+_SIMULATION = FileKind("a saved simulation", (), _is_saved_simulation)
+
+
+def write(path: str | Path, header: dict[str, Any], batches: list[Batch], overwrite: bool) -> None:
     """A NumPy .npz file, with no pickles."""
     arrays: dict[str, Any] = {
         f"{k}/{key}": values
@@ -112,7 +120,7 @@ def write(path: str | Path, header: dict[str, Any], batches: list[Batch]) -> Non
         for key, values in arrays_of(batch).items()
     }
     text = json.dumps(header | {"format_version": FORMAT_VERSION})
-    with replacing(path) as draft, draft.open("wb") as file:
+    with writing(path, _SIMULATION, overwrite) as draft, draft.open("wb") as file:
         np.savez(file, header=np.array(text), **arrays)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ import torch
 from torch import nn
 
 from supersim.core._errors import ModelError, chosen_seed, whole_number
+from supersim.core._overwriting import reserved, writing
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._tensor_stage import one_torch_thread
 from supersim.learned import _weights
 from supersim.verbs._random import name_key
 
 _TRAINING_SEEDS = 2**62  # and above, where no run's seed is unless it is asked for
+_KIND = _weights.file_kind("training checkpoint")
 
 
 class Course:
@@ -67,8 +69,12 @@ class Course:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """On one thread, and with torch's own generator seeded and then put back."""
-        with one_torch_thread(), torch.random.fork_rng([]), torch.enable_grad():
+        """On one thread, and with torch's own generator seeded and then put back.
+
+        Other runs are kept from the checkpoint meanwhile.
+        """
+        held = reserved(self._path, _KIND) if self._path else nullcontext()
+        with held, one_torch_thread(), torch.random.fork_rng([]), torch.enable_grad():
             torch.manual_seed(self.seed_of("start"))
             yield
 
@@ -103,7 +109,8 @@ class Course:
         tensors |= self._notes()
         card = {"digest": self._digest, "seed": self.seed, "done": done, "curves": self.curves}
         assert self._path
-        _weights.write(self._path, _weights.packed(tensors, card | {"kind": "training checkpoint"}))
+        with writing(self._path, _KIND) as draft:
+            draft.write_bytes(_weights.packed(tensors, card | {"kind": "training checkpoint"}))
 
     def _restore(self, learners: nn.Module, optimisers: list[torch.optim.Optimizer]) -> int:
         assert self._saved

@@ -47,6 +47,8 @@ class Share:
 def saved_run(path: Path) -> dict[str, Any]:
     """What the store at `path` says of its run, or nothing if there is none yet."""
     if not (path / ".zattrs").exists():
+        if path.is_file() or (any(path.glob("[!.]*")) and not (path / ".zgroup").exists()):
+            raise ModelError(f"{path} is in the way of this run's parts. Choose another name.")
         return {}
     try:
         saved = json.loads((path / ".zattrs").read_text(encoding="utf-8"))

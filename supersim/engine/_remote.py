@@ -17,6 +17,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError
 from supersim.core._files import explaining_no_room, held_by_one_run
+from supersim.core._overwriting import check_folder
 from supersim.engine._cluster import Cluster
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._identity import identity
@@ -28,7 +29,6 @@ from supersim.engine._recorder import Recorder, chosen_outputs, layout_of
 from supersim.engine._recording import Recording
 from supersim.engine._stores import Chunk, MemoryStore, record_bytes
 from supersim.engine._timeline import Timeline
-from supersim.io._results import check_folder
 
 # A share is a worker's task. There are enough to keep many busy, and few enough to keep track of.
 _SHARES, _SHARE_BYTES = 1024, 64e6
@@ -138,7 +138,7 @@ def kept_parts(folder: Path, *, is_temporary: bool) -> Iterator[int | None]:
     """
     check_folder(folder)
     if is_temporary and any(
-        p.name != "checkpoint.lock" and p.suffix != ".zarr" for p in folder.glob("*")
+        p.name != "checkpoint.lock" and not p.match("worlds-*.zarr") for p in folder.glob("*")
     ):
         raise ModelError(f"{folder} is in the way of this run's parts. Choose another name.")
     is_kept = True  # another run's is never removed

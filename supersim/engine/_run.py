@@ -13,9 +13,10 @@ from typing import Any
 import xarray as xr
 
 from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core._files import explaining_no_room, workspace
+from supersim.core._files import explaining_no_room, unused_name, workspace
 from supersim.core._model import Model
 from supersim.core._outputs import asked_for
+from supersim.core._overwriting import check_folder, reserved
 from supersim.core._plain_data import to_plain
 from supersim.core._units import seconds
 from supersim.engine._cluster import connected
@@ -28,13 +29,8 @@ from supersim.engine._recording import Recording
 from supersim.engine._resume import Checkpoint
 from supersim.engine._timeline import Timeline
 from supersim.engine._variants import run_variants, shared_out
-from supersim.io._results import (
-    check_destination,
-    check_folder,
-    check_not_data,
-    open_result,
-    write_result,
-)
+from supersim.io._references import files_of
+from supersim.io._results import RESULT, check_result_name, open_result, write_result
 
 
 def run(
@@ -54,6 +50,7 @@ def run(
     memory: str | None = None,
     debug: bool = False,
     out: str | Path | None = None,
+    overwrite: bool = False,
     checkpoint: str | Path | None = None,
     checkpoint_every: str = "5 min",
 ) -> xr.Dataset:
@@ -85,6 +82,7 @@ def run(
         debug: Run rules and rate laws as plain Python, so that `print` and `pdb` work.
         out: A .nc, .zarr or .csv file. The result streams to disk, and is returned lazily from
             there. For a .csv only its coordinates and attributes are returned.
+        overwrite: Whether `out` may replace a file that is not an earlier result.
         checkpoint: A folder in which the run is saved at intervals, on Ctrl-C and on SIGTERM. The
             same call goes on from there, and without a scheduler so does a longer one.
         checkpoint_every: The time on the clock between saves.
@@ -109,13 +107,13 @@ def run(
     record = asked_for(record)
     out = None if out is None else Path(out).expanduser()
     interval = seconds(checkpoint_every, "checkpoint_every")
-    if out:
-        check_destination(out, record)
-        read = (getattr(variant, "_derived", {}).get("files", ()) for variant in variants.values())
-        check_not_data(out, [path for paths in read for path in paths])
     budget = Budget(memory)
     runs: dict[str, Any] = {}
     with ExitStack() as held:
+        if out:
+            check_result_name(out, record)
+            read = (path for v in variants.values() if isinstance(v, Model) for path in files_of(v))
+            held.enter_context(reserved(out, RESULT, overwrite, read))
         keeper = folder = None
         if debug and scheduler is not None:
             raise ModelError("debug=True runs in this process, so leave out the scheduler.")
@@ -222,7 +220,7 @@ def _kept(error: MemoryLimitError, out: Path | None) -> MemoryLimitError:
     """A run that was cut short never takes the place of an earlier result."""
     assert error.result is not None
     if out and out.exists():
-        out = out.with_stem(f"{out.stem}.partial")
+        out = unused_name(out, "partial")
     kept = MemoryLimitError(f"{error} What was recorded until then is in {out or 'its `result`'}.")
     kept.result = _delivered(error.result, out)
     return kept

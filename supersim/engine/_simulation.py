@@ -249,10 +249,14 @@ class Simulation:
         branch._each(lambda batch: branch._program.set_up(batch, self._now, done))
         return branch
 
-    def save(self, path: str | Path) -> None:
-        """Write a .npz file from which `load` goes on. The model itself is not included."""
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write a .npz file from which `load` goes on. The model itself is not included.
+
+        Args:
+            overwrite: Whether to replace a file that is not a saved simulation.
+        """
         header = self._header() | {"code": fingerprints(self.model.processes)}
-        _checkpoint.write(Path(path).expanduser(), header, self._batches)
+        _checkpoint.write(path, header, self._batches, overwrite)
 
     @classmethod
     def load(

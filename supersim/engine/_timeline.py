@@ -30,6 +30,8 @@ class Timeline:
         self._calendar, self._day = model._calendar, month_and_day(every)
         every = "360 day" if self._day else every  # the shortest of years
         self._every = max(default if every is None else seconds(every, "every"), self._dt or 0)
+        if self.length / (self._dt or self._every) > 2**62:
+            raise ModelError(f"duration is {duration!r}, which is more steps than can be counted.")
         #: At most this many, known before any memory is spent on them.
         self.records = math.ceil(self.length / self._every - 1e-9) + 1 + bool(self._day)
         if self._dt and self.length and not whole_steps(self.length, self._dt):

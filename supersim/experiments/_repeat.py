@@ -21,17 +21,22 @@ from supersim.io._results import open_result
 
 
 def repeat(
-    result: xr.Dataset | str | Path, *, processes: Iterable[Process] = (), **changes: Any
+    result: xr.Dataset | str | Path,
+    *,
+    processes: Iterable[Process] = (),
+    trust: bool = False,
+    **changes: Any,
 ) -> xr.Dataset:
     """Run again the experiment of `ss.run` that gave a result, or a .nc or .zarr file.
 
     Args:
         processes: Those of the model that you wrote, since a result holds no code. One that
             has been edited since is refused.
+        trust: Whether its model may read any file outside the result's folder.
         **changes: Arguments of `ss.run` to give or to change, such as `record` or `out`.
     """
     result = open_result(result) if isinstance(result, str | Path) else result
-    models = models_of(result, processes)
+    models = models_of(result, processes, trust)
     if "run" not in result.attrs:
         raise ModelError(
             "This result came from a live Simulation, whose edits it does not record. Only a "

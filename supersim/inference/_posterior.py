@@ -13,17 +13,20 @@ import pandas as pd
 import xarray as xr
 
 from supersim.core._errors import ModelError, check_format, whole_number
-from supersim.core._files import replacing
 from supersim.core._model import Model
+from supersim.core._overwriting import FileKind, writing
 from supersim.core._process import Process
 from supersim.inference._clock import Clock
 from supersim.inference._design import Design
 from supersim.inference._diagnostics import arviz
 from supersim.io._forgiving import ForgivingFile
 from supersim.io._provenance import edited_since, models_of
-from supersim.io._results import check_file
+from supersim.io._results import stored_attributes
 
 FORMAT_VERSION = 1
+FIT = FileKind(
+    "an earlier fit", (".nc",), lambda path: {"fit", "model"} <= stored_attributes(path).keys()
+)
 _METHODS = {
     "smc": "sequential Monte Carlo",
     "abc": "simulation, on patterns",
@@ -86,15 +89,23 @@ class Fit:
         """An `arviz.InferenceData`, for ArviZ's plots and statistics."""
         return arviz().from_datatree(self.groups)
 
-    def save(self, path: str | Path) -> None:
-        """Write a .nc file, which `arviz.from_netcdf` and `Fit.load` open."""
-        check_fit_destination(path := Path(path).expanduser())
-        with replacing(path) as draft, ForgivingFile(draft) as file:
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write a .nc file, which `arviz.from_netcdf` and `Fit.load` open.
+
+        Args:
+            overwrite: Whether to replace a file that is not an earlier fit.
+        """
+        with writing(path, FIT, overwrite) as draft, ForgivingFile(draft) as file:
             self.groups.to_netcdf(file, engine="h5netcdf")
 
     @classmethod
-    def load(cls, path: str | Path, *, processes: Iterable[Process] = ()) -> Fit:
-        """A saved fit. `processes` supplies those of its model that you wrote."""
+    def load(
+        cls, path: str | Path, *, processes: Iterable[Process] = (), trust: bool = False
+    ) -> Fit:
+        """A saved fit. `processes` supplies those of its model that you wrote.
+
+        With `trust`, its model may read any file outside the fit's folder.
+        """
         path = Path(path).expanduser()
         try:
             with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as opened:
@@ -105,7 +116,7 @@ class Fit:
         check_format(groups.attrs["format_version"], FORMAT_VERSION, path)
         root = groups.to_dataset()
         root.encoding["source"] = str(path)
-        model = models_of(root, processes)
+        model = models_of(root, processes, trust)
         assert isinstance(model, Model)
         if part := edited_since(root, model):
             raise ModelError(
@@ -167,10 +178,6 @@ def opened(subject: Model | Fit) -> tuple[Model, Fit | None]:
     if not isinstance(subject, Model):
         raise ModelError(f"Expected an ss.Model or a fit, but got {subject!r:.60}.")
     return subject, None
-
-
-def check_fit_destination(path: Path) -> None:
-    check_file(path, ".nc")
 
 
 def wrapped(text: str) -> str:

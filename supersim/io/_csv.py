@@ -9,15 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from supersim.core._files import replacing
-
 #: A spreadsheet would run a cell that begins so as a formula. An apostrophe before it stops that.
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def write_csv(pieces: Iterable[pd.DataFrame], path: str | Path) -> None:
+def write_csv(pieces: Iterable[pd.DataFrame], path: Path) -> None:
     """One table from its pieces, without their index. Gaps are empty."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         for number, piece in enumerate(pieces):
             texts = {
                 name: column.map({value: _inert(value) for value in column.dropna().unique()})

@@ -51,7 +51,7 @@ def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.Dat
     layer.encoding["cell"] = tuple(header.get(d, header.get("cellsize")) for d in ("dy", "dx"))
     plain = path.with_suffix("") if is_zipped else path
     beside = [p for end in (".prj", ".PRJ") if (p := plain.with_suffix(end)).is_file()]
-    return layer, beside[0].read_text(errors="replace").strip() if beside else None
+    return layer, beside[0].read_text("utf-8", "replace").strip() if beside else None
 
 
 def _centres(header: dict[str, float], axis: str, count: str, path: Path) -> np.ndarray:

@@ -11,9 +11,8 @@ import xarray as xr
 
 from supersim.core._crs import crs_of
 from supersim.core._errors import ModelError, suggest
-from supersim.core._files import replacing
+from supersim.core._overwriting import FileKind, writing
 from supersim.io._axes import cell_sides, north_up
-from supersim.io._results import check_file
 
 
 def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
@@ -31,7 +30,7 @@ def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
             raise ModelError(f"{path} is rotated. Turn it north up first, as gdalwarp does.")
         scaled = np.array([file.scales, file.offsets])
         crs = file.crs.to_wkt() if file.crs else None
-        layer: Any = rioxarray.open_rasterio(path, masked=True, cache=False)
+        layer: Any = rioxarray.open_rasterio(path, driver="GTiff", masked=True, cache=False)
     bands = list(range(len(names)))
     if variable is not None:
         known = [str(k + 1) for k in bands] + [name for name in names if name]
@@ -50,16 +49,27 @@ def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
     return layer, crs
 
 
-def write_raster(layer: xr.DataArray, path: str | Path) -> None:
+def _is_written_before(path: Path) -> bool:
+    import rasterio
+
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path, driver="GTiff") as file:
+        return file.tags().get("TIFFTAG_SOFTWARE") == "SuperSim"
+
+
+_MAP = FileKind("from an earlier write_raster", (".tif", ".tiff"), _is_written_before)
+
+
+def write_raster(layer: xr.DataArray, path: str | Path, *, overwrite: bool = False) -> None:
     """Write a map as a GeoTIFF for a GIS: north up, with its CRS and unit, and NaN as no-data.
 
     Args:
         layer: A map. One dimension besides `y` and `x`, such as `time`, becomes the bands.
         path: A name that ends in .tif.
+        overwrite: Whether to replace a file that this function did not write.
     """
     import rasterio
 
-    check_file(path := Path(path).expanduser(), ".tif", ".tiff")
+    path = Path(path).expanduser()
     if not (isinstance(layer, xr.DataArray) and {"y", "x"} <= layer.indexes.keys()):
         raise ModelError(
             "write_raster takes one map with the coordinates y and x, such as "
@@ -87,8 +97,9 @@ def write_raster(layer: xr.DataArray, path: str | Path) -> None:
         "bigtiff": "if_safer",
     }
     # Through memory, because GDAL does not report every write that fails.
-    with rasterio.MemoryFile() as memory, replacing(path) as draft:
+    with rasterio.MemoryFile() as memory, writing(path, _MAP, overwrite) as draft:
         with memory.open(**profile) as file:
+            file.update_tags(TIFFTAG_SOFTWARE="SuperSim")
             for number, (name, band) in enumerate(bands.items(), 1):
                 file.write(band.values.astype(profile["dtype"]), number)
                 file.set_band_description(number, str(name or ""))

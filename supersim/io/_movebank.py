@@ -12,11 +12,21 @@ import xarray as xr
 
 from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError, suggest
+from supersim.core._overwriting import FileKind, writing
 from supersim.core._units import parse_unit
 from supersim.io._csv import write_csv
-from supersim.io._results import check_file
 
 _NOT_OF_WORLDS = {"id", "parent", "count", "time", "x", "y", "z"}
+
+
+def _is_written_before(path: Path) -> bool:
+    """A download from Movebank may have the same columns, but never counts its events from 1."""
+    table = pd.read_csv(path, nrows=1000, dtype=str, keep_default_na=False)
+    is_counted = list(table["event-id"]) == [str(k + 1) for k in range(len(table))]
+    return is_counted and table.shape[1] == 10 and table.columns[-1] == "study-name"
+
+
+_TRACKS = FileKind("from an earlier write_tracks", (".csv",), _is_written_before)
 
 
 def write_tracks(
@@ -26,6 +36,7 @@ def write_tracks(
     species: str | None = None,
     crs: str | int | None = None,
     start: str | datetime.date | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write a Movebank CSV, in WGS84 and UTC, from `read_tracks` or a run that recorded tracks.
 
@@ -35,8 +46,8 @@ def write_tracks(
         species: Which of a result's tracks to write, if it has several, and the taxon in the file.
         crs: That of x and y, in place of `attrs["crs"]`.
         start: The date at time zero, for a run without dates.
+        overwrite: Whether to replace a file that this function did not write.
     """
-    check_file(path := Path(path).expanduser(), ".csv")
     if isinstance(tracks, xr.Dataset):
         species, fixes = _from_result(tracks, species, start)
     elif isinstance(tracks, pd.DataFrame) and {"id", "time", "x", "y"} <= set(tracks.columns):
@@ -65,7 +76,8 @@ def write_tracks(
         "individual-local-identifier": fixes["id"].to_numpy(),
         "study-name": tracks.attrs.get("title") or "SuperSim",
     }
-    write_csv([pd.DataFrame(table)], path)
+    with writing(path, _TRACKS, overwrite) as draft:
+        write_csv([pd.DataFrame(table)], draft)
 
 
 def _in_degrees(fixes: pd.DataFrame, crs: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 import xarray as xr
@@ -12,24 +11,25 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core._fingerprint import edited, fingerprints
 from supersim.core._model import Model
-from supersim.core._plain_data import Reader
 from supersim.core._process import Process
-from supersim.io._references import fetch
+from supersim.io._references import read_model
 
 
-def models_of(result: xr.Dataset, processes: Iterable[Process]) -> Model | dict[str, Model]:
+def models_of(
+    result: xr.Dataset, processes: Iterable[Process], trust: bool = False
+) -> Model | dict[str, Model]:
     """A dict, if the result has variants."""
     try:
         data = dict(json.loads(result.attrs["model"]))
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise ModelError(
             "This is not a whole result of SuperSim's: it has no `model` among its attributes."
         ) from None
-    folder = Path(result.encoding.get("source", "result")).parent
-    read = partial(Model._read, reader=Reader(processes, partial(fetch, folder)))
+    source = Path(result.encoding["source"]) if "source" in result.encoding else None
+    own = list(processes)
     if "variants" in data:
-        return {name: read(variant) for name, variant in data["variants"].items()}
-    return read(data)
+        return {name: read_model(v, source, own, trust) for name, v in data["variants"].items()}
+    return read_model(data, source, own, trust)
 
 
 def code_attribute(model: Model) -> dict[str, str]:

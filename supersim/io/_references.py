@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import inspect
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,10 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._model import Model
 from supersim.core._plain_arrays import embedded
-from supersim.core._plain_data import model_to_plain
-from supersim.io._rasters import read_raster
+from supersim.core._plain_data import Reader, model_to_plain
+from supersim.core._process import Process
+from supersim.io._confinement import TRUST, check_indirect_reads, is_inside
+from supersim.io._rasters import raster_kind, read_raster
 from supersim.io._regrid import grid_from, resample
 
 _MOST_EMBEDDED = 1_000_000  # values of a lazy map that a result holds itself
@@ -36,6 +40,17 @@ def described(model: Model) -> dict[str, Any]:
     if "plain" not in model._derived:
         model._derived["plain"] = model_to_plain(model, store)
     return model._derived["plain"] | {"parameters": model._exact_values}
+
+
+def files_of(model: Model) -> Iterator[Path]:
+    """Those that the model was loaded from, and those of maps that are still lazy."""
+    arrays: list[Any] = []
+    model_to_plain(model, arrays.append)
+    for array in arrays:
+        table = getattr(array, "encoding", {}).get("read_as")
+        if table and not array.variable._in_memory:
+            yield Path(table["file"])
+    yield from model._derived.get("files", ())
 
 
 def reference(array: Any) -> dict[str, Any] | None:
@@ -67,17 +82,51 @@ def reference(array: Any) -> dict[str, Any] | None:
     return table | ({"select": select} if select else {})
 
 
-def fetch(folder: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool) -> Any:
+def read_model(
+    data: Mapping[str, Any], source: Path | None, processes: Iterable[Process], trust: bool
+) -> Model:
+    """The model that the file `source` describes. Its paths count from that file's folder."""
+    files = [source.absolute()] if source else []
+    folder = files[0].parent if source else Path.cwd()
+
+    def fetch(table: dict[str, Any], grid: Grid | None, is_grid: bool) -> Any:
+        files.append(_located(table.pop("file"), table.pop("sha256", None), folder, trust))
+        if trust is not True:
+            check_indirect_reads(files[-1], folder)
+        return _fetched(files[-1], table, grid, is_grid)
+
+    model = Model._read(data, Reader(processes, fetch))
+    model._derived["files"] = files
+    return model
+
+
+def _located(name: str, expected: Any, folder: Path, trust: bool) -> Path:
+    """Who knows a file's checksum has had the file, so that opens one outside the folder too.
+
+    A refusal tells nothing of such a file, not even whether it exists.
+    """
+    path = folder / os.path.expanduser(name)
+    is_allowed = trust is True or is_inside(path, folder)
+    if not expected:
+        if not is_allowed:
+            raise ModelError(f"It would read {name}, which leads outside {folder}. {TRUST}")
+        if not (path.is_file() or path.is_dir()):
+            raise ModelError(f"There is no file {path}. Paths count from the scenario's folder.")
+        return path
+    for place in (path, folder / path.name):
+        with suppress(ModelError, OSError):  # neither a device nor a whole disk is summed
+            if (place.is_file() or raster_kind(place)) and checksum(place) == expected:
+                return place
+    flag = "" if is_allowed else ", and pass trust=True or --trust"
+    raise ModelError(
+        f"It needs the data file {path.name}, but {name} is missing, or is no longer the file that "
+        f"the model was saved with. Put the original in {folder}. Or, for a scenario file to read "
+        f"it as it now is, remove its `sha256`{flag}."
+    )
+
+
+def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool) -> Any:
     """The Grid, map, series, array or path of weights that a table with a `file` stands for."""
-    path = folder / Path(table.pop("file")).expanduser()
-    if expected := table.pop("sha256", None):
-        path = path if path.exists() else folder / path.name
-        if not path.exists():
-            raise ModelError(f"It needs the data file {path.name}. Put that in {folder}.")
-        if checksum(path) != expected:
-            raise ModelError(f"{path} is no longer the file that the model was run on.")
-    if not path.exists():
-        raise ModelError(f"There is no file {path}. Paths count from the scenario file's folder.")
     if path.suffix == ".safetensors":  # the process that it is for reads it
         return path
     if table.pop("type", None) == "array":

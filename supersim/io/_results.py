@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
-import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +17,31 @@ import xarray as xr
 
 from supersim.core._crs import MAPPING
 from supersim.core._errors import ModelError, check_format
-from supersim.core._files import replacing
+from supersim.core._overwriting import FileKind, writing
 from supersim.io._csv import write_csv
 from supersim.io._forgiving import ForgivingFile
 
 FORMAT_VERSION = 1
 _FORMATS = (".nc", ".zarr", ".csv")
 _CSV_ROWS = 50_000
+#: The attribute by which data that is no longer a whole result is known again.
+_MARK = {"written_by": "supersim.io.write_result"}
+#: How the table of a run begins: that of the whole result, or of some of its totals.
+_RUN_TABLE = re.compile(
+    r"(?=.*\.total)(.*,)?replicate,time,(.*,)?failed(,[^,.\n]*\.[^,\n]*)*\n"
+    r"|replicate,time(,[^,\n]+\.total)+\n0,"
+)
 
 
-def write_result(result: xr.Dataset | xr.DataArray, path: str | Path) -> None:
+def write_result(
+    result: xr.Dataset | xr.DataArray, path: str | Path, *, overwrite: bool = False
+) -> None:
     """Write CF NetCDF, Zarr or a tidy CSV, by the ending of `path`. A failure damages nothing.
 
     A CSV has one row for each combination of the result's dimensions, and loses the attributes.
+
+    Args:
+        overwrite: Whether to replace a file that is not an earlier result.
     """
     path = Path(path).expanduser()
     if isinstance(result, xr.DataArray):
@@ -36,16 +50,17 @@ def write_result(result: xr.Dataset | xr.DataArray, path: str | Path) -> None:
         raise ModelError(
             f"Expected a result, as an xarray.Dataset, but got a {type(result).__name__}."
         )
-    check_destination(path, map(str, result.data_vars))
-    with _one_block_at_a_time(result):
+    check_result_name(path, map(str, result.data_vars))
+    if not _is_of_a_run(result.attrs):
+        result = result.assign_attrs(_MARK)
+    kind = FileKind(RESULT.name, _FORMATS, partial(_is_written_before, result))
+    with _one_block_at_a_time(result), writing(path, kind, overwrite) as draft:
         if path.suffix == ".csv":
-            write_csv(_tables(result.drop_vars(MAPPING, errors="ignore")), path)
-            return
-        with replacing(path) as draft:
-            if path.suffix == ".nc":
-                write_netcdf(result, draft)
-            else:
-                _encoded(result).to_zarr(draft, zarr_format=2)
+            write_csv(_tables(result), draft)
+        elif path.suffix == ".nc":
+            write_netcdf(result, draft)
+        else:
+            _encoded(result).to_zarr(draft, zarr_format=2)
 
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
@@ -90,8 +105,8 @@ def _one_block_at_a_time(result: xr.Dataset) -> Any:
     return dask.config.set(scheduler="synchronous")
 
 
-def check_destination(path: Path, names: Iterable[str]) -> None:
-    """Refuse, before a long run, a place that its result could not be written to."""
+def check_result_name(path: Path, names: Iterable[str]) -> None:
+    """Refuse, before a long run, a name that its result could not be written to."""
     if path.suffix not in _FORMATS:
         hint = " For a map, see ss.io.write_raster." * path.suffix.startswith(".tif")
         raise ModelError(f"Cannot write {path}. Its name must end in {', '.join(_FORMATS)}.{hint}")
@@ -100,54 +115,45 @@ def check_destination(path: Path, names: Iterable[str]) -> None:
             "Tracks and pedigrees do not fit in one table with the rest. Write .nc or .zarr; "
             "ss.io.write_tracks makes a CSV of the tracks."
         )
-    is_store = (
-        path.suffix == ".zarr"
-        and path.is_dir()
-        and (
-            (path / ".zgroup").exists() or (path / "zarr.json").exists() or not any(path.iterdir())
-        )
-    )
-    if path.is_dir() != is_store or (path.suffix == ".zarr" and path.is_file()):
-        raise ModelError(
-            f"{path} exists and is not a result, so it is left alone. Choose another name."
-        )
-    check_folder(path.parent)
 
 
-def check_file(path: Path, *endings: str) -> None:
-    """Refuse a name with another ending, a folder, or a place that cannot be written to."""
-    if path.suffix.lower() not in endings:
-        raise ModelError(f"Cannot write {path}. Its name must end in {' or '.join(endings)}.")
+def stored_attributes(path: Path) -> dict[str, Any]:
+    """Of a NetCDF-4 file, or of a Zarr store that holds nothing but its arrays. No data is read."""
     if path.is_dir():
-        raise ModelError(f"Cannot write {path}, which is a folder. Choose another name.")
-    check_folder(path.parent)
+        parts = (part for part in path.iterdir() if not part.name.startswith("."))
+        is_plain = all((part / ".zarray").exists() for part in parts)
+        return json.loads((path / ".zattrs").read_bytes()) if is_plain else {}
+    import h5py
+
+    with path.open("rb") as file, h5py.File(file) as opened:
+        return dict(opened.attrs)
 
 
-def check_not_data(path: Path, inputs: Iterable[Path]) -> None:
-    """A run replaces an earlier result, but never data."""
-    if not path.exists():
-        return
-    is_data = path.resolve() in inputs
+def _is_of_a_run(attrs: dict[Any, Any]) -> bool:
+    return {"model", "seed", "format_version"} <= attrs.keys() and "fit" not in attrs
+
+
+def _is_result(path: Path) -> bool:
     if path.suffix != ".csv":
-        with (
-            suppress(LookupError, OSError, ValueError),
-            xr.open_dataset(path, decode_cf=False) as old,
-        ):
-            is_data |= "format_version" not in old.attrs
-    if is_data:
-        raise ModelError(
-            f"{path} holds data, and not a run's result, so it is left alone. Choose another name."
-        )
+        return _is_of_a_run(stored_attributes(path))
+    with path.open(encoding="utf-8") as file:
+        return bool(_RUN_TABLE.match(file.readline(1_000_000) + file.readline(10)))
 
 
-def check_folder(folder: Path) -> Path:
-    """The folder, or the nearest above it that exists."""
-    nearest = next(p for p in (folder, *folder.absolute().parents) if p.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise ModelError(
-            f"Cannot write in {folder}: {nearest} is not a folder that can be written to."
-        )
-    return nearest
+RESULT = FileKind("an earlier result", _FORMATS, _is_result)
+
+
+def _is_written_before(result: xr.Dataset, path: Path) -> bool:
+    """A CSV has no room for a mark. It is known by the same columns, and same labels of rows."""
+    if _is_result(path):
+        return True
+    if path.suffix != ".csv":
+        return _MARK.items() <= stored_attributes(path).items()
+    new = next(_tables(result))
+    old = pd.read_csv(path, nrows=len(new), dtype=str, keep_default_na=False)
+    labels = [name for name in new if name in result.dims]
+    is_alike = list(old) == list(map(str, new))
+    return is_alike and old[labels].to_csv(index=False) == new[labels].to_csv(index=False)
 
 
 def _encoded(result: xr.Dataset) -> xr.Dataset:
@@ -166,6 +172,7 @@ def _encoded(result: xr.Dataset) -> xr.Dataset:
 
 
 def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
+    result = result.drop_vars(MAPPING, errors="ignore")
     # As rows, a vector's components would repeat every other value.
     for dim in [d for d in result.dims if str(d).endswith(".component")]:
         parts = {

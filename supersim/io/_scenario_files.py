@@ -8,7 +8,6 @@ import math
 import os
 import re
 import runpy
-import tomllib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -20,51 +19,36 @@ import xarray as xr
 from supersim.core._errors import ModelError, check_format
 from supersim.core._files import replacing
 from supersim.core._model import Model
+from supersim.core._overwriting import FileKind, writing
 from supersim.core._plain_arrays import embedded
-from supersim.core._plain_data import Reader, model_to_plain
+from supersim.core._plain_data import model_to_plain
 from supersim.core._process import Process
-from supersim.io._references import fetch, reference
-from supersim.io._results import check_file, write_netcdf
+from supersim.io._confinement import TRUST
+from supersim.io._references import checksum, read_model, reference
+from supersim.io._results import write_netcdf
+from supersim.io._toml import read_toml
 
 FORMAT_VERSION = 1
-_MOST_BYTES = 20e6
+_SEAL = "# Saved by SuperSim, which may replace this file until you edit it. Checksum: "
 
 
 def read_scenario(path: Path, processes: Iterable[Process], trust: bool) -> Model:
-    if not path.is_file():
-        raise ModelError(f"There is no file {path}.")
-    if path.stat().st_size > _MOST_BYTES:
-        raise ModelError(f"{path} is over 20 MB. Keep maps and series in files of their own.")
-    try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ModelError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ModelError(f"{path} is not valid TOML: {error}. Text goes in quotes.") from None
+    data = read_toml(path)
     check_format(data.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     if (code := data.pop("code", None)) is not None:
         if trust is not True:
-            raise ModelError(
-                f"{path} would run the Python in {code}. If you trust that, pass trust=True, or "
-                "--trust on the command line."
-            )
+            raise ModelError(f"{path} would run the Python in {code}. {TRUST}")
         found = runpy.run_path(str(path.parent / str(code))).values()
         processes = [*(item for item in found if issubclass(type(item), Process)), *processes]
-    files = []
-
-    def noted(table: dict[str, Any], *where: Any) -> Any:
-        files.append((path.parent / table["file"]).resolve())
-        return fetch(path.parent, table, *where)
-
     try:
-        model = Model._read({"name": path.stem} | data, Reader(processes, noted))
+        return read_model({"name": path.stem} | data, path, processes, trust)
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None
-    model._derived["files"] = files
-    return model
 
 
-def save(model: Model, path: str | Path, *, code: str | None = None) -> None:
+def save(
+    model: Model, path: str | Path, *, code: str | None = None, overwrite: bool = False
+) -> None:
     """Write a model as a TOML scenario file, which `load` reads back to the same results.
 
     Its maps, series and weights go in the folder NAME.data beside it. One that is still lazy
@@ -73,43 +57,62 @@ def save(model: Model, path: str | Path, *, code: str | None = None) -> None:
     Args:
         code: The Python file, counted from the scenario file's folder, that defines the processes
             which you wrote.
+        overwrite: Whether to replace a file that `save` did not write, or that was edited since.
     """
-    write_scenario(model, Path(path).expanduser(), code, may_refer=True)
+    write_scenario(model, Path(path).expanduser(), code, may_refer=True, overwrite=overwrite)
 
 
-def write_scenario(model: Model, path: Path, code: str | None, *, may_refer: bool) -> None:
+def write_scenario(
+    model: Model, path: Path, code: str | None, *, may_refer: bool, overwrite: bool = False
+) -> None:
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}.")
-    check_file(path, ".toml")
     data = {"format_version": FORMAT_VERSION, "name": model.name} | (
         {"code": str(code)} if code else {}
     )
-    data |= model_to_plain(model, partial(_store, path, may_refer)) | model._plain_changes
-    with replacing(path) as draft:
-        draft.write_text(_as_toml(data), encoding="utf-8")
+    arrays: dict[str, Any] = {}
+    data |= model_to_plain(model, partial(_store, path, may_refer, arrays)) | model._plain_changes
+    text = _as_toml(data)
+
+    def is_unedited(old: Path) -> bool:
+        found = old.read_text(encoding="utf-8")
+        return found in (text, _sealed(found.partition("\n")[2]))
+
+    kind = FileKind("a scenario file just as SuperSim saved it", (".toml",), is_unedited)
+    with writing(path, kind, overwrite) as draft:
+        draft.write_text(_sealed(text), encoding="utf-8")
+        for name, array in arrays.items():
+            _write_array(array, path.parent / name)
 
 
-def _store(scenario: Path, may_refer: bool, array: Any) -> Any:
+def _sealed(text: str) -> str:
+    return f"{_SEAL}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n{text}"
+
+
+def _store(scenario: Path, may_refer: bool, arrays: dict[str, Any], array: Any) -> Any:
     """Data files are named by what they hold, so a new one never harms an earlier scenario file."""
     if may_refer and (table := reference(array)):
-        relative = os.path.relpath(table["file"], scenario.parent.resolve())
-        return table | {"file": Path(relative).as_posix()}
+        file, folder = Path(table["file"]), scenario.parent.resolve()
+        table |= {} if file.is_relative_to(folder) else {"sha256": checksum(file)}
+        return table | {"file": Path(os.path.relpath(file, folder)).as_posix()}
     if isinstance(plain := embedded(array), list):
         return plain
     digest = hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:16]
     name = f"{scenario.stem}.data/{digest}.{'safetensors' if isinstance(array, bytes) else 'nc'}"
-    if isinstance(array, bytes):
-        with replacing(scenario.parent / name) as draft:
+    arrays[name] = array
+    return {"file": name} if isinstance(array, bytes) else {"type": "array", "file": name}
+
+
+def _write_array(array: Any, path: Path) -> None:
+    with replacing(path) as draft:
+        if isinstance(array, bytes):
             draft.write_bytes(array)
-        return {"file": name}
-    if hasattr(array, "dims"):
-        kept = array.rename("values").drop_attrs(deep=False)
-        kept.attrs = {"units": str(array.attrs["units"])} if "units" in array.attrs else {}
-    else:
-        kept = xr.DataArray(np.asarray(array), name="plain")
-    with replacing(scenario.parent / name) as draft:
-        write_netcdf(kept.to_dataset(), draft)
-    return {"type": "array", "file": name}
+        elif hasattr(array, "dims"):
+            kept = array.rename("values").drop_attrs(deep=False)
+            kept.attrs = {"units": str(array.attrs["units"])} if "units" in array.attrs else {}
+            write_netcdf(kept.to_dataset(), draft)
+        else:
+            write_netcdf(xr.DataArray(np.asarray(array), name="plain").to_dataset(), draft)
 
 
 def _as_toml(data: dict[str, Any]) -> str:

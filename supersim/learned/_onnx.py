@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from supersim.core._errors import need_extra
-from supersim.core._files import replacing
+from supersim.core._overwriting import FileKind, marked_by
 from supersim.learned._networks import Scaled, never_skipping
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+ONNX = FileKind("from an earlier export", (".onnx",), marked_by(b'{"kind": "brain"'))
 
 
 def need_onnx() -> None:
@@ -68,16 +70,16 @@ def export(policy: Scaled, path: Path, card: Mapping[str, Any], int8: bool) -> N
         ["scores", "new_memory"][: len(example)],
         dynamic_shapes=({0: torch.export.Dim("animals")},) * len(example),
     )
-    with _quiet(), replacing(path) as draft:
+    with _quiet():
         if int8:
             del graph.graph.value_info[:]  # the quantiser transposes weights, but not their shapes
             # Weights of 7 bits, because AVX2 saturates when it sums products of 8.
             quantize_dynamic(
-                graph, draft, weight_type=QuantType.QInt8, per_channel=True, reduce_range=True
+                graph, path, weight_type=QuantType.QInt8, per_channel=True, reduce_range=True
             )
-            graph = onnx.load(draft)
+            graph = onnx.load(path)
         onnx.helper.set_model_props(graph, {"card": json.dumps(card)})
-        onnx.save(graph, draft)
+        onnx.save(graph, path)
 
 
 class _Graph(torch.nn.Module):

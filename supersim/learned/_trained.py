@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from supersim.core._errors import ModelError
+from supersim.core._overwriting import writing
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -22,6 +23,8 @@ class Trained:
 
     #: The `kind` on its card, by which a file of anything else is refused.
     _holds: ClassVar[str]
+    #: The file that it was loaded from.
+    _file: Path | None = None
 
     @property
     def card(self) -> dict[str, Any]:
@@ -36,18 +39,25 @@ class Trained:
         """It may trip over a faulty card in any way. Errors call the file `name`."""
         raise NotImplementedError
 
-    def save(self, path: str | Path) -> None:
-        """Write its weights and its card, as one .safetensors file."""
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write its weights and its card, as one .safetensors file.
+
+        Args:
+            overwrite: Whether to replace a file that does not hold weights of the same kind.
+        """
         from supersim.learned import _weights
 
-        _weights.write(path, self._as_bytes)
+        with writing(path, _weights.file_kind(self._holds), overwrite) as draft:
+            draft.write_bytes(self._as_bytes)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Open what `save` wrote. A damaged file is refused, and nothing in one is run."""
         from supersim.learned import _weights
 
-        return cls._read(_weights.read(path), path)
+        loaded = cls._read(_weights.read(path), path)
+        vars(loaded)["_file"] = Path(path).expanduser().absolute()
+        return loaded
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self

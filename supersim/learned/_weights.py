@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from supersim.core._errors import ModelError, check_format
-from supersim.core._files import replacing
+from supersim.core._overwriting import FileKind
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2e9
@@ -48,13 +48,14 @@ def unpacked(data: bytes, name: object, kind: str) -> tuple[dict[str, Tensor], d
     return tensors, card
 
 
-def write(path: str | Path, data: bytes) -> None:
-    if not isinstance(path, str | Path) or Path(path).suffix.lower() != ".safetensors":
-        raise ModelError(f"Cannot write {path}. Its name must end in .safetensors.")
-    if Path(path).expanduser().is_dir():
-        raise ModelError(f"Cannot write {path}, which is a folder. Choose another name.")
-    with replacing(Path(path).expanduser()) as draft:
-        draft.write_bytes(data)
+def file_kind(holds: str) -> FileKind:
+    return FileKind(f"an earlier {holds}", (".safetensors",), lambda path: held_in(path) == holds)
+
+
+def held_in(path: Path) -> str:
+    """The `kind` on a file's card."""
+    with safetensors.safe_open(path, "pt") as file:
+        return json.loads(file.metadata()["card"])["kind"]
 
 
 def read(path: str | Path) -> bytes:

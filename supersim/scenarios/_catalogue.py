@@ -66,7 +66,8 @@ def load(
 
     Args:
         processes: Those of a file's model that you wrote.
-        trust: Whether to run the Python file that a scenario file names as its `code`.
+        trust: Whether to run the Python file that a scenario file names as its `code`, and to
+            read files outside the folder of the scenario or result.
         **options: These change a built-in's structure. `with_params` changes its numbers.
     """
     if not _is_file(name := name_or_path):
@@ -75,7 +76,7 @@ def load(
     if Path(name).suffix.lower() == ".toml":
         return read_scenario(Path(name).expanduser(), processes, trust)
     with open_result(name) as result:
-        model = models_of(result, processes)
+        model = models_of(result, processes, trust)
     if not isinstance(model, Model):
         raise ModelError(f"{name} came from several models. Run them with ss.experiments.repeat.")
     return model

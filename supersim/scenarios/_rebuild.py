@@ -7,26 +7,27 @@ from typing import Any
 
 import supersim as ss
 from supersim.core._errors import suggest
-from supersim.io._results import check_folder
+from supersim.core._overwriting import reserved
+from supersim.learned import _weights
 from supersim.scenarios._recipes import RECIPES, Recipe
+from supersim.scenarios._shipped import FOLDER
 
 
-def rebuild(name: str, out: Path, seed: int, checkpoint: Path | None) -> dict[str, str]:
+def rebuild(
+    name: str, out: Path, seed: int, checkpoint: Path | None, overwrite: bool = False
+) -> dict[str, str]:
     """As `follow`, for weights that are shipped."""
     if name not in RECIPES:
         raise ss.ModelError(f"There are no weights called {name!r}. {suggest(name, RECIPES)}")
-    return follow(RECIPES[name], name, out, seed, checkpoint)
+    holds = _weights.held_in(FOLDER / f"{name}.safetensors")
+    with reserved(out, _weights.file_kind(holds), overwrite):
+        return follow(RECIPES[name], name, out, seed, checkpoint)
 
 
 def follow(
     recipe: Recipe, words: str, out: Path, seed: int, checkpoint: Path | None
 ) -> dict[str, str]:
     """Train, score on new worlds, and save. Returns the scores. `words` are the command's."""
-    if out.suffix != ".safetensors" or out.is_dir():
-        raise ss.ModelError(
-            f"Cannot write {out}. Weights are a file whose name ends in .safetensors."
-        )
-    check_folder(out.parent)
     checkpoint = checkpoint and checkpoint / f"{out.stem}.checkpoint.safetensors"
     trained = recipe.train(seed=seed, checkpoint=checkpoint)
     weights = _weights_of(trained)

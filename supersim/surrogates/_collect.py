@@ -14,9 +14,9 @@ import numpy as np
 import xarray as xr
 
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
-from supersim.core._files import replacing
 from supersim.core._grid import cf_coords
 from supersim.core._model import Model
+from supersim.core._overwriting import FileKind, writing
 from supersim.core._units import seconds, time_unit
 from supersim.engine._batch import ONE_CELL
 from supersim.engine._cluster import connected
@@ -24,17 +24,23 @@ from supersim.engine._ensemble import Ensemble
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._recorder import time_coord
 from supersim.engine._timeline import check_span, whole_steps
-from supersim.io._results import FORMAT_VERSION, check_destination, open_result
+from supersim.io._references import files_of
+from supersim.io._results import FORMAT_VERSION, open_result, stored_attributes
 from supersim.surrogates._layers import Layer
 from supersim.surrogates._roles import Roles, names_of, written
 from supersim.surrogates._rollouts import Rollouts, fenced
 from supersim.surrogates._vary import hypercube, ranges_of
+
+_ROLLOUTS = FileKind(
+    "an earlier store of rollouts", (".zarr",), lambda path: "rollouts" in stored_attributes(path)
+)
 
 
 def collect(
     model: Model,
     *,
     out: str | Path | None = None,
+    overwrite: bool = False,
     processes: str | Iterable[str] = "all",
     replicates: int = 32,
     duration: str | None = None,
@@ -54,6 +60,7 @@ def collect(
 
     Args:
         out: A .zarr store, written as the worlds run. Without one, the result is in memory.
+        overwrite: Whether `out` may replace a store that does not hold rollouts.
         processes: Those that a world model is to stand for: some names, "all", or
             "environment" for those that change only fields. Those two leave weather,
             forcing and events in the model.
@@ -65,10 +72,8 @@ def collect(
         seed, threads, scheduler, progress: As in `ss.run`.
     """
     roles, seed = Roles.of(model, processes), chosen_seed(seed)
-    if out is not None:
-        if not isinstance(out, str | Path) or Path(out).suffix != ".zarr":
-            raise ModelError(f"Cannot write {out!r}. Rollouts go to a store named as NAME.zarr.")
-        check_destination(out := Path(out).expanduser(), ())
+    if out is not None and not (isinstance(out, str | Path) and Path(out).suffix == ".zarr"):
+        raise ModelError(f"Cannot write {out!r}. Rollouts go to a store named as NAME.zarr.")
     replicates = whole_number(replicates, "replicates", 1)
     model, stride = _stepped(model, roles, every)
     if (duration := duration or model.duration) is None:
@@ -88,7 +93,10 @@ def collect(
         {"title": model.name, "seed": seed, "format_version": FORMAT_VERSION},
     )
     frame.attrs["rollouts"] = json.dumps(_about(model, roles, stride, rollouts.events))
-    with connected(scheduler) as cluster, replacing(out) if out else nullcontext() as draft:
+    with (
+        writing(out, _ROLLOUTS, overwrite, files_of(model)) if out else nullcontext() as draft,
+        connected(scheduler) as cluster,
+    ):
         if draft:
             frame.to_zarr(draft, zarr_format=2, consolidated=False)
         arrays = rollouts.arrays(draft)

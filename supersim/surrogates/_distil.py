@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -12,13 +13,13 @@ from supersim.brains import _distil as _brain_lessons
 from supersim.brains._think import Think
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core._model import Model
+from supersim.core._overwriting import reserved
 from supersim.core._process import Process
 from supersim.core._state import Field
 from supersim.core._units import seconds
 from supersim.engine._progress import Shown
 from supersim.engine._rates import Rates
 from supersim.inference._fidelity import Fidelity, fidelity
-from supersim.io._results import check_file
 from supersim.learned import _weights
 from supersim.learned._trained import Trained
 from supersim.people import _voice_lessons
@@ -33,6 +34,15 @@ from supersim.verbs._random import name_key
 _PAIRS = 16
 #: The students that each learn from one process of a class.
 _OF_ONE = {"one-step": Emulate, "brain": Think, "voice": Voice}
+#: The `kind` on the card of each student's weights.
+_HOLDS = {
+    "brain": "brain",
+    "diffusion": "world model",
+    "leap": "student of fields",
+    "one-step": "world model",
+    "term": "neural term",
+    "voice": "student of a voice",
+}
 
 
 @overload
@@ -50,6 +60,7 @@ def distil(
     student: str | None = None,
     report: Mapping[str, Any] | bool = True,
     out: str | Path | None = None,
+    overwrite: bool = False,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
     progress: Shown = None,
@@ -66,6 +77,7 @@ def distil(
         report: Arguments for `ss.inference.fidelity`, such as {"duration": "20 year"}. It has 16
             pairs of worlds unless told otherwise. With False, None is returned in its place.
         out: A .safetensors file for the student's weights, which is written before the report.
+        overwrite: Whether `out` may replace a file that does not hold weights of the same kind.
         checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
         seed, progress: As in `ss.run`.
         **options: `episodes`, and those of the student. "one-step" has `steps`. "brain" has
@@ -84,11 +96,14 @@ def distil(
     if student == "voice":  # which learns from the run of `seed`, and gives no faulty answers
         usual |= {"seed": name_key(f"report {seed}") // 2, "outputs": _beside_a_voice(model)}
     plan = _checked_report(report, usual)
-    if out is not None:
-        check_file(Path(str(out)).expanduser(), ".safetensors")
-    taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
-    if out is not None:
-        next(new for new in _held(taught) if new not in _held(model)).save(out)
+    with ExitStack() as held:
+        if out is not None:
+            files = (checkpoint, *(weights._file for weights in _held(model)))
+            read = [Path(file).expanduser() for file in files if file]
+            held.enter_context(reserved(out, _weights.file_kind(_HOLDS[student]), overwrite, read))
+        taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
+        if out is not None:
+            next(new for new in _held(taught) if new not in _held(model)).save(out)
     try:
         return taught, None if plan is None else fidelity(model, taught, **plan)
     except ModelError as error:

@@ -119,9 +119,13 @@ class NeuralTerm(Rates):
             found[f"{name}.change"] = arrays[0].dims, rate * span / units[name].scale, about
         return found
 
-    def save(self, path: str | Path) -> None:
-        """Write its weights as a .safetensors file, to give to another term as `weights`."""
-        self._fitted().save(path)
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write its weights as a .safetensors file, to give to another term as `weights`.
+
+        Args:
+            overwrite: Whether to replace a file that does not hold a term's weights.
+        """
+        self._fitted().save(path, overwrite=overwrite)
 
     def _everywhere(self) -> dict[str, xr.DataArray]:
         import xarray as xr

@@ -13,7 +13,7 @@ from supersim.core._colours import rgb
 from supersim.core._errors import ModelError, whole_number
 from supersim.engine._progress import Shown
 from supersim.viz._maps import edges, first_world, frame, limits, tracked
-from supersim.viz._reel import reel_path, with_progress, write_reel
+from supersim.viz._reel import reserved_reel, with_progress, write_reel
 from supersim.viz._style import MASKED, label, moment, palette_of, ramp, variable
 
 _CAPTION = 52
@@ -27,6 +27,7 @@ def animate(
     fps: int = 12,
     size: int = 512,
     progress: Shown = None,
+    overwrite: bool = False,
 ) -> None:
     """Film a map of a result's first world, with every species whose tracks were recorded.
 
@@ -39,6 +40,7 @@ def animate(
             folder, for frame-00000.png and on.
         fps: Frames a second.
         size: The map's longer side, in pixels.
+        overwrite: Whether to replace a file that is not from an earlier film.
     """
     fps, size = whole_number(fps, "fps", 1, 50), whole_number(size, "size", 160, 4000)
     values = variable(result, name, "time", "y", "x")
@@ -46,8 +48,9 @@ def animate(
         raise ModelError(f"{name} has depth. Choose one, as in result.isel(z=0).")
     values = values.isel({dim: 0 for dim in values.dims if dim not in ("time", "y", "x")})
     frames = values.sizes["time"]
-    path = reel_path(path, frames)
-    write_reel(with_progress(_frames(result, values, size), name, frames, progress), path, fps)
+    with reserved_reel(path, frames, overwrite) as path:
+        images = with_progress(_frames(result, values, size), name, frames, progress)
+        write_reel(images, path, fps, overwrite)
 
 
 def _frames(result: xr.Dataset, values: xr.DataArray, size: int) -> Iterator[Image.Image]:

@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from supersim.core._errors import ModelError
+from supersim.core._overwriting import check_writable
 from supersim.inference import Fidelity, Fit, Hindcast, Validation
-from supersim.io._results import check_file
 from supersim.viz._evidence import figures
-from supersim.viz._page import write_page
+from supersim.viz._page import REPORT, write_page
 
 Evidence = Fit | Validation | Hindcast | Fidelity
 
 
 def report(
-    results: Evidence | Sequence[Evidence], path: str | Path, *, title: str | None = None
+    results: Evidence | Sequence[Evidence],
+    path: str | Path,
+    *,
+    title: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write results of `ss.inference`, in order, as an HTML page that opens offline.
 
@@ -24,6 +28,7 @@ def report(
         results: A `Fit`, `Validation`, `Hindcast` or `Fidelity`, or a list of them.
         path: A name that ends in .html.
         title: The page's heading. By default it names the model.
+        overwrite: Whether to replace a file that is not an earlier report.
     """
     results = results if isinstance(results, Sequence) else [results]
     if not results or not all(isinstance(r, Evidence) for r in results):
@@ -31,7 +36,7 @@ def report(
             "A report takes a result of fit, validate, hindcast or fidelity, or a list of them, "
             "and then its path."
         )
-    check_report(path := Path(path).expanduser())
+    check_writable(path := Path(path).expanduser(), REPORT, overwrite)
     plots: dict[str, Any] = {}
     sections = []
     for k, result in enumerate(results):
@@ -45,11 +50,8 @@ def report(
         path,
         Path(__file__).with_name("evidence.html"),
         plots,
+        overwrite,
         title=title
         or f"{name} against {'another model' if isinstance(results[0], Fidelity) else 'the data'}",
         sections=sections,
     )
-
-
-def check_report(path: Path) -> None:
-    check_file(path, ".html")

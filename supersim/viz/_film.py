@@ -21,7 +21,7 @@ from supersim.render._renderer import Renderer
 from supersim.render._scene import species_in
 from supersim.render._scenery import Scenery
 from supersim.scenarios._renderers import renderer as shipped_renderer
-from supersim.viz._reel import reel_path, with_progress, write_reel
+from supersim.viz._reel import reserved_reel, with_progress, write_reel
 from supersim.viz._style import moment
 
 #: For each way to draw, the steps of its sampler and the label of its pictures.
@@ -49,6 +49,7 @@ def film(
     scenery: Scenery | None = None,
     seed: int | None = None,
     progress: Shown = None,
+    overwrite: bool = False,
 ) -> int:
     """Run one world and film it, over a caption with its time and its counts. Returns its seed.
 
@@ -68,11 +69,11 @@ def film(
         follow: A species, with one of which the camera goes.
         span: The length across the view from above, such as "200 m".
         scenery: Which fields to draw as what. By default, guessed from their names.
+        overwrite: Whether to replace a file that is not from an earlier film.
     """
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
     frames, fps = whole_number(frames, "frames", 1), whole_number(fps, "fps", 1, 50)
-    path = reel_path(path, frames)
     check_view(view)
     if renderer not in RENDERERS:
         raise ModelError(f"There is no renderer {renderer!r}. {suggest(renderer, RENDERERS)}")
@@ -85,14 +86,15 @@ def film(
         except ModelError as lack:
             warnings.warn(f"{lack} The classical renderer draws it meanwhile.", stacklevel=2)
             renderer = "classical"
-    (steps, label), live = RENDERERS[renderer], Simulation(with_a_step(model), seed=seed)
     options: dict[str, Any] = {"follow": follow, "size": size, "span": span, "scenery": scenery}
-    camera = Camera(live, view, renderer=learned, steps=steps or 1, **options)
     if per_step is None:
         per_step = 1 if view == "top" and follow is None else 4
-    shots = camera.frames(frames, per_step=per_step)
-    images = (_captioned(shot.values[0], camera, label) for shot in shots)
-    write_reel(with_progress(images, model.name, frames, progress), path, fps)
+    with reserved_reel(path, frames, overwrite) as path:
+        (steps, label), live = RENDERERS[renderer], Simulation(with_a_step(model), seed=seed)
+        camera = Camera(live, view, renderer=learned, steps=steps or 1, **options)
+        shots = camera.frames(frames, per_step=per_step)
+        images = (_captioned(shot.values[0], camera, label) for shot in shots)
+        write_reel(with_progress(images, model.name, frames, progress), path, fps, overwrite)
     return live.seed
 
 

@@ -12,12 +12,16 @@ from bokeh.embed import components
 from bokeh.resources import Resources
 from markupsafe import Markup
 
-from supersim.core._files import replacing
+from supersim.core._overwriting import FileKind, marked_by, writing
 from supersim.core._version import version
 from supersim.viz._style import number
 
+REPORT = FileKind("an earlier report", (".html",), marked_by(b"<footer>", b">Made by SuperSim "))
 
-def write_page(path: Path, template: Path, plots: Mapping[str, Any], **values: Any) -> None:
+
+def write_page(
+    path: Path, template: Path, plots: Mapping[str, Any], overwrite: bool = False, **values: Any
+) -> None:
     """Fill a Jinja template, which extends page.html and places each `plots[name]`."""
     figures = {name: hv.render(plot, backend="bokeh") for name, plot in plots.items()}
     for figure in figures.values():
@@ -38,5 +42,5 @@ def write_page(path: Path, template: Path, plots: Mapping[str, Any], **values: A
         version=version(),
         **values,
     )
-    with replacing(path) as draft:
+    with writing(path, REPORT, overwrite) as draft:
         draft.write_text(page, encoding="utf-8")

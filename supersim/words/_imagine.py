@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from supersim.core._errors import ModelError
-from supersim.core._files import replacing
 from supersim.core._model import Model
+from supersim.core._overwriting import FileKind, marked_by, writing
 from supersim.language._language_model import LanguageModel
 from supersim.words import _land, _lives, _web
 from supersim.words._account import Account
@@ -35,6 +35,8 @@ _CAUTION = (
     "asked for can live together, and neither measured nor fitted. Replace them before you draw "
     "conclusions about a real place."
 )
+#: What a file must be, for there to be any point in reading the text that is to replace it.
+IMAGINED = FileKind("from `imagine`", (".toml",), marked_by(comment(_CAUTION).encode(), first=1000))
 _FOR_PEOPLE = "Words make no people: for those, see the `village` and `commons` scenarios"
 
 
@@ -58,15 +60,10 @@ class Imagined:
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the scenario file. One that is there, and differs, is kept unless `overwrite`."""
-        path = Path(path).expanduser()
-        if path.suffix != ".toml" or path.is_dir():
-            raise ModelError(f"Cannot write {path}. It must be a file whose name ends in .toml.")
-        if path.exists() and not overwrite and path.read_bytes() != self.toml.encode():
-            raise ModelError(
-                f"{path} exists, and was left as it is. Remove it, or use another name."
-            )
-        with replacing(path) as draft:
-            draft.write_bytes(self.toml.encode())
+        data = self.toml.encode()
+        kind = FileKind("this same scenario", (".toml",), lambda old: old.read_bytes() == data)
+        with writing(path, kind, overwrite) as draft:
+            draft.write_bytes(data)
 
     def __str__(self) -> str:
         return "\n".join(_report(self.understood, self.assumed, self.ignored))

@@ -78,11 +78,12 @@ def test_a_mistake_exits_with_status_two_and_writes_nothing(command, tmp_path, a
 
 
 def test_an_explosion_keeps_what_was_recorded_and_spares_an_earlier_result(command, tmp_path):
-    (tmp_path / "a.nc").write_text("earlier")
+    command("run birth-death --out a.nc")
+    earlier = (tmp_path / "a.nc").read_bytes()
     status, text = command(
         "run birth-death --out a.nc --set animal.birth=5 --memory '20 MB' --seed 1"
     )
-    assert (status, (tmp_path / "a.nc").read_text()) == (2, "earlier")
+    assert (status, (tmp_path / "a.nc").read_bytes()) == (2, earlier)
     assert "a.partial.nc" in text
     counts = xr.load_dataset("a.partial.nc")["animal.total"][0]
     assert counts.max() > 10_000 and counts[-1].isnull()
@@ -167,7 +168,7 @@ def test_train_writes_weights_that_say_how_they_were_made(command, monkeypatch, 
     assert all(score in text for score in card["scores"].values())
     assert list((tmp_path / "kept").iterdir())
     assert "Did you mean 'foraging-teacher'" in command("train foraging-teachr")[1]
-    assert "ends in .safetensors" in command("train boreal-hare --out a.pt")[1]
+    assert "end in .safetensors" in command("train boreal-hare --out a.pt")[1]
 
 
 def test_train_scores_and_writes_a_world_model(command, monkeypatch):
@@ -189,8 +190,55 @@ def test_export_writes_both_precisions_and_the_card(command, tmp_path):
 
 def test_export_gives_the_page_its_parameters_and_seed(command, monkeypatch):
     pages = []
-    monkeypatch.setattr(ss.viz, "export", lambda model, out, seed: pages.append((model, seed)))
+    monkeypatch.setattr(ss.viz, "export", lambda model, out, seed, **_: pages.append((model, seed)))
     assert command("export wolf-sheep --set sheep.breed=0.42 --seed 7 --out web")[0] == 0
     [(model, seed)] = pages
     assert (model.parameters["sheep.breed"].value, seed) == (0.42, 7)
     assert model.grid.shape == (50, 50)
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("run epidemic --out a.csv", "a.csv"),
+        ("describe epidemic --out a.md", "a.md"),
+        ("describe epidemic --out a.toml", "a.toml"),
+        ("imagine deer --out a.toml", "a.toml"),
+        ("render epidemic --frames 1 --out .", "frame-00007.png"),
+    ],
+)
+def test_a_command_replaces_its_own_output_and_else_only_when_told(command, tmp_path, line, name):
+    (tmp_path / name).write_text("mine")
+    status, said = command(line)
+    assert (status, "--overwrite" in said, (tmp_path / name).read_text()) == (2, True, "mine")
+    assert command(f"{line} --overwrite")[0] == command(line)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("demo --out .", "report.html"),
+        ("fit epidemic missing.csv --out fit.nc --report a.html", "a.html"),
+        ("train foraging-teacher --out a.safetensors", "a.safetensors"),
+        ("train renderer --scenario wolf-sheep --out a.safetensors", "a.safetensors"),
+        ("export foraging --out .", "forager.int8.onnx"),
+    ],
+)
+def test_a_long_command_checks_its_outputs_first(command, tmp_path, line, name):
+    (tmp_path / name).write_text("mine")
+    assert command(line)[1].startswith(f"Error: {name} exists")
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_command_never_replaces_what_it_reads(command):
+    assert command("run epidemic --out a.nc")[0] == command("describe a.nc --out a.toml")[0] == 0
+    for line in ("run a.nc --out a.nc", "repeat a.nc --out a.nc", "describe a.toml --out a.toml"):
+        assert "this command reads" in command(f"{line} --overwrite")[1]
+
+
+def test_redirected_output_is_utf8_whatever_the_locale(command, monkeypatch, tmp_path):
+    (tmp_path / "a.toml").write_text("doc = 'Łoś'\nstate.u.type = 'field'", encoding="utf-8")
+    with (tmp_path / "a.md").open("w", encoding="cp1252") as file:
+        monkeypatch.setattr("sys.stdout", file)
+        assert command("describe a.toml")[0] == 0
+    assert "Łoś" in (tmp_path / "a.md").read_text(encoding="utf-8")

@@ -172,7 +172,7 @@ def test_twenty_kills_change_no_bit():
             if not (child := os.fork()):
                 kill and on_call(*kill)
                 ss.run(herd(), "120 week", **OPTIONS, out="a.nc", checkpoint="saved",
-                       checkpoint_every="1 ns", threads=1)
+                       checkpoint_every="1 ns", threads=1, overwrite=True)
                 os._exit(0)
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             print(status, steps(), Path("a.nc").read_bytes() == b"earlier")

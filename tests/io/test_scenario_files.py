@@ -128,7 +128,7 @@ def test_lazy_forcing_stays_in_its_file_and_a_change_to_it_is_noticed(tmp_path, 
         xr.testing.assert_equal(brief(ss.scenarios.load(tmp_path / "a.toml")), brief(forced(data)))
     result = brief(forced(lazy))
     xr.testing.assert_equal(ss.experiments.repeat(result), result)
-    ss.io.write_result(maps.rename("heat") + 1, tmp_path / "heat.nc")
+    ss.io.write_result(maps.rename("heat") + 1, tmp_path / "heat.nc", overwrite=True)
     with pytest.raises(ss.ModelError, match="no longer the file"):
         ss.experiments.repeat(result)
 

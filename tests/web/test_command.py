@@ -19,7 +19,7 @@ def test_a_page_has_the_students_unless_told_otherwise(
     scenario, given, shown, tmp_path, monkeypatch
 ):
     models = []
-    monkeypatch.setattr(ss.viz, "export", lambda model, folder, seed: models.append(model))
+    monkeypatch.setattr(ss.viz, "export", lambda model, folder, **_: models.append(model))
     monkeypatch.setattr(ss.brains.Brain, "export", lambda *given, **options: None)
     export(scenario, tmp_path, [f"{key}={value}" for key, value in given.items()])
     assert [model._derived["scenario"] for model in models] == [(scenario, shown)]

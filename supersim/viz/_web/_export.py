@@ -18,7 +18,7 @@ class NoPageError(ModelError):
     """The model is sound, but is not of a kind that a page can run."""
 
 
-def export(model: Model, path: str | Path, *, seed: int = 1) -> Path:
+def export(model: Model, path: str | Path, *, seed: int = 1, overwrite: bool = False) -> Path:
     """Write a web page that runs the model's learned students, and return its index.html.
 
     The page needs no Python, no server and no network. Other files in the folder are left alone.
@@ -27,22 +27,23 @@ def export(model: Model, path: str | Path, *, seed: int = 1) -> Path:
         model: `foraging` with a learned brain, or a model whose dynamics are the student of a
             world model, such as `wolf-sheep` with dynamics="student".
         seed: Of the world at the start. After that, each play draws its own random numbers.
+        overwrite: Whether to replace files of the page's names that are not from an export.
     """
     thinkers(model)  # which refuses what is no model
     if not isinstance(path, str | Path):
         raise ModelError(f"path is that of a folder, such as 'page', but got {path!r:.60}.")
     folder, seed = Path(path).expanduser(), whole_number(seed, "seed", 0)
-    _folder.check_destination(folder)
-    need_onnx()
-    try:
-        graph = _graph(model, seed)
-    except ModelError as error:
-        raise NoPageError(
-            f"{model.name} cannot become a page: {error} A page can run foraging with a learned "
-            "brain and its own rules and rates, or a world model's student, such as wolf-sheep's "
-            "with dynamics=student."
-        ) from None
-    _folder.write(graph, model.name, model.doc, folder)
+    with _folder.reserved_page(folder, overwrite):
+        need_onnx()
+        try:
+            graph = _graph(model, seed)
+        except ModelError as error:
+            raise NoPageError(
+                f"{model.name} cannot become a page: {error} A page can run foraging with a "
+                "learned brain and its own rules and rates, or a world model's student, such as "
+                "wolf-sheep's with dynamics=student."
+            ) from None
+        _folder.write(graph, model.name, model.doc, folder)
     return folder / "index.html"
 
 

@@ -10,32 +10,29 @@ import base64
 import gzip
 import json
 import tarfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core._files import replacing
-from supersim.io._results import check_folder
+from supersim.core._overwriting import FileKind, marked_by, reserved, writing
 from supersim.viz._web._graph import Graph
 
 _HERE = Path(__file__).parent
 #: In the first line of each file, so that a file of the user's is never taken for an old export.
 _MARK = "Part of a page that SuperSim exported."
 FILES = ("runtime.js", "LICENSES.txt", "world.js", "page.js", "index.html")
+_PART = FileKind("from an earlier export", (), marked_by(_MARK.encode(), first=200))
 
 
-def check_destination(folder: Path) -> None:
-    check_folder(folder)
-    for path in (folder / name for name in FILES):
-        if path.exists() and not _is_ours(path):
-            raise ModelError(
-                f"{path} is not from an earlier export, and the page needs that name. Move it, or "
-                "choose another folder."
-            )
+@contextmanager
+def reserved_page(folder: Path, overwrite: bool) -> Iterator[None]:
+    with ExitStack() as held:
+        for name in FILES:
+            held.enter_context(reserved(folder / name, _PART, overwrite))
+        yield
 
 
 def write(graph: Graph, title: str, summary: str, folder: Path) -> None:
@@ -44,15 +41,8 @@ def write(graph: Graph, title: str, summary: str, folder: Path) -> None:
     texts |= {name: (_HERE / name).read_text(encoding="utf-8") for name in FILES[-2:]}
     with ExitStack() as stack:  # nothing is replaced until all are written, and index.html last
         for name in reversed(FILES):
-            draft = stack.enter_context(replacing(folder / name))
+            draft = stack.enter_context(writing(folder / name, _PART))
             draft.write_text(texts[name], encoding="utf-8", newline="\n")
-
-
-def _is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return _MARK.encode() in file.readline(200)
 
 
 def _runtime() -> dict[str, str]:
