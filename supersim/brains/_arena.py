@@ -13,13 +13,11 @@ from supersim.brains._mind import Mind
 from supersim.brains._think import Think
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
-from supersim.core._schedule import Tick
-from supersim.core._units import seconds
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._memory import Budget
 from supersim.engine._program import Program
 from supersim.engine._table import Table
-from supersim.engine._timeline import check_span, whole_steps
+from supersim.engine._timeline import check_span
 from supersim.learned._lives import Lives
 
 _MOST_FOLLOWED = 2048  # animals of a species, about. The rest act, but are not learned from.
@@ -30,15 +28,14 @@ class Arena:
 
     def __init__(self, model: Model, worlds: int, seed: int, duration: str | None) -> None:
         self.steps, self.taken = episode_steps(model, duration), 0
-        self._dt = model._dt or 0.0
-        check_span(model, self.steps * self._dt)
+        check_span(model, model._steps.time(self.steps))
         self.program = Program(model, 1, None, False)
         self.batch = Ensemble(model, worlds, seed, None).batch(range(worlds), Budget(None))
         self.program.begin(self.batch)
 
     def step(self, stages: slice = slice(None)) -> None:
         """Only the end of the list of stages ends a step."""
-        self.program.step(self.batch, Tick(self.taken, self.taken * self._dt, self._dt), stages)
+        self.program.step(self.batch, self.batch.model._steps.tick(self.taken), stages)
         self.taken += stages.stop is None
         for reason in self.batch.reasons.values():
             raise ModelError(f"A world failed in training: {reason}.")
@@ -54,7 +51,8 @@ class Arena:
 def episode_steps(model: Model, duration: str | None) -> int:
     if (duration := duration or model.duration) is None:
         raise ModelError("An episode needs a length. Give duration=, such as '200 day'.")
-    if (steps := whole_steps(seconds(duration, "duration"), model._dt or np.inf)) < 2:
+    end = model._steps.after(duration, "duration")
+    if (steps := model._steps.number(end) if model._dt else 0) < 2:
         raise ModelError(f"An episode of {duration} is less than two of the model's steps.")
     return steps
 

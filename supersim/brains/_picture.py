@@ -39,7 +39,8 @@ class Eyes:
 
     def refresh(self) -> None:
         batch = self._batch
-        self._scene = scene_of([batch], self._scenery, batch.clock[0] / (batch.model._dt or 1))
+        step = batch.model._steps.nominal(batch.clock[0]) / (batch.model._dt or 1)
+        self._scene = scene_of([batch], self._scenery, step)
 
     def __call__(self, first: int, last: int) -> int:
         for begin in range(first, last, BLOCK):

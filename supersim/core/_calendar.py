@@ -29,6 +29,8 @@ class Calendar:
         self.name = name
         self.start = None if start is None else self._parse(start, "start")
         self.year_length = {"standard": YEAR, "noleap": 365 * DAY, "360_day": 360 * DAY}[name]
+        #: Over 400 years, after which the leap years repeat.
+        self.mean_year = 365.2425 * DAY if self.start and name == "standard" else self.year_length
 
     def seconds_to(self, date: str, what: str) -> float:
         if self.start is None:
@@ -38,6 +40,11 @@ class Calendar:
     def instant(self, year: int, month: int = 1, day: int = 1) -> float:
         """When a day begins. A day that its month lacks in that year falls on the month's last."""
         return _instant(self.name, self.start, year, month, day)
+
+    def months_on(self, months: int) -> float:
+        """The start's day and hour, so many months later. A shorter month gives its last day."""
+        cycles, rest = divmod(months, 4800)
+        return cycles * round(400 * self.mean_year) + _months_on(self.name, self.start, rest)
 
     def locate(self, time: float) -> tuple[int, float]:
         """The year, and the day of that year, which is 1.0 as 1 January begins."""
@@ -71,6 +78,14 @@ def parse_date(date: Any, calendar: str, what: str) -> cftime.datetime:
     raise ModelError(
         f"{what} is {date!r}, which is no date of the {name} calendar. Write YYYY-MM-DD."
     )
+
+
+@lru_cache(maxsize=65_536)
+def _months_on(name: str, start: cftime.datetime, months: int) -> float:
+    """`name` keeps the calendars apart in the cache."""
+    years, month = divmod(start.month - 1 + months, 12)
+    first = start.replace(year=start.year + years, month=month + 1, day=1)
+    return float((first - start).total_seconds() + (min(start.day, first.daysinmonth) - 1) * DAY)
 
 
 @lru_cache(maxsize=65_536)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.core._calendar import DATE, Calendar
+from supersim.core._calendar import DATE
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._outputs import Output, recordable
 from supersim.core._process import readable_fields
 from supersim.core._state import Species, State
-from supersim.core._units import Unit, convert, parse_unit, seconds, split
+from supersim.core._steps import Steps
+from supersim.core._units import Unit, convert, parse_unit, split
 
 _OPERATORS = {
     "<=": operator.le,
@@ -50,7 +51,7 @@ class Condition:
 
 
 def parse_condition(
-    text: Any, subject: str, state: State, grid: Grid | None, calendar: Calendar, what: str
+    text: Any, subject: str, state: State, grid: Grid | None, steps: Steps, what: str
 ) -> Condition:
     """Comparisons joined by `and` and `or`, for the rows of a species, "cells" or "worlds"."""
     is_placed = grid is not None and subject != "worlds"
@@ -67,9 +68,7 @@ def parse_condition(
         if output.statistic in ("total", "mean") and not output.dims
     }
     alternatives = tuple(
-        tuple(
-            _clause(part, units, outputs, origin, calendar, what) for part in option.split(" and ")
-        )
+        tuple(_clause(part, units, outputs, origin, steps, what) for part in option.split(" and "))
         for option in " ".join(str(text).split()).split(" or ")
     )
     reads = set()
@@ -86,7 +85,7 @@ def _clause(
     units: Mapping[str, Unit],
     outputs: Mapping[str, Output],
     origin: Mapping[str, float],
-    calendar: Calendar,
+    steps: Steps,
     what: str,
 ) -> Clause:
     if not (match := _CLAUSE.fullmatch(text)):
@@ -106,9 +105,9 @@ def _clause(
         moment, about = value.strip(), f"In {what}, time"
         is_date = DATE.fullmatch(moment)
         limit = (
-            calendar.seconds_to(moment, about)
+            steps.calendar.seconds_to(moment, about)
             if is_date
-            else seconds(moment, about, allow_zero=True)
+            else steps.after(moment, about, allow_zero=True)
         )
         return Clause(name, _OPERATORS[symbol], limit, bool(negation))
     unit = outputs[name].unit if name in outputs else units[name]

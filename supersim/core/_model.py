@@ -42,6 +42,7 @@ from supersim.core._state import (
     initial_parameters,
     is_map,
 )
+from supersim.core._steps import Steps
 from supersim.core._units import Unit, parse_unit, seconds, split
 
 _STATE = (Field, Species)
@@ -55,7 +56,8 @@ class Model:
         processes: What changes them, in the order in which they act within a step.
         grid: Its space. Without one, the world is a single well-mixed cell.
         step: The time step, such as "1 week". A model of rate laws alone needs none.
-        start: The date of time zero, such as "2001-01-01".
+        start: The date of time zero, such as "2001-01-01". With one, a step of whole months or
+            years follows the calendar.
         calendar: "standard", "noleap" or "360_day".
         duration: How long it runs unless told otherwise.
         outputs: Further variables that are always recorded, each as a new name for something
@@ -121,7 +123,9 @@ class Model:
         self.state = MappingProxyType(self._with_added_state())
 
         self._calendar = Calendar(start, calendar)
-        self._dt = None if step is None else seconds(step, "step")
+        self._steps = Steps(step, self._calendar)
+        #: The usual length of a step. For the time and length of any one, ask `_steps`.
+        self._dt = self._steps.dt or None
         if duration is not None:
             seconds(duration, "duration")
         self._schedules = {p.name: self._schedule(p) for p in self.processes}
@@ -393,7 +397,7 @@ class Model:
             raise ModelError(
                 f"{process.name} acts step by step. Give the model step='1 day' or so."
             )
-        schedule = parse_schedule(process.when, self._calendar, self._dt or 0.0, process.name)
+        schedule = parse_schedule(process.when, self._steps, process.name)
         if (schedule.is_pulse and not process._needs_step) or (
             process._is_rate and not schedule.covers_time
         ):
@@ -415,7 +419,7 @@ class Model:
             if rows is None:
                 raise ModelError(f"{name} acts everywhere, so it takes no `where`.")
             new = parse_condition(
-                text, rows, self.state, self.grid, self._calendar, f"{name}'s `where`"
+                text, rows, self.state, self.grid, self._steps, f"{name}'s `where`"
             )
             self._conditions[name] = (
                 self._conditions[name].both(new) if name in self._conditions else new

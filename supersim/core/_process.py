@@ -128,6 +128,7 @@ class Process:
     _is_transport = False  # whether it takes turns with its like: see `TransportStage`
     _is_standing = False  # whether a fork that changes its `where` sets it up again
     _needs_date = False
+    _counts_age = False  # whether its `dt` is nominal, so that twelve months always make a year
     _has_gpu_form = True  # or else a CPU reaches into the memory of the GPU
     _uses_torch = False  # if it is a rule or a kernel
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from supersim.core._calendar import DATE, Calendar
 from supersim.core._errors import ModelError
-from supersim.core._units import DAY, seconds
+from supersim.core._units import DAY, is_in_months, seconds
+
+if TYPE_CHECKING:
+    from supersim.core._steps import Steps
 
 _MONTHS = (
     "january february march april may june july august september october november december"
@@ -65,13 +68,21 @@ class _Every(Schedule):
     """Acts in the step that ends nearest to each multiple of the interval."""
 
     interval: float
+    steps: Steps
+    #: Whether the interval is of the calendar's months, which differ in length.
+    is_nominal: bool
     is_pulse = True
 
     def _spans(self, tick: Tick) -> tuple[float, ...]:
-        before, after = (
-            math.floor((tick.number + k) * tick.dt / self.interval) for k in (0.5, 1.5)
+        steps, interval = self.steps, self.interval
+        middles = ((tick.number + k) * steps.dt for k in (0.5, 1.5))
+        if not self.is_nominal:
+            before, after = (math.floor(steps.true(time) / interval) for time in middles)
+            return (interval,) * (after - before)
+        before, after = (math.floor(time / interval) for time in middles)
+        return tuple(
+            steps.true((k + 1) * interval) - steps.true(k * interval) for k in range(before, after)
         )
-        return (self.interval,) * (after - before)
 
 
 @dataclass(frozen=True)
@@ -122,7 +133,7 @@ class _Period(Schedule):
         return (min(covered, tick.dt),) if covered > _ROUNDING else ()
 
 
-def parse_schedule(when: str | None, calendar: Calendar, step: float, process: str) -> Schedule:
+def parse_schedule(when: str | None, steps: Steps, process: str) -> Schedule:
     what = f"{process}'s `when`"
     if when is None:
         return Schedule()
@@ -132,11 +143,11 @@ def parse_schedule(when: str | None, calendar: Calendar, step: float, process: s
     if text == "birth":
         return _AtBirth()
     if text.startswith("every "):
-        interval = seconds(re.sub(r"^every\s+(?=[a-z])", "1 ", text).removeprefix("every "), what)
-        if interval < step - _ROUNDING:
+        length = re.sub(r"^every\s+(?=[a-z])", "1 ", text).removeprefix("every ")
+        if (interval := seconds(length, what)) < steps.dt - _ROUNDING:
             raise ModelError(f"{what} is {when!r}, less than one step. Shorten the model's step.")
-        return _Every(interval)
-    ends = [_parse_moments(part, calendar, what) for part in text.split(" to ")]
+        return _Every(interval, steps, steps.follow_calendar and is_in_months(length))
+    ends = [_parse_moments(part, steps, what) for part in text.split(" to ")]
     if len(ends) == 1:
         if not ends[0].yearly and ends[0].once < 0:
             raise ModelError(f"{what} is {when!r}, before the model's start.")
@@ -157,13 +168,14 @@ def month_and_day(text: object) -> tuple[int, int] | None:
     return None
 
 
-def _parse_moments(text: str, calendar: Calendar, what: str) -> _Moments:
+def _parse_moments(text: str, steps: Steps, what: str) -> _Moments:
+    calendar = steps.calendar
     if DATE.fullmatch(text):
         return _Moments(calendar, once=calendar.seconds_to(text, what))
     if yearly := month_and_day(text):
         return _Moments(calendar, yearly=yearly)
     try:
-        return _Moments(calendar, once=seconds(text, what, allow_zero=True))
+        return _Moments(calendar, once=steps.after(text, what, allow_zero=True))
     except ModelError:
         raise ModelError(
             f"{what} is {text!r}. Try 'start', 'birth', 'every 1 year', '1 May', "

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 DAY = 86_400.0
 YEAR = 365.25 * DAY
+MONTH = YEAR / 12
 
 _NUMBER = r"[-+]?(?:(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)"
 _QUANTITY = re.compile(rf"\s*({_NUMBER})\s*(.*?)\s*", re.IGNORECASE)
@@ -228,6 +229,11 @@ def seconds(value: Any, what: str, *, allow_zero: bool = False) -> float:
     if number < 0 or (number == 0 and not allow_zero):
         raise ModelError(f"{what} must be longer than zero, but got {value!r}.")
     return number * given.scale
+
+
+def is_in_months(duration: Any) -> bool:
+    """Whether its unit is one that a calendar can count."""
+    return time_unit(duration).text in ("month", "year", "century", "millennium")
 
 
 def time_unit(value: Any) -> Unit:

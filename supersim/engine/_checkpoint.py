@@ -19,6 +19,7 @@ from supersim.core._plain_data import to_plain
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._founding import found
+from supersim.engine._identity import saved_step, with_steps_as_saved
 
 FORMAT_VERSION = 1
 
@@ -54,10 +55,11 @@ def graft(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
     fill(batch, {**arrays_of(batch), **arrays})
 
 
-def check_successor(old: Model, new: Model) -> None:
-    """Refuse a model that could not go on from another's state."""
+def successor(old: Model, new: Model) -> Model:
+    """The new model, unless it could not go on from the old one's state."""
     if not isinstance(new, Model):
         raise ModelError(f"Expected an ss.Model, but got {new!r}.")
+    new = with_steps_as_saved(new, saved_step(old))
     before, after = structure(old), structure(new)
     for part in ("grid", "step", "start", "calendar"):
         if before[part] != after[part]:
@@ -70,6 +72,7 @@ def check_successor(old: Model, new: Model) -> None:
             raise ModelError(
                 f"A branch must declare {name} as the simulation that it starts from did."
             )
+    return new
 
 
 def _forms(model: Model) -> dict[str, tuple[Any, ...]]:
@@ -97,7 +100,7 @@ def structure(model: Model) -> dict[str, Any]:
         "grid": grid,
         "start": model._calendar.start and str(model._calendar.start),
         "calendar": model.calendar,
-        "step": model._dt,
+        "step": saved_step(model),
         "state": state,
         "processes": [[process.name, process.when, process.where] for process in model.processes],
         "parameters": {name: p.unit for name, p in model.parameters.items()},
@@ -132,7 +135,10 @@ def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
         raise ModelError(f"{path} is damaged, or was not written by Simulation.save.") from None
 
 
-def read(path: str | Path, model: Model) -> tuple[dict[str, Any], list[dict[str, np.ndarray]]]:
+def read(
+    path: str | Path, model: Model
+) -> tuple[Model, dict[str, Any], list[dict[str, np.ndarray]]]:
+    """The model to go on with, the header, and the arrays of each batch."""
     arrays = read_arrays(path)
     if "header" not in arrays:
         raise ModelError(f"{path} was not written by Simulation.save.")
@@ -142,6 +148,7 @@ def read(path: str | Path, model: Model) -> tuple[dict[str, Any], list[dict[str,
     for name, values in arrays.items():
         number, _, key = name.partition("/")
         batches.setdefault(int(number), {})[key] = values
+    model = with_steps_as_saved(model, header["structure"]["step"])
     for part, value in structure(model).items():
         saved = header["structure"][part]
         if part == "parameters":  # a later release may give a process more of them
@@ -154,4 +161,4 @@ def read(path: str | Path, model: Model) -> tuple[dict[str, Any], list[dict[str,
             "changed since. Load it with the process as it was. To go on under the new code, then "
             "call fork(new_model)."
         )
-    return header, [batches[k] for k in sorted(batches)]
+    return model, header, [batches[k] for k in sorted(batches)]

@@ -32,7 +32,7 @@ def local_chosen(batch: Batch, process: str, subject: str) -> Any:
         for clause in clauses:
             values, limit = _values(batch, clause.source, subject, worlds), clause.limit
             if clause.source == "age" and table and model._schedules[process].is_pulse:
-                values = birthday_age(values, model._dt or 0.0, model._calendar.year_length)
+                values = birthday_age(values, model._dt or 0.0, model._steps.year_of_age)
             is_true = clause.compare(values, limit)
             if "float" in str(values.dtype):
                 is_true[abs(values - limit) <= _ROUNDING * abs(limit)] = clause.compare(

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from supersim.core._fingerprint import fingerprints
+from supersim.core._model import Model
 from supersim.engine._ensemble import Ensemble
 from supersim.io._references import described
 
@@ -19,7 +20,7 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     parts: dict[str, Any] = {
         "its state": list(model.state),
         "its processes": [process.name for process in model.processes],
-        "its step": model._dt,
+        "its step": saved_step(model),
         **{f"its {key}": data.get(key) for key in ("grid", "start", "calendar", "solver")},
         "its sweep": list(ensemble.swept_lists.items()),
         "its draws": ensemble.drawn_lists,
@@ -35,6 +36,18 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     return {part: _brief(value) for part, value in parts.items()} | {
         part: f"#{code}" for part, code in codes.items()
     }
+
+
+def saved_step(model: Model) -> float | str | None:
+    """Seconds if the steps are equal, and months if they follow the calendar."""
+    steps = model._steps
+    return steps.text(steps.dt) if steps.follow_calendar else model._dt
+
+
+def with_steps_as_saved(model: Model, saved: float | str | None) -> Model:
+    """A run that was saved at equal steps keeps them, so that no day is lived twice or left out."""
+    is_changed = model._steps.follow_calendar and saved == model._dt
+    return model.replace(step=f"{saved!r} s") if is_changed else model
 
 
 def difference(saved: Mapping[str, str], now: Mapping[str, str]) -> str:

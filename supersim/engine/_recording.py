@@ -194,4 +194,4 @@ class Recording:
 
     def _reached(self, chunk: Chunk) -> float:
         recorded = float(self.times[max(chunk.records - 1, 0)])
-        return max(recorded, chunk.steps * (self._ensemble.model._dt or 0))
+        return max(recorded, self._ensemble.model._steps.time(chunk.steps))

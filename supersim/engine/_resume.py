@@ -56,6 +56,10 @@ class Checkpoint:
     def seed(self) -> int | None:
         return self._saved.get("seed")
 
+    def identity_of(self, name: str) -> dict[str, str]:
+        """That of a variant, or nothing if none has been saved."""
+        return self._saved["runs"][name]["identity"] if self._saved else {}
+
     def check_variants(self, names: list[str]) -> None:
         if self._saved and list(self._saved["runs"]) != names:
             raise self._refusal("its variants")

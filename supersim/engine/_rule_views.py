@@ -151,7 +151,7 @@ class RuleViews:
         found |= {"year": Value(batch.year, "all"), "cell_size": math.prod(grid.cell)}
         found |= {
             "_step": batch.model._dt or 0.0,
-            "_year_length": float(batch.model._calendar.year_length),
+            "_year_length": float(batch.model._steps.year_of_age),
         }
         names = zip(("dx", "dy", "dz"), ("width", "height", "depth"), strict=True)
         for (side, length), n, size in zip(names, grid.shape[::-1], grid.cell[::-1], strict=False):

@@ -22,6 +22,7 @@ from supersim.core._units import seconds
 from supersim.engine._cluster import connected
 from supersim.engine._draws import stated_draws
 from supersim.engine._ensemble import Ensemble
+from supersim.engine._identity import with_steps_as_saved
 from supersim.engine._memory import Budget, in_words
 from supersim.engine._program import Program
 from supersim.engine._progress import Shown
@@ -121,6 +122,7 @@ def run(
         if checkpoint is not None:
             folder = _checked_folder(Path(checkpoint).expanduser(), out, is_remote=bool(cluster))
         if cluster:
+            from supersim.engine._parts import saved_run
             from supersim.engine._remote import RemoteRecording, kept_parts
 
             if folder := folder or (out and out.with_name(f"{out.name}.parts")):
@@ -137,13 +139,17 @@ def run(
         for (name, variant), wanted in zip(
             variants.items(), shared_out(variants, record), strict=True
         ):
+            place = folder and folder / f"worlds-{len(runs)}"
+            was = keeper.identity_of(str(name)) if keeper else {}
+            if cluster and place:
+                was = saved_run(place := place.with_suffix(".zarr")).get("identity", {})
+            if was and isinstance(variant, Model):
+                variant = with_steps_as_saved(variant, json.loads(was["its step"]))
             ensemble = Ensemble(variant, replicates, seed, sweep, stated_draws(variant, draws))
             seed = ensemble.seed
             timeline = Timeline(variant, duration, every)
-            place = folder and folder / f"worlds-{len(runs)}"
             if cluster:
                 how: dict[str, Any] = {"threads": threads, "device": device, "memory": memory}
-                place = place and place.with_suffix(".zarr")
                 runs[name] = RemoteRecording(
                     cluster, ensemble, timeline, wanted, budget, place, **how
                 )

@@ -14,7 +14,7 @@ from supersim.core._fingerprint import fingerprints
 from supersim.core._model import Model
 from supersim.core._schedule import Tick
 from supersim.core._state import Field, Species
-from supersim.core._units import convert, parse_unit, seconds, time_unit
+from supersim.core._units import convert, parse_unit, time_unit
 from supersim.engine import _checkpoint, _edits
 from supersim.engine._batch import Batch
 from supersim.engine._ensemble import Ensemble, in_si, restated
@@ -25,7 +25,7 @@ from supersim.engine._recorder import Recorder, chosen_outputs, individuals, lab
 from supersim.engine._recording import Recording
 from supersim.engine._reins import Reins
 from supersim.engine._stores import Chunk, MemoryStore
-from supersim.engine._timeline import Timeline, check_span, whole_steps
+from supersim.engine._timeline import Timeline, check_span
 
 
 class _Options(NamedTuple):
@@ -92,17 +92,17 @@ class Simulation:
     @property
     def time(self) -> float:
         """Seconds since the start."""
-        return self._asked if self.model._dt is None else self._steps * self.model._dt
+        return self._asked if self.model._dt is None else self.model._steps.time(self._steps)
 
     def step(self, steps: int = 1) -> None:
         """Take a number of the model's steps."""
         if self.model._dt is None:
             raise ModelError("This model has no step. Use advance('1 year').")
-        self._advance_to((self._steps + whole_number(steps, "steps", 0)) * self.model._dt)
+        self._advance_to(self.model._steps.time(self._steps + whole_number(steps, "steps", 0)))
 
     def advance(self, duration: str) -> None:
         """Run on for a time such as "1 year", to the nearest step."""
-        self._advance_to(self._asked + seconds(duration, "duration"))
+        self._advance_to(self.model._steps.after(duration, "duration", self._asked))
 
     def run(
         self,
@@ -120,9 +120,8 @@ class Simulation:
         recording = Recording(self._ensemble, self._program, timeline, record, budget, live=live)
         self._is_whole = False
         result = recording.run(progress)
-        self._is_whole, dt = True, self.model._dt
-        self._asked += timeline.length
-        self._steps = self._steps + 1 if dt is None else whole_steps(self._asked, dt)
+        self._is_whole, self._asked, steps = True, timeline.end, self.model._steps
+        self._steps = steps.number(self._asked) if steps.dt else self._steps + 1
         return result
 
     def look(self, record: str | Iterable[str] | None = None) -> xr.Dataset:
@@ -226,7 +225,7 @@ class Simulation:
         if process not in (known := events(self.model)):
             raise ModelError(f"The model has no event {process!r}. {suggest(process, known)}")
         self._releases += 1
-        now = self._now._replace(dt=self.model._dt or 0.0)
+        now = self._now._replace(dt=self.model._steps.tick(self._steps).dt)
         self._each(lambda batch: self._program.trigger(batch, now, process, self._releases))
 
     def fork(self, model: Model | None = None) -> Simulation:
@@ -239,7 +238,7 @@ class Simulation:
         header, arrays = self._header(), map(_checkpoint.arrays_of, self._batches)
         if model is None:
             return self._restored(self.model, header, arrays, self._options)
-        _checkpoint.check_successor(self.model, model)
+        model = _checkpoint.successor(self.model, model)
         branch = self._restored(model, header, arrays, self._options, _checkpoint.graft)
         before = {process.name: process.where for process in self.model.processes}
         moved = {
@@ -277,7 +276,7 @@ class Simulation:
             raise ModelError(f"load takes a path and then an ss.Model, but got {model!r}.")
         if not (path := Path(path).expanduser()).is_file():
             raise ModelError(f"There is no file {path}. Write one with Simulation.save.")
-        header, arrays = _checkpoint.read(path, model)
+        model, header, arrays = _checkpoint.read(path, model)
         model = model._with_own(header["parameters"])
         return cls._restored(model, header, arrays, _Options(threads, device, memory, debug))
 
@@ -321,17 +320,15 @@ class Simulation:
         return restored
 
     def _advance_to(self, time: float) -> None:
-        dt, first = self.model._dt, self._steps
-        last = first + 1 if dt is None else whole_steps(time, dt)
-        check_span(self.model, time if dt is None else last * dt)
+        steps, first = self.model._steps, self._steps
+        last = steps.number(time) if steps.dt else first + 1
+        check_span(self.model, steps.time(last) if steps.dt else time)
 
         def ticks() -> Iterator[Tick]:
             for n in range(first, last):
                 if self._program.stop.is_set():
                     return
-                yield (
-                    Tick(n, self._asked, time - self._asked) if dt is None else Tick(n, n * dt, dt)
-                )
+                yield steps.tick(n) if steps.dt else Tick(n, self._asked, time - self._asked)
 
         def advance(batch: Batch) -> None:
             for tick in ticks():

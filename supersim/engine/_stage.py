@@ -21,6 +21,7 @@ class Stage:
         process = next(p for p in model.processes if p.name == name)
         self.needs_date, self._acts_at_start = process._needs_date, process._acts_at_start
         self._acts_when_idle = process._acts_when_idle and not self.schedule.is_pulse
+        self._is_nominal = process._counts_age and model._steps.follow_calendar
         #: The processes that it stands for, and the species to which it may add records.
         self.processes, self.adds = [name], set[str]()
         #: The species whose surroundings it looks at.
@@ -42,6 +43,9 @@ class Stage:
             self.act_for(batch, tick, span, repeat)
 
     def act_for(self, batch: Batch, tick: Tick, span: float, repeat: int = 0) -> None:
+        if self._is_nominal:
+            steps, end = self.model._steps, tick.time + tick.dt
+            span = steps.nominal(end) - steps.nominal(end - span)
         batch.clock[0], batch.clock[1], batch.clock[3] = tick.time, span, max(span, tick.dt)
         if self.needs_date:
             batch.year[0], batch.clock[2] = self.model._calendar.locate(tick.time)

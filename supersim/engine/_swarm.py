@@ -24,7 +24,7 @@ from supersim.engine._ensemble import Ensemble
 from supersim.engine._memory import Budget
 from supersim.engine._offspring import copy_worlds, drop_rows
 from supersim.engine._program import Program
-from supersim.engine._timeline import check_span, whole_steps
+from supersim.engine._timeline import check_span
 
 #: Gives some numbers for each world of a batch, at the k-th of the times asked for.
 Reader = Callable[[Batch, int], np.ndarray]
@@ -170,15 +170,15 @@ class Swarm:
         return ensemble.chunks(size)
 
     def _follow(self, batch: Batch, begin: float, times: np.ndarray, read: Reader) -> np.ndarray:
-        dt, rows = self.model._dt, []
+        steps, rows = self.model._steps, []
         for k, end in enumerate(map(float, times)):
             self._check()
-            if dt is None and end > begin:
+            if not steps.dt and end > begin:
                 self._program.step(batch, Tick(k, begin, end - begin))
-            for n in range(whole_steps(begin, dt), whole_steps(end, dt)) if dt else ():
-                if dt is None or self._program.stop.is_set():
+            for tick in steps.ticks(steps.number(begin), steps.number(end)) if steps.dt else ():
+                if self._program.stop.is_set():
                     break
-                self._program.step(batch, Tick(n, n * dt, dt))
+                self._program.step(batch, tick)
                 self._stop_the_crowded(batch)
                 self._check()
             values, begin = read(batch, k), end

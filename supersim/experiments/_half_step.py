@@ -10,10 +10,8 @@ import pandas as pd
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._model import Model
-from supersim.core._units import seconds
 from supersim.engine._progress import Shown
 from supersim.engine._run import run
-from supersim.engine._timeline import whole_steps
 from supersim.experiments._statistics import paired_difference
 
 _RECORDS = 100
@@ -51,9 +49,10 @@ def half_step(
     if (duration := duration or model.duration) is None:
         raise ModelError("Say how long to run, as in half_step(model, '10 year').")
     replicates = whole_number(replicates, "replicates", 2)
-    steps = max(1, whole_steps(seconds(duration, "duration"), model._dt))
-    models = {"step": model, "half": model.replace(step=f"{model._dt / 2!r} s")}
-    length, every = (f"{n * model._dt!r} s" for n in (steps, -(-steps // _RECORDS)))
+    steps = model._steps
+    count = max(1, steps.number(steps.after(duration, "duration")))
+    models = {"step": model, "half": model.replace(step=steps.text(steps.dt / 2))}
+    length, every = (steps.text(n * steps.dt) for n in (count, -(-count // _RECORDS)))
     result = run(
         models,
         length,

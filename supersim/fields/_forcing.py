@@ -128,9 +128,7 @@ def _labelled(series: pd.Series) -> xr.DataArray:
 
 def _period(length: float, calendar: Calendar) -> float:
     """A record of whole years repeats by the calendar, so that its seasons never slip."""
-    year = (
-        365.2425 * DAY if calendar.start and calendar.name == "standard" else calendar.year_length
-    )
+    year = calendar.mean_year
     years = round(length / year)
     return years * year if years and abs(length - years * year) < 1.3 * DAY else length
 

@@ -12,7 +12,7 @@ from supersim.core._calendar import Calendar
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._schedule import month_and_day
-from supersim.core._units import YEAR, parse_unit, time_unit
+from supersim.core._units import YEAR, is_in_months, parse_unit, time_unit
 
 _YEARS = (1000, 3000)  # numbers that are taken for years of the calendar
 
@@ -32,8 +32,10 @@ class Clock:
     @property
     def scale(self) -> float:
         """Seconds in the unit."""
-        is_year = self.unit == "year" and self.calendar != "standard"
-        return self._days.year_length if is_year else parse_unit(self.unit).scale
+        scale = parse_unit(self.unit).scale
+        if self.calendar != "standard" and is_in_months(f"1 {self.unit}"):
+            return scale * self._days.year_length / YEAR
+        return scale
 
     @property
     def _days(self) -> Calendar:
@@ -113,6 +115,7 @@ def clock_for(
         unit = unit or ("year" if is_long else "day")
     unit = time_unit(f"1 {unit}" if unit else "1 year" if are_years else _own_span(model)).text
     are_years &= unit == "year"
+    calendar = model.calendar if model._steps.follow_calendar else "standard"
     if start is not None:
         if began is not None and (is_dated or are_years):
             raise ModelError(f"The model starts on {model.start}, so the data need no start.")
@@ -125,7 +128,7 @@ def clock_for(
                 f"{model.name} has seasons and no start date, so its run begins on 1 January, and "
                 f"not at {shown(origin)}. Give the start to the model: start='YYYY-MM-DD'."
             )
-        return Clock(str(origin) if is_dated else float(origin), unit)
+        return Clock(str(origin) if is_dated else float(origin), unit, calendar)
     if is_day_of_year:
         return Clock(model._calendar.locate(0)[1], unit)
     if began is not None and is_dated:
@@ -141,7 +144,7 @@ def clock_for(
     if are_years:
         origin = first - lead / YEAR
         return Clock(float(np.floor(origin) if _is_seasonal(model) else origin), unit)
-    return Clock(0.0, unit)
+    return Clock(0.0, unit, calendar)
 
 
 def _own_span(model: Model) -> str:

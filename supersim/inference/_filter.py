@@ -108,10 +108,13 @@ class Filter:
             every: The time between records. By default, the counts' usual interval.
         """
         self._check_begun()
-        length = seconds(duration, "duration")
-        usual = usual_interval(np.array(self._times)) if len(self._times) > 1 else length
-        steps = max(1, round(length / (usual if every is None else seconds(every, "every"))))
-        design = _with_totals(self._design.at(self._times[-1] + np.linspace(0, length, steps + 1)))
+        steps = self.model._steps
+        length = steps.length(duration, "duration", self._times[-1])
+        past = steps.nominal(np.array(self._times))
+        usual = usual_interval(past) if len(past) > 1 else length
+        count = max(1, round(length / (usual if every is None else seconds(every, "every"))))
+        times = steps.true(past[-1] + np.linspace(0, length, count + 1))
+        design = _with_totals(self._design.at(times))
         failed = self._swarm.failures.copy()
         found = design.dataset(self._ahead(design), "replicate")
         for text in failures(self._swarm.failures - failed, found.sizes["replicate"]):

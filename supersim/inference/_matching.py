@@ -188,7 +188,7 @@ def _tracks(
         if pyproj.CRS(crs).is_geographic:
             flat = f"+proj=aeqd +lon_0={x[0]} +lat_0={y[0]}"
             x, y = pyproj.Transformer.from_crs(crs, flat, always_xy=True).transform(x, y)
-    steps = np.floor(times / model._dt + 0.5) * model._dt if model._dt else times
+    steps = model._steps.rounded(times)
     table = pd.DataFrame({"id": fixes["id"].to_numpy(), "step": steps, "x": x, "y": y})
     nearest = table.iloc[np.argsort(abs(steps - times), kind="stable")]
     wide = nearest.drop_duplicates(["id", "step"]).pivot(index="step", columns="id")
@@ -219,7 +219,7 @@ def _check_times(design: Design, data: Data) -> None:
             f"{show(0)}. Leave out the earlier rows, or give {remedy}."
         )
     if model.start is not None and model.duration is not None:
-        end = seconds(model.duration, "duration")
+        end = model._steps.after(model.duration, "duration")
         if last > end * (1 + 1e-4) + (model._dt or 0):
             raise ModelError(
                 f"{data._name} has dates outside the run: {show(last)} is after its end, "
@@ -233,7 +233,7 @@ def _check_times(design: Design, data: Data) -> None:
             f"{show(after)}, which is far longer than the rest of the data. Correct the stray "
             "date, or if it is meant, give the model a duration that covers it."
         )
-    check_span(model, float(last))
+    check_span(model, float(model._steps.rounded(last) if model._steps.follow_calendar else last))
 
 
 def _check_values(design: Design, name: str, where: str) -> None:

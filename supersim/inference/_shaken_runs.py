@@ -96,7 +96,7 @@ def followed(
         )
 
     for _ in range(20 * (lead > 0)):
-        live.advance(f"{lead / 20!r} s")
+        live.advance(model._steps.text(lead / 20))
         bar.add(lead / 20)
     series = {name: [read(live, name)] for name in names}
     shaken: dict[str, list[np.ndarray]] = {name: [] for name in names}
@@ -106,7 +106,7 @@ def followed(
         for simulation, found in ((live, series), (twin, shaken)):
             if simulation is not None:
                 began = time.perf_counter()
-                simulation.advance(f"{every!r} s")
+                simulation.advance(model._steps.text(every))
                 spent += (time.perf_counter() - began) * (found is series)
                 for name in names:
                     found[name].append(read(simulation, name))

@@ -241,6 +241,7 @@ def _pieces(runs: xr.Dataset, design: Design, spin_up: float) -> Iterator[tuple[
     own = Clock(began.isoformat(), "day", model.calendar) if began else Clock(0.0, runs.time.units)
     recorded, times = own.seconds(runs.time.values), design.times
     interval = float(np.diff(times).min()) if len(times) > 1 else np.inf
+    times = model._steps.rounded(times) if model._steps.follow_calendar else times
     slack = min(interval / 2, max(model._dt or 0, 0.02 * min(interval, times[-1]), 1e-3))
     if times[-1] > recorded[-1] + slack:
         raise ModelError(

@@ -11,7 +11,7 @@ from supersim.core._grid import Grid
 from supersim.core._model import Model
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration, Process
-from supersim.core._schedule import SET_UP, Tick
+from supersim.core._schedule import SET_UP
 from supersim.core._state import Species, State, Trait
 from supersim.engine._rule import Function, Rule
 from supersim.verbs._arithmetic import birthday_age
@@ -180,8 +180,8 @@ class Litter(_Breeding):
 
 def _first_to_act(model: Model, processes: list[Process]) -> list[Process]:
     """Those that act in the first step in which any does, in order."""
-    schedules, dt = {p: model._schedules[p.name] for p in processes}, model._dt or 0.0
-    ticks = (Tick(n, n * dt, dt) for n in range(_MOST_STEPS if dt and len(processes) > 1 else 0))
+    schedules = {p: model._schedules[p.name] for p in processes}
+    ticks = model._steps.ticks(0, _MOST_STEPS if model._dt and len(processes) > 1 else 0)
     for tick in itertools.chain([SET_UP], ticks):
         if acting := [p for p in processes if schedules[p].spans(tick)]:
             return acting

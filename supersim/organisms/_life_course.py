@@ -26,7 +26,7 @@ class Age(Rule):
     """
 
     longevity = Parameter("year", "greatest age", value=10_000, above=0)
-    _is_rate = True
+    _is_rate = _counts_age = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_age, species, **keywords)

@@ -140,7 +140,8 @@ class Minds:
         self._batch, self.table = batch, batch.tables[species]
         self._own = [p for p in batch.model.processes if p.subject == species]
         self._f: Any = Proxy(folk(batch, species))
-        self.now = terms.moment(batch.clock[0] if time is None else time, batch.model._dt or 0.0)
+        steps, time = batch.model._steps, batch.clock[0] if time is None else time
+        self.now = terms.moment(time, steps.tick(steps.number(time)).dt if steps.dt else 0.0)
 
     @staticmethod
     def reads(state: State, species: str) -> list[str]:

@@ -23,7 +23,7 @@ from supersim.engine._cluster import connected
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._recorder import time_coord
-from supersim.engine._timeline import check_span, whole_steps
+from supersim.engine._timeline import check_span
 from supersim.io._references import files_of
 from supersim.io._results import FORMAT_VERSION, open_result, stored_attributes
 from supersim.surrogates._layers import Layer
@@ -79,13 +79,14 @@ def collect(
     if (duration := duration or model.duration) is None:
         raise ModelError("Say how long to run, as in duration='10 year'.")
     assert model._dt
-    if (steps := whole_steps(seconds(duration, "duration"), model._dt * stride)) < 2:
+    length = model._steps.length(duration, "duration")
+    if (steps := math.floor(length / (model._dt * stride) + 0.5)) < 2:
         raise ModelError(f"{duration} is under two steps, which is too short to learn from.")
-    check_span(model, (steps + 1) * stride * model._dt - model._dt)
+    check_span(model, model._steps.time((steps + 1) * stride - 1))
     draws = hypercube(model, ranges_of(model, vary), replicates, seed)
     ensemble = Ensemble(fenced(model, roles), 1 if draws else replicates, seed, None, draws or None)
     rollouts = Rollouts(ensemble, roles, _disturbed(roles, disturb), steps, stride, threads)
-    times = np.arange(steps + 1) * stride * model._dt
+    times = model._steps.time(np.arange(steps + 1) * stride)
     frame = xr.Dataset(
         {n: ("replicate", v, {"units": model.parameters[n].unit}) for n, v in draws.items()},
         {"replicate": np.arange(replicates), "time": time_coord(model, times, time_unit(duration))}

@@ -16,7 +16,7 @@ from supersim.core._parameter import Parameter
 from supersim.core._plain_data import dotted
 from supersim.core._process import Declaration
 from supersim.core._state import Field, Species, State
-from supersim.core._units import data_unit, parse_unit
+from supersim.core._units import MONTH, data_unit, parse_unit
 from supersim.engine._batch import ONE_CELL, Batch
 from supersim.engine._kernel_stage import KernelProcess
 from supersim.surrogates._layers import Layer, spans
@@ -158,7 +158,7 @@ def standing_in(world: WorldModel, model: Model, options: Mapping[str, Any]) -> 
     emulate = Emulate(world, **keywords | dict(options))
     parts: dict[str, Any] = {p.name: None for p in replaced} | {replaced[-1].name: emulate}
     is_same = _is_close(about["step"], model._dt or 0)
-    step: dict[str, Any] = {} if is_same else {"step": f"{about['step'] / 86400!r} day"}
+    step: dict[str, Any] = {} if is_same else {"step": _step_text(about["step"], model)}
     # Traits and fields that the replaced processes brought with them stay.
     parts |= {item.name: model.state[item.name] for item in model._given_state}
     added = [item for name, item in model.state.items() if name not in parts]
@@ -166,6 +166,11 @@ def standing_in(world: WorldModel, model: Model, options: Mapping[str, Any]) -> 
     new = model.replace(parts, **step)
     changed = model._changed.keys() & new.parameters.keys() - options.get("values", {}).keys()
     return new._with_own({name: model._changed[name] for name in sorted(changed)})
+
+
+def _step_text(step: float, model: Model) -> str:
+    is_monthly = model.start is not None and math.isclose(step / MONTH, round(step / MONTH))
+    return f"{round(step / MONTH)} month" if is_monthly else f"{step / 86400!r} day"
 
 
 def _is_close(one: float, other: float) -> bool:

@@ -11,7 +11,6 @@ from scipy import linalg
 
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
-from supersim.core._schedule import Tick
 from supersim.core._state import Field, bounds
 from supersim.core._units import YEAR, parse_unit
 from supersim.engine._batch import Batch
@@ -62,7 +61,7 @@ class Syllabus:
         program, found = Program(self.model, 1, None, False), []
         dt, stretches = self.model._dt or self.leap, math.ceil(leaps / STRETCH)
         steps = STRETCH * round(self.leap / dt)
-        check_span(self.model, (stretches - 1) * steps * dt)
+        check_span(self.model, self.model._steps.time((stretches - 1) * steps))
         program.begin(batch)
         empty = list(self.writes)
         with Progress(f"Watching the teacher in {self.model.name}", stretches, shown) as bar:
@@ -74,8 +73,8 @@ class Syllabus:
                 empty = [name for name in empty if self._stays_empty(batch, name)]
                 found.append(self._stretch(batch))
                 if not self.is_alone and k < stretches - 1:
-                    for n in range(k * steps, (k + 1) * steps):
-                        program.step(batch, Tick(n, n * dt, dt))
+                    for tick in self.model._steps.ticks(k * steps, (k + 1) * steps):
+                        program.step(batch, tick)
                 bar.add(1)
         maps = np.concatenate(found)
         if 2 * len(maps) < worlds * stretches:

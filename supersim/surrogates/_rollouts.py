@@ -13,7 +13,6 @@ import numpy as np
 from supersim.core._grid import Grid
 from supersim.core._model import Model
 from supersim.core._process import Declaration
-from supersim.core._schedule import Tick
 from supersim.core._state import State
 from supersim.engine._batch import ONE_CELL, Batch
 from supersim.engine._cluster import Cluster, check_visible
@@ -173,7 +172,7 @@ class Rollouts:
     def _record(self, batch: Batch, time: int) -> dict[str, np.ndarray]:
         now = {layer.name: layer.read(batch) for layer in self._roles.drawn}
         found: dict[str, Any] = {name: now.get(name, 0.0) for name in self._variables}
-        dt, stages, has_failed = batch.model._dt or 0.0, len(self._books), batch.failed > 0
+        steps, stages, has_failed = batch.model._steps, len(self._books), batch.failed > 0
 
         def book(names: Iterable[str]) -> None:
             for name in names:
@@ -182,19 +181,21 @@ class Rollouts:
                 found[name] = found[name] + (now[layer.name] - old)
 
         def look() -> None:
-            batch.clock[0] = time * self._stride * dt
+            batch.clock[0] = steps.time(time * self._stride)
             found.update({n: a.read(batch) for n, a in self._layers.items() if n not in now})
 
         def advance(number: int, some: range) -> None:
             for k in some:
-                self._program.step(batch, Tick(number, number * dt, dt), slice(k, k + 1))
+                self._program.step(batch, steps.tick(number), slice(k, k + 1))
                 book(self._books[k])
 
         numbers = range(time * self._stride, (time + 1) * self._stride)
         for number in numbers if time < self._steps else ():
             advance(number - 1, range(self._last + 1, stages if number else 0))
             if number == numbers[0] and self._disturbed:
-                poke(self._program, batch, self._disturbed, Tick(time, number * dt, dt))
+                poke(
+                    self._program, batch, self._disturbed, steps.tick(number)._replace(number=time)
+                )
                 book(f"{layer.name}.intervention" for layer in self._disturbed)
             advance(number, range(self._first))
             if number == numbers[0]:

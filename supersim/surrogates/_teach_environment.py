@@ -9,7 +9,6 @@ import torch
 
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
-from supersim.core._schedule import Tick
 from supersim.engine._course import Course
 from supersim.engine._progress import Shown
 from supersim.engine._simulation import Simulation
@@ -73,7 +72,7 @@ def watched(
                 for k, stage in enumerate(program._stages):
                     if stage.schedule.is_pulse:  # those of the start, as no other has a role
                         continue
-                    program.step(batch, Tick(step, step * model._dt, model._dt), slice(k, k + 1))
+                    program.step(batch, model._steps.tick(step), slice(k, k + 1))
                     before = after
                     after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
                     if understudy := student.understudies.get(stage.name):

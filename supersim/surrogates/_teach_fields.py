@@ -20,7 +20,7 @@ from supersim.core._state import Field, Species, bounds
 from supersim.core._units import parse_unit, seconds, time_unit
 from supersim.engine._course import Course
 from supersim.engine._ensemble import Ensemble
-from supersim.engine._identity import identity
+from supersim.engine._identity import identity, with_steps_as_saved
 from supersim.engine._progress import Shown
 from supersim.surrogates._field_lessons import STRETCH, Lessons, Syllabus
 from supersim.surrogates._field_student import FieldStudent
@@ -62,7 +62,8 @@ def taught(
         model = model.replace(step=step)
     step, ranges = _step(model, step), ranges_of(model, vary)
     syllabus = _syllabus(_smaller(model), teachers, ranges, step)
-    material = identity(Ensemble(model, 1, 0, None), ()), [p.name for p in teachers]
+    equal = with_steps_as_saved(model, model._dt)  # every leap is learned at one length
+    material = identity(Ensemble(equal, 1, 0, None), ()), [p.name for p in teachers]
     course = Course(
         "leaps", model.name, material, episodes, seed, checkpoint, progress, step=step, vary=ranges
     )

@@ -92,7 +92,7 @@ class Teacher:
         every = max(seconds(model.duration, "duration") / _RECORDS, model._dt or 0)
         result = run(
             model,
-            every=f"{every} s",
+            every=model._steps.text(every),
             draws=restated(model, draws) or None,
             replicates=1 if draws else _WORLDS,
             seed=seed,

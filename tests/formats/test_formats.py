@@ -13,6 +13,7 @@ renderer had one episode of a meadow, and the student of a voice learned from a 
 chose to work late. `outputs.json` holds a row of each renderer's first frame, and the student's
 scores for `MENU`. `valley.nc` is two weeks of that scenario's classical twin, whose own rules it
 names, and `environment.safetensors` is the student of `foraging` that an exported page runs.
+The monthly checkpoint and simulation are a year of equal steps, of voles that double on 1 January.
 """
 
 import json
@@ -207,3 +208,16 @@ def test_a_later_format_is_refused(samples):
         ss.experiments.repeat(samples / "new.nc")
     with pytest.raises(ss.ModelError, match="later version"):
         run(samples, "4 day", checkpoint=index.parent)
+
+
+def test_a_dated_monthly_run_goes_on_at_the_equal_steps_that_it_began_with(samples):
+    litter = ss.organisms.Litter("vole", litter=1, exact=True, when="1 Jan")
+    voles = [ss.Species("vole", initial=1)]
+    model = ss.Model(step="1 month", start="2001-01-01", state=voles, processes=[litter])
+    for duration in ("2 year", "4 year"):
+        result = ss.run(model, duration, checkpoint=samples / "monthly-checkpoint", debug=True)
+    equal = ss.run(model.replace(step="30.4375 day"), "4 year", debug=True)
+    assert result["vole.total"].equals(equal["vole.total"])
+    assert result["vole.total"][0, 6::12].values.tolist() == [2, 4, 8, 16]
+    live = ss.Simulation.load(samples / "monthly-simulation.npz", model, debug=True).fork(model)
+    assert live.run("3 year")["vole.total"].equals(equal["vole.total"][:, 12:])

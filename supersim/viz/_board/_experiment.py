@@ -122,7 +122,7 @@ class Experiment:
                 "take the script home."
             )
         steps = math.ceil(length / model._dt / _MOST_RECORDS) if model._dt else 1
-        every = f"{steps * (model._dt or 0) / unit.scale:.12g} {unit.text}" if steps > 1 else None
+        every = model._steps.text(steps * model._steps.dt, unit) if steps > 1 else None
         return {
             "duration": duration,
             "every": every,

@@ -77,7 +77,7 @@ class Orders:
             raise ModelError(f"“{event.words}” can be done once here, but cannot recur.")
         start = self._model._calendar.start
         clock = Clock(start and datetime.date(start.year, start.month, min(start.day, 28)))
-        now = first = self._world.main.simulation.time / YEAR
+        now = first = self._model._steps.nominal(self._world.main.simulation.time) / YEAR
         if at := event.at:
             first = now + (at.elapsed or 0) if at.counted else clock.years_to(at, now)
             if first + at.length <= now:

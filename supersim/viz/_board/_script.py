@@ -70,7 +70,7 @@ def _watched(world: World) -> list[str]:
     done, forked = 0, None
 
     def span(steps: int) -> str:
-        return f'"{steps * (model._dt or 0) / unit.scale:.12g} {unit.text}"'
+        return f'"{model._steps.text(steps * model._steps.dt, unit)}"'
 
     for poke in world.journal:
         if poke.step > done:

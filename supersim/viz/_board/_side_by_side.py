@@ -90,7 +90,7 @@ class SideBySide:
                 )
                 began = time.perf_counter()
                 result = live.run(
-                    duration, every=f"{every!r} s", record=maps,
+                    duration, every=own._steps.text(every), record=maps,
                     progress=lambda share: self._job.check((len(films) + share) / 2),
                 )  # fmt: skip
                 films.append(_Film(result.isel(replicate=0), time.perf_counter() - began))

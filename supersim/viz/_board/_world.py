@@ -135,7 +135,7 @@ class World:
     def times(self, steps: np.ndarray) -> xr.DataArray:
         model = self.model
         unit = time_unit(model.duration or model.step) if model.start is None else parse_unit("s")
-        _, values, attrs = time_coord(model, steps * (model._dt or 0.0), unit)
+        _, values, attrs = time_coord(model, model._steps.time(steps), unit)
         return xr.DataArray(values, dims="time", attrs=attrs)
 
     def result(self) -> xr.Dataset:
