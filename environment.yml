@@ -6,8 +6,8 @@ channels:
 dependencies:
   - python=3.11
   - arviz>=0.23,<1
-  - bokeh>=3.6
-  - cftime>=1.6
+  - bokeh>=3.8
+  - cftime>=1.6.4
   - cloudpickle>=3
   - dask-core>=2025.1
   - filelock>=3.16
@@ -20,32 +20,33 @@ dependencies:
   - lazy-loader>=0.4
   - llvmlite>=0.45
   - markupsafe>=2.1
-  - numba>=0.62
+  - numba>=0.62,<0.69
   - numpy>=2.0
-  - pandas>=2.2
+  - pandas>=2.2.2
   - panel>=1.9
   - param>=2.1
   - pillow>=10.4
-  - pint>=0.24
+  - pint>=0.25
   - platformdirs>=4
   - psutil>=6
   - pyproj>=3.6
   - python-calamine>=0.3
   - python-tzdata
-  - rasterio>=1.3
+  - rasterio>=1.3.10
   - rioxarray>=0.18
   - safetensors>=0.5
   - salib>=1.5
   - scipy>=1.13
   - tomlkit>=0.13
   - tqdm>=4.66
-  - typer>=0.15
-  - xarray>=2025.1.2
-  - zarr>=3
+  - typer>=0.16
+  - xarray>=2025.8
+  - zarr>=3.0.8
   - pip
-  # The torchdiffeq of conda-forge is too old, and torch comes with it.
+  # The numcodecs and torchdiffeq of conda-forge are too old, and torch comes with the latter.
   - pip:
       - -c constraints.txt
+      - numcodecs>=0.16.6
       - torch>=2.11
       - torchdiffeq>=0.2.5
       - -e .
