@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, errors, types
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
-from numba.core.ir import SetAttr
+from numba.core.ir import SetAttr, SetItem, StaticSetItem
 from numba.core.rewrites import Rewrite, register_rewrite
 from numba.core.typing import templates
 from numba.extending import intrinsic, models, overload, register_model, type_callable
@@ -181,16 +181,15 @@ class _CheckAssignments(Rewrite):
     """Numba would round a float on its way to a whole-numbered member, before lowering sees it."""
 
     def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
-        for statement in block.find_insts(SetAttr):
-            view, name = typemap[statement.target.name], statement.attr
+        for statement in block.find_insts((SetAttr, SetItem, StaticSetItem)):
+            view, name = typemap[statement.target.name], getattr(statement, "attr", "")
             if not isinstance(view, ViewType):
                 continue
-            entry, is_float = (
-                view.entries[name],
-                isinstance(typemap[statement.value.name], types.Float),
-            )
-            if not entry.writable or (is_float and entry.dtype != "float64"):
-                problem = "fraction" if entry.writable else "read-only"
+            entry, value = view.entries[name or "_data"], typemap[statement.value.name]
+            is_float = isinstance(getattr(value, "type", value), types.Float)  # or optionally so
+            is_writable = entry.writable or not name
+            if not is_writable or (is_float and entry.dtype != "float64"):
+                problem = "fraction" if is_writable else "read-only"
                 raise errors.TypingError(marker(problem, view.layout.role, name), statement.loc)
         return False
 

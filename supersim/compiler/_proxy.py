@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
+import sys
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -45,9 +47,7 @@ class Proxy:
             raise MemberError(marker("missing", self._view.role, name))
         member = self._view.members[name]
         if isinstance(member, View):
-            return (
-                self._parts[name] if name in self._parts else Proxy(member, self._world, self._row)
-            )
+            return self._parts[name] if name in self._parts else self._of(member)
         if isinstance(member, Value):
             return member.array[_position(member, self._world, self._row, 0)]
         if isinstance(member, Computed):
@@ -59,16 +59,16 @@ class Proxy:
             raise MemberError(marker("missing", self._view.role, name))
         if not getattr(self._view.members[name], "writable", False):
             raise MemberError(marker("read-only", self._view.role, name))
-        slot = self._slots[name]
-        if slot.dtype.kind != "f" and isinstance(value, float):
-            raise MemberError(marker("fraction", self._view.role, name))
-        slot[0] = value
+        self._check_fit(self._slots[name], name, value)
+        self._slots[name][0] = value
 
     def __getitem__(self, index: Any) -> Any:
         return self._method("get")(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._method("set")(self, index, value)
+        method = self._method("set")
+        self._check_fit(self._data, "", value)
+        method(self, index, value)
 
     def __len__(self) -> int:
         return int(self._method("length")(self))
@@ -81,10 +81,42 @@ class Proxy:
         )
         return f"{self._view.role}({', '.join(shown)})"
 
+    def _of(self, part: View) -> Proxy:
+        return type(self)(part, self._world, self._row)
+
+    def _check_fit(self, array: np.ndarray, name: str, value: Any) -> None:
+        if array.dtype.kind != "f" and isinstance(value, float | np.floating):
+            raise MemberError(marker("fraction", self._view.role, name))
+        if array.dtype.kind == "i" and not -(2**63) <= int(value) < 2**63:
+            raise Fault(OVERFLOW)
+
     def _method(self, name: str) -> Any:
         if (method := getattr(self._view, name)) is None:
             raise MemberError(marker(f"no-{name}", self._view.role, ""))
         return method
+
+
+class RuleProxy(Proxy):
+    """Gives a user's code Python's own numbers, since NumPy's overflow, and take 1 // 0 for 0."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return _for_caller(super().__getattr__(name))
+
+    def __getitem__(self, index: Any) -> Any:
+        return _for_caller(super().__getitem__(index))
+
+
+def _for_caller(value: Any) -> Any:
+    is_plain = isinstance(value, np.generic) and is_users(sys._getframe(2).f_globals)
+    return value.item() if is_plain else value
+
+
+def is_users(scope: Mapping[str, Any]) -> bool:
+    """Whether the functions with these globals are a user's. The scenarios are written as one."""
+    package, _, rest = str(scope.get("__name__")).partition(".")
+    return package != "supersim" or rest.startswith("scenarios")
 
 
 def _position(member: Value, world: int, row: int, cell: int) -> int:
@@ -105,12 +137,12 @@ def side_by_side() -> None:
 
 def at(view: Any, world: int, row: int) -> Any:
     """The view at another row."""
-    return Proxy(view._view, world, row)
+    return type(view)(view._view, world, row)
 
 
 def load(view: Any, world: int, row: int, cell: int) -> Any:
     """The view at a row, with copies of its values that the compiler keeps in registers."""
-    proxy = Proxy(view._view, world, row)
+    proxy = at(view, world, row)
     members = proxy._view.members.items()
     held = [(n, m) for kind in (Local, Value) for n, m in members if isinstance(m, kind)]
     words = np.zeros(len(held))
@@ -122,7 +154,7 @@ def load(view: Any, world: int, row: int, cell: int) -> Any:
             slot[0] = member.array[_position(member, world, row, cell)]
     for name, member in members:
         if isinstance(member, View) and member.loaded:
-            proxy._parts[name] = load(Proxy(member), world, row, cell)
+            proxy._parts[name] = load(proxy._of(member), world, row, cell)
     return proxy
 
 
@@ -144,22 +176,55 @@ def store(view: Any) -> bool:
 
 #: The messages behind the codes that `require` leaves in `me._fault`.
 FAULTS: dict[int, str] = {}
+#: A code may have added to it a number below this, of its place: see `_checks.places`.
+PLACES = 2**31
 
 
 def fault_code(message: str) -> int:
-    code = zlib.crc32(message.encode())
+    code = zlib.crc32(message.encode()) * PLACES
     FAULTS[code] = message
     return code
 
 
+OVERFLOW = fault_code(
+    "A whole number is too large for its type: an int holds up to 9.2e18. Work in floats, as in "
+    "10.0 ** n."
+)
+BY_ZERO = fault_code("Division by zero. Test the divisor first, as in `a / b if b else 0.0`.")
+#: Of floats. It fails only its own world, as NaN does, and so is the least of the codes.
+FLOAT_BY_ZERO = 0
+FAULTS[FLOAT_BY_ZERO] = FAULTS[BY_ZERO]
+
+
+class Fault(ValueError):
+    """Made from a code."""
+
+    def __str__(self) -> str:
+        return FAULTS[self.args[0] // PLACES * PLACES]
+
+
 def require(me: Any, holds: bool, code: int) -> None:
-    """Raise a ValueError unless something holds.
+    """Raise a `Fault` unless something holds.
 
     Compiled code only notes the code and goes on, so the caller must stay safe either way. A loop
     that can raise is never vectorised, and a GPU cannot raise at all.
     """
     if not holds:
-        raise ValueError(FAULTS[code])
+        raise Fault(code)
+
+
+def checked_law(function: Any) -> Any:
+    """A rate law for the debug switch. As when compiled, 0 / 0 anywhere makes its rates NaN."""
+    function = getattr(function, "py_func", function)
+
+    def law(du: Any, u: Any, p: Any) -> None:
+        invalid = []
+        with np.errstate(invalid="call", call=lambda *what: invalid.append(what)):
+            function(du, u, p)
+        if invalid:
+            numbers(du)[:] = np.nan
+
+    return law if is_users(function.__globals__) else function
 
 
 def room(view: Any) -> Any:

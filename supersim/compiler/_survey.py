@@ -18,9 +18,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import is_jitted, overload
+from numba.extending import is_jitted
 from numba.np.ufunc.dufunc import DUFunc
 
+from supersim.compiler._checks import Checks
 from supersim.compiler._kernels import identity
 from supersim.compiler._lowering import INLINE, LIBRARY
 from supersim.core._errors import ModelError
@@ -43,6 +44,8 @@ class Survey:
     sets_items: bool = False
     #: Whether it uses an array, whose indexes must then be checked.
     has_arrays: bool = False
+    #: Whether it uses a function under `numba.vectorize`.
+    has_ufuncs: bool = False
     #: Each library function called, with the attribute that is its second argument, if plain.
     calls: set[tuple[Callable[..., Any], str | None]] = field(default_factory=set)
     #: The code of the function and of its helpers.
@@ -66,20 +69,17 @@ def survey(function: Callable[..., Any]) -> Survey:
     for copy in copies.values():
         # Numba names symbols after functions, and cached code from two runs may meet in a third.
         copy.__qualname__ += f"_{found.fingerprint[:12]}"
-    found.compilable._helpers = list(copies.values())
+    found.compilable._copies = copies
     return found
 
 
 def register(found: Survey) -> Any:
-    """Make the surveyed copy callable from compiled code."""
-    for copy in vars(found.compilable).pop("_helpers", ()):
+    """Make the surveyed copy callable from compiled code, with its arithmetic checked."""
+    entry = found.compilable
+    if copies := vars(entry).pop("_copies", None):
         options = INLINE | {"boundscheck": True} if found.has_arrays else INLINE
-        overload(copy, jit_options=options, strict=False)(_always(copy))
-    return found.compilable
-
-
-def _always(function: Any) -> Any:
-    return lambda *args, **keywords: function
+        entry._checks = Checks(copies, found, options)
+    return entry._checks.twin(entry, is_entry=True) or entry
 
 
 @dataclass
@@ -185,6 +185,7 @@ class _Reader:
             self.loose.setdefault(value, set())
             return self._stand_in(value)
         if isinstance(value, DUFunc):
+            self.found.has_ufuncs = True
             signatures = tuple(value._dispatcher.overloads) if value._frozen else ()
             self._hash(("vectorize", str(signatures)))
             return _Vectorized(self.copy(value._dispatcher.py_func), signatures)

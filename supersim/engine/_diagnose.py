@@ -12,6 +12,8 @@ from itertools import pairwise
 
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from supersim.compiler._checks import places as numbered_places
+from supersim.compiler._proxy import BY_ZERO, FAULTS, PLACES, Fault
 from supersim.compiler._survey import Survey
 from supersim.core._errors import ModelError, suggest
 from supersim.core._model import Model
@@ -68,6 +70,10 @@ def explained(
     elif compiling:
         cause = _compiler_cause(text, surveys)
         places += _suspects(text, surveys)
+    elif isinstance(error, Fault):
+        cause, places = text, places + _places_of(error, surveys)
+    elif isinstance(error, ZeroDivisionError):
+        cause = FAULTS[BY_ZERO]
     else:
         cause = f"{type(error).__name__}: {text}"
     where = _own_line(places, surveys)
@@ -77,6 +83,17 @@ def explained(
     explanation = ModelError(f"{process.name} {problem}{where or '.'}\n{cause}")
     # In plain Python the traceback leads to the rule, for `%debug` and `pdb.pm()`.
     return explanation if compiling else explanation.with_traceback(error.__traceback__)
+
+
+def reason_of_failure(fault: Fault, process: Process, surveys: Sequence[Survey]) -> str:
+    """For the warning about the worlds in which a float was divided by zero."""
+    where = "".join(f", at {file}, line {line}" for file, line in _places_of(fault, surveys)[:1])
+    return f"{process.name} divided by zero{where}"
+
+
+def _places_of(fault: Fault, surveys: Sequence[Survey]) -> list[tuple[str, int]]:
+    numbered = (pair for s in surveys for pair in numbered_places(s.codes, s.fingerprint))
+    return [place for number, place in numbered if number == fault.args[0] % PLACES]
 
 
 def _own_line(places: list[tuple[str, int]], surveys: Sequence[Survey]) -> str:
@@ -114,7 +131,7 @@ def _inline_assignments(surveys: Sequence[Survey]) -> list[tuple[str, int]]:
 
 
 def _fault(problem: str, role: str, name: str, model: Model, process: Process) -> str:
-    shown = f"{role}.{name}"
+    shown = f"{role}.{name}".rstrip(".")
     if name.startswith("_"):
         return _WRONG_VERB.get(name, f"{role} is the wrong kind of argument here.")
     if problem == "missing":
@@ -131,7 +148,7 @@ def _fault(problem: str, role: str, name: str, model: Model, process: Process) -
         return f"{shown} cannot be set. A rate law adds to du.{name}."
     if problem in ("read-only", "no-set"):
         return (
-            f"{shown.rstrip('.')} cannot be set: a rule changes only `me`. To affect anything "
+            f"{shown} cannot be set: a rule changes only `me`. To affect anything "
             "else, make a request such as ss.eat, ss.deposit or ss.hunt."
         )
     return f"{role} is not a vector or a species, so it has no items and no length."

@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from contextvars import copy_context
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from supersim.compiler._interrupts import Abandoned, abandon_if
 from supersim.core._errors import ModelError, need_extra, whole_number
 from supersim.core._model import Model
 from supersim.core._process import Process
@@ -48,7 +50,8 @@ class Program:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.threads = (cores or 1) if threads is None else whole_number(threads, "threads", 1)
         self.threads = 1 if debug or self.device else self.threads
-        #: Set when the work is abandoned, so that every thread returns at its next step.
+        #: Set when the work is abandoned, so that every thread returns at its next step,
+        #: or from within a long loop.
         self.stop = threading.Event()
         self._left = threading.local()  # by each thread's last batch
         self._rows_needed: dict[str, float] = {}
@@ -146,6 +149,7 @@ class Program:
         uses_torch = self._uses_torch or any(isinstance(s, TensorStage) for s in self._stages)
         with (
             one_torch_thread() if uses_torch else nullcontext(),
+            abandon_if(self.stop),
             ThreadPoolExecutor(self.threads, "supersim") as pool,
             Crew(self.threads) if len(items) == 1 < self.threads else nullcontext() as crew,
         ):
@@ -157,6 +161,8 @@ class Program:
                 try:
                     if not self.stop.is_set():
                         work(item, share)
+                except Abandoned:
+                    pass
                 except BaseException:
                     self.stop.set()
                     raise
@@ -166,7 +172,7 @@ class Program:
                     for item in items:
                         guarded(item)
                 else:
-                    for done in [pool.submit(guarded, item) for item in items]:
+                    for done in [pool.submit(copy_context().run, guarded, x) for x in items]:
                         done.result()
             finally:
                 self.stop.set()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._kernels import Body, Kernel, as_python, identity, machine_code
-from supersim.compiler._proxy import Proxy
+from supersim.compiler._proxy import Proxy, checked_law
 from supersim.compiler._survey import register
 from supersim.compiler._views import Constant, Local, Value, View
 from supersim.core._model import Model
@@ -209,7 +209,7 @@ class RatesStage(Stage):
             return loop.integrator(kind(functions, label, self._debug, tallies), *method)
 
         if self._debug:
-            return as_python(body([getattr(f, "py_func", f) for f in functions]))
+            return as_python(body([*map(checked_law, functions)]))
         try:
             return machine_code(name, lambda: body([*map(register, surveys)]), view.layout())
         except Exception as error:

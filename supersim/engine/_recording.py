@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -177,10 +178,11 @@ class Recording:
             for tick in self._timeline.ticks(self.times, chunk.records, chunk.steps):
                 if self._program.stop.is_set():
                     return
+                began = time.monotonic()
                 self._program.step(batch, tick)
                 chunk.steps = tick.number + 1
                 bar.add(len(worlds) * tick.dt)
-                if self._checkpoint and self._checkpoint.should_pause():
+                if self._checkpoint and self._checkpoint.should_pause(began):
                     return
             self._recorder.take(batch, worlds, chunk)
 

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from supersim.compiler._interrupts import stopped_by
 from supersim.core._errors import ModelError, check_format
 from supersim.core._files import flush, held_by_one_run, replacing
 from supersim.core._version import version
@@ -30,6 +31,8 @@ from supersim.engine._stores import Chunk, DiskStore
 
 FORMAT_VERSION = 1
 _INDEX = "checkpoint.json"
+# After a signal, a rule's loop may go on for these seconds, and this many of the longest step yet.
+_GRACE, _GRACE_STEPS = 2.0, 3
 
 
 class Checkpoint:
@@ -42,6 +45,7 @@ class Checkpoint:
         self._runs: dict[str, tuple[dict[str, Any], DiskStore, dict[range, Chunk]]] = {}
         self._saved: dict[str, Any] = {}
         self._signal, self._deadline, self._held = 0, 0.0, ExitStack()
+        self._signal_time = self._longest_step = 0.0
 
     def __enter__(self) -> Checkpoint:
         with ExitStack() as held:
@@ -132,37 +136,50 @@ class Checkpoint:
         if self._signal:
             raise self._stop()
 
-    def should_pause(self) -> bool:
-        """Asked after a step, so that every round makes progress."""
-        if self._signal or time.monotonic() > self._deadline:
+    def should_pause(self, began: float) -> bool:
+        """Asked after a step that `began` then, so that every round makes progress."""
+        now = time.monotonic()
+        self._longest_step = max(self._longest_step, now - began)
+        if self._signal or now > self._deadline:
             self.is_due.set()
         return self.is_due.is_set()
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Ctrl-C and SIGTERM wait for the next save. A second one does not."""
+        """Ctrl-C and SIGTERM wait for the next save, unless a rule's loop goes on and on.
+
+        A second Ctrl-C does not wait. Neither way saves a step that has not ended.
+        """
+
+        def stop_if_overdue() -> None:
+            waited = time.monotonic() - self._signal_time
+            if self._signal and waited > _GRACE + _GRACE_STEPS * self._longest_step:
+                raise self._stop(is_saved=False)
 
         def note(number: int, frame: Any) -> None:
-            again, self._signal = self._signal == number == signal.SIGINT, number
-            if again:
-                raise KeyboardInterrupt
+            if self._signal == number == signal.SIGINT:
+                raise self._stop(is_saved=False)
+            stop_if_overdue()
+            self._signal_time, self._signal = self._signal_time or time.monotonic(), number
 
         is_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
         before = {number: signal.signal(number, note) for number in numbers}
         try:
-            yield
+            with stopped_by(stop_if_overdue):
+                yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
         if self._signal:
             raise self._stop()
 
-    def _stop(self) -> BaseException:
+    def _stop(self, is_saved: bool = True) -> BaseException:
         stop = (
             KeyboardInterrupt() if self._signal == signal.SIGINT else SystemExit(128 + self._signal)
         )
-        stop.add_note(f"Stopped, and saved in {self.folder}. Run the same again to go on.")
+        how = ", and saved" if is_saved else " within a step. The last save is"
+        stop.add_note(f"Stopped{how} in {self.folder}. Run the same again to go on.")
         return stop
 
     def _read(self) -> dict[str, Any]:

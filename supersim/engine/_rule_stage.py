@@ -8,8 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from supersim.compiler._checks import checked_rule
 from supersim.compiler._kernels import Body, Kernel, as_python, identity, machine_code
-from supersim.compiler._proxy import FAULTS, Proxy, apart, load, reload, side_by_side, store
+from supersim.compiler._proxy import (
+    PLACES,
+    Fault,
+    RuleProxy,
+    apart,
+    load,
+    reload,
+    side_by_side,
+    store,
+)
 from supersim.compiler._survey import register
 from supersim.compiler._views import Constant, Value, View
 from supersim.core._model import Model
@@ -19,7 +29,7 @@ from supersim.engine._batch import Batch
 from supersim.engine._bounds import BoundsCheck
 from supersim.engine._channels import Channel
 from supersim.engine._chosen import local_chosen
-from supersim.engine._diagnose import explained
+from supersim.engine._diagnose import explained, reason_of_failure
 from supersim.engine._rule import Rule
 from supersim.engine._rule_views import RuleViews, parameters_view
 from supersim.engine._stage import Stage
@@ -139,7 +149,10 @@ class _Phase:
         # The kernel itself watches the numbers that it stores.
         has_vector = any(isinstance(views.me.members[name], View) for name in used.written)
         self._always_checks = bool(filled) or has_vector
-        self._strayed, self._fault = batch.zeros((2, 1), np.int64)
+        self._strayed, self._any_fault = batch.zeros((2, 1), np.int64)
+        #: For each world, a fault that ends only that world, and one that ends the run.
+        self._faults = batch.zeros((batch.size, 2), np.int64)
+        self._reason = partial(reason_of_failure, process=rule, surveys=[used.survey])
 
         self._turn = batch.zeros(1, np.int64)
         names = {name: to for name, to in stage.usages[0].seen.items() if to in got and number}
@@ -156,7 +169,8 @@ class _Phase:
                 "is_choosy": Constant(stage.is_choosy),
                 "chosen": self.chosen,
                 "strayed": self._strayed,
-                "fault": self._fault,
+                "any_fault": self._any_fault,
+                "faults": self._faults.reshape(-1),
                 "turns": Constant(1) if rule._turns == 1 else rule._turns,
                 "me": views.me,
                 "p": parameters_view(batch, rule, rows.table),
@@ -166,7 +180,9 @@ class _Phase:
         )
         if number not in stage.functions:
             stage.functions[number] = _function(stage, used, number, view)
-        self._kernel = Kernel(stage.functions[number], view, Proxy(view) if stage.debug else None)
+        self._kernel = Kernel(
+            stage.functions[number], view, RuleProxy(view) if stage.debug else None
+        )
 
     def run(self, turn: int) -> None:
         size = self._rows.starts.item(-1)
@@ -176,8 +192,8 @@ class _Phase:
         for refresh in self._refreshes:
             refresh()
         self._batch.over_rows(self._kernel, size)
-        if self._fault.item():
-            raise ValueError(FAULTS[self._fault[0]])
+        if self._any_fault.item() and self._faults[:, 1].any():
+            raise Fault(int(self._faults[:, 1].max()))
         if self._shifts is not None:
             self._shifts.changes += 1
         for channel in self._channels.values():
@@ -185,13 +201,19 @@ class _Phase:
         if self._always_checks or self._strayed.item():
             self._strayed[0] = 0
             self._batch.bound(self._check, self._check)()
+        if self._any_fault.item():
+            for code in set(self._faults[:, 0].tolist()) - {0}:
+                worlds = np.flatnonzero(self._faults[:, 0] == code)
+                self._batch.fail(worlds, self._reason(Fault(code)))
+            self._any_fault[:], self._faults[:] = 0, 0
 
 
 def _function(stage: RuleStage, used: Usage, number: int, view: View) -> Callable[..., int]:
     plain = used.function
     arguments = ("got", "got and world")[plain.__code__.co_argcount - 3] if number else "world"
     if stage.debug:
-        return as_python(_loop(getattr(plain, "py_func", plain), arguments))
+        checked = checked_rule(plain, used.survey.codes, used.survey.fingerprint)
+        return as_python(_loop(checked, arguments))
     name = f"{identity(_loop)}|{arguments}|{used.survey.fingerprint}"
     try:
         return machine_code(name, lambda: _loop(register(used.survey), arguments), view.layout())
@@ -206,13 +228,13 @@ def _loop(function: Any, arguments: str) -> Body:
     def each_row(view: Any, first: int, last: int) -> int:
         k = apart(view)
         salt, turn_salt = mix(k.salt[0] ^ np.uint64(k.phase)), mix(k.salt[0] ^ _TURN)
-        turn, strayed, fault = k.turn[0], 0, 0
+        turn, strayed = k.turn[0], 0
         # `worlds_of` and `rows_of`, written out, since they would be compiled again for each rule.
         lowest = world_at(k.starts, k.worlds, first)
         for w in range(lowest, world_at(k.starts, k.worlds, last - 1) + 1):
             if k.failed[w]:
                 continue
-            world_p, whole = load(k.p, w, 0, 0), load(k.world, w, 0, 0)
+            world_p, whole, fault = load(k.p, w, 0, 0), load(k.world, w, 0, 0), 0
             for row in range(max(first, k.starts[w]), min(last, k.starts[w + 1])):
                 me = load(k.me, w, row, 0)
                 acts = me._acts and not (k.is_choosy and not k.chosen[row])
@@ -230,10 +252,10 @@ def _loop(function: Any, arguments: str) -> Body:
                     store(world)
                     strayed, fault = strayed | (not store(me)), max(fault, me._fault)
                 side_by_side()
+            if fault:  # apart, or another thread's lesser fault could hide it
+                k.any_fault[0], k.faults[2 * w + (fault >= PLACES)] = 1, fault
         if strayed:
             k.strayed[0] = 1
-        if fault:
-            k.fault[0] = fault
         return 0
 
     return each_row

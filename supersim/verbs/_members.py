@@ -122,7 +122,7 @@ def individual(species: Any, row: int) -> Any:
 @jitable
 def animals_in_cell(census: Any, where: Any) -> int:
     cell = census._world * census.cells + cell_index(where)
-    return census.before[census.edges[cell + 1]] - census.before[census.edges[cell]]
+    return int(census.before[census.edges[cell + 1]] - census.before[census.edges[cell]])
 
 
 # Fields.
@@ -141,7 +141,7 @@ def value_in_world(field: Any, where: Any) -> float:
 
 @jitable
 def amount_in_cell(census: Any, where: Any) -> float:
-    return census.field[where] * census.measure
+    return float(census.field[where] * census.measure)
 
 
 @jitable

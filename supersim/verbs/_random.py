@@ -24,11 +24,12 @@ _ONE = np.float64(1).view(np.uint64)
 _SMALL_RANGE = 2**16
 _SMALL_MEAN = 24.0  # above this, splitting is cheaper than counting up
 _LARGEST = 2.0**62
+_LARGEST_WHOLE = 2**63 - 1024  # the last that a float holds too
 
-_BAD_RANGE = fault_code("ss.integer(me, n) needs n of 1 or more.")
+_BAD_RANGE = fault_code("ss.integer(me, n) needs n of 1 or more, and not an enormous one.")
 _BAD_RATE = fault_code("ss.exponential got a rate that is negative or NaN.")
 _BAD_MEAN = fault_code("ss.poisson got a mean that is negative, NaN or enormous.")
-_BAD_CHANCE = fault_code("A chance must lie from 0 to 1, and a number of tries be 0 or more.")
+_BAD_CHANCE = fault_code("A chance must lie from 0 to 1, and a number of tries from 0 to 9e18.")
 
 
 def name_key(name: str) -> int:
@@ -64,13 +65,13 @@ def draw(me: Any) -> Any:
 @jitable
 def uniform(me: Any) -> float:
     """A random number from 0 up to 1."""
-    return fraction(draw(me))
+    return float(fraction(draw(me)))
 
 
 @jitable
 def integer(me: Any, n: int) -> int:
     """A random whole number from 0 to n - 1."""
-    require(me, n >= 1, _BAD_RANGE)
+    require(me, (n >= 1) & (n <= _LARGEST_WHOLE), _BAD_RANGE)
     bits = draw(me)
     if n < _SMALL_RANGE:  # in whole numbers, which is faster, and uneven by at most 1 in 2^32
         return int(np.int64((bits >> _16) * np.uint64(n) >> _48))
@@ -88,7 +89,7 @@ def exponential(me: Any, rate: float) -> float:
 @jitable
 def normal(me: Any) -> float:
     """A random number with mean 0 and standard deviation 1."""
-    return _normal(draw(me))
+    return float(_normal(draw(me)))
 
 
 @jitable
@@ -102,7 +103,8 @@ def poisson(me: Any, mean: float) -> int:
 @jitable
 def binomial(me: Any, n: int, chance: float) -> int:
     """A random number of successes in n independent tries, each with this chance."""
-    is_valid, bits = (n >= 0) & (chance >= 0) & (chance <= 1), draw(me)
+    is_valid = (n >= 0) & (n <= _LARGEST_WHOLE) & (chance >= 0) & (chance <= 1)
+    bits = draw(me)
     require(me, is_valid, _BAD_CHANCE)
     # The shortcut holds only where `binomial_from` counts successes, and not failures.
     is_none = (fraction(bits) < 1 - n * chance and chance <= 0.5) or not is_valid

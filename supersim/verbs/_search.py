@@ -55,7 +55,7 @@ def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
                 if squared < closest or drawn > ticket:
                     found, closest, ticket = row - first, squared, drawn
         if found >= 0 or reach >= widest:
-            return found
+            return int(found)
         reach = min(widest, 2 * reach)
 
 

@@ -155,7 +155,7 @@ def passes_the_end_of_an_array(me, p, world):
 
 
 def moves_by_nan(me, p, world):
-    ss.move(me, me.energy / me.energy, 0)
+    ss.move(me, np.nan, 0)
     ss.eat(me, world.grass, 1)
 
 

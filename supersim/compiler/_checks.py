@@ -1,0 +1,232 @@
+"""A pass over Numba's form of a user's function, which checks its arithmetic and watches its loops.
+
+A checked function raises a `Fault`. But a loop over rows that can raise is never vectorised, so a
+rule or a law is compiled as a twin that only notes the fault and goes on with 0, as do the helpers
+that it calls by name. Such a helper returns (its result, its fault).
+"""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import operator
+import sys
+import traceback
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from numba.core import rewrites
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.extending import overload
+
+from supersim.compiler import _interrupts, _sites
+from supersim.compiler._arithmetic import OPERATIONS
+from supersim.compiler._proxy import FLOAT_BY_ZERO, PLACES, is_users
+
+if TYPE_CHECKING:
+    from supersim.compiler._survey import Survey
+
+_NAME = "__checks__"  # among a function's globals, which the functions made within it share
+
+
+def places(codes: Sequence[CodeType], fingerprint: str) -> Iterator[tuple[int, tuple[str, int]]]:
+    """A number for each instruction, with its file and line.
+
+    Cached code holds the number, because a line moves when a comment is added above it.
+    """
+    steps = ((code, step) for code in codes for step in dis.get_instructions(code))
+    for k, (code, step) in enumerate(steps):
+        if step.positions and step.positions.lineno:
+            number = zlib.crc32(f"{fingerprint} {k}".encode()) % (PLACES - 1) + 1
+            yield number, (code.co_filename, step.positions.lineno)
+
+
+def checked_rule(function: Any, codes: Sequence[CodeType], fingerprint: str) -> Any:
+    """A rule for the debug switch. As when compiled, it notes a division of floats by zero."""
+    function = getattr(function, "py_func", function)
+
+    def rule(me: Any, *others: Any) -> None:
+        try:
+            function(me, *others)
+        except ZeroDivisionError as error:
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            numbers = {place: number for number, place in places(codes, fingerprint)}
+            if "float" not in str(error) or (last.filename, last.lineno) not in numbers:
+                raise
+            me._fault = FLOAT_BY_ZERO + numbers[last.filename, last.lineno or 0]
+
+    return rule
+
+
+class Checks:
+    """Of one rule or law. `copies` leads from it and its helpers to their surveyed copies."""
+
+    def __init__(self, copies: Mapping[Any, Any], found: Survey, options: Any) -> None:
+        self._options, self._twins = options, dict[Any, Any]()
+        self.numbers = {place: number for number, place in places(found.codes, found.fingerprint)}
+        self._checked = [copy for own, copy in copies.items() if is_users(own.__globals__)]
+        self.has_while = any(map(_has_while, found.codes))
+        self._has_try = any(code.co_exceptiontable for code in found.codes)
+        #: Numba drops what a ufunc raises, and takes its result for 0.
+        self.may_raise = not found.has_ufuncs
+        #: Known once the entry's arguments are.
+        self.is_law = False
+        for copy in copies.values():
+            self._register(copy)
+        for copy in self._checked:
+            copy.__globals__[_NAME] = self
+
+    def twin(self, function: Any, is_entry: bool = False) -> Any:
+        """The function that notes its faults, or None if this one has to raise them."""
+        is_checked = any(function is copy for copy in self._checked)
+        if not is_checked or self._has_try or inspect.isgeneratorfunction(function):
+            return None
+        if (function, is_entry) not in self._twins:
+            code, scope = function.__code__, function.__globals__
+            twin: Any = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
+            twin.__kwdefaults__, twin.is_entry = function.__kwdefaults__, is_entry
+            twin.__qualname__ = f"{function.__qualname__}_{'entry' if is_entry else 'noting'}"
+            self._twins[function, is_entry] = self._register(twin)
+        return self._twins[function, is_entry]
+
+    def _register(self, function: Any) -> Any:
+        overload(function, jit_options=self._options, strict=False)(lambda *args, **named: function)
+        return function
+
+
+def _has_while(code: CodeType) -> bool:
+    steps = {step.offset: step for step in dis.get_instructions(code)}
+    targets = (steps[step.argval] for step in steps.values() if "JUMP_BACKWARD" in step.opname)
+    return any(target.opname != "FOR_ITER" for target in targets)
+
+
+def install(target: ModuleType) -> None:
+    """Add the pass to the `rewrites` of Numba, or to those of its CUDA target."""
+
+    @target.register_rewrite("before-inference")
+    class Check(target.Rewrite):  # type: ignore[name-defined]
+        def __init__(self, state: Any) -> None:
+            function = state.func_ir.func_id.func
+            # An inner function on its way to being inlined has no `args`, and is checked there.
+            checks, is_entry = function.__globals__.get(_NAME), getattr(function, "is_entry", None)
+            if checks and state.args is not None and (checks.may_raise or is_entry is not None):
+                first = getattr(next(iter(state.args), None), "layout", None)
+                checks.is_law |= bool(first and first.role == "du")
+                _Pass(state.func_ir, checks, is_entry).run()
+                state.typingctx.refresh()  # for the twins that it made
+
+
+install(rewrites)
+
+
+@dataclass
+class _Pass:
+    function: Any
+    checks: Checks
+    #: None if it is no twin.
+    is_entry: bool | None
+
+    def run(self) -> None:
+        blocks = self.function.blocks
+        self._ir = ir = sys.modules[type(self.function).__module__]  # CUDA has classes of its own
+        heads, first = compute_cfg_from_blocks(blocks).loops(), min(blocks)
+        self._scope, self._loc = blocks[first].scope, blocks[first].loc
+        self._body: list[Any] = []
+        self._noted = self._constant(None) if self.is_entry is None else self._call(_sites.begin)
+        seen = self._call(_interrupts.timer) if heads else None
+        if self.is_entry:
+            self._subject = self._assign(ir.Arg(self.function.arg_names[0], 0, self._loc))
+        for label in sorted(blocks):
+            block = blocks[label]
+            self._body = self._body if label == first else []
+            if label in heads:
+                steps = [step.value for step in block.find_exprs("iternext")]
+                iterator = steps[0] if steps else self._constant(None)
+                self._assign(self._call(_interrupts.watch, seen, iterator), seen)
+            for statement in block.body:
+                self._loc = statement.loc
+                self._rewrite(statement)
+            block.body = self._body
+        self.function._definitions.clear()
+        for statement in (s for block in blocks.values() for s in block.find_insts(ir.Assign)):
+            self.function._definitions.setdefault(statement.target.name, []).append(statement.value)
+
+    def _rewrite(self, statement: Any) -> None:
+        ir = self._ir
+        if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr):
+            statement.value = self._expression(statement.value)
+        elif isinstance(statement, ir.SetAttr | ir.SetItem | ir.StaticSetItem):
+            site = self._site(getattr(statement, "attr", "_data"))
+            self._call(_sites.check, site, self._noted, statement.value, statement.target)
+        elif isinstance(statement, ir.Return) and self.is_entry:
+            self._call(_sites.report, self._noted, self._subject)
+        elif isinstance(statement, ir.Return) and self.is_entry is not None:
+            pair = ir.Expr.build_tuple(
+                [statement.value, self._call(_sites.end, self._noted)], self._loc
+            )
+            statement.value = self._assign(ir.Expr.cast(self._assign(pair), self._loc))
+        self._body.append(statement)
+
+    def _expression(self, expression: Any) -> Any:
+        if expression.op in ("binop", "inplace_binop"):
+            function, operands = expression.fn, [expression.lhs, expression.rhs]
+        elif expression.op == "unary":
+            function, operands = expression.fn, [expression.value]
+        elif expression.op == "call":
+            function, operands = self._value(expression.func), list(expression.args)
+            if self.is_entry is not None and (twin := self.checks.twin(function)):
+                expression.func = self._constant(twin)
+                return self._call(_sites.take, self._noted, self._assign(expression))
+            if expression.vararg or expression.kws or not operands:
+                return expression
+        else:
+            return expression
+        if (operation := next((o for f, o in OPERATIONS.items() if f is function), None)) is None:
+            return expression
+        if function in (operator.pow, operator.ipow, pow) and self._is_negative(operands[-1]):
+            product = self._ir.Expr.binop(operator.mul, operands[0], self._constant(1.0), self._loc)
+            operands[0] = self._assign(product)
+            expression = self._ir.Expr.binop(operator.pow, *operands[:2], self._loc)
+        result = self._assign(expression)
+        return self._call(_sites.check, self._site(operation), self._noted, result, *operands)
+
+    def _is_negative(self, exponent: Any) -> bool:
+        """As written. A power's type must be known before its value."""
+        found, value = self._definition(exponent), self._value(exponent)
+        if isinstance(found, self._ir.Expr) and found.op == "unary":
+            return found.fn is operator.neg
+        return isinstance(value, int) and value < 0
+
+    def _definition(self, variable: Any) -> Any:
+        try:
+            return self.function.get_definition(variable)
+        except KeyError:  # it has several
+            return None
+
+    def _value(self, variable: Any) -> Any:
+        """Of a constant, a global or a module's attribute. Otherwise None."""
+        ir, found = self._ir, self._definition(variable)
+        if isinstance(found, ir.Expr) and found.op == "getattr":
+            owner = self._value(found.value)
+            return getattr(owner, found.attr, None) if isinstance(owner, ModuleType) else None
+        return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
+
+    def _site(self, operation: Any) -> Any:
+        number = self.checks.numbers.get((self._loc.filename, self._loc.line), 1)
+        return self._constant(
+            _sites.Site(operation, number, self.checks.is_law, self.checks.has_while)
+        )
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._assign(self._ir.Expr.call(self._constant(function), arguments, (), self._loc))
+
+    def _constant(self, value: Any) -> Any:
+        return self._assign(self._ir.Global("check", value, self._loc))
+
+    def _assign(self, value: Any, target: Any = None) -> Any:
+        target = target or self._scope.redefine("$check", self._loc)
+        self._body.append(self._ir.Assign(value, target, self._loc))
+        return target
