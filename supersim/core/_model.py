@@ -457,7 +457,7 @@ class Model:
                     readable = readable_fields(self.state, "world")
                 change = None
                 if process._is_change(keyword):
-                    change = dataclasses.replace(parse_unit(declared.unit), is_change=True)
+                    change = dataclasses.replace(parse_unit(declared.unit or "K"), is_change=True)
                 new = read(name, declared, readable, change)
                 if declared.name:
                     shared.add(name)

@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core._quantity import in_unit
 from supersim.core._units import Unit, convert, parse_unit, split
 
 
@@ -140,6 +141,8 @@ def checked(
     number = convert(
         value, kept_in or unit, name, example if isinstance(example, float) else number
     )
+    limits: Any = {k: in_unit(getattr(declared, k), unit.text) for k in ("low", "high", "above")}
+    declared = replace(declared, **limits)
     needed = _broken_limit(declared, number, unit)
     if needed:
         raise ModelError(f"{name} must be {needed}, but got {value!r}.{_sign_hint(declared)}")

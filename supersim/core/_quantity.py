@@ -6,13 +6,14 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from supersim.core._errors import ModelError
-from supersim.core._units import Unit, parse_unit, split
+from supersim.core._units import Unit, parse_unit, simplified, split
 
 #: The power of each base dimension, such as "[length]".
 Dimension = frozenset[tuple[str, float]]
@@ -26,17 +27,10 @@ _BASE_UNITS = {
     "[current]": "A",
     "[luminosity]": "cd",
 }
-_OPERATORS: dict[Any, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.true_divide: operator.truediv,
-    np.power: operator.pow,
-    np.sqrt: lambda value: value**0.5,
-}
 # An array of floats cannot carry a dimension, so the values that came from `unit` are remembered.
 _made: set[float] = set()
 _MOST_MADE = 100_000
+_MOST_POWER = 12  # chosen: no law has a higher one, and a unit's scale would overflow
 
 
 def combined(first: Dimension, second: Dimension, power: float = 1.0) -> Dimension:
@@ -62,7 +56,9 @@ class Quantity(float):
     __slots__ = ("unit",)
     unit: Unit
 
-    def __new__(cls, value: float, unit: Unit) -> Quantity:
+    def __new__(cls, value: float, unit: Unit | None = None) -> Any:
+        if unit is None:  # as `statistics.mean` asks, to give the type that it was given
+            return float(value)
         quantity = super().__new__(cls, value)
         quantity.unit = unit
         _remember(quantity)
@@ -82,13 +78,18 @@ class Quantity(float):
         return si_text(self.unit.dimension).removeprefix("1") or "dimensionless"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if ufunc in _OPERATORS and not options and all(isinstance(x, Real) for x in inputs):
-            return _OPERATORS[ufunc](*(x if isinstance(x, Quantity) else float(x) for x in inputs))
-        plain = (float(x) if isinstance(x, Quantity) else x for x in inputs)
-        result = getattr(ufunc, method)(*plain, **options)
+        result = getattr(ufunc, method)(*map(_plain, inputs), **options)
+        if ufunc in _UNITS and method == "__call__" and isinstance(result, np.floating):
+            return _UNITS[ufunc](result, *inputs)
         if isinstance(result, np.ndarray) and result.dtype == float:
             _remember(*result.flat[:_MOST_MADE])
         return result
+
+    def __getattr__(self, name: str) -> Any:
+        """Such as `round` and `item`, which NumPy's scalars have, and keep in arithmetic."""
+        if name.startswith("_") or not callable(getattr(np.float64, name, None)):
+            raise AttributeError(f"'float' object has no attribute {name!r}")
+        return getattr(np.float64(self), name)
 
     def __neg__(self) -> Quantity:
         return Quantity(-float(self), self.unit)
@@ -96,9 +97,9 @@ class Quantity(float):
     def __abs__(self) -> Quantity:
         return Quantity(abs(float(self)), self.unit)
 
-    def __pow__(self, power: Any) -> Any:  # type: ignore[override]
-        value = float(self) ** power
-        return _product(value, 1.0, self, power) if isinstance(value, float) else value
+
+def _plain(value: Any) -> Any:
+    return float(value) if isinstance(value, Quantity) else value
 
 
 def _remember(*values: float) -> None:
@@ -113,14 +114,22 @@ def holds_quantities(array: np.ndarray) -> bool:
 
 
 def _product(value: float, first: Any, second: Any, power: float) -> float:
-    a, b = (getattr(x, "unit", parse_unit("1")) for x in (first, second))
+    a, b = (x.unit if isinstance(x, Quantity) else parse_unit("1") for x in (first, second))
+    made = _product_of_units(a, b, float(power)) if abs(power) < _MOST_POWER else None
+    return value if made is None else Quantity(value, made)
+
+
+@lru_cache(maxsize=1024)
+def _product_of_units(a: Unit, b: Unit, power: float) -> Unit | None:
     dimension, scale = combined(a.dimension, b.dimension, power), a.scale * b.scale**power
     if not dimension and (a.dimension or math.isclose(scale, 1)):
-        return value
+        return None
     if b.text == "1":
-        return Quantity(value, a if a.offset == 0 else parse_unit("K"))
-    text = f"({a.change})*({b.change})^{power:.10g}" if (a.text, power) != ("1", 1) else b.change
-    return Quantity(value, Unit(text, scale, 0.0, dimension))
+        return a if a.offset == 0 else parse_unit("K")
+    text = f"({a.change})*({b.change})^{power:.10g}"
+    return Unit(
+        b.change if (a.text, power) == ("1", 1) else simplified(text), scale, 0.0, dimension
+    )
 
 
 def _sum(value: float, first: Any, second: Any, sign: float) -> float:
@@ -132,22 +141,42 @@ def _sum(value: float, first: Any, second: Any, sign: float) -> float:
     return Quantity(value, max(units, key=lambda unit: unit.offset))
 
 
-def _define(name: str, rule: Callable[..., float], sign: float) -> None:
+#: For each operation, its value with the unit that follows from its operands.
+_UNITS: dict[Any, Callable[..., float]] = {
+    np.add: lambda value, a, b: _sum(value, a, b, 1),
+    np.subtract: lambda value, a, b: _sum(value, a, b, -1),
+    np.multiply: lambda value, a, b: _product(value, a, b, 1),
+    np.true_divide: lambda value, a, b: _product(value, a, b, -1),
+    np.power: lambda value, a, b: _product(value, 1.0, a, b),
+    np.sqrt: lambda value, a: _product(value, 1.0, a, 0.5),
+}
+
+
+def _define(name: str, ufunc: np.ufunc) -> None:
     function = getattr(operator, name)
 
     def apply(first: Any, second: Any) -> Any:
         if not (isinstance(first, Real) and isinstance(second, Real)):
             return NotImplemented
-        return rule(function(float(first), float(second)), first, second, sign)
+        value = function(_plain(first), _plain(second))
+        return value if isinstance(value, complex) else _UNITS[ufunc](value, first, second)
 
     setattr(Quantity, f"__{name}__", apply)
     setattr(Quantity, f"__r{name}__", lambda second, first: apply(first, second))
 
 
-_define("add", _sum, 1)
-_define("sub", _sum, -1)
-_define("mul", _product, 1)
-_define("truediv", _product, -1)
+_define("add", np.add)
+_define("sub", np.subtract)
+_define("mul", np.multiply)
+_define("truediv", np.true_divide)
+_define("pow", np.power)
+
+
+def in_unit(bound: Any, text: str) -> Any:
+    """A bound as a plain number in the unit `text`, if it came from `unit` and fits that."""
+    if isinstance(bound, Quantity) and bound.unit.fits(named := parse_unit(text)):
+        return named.from_si(float(bound))
+    return _plain(bound)
 
 
 def unit(text: str) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._grid import Grid, on_grid
 from supersim.core._parameter import Parameter, given
+from supersim.core._quantity import in_unit
 from supersim.core._units import Unit, data_unit, parse_unit, per_space
 
 # Rules read these from `me`, `world` or `u`, and results use them as dimensions.
@@ -230,8 +231,8 @@ def _check_quantity(item: Field | Trait, what: str) -> None:
     if item.size is not None:
         vars(item)["size"] = whole_number(item.size, f"{what}'s size", 1)
     for side, endless in (("low", -np.inf), ("high", np.inf)):
-        if isinstance(bound := getattr(item, side), float) and bound == endless:
-            vars(item)[side] = None
+        if isinstance(bound := getattr(item, side), float):
+            vars(item)[side] = None if bound == endless else in_unit(bound, item.unit)
     for bound in (item.low, item.high):
         if isinstance(bound, int) and abs(bound) > sys.float_info.max:
             raise ModelError(f"{what} has a bound that is too large. For none, give None.")

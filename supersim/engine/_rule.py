@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core._grid import Grid
+from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._state import FENCE, PATH_RISK, Field, Species, State, extent
 from supersim.core._units import parse_unit, per_space
-from supersim.engine._rule_units import checked_rule
+from supersim.engine._rule_units import checked_rule, is_kelvin_change
 from supersim.engine._usage import Usage, usage
 
 Function = Callable[..., Any]
@@ -156,10 +157,14 @@ class FromFunction:
 
     _is_open = True
     _function: Function
+    _parameters: dict[str, Parameter]
 
     @property
     def _action(self) -> str:
         return self._function.__name__.strip("<>")
+
+    def _is_change(self, keyword: str) -> bool:
+        return is_kelvin_change(self._parameters[keyword])
 
     @property
     def doc(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -115,8 +116,20 @@ def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declar
                 declaration = declaration.with_unit(keyword, change)
             return declaration
     cause = str(first.mismatch)
-    fault = "mixes up rows and ids" if " row" in cause or " an id" in cause else "mixes units"
+    for keyword in doubtful:
+        if f"p.{keyword}" in mixed and refusal([keyword]) is None:
+            change = f"{parameters[keyword].value:g} {parse_unit(parameters[keyword].unit).change}"
+            cause += f" If {keyword} is a change or a spread, write {keyword}={change!r}."
+    fault = "mixes up rows and ids" if re.search(r" an? (row|id)\b", cause) else "mixes units"
     raise ModelError(f"{process.name} {fault}{first.place}\n{cause}")
+
+
+def is_kelvin_change(given: Parameter) -> bool:
+    """Whether a keyword such as "2 K" is too low to be a temperature."""
+    if given.value is None or (isinstance(given.value, str) and given.value.isidentifier()):
+        return False
+    parameter = checked(given, given.value, {})
+    return parameter.unit in ("K", "kelvin") and abs(parameter.value) < COLDEST
 
 
 def _parameter(keyword: str, parameter: Parameter, is_change: bool) -> Number:
@@ -212,7 +225,8 @@ def _need(verb: str, dimension: Any, **arguments: Any) -> None:
 
 def _draw(verb: str, **arguments: Any) -> Number:
     _need(verb, PLAIN, **arguments)
-    return Number(is_bare=all(getattr(value, "is_bare", False) for value in arguments.values()))
+    is_bare = all(getattr(value, "is_bare", False) for value in arguments.values())
+    return Number(is_bare=is_bare, has_literal=is_bare and bool(arguments))
 
 
 def _request(me: Any, field: View, amount: Number) -> None:

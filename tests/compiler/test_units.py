@@ -4,6 +4,7 @@ import collections
 import math
 import pickle
 import random
+import statistics
 
 import numpy as np
 import pytest
@@ -104,6 +105,13 @@ RIGHT = [
     ("def more(k):\n    return me.mass * k\nme.mass = more(2)", "mass", 40),
     ("me.v = me.mass / max(p.usual, 1e-30)", "v", 0.5),
     ("me.mass = max(0, min(me.mass, math.inf))", "mass", 20),
+    (
+        "x = me.length\nd = math.sqrt(x * x)\nif d > 0:\n    x /= d\nme.mass = x * p.usual",
+        "mass",
+        40,
+    ),
+    ("me.mass = np.interp(me.mass, MASSES, BARE) * GRAM", "mass", 24),
+    ("a = [me.mass, me.mass]\na[0] = me.length\nme.length = 2 * a[0]", "length", 4),
     # Empirical formulas.
     ("me.fat = 0.5 * ss.magnitude(me.mass, 'g') ** 0.75 * ss.unit('kg')", "fat", 0.5 * 20**0.75),
     ("me.v = ss.magnitude(world.air[me], 'degC') ** 2", "v", 100),
@@ -121,12 +129,24 @@ RIGHT = [
     ("me.v = me.cover > ss.unit('50 percent')", "v", 1),
     ("me.v = min(1, 2 * me.cover) + (ss.uniform(me) < 4 * p.loss)", "v", 2),
     ("me.v = math.sin(me.heading)", "v", 0.5),
+    ("me.heading = (me.heading + math.pi + math.radians(160)) % (2 * math.pi)", "heading", 10),
+    ("me.cover = np.clip(2 * me.cover, 0, 1)", "cover", 100),
     # Temperatures.
     ("me.v = world.air[me] > p.base", "v", 1),
     ("me.v = world.air[me] > ss.unit('12 degC')", "v", 0),
     ("me.body += p.warming", "body", 39),
     ("me.body = me.body - p.warming", "body", 35),
     ("me.body += 2", "body", 39),
+    ("me.v = (world.air[me] - p.base) / p.warming", "v", 2.5),
+    ("me.v = abs(world.air[me] - p.base) < p.warming", "v", 0),
+    ("me.body = me.body * (me.v > 1) + p.base * (me.v <= 1)", "body", 5),
+    ("me.v = ss.unit('mol/m^3') * ss.unit('8 J/mol/K') * me.body / ss.unit('Pa')", "v", 2481.2),
+    (
+        "t, e = world.air[me], p.activation / p.boltzmann\n"
+        "me.v = t / p.base * math.exp(e * (1 / p.base - 1 / t))",
+        "v",
+        283.15 / 278.15 * ARRHENIUS,
+    ),
     ("me.v = p.per_degree * (world.air[me] + p.warming - p.base) * world.dt", "v", 0.07),
     ("me.v = max(0.0, world.air[me] - p.base) / ss.unit('K')", "v", 5),
     ("me.v = 2 ** ((world.air[me] - p.base) / 10)", "v", 2**0.5),
@@ -166,6 +186,10 @@ WRONG = [
     ("me.cover += 1", "percent"),
     ("me.cover = 100 * me.v", "percent"),
     ("me.v = me.cover / 100", "ss.magnitude"),
+    ("me.mass -= me.mass * p.loss / 100", r"ss.unit\('100 percent'\)"),
+    ("me.v = me.cover / 50", r"ss.unit\('50 percent'\)"),
+    ("me.v = me.cover > 0.5", r"for that ratio ss.unit\('50 percent'\)"),
+    ("me.heading = ss.integer(me, 360)", "degree"),
     ("me.heading += 10 * ss.normal(me)", "degree"),
     ("me.v = math.sin(math.radians(me.heading))", "ss.magnitude"),
     ("me.mass += 0.1 * world.dt", "ss.unit"),
@@ -208,7 +232,23 @@ WRONG = [
     ("me.v = math.sin(me.fat)", "argument of sin"),
     ("me.v = np.tanh(me.mass)", "argument of tanh"),
     ("me.length = math.sqrt(me.length)", "me.length"),
-    ("me.v = 4.1 * me.mass**0.75", r"ss.magnitude\(value, 'g'\)"),
+    ("me.v = 4.1 * me.mass**0.75", r"ss.magnitude\(me.mass, 'g'\)"),
+    ("me.fat = 0.01 * me.age**3", r"ss.magnitude\(me.age, 'year'\)"),
+    ("me.v = int(p.speed * world.dt)", r"ss.magnitude\(value, 'm'\)"),
+    ("me.v = 1 - me.mass / 100", r"Divide me.mass by ss.unit\('100 g'\)"),
+    ("me.fat = (me.mass / p.usual) ** 2", "me.fat"),
+    ("x = me.mass\nif me.stage:\n    x /= world.dt\nme.mass = x", "branch"),
+    ("t = me.fat if me.stage else me.length\nme.fat = max((t, me.fat))", "me.length"),
+    # Beside what is not known, and in arrays.
+    ("me.mass = max(me.mass, 30, MASSES[0])", r"ss.unit\('30 g'\)"),
+    ("me.fat = MASSES[0] + me.length", "a length"),
+    ("t = me.mass if me.stage else MASSES[0]\nme.v = t > 5", r"ss.unit\('5 g'\)"),
+    ("me.v = np.interp(me.mass, BARE, BARE)", "ss.unit"),
+    ("me.v = np.searchsorted(BARE, me.age)", "year"),
+    ("ss.die(me, p.death * BARE[1:].sum() / BARE.size)", "expm1"),
+    ("me.v = np.linalg.norm(np.array([me.mass, p.usual])) > 5", r"ss.unit\('5 g'\)"),
+    ("me.v = round(me.mass, ndigits=1)", "ss.magnitude"),
+    ("me.v = math.isclose(me.mass, p.usual, abs_tol=0.5)", r"ss.unit\('0.5 g'\)"),
     ("me.v = me.mass**p.n", "ss.magnitude"),
     ("me.v = math.log(me.mass)", "logarithm"),
     ("me.v = ss.magnitude(me.mass, 'cm')", "me.mass"),
@@ -222,11 +262,22 @@ WRONG = [
     ("me.v = 0.01 * world.air[me] ** 2", "273"),
     ("me.v = p.warming / p.base", "273"),
     ("me.body *= 1.1", "273"),
+    ("me.v = 2 ** ((me.body - p.base) / ss.unit('10 degC'))", "delta_degC"),
+    ("me.v = (me.body - p.base) ** 2 / p.warming**2", "write warming='2 delta_degC'"),
+    ("me.v = math.exp(-0.65 / (8.617e-5 * (me.body + 273.15)))", "already in kelvin"),
+    ("t = 0.0\nfor k in range(4):\n    t += world.air[k]\nme.v = t / 4 > 5", "5 degC"),
     ("me.body = p.base + p.warming", "delta_degC"),
     ("me.body += ss.unit('2 degC')", "delta_degC"),
     ("me.v = ss.magnitude(me.body - p.base, 'degC')", "delta_degC"),
     # Rows and ids.
     ("me.v = me.id", "kind=int"),
+    ("me.v = -me.id * (me.stage > 0) + 1", "kind=int"),
+    ("me.mate = me.id\nme.v = me.mate", "kind=int"),
+    ("me.mate = me.id if me.stage else 0.0", "Write 0"),
+    ("me.stage = ss.find(world.deer, int(me.v))", "kind=int"),
+    ("me.v = world.deer[me.mate - 1].x", "ss.find"),
+    ("me.v = ss.nearest(me, world.deer) == me.id", r"world.deer\[row\].id"),
+    ("me.body = world.air[ss.nearest(me, world.deer)]", r"world.deer\[row\].cell"),
     ("me.v = float(world.deer[0].parent)", "kind=int"),
     (
         "if me.mate == 0:\n    me.mate = ss.nearest(me, world.deer)\nme.v = world.deer[me.mate].x",
@@ -317,6 +368,14 @@ def test_a_law_takes_a_keyword_in_degrees_as_a_change_where_it_can_only_be_one(a
     assert ss.solve(warmer, [1])["v"].item() == approx(math.exp(0.09), rel=1e-5)
 
 
+@pytest.mark.parametrize("written", ["0 K", "3 K", "3 degC"])
+def test_a_change_of_temperature_stays_one_when_it_is_set_again(written):
+    built = model("me.body += p.warming", warming=written)
+    assert after_a_step(built.with_params({"deer.warming": "2 degC"}), "body") == approx(39)
+    with pytest.raises(ss.ModelError, match="difference of temperatures"):
+        built.with_params({"deer.warming": "air"})
+
+
 def test_a_law_takes_degrees_above_freezing_when_it_asks_for_them():
     built = law("du.v += ss.unit('0.01 /year') * ss.magnitude(u.air, 'degC') * u.v")
     assert ss.run(built, "1 year")["v.total"][0, -1] == approx(math.exp(0.1))
@@ -351,6 +410,33 @@ def test_a_unit_is_a_float_that_keeps_its_dimension_as_a_parameter():
     decay = ss.fields.Decay("v", loss=1 / ss.unit("2 year"))
     built = ss.Model(state=[ss.Field("v")], processes=[decay])
     assert ss.Model.from_dict(built.to_dict()).parameters["v.loss"].value == approx(0.5)
+
+
+def test_a_unit_serves_wherever_a_float_does():
+    day = ss.unit("day")
+    assert statistics.mean([day, 2 * day]) == 129_600
+    assert (np.float64(100_000) / day).round(1) == 1.2
+    with np.errstate(all="ignore"):
+        assert np.float64(1) / (0 * day) == math.inf and np.isnan(np.sqrt(-day))
+    for _ in range(60):
+        day = day * day / day
+    assert day.unit.text == "day"
+
+
+def test_a_bound_from_a_unit_is_converted_as_a_value_is():
+    assert ss.Trait("g", initial=20 * GRAM, high=50 * GRAM).high == approx(50)
+    built = model("me.mass = p.most", most=ss.Parameter("g", value=20 * GRAM, high=50 * GRAM))
+    assert built.with_params({"deer.most": "49 g"}).parameters["deer.most"].high == approx(50)
+
+
+def test_helpers_in_nested_loops_are_read_in_few_passes(monkeypatch):
+    scope = {"h0": lambda x: x}
+    for k in range(1, 16):
+        loop = f"t = 0.0\n for _ in range(2): t += h{k - 1}(x)"
+        exec(f"def h{k}(x):\n {loop}\n return t + h{k - 1}(x)", scope)
+    monkeypatch.setitem(SCOPE, "deep", scope["h15"])
+    with pytest.raises(ss.ModelError, match=r"ss.unit\('5 g'\)"):
+        model("me.v = deep(me.mass) > 5")
 
 
 #: Ways to state each kind of value, with the SI one first.

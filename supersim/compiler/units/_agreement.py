@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from supersim.compiler.units._values import (
+    COLDEST,
     DIFFERENCE,
     PLAIN,
     TEMPERATURE,
@@ -16,14 +17,13 @@ from supersim.compiler.units._values import (
 )
 from supersim.core._quantity import Dimension, combined, si_text
 
-_AS_FORMULA = "For an empirical formula, take a plain number with ss.magnitude(value, {!r})."
 _KEEP_AN_ID = "Keep its `id` in an ss.Trait(kind=int), and look that up with ss.find."
 
 
 def agree(a: Number, b: Number, action: str) -> Number:
     """What `a` and `b` have in common. `action` is a sentence with a place for each."""
     for number, other in ((a, b), (b, a)):
-        if number.is_free or _is_negligible(number, other):
+        if is_negligible(number, other):
             return other
     if combined(a.logarithm, b.logarithm, -1):
         a, b = without_logarithm(a), without_logarithm(b)
@@ -68,16 +68,19 @@ def _readings(number: Number) -> list[Dimension]:
     return ways
 
 
-def _is_negligible(number: Number, other: Number) -> bool:
+def is_negligible(number: Number, other: Number) -> bool:
     """Whether it stands for zero or infinity in SI and in the other's unit alike."""
-    if number.constant is None or not number.is_bare or other.is_bare:
-        return False
+    if number.constant is None or not number.is_bare or number.is_free or other.is_bare:
+        return number.is_free
     size, scale = abs(number.constant), other.declared.unit.scale if other.declared else 1.0
     return size <= min(1e-9, 1e-4 * scale) or size >= 1e15 * max(1.0, scale)
 
 
 def _is_in_scale(number: Number, scale: float) -> bool:
     """Whether a plain number may be meant as so many percent, degrees or the like."""
+    twelfths = number.factor / math.pi * 12
+    if math.isclose(scale, math.pi / 180) and any(math.isclose(twelfths, n) for n in range(1, 25)):
+        return False  # a fraction of pi is in radians
     return (
         (number.is_bare and number.has_literal)
         or math.isclose(number.factor * scale, 1)
@@ -100,8 +103,12 @@ def _bare(number: Number, other: Number, sentence: str) -> Mismatch:
     name, unit = other.declared
     text = si_text(other.dimension) if combined(unit.dimension, other.dimension, -1) else unit.text
     reading = f"in {si_text(other.dimension)}" if other.dimension else "as a plain ratio"
-    if number.constant is not None:
-        remedy = f"Write ss.unit('{number.constant:g} {text.removeprefix('1')}')"
+    if number.constant == 1 and other.factor < 1 and text == unit.text:  # 1 - voles / 100
+        remedy = f"Divide {name} by ss.unit('{1 / other.factor:.10g} {text.removeprefix('1')}')"
+    elif number.constant is not None:
+        remedy = f"Write ss.unit('{number.constant:.10g} {text.removeprefix('1')}')"
+        if not other.dimension and abs(number.constant) <= 1:
+            remedy += f", or for that ratio ss.unit('{number.constant / unit.scale:.10g} {text}')"
     else:
         per_day = "/day" * (number.dimension == TIME)
         remedy = f"Multiply the number by its unit, such as ss.unit('{text}{per_day}')"
@@ -114,17 +121,20 @@ def _bare(number: Number, other: Number, sentence: str) -> Mismatch:
 
 def _remedy(a: Number, b: Number) -> str:
     gap = dict(combined(a.dimension, b.dimension, -1))
-    quantity, other = (a, b) if a.dimension else (b, a)
+    quantity, other = (b, a) if b.dimension else (a, b)
     if a.name.startswith("du."):
         return (
             "Each du.NAME is in NAME's unit per time. Check the parameters' units, and write "
             "constants with ss.unit."
         )
+    if b.dimension == b.built_in == TIME and not b.name and a.dimension:
+        per_time = si_text(combined(a.dimension, TIME, -1))
+        return f"Give the plain value that multiplies the time a unit, such as {per_time!r}."
     if list(gap) == ["[time]"] and abs(gap["[time]"]) == 1:
         if dict(quantity.dimension).get("[time]", 0) > 0 and not other.dimension:
             return (
-                "Give the plain value a unit of time, or count the time in days with "
-                "ss.magnitude(value, 'day')."
+                "Divide the time by a duration such as ss.unit('day'), or give the plain value a "
+                "unit of time."
             )
         return (
             "They differ by a time. In a rule, a rate times world.dt is the change in one step, "
@@ -135,11 +145,18 @@ def _remedy(a: Number, b: Number) -> str:
             "They differ by an area or a volume. In a rule, a density times world.cell_size is "
             "the amount in a cell."
         )
-    text = quantity.declared.unit.text if quantity.declared else si_text(quantity.dimension)
     return (
         "Check the units of its traits, fields and parameters, and write constants with ss.unit. "
-        + _AS_FORMULA.format(text)
+        + _as_formula(quantity)
     )
+
+
+def _as_formula(number: Number) -> str:
+    name, text = "value", si_text(number.dimension)
+    if number.declared:
+        name, text = number.declared.name, number.declared.unit.text
+        name = name if name.startswith(("me.", "p.", "u.", "got.")) else "value"
+    return f"For an empirical formula, take a plain number with ss.magnitude({name}, {text!r})."
 
 
 def without_logarithm(number: Number) -> Number:
@@ -147,7 +164,7 @@ def without_logarithm(number: Number) -> Number:
         name, unit = number.declared
         raise Mismatch(
             f"It uses the logarithm of {name} (in {unit.text}), which would be that of its value "
-            f"in SI. {_AS_FORMULA.format(unit.text)}"
+            f"in SI. {_as_formula(number)}"
         )
     return replace(number, logarithm=PLAIN)
 
@@ -156,11 +173,26 @@ def in_si(number: Number, action: str) -> Number:
     """Refuse what depends on the unit, such as rounding, unless that is the SI one."""
     if number.declared:
         name, unit = number.declared
+        text = unit.text if unit.dimension == number.dimension else si_text(number.dimension)
+        source = "" if number.name == name else f", though {name} is in {unit.text}"
         raise Mismatch(
-            f"It {action} {number}, which is held in SI, and not in the {unit.text} of "
-            f"{name}. Take a plain number first, with ss.magnitude(value, {unit.text!r})."
+            f"It {action} {number}, which is held in SI{source}. Take a plain number first, in "
+            f"the unit that you mean, as in ss.magnitude(value, {text!r})."
         )
     return on_scale(number, DIFFERENCE)
+
+
+def check_divisor(number: Number, divisor: float) -> None:
+    """Refuse `mass * loss / 100` and `co2 / 400`, whose divisor is meant in percent or ppm."""
+    if number.share:
+        name, unit = number.share
+        is_level = (number.is_stored or unit.scale < 0.01) and 20 <= divisor <= 1 / unit.scale
+        if is_level or math.isclose(divisor * unit.scale, 1):
+            raise Mismatch(
+                f"It divides by {divisor:g}, but {name} is held as a plain ratio, and not in "
+                f"{unit.text}. Divide by ss.unit('{divisor:g} {unit.text}'), or take a plain "
+                f"number first, with ss.magnitude(value, {unit.text!r})."
+            )
 
 
 def compared(a: Number, b: Number, action: str = "It compares {} with {}.") -> Number:
@@ -169,9 +201,17 @@ def compared(a: Number, b: Number, action: str = "It compares {} with {}.") -> N
         check_position(position, other, is_compared=action.startswith("It compares"))
     a, b = (replace(n, weights=None) if _is_endless(n) else n for n in (a, b))
     weights = _shared(a.weights, b.weights)
-    if weights is not None and not weights and (a.shifted or b.shifted):
-        raise _wrong_zero(a, b, action.format(a, b))
+    is_apart = weights is not None and not weights and (a.shifted or b.shifted)
+    if is_apart or _is_mean_in_degrees(a, b) or _is_mean_in_degrees(b, a):
+        raise _wrong_zero(a, b, action.format(a, b) if a.is_bare or b.is_bare else "")
     return replace(agree(a, b, action), weights=weights or None, shifted=a.shifted | b.shifted)
+
+
+def _is_mean_in_degrees(mean: Number, number: Number) -> bool:
+    """Whether a running mean of temperatures meets a bare number that is too low to be kelvin."""
+    is_mean = mean.weights is None and mean.dimension == TEMPERATURE and not mean.subtracted
+    is_low = number.is_bare and 1e-9 < abs(number.constant or 0) < COLDEST
+    return is_mean and is_low and bool(mean.shifted)
 
 
 def _is_endless(number: Number) -> bool:
@@ -196,17 +236,18 @@ def _wrong_zero(a: Number, b: Number, sentence: str) -> Mismatch:
     in_kelvin = {n.name for n in (a, b) if n.name and 1 in (n.weights or ())}
     listed = " and ".join(sorted(names))
     for number in (a, b):
-        if number.is_bare and number.constant is not None and number.constant:
+        if number.is_bare and number.constant is not None:
             remedy = f"Write ss.unit('{number.constant:g} degC')."
             break
     else:
         remedy = (
-            "Write a temperature as ss.unit('0 degC'), and give a change of temperature the unit "
-            "delta_degC. For degrees above freezing use ss.magnitude(value, 'degC'), and for "
-            "kelvin ss.magnitude(value, 'K')."
+            "Write a temperature as ss.unit('20 degC'), and give a change or a spread of "
+            "temperature the unit delta_degC. For degrees above freezing use "
+            "ss.magnitude(value, 'degC'), and for kelvin ss.magnitude(value, 'K')."
         )
     cause = f"The arithmetic on {listed} is in kelvin, so it would be off by 273 degrees."
-    return Mismatch(f"{sentence} {cause} {remedy}".strip(), names | in_kelvin)
+    involved = names | in_kelvin | a.subtracted | b.subtracted
+    return Mismatch(f"{sentence} {cause} {remedy}".strip(), involved)
 
 
 def check_position(position: Number, other: Number, *, is_compared: bool) -> None:
@@ -258,4 +299,18 @@ def check_row(row: Number, species: str) -> None:
 
 def check_id(value: Number) -> None:
     if value.row_of:
-        raise Mismatch(f"It uses a row of {value.row_of} as an id. Read world.NAME[row].id.")
+        raise Mismatch(
+            f"It uses a row of {value.row_of} as an id. Read world.{value.row_of}[row].id."
+        )
+    if value.is_stored and not value.is_whole:
+        raise Mismatch(
+            f"It reads an id from {value.name or 'a trait'}, which is a float and would have "
+            "rounded it. Keep ids in an ss.Trait(kind=int)."
+        )
+
+
+def check_cell(cell: Number) -> None:
+    if cell.row_of:
+        raise Mismatch(
+            f"It uses a row of {cell.row_of} as a cell. Read world.{cell.row_of}[row].cell."
+        )

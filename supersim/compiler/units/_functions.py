@@ -58,19 +58,28 @@ def _magnitude(value: Any, unit: Any) -> Number:
     return Number(is_bare=True, usual=math.inf)
 
 
-def _items(numbers: tuple[Any, ...]) -> tuple[Number, ...]:
-    """`max(a, b)` and `max((a, b))` are the same."""
-    items = numbers[0] if len(numbers) == 1 and isinstance(numbers[0], tuple) else numbers
-    if not all(isinstance(item, Number) for item in items):
-        raise TypeError
-    return items
+def leaves(value: Any) -> list[Any]:
+    """All that a tuple or an array holds, so that `max(a, b)` and `max((a, b))` are the same."""
+    return [x for item in value for x in leaves(item)] if isinstance(value, tuple) else [value]
 
 
-def _extreme(*numbers: Any, is_cap: bool = False) -> Number:
-    items = _items(numbers)
-    if is_cap and any(item.scale != 1 for item in items):  # min(1, share)
-        items = tuple(x for x in items if not (x.is_bare and x.constant == 1))
-    return reduce(ops.either, items)
+def _extreme(*values: Any, is_cap: bool = False) -> Number | None:
+    numbers = [x for x in leaves(values) if isinstance(x, Number)]
+    is_known = len(numbers) == len(leaves(values))
+    if is_cap and any(x.scale != 1 for x in numbers):  # min(1, share)
+        numbers = [x for x in numbers if not (x.is_bare and x.constant == 1)]
+    extreme = reduce(ops.either, numbers) if numbers else None
+    return extreme if is_known else ops.beside_unknown(extreme)
+
+
+def _position(table: Any, value: Any, *_: Any, **side: Any) -> Number:
+    _extreme(table, value)
+    return _truth()
+
+
+def _interpolated(value: Any, table: Any, values: Any) -> Number | None:
+    _position(table, value)
+    return _extreme(values)
 
 
 def _lengths(function: Signature, *numbers: Number) -> Number:
@@ -84,11 +93,12 @@ def _angle(y: Number, x: Number) -> Number:
 
 
 def _size(number: Number, *signs: Number) -> Number:
-    return ops.result(abs, number, like=on_scale(number, DIFFERENCE))
+    return ops.as_identifier(ops.result(abs, number, like=on_scale(number, DIFFERENCE)), number)
 
 
 def _radians(number: Number) -> Number:
-    return ops.result(math.radians, ops.plain(in_si(number, "converts"), "degrees"))
+    angle = ops.result(math.radians, ops.plain(in_si(number, "converts"), "degrees"))
+    return replace(angle, is_bare=False, has_literal=False)
 
 
 def _degrees(number: Number) -> Number:
@@ -112,6 +122,8 @@ def _sign(number: Number) -> Number:
 
 
 def _is_close(a: Number, b: Number, *tolerances: Any, **named: Any) -> Number:
+    if tolerance := named.get("abs_tol") or named.get("atol"):
+        agree(a, tolerance, "It compares {} to within {}.")
     return ops.compare(a, b)
 
 
@@ -122,8 +134,7 @@ def _range(*limits: Number) -> tuple[Number]:
 
 
 def _total(numbers: Any, start: Number | None = None) -> Number:
-    items = _items((numbers,))
-    return reduce(ops.add, items, start or literal(0.0))
+    return reduce(ops.add, leaves(numbers), start or literal(0.0))
 
 
 def of_plain_numbers(function: Signature, *numbers: Number) -> Number:
@@ -144,7 +155,8 @@ _UFUNCS: dict[Any, Any] = {
     np.positive: operator.pos,
     **dict.fromkeys((np.mod, np.fmod, math.fmod, math.remainder), operator.mod),
     **dict.fromkeys((np.power, np.float_power, math.pow, pow), operator.pow),
-    **dict.fromkeys((np.less, np.less_equal, np.greater, np.greater_equal), operator.lt),
+    **dict.fromkeys((np.less, np.less_equal), operator.lt),
+    **dict.fromkeys((np.greater, np.greater_equal), operator.gt),
     **dict.fromkeys((np.equal, np.not_equal), operator.eq),
 }
 _ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc, np.floor, np.ceil, np.trunc, np.rint)
@@ -159,7 +171,7 @@ FUNCTIONS: dict[Any, Signature] = {
     **dict.fromkeys((*_TESTS, np.logical_and, np.logical_or, np.logical_not, len), _truth),
     **dict.fromkeys((float, np.float64, np.float32), lambda number: number),
     **dict.fromkeys((abs, math.fabs, np.abs, np.fabs, math.copysign, np.copysign), _size),
-    **dict.fromkeys((max, np.maximum, np.fmax, np.max, np.min, np.clip), _extreme),
+    **dict.fromkeys((max, np.maximum, np.fmax, np.max, np.min, np.mean, np.median), _extreme),
     **dict.fromkeys((min, np.minimum, np.fmin), partial(_extreme, is_cap=True)),
     **dict.fromkeys((math.sqrt, np.sqrt), _root(0.5)),
     **dict.fromkeys((math.cbrt, np.cbrt), _root(1 / 3)),
@@ -174,10 +186,16 @@ FUNCTIONS: dict[Any, Signature] = {
     **dict.fromkeys((math.isclose, np.isclose), _is_close),
     **dict.fromkeys((np.sign, np.signbit), _sign),
     **dict.fromkeys((sum, np.sum), _total),
+    **dict.fromkeys((np.array, np.asarray), lambda values, *_, **dtype: values),
+    np.clip: lambda value, low, high: _extreme(_extreme(value, low), high, is_cap=True),
+    np.interp: _interpolated,
+    np.searchsorted: _position,
+    np.digitize: _position,
+    np.linalg.norm: lambda vector: _lengths(math.hypot, *leaves(vector)),
     np.square: _root(2),
     np.reciprocal: _root(-1),
     np.heaviside: lambda number, at_zero: _sign(number),
-    np.where: lambda condition, a, b: ops.either(a, b),
+    np.where: lambda condition, a, b: _extreme(a, b),
     divmod: lambda a, b: (ops.floor_divide(a, b), ops.remainder(a, b)),
     range: _range,
     slice: lambda *ends: slice(*(end and int(end.constant) for end in ends)),

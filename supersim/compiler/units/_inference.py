@@ -1,7 +1,7 @@
 """Follow values through a function and its helpers, on Numba's reading of their bytecode.
 
 A value is a `Number`, a `View`, a tuple of values, a `Function`, or any other object as it stands.
-None is one of which nothing is known: nothing is refused on its account.
+None is one of which nothing is known. It is taken to fit what it is added to or stands in for.
 """
 
 from __future__ import annotations
@@ -10,22 +10,29 @@ import enum
 import inspect
 import linecache
 import math
+import operator
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler import run_frontend
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from supersim.compiler.units._agreement import check_row, check_store
-from supersim.compiler.units._functions import FUNCTIONS, Signature, of_plain_numbers, quantity
-from supersim.compiler.units._operators import either
+from supersim.compiler.units._agreement import check_cell, check_row, check_store, is_negligible
+from supersim.compiler.units._functions import (
+    FUNCTIONS,
+    Signature,
+    leaves,
+    of_plain_numbers,
+    quantity,
+)
+from supersim.compiler.units._operators import COMPARISONS, beside_unknown, either
 from supersim.compiler.units._values import Mismatch, Number, View, arbitrary, literal
 from supersim.core._errors import ModelError
 from supersim.core._functions import is_library, look_up
@@ -44,7 +51,7 @@ class Function:
     scope: Mapping[str, Any] = field(compare=False)
     closure: tuple[Any, ...] = ()
     defaults: tuple[Any, ...] = ()
-    keyword_defaults: Mapping[str, Any] = field(default_factory=dict)
+    keyword_defaults: tuple[tuple[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,8 @@ def first_refusal(
 
 
 @lru_cache(maxsize=1024)
-def _blocks(code: types.CodeType) -> list[tuple[int, Any, list[int]]]:
-    """Each block's label, statements and predecessors, with a block before those that it leads to.
+def _blocks(code: types.CodeType) -> list[tuple[int, Any, list[int], set[str]]]:
+    """Each block's label, statements, predecessors and live variables, in the order of the flow.
 
     Globals are left out, to be looked up by name. There are no blocks if Numba cannot read it.
     """
@@ -83,8 +90,14 @@ def _blocks(code: types.CodeType) -> list[tuple[int, Any, list[int]]]:
     except (NumbaError, UnsupportedBytecodeError):  # the compiler reports that, with a remedy
         return []
     graph = compute_cfg_from_blocks(blocks)
+    live = compute_live_map(graph, blocks, *compute_use_defs(blocks))
     return [
-        (label, blocks[label].body, sorted(source for source, _ in graph.predecessors(label)))
+        (
+            label,
+            blocks[label].body,
+            sorted(way for way, _ in graph.predecessors(label)),
+            live[label],
+        )
         for label in graph.topo_order()
     ]
 
@@ -95,6 +108,8 @@ def _known(value: Any, name: str) -> Any:
         return quantity(value, name)
     if isinstance(value, enum.Enum):
         return _known(value.value, name)
+    if isinstance(value, float):
+        return replace(literal(float(value)), is_float=True)
     if isinstance(value, Real | np.bool_):
         return literal(math.inf if isinstance(value, int) and abs(value) > 1e308 else float(value))
     if isinstance(value, np.ndarray):
@@ -118,10 +133,14 @@ def _joined(a: Any, b: Any, at_loop: bool = False) -> Any:
     if isinstance(a, Number) and isinstance(b, Number):
         if a.weights != b.weights and (at_loop or a.is_free or b.is_free):  # a running sum
             a, b = replace(a, weights=None), replace(b, weights=None)
+        if a.is_guarded != b.is_guarded and a.dimension != b.dimension:
+            return a if a.is_guarded else b  # the other is zero, since the divisor is
         try:
-            return either(a, b, "A value here is {} or {}, by the way that led to it.")
+            return either(a, b, "A value here is {} or {}, depending on the branch taken.")
         except Mismatch as mismatch:
             return _Clash(str(mismatch), mismatch.temperatures)
+    if (a is None or b is None) and not isinstance(a, _Clash):
+        return beside_unknown(b if a is None else a)
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple.__new__(type(a), [_joined(x, y, at_loop) for x, y in zip(a, b, strict=True)])
     return a if isinstance(a, _Clash) or (isinstance(a, Function | str) and a == b) else None
@@ -136,13 +155,17 @@ def _sampled(value: Any, name: str) -> Any:
 def _item(container: Any, index: Any) -> Any:
     """What indexing gives. With no index, what a loop does."""
     if isinstance(container, View):
-        if container.species and isinstance(index, Number):
+        if isinstance(index, Number) and container.species:
             check_row(index, container.species)
+        elif isinstance(index, Number) and container.amount:
+            check_cell(index)
         return container.item
     if not (isinstance(container, tuple) and container):
         return None
     if isinstance(index, Number) and index.constant in range(-len(container), len(container)):
         return container[int(index.sample)]
+    if isinstance(index, slice):
+        return container[index] or container  # an array is held as one item
     if isinstance(index, tuple):  # of an array
         return reduce(_item, index, container)
     return reduce(_joined, container)
@@ -152,15 +175,20 @@ class _Inference:
     def __init__(self, signatures: Mapping[Any, Signature]) -> None:
         self.signatures = signatures
         self.refusals: list[Refusal] = []
-        self._callers: list[str] = []
+        self._callers: list[types.CodeType] = []
+        self._outcomes: dict[Any, tuple[Any, list[Refusal]]] = {}
+        #: The samples of the values that were compared with zero.
+        self._tested: set[float] = set()
 
     def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         function = getattr(getattr(function, "_dispatcher", function), "py_func", function)
         if isinstance(function, Function):
             return self._run(function, arguments, keywords)
+        if isinstance(function, partial):
+            return self.call(function.func, [*function.args, *arguments], keywords)
         if not callable(function):
             return None
-        if function.__hash__ and function in self.signatures:
+        if isinstance(function, Hashable) and function in self.signatures:
             return self._apply(self.signatures[function], arguments, keywords)
         if isinstance(function, type) and issubclass(function, tuple):
             fields = getattr(function, "_fields", ())[len(arguments) :]
@@ -178,12 +206,12 @@ class _Inference:
             function.__globals__,
             tuple(_known(look_up(function, n, True), n) for n in function.__code__.co_freevars),
             _known(function.__defaults__ or (), "a default"),
-            {k: _known(v, k) for k, v in (function.__kwdefaults__ or {}).items()},
+            tuple((k, _known(v, k)) for k, v in (function.__kwdefaults__ or {}).items()),
         )
         return self._run(own, arguments, keywords)
 
     def _apply(self, signature: Signature, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        for argument in (*arguments, *keywords.values()):
+        for argument in leaves((*arguments, *keywords.values())):
             if argument is _FAILED:
                 return _FAILED
             if isinstance(argument, _Clash):
@@ -194,31 +222,56 @@ class _Inference:
             return None
 
     def _run(self, function: Function, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        code, blocks = function.code, _blocks(function.code)
-        if len(self._callers) > _MOST_DEPTH or code.co_name in self._callers[:-1]:
+        """A helper is read once for the same arguments, however many loops surround its call."""
+        if len(self._callers) > _MOST_DEPTH or self._callers.count(function.code) > 1:
             return None
+        key = function, id(function.scope), tuple(arguments), tuple(keywords.items())
+        try:
+            outcome = self._outcomes.get(key)
+        except TypeError:  # it holds a list or the like
+            return self._read(function, arguments, keywords)
+        if outcome:
+            self.refusals += outcome[1]
+        else:
+            earlier, returned = len(self.refusals), self._read(function, arguments, keywords)
+            outcome = self._outcomes[key] = returned, self.refusals[earlier:]
+        return outcome[0]
+
+    def _operate(self, function: Any, operands: list[Any]) -> Any:
+        numbers = [x for x in operands if isinstance(x, Number)]
+        made = self.call(function, operands, {})
+        if function in (operator.add, operator.sub) and None in operands and numbers:
+            return beside_unknown(numbers[0])
+        if function in COMPARISONS and len(numbers) == 2:
+            self._tested |= {a.sample for a, b in (numbers, numbers[::-1]) if is_negligible(b, a)}
+        if function is operator.truediv and isinstance(made, Number) and numbers[1].dimension:
+            return replace(made, is_guarded=made.is_guarded or numbers[1].sample in self._tested)
+        return made
+
+    def _read(self, function: Function, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        code, blocks = function.code, _blocks(function.code)
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         positional = names[: code.co_argcount]
         given = dict(zip(positional[::-1], function.defaults[::-1], strict=False))
-        given |= {**function.keyword_defaults, **dict(zip(positional, arguments, strict=False))}
+        given |= dict([*function.keyword_defaults, *zip(positional, arguments, strict=False)])
         if code.co_flags & inspect.CO_VARARGS:
             given[code.co_varnames[len(names)]] = tuple(arguments[len(positional) :])
         given |= keywords
 
         earlier, returned = len(self.refusals), None
         ends: dict[int, tuple[Variables, list[int]]] = {}
-        self._callers.append(code.co_name)
+        self._callers.append(code)
         for _ in range(_MOST_SWEEPS):
             del self.refusals[earlier:]
             before, returned, seen, has_loop = dict(ends), _FAILED, set(), False
-            for label, statements, sources in blocks:
+            for label, statements, sources, live in blocks:
                 seen.add(label)
                 is_loop = label in sources or not seen.issuperset(sources)
                 has_loop |= is_loop
                 ways = [ends[s][0] for s in sources if s in ends and label in ends[s][1]]
                 if sources and not ways:
                     continue
-                variables = _merged(ways, label, is_loop)
+                variables = _merged(ways, live, label, is_loop)
                 for statement in statements[:-1]:
                     self._execute(statement, function, given, variables)
                 ends[label] = variables, _targets(statements[-1], variables)
@@ -253,8 +306,10 @@ class _Inference:
             target = owner.member(statement.attr) if is_member else owner.item
             self._apply(check_store, [target, value], {})
             if is_member and isinstance(target, Number):  # until the rule ends, a row still holds
-                row_of = value.row_of if isinstance(value, Number) else ""
-                variables[target.name] = replace(target, row_of=row_of)
+                kept = value if isinstance(value, Number) else Number()
+                variables[target.name] = replace(target, row_of=kept.row_of, is_id=kept.is_id)
+        elif isinstance(owner, tuple):  # a list or an array, whose items may now differ in unit
+            variables[statement.target.name] = None
 
     def _evaluate(
         self, source: Any, function: Function, given: Variables, variables: Variables
@@ -274,9 +329,9 @@ class _Inference:
             return _known(source.value, "")
         match getattr(source, "op", None):
             case "binop" | "inplace_binop" | "unary":
-                operator = source.immutable_fn if source.op == "inplace_binop" else source.fn
+                called = source.immutable_fn if source.op == "inplace_binop" else source.fn
                 operands = [source.value] if source.op == "unary" else [source.lhs, source.rhs]
-                return self.call(operator, [value(operand) for operand in operands], {})
+                return self._operate(called, [value(operand) for operand in operands])
             case "call":
                 rest = value(source.vararg) if source.vararg else ()
                 if not isinstance(rest, tuple):
@@ -287,8 +342,7 @@ class _Inference:
                 found = _member(value(source.value), source.attr)
                 return variables.get(found.name, found) if isinstance(found, Number) else found
             case "getitem":
-                container, index = value(source.value), value(source.index)
-                return container[index] if _is_slice(container, index) else _item(container, index)
+                return _item(value(source.value), value(source.index))
             case "static_getitem":
                 return _item(value(source.value), _known(source.index, ""))
             case "build_tuple" | "build_list":
@@ -307,31 +361,29 @@ class _Inference:
         return None
 
 
-def _is_slice(container: Any, index: Any) -> bool:
-    return isinstance(container, tuple) and isinstance(index, slice)
-
-
 def _member(owner: Any, name: str) -> Any:
     if isinstance(owner, View):
         return owner.member(name)
     if isinstance(owner, tuple):
-        return getattr(owner, name) if name in getattr(owner, "_fields", ()) else None
+        if name in getattr(owner, "_fields", ()):
+            return getattr(owner, name)
+        if name in ("sum", "mean", "max", "min"):
+            return partial(getattr(np, name), owner)
+        return {"size": Number(is_bare=True), "shape": (Number(is_bare=True),)}.get(name)
     if isinstance(owner, Number):
         return owner if name in ("value", "real") else None
     is_constant = isinstance(owner, types.ModuleType | type)
     return _known(getattr(owner, name, None), name) if is_constant else None
 
 
-def _merged(ways: list[Variables], label: int, at_loop: bool) -> Variables:
-    """The variables where these ways meet."""
-    merged = dict(ways[0]) if ways else {}
-    for way in ways[1:]:
+def _merged(ways: list[Variables], live: set[str], label: int, at_loop: bool) -> Variables:
+    """The live variables where these ways meet, and the traits that all of them have set."""
+    merged: Variables = {}
+    for way in ways:
         for name, value in way.items():
-            if (old := merged.setdefault(name, value)) is not value:
+            is_kept = name in live or (name.startswith("me.") and all(name in w for w in ways))
+            if is_kept and (old := merged.setdefault(name, value)) is not value:
                 merged[name] = _sampled(_joined(old, value, at_loop), f"{label}{name}")
-    for name in [name for name in merged if name.startswith("me.")]:
-        if not all(name in way for way in ways):
-            del merged[name]
     return merged
 
 

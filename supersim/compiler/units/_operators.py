@@ -6,12 +6,15 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 from supersim.compiler.units._agreement import (
     agree,
     check_argument,
+    check_divisor,
+    check_id,
     check_position,
     compared,
     in_si,
@@ -25,6 +28,7 @@ from supersim.compiler.units._values import (
     PLAIN,
     TEMPERATURE,
     TIME,
+    Mismatch,
     Number,
     kelvin_weights,
     literal,
@@ -52,8 +56,11 @@ def result(function: Callable[..., Any], *operands: Number, like: Number | None 
     is_bare = all(operand.is_bare for operand in operands)
     if is_constant and is_bare and not math.isnan(sample):
         return literal(sample)
+    like = like or Number()
     return replace(
-        like or Number(),
+        like,
+        subtracted=like.subtracted.union(*(operand.subtracted for operand in operands)),
+        in_kelvin=like.in_kelvin.union(*(operand.in_kelvin for operand in operands)),
         name="",
         is_bare=is_bare,
         has_literal=any(operand.has_literal for operand in operands),
@@ -63,7 +70,14 @@ def result(function: Callable[..., Any], *operands: Number, like: Number | None 
         is_id=False,
         row_of="",
         is_stored=False,
+        is_float=False,
     )
+
+
+def as_identifier(made: Number, source: Number) -> Number:
+    """A row or an id is still one after `row + 1`, `-id` and the like."""
+    facts = ("is_id", "row_of", "is_stored", "is_whole")
+    return replace(made, **{fact: getattr(source, fact) for fact in facts})
 
 
 def plain(number: Number, place: str) -> Number:
@@ -87,6 +101,12 @@ def add(a: Number, b: Number, sign: int = 1) -> Number:
             logarithm=logarithm, declared=(a.declared or b.declared) if logarithm else None
         )
         return result(function, a, b, like=like)
+    for warm, zero in ((a, b), (b, a)):
+        is_zero = zero.is_bare and zero.constant is not None and zero.weights == ABSOLUTE
+        if sign > 0 and is_zero and warm.shifted and warm.weights == ABSOLUTE:
+            raise Mismatch(
+                f"It adds {zero.constant:g} to {warm}, which is already in kelvin. Leave it out."
+            )
     like = agree(a, b, "It adds {1} to {0}." if sign > 0 else "It subtracts {1} from {0}.")
     weights = None
     if a.weights is not None and b.weights is not None:
@@ -95,8 +115,11 @@ def add(a: Number, b: Number, sign: int = 1) -> Number:
         _weighted(like, weights, a.shifted | b.shifted),
         factor=like.factor if (a.is_free or b.is_free or a.factor != 1 != b.factor) else 1.0,
         axis=None if a.axis and b.axis else a.axis or (b.axis if sign > 0 else None),
+        share=like.share if like.scale != 1 else None,
+        subtracted=a.shifted | b.shifted if sign < 0 and b.weights != DIFFERENCE else frozenset(),
     )
-    return result(function, a, b, like=like)
+    made = result(function, a, b, like=like)
+    return as_identifier(made, b if a.is_bare else a) if a.is_bare or b.is_bare else made
 
 
 def _is_one(number: Number) -> bool:
@@ -122,8 +145,11 @@ def multiply(a: Number, b: Number, power: int = 1) -> Number:
     if power < 0 and b.is_bare:
         if b.constant in _SECONDS and TIME in (a.dimension, a.built_in):
             b = replace(b, dimension=TIME, factor=1.0, is_bare=False)
-        elif b.constant == 100 and a.scale == 0.01:
-            in_si(a, "divides by 100")
+        elif b.constant:
+            check_divisor(a, b.constant)
+    is_spread = b.dimension == TEMPERATURE and b.usual and not b.shifted & a.subtracted
+    if power < 0 and is_spread and a.subtracted and not a.in_kelvin and a.dimension == TEMPERATURE:
+        on_scale(replace(b, subtracted=a.subtracted), DIFFERENCE)  # (air - best) / width
     if a.dimension or b.dimension or power < 0 or a.logarithm:
         b = without_logarithm(b)
     if b.dimension:
@@ -151,12 +177,17 @@ def multiply(a: Number, b: Number, power: int = 1) -> Number:
         dimension,
         declared=next(filter(None, sources), None),
         scale=scale,
+        share=(a.share or b.share) if power > 0 else None if b.share else a.share,
         built_in=combined(a.built_in, b.built_in, power) if dimension else PLAIN,
         optional=combined(a.optional, b.optional, power),
         factor=1.0 if has_unit else a.factor * _power(b.factor, power),
         logarithm=logarithm,
+        is_guarded=a.is_guarded or b.is_guarded,
     )
     made = result(function, a, b, like=_scaled(like, a, b, power))
+    for id, other in ((a, b), (b, a)):
+        if id.is_id and other.factor == 1 and not other.dimension and power > 0:
+            return as_identifier(made, id)
     if made.constant is not None and dimension == TEMPERATURE and not made.shifted:
         return replace(made, weights=kelvin_weights(made.constant))
     return made
@@ -166,14 +197,24 @@ def _power(value: float, power: float) -> float:
     return value**power if value else 0.0
 
 
+def _has_gas_constant(number: Number) -> bool:
+    """As the concentration times R of the gas law has."""
+    return "R" in number.in_kelvin and ("[temperature]", -1.0) in number.dimension
+
+
 def _scaled(like: Number, a: Number, b: Number, power: int) -> Number:
     """The weights of a product. To divide by a temperature, as Arrhenius does, means kelvin."""
-    if (power < 0 and not a.shifted) or a.dimension in _ENTROPIES or b.dimension in _ENTROPIES:
+    has_entropy = any(x.dimension in _ENTROPIES or _has_gas_constant(x) for x in (a, b))
+    if (power < 0 and not a.shifted) or has_entropy:
         for factor in (a, b):
             if factor.dimension == TEMPERATURE and factor.factor == 1:
                 on_scale(factor, EITHER)
-        if b.shifted or b.dimension in _ENTROPIES or a.dimension in _ENTROPIES:
-            return like
+        if b.shifted or has_entropy:
+            return replace(
+                like, in_kelvin=a.shifted | b.shifted | ({"R"} if has_entropy else set())
+            )
+    if any(x.shifted & y.in_kelvin and not y.dimension for x, y in ((a, b), (b, a))):
+        return like  # the T / T0 that multiplies the exponential of Sharpe and Schoolfield
     if power < 0 and b.weights == EITHER and b.constant != 1 and b.usual:
         return like
     warm, other = (b, a) if power > 0 and (b.shifted or a.weights == DIFFERENCE) else (a, b)
@@ -208,7 +249,7 @@ def power(base: Number, exponent: Number) -> Number:
         optional=raised(base.optional),
         factor=base.factor if base.dimension else 1.0,
     )
-    return result(math.pow, base, exponent, like=like)
+    return replace(result(math.pow, base, exponent, like=like), has_literal=base.has_literal)
 
 
 def exp(number: Number) -> Number:
@@ -226,7 +267,7 @@ def log(number: Number, base: Number | None = None) -> Number:
     return natural if base is None else multiply(natural, log(plain(base, "a base")), -1)
 
 
-def rounded(function: Callable[..., Any], number: Number, *digits: Number) -> Number:
+def rounded(function: Callable[..., Any], number: Number, *_: Any, **digits: Any) -> Number:
     if not number.dimension and number.scale == 1 and (number.is_id or number.is_stored):
         return replace(number, sample=math.nan)
     number = in_si(without_logarithm(number), "rounds")
@@ -243,9 +284,12 @@ def remainder(a: Number, b: Number) -> Number:
     return result(operator.mod, a, b, like=replace(like, axis=None))
 
 
-def compare(a: Number, b: Number) -> Number:
+def compare(a: Number, b: Number, sign: int = 0) -> Number:
+    """The samples of `a > b`, whose sign is 1, and of `a <= b` add up to 1, as their values do."""
+    if a.is_id or b.is_id:
+        check_id(replace(b if a.is_id else a, is_stored=False))
     compared(a, b)
-    return Number(is_bare=True)
+    return Number(is_bare=True, sample=0.5 + sign * math.atan(a.sample - b.sample) / 4)
 
 
 def either(a: Number, b: Number, action: str = "It chooses between {} and {}.") -> Number:
@@ -254,6 +298,8 @@ def either(a: Number, b: Number, action: str = "It chooses between {} and {}.") 
         return a
     if a.is_free and b.is_free:
         return literal(math.nan)
+    if (a.is_id and b.is_float) or (b.is_id and a.is_float):
+        raise Mismatch("It mixes an id with a float, which would round it. Write 0, and not 0.0.")
     made = result(lambda *_: math.nan, a, b, like=compared(a, b, action))
     factor = made.factor if a.is_free or b.is_free or a.factor != 1 != b.factor else 1.0
     is_number = [x.constant is not None and x.is_bare for x in (a, b)]
@@ -267,8 +313,17 @@ def either(a: Number, b: Number, action: str = "It chooses between {} and {}.") 
         if not any(x.is_stored and not x.row_of for x in (a, b))
         else "",
         is_stored=a.is_stored or b.is_stored,
+        is_whole=all(x.is_whole for x in (a, b) if x.is_stored),
         axis=a.axis or b.axis,
     )
+
+
+def beside_unknown(number: Any) -> Number | None:
+    """What is known of a value that is added to this one, or that may stand in its place."""
+    if not isinstance(number, Number) or not number.dimension:
+        return None
+    like = replace(number, constant=None, weights=None, shifted=frozenset())
+    return result(lambda _: math.nan, like, like=like)
 
 
 def negative(number: Number) -> Number:
@@ -288,7 +343,11 @@ def _contains(choices: Any, number: Number) -> Number:
     return Number(is_bare=True)
 
 
-_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+COMPARISONS: dict[Any, int] = {
+    **dict.fromkeys((operator.lt, operator.le), -1),
+    **dict.fromkeys((operator.gt, operator.ge), 1),
+    **dict.fromkeys((operator.eq, operator.ne), 0),
+}
 _BITWISE = (operator.and_, operator.or_, operator.xor, operator.lshift, operator.rshift)
 OPERATORS: dict[Any, Callable[..., Number]] = {
     operator.add: add,
@@ -300,8 +359,8 @@ OPERATORS: dict[Any, Callable[..., Number]] = {
     operator.pow: power,
     operator.neg: negative,
     operator.pos: lambda a: a,
-    operator.not_: lambda a: Number(is_bare=True),
+    operator.not_: lambda a: Number(is_bare=True, sample=1 - getattr(a, "sample", 0.5)),
     operator.contains: _contains,
-    **dict.fromkeys(_COMPARISONS, compare),
+    **{function: partial(compare, sign=sign) for function, sign in COMPARISONS.items()},
     **dict.fromkeys((*_BITWISE, operator.invert), _bits),
 }

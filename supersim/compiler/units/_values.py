@@ -50,6 +50,8 @@ class Number:
     declared: Declared | None = None
     #: The scale of its unit if that has no dimension, as percent and degree have none.
     scale: float = 1.0
+    #: A factor of it that is in such a unit.
+    share: Declared | None = None
 
     #: The part of its dimension that came from the grid or the clock, which nobody declared.
     built_in: Dimension = PLAIN
@@ -75,6 +77,11 @@ class Number:
     weights: frozenset[float] | None = DIFFERENCE
     #: The temperatures in it that were given on a scale with a shifted zero, such as degC.
     shifted: frozenset[str] = frozenset()
+    #: The temperatures in it that were subtracted from one another, and those taken in kelvin.
+    subtracted: frozenset[str] = frozenset()
+    in_kelvin: frozenset[str] = frozenset()
+    #: Whether it was divided by a value that was tested against zero, as in `if d > 0: dx /= d`.
+    is_guarded: bool = False
 
     #: Whether it is an id, and the species in which it is a row, if it is one.
     is_id: bool = False
@@ -83,6 +90,8 @@ class Number:
     is_stored: bool = False
     #: Whether it is a trait of whole numbers, which can hold an id.
     is_whole: bool = False
+    #: Whether it is a literal with a decimal point.
+    is_float: bool = False
     #: The axis on which it is a position, measured from the grid's corner.
     axis: Axis | None = None
 
@@ -95,6 +104,8 @@ class Number:
         if self.is_bare and self.constant is not None:
             return f"the bare number {self.constant:g}"
         if self.name.startswith(("ss.unit", "du.")):
+            return self.name
+        if self.name and self.shifted == {self.name}:
             return self.name
         if self.name and self.declared:
             return f"{self.name} (in {self.declared.unit.text})"
@@ -150,7 +161,7 @@ def declared(name: str, unit: Unit, **facts: Any) -> Number:
         1.0 if unit.dimension else unit.scale,
         sample=arbitrary(name),
     )
-    number = replace(number, **facts)
+    number = replace(number, share=number.declared if number.scale <= 0.01 else None, **facts)
     if unit.offset:
         return replace(number, weights=ABSOLUTE, shifted=frozenset({name}))
     if unit.dimension != TEMPERATURE or "delta_" in unit.text:
