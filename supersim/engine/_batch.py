@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,7 +16,7 @@ from supersim.core._errors import MemoryLimitError
 from supersim.core._grid import Grid
 from supersim.core._model import Model
 from supersim.core._state import Field, Species
-from supersim.engine._memory import Budget
+from supersim.engine._memory import BLOCK, Budget
 from supersim.engine._table import Table
 from supersim.verbs._space import grid_view
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 ONE_CELL = Grid((1, 1), boundary="periodic")
 _MOST_ROWS = 2**30  # indexes hold rows as int32
+_NOTHING = nullcontext()
 
 
 class Batch:
@@ -59,6 +61,7 @@ class Batch:
         self._budget, self._charged = budget, 0.0
         self._scratch: dict[Hashable, np.ndarray] = {}
         self._bound: dict[Hashable, Any] = {}
+        self._held: set[Hashable] = set()
         self._grown = "Work space"  # what to blame, since work space follows the tables
         self.set_values(values)
 
@@ -189,11 +192,18 @@ class Batch:
             raise MemoryLimitError(f"{what} passed the memory limit of any one table")
         # An odd multiple of 8, or every column would compete for the same cache lines.
         capacity = (int(rows * (2 if rows < 1e6 else 1.25)) // 8 + 4 | 1) * 8
+        more = len(table.words) * (capacity - table.capacity)
+        self.charge(8 * more, what)
+        try:
+            # Until the rows are copied, the old table is held too. New rows are not yet touched.
+            with self.borrowing(len(table.words) * table.size - more, what):
+                table.resize(capacity, self.local)
+        except MemoryError:
+            self.charge(-8 * more, what)
+            raise
         self.unbind()
         self.charge(-sum(a.nbytes - a.itemsize for a in self._scratch.values()), what)
         self._scratch.clear()
-        self.charge(8 * len(table.words) * (capacity - table.capacity), what)
-        table.resize(capacity, self.local)
         self.wait()
 
     def fail(self, worlds: np.ndarray, reason: str) -> None:
@@ -208,6 +218,24 @@ class Batch:
     def charge(self, size: float, what: str) -> None:
         self._budget.charge(size, what)
         self._charged += size
+
+    def hold(self, key: Hashable, words: float, what: str) -> None:
+        """Count, once, arrays that are kept elsewhere on this batch's behalf."""
+        if key not in self._held:
+            self.charge(8 * int(words), what)
+            self._held.add(key)
+
+    def borrowing(self, words: float, what: str) -> AbstractContextManager[None]:
+        """Count temporary arrays, of so many 8-byte words at once, against the limit meanwhile."""
+        return self._borrowed(8 * int(words), what) if words > BLOCK else _NOTHING
+
+    @contextmanager
+    def _borrowed(self, size: int, what: str) -> Iterator[None]:
+        self.charge(size, what)
+        try:
+            yield
+        finally:
+            self.charge(-size, what)
 
     def spares(self) -> list[np.ndarray]:
         words = (table.words for table in self.tables.values())

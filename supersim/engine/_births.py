@@ -10,7 +10,7 @@ from supersim.core._state import IS_NEW
 from supersim.engine._batch import Batch
 from supersim.engine._founding import restore
 from supersim.engine._ledger import watching
-from supersim.engine._measure import lineage
+from supersim.engine._measure import note_births
 from supersim.engine._stage import Stage
 
 
@@ -40,6 +40,6 @@ class Births:
                 if given:
                     restore(table, given)
         if name in batch.births:
-            batch.births[name].append(lineage(table, table[IS_NEW], tick.time + tick.dt))
+            note_births(batch, name, table[IS_NEW], tick.time + tick.dt)
         batch.local(table[IS_NEW])[:] = False
         batch.wait()

@@ -31,9 +31,8 @@ class BoundsCheck:
                 if mask is None:
                     self._add(name, item, values.reshape(-1), starts)
                 else:
-                    self._add(
-                        name, item, values.reshape(-1), starts, mask.ravel().repeat(item.size or 1)
-                    )
+                    inside = mask.ravel().repeat(item.size) if item.size else mask.ravel()
+                    self._add(name, item, values.reshape(-1), starts, inside.view(np.uint8))
             elif isinstance(item, Species) and trait:
                 about, table = item.traits[trait], batch.tables[owner]
                 if about.kind is float or (about.low, about.high) != (None, None):
@@ -71,7 +70,7 @@ class BoundsCheck:
             low=low,
             high=high,
             has_counts=int(counts is not None),
-            counts=starts if counts is None else counts.astype(np.int64, copy=False),
+            counts=starts if counts is None else counts,
             per_world=per_world,
         )
         self._checks.append((name, item, kernel, starts))

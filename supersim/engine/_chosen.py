@@ -9,7 +9,7 @@ import numpy as np
 from supersim.core._outputs import Output
 from supersim.engine._batch import Batch
 from supersim.engine._measure import measure
-from supersim.engine._subjects import local_worlds
+from supersim.engine._subjects import Rows, local_worlds
 from supersim.engine._table import Table
 from supersim.verbs._arithmetic import birthday_age
 
@@ -24,6 +24,12 @@ def chosen(batch: Batch, process: str, subject: str) -> np.ndarray:
 
 def local_chosen(batch: Batch, process: str, subject: str) -> Any:
     """As `chosen`, worked out and left where the batch lives."""
+    words = 4.5 if process in batch.model._conditions else 2.5
+    with batch.borrowing(words * Rows(batch, subject).starts[-1], f"The work space of {process}"):
+        return _chosen(batch, process, subject)
+
+
+def _chosen(batch: Batch, process: str, subject: str) -> Any:
     table, model, worlds = batch.tables.get(subject), batch.model, local_worlds(batch, subject)
     condition = model._conditions.get(process)
     found = worlds >= 0 if condition is None else worlds < 0
@@ -54,17 +60,19 @@ def _values(batch: Batch, source: str | Output, subject: str, worlds: Any) -> An
     if table and source in table.columns:
         return local(table[source])
     if source in grid.dims:
-        axis = grid.dims.index(source)
-        return batch.bound(
-            ("centres", axis),
-            lambda _: local(
-                np.tile((np.indices(grid.shape)[axis].ravel() + 0.5) * grid.cell[axis], batch.size)
-            ),
-        )
+        return batch.bound(("centres", source), _centres, grid.dims.index(source))
     values = local(batch.fields[source])
     if values.shape[1] == 1:
         return values[:, 0][worlds]
     return values.reshape(-1)[_cells(batch, table, worlds)] if table else values.reshape(-1)
+
+
+def _centres(batch: Batch, axis: int) -> Any:
+    grid = batch.grid
+    centres = batch.scratch(("centres", axis), batch.size * grid.size)[:-1]
+    along = np.indices(grid.shape, sparse=True)[axis]
+    centres.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
+    return batch.local(centres)
 
 
 def _cells(batch: Batch, table: Table, worlds: Any) -> Any:

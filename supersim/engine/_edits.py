@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._errors import MemoryLimitError, ModelError, suggest, whole_number
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter, checked
 from supersim.core._state import Field, Species, field_values, initial_parameters, is_map
@@ -37,13 +37,15 @@ class Patch:
             grid.dims, grid.shape, grid.cell, grid.boundary, strict=True
         ):
             gap = abs(positions[axis] - self._centre[axis])
-            squares += (np.minimum(gap, n * side - gap) if edge == "periodic" else gap) ** 2
+            squares = (
+                squares + (np.minimum(gap, n * side - gap) if edge == "periodic" else gap) ** 2
+            )
         return np.asarray(squares <= self._radius**2)
 
     def cells(self) -> np.ndarray:
         grid = self._grid
-        centres = (np.indices(grid.shape).reshape(len(grid.shape), -1).T + 0.5) * grid.cell
-        inside = self.holds(dict(zip(grid.dims, centres.T, strict=True)))
+        lines = zip(grid.dims, np.indices(grid.shape, sparse=True), grid.cell, strict=True)
+        inside = self.holds({axis: (index + 0.5) * side for axis, index, side in lines}).ravel()
         inside[grid._cells_at(self._centre)] = True
         return inside
 
@@ -71,17 +73,25 @@ def add(
     batches: Sequence[Batch], species: Species, number: Any, occasion: str, given: Mapping[str, Any]
 ) -> None:
     number = whole_number(number, "The number to release", 0)
-    columns = release_columns(
-        species, batches[0].model.grid, -(-number // species.per_record), given
-    )
-    for batch in batches:
-        release(batch, species.name, np.full(batch.size, float(number)), occasion, columns)
+    records = -(-number // species.per_record)
+    columns = release_columns(species, batches[0].model.grid, records, given)
+    try:
+        for batch in batches:
+            living = int(np.count_nonzero(batch.failed == 0))
+            batch.make_room(species.name, batch.tables[species.name].size + records * living)
+        for batch in batches:
+            release(batch, species.name, np.full(batch.size, float(number)), occasion, columns)
+    except MemoryLimitError as error:
+        raise MemoryLimitError(
+            f"{error}. Release fewer, use more animals per_record, or raise the limit with the "
+            "`memory` option."
+        ) from None
 
 
 def release_columns(
     species: Species, grid: Grid | None, records: int, given: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
-    """Traits and map coordinates, checked and in SI, with a row for each record."""
+    """Traits and map coordinates, checked and in SI, with one row, or one for each record."""
     declared = {
         name: parameter
         for name in species.traits
@@ -92,11 +102,10 @@ def release_columns(
         if name not in declared:
             raise ModelError(f"{species.name} has no trait {name!r}. {suggest(name, declared)}")
         size = species.traits[name].size if name in species.traits else None
-        shape = (records, size) if size else (records,)
         try:
-            columns[name] = np.broadcast_to(
-                _in_si(declared[name], f"{species.name}.{name}", value), shape
-            )
+            values = _in_si(declared[name], f"{species.name}.{name}", value)
+            rows = records if values.ndim > bool(size) and len(values) != 1 else 1
+            columns[name] = np.broadcast_to(values, (rows, size) if size else (rows,))
         except ValueError as error:
             if isinstance(error, ModelError):
                 raise
@@ -128,6 +137,10 @@ def _in_si(declared: Parameter, name: str, value: Any) -> np.ndarray:
     if declared.whole and declared.high is None and np.asarray(value).dtype.kind == "i":
         checked(declared, np.min(value), {})
         return np.asarray(value)  # an id would lose digits as a float
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size:
+        for item in value.min(), value.max(), value.flat[np.argmax(value != value.round())]:
+            checked(declared, float(item), {})
+        return unit.to_si(value.astype(float, copy=False))
     items = np.asarray(value, dtype=object)
     numbers = [checked(declared, item, {}).value for item in items.ravel()]
     return unit.to_si(np.reshape(numbers, items.shape))
@@ -137,7 +150,8 @@ def _placed(grid: Grid, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarr
     """Map coordinates as positions from the grid's corner."""
     if not columns.keys() >= set(grid.dims):
         raise ModelError(f"Give all of {', '.join(grid.dims[::-1])}, or none for random places.")
-    places = {}
+    places, axes = {}, np.broadcast_arrays(*(columns[axis] for axis in grid.dims))
+    columns = dict(zip(grid.dims, axes, strict=True))
     for axis, n, side, start in zip(
         grid.dims, grid.shape, grid.cell, grid.origin[::-1], strict=True
     ):

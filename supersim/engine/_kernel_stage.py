@@ -29,6 +29,17 @@ class KernelProcess(Process):
 
     subject: str
     _has_gpu_form = False
+    #: The 8-byte words of temporary arrays that it holds at once, for each cell of a field that it
+    #: writes, or else for each record of its species. They count against the memory limit.
+    _words_per_row = 0.0
+
+    def _temporary_words(self, batch: Batch) -> float:
+        subject = self._rows(batch.model.state) or "cells"
+        if subject in batch.tables:
+            return self._words_per_row * batch.tables[subject].size
+        written = batch.model._declarations[self.name].writes & batch.fields.keys()
+        cells = max((batch.fields[name].shape[1] for name in written), default=0)
+        return self._words_per_row * batch.size * cells
 
     def _keeps_bounds(self, batch: Batch) -> bool:
         """Whether what it writes is sure to stay finite and within bounds."""
@@ -87,13 +98,16 @@ def as_parameter(values: np.ndarray) -> View:
 def lots(batch: Batch, subject: str) -> np.ndarray:
     """For the acting process, a random number for each row of a species, "cells" or "worlds"."""
     rows = Rows(batch, subject)
-    return keyed_lots(rows.ids()[: rows.starts[-1]].view(np.uint64), int(batch.salt[0]), 1)[:, 0]
+    with batch.borrowing(5 * rows.starts[-1], f"Drawing random numbers for {subject}"):
+        keys = rows.ids()[: rows.starts[-1]].view(np.uint64)
+        return keyed_lots(keys, int(batch.salt[0]), 1)[:, 0]
 
 
-def keyed_lots(keys: np.ndarray, salt: int, n: int) -> np.ndarray:
-    """For each key, n random numbers strictly between 0 and 1."""
+def keyed_lots(keys: np.ndarray, salt: int, n: int, first: int = 0) -> np.ndarray:
+    """For each key, n random numbers strictly between 0 and 1, after skipping `first`."""
     streams = mix(keys + mix(np.array([salt], np.uint64)))
-    return fraction(mix(streams[:, None] + np.arange(n, dtype=np.uint64) * GOLDEN)) + 2.0**-53
+    steps = np.arange(first, first + n, dtype=np.uint64) * GOLDEN
+    return fraction(mix(streams[:, None] + steps)) + 2.0**-53
 
 
 class KernelStage(Stage):
@@ -107,7 +121,9 @@ class KernelStage(Stage):
         batch.bound(self, self._process._bind)
 
     def act(self, batch: Batch) -> None:
-        with np.errstate(all="ignore"):  # what goes wrong is caught by the bounds, with its cause
+        words = self._process._temporary_words(batch) if self._process._words_per_row else 0
+        # What goes wrong is caught by the bounds, with its cause.
+        with np.errstate(all="ignore"), batch.borrowing(words, f"The work space of {self.name}"):
             batch.bound(self, self._process._bind)()
         for name in self._fields:
             clear_masked(batch, name)

@@ -59,14 +59,15 @@ def at_rows(batch: Batch, values: np.ndarray, subject: str) -> np.ndarray:
     return np.broadcast_to(values, (batch.size, Rows(batch, subject).per_world)).ravel()
 
 
-def lineage(table: Table, rows: np.ndarray | slice, time: float) -> dict[str, np.ndarray]:
-    """Some records' lines of a pedigree. A parent that is not known is 0."""
-    father = table["father"] if "father" in table.columns else np.zeros(table.size, np.int64)
+def note_births(batch: Batch, name: str, is_new: np.ndarray, time: float) -> None:
+    """Keep some records' lines of a pedigree until the next record. An unknown parent is 0."""
+    table, rows = batch.tables[name], np.flatnonzero(is_new)
+    batch.charge(5 * rows.nbytes, f"The pedigree of {name}")
     columns = {
-        "world": table.worlds(),
-        "id": table["id"],
-        "mother": table["parent"],
-        "father": father,
+        "world": np.searchsorted(table.starts, rows, "right") - 1,
+        "id": table["id"][rows],
+        "mother": table["parent"][rows],
+        "father": table["father"][rows] if "father" in table.columns else np.zeros_like(rows),
+        "time": np.full(len(rows), time),
     }
-    columns["time"] = np.full(table.size, time)
-    return {name: values[rows].copy() for name, values in columns.items()}
+    batch.births[name].append(columns)

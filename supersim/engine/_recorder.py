@@ -20,7 +20,7 @@ from supersim.core._version import version
 from supersim.engine._batch import Batch
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._ledger import Ledger
-from supersim.engine._measure import lineage, measure
+from supersim.engine._measure import measure, note_births
 from supersim.engine._stores import Chunk, DiskStore, Layout, MemoryStore
 from supersim.io._provenance import code_attribute
 from supersim.io._references import described
@@ -75,29 +75,35 @@ class Recorder:
             batch.ledger = Ledger(batch, budgets)
             batch.unbind()
         for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
-            founders = slice(None if with_founders else 0)
-            batch.births[name] = [lineage(batch.tables[name], founders, self._times[0])]
+            founders = np.full(batch.tables[name].size, with_founders)
+            batch.births[name] = []
+            note_births(batch, name, founders, self._times[0])
 
     def take(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
         """The chunk's next record."""
-        entries = batch.ledger.entries if batch.ledger else {}
         for name, output in self._outputs.items():
-            if output.statistic == "tracks":
-                fixes = individuals(batch, output.source, 0, traits=False)
-                self._append(name, worlds, chunk, fixes | {"time": self._times[chunk.records]})
-            elif output.statistic != "pedigree":
-                values = entries[name] if name in entries else measure(batch, output)
-                if batch.reasons:
-                    values = np.where(batch.failed != 0, np.nan, values.T).T
-                self._store.put(name, worlds, chunk, values)
+            with batch.borrowing(_temporary_words(batch, output), "Taking a record"):
+                self._take(batch, worlds, chunk, name)
         self.take_births(batch, worlds, chunk)
         chunk.records += 1
+
+    def _take(self, batch: Batch, worlds: range, chunk: Chunk, name: str) -> None:
+        output, entries = self._outputs[name], batch.ledger.entries if batch.ledger else {}
+        if output.statistic == "tracks":
+            fixes = individuals(batch, output.source, 0, traits=False)
+            self._append(name, worlds, chunk, fixes | {"time": self._times[chunk.records]})
+        elif output.statistic != "pedigree":
+            values = entries[name] if name in entries else measure(batch, output)
+            if batch.reasons:
+                values = np.where(batch.failed != 0, np.nan, values.T).T
+            self._store.put(name, worlds, chunk, values)
 
     def take_births(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
         for name, output in self._outputs.items() if batch.births else ():
             for born in batch.births[output.source] if output.statistic == "pedigree" else ():
                 self._append(name, worlds, chunk, born)
         for pieces in batch.births.values():
+            batch.charge(-sum(column.nbytes for born in pieces for column in born.values()), "")
             pieces.clear()
 
     def _append(self, name: str, worlds: range, chunk: Chunk, columns: Mapping[str, Any]) -> None:
@@ -168,6 +174,18 @@ class Recorder:
                 values = rows.map_blocks(partial(column, key=key), meta=sample, name=label)
             variables[f"{name}.{key}"] = dim, values, about
         return variables
+
+
+def _temporary_words(batch: Batch, output: Output) -> float:
+    """What it takes to measure an output and hand it to a store."""
+    if output.source in batch.fields:
+        return 2 * batch.fields[output.source].size if output.statistic == "values" else 0
+    table = batch.tables[output.source]
+    if output.statistic == "density":
+        return 6 * table.size + 3 * batch.size * batch.grid.size
+    if output.trait:
+        return 2 * table[output.trait].size
+    return 21 * table.size if output.statistic == "tracks" else 0
 
 
 def individuals(

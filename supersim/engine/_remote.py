@@ -21,7 +21,7 @@ from supersim.core._overwriting import check_folder
 from supersim.engine._cluster import Cluster
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._identity import identity
-from supersim.engine._memory import Budget
+from supersim.engine._memory import Budget, worker_budget
 from supersim.engine._parts import Parts, Share, saved_run
 from supersim.engine._program import Program, checked_device, warn_of_failures
 from supersim.engine._progress import Progress, Shown
@@ -47,10 +47,14 @@ class _Job:
     parts: Parts | None = None
 
     def __call__(self, worlds: range) -> Share:
+        with (worker_budget() if self.memory is None else Budget(self.memory)).part() as budget:
+            return self._run(worlds, budget)
+
+    def _run(self, worlds: range, budget: Budget) -> Share:
         program = Program(self.ensemble.model, self.threads, self.device, False)
         chunks = [worlds[k : k + self.chunk] for k in range(0, len(worlds), self.chunk)]
         recording = Recording(
-            self.ensemble, program, self.timeline, self.record, Budget(self.memory), chunks=chunks
+            self.ensemble, program, self.timeline, self.record, budget, chunks=chunks
         )
         due = 0.0
 

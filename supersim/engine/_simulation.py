@@ -115,11 +115,11 @@ class Simulation:
         """As `advance`, but return a result, as `ss.run` does, that begins with the present."""
         self._check_whole()
         timeline = Timeline(self.model, duration, every, self._asked)
-        budget = Budget(self._options.memory)
         live = dict(zip(self._chunks, self._batches, strict=True))
-        recording = Recording(self._ensemble, self._program, timeline, record, budget, live=live)
-        self._is_whole = False
-        result = recording.run(progress)
+        with self._budget.part() as room:
+            recording = Recording(self._ensemble, self._program, timeline, record, room, live=live)
+            self._is_whole = False
+            result = recording.run(progress)
         self._is_whole, dt = True, self.model._dt
         self._asked += timeline.length
         self._steps = self._steps + 1 if dt is None else whole_steps(self._asked, dt)
@@ -131,11 +131,12 @@ class Simulation:
         for name in (n for n, o in outputs.items() if o.statistic in ("budget", "pedigree")):
             raise ModelError(f"{name} covers a span of time. Record it with `run`.")
         layout, chunks = layout_of(self.model, outputs), {}
-        store = MemoryStore(self._ensemble, layout, 1, Budget(self._options.memory))
-        recorder = Recorder(self._ensemble, outputs, np.array([self.time]), store)
-        for worlds, batch in zip(self._chunks, self._batches, strict=True):
-            chunks[worlds] = Chunk(failures=list(batch.reasons.items()))
-            recorder.take(batch, worlds, chunks[worlds])
+        with self._budget.part() as room:
+            store = MemoryStore(self._ensemble, layout, 1, room)
+            recorder = Recorder(self._ensemble, outputs, np.array([self.time]), store)
+            for worlds, batch in zip(self._chunks, self._batches, strict=True):
+                chunks[worlds] = Chunk(failures=list(batch.reasons.items()))
+                recorder.take(batch, worlds, chunks[worlds])
         unit = self.model.duration or self.model.step
         now = recorder.dataset(time_unit(unit) if unit else parse_unit("year"), chunks)
         return now.isel(time=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -80,15 +80,22 @@ class Table:
         local(words)[:, : self.size] = local(self.words)[:, : self.size]
         self.words = words
 
-    def append(self, worlds: np.ndarray, columns: Mapping[str, Any]) -> None:
-        """Add rows to the ends of these worlds. There must be room for them."""
-        old, end = self.size, self.size + len(worlds)
-        self.words[:, old:end] = 0
-        for name, values in columns.items():
-            self.storage(name)[old:end] = values
-        if old:
-            order = np.argsort(np.concatenate([self.worlds(), worlds]), kind="stable")
+    def append(self, records: np.ndarray, pieces: Iterable[Mapping[str, Any]]) -> None:
+        """Add `records[w]` rows to the end of each world w. There must be room for them.
+
+        Each piece has the columns, `id` among them, of the next few new rows.
+        """
+        ends, places = self.starts[1:] + records.cumsum(), self.starts[1:].copy()
+        is_in_place = not records[places < self.size].any()
+        old = end = self.size
+        for columns in pieces:
+            rows = slice(end, end := end + len(columns["id"]))
+            self.words[:, rows] = 0
+            for name, values in columns.items():
+                self.storage(name)[rows] = values
+        if not is_in_place:
+            order = np.insert(np.arange(old), places.repeat(records), np.arange(old, end))
             for line in self.words:
                 line[:end] = line[order]
-        self.starts[1:] += np.bincount(worlds, minlength=len(self.starts) - 1).cumsum()
+        self.starts[1:] = ends
         self.changes += 1

@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import hankel, toeplitz
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtr
 
 from supersim.core._grid import Grid
+from supersim.engine._memory import BLOCK, blocks
 
 _REACH = 38  # standard deviations, beyond which a Gaussian underflows
 
@@ -19,20 +20,31 @@ def blurred(maps: np.ndarray, grid: Grid, sd: float, *, keeps_variance: bool = F
     for axis, (n, side, edge) in enumerate(
         zip(grid.shape, grid.cell, grid.boundary, strict=True), 1
     ):
-        weights = _weights(sd / side, n, edge)
-        matrix = toeplitz(weights[:n])
-        if edge == "reflecting":
-            matrix = matrix + hankel(weights[1 : n + 1], weights[n:])
-        if keeps_variance:
-            matrix = matrix / np.linalg.norm(matrix, axis=0)
-        # One product for each world, so that its bits do not depend on the worlds beside it.
-        lines = np.ascontiguousarray(np.moveaxis(values, axis, -1))
-        product = lines.reshape(len(lines), -1, n) @ matrix
-        values = np.moveaxis(product.reshape(lines.shape), -1, axis)
+        direct, mirrored = _matrices(sd / side, n, edge)
+        values = np.ascontiguousarray(np.moveaxis(values, axis, -1))
+        product = np.empty((len(values), grid.size // n, n))
+        # The whole matrix of a long, narrow map would be far larger than the map.
+        for part in blocks(n, min(n // 4, BLOCK * 8 * n // grid.size)):
+            matrix = direct[:, part].copy()
+            if mirrored is not None:
+                matrix += mirrored[:, part]
+            if keeps_variance:
+                matrix /= np.linalg.norm(matrix, axis=0)
+            # One product for each world, so that its bits do not depend on the worlds beside it.
+            np.matmul(values.reshape(product.shape), matrix, out=product[..., part])
+        values = np.moveaxis(product.reshape(values.shape), -1, axis)
+        del product
     return values.reshape(maps.shape)
 
 
 @lru_cache(maxsize=1024)
+def _matrices(sd: float, n: int, edge: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """The chances of going from cell to cell, directly and off a wall, as views of one line."""
+    weights = _weights(sd, n, edge)
+    direct = sliding_window_view(np.r_[weights[n - 1 : 0 : -1], weights[:n]], n)[::-1]
+    return direct, sliding_window_view(weights[1:], n) if edge == "reflecting" else None
+
+
 def _weights(sd: float, n: int, edge: str) -> np.ndarray:
     """The chance of going each number of cells, from anywhere in a cell, folded by the edges."""
     period = 2 * n if edge == "reflecting" else n

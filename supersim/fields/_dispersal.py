@@ -31,6 +31,7 @@ class Dispersal(KernelProcess):
     share = Parameter("1", "share that jumps", value=1, low=0, high=1)
     tail = Parameter("1", "thinness of the tail of Student's kernel", value=1, low=1, high=20)
     _is_pulse = _uses_amounts = True
+    _words_per_row = 8
 
     def __init__(self, field: str, *, kernel: str = "exponential", **keywords: Any) -> None:
         super().__init__(field, **keywords)

@@ -94,7 +94,12 @@ class Forcing(KernelProcess):
     def _act(self, batch: Batch) -> None:
         model = batch.model
         record = _record(self, model._calendar, model.grid, model.state[self.subject])
-        edges = record.edges
+        batch.hold(self, 1.125 * record.excess, f"{self.name}'s data")
+        with batch.borrowing(3.5 * record.excess, f"Reading {self.name}'s data"):
+            self._follow(batch, record)
+
+    def _follow(self, batch: Batch, record: Record) -> None:
+        model, edges = batch.model, record.edges
         length, (time, dt) = edges[-1] - edges[0], batch.clock[:2]
         pace = length / _period(length, model._calendar) if self._repeats else 1.0
         begin, left = (time - edges[0]) * pace, max(dt, 1e-3) * pace

@@ -15,6 +15,7 @@ from supersim.core._process import Declaration
 from supersim.core._state import State, bounds
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess, keyed_lots
+from supersim.engine._memory import blocks
 
 
 class Landscape(KernelProcess):
@@ -32,6 +33,7 @@ class Landscape(KernelProcess):
     extent = Parameter("m", "distance over which the landscape stays alike", above=0)
     smoothness = Parameter("1", "smoothness of the landscape", value=1, above=0, high=10)
     _usual_time, _is_pulse, _draws = "start", True, True
+    _words_per_row = 3.2
 
     def __init__(self, field: str, **keywords: Any) -> None:
         self._extra = {
@@ -48,36 +50,59 @@ class Landscape(KernelProcess):
             state, grid, (), [self._mapped(state, grid, self.subject).name], per="world"
         )
 
+    def _temporary_words(self, batch: Batch) -> float:
+        shape = _padded(batch.grid)
+        spectrum = 2 * math.prod(shape[:-1]) * (shape[-1] // 2 + 1)
+        lines = 8 * max(shape[-1], math.prod(shape[:-1]))
+        return max(super()._temporary_words(batch), batch.size * (spectrum + lines))
+
     def _act(self, batch: Batch) -> None:
-        inside = (
-            np.ones(batch.grid.size, bool) if batch.grid.mask is None else batch.grid.mask.ravel()
-        )
-        heights = np.ascontiguousarray(self._heights(batch)[:, inside])
+        field, mask = batch.fields[self.subject], batch.grid.mask
+        self._fill(batch, field)
+        heights = field if mask is None else field.compress(mask.ravel(), axis=1)
         if "cover" in self._parameters:
-            ranks = heights.argsort(axis=1).argsort(axis=1)
-            values = 1.0 * (ranks < np.round(self._value(batch, "cover") * inside.sum()))
+            order = heights.argsort(axis=1)
+            patches = np.round(self._value(batch, "cover") * order.shape[1])
+            np.put_along_axis(heights, order, np.arange(order.shape[1]) < patches, axis=1)
         else:
             heights -= heights.mean(axis=1, keepdims=True)
             heights /= np.maximum(heights.std(axis=1, keepdims=True), 1e-300)
-            values = self._value(batch, "average") + self._value(batch, "spread") * heights
-            values = values.clip(*bounds(self._scalar(batch.model.state, self.subject)))
-        batch.fields[self.subject][:, inside] = values
+            heights *= self._value(batch, "spread")
+            heights += self._value(batch, "average")
+            heights.clip(*bounds(self._scalar(batch.model.state, self.subject)), out=heights)
+        if mask is not None:
+            np.place(field, np.broadcast_to(mask.ravel(), field.shape), heights)
 
-    def _heights(self, batch: Batch) -> np.ndarray:
-        """Filtered white noise. It is twice as wide where the edges must not match."""
-        grid, axes = batch.grid, tuple(range(1, 1 + len(batch.grid.shape)))
-        shape = [
-            n if edge == "periodic" or n == 1 else 2 * n
-            for n, edge in zip(grid.shape, grid.boundary, strict=True)
-        ]
-        noise = ndtri(keyed_lots(batch.keys, int(batch.salt[0]), math.prod(shape))).reshape(
-            -1, *shape
-        )
-        waves = np.meshgrid(*map(fft.fftfreq, shape, grid.cell), indexing="ij", sparse=True)
+    def _fill(self, batch: Batch, field: np.ndarray) -> None:
+        """With filtered white noise. Only its spectrum is ever held whole."""
+        grid, worlds, shape = batch.grid, batch.size, _padded(batch.grid)
+        *others, width = shape
+        lines, axes = math.prod(others), tuple(range(1, len(shape)))
         extent, smoothness = (
-            np.expand_dims(self._value(batch, k)[:, 0], axes) for k in ("extent", "smoothness")
+            np.expand_dims(self._value(batch, k), axes) for k in ("extent", "smoothness")
         )
-        squared = sum((2 * np.pi * wave) ** 2 for wave in waves) * extent**2 / (2 * smoothness)
-        gain = np.where(squared > 0, (1 + squared) ** -(smoothness / 2 + len(shape) / 4), 0)
-        heights = fft.ifftn(fft.fftn(noise, axes=axes) * gain, axes=axes).real
-        return heights[(..., *map(slice, grid.shape))].reshape(batch.size, -1)
+        spectrum = np.empty((worlds, lines, width // 2 + 1), complex)
+        for part in blocks(lines, worlds * width):
+            first, n = part.start * width, (part.stop - part.start) * width
+            noise = ndtri(keyed_lots(batch.keys, int(batch.salt[0]), n, first))
+            spectrum[:, part] = fft.rfft(noise.reshape(worlds, -1, width))
+
+        spectrum = spectrum.reshape(worlds, *others, -1)
+        across, along = [*map(fft.fftfreq, others, grid.cell)], fft.rfftfreq(width, grid.cell[-1])
+        for part in blocks(len(along), worlds * lines):
+            waves = np.meshgrid(*across, along[part], indexing="ij", sparse=True)
+            squared = sum((2 * np.pi * wave) ** 2 for wave in waves) * extent**2 / (2 * smoothness)
+            gain = np.where(squared > 0, (1 + squared) ** -(smoothness / 2 + len(shape) / 4), 0)
+            filtered = fft.fftn(spectrum[..., part], axes=axes) * gain
+            spectrum[..., part] = fft.ifftn(filtered, axes=axes)
+
+        kept = spectrum[(slice(None), *map(slice, grid.shape[:-1]))]
+        maps = field.reshape(worlds, *grid.shape)
+        for part in blocks(grid.shape[-2], maps.size // grid.shape[-2]):
+            maps[..., part, :] = fft.irfft(kept[..., part, :], width)[..., : grid.shape[-1]]
+
+
+def _padded(grid: Grid) -> list[int]:
+    """The noise is twice as wide where the edges must not match."""
+    sides = zip(grid.shape, grid.boundary, strict=True)
+    return [n if edge == "periodic" or n == 1 else 2 * n for n, edge in sides]

@@ -57,8 +57,11 @@ class Record:
             data = data.squeeze([d for d, n in data.sizes.items() if n == 1 and d not in grid.dims])
             data, cells = window(data, grid) if self._is_placed else data, grid.size
         self._data, self._lock = data, threading.Lock()
-        self._rows = max(1, _BLOCK_VALUES // max(cells, data[0].size))
-        self._block = lru_cache(_BLOCKS_KEPT)(self._read)
+        size = max(cells, data[0].size)
+        self._rows = max(1, _BLOCK_VALUES // size)
+        #: The values of one map, if that is more than a block should hold. Then only one is kept.
+        self.excess = size if size > _BLOCK_VALUES else 0
+        self._block = lru_cache(1 if self.excess else _BLOCKS_KEPT)(self._read)
         self._checked = np.zeros(len(data), bool)
 
     def check(self, begin: float, end: float) -> None:
@@ -115,9 +118,10 @@ class Record:
         if self._is_amount:
             values /= self._lengths[rows, None]
         low, high = bounds(self._field)
-        noise = _NOISE * abs(values[np.isfinite(values)]).max(initial=0)  # `Forcing` clips it
+        noise = _NOISE * abs(values).max(initial=0, where=np.isfinite(values))  # `Forcing` clips it
         is_fine = (values + noise >= low) & (values - noise <= high)
-        return np.where(is_fine & inside, values, 0), ~is_fine & inside
+        np.copyto(values, 0, where=~(is_fine & inside))
+        return values, ~is_fine & inside
 
 
 def _reconciled(stated: Unit, field: Field, lengths: np.ndarray, what: str) -> tuple[Unit, bool]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from supersim.core._process import Declaration
 from supersim.core._state import FENCE, State, bounds
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess
+from supersim.engine._memory import blocks
 from supersim.engine._passes import Passes
 
 # What lies beyond the end of a run. Kernels of other modules are compiled with these values.
@@ -57,8 +58,15 @@ class Sweeps:
         #: The sub-step, the axis's first run and its number of runs; then what the kernels found.
         self._turn, self.news = batch.zeros(3, np.int64), batch.zeros(2, np.int64)
 
+    @cached_property
+    def _runs(self) -> View:
+        grid, what = self._batch.grid, f"The transport of {self._field}"
+        self._batch.hold("runs", len(grid.shape) * grid.size, what)
+        with self._batch.borrowing(len(grid.shape) * grid.size, what):
+            return runs_of(grid)
+
     def __call__(self) -> None:
-        batch, lines = self._batch, runs_of(self._batch.grid).members
+        batch, lines = self._batch, self._runs.members
         runs = lines["n"]
         is_shared = bool(runs) and batch.is_shared(batch.size * batch.grid.size)
         if is_shared not in self._passes:
@@ -80,7 +88,7 @@ class Sweeps:
                 return
 
     def _bind(self, is_shared: bool) -> Passes:
-        batch, runs = self._batch, runs_of(self._batch.grid).members
+        batch, runs = self._batch, self._runs.members
         fence = batch.fields.get(self._field + FENCE)
         # Run r has its faces from starts[r] + 3r on: before each cell, and after the last.
         room = len(runs["cell"]) + _SPARE * runs["n"]
@@ -97,7 +105,7 @@ class Sweeps:
             paces=self._paces,
             turn=self._turn,
             news=self.news,
-            runs=runs_of(batch.grid),
+            runs=self._runs,
             u=batch.fields[self._field],
             high=float(bounds(batch.model.state[self._field])[1]),  # type: ignore[arg-type]
             fenced=Constant(fence is not None),
@@ -131,13 +139,15 @@ def runs_of(grid: Grid) -> View:
     }
     for axis in range(len(grid.shape)):
         n, edge = grid.shape[-1 - axis], grid.boundary[-1 - axis]
-        lines = np.moveaxis(np.arange(grid.size).reshape(grid.shape), -1 - axis, -1).reshape(-1, n)
+        lines = np.arange(grid.size, dtype=np.min_scalar_type(grid.size)).reshape(grid.shape)
+        lines = np.moveaxis(lines, -1 - axis, -1).reshape(-1, n)
         lines = lines if n > 1 or edge == "absorbing" else lines[:0]
         if edge == "periodic":  # begin at a hole, so that no run is cut in two by the edge
-            turned = (np.arange(n) + inside.ravel()[lines].argmin(axis=1)[:, None]) % n
-            lines = np.take_along_axis(lines, turned, axis=1)
+            holes = inside.ravel()[lines].argmin(axis=1)[:, None]
+            for part in blocks(len(lines), n):
+                lines[part] = np.take_along_axis(lines[part], (np.arange(n) + holes[part]) % n, 1)
         is_open = inside.ravel()[lines]
-        changes = np.diff(is_open.astype(int), prepend=0, append=0, axis=1)
+        changes = np.diff(np.pad(is_open.view(np.int8), [(0, 0), (1, 1)]))
         first, last = np.nonzero(changes > 0)[1], np.nonzero(changes < 0)[1]
         is_ring = (last - first == n) & (edge == "periodic")
         found["cell"].append(lines[is_open])
@@ -147,7 +157,7 @@ def runs_of(grid: Grid) -> View:
             found[end].append(
                 np.where(is_ring, RING, OUTSIDE * (is_at_edge & (edge == "absorbing")))
             )
-    joined = {name: np.concatenate(parts).astype(np.int64) for name, parts in found.items()}
+    joined = {name: np.concatenate(parts, dtype=np.int64) for name, parts in found.items()}
     starts = np.r_[0, joined.pop("length").cumsum()].astype(np.int64)
     return View(
         "runs", joined | {"starts": starts, "n": len(starts) - 1, "side": np.array(grid.cell[::-1])}

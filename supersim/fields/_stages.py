@@ -31,7 +31,7 @@ class StageMatrix(KernelProcess):
         self, fields: Sequence[str], matrix: Any, *, name: str = "stages", **keywords: Any
     ) -> None:
         found = entries(name, fields, matrix)
-        self._stages = list(fields)
+        self._stages, self._words_per_row = list(fields), len(fields) + 1
         self._links = {f"{fields[j]}_to_{fields[i]}": (fields[j], fields[i]) for i, j in found}
         self._extra = {
             keyword: Parameter("1", f"what one {source} adds to {target}", value=value, low=0)

@@ -21,6 +21,7 @@ from supersim.core._state import Field, State
 from supersim.core._units import DAY, parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess, keyed_lots
+from supersim.engine._memory import blocks
 from supersim.fields._blur import blurred
 from supersim.fields._climate import estimate, monthly_table, seasonal_curve
 from supersim.verbs._random import name_key
@@ -61,6 +62,7 @@ class Weather(KernelProcess):
         "km", "distance at which correlation falls to 1/e", value=50, low=0, source="chosen"
     )
     _draws = _needs_date = True
+    _words_per_row = 9.5
 
     def __init__(
         self,
@@ -171,12 +173,14 @@ class Weather(KernelProcess):
         is_first: bool,
     ) -> None:
         cells = memory.shape[-1]
-        noise = ndtri(
-            keyed_lots(batch.keys, name_key(f"{self.name} day {day}"), 3 * cells)
-        ).reshape(-1, 3, cells)
+        noise, salt = np.empty((batch.size, 3 * cells)), name_key(f"{self.name} day {day}")
+        for part in blocks(3 * cells, batch.size if cells > 1 else 0):
+            noise[:, part] = ndtri(keyed_lots(batch.keys, salt, part.stop - part.start, part.start))
+        noise = noise.reshape(-1, 3, cells)
         for extent in np.unique(p["extent"]) if cells > 1 else ():
-            worlds = p["extent"][:, 0] == extent
-            noise[worlds] = blurred(noise[worlds], batch.grid, extent / 2, keeps_variance=True)
+            for part in blocks(3, batch.size * cells // 4):
+                own = p["extent"][:, 0] == extent, part
+                noise[own] = blurred(noise[own], batch.grid, extent / 2, keeps_variance=True)
         chance = np.where(memory[_TODAY] > 0, self._after_wet[month], self._after_dry[month])
         is_wet = noise[:, 0] < ndtri(self._wet_share[month] if is_first else chance)
         depth = (-log_ndtr(-noise[:, 1])) ** (1 / p["evenness"]) / gamma(1 + 1 / p["evenness"])

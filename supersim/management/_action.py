@@ -12,6 +12,7 @@ class Action(KernelProcess):
     """Acts on a field or a species. Its parameters are named as deer.harvest.quota is."""
 
     _owns_parameters = _is_pulse = True
+    _words_per_row = 3
 
     def _target(self, state: State) -> Field | Species:
         item = self._find(state, self.subject, Field, Species)

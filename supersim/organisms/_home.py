@@ -100,7 +100,7 @@ class Territory(KernelProcess):
     """
 
     territories = Parameter("1", "territories in a cell, rounded down", value=1, low=0)
-    _draws = True
+    _draws, _words_per_row = True, 6
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(species, **keywords)

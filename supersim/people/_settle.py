@@ -14,6 +14,7 @@ from supersim.core._process import Declaration
 from supersim.core._state import Species, State, Trait
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import keyed_lots
+from supersim.engine._memory import blocks
 from supersim.engine._table import Table
 from supersim.people._folk import (
     PERSONALITY,
@@ -81,6 +82,21 @@ class Settle(Social):
             return
         rows = np.flatnonzero(table["number"] == 0)
         worlds = table.worlds()[rows]
+        keys = table["id"][rows].view(np.uint64)
+        table["home"][rows] = table["goal"][rows] = batch.grid._cells_at(table)[rows]
+        for part in blocks(len(rows), _LOOKS):
+            self._draw_traits(batch, rows[part], worlds[part])
+
+        order = np.lexsort([keys, table["work"][rows], worlds])
+        first = np.searchsorted(worlds, worlds)
+        latest = np.zeros(batch.size, np.int64)
+        np.maximum.at(latest, table.worlds(), table["number"])
+        table["number"][rows] = latest[worlds] + np.arange(len(rows)) - first + 1
+        wanted = self._value(batch, "acquaintances")[worlds, 0]
+        _acquaint(table, rows[order], first, np.bincount(worlds)[worlds], wanted)
+
+    def _draw_traits(self, batch: Batch, rows: np.ndarray, worlds: np.ndarray) -> None:
+        table = batch.tables[self.subject]
         keys, salt = table["id"][rows].view(np.uint64), int(batch.salt[0])
         lots = keyed_lots(keys, salt, len(PERSONALITY) + _LOOKS)
 
@@ -89,20 +105,12 @@ class Settle(Social):
 
         for name, own in zip(PERSONALITY, lots.T, strict=False):
             table[name][rows] = (table[name][rows] + value("diversity") * ndtri(own)).clip(0, 1)
-        table["home"][rows] = table["goal"][rows] = batch.grid._cells_at(table)[rows]
         for place, keyword in (("work", "workmates"), ("haunt", "regulars")):
             venues = np.maximum(1, np.round(np.diff(table.starts)[worlds] / value(keyword)))
             looked_at = (lots[:, -_LOOKS:] * venues[:, None]).astype(np.uint64)
             streams = mix(batch.keys ^ np.uint64(name_key(place)))[worlds, None]
             sites = fraction(mix(streams + looked_at * GOLDEN))
             table[place][rows] = _nearest(batch.grid, table["home"][rows], sites)
-
-        order = np.lexsort([keys, table["work"][rows], worlds])
-        first = np.searchsorted(worlds, worlds)
-        latest = np.zeros(batch.size, np.int64)
-        np.maximum.at(latest, table.worlds(), table["number"])
-        table["number"][rows] = latest[worlds] + np.arange(len(rows)) - first + 1
-        _acquaint(table, rows[order], first, np.bincount(worlds)[worlds], value("acquaintances"))
 
 
 def _nearest(grid: Grid, homes: np.ndarray, sites: np.ndarray) -> np.ndarray:

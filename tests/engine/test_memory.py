@@ -1,0 +1,115 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from catalogue import MASK, USES, world
+from pytest import approx
+
+import supersim as ss
+from supersim.engine import _memory
+from supersim.engine._kernel_stage import KernelProcess
+from supersim.engine._memory import Budget
+
+WITH_NUMPY = {
+    type(use[-1]).__name__: use
+    for use in USES
+    if isinstance(use[-1], KernelProcess)
+    and type(use[-1]).__module__.split(".")[1] in ("fields", "organisms", "management")
+}
+
+
+def traced_peak(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", WITH_NUMPY)
+def test_a_process_takes_little_more_memory_than_it_is_charged(name, monkeypatch):
+    most, charge = [0], Budget.charge
+
+    def noting(budget, size, what):
+        charge(budget, size, what)
+        most[0] = max(most[0], budget._used)
+
+    monkeypatch.setattr(Budget, "charge", noting)
+    use = WITH_NUMPY[name]
+    ss.run(world(use), "2 day", threads=1)  # compiling is not counted
+    if use[-1].subject == "deer":
+        large = world(use).with_params({"deer.initial": 300_000})
+    else:
+        large = world(use, np.tile(MASK, (60, 100) if name == "Dispersal" else (100, 100)))
+    large = large.replace({"roughen": None})
+    most[0] = 0
+    assert traced_peak(lambda: ss.run(large, "2 day", threads=1, seed=1)) < 1.2 * most[0]
+
+
+@pytest.mark.parametrize("name", ["Landscape", "Weather", "Dispersal", "Release", "Advection"])
+def test_the_size_of_a_block_leaves_no_trace(name, monkeypatch):
+    def outcome():
+        live = ss.Simulation(world(WITH_NUMPY[name]), replicates=3, seed=1)
+        live.step(4)
+        return live.look(["a", "b", "rain", "air", "deer.tracks"])
+
+    whole = outcome()
+    monkeypatch.setattr(_memory, "BLOCK", 1)
+    for key, values in outcome().data_vars.items():
+        if values.dtype.kind in "fi":
+            assert values.values == approx(whole[key].values, rel=1e-12, nan_ok=True)
+
+
+def test_a_release_that_cannot_fit_is_refused_before_it_takes_memory():
+    model = ss.Model(grid=ss.Grid((4, 4)), step="1 day", state=[ss.Species("a", initial=3)])
+    live = ss.Simulation(model, replicates=2, memory="50 MB")
+
+    def too_many():
+        with pytest.raises(ss.MemoryLimitError, match="Release fewer"):
+            live.release("a", 20_000_000, x=1, y=2)
+
+    assert traced_peak(too_many) < 1e6
+    assert traced_peak(lambda: live.release("a", 100_000, x=1, y=2)) < 50e6
+    assert live.look()["a.total"].values.tolist() == [100_003] * 2
+
+
+def test_a_simulation_and_its_result_share_one_limit():
+    model = ss.Model(grid=ss.Grid((500, 500)), step="1 day", state=[ss.Field("a")])
+    live = ss.Simulation(model, replicates=4, threads=1, memory="30 MB")
+    for _ in range(3):
+        live.run("1 day", record="a")
+    with pytest.raises(ss.MemoryLimitError, match="needs about"):
+        live.run("2 day", record="a")
+
+
+@pytest.mark.parametrize(
+    ("line", "top", "file", "held", "endless"),
+    [
+        ("0::/job/step", "", "memory.max", "anon", "max"),
+        ("4:memory:/job/step", "memory", "memory.limit_in_bytes", "total_rss", str(2**63 - 4096)),
+    ],
+)
+def test_the_default_follows_the_tightest_cgroup_above_the_process(
+    line, top, file, held, endless, tmp_path, monkeypatch
+):
+    job = tmp_path / top / "job"
+    (job / "step").mkdir(parents=True)
+    (job / "step" / file).write_text(endless + "\n")
+    (job / file).write_text(f"{10**12 + 10**8}\n")
+    (job / "memory.stat").write_text(f"file 999\n{held} {10**12}\n")
+    (tmp_path / "own").write_text(f"3:cpu,cpuacct:/other\n{line}\n")
+    monkeypatch.setattr(_memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
+    assert Budget(None).limit == 0.5e8
+
+
+def test_the_default_on_a_dask_worker_follows_its_limit():
+    distributed = pytest.importorskip("distributed")
+    model = ss.Model(grid=ss.Grid((9000, 9000)), step="1 day", state=[ss.Field("a")])
+    how = {"n_workers": 1, "memory_limit": "1 GB", "dashboard_address": None}
+    with distributed.LocalCluster(**how) as cluster:
+        with pytest.raises(ss.MemoryLimitError, match=r"may use [1-4]\d\d MB"):
+            ss.run(model, "1 day", scheduler=cluster)
+        for _ in range(2):
+            ss.run(model.replace(grid=ss.Grid((4500, 4500))), "1 day", scheduler=cluster)
