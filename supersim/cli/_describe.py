@@ -26,7 +26,6 @@ def describe(
 ) -> None:
     """Draft a scenario's ODD protocol, or with --out X.toml its file."""
     from supersim.core._overwriting import FileKind, check_writable, writing
-    from supersim.io._references import files_of
 
     model = load(scenario, option, settings, trust)
     text = f"{model!r}\n" if brief else model.odd()
@@ -37,6 +36,8 @@ def describe(
     if out is None:
         print(text, end="")
         return
+    from supersim.io._references import files_of
+
     # A draft is there to be edited, so only the same text is replaced.
     kind = FileKind("this same description", (), lambda old: old.read_text("utf-8") == text)
     if out.suffix.lower() == ".toml":

@@ -78,13 +78,11 @@ def fit(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a scenario to field data, and write the posterior."""
-    from supersim.io._references import files_of
-
     model = load(scenario, option, None, trust)
     priors, fixed = pairs(prior, "--prior"), pairs(settings, "--set")
     for name in priors.keys() & fixed.keys():
         raise ss.ModelError(f"{name} is given to both --set and --prior. Keep one.")
-    with _reserved(out, report, overwrite, [data, *filter(None, [sites]), *files_of(model)]):
+    with _reserved(out, report, overwrite, model, data, sites):
         model = model._with_errors(pairs(error, "--error")).with_params(fixed)
         observed = _read(
             data,
@@ -122,10 +120,14 @@ def fit(
 
 
 @contextmanager
-def _reserved(out: Path, report: Path | None, overwrite: bool, read: list[Path]) -> Iterator[None]:
+def _reserved(
+    out: Path, report: Path | None, overwrite: bool, model: "ss.Model", *data: Path | None
+) -> Iterator[None]:
     from supersim.core._overwriting import reserved
     from supersim.inference._posterior import FIT
+    from supersim.io._references import files_of
 
+    read = [*files_of(model), *filter(None, data)]
     with ExitStack() as held:
         held.enter_context(reserved(out, FIT, overwrite, read))
         if report:
