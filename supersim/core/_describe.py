@@ -6,8 +6,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from supersim.core._coupling import reads_of
 from supersim.core._process import Process
 from supersim.core._state import Field, Species
+from supersim.core._substeps import in_words
 
 if TYPE_CHECKING:
     from supersim.core._model import Model
@@ -19,6 +21,7 @@ def describe(model: Model) -> str:
     settings = {
         "grid": model.grid or "one well-mixed cell",
         "step": model.step or "none: solved straight to each output",
+        "time": model.discrete and "discrete: each process acts once in a step, in order",
         "start": model.start and f"{model.start}, {model.calendar} calendar",
         "duration": model.duration,
     }
@@ -39,6 +42,10 @@ def describe(model: Model) -> str:
         lines.append(f"  {process.name}{limits}")
         for text in (summary(process), uses):
             lines += textwrap.wrap(text, _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    if substeps := in_words(model):
+        lines += ["", "Sub-steps, at the start"]
+        for text in substeps:
+            lines += textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent=" " * 6)
     lines += ["", "Parameters"]
     lines += aligned(
         [name, str(p), p.doc + (f" [{p.source}]" if p.source else "")]
@@ -57,14 +64,6 @@ def describe(model: Model) -> str:
 
 def summary(process: Process) -> str:
     return " ".join(process.doc.split("\n\n")[0].split())
-
-
-def reads_of(model: Model, process: Process) -> set[str]:
-    """What it declares, and the fields and traits that its parameters name."""
-    values = (model.parameters[name].value for name in model._keywords[process.name].values())
-    traits = getattr(model.state.get(process.subject or ""), "traits", ())
-    named = {f"{process.subject}.{v}" if v in traits else v for v in values if isinstance(v, str)}
-    return named | model._declarations[process.name].reads
 
 
 def state_rows(item: Field | Species) -> list[list[str]]:

@@ -56,6 +56,8 @@ class Model:
         processes: What changes them, in the order in which they act within a step.
         grid: Its space. Without one, the world is a single well-mixed cell.
         step: The time step, such as "1 week". A model of rate laws alone needs none.
+        discrete: Whether time is discrete, so that each process acts once in a step, in the order
+            of the list. Otherwise coupled processes take sub-steps, and events act on their dates.
         start: The date of time zero, such as "2001-01-01". With one, a step of whole months or
             years follows the calendar.
         calendar: "standard", "noleap" or "360_day".
@@ -76,6 +78,7 @@ class Model:
 
     grid: Grid | None
     step: str | None
+    discrete: bool
     start: Any
     calendar: str
     duration: str | None
@@ -103,6 +106,7 @@ class Model:
         observations: Mapping[str, Observation | str] | None = None,
         priors: Mapping[str, str] | None = None,
         solver: Solver | None = None,
+        discrete: bool = False,
         name: str = "model",
         doc: str = "",
     ) -> None:
@@ -112,6 +116,9 @@ class Model:
             raise ModelError(f"solver must be one such as ss.Solver(rtol=1e-6), not {solver!r}.")
         if not isinstance(outputs, Mapping | None):
             raise ModelError("outputs is a dict, such as {'sick.total': 'deer.is_sick.total'}.")
+        if not isinstance(discrete, bool):
+            raise ModelError(f"discrete is True or False, but got {discrete!r}.")
+        self.discrete = discrete
         self.grid, self.step, self.start, self.calendar = grid, step, start, calendar
         self.duration, self.solver, self.name, self.doc = duration, solver or Solver(), name, doc
         self.outputs = MappingProxyType(dict(outputs or {}))

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from supersim.core._describe import reads_of, state_rows, summary
+from supersim.core._coupling import Coupling, reads_of
+from supersim.core._describe import state_rows, summary
 from supersim.core._plain_data import built_in_name
 from supersim.core._process import Process
 from supersim.core._state import Species
+from supersim.core._substeps import in_words as substeps_in_words
 
 if TYPE_CHECKING:
     from supersim.core._model import Model
@@ -66,7 +68,25 @@ def _schedule(model: Model) -> list[str]:
         "Within a rule all act at once, and see each other as they were when it began. Contests "
         "are settled by shares, or by time within the step and then by lot. Adjacent rate laws are "
         "integrated together.",
+        *_within_a_step(model),
     ]
+
+
+def _within_a_step(model: Model) -> list[str]:
+    if model.discrete:
+        return ["Time is discrete: each process acts once in a step, in that order."]
+    found = []
+    if Coupling.of(model).events:
+        found.append(
+            "Dated events act in the order of their dates, and continuous processes run up to each."
+        )
+    if substeps := substeps_in_words(model):
+        found.append(
+            "Continuous processes that depend on one another act together in sub-steps. Their "
+            "number follows each world's parameters and state, and at the start it is:"
+        )
+        found.append("\n".join(f"- {line}" for line in substeps))
+    return found
 
 
 def _concepts(model: Model) -> list[str]:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from supersim.core._model import Model
 
 SETTINGS = tuple(
-    "name doc step start calendar duration grid solver outputs observations priors".split()
+    "name doc step discrete start calendar duration grid solver outputs observations priors".split()
 )
 #: The packages whose public classes are the built-in processes.
 LIBRARIES = ("fields", "hybrid", "management", "organisms")
@@ -135,6 +135,7 @@ class Reader:
             for name in ("name", "doc", "step", "start", "calendar", "duration")
             if name in data
         }
+        found["discrete"] = data.get("discrete", False)
         with _within("grid"):
             if (grid := data.get("grid")) is not None:
                 is_file = "file" in _table(grid)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter, given, in_words, inferred
 from supersim.core._state import Field, Species, State, Trait, extent
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import Unit, parse_unit, simplified
 
 
@@ -132,6 +133,17 @@ class Process:
     _has_gpu_form = True  # or else a CPU reaches into the memory of the GPU
     _uses_torch = False  # if it is a rule or a kernel
 
+    # How it is coupled to others within a step: see `Coupling`.
+
+    _is_continuous = False  # whether it may act in parts of a step. It then has `_time_scales`.
+    _is_local = False  # whether it matters how many its animals are, and where
+    _breeds = False
+    _is_series = False  # whether it only supplies others, as weather does
+    _ends_section = False  # whether nothing may be coupled across it
+    #: Its subject's traits, or fields, that hold a mean over the last step. A trait is 0 for the
+    #: time that it did not act.
+    _last_step: tuple[str, ...] = ()
+
     # What a description of the model says of it.
 
     _draws = False  # whether it uses random numbers, if its code cannot be read to tell
@@ -146,6 +158,20 @@ class Process:
     def _rows(self, state: State) -> str | None:
         """The species, "cells" or "worlds" that `where` chooses among."""
         return None
+
+    def _company(self, state: State, grid: Grid | None) -> Hashable:
+        """Adjacent processes for which this is the same act as one."""
+        return ("transport", self.subject) if self._is_transport else self.name
+
+    def _moves(self, state: State, grid: Grid | None) -> bool:
+        return self._is_transport
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        raise NotImplementedError
+
+    def _needs_substeps(self, model: Any) -> bool:
+        """Whether it may, even if it is coupled to nothing."""
+        return False
 
     def _implied(self, state: State) -> str | None:
         """A condition of its own, which holds besides `where`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,15 +19,17 @@ _MONTHS = (
     "january february march april may june july august september october november december"
 ).split()
 _LONGEST = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
-_ROUNDING = 1e-3  # seconds: an event this close to the end of a step belongs to the next one
+ROUNDING = 1e-3  # seconds: an event this close to the end of a step belongs to the next one
 
 
 class Tick(NamedTuple):
-    """One step. Setting up is the step numbered -1, of no length."""
+    """One step, or a part of one. Setting up is the step numbered -1, of no length."""
 
     number: int
     time: float
     dt: float
+    #: Tells apart the random numbers of a step's parts.
+    part: int = 0
 
 
 SET_UP = Tick(-1, 0.0, 0.0)
@@ -38,6 +41,12 @@ class Schedule:
     is_pulse = False
     #: Whether the times that it acts for add up to the time that passes, or that of its period.
     covers_time = True
+    #: Whether it acts at dates, between two dates, or as a step ends.
+    is_dated = is_period = ends_step = False
+
+    def moments(self, tick: Tick) -> list[float]:
+        """The times in this step at which it acts, or at which its period opens or closes."""
+        return []
 
     def spans(self, tick: Tick) -> tuple[float, ...]:
         """For each time that the process acts in this step, the time that it covers."""
@@ -71,7 +80,7 @@ class _Every(Schedule):
     steps: Steps
     #: Whether the interval is of the calendar's months, which differ in length.
     is_nominal: bool
-    is_pulse = True
+    is_pulse = ends_step = True
 
     def _spans(self, tick: Tick) -> tuple[float, ...]:
         steps, interval = self.steps, self.interval
@@ -105,15 +114,18 @@ class _Moments:
 
 @dataclass(frozen=True)
 class _Pulse(Schedule):
-    """Acts in the step that holds the moment."""
+    """Acts at a date."""
 
-    moments: _Moments
-    is_pulse = True
+    dates: _Moments
+    is_pulse = is_dated = True
     covers_time = False
 
+    def moments(self, tick: Tick) -> list[float]:
+        times = (self.dates.in_year(year) for year in self.dates.years(tick))
+        return [time for time in times if 0 <= time - tick.time + ROUNDING < tick.dt]
+
     def _spans(self, tick: Tick) -> tuple[float, ...]:
-        ahead = (self.moments.in_year(y) - tick.time + _ROUNDING for y in self.moments.years(tick))
-        return tuple(tick.dt for wait in ahead if 0 <= wait < tick.dt)
+        return (tick.dt,) * len(self.moments(tick))
 
 
 @dataclass(frozen=True)
@@ -123,14 +135,25 @@ class _Period(Schedule):
     first: _Moments
     last: _Moments
     last_lasts: float
+    is_period = True
+
+    def _ends(self, tick: Tick) -> Iterator[tuple[float, float]]:
+        for year in self.first.years(tick):
+            opens = self.first.in_year(year)
+            yield (
+                opens,
+                self.last.in_year(year + (self.last.in_year(year) < opens)) + self.last_lasts,
+            )
+
+    def moments(self, tick: Tick) -> list[float]:
+        times = (time for ends in self._ends(tick) for time in ends)
+        return [time for time in times if ROUNDING < time - tick.time < tick.dt - ROUNDING]
 
     def _spans(self, tick: Tick) -> tuple[float, ...]:
         covered = 0.0
-        for year in self.first.years(tick):
-            opens = self.first.in_year(year)
-            closes = self.last.in_year(year + (self.last.in_year(year) < opens)) + self.last_lasts
+        for opens, closes in self._ends(tick):
             covered += max(0.0, min(closes, tick.time + tick.dt) - max(opens, tick.time))
-        return (min(covered, tick.dt),) if covered > _ROUNDING else ()
+        return (min(covered, tick.dt),) if covered > ROUNDING else ()
 
 
 def parse_schedule(when: str | None, steps: Steps, process: str) -> Schedule:
@@ -144,7 +167,7 @@ def parse_schedule(when: str | None, steps: Steps, process: str) -> Schedule:
         return _AtBirth()
     if text.startswith("every "):
         length = re.sub(r"^every\s+(?=[a-z])", "1 ", text).removeprefix("every ")
-        if (interval := seconds(length, what)) < steps.dt - _ROUNDING:
+        if (interval := seconds(length, what)) < steps.dt - ROUNDING:
             raise ModelError(f"{what} is {when!r}, less than one step. Shorten the model's step.")
         return _Every(interval, steps, steps.follow_calendar and is_in_months(length))
     ends = [_parse_moments(part, steps, what) for part in text.split(" to ")]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ONE_CELL = Grid((1, 1), boundary="periodic")
+_PAUSED = 2
 _MOST_ROWS = 2**30  # indexes hold rows as int32
 _NOTHING = nullcontext()
 
@@ -69,7 +70,13 @@ class Batch:
         self.tables: dict[str, Table] = {}
         for name, item in model.state.items():
             if isinstance(item, Species):
-                self.tables[name] = Table(item, self.grid, self.size, self.zeros)
+                means = {
+                    t: t
+                    for p in model.processes
+                    if p._rows(model.state) == name
+                    for t in p._last_step
+                }
+                self.tables[name] = Table(item, self.grid, self.size, self.zeros, means)
             else:
                 shape = (self.size, self.cells_of(item), *([item.size] if item.size else []))
                 self.charge(8 * math.prod(shape), f"The field {name}")
@@ -82,6 +89,11 @@ class Batch:
         #: Not zero for the worlds that have failed, and why each did.
         self.failed = self.zeros(self.size, np.int64)
         self.reasons: dict[int, str] = {}
+        #: Whether some of them are only waiting: see `only`.
+        self.has_paused = False
+        #: For each group of processes, the sub-steps of each world in the present step.
+        self.substeps: dict[Any, np.ndarray | None] = {}
+        self._step_sums: dict[str, np.ndarray] = {}
         #: What the acting process sees: time, dt, day of the year, and the time that has passed
         #: whether or not it acted; the year; its random salt.
         self.clock, self.year = self.zeros(4), self.zeros(1, np.int64)
@@ -214,6 +226,23 @@ class Batch:
         for values in self.fields.values():
             self.local(values)[worlds] = 0
         self.wait()
+
+    @contextmanager
+    def only(self, worlds: np.ndarray) -> Iterator[None]:
+        """Pause the worlds for which this is false. Kernels pass them by, as they do the failed."""
+        paused, before = np.flatnonzero(~worlds & (self.failed == 0)), self.has_paused
+        self.failed[paused], self.has_paused = _PAUSED, before or len(paused) > 0
+        try:
+            yield
+        finally:
+            self.failed[paused], self.has_paused = 0, before
+
+    def step_sums(self, field: str) -> np.ndarray:
+        """Where a field's mean over the step is added up. Unlike work space, it is never lost."""
+        if field not in self._step_sums:
+            self.charge(self.fields[field].nbytes, f"The field {field}")
+            self._step_sums[field] = self.zeros(self.fields[field].size)
+        return self._step_sums[field]
 
     def charge(self, size: float, what: str) -> None:
         self._budget.charge(size, what)

@@ -21,6 +21,7 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
         "its state": list(model.state),
         "its processes": [process.name for process in model.processes],
         "its step": saved_step(model),
+        "whether it is discrete": model.discrete,
         **{f"its {key}": data.get(key) for key in ("grid", "start", "calendar", "solver")},
         "its sweep": list(ensemble.swept_lists.items()),
         "its draws": ensemble.drawn_lists,

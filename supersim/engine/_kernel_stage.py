@@ -121,10 +121,15 @@ class KernelStage(Stage):
         batch.bound(self, self._process._bind)
 
     def act(self, batch: Batch) -> None:
+        # A series is written for all worlds at once, so those that are paused get theirs back.
+        paused = batch.failed > 1 if batch.has_paused and self._process._is_series else None
+        kept = {name: batch.fields[name][paused] for name in self._fields if paused is not None}
         words = self._process._temporary_words(batch) if self._process._words_per_row else 0
         # What goes wrong is caught by the bounds, with its cause.
         with np.errstate(all="ignore"), batch.borrowing(words, f"The work space of {self.name}"):
             batch.bound(self, self._process._bind)()
+        for name, values in kept.items():
+            batch.fields[name][paused] = values
         for name in self._fields:
             clear_masked(batch, name)
         if not batch.bound((self, "is safe"), self._process._keeps_bounds):

@@ -10,10 +10,10 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import copy_context
-from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from supersim.compiler._interrupts import Abandoned, abandon_if
+from supersim.core._coupling import Coupling
 from supersim.core._errors import ModelError, need_extra, whole_number
 from supersim.core._model import Model
 from supersim.core._process import Process
@@ -25,12 +25,11 @@ from supersim.engine._ensemble import Ensemble
 from supersim.engine._founding import found
 from supersim.engine._indexes import gather
 from supersim.engine._kernel_stage import KernelProcess, KernelStage
-from supersim.engine._ledger import watching
 from supersim.engine._named import named_parameters
-from supersim.engine._rates import Rates
 from supersim.engine._rates_stage import RatesStage
 from supersim.engine._rule import Rule
 from supersim.engine._rule_stage import RuleStage
+from supersim.engine._splitting import Step
 from supersim.engine._stage import Stage
 from supersim.engine._tensor_stage import TensorStage, one_torch_thread
 from supersim.engine._transport_stage import TransportStage
@@ -57,36 +56,21 @@ class Program:
         self._rows_needed: dict[str, float] = {}
         self._stages: list[Stage] = []
         self.births, self._uses_torch = Births(), any(p._uses_torch for p in model.processes)
-        laws = {
-            p.name: p._law(model.state, model.grid) for p in model.processes if isinstance(p, Rates)
-        }
-
-        def company(process: Process) -> tuple[str, Any]:
-            """Adjacent processes for which this is the same act together."""
-            if process.name in laws:
-                return "laws", laws[process.name].is_global
-            return (
-                ("transport", process.subject) if process._is_transport else ("alone", process.name)
-            )
-
-        for (kind, _), group in groupby(model.processes, company):
-            members: list[Any] = list(group)
-            if kind == "laws":
-                self._stages.append(RatesStage(model, [(p, laws[p.name]) for p in members], debug))
+        for node in Coupling.of(model).nodes:
+            members: Any = node.processes
+            if node.is_law:
+                laws = [(p, p._law(model.state, model.grid)) for p in members]
+                self._stages.append(RatesStage(model, laws, debug))
             elif len(members) > 1:
                 self._stages.append(TransportStage(model, members))
             else:
-                self._add(model, members[0], debug)
+                self._stages.append(_stage(model, members[0], debug))
+        for process in model.processes:
+            first = process._at_birth(model.state) if isinstance(process, Rule) else None
+            if at_birth := process if process.when == "birth" else first:
+                species = process._rows(model.state) or ""
+                self.births.stages.setdefault(species, []).append(_stage(model, at_birth, debug))
         self._roamers = sorted({name for stage in self._stages for name in stage.roamers})
-
-    def _add(self, model: Model, process: Process, debug: bool) -> None:
-        species = process._rows(model.state) or ""
-        if process.when == "birth":
-            self.births.stages.setdefault(species, []).append(_stage(model, process, debug))
-            return
-        self._stages.append(_stage(model, process, debug))
-        if isinstance(process, Rule) and (first := process._at_birth(model.state)):
-            self.births.stages.setdefault(species, []).append(RuleStage(model, first, debug))
 
     def begin(self, batch: Batch) -> None:
         """Fill new worlds, compile everything, and run the processes that act at the start."""
@@ -124,14 +108,18 @@ class Program:
         self._left.spares = spares if sum(a.nbytes for a in spares) < _MOST_SPARE else ()
         batch.close()
 
-    def step(self, batch: Batch, tick: Tick, stages: slice = slice(None)) -> None:
+    def step(
+        self,
+        batch: Batch,
+        tick: Tick,
+        stages: slice = slice(None),
+        after: Callable[[int], Any] | None = None,
+    ) -> None:
+        """`after(k)` is called each time that stage k has acted, which may be many."""
         if not stages.start and tick.number % _STEPS_TO_GATHER == 0:
             for name in self._roamers:
                 gather(batch, name)
-        for stage in self._stages[stages]:
-            with watching(batch, stage.processes):
-                stage.advance(batch, tick)
-            self.births.welcome(batch, tick, stage.adds)
+        Step(batch, tick, self._stages, self.births, after).take(stages)
         batch.reins.clear()
 
     def trigger(self, batch: Batch, tick: Tick, name: str, occasion: int) -> None:

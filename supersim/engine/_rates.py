@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._state import Field, State
+from supersim.core._time_scales import Levels, TimeScales
+from supersim.engine._law_scales import law_scales
 from supersim.engine._rule import FromFunction, Function, check_function
 from supersim.engine._rule_units import checked_law
 
@@ -30,6 +32,7 @@ class Rates(Process):
     """Rates of change of fields, written for one cell. See `rates`."""
 
     _needs_step = False
+    _is_continuous = True
     _has_units = True
     #: The fields whose extremes `_watch` is shown, after each step or solution.
     _watched: Sequence[str] = ()
@@ -50,6 +53,16 @@ class Rates(Process):
 
     def _watch(self, field: str, least: float, most: float) -> None:
         """Warn if the law does not hold for these values, which are in SI."""
+
+    def _company(self, state: State, grid: Grid | None) -> Hashable:
+        return "laws", self._law(state, grid).is_global
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        model = levels.model
+        if (key := f"law {self.name}") not in model._derived:
+            law = self._law(model.state, model.grid)
+            model._derived[key] = dict(law.changed), dict(law.read), "time" in law.survey.names(1)
+        return law_scales(self, self._function, *model._derived[key], levels)
 
     def _law(self, state: State, grid: Grid | None) -> Law:
         found, fields = survey(self._function), readable_fields(state)

@@ -54,9 +54,6 @@ class Rule(Process):
     #: A field. The rule runs again, with dt = 0, for as long as that is not zero everywhere.
     _repeats_while: str | None = None
 
-    #: Traits that hold a rate over the last step, and so are 0 for the time that it did not act.
-    _last_step: tuple[str, ...] = ()
-
     #: Yes-or-no traits that it sets in place of a move.
     _acts: tuple[str, ...] = ()
 
@@ -76,6 +73,9 @@ class Rule(Process):
         verbs = {verb for used in self._usages(state, grid) for verb, _ in used.survey.calls}
         by_lot = {"seize", "hunt", "catch", "die", "give_birth", "climb"}
         return any(v.__module__.endswith("_random") or v.__name__ in by_lot for v in verbs)
+
+    def _moves(self, state: State, grid: Grid | None) -> bool:
+        return any(used.moves for used in self._usages(state, grid))
 
     def _reads_date(self, state: State, grid: Grid | None) -> bool:
         named = (used.survey.names(2, 3) for used in self._usages(state, grid))

@@ -33,7 +33,7 @@ from supersim.engine._diagnose import explained, reason_of_failure
 from supersim.engine._rule import Rule
 from supersim.engine._rule_views import RuleViews, parameters_view
 from supersim.engine._stage import Stage
-from supersim.engine._subjects import Rows
+from supersim.engine._subjects import Rows, local_worlds
 from supersim.engine._turnover import renew
 from supersim.engine._usage import Usage
 from supersim.verbs._random import fraction, mix, name_key
@@ -75,7 +75,7 @@ class RuleStage(Stage):
         super().advance(batch, tick)
         if self.rule.when and not self.schedule.is_pulse and tick.number >= 0:
             share = sum(self.schedule.spans(tick)) / tick.dt
-            for trait in self.rule._last_step:
+            for trait in self.rule._last_step if self.rule._over in batch.tables else ():
                 batch.local(batch.tables[self.rule._over][trait])[:] *= share
             if self.rule._has_prelude and not share:
                 batch.bound(self.rule, self.rule._prelude).rest()
@@ -94,8 +94,9 @@ class RuleStage(Stage):
         if self.is_choosy:
             holds = local_chosen(batch, self.name, self.rule._over)
             batch.local(phases[0].chosen)[: len(holds)] = holds
-            for trait in self.rule._last_step:
-                batch.local(batch.tables[self.rule._over][trait])[~holds] = 0
+            for trait in self.rule._last_step if self.rule._over in batch.tables else ():
+                is_waiting = batch.local(batch.failed)[local_worlds(batch, self.rule._over)] != 0
+                batch.local(batch.tables[self.rule._over][trait])[~holds & ~is_waiting] = 0
             batch.wait()
         for reins in batch.reins.values():
             reins.take(batch, self.name)
@@ -187,7 +188,8 @@ class _Phase:
     def run(self, turn: int) -> None:
         size = self._rows.starts.item(-1)
         self._turn[0] = turn
-        for channel in self._channels.values() if self._skips_rows or self._batch.reasons else ():
+        skips = self._skips_rows or self._batch.reasons or self._batch.has_paused
+        for channel in self._channels.values() if skips else ():
             channel.clear(size)
         for refresh in self._refreshes:
             refresh()

@@ -8,7 +8,7 @@ from supersim.engine._batch import Batch
 from supersim.engine._named import Named, named_parameters
 from supersim.verbs._random import GOLDEN, name_key
 
-_STEP, _REPEAT = int(GOLDEN), name_key("repeat")
+_STEP, _REPEAT, _PART = int(GOLDEN), name_key("repeat"), name_key("part")
 
 
 class Stage:
@@ -49,7 +49,9 @@ class Stage:
         batch.clock[0], batch.clock[1], batch.clock[3] = tick.time, span, max(span, tick.dt)
         if self.needs_date:
             batch.year[0], batch.clock[2] = self.model._calendar.locate(tick.time)
-        batch.salt[0] = (self._key + tick.number * _STEP + repeat * _REPEAT) % 2**64
+        batch.salt[0] = (
+            self._key + tick.number * _STEP + repeat * _REPEAT + tick.part * _PART
+        ) % 2**64
         self.watch_parameters(batch)
         self.act(batch)
         batch.wait()

@@ -18,8 +18,14 @@ class Table:
     """
 
     def __init__(
-        self, species: Species, grid: Grid, worlds: int, zeros: Callable[..., np.ndarray]
+        self,
+        species: Species,
+        grid: Grid,
+        worlds: int,
+        zeros: Callable[..., np.ndarray],
+        means: Iterable[str],
     ) -> None:
+        """`means` are the traits that hold a mean over the step. Each has a column of sums."""
         self.species, self._zeros = species, zeros
         self.axes = grid.dims[::-1]
         kinds: list[tuple[str, type, int | None]] = [
@@ -27,6 +33,8 @@ class Table:
         ]
         kinds += [(axis, float, None) for axis in self.axes]
         kinds += [(name, trait.kind, trait.size) for name, trait in species.traits.items()]
+        self.step_sums = [f"_{name}" for name in means]
+        kinds += [(name, float, None) for name in self.step_sums]
         #: For each column its first line in `words`, its type, and its size if it is a vector.
         self.columns: dict[str, tuple[int, type, int | None]] = {}
         line = 0

@@ -55,6 +55,7 @@ class _Turnover:
                 words = initial.view(np.int64) if about.kind is float else initial.astype(np.int64)
                 first = table.columns[trait][0]
                 resets += [np.r_[line, words] for line in range(first, first + (about.size or 1))]
+        resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in table.step_sums]
         # Where a record is one animal, every count ends as 1, and so need not be moved.
         kept = table.columns["count"][0] if table.species.per_record == 1 else None
         lines = [line for line in range(len(table.words) - 1) if line != kept]

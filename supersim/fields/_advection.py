@@ -14,6 +14,7 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import FENCE, State
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.fields._runs import MORE, RING, TOO_FAST, Sweeps, Transport, across, in_turn, rooms
 from supersim.verbs._members import value_at
@@ -72,6 +73,9 @@ class Advection(_Directed):
     def _bind(self, batch: Batch) -> Callable[[], None]:
         return self._call(batch, climbs=Constant(False), cue=np.zeros(1), **self._values(batch))
 
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales(speed=levels.size(self, "east", "north", "up"))
+
 
 class Taxis(_Directed):
     """Movement up the gradient of another field: du/dt = -div(attraction * u * grad cue).
@@ -101,6 +105,12 @@ class Taxis(_Directed):
         return self._call(
             batch, climbs=Constant(True), cue=batch.fields[self._roles["cue"]], **values
         )
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        cue, grid = self._roles["cue"], levels.model.grid
+        assert grid is not None
+        rise = levels.level(cue, "most") - levels.level(cue, "least")
+        return TimeScales(speed=levels.size(self, "attraction") * rise / min(grid.cell))
 
 
 def _carry(k: Any, first: int, last: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Set
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import FENCE, State, bounds
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.fields._runs import MORE, RING, Sweeps, Transport, across, in_turn, rooms
 from supersim.fields._stencil import Stencil
@@ -74,6 +76,10 @@ class Diffusion(Transport):
         return self._is_plain(batch) and (
             low <= 0 <= high or "absorbing" not in batch.grid.boundary
         )
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        sizes = (levels.size(self, keyword) for keyword in self._parameters)
+        return TimeScales(diffusivity=reduce(np.maximum, sizes))
 
 
 def _diffuse(k: Any, first: int, last: int) -> int:

@@ -15,6 +15,7 @@ from supersim.core._grid import Grid
 from supersim.core._model import Model
 from supersim.core._process import Declaration
 from supersim.core._state import Field, State, bounds
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import DAY
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess
@@ -42,7 +43,7 @@ class Forcing(KernelProcess):
         resample: How maps are brought onto the grid: see `ss.io.resample`.
     """
 
-    _is_rate = _acts_at_start = _is_forcing = True
+    _is_rate = _is_continuous = _is_series = _acts_at_start = _is_forcing = True
 
     def __init__(
         self,
@@ -73,6 +74,7 @@ class Forcing(KernelProcess):
         data = data if data.indexes["time"].is_monotonic_increasing else data.sortby("time")
         data = data.transpose("time", ...)
         self._data = data.assign_attrs(units=unit) if unit else data
+        self._last_step = (field,)
         self._repeats, self._holds, self._resample = repeat, hold, resample
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
@@ -115,6 +117,11 @@ class Forcing(KernelProcess):
         batch.fields[self.subject][...] = (total / covered).clip(
             *bounds(self._scalar(model.state, self.subject))
         )
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        model = levels.model
+        record = _record(self, model._calendar, model.grid, model.state[self.subject])
+        return TimeScales(interval=float(np.median(np.diff(record.edges))))
 
 
 def _labelled(series: pd.Series) -> xr.DataArray:

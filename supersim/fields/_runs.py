@@ -33,7 +33,7 @@ _SPARE = 3
 class Transport(KernelProcess):
     """Moves one field through the faces of cells, and obeys the field's fence."""
 
-    _is_rate = _is_transport = _has_gpu_form = True
+    _is_rate = _is_continuous = _is_transport = _has_gpu_form = True
 
     def _transported(
         self, state: State, grid: Grid | None, more: Iterable[str] = ()

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import Field, State
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import DAY, YEAR
 from supersim.engine._rule import Rule
 from supersim.verbs._random import normal
@@ -28,10 +31,12 @@ class Seasons(Rule):
     peak = Parameter("day", "time from 1 January to the top of the wave", value=196, low=0)
     spread = Parameter("{weather.change}", "standard deviation of the anomaly", value=0, low=0)
     memory = Parameter("day", "time in which an anomaly fades to 1/e", value=10, above=0)
+    _is_continuous = _is_series = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
         roles = {"weather": field, "anomaly": f"{field}_anomaly"}
         super().__init__(_weather, "worlds", owner=field, roles=roles, **keywords)
+        self._last_step = (field,)
 
     def _fields(self, state: State) -> list[Field]:
         field = self._find(state, self._roles["weather"], Field)
@@ -43,6 +48,11 @@ class Seasons(Rule):
         if grid is not None and self._find(state, self._roles["weather"], Field).per != "world":
             raise ModelError(f"{self.name} needs {self.subject} declared with per='world'.")
         return super()._declare(state, grid)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        memory = levels.parameter(self, "memory", "least")
+        noise = np.where(levels.size(self, "spread") > 0, memory / 2, np.inf)
+        return TimeScales(interval=np.minimum(YEAR / 32, noise))
 
 
 def _weather(me: Any, p: Any, world: Any) -> None:

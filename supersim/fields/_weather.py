@@ -18,6 +18,7 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import Field, State
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import DAY, parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess, keyed_lots
@@ -61,7 +62,7 @@ class Weather(KernelProcess):
     extent = Parameter(
         "km", "distance at which correlation falls to 1/e", value=50, low=0, source="chosen"
     )
-    _draws = _needs_date = True
+    _is_continuous = _is_series = _draws = _needs_date = True
     _words_per_row = 9.5
 
     def __init__(
@@ -80,6 +81,7 @@ class Weather(KernelProcess):
     ) -> None:
         super().__init__(name=name, **keywords)
         self._roles = {"rain": rain, "temperature": temperature, "memory": f"{name}_memory"}
+        self._last_step = rain, temperature
         self._after_dry = monthly_table("wet_after_dry", wet_after_dry, name)
         self._after_wet = monthly_table("wet_after_wet", wet_after_wet, name)
         self._wet_share = self._after_dry / np.maximum(1 + self._after_dry - self._after_wet, 1e-12)
@@ -139,7 +141,7 @@ class Weather(KernelProcess):
         for day in range(math.floor(begin / DAY + 1e-6), math.ceil((begin + dt) / DAY - 1e-6)):
             year, day_of_year = calendar.locate(noon := (day + 0.5) * DAY)
             months = _months_into_year(calendar, year, noon)
-            month, is_first = int(months), not memory[_ANOMALY].any()
+            month, is_first = int(months), not memory[_ANOMALY].any(1)[batch.failed == 0].any()
             if day + 1e-6 >= begin / DAY or is_first:
                 if is_first or day_of_year < 2:
                     self._new_year(batch, p, memory, day, is_first)
@@ -189,6 +191,9 @@ class Weather(KernelProcess):
         memory[_TODAY] = is_wet * self._depth[month] * depth * this_year
         kept = 0 if is_first else p["persistence"]
         memory[_ANOMALY] = kept * memory[_ANOMALY] + np.sqrt(1 - kept**2) * noise[:, 2]
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales(interval=DAY)
 
 
 def _months_into_year(calendar: Calendar, year: int, time: float) -> float:

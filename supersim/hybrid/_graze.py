@@ -5,10 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from supersim.core._parameter import Parameter
-from supersim.core._state import State, Trait
+from supersim.core._state import State, Trait, extent
+from supersim.core._substeps import FIRST_ORDER
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.verbs._requests import eat
+
+_BARE = 0.1  # chosen: of the food at the start
 
 
 class Graze(Rule):
@@ -21,7 +27,7 @@ class Graze(Rule):
     appetite = Parameter("{food.total}/day", "intake of one animal when food is plentiful", low=0)
     half_saturation = Parameter("{food}", "food at which intake is halved", value=0, low=0)
 
-    _is_rate = _uses_amounts = True
+    _is_rate = _is_continuous = _is_local = _uses_amounts = True
 
     def __init__(self, species: str, food: str, **keywords: Any) -> None:
         roles = {"food": food, "ration": f"{food}_ration"}
@@ -36,6 +42,26 @@ class Graze(Rule):
         return {
             self._roles["ration"]: Trait(initial=1, doc="share of appetite met in the last step")
         }
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        model, food = levels.model, self._roles["food"]
+        field: Any = model.state[food]
+        half, appetite = (
+            levels.parameter(self, "half_saturation", "least"),
+            levels.size(self, "appetite"),
+        )
+        # Food that is all but gone is not followed further: what grows back is simply eaten.
+        plenty = np.maximum(levels.level(food), _BARE * levels.initial(food))
+        stock = (half + plenty) * extent(field, model.grid)[0]
+        stock = stock / (levels.cells if field.per == "world" else 1)
+        each = np.where(stock > 0, appetite / stock, 0)
+        toll = each * levels.in_a_cell(self._over)
+        record = getattr(model.state[self._over], "per_record", 1) * (field.per == "cell")
+        contact = np.maximum(toll, each * record)
+        return TimeScales(toll, contact=contact, alone=(half > 0) * contact / FIRST_ORDER)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return True
 
 
 def _graze(me: Any, p: Any, world: Any) -> None:

@@ -5,10 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
+from supersim.core._coupling import reads_of
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import State
+from supersim.core._substeps import FIRST_ORDER
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.verbs._random import exponential, uniform
 from supersim.verbs._requests import die, give_birth
@@ -29,10 +34,21 @@ class BirthDeath(Rule):
     birth = Parameter("1/year", "births per individual", value=0, low=0)
     death = Parameter("1/year", "deaths per individual", value=0, low=0)
 
-    _is_rate = True
+    _is_rate = _is_continuous = _breeds = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_live, species, **keywords)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        birth, death = levels.size(self, "birth"), levels.size(self, "death")
+        is_even = not (levels.varies(self) or self.where)
+        net = abs(birth - death) if is_even else np.maximum(birth, death)
+        # Within a step, the young live by the rates of the parent who began it.
+        alone = 0.0 if is_even or not self._needs_substeps(levels.model) else birth / FIRST_ORDER
+        return TimeScales(net, births=birth, alone=alone)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return bool(self.where) or any("." in name for name in reads_of(model, self))
 
 
 def _live(me: Any, p: Any, world: Any) -> None:
@@ -66,10 +82,14 @@ class Survival(Rule):
 
     survival = Parameter("1", "chance of surviving one period", low=0, high=1)
     survival_period = Parameter("year", "period that survival is given for", value=1, above=0)
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_survive, species, **keywords)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        hazard = -np.log(np.maximum(levels.parameter(self, "survival", "least"), 1e-9))
+        return TimeScales(hazard / levels.parameter(self, "survival_period", "least"))
 
 
 def _survive(me: Any, p: Any, world: Any) -> None:
@@ -85,7 +105,7 @@ class Crowding(Rule):
 
     crowding = Parameter("1/year", "added death rate at the capacity", low=0)
     capacity = Parameter("1/km^2", "density at which that rate is reached", low=0)
-    _is_rate = True
+    _is_rate = _is_continuous = _is_local = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_jostle, species, roles={"kin": species}, **keywords)
@@ -93,6 +113,22 @@ class Crowding(Rule):
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         unit = "1" if grid is None else "1/km^2" if len(grid.shape) == 2 else "1/m^3"
         return super()._declare(state, grid).with_unit("capacity", unit)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        rate = levels.size(self, "crowding")
+        room = levels.parameter(self, "capacity", "mean") * levels.cell_size
+        births = sum(
+            levels.size(other, "birth")
+            for other in levels.model.processes
+            if isinstance(other, BirthDeath) and other.subject == self.subject
+        )
+        # The young crowd their parents until they have moved, which lowers the capacity by a
+        # share of 2 * births * sub-step / room.
+        contact = np.maximum(rate, 4 * np.maximum(births, rate) / room * (rate > 0))
+        return TimeScales(rate, contact=contact, alone=rate / FIRST_ORDER)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return True
 
 
 def _jostle(me: Any, p: Any, world: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import Species, State, Trait
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.engine._indexes import index
 from supersim.engine._kernel_stage import KernelProcess, as_parameter
@@ -39,8 +41,7 @@ class Disease(KernelProcess):
     also at uptake times that field. It is exposed for a mean time of `incubation`, and then
     infected until it recovers, or dies at the rate `virulence`. Immunity is lost at the rate
     `waning`. Each of these is 0 unless given, so without `recovery` it is the SI model. Each cell
-    is simulated by Gillespie's method, so outbreaks are exact at any step, except that the
-    reservoir stands still within one.
+    is simulated by Gillespie's method, so outbreaks are exact at any step.
 
     The traits is_susceptible, is_exposed, is_infected and is_recovered hold the class; the young
     are susceptible. To start an outbreak, `Release` animals with is_infected, or `Change` it. To
@@ -59,7 +60,7 @@ class Disease(KernelProcess):
     incubation = Parameter("day", "mean time until infectious", value=0, low=0)
     virulence = Parameter("1/day", "added death rate of cases", value=0, low=0)
     waning = Parameter("1/day", "rate at which immunity is lost", value=0, low=0)
-    _is_rate = _acts_at_start = _draws = True
+    _is_rate = _is_continuous = _is_local = _acts_at_start = _draws = True
 
     def __init__(
         self,
@@ -106,6 +107,7 @@ class Disease(KernelProcess):
             cells=batch.grid.size,
             cell_size=float(math.prod(batch.grid.cell)),
             keys=batch.keys,
+            failed=batch.failed,
             salt=batch.salt,
             clock=batch.clock,
             order=cells.members["order"],
@@ -128,10 +130,23 @@ class Disease(KernelProcess):
 
         return call
 
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        def size(keyword: str) -> Any:
+            return levels.size(self, keyword)
+
+        pair, incubation = size("contact") / levels.cell_size, size("incubation")
+        spread = size("transmission") + pair * np.maximum(levels.in_a_cell(self.subject), 1)
+        for reservoir in self._roles.values():
+            spread = spread + size("uptake") * levels.level(reservoir)
+        onset = np.where(incubation > 0, 1 / incubation, 0)
+        others = size("recovery") + size("virulence"), np.minimum(onset, spread), size("waning")
+        rate = reduce(np.maximum, others, spread)
+        return TimeScales(rate, {self.subject: size("virulence")})
+
 
 def _spread(k: Any, first: int, last: int) -> int:
     for w in range(k.worlds):
-        for cell in range(k.cells):
+        for cell in range(0 if k.failed[w] else k.cells):
             begin, end = k.edges[w * k.cells + cell], k.edges[w * k.cells + cell + 1]
             for kind in range(4):
                 k.sizes[kind] = 0

@@ -6,8 +6,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from supersim.core._parameter import Parameter
 from supersim.core._state import State, Trait
+from supersim.core._substeps import SYMMETRIC
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.organisms._direction import HEADING, advance, gaussian, heading_of, unit_vector
 from supersim.verbs._search import neighbours
@@ -17,8 +21,8 @@ from supersim.verbs._space import offset
 class Flock(Rule):
     """Fly at a constant speed, and turn to match, join and avoid those in sight.
 
-    Each urge turns the heading at its own rate, and `wander` turns it at random. A step should be
-    short beside those rates. The length of SPECIES.heading.mean is the flock's order, from 0 to 1.
+    Each urge turns the heading at its own rate, and `wander` turns it at random. The length
+    of SPECIES.heading.mean is the flock's order, from 0 to 1.
     """
 
     speed = Parameter("m/s", "speed of travel", low=0)
@@ -30,13 +34,22 @@ class Flock(Rule):
     )
     separation = Parameter("1/s", "turning away from one that touches", value=0, low=0)
     wander = Parameter("1/s", "rotational diffusion of the heading", value=0, low=0)
-    _is_rate = True
+    _is_rate = _is_continuous = _is_local = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_fly, species, roles={"kin": species}, **keywords)
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return HEADING
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        speed, urges = levels.size(self, "speed"), ("alignment", "cohesion", "wander")
+        turning = sum(levels.size(self, urge) for urge in urges)
+        passing = speed / levels.parameter(self, "sight", "least")
+        return TimeScales(turning, speed=speed, alone=np.maximum(turning, passing) / SYMMETRIC)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return True
 
 
 def _fly(me: Any, p: Any, world: Any) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 from typing import Any
 
 from supersim.core._errors import ModelError
@@ -10,6 +10,7 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import Field, State
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.verbs._movement import can_enter, move
 from supersim.verbs._random import integer, poisson, uniform
@@ -19,7 +20,7 @@ from supersim.verbs._space import beside
 
 class _Choosy(Rule):
     looks = Parameter("1/day", "rate at which a neighbouring cell is considered", low=0)
-    _is_rate = _uses_amounts = True
+    _is_rate = _is_continuous = _uses_amounts = True
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         habitat = self._find(state, self._roles["habitat"], Field)
@@ -28,6 +29,12 @@ class _Choosy(Rule):
                 f"{self.name} needs {habitat.name} as one number in each cell, with low=0."
             )
         return super()._declare(state, grid)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        grid = levels.model.grid
+        assert grid is not None
+        spread = min(grid.cell) ** 2 / (2 * len(grid.shape))
+        return TimeScales(diffusivity=levels.size(self, "looks") * spread)
 
 
 class SelectHabitat(_Choosy):
@@ -54,12 +61,19 @@ class IdealFree(_Choosy):
     """Move to a neighbouring cell if one's share of its habitat would be greater.
 
     Numbers settle in proportion to the habitat: the ideal free distribution. Each goes only by a
-    chance that grows with the gain, so a crowd that chooses at once does not overshoot. It
-    considers at most one cell in a step.
+    chance that grows with the gain, so a crowd that chooses at once does not overshoot.
     """
+
+    _is_local = True
 
     def __init__(self, species: str, habitat: str, **keywords: Any) -> None:
         super().__init__(_share, species, roles={"habitat": habitat, "kin": species}, **keywords)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return replace(super()._time_scales(levels), alone=2 * levels.size(self, "looks"))
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return True
 
 
 def _share(me: Any, p: Any, world: Any) -> None:
@@ -68,7 +82,7 @@ def _share(me: Any, p: Any, world: Any) -> None:
         return
     here, there = world.habitat[me], world.habitat[cell]
     ratio = here * (count(cell, world.kin) + me.count) / (there * count(me, world.kin))
-    if uniform(me) < -math.expm1(-p.looks * world.dt) * (1 - ratio) * there / (here + there):
+    if uniform(me) < min(1.0, p.looks * world.dt) * (1 - ratio) * there / (here + there):
         _go(me, way)
 
 

@@ -12,6 +12,7 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import State, Trait
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.engine._chosen import chosen
 from supersim.engine._kernel_stage import KernelProcess, lots
@@ -67,7 +68,7 @@ class HomeRange(Rule):
 
     home_radius = Parameter("m", "standard deviation of the range along each axis", low=0)
     home_time = Parameter("day", "time in which the range is crossed", above=0)
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_range, species, **keywords)
@@ -77,6 +78,13 @@ class HomeRange(Rule):
             "home": Trait("m", size=3, doc="centre of its range, from the grid's corner"),
             "has_home": Trait(kind=bool, doc="whether it has settled"),
         }
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        radius, time = (
+            levels.size(self, "home_radius"),
+            levels.parameter(self, "home_time", "least"),
+        )
+        return TimeScales(1 / time, diffusivity=radius * radius / time)
 
 
 def _range(me: Any, p: Any, world: Any) -> None:

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import Field, Species, State, Trait, extent
+from supersim.core._substeps import FIRST_ORDER
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import parse_unit
 from supersim.engine._rule import Rule
 from supersim.verbs._random import exponential
@@ -30,7 +34,7 @@ class Hunt(Rule):
     search = Parameter("ha/day", "space searched for prey", low=0)
     handling = Parameter("day", "time spent on each kill", value=0, low=0)
 
-    _is_rate = True
+    _is_rate = _is_continuous = _is_local = True
 
     def __init__(self, species: str, prey: str, **keywords: Any) -> None:
         roles = {"prey": prey, "busy": f"{prey}_handling", "kills": f"{prey}_kills"}
@@ -63,6 +67,17 @@ class Hunt(Rule):
         if len(grid.shape) == 3:
             return declared.with_unit("search", "m^3/day")
         return declared
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        prey, hunters = self._roles["prey"], levels.in_a_cell(self._over)
+        sweep = levels.size(self, "search") / levels.cell_size
+        busy = sweep * levels.parameter(self, "handling", "least") * levels.in_a_cell(prey)
+        each = sweep / (1 + busy)  # the risk to one prey from one hunter in its cell
+        toll = each * hunters
+        return TimeScales(toll, contact=np.maximum(toll, each), alone=toll / FIRST_ORDER)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return True
 
 
 def _search(me: Any, p: Any, world: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from supersim.compiler._written import written
 from supersim.core._errors import ModelError
 from supersim.core._parameter import Parameter
 from supersim.core._state import IS_NEW, NEWNESS, Species, State, Trait
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.verbs._random import exponential
 from supersim.verbs._requests import die
@@ -21,12 +23,10 @@ class Age(Rule):
     """The trait `age` counts the time since birth, and those who pass `longevity` die.
 
     Founders start at 0. For adults, use `Change("deer.age", to="3 year", when="start")`.
-    List it after the rates that ask for an age, so that they see the age as the step began. A pulse
-    counts an age within one step of a birthday as that many whole years.
     """
 
     longevity = Parameter("year", "greatest age", value=10_000, above=0)
-    _is_rate = _counts_age = True
+    _is_rate = _is_continuous = _counts_age = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_age, species, **keywords)
@@ -37,6 +37,19 @@ class Age(Rule):
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return {"age": Trait("year", low=0, doc="time since birth")}
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        lifetimes = 1 / levels.parameter(self, "longevity", "least")
+        limits = [
+            clause.limit
+            for other in levels.model.processes
+            if other._is_continuous and other.subject == self.subject and other.where
+            for option in levels.model._conditions[other.name].alternatives
+            for clause in option
+            if clause.source == "age" and clause.limit > 0
+        ]
+        rate = np.maximum(lifetimes, 1 / min(limits, default=np.inf))
+        return TimeScales(rate, {self._over: lifetimes})
 
 
 def _age(me: Any, p: Any, world: Any) -> None:
@@ -52,7 +65,7 @@ class Develop(Rule):
     SPECIES.development_0, SPECIES.development_1 and so on.
     """
 
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, rates: Sequence[Any], **keywords: Any) -> None:
         if isinstance(rates, str) or not np.ndim(rates) or not len(rates):
@@ -67,6 +80,9 @@ class Develop(Rule):
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return {"stage": Trait(kind=int, low=0, doc="stage of life, from 0")}
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales(reduce(np.maximum, (levels.size(self, key) for key in self._extra)))
 
 
 def _progress(me: Any, rates: tuple[float, ...], left: float) -> None:
@@ -91,7 +107,7 @@ class Metabolism(Rule):
     ration_energy = Parameter("MJ/day", "energy of a full ration", value=0, low=0)
     meals = Parameter("1/day", "rate of kills", value=0, low=0)
     meal_energy = Parameter("MJ", "energy of one kill", value=0, low=0)
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_metabolise, species, **keywords)
@@ -109,6 +125,9 @@ class Metabolism(Rule):
         filling = copy.copy(self)
         filling._function = _fill
         return filling
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales(levels.size(self, "upkeep") / levels.parameter(self, "reserve", "least"))
 
 
 def _fill(me: Any, p: Any, world: Any) -> None:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from supersim.core._coupling import reads_of
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import PATH_RISK, Field, Species, State, Trait
+from supersim.core._substeps import CROSSING, crossing
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.organisms._direction import (
     HEADING,
@@ -31,10 +35,13 @@ class Walk(Rule):
     """
 
     diffusivity = Parameter("km^2/year", "diffusion coefficient of the walk", low=0)
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_walk, species, **keywords)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales(diffusivity=levels.size(self, "diffusivity"))
 
 
 def _walk(me: Any, p: Any, world: Any) -> None:
@@ -52,13 +59,17 @@ class CorrelatedWalk(Rule):
     stride = Parameter("m", "mean length of a stride", low=0)
     stride_time = Parameter("day", "time from one stride to the next", above=0)
     straightness = Parameter("1", "mean cosine of a turn", low=0, high=1)
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_stride, species, **keywords)
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return HEADING | {"stride_due": Trait(doc="share of the wait for a stride that has passed")}
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        period = levels.parameter(self, "stride_time", "least")
+        return TimeScales(speed=levels.size(self, "stride") / period)
 
 
 def _stride(me: Any, p: Any, world: Any) -> None:
@@ -84,15 +95,12 @@ def _turned(me: Any, way: Vector, g: float) -> Vector:
 
 
 class Drift(Rule):
-    """Go with a current, or sink. Give each component a field's name for a current that varies.
-
-    The velocity is that of the cell where the step begins, so a step should cover less than a cell.
-    """
+    """Go with a current, or sink. Give each component a field's name for a current that varies."""
 
     east = Parameter("m/day", "velocity along x", value=0)
     north = Parameter("m/day", "velocity along y", value=0)
     up = Parameter("m/day", "velocity along z", value=0)
-    _is_rate = True
+    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_drift, species, **keywords)
@@ -100,6 +108,14 @@ class Drift(Rule):
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         self._check_depth(grid, "up")
         return super()._declare(state, grid)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        moving = TimeScales(speed=levels.size(self, "east", "north", "up"))
+        alone = crossing(moving, levels.model.grid) / CROSSING * levels.varies(self)
+        return replace(moving, alone=alone)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return bool(reads_of(model, self) - {self.subject})
 
 
 def _drift(me: Any, p: Any, world: Any) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.core._describe import reads_of
+from supersim.core._coupling import reads_of
 from supersim.core._errors import ModelError, suggest
 from supersim.core._model import Model
 from supersim.core._process import Process

@@ -29,7 +29,9 @@ _BLOCK_BYTES = 1e6  # of one variable in one world
 
 
 class _Fence(KernelProcess):
-    """Does nothing, but keeps the rate laws on its two sides from being integrated together."""
+    """Does nothing, but keeps the processes on its two sides from acting together."""
+
+    _ends_section = True
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         return self._uses(state, grid, (), ())
@@ -185,9 +187,11 @@ class Rollouts:
             found.update({n: a.read(batch) for n, a in self._layers.items() if n not in now})
 
         def advance(number: int, some: range) -> None:
-            for k in some:
-                self._program.step(batch, steps.tick(number), slice(k, k + 1))
-                book(self._books[k])
+            if some:
+                stages = slice(some.start, some.stop)
+                self._program.step(
+                    batch, steps.tick(number), stages, lambda k: book(self._books[k])
+                )
 
         numbers = range(time * self._stride, (time + 1) * self._stride)
         for number in numbers if time < self._steps else ():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._describe import reads_of
+from supersim.core._coupling import reads_of
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._model import Model

@@ -1,0 +1,204 @@
+"""Which processes act together, which depend on one another, and where in a step they then act.
+
+A *node* is a process, a run of adjacent rate laws, or a run of transports of one field. Continuous
+nodes that depend on one another form a *group*, which takes its sub-steps at one place in the list.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, permutations
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from supersim.core._process import Process
+from supersim.core._state import Field, Species
+
+if TYPE_CHECKING:
+    from supersim.core._model import Model
+
+
+class Link(NamedTuple):
+    """The node `target` depends on the amount, the place or the births of `name` in `source`."""
+
+    source: int
+    target: int
+    kind: Literal["amount", "place", "births"]
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    nodes: tuple[int, ...]
+    links: tuple[Link, ...]
+    #: The member in whose place they all act, when they take sub-steps.
+    slot: int
+
+
+def reads_of(model: Model, process: Process) -> set[str]:
+    """What it declares, and the fields and traits that its parameters name."""
+    values = (model.parameters[name].value for name in model._keywords[process.name].values())
+    traits = getattr(model.state.get(process.subject or ""), "traits", ())
+    named = {f"{process.subject}.{v}" if v in traits else v for v in values if isinstance(v, str)}
+    return named | model._declarations[process.name].reads
+
+
+class Node:
+    def __init__(self, model: Model, processes: Sequence[Process]) -> None:
+        self._model, self.processes, first = model, processes, processes[0]
+        self.schedules = [model._schedules[p.name] for p in processes]
+        self.reads = {name for p in processes for name in reads_of(model, p)}
+        self.writes = {name for p in processes for name in model._declarations[p.name].writes}
+        self.is_law = not first._needs_step
+        self.is_continuous = first._is_continuous and not any(s.is_pulse for s in self.schedules)
+        #: The species that it runs over, and the traits or fields that hold a mean over the step.
+        rows = first._rows(model.state) or first.subject or ""
+        self.species = rows if isinstance(model.state.get(rows), Species) else ""
+        self.means = {f"{self.species}.{name}".lstrip(".") for name in first._last_step}
+
+    @cached_property
+    def moved(self) -> str | None:
+        first, model = self.processes[0], self._model
+        return first.subject if first._moves(model.state, model.grid) else None
+
+    @cached_property
+    def amounts(self) -> set[str]:
+        """The names whose changes matter to it. Its own numbers do only if they meet."""
+        first = self.processes[0]
+        condition = self._model._conditions.get(first.name)
+        counts = first._is_local or (condition and self.species in condition.reads)
+        fields = {name for name in self.writes if isinstance(self._model.state.get(name), Field)}
+        return (self.reads | fields) - (set() if counts else {self.species})
+
+    @cached_property
+    def places(self) -> set[str]:
+        """The names whose movement matters to it."""
+        model = self._model
+        if model.grid is None or model.grid.size == 1:
+            return set()
+        items = (model.state.get(name) for name in self.amounts)
+        found = {item.name for item in items if item and getattr(item, "per", "cell") == "cell"}
+        if not self.processes[0]._is_local:
+            found = {name for name in found if isinstance(model.state[name], Field)}
+        condition = model._conditions.get(self.processes[0].name)
+        clauses = (clause for option in getattr(condition, "alternatives", ()) for clause in option)
+        is_placed = any(clause.source in model.grid.dims for clause in clauses)
+        return found | ({self.species} if found or is_placed or self.moved else set())
+
+
+class Coupling:
+    """How a model's step is put together."""
+
+    def __init__(self, model: Model) -> None:
+        runs = groupby(model.processes, lambda p: p._company(model.state, model.grid))
+        members = (list(run) for _, run in runs)
+        self.nodes = [Node(model, run) for run in members if run[0].when != "birth"]
+        self.groups: list[Group] = []
+        #: Runs of continuous nodes that no process of whole steps has to come between.
+        self.sections: list[tuple[int, ...]] = []
+        #: The nodes that act on dates.
+        self.events: list[int] = []
+        if model.discrete or model._dt is None:
+            return
+        self.events = [k for k, node in enumerate(self.nodes) if node.schedules[0].is_dated]
+        for section in self._sections():
+            links = [link for pair in permutations(section, 2) for link in self._links(*pair)]
+            linked = {k for link in links for k in link[:2]}
+            kept = [k for k in section if k in linked or not self.nodes[k].processes[0]._is_series]
+            self.sections.append(tuple(kept))
+            for nodes in _components(kept, links):
+                if len(nodes) > 1 or self.nodes[nodes[0]].processes[0]._needs_substeps(model):
+                    own = tuple(link for link in links if link.source in nodes)
+                    self.groups.append(Group(nodes, own, self.slot(nodes)))
+
+    @staticmethod
+    def of(model: Model) -> Coupling:
+        named = tuple((n, p.value) for n, p in model.parameters.items() if isinstance(p.value, str))
+        if (key := f"coupling {named}") not in model._derived:
+            model._derived[key] = Coupling(model)
+        return model._derived[key]
+
+    def _is_stepwise(self, k: int) -> bool:
+        first = self.nodes[k].processes[0]
+        return not (self.nodes[k].is_continuous or k in self.events or first.when == "start")
+
+    def _sections(self) -> list[list[int]]:
+        """A rule that turns one process's mean over the step into another's input parts them."""
+        nodes = self.nodes
+        continuous = [k for k, node in enumerate(nodes) if node.is_continuous]
+        for k in continuous[::-1]:
+            if nodes[k].processes[0]._is_series and self._is_needed_whole(k, continuous[-1]):
+                nodes[k].is_continuous = False
+                continuous.remove(k)
+        sections: list[list[int]] = [[]]
+        awaited: set[str] = set()
+        for k, node in enumerate(nodes):
+            if node.is_continuous:
+                sections[-1].append(k)
+                awaited |= node.means
+            elif self._is_stepwise(k):
+                awaits = bool(node.reads & awaited)
+                awaited |= node.writes - {node.species} if awaits else set()
+                feeds = awaits and any(self._feeds(k, j) for j in continuous if j > k)
+                if feeds or node.processes[0]._ends_section:
+                    sections.append([])
+                    awaited = set()
+        return sections
+
+    def _is_needed_whole(self, series: int, last: int) -> bool:
+        """Whether a rule needs its mean before the step is over, or another changes its field."""
+        means = self.nodes[series].means
+        return any(
+            (series < k < last and self._is_stepwise(k) and node.reads & means)
+            or (k != series and node.writes & means and node.processes[0].when != "start")
+            for k, node in enumerate(self.nodes)
+        )
+
+    def _feeds(self, k: int, later: int) -> bool:
+        """Whether one sets a trait or a field that the other only reads."""
+        inputs = self.nodes[later].reads - self.nodes[later].writes - {self.nodes[later].species}
+        return bool(self.nodes[k].writes - {self.nodes[k].species} & inputs)
+
+    def _links(self, source: int, target: int) -> Iterable[Link]:
+        a, b = self.nodes[source], self.nodes[target]
+        if b.processes[0]._is_series:
+            return
+        if a.moved in b.places:
+            yield Link(source, target, "place", a.moved)
+        for name in sorted(a.writes - {a.moved} & b.amounts):
+            yield Link(source, target, "amount", name)
+        traits = (name for name in b.reads | b.writes if name.startswith(f"{a.species}."))
+        if a.processes[0]._breeds and any(name not in b.means for name in traits):
+            yield Link(source, target, "births", a.species)
+
+    def slot(self, members: Collection[int]) -> int:
+        """The member in whose place all can act with least change to the order of the list.
+
+        A rule that stands among them comes first if it sets the scene for a later member, and
+        last if it reads an earlier member's mean over the step.
+        """
+        nodes, members = self.nodes, sorted(members)
+        slot = next((k for k in members if not self._is_background(k)), members[0])
+        means: set[str] = set()
+        for k in range(members[0], members[-1]):
+            if k in members:
+                means |= nodes[k].means
+            elif self._is_stepwise(k):
+                later = [j for j in members if j > k]
+                if nodes[k].reads & means:
+                    return min(slot, max(j for j in members if j < k))
+                if any(self._feeds(k, j) or nodes[k].moved in nodes[j].places for j in later):
+                    slot = max(slot, later[0])
+        return slot
+
+    def _is_background(self, k: int) -> bool:
+        return bool(self.nodes[k].moved or self.nodes[k].processes[0]._is_series)
+
+
+def _components(nodes: Sequence[int], links: Iterable[Link]) -> list[tuple[int, ...]]:
+    together = {k: {k} for k in nodes}
+    for link in links:
+        joined = together[link.source] | together[link.target]
+        together.update(dict.fromkeys(joined, joined))
+    return sorted({tuple(sorted(members)) for members in together.values()})

@@ -1,0 +1,234 @@
+"""One step of a batch: cut at its dated events, and with coupled processes in sub-steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from supersim.core._coupling import Coupling, Group
+from supersim.core._errors import ModelError
+from supersim.core._schedule import ROUNDING, Tick
+from supersim.core._substeps import MOST_SUBSTEPS, Need, names_of, need_of
+from supersim.core._time_scales import Levels
+from supersim.engine._batch import Batch
+from supersim.engine._births import Births
+from supersim.engine._ledger import watching
+from supersim.engine._stage import Stage
+from supersim.engine._step_means import add_part, end_step
+
+#: The counts that worlds take, so that few differ in a batch. For more, the span is halved, and
+#: each half is looked at anew. Seven gives a week its days.
+_HALVED = 15
+_COUNTS = np.array([0, 1, 2, 3, 5, 7, 10, 14, _HALVED])
+_PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
+
+
+class Step:
+    """`after(k)` is called each time that stage k has acted."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        tick: Tick,
+        stages: Sequence[Stage],
+        births: Births,
+        after: Callable[[int], Any] | None,
+    ) -> None:
+        self._batch, self._tick, self._stages, self._births = batch, tick, stages, births
+        self._after = after
+        self._plan: _Plan = batch.bound(_Plan, _Plan)
+        self._nodes = self._plan.coupling.nodes
+
+    def take(self, some: slice) -> None:
+        moved, blocks = self._plan.cut(self._tick)
+        for k in range(len(self._stages))[some]:
+            if k in blocks:
+                self._in_parts(*blocks[k])
+            elif k not in moved:
+                self._in_its_place(k, self._tick, False)
+
+    def _act(self, k: int, tick: Tick, is_part: bool, span: float | None = None) -> None:
+        batch, stage = self._batch, self._stages[k]
+        with watching(batch, stage.processes):
+            stage.advance(batch, tick) if span is None else stage.act_for(batch, tick, span)
+        for name in self._nodes[k].means if is_part else ():
+            add_part(batch, name, tick.dt / self._tick.dt)
+        if stage.adds:
+            self._births.welcome(batch, tick, stage.adds)
+        if self._after:
+            self._after(k)
+
+    def _end_means(self, nodes: Iterable[int]) -> None:
+        for k in nodes:
+            for name in self._nodes[k].means:
+                with watching(self._batch, self._stages[k].processes):
+                    end_step(self._batch, name)
+                if self._after:
+                    self._after(k)
+
+    def _in_parts(
+        self,
+        continuous: Sequence[int],
+        moments: Sequence[tuple[float, int | None]],
+        at_end: Sequence[int],
+    ) -> None:
+        """Run up to each moment, and have its event act, if it has one."""
+        tick, now = self._tick, self._tick.time
+        is_cut = any(time > now + ROUNDING for time, _ in moments)
+        for part, (time, event) in enumerate([*moments, (tick.time + tick.dt, None)]):
+            if time > now + ROUNDING:
+                span = tick._replace(time=now, dt=time - now, part=part) if is_cut else tick
+                for k in continuous:
+                    self._in_its_place(k, span, is_cut)
+                now = time
+            if event is not None:
+                self._act(event, tick._replace(time=time, dt=0.0, part=part), False, tick.dt)
+        self._end_means(continuous if is_cut else ())
+        for k in at_end:
+            self._act(k, tick, False)
+
+    def _in_its_place(self, k: int, tick: Tick, is_part: bool) -> None:
+        """A stage acts here in the worlds that need no sub-steps. The others wait for the slot."""
+        batch, group = self._batch, self._plan.groups.get(k)
+        if group is None:
+            return self._act(k, tick, is_part)
+        if k == group.nodes[0]:
+            batch.substeps[group] = self._plan.counts(batch, group, tick)
+        if (counts := batch.substeps[group]) is None:
+            return self._act(k, tick, is_part)
+        if not counts.all():
+            with batch.only(counts == 0):
+                self._act(k, tick, is_part)
+        if k == group.slot:
+            with batch.only(counts > 0):
+                self._together(group, tick, counts)
+                self._end_means(() if is_part else group.nodes)
+
+    def _together(self, group: Group, tick: Tick, counts: np.ndarray) -> None:
+        batch = self._batch
+        for count in sorted(set(counts[batch.failed == 0].tolist())):
+            with batch.only(counts == count):
+                if count < _HALVED:
+                    self._substeps(group, tick, count)
+                    continue
+                for half in range(2):
+                    part = _part(tick, half, 2)
+                    again = self._plan.counts(batch, group, part)
+                    self._together(
+                        group, part, np.maximum(0 * counts if again is None else again, 1)
+                    )
+
+    def _substeps(self, group: Group, tick: Tick, count: int) -> None:
+        """Strang's splitting, with the rate laws outside. The halves that meet are taken as one."""
+        laws = [k for k in group.nodes if self._nodes[k].is_law]
+        others = [k for k in group.nodes if k not in laws]
+        middles = tick.time + tick.dt * np.r_[0, np.arange(count) + 0.5, count] / count
+        spans = [tick._replace(time=a, dt=b - a) for a, b in pairwise(middles.tolist())]
+        for n in range(count + 1):
+            for k in laws[:1]:
+                self._act(k, spans[n], True)
+            if n < count:
+                part = _part(tick, n, count)
+                for k in laws[1:]:
+                    self._act(k, _part(part, 0, 2), True)
+                for k in others:
+                    self._act(k, part, True)
+                for k in laws[:0:-1]:
+                    self._act(k, _part(part, 1, 2), True)
+
+
+def _part(tick: Tick, n: int, count: int) -> Tick:
+    dt = tick.dt / count
+    return Tick(tick.number, tick.time + n * dt, dt, ((tick.part + 1) * _PARTS + n) % 2**64)
+
+
+Block = tuple[Sequence[int], Sequence[tuple[float, int | None]], Sequence[int]]
+
+
+class _Plan:
+    """What a batch needs to know of its model's coupling, with the sub-steps last worked out."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.coupling = coupling = Coupling.of(batch.model)
+        self.groups = {k: group for group in coupling.groups for k in group.nodes}
+        self._needs: dict[Group, tuple[Levels, Need, dict[float, np.ndarray | None]]] = {}
+        nodes, sections = coupling.nodes, coupling.sections
+        main = max(sections, key=len, default=())
+        #: For each section, its events, its processes' periods, and the pulses that end a step.
+        self._timed = []
+        for section, before in zip(sections, [(), *sections], strict=False):
+            earlier = range(max(before, default=0), max(section, default=0))
+            ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
+            periods = [s for k in section for s in nodes[k].schedules if s.is_period]
+            events = coupling.events if section is main else []
+            if events or ending or periods:
+                self._timed.append((section, events, periods, ending))
+
+    def cut(self, tick: Tick) -> tuple[set[int], dict[int, Block]]:
+        """The stages that leave their places in this step, and by place, what acts there."""
+        nodes, moved, blocks = self.coupling.nodes, set[int](), dict[int, Block]()
+        for section, events, periods, ending in self._timed:
+            dated = [(time, k) for k in events for time in nodes[k].schedules[0].moments(tick)]
+            ends = [(time, None) for period in periods for time in period.moments(tick)]
+            due = [k for k in ending if nodes[k].schedules[0].spans(tick)]
+            if dated or ends or due:
+                members = {*section, *(k for _, k in dated)}
+                slot = self.coupling.slot(members)
+                early = [k for k in due if k < slot]
+                moved |= members.union(early)
+                blocks[slot] = section, sorted(dated + ends, key=lambda moment: moment[0]), early
+        return moved, blocks
+
+    def counts(self, batch: Batch, group: Group, tick: Tick) -> np.ndarray | None:
+        """For each world. None if no world needs sub-steps."""
+        if group not in self._needs or self._needs[group][0].have_changed():
+            levels = Levels(batch.model, batch.values, _reader(batch))
+            self._needs[group] = levels, need_of(self.coupling, group, levels), {}
+        _, need, known = self._needs[group]
+        if tick.dt not in known:
+            counts = np.broadcast_to(need.within(tick.dt), batch.size)
+            steps = _COUNTS[np.searchsorted(_COUNTS[:-1], counts)]
+            if (is_absurd := counts > MOST_SUBSTEPS).any():
+                self._refuse(batch, group, tick, np.flatnonzero(is_absurd & (batch.failed == 0)))
+                return steps
+            known[tick.dt] = steps if steps.any() else None
+        return known[tick.dt]
+
+    def _refuse(self, batch: Batch, group: Group, tick: Tick, worlds: np.ndarray) -> None:
+        cause = (
+            f"{names_of(self.coupling, group)} would need more than {MOST_SUBSTEPS:,} sub-steps in "
+            "a step to be right"
+        )
+        if tick.time == 0 and len(worlds):
+            raise ModelError(
+                f"{cause}. Check their rates and units. Larger cells, a shorter step or fields in "
+                "place of individuals need fewer. For a model in discrete time, which takes none, "
+                "say ss.Model(..., discrete=True)."
+            )
+        batch.fail(worlds, cause)
+
+
+def _reader(batch: Batch) -> Callable[[str, str], np.ndarray]:
+    def read(name: str, statistic: str) -> np.ndarray:
+        owner, _, trait = name.partition(".")
+        if table := batch.tables.get(owner):
+            heads = table.head_counts()
+            if not trait:
+                return heads
+            if statistic == "mean":
+                return table.sums(table[trait]) / np.maximum(np.diff(table.starts), 1)
+            found, occupied = np.zeros(batch.size), heads > 0
+            extreme = np.maximum if statistic == "most" else np.minimum
+            found[occupied] = extreme.reduceat(table[trait], table.starts[:-1][occupied])
+            return found
+        values = batch.fields[name]
+        if batch.grid.mask is not None and values.shape[1] > 1:
+            values = values.compress(batch.grid.mask.ravel(), axis=1)
+        if statistic == "mean":
+            return values.sum(axis=1) / values.shape[1]
+        return values.max(axis=1) if statistic == "most" else values.min(axis=1)
+
+    return read
