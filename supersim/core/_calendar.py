@@ -44,7 +44,7 @@ class Calendar:
     def months_on(self, months: int) -> float:
         """The start's day and hour, so many months later. A shorter month gives its last day."""
         cycles, rest = divmod(months, 4800)
-        return cycles * round(400 * self.mean_year) + _months_on(self.name, self.start, rest)
+        return cycles * round(400 * self.mean_year) + _months_on(self, rest)
 
     def locate(self, time: float) -> tuple[int, float]:
         """The year, and the day of that year, which is 1.0 as 1 January begins."""
@@ -81,8 +81,9 @@ def parse_date(date: Any, calendar: str, what: str) -> cftime.datetime:
 
 
 @lru_cache(maxsize=65_536)
-def _months_on(name: str, start: cftime.datetime, months: int) -> float:
-    """`name` keeps the calendars apart in the cache."""
+def _months_on(calendar: Calendar, months: int) -> float:
+    start = calendar.start
+    assert start is not None
     years, month = divmod(start.month - 1 + months, 12)
     first = start.replace(year=start.year + years, month=month + 1, day=1)
     return float((first - start).total_seconds() + (min(start.day, first.daysinmonth) - 1) * DAY)

@@ -9,6 +9,8 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
+from supersim.viz._board._script import script
+from supersim.viz._board._world import World
 
 CALENDARS = ["standard", "noleap", "360_day"]
 DAY = ss.unit("day")
@@ -175,3 +177,30 @@ def test_a_forecast_goes_on_by_months():
     tracker.assimilate(counts)
     wanted = pd.date_range("2023-04", periods=13, freq="MS")
     assert dates(tracker.forecast("1 year")) == [str(date)[:10] for date in wanted]
+
+
+def test_counts_from_the_middle_of_each_month_find_their_records():
+    model = decaying(step="1 month", duration="2 year")
+    times = pd.date_range("2023", periods=24, freq="MS") + pd.Timedelta(days=14)
+    counts = ss.inference.survey(model, times, series="moss")
+    table = ss.inference.validate(model, counts, runs=ss.run(model, replicates=200), seed=1).table
+    assert table["observed"].values == approx(table["median"].values)
+
+
+@pytest.mark.filterwarnings("ignore:.*outside its training range")
+def test_a_world_model_of_calendar_months_stands_in_on_the_same_dates():
+    model = decaying(step="1 month", start="2023-01-31", grid=ss.Grid((8, 8)))
+    rollouts = ss.surrogates.collect(model, duration="2 year", every="3 month", replicates=2)
+    world = ss.surrogates.train(rollouts, episodes=1, width=8, seed=1)
+    wanted = dates(ss.run(model, "2 year", every="3 month"))
+    assert dates(rollouts) == dates(ss.run(world.stand_in(model), "2 year")) == wanted
+
+
+def test_the_dashboards_script_repeats_the_dates_that_were_watched(tmp_path, monkeypatch):
+    world = World(decaying(step="1 month", calendar="360_day"), 1, "1 GB")
+    for _ in range(50):
+        world.step()
+    monkeypatch.chdir(tmp_path)
+    exec(script(world, None), found := {})
+    assert dates(found["result"]) == dates(world.result())
+    assert dates(world.result())[-1] == "2027-03-01"
