@@ -28,6 +28,8 @@ class Declaration:
     readable: Mapping[str, Unit] = field(default_factory=dict)
     #: The keywords that must have one value in each world, and so may name only such fields.
     uniform: frozenset[str] = frozenset()
+    #: Why its code must not be run. The model is still made, so that what was stored with it opens.
+    fault: str = ""
 
     def with_unit(self, keyword: str, unit: str) -> Declaration:
         changed = replace(self.parameters[keyword], unit=unit)

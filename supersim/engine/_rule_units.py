@@ -75,7 +75,10 @@ def checked_law(law: Any, declaration: Declaration, state: State, grid: Grid | N
         return replace(declared(f"du.{name}", unit), declared=Declared(f"du.{name}", unit))
 
     du, u = View(cache(rate)), View(cache(level))
-    return _checked(law, declaration, lambda p: [(law._function, (du, u, p))])
+    declaration = _checked(law, declaration, lambda p: [(law._function, (du, u, p))])
+    if declaration.fault:
+        raise ModelError(declaration.fault)
+    return declaration
 
 
 def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declaration:
@@ -121,7 +124,7 @@ def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declar
             change = f"{parameters[keyword].value:g} {parse_unit(parameters[keyword].unit).change}"
             cause += f" If {keyword} is a change or a spread, write {keyword}={change!r}."
     fault = "mixes up rows and ids" if re.search(r" an? (row|id)\b", cause) else "mixes units"
-    raise ModelError(f"{process.name} {fault}{first.place}\n{cause}")
+    return replace(declaration, fault=f"{process.name} {fault}{first.place}\n{cause}")
 
 
 def is_kelvin_change(given: Parameter) -> bool:

@@ -5,6 +5,7 @@ import math
 import pickle
 import random
 import statistics
+import warnings
 
 import numpy as np
 import pytest
@@ -63,9 +64,21 @@ def function(arguments, body):
     return scope["f"]
 
 
+def runnable(**arguments):
+    """A model. One that is warned about as it is built must be refused in the same words."""
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        built = ss.Model(**arguments)
+    for warning in seen:
+        with pytest.raises(ss.ModelError) as refusal:
+            ss.Simulation(built)
+        assert str(refusal.value) in str(warning.message) and warning.filename == __file__
+        raise refusal.value
+    return built
+
+
 def model(body, origin=(0, 0), **parameters):
     used = {name: value for name, value in PARAMETERS.items() if f"p.{name}" in body}
-    return ss.Model(
+    return runnable(
         grid=ss.Grid((2, 2), cell="1 km", origin=origin),
         step="1 day",
         state=[
@@ -487,7 +500,7 @@ def outcome(seed, units):
     traits = {k: ss.Trait(unit, initial=stated(k, 1, unit)) for k, unit in units.items()}
     usual = {f"usual_{k}": f"{stated(k, 1.02, unit)!r} {unit}" for k, unit in units.items()}
     try:
-        built = ss.Model(
+        built = runnable(
             step="1 day",
             state=[ss.Species("deer", initial=1, traits=traits)],
             processes=[ss.rule("deer", **usual)(function("me, p, world", body))],
