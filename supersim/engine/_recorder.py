@@ -82,6 +82,9 @@ class Recorder:
     def take(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
         """The chunk's next record."""
         for name, output in self._outputs.items():
+            if output.statistic == "total" and not output.trait:  # needs no work space
+                self._take(batch, worlds, chunk, name)
+                continue
             with batch.borrowing(_temporary_words(batch, output), "Taking a record"):
                 self._take(batch, worlds, chunk, name)
         self.take_births(batch, worlds, chunk)
