@@ -116,6 +116,8 @@ class KernelStage(Stage):
         self._process, self._writes = process, model._declarations[process.name].writes
         self._fields = sorted(n for n in self._writes if isinstance(model.state.get(n), Field))
         self.adds = (model.state.keys() & self._writes) - set(self._fields)
+        if process._is_transport:  # which never writes to a masked cell
+            self._fields = []
 
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._process._bind)

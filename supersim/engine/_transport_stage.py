@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._schedule import Tick
 from supersim.engine._batch import Batch
@@ -16,8 +17,10 @@ from supersim.engine._kernel_stage import KernelProcess, KernelStage
 from supersim.engine._ledger import watching
 from supersim.engine._stage import Stage
 
-_SHARE_MOVED = 0.03  # of a cell's contents in one turn, by all but the fastest process
-_MOST_TURNS = 2000
+# Of a cell's contents in one turn, by the second fastest process, and by any slower ones. The turns
+# are symmetric about the fastest (Strang splitting), but among the others only of first order.
+_SECOND_MOVES, _OTHERS_MOVE = 0.1, 0.02
+_MOST_TURNS = 1_000_000
 
 
 class TransportStage(Stage):
@@ -38,16 +41,46 @@ class TransportStage(Stage):
 
     def advance(self, batch: Batch, tick: Tick) -> None:
         spans = {member: sum(member.schedule.spans(tick)) for member in self._members}
-        acting, moved = {member: span for member, span in spans.items() if span}, []
-        batch.share[:] = 0
-        for member, span in acting.items():
+        acting = [(member, span) for member, span in spans.items() if span]
+        whole = batch.share.copy()
+        try:
+            if len(acting) > 1:
+                self._take_turns(batch, tick, acting, whole)
+            elif acting:
+                _act(batch, tick, *acting[0])
+        finally:
+            batch.share[:] = whole
+
+    def _take_turns(
+        self, batch: Batch, tick: Tick, acting: list[tuple[KernelStage, float]], whole: np.ndarray
+    ) -> None:
+        """In each world, the fastest process begins and ends with half a turn, if that matters."""
+        batch.share[:], moved = 0, np.empty((len(acting), batch.size))
+        for row, (member, span) in enumerate(acting):
             member.act_for(batch, tick, span)
-            moved.append(batch.pace * span)
-        slower = np.sort(np.reshape(moved, (-1, batch.size)), axis=0)[:-1].sum(axis=0)
-        turns = np.ceil(np.nan_to_num(slower) / _SHARE_MOVED).clip(1, _MOST_TURNS)
-        for turn in range(int(turns.max())):
-            batch.share[:] = (turn < turns) / turns
-            for member, span in acting.items():
-                with watching(batch, member.processes):
-                    member.act_for(batch, tick, span)
-        batch.share[:] = 1
+            moved[row] = np.where(batch.failed, 0, batch.pace * span * whole)
+        ranked, fastest = np.sort(moved, axis=0), moved.argmax(axis=0)
+        turns = np.ceil(ranked[-2] / _SECOND_MOVES + ranked[:-2].sum(axis=0) / _OTHERS_MOVE).clip(1)
+        if not turns.max() <= _MOST_TURNS:
+            raise ModelError(
+                f"{' and '.join(member.name for member, _ in acting)} are far too fast for the "
+                f"grid's cells: together they would take {turns.max():.2g} sub-steps in one step. "
+                "Check the units of their coefficients, or use larger cells."
+            )
+        place = np.arange(len(acting))[:, None]
+        in_first = np.where(ranked[-2] > _OTHERS_MOVE / 2, (np.sign(place - fastest) + 1) / 2, 1)
+        each, endings = (moved > 0) * whole / turns, set(turns.tolist())
+        for turn in range(int(turns.max()) + 1):
+            if turn < 2 or turn in endings or turn - 1 in endings:
+                shares = each * (
+                    in_first * (turn < turns) + (1 - in_first) * (0 < turn) * (turn <= turns)
+                )
+                busy = np.flatnonzero(shares.any(axis=1)).tolist()
+            for row in busy:
+                batch.share[:] = shares[row]
+                _act(batch, tick, *acting[row])
+
+
+def _act(batch: Batch, tick: Tick, member: KernelStage, span: float) -> None:
+    with watching(batch, member.processes):
+        member.act_for(batch, tick, span)

@@ -9,43 +9,33 @@ import numpy as np
 
 from supersim.compiler._lowering import jitable
 from supersim.compiler._views import Constant
-from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import FENCE, State
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
-from supersim.fields._runs import MORE, RING, TOO_FAST, Sweeps, Transport, across, in_turn, rooms
+from supersim.fields._transport import Pieces, Transport, Volumes, advance
 from supersim.verbs._members import value_at
 
-_COURANT = 0.5  # a face can carry twice a cell's mean, so this keeps the cell from going negative
-_MOST_SUBSTEPS = 100_000
+# A face can carry twice a cell's mean, so a little less than 1/2 keeps it from going negative.
+# `_series` then uses Taylor's polynomials, which also suit the nonlinear limited slopes.
+_COURANT = 0.499
 
 
 class _Directed(Transport):
     def _call(self, batch: Batch, **members: Any) -> Callable[[], None]:
-        sweeps = Sweeps(batch, self.subject, _carry, _faces, _sweep, **members)
-
-        def call() -> None:
-            sweeps()
-            if sweeps.news[TOO_FAST]:
-                raise ModelError(
-                    f"{self.name} would carry {self.subject} across more than "
-                    f"{_MOST_SUBSTEPS * _COURANT:,.0f} cells in one step. Check its speed and the "
-                    "size of the grid's cells, or shorten the step."
-                )
-
-        return call
+        flushing = 2000 + 16 * sum(batch.grid.shape)  # pieces in which a current empties the map
+        pieces = Pieces(first=_COURANT, longest=_COURANT, patience=flushing, most=1_000_000)
+        return Volumes(batch, self, _carry, pieces, low=-np.inf, high=np.inf, **members)
 
 
 class Advection(_Directed):
     """Drift with a wind or a current: du/dt = -div(velocity * u).
 
-    Finite volumes with a limited slope, in as many sub-steps as are needed, so it conserves mass,
-    stays positive and keeps edges sharp. It piles up against a reflecting edge, a mask or a fence.
-    At an absorbing edge it leaves, or `inflow` comes in. List it next to the field's `Diffusion`,
-    so that the two are solved together.
+    Finite volumes with a limited slope, so it conserves mass, stays positive and keeps edges sharp.
+    It piles up against a reflecting edge, a mask or a fence. At an absorbing edge it leaves, or
+    `inflow` comes in.
     """
 
     east = Parameter("m/day", "velocity along x", value=0)
@@ -100,6 +90,9 @@ class Taxis(_Directed):
     def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
         return {self.subject}
 
+    def _is_nonlinear(self, batch: Batch) -> bool:
+        return self._roles["cue"] == self.subject or super()._is_nonlinear(batch)
+
     def _bind(self, batch: Batch) -> Callable[[], None]:
         values = dict.fromkeys(("east", "north", "up", "inflow"), self._values(batch)["attraction"])
         return self._call(
@@ -114,65 +107,20 @@ class Taxis(_Directed):
 
 
 def _carry(k: Any, first: int, last: int) -> int:
-    for w in range(first, last):
-        k.pace[w] = 0.0
-        for run in range(k.runs.n):
-            k.pace[w] = max(k.pace[w], _velocities(k, w, run))
-        substeps, h = _substeps(k, w)
-        for _ in range(substeps):
-            for run in range(k.runs.n):
-                _advance(k, w, run, h)
-    return 0
-
-
-def _faces(k: Any, first: int, last: int) -> int:
-    for item in range(first, last):
-        k.paces[item] = _velocities(k, item // k.runs.n, item % k.runs.n)
-    return 0
-
-
-def _sweep(k: Any, first: int, last: int) -> int:
-    for item in range(first, last):
-        w, run = in_turn(k, item)
-        substeps, h = _substeps(k, w)
-        if k.turn[0] < substeps:
-            _advance(k, w, run, h)
-        if k.turn[0] + 1 < substeps:
-            k.news[MORE] = 1
-    return 0
+    return advance(k, first, last, _outward, _rate)
 
 
 @jitable
-def _substeps(k: Any, w: int) -> tuple[int, float]:
-    """How many, and how long."""
-    dt = k.clock[1] * k.share[w]
-    if not k.pace[w] * k.clock[1] / _COURANT < _MOST_SUBSTEPS:
-        k.news[TOO_FAST] = 1
-        return 0, 0.0
-    needed = k.pace[w] * dt / _COURANT
-    return int(needed) + 1 if needed > 0 else 0, dt / (int(needed) + 1)
-
-
-@jitable
-def _velocities(k: Any, w: int, run: int) -> float:
-    """Fill `faces` with cells crossed in a second, and return the fastest that a cell is left."""
-    runs, fastest = k.runs, 0.0
-    axis, faces = runs.axis[run], rooms(k, w, run)[0]
-    for face in range(0 if k.failed[w] else runs.starts[run + 1] - runs.starts[run] + 1):
-        before, after = across(k, w, run, face)
-        before, after = before if before >= 0 else after, after if after >= 0 else before
-        speed = 0.0
-        if before >= 0:
-            speed = (_along(k, w, axis, before) + _along(k, w, axis, after)) / 2
-            if k.climbs:
-                rise = k.cue[w * k.cells + after] - k.cue[w * k.cells + before]
-                speed *= rise / runs.side[axis]
-        k.faces[faces + face] = speed / runs.side[axis]
-        fastest = max(fastest, abs(k.faces[faces + face]))
-        if face > 0:  # a cell may be left through both of its faces
-            backward, forward = -k.faces[faces + face - 1], k.faces[faces + face]
-            fastest = max(fastest, backward + forward)
-    return fastest
+def _outward(k: Any, w: int, side: int, here: int, there: int) -> tuple[float, float]:
+    """The velocity out through a side, in cells a second."""
+    axis, per_metre = k.cells.axis[side], k.cells.per_metre[side]
+    there = here if there < 0 else there
+    speed = (_along(k, w, axis, here) + _along(k, w, axis, there)) / 2 * per_metre
+    if k.climbs:
+        own, other = k.cue[w * k.size + here], k.cue[w * k.size + there]
+        feedback = abs(speed * own) * per_metre if k.is_nonlinear else 0.0
+        return speed * (other - own) * per_metre, feedback
+    return speed if side & 1 else -speed, 0.0
 
 
 @jitable
@@ -183,34 +131,29 @@ def _along(k: Any, w: int, axis: int, cell: int) -> float:
 
 
 @jitable
-def _advance(k: Any, w: int, run: int, h: float) -> None:
-    """`line` is the run and a cell beyond each end, `first` its slopes, `second` the fluxes."""
-    cell, start, base = k.runs.cell, k.runs.starts[run], w * k.cells
-    n, line, slope = k.runs.starts[run + 1] - start, k.line, k.first
-    faces, low = rooms(k, w, run)
-    high, is_ring = low + n + 1, k.runs.before[run] == RING
-    for i in range(n):
-        line[low + i + 1] = k.u[base + cell[start + i]]
-    line[low] = line[high - 1] if is_ring else value_at(k.inflow, w, cell[start])
-    line[high] = line[low + 1] if is_ring else value_at(k.inflow, w, cell[start + n - 1])
-    for i in range(low + 1, high):
-        is_inner = is_ring or low + 1 < i < high - 1
-        slope[i] = _limited(line[i] - line[i - 1], line[i + 1] - line[i]) if is_inner else 0.0
-    slope[low], slope[high] = (slope[high - 1], slope[low + 1]) if is_ring else (0.0, 0.0)
-    for i in range(low, high):
-        share = h * k.faces[faces + i - low]
-        if share > 0:
-            k.second[i] = share * (line[i] + (1 - share) / 2 * slope[i])
-        else:
-            k.second[i] = share * (line[i + 1] - (1 + share) / 2 * slope[i + 1])
-    for i in range(low, high - 1):
-        k.u[base + cell[start + i - low]] = line[i + 1] + (k.second[i] - k.second[i + 1])
+def _rate(k: Any, w: int, i: int) -> float:
+    cells, room, rate = k.cells, w * k.room, 0.0
+    for side in range(cells.sides):
+        outward = k.faces[(room + i) * cells.sides + side]
+        j = cells.beside[i * cells.sides + side]
+        if outward > 0:
+            rate -= outward * _at_face(k, room, cells.beside[i * cells.sides + (side ^ 1)], i, j)
+        elif outward < 0 and j < cells.n:
+            rate -= outward * _at_face(k, room, cells.beside[j * cells.sides + side], j, i)
+        elif outward < 0:
+            rate -= outward * value_at(k.inflow, w, cells.place[i])
+    return rate
 
 
 @jitable
-def _limited(behind: float, ahead: float) -> float:
-    """The central slope, cut so that it makes no new peak or trough."""
-    if (behind > 0) != (ahead > 0):
-        return 0.0
-    size = min(abs(behind + ahead) / 2, 2 * abs(behind), 2 * abs(ahead))
-    return size if behind > 0 else -size
+def _at_face(k: Any, room: int, behind: int, giver: int, taker: int) -> float:
+    """The giver's value at the face, by its central slope, cut to make no new peak or trough."""
+    value = k.value[room + giver]
+    if max(behind, taker) == k.cells.n:
+        return value
+    one, other = value - k.value[room + behind], k.value[room + taker] - value
+    low, high = one if one < other else other, one if one > other else other
+    least, most = high if high < 0 else 0.0, low if low > 0 else 0.0
+    rise = (one + other) / 4
+    rise = rise if rise > least else least
+    return value + (rise if rise < most else most)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._lowering import jitable
 from supersim.core._errors import ModelError
@@ -20,6 +22,8 @@ from supersim.verbs._space import is_inside
 # Kelvin for each metre of rain: the latent heat of water, 2.5e9 J/m³, over the heat capacity of a
 # column of air, 1e7 J/m²/K.
 _WARMING = 250.0
+# Sub-steps are implicit and upwind. So many follow a decay at any rate to 0.5% of where it began.
+_MOST_SUBSTEPS = 64
 
 
 class Atmosphere(KernelProcess):
@@ -29,7 +33,7 @@ class Atmosphere(KernelProcess):
     where w is how fast the slope lifts it. So a range has a wet side and a dry side. Air cools with
     height, tends to the temperature of the ground, and is warmed by its rain. Outside air comes in
     over the upwind edges and from masked cells. The wind is the same across the map, and may follow
-    a field of the whole world. Steps are implicit and upwind, so any step is stable.
+    a field of the whole world.
 
     Args:
         rain, temperature: The fields to fill, which are added unless the model declares them.
@@ -82,29 +86,53 @@ class Atmosphere(KernelProcess):
             worlds=batch.size,
             grid=batch.grid_view,
             clock=batch.clock,
+            failed=batch.failed,
             **fields,
             **self._values(batch),
         )
 
 
 def _blow(k: Any, first: int, last: int) -> int:
-    """Cells are taken in the wind's order, so that those upwind already hold their new values."""
-    grid = k.grid
     for w in range(k.worlds):
-        east, north = value_at(k.east, w, 0), value_at(k.north, w, 0)
-        di, dj = 1 if east >= 0 else -1, 1 if north >= 0 else -1
-        for place in range(grid.cells):
-            i, j = place % grid.x.n, place // grid.x.n
-            cell = (j if dj > 0 else grid.y.n - 1 - j) * grid.x.n + (
-                i if di > 0 else grid.x.n - 1 - i
-            )
-            if is_inside(grid, cell):
-                along_x = _upwind(k, w, cell, cell - di if i > 0 else -1, abs(east) / grid.x.side)
-                along_y = _upwind(
-                    k, w, cell, cell - dj * grid.x.n if j > 0 else -1, abs(north) / grid.y.side
-                )
-                _settle(k, w, cell, along_x, along_y)
+        substeps = 0 if k.failed[w] else _substeps(k, w)
+        for _ in range(substeps):
+            _sweep(k, w, k.clock[1] / substeps)
     return 0
+
+
+@jitable
+def _substeps(k: Any, w: int) -> int:
+    """Few are needed if the air hardly changes, or if it has long forgotten how it began."""
+    grid, dt = k.grid, k.clock[1]
+    along_x = abs(value_at(k.east, w, 0)) / grid.x.side
+    along_y = abs(value_at(k.north, w, 0)) / grid.y.side
+    shortest, longest = np.inf, 0.0
+    for cell in range(grid.cells):
+        if is_inside(grid, cell):
+            one, other = value_at(k.residence, w, cell), value_at(k.relaxation, w, cell)
+            shortest, longest = min(shortest, one, other), max(longest, one, other)
+    fastest = dt * (along_x + along_y + 1 / shortest)
+    slowest = dt * (max(along_x / grid.x.n, along_y / grid.y.n) + 1 / longest)
+    n = 1
+    while n < _MOST_SUBSTEPS and fastest > 0.01 * n and (1 + slowest / n) ** n < 1000:
+        n += 1
+    return n
+
+
+@jitable
+def _sweep(k: Any, w: int, dt: float) -> None:
+    """Cells are taken in the wind's order, so that those upwind already hold their new values."""
+    grid, east, north = k.grid, value_at(k.east, w, 0), value_at(k.north, w, 0)
+    di, dj = 1 if east >= 0 else -1, 1 if north >= 0 else -1
+    from_x, from_y = abs(east) / grid.x.side, abs(north) / grid.y.side
+    for j in range(grid.y.n):
+        line = (j if dj > 0 else grid.y.n - 1 - j) * grid.x.n
+        for i in range(grid.x.n):
+            cell = line + (i if di > 0 else grid.x.n - 1 - i)
+            if is_inside(grid, cell):
+                along_x = _upwind(k, w, cell, cell - di if i > 0 else -1, from_x)
+                along_y = _upwind(k, w, cell, cell - dj * grid.x.n if j > 0 else -1, from_y)
+                _settle(k, w, cell, dt, along_x, along_y)
 
 
 @jitable
@@ -131,14 +159,14 @@ def _chill(k: Any, w: int, cell: int) -> float:
 
 
 @jitable
-def _settle(k: Any, w: int, cell: int, one: Any, other: Any) -> None:
+def _settle(k: Any, w: int, cell: int, dt: float, one: Any, other: Any) -> None:
     rate, lift, water, heat = (
         one[0] + other[0],
         one[1] + other[1],
         one[2] + other[2],
         one[3] + other[3],
     )
-    here, dt, mixing = w * k.grid.cells + cell, k.clock[1], 1 / value_at(k.relaxation, w, cell)
+    here, mixing = w * k.grid.cells + cell, 1 / value_at(k.relaxation, w, cell)
     loss = 1 / value_at(k.residence, w, cell) + max(0.0, lift) / value_at(k.scale_height, w, cell)
     water += value_at(k.evaporation, w, cell)
     k.moisture[here] = (k.moisture[here] + dt * water) / (1 + dt * (rate + loss))

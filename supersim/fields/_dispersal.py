@@ -47,6 +47,7 @@ class Dispersal(KernelProcess):
         values, grid = batch.fields[self.subject], batch.grid
         leaving = values * self._value(batch, "share")
         kernels = np.hstack([self._value(batch, "distance"), self._value(batch, "tail")])
+        kernels[batch.failed != 0] = 0
         for distance, tail in np.unique(kernels[kernels[:, 0] > 0], axis=0):
             worlds = (kernels == (distance, tail)).all(axis=1)
             spread = partial(self._spread, grid=grid, distance=distance, tail=tail)

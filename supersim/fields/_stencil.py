@@ -1,11 +1,13 @@
 """Explicit diffusion on an open, flat and even landscape, in one vectorised pass over the field.
 
-It is the scheme of `_diffusion`, along x and then along y. A thread takes a strip of lines in
-place, so the lines just outside each strip are set aside first.
+There the axes are independent, so it goes along x and then along y. A sub-step is Taylor's
+polynomial of degree 2, which reaches two cells, or else of degree 1, which is Euler's method. A
+thread takes a strip of lines in place, so the lines just outside each strip are set aside first.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,28 +15,33 @@ import numpy as np
 from supersim.compiler._lowering import INLINE, jitable
 from supersim.engine._batch import Batch
 from supersim.engine._passes import Passes
+from supersim.fields._series import EULER_LIMIT
 from supersim.verbs._space import ABSORBING, PERIODIC
 
+# Of a cell's contents in one sub-step along one axis, for Euler's method and for degree 2.
+_EULER_MOVES, _MOVES = 1 / 4, 1 / 3
+_MOST_SUBSTEPS = 48
 _STRIP = 64  # lines
-# For each strip: the lines before and after it, and three to roll.
-_KEPT = 5
+# For each strip: two lines before it, two after, and five to roll.
+_KEPT = 9
 _GAP = 72  # between kept lines, or all would compete for the same places in the cache
 
 
 class Stencil:
-    """`diffusivity` has a number for each world, and `is_done` is set for those that it takes."""
+    """`diffusivity` has a number for each world. Those that are too stiff go to `otherwise`."""
 
     def __init__(
-        self, batch: Batch, name: str, diffusivity: np.ndarray, courant: float, is_done: np.ndarray
+        self, batch: Batch, name: str, diffusivity: np.ndarray, otherwise: Callable[[], None]
     ) -> None:
-        self._batch, (ny, nx) = batch, batch.grid.shape
+        self._batch, self._otherwise, (ny, nx) = batch, otherwise, batch.grid.shape
         strips = -(-ny // _STRIP)
         self._items, self._cost = batch.size * strips, nx * min(ny, _STRIP) // 4
-        self._round, self._is_done = np.zeros(1, np.int64), is_done
+        self._round = np.zeros(1, np.int64)
         axes = zip(batch.grid.shape, batch.grid.cell, batch.grid.boundary, strict=True)
         #: The fastest rate at which a cell empties along one axis.
         self._pace = diffusivity * max(_openness(n, edge) / side**2 for n, side, edge in axes)
-        self._fastest, self._courant = float(self._pace.max()), courant
+        is_euler = batch.model.solver.method == "euler"
+        self._moves = _EULER_MOVES if is_euler else _MOVES
         self._passes = Passes(
             batch,
             "stencil",
@@ -42,28 +49,30 @@ class Stencil:
             grid=batch.grid_view,
             diffusivity=diffusivity,
             pace=self._pace,
-            courant=courant,
+            moves=self._moves,
+            euler_limit=np.inf if is_euler else EULER_LIMIT,
             clock=batch.clock,
             share=batch.share,
             failed=batch.failed,
-            is_done=is_done,
             round=self._round,
             strips=strips,
+            worlds=batch.size,
             kept=batch.scratch("lines", self._items * _KEPT * (nx + _GAP)),
         )
 
-    def __call__(self, most: int) -> bool:
-        """Advance the worlds that need fewer sub-steps than `most`, and say if that is all."""
+    def __call__(self) -> None:
         batch, passes = self._batch, self._passes
-        needed = self._fastest * float(batch.clock[1]) / self._courant
-        batch.pace[:] = self._pace
-        self._is_done[:] = (
-            needed < most or self._pace * (batch.clock[1] * batch.share) / self._courant < most
-        )
-        for self._round[0] in range(int(min(needed, most)) + 1):
+        for self._round[0] in range(passes[_most_substeps]()):
             passes[_set_aside](0, self._items)
             passes.over(_sweep, self._items, cost=self._cost)
-        return needed < most or bool(self._is_done.all())
+        if passes[_is_any_stiff]():
+            shares = batch.share.copy()
+            batch.share *= self._pace * (batch.clock[1] * shares) / self._moves >= _MOST_SUBSTEPS
+            try:
+                self._otherwise()
+            finally:
+                batch.share[:] = shares
+        batch.pace[:] = self._pace
 
 
 def _openness(n: int, edge: str) -> float:
@@ -73,74 +82,145 @@ def _openness(n: int, edge: str) -> float:
     return 0 if n == 1 else 1 if n == 2 and edge == "reflecting" else 2
 
 
-@jitable
-def _spread(k: Any, w: int) -> float:
-    """Diffusivity times the length of this sub-step, or 0 if the world has none left."""
-    dt = k.clock[1] * k.share[w]
-    if k.failed[w] or not k.is_done[w]:
-        return 0.0
-    substeps = int(k.pace[w] * dt / k.courant) + 1
-    return k.diffusivity[w] * dt / substeps if k.round[0] < substeps else 0.0
+def _most_substeps(k: Any, first: int, last: int) -> int:
+    most = 0
+    for w in range(k.worlds):
+        most = max(most, _substeps(k, w))
+    return most
+
+
+def _is_any_stiff(k: Any, first: int, last: int) -> int:
+    stiff = 0
+    for w in range(k.worlds):
+        stiff |= _moved(k, w) / k.moves >= _MOST_SUBSTEPS
+    return stiff
 
 
 @jitable
-def _beyond(axis: Any, own: float, far: float) -> float:
-    """The value just outside an edge."""
-    return far if axis.edge == PERIODIC else -own if axis.edge == ABSORBING else own
+def _moved(k: Any, w: int) -> float:
+    return 0.0 if k.failed[w] else k.pace[w] * (k.clock[1] * k.share[w])
 
 
-def _mixed(here: float, one: float, other: float, share: float) -> float:
+@jitable
+def _substeps(k: Any, w: int) -> int:
+    needed = _moved(k, w) / k.moves
+    return int(needed) + 1 if 0 < needed < _MOST_SUBSTEPS else 0
+
+
+@jitable
+def _spread(k: Any, w: int) -> tuple[float, int]:
+    """Diffusivity times the length of this sub-step, or 0 if none is left; and the degree."""
+    dt, substeps = k.clock[1] * k.share[w], _substeps(k, w)
+    spread = k.diffusivity[w] * dt / substeps if k.round[0] < substeps else 0.0
+    return spread, 1 if _moved(k, w) <= k.euler_limit else 2
+
+
+@jitable
+def _weights(axis: Any, spread: float, degree: int) -> tuple[float, float]:
+    """Of the cells that are one and two away."""
+    share = spread / axis.side**2
+    if axis.n == 1 and axis.edge != ABSORBING:
+        return 0.0, 0.0
+    return (share, 0.0) if degree == 1 else (share - 2 * share**2, share**2 / 2)
+
+
+@jitable
+def _image(axis: Any, i: int) -> tuple[int, float]:
+    """The cell that is seen at a place, which may be beyond an edge, and with what sign."""
+    sign = 1.0
+    while not 0 <= i < axis.n:
+        if axis.edge == PERIODIC:
+            i += axis.n if i < 0 else -axis.n
+        else:
+            i = -1 - i if i < 0 else 2 * axis.n - 1 - i
+            sign = -sign if axis.edge == ABSORBING else sign
+    return i, sign
+
+
+@jitable
+def _seen(k: Any, start: int, i: int) -> float:
+    i, sign = _image(k.grid.x, i)
+    return sign * k.u[start + i]
+
+
+def _mixed(sum_so_far: float, here: float, one: float, other: float, weight: float) -> float:
     """An even field stays exactly as it is."""
-    return here + share * (-2 * here + (one + other))
+    return sum_so_far + weight * (-2 * here + (one + other))
 
 
 jitable(_mixed, INLINE | {"fastmath": {"contract"}})
 
 
 @jitable
-def _along_x(k: Any, w: int, line: int, to: int, spread: float) -> None:
-    u, kept, axis = k.u, k.kept, k.grid.x
-    n, start, share = axis.n, w * k.grid.cells + line * axis.n, spread / axis.side**2
-    for i in range(1, n - 1):
-        kept[to + i] = _mixed(u[start + i], u[start + i - 1], u[start + i + 1], share)
-    west, east = u[start], u[start + n - 1]
-    before, after = _beyond(axis, west, east), _beyond(axis, east, west)
-    kept[to] = _mixed(west, before, u[start + 1] if n > 1 else after, share)
-    kept[to + n - 1] = _mixed(east, u[start + n - 2] if n > 1 else before, after, share)
+def _along_x(k: Any, w: int, line: int, to: int, spread: float, degree: int) -> None:
+    u, kept, n = k.u, k.kept, k.grid.x.n
+    start, (near, far) = w * k.grid.cells + line * n, _weights(k.grid.x, spread, degree)
+    if degree == 1:
+        for i in range(1, n - 1):
+            here = u[start + i]
+            kept[to + i] = _mixed(here, here, u[start + i - 1], u[start + i + 1], near)
+    else:
+        for i in range(2, n - 2):
+            here = u[start + i]
+            mixed = _mixed(here, here, u[start + i - 1], u[start + i + 1], near)
+            kept[to + i] = _mixed(mixed, here, u[start + i - 2], u[start + i + 2], far)
+    for end in range(min(2 * degree, n)):
+        i = n - 1 - (end >> 1) if end & 1 else end >> 1
+        here = u[start + i]
+        mixed = _mixed(here, here, _seen(k, start, i - 1), _seen(k, start, i + 1), near)
+        if degree == 2:
+            mixed = _mixed(mixed, here, _seen(k, start, i - 2), _seen(k, start, i + 2), far)
+        kept[to + i] = mixed
+
+
+@jitable
+def _kept(k: Any, item: int, row: int, rows: int, degree: int) -> int:
+    """Where a line is kept. It is counted from the start of its strip, which has `rows`."""
+    rolled = row % 3 if degree == 1 else row % 5
+    place = row + 2 if row < 0 else 2 + row - rows if row >= rows else 4 + rolled
+    return (item * _KEPT + place) * (k.grid.x.n + _GAP)
+
+
+@jitable
+def _is_one_line(k: Any) -> bool:
+    return k.grid.y.n == 1 and k.grid.y.edge != ABSORBING
 
 
 def _set_aside(k: Any, first: int, last: int) -> int:
-    nx, axis = k.grid.x.n, k.grid.y
-    for item in range(first, last):
+    for item in range(first, first if _is_one_line(k) else last):
         w, begin = item // k.strips, item % k.strips * _STRIP
-        spread = _spread(k, w)
-        for side in range(2 if spread else 0):
-            line, to = (
-                min(begin + _STRIP, axis.n) if side else begin - 1,
-                (item * _KEPT + side) * (nx + _GAP),
-            )
-            own = min(max(line, 0), axis.n - 1)
-            _along_x(k, w, line % axis.n if axis.edge == PERIODIC else own, to, spread)
-            for i in range(to, to + nx if line != own else to):
-                k.kept[i] = _beyond(axis, k.kept[i], k.kept[i])
+        (spread, degree), rows = _spread(k, w), min(_STRIP, k.grid.y.n - begin)
+        for end in range(2 * degree if spread else 0):
+            row = rows + (end >> 1) if end & 1 else -1 - (end >> 1)
+            (line, sign), to = _image(k.grid.y, begin + row), _kept(k, item, row, rows, degree)
+            _along_x(k, w, line, to, spread, degree)
+            for i in range(to, to + k.grid.x.n if sign < 0 else to):
+                k.kept[i] = -k.kept[i]
     return 0
 
 
 def _sweep(k: Any, first: int, last: int) -> int:
-    u, kept, nx, wide = k.u, k.kept, k.grid.x.n, k.grid.x.n + _GAP
+    u, kept, nx = k.u, k.kept, k.grid.x.n
     for item in range(first, last):
-        w, begin, room = item // k.strips, item % k.strips * _STRIP, item * _KEPT * wide
-        spread, end = _spread(k, w), min(begin + _STRIP, k.grid.y.n)
-        if not spread:
-            continue
-        share, south, here = spread / k.grid.y.side**2, room, room + (2 + begin % 3) * wide
-        _along_x(k, w, begin, here, spread)
-        for line in range(begin, end):
-            north, start = room + wide, w * k.grid.cells + line * nx
-            if line + 1 < end:
-                north = room + (2 + (line + 1) % 3) * wide
-                _along_x(k, w, line + 1, north, spread)
-            for i in range(nx):
-                u[start + i] = _mixed(kept[here + i], kept[south + i], kept[north + i], share)
-            south, here = here, north
+        w, begin = item // k.strips, item % k.strips * _STRIP
+        (spread, degree), rows = _spread(k, w), min(_STRIP, k.grid.y.n - begin)
+        near, far = _weights(k.grid.y, spread, degree)
+        lowest = south = here = north = highest = 0
+        for row in range(-degree, rows + degree if spread else -degree):
+            lowest, south, here, north = south, here, north, highest
+            highest = _kept(k, item, 0 if _is_one_line(k) else row, rows, degree)
+            if 0 <= row < rows:
+                _along_x(k, w, begin + row, highest, spread, degree)
+            start = w * k.grid.cells + (begin + row - degree) * nx
+            if row < degree:
+                continue
+            if degree == 1:
+                for i in range(nx):
+                    own = kept[north + i]
+                    u[start + i] = _mixed(own, own, kept[here + i], kept[highest + i], near)
+            else:
+                for i in range(nx):
+                    own = kept[here + i]
+                    mixed = _mixed(own, own, kept[south + i], kept[north + i], near)
+                    u[start + i] = _mixed(mixed, own, kept[lowest + i], kept[highest + i], far)
     return 0

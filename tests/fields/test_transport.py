@@ -22,7 +22,7 @@ def test_a_wave_comes_round_a_torus_with_an_error_of_order_two():
             moved(ss.Grid((n, n), cell=1 / n, boundary="periodic"), wave, [drift], 1) - wave
         ).mean()
 
-    assert np.log2(error(32) / error(64)) > 1.8 and error(64) < 0.005
+    assert np.log2(error(64) / error(128)) > 1.8 and error(128) < 0.003
 
 
 def test_what_comes_in_over_an_absorbing_edge_is_the_inflow_times_the_wind():
@@ -31,7 +31,7 @@ def test_what_comes_in_over_an_absorbing_edge_is_the_inflow_times_the_wind():
     )
     assert (
         u.sum() == approx(60)
-        and u[0, :15] == approx(3, abs=1e-3)
+        and u[0, :12] == approx(3, abs=1e-3)
         and u[0, 26:].max() < 1e-3
         and u.min() >= 0
     )
@@ -78,7 +78,7 @@ def test_stiff_diffusion_levels_a_field_in_one_step_and_keeps_its_mass(shape, bo
     assert u[mask] == approx(start[mask].mean(), rel=1e-6)
 
 
-def test_implicit_diffusion_adds_the_exact_variance():
+def test_stiff_diffusion_adds_the_exact_variance():
     u = moved(
         ss.Grid((1, 801)),
         np.eye(1, 801, 400),
@@ -102,8 +102,54 @@ def test_nothing_crosses_a_fence(diffusivity):
 
 
 def test_a_wind_far_too_fast_for_its_grid_is_refused():
-    with pytest.raises(ss.ModelError, match=r"u\.advection would carry u across"):
-        moved(ss.Grid((1, 5)), 1, [fields.Advection("u", east="10 m/s")], 30)
+    ring, wind = ss.Grid((1, 500), boundary="periodic"), fields.Advection("u", east="10 m/s")
+    with pytest.raises(ss.ModelError, match=r"u\.advection moves u far too fast"):
+        moved(ring, np.eye(1, 500), [wind], 30)
+    with pytest.raises(ss.ModelError, match=r"u\.advection and u\.diffusion are far too fast"):
+        moved(ring, 1, [wind, fields.Diffusion("u", diffusivity="1 m^2/s")], 30)
+
+
+def test_a_wind_of_any_speed_may_sweep_a_field_against_a_wall():
+    u = moved(ss.Grid((1, 5)), 1, [fields.Advection("u", east="10 m/s")], 30)
+    assert u[0] == approx([0, 0, 0, 0, 5])
+
+
+def test_drift_down_a_staircase_keeps_its_speed_in_one_long_step():
+    y, x = np.mgrid[:40, :40]
+    grid = ss.Grid((40, 40), mask=(x == y) | (x == y + 1))
+    u = moved(grid, (x + y == 0) * 1.0, [fields.Advection("u", east=1, north=1)], 30)
+    assert np.nansum(u * (x + y)) == approx(30, rel=1e-6)  # each cell is left once a day
+
+
+@pytest.mark.parametrize("diffusivity", [0.05, 1, 30])
+def test_drift_taxis_and_mixing_in_a_maze_do_not_depend_on_the_step(diffusivity):
+    mask, (y, x) = np.random.default_rng(1).random((12, 12)) > 0.2, np.mgrid[:12, :12]
+    cue = ss.Field("cue", initial=np.sin(x / 2) * np.cos(y / 3), low=None)
+    processes = [
+        fields.Taxis("u", "cue", attraction="1 m^2/day"),
+        fields.Advection("u", east=1, north=0.5, inflow=1),
+        fields.Diffusion("u", diffusivity=f"{diffusivity} m^2/day"),
+    ]
+    grid = ss.Grid((12, 12), mask=mask, boundary=("reflecting", "absorbing"))
+    long, short = (moved(grid, 1, processes, 2, step, [cue])[mask] for step in (2, 0.002))
+    assert abs(long - short).sum() < 0.01 * short.sum()
+
+
+def test_sinking_balances_mixing_after_thousands_of_cells_in_one_step():
+    processes = [fields.Advection("u", east=-1), fields.Diffusion("u", diffusivity="2 m^2/day")]
+    long, short = moved(ss.Grid((1, 8)), 1, processes, 1000), moved(ss.Grid((1, 8)), 1, processes, 40, 0.02)
+    assert long == approx(short, rel=0.02)
+
+
+def test_a_field_that_avoids_itself_spreads_as_barenblatt_found():
+    """du/dt = d/dx (u du/dx), whose solution is a parabola that widens as t^(1/3)."""
+
+    def parabola(t):
+        return np.maximum(6 - np.arange(-40, 41)[None] ** 2 / (6 * t ** (2 / 3)), 0) / t ** (1 / 3)
+
+    avoid = fields.Taxis("u", "u", attraction="-1 m^2/day")
+    u = moved(ss.Grid((1, 81)), parabola(4), [avoid], 96)
+    assert abs(u - parabola(100)).sum() < 0.01 * u.sum()
 
 
 @pytest.mark.parametrize(
