@@ -73,7 +73,7 @@ class TransportStage(Stage):
         for turn in range(int(turns.max()) + 1):
             if turn < 2 or turn in endings or turn - 1 in endings:
                 shares = each * (
-                    in_first * (turn < turns) + (1 - in_first) * (0 < turn) * (turn <= turns)
+                    in_first * (turn < turns) + (1 - in_first) * (turn > 0) * (turn <= turns)
                 )
                 busy = np.flatnonzero(shares.any(axis=1)).tolist()
             for row in busy:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Set
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from supersim.compiler._lowering import jitable
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter

@@ -75,7 +75,9 @@ class Volumes:
         self._batch, self._process, self._body = batch, process, body
         self._is_nonlinear = process._is_nonlinear(batch)
         if self._is_nonlinear:
-            pieces = replace(pieces, first=_NONLINEAR, longest=_NONLINEAR, patience=10_000, most=10**7)
+            pieces = replace(
+                pieces, first=_NONLINEAR, longest=_NONLINEAR, patience=10_000, most=10**7
+            )
         self._more = more | vars(pieces) | {"is_nonlinear": int(self._is_nonlinear)}
         self._kernels: dict[bool, Any] = {}
         #: The phase, the term of the series, and whether some world gave up.
@@ -171,17 +173,19 @@ def _cells(batch: Batch) -> View:
     place = batch.scratch("places", n, np.int32)
     beside = batch.scratch("cells beside", n * sides, np.int32)
     if not beside[-1]:  # marks it as filled
-        place[:n], beside[-1] = np.flatnonzero(inside), 1
-        number = np.full(grid.shape, -1, np.int32)
-        number[inside] = np.arange(n, dtype=np.int32)
-        for side in range(sides):
-            axis, is_forward = axes[side // 2], side % 2
-            other = np.roll(number, -1 if is_forward else 1, -1 - axis)
-            if edges[axis] != "periodic":
-                beyond = n if edges[axis] == "absorbing" else -1
-                np.moveaxis(other, -1 - axis, 0)[-is_forward] = beyond
-            np.copyto(other, number, where=other < 0)
-            beside[side:-1:sides] = other[inside]
+        with batch.borrowing(2 * grid.size, "The table of neighbouring cells"):
+            place[:n] = np.flatnonzero(inside)
+            number = np.full(grid.shape, -1, np.int32)
+            number[inside] = np.arange(n, dtype=np.int32)
+            for side in range(sides):
+                axis, is_forward = axes[side // 2], side % 2
+                other = np.roll(number, -1 if is_forward else 1, -1 - axis)
+                if edges[axis] != "periodic":
+                    beyond = n if edges[axis] == "absorbing" else -1
+                    np.moveaxis(other, -1 - axis, 0)[-is_forward] = beyond
+                np.copyto(other, number, where=other < 0)
+                beside[side:-1:sides] = other[inside]
+        beside[-1] = 1
     axis_of = np.repeat(axes, 2).astype(np.int64)
     members = {"n": n, "sides": Constant(sides), "place": place, "beside": beside, "axis": axis_of}
     return View("cells", members | {"per_metre": 1 / np.array(grid.cell[::-1])[axis_of]})

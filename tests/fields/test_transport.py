@@ -5,6 +5,10 @@ from scipy import stats
 
 import supersim as ss
 from supersim import fields
+from supersim.core._schedule import Tick
+from supersim.engine._ensemble import Ensemble
+from supersim.engine._memory import Budget
+from supersim.engine._program import Program
 
 
 def moved(grid, start, processes, days, step=None, more=()):
@@ -137,7 +141,10 @@ def test_drift_taxis_and_mixing_in_a_maze_do_not_depend_on_the_step(diffusivity)
 
 def test_sinking_balances_mixing_after_thousands_of_cells_in_one_step():
     processes = [fields.Advection("u", east=-1), fields.Diffusion("u", diffusivity="2 m^2/day")]
-    long, short = moved(ss.Grid((1, 8)), 1, processes, 1000), moved(ss.Grid((1, 8)), 1, processes, 40, 0.02)
+    long, short = (
+        moved(ss.Grid((1, 8)), 1, processes, 1000),
+        moved(ss.Grid((1, 8)), 1, processes, 40, 0.02),
+    )
     assert long == approx(short, rel=0.02)
 
 
@@ -182,3 +189,63 @@ def test_dispersal_keeps_an_even_field_even_among_islands_in_3d(boundary, distan
     assert moved(ss.Grid(mask.shape, boundary=boundary, mask=mask), 2, [jump], 1)[mask] == approx(
         2, rel=1e-12
     )
+
+
+@pytest.mark.parametrize("mask", [None, np.arange(30).reshape(5, 6) % 7 > 0])
+def test_a_world_has_the_same_bits_alone_among_others_and_on_threads(mask, monkeypatch):
+    """The worlds need different series, turns and sub-steps, and so sit some calls out."""
+    monkeypatch.setattr("supersim.engine._crew._ROWS_TO_SPLIT", 1)
+    model = ss.Model(
+        grid=ss.Grid((5, 6), mask=mask, boundary=("periodic", "absorbing")),
+        step="1 day",
+        state=[ss.Field("u", initial=np.random.default_rng(1).random((5, 6)))],
+        processes=[
+            fields.Logistic("u", rate="2 /day", capacity=1),
+            fields.Diffusion("u", diffusivity="1 m^2/day"),
+            fields.Advection("u", east=0.4, inflow=1),
+        ],
+    )
+    values = [f"{d} m^2/day" for d in (0, 0.001, 0.1, 3, 300)]
+
+    def end(values, threads):
+        sweep = {"u.diffusivity": values}
+        return ss.run(model, "2 day", sweep=sweep, record="u", threads=threads).u.values
+
+    together = end(values, 1)
+    for k, value in enumerate(values):
+        np.testing.assert_array_equal(end([value], 2).squeeze(), together[k].squeeze())
+
+
+def test_paused_worlds_are_left_as_they_are():
+    processes = [
+        fields.Diffusion("u", diffusivity="1 m^2/day"),
+        fields.Advection("u", east=1),
+        fields.Dispersal("u", distance=2, when="every 1 day"),
+        fields.Atmosphere("rain", "heat", east=1, inflow_temperature=5, ground=12),
+    ]
+    state = [ss.Field("u", initial=np.eye(4))]
+    model = ss.Model(grid=ss.Grid((4, 4)), step="1 day", state=state, processes=processes)
+    program = Program(model, 1, None, False)
+    batch = Ensemble(model, 2, 1, None).batch(range(2), Budget(None))
+    program.begin(batch)
+    before = {name: values.copy() for name, values in batch.fields.items()}
+    with batch.only(np.array([True, False])):
+        program.step(batch, Tick(0, 0.0, 86_400.0))
+    for name, values in batch.fields.items():
+        assert (values[0] != before[name][0]).any() and (values[1] == before[name][1]).all()
+
+
+@pytest.mark.parametrize("wind", [0, 0.05, 5])
+def test_the_air_approaches_its_balance_as_fast_in_one_step_as_in_many(wind):
+    def end(step):
+        air = fields.Atmosphere(
+            "rain", "heat", east=wind, evaporation=3, inflow_temperature=5, ground=12
+        )
+        model = ss.Model(
+            grid=ss.Grid((2, 20), cell="10 km"), step=step, state=[ss.Field("u")], processes=[air]
+        )
+        return ss.run(model, "6 day", every="6 day", record=["rain", "heat"]).isel(time=-1)
+
+    long, short = end("6 day"), end("0.01 day")
+    assert long.rain.values == approx(short.rain.values, rel=0.02)
+    assert long.heat.values == approx(short.heat.values, abs=0.1)
