@@ -51,11 +51,19 @@ class Node:
         self.reads = {name for p in processes for name in reads_of(model, p)}
         self.writes = {name for p in processes for name in model._declarations[p.name].writes}
         self.is_law = not first._needs_step
+        self.is_series = first._is_series
         self.is_continuous = first._is_continuous and not any(s.is_pulse for s in self.schedules)
         #: The species that it runs over, and the traits or fields that hold a mean over the step.
         rows = first._rows(model.state) or first.subject or ""
         self.species = rows if isinstance(model.state.get(rows), Species) else ""
         self.means = {f"{self.species}.{name}".lstrip(".") for name in first._last_step}
+
+    def may_bend(self, name: str) -> bool:
+        """Whether it takes this field in a user's law or in a condition, and not as a rate."""
+        conditions = (self._model._conditions.get(p.name) for p in self.processes)
+        return any(p._is_open for p in self.processes) or any(
+            c and name in c.reads for c in conditions
+        )
 
     @cached_property
     def moved(self) -> str | None:
@@ -99,13 +107,18 @@ class Coupling:
         self.sections: list[tuple[int, ...]] = []
         #: The nodes that act on dates.
         self.events: list[int] = []
+        #: The series of which each value counts, since a law or a condition may not be linear.
+        self.followed: set[int] = set()
         if model.discrete or model._dt is None:
             return
         self.events = [k for k, node in enumerate(self.nodes) if node.schedules[0].is_dated]
         for section in self._sections():
             links = [link for pair in permutations(section, 2) for link in self._links(*pair)]
+            for source, target, _, name in links:
+                if self.nodes[source].is_series and self.nodes[target].may_bend(name):
+                    self.followed.add(source)
             linked = {k for link in links for k in link[:2]}
-            kept = [k for k in section if k in linked or not self.nodes[k].processes[0]._is_series]
+            kept = [k for k in section if k in linked or not self.nodes[k].is_series]
             self.sections.append(tuple(kept))
             for nodes in _components(kept, links):
                 if len(nodes) > 1 or self.nodes[nodes[0]].processes[0]._needs_substeps(model):
@@ -128,7 +141,7 @@ class Coupling:
         nodes = self.nodes
         continuous = [k for k, node in enumerate(nodes) if node.is_continuous]
         for k in continuous[::-1]:
-            if nodes[k].processes[0]._is_series and self._is_needed_whole(k, continuous[-1]):
+            if nodes[k].is_series and self._is_needed_whole(k, continuous[-1]):
                 nodes[k].is_continuous = False
                 continuous.remove(k)
         sections: list[list[int]] = [[]]
@@ -162,7 +175,7 @@ class Coupling:
 
     def _links(self, source: int, target: int) -> Iterable[Link]:
         a, b = self.nodes[source], self.nodes[target]
-        if b.processes[0]._is_series:
+        if b.is_series:
             return
         if a.moved in b.places:
             yield Link(source, target, "place", a.moved)
@@ -193,7 +206,7 @@ class Coupling:
         return slot
 
     def _is_background(self, k: int) -> bool:
-        return bool(self.nodes[k].moved or self.nodes[k].processes[0]._is_series)
+        return bool(self.nodes[k].moved or self.nodes[k].is_series)
 
 
 def _components(nodes: Sequence[int], links: Iterable[Link]) -> list[tuple[int, ...]]:

@@ -12,6 +12,7 @@ from typing import Any, Self
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter, given, in_words, inferred
+from supersim.core._schedule import Tick
 from supersim.core._state import Field, Species, State, Trait, extent
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import Unit, parse_unit, simplified
@@ -170,6 +171,10 @@ class Process:
 
     def _time_scales(self, levels: Levels) -> TimeScales:
         raise NotImplementedError
+
+    def _breaks(self, model: Any, tick: Tick) -> Sequence[float]:
+        """For a series, the times within this step at which it takes a new value."""
+        return ()
 
     def _needs_substeps(self, model: Any) -> bool:
         """Whether it may, even if it is coupled to nothing."""

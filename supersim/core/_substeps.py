@@ -112,10 +112,9 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
             found |= exactly(b.is_source * b.is_uneven * np.minimum(leaving, finest))
         return found
 
-    if nodes[0].processes[0]._is_series:
-        # Built-in processes take the mean of a rate as it comes. A user's law may need each value.
+    if nodes[0].is_series:
         changes, response = 1 / a.interval, np.maximum(b.rate, crossing(b, grid))
-        if any(process._is_open for process in nodes[1].processes) or b.is_uneven:
+        if link.source in coupling.followed:
             return exactly(changes)
         return exactly(np.minimum(changes, np.maximum(2 * math.pi / YEAR, response) / SYMMETRIC))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -122,22 +122,26 @@ class Step:
                     )
 
     def _substeps(self, group: Group, tick: Tick, count: int) -> None:
-        """Strang's splitting, with the rate laws outside. The halves that meet are taken as one."""
+        """Strang's splitting: rate laws take half a sub-step before the others, and half after."""
+        series = [k for k in group.nodes if self._nodes[k].is_series]
         laws = [k for k in group.nodes if self._nodes[k].is_law]
-        others = [k for k in group.nodes if k not in laws]
-        middles = tick.time + tick.dt * np.r_[0, np.arange(count) + 0.5, count] / count
-        spans = [tick._replace(time=a, dt=b - a) for a, b in pairwise(middles.tolist())]
-        for n in range(count + 1):
-            for k in laws[:1]:
-                self._act(k, spans[n], True)
-            if n < count:
-                part = _part(tick, n, count)
-                for k in laws[1:]:
-                    self._act(k, _part(part, 0, 2), True)
-                for k in others:
-                    self._act(k, part, True)
-                for k in laws[:0:-1]:
-                    self._act(k, _part(part, 1, 2), True)
+        others = [k for k in group.nodes if k not in (*series, *laws)]
+        if laws and not others:
+            others = [laws.pop()]
+        # Where two halves of the outermost laws meet, and nothing comes between, they act as one.
+        joined = laws[:1] * (not series)
+        for n in range(count):
+            part = _part(tick, n, count)
+            first, second = _part(part, 0, 2), _part(part, 1, 2)
+            through = second._replace(dt=part.dt) if n < count - 1 else second
+            for k in series:
+                self._act(k, part, True)
+            for k in laws[len(joined) * (n > 0) :]:
+                self._act(k, first, True)
+            for k in others:
+                self._act(k, part, True)
+            for k in laws[::-1]:
+                self._act(k, through if k in joined else second, True)
 
 
 def _part(tick: Tick, n: int, count: int) -> Tick:
@@ -157,12 +161,17 @@ class _Plan:
         self._needs: dict[Group, tuple[Levels, Need, dict[float, np.ndarray | None]]] = {}
         nodes, sections = coupling.nodes, coupling.sections
         main = max(sections, key=len, default=())
-        #: For each section, its events, its processes' periods, and the pulses that end a step.
+        #: For each section, its events, what else cuts it, and the pulses that end a step.
         self._timed = []
         for section, before in zip(sections, [(), *sections], strict=False):
             earlier = range(max(before, default=0), max(section, default=0))
             ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
-            periods = [s for k in section for s in nodes[k].schedules if s.is_period]
+            periods = [s.moments for k in section for s in nodes[k].schedules if s.is_period]
+            periods += [
+                partial(nodes[k].processes[0]._breaks, batch.model)
+                for k in section
+                if k in coupling.followed
+            ]
             events = coupling.events if section is main else []
             if events or ending or periods:
                 self._timed.append((section, events, periods, ending))
@@ -172,7 +181,7 @@ class _Plan:
         nodes, moved, blocks = self.coupling.nodes, set[int](), dict[int, Block]()
         for section, events, periods, ending in self._timed:
             dated = [(time, k) for k in events for time in nodes[k].schedules[0].moments(tick)]
-            ends = [(time, None) for period in periods for time in period.moments(tick)]
+            ends = [(time, None) for period in periods for time in period(tick)]
             due = [k for k in ending if nodes[k].schedules[0].spans(tick)]
             if dated or ends or due:
                 members = {*section, *(k for _, k in dated)}

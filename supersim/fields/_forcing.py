@@ -14,6 +14,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._model import Model
 from supersim.core._process import Declaration
+from supersim.core._schedule import Tick
 from supersim.core._state import Field, State, bounds
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import DAY
@@ -122,6 +123,16 @@ class Forcing(KernelProcess):
         model = levels.model
         record = _record(self, model._calendar, model.grid, model.state[self.subject])
         return TimeScales(interval=float(np.median(np.diff(record.edges))))
+
+    def _breaks(self, model: Model, tick: Tick) -> list[float]:
+        edges = _record(self, model._calendar, model.grid, model.state[self.subject]).edges
+        begin, end, length = tick.time + _ROUNDING, tick.time + tick.dt - _ROUNDING, np.ptp(edges)
+        if self._repeats:
+            period = _period(length, model._calendar)
+            first, last = ((time - edges[0]) // period for time in (begin, end))
+            rounds = np.arange(first, last + 1)[:, None] + (edges[:-1] - edges[0]) / length
+            edges = edges[0] + period * rounds.ravel()
+        return edges[slice(*np.searchsorted(edges, [begin, end]))].tolist()
 
 
 def _labelled(series: pd.Series) -> xr.DataArray:

@@ -17,6 +17,7 @@ from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
+from supersim.core._schedule import Tick
 from supersim.core._state import Field, State
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import DAY, parse_unit
@@ -194,6 +195,10 @@ class Weather(KernelProcess):
 
     def _time_scales(self, levels: Levels) -> TimeScales:
         return TimeScales(interval=DAY)
+
+    def _breaks(self, model: Any, tick: Tick) -> list[float]:
+        first, last = tick.time / DAY + 1e-6, (tick.time + tick.dt) / DAY - 1e-6
+        return [day * DAY for day in range(math.ceil(first), math.ceil(last))]
 
 
 def _months_into_year(calendar: Calendar, year: int, time: float) -> float:
