@@ -1,6 +1,6 @@
 """SuperSim against answers that it did not compute. A check has a full and a quick size."""
 
-from verification import equations, individuals, space, weather
+from verification import equations, individuals, space, steps, weather
 
 CHECKS = [
     equations.logistic,
@@ -19,4 +19,5 @@ CHECKS = [
     space.klausmeier,
     equations.stiff,
     weather.seattle,
+    steps.random_combinations,
 ]

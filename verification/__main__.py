@@ -14,7 +14,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 OPENING = """# Verification
 
 `make verify` runs these checks through the public API, and writes this page. The tests run smaller
-versions. Each right answer comes from theory, from SciPy or from a record, and never from SuperSim.
+versions. Each right answer comes from theory, from SciPy or from a record. The one exception is the
+last check, which holds random combinations of processes to their own result at a step of three hours.
 
 A mean over random worlds must lie within four standard errors. For the weather, the allowance is
 two standard deviations between simulated records of the same four years. The rest are stated. The
@@ -29,8 +30,9 @@ against theory in the tests, as [the library](library.md) lists.
 
 
 def draw(checks: list[Check]) -> Figure:
-    figure = Figure(figsize=(13, 10.5), layout="constrained")
-    for axes, check in zip(figure.subplots(4, 4).flat, checks, strict=True):
+    figure = Figure(figsize=(16, 10.5), layout="constrained")
+    for place, check in enumerate(checks, 1):
+        axes = figure.add_subplot(4, 5, place)
         axes.plot(*check.theory, color="#555555", label="theory, or the record")
         axes.plot(*check.simulated, "o", color="#0072B2", markersize=4, label="SuperSim")
         axes.set(title=check.title, xlabel=check.axes[0], ylabel=check.axes[1])

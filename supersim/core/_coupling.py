@@ -13,6 +13,7 @@ from itertools import groupby, permutations
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from supersim.core._process import Process
+from supersim.core._schedule import ROUNDING, Tick
 from supersim.core._state import Field, Species
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ class Node:
         self.reads = {name for p in processes for name in reads_of(model, p)}
         self.writes = {name for p in processes for name in model._declarations[p.name].writes}
         self.is_law = not first._needs_step
+        #: Of its `where`. Rate laws and transports have none.
+        self.condition = model._conditions.get(first.name)
+        self.clauses = [c for option in getattr(self.condition, "alternatives", ()) for c in option]
         self.is_series = first._is_series
         self.is_continuous = first._is_continuous and not any(s.is_pulse for s in self.schedules)
         #: The species that it runs over, and the traits or fields that hold a mean over the step.
@@ -60,10 +64,19 @@ class Node:
 
     def may_bend(self, name: str) -> bool:
         """Whether it takes this field in a user's law or in a condition, and not as a rate."""
-        conditions = (self._model._conditions.get(p.name) for p in self.processes)
-        return any(p._is_open for p in self.processes) or any(
-            c and name in c.reads for c in conditions
-        )
+        is_own = any(process._is_open for process in self.processes)
+        return is_own or any(clause.source == name for clause in self.clauses)
+
+    def breaks(self, tick: Tick) -> list[float]:
+        """The times within a step at which a period, or a condition on the time, begins or ends."""
+        limits = (clause.limit for clause in self.clauses if clause.source == "time")
+        inside = [time for time in limits if ROUNDING < time - tick.time < tick.dt - ROUNDING]
+        return inside + [time for schedule in self.schedules for time in schedule.moments(tick)]
+
+    @property
+    def has_breaks(self) -> bool:
+        is_timed = any(clause.source == "time" for clause in self.clauses)
+        return is_timed or any(schedule.is_period for schedule in self.schedules)
 
     @cached_property
     def moved(self) -> str | None:
@@ -73,9 +86,8 @@ class Node:
     @cached_property
     def amounts(self) -> set[str]:
         """The names whose changes matter to it. Its own numbers do only if they meet."""
-        first = self.processes[0]
-        condition = self._model._conditions.get(first.name)
-        counts = first._is_local or (condition and self.species in condition.reads)
+        condition = self.condition
+        counts = self.processes[0]._is_local or (condition and self.species in condition.reads)
         fields = {name for name in self.writes if isinstance(self._model.state.get(name), Field)}
         return (self.reads | fields) - (set() if counts else {self.species})
 
@@ -89,9 +101,7 @@ class Node:
         found = {item.name for item in items if item and getattr(item, "per", "cell") == "cell"}
         if not self.processes[0]._is_local:
             found = {name for name in found if isinstance(model.state[name], Field)}
-        condition = model._conditions.get(self.processes[0].name)
-        clauses = (clause for option in getattr(condition, "alternatives", ()) for clause in option)
-        is_placed = any(clause.source in model.grid.dims for clause in clauses)
+        is_placed = any(clause.source in model.grid.dims for clause in self.clauses)
         return found | ({self.species} if found or is_placed or self.moved else set())
 
 
@@ -115,7 +125,8 @@ class Coupling:
         for section in self._sections():
             links = [link for pair in permutations(section, 2) for link in self._links(*pair)]
             for source, target, _, name in links:
-                if self.nodes[source].is_series and self.nodes[target].may_bend(name):
+                series = self.nodes[source].processes[0]
+                if series._is_series and (series._is_followed or self.nodes[target].may_bend(name)):
                     self.followed.add(source)
             linked = {k for link in links for k in link[:2]}
             kept = [k for k in section if k in linked or not self.nodes[k].is_series]

@@ -142,6 +142,7 @@ class Process:
     _is_local = False  # whether it matters how many its animals are, and where
     _breeds = False
     _is_series = False  # whether it only supplies others, as weather does
+    _is_followed = False  # whether a step is cut at its `_breaks`, whatever reads it
     _ends_section = False  # whether nothing may be coupled across it
     #: Its subject's traits, or fields, that hold a mean over the last step. A trait is 0 for the
     #: time that it did not act.

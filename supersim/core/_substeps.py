@@ -114,9 +114,10 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
 
     if nodes[0].is_series:
         changes, response = 1 / a.interval, np.maximum(b.rate, crossing(b, grid))
-        if link.source in coupling.followed:
-            return exactly(changes)
-        return exactly(np.minimum(changes, np.maximum(2 * math.pi / YEAR, response) / SYMMETRIC))
+        if link.source not in coupling.followed:
+            changes = np.minimum(changes, np.maximum(2 * math.pi / YEAR, response) / SYMMETRIC)
+        # In sub-steps a series comes first, wherever it is listed.
+        return Need(changes, changes if link.source < link.target else math.inf)
 
     change = a.births if link.kind == "births" else a.rates.get(link.name, a.rate)
     is_shared = link.name in nodes[1].writes

@@ -166,7 +166,7 @@ class _Plan:
         for section, before in zip(sections, [(), *sections], strict=False):
             earlier = range(max(before, default=0), max(section, default=0))
             ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
-            periods = [s.moments for k in section for s in nodes[k].schedules if s.is_period]
+            periods = [nodes[k].breaks for k in section if nodes[k].has_breaks]
             periods += [
                 partial(nodes[k].processes[0]._breaks, batch.model)
                 for k in section

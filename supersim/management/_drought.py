@@ -9,7 +9,9 @@ import numpy as np
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
+from supersim.core._schedule import ROUNDING, Tick
 from supersim.core._state import Field, State
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess, keyed_lots
 from supersim.verbs._random import name_key
@@ -27,9 +29,11 @@ class Drought(KernelProcess):
     severity = Parameter("1", "share lost in a dry year", low=0, high=1)
     persistence = Parameter("1", "correlation of one year with the next", value=0, low=0, high=1)
     _is_rate = _acts_when_idle = _needs_date = _draws = _uses_amounts = True
+    _is_continuous = _is_series = _is_followed = True
 
     def __init__(self, field: str, *, name: str = "drought", **keywords: Any) -> None:
         super().__init__(field, name=name, **keywords)
+        self._last_step = (field,)
 
     def _fields(self, state: State) -> list[Field]:
         return [
@@ -49,6 +53,14 @@ class Drought(KernelProcess):
         return self._uses(
             state, grid, [memory], [self._scalar(state, self.subject).name, memory], per="world"
         )
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales()
+
+    def _breaks(self, model: Any, tick: Tick) -> list[float]:
+        calendar, end = model._calendar, tick.time + tick.dt - ROUNDING
+        years = (calendar.locate(time)[0] + 1 for time in (tick.time + ROUNDING, end))
+        return [calendar.instant(year) for year in range(*years)]
 
     def _act(self, batch: Batch) -> None:
         memory, year = batch.fields[f"{self.name}_memory"], int(batch.year[0])

@@ -9,6 +9,7 @@ import numpy as np
 from supersim.core._grid import Grid
 from supersim.core._process import Declaration
 from supersim.core._state import FENCE, Field, State
+from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.engine._chosen import chosen
 from supersim.management._action import Action
@@ -23,7 +24,7 @@ class Fence(Action):
     """
 
     _usual_time, _is_pulse = "start", False
-    _acts_when_idle = _is_standing = True
+    _acts_when_idle = _is_standing = _is_continuous = _is_series = True
 
     def __init__(self, subject: str, *, where: str, **keywords: Any) -> None:
         super().__init__(subject, where=where, **keywords)
@@ -38,6 +39,9 @@ class Fence(Action):
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         names = [self._mapped(state, grid, self.subject + FENCE).name]
         return self._uses(state, grid, names, names)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales()
 
     def _act(self, batch: Batch) -> None:
         """Each fence of a subject has one bit of the enclosure's number."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._written import written
+from supersim.core._coupling import Coupling
 from supersim.core._errors import ModelError
 from supersim.core._parameter import Parameter
 from supersim.core._state import IS_NEW, NEWNESS, Species, State, Trait
@@ -42,10 +43,9 @@ class Age(Rule):
         lifetimes = 1 / levels.parameter(self, "longevity", "least")
         limits = [
             clause.limit
-            for other in levels.model.processes
-            if other._is_continuous and other.subject == self.subject and other.where
-            for option in levels.model._conditions[other.name].alternatives
-            for clause in option
+            for node in Coupling.of(levels.model).nodes
+            if node.is_continuous and node.species == self.subject
+            for clause in node.clauses
             if clause.source == "age" and clause.limit > 0
         ]
         rate = np.maximum(lifetimes, 1 / min(limits, default=np.inf))

@@ -259,3 +259,40 @@ def test_a_rule_that_passes_one_process_its_input_from_another_keeps_its_place()
     deer = ss.Species("deer", initial=9, traits={"income": ss.Trait()})
     model = base.replace({"deer": deer, "deer.walk": [digest, burn]})
     assert last(model, "deer.total").item() == 9
+
+
+def test_a_drought_and_a_condition_on_the_time_cut_a_long_step():
+    dry = management.Drought("rain", chance=0.5, severity=1)
+    model = ss.Model(
+        step="1 month",
+        start="2001-07-01",
+        state=[ss.Field("water", per="world"), ss.Field("dung"), ss.Species("deer", initial=1)],
+        processes=[
+            fields.Regrowth("water", rate=0.1, capacity=1, pace="rain"),
+            dry,
+            hybrid.Shed("deer", "dung", shedding="1 /day", where="time < 100 day"),
+        ],
+    )
+    monthly, long = (
+        ss.run(model.replace(step=step), "6 year", seed=1, replicates=4).isel(time=-1)
+        for step in ("1 month", "2 year")
+    )
+    assert np.ptp(monthly["water.total"].values) > 0.05
+    assert long["water.total"].values == approx(monthly["water.total"].values, rel=1e-5)
+    assert long["dung.total"].values == approx(100)
+
+
+def test_a_fence_stands_only_through_its_period():
+    def beyond(step):
+        model = ss.Model(
+            grid=ss.Grid((1, 10), cell="100 m"),
+            step=step,
+            state=[ss.Field("u", initial=np.eye(1, 10))],
+            processes=[
+                fields.Diffusion("u", diffusivity="0.2 km^2/year"),
+                management.Fence("u", where="x < 300", when="1 Jan to 30 Sep"),
+            ],
+        )
+        return last(model, "u").values[..., 3:].sum()
+
+    assert beyond("1 year") == approx(beyond("1 day"), rel=0.02) and beyond("1 year") > 0.2
