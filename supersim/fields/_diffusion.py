@@ -61,7 +61,7 @@ class Diffusion(Transport):
         diffusivity = batch.values[batch.model._keywords[self.name]["diffusivity"]]
         is_open = batch.grid.mask is None and self.subject + FENCE not in batch.fields
         is_flat = len(batch.grid.shape) == 2
-        return is_open and is_flat and not (isinstance(diffusivity, str) or batch.device)
+        return is_open and is_flat and not isinstance(diffusivity, str)
 
     def _keeps_bounds(self, batch: Batch) -> bool:
         low, high = bounds(self._scalar(batch.model.state, self.subject))

@@ -21,7 +21,7 @@ from supersim.verbs._space import ABSORBING, PERIODIC
 # Of a cell's contents in one sub-step along one axis, for Euler's method and for degree 2.
 _EULER_MOVES, _MOVES = 1 / 4, 1 / 3
 _MOST_SUBSTEPS = 48
-_STRIP = 64  # lines
+_STRIP, _GPU_STRIP = 64, 2  # lines
 # For each strip: two lines before it, two after, and five to roll.
 _KEPT = 9
 _GAP = 72  # between kept lines, or all would compete for the same places in the cache
@@ -34,9 +34,10 @@ class Stencil:
         self, batch: Batch, name: str, diffusivity: np.ndarray, otherwise: Callable[[], None]
     ) -> None:
         self._batch, self._otherwise, (ny, nx) = batch, otherwise, batch.grid.shape
-        strips = -(-ny // _STRIP)
-        self._items, self._cost = batch.size * strips, nx * min(ny, _STRIP) // 4
-        self._round = np.zeros(1, np.int64)
+        strip = _GPU_STRIP if batch.device else _STRIP
+        strips = -(-ny // strip)
+        self._items, self._cost = batch.size * strips, nx * min(ny, strip) // 4
+        self._round = batch.zeros(1, np.int64)
         axes = zip(batch.grid.shape, batch.grid.cell, batch.grid.boundary, strict=True)
         #: The fastest rate at which a cell empties along one axis.
         self._pace = diffusivity * max(_openness(n, edge) / side**2 for n, side, edge in axes)
@@ -55,6 +56,7 @@ class Stencil:
             share=batch.share,
             failed=batch.failed,
             round=self._round,
+            strip=strip,
             strips=strips,
             worlds=batch.size,
             kept=batch.scratch("lines", self._items * _KEPT * (nx + _GAP)),
@@ -63,7 +65,7 @@ class Stencil:
     def __call__(self) -> None:
         batch, passes = self._batch, self._passes
         for self._round[0] in range(passes[_most_substeps]()):
-            passes[_set_aside](0, self._items)
+            passes.over(_set_aside, self._items)
             passes.over(_sweep, self._items, cost=self._cost)
         if passes[_is_any_stiff]():
             shares = batch.share.copy()
@@ -188,8 +190,8 @@ def _is_one_line(k: Any) -> bool:
 
 def _set_aside(k: Any, first: int, last: int) -> int:
     for item in range(first, first if _is_one_line(k) else last):
-        w, begin = item // k.strips, item % k.strips * _STRIP
-        (spread, degree), rows = _spread(k, w), min(_STRIP, k.grid.y.n - begin)
+        w, begin = item // k.strips, item % k.strips * k.strip
+        (spread, degree), rows = _spread(k, w), min(k.strip, k.grid.y.n - begin)
         for end in range(2 * degree if spread else 0):
             row = rows + (end >> 1) if end & 1 else -1 - (end >> 1)
             (line, sign), to = _image(k.grid.y, begin + row), _kept(k, item, row, rows, degree)
@@ -202,8 +204,8 @@ def _set_aside(k: Any, first: int, last: int) -> int:
 def _sweep(k: Any, first: int, last: int) -> int:
     u, kept, nx = k.u, k.kept, k.grid.x.n
     for item in range(first, last):
-        w, begin = item // k.strips, item % k.strips * _STRIP
-        (spread, degree), rows = _spread(k, w), min(_STRIP, k.grid.y.n - begin)
+        w, begin = item // k.strips, item % k.strips * k.strip
+        (spread, degree), rows = _spread(k, w), min(k.strip, k.grid.y.n - begin)
         near, far = _weights(k.grid.y, spread, degree)
         lowest = south = here = north = highest = 0
         for row in range(-degree, rows + degree if spread else -degree):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -128,7 +129,10 @@ class Volumes:
 
     def _bind(self, is_shared: bool) -> Any:
         batch, field = self._batch, self._process.subject
-        cells, fence = _cells(batch), batch.fields.get(field + FENCE)
+        grid, what = batch.grid, f"The transport of {field}"
+        batch.hold("neighbours", (len(grid.shape) + 0.5) * grid.size, what)
+        with batch.borrowing(2 * grid.size, what):
+            cells, fence = _cells(grid), batch.fields.get(field + FENCE)
         room = cells.members["n"] + 1  # the last is the outside, and stays 0
         rows = room * (batch.size if is_shared else 1)
         sides = cells.members["sides"].value
@@ -159,36 +163,31 @@ class Volumes:
         )
 
 
-def _cells(batch: Batch) -> View:
+@lru_cache(maxsize=8)
+def _cells(grid: Grid) -> View:
     """The n habitable cells. Number i is cell `place[i]` of the grid.
 
     Across its side s lies number `beside[i * sides + s]`, which is i at a wall, and n beyond an
     absorbing edge. Even sides face backward along `axis[s]`, where x is 0, and odd ones forward.
     """
-    grid = batch.grid
     inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
     edges = grid.boundary[::-1]
     axes = [a for a, n in enumerate(grid.shape[::-1]) if n > 1 or edges[a] == "absorbing"] or [0]
-    n, sides = int(inside.sum()), 2 * len(axes)
-    place = batch.scratch("places", n, np.int32)
-    beside = batch.scratch("cells beside", n * sides, np.int32)
-    if not beside[-1]:  # marks it as filled
-        with batch.borrowing(2 * grid.size, "The table of neighbouring cells"):
-            place[:n] = np.flatnonzero(inside)
-            number = np.full(grid.shape, -1, np.int32)
-            number[inside] = np.arange(n, dtype=np.int32)
-            for side in range(sides):
-                axis, is_forward = axes[side // 2], side % 2
-                other = np.roll(number, -1 if is_forward else 1, -1 - axis)
-                if edges[axis] != "periodic":
-                    beyond = n if edges[axis] == "absorbing" else -1
-                    np.moveaxis(other, -1 - axis, 0)[-is_forward] = beyond
-                np.copyto(other, number, where=other < 0)
-                beside[side:-1:sides] = other[inside]
-        beside[-1] = 1
-    axis_of = np.repeat(axes, 2).astype(np.int64)
-    members = {"n": n, "sides": Constant(sides), "place": place, "beside": beside, "axis": axis_of}
-    return View("cells", members | {"per_metre": 1 / np.array(grid.cell[::-1])[axis_of]})
+    axis_of, place = np.repeat(axes, 2).astype(np.int64), np.flatnonzero(inside).astype(np.int32)
+    n, number = len(place), np.full(grid.shape, -1, np.int32)
+    number[inside] = np.arange(n, dtype=np.int32)
+    beside = np.empty((n, len(axis_of)), np.int32)
+    for side, axis in enumerate(axis_of):
+        is_forward = side % 2
+        other = np.roll(number, -1 if is_forward else 1, -1 - axis)
+        if edges[axis] != "periodic":
+            np.moveaxis(other, -1 - axis, 0)[-is_forward] = n if edges[axis] == "absorbing" else -1
+        np.copyto(other, number, where=other < 0)
+        beside[:, side] = other[inside]
+    members = {"n": n, "sides": Constant(len(axis_of)), "place": place, "beside": beside.ravel()}
+    return View(
+        "cells", members | {"axis": axis_of, "per_metre": 1 / np.array(grid.cell[::-1])[axis_of]}
+    )
 
 
 @jitable
@@ -270,7 +269,7 @@ def _plan(k: Any, w: int, has_begun: bool) -> None:
     if not (needed < np.inf and (k.done[w] < k.patience or needed < k.most * k.longest)):
         k.turn[2] = 1
         return
-    pieces = np.ceil(needed / min(k.first * (1 << min(k.done[w] // 2 * 2, 40)), k.longest))
+    pieces = needed // min(k.first * (1 << min(k.done[w] // 2 * 2, 40)), k.longest) + 1
     span, chosen = k.left[w] / pieces, 0
     while k.series.limit[chosen] * (1 + 1e-9) < needed / pieces:
         chosen += 1
