@@ -133,6 +133,7 @@ class Model:
         self._steps = Steps(step, self._calendar)
         #: The usual length of a step. For the time and length of any one, ask `_steps`.
         self._dt = self._steps.dt or None
+        self._substeps = self.solver.substeps if self._dt else None
         if duration is not None:
             seconds(duration, "duration")
         self._schedules = {p.name: self._schedule(p) for p in self.processes}

@@ -11,7 +11,8 @@ from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import apart, load, numbers, room, store
 from supersim.engine import _laws
-from supersim.engine._laws import Laws, is_outside, note
+from supersim.engine._laws import Laws, is_outside, note, span
+from supersim.engine._stops import crossings
 from supersim.verbs._space import is_inside
 
 STAGES = 7
@@ -33,11 +34,12 @@ _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 
 # A cell is left to the implicit method once it has had this many sub-steps, and a sub-step is
 # longer than this share of its fastest time scale: then stability limits it, and not accuracy.
 _PATIENCE, _LONG = 100, 0.5
+_SHORTEST = 5e-15  # sub-step, as a share of the time to be covered
 _OFFSETS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 
 # The work space has a line of `lanes` numbers for each of these, and then `n` lines each for the
 # state, the trial and the slopes of every stage. A lane whose sub-step is 0 has finished.
-_STEP, _DONE, _WORST, _STRAYED, _STATE = range(5)
+_BEGIN, _LENGTH, _STEP, _DONE, _WORST, _STRAYED, _STATE = range(7)
 
 
 def words(n: int) -> int:
@@ -55,7 +57,7 @@ def integrator(laws: Laws) -> Body:
 
     @laws.usable
     def take_stage(k: Any, work: Any, w: int, begin: int, size: int, s: int) -> None:
-        n, lanes, time = k.n, k.lanes, k.clock[0]
+        n, lanes = k.n, k.lanes
         for i in range(n):
             y, trial = (_STATE + i) * lanes, (_STATE + n + i) * lanes
             for lane in range(size):
@@ -73,7 +75,8 @@ def integrator(laws: Laws) -> Body:
                 point[i], slopes[i] = work[(_STATE + n + i) * lanes + lane], 0.0
             done = work[_DONE * lanes + lane] + _OFFSETS[s] * work[_STEP * lanes + lane]
             if work[_STEP * lanes + lane] > 0:  # a law may raise in a masked cell or a failed world
-                add_slopes(k.laws, n, own, row, time + done, point, slopes, 0, 0)
+                time = work[_BEGIN * lanes + lane] + done
+                add_slopes(k.laws, n, own, row, time, point, slopes, 0, 0)
             for i in range(n):
                 work[_slope(k.common, s, i) + lane] = slopes[i]
 
@@ -98,13 +101,15 @@ def integrator(laws: Laws) -> Body:
 
     @laws.usable
     def advance_cells(k: Any, w: int, begin: int, size: int) -> None:
-        work, lanes, dt = room(k), k.lanes, k.clock[1]
+        work, lanes = room(k), k.lanes
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
             y = numbers(load(k.state, own, row, row))
             for i in range(k.n):
                 work[(_STATE + i) * lanes + lane] = y[i]
             is_inert = k.failed[own] or not (k.cells == 1 or is_inside(k.grid, row - w * k.cells))
+            time, dt = span(k, row)
+            work[_BEGIN * lanes + lane], work[_LENGTH * lanes + lane] = time, dt
             work[_STEP * lanes + lane], work[_DONE * lanes + lane] = 0.0 if is_inert else dt, 0.0
         first, attempt, going = 0, 0, size
         while going:
@@ -113,14 +118,17 @@ def integrator(laws: Laws) -> Body:
                 if s == attempt == 0:
                     _shorten_first(k.common, work, going)
             first, attempt = 1, attempt + 1
-            if _judge(k.common, work, going) or tallies or attempt > _PATIENCE:
+            if _judge(k.common, work, going) or tallies or k.has_bands or attempt > _PATIENCE:
                 for lane in range(going):
                     own = begin + lane if k.lanes_are_worlds else w
                     h, error, trouble = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0
+                    is_shortest = 0 < h < _SHORTEST * work[_LENGTH * lanes + lane]
+                    if k.has_thresholds:
+                        error = _at_thresholds(k.watched, work, own, begin + lane, lane)
                     if h > 0 and error <= 1:
                         first *= work[_STRAYED * lanes + lane] == 0
                         trouble = look_closely(k, work, own, begin + lane, lane, attempt)
-                    elif 0 < h < 5e-15 * dt:
+                    elif is_shortest:
                         trouble = _laws.NOT_FINITE
                     if trouble or (h > 0 and attempt > _laws.MOST_SUBSTEPS):
                         note(k, own, begin + lane, trouble or _laws.STIFF)
@@ -159,12 +167,13 @@ def _slope(k: Any, s: int, i: int) -> int:
 @jitable
 def _shorten_first(k: Any, work: Any, size: int) -> None:
     """A sub-step that is far too long wastes an attempt, and may pass the test of error by luck."""
-    lanes, shortest, share = k.lanes, k.clock[1] / 5, 3 * k.rtol**0.2
+    lanes, share = k.lanes, 3 * k.rtol**0.2
     for i in range(k.n):
         floor = k.atol[i] / k.rtol
         for lane in range(size):
             y, slope = work[(_STATE + i) * lanes + lane], work[_slope(k, 0, i) + lane]
             h, longest = work[_STEP * lanes + lane], share * (abs(y) + floor) / abs(slope)
+            shortest = work[_LENGTH * lanes + lane] / 5
             longest = longest if longest > shortest else shortest
             work[_STEP * lanes + lane] = longest if longest < 0.8 * h else h
 
@@ -172,7 +181,7 @@ def _shorten_first(k: Any, work: Any, size: int) -> None:
 @jitable
 def _judge(k: Any, work: Any, size: int) -> bool:
     """Note each lane's error, in tolerances. Returns whether any needs a closer look."""
-    n, lanes, shortest, is_odd = k.n, k.lanes, 5e-15 * k.clock[1], 0
+    n, lanes, is_odd = k.n, k.lanes, 0
     for lane in range(size):
         work[_WORST * lanes + lane] = work[_STRAYED * lanes + lane] = 0.0
     for i in range(n):
@@ -187,14 +196,35 @@ def _judge(k: Any, work: Any, size: int) -> bool:
             has_strayed = (trial < low) | (trial > high)
             work[_WORST * lanes + lane] = max(work[_WORST * lanes + lane], error)
             work[_STRAYED * lanes + lane] += has_strayed
-            is_odd |= (h > 0) & (has_strayed | (h < shortest))
+            is_odd |= (h > 0) & (has_strayed | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
     return is_odd != 0
+
+
+@jitable
+def _at_thresholds(k: Any, work: Any, w: int, row: int, lane: int) -> float:
+    """The error, revised: a sub-step may not pass two thresholds, and the shortest may pass one."""
+    n, lanes = k.n, k.lanes
+    h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
+    is_shortest = h < _SHORTEST * work[_LENGTH * lanes + lane]
+    if h > 0 and (1 < error < np.inf if is_shortest else error <= 1):
+        y, trial = room(k.vector), room(k.vector)
+        for i in range(n):
+            y[i] = work[(_STATE + i) * lanes + lane]
+            trial[i] = work[(_STATE + n + i) * lanes + lane]
+        time = work[_BEGIN * lanes + lane] + work[_DONE * lanes + lane]
+        passed = crossings(k.tape, w, row, time, h, y, trial)
+        if is_shortest and passed:
+            error = 0.0
+        elif passed > 1:
+            error = np.inf
+    work[_WORST * lanes + lane] = error
+    return error
 
 
 @jitable
 def _move_on(k: Any, work: Any, size: int) -> None:
     """Take the sub-steps that were accurate enough, and choose the length of the next."""
-    n, lanes, dt = k.n, k.lanes, k.clock[1]
+    n, lanes = k.n, k.lanes
     for i in range(n):
         y, trial, first = (_STATE + i) * lanes, (_STATE + n + i) * lanes, _slope(k, 0, i)
         for lane in range(size):
@@ -211,6 +241,7 @@ def _move_on(k: Any, work: Any, size: int) -> None:
         # The power -3/16 is near the usual -1/5, and roots vectorise.
         root = math.sqrt(math.sqrt(math.sqrt(error + 1e-300)))
         h *= min(5.0, max(0.2, 0.9 / (root * math.sqrt(root))))
+        dt = work[_LENGTH * lanes + lane]
         left = dt - done if dt - done > 1e-15 * dt else 0.0
         work[_DONE * lanes + lane] = done
         work[_STEP * lanes + lane] = left if h * (1 + 1e-9) >= left else h

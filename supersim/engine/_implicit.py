@@ -10,7 +10,8 @@ from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import load, numbers, room, store
 from supersim.engine import _laws
-from supersim.engine._laws import Laws, is_outside, note
+from supersim.engine._laws import Laws, is_outside, note, span
+from supersim.engine._stops import crossings
 
 # Hairer and Wanner's SDIRK4. The last stage is the next state.
 _GAMMA = 1 / 4
@@ -97,10 +98,11 @@ def integrator(laws: Laws) -> Body:
         y, trial = numbers(state), room(k.vector)
         allowed, gap = room(k.vector), room(k.vector)
         slopes = room(k.slopes)
-        done, h = 0.0, k.clock[1]
+        begin, dt = span(k, row)
+        done, h = 0.0, dt
         for _ in range(_laws.MOST_SUBSTEPS):
-            is_last = done + h * (1 + 1e-9) >= k.clock[1]
-            h, time, error = k.clock[1] - done if is_last else h, k.clock[0] + done, 1e6
+            is_last = done + h * (1 + 1e-9) >= dt
+            h, time, error = dt - done if is_last else h, begin + done, 1e6
             for i in range(n):
                 allowed[i] = k.atol[i] + k.rtol * abs(y[i])
             linearise(k, w, row, time, h, y, allowed, inverse)
@@ -112,6 +114,8 @@ def integrator(laws: Laws) -> Body:
                 error = 0.0
                 for i in range(n):  # the inverse damps the stiff parts, as the method itself does
                     error = max(error, abs(_row_times(k.matrices, inverse + i * n, gap, n)))
+            if k.has_bands and crossings(k.watched.tape, w, row, time, h, y, trial) > 1:
+                error = 1e6
             if error <= 1:
                 tally(k, w, row, done, h, y, slopes)
                 for i in range(n):
@@ -123,7 +127,7 @@ def integrator(laws: Laws) -> Body:
                     return 0
                 done += h
             h *= min(5.0, max(0.2, 0.9 * (error + 1e-300) ** -0.25))
-            if h < 1e-15 * done or h < 1e-60 * k.clock[1]:
+            if h < 1e-15 * done or h < 1e-60 * dt:
                 return _laws.NOT_FINITE
         return _laws.TOO_FAST
 

@@ -56,9 +56,8 @@ class Laws:
                         point[i] += h * table[s, j] * slopes[j * n + i]
                 for i in range(size):
                     parts[i] = 0.0
-                add_slopes(
-                    k.laws, n, w, row, k.clock[0] + done + offsets[s] * h, point, parts, 0, n
-                )
+                time = span(k, row)[0] + done + offsets[s] * h
+                add_slopes(k.laws, n, w, row, time, point, parts, 0, n)
                 for i in range(size):
                     earlier = k.tally[row * size + i] if done > 0 or s > 0 else 0.0
                     k.tally[row * size + i] = earlier + h * table[stages - 1, s] * parts[i]
@@ -69,6 +68,14 @@ class Laws:
 def stack(size: int) -> View:
     """For `room`."""
     return View("stack", {"room": Constant(max(size, 1))})
+
+
+@jitable
+def span(k: Any, row: int) -> tuple[float, float]:
+    """When the time that a cell is to cover begins, and its length."""
+    if k.is_cut:
+        return k.begins[row // k.sharers], k.lengths[row // k.sharers]
+    return k.clock[0], k.clock[1]
 
 
 @jitable
@@ -94,7 +101,10 @@ def _adding(law: Any, place: int) -> Any:
             u, du = load(node.u, w, row, row), load(node.du, w, row, row)
             for i in range(n + 1):
                 numbers(u)[i] = y[i] if i < n else time
-            law(du, u, load(node.p, w, row, row))
+            p = load(node.p, w, row, row)
+            for i in range(node.n_named):
+                numbers(p)[node.named[2 * i]] = y[node.named[2 * i + 1]]
+            law(du, u, p)
             for i in range(n):
                 slopes[at + place * stride + i] += weight * numbers(du)[i]
 

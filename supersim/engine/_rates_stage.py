@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from operator import itemgetter
 from typing import Any
@@ -25,13 +26,14 @@ from supersim.engine._laws import stack
 from supersim.engine._rates import Law, Rates
 from supersim.engine._rule_views import field_value, parameters_view
 from supersim.engine._stage import Stage
+from supersim.engine._stops import Stops, Switches
 
 _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
 _LANES, _MOST_ROOM = 32, 8192  # cells that take their sub-steps together; words of the stack
 # Past either, the laws are looped over. That does not vectorise, but it compiles in less time.
 _MOST_LAWS, _MOST_PARAMETERS = 32, 256
 _GPU_MATRICES = 2**24  # words of work space for the implicit method
-_SHARED = itemgetter("weights", "trouble", "stiff", "any_stiff", "tally")
+_SHARED = itemgetter("stiff", "any_stiff", "tally")
 _MOST_NAMED = 12  # laws in a message
 _REASONS = {
     _laws.NOT_FINITE: "became NaN or infinite",
@@ -47,6 +49,7 @@ class RatesStage(Stage):
         self._changed = sorted({name for _, law in laws for name in law.changed.values()})
         self.processes = [process.name for process, _ in laws]
         self._functions: dict[tuple[bool, bool], Callable[..., int]] = {}
+        self._switches = Switches(model, laws, self._changed)
         parameters = sum(len(model._keywords[name]) for name in self.processes)
         is_long = len(laws) > _MOST_LAWS or parameters > _MOST_PARAMETERS
         self._terms = _terms.Terms(laws, self._changed, model._keywords) if is_long else None
@@ -60,26 +63,18 @@ class RatesStage(Stage):
     def advance(self, batch: Batch, tick: Tick) -> None:
         if tick.number < 0:
             return
-        kernel, view = batch.bound(self, self._bind)
-        weights, trouble, stiff, any_stiff, tally = _SHARED(view.members)
+        kernel, view, stops = batch.bound(self, self._bind)
+        weights, trouble = view.members["weights"], view.members["trouble"]
         # A law whose period covers part of the step acts throughout it, at that share of its rate.
         for k, name in enumerate(self.processes):
             weights[k] = sum(self.model._schedules[name].spans(tick)) / tick.dt
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
-        rows = batch.fields[self._changed[0]].size
         self.watch_parameters(batch)
-        cost = (self.model.solver.substeps or _ADAPTIVE_COST) * (len(weights) if self._terms else 1)
-        try:
-            batch.over_rows(kernel, rows, cost=cost)
-            if any_stiff[0]:  # most models never need the implicit method, so it is compiled late
-                implicit = batch.bound((self, "implicit"), self._implicit, view, rows, cost)
-                batch.over_rows(implicit, rows, implicit.view.members["grain"], cost)
-                batch.local(stiff)[:], any_stiff[0] = 0, 0
-        except Exception as error:
-            raise self._explained(error) from None
+        if stops:
+            sums = sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.over_rows))
+        else:
+            sums = self._solve(batch, kernel, view)
         if batch.ledger and self._tallies(batch):
-            parts = tally[:-1].reshape(batch.size, -1, len(self._parts))
-            sums = batch.on_host(batch.local(parts).sum(1))
             batch.ledger.fluxes.update(zip(self._parts, sums.T, strict=True))
         if np.count_nonzero(trouble):
             names = " + ".join(self.processes[:_MOST_NAMED])
@@ -93,6 +88,27 @@ class RatesStage(Stage):
                 if 0 not in (values := _in_use(batch, name)).shape:
                     process._watch(name, float(values.min()), float(values.max()))
 
+    def _solve(self, batch: Batch, kernel: Kernel, view: View) -> Any:
+        """Returns each part of each world's change, if they are tallied."""
+        stiff, any_stiff, tally = _SHARED(view.members)
+        rows = batch.fields[self._changed[0]].size
+        cost = (self.model._substeps or _ADAPTIVE_COST) * (len(self._laws) if self._terms else 1)
+        try:
+            batch.over_rows(kernel, rows, cost=cost)
+            if any_stiff[0]:  # most models never need the implicit method, so it is compiled late
+                implicit = batch.bound((self, "implicit"), self._implicit, view, rows, cost)
+                batch.over_rows(implicit, rows, implicit.view.members["grain"], cost)
+                batch.local(stiff)[:], any_stiff[0] = 0, 0
+        except Exception as error:
+            raise self._explained(error) from None
+        if not self._tallies(batch):
+            return 0
+        parts = batch.local(tally[:-1].reshape(batch.size, -1, len(self._parts)))
+        sums = batch.on_host(parts.sum(1))
+        parts[:] = 0  # for the cells that sit the next call out
+        batch.wait()
+        return sums
+
     def _tallies(self, batch: Batch) -> bool:
         return batch.ledger is not None and len(self._laws) > 1
 
@@ -104,7 +120,7 @@ class RatesStage(Stage):
         more = {"matrices": batch.scratch("matrices", -(-rows // grain) * words), "grain": grain}
         return self._kernel(View("rates", view.members | more), True, self._tallies(batch))
 
-    def _bind(self, batch: Batch) -> tuple[Kernel, View]:
+    def _bind(self, batch: Batch) -> tuple[Kernel, View, Stops | None]:
         solver, n = self.model.solver, len(self._changed)
         rows, tallies = batch.fields[self._changed[0]].size, self._tallies(batch)
         parts = len(self._parts) * tallies
@@ -133,11 +149,22 @@ class RatesStage(Stage):
             "low": low,
             "high": high,
         }
+        cells, switches = batch.cells_of(fields[0]), self._switches
+        inputs = partial(field_value, batch), batch.parameters, batch.parameter_rows, batch.size
+        failures = batch.failed, trouble
+        stops = switches.stops(inputs, cells, batch.clock, *failures, batch.zeros)
+        tape = switches.on_state.view(*inputs)
+        watched = {"tape": tape, "vector": stack(n), "n": common["n"], "lanes": common["lanes"]}
         view = View(
             "rates",
             {
+                "is_cut": Constant(stops is not None),
+                **(stops.members if stops else {}),
+                "has_bands": Constant(switches.has_bands),
+                "has_thresholds": Constant(bool(switches.on_state.switches)),
+                **({"watched": View("watched", watched)} if switches.on_state.switches else {}),
                 "worlds": batch.size,
-                "cells": batch.cells_of(fields[0]),
+                "cells": cells,
                 "grid": View("mask", {k: batch.grid_view.members[k] for k in ("masked", "inside")}),
                 "failed": batch.failed,
                 "trouble": trouble,
@@ -149,16 +176,16 @@ class RatesStage(Stage):
                 "parts": stack(parts),
                 **common,
                 "common": View("common", common),
-                "lanes_are_worlds": Constant(batch.cells_of(fields[0]) == 1),
+                "lanes_are_worlds": Constant(cells == 1),
                 "room": Constant(lanes * _explicit.words(n)),
-                "substeps": solver.substeps or 1,
+                "substeps": self.model._substeps or 1,
                 "state": View("state", state, loaded=True),
                 "vector": stack(n),
                 "slopes": stack(n * _explicit.STAGES),
                 "laws": laws,
             },
         )
-        return self._kernel(view, False, tallies), view
+        return self._kernel(view, False, tallies), view, stops
 
     def _node(self, batch: Batch, process: Rates, law: Law, weight: np.ndarray) -> View:
         """`u` and `du` each begin with one local for each changing field, in the same order."""
@@ -174,7 +201,16 @@ class RatesStage(Stage):
             n: field_value(batch, real) for n, real in law.read.items() if real not in self._changed
         }
         u = variables(law.read, False) | {"time": Local(writable=False)} | fixed
+        values = (batch.values[name] for name in self.model._keywords[process.name].values())
+        named = [
+            (place, self._changed.index(value))
+            for place, value in enumerate(values)
+            if isinstance(value, str) and value in self._changed
+        ]
         members = {
+            # The places in `p` and in the state of each changing field that a parameter names.
+            "n_named": Constant(len(named)),
+            "named": np.array(named, np.int64).ravel(),
             "u": View("u", u, loaded=True),
             "du": View("du", variables(law.changed, True), loaded=True),
             "p": parameters_view(batch, process),
@@ -199,7 +235,7 @@ class RatesStage(Stage):
             ),
             strict=True,
         )
-        loop: Any = _implicit if is_implicit else _fixed if solver.substeps else _explicit
+        loop: Any = _implicit if is_implicit else _fixed if self.model._substeps else _explicit
         method = (solver.method,) if loop is _fixed else ()
         sources = identity(_laws.note), identity(kind._adding), identity(loop.integrator)
         name = "|".join([*sources, *method, str(tallies), *(s.fingerprint for s in surveys)])

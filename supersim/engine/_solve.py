@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torchdiffeq import odeint
 
+from supersim.compiler._views import Value
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._state import Field, bounds
@@ -19,6 +21,7 @@ from supersim.core._units import parse_unit, seconds
 from supersim.engine._draws import in_declared_unit
 from supersim.engine._laws import SLACK
 from supersim.engine._rates import Rates
+from supersim.engine._stops import Stops, Switches
 from supersim.engine._tensor_laws import Number, bare
 
 _MOST_STEPS = 20_000  # between two outputs; a world that needs more is too stiff for this solver
@@ -81,6 +84,8 @@ class System:
                     f"ss.solve takes scalar fields and rate laws that always act, and {name!r} is "
                     "neither. Use ss.run."
                 )
+        changed = sorted({name for _, law in self._laws for name in law.changed.values()})
+        self._switches = Switches(model, self._laws, changed)
         self._units = {name: parse_unit(field.unit) for name, field in self._fields.items()}
         grid = model.grid
         self._inside = np.ones(grid.size if grid else 1, bool)
@@ -198,12 +203,46 @@ class System:
         self, worlds: torch.Tensor, start: torch.Tensor, times: torch.Tensor
     ) -> torch.Tensor:
         model, solver, slopes = self._model, self._model.solver, self.slopes(worlds)
-        if solver.substeps is not None:
-            step = (
-                model._dt / self._time_unit if model._dt else float(times.diff().min())
-            ) / solver.substeps
+        if model._dt and solver.substeps:
+            step = model._dt / self._time_unit / solver.substeps
             method = "euler" if solver.method == "euler" else "rk4"
             return odeint(slopes, start, times, method=method, options={"step_size": step})
         # The default norm is a mean, in which quiet worlds would hide the error of a lively one.
         options = {"norm": lambda error: error.abs().max(), "max_num_steps": _MOST_STEPS}
-        return odeint(slopes, start, times, rtol=solver.rtol, atol=solver.atol, options=options)
+        integrate = partial(odeint, rtol=solver.rtol, atol=solver.atol, options=options)
+        if not self._switches.in_time.switches:
+            return integrate(slopes, start, times)
+        path, whole = [start], times.new_tensor([0, 1])
+        for spans in self._spans(worlds, times):
+            state = path[-1]
+            for begin, length in spans:  # each world's own, as a share of which time is counted
+
+                def by_share(share: Any, y: Any, begin: Any = begin, length: Any = length) -> Any:
+                    return slopes(begin + share * length, y) * length[:, None]
+
+                state = integrate(by_share, state, whole, options=options | {"step_t": whole[1:]})[
+                    1
+                ]
+            path.append(state)
+        return torch.stack(path)
+
+    def _spans(self, worlds: torch.Tensor, times: torch.Tensor) -> Iterator[Any]:
+        """Between each two times, the beginnings and lengths of the spans that have no switch."""
+        size, cells, parameters = len(worlds), int(self._inside.sum()), self._model.parameters
+
+        def in_si(values: torch.Tensor, unit: str) -> np.ndarray:
+            return np.array(parse_unit(unit).to_si(values[worlds].detach().numpy())).ravel()
+
+        def field(name: str) -> Value:
+            return Value(in_si(self.initial(name), self._fields[name].unit), "cell")
+
+        names = [name for name, value in self._values.items() if not isinstance(value, str)]
+        table = np.array([in_si(self._values[name], parameters[name].unit) for name in names])
+        inputs = field, table, {name: row for row, name in enumerate(names)}, size
+        clock, failures = np.zeros(2), np.zeros((2, size), np.int64)
+        stops = Stops(self._switches.in_time, inputs, cells, clock, *failures, np.zeros)
+        found = [stops.members[key].reshape(size, -1) for key in ("begins", "lengths")]
+        for begin, end in pairwise(times.tolist()):
+            clock[:] = begin * self._time_unit, (end - begin) * self._time_unit
+            spans = stops.spans(lambda kernel, rows: kernel(0, rows))
+            yield ([torch.from_numpy(values / self._time_unit) for values in found] for _ in spans)

@@ -78,9 +78,8 @@ class Terms:
     def view(self, batch: Batch, weights: np.ndarray, tallies: bool) -> View:
         n, terms = len(self._changed), [term for group in self._groups for _, term in group]
         read = [source for term in terms for source in term.read.values()]
-        # As in a short list of laws, a field that a parameter names is read as the step began.
         named = [batch.values[name] for term in terms for name in term.parameters.values()]
-        others = set(read) - set(self._changed) | {v for v in named if isinstance(v, str)}
+        others = {*read, *(v for v in named if isinstance(v, str))} - set(self._changed)
         fixed = sorted(name for name in others if isinstance(name, str))
         subtotals = sorted(name for name in others if isinstance(name, Subtotal))
         held = {name: i for i, name in enumerate([*fixed, *subtotals], n + 1)}
@@ -89,7 +88,7 @@ class Terms:
 
         def place(parameter: str) -> int:
             value = batch.values[parameter]
-            return held[value] if isinstance(value, str) else ~batch.parameter_rows[parameter]
+            return source[value] if isinstance(value, str) else ~batch.parameter_rows[parameter]
 
         by_part = {part: sums + i for i, part in enumerate(self.parts)}
 
