@@ -89,7 +89,9 @@ class Node:
         condition = self.condition
         counts = self.processes[0]._is_local or (condition and self.species in condition.reads)
         fields = {name for name in self.writes if isinstance(self._model.state.get(name), Field)}
-        return (self.reads | fields) - (set() if counts else {self.species})
+        found = (self.reads | fields) - (set() if counts else {self.species})
+        cues = (name for p in self.processes for role, name in p._roles.items() if role != "u")
+        return found - {self.moved} if self.moved in fields.difference(cues) else found
 
     @cached_property
     def places(self) -> set[str]:
@@ -102,7 +104,7 @@ class Node:
         if not self.processes[0]._is_local:
             found = {name for name in found if isinstance(model.state[name], Field)}
         is_placed = any(clause.source in model.grid.dims for clause in self.clauses)
-        return found | ({self.species} if found or is_placed or self.moved else set())
+        return found | {self.moved or (self.species if found or is_placed else "")}
 
 
 class Coupling:
@@ -188,7 +190,7 @@ class Coupling:
         a, b = self.nodes[source], self.nodes[target]
         if b.is_series:
             return
-        if a.moved in b.places:
+        if a.moved and a.moved in b.places:
             yield Link(source, target, "place", a.moved)
         for name in sorted(a.writes - {a.moved} & b.amounts):
             yield Link(source, target, "amount", name)

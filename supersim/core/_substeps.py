@@ -61,6 +61,10 @@ def _scales_of(node: Node, levels: Levels) -> TimeScales:
     def fastest(a: TimeScales, b: TimeScales) -> TimeScales:
         names = ("rate", "is_source", "diffusivity", "speed", "alone")
         found = {name: np.maximum(getattr(a, name), getattr(b, name)) for name in names}
+        found["rates"] = {
+            name: np.maximum(a.rates.get(name, 0.0), b.rates.get(name, 0.0))
+            for name in (*a.rates, *b.rates)
+        }
         return replace(a, is_uneven=a.is_uneven or b.is_uneven, **found)
 
     return reduce(fastest, (process._time_scales(levels) for process in node.processes))
@@ -99,15 +103,20 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
     if link.kind == "place":
         assert grid is not None and levels.model._dt
         leaving = crossing(a, grid)
-        if nodes[1].moved:
-            return exactly(np.minimum(leaving, crossing(b, grid)) / CROSSING)
+        if nodes[1].moved:  # a cue that moves changes far more slowly than its cells turn over
+            share = CROSSING if nodes[1].moved == link.name else 1.0
+            return exactly(np.minimum(leaving, crossing(b, grid)) / share)
         contact = b.rate if b.contact is None else b.contact
         if nodes[1].is_law:
-            found = need(np.minimum(contact, _between(leaving, contact)))
+            contact = b.rates.get(link.name, contact)
+            # Where nothing escapes, the order of the list moves totals only in the second order.
+            rate = np.minimum(contact, _between(leaving, contact))
+            is_closed = "absorbing" not in grid.boundary and not nodes[0].species
+            found = Need(rate / limit, rate / (limit / 2 if is_closed else FIRST_ORDER))
         else:
             found = exactly(np.minimum(contact / limit, _between(leaving, contact) / CROSSING))
         if link.name in nodes[1].writes - {nodes[1].species}:
-            found |= need(b.is_source * _escape(a, grid))
+            found |= need(b.is_source * 2 * _escape(a, grid))
             finest = _MOST_FOR_A_SOURCE / levels.model._dt
             found |= exactly(b.is_source * b.is_uneven * np.minimum(leaving, finest))
         return found
@@ -121,13 +130,14 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
 
     change = a.births if link.kind == "births" else a.rates.get(link.name, a.rate)
     is_shared = link.name in nodes[1].writes
-    found = need(a.is_source * b.rate if is_shared or limit == FIRST_ORDER else 0.0)
+    response = b.rates.get(link.name, b.rate) if nodes[1].is_law else b.rate
+    found = need(a.is_source * response if is_shared or limit == FIRST_ORDER else 0.0)
     if nodes[1].moved or (not nodes[1].is_law and np.any(b.is_source)):
         return found | need(change)
     if limit == SYMMETRIC:
-        slow, fast = np.minimum(change, b.rate), np.maximum(change, b.rate)
+        slow, fast = np.minimum(change, response), np.maximum(change, response)
         return found | need(np.minimum(fast, _STIFF * slow))
-    return found | need(_between(change, b.rate))
+    return found | need(_between(change, response))
 
 
 def in_words(model: Model) -> list[str]:

@@ -44,10 +44,17 @@ class TimeScales:
     alone: Values = 0.0
 
 
-def rounded(values: np.ndarray, bits: int = 2) -> np.ndarray:
+def rounded(values: np.ndarray, digits: Any) -> np.ndarray:
     """To so many binary digits. Time scales then change seldom, and need not be found again."""
-    digits, power = np.frexp(values)
-    return np.ldexp(np.rint(digits * 2**bits) / 2**bits, power)
+    dropped = 53 - digits
+    bits = np.asarray(values, float).view(np.int64)
+    return (bits + (1 << dropped - 1) >> dropped << dropped).view(float)
+
+
+def digits_of(model: Model, name: str) -> int:
+    """The nearest power of two serves, except for a temperature in kelvin."""
+    item = model.state.get(name)
+    return 8 if isinstance(item, Field) and parse_unit(item.unit).fits(parse_unit("K")) else 1
 
 
 class Levels:
@@ -67,8 +74,6 @@ class Levels:
         self.cells, self.cell_size = (grid.size, math.prod(grid.cell)) if grid else (1, 1.0)
         if grid and grid.mask is not None:
             self.cells = int(grid.mask.sum())
-        #: What was read, by name and statistic.
-        self.seen: dict[tuple[str, str], Values] = {}
 
     @classmethod
     def at_start(cls, model: Model) -> Levels:
@@ -89,17 +94,7 @@ class Levels:
         return cls(model, values, read)
 
     def level(self, name: str, statistic: str = "mean") -> Values:
-        if (name, statistic) not in self.seen:
-            self.seen[name, statistic] = self._now(name, statistic)
-        return self.seen[name, statistic]
-
-    def _now(self, name: str, statistic: str) -> Values:
-        item = self.model.state.get(name)
-        is_temperature = isinstance(item, Field) and parse_unit(item.unit).fits(parse_unit("K"))
-        return rounded(self._read(name, statistic), 8 if is_temperature else 2)
-
-    def have_changed(self) -> bool:
-        return any((self._now(*key) != then).any() for key, then in self.seen.items())
+        return rounded(self._read(name, statistic), digits_of(self.model, name))
 
     def parameter(self, process: Process, keyword: str, statistic: str = "most") -> Values:
         """One that names a field or a trait stands for a statistic of that."""

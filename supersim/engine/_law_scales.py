@@ -32,18 +32,19 @@ def law_scales(
     """At the fields' means and at their greatest values. Mappings lead to the model's names."""
     names = tuple(changed), tuple(read), tuple(process._parameters)
     times = _SEASONS if is_timed else (0.0,)
-    rate, is_source = 0.0, False
+    most: Any = 0.0
     for statistic in ("mean", "most"):
         columns = [levels.level(real, statistic) for real in read.values()]
         columns += [rounded(levels.parameter(process, key, statistic), 8) for key in names[2]]
         worlds = zip(*(column.tolist() for column in columns), strict=True) if columns else [()]
         plain = getattr(function, "py_func", function)
         found = np.array([_at(plain, names, values, times) for values in worlds])
-        rate, is_source = np.maximum(rate, found[:, 0]), is_source | (found[:, 1] > 0)
+        most = np.maximum(most, found.T)
+    rate, rates = most[1:].max(axis=0), dict(zip(changed.values(), most[1:], strict=True))
     model = levels.model
     inputs = (model.state.get(name) for name in reads_of(model, process) - set(changed.values()))
     is_uneven = any(isinstance(item, Field) and item.per == "cell" for item in inputs)
-    return TimeScales(rate, is_source=is_source, is_uneven=is_uneven and not np.any(rate))
+    return TimeScales(rate, rates, is_source=most[0] > 0, is_uneven=is_uneven and not np.any(rate))
 
 
 @lru_cache(maxsize=4096)
@@ -52,12 +53,12 @@ def _at(
     names: tuple[tuple[str, ...], ...],
     values: tuple[float, ...],
     times: tuple[float, ...],
-) -> tuple[float, bool]:
-    """The fastest rate, and whether anything grows from nothing."""
+) -> tuple[float, ...]:
+    """Whether anything grows from nothing, and then the fastest rate of each field."""
     changed, read, keywords = names
     state = dict(zip(read, values, strict=False))
     p = SimpleNamespace(**dict(zip(keywords, values[len(read) :], strict=True)))
-    rates, is_source = [0.0], False
+    rates, is_source = {name: [0.0] for name in changed}, False
     for time in times:
 
         def slopes(other: Mapping[str, float], time: float = time) -> Mapping[str, float]:
@@ -78,9 +79,8 @@ def _at(
             near, empty = slopes({name: level + nudge}), slopes({name: 0.0})[name]
             for other in changed:
                 jacobian[other, name] = (near[other] - here[other]) / nudge
-            rates.append(abs((here[name] - empty) / level) if level else 0.0)
+            rates[name].append(abs((here[name] - empty) / level) if level else 0.0)
             is_source |= empty > 0
-        rates += [
-            math.sqrt(abs(slope * jacobian.get((j, i), 0.0))) for (i, j), slope in jacobian.items()
-        ]
-    return max(rate for rate in rates if math.isfinite(rate)), is_source
+        for (i, j), slope in jacobian.items():
+            rates[i].append(math.sqrt(abs(slope * jacobian.get((j, i), 0.0))))
+    return is_source, *(max(filter(math.isfinite, own)) for own in rates.values())

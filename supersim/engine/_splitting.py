@@ -9,20 +9,14 @@ from typing import Any
 import numpy as np
 
 from supersim.core._coupling import Coupling, Group
-from supersim.core._errors import ModelError
 from supersim.core._schedule import ROUNDING, Tick
-from supersim.core._substeps import MOST_SUBSTEPS, Need, names_of, need_of
-from supersim.core._time_scales import Levels
 from supersim.engine._batch import Batch
 from supersim.engine._births import Births
 from supersim.engine._ledger import watching
 from supersim.engine._stage import Stage
 from supersim.engine._step_means import add_part, end_step
+from supersim.engine._substep_counts import HALVED, SubstepCounts
 
-#: The counts that worlds take, so that few differ in a batch. For more, the span is halved, and
-#: each half is looked at anew. Seven gives a week its days.
-_HALVED = 15
-_COUNTS = np.array([0, 1, 2, 3, 5, 7, 10, 14, _HALVED])
 _PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
 
 
@@ -96,7 +90,7 @@ class Step:
         if group is None:
             return self._act(k, tick, is_part)
         if k == group.nodes[0]:
-            batch.substeps[group] = self._plan.counts(batch, group, tick)
+            batch.substeps[group] = self._counts(group, tick)
         if (counts := batch.substeps[group]) is None:
             return self._act(k, tick, is_part)
         if not counts.all():
@@ -107,16 +101,19 @@ class Step:
                 self._together(group, tick, counts)
                 self._end_means(() if is_part else group.nodes)
 
+    def _counts(self, group: Group, tick: Tick) -> np.ndarray | None:
+        return self._batch.bound(group, SubstepCounts, self._plan.coupling, group)(tick)
+
     def _together(self, group: Group, tick: Tick, counts: np.ndarray) -> None:
         batch = self._batch
         for count in sorted(set(counts[batch.failed == 0].tolist())):
             with batch.only(counts == count):
-                if count < _HALVED:
+                if count < HALVED:
                     self._substeps(group, tick, count)
                     continue
                 for half in range(2):
                     part = _part(tick, half, 2)
-                    again = self._plan.counts(batch, group, part)
+                    again = self._counts(group, part)
                     self._together(
                         group, part, np.maximum(0 * counts if again is None else again, 1)
                     )
@@ -153,12 +150,11 @@ Block = tuple[Sequence[int], Sequence[tuple[float, int | None]], Sequence[int]]
 
 
 class _Plan:
-    """What a batch needs to know of its model's coupling, with the sub-steps last worked out."""
+    """What a batch needs to know of its model's coupling."""
 
     def __init__(self, batch: Batch) -> None:
         self.coupling = coupling = Coupling.of(batch.model)
         self.groups = {k: group for group in coupling.groups for k in group.nodes}
-        self._needs: dict[Group, tuple[Levels, Need, dict[float, np.ndarray | None]]] = {}
         nodes, sections = coupling.nodes, coupling.sections
         main = max(sections, key=len, default=())
         #: For each section, its events, what else cuts it, and the pulses that end a step.
@@ -190,54 +186,3 @@ class _Plan:
                 moved |= members.union(early)
                 blocks[slot] = section, sorted(dated + ends, key=lambda moment: moment[0]), early
         return moved, blocks
-
-    def counts(self, batch: Batch, group: Group, tick: Tick) -> np.ndarray | None:
-        """For each world. None if no world needs sub-steps."""
-        if group not in self._needs or self._needs[group][0].have_changed():
-            levels = Levels(batch.model, batch.values, _reader(batch))
-            self._needs[group] = levels, need_of(self.coupling, group, levels), {}
-        _, need, known = self._needs[group]
-        if tick.dt not in known:
-            counts = np.broadcast_to(need.within(tick.dt), batch.size)
-            steps = _COUNTS[np.searchsorted(_COUNTS[:-1], counts)]
-            if (is_absurd := counts > MOST_SUBSTEPS).any():
-                self._refuse(batch, group, tick, np.flatnonzero(is_absurd & (batch.failed == 0)))
-                return steps
-            known[tick.dt] = steps if steps.any() else None
-        return known[tick.dt]
-
-    def _refuse(self, batch: Batch, group: Group, tick: Tick, worlds: np.ndarray) -> None:
-        cause = (
-            f"{names_of(self.coupling, group)} would need more than {MOST_SUBSTEPS:,} sub-steps in "
-            "a step to be right"
-        )
-        if tick.time == 0 and len(worlds):
-            raise ModelError(
-                f"{cause}. Check their rates and units. Larger cells, a shorter step or fields in "
-                "place of individuals need fewer. For a model in discrete time, which takes none, "
-                "say ss.Model(..., discrete=True)."
-            )
-        batch.fail(worlds, cause)
-
-
-def _reader(batch: Batch) -> Callable[[str, str], np.ndarray]:
-    def read(name: str, statistic: str) -> np.ndarray:
-        owner, _, trait = name.partition(".")
-        if table := batch.tables.get(owner):
-            heads = table.head_counts()
-            if not trait:
-                return heads
-            if statistic == "mean":
-                return table.sums(table[trait]) / np.maximum(np.diff(table.starts), 1)
-            found, occupied = np.zeros(batch.size), heads > 0
-            extreme = np.maximum if statistic == "most" else np.minimum
-            found[occupied] = extreme.reduceat(table[trait], table.starts[:-1][occupied])
-            return found
-        values = batch.fields[name]
-        if batch.grid.mask is not None and values.shape[1] > 1:
-            values = values.compress(batch.grid.mask.ravel(), axis=1)
-        if statistic == "mean":
-            return values.sum(axis=1) / values.shape[1]
-        return values.max(axis=1) if statistic == "most" else values.min(axis=1)
-
-    return read

@@ -99,8 +99,8 @@ def _survive(me: Any, p: Any, world: Any) -> None:
 class Crowding(Rule):
     """Deaths that rise with the density of others in the cell: crowding * density / capacity.
 
-    If `crowding` equals births less other deaths, and it is listed after them, the population grows
-    logistically to `capacity` at any step. That is a density, or without a grid a number.
+    If `crowding` equals births less other deaths, the population grows logistically to
+    `capacity`. That is a density, or without a grid a number.
     """
 
     crowding = Parameter("1/year", "added death rate at the capacity", low=0)

@@ -127,7 +127,8 @@ class Metabolism(Rule):
         return filling
 
     def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales(levels.size(self, "upkeep") / levels.parameter(self, "reserve", "least"))
+        rate = levels.parameter(self, "upkeep", "mean") / levels.parameter(self, "reserve", "mean")
+        return TimeScales(rate, {self._over: rate / 3})  # chosen: few starve all at once
 
 
 def _fill(me: Any, p: Any, world: Any) -> None:

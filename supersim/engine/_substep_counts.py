@@ -1,0 +1,146 @@
+"""The sub-steps that each world of a batch needs now, worked out again only when it has changed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._kernels import Kernel, bind
+from supersim.compiler._views import Constant
+from supersim.core._coupling import Coupling, Group
+from supersim.core._errors import ModelError
+from supersim.core._schedule import Tick
+from supersim.core._substeps import MOST_SUBSTEPS, Need, names_of, need_of
+from supersim.core._time_scales import Levels, digits_of, rounded
+from supersim.engine._batch import Batch
+
+#: The counts that worlds take, so that few differ in a batch. Seven gives a week its days. For
+#: more, the span is halved, and each half is judged anew.
+HALVED = 15
+_COUNTS = np.array([0, 1, 2, 3, 5, 7, 10, 14, HALVED])
+_STATISTICS = ("mean", "most", "least", "total")
+#: Levels are read from an even sample of cells or rows: this many, or this share if that is more.
+_SAMPLE, _SHARE = 256, 16
+_MOST_KNOWN = 10_000
+
+
+class SubstepCounts:
+    def __init__(self, batch: Batch, coupling: Coupling, group: Group) -> None:
+        self._batch, self._coupling, self._group = batch, coupling, group
+        #: For each field, species or trait that its time scales depend on, what summarises it.
+        self._kernels: dict[str, Kernel] = {}
+        #: The statistics that are used: each as a row of numbers, and the digits that count.
+        self._used: dict[tuple[str, str], tuple[np.ndarray, int]] = {}
+        self._need = np.zeros((2, batch.size))
+        self._levels = np.zeros((0, batch.size))
+        self._digits = np.zeros((0, 1), np.int64)
+        #: Needs by a world's parameters and levels, and counts by the length of the span.
+        self._known: dict[bytes, np.ndarray] = {}
+        self._counts: dict[float, np.ndarray | None] = {}
+        self._is_new = True
+
+    def __call__(self, tick: Tick) -> np.ndarray | None:
+        """For each world, one of `_COUNTS`. None if no world needs sub-steps."""
+        if self._is_new or self._used:
+            self._refresh()
+        if tick.dt not in self._counts:
+            needed = Need(*self._need).within(tick.dt)
+            counts = _COUNTS[np.searchsorted(_COUNTS[:-1], needed)]
+            if (is_absurd := needed > MOST_SUBSTEPS).any():
+                self._refuse(tick, np.flatnonzero(is_absurd & (self._batch.failed == 0)))
+                return counts
+            self._counts[tick.dt] = counts if counts.any() else None
+        return self._counts[tick.dt]
+
+    def _refresh(self) -> None:
+        batch = self._batch
+        if self._is_new:  # this finds out which levels are used
+            self._need, self._is_new = self._needed(), False
+            self._digits = np.array([[digits] for _, digits in self._used.values()], np.int64)
+            self._levels = self._now() if self._used else self._levels
+            return
+        for kernel in self._kernels.values():
+            batch.over_rows(kernel, batch.size)
+        if (levels := self._now()).tobytes() == self._levels.tobytes():
+            return
+        worlds = np.flatnonzero((levels != self._levels).any(axis=0))
+        keys = [row.tobytes() for row in np.r_[levels[:, worlds], batch.parameters[:, worlds]].T]
+        if all(key in self._known for key in keys):
+            self._need[:, worlds] = np.transpose([self._known[key] for key in keys])
+        else:
+            self._need = self._needed()
+            if len(self._known) < _MOST_KNOWN:
+                self._known.update(zip(keys, self._need[:, worlds].T, strict=True))
+        self._levels = levels
+        self._counts.clear()
+
+    def _now(self) -> np.ndarray:
+        return rounded(np.array([row for row, _ in self._used.values()]), self._digits)
+
+    def _needed(self) -> np.ndarray:
+        batch = self._batch
+        need = need_of(self._coupling, self._group, Levels(batch.model, batch.values, self._read))
+        return np.array([np.broadcast_to(each, batch.size) for each in (need.split, need.plain)])
+
+    def _read(self, name: str, statistic: str) -> np.ndarray:
+        batch = self._batch
+        if name not in self._kernels:
+            self._kernels[name] = _summary(batch, name)
+            batch.over_rows(self._kernels[name], batch.size)
+        if (name, statistic) not in self._used:
+            row = self._kernels[name].view.members["found"][_STATISTICS.index(statistic)]
+            self._used[name, statistic] = row, digits_of(batch.model, name)
+        return self._used[name, statistic][0]
+
+    def _refuse(self, tick: Tick, worlds: np.ndarray) -> None:
+        cause = (
+            f"{names_of(self._coupling, self._group)} would need more than {MOST_SUBSTEPS:,} "
+            "sub-steps in a step to be right"
+        )
+        if tick.time == 0 and len(worlds):
+            raise ModelError(
+                f"{cause}. Check their rates and units. Larger cells, a shorter step or fields in "
+                "place of individuals need fewer. For a model in discrete time, which takes none, "
+                "say ss.Model(..., discrete=True)."
+            )
+        self._batch.fail(worlds, cause)
+
+
+def _summary(batch: Batch, name: str) -> Kernel:
+    owner, _, trait = name.partition(".")
+    cells = np.zeros(1, np.int64)
+    if table := batch.tables.get(owner):
+        values, starts = table.storage(trait or "count"), table.starts
+    else:
+        values, size = batch.fields[name].reshape(-1), batch.fields[name].shape[1]
+        starts, mask = np.arange(batch.size + 1) * size, batch.grid.mask
+        cells = np.arange(size) if mask is None or size == 1 else np.flatnonzero(mask)
+        # By the golden ratio, so that the sample does not fall in with rows or stripes.
+        if len(cells) > (sample := max(_SAMPLE, len(cells) // _SHARE)):
+            cells = cells[np.sort((np.arange(sample) * 0.6180339887 % 1 * len(cells)).astype(int))]
+    return bind(
+        _summarise,
+        worlds=batch.size,
+        starts=starts,
+        values=values,
+        is_field=Constant(table is None),
+        cells=cells,
+        n_cells=len(cells),
+        found=batch.zeros((len(_STATISTICS), batch.size)),
+    )
+
+
+def _summarise(k: Any, first: int, last: int) -> int:
+    for w in range(first, last):
+        begin, size = k.starts[w], k.starts[w + 1] - k.starts[w]
+        stride = min(max(size // _SAMPLE, 1), _SHARE)
+        n = k.n_cells if k.is_field else size // stride
+        total, most, least = 0.0, -np.inf, np.inf
+        for i in range(n):
+            value = k.values[begin + (k.cells[i] if k.is_field else i * stride)] * 1.0
+            total, most, least = total + value, max(most, value), min(least, value)
+        mean = total / n if n else 0.0
+        k.found[w], k.found[3 * k.worlds + w] = mean, mean * size
+        k.found[k.worlds + w], k.found[2 * k.worlds + w] = (most, least) if n else (0.0, 0.0)
+    return 0
