@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, permutations
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from supersim.core._process import Process
 from supersim.core._schedule import ROUNDING, Tick
@@ -111,7 +111,13 @@ class Coupling:
     """How a model's step is put together."""
 
     def __init__(self, model: Model) -> None:
-        runs = groupby(model.processes, lambda p: p._company(model.state, model.grid))
+        def company(process: Process) -> Any:
+            return process._company(model.state, model.grid)
+
+        # Without a step, all the laws of cells act as one, and then all those of the whole world.
+        together = () if model._dt else [p for p in model.processes if not p._needs_step]
+        others = [p for p in model.processes if model._dt or p._needs_step]
+        runs = groupby([*others, *sorted(together, key=company)], company)
         members = (list(run) for _, run in runs)
         self.nodes = [Node(model, run) for run in members if run[0].when != "birth"]
         self.groups: list[Group] = []

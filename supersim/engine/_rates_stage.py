@@ -15,6 +15,7 @@ from supersim.compiler._kernels import Body, Kernel, as_python, identity, machin
 from supersim.compiler._proxy import Proxy, checked_law
 from supersim.compiler._survey import register
 from supersim.compiler._views import Constant, Local, Value, View
+from supersim.core._coupling import reads_of
 from supersim.core._model import Model
 from supersim.core._schedule import Tick
 from supersim.core._state import Field, bounds
@@ -45,17 +46,16 @@ _REASONS = {
 class RatesStage(Stage):
     def __init__(self, model: Model, laws: Sequence[tuple[Rates, Law]], debug: bool) -> None:
         super().__init__(model, laws[0][0].name)
-        self._laws, self._debug = laws, debug
-        self._changed = sorted({name for _, law in laws for name in law.changed.values()})
         self.processes = [process.name for process, _ in laws]
+        laws = [*laws, *_carried(model, laws)]
+        self._laws, self._debug, names = laws, debug, [process.name for process, _ in laws]
+        self._changed = sorted({name for _, law in laws for name in law.changed.values()})
         self._functions: dict[tuple[bool, bool], Callable[..., int]] = {}
         self._switches = Switches(model, laws, self._changed)
-        parameters = sum(len(model._keywords[name]) for name in self.processes)
+        parameters = sum(len(model._keywords[name]) for name in names)
         is_long = len(laws) > _MOST_LAWS or parameters > _MOST_PARAMETERS
         self._terms = _terms.Terms(laws, self._changed, model._keywords) if is_long else None
-        self._parts = (
-            self._terms.parts if self._terms else [*product(self.processes, self._changed)]
-        )
+        self._parts = self._terms.parts if self._terms else [*product(names, self._changed)]
 
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._bind)
@@ -66,10 +66,13 @@ class RatesStage(Stage):
         kernel, view, stops = batch.bound(self, self._bind)
         weights, trouble = view.members["weights"], view.members["trouble"]
         # A law whose period covers part of the step acts throughout it, at that share of its rate.
-        for k, name in enumerate(self.processes):
-            weights[k] = sum(self.model._schedules[name].spans(tick)) / tick.dt
+        for k, (process, _) in enumerate(self._laws):
+            weights[k] = sum(self.model._schedules[process.name].spans(tick)) / tick.dt
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
         self.watch_parameters(batch)
+        for name, copies in batch.bound((self, "copies"), self._copies).items():
+            batch.local(copies.reshape(batch.size, -1))[:] = batch.local(batch.fields[name])
+            batch.wait()
         if stops:
             sums = sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.over_rows))
         else:
@@ -78,7 +81,7 @@ class RatesStage(Stage):
             batch.ledger.fluxes.update(zip(self._parts, sums.T, strict=True))
         if np.count_nonzero(trouble):
             names = " + ".join(self.processes[:_MOST_NAMED])
-            if (more := len(weights) - _MOST_NAMED) > 0:
+            if (more := len(self.processes) - _MOST_NAMED) > 0:
                 names += f" + {more} more"
             for code, reason in _REASONS.items():
                 batch.fail(np.flatnonzero(trouble == code), f"the solution of {names} {reason}")
@@ -91,7 +94,7 @@ class RatesStage(Stage):
     def _solve(self, batch: Batch, kernel: Kernel, view: View) -> Any:
         """Returns each part of each world's change, if they are tallied."""
         stiff, any_stiff, tally = _SHARED(view.members)
-        rows = batch.fields[self._changed[0]].size
+        rows = batch.size * view.members["cells"]
         cost = (self.model._substeps or _ADAPTIVE_COST) * (len(self._laws) if self._terms else 1)
         try:
             batch.over_rows(kernel, rows, cost=cost)
@@ -109,6 +112,15 @@ class RatesStage(Stage):
         batch.wait()
         return sums
 
+    def _cells(self, batch: Batch) -> int:
+        return max(batch.fields[name].shape[1] for name in self._changed)
+
+    def _copies(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Each cell's own, of the fields of the whole world that carried laws change."""
+        cells = self._cells(batch)
+        names = (name for name in self._changed if batch.fields[name].shape[1] < cells)
+        return {name: batch.scratch((self, name), batch.size * cells)[:-1] for name in names}
+
     def _tallies(self, batch: Batch) -> bool:
         return batch.ledger is not None and len(self._laws) > 1
 
@@ -122,7 +134,8 @@ class RatesStage(Stage):
 
     def _bind(self, batch: Batch) -> tuple[Kernel, View, Stops | None]:
         solver, n = self.model.solver, len(self._changed)
-        rows, tallies = batch.fields[self._changed[0]].size, self._tallies(batch)
+        cells, tallies = self._cells(batch), self._tallies(batch)
+        rows, arrays = batch.size * cells, batch.fields | self._copies(batch)
         parts = len(self._parts) * tallies
         fields = [
             item for name in self._changed if isinstance(item := self.model.state[name], Field)
@@ -137,7 +150,7 @@ class RatesStage(Stage):
         lanes = 1 if is_narrow else max(1, min(_LANES, _MOST_ROOM // _explicit.words(n)))
         low, high = np.array([bounds(item) for item in fields]).T.copy()
         state = {
-            f"_{i}": Value(batch.fields[f.name].ravel(), writable=True, bounds=bounds(f))
+            f"_{i}": Value(arrays[f.name].ravel(), writable=True, bounds=bounds(f))
             for i, f in enumerate(fields)
         }
         common = {
@@ -149,7 +162,7 @@ class RatesStage(Stage):
             "low": low,
             "high": high,
         }
-        cells, switches = batch.cells_of(fields[0]), self._switches
+        switches = self._switches
         inputs = partial(field_value, batch), batch.parameters, batch.parameter_rows, batch.size
         failures = batch.failed, trouble
         stops = switches.stops(inputs, cells, batch.clock, *failures, batch.zeros)
@@ -254,6 +267,19 @@ class RatesStage(Stage):
     def _explained(self, error: Exception) -> BaseException:
         found = [explained(error, self.model, process, [law.survey]) for process, law in self._laws]
         return next((e for e in found if ", line " in str(e).partition("\n")[0]), found[0])
+
+
+def _carried(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rates, Law]]:
+    """The laws of the whole world, if these laws of cells read what they change.
+
+    A model without a step cannot have them take turns, so each cell solves them again for itself.
+    """
+    if model._dt or laws[0][1].is_global:
+        return []
+    found = ((p, p._law(model.state, model.grid)) for p in model.processes if isinstance(p, Rates))
+    whole = [(process, law) for process, law in found if law.is_global]
+    read = {name for process, _ in laws for name in reads_of(model, process)}
+    return whole if any(read & {*law.changed.values()} for _, law in whole) else []
 
 
 def _in_use(batch: Batch, field: str) -> Any:
