@@ -30,7 +30,7 @@ from supersim.core._plain_data import SETTINGS, Reader, dotted, model_to_plain
 from supersim.core._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._schedule import Schedule, parse_schedule
-from supersim.core._solver import Solver
+from supersim.core._solver import ANCHORS, Solver
 from supersim.core._state import (
     IS_NEW,
     NEWNESS,
@@ -155,6 +155,11 @@ class Model:
             for p in self.processes
             for name, form in p._memory(self.state, grid).items()
         }
+        if self._dt is None:  # see `engine/_anchors`
+            laws = (self._declarations[p.name] for p in self.processes if not p._needs_step)
+            words = 3 + len({name for law in laws for name in law.writes})
+            for cells in 1, grid.size if grid else 1:
+                self._memories[f"{ANCHORS}{cells}"] = (cells, words), float
         self._gather_parameters()
         self._recordable = self._gather_outputs()
         for series, about in self.observations.items():

@@ -8,6 +8,9 @@ from numbers import Real
 from supersim.core._errors import ModelError, suggest, whole_number
 
 _METHODS = ("runge-kutta", "euler")
+#: Begins the names of the memories in which a model without a step keeps its solver's place.
+#: The number of cells follows.
+ANCHORS = "solver/anchors_"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +21,8 @@ class Solver:
         rtol: The relative error allowed in one sub-step of Dormand and Prince's 5(4) method.
         atol: The absolute error allowed, in each field's own unit.
         substeps: If given, take this many equal steps in each step of the model instead, with no
-            control of error. On a grid that is several times faster.
+            control of error. On a grid that is several times faster, but it can miss a short
+            event. A model without a step has none to divide, and keeps its control of error.
         method: Of those equal steps: the classical "runge-kutta", or "euler".
     """
 

@@ -15,6 +15,7 @@ from supersim.compiler._views import View
 from supersim.core._errors import MemoryLimitError
 from supersim.core._grid import Grid
 from supersim.core._model import Model
+from supersim.core._solver import ANCHORS
 from supersim.core._state import Field, Species
 from supersim.engine._memory import BLOCK, Budget
 from supersim.engine._table import Table
@@ -216,6 +217,13 @@ class Batch:
         self.unbind()
         self.charge(-sum(a.nbytes - a.itemsize for a in self._scratch.values()), what)
         self._scratch.clear()
+        self.wait()
+
+    def drop_anchors(self) -> None:
+        """After an edit, the solver must go on from the state as it is."""
+        for name, values in self.memories.items():
+            if name.startswith(ANCHORS):
+                self.local(values)[:] = 0
         self.wait()
 
     def fail(self, worlds: np.ndarray, reason: str) -> None:

@@ -16,6 +16,7 @@ from supersim.core._fingerprint import edited
 from supersim.core._model import Model
 from supersim.core._overwriting import FileKind, writing
 from supersim.core._plain_data import to_plain
+from supersim.core._solver import ANCHORS
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._founding import found
@@ -39,7 +40,7 @@ def fill(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
         batch.make_room(name, arrays[f"starts/{name}"][-1])
         table.starts[:] = arrays[f"starts/{name}"]
     for key, values in arrays_of(batch).items():
-        values[...] = arrays[key]
+        values[...] = arrays.get(key, 0) if ANCHORS in key else arrays[key]
     batch.reasons = {int(w): "it had failed before" for w in np.flatnonzero(batch.failed)}
 
 
@@ -52,7 +53,7 @@ def graft(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
             table.starts[:] = starts
             for trait in table.species.traits:
                 table[trait].T[...] = batch.values[f"{name}.{trait}.initial"][table.worlds()]
-    fill(batch, {**arrays_of(batch), **arrays})
+    fill(batch, arrays_of(batch) | {k: values for k, values in arrays.items() if ANCHORS not in k})
 
 
 def successor(old: Model, new: Model) -> Model:

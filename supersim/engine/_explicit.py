@@ -10,7 +10,7 @@ import numpy as np
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import apart, load, numbers, room, store
-from supersim.engine import _laws
+from supersim.engine import _anchors, _laws
 from supersim.engine._laws import Laws, is_outside, note, span
 from supersim.engine._stops import crossings
 from supersim.verbs._space import is_inside
@@ -35,16 +35,21 @@ _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 
 # longer than this share of its fastest time scale: then stability limits it, and not accuracy.
 _PATIENCE, _LONG = 100, 0.5
 _SHORTEST = 5e-15  # sub-step, as a share of the time to be covered
+# With anchors, stiffness is tested after so many sub-steps in all, and again at this interval.
+_FIRST_TEST, _NEXT_TEST = 500.0, 50.0
+# In seconds. If its slopes would allow a first sub-step beyond the one, a cell takes the other.
+_UNBOUNDED, _FIRST_AT_REST = 1e9, 3600.0
 _OFFSETS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 
 # The work space has a line of `lanes` numbers for each of these, and then `n` lines each for the
-# state, the trial and the slopes of every stage. A lane whose sub-step is 0 has finished.
-_BEGIN, _LENGTH, _STEP, _DONE, _WORST, _STRAYED, _STATE = range(7)
+# state, the trial and the slopes of every stage, and last a line for each word of an anchor. A lane
+# whose sub-step is 0 has finished. One that is on its `_OWN` sub-steps moves its anchor with it.
+_BEGIN, _LENGTH, _END, _OWN, _STEP, _DONE, _WORST, _STRAYED, _STATE = range(9)
 
 
 def words(n: int) -> int:
     """Of one lane, for n fields."""
-    return _STATE + (2 + STAGES) * n
+    return _STATE + (3 + STAGES) * n + _anchors.STATE
 
 
 def integrator(laws: Laws) -> Body:
@@ -94,7 +99,8 @@ def integrator(laws: Laws) -> Body:
             work[trial] = min(max(work[trial], k.low[i]), k.high[i])
             for s in range(STAGES):
                 slopes[s * n + i] = work[_slope(k.common, s, i) + lane]
-        if attempt > _PATIENCE and _is_stiff(k.common, y, slopes):
+        is_due = _is_due(k.common, work, lane) if k.is_anchored else attempt > _PATIENCE
+        if is_due and _is_stiff(k.common, y, slopes):
             return _laws.STIFF
         tally(k, w, row, work[_DONE * lanes + lane], work[_STEP * lanes + lane], y, slopes)
         return 0
@@ -111,14 +117,21 @@ def integrator(laws: Laws) -> Body:
             time, dt = span(k, row)
             work[_BEGIN * lanes + lane], work[_LENGTH * lanes + lane] = time, dt
             work[_STEP * lanes + lane], work[_DONE * lanes + lane] = 0.0 if is_inert else dt, 0.0
+            work[_END * lanes + lane] = dt
+            if k.is_anchored:
+                _take_anchor(k, work, own, row, lane)
         first, attempt, going = 0, 0, size
+        patience = _laws.MOST_SUBSTEPS if k.is_anchored else _PATIENCE
         while going:
             for s in range(first, STAGES):
                 take_stage(k, work, w, begin, going, s)
                 if s == attempt == 0:
-                    _shorten_first(k.common, work, going)
+                    if k.is_anchored:
+                        _choose_first(k.common, work, going)
+                    else:
+                        _shorten_first(k.common, work, going)
             first, attempt = 1, attempt + 1
-            if _judge(k.common, work, going) or tallies or k.has_bands or attempt > _PATIENCE:
+            if _judge(k.common, work, going) or tallies or k.has_bands or attempt > patience:
                 for lane in range(going):
                     own = begin + lane if k.lanes_are_worlds else w
                     h, error, trouble = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0
@@ -137,6 +150,8 @@ def integrator(laws: Laws) -> Body:
             while going and work[_STEP * lanes + going - 1] == 0:
                 going -= 1
         for lane in range(size):
+            if k.is_anchored:
+                _leave_anchor(k, work, begin + lane, lane)
             if work[_DONE * lanes + lane] > 0:
                 state = load(k.state, w, begin + lane, begin + lane)
                 for i in range(k.n):
@@ -156,12 +171,95 @@ def integrator(laws: Laws) -> Body:
     return each_cell
 
 
+@jitable
+def _take_anchor(k: Any, work: Any, w: int, row: int, lane: int) -> None:
+    """Time is then counted from the start of the run."""
+    lanes, at, kept = k.lanes, row * k.anchor_words, _kept(k.common, 0) + lane
+    is_active, h = work[_STEP * lanes + lane] > 0, k.anchors[at + _anchors.STEP]
+    time, count = work[_BEGIN * lanes + lane], _FIRST_TEST
+    if h > 0:
+        time, count = k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.COUNT]
+        for i in range(k.n):
+            work[(_STATE + i) * lanes + lane] = k.anchors[at + _anchors.STATE + i]
+    if is_active and count == _anchors.IS_STIFF:
+        note(k, w, row, _laws.STIFF)
+        is_active = False
+    work[_BEGIN * lanes + lane], work[_END * lanes + lane] = 0.0, _anchors.end_of(k, row)
+    work[_OWN * lanes + lane], work[_DONE * lanes + lane] = is_active, time * is_active
+    work[_STEP * lanes + lane] = (h if h > 0 else _UNBOUNDED) * is_active
+    work[kept + _anchors.STEP * lanes], work[kept + _anchors.COUNT * lanes] = h * is_active, count
+
+
+@jitable
+def _leave_anchor(k: Any, work: Any, row: int, lane: int) -> None:
+    at = row * k.anchor_words
+    if work[_kept(k.common, _anchors.STEP) + lane] > 0:
+        for word in range(_anchors.STATE + k.n):
+            k.anchors[at + word] = work[_kept(k.common, word) + lane]
+        if k.stiff[row]:
+            k.anchors[at + _anchors.COUNT] = _anchors.IS_STIFF
+        else:
+            _anchors.drop_at_a_stop(k, row)
+
+
 # These take `k.common`, which names no law, so that they are compiled once for many models.
 
 
 @jitable
 def _slope(k: Any, s: int, i: int) -> int:
     return (_STATE + (2 + s) * k.n + i) * k.lanes
+
+
+@jitable
+def _kept(k: Any, word: int) -> int:
+    return (_STATE + (2 + STAGES) * k.n + word) * k.lanes
+
+
+@jitable
+def _is_due(k: Any, work: Any, lane: int) -> bool:
+    return (work[_kept(k, _anchors.COUNT) + lane] == 0) & (work[_OWN * k.lanes + lane] > 0)
+
+
+@jitable
+def _choose_first(k: Any, work: Any, size: int) -> None:
+    """Where there is no anchor, from the slopes alone."""
+    lanes, share = k.lanes, 3 * k.rtol**0.2
+    for lane in range(size):
+        h = work[_STEP * lanes + lane]
+        if h > 0 and work[_kept(k, _anchors.STEP) + lane] == 0:
+            for i in range(k.n):
+                level = abs(work[(_STATE + i) * lanes + lane]) + k.atol[i] / k.rtol
+                longest = share * level / abs(work[_slope(k, 0, i) + lane])
+                h = longest if 0 < longest < h else h
+            work[_STEP * lanes + lane] = h if h < _UNBOUNDED else _FIRST_AT_REST
+    _move_anchors(k, work, size)
+
+
+@jitable
+def _move_anchors(k: Any, work: Any, size: int) -> None:
+    """To where their lanes are. A lane whose next sub-step would pass the end leaves its own."""
+    lanes, time, step = k.lanes, _kept(k, _anchors.TIME), _kept(k, _anchors.STEP)
+    for i in range(k.n):
+        kept = _kept(k, _anchors.STATE + i)
+        for lane in range(size):
+            is_own = (work[_OWN * lanes + lane] > 0) & (work[_STEP * lanes + lane] > 0)
+            y, old = work[(_STATE + i) * lanes + lane], work[kept + lane]
+            work[kept + lane] = y if is_own else old
+    for lane in range(size):
+        h, done = work[_STEP * lanes + lane], work[_DONE * lanes + lane]
+        end, then, old = work[_END * lanes + lane], work[time + lane], work[step + lane]
+        is_own = (work[_OWN * lanes + lane] > 0) & (h > 0)
+        work[time + lane], work[step + lane] = done if is_own else then, h if is_own else old
+        is_own &= done + h < end
+        work[_OWN * lanes + lane] = 1.0 if is_own else 0.0
+        last = _up_to(end, done, h)
+        work[_STEP * lanes + lane] = h if is_own else last
+
+
+@jitable
+def _up_to(end: float, done: float, h: float) -> float:
+    left = end - done if end - done > 1e-15 * end else 0.0
+    return left if h * (1 + 1e-9) >= left else h
 
 
 @jitable
@@ -197,6 +295,9 @@ def _judge(k: Any, work: Any, size: int) -> bool:
             work[_WORST * lanes + lane] = max(work[_WORST * lanes + lane], error)
             work[_STRAYED * lanes + lane] += has_strayed
             is_odd |= (h > 0) & (has_strayed | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
+    if k.is_anchored:
+        for lane in range(size):
+            is_odd |= _is_due(k, work, lane)
     return is_odd != 0
 
 
@@ -238,13 +339,20 @@ def _move_on(k: Any, work: Any, size: int) -> None:
     for lane in range(size):
         h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
         done = work[_DONE * lanes + lane] + (h if error <= 1 else 0.0)
-        # The power -3/16 is near the usual -1/5, and roots vectorise.
+        # The power -3/16 is near the usual -1/5, and roots vectorise. Anchored lanes never start
+        # afresh, so they need more caution to have as few attempts refused.
         root = math.sqrt(math.sqrt(math.sqrt(error + 1e-300)))
-        h *= min(5.0, max(0.2, 0.9 / (root * math.sqrt(root))))
-        dt = work[_LENGTH * lanes + lane]
-        left = dt - done if dt - done > 1e-15 * dt else 0.0
+        h *= min(5.0, max(0.2, (0.8 if k.is_anchored else 0.9) / (root * math.sqrt(root))))
         work[_DONE * lanes + lane] = done
-        work[_STEP * lanes + lane] = left if h * (1 + 1e-9) >= left else h
+        if k.is_anchored:
+            count = work[_kept(k, _anchors.COUNT) + lane]
+            count -= work[_OWN * lanes + lane] if error <= 1 else 0.0
+            work[_kept(k, _anchors.COUNT) + lane] = count if count >= 0 else _NEXT_TEST
+            work[_STEP * lanes + lane] = h
+        else:
+            work[_STEP * lanes + lane] = _up_to(work[_END * lanes + lane], done, h)
+    if k.is_anchored:
+        _move_anchors(k, work, size)
 
 
 @jitable

@@ -9,7 +9,7 @@ import numpy as np
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import load, numbers, room, store
-from supersim.engine import _laws
+from supersim.engine import _anchors, _laws
 from supersim.engine._laws import Laws, is_outside, note, span
 from supersim.engine._stops import crossings
 
@@ -99,10 +99,21 @@ def integrator(laws: Laws) -> Body:
         allowed, gap = room(k.vector), room(k.vector)
         slopes = room(k.slopes)
         begin, dt = span(k, row)
-        done, h = 0.0, dt
+        done, h, end, is_own = 0.0, dt, dt, k.is_anchored
+        if k.is_anchored:
+            at, begin, end = row * k.anchor_words, 0.0, _anchors.end_of(k, row)
+            done, h = k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.STEP]
+            for i in range(n):
+                y[i] = k.anchors[at + _anchors.STATE + i]
+        first = done
         for _ in range(_laws.MOST_SUBSTEPS):
-            is_last = done + h * (1 + 1e-9) >= dt
-            h, time, error = dt - done if is_last else h, begin + done, 1e6
+            if k.is_anchored and is_own:
+                k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.STEP] = done, h
+                for i in range(n):
+                    k.anchors[at + _anchors.STATE + i] = y[i]
+                is_own = done + h < end
+            is_last = not is_own and done + h * (1 + 1e-9) >= end
+            h, time, error = end - done if is_last else h, begin + done, 1e6
             for i in range(n):
                 allowed[i] = k.atol[i] + k.rtol * abs(y[i])
             linearise(k, w, row, time, h, y, allowed, inverse)
@@ -124,10 +135,12 @@ def integrator(laws: Laws) -> Body:
                     y[i] = min(max(trial[i], k.low[i]), k.high[i])
                 if is_last:
                     store(state)
+                    if k.is_anchored:
+                        _anchors.drop_at_a_stop(k, row)
                     return 0
                 done += h
             h *= min(5.0, max(0.2, 0.9 * (error + 1e-300) ** -0.25))
-            if h < 1e-15 * done or h < 1e-60 * dt:
+            if h < 1e-15 * (done - first) or h < 1e-60 * dt:
                 return _laws.NOT_FINITE
         return _laws.TOO_FAST
 

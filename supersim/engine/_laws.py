@@ -56,7 +56,7 @@ class Laws:
                         point[i] += h * table[s, j] * slopes[j * n + i]
                 for i in range(size):
                     parts[i] = 0.0
-                time = span(k, row)[0] + done + offsets[s] * h
+                time = (0.0 if k.is_anchored else span(k, row)[0]) + done + offsets[s] * h
                 add_slopes(k.laws, n, w, row, time, point, parts, 0, n)
                 for i in range(size):
                     earlier = k.tally[row * size + i] if done > 0 or s > 0 else 0.0

@@ -44,7 +44,11 @@ _MOST_SPARE = 32e6  # bytes
 
 
 class Program:
-    def __init__(self, model: Model, threads: Any, device: Any, debug: bool) -> None:
+    """Without `anchors` the solver is faster, but its errors depend on when it is read."""
+
+    def __init__(
+        self, model: Model, threads: Any, device: Any, debug: bool, anchors: bool = True
+    ) -> None:
         for fault in filter(None, (declared.fault for declared in model._declarations.values())):
             raise ModelError(fault)
         self.device = _gpu(model, debug) if checked_device(device) else None
@@ -62,7 +66,7 @@ class Program:
             members: Any = node.processes
             if node.is_law:
                 laws = [(p, p._law(model.state, model.grid)) for p in members]
-                self._stages.append(RatesStage(model, laws, debug))
+                self._stages.append(RatesStage(model, laws, debug, anchors and not model._dt))
             elif len(members) > 1:
                 self._stages.append(TransportStage(model, members))
             else:
@@ -127,6 +131,7 @@ class Program:
     def trigger(self, batch: Batch, tick: Tick, name: str, occasion: int) -> None:
         """Each occasion has random numbers of its own."""
         stage = next(stage for stage in self._stages if stage.name == name)
+        batch.drop_anchors()
         stage.act_for(batch, tick, getattr(stage.schedule, "interval", tick.dt), -occasion)
         self.births.welcome(batch, tick._replace(dt=0.0), stage.adds)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import product
 from operator import itemgetter
@@ -18,6 +19,7 @@ from supersim.compiler._views import Constant, Local, Value, View
 from supersim.core._coupling import reads_of
 from supersim.core._model import Model
 from supersim.core._schedule import Tick
+from supersim.core._solver import ANCHORS
 from supersim.core._state import Field, bounds
 from supersim.core._units import parse_unit
 from supersim.engine import _explicit, _fixed, _implicit, _laws, _terms
@@ -44,11 +46,14 @@ _REASONS = {
 
 
 class RatesStage(Stage):
-    def __init__(self, model: Model, laws: Sequence[tuple[Rates, Law]], debug: bool) -> None:
+    def __init__(
+        self, model: Model, laws: Sequence[tuple[Rates, Law]], debug: bool, is_anchored: bool
+    ) -> None:
         super().__init__(model, laws[0][0].name)
         self.processes = [process.name for process, _ in laws]
         laws = [*laws, *_carried(model, laws)]
         self._laws, self._debug, names = laws, debug, [process.name for process, _ in laws]
+        self._is_anchored = is_anchored
         self._changed = sorted({name for _, law in laws for name in law.changed.values()})
         self._functions: dict[tuple[bool, bool], Callable[..., int]] = {}
         self._switches = Switches(model, laws, self._changed)
@@ -70,13 +75,15 @@ class RatesStage(Stage):
             weights[k] = sum(self.model._schedules[process.name].spans(tick)) / tick.dt
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
         self.watch_parameters(batch)
-        for name, copies in batch.bound((self, "copies"), self._copies).items():
-            batch.local(copies.reshape(batch.size, -1))[:] = batch.local(batch.fields[name])
-            batch.wait()
-        if stops:
-            sums = sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.over_rows))
+        if self._tallies(batch) and (anchors := view.members.get("anchors")) is not None:
+            # Anchors lie before the tick, so its budget comes from a solution without them.
+            with _restored(batch, [anchors, *(batch.fields[name] for name in self._changed)]):
+                batch.local(anchors)[:] = 0
+                batch.wait()
+                sums = self._cover(batch, kernel, view, stops)
+            self._cover(batch, kernel, view, stops)
         else:
-            sums = self._solve(batch, kernel, view)
+            sums = self._cover(batch, kernel, view, stops)
         if batch.ledger and self._tallies(batch):
             batch.ledger.fluxes.update(zip(self._parts, sums.T, strict=True))
         if np.count_nonzero(trouble):
@@ -90,6 +97,20 @@ class RatesStage(Stage):
             for name in process._watched if weights[k] else ():
                 if 0 not in (values := _in_use(batch, name)).shape:
                     process._watch(name, float(values.min()), float(values.max()))
+
+    def _cover(self, batch: Batch, kernel: Kernel, view: View, stops: Stops | None) -> Any:
+        for name, copies in batch.bound((self, "copies"), self._copies).items():
+            batch.local(copies.reshape(batch.size, -1))[:] = batch.local(batch.fields[name])
+            batch.wait()
+        if stops is None:
+            return self._solve(batch, kernel, view)
+        return sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.over_rows))
+
+    def _anchors(self, batch: Batch) -> dict[str, Any]:
+        if not self._is_anchored:
+            return {}
+        anchors = batch.memories[f"{ANCHORS}{self._cells(batch)}"]
+        return {"anchors": anchors.ravel(), "anchor_words": anchors.shape[-1]}
 
     def _solve(self, batch: Batch, kernel: Kernel, view: View) -> Any:
         """Returns each part of each world's change, if they are tallied."""
@@ -154,6 +175,7 @@ class RatesStage(Stage):
             for i, f in enumerate(fields)
         }
         common = {
+            "is_anchored": Constant(self._is_anchored),
             "clock": batch.clock,
             "n": Constant(n),
             "lanes": Constant(lanes),
@@ -173,6 +195,7 @@ class RatesStage(Stage):
             {
                 "is_cut": Constant(stops is not None),
                 **(stops.members if stops else {}),
+                **self._anchors(batch),
                 "has_bands": Constant(switches.has_bands),
                 "has_thresholds": Constant(bool(switches.on_state.switches)),
                 **({"watched": View("watched", watched)} if switches.on_state.switches else {}),
@@ -267,6 +290,16 @@ class RatesStage(Stage):
     def _explained(self, error: Exception) -> BaseException:
         found = [explained(error, self.model, process, [law.survey]) for process, law in self._laws]
         return next((e for e in found if ", line " in str(e).partition("\n")[0]), found[0])
+
+
+@contextmanager
+def _restored(batch: Batch, arrays: Sequence[np.ndarray]) -> Iterator[None]:
+    with batch.borrowing(sum(array.size for array in arrays), "A budget"):
+        saved = [batch.local(array) * 1 for array in arrays]
+        yield
+        for array, values in zip(arrays, saved, strict=True):
+            batch.local(array)[:] = values
+        batch.wait()
 
 
 def _carried(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rates, Law]]:

@@ -168,6 +168,8 @@ class Simulation:
         With `near=(x, y)`, a field changes only in that cell, and in those within `radius`.
         Both are in metres unless they state a unit, and `near` is in map coordinates.
         """
+        for batch in self._batches:
+            batch.drop_anchors()
         if isinstance(self.model.state.get(name), Field) or near is not None:
             _edits.set_field(
                 self._batches, self._state(name, Field), value, self._patch(near, radius)

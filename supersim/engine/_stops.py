@@ -138,6 +138,8 @@ class Stops:
         self.members: dict[str, Any] = {
             "begins": zeros(self._size),
             "lengths": zeros(self._size),
+            "ends": zeros(self._size),
+            "resumes": zeros(self._size),
             "sharers": sharers,
         }
         self._kernel = bind(
@@ -147,7 +149,6 @@ class Stops:
             cells=cells,
             failed=failed,
             trouble=trouble,
-            resumes=zeros(self._size),
             flags=self._flags,
             **self.members,
         )
@@ -164,29 +165,38 @@ class Stops:
 
 def _next_spans(k: Any, first: int, last: int) -> int:
     end, no_state = k.clock[0] + k.clock[1], room(k.tape.vector)
-    margin = _MARGIN * end
     for i in range(first, last):
         row = i * k.sharers
         w, begin = row // k.cells, k.resumes[i] if k.flags[0] else k.clock[0]
         if k.flags[0] == MOST_SUBSTEPS and begin < end:
             k.trouble[w] = TOO_FAST
-        k.lengths[i], k.resumes[i] = 0.0, end
+        k.lengths[i], k.ends[i], k.resumes[i] = 0.0, end, end
         while begin < end and k.lengths[i] == 0 and not (k.failed[w] or k.trouble[w]):
-            early, late = begin - margin / 2, end + margin / 2
+            early, late = begin - _margin(begin) / 2, end + _margin(end) / 2
             present = _signature(k.tape, w, row, early, no_state)
             if _signature(k.tape, w, row, late, no_state) == present:
-                k.begins[i], k.resumes[i] = begin, end
+                k.begins[i], k.ends[i], k.resumes[i] = begin, end, end
                 k.lengths[i] = k.clock[1] if begin == k.clock[0] else end - begin
                 break
-            while late - early > margin:
-                middle = (early + late) / 2
+            # To neighbouring floats, so that it is found alike from any beginning and end.
+            # Adding 1 keeps them from growing ever finer near 0.
+            while True:
+                middle = (early + late) / 2 + 1 - 1
+                if middle <= early or middle >= late:
+                    break
                 is_before = _signature(k.tape, w, row, middle, no_state) == present
                 early, late = (middle, late) if is_before else (early, middle)
-            k.begins[i], k.lengths[i] = begin, max(early - margin - begin, 0.0)
-            k.resumes[i] = begin = late + margin
+            k.begins[i], k.ends[i] = begin, early - _margin(early)
+            k.lengths[i] = max(k.ends[i] - begin, 0.0)
+            k.resumes[i] = begin = late + _margin(late)
         if k.resumes[i] < end:
             k.flags[1] = 1
     return 0
+
+
+@jitable
+def _margin(time: float) -> float:
+    return _MARGIN * (time + 1)
 
 
 @jitable

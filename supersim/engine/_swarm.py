@@ -79,7 +79,8 @@ class Swarm:
     def __init__(self, model: Model, threads: int | None, ceiling: int | None = None) -> None:
         self.model, self._ceiling = model, ceiling
         self._check, self._memory = _SUPERVISION.get()
-        self._program, self._budget = Program(model, threads, None, False), Budget(self._memory)
+        self._program = Program(model, threads, None, False, anchors=False)
+        self._budget = Budget(self._memory)
         self._cluster = _CLUSTER.get()
         self.worlds_run, self.failures = 0, Counter[str]()
         rehearsal = Ensemble(model, 1, 0, None).batch(range(1), self._budget)

@@ -61,6 +61,7 @@ def chosen_disturbance(
             zero = _zero(simulation.model, name)
             for batch in simulation._batches:
                 values, mask = batch.fields[name], batch.grid.mask
+                batch.drop_anchors()
                 values *= 0.5
                 if zero:
                     values += zero / 2
