@@ -146,7 +146,7 @@ def ideal_free(full: bool) -> Check:
         grid=ss.Grid((1, 3), boundary="periodic"),
         step="1 day",
         state=[ss.Field("food", initial=[[10, 30, 60]]), ss.Species("duck", initial=460)],
-        processes=[organisms.IdealFree("duck", "food", looks="100 /day")],
+        processes=[organisms.IdealFree("duck", "food", looks="1 /day")],
     )
     result = ss.run(
         model,

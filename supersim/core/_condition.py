@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +49,18 @@ class Condition:
     def both(self, other: Condition) -> Condition:
         pairs = tuple(a + b for a in self.alternatives for b in other.alternatives)
         return Condition(pairs, self.reads | other.reads)
+
+    def can_hold(self, whole: Container[str | Output]) -> bool:
+        """Whether any values meet it, if those of the sources in `whole` are whole numbers."""
+
+        def is_met(source: str | Output, clauses: tuple[Clause, ...]) -> bool:
+            own = [clause for clause in clauses if clause.source == source]
+            limits = [round(c.limit) if source in whole else c.limit for c in own]
+            gaps = [1 if source in whole else 2 * math.ulp(limit) for limit in limits]
+            values = (v + k * gap for v, gap in zip(limits, gaps, strict=True) for k in (-1, 0, 1))
+            return any(all(c.compare(v, c.limit) != c.is_negated for c in own) for v in values)
+
+        return any(all(is_met(c.source, option) for c in option) for option in self.alternatives)
 
 
 def parse_condition(

@@ -185,7 +185,9 @@ class Reader:
             for key, value in given.items():  # or the process would open that path unchecked
                 if key != "name" and isinstance(value, str) and value.endswith(".safetensors"):
                     given[key] = {"file": value}
-            return self._built(known[kind], given)
+            process = self._built(known[kind], given)
+            process._is_read = True
+            return process
 
     def _own_process(
         self, name: str, scenario: str = "", options: Any = (), weights: str = ""

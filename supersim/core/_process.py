@@ -151,6 +151,7 @@ class Process:
     # What a description of the model says of it.
 
     _draws = False  # whether it uses random numbers, if its code cannot be read to tell
+    _is_read = False  # whether it was built from plain data, such as a stored file's
     _is_forcing = False  # whether data drive it over time
     _is_own = False  # whether a built-in holds the user's code, so that it cannot be described
     _origin: Mapping[str, Any] = {}  # the built-in scenario, and its options, whose code it is

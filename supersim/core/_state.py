@@ -113,7 +113,7 @@ class Species:
         initial: The number of founders, who start at random places. It becomes NAME.initial.
         traits: What each carries, by name.
         per_record: How many animals one record stands for. They move together and share their
-            traits, but die one at a time. The young come in whole records.
+            traits, but die one at a time. The young join their mothers, or else fill new records.
         doc: What it is.
     """
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from supersim.core._features import FEATURES
 from supersim.core._state import Field, Species, extent
 from supersim.core._units import parse_unit
 
@@ -51,8 +52,10 @@ def rounded(values: np.ndarray, digits: Any) -> np.ndarray:
     return (bits + (1 << dropped - 1) >> dropped << dropped).view(float)
 
 
-def digits_of(model: Model, name: str) -> int:
-    """The nearest power of two serves, except for a temperature in kelvin."""
+def digits_of(model: Model, name: str, statistic: str = "") -> int:
+    """The nearest power of two serves, except for a temperature in kelvin, and for a length."""
+    if statistic in FEATURES:
+        return 3
     item = model.state.get(name)
     return 8 if isinstance(item, Field) and parse_unit(item.unit).fits(parse_unit("K")) else 1
 
@@ -63,7 +66,7 @@ class Levels:
     Args:
         parameters: Each in SI, or the name that it reads.
         read: Gives the "mean", "most" or "least" of a field or of SPECIES.TRAIT, and the "total"
-            of a species.
+            of a species. For a field in each cell it also gives any of `FEATURES`.
     """
 
     def __init__(
@@ -86,6 +89,9 @@ class Levels:
         }
 
         def read(name: str, statistic: str) -> Values:
+            if statistic in FEATURES and (grid := model.grid):
+                first = model._maps.get(name, np.zeros(grid.size))
+                return FEATURES[statistic](grid, first.reshape(1, -1))
             if name not in model._maps:
                 return values[f"{name}.initial"]
             reduce = {"mean": np.mean, "most": np.max, "least": np.min}[statistic]
@@ -94,7 +100,7 @@ class Levels:
         return cls(model, values, read)
 
     def level(self, name: str, statistic: str = "mean") -> Values:
-        return rounded(self._read(name, statistic), digits_of(self.model, name))
+        return rounded(self._read(name, statistic), digits_of(self.model, name, statistic))
 
     def parameter(self, process: Process, keyword: str, statistic: str = "most") -> Values:
         """One that names a field or a trait stands for a statistic of that."""

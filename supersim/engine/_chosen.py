@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from supersim.core._coupling import Coupling
+from supersim.core._model import Model
 from supersim.core._outputs import Output
 from supersim.engine._batch import Batch
 from supersim.engine._measure import measure
@@ -29,6 +31,14 @@ def local_chosen(batch: Batch, process: str, subject: str) -> Any:
         return _chosen(batch, process, subject)
 
 
+def age_slack(model: Model, process: str, species: str) -> float:
+    """By how much an age may be off as a process acts: a step, unless it has run up to the date."""
+    coupling = Coupling.of(model)
+    nodes = (coupling.nodes[k] for k in max(coupling.sections, key=len, default=()))
+    is_aged = any(node.species == species and node.processes[0]._counts_age for node in nodes)
+    return 0.0 if is_aged and model._schedules[process].is_dated else model._dt or 0.0
+
+
 def _chosen(batch: Batch, process: str, subject: str) -> Any:
     table, model, worlds = batch.tables.get(subject), batch.model, local_worlds(batch, subject)
     condition = model._conditions.get(process)
@@ -38,7 +48,8 @@ def _chosen(batch: Batch, process: str, subject: str) -> Any:
         for clause in clauses:
             values, limit = _values(batch, clause.source, subject, worlds), clause.limit
             if clause.source == "age" and table and model._schedules[process].is_pulse:
-                values = birthday_age(values, model._dt or 0.0, model._steps.year_of_age)
+                slack = age_slack(model, process, subject)
+                values = birthday_age(values, slack, model._steps.year_of_age)
             is_true = clause.compare(values, limit)
             if "float" in str(values.dtype):
                 is_true[abs(values - limit) <= _ROUNDING * abs(limit)] = clause.compare(

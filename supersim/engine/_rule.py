@@ -52,7 +52,7 @@ class Rule(Process):
         self._roles = roles or {}
         super().__init__(owner, name=name, **values)
 
-    #: A field. The rule runs again, with dt = 0, for as long as that is not zero everywhere.
+    #: A field. The rule runs again, with dt = 0, while that is 1 anywhere. It is then cleared.
     _repeats_while: str | None = None
 
     #: Yes-or-no traits that it sets in place of a move.

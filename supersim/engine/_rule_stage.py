@@ -27,6 +27,7 @@ from supersim.core._schedule import Tick
 from supersim.core._state import Species
 from supersim.engine._batch import Batch
 from supersim.engine._bounds import BoundsCheck
+from supersim.engine._broods import pool_broods
 from supersim.engine._channels import Channel
 from supersim.engine._chosen import local_chosen
 from supersim.engine._diagnose import explained, reason_of_failure
@@ -83,11 +84,12 @@ class RuleStage(Stage):
 
     def act(self, batch: Batch) -> None:
         self._act_once(batch)
-        while (
-            self.rule._repeats_while and batch.local(batch.fields[self.rule._repeats_while]).any()
-        ):
-            batch.clock[1], batch.clock[3], batch.salt[:] = 0, 0, mix(batch.salt)
-            self._act_once(batch)
+        if self.rule._repeats_while:
+            front = batch.local(batch.fields[self.rule._repeats_while])
+            while (front == 1).any():
+                batch.clock[1], batch.clock[3], batch.salt[:] = 0, 0, mix(batch.salt)
+                self._act_once(batch)
+            front[:] = 0
 
     def _act_once(self, batch: Batch) -> None:
         phases, holds = batch.bound(self, self._bind), None
@@ -110,6 +112,8 @@ class RuleStage(Stage):
             raise explained(error, self.model, self.rule, [u.survey for u in self.usages]) from None
         for reins in batch.reins.values():
             reins.hold(batch, self.name)
+        for name in self.adds:
+            pool_broods(batch, name)
         for name in self._renewed:
             renew(batch, name)
 

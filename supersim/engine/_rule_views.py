@@ -14,6 +14,7 @@ from supersim.core._process import Process
 from supersim.core._state import FENCE, PATH_RISK, Field, Species, bounds, extent
 from supersim.engine._batch import Batch
 from supersim.engine._channels import Channel
+from supersim.engine._chosen import age_slack
 from supersim.engine._indexes import index
 from supersim.engine._subjects import Rows
 from supersim.engine._table import Table
@@ -24,7 +25,7 @@ from supersim.verbs import _members as members
 
 def parameters_view(batch: Batch, process: Process, table: Table | None = None) -> View:
     """`p`. A parameter that names a field is read in the row's cell."""
-    found = {}
+    found: dict[str, Any] = {}
     for keyword, name in batch.model._keywords[process.name].items():
         value = batch.values[name]
         if not isinstance(value, str):
@@ -33,6 +34,9 @@ def parameters_view(batch: Batch, process: Process, table: Table | None = None) 
             found[keyword] = Value(table.storage(value))
         else:
             found[keyword] = field_value(batch, value)
+    if table is not None:
+        found["_is_mapped"] = Constant(any(value.by == "cell" for value in found.values()))
+        found["_age_slack"] = age_slack(batch.model, process.name, table.species.name)
     return View("p", found, loaded=True)
 
 
@@ -149,10 +153,7 @@ class RuleViews:
             for k, name in enumerate(("time", "dt", "day_of_year", "_elapsed"))
         }
         found |= {"year": Value(batch.year, "all"), "cell_size": math.prod(grid.cell)}
-        found |= {
-            "_step": batch.model._dt or 0.0,
-            "_year_length": float(batch.model._steps.year_of_age),
-        }
+        found["_year_length"] = float(batch.model._steps.year_of_age)
         names = zip(("dx", "dy", "dz"), ("width", "height", "depth"), strict=True)
         for (side, length), n, size in zip(names, grid.shape[::-1], grid.cell[::-1], strict=False):
             found |= {side: size, length: n * size}

@@ -10,6 +10,7 @@ from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._views import Constant
 from supersim.core._coupling import Coupling, Group
 from supersim.core._errors import ModelError
+from supersim.core._features import FEATURES
 from supersim.core._schedule import Tick
 from supersim.core._substeps import MOST_SUBSTEPS, Need, names_of, need_of
 from supersim.core._time_scales import Levels, digits_of, rounded
@@ -62,6 +63,9 @@ class SubstepCounts:
             return
         for kernel in self._kernels.values():
             batch.over_rows(kernel, batch.size)
+        for (name, statistic), (row, _) in self._used.items():
+            if statistic in FEATURES:
+                row[:] = FEATURES[statistic](batch.grid, batch.fields[name])
         if (levels := self._now()).tobytes() == self._levels.tobytes():
             return
         worlds = np.flatnonzero((levels != self._levels).any(axis=0))
@@ -85,7 +89,11 @@ class SubstepCounts:
 
     def _read(self, name: str, statistic: str) -> np.ndarray:
         batch = self._batch
-        if name not in self._kernels:
+        if statistic in FEATURES:
+            if (name, statistic) not in self._used:
+                row = FEATURES[statistic](batch.grid, batch.fields[name]).copy()
+                self._used[name, statistic] = row, digits_of(batch.model, name, statistic)
+        elif name not in self._kernels:
             self._kernels[name] = _summary(batch, name)
             batch.over_rows(self._kernels[name], batch.size)
         if (name, statistic) not in self._used:

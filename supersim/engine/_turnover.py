@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._lowering import jitable, lowest_bit
+from supersim.compiler._views import Constant
 from supersim.engine._batch import Batch
 from supersim.engine._passes import Passes
 from supersim.verbs._random import GOLDEN, mix, new_id
@@ -56,8 +57,9 @@ class _Turnover:
                 first = table.columns[trait][0]
                 resets += [np.r_[line, words] for line in range(first, first + (about.size or 1))]
         resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in table.step_sums]
+        is_grouped = table.species.per_record > 1
         # Where a record is one animal, every count ends as 1, and so need not be moved.
-        kept = table.columns["count"][0] if table.species.per_record == 1 else None
+        kept = None if is_grouped else table.columns["count"][0]
         lines = [line for line in range(len(table.words) - 1) if line != kept]
         self._lines = len(lines)
         #: The new rows that come before each block of old ones.
@@ -83,6 +85,9 @@ class _Turnover:
             count=table.storage("count"),
             young=table.storage("_young"),
             per_record=table.species.per_record,
+            is_grouped=Constant(is_grouped),
+            # The animals in each new row of young.
+            brood=batch.scratch("brood", table.capacity * is_grouped, np.int64),
             resets=np.array(resets, np.int64),
             n_resets=len(resets),
             salt=batch.salt,
@@ -136,12 +141,17 @@ def _all_at_once(k: Any, first: int, last: int) -> int:
 
 
 @jitable
+def _records(k: Any, young: int) -> int:
+    return (young - 1) // k.per_record + 1 if k.is_grouped and young else young
+
+
+@jitable
 def _tally(k: Any, first: int, last: int) -> int:
     born = dead = 0
     for begin in range(first, last, k.block):
         end, births, deaths = min(begin + k.block, last), 0, 0
         for row in range(begin, end):
-            births += k.young[row]
+            births += _records(k, k.young[row])
             deaths += k.count[row] <= 0
         k.before[begin // k.block + 1] = end - begin + births - deaths
         born, dead = born + births, dead + deaths
@@ -176,9 +186,13 @@ def _list(k: Any, begin: int, size: int, new: int, limit: int) -> int:
         alive |= int(count[begin + n] > 0) << n
         mothers |= young[begin + n] << n
         litters |= young[begin + n]
-    if litters > 1 or new + 2 * size >= limit:  # beyond the limit, the rows are another thread's
+    is_near_end = new + 2 * size >= limit  # beyond the limit, the rows are another thread's
+    if litters > (0 if k.is_grouped else 1) or is_near_end:
         for row in range(begin, begin + size):
-            for n in range(int(count[row] <= 0), young[row] + 1):
+            records = _records(k, young[row])
+            for n in range(int(count[row] <= 0), records + 1):
+                if k.is_grouped and n:
+                    k.brood[new] = (young[row] + n - 1) // records
                 source[new], sibling[new], new = row, n, new + 1
     elif k.news[_BORN]:
         for row in range(begin, begin + size):
@@ -228,7 +242,7 @@ def _move(k: Any, one: int, other: int, begin: int, end: int, moves_down: bool) 
 def _make_young(k: Any, first: int, last: int) -> int:
     """Turn the copies of mothers into newborns."""
     salt = mix(k.salt[0] ^ _BIRTH)
-    for row in range(first, last if k.per_record == 1 else first):
+    for row in range(first, first if k.is_grouped else last):
         k.count[row] = 1
     for w in worlds_of(k, first, last) if k.news[_BORN] else range(0):
         end = min(last, k.starts[w + 1])
@@ -240,7 +254,7 @@ def _make_young(k: Any, first: int, last: int) -> int:
                 row, newborn = begin + lowest_bit(newborn), newborn & (newborn - 1)
                 parent, sibling = k.id[row], np.uint64(k.sibling[row] - 1)
                 k.id[row] = new_id(mix(np.uint64(parent) + salt + sibling * GOLDEN))
-                k.parent[row], k.count[row] = parent, k.per_record
+                k.parent[row], k.count[row] = parent, k.brood[row] if k.is_grouped else 1
                 for reset in range(k.n_resets):
                     entry = reset * (k.worlds + 1)
                     k.words[k.resets[entry] * k.capacity + row] = k.resets[entry + 1 + w]

@@ -13,6 +13,7 @@ from supersim.core._state import PATH_RISK, Field, Species, State
 from supersim.verbs import _arithmetic, _movement, _random, _requests, _search
 
 _MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
+_MOVES |= {_movement.wander, _movement.drift}
 _TARGETS: dict[Any, tuple[type, ...]] = {
     _requests.eat: (Field,),
     _requests.seize: (Field,),

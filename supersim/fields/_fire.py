@@ -5,23 +5,32 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
+from supersim.core._schedule import ROUNDING
 from supersim.core._state import Field, State
+from supersim.core._substeps import FIRST_ORDER
+from supersim.core._time_scales import Levels, TimeScales
+from supersim.engine._batch import Batch
 from supersim.engine._rule import Rule
 from supersim.verbs._random import uniform
 from supersim.verbs._space import beside
 
+_BURNT = 0.5  # in the field of the front, until the fire is out
+_CLUSTER = 43 / 18  # the exponent of a cluster's mean size, in two-dimensional percolation
+
 
 class Fire(Rule):
-    """Fires start at random, spread to the four cells around, and burn out within the step.
+    """Fires start at random, spread to the four cells around, and burn out at once.
 
     The chances of lighting and of catching are scaled by fuel / (half_fuel + fuel). On full fuel
     this is bond percolation: fires stay small below a `spread` of 0.5, and can cross the map above
-    it. The field fire_age holds the time since a cell last burnt, so `where="fire_age == 0"` finds
-    what has just been caught. With `name=`, that name replaces "fire".
+    it. The field fire_age holds the time since the end of the step in which a cell last burnt, so
+    `where="fire_age == 0"` finds what has just been caught. A `name=` replaces "fire".
     """
 
     ignition = Parameter("1/km^2/year", "fires that start on full fuel", low=0)
@@ -30,7 +39,7 @@ class Fire(Rule):
     consumed = Parameter("1", "share of the fuel that burns", value=1, low=0, high=1)
     east = Parameter("1", "log of how much the wind favours spread along x", value=0)
     north = Parameter("1", "log of how much the wind favours spread along y", value=0)
-    _is_rate = _acts_when_idle = _uses_amounts = True
+    _is_rate = _is_continuous = _acts_when_idle = _uses_amounts = _has_prelude = True
 
     def __init__(self, fuel: str, *, name: str = "fire", **keywords: Any) -> None:
         roles = {"fuel": fuel, "age": f"{name}_age", "burning": f"{name}_front"}
@@ -56,16 +65,52 @@ class Fire(Rule):
             )
         return super()._declare(state, grid)
 
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        """The rate at which a cell burns."""
+        fuel = levels.level(self._roles["fuel"], "most")
+        readiness = np.where(
+            fuel > 0, fuel / (levels.parameter(self, "half_fuel", "least") + fuel), 1
+        )
+        spread = readiness * levels.parameter(self, "spread")
+        size = np.minimum(levels.cells, np.maximum(1 - 2 * spread, 0) ** -_CLUSTER)
+        rate = readiness * levels.parameter(self, "ignition", "mean") * levels.cell_size * size
+        burns_again = levels.parameter(self, "consumed", "least") < 1
+        return TimeScales(rate, alone=burns_again * rate / FIRST_ORDER)
+
+    def _needs_substeps(self, model: Any) -> bool:
+        return True
+
+    def _prelude(self, batch: Batch) -> _Ageing:
+        return _Ageing(batch, self._roles["age"])
+
+
+class _Ageing:
+    """A cell that has burnt keeps the age of 0 through the rest of the step."""
+
+    def __init__(self, batch: Batch, field: str) -> None:
+        self._batch, self._field = batch, field
+
+    def __call__(self, chosen: Any) -> None:
+        batch = self._batch
+        if elapsed := batch.clock[3]:
+            age, time = batch.local(batch.fields[self._field]), batch.clock[0]
+            is_first = bool(abs(batch.model._steps.rounded(time) - time) < ROUNDING)
+            ages = ((age > 0) | is_first) & (batch.local(batch.failed) == 0)[:, None]
+            age[ages if batch.grid.mask is None else ages & batch.inside] += float(elapsed)
+            batch.wait()
+
+    def rest(self) -> None:
+        pass
+
 
 def _burn(me: Any, p: Any, world: Any) -> None:
-    me.age += world._elapsed
-    me.burning = 0
-    if me.age == 0 or me.fuel <= 0:
+    me.burning = _BURNT * (me.burning > 0)
+    if me.burning or me.fuel <= 0:
         return
     readiness = me.fuel / (p.half_fuel + me.fuel)
     spared = math.exp(-readiness * p.ignition * world.cell_size * world.dt)
     for east, north in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-        if world.burning[beside(me, -east, -north)] > 0:
+        if world.burning[beside(me, -east, -north)] == 1:
             spared *= (1 - readiness * p.spread) ** math.exp(east * p.east + north * p.north)
     if uniform(me) >= spared:
         me.burning, me.age = 1, 0

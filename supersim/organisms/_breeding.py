@@ -15,8 +15,8 @@ from supersim.core._schedule import SET_UP
 from supersim.core._state import Species, State, Trait
 from supersim.engine._rule import Function, Rule
 from supersim.verbs._arithmetic import birthday_age
-from supersim.verbs._random import integer, poisson, rounded, uniform
-from supersim.verbs._requests import give_birth
+from supersim.verbs._random import binomial, integer, poisson, rounded, uniform
+from supersim.verbs._requests import add_young, give_birth
 from supersim.verbs._search import find, neighbours
 
 _GUESSES = 16  # rows tried at random, before all are looked through
@@ -89,7 +89,7 @@ class Mate(_Breeding):
 def _courting(lasting: bool, is_local: bool, needs_age: bool) -> Function:
     def suits(other: Any, p: Any, world: Any) -> bool:
         if needs_age:
-            age = birthday_age(other.age, world._step, world._year_length)
+            age = birthday_age(other.age, p._age_slack, world._year_length)
             return not other.is_female and age >= p.maturity * (1 - 1e-9)
         return not other.is_female
 
@@ -132,7 +132,7 @@ class Litter(_Breeding):
     """At each moment of `when`, each mother by chance has a litter of Poisson size.
 
     In a species with `Sexes` only females do, and with `Mate` only those whose mate is alive.
-    Founders have no mate until `Mate` first acts, so on the same date it must come after `Mate`.
+    Founders have no mate until `Mate` first acts, so on the same date it is listed after `Mate`.
     If they mate in autumn and bear in spring, add a `Mate` with when="start" for the first spring.
 
     Args:
@@ -172,19 +172,21 @@ class Litter(_Breeding):
         first = _first_to_act(model, [p for p in model.processes if p is self or p in mates])
         if mates and len(first) > 1 and first[0] is self:
             raise ModelError(
-                f"{self.name} comes before {first[1].name} in the step in which both first act, so "
+                f"{self.name} comes before {first[1].name} when both first act, so "
                 "no founder would have a mate for her first litter. List Litter after Mate, or add "
                 "another Mate with when='start' and name=."
             )
 
 
 def _first_to_act(model: Model, processes: list[Process]) -> list[Process]:
-    """Those that act in the first step in which any does, in order."""
+    """Those that act at the first date, or else in the first step, at which any does."""
     schedules = {p: model._schedules[p.name] for p in processes}
     ticks = model._steps.ticks(0, _MOST_STEPS if model._dt and len(processes) > 1 else 0)
     for tick in itertools.chain([SET_UP], ticks):
         if acting := [p for p in processes if schedules[p].spans(tick)]:
-            return acting
+            dates = {p: schedules[p].moments(tick)[0] for p in acting if schedules[p].is_dated}
+            first = min(dates.values(), default=0.0)
+            return [p for p in acting if model.discrete or dates.get(p, first) == first]
     return [p for p in processes if schedules[p] == schedules[processes[0]]]
 
 
@@ -203,8 +205,12 @@ def _bearing(is_exact: bool, needs_mate: bool, pays: bool) -> Function:
     def bear(me: Any, p: Any, world: Any) -> None:
         if not can_breed(me, world):
             return
-        if me.per_record > 1:  # so many mothers have the mean
-            give_birth(me, p.breeding * p.litter)
+        if me.per_record > 1:
+            mothers, whole = binomial(me, me.count, p.breeding), p.litter // 1
+            if is_exact:
+                add_young(me, mothers * whole + binomial(me, mothers, p.litter - whole))
+            else:
+                add_young(me, poisson(me, mothers * p.litter))
         elif uniform(me) < p.breeding:
             young = rounded(me, p.litter) if is_exact else 1.0 * poisson(me, p.litter)
             give_birth(me, kept(me, p, young))

@@ -15,11 +15,12 @@ from supersim.core._state import State
 from supersim.core._substeps import FIRST_ORDER
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
-from supersim.verbs._random import exponential, uniform
-from supersim.verbs._requests import die, give_birth
+from supersim.verbs._random import binomial, exponential, gamma, poisson, uniform
+from supersim.verbs._requests import add_young, die, give_birth
 from supersim.verbs._search import count
 
 _MOST_YOUNG = 2.0**31  # more than any table holds
+_MOST_IN_ALL = 2.0**60
 
 
 class BirthDeath(Rule):
@@ -27,8 +28,7 @@ class BirthDeath(Rule):
 
     Births and deaths are placed in time within the step, and the young breed and die in the rest
     of it, so the distribution of numbers is exact at any step (Kendall's linear birth-death
-    process). Young of the step's own young are credited to the parent who began it. Where a record
-    stands for many animals the mean is exact, but the young come in whole records.
+    process). Young of the step's own young are credited to the parent who began it.
     """
 
     birth = Parameter("1/year", "births per individual", value=0, low=0)
@@ -53,8 +53,7 @@ class BirthDeath(Rule):
 
 def _live(me: Any, p: Any, world: Any) -> None:
     if me.per_record > 1:
-        give_birth(me, math.exp(-p.death * world.dt) * math.expm1(p.birth * world.dt))
-        die(me, -math.expm1(-p.death * world.dt))
+        _live_together(me, p.birth, p.death, world.dt)
         return
     lifespan, time, young = exponential(me, p.death), exponential(me, p.birth), 0.0
     while time < min(lifespan, world.dt) and young < _MOST_YOUNG:
@@ -63,6 +62,21 @@ def _live(me: Any, p: Any, world: Any) -> None:
     give_birth(me, young)
     if lifespan < world.dt:
         die(me)
+
+
+def _live_together(me: Any, birth: float, death: float, time: float) -> None:
+    """Each animal founds a family, which may outlive it. The sum of those is negative binomial."""
+    growth, founders, dying = birth - death, me.count, -math.expm1(-death * time)
+    die(me, dying)
+    if birth == 0:
+        return
+    exposure = -math.expm1(-growth * time) / growth if growth != 0 else time
+    outliving = 1 - (1 - 1 / (1 + death * exposure)) / dying if dying > 0 else 0.0
+    heirs = binomial(me, founders - me.count, min(1.0, max(0.0, outliving)))
+    families = me.count + heirs
+    if families > 0:
+        more = birth * (math.expm1(growth * time) / growth if growth != 0 else time)
+        add_young(me, heirs + poisson(me, min(more * gamma(me, families), _MOST_IN_ALL)))
 
 
 def _family(me: Any, birth: float, death: float, time: float) -> float:

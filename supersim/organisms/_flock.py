@@ -12,13 +12,13 @@ from supersim.core._parameter import Parameter
 from supersim.core._state import State, Trait
 from supersim.core._substeps import SYMMETRIC
 from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._rule import Rule
 from supersim.organisms._direction import HEADING, advance, gaussian, heading_of, unit_vector
+from supersim.organisms._mover import Mover
 from supersim.verbs._search import neighbours
 from supersim.verbs._space import offset
 
 
-class Flock(Rule):
+class Flock(Mover):
     """Fly at a constant speed, and turn to match, join and avoid those in sight.
 
     Each urge turns the heading at its own rate, and `wander` turns it at random. The length
@@ -34,7 +34,7 @@ class Flock(Rule):
     )
     separation = Parameter("1/s", "turning away from one that touches", value=0, low=0)
     wander = Parameter("1/s", "rotational diffusion of the heading", value=0, low=0)
-    _is_rate = _is_continuous = _is_local = True
+    _is_local = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_fly, species, roles={"kin": species}, **keywords)
@@ -42,11 +42,15 @@ class Flock(Rule):
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return HEADING
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def _motion(self, levels: Levels) -> TimeScales:
         speed, urges = levels.size(self, "speed"), ("alignment", "cohesion", "wander")
         turning = sum(levels.size(self, urge) for urge in urges)
         passing = speed / levels.parameter(self, "sight", "least")
-        return TimeScales(turning, speed=speed, alone=np.maximum(turning, passing) / SYMMETRIC)
+        spacing, push = levels.parameter(self, "spacing", "mean"), levels.size(self, "separation")
+        # Separation acts at half its greatest rate on average, and only while two are close.
+        avoiding = np.where(spacing * push > 0, np.maximum(push / 2, speed / spacing), 0)
+        fastest = np.maximum(np.maximum(turning, passing), avoiding)
+        return TimeScales(turning, speed=speed, alone=fastest / SYMMETRIC)
 
     def _needs_substeps(self, model: Any) -> bool:
         return True

@@ -12,17 +12,29 @@ from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import State, Trait
+from supersim.core._substeps import crossing
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
 from supersim.engine._chosen import chosen
 from supersim.engine._kernel_stage import KernelProcess, lots
 from supersim.engine._measure import cells_under
 from supersim.engine._rule import Function, Rule
-from supersim.organisms._direction import gaussian
+from supersim.organisms._direction import Vector, gaussian
+from supersim.organisms._mover import BrownianMover, Mover, can_hold, metropolis
 from supersim.verbs._dispersal import kernel_mixture, kernel_power
-from supersim.verbs._movement import move
+from supersim.verbs._movement import move, parameters_here, wander
 from supersim.verbs._random import gamma
-from supersim.verbs._space import shortest
+from supersim.verbs._space import ABSORBING, PERIODIC, shortest
+
+HOME = {
+    "home": Trait("m", size=3, doc="centre of its range, from the grid's corner"),
+    "has_home": Trait(kind=bool, doc="whether it has settled"),
+}
+_FAR = 5.5  # radii from home, at which an edge is never met
+# In units of `home_time`. One jump is exact only in open space, so a path that may meet a barrier
+# is followed in short legs: all of it if it may end in death, and otherwise the last part.
+_LEG, _LAST = 0.1, 1.5
+_ROAMING = 0.04  # the share of a cell's roamers that may leave it between two draws for territories
 
 
 class Disperse(Rule):
@@ -37,6 +49,7 @@ class Disperse(Rule):
     dispersal_tail = Parameter(
         "1", "thinness of the tail of Student's kernel", value=1, low=1, high=20
     )
+    _is_continuous = True
 
     def __init__(self, species: str, *, kernel: str = "exponential", **keywords: Any) -> None:
         super().__init__(_leaving(kernel_power(kernel)), species, **keywords)
@@ -46,6 +59,9 @@ class Disperse(Rule):
 
     def _implied(self, state: State) -> str:
         return "not has_dispersed"
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales()
 
 
 def _leaving(power: float) -> Function:
@@ -59,45 +75,73 @@ def _leaving(power: float) -> Function:
     return leave
 
 
-class HomeRange(Rule):
+class HomeRange(BrownianMover):
     """Wander about a home, which is where the animal stands when this first applies to it.
 
-    It is an Ornstein-Uhlenbeck process, stepped exactly, so the range is Gaussian at any step. In
-    2-D, 95% of the time is spent within 2.45 `home_radius` of home.
+    It is an Ornstein-Uhlenbeck process, so the range is Gaussian, cut off at any barrier. In 2-D,
+    95% of the time is spent within 2.45 `home_radius` of home.
     """
 
     home_radius = Parameter("m", "standard deviation of the range along each axis", low=0)
     home_time = Parameter("day", "time in which the range is crossed", above=0)
-    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_range, species, **keywords)
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {
-            "home": Trait("m", size=3, doc="centre of its range, from the grid's corner"),
-            "has_home": Trait(kind=bool, doc="whether it has settled"),
-        }
+        return HOME
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def _motion(self, levels: Levels) -> TimeScales:
         radius, time = (
             levels.size(self, "home_radius"),
             levels.parameter(self, "home_time", "least"),
         )
-        return TimeScales(1 / time, diffusivity=radius * radius / time)
+        return self._diffusion(levels, radius * radius / time, 1 / time)
+
+
+def settle(me: Any) -> None:
+    if not me.has_home:
+        me.home[0], me.home[1], me.home[2], me.has_home = me.x, me.y, me._z, True
+
+
+def from_home(me: Any) -> Vector:
+    return (
+        shortest(me._grid.x, me.x - me.home[0]),
+        shortest(me._grid.y, me.y - me.home[1]),
+        shortest(me._grid.z, me._z - me.home[2]),
+    )
 
 
 def _range(me: Any, p: Any, world: Any) -> None:
-    if not me.has_home:
-        me.home[0], me.home[1], me.home[2], me.has_home = me.x, me.y, me._z, True
-    grid, pull = me._grid, -math.expm1(-world.dt / p.home_time)
-    sd, (x, y, z) = p.home_radius * math.sqrt(pull * (2 - pull)), gaussian(me)
-    move(
-        me,
-        pull * shortest(grid.x, me.home[0] - me.x) + sd * x,
-        pull * shortest(grid.y, me.home[1] - me.y) + sd * y,
-        pull * shortest(grid.z, me.home[2] - me._z) + sd * z,
-    )
+    settle(me)
+    grid, span = me._grid, world.dt / p.home_time
+    room = min(_room(grid.x, me.home[0]), _room(grid.y, me.home[1]))
+    room = min(room, _room(grid.z, me.home[2])) if grid.deep else room
+    is_near = room < _FAR * p.home_radius
+    followed = min(span, _LAST) if is_near or grid.masked or me._ground.fenced else 0.0
+    if me._ground.risky or (is_near and ABSORBING in (grid.x.edge, grid.y.edge, grid.z.edge)):
+        followed = span
+    if followed < span:
+        _leg(me, p, span - followed, False)
+    legs = math.ceil(followed / _LEG - 1e-9)
+    for _ in range(legs):
+        if me.count > 0:
+            _leg(me, parameters_here(me, p), followed / legs, True)
+
+
+def _leg(me: Any, p: Any, span: float, is_followed: bool) -> None:
+    pull, (x, y, z), start = -math.expm1(-span), from_home(me), (me.x, me.y, me._z)
+    sd, noise = p.home_radius * math.sqrt(pull * (2 - pull)), gaussian(me)
+    dx, dy, dz = sd * noise[0] - pull * x, sd * noise[1] - pull * y, sd * noise[2] - pull * z
+    wander(me, dx, dy, dz, 2 * p.home_radius**2 * span * is_followed)
+    if p._is_mapped:
+        there = parameters_here(me, p)
+        before, after = p.home_radius**2 / p.home_time, there.home_radius**2 / there.home_time
+        metropolis(me, start, noise, before, after)
+
+
+def _room(axis: Any, home: float) -> float:
+    return axis.length / 2 if axis.edge == PERIODIC else min(home, axis.length - home)
 
 
 class Territory(KernelProcess):
@@ -109,6 +153,7 @@ class Territory(KernelProcess):
 
     territories = Parameter("1", "territories in a cell, rounded down", value=1, low=0)
     _draws, _words_per_row = True, 6
+    _is_continuous = _is_local = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(species, **keywords)
@@ -131,12 +176,26 @@ class Territory(KernelProcess):
         traits = [f"{self.subject}.{name}" for name in self._traits(state)]
         return self._uses(state, grid, [self.subject, *traits], traits)
 
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        """Those who roam must try each cell that they pass."""
+        model = levels.model
+        roaming = (
+            crossing(mover._motion(levels), model.grid)
+            for mover in model.processes
+            if isinstance(mover, Mover)
+            and mover.subject == self.subject
+            and can_hold(model, mover, "not has_territory")
+        )
+        return TimeScales(alone=sum(roaming) / _ROAMING)
+
     def _act(self, batch: Batch) -> None:
         table, cells = batch.tables[self.subject], batch.grid.size
-        holds = table["has_territory"]
-        own = table.worlds() * cells + table["territory"].clip(0, cells - 1)
+        holds, worlds = table["has_territory"], table.worlds()
+        own = worlds * cells + table["territory"].clip(0, cells - 1)
         wanted = np.where(holds, own, cells_under(batch, table))
-        rows = np.flatnonzero(holds | chosen(batch, self.name, self.subject))
+        rows = np.flatnonzero(
+            holds & (batch.failed[worlds] == 0) | chosen(batch, self.name, self.subject)
+        )
         rows = rows[np.lexsort([lots(batch, self.subject)[rows], ~holds[rows], wanted[rows]])]
         place = np.arange(len(rows)) - np.searchsorted(wanted[rows], wanted[rows])
         room = np.broadcast_to(self._value(batch, "territories"), (batch.size, cells)).ravel()

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from supersim.core._coupling import reads_of
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import PATH_RISK, Field, Species, State, Trait
-from supersim.core._substeps import CROSSING, crossing
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.organisms._direction import (
@@ -24,32 +21,38 @@ from supersim.organisms._direction import (
     heading_of,
     unit_vector,
 )
-from supersim.verbs._movement import move
+from supersim.organisms._mover import BrownianMover, Mover, metropolis
+from supersim.verbs._movement import drift, parameters_here, wander
 from supersim.verbs._random import exponential, uniform
 
+_WHERE_CURRENTS_MEET = 0.05  # cells that a drifter goes at least, or time would stand still
 
-class Walk(Rule):
+
+class Walk(BrownianMover):
     """Brownian motion: each step moves a Gaussian distance of variance 2 D dt along each axis.
 
-    The mean squared displacement is 4 D t in 2-D and 6 D t in 3-D, whatever the step.
+    The mean squared displacement is 4 D t in 2-D and 6 D t in 3-D, whatever the step. If
+    `diffusivity` names a field, animals gather where it is low, in proportion to 1 / D.
     """
 
     diffusivity = Parameter("km^2/year", "diffusion coefficient of the walk", low=0)
-    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_walk, species, **keywords)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales(diffusivity=levels.size(self, "diffusivity"))
+    def _motion(self, levels: Levels) -> TimeScales:
+        return self._diffusion(levels, levels.size(self, "diffusivity"))
 
 
 def _walk(me: Any, p: Any, world: Any) -> None:
-    sd, (x, y, z) = math.sqrt(2 * p.diffusivity * world.dt), gaussian(me)
-    move(me, sd * x, sd * y, sd * z)
+    variance = 2 * p.diffusivity * world.dt
+    sd, noise, start = math.sqrt(variance), gaussian(me), (me.x, me.y, me._z)
+    wander(me, sd * noise[0], sd * noise[1], sd * noise[2], variance)
+    if p._is_mapped:
+        metropolis(me, start, noise, p.diffusivity, parameters_here(me, p).diffusivity)
 
 
-class CorrelatedWalk(Rule):
+class CorrelatedWalk(Mover):
     """One straight stride of exponential length in each `stride_time`, with a turn between.
 
     Turns are wrapped Cauchy in 2-D and Henyey-Greenstein in 3-D, with a mean cosine of
@@ -59,7 +62,6 @@ class CorrelatedWalk(Rule):
     stride = Parameter("m", "mean length of a stride", low=0)
     stride_time = Parameter("day", "time from one stride to the next", above=0)
     straightness = Parameter("1", "mean cosine of a turn", low=0, high=1)
-    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_stride, species, **keywords)
@@ -67,7 +69,7 @@ class CorrelatedWalk(Rule):
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return HEADING | {"stride_due": Trait(doc="share of the wait for a stride that has passed")}
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def _motion(self, levels: Levels) -> TimeScales:
         period = levels.parameter(self, "stride_time", "least")
         return TimeScales(speed=levels.size(self, "stride") / period)
 
@@ -75,8 +77,10 @@ class CorrelatedWalk(Rule):
 def _stride(me: Any, p: Any, world: Any) -> None:
     me.stride_due += world.dt / p.stride_time
     while me.stride_due > 1 - 1e-9 and me.count > 0:
-        me.stride_due -= 1
-        advance(me, _turned(me, heading_of(me), p.straightness), p.stride * exponential(me, 1.0))
+        here = parameters_here(me, p)
+        way, wait = _turned(me, heading_of(me), here.straightness), here.stride_time
+        advance(me, way, here.stride * exponential(me, 1.0))
+        me.stride_due = (me.stride_due - 1) * (wait / parameters_here(me, p).stride_time)
 
 
 def _turned(me: Any, way: Vector, g: float) -> Vector:
@@ -94,13 +98,15 @@ def _turned(me: Any, way: Vector, g: float) -> Vector:
     return cosine * way[0] + sine * x, cosine * way[1] + sine * y, cosine * way[2] + sine * z
 
 
-class Drift(Rule):
-    """Go with a current, or sink. Give each component a field's name for a current that varies."""
+class Drift(Mover):
+    """Go with a current, or sink. Give each component a field's name for a current that varies.
+
+    An animal takes up the velocity of each cell as it enters, and slides along any barrier.
+    """
 
     east = Parameter("m/day", "velocity along x", value=0)
     north = Parameter("m/day", "velocity along y", value=0)
     up = Parameter("m/day", "velocity along z", value=0)
-    _is_rate = _is_continuous = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(_drift, species, **keywords)
@@ -109,17 +115,18 @@ class Drift(Rule):
         self._check_depth(grid, "up")
         return super()._declare(state, grid)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        moving = TimeScales(speed=levels.size(self, "east", "north", "up"))
-        alone = crossing(moving, levels.model.grid) / CROSSING * levels.varies(self)
-        return replace(moving, alone=alone)
-
-    def _needs_substeps(self, model: Any) -> bool:
-        return bool(reads_of(model, self) - {self.subject})
+    def _motion(self, levels: Levels) -> TimeScales:
+        return TimeScales(speed=levels.size(self, "east", "north", "up"))
 
 
 def _drift(me: Any, p: Any, world: Any) -> None:
-    move(me, p.east * world.dt, p.north * world.dt, p.up * world.dt)
+    left, before = world.dt, (0.0, 0.0, 0.0)
+    while left > 0 and me.count > 0:
+        here = parameters_here(me, p)
+        now = here.east, here.north, here.up
+        is_turned = min(now[0] * before[0], now[1] * before[1], now[2] * before[2]) < 0
+        left -= drift(me, now, left, p._is_mapped, _WHERE_CURRENTS_MEET * is_turned)
+        before = now
 
 
 class PathRisk(Rule):
@@ -127,6 +134,9 @@ class PathRisk(Rule):
 
     Give `path_risk` a field's name, such as a map of roads. Survival is exp(-∫ risk ds) over all
     the cells that are crossed, however long the step. The field SPECIES_path_risk holds the risk.
+
+    A Brownian path has no finite length, so that of `Walk` and `HomeRange` is measured from cell to
+    cell: 2 D / side in a unit of time, along each axis.
     """
 
     path_risk = Parameter("1/km", "deaths for each distance travelled", low=0)

@@ -15,11 +15,11 @@ def ratio(part: Any, whole: Any) -> Any:
 
 
 @jitable
-def birthday_age(age: Any, step: float, year: float) -> Any:
-    """An age within a step of a birthday, as that many whole years. `year` is the calendar's.
+def birthday_age(age: Any, slack: float, year: float) -> Any:
+    """An age within `slack` and a day of a birthday, as that many whole years.
 
-    A date falls anywhere in its step, so without this many a cohort would breed a year late.
+    `year` is the calendar's. Without this, many a cohort would breed a year late.
     """
     years = (age / year + 0.5) // 1
-    is_near = (years >= 1) & (abs(age - years * year) <= min(step + DAY, year / 4))
+    is_near = (years >= 1) & (abs(age - years * year) <= min(slack + DAY, year / 4))
     return age + is_near * (years * YEAR - age)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from supersim.compiler._lowering import floor, jitable
-from supersim.compiler._proxy import fault_code, require
+from supersim.compiler._proxy import fault_code, reload, require
 from supersim.verbs._random import uniform
 from supersim.verbs._requests import die
 from supersim.verbs._space import (
@@ -34,7 +34,8 @@ def move(me: Any, dx: float, dy: float, dz: float = 0.0) -> None:
     """
     grid = me._grid
     if grid.masked or me._ground.fenced or me._ground.risky:
-        _trace(me, float(dx), float(dy), float(dz) if grid.deep else 0.0)
+        east, north, up = float(dx), float(dy), float(dz) if grid.deep else 0.0
+        _trace(me, east, north, up, math.sqrt(east * east + north * north + up * up))
         return
     me._x = _within(me, grid.x, me._x + dx)
     me._y = _within(me, grid.y, me._y + dy)
@@ -77,6 +78,81 @@ def climb(me: Any, field: Any) -> None:
             if uniform(me) * ties < 1:
                 east, north, up = i, j, layer
     move(me, east * grid.x.side, north * grid.y.side, up * grid.z.side)
+
+
+@jitable
+def wander(me: Any, dx: float, dy: float, dz: float, variance: float) -> None:
+    """`move` to the end of a Brownian path that has this variance along each axis.
+
+    The length of such a path is that of a walk from cell to cell which spreads as fast.
+    """
+    grid, x, y, z = me._grid, me._x, me._y, me._z
+    if me._ground.risky:
+        steps = 1 / grid.x.side + 1 / grid.y.side + grid.deep / grid.z.side
+        _trace(me, dx, dy, dz if grid.deep else 0.0, variance * steps)
+    else:
+        move(me, dx, dy, dz)
+    _bridge(me, grid.x, x, me._x, variance, 1)
+    _bridge(me, grid.y, y, me._y, variance, grid.x.n)
+    _bridge(me, grid.z, z, me._z, variance, grid.x.n * grid.y.n)
+
+
+@jitable
+def _bridge(me: Any, axis: Any, start: float, end: float, variance: float, stride: int) -> None:
+    """Die if the path touched an absorbing edge between its ends: the Brownian bridge."""
+    if axis.edge == ABSORBING and variance > 0:
+        for way in (-1, 1):
+            edge = axis.length * (way > 0)
+            if uniform(me) < math.exp(-2 * (start - edge) * (end - edge) / variance):
+                index, cell = along(axis, end) + way, me._cell
+                while 0 <= index < axis.n and can_enter(me, cell, cell + way * stride):
+                    index, cell = index + way, cell + way * stride
+                if not 0 <= index < axis.n:
+                    me._count = 0
+
+
+@jitable
+def drift(me: Any, velocity: Any, time: float, is_local: bool, least: float) -> float:
+    """Go at this velocity, sliding along barriers. Returns the time taken, which may be less.
+
+    It stops in the next cell if the velocity `is_local`, or if that cell could change anything,
+    but not before it has gone `least` cells.
+    """
+    grid, ground, (east, north, up) = me._grid, me._ground, velocity
+    pace = abs(east) / grid.x.side + abs(north) / grid.y.side + abs(up) / grid.z.side
+    by_cell = is_local or grid.masked or ground.fenced or ground.risky
+    x, tx = _stop(me, grid.x, me._x, east, 1, by_cell)
+    y, ty = _stop(me, grid.y, me._y, north, grid.x.n, by_cell)
+    z, tz = _stop(me, grid.z, me._z, up, grid.x.n * grid.y.n, by_cell)
+    if by_cell and 0 < pace < math.inf:
+        time = min(time, max(min(tx, ty, tz) + 1e-6 / pace, least / pace))
+    move(me, _up_to(east * time, x), _up_to(north * time, y), _up_to(up * time, z))
+    return time
+
+
+@jitable
+def _stop(me: Any, axis: Any, position: float, speed: float, stride: int, by_cell: bool) -> Any:
+    """The distance to a barrier along an axis, and the time to another cell. Either may be inf."""
+    index = along(axis, position) if by_cell else (axis.n - 1) * (speed > 0)
+    ahead = shifted(axis, index + (1 if speed > 0 else -1))
+    is_open = ahead >= 0 or axis.edge == ABSORBING
+    if by_cell and ahead >= 0:
+        is_open = can_enter(me, me._cell, me._cell + (ahead - index) * stride)
+    if is_open:
+        return math.inf, _to_face(axis, index, position, speed)
+    face = (index + (speed > 0)) * axis.side
+    return max(0.0, abs(face - position) - _MARGIN * axis.side), math.inf
+
+
+@jitable
+def _up_to(gap: float, most: float) -> float:
+    return math.copysign(most, gap) if abs(gap) > most else gap
+
+
+@jitable
+def parameters_here(me: Any, p: Any) -> Any:
+    """`p`, read again in the cell that I have moved to."""
+    return reload(p, me._row, me._world * me._grid.cells + me._cell)
 
 
 @jitable
@@ -127,7 +203,7 @@ def _held(axis: Any, index: int, position: float) -> float:
 
 
 @jitable
-def _trace(me: Any, dx: float, dy: float, dz: float) -> None:
+def _trace(me: Any, dx: float, dy: float, dz: float, length: float) -> None:
     """Follow the path from face to face, so that no barrier is jumped however long the step."""
     grid = me._grid
     is_valid = abs(dx) / grid.x.side + abs(dy) / grid.y.side + abs(dz) / grid.z.side < _LONGEST
@@ -160,4 +236,4 @@ def _trace(me: Any, dx: float, dy: float, dz: float) -> None:
     if grid.deep:
         me._z = _held(grid.z, k, z)
     if me._ground.risky:
-        die(me, -math.expm1(-exposure * math.sqrt(dx * dx + dy * dy + dz * dz)))
+        die(me, -math.expm1(-exposure * length))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler._lowering import jitable
+from supersim.compiler._lowering import floor, jitable
 from supersim.compiler._proxy import fault_code, require
 from supersim.verbs._random import binomial, rounded
 
@@ -18,6 +18,7 @@ _BAD_REACH = fault_code("ss.catch got a reach that is negative or NaN.")
 _CAUGHT_TWICE = fault_code("ss.catch was called twice for one prey. Call it once, with number=2.")
 _BAD_YOUNG = fault_code("ss.give_birth got a number of young that is negative or NaN.")
 _MOST_YOUNG = 2.0**31 - 1  # more records than any table holds, so the run stops at its memory limit
+_MOST_ANIMALS = 2.0**60
 
 
 @jitable
@@ -78,14 +79,21 @@ def catch(
 def give_birth(me: Any, young: float = 1) -> None:
     """Have young, here. They first act in the next process.
 
-    A fraction is rounded at random, so its mean is kept. So is the number of whole records, where
-    a record stands for many animals.
+    A fraction is rounded at random, so its mean is kept. Where a record stands for many animals,
+    each has `young`, rounded by a lot of its own.
     """
     require(me, young >= 0, _BAD_YOUNG)
     if me.per_record == 1:
         me._young += int(rounded(me, min(young * 1.0, _MOST_YOUNG))) * (me._count > 0)
     else:
-        me._young += int(rounded(me, min(young * 1.0 * me._count / me.per_record, _MOST_YOUNG)))
+        each = min(young * 1.0, _MOST_YOUNG) if young >= 0 else 0.0
+        add_young(me, floor(each) * me._count + binomial(me, me._count, each - floor(each)))
+
+
+@jitable
+def add_young(me: Any, animals: float) -> None:
+    """So many for the whole of a grouped record. The rule must also name `give_birth`."""
+    me._young += int(min(animals * 1.0, _MOST_YOUNG * me.per_record, _MOST_ANIMALS))
 
 
 @jitable

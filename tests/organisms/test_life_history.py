@@ -33,7 +33,7 @@ def test_founders_young_and_released_all_get_a_sex_unless_it_was_stated(assert_m
         hens,
     )
     rows = after(model, "3 year")
-    assert rows.is_female[rows.age == 7].values.tolist() == [True] * 100
+    assert rows.is_female[rows.age == 8].values.tolist() == [True] * 100
     assert_mean(rows.is_female[rows.age == 3], 0.3)
     assert_mean(rows.is_female[rows.parent > 0], 0.3)
     assert np.isin(rows.parent[rows.parent > 0], rows.id[rows.is_female]).all()
@@ -58,7 +58,7 @@ def test_a_female_finds_a_mate_if_any_male_is_in_reach(shape, assert_mean):
 
 @pytest.mark.parametrize(
     ("mating", "bearing", "step"),
-    [("15 May", "15 May", "1 week"), ("1 Mar", "15 May", "1 year"), ("1 Nov", "1 Nov", "1 hour")],
+    [("15 May", "15 May", "1 week"), ("15 May", "15 May", "1 year"), ("1 Nov", "1 Nov", "1 hour")],
 )
 def test_a_litter_before_the_first_mating_of_its_step_is_refused(mating, bearing, step):
     sexes, mate, litter = (
@@ -191,7 +191,7 @@ def test_an_animal_starves_when_its_reserve_is_spent_and_pays_for_its_young():
         herd(1, metabolism, o.Litter("a", litter=50, litter_cost=5, when="0 day"), step="1 day"),
         "1 day",
     )
-    assert rows.energy.values == approx([3, 20, 20, 20])
+    assert rows.energy.values == approx([18] * 4)
 
 
 def test_offspring_resemble_their_midparent_by_the_heritability():
@@ -230,3 +230,22 @@ def test_alleles_come_one_from_each_parent_or_mutate(assert_mean):
     assert young.heterozygosity.values == approx(
         (young.alleles.values[:, ::2] != young.alleles.values[:, 1::2]).mean(axis=1)
     )
+
+
+@pytest.mark.parametrize("step", ["1 day", "1 month", "1 year"])
+def test_those_just_short_of_a_birthday_do_not_breed_at_any_step(step):
+    processes = [
+        management.Change("a.age", to="1.45 year", when="start"),
+        o.Age("a"),
+        o.Litter("a", litter=1, exact=True, when="1 Jul", where="age >= 2 year"),
+    ]
+    counts = ss.run(herd(1, *processes, step=step), "2 year", every="1 year")["a.total"]
+    assert counts.values[0].tolist() == [1, 1, 2]
+
+
+def test_mating_earlier_in_the_step_may_be_listed_after_the_litter():
+    litter = o.Litter("a", litter=1, exact=True, when="1 Jun")
+    model = herd(100, o.Sexes("a"), litter, o.Mate("a", when="1 Mar"), step="1 year")
+    assert ss.run(model, "1 year", seed=1)["a.total"][0, -1] > 130
+    with pytest.raises(ss.ModelError, match="List Litter after Mate"):
+        herd(100, o.Sexes("a"), litter, o.Mate("a", when="1 Jun"), step="1 year")

@@ -57,7 +57,7 @@ def test_drift_follows_the_current_of_each_cell():
         n=1,
         state=[current],
     )
-    assert end.ravel() == approx([11, 0, 4])
+    assert end.ravel() == approx([11.5, 0, 4], abs=1e-4)
 
 
 def test_a_correlated_walk_bounces_and_so_does_not_crowd_the_walls(assert_mean):

@@ -207,7 +207,7 @@ def test_a_newborn_in_a_reused_row_is_new():
         assert (young.gene == generation).all()
 
 
-def test_births_in_whole_records_keep_their_mean(assert_mean):
+def test_each_animal_of_a_record_has_its_own_young(assert_mean):
     @ss.rule("hare")
     def breed(me, p, world):
         ss.give_birth(me, 0.3)
@@ -216,7 +216,7 @@ def test_births_in_whole_records_keep_their_mean(assert_mean):
         step="1 day", state=[ss.Species("hare", initial=130, per_record=100)], processes=[breed]
     )
     born = ss.run(model, "1 day", replicates=WORLDS, seed=1)["hare.total"][:, -1] - 130
-    assert set(born.values) == {0, 100, 200}
+    assert_mean((born - 39) ** 2, 130 * 0.3 * 0.7)
     assert_mean(born, 39)
 
 
