@@ -66,6 +66,12 @@ def brain(network):
     return world([DEATHS, ss.brains.Think("deer", made)])
 
 
+@ss.rates(loss="5 /day", begin="0.3 day", low=2, high=3)
+def spell(du, u, p):
+    if p.begin < u.time < 2 * p.begin or p.low < u.food < p.high:
+        du.food -= p.loss * u.food
+
+
 LAWS = [ss.fields.Logistic("food", rate="1 /day", capacity=9), ss.fields.Supply("food", supply=1)]
 MOVES = [
     ss.fields.Advection("food", east="0.1 m/day"),
@@ -77,6 +83,7 @@ CASES = {
     "a crowd": lambda: small([huddle, jostle], 150, (4, 4)),
     "grouped prey": lambda: world(next(use for use in USES if type(use[-1]).__name__ == "Hunt")),
     "adaptive and stiff laws": lambda: small([*LAWS, ss.fields.Decay("food", loss=1e12)]),
+    "switches in a law": lambda: small([*LAWS, spell]),
     "a table of laws": lambda: small(
         [*LAWS, *(ss.fields.Decay("food", loss=1e10, name=f"loss{i}") for i in range(40))]
     ),
