@@ -127,13 +127,17 @@ class Coupling:
         self.events: list[int] = []
         #: The series of which each value counts, since a law or a condition may not be linear.
         self.followed: set[int] = set()
+        #: For a node that only adds to a field, the rate laws in whose equation it is a source.
+        self.sources: dict[int, int] = {}
         if model.discrete or model._dt is None:
             return
         self.events = [k for k, node in enumerate(self.nodes) if node.schedules[0].is_dated]
         for section in self._sections():
             links = [link for pair in permutations(section, 2) for link in self._links(*pair)]
             for source, target, _, name in links:
-                series = self.nodes[source].processes[0]
+                series, laws = self.nodes[source].processes[0], self.nodes[target]
+                if series._only_adds and laws.is_law and name in laws.writes:
+                    self.sources.setdefault(source, target)
                 if series._is_series and (series._is_followed or self.nodes[target].may_bend(name)):
                     self.followed.add(source)
             linked = {k for link in links for k in link[:2]}
@@ -199,6 +203,8 @@ class Coupling:
         if a.moved and a.moved in b.places:
             yield Link(source, target, "place", a.moved)
         for name in sorted(a.writes - {a.moved} & b.amounts):
+            if a.is_law and b.processes[0]._only_adds and name in b.writes and not b.may_bend(name):
+                continue
             yield Link(source, target, "amount", name)
         traits = (name for name in b.reads | b.writes if name.startswith(f"{a.species}."))
         if a.processes[0]._breeds and any(name not in b.means for name in traits):

@@ -140,6 +140,7 @@ class Process:
 
     _is_continuous = False  # whether it may act in parts of a step. It then has `_time_scales`.
     _is_local = False  # whether it matters how many its animals are, and where
+    _only_adds = False  # whether all that it does is add to a field, at a steady rate
     _breeds = False
     _is_series = False  # whether it only supplies others, as weather does
     _is_followed = False  # whether a step is cut at its `_breaks`, whatever reads it

@@ -100,6 +100,11 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
     def exactly(substeps: Values) -> Need:
         return Need(substeps, substeps)
 
+    if coupling.sources.get(link.source) == link.target:
+        # They are solved together, but must stay level with whatever changes the source.
+        links = (other for group in coupling.groups for other in group.links)
+        return Need(0.0, math.inf if any(other.target == link.source for other in links) else 0.0)
+
     if link.kind == "place":
         assert grid is not None and levels.model._dt
         leaving = crossing(a, grid)

@@ -20,11 +20,15 @@ SLACK = 1000  # a state may pass its bounds by this many tolerances, and is then
 class Laws:
     """Makes the functions of one kernel. `label` tells them from another kernel's."""
 
-    def __init__(self, laws: Sequence[Any], label: str, debug: bool, tallies: bool) -> None:
+    def __init__(
+        self, laws: Sequence[Any], label: str, debug: bool, tallies: bool, has_sources: bool
+    ) -> None:
         self._label, self._debug, self.tallies = label, debug, tallies
         #: Adds the laws' slopes at y to `slopes[at:]`. Unless the last argument is 0, it keeps each
         #: law's part apart.
         self.add_slopes = self._adding(laws)
+        if has_sources:
+            self.add_slopes = self.usable(_with_sources(self.add_slopes))
 
     def _adding(self, functions: Sequence[Any]) -> Callable[..., None]:
         """Every law is written into the loop, which then vectorises over cells."""
@@ -107,6 +111,19 @@ def _adding(law: Any, place: int) -> Any:
             law(du, u, p)
             for i in range(n):
                 slopes[at + place * stride + i] += weight * numbers(du)[i]
+
+    return add
+
+
+def _with_sources(add_slopes: Callable[..., None]) -> Callable[..., None]:
+    """They are no law's part."""
+
+    def add(
+        k: Any, n: int, w: int, row: int, time: float, y: Any, slopes: Any, at: int, stride: int
+    ) -> None:
+        add_slopes(k, n, w, row, time, y, slopes, at, stride)
+        for i in range(0 if stride else k.n_sources):
+            slopes[at + k.places[i]] += k.sources[i * k.rows + row]
 
     return add
 

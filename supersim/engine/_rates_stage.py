@@ -16,7 +16,7 @@ from supersim.compiler._kernels import Body, Kernel, as_python, identity, machin
 from supersim.compiler._proxy import Proxy, checked_law
 from supersim.compiler._survey import register
 from supersim.compiler._views import Constant, Local, Value, View
-from supersim.core._coupling import reads_of
+from supersim.core._coupling import Coupling, reads_of
 from supersim.core._model import Model
 from supersim.core._schedule import Tick
 from supersim.core._solver import ANCHORS
@@ -28,6 +28,7 @@ from supersim.engine._diagnose import explained
 from supersim.engine._laws import stack
 from supersim.engine._rates import Law, Rates
 from supersim.engine._rule_views import field_value, parameters_view
+from supersim.engine._sources import Sources
 from supersim.engine._stage import Stage
 from supersim.engine._stops import Stops, Switches
 
@@ -55,6 +56,13 @@ class RatesStage(Stage):
         self._laws, self._debug, names = laws, debug, [process.name for process, _ in laws]
         self._is_anchored = is_anchored
         self._changed = sorted({name for _, law in laws for name in law.changed.values()})
+        coupling = Coupling.of(model)
+        fed = (
+            k
+            for k, law in coupling.sources.items()
+            if coupling.nodes[law].processes[0].name == self.name
+        )
+        self._fed = sorted({name for k in fed for name in coupling.nodes[k].writes})
         self._functions: dict[tuple[bool, bool], Callable[..., int]] = {}
         self._switches = Switches(model, laws, self._changed)
         parameters = sum(len(model._keywords[name]) for name in names)
@@ -65,6 +73,9 @@ class RatesStage(Stage):
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._bind)
 
+    def sources(self, batch: Batch) -> Sources:
+        return batch.bound((self, Sources), Sources, self._fed, self._changed)
+
     def advance(self, batch: Batch, tick: Tick) -> None:
         if tick.number < 0:
             return
@@ -74,6 +85,8 @@ class RatesStage(Stage):
         for k, (process, _) in enumerate(self._laws):
             weights[k] = sum(self.model._schedules[process.name].spans(tick)) / tick.dt
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
+        if self._fed:
+            self.sources(batch).spread(tick.dt)
         self.watch_parameters(batch)
         if self._tallies(batch) and (anchors := view.members.get("anchors")) is not None:
             # Anchors lie before the tick, so its budget comes from a solution without them.
@@ -167,6 +180,7 @@ class RatesStage(Stage):
         else:
             nodes = (self._node(batch, *law, weights[k:]) for k, law in enumerate(self._laws))
             laws = View("laws", {f"law_{k}": node for k, node in enumerate(nodes)})
+        laws.members |= self.sources(batch).members if self._fed else {}
         is_narrow = self._debug or batch.device
         lanes = 1 if is_narrow else max(1, min(_LANES, _MOST_ROOM // _explicit.words(n)))
         low, high = np.array([bounds(item) for item in fields]).T.copy()
@@ -274,11 +288,14 @@ class RatesStage(Stage):
         loop: Any = _implicit if is_implicit else _fixed if self.model._substeps else _explicit
         method = (solver.method,) if loop is _fixed else ()
         sources = identity(_laws.note), identity(kind._adding), identity(loop.integrator)
-        name = "|".join([*sources, *method, str(tallies), *(s.fingerprint for s in surveys)])
+        is_fed = bool(self._fed)
+        name = "|".join(
+            [*sources, *method, str((tallies, is_fed)), *(s.fingerprint for s in surveys)]
+        )
 
         def body(functions: list[Any]) -> Body:
             label = "_" + hashlib.sha256(name.encode()).hexdigest()[:12]
-            return loop.integrator(kind(functions, label, self._debug, tallies), *method)
+            return loop.integrator(kind(functions, label, self._debug, tallies, is_fed), *method)
 
         if self._debug:
             return as_python(body([*map(checked_law, functions)]))

@@ -239,8 +239,8 @@ class System:
         names = [name for name, value in self._values.items() if not isinstance(value, str)]
         table = np.array([in_si(self._values[name], parameters[name].unit) for name in names])
         inputs = field, table, {name: row for row, name in enumerate(names)}, size
-        clock, failures = np.zeros(2), np.zeros((2, size), np.int64)
-        stops = Stops(self._switches.in_time, inputs, cells, clock, *failures, np.zeros)
+        clock, none = np.zeros(2), np.zeros(size, np.int64)
+        stops = Stops(self._switches.in_time, inputs, cells, clock, none, none.copy(), np.zeros)
         found = [stops.members[key].reshape(size, -1) for key in ("begins", "lengths")]
         for begin, end in pairwise(times.tolist()):
             clock[:] = begin * self._time_unit, (end - begin) * self._time_unit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from supersim.core._schedule import ROUNDING, Tick
 from supersim.engine._batch import Batch
 from supersim.engine._births import Births
 from supersim.engine._ledger import watching
+from supersim.engine._rates_stage import RatesStage
 from supersim.engine._stage import Stage
 from supersim.engine._step_means import add_part, end_step
 from supersim.engine._substep_counts import HALVED, SubstepCounts
@@ -45,6 +46,14 @@ class Step:
                 self._in_its_place(k, self._tick, False)
 
     def _act(self, k: int, tick: Tick, is_part: bool, span: float | None = None) -> None:
+        """A source acts with the rate laws of its field, and not in its own place."""
+        sources = self._plan.coupling.sources
+        if own := [source for source, laws in sources.items() if laws == k]:
+            cast("RatesStage", self._stages[k]).sources(self._batch).note()
+        for one in () if k in sources else (*own, k):
+            self._act_alone(one, tick, is_part, span)
+
+    def _act_alone(self, k: int, tick: Tick, is_part: bool, span: float | None) -> None:
         batch, stage = self._batch, self._stages[k]
         with watching(batch, stage.processes):
             stage.advance(batch, tick) if span is None else stage.act_for(batch, tick, span)

@@ -11,10 +11,13 @@ from supersim.verbs._requests import deposit
 
 
 class Shed(Rule):
-    """Add steadily to a field in the cell: dung, scent, or with where="is_infected" a pathogen."""
+    """Add steadily to a field in the cell: dung, scent, or with where="is_infected" a pathogen.
+
+    Beside rate laws of that field, such as `fields.Decay`, it is a source in their equation.
+    """
 
     shedding = Parameter("({field.total})/day", "amount that one animal adds", low=0)
-    _is_rate = _is_continuous = _is_local = True
+    _is_rate = _is_continuous = _is_local = _only_adds = True
 
     def __init__(self, species: str, field: str, **keywords: Any) -> None:
         super().__init__(_shed, species, roles={"field": field}, **keywords)

@@ -28,7 +28,15 @@ def latrine(step, order=1, loss="0.5 /day", **settings):
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("step", STEPS)
 def test_shedding_and_decay_balance_in_either_order(step, order):
-    assert last(latrine(step, order), "dung.total").item() == approx(20, rel=0.01)
+    assert last(latrine(step, order), "dung.total").item() == approx(20)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_shedding_needs_no_substeps_however_fast_it_decays(order):
+    model = latrine("1 year", order, loss="1000 /day")
+    assert "sub-step" not in repr(model) and last(model, "dung.total").item() == approx(0.01)
+    budget = last(model, "dung.budget", "1 year").values.ravel()[::order]
+    assert budget == approx([3652.5, 0.01 - 3652.5], rel=1e-9)
 
 
 def test_a_discrete_model_takes_each_process_once_in_the_order_of_the_list():
