@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pytest import approx
@@ -121,6 +122,14 @@ def test_solve_finds_each_worlds_event_and_its_gradient():
     assert fish.detach().numpy() == approx(1000 * np.exp([[-1, -1], [0, -0.5]]))
     fish[:, 1].sum().backward()
     assert loss.grad.numpy() == approx(-20 * np.exp([-1, -0.5]))
+
+
+def test_a_fit_sees_the_event():
+    seen = {"fish": ss.inference.Observation("lognormal", sigma=0.01)}
+    model = lake(window, observations=seen, priors={"spill.loss": "lognormal(3.5, 1)"})
+    counts = pd.DataFrame({"fish": [1000, 1000, 1000 / math.e]}, pd.Index([0, 1, 20], name="year"))
+    found = ss.inference.fit(model, counts, seed=1, threads=1, progress=False)
+    assert np.mean(found.draws()["spill.loss"]) == approx(50, rel=0.01)
 
 
 def test_a_stiff_model_keeps_its_event_and_its_budget():

@@ -66,10 +66,10 @@ def brain(network):
     return world([DEATHS, ss.brains.Think("deer", made)])
 
 
-@ss.rates(loss="5 /day", begin="0.3 day", low=2, high=3)
+@ss.rates(gain="1 /day", begin="0.3 day", low=8, high=8.1)
 def spell(du, u, p):
     if p.begin < u.time < 2 * p.begin or p.low < u.food < p.high:
-        du.food -= p.loss * u.food
+        du.food += p.gain * u.food
 
 
 LAWS = [ss.fields.Logistic("food", rate="1 /day", capacity=9), ss.fields.Supply("food", supply=1)]
