@@ -13,7 +13,7 @@ import types
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numba
@@ -135,7 +135,7 @@ class _Reader:
         constants = tuple(c for c in code.co_consts if not isinstance(c, types.CodeType))
         self._hash((code.co_code, code.co_names, code.co_varnames, code.co_argcount, constants))
         self._hash((code.co_cellvars, code.co_freevars, code.co_kwonlyargcount))
-        steps = [i for i in dis.get_instructions(code) if i.opname not in _NOISE]
+        steps = _steps(code, code.co_linetable)
         self.found.sets_items |= any(step.opname == "STORE_SUBSCR" for step in steps)
         k = 0
         while k < len(steps):
@@ -245,6 +245,12 @@ class _Reader:
 
 
 _NOISE = {"EXTENDED_ARG", "PUSH_NULL", "COPY", "NOP", "RESUME"}
+
+
+@lru_cache(maxsize=1024)
+def _steps(code: types.CodeType, lines: bytes) -> list[dis.Instruction]:
+    """Kept, since every run surveys its rules again. Equal code may lie on other `lines`."""
+    return [step for step in dis.get_instructions(code) if step.opname not in _NOISE]
 
 
 def _is_attribute(steps: list[dis.Instruction], k: int) -> bool:

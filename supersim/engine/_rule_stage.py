@@ -192,7 +192,7 @@ class _Phase:
         for refresh in self._refreshes:
             refresh()
         self._batch.over_rows(self._kernel, size)
-        if self._any_fault.item() and self._faults[:, 1].any():
+        if (has_fault := self._any_fault.item()) and self._faults[:, 1].any():
             raise Fault(int(self._faults[:, 1].max()))
         if self._shifts is not None:
             self._shifts.changes += 1
@@ -201,7 +201,7 @@ class _Phase:
         if self._always_checks or self._strayed.item():
             self._strayed[0] = 0
             self._batch.bound(self._check, self._check)()
-        if self._any_fault.item():
+        if has_fault:
             for code in set(self._faults[:, 0].tolist()) - {0}:
                 worlds = np.flatnonzero(self._faults[:, 0] == code)
                 self._batch.fail(worlds, self._reason(Fault(code)))
