@@ -73,11 +73,12 @@ def blocks(length: int, width: int = 1) -> list[slice]:
 
 
 def in_words(size: float) -> str:
+    size = min(size, sys.float_info.max)  # a whole number may be too large for a float
     for unit in ("bytes", "kB", "MB", "GB"):
         if size < 999.5:
             return f"{size:.3g} {unit}"
         size /= 1000
-    return f"{size:,.1f} TB"
+    return f"{size:,.1f} TB" if size < 1e6 else f"{size:.1e} TB"
 
 
 def in_bytes(limit: Any) -> float:

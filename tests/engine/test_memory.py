@@ -113,3 +113,9 @@ def test_the_default_on_a_dask_worker_follows_its_limit():
             ss.run(model, "1 day", scheduler=cluster)
         for _ in range(2):
             ss.run(model.replace(grid=ss.Grid((4500, 4500))), "1 day", scheduler=cluster)
+
+
+def test_an_absurd_size_is_told_in_a_few_digits():
+    model = ss.Model(state=[ss.Field("u")], step="1 day")
+    with pytest.raises(ss.MemoryLimitError, match=r"about \d\.\de\+\d\d TB"):
+        ss.run(model, "1e15 day", replicates=10**6)
