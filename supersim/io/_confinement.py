@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,24 @@ from supersim.io._rasters import raster_kind
 TRUST = "If you trust that, pass trust=True, or --trust on the command line."
 #: Files beside a map that are read with it. GDAL opens the last two as maps of any format.
 _SIDECARS = (".prj", ".xml", ".aux", ".tab", ".wld", ".tfw", ".tifw", ".tiffw", ".msk", ".ovr")
+#: A path within a PROJ string, WKT or JSON. A name such as "WGS 84 / UTM zone 11N" is none.
+_PATH = re.compile(r"""(?:^|[\s="',@])(?:/\S|[.~]/|[A-Za-z]:/)|\.\./|\\""")
 
 
 def is_inside(path: Path, folder: Path) -> bool:
     """Once every link is followed. fsspec would take a name with :: for a chain of addresses."""
     real = Path(os.path.realpath(path))
     return real.is_relative_to(os.path.realpath(folder)) and "::" not in str(path)
+
+
+def check_reference_systems(data: Any, is_crs: bool = False) -> None:
+    """Refuse a CRS that leads PROJ to a file by its path, as `+init=` and `+nadgrids=` can."""
+    if isinstance(data, Mapping | list):
+        for key, item in data.items() if isinstance(data, Mapping) else enumerate(data):
+            check_reference_systems(key, is_crs)
+            check_reference_systems(item, is_crs or key in ("crs", "crs_wkt", "file_crs"))
+    elif is_crs and isinstance(data, str) and _PATH.search(data):
+        raise ModelError(f"The CRS {data!r:.200} would read the file that it names. {TRUST}")
 
 
 def check_indirect_reads(path: Path, folder: Path) -> None:

@@ -22,7 +22,7 @@ from supersim.core._model import Model
 from supersim.core._plain_arrays import embedded
 from supersim.core._plain_data import Reader, model_to_plain
 from supersim.core._process import Process
-from supersim.io._confinement import TRUST, check_indirect_reads, is_inside
+from supersim.io._confinement import TRUST, check_indirect_reads, check_reference_systems, is_inside
 from supersim.io._rasters import raster_kind, read_raster
 from supersim.io._regrid import grid_from, resample
 
@@ -95,6 +95,8 @@ def read_model(
             check_indirect_reads(files[-1], folder)
         return _fetched(files[-1], table, grid, is_grid)
 
+    if trust is not True:
+        check_reference_systems(data)
     model = Model._read(data, Reader(processes, fetch))
     model._derived["files"] = files
     return model

@@ -161,3 +161,19 @@ def test_text_and_comments_may_hold_anything(theirs):
     odd = "." * 99 + "9" * 400
     for doc in (f'"\\"{odd}"', f"'{odd}'", f'"""\n"{odd}""""', f"'''it's\n{odd}'''"):
         assert odd in load(theirs, f"{HEAD}# it's {odd}\ndoc = {doc}\nstate.u.type = 'field'").doc
+
+
+@pytest.mark.parametrize(
+    "crs",
+    [
+        '"+init=%s:1"',
+        '"+proj=utm +zone=11 +nadgrids=@null,%s"',
+        '{ init = "%s:1" }',
+        '"+init=../a%s:1"',
+    ],
+)
+def test_a_reference_system_names_no_file_by_its_path(theirs, crs):
+    (own := theirs.parent / "systems").write_text("<1> +proj=utm +zone=11 +datum=WGS84 <>")
+    text = HEAD + 'state.u = { type = "field" }\ngrid = { shape = [2, 2], crs = %s }\n'
+    assert "systems" in refusal(theirs, text % (crs % own.as_posix()))
+    assert load(theirs, text % '"WGS 84 / UTM zone 11N"').grid.crs
