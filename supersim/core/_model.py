@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
@@ -26,7 +27,8 @@ from supersim.core._observation import (
 from supersim.core._odd import odd
 from supersim.core._outputs import Output, budgets, recordable
 from supersim.core._parameter import Parameter, checked, is_bare, other_unit, refuse_bare, spelt
-from supersim.core._plain_data import SETTINGS, Reader, dotted, model_to_plain
+from supersim.core._plain_data import SETTINGS, Reader, dotted, model_to_plain, scenario_behind
+from supersim.core._plausible import check_plausible
 from supersim.core._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._schedule import Schedule, parse_schedule
@@ -42,6 +44,7 @@ from supersim.core._state import (
     initial_parameters,
     is_map,
 )
+from supersim.core._tons import REMEDY, with_short_tons
 from supersim.core._units import Unit, parse_unit, seconds, split
 
 _STATE = (Field, Species)
@@ -86,6 +89,8 @@ class Model:
     state: State
     processes: tuple[Process, ...]
     parameters: Mapping[str, Parameter]
+    _is_stored = False  # such a model is built even with a fault, so that its file opens
+    _fault_of_file = ""
 
     def __init__(
         self,
@@ -125,11 +130,7 @@ class Model:
         if duration is not None:
             seconds(duration, "duration")
         self._schedules = {p.name: self._schedule(p) for p in self.processes}
-        for process in self.processes:
-            self._check_amounts(process)
-        self._declarations: dict[str, Declaration] = {
-            p.name: p._declare(self.state, grid) for p in self.processes
-        }
+        self._declarations = {p.name: self._declared(p) for p in self.processes}
         self._conditions: dict[str, Condition] = {}
         for process in self.processes:
             self._add_condition(process)
@@ -226,7 +227,7 @@ class Model:
         others = {n: unit for n, unit in model._other_units.items() if n in fresh}
         for name in stayed & self._other_units.keys():
             others[name] = others.get(name) or self._other_units[name]
-        model = model._with(_other_units=others)
+        model = model._with(_other_units=others, _fault_of_file=self._fault_of_file)
         model = model._with_own({name: self._changed[name] for name in kept})
         model = model._with_priors(priors, self)
         for name, text in model.priors.items() - self.priors.items():
@@ -259,9 +260,20 @@ class Model:
     def _read(cls, data: Mapping[str, Any], reader: Reader) -> Model:
         if not (isinstance(data, Mapping) and isinstance(data.get("parameters", {}), Mapping)):
             raise ModelError("A model and its `parameters` are each a table of names and values.")
-        arguments, values = reader.arguments(data), dotted(data.get("parameters", {}))
+        check_plausible(data)
+        plain = with_short_tons(data)
+        arguments, values = reader.arguments(plain), dotted(plain.get("parameters", {}))
         priors = arguments.pop("priors")
-        model = cls(**arguments)
+        model = cls.__new__(cls)
+        model._is_stored = True
+        cls.__init__(model, **arguments)
+        if plain != data:
+            model = model._with(_fault_of_file=f"{model.name} has the unit 'ton', but {REMEDY}")
+            _warn_of(model._fault_of_file)
+        if any(model._other_units.values()) and (built_in := scenario_behind(model)):
+            written = built_in._written
+            same = (n for n in built_in._other_units if model._written.get(n) == written[n])
+            model._other_units.update(dict.fromkeys(same))
         for name in (n for n, p in model.parameters.items() if p.unit == "1"):
             if isinstance(values.get(name), str):  # as `exact_text` writes a plain number
                 values[name] = model._restated(name, values[name])
@@ -344,15 +356,27 @@ class Model:
             refuse_bare(name, float(value), unit, other)
         return found
 
-    def _check_amounts(self, process: Process) -> None:
+    def _declared(self, process: Process) -> Declaration:
+        declared = process._declare(self.state, self.grid)
         for name in sorted(process._amounts(self.state, self.grid)):
             item = self.state.get(name)
             if isinstance(item, Field) and (unit := parse_unit(item.unit)).offset:
-                raise ModelError(
-                    f"{process.name} treats {name} as an amount, but {item.unit} does not start at "
-                    f"zero, so it would count from {unit.show(unit.from_si(0))}. Declare {name} "
-                    f"in {unit.change}, as a departure from a reference, or in K."
+                declared = dataclasses.replace(
+                    declared,
+                    fault=f"{process.name} treats {name} as an amount, but {item.unit} does not "
+                    f"start at zero, so it would count from {unit.show(unit.from_si(0))}. Declare "
+                    f"{name} in {unit.change}, as a departure from a reference, or in K.",
                 )
+        if declared.fault:
+            if not (self._is_stored or process._defers_fault):
+                raise ModelError(declared.fault)
+            _warn_of(declared.fault)
+        return declared
+
+    def _check_runnable(self) -> None:
+        faults = (self._fault_of_file, *(d.fault for d in self._declarations.values()))
+        for fault in filter(None, faults):
+            raise ModelError(fault)
 
     def _with_added_state(self) -> dict[str, Field | Species]:
         state = {item.name: item for item in self._given_state}
@@ -504,6 +528,10 @@ def exact_text(parameter: Parameter) -> str:
     if isinstance(parameter.value, str):
         return parameter.value
     return f"{parameter.value!r} {parameter.unit.removeprefix('1')}".strip()
+
+
+def _warn_of(fault: str) -> None:
+    warnings.warn(f"This model will not run. {fault}", stacklevel=5)
 
 
 def _as_given(value: Any, parameter: Parameter) -> str:

@@ -22,7 +22,6 @@ from supersim.core._grid import Grid
 from supersim.core._observation import Observation
 from supersim.core._parameter import Parameter
 from supersim.core._plain_arrays import embedded, restored
-from supersim.core._plausible import check_plausible
 from supersim.core._process import Process
 from supersim.core._solver import Solver
 from supersim.core._state import Field, Species, Trait
@@ -126,7 +125,6 @@ class Reader:
         self._fetch, self._grid = fetch, None
 
     def arguments(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        check_plausible(data)
         known = (*SETTINGS, "state", "processes", "parameters")
         for name in sorted(data.keys() - set(known)):
             raise ModelError(f"A model has no part {name!r}. {suggest(name, known)}")
@@ -190,8 +188,7 @@ class Reader:
         self, name: str, scenario: str = "", options: Any = (), weights: str = ""
     ) -> Process:
         if name not in self._own and scenario:
-            built = importlib.import_module("supersim.scenarios._catalogue").built_in
-            for process in built(scenario, dict(options)).processes:
+            for process in _catalogue().built_in(scenario, dict(options)).processes:
                 if process.name == name:
                     return process
         if name not in self._own:
@@ -244,6 +241,17 @@ class Reader:
         if self._fetch is None:
             raise ModelError(f"It refers to {data['file']}. Open it with ss.scenarios.load.")
         return self._fetch(dict(data), self._grid, is_grid)
+
+
+def scenario_behind(model: Model) -> Model | None:
+    """The built-in scenario that a stored model came from, by its rules' origin or by its name."""
+    origin = next((p._origin for p in model.processes if "scenario" in p._origin), {})
+    name, options = origin.get("scenario", model.name), origin.get("options", {})
+    return _catalogue().built_in(name, options) if name in _catalogue().names() else None
+
+
+def _catalogue() -> Any:
+    return importlib.import_module("supersim.scenarios._catalogue")
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Declaration:
     readable: Mapping[str, Unit] = field(default_factory=dict)
     #: The keywords that must have one value in each world, and so may name only such fields.
     uniform: frozenset[str] = frozenset()
-    #: Why its code must not be run. The model is still made, so that what was stored with it opens.
+    #: Why it must not be run. A stored model is still built, so that its file opens.
     fault: str = ""
 
     def with_unit(self, keyword: str, unit: str) -> Declaration:
@@ -112,6 +112,7 @@ class Process:
 
     _is_open = False  # whether any keyword makes a parameter
     _owns_parameters = False  # whether they are named after it, and not after its subject
+    _defers_fault = False  # whether its `fault` is refused by a run, and not as a model is built
     _uses_amounts = False  # whether its subject and its roles are its `_amounts`
     _extra: Mapping[str, Parameter] = {}  # parameters that depend on its arguments
     _roles: Mapping[str, str] = {}  # the state that each name in its own code stands for

@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError
+from supersim.core._tons import REMEDY, TON
 
 if TYPE_CHECKING:
     import pint
@@ -24,7 +25,6 @@ _QUANTITY = re.compile(rf"\s*({_NUMBER})\s*(.*?)\s*", re.IGNORECASE)
 LONGEST = 200
 _HIGHEST_POWER = 100
 _WHOLE = re.compile(r"(?<![\w.])(?<!\de[-+])\d[\d_]*(?![\w.])")
-_TON = re.compile(r"\b(?:k|kilo|mega|giga)?tons?(?![a-z_])")
 _KINDS = {
     "1": "a plain number",
     "1/s": "a rate (1/time)",
@@ -104,11 +104,8 @@ class Unit:
 
 
 def parse_unit(text: str, what: str = "A quantity") -> Unit:
-    if isinstance(text, str) and _TON.search(text):
-        raise ModelError(
-            f"{what} has the unit {text!r:.60}, but a ton may be 1,000 kg or 2,000 lb. Write 't' "
-            "or 'tonne' for the first, and 'short_ton' for the second."
-        )
+    if isinstance(text, str) and TON.search(text):
+        raise ModelError(f"{what} has the unit {text!r:.60}, but {REMEDY}")
     try:
         return _parse_unit(text)
     except Exception:  # pint's parser raises many kinds: TokenError, AssertionError, TypeError...

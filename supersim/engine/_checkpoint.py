@@ -16,6 +16,7 @@ from supersim.core._fingerprint import edited
 from supersim.core._model import Model
 from supersim.core._overwriting import FileKind, writing
 from supersim.core._plain_data import to_plain
+from supersim.core._tons import with_short_tons, with_tons
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._founding import found
@@ -146,7 +147,7 @@ def read(path: str | Path, model: Model) -> tuple[dict[str, Any], list[dict[str,
         saved = header["structure"][part]
         if part == "parameters":  # a later release may give a process more of them
             value = {name: unit for name, unit in value.items() if name in saved}
-        if saved != value:
+        if saved != value and with_tons(json.dumps(saved)) != with_tons(json.dumps(value)):
             raise ModelError(f"{path} was saved from another model: it differs in its {part}.")
     if changed := edited(header.get("code", {}), model.processes):
         raise ModelError(
@@ -154,4 +155,5 @@ def read(path: str | Path, model: Model) -> tuple[dict[str, Any], list[dict[str,
             "changed since. Load it with the process as it was. To go on under the new code, then "
             "call fork(new_model)."
         )
+    header["parameters"] = with_short_tons(header["parameters"])
     return header, [batches[k] for k in sorted(batches)]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,10 @@ import torch
 from torch import nn
 
 from supersim.core._errors import ModelError, chosen_seed, whole_number
+from supersim.core._fingerprint import edited, fingerprints
 from supersim.core._overwriting import reserved, writing
+from supersim.core._process import Process
+from supersim.core._tons import with_tons
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._tensor_stage import one_torch_thread
 from supersim.learned import _weights
@@ -28,6 +32,7 @@ class Course:
 
     `material` identifies what is learned from, so that another's checkpoint is refused. So do the
     `settings`: leave a new one out while it has its default, or earlier checkpoints will not open.
+    So does the code of those processes in `own` that the user wrote.
     """
 
     def __init__(
@@ -39,13 +44,15 @@ class Course:
         seed: int | None,
         checkpoint: str | Path | None,
         progress: Shown,
+        own: Sequence[Process] = (),
         **settings: Any,
     ) -> None:
         self.episodes = whole_number(episodes, "episodes", 1)
         self._path, self._shown = checkpoint and Path(checkpoint).expanduser(), progress
         self.about = {"method": method, "model": name, "episodes": self.episodes, **settings}
         text = json.dumps([self.about, material], sort_keys=True, default=str)
-        self._digest, self._saved = hashlib.sha256(text.encode()).hexdigest(), None
+        digests = [hashlib.sha256(t.encode()).hexdigest() for t in (text, with_tons(text))]
+        self._known_by, self._saved = {"digest": digests[0], "code": fingerprints(own)}, None
         if self._path and self._path.suffix != ".safetensors":
             raise ModelError(f"A checkpoint of training is a .safetensors file, not {self._path}.")
         if self._path and self._path.exists():
@@ -53,10 +60,19 @@ class Course:
                 _weights.read(self._path), self._path, "training checkpoint"
             )
             card = self._saved[1]
-            if card["digest"] != self._digest or seed not in (None, card["seed"]):
+            is_same = card["digest"] in digests and not edited(card.get("code", {}), own)
+            # The digest of 0.1.0 took in the user's code in a form that cannot be made again.
+            is_unknown = self._known_by["code"] and "code" not in card
+            if not (is_same or is_unknown) or seed not in (None, card["seed"]):
                 raise ModelError(
                     f"{self._path} is from other training: the model or data, the seed or a "
                     "setting differs. Remove it, or choose another name."
+                )
+            if is_unknown:
+                warnings.warn(
+                    f"{self._path} is from SuperSim 0.1.0, so it cannot be checked against your "
+                    "model. Training goes on from it. If anything has changed, remove it.",
+                    stacklevel=2,
                 )
             seed = card["seed"]
         self.seed = chosen_seed(seed)
@@ -107,7 +123,7 @@ class Course:
             for n, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{k}/{n}/{key}": values for key, values in state.items()}
         tensors |= self._notes()
-        card = {"digest": self._digest, "seed": self.seed, "done": done, "curves": self.curves}
+        card = {**self._known_by, "seed": self.seed, "done": done, "curves": self.curves}
         assert self._path
         with writing(self._path, _KIND) as draft:
             draft.write_bytes(_weights.packed(tensors, card | {"kind": "training checkpoint"}))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from supersim.core._fingerprint import fingerprints
+from supersim.core._tons import with_tons
 from supersim.engine._ensemble import Ensemble
 from supersim.io._references import described
 
@@ -15,6 +16,7 @@ _SHOWN = 60
 
 
 def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
+    """A key with a | is another reading of the part that it begins with."""
     model, data = ensemble.model, described(ensemble.model)
     parts: dict[str, Any] = {
         "its state": list(model.state),
@@ -32,7 +34,9 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     for process, plain in zip(model.processes, data["processes"], strict=True):
         parts[f"the process {process.name}"] = [plain, process.when, process.where]
     codes = fingerprints(process for process in model.processes if not process._origin)
-    return {part: _brief(value) for part, value in parts.items()} | {
+    texts = {part: json.dumps(_essence(value), sort_keys=True) for part, value in parts.items()}
+    texts |= {f"{p}|ton": with_tons(text) for p, text in texts.items() if with_tons(text) != text}
+    return {part: _brief(text) for part, text in texts.items()} | {
         part: f"#{code}" for part, code in codes.items()
     }
 
@@ -40,14 +44,13 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
 def difference(saved: Mapping[str, str], now: Mapping[str, str]) -> str:
     """In words. A part that only one has is named in the lists of state or processes, or is new."""
     for part, value in now.items():
-        if saved.get(part, value) != value:
+        if saved.get(part, value) not in (value, now.get(f"{part}|ton")):
             is_shown = not (value.startswith("#") or saved[part].startswith("#"))
             return part.partition("|")[0] + f" ({saved[part]} then, {value} now)" * is_shown
     return ""
 
 
-def _brief(value: Any) -> str:
-    text = json.dumps(_essence(value), sort_keys=True)
+def _brief(text: str) -> str:
     return text if len(text) <= _SHOWN else "#" + hashlib.sha256(text.encode()).hexdigest()
 
 

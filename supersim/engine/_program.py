@@ -46,8 +46,7 @@ _MOST_SPARE = 32e6  # bytes
 
 class Program:
     def __init__(self, model: Model, threads: Any, device: Any, debug: bool) -> None:
-        for fault in filter(None, (declared.fault for declared in model._declarations.values())):
-            raise ModelError(fault)
+        model._check_runnable()
         self.device = _gpu(model, debug) if checked_device(device) else None
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.threads = (cores or 1) if threads is None else whole_number(threads, "threads", 1)

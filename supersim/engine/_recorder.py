@@ -25,6 +25,7 @@ from supersim.engine._stores import Chunk, DiskStore, Layout, MemoryStore
 from supersim.io._provenance import code_attribute
 from supersim.io._references import described
 from supersim.io._results import FORMAT_VERSION
+from supersim.io._seal import SEALED
 
 _COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".split()}
 
@@ -146,7 +147,7 @@ class Recorder:
             "version": version(),
             "format_version": FORMAT_VERSION,
         }
-        attrs |= code_attribute(model)
+        attrs |= SEALED | code_attribute(model)
         if model.grid and model.grid.crs:
             attrs["crs"] = model.grid.crs
         return xr.Dataset(variables | listed, coords, attrs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -174,12 +173,10 @@ class FromFunction:
 
 
 class _FunctionRule(FromFunction, Rule):
+    _defers_fault = True
+
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         return checked_rule(self, super()._declare(state, grid), state, grid)
-
-    def _check_in(self, model: Any) -> None:
-        if fault := model._declarations[self.name].fault:
-            warnings.warn(f"This model will not run. {fault}", stacklevel=3)
 
 
 def rule(

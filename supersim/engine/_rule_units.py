@@ -29,7 +29,6 @@ from supersim.compiler.units._values import (
     declared,
     literal,
 )
-from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter, checked
 from supersim.core._process import Declaration, Process
@@ -75,10 +74,7 @@ def checked_law(law: Any, declaration: Declaration, state: State, grid: Grid | N
         return replace(declared(f"du.{name}", unit), declared=Declared(f"du.{name}", unit))
 
     du, u = View(cache(rate)), View(cache(level))
-    declaration = _checked(law, declaration, lambda p: [(law._function, (du, u, p))])
-    if declaration.fault:
-        raise ModelError(declaration.fault)
-    return declaration
+    return _checked(law, declaration, lambda p: [(law._function, (du, u, p))])
 
 
 def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declaration:

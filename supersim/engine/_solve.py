@@ -68,6 +68,7 @@ class System:
     """The state is one tensor of (worlds, fields, habitable cells), in the fields' own units."""
 
     def __init__(self, model: Model, params: Mapping[str, Any], time_unit: float) -> None:
+        model._check_runnable()
         self._model, self._time_unit = model, time_unit
         self._fields = {n: f for n, f in model.state.items() if isinstance(f, Field) and not f.size}
         self._laws = [

@@ -34,6 +34,7 @@ from supersim.inference._priors import log_standard_normal
 from supersim.inference._problem import Problem, has_individuals
 from supersim.io._provenance import code_attribute
 from supersim.io._references import described
+from supersim.io._seal import SEALED
 
 CHAINS = 4
 _MOST_PREDICTED = 2e7  # numbers that are kept in the group `posterior_predictive`
@@ -287,6 +288,7 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
     }
     attrs |= {"fit": json.dumps(about), "model": json.dumps(described(model))}
     attrs |= {"version": version(), "format_version": FORMAT_VERSION, **code_attribute(model)}
+    attrs |= SEALED
     return Fit(model, xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}))
 
 

@@ -16,17 +16,16 @@ from supersim.core._errors import ModelError, check_format, whole_number
 from supersim.core._model import Model
 from supersim.core._overwriting import FileKind, writing
 from supersim.core._process import Process
+from supersim.core._tons import with_short_tons
 from supersim.inference._clock import Clock
 from supersim.inference._design import Design
 from supersim.inference._diagnostics import arviz
 from supersim.io._forgiving import ForgivingFile
 from supersim.io._provenance import edited_since, models_of
 from supersim.io._results import stored_attributes
+from supersim.io._seal import SEALED, has_seal, seal
 
 FORMAT_VERSION = 1
-FIT = FileKind(
-    "an earlier fit", (".nc",), lambda path: {"fit", "model"} <= stored_attributes(path).keys()
-)
 _METHODS = {
     "smc": "sequential Monte Carlo",
     "abc": "simulation, on patterns",
@@ -97,6 +96,7 @@ class Fit:
         """
         with writing(path, FIT, overwrite) as draft, ForgivingFile(draft) as file:
             self.groups.to_netcdf(file, engine="h5netcdf")
+            seal(file)
 
     @classmethod
     def load(
@@ -124,6 +124,8 @@ class Fit:
                 "since. Pass the process as it was, or fit again. arviz.from_netcdf opens the "
                 "draws alone."
             )
+        for variable in (v for node in groups.subtree for v in node.variables.values()):
+            variable.attrs = with_short_tons(variable.attrs)
         return cls(model, groups)
 
     def __repr__(self) -> str:
@@ -170,6 +172,14 @@ class Fit:
             if is_same.sum() > np.isfinite(old + new.values).sum() / 2:
                 found[:, design.columns[str(name)]] = is_same.reshape(len(found), -1)
         return found
+
+
+def _is_fit(path: Path) -> bool:
+    names = stored_attributes(path).keys()
+    return {"fit", "model"} <= names and (names.isdisjoint(SEALED) or has_seal(path))
+
+
+FIT = FileKind("an earlier fit, just as it was written", (".nc",), _is_fit)
 
 
 def opened(subject: Model | Fit) -> tuple[Model, Fit | None]:

@@ -14,19 +14,12 @@ from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError, suggest
 from supersim.core._overwriting import FileKind, writing
 from supersim.core._units import parse_unit
-from supersim.io._csv import write_csv
+from supersim.io._csv import note_written, write_csv, written_as
 
 _NOT_OF_WORLDS = {"id", "parent", "count", "time", "x", "y", "z"}
-
-
-def _is_written_before(path: Path) -> bool:
-    """A download from Movebank may have the same columns, but never counts its events from 1."""
-    table = pd.read_csv(path, nrows=1000, dtype=str, keep_default_na=False)
-    is_counted = list(table["event-id"]) == [str(k + 1) for k in range(len(table))]
-    return is_counted and table.shape[1] == 10 and table.columns[-1] == "study-name"
-
-
-_TRACKS = FileKind("from an earlier write_tracks", (".csv",), _is_written_before)
+_TRACKS = FileKind(
+    "just as write_tracks wrote it", (".csv",), lambda path: written_as(path) == "tracks"
+)
 
 
 def write_tracks(
@@ -78,6 +71,7 @@ def write_tracks(
     }
     with writing(path, _TRACKS, overwrite) as draft:
         write_csv([pd.DataFrame(table)], draft)
+    note_written(path, "tracks")
 
 
 def _in_degrees(fixes: pd.DataFrame, crs: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,7 +12,9 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core._fingerprint import edited, fingerprints
 from supersim.core._model import Model
+from supersim.core._plausible import check_plausible
 from supersim.core._process import Process
+from supersim.core._tons import with_short_tons
 from supersim.io._references import read_model
 
 
@@ -20,11 +23,18 @@ def models_of(
 ) -> Model | dict[str, Model]:
     """A dict, if the result has variants."""
     try:
-        data = dict(json.loads(result.attrs["model"]))
+        stored = dict(json.loads(result.attrs["model"]))
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise ModelError(
             "This is not a whole result of SuperSim's: it has no `model` among its attributes."
         ) from None
+    check_plausible(stored)
+    if (data := with_short_tons(stored)) != stored:
+        warnings.warn(
+            "This was run with 'ton' as the short ton of 2,000 lb, which its model now says. If "
+            "you meant 1,000 kg, write 't' and run it again.",
+            stacklevel=3,
+        )
     source = Path(result.encoding["source"]) if "source" in result.encoding else None
     own = list(processes)
     if "variants" in data:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +16,15 @@ import xarray as xr
 from supersim.core._crs import MAPPING
 from supersim.core._errors import ModelError, check_format
 from supersim.core._overwriting import FileKind, writing
-from supersim.io._csv import write_csv
+from supersim.io._csv import note_written, write_csv, written_as
 from supersim.io._forgiving import ForgivingFile
+from supersim.io._seal import SEALED, has_seal, seal
 
 FORMAT_VERSION = 1
 _FORMATS = (".nc", ".zarr", ".csv")
 _CSV_ROWS = 50_000
 #: The attribute by which data that is no longer a whole result is known again.
 _MARK = {"written_by": "supersim.io.write_result"}
-#: How the table of a run begins: that of the whole result, or of some of its totals.
-_RUN_TABLE = re.compile(
-    r"(?=.*\.total)(.*,)?replicate,time,(.*,)?failed(,[^,.\n]*\.[^,\n]*)*\n"
-    r"|replicate,time(,[^,\n]+\.total)+\n0,"
-)
 
 
 def write_result(
@@ -51,16 +45,17 @@ def write_result(
             f"Expected a result, as an xarray.Dataset, but got a {type(result).__name__}."
         )
     check_result_name(path, map(str, result.data_vars))
-    if not _is_of_a_run(result.attrs):
+    if not (is_of_a_run := _is_of_a_run(result.attrs)):
         result = result.assign_attrs(_MARK)
-    kind = FileKind(RESULT.name, _FORMATS, partial(_is_written_before, result))
-    with _one_block_at_a_time(result), writing(path, kind, overwrite) as draft:
+    with _one_block_at_a_time(result), writing(path, _WRITTEN, overwrite) as draft:
         if path.suffix == ".csv":
             write_csv(_tables(result), draft)
         elif path.suffix == ".nc":
             write_netcdf(result, draft)
         else:
             _encoded(result).to_zarr(draft, zarr_format=2)
+    if path.suffix == ".csv":
+        note_written(path, "result" if is_of_a_run else "data")
 
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
@@ -76,6 +71,7 @@ def write_netcdf(result: xr.Dataset, path: Path) -> None:
                     file.checked, name=f"checked-{variable.data.name}", meta=variable.data._meta
                 )
         result.to_netcdf(file, engine="h5netcdf")
+        seal(file)
 
 
 def open_result(path: str | Path) -> xr.Dataset:
@@ -133,27 +129,26 @@ def _is_of_a_run(attrs: dict[Any, Any]) -> bool:
     return {"model", "seed", "format_version"} <= attrs.keys() and "fit" not in attrs
 
 
-def _is_result(path: Path) -> bool:
-    if path.suffix != ".csv":
-        return _is_of_a_run(stored_attributes(path))
-    with path.open(encoding="utf-8") as file:
-        return bool(_RUN_TABLE.match(file.readline(1_000_000) + file.readline(10)))
+def _held_in(path: Path) -> str:
+    """Either "result" or "data", if the file is just as `write_result` left it."""
+    if path.suffix == ".csv":
+        return written_as(path)
+    attrs = stored_attributes(path)
+    if not ((is_of_a_run := _is_of_a_run(attrs)) or _MARK.items() <= attrs.items()):
+        return ""
+    holds = "result" if is_of_a_run else "data"
+    if path.is_file() and (not is_of_a_run or SEALED.keys() <= attrs.keys()):
+        return holds if has_seal(path) else ""
+    # Zarr, or a result of 0.1.0. In a copy, xarray gives float coordinates a fill value.
+    engine = "zarr" if path.is_dir() else "h5netcdf"
+    with xr.open_dataset(path, engine=engine, decode_cf=False, create_default_indexes=False) as old:
+        return "" if any("_FillValue" in axis.attrs for axis in old.coords.values()) else holds
 
 
-RESULT = FileKind("an earlier result", _FORMATS, _is_result)
-
-
-def _is_written_before(result: xr.Dataset, path: Path) -> bool:
-    """A CSV has no room for a mark. It is known by the same columns, and same labels of rows."""
-    if _is_result(path):
-        return True
-    if path.suffix != ".csv":
-        return _MARK.items() <= stored_attributes(path).items()
-    new = next(_tables(result))
-    old = pd.read_csv(path, nrows=len(new), dtype=str, keep_default_na=False)
-    labels = [name for name in new if name in result.dims]
-    is_alike = list(old) == list(map(str, new))
-    return is_alike and old[labels].to_csv(index=False) == new[labels].to_csv(index=False)
+RESULT = FileKind(
+    "an earlier result, just as it was written", _FORMATS, lambda path: _held_in(path) == "result"
+)
+_WRITTEN = FileKind(RESULT.name, _FORMATS, lambda path: _held_in(path) in ("result", "data"))
 
 
 def _encoded(result: xr.Dataset) -> xr.Dataset:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from supersim.core._errors import ModelError, check_format
 from supersim.core._overwriting import FileKind
+from supersim.core._tons import with_short_tons
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2e9
@@ -45,7 +46,7 @@ def unpacked(data: bytes, name: object, kind: str) -> tuple[dict[str, Tensor], d
     if card.get("kind") != kind:
         raise ModelError(f"{name} holds a {card.get('kind')}, and not a {kind}.")
     del card["format_version"]
-    return tensors, card
+    return tensors, with_short_tons(card)
 
 
 def file_kind(holds: str) -> FileKind:

@@ -62,10 +62,11 @@ def taught(
         model = model.replace(step=step)
     step, ranges = _step(model, step), ranges_of(model, vary)
     syllabus = _syllabus(_smaller(model), teachers, ranges, step)
-    material = identity(Ensemble(model, 1, 0, None), ()), [p.name for p in teachers]
+    about = {k: v for k, v in identity(Ensemble(model, 1, 0, None), ()).items() if "|" not in k}
     course = Course(
-        "leaps", model.name, material, episodes, seed, checkpoint, progress, step=step, vary=ranges
-    )
+        "leaps", model.name, (about, [p.name for p in teachers]), episodes, seed, checkpoint,
+        progress, own=[p for p in model.processes if not p._origin], step=step, vary=ranges,
+    )  # fmt: skip
     with course.working():
         lessons = _lessons(syllabus, ranges, course, None if callable(progress) else progress)
         card = _card(model, teachers, step, syllabus, lessons)

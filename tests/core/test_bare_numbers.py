@@ -151,7 +151,19 @@ def test_a_share_written_in_percent_needs_a_unit_but_opens_from_a_result():
 
 
 @pytest.mark.parametrize("name", ["drylands", "lake", "reintroduction"])
-def test_a_built_in_scenario_takes_bare_numbers_in_the_units_that_it_shows(name):
+def test_a_built_in_scenario_takes_bare_numbers_in_the_units_that_it_shows(name, tmp_path):
     model = ss.scenarios.load(name).replace(name="mine")
     values = {n: p.value for n, p in model.parameters.items()}
     assert model.with_params(values).parameters == model.parameters
+    ss.scenarios.save(ss.scenarios.load(name), tmp_path / "mine.toml")
+    assert (
+        ss.scenarios.load(tmp_path / "mine.toml").with_params(values).parameters == model.parameters
+    )
+
+
+def test_a_value_that_the_user_changed_in_a_saved_built_in_is_the_users():
+    plain = ss.scenarios.load("reintroduction").to_dict()
+    edited = json.loads(json.dumps(plain).replace('"3 km"', '"4 km"'))
+    for data in (edited, plain | {"parameters": {"lynx.home_radius": "7 km"}}):
+        with pytest.raises(ss.ModelError, match="could mean"):
+            ss.Model.from_dict(data).with_params({"lynx.home_radius": 1})

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from raster_files import geotiff
@@ -136,12 +137,47 @@ def test_outputs_of_the_first_release_are_known(tmp_path):
         assert contents(path) != before
 
 
-def test_a_table_is_the_users_once_it_has_a_column_of_theirs(tmp_path):
+@pytest.mark.parametrize("has_attributes", [True, False])
+def test_a_table_is_the_users_once_it_is_edited_or_copied(tmp_path, monkeypatch, has_attributes):
+    for name in ("getxattr", "setxattr") * (not has_attributes):
+        monkeypatch.delattr(os, name, raising=False)
     run(out=(path := tmp_path / "a.csv"))
     run("3 day", out=path, sweep={"moss.loss": ["0.1 /day", "0.2 /day"]})
-    path.write_text(path.read_text().replace("\n", ",notes\n"))
+    (counts := tmp_path / "counts.csv").write_bytes(path.read_bytes())
+    path.write_bytes(path.read_bytes().replace(b",3", b",4", 1))
+    for theirs in (path, counts):
+        for write in (to_run, to_part):
+            with pytest.raises(ss.ModelError, match="not an earlier result"):
+                write(theirs)
+
+
+@pytest.mark.parametrize("how", ["from memory", "from a file", "in place", "from 0.1.0", "zarr"])
+def test_what_xarray_made_from_a_result_is_the_users(tmp_path, how):
+    path = tmp_path / ("a.zarr" if how == "zarr" else "a.nc")
+    result = run(record=["moss"]) if how == "zarr" else run()
+    if how in ("from a file", "in place"):
+        run(out=path).close()
+        result = xr.load_dataset(path)
+    result = recorded() if how == "from 0.1.0" else result
+    derived = result.assign(twice=2 * result["moss.total"])
+    if how == "zarr":
+        derived.to_zarr(path, zarr_format=2)
+    elif how == "in place":
+        derived[["twice"]].to_netcdf(path, mode="a", engine="h5netcdf")
+    else:
+        derived.to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ss.ModelError, match="not an earlier result"):
         run(out=path)
+
+
+def test_a_fit_is_the_users_once_they_have_added_to_it(tmp_path):
+    model = ss.Model(state=[ss.Field("u", initial=5)], priors={"u.initial": "uniform(1, 9)"})
+    found = ss.inference.fit(model, pd.DataFrame({"day": [0, 1, 2], "u": [4, 5, 6]}), seed=1)
+    found.save(path := tmp_path / "a.nc")
+    found.save(path)
+    xr.Dataset({"mine": 1.0}).to_netcdf(path, mode="a", group="notes", engine="h5netcdf")
+    with pytest.raises(ss.ModelError, match="not an earlier fit"):
+        found.save(path)
 
 
 def test_a_saved_scenario_is_the_users_once_it_is_edited(tmp_path):
