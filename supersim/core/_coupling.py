@@ -117,6 +117,10 @@ class Coupling:
         # Without a step, all the laws of cells act as one, and then all those of the whole world.
         together = () if model._dt else [p for p in model.processes if not p._needs_step]
         others = [p for p in model.processes if model._dt or p._needs_step]
+        for process in [p for p in others if p._precedes_moves and not model.discrete]:
+            movers = (p for p in others if p._moves(model.state, model.grid) or p is process)
+            place = others.index(next(p for p in movers if p.subject == process.subject))
+            others.insert(place, others.pop(others.index(process)))
         runs = groupby([*others, *sorted(together, key=company)], company)
         members = (list(run) for _, run in runs)
         self.nodes = [Node(model, run) for run in members if run[0].when != "birth"]

@@ -145,6 +145,7 @@ class Process:
     _breeds = False
     _is_series = False  # whether it only supplies others, as weather does
     _is_followed = False  # whether a step is cut at its `_breaks`, whatever reads it
+    _precedes_moves = False  # whether it acts before its subject's movers, wherever it is listed
     _ends_section = False  # whether nothing may be coupled across it
     #: Its subject's traits, or fields, that hold a mean over the last step. A trait is 0 for the
     #: time that it did not act.

@@ -146,6 +146,12 @@ class PathRisk(Rule):
         roles = {"risk": f"{species}{PATH_RISK}"}
         function = _lay_risk if keywords.get("when") is None else _lay_risk_in_season
         super().__init__(function, "cells", owner=species, roles=roles, **keywords)
+        if self.when is not None:
+            self._is_continuous = self._precedes_moves = True
+            self._last_step = (roles["risk"],)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales()
 
     @property
     def _action(self) -> str:

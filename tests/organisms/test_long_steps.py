@@ -80,6 +80,17 @@ def test_the_risk_of_a_random_path_is_that_of_its_moves_between_cells(mover, ste
     assert left / 4000 == approx(np.exp(-0.02 * 4 * 10), abs=0.03)
 
 
+@pytest.mark.parametrize("steps", [1, 3])
+@pytest.mark.parametrize(("walking", "days"), [("2 day to 6 day", 4), ("5 day to 9 day", 1)])
+def test_a_seasonal_risk_meets_only_the_moves_of_its_season(walking, days, steps):
+    processes = [
+        o.Walk("a", diffusivity="1 m^2/day", when=walking),
+        o.PathRisk("a", path_risk="0.05 /m", when="2 day to 6 day"),
+    ]
+    left = after(10, processes, (6, 6), steps=steps).x.size
+    assert left / 4000 == approx(np.exp(-0.05 * 4 * days), abs=0.03)
+
+
 def test_a_drifter_slides_along_a_wall():
     end = after(40, [o.Drift("a", east=1, north=0.1)], (6, 6), n=1)
     assert (end.x.item(), end.y.item()) == approx((12, 10))
