@@ -20,7 +20,8 @@ from supersim.verbs._requests import add_young, die, give_birth
 from supersim.verbs._search import count
 
 _MOST_YOUNG = 2.0**31  # more than any table holds
-_MOST_IN_ALL = 2.0**60
+_MOST_IN_ALL, _MOST_GROWTH = 2.0**60, 600.0  # which keep numbers finite
+_FEW = 8  # young that are faster to count up than to draw as a mixture
 
 
 class BirthDeath(Rule):
@@ -70,13 +71,23 @@ def _live_together(me: Any, birth: float, death: float, time: float) -> None:
     die(me, dying)
     if birth == 0:
         return
-    exposure = -math.expm1(-growth * time) / growth if growth != 0 else time
-    outliving = 1 - (1 - 1 / (1 + death * exposure)) / dying if dying > 0 else 0.0
+    gain = math.expm1(min(growth * time, _MOST_GROWTH))
+    more = birth * (gain / growth if growth != 0 else time)  # in a family that lasts, on average
+    outliving = 1 - (more - gain) / (1 + more) / dying if dying > 0 else 0.0
     heirs = binomial(me, founders - me.count, min(1.0, max(0.0, outliving)))
-    families = me.count + heirs
-    if families > 0:
-        more = birth * (math.expm1(growth * time) / growth if growth != 0 else time)
-        add_young(me, heirs + poisson(me, min(more * gamma(me, families), _MOST_IN_ALL)))
+    add_young(me, heirs + _negative_binomial(me, me.count + heirs, more))
+
+
+def _negative_binomial(me: Any, n: int, mean: float) -> int:
+    """The sum of n geometric numbers, each with this mean."""
+    if n * mean > _FEW:
+        return poisson(me, min(mean * gamma(me, n), _MOST_IN_ALL))
+    found, left = 0, uniform(me)
+    if left >= 1 - n * mean:
+        mass, ratio = math.exp(-n * math.log1p(mean)), mean / (1 + mean)
+        while left >= mass > 0:
+            left, mass, found = left - mass, mass * ratio * (n + found) / (found + 1), found + 1
+    return found
 
 
 def _family(me: Any, birth: float, death: float, time: float) -> float:
