@@ -55,6 +55,8 @@ class Node:
         #: Of its `where`. Rate laws and transports have none.
         self.condition = model._conditions.get(first.name)
         self.clauses = [c for option in getattr(self.condition, "alternatives", ()) for c in option]
+        #: Whether it takes half a sub-step before the others, and half after.
+        self.is_halved = self.is_law or first._only_adds
         self.is_series = first._is_series
         self.is_continuous = first._is_continuous and not any(s.is_pulse for s in self.schedules)
         #: The species that it runs over, and the traits or fields that hold a mean over the step.

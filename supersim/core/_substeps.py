@@ -92,7 +92,7 @@ def _between(slow: Values, fast: Values) -> Values:
 def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], levels: Levels) -> Need:
     nodes, grid = (coupling.nodes[link.source], coupling.nodes[link.target]), levels.model.grid
     a, b = scales[link.source], scales[link.target]
-    limit = SYMMETRIC if any(node.is_law for node in nodes) else FIRST_ORDER
+    limit = SYMMETRIC if any(node.is_halved for node in nodes) else FIRST_ORDER
 
     def need(rate: Values) -> Need:
         return Need(rate / limit, rate / FIRST_ORDER)
@@ -129,14 +129,16 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
     if nodes[0].is_series:
         changes, response = 1 / a.interval, np.maximum(b.rate, crossing(b, grid))
         if link.source not in coupling.followed:
-            changes = np.minimum(changes, np.maximum(2 * math.pi / YEAR, response) / SYMMETRIC)
+            changes = np.minimum(changes, np.maximum(2 * math.pi / YEAR / SYMMETRIC, response))
         # In sub-steps a series comes first, wherever it is listed.
         return Need(changes, changes if link.source < link.target else math.inf)
 
     change = a.births if link.kind == "births" else a.rates.get(link.name, a.rate)
     is_shared = link.name in nodes[1].writes
     response = b.rates.get(link.name, b.rate) if nodes[1].is_law else b.rate
-    found = need(a.is_source * response if is_shared or limit == FIRST_ORDER else 0.0)
+    found = need(a.is_source * response if is_shared or not nodes[0].is_law else 0.0)
+    # A field that only fills starts from nothing, so its reader cannot wait for the step's end.
+    found |= Need(0.0, np.where(a.is_source & (np.asarray(a.rate) == 0), math.inf, 0.0))
     if nodes[1].moved or (not nodes[1].is_law and np.any(b.is_source)):
         return found | need(change)
     if limit == SYMMETRIC:
@@ -150,7 +152,7 @@ def in_words(model: Model) -> list[str]:
     coupling, levels, step, lines = Coupling.of(model), Levels.at_start(model), model._dt or 0.0, []
     for group in coupling.groups:
         if count := int(np.max(need_of(coupling, group, levels).within(step))):
-            symmetric = any(coupling.nodes[k].is_law for k in group.nodes)
+            symmetric = any(coupling.nodes[k].is_halved for k in group.nodes)
             plural = f"{count:,} {'symmetric ' * symmetric}sub-step{'s' * (count > 1)}"
             lines.append(f"{names_of(coupling, group)}: about {plural} in a step")
     return lines

@@ -21,8 +21,8 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     model, data = ensemble.model, described(ensemble.model)
     parts: dict[str, Any] = {
         "its state": list(model.state),
-        "its processes": [process.name for process in model.processes],
-        "its step": [saved_step(model), "discrete"] if model.discrete else saved_step(model),
+        "its processes": [p.name for p in model.processes] + ["in discrete time"] * model.discrete,
+        "its step": saved_step(model),
         **{f"its {key}": data.get(key) for key in ("grid", "start", "calendar", "solver")},
         "its sweep": list(ensemble.swept_lists.items()),
         "its draws": ensemble.drawn_lists,

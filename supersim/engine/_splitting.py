@@ -129,9 +129,10 @@ class Step:
 
     def _substeps(self, group: Group, tick: Tick, count: int) -> None:
         """Strang's splitting: rate laws take half a sub-step before the others, and half after."""
-        series = [k for k in group.nodes if self._nodes[k].is_series]
-        laws = [k for k in group.nodes if self._nodes[k].is_law]
-        others = [k for k in group.nodes if k not in (*series, *laws)]
+        nodes = [k for k in group.nodes if k not in self._plan.coupling.sources]
+        series = [k for k in nodes if self._nodes[k].is_series]
+        laws = [k for k in nodes if self._nodes[k].is_halved]
+        others = [k for k in nodes if k not in (*series, *laws)]
         if laws and not others:
             others = [laws.pop()]
         # Where two halves of the outermost laws meet, and nothing comes between, they act as one.
@@ -167,10 +168,11 @@ class _Plan:
         nodes, sections = coupling.nodes, coupling.sections
         main = max(sections, key=len, default=())
         #: For each section, its events, what else cuts it, and the pulses that end a step.
-        self._timed = []
+        self._timed: list[tuple[Any, ...]] = []
         for section, before in zip(sections, [(), *sections], strict=False):
             earlier = range(max(before, default=0), max(section, default=0))
             ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
+            periods: list[Callable[[Tick], Sequence[float]]]
             periods = [nodes[k].breaks for k in section if nodes[k].has_breaks]
             periods += [
                 partial(nodes[k].processes[0]._breaks, batch.model)

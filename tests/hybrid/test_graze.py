@@ -1,11 +1,16 @@
+import numpy as np
 import pytest
 from pytest import approx
+from scipy.special import lambertw
 
 import supersim as ss
 
 
-@pytest.mark.parametrize(("grazers", "eaten", "ration"), [(10, 15, 0.75), (300, 120, 0.2)])
-def test_intake_saturates_and_a_cell_that_runs_out_is_shared(grazers, eaten, ration):
+@pytest.mark.parametrize("grazers", [10, 60, 300])
+def test_intake_saturates_and_a_cell_that_runs_out_is_shared(grazers):
+    # dV/dt = -2 n V / (40 + V), in kg, is solved by Lambert's function.
+    eaten = 120 - 40 * lambertw(3 * np.exp(3 - grazers / 20)).real
+    ration = eaten / (2 * grazers)
     model = ss.Model(
         grid=ss.Grid((1, 1), cell="200 m"),
         step="1 day",
@@ -14,7 +19,7 @@ def test_intake_saturates_and_a_cell_that_runs_out_is_shared(grazers, eaten, rat
     )
     end = ss.run(model, "1 day", record="cow.hay_ration.mean").isel(time=-1, replicate=0)
     assert (120 - end["hay.total"].item(), end["cow.hay_ration.mean"].item()) == approx(
-        (eaten, ration)
+        (eaten, ration), rel=0.02
     )
 
 

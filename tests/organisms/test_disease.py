@@ -51,7 +51,7 @@ def test_contact_grows_with_density_and_stays_in_the_cell(assert_mean):
 @pytest.mark.parametrize("when", ["start", "0.5 day"])
 def test_a_new_case_is_at_once_no_longer_susceptible(when):
     processes = [
-        Disease("a"),
+        Disease("a", incubation=1e9),
         management.Change("a.is_infected", to=True, fraction=0.1, when=when),
         management.Release("a", amount=7, traits={"is_exposed": True}, when=when),
     ]
@@ -67,5 +67,5 @@ def test_only_cases_shed_and_what_they_shed_infects(assert_mean):
     disease = Disease("a", reservoir="spores", uptake=0.1, recovery=0, incubation=1e9)
     assert_mean(
         counts([cases, shed, disease], 2, 1, [ss.Field("spores")], n=100)[1],
-        100 * (1 - np.exp(-0.6)),
+        100 * (1 - np.exp(-0.4)),  # the integral of 0.1 * 2 t
     )
