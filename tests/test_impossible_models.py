@@ -104,8 +104,8 @@ def test_a_parameter_that_names_a_field_keeps_its_bounds():
     with pytest.raises(ss.ModelError, match=r"n\.loss reads r, which lies outside its bounds"):
         ss.run(model().with_params({"r.initial": -1}), "1 year")
     with pytest.warns(RuntimeWarning, match=r"n\.loss reads r"):
-        result = ss.run(model(m.Change("r", plus=-0.6, when=YEARLY)), "2 year")
-    assert result["n.total"].notnull().values.tolist() == [[True, True, False]]
+        result = ss.run(model(m.Change("r", plus=-0.6, when=YEARLY)), "3 year")
+    assert result["n.total"].notnull().values.tolist() == [[True, True, True, False]]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Let Ctrl-C, and the end of a run, stop a compiled loop.
 
 Python handles a signal only between its own instructions. So a loop watches one word of memory,
-which a timer changes ten times a second, and calls `_poll` when it has changed.
+which a timer changes ten times a second, and calls `poll` when it has changed.
 """
 
 from __future__ import annotations
@@ -51,7 +51,8 @@ def abandon_if(event: threading.Event) -> Any:
     return stopped_by(check)
 
 
-def _poll() -> None:
+def poll() -> None:
+    """A long loop in Python may call this too."""
     for check in _CHECKS.get():
         check()
     if not _timer.value:
@@ -69,7 +70,7 @@ def _expire() -> None:
 
 # By name, since cached code cannot hold an address.
 binding.add_symbol("supersim_timer", ctypes.addressof(_timer))
-binding.add_symbol("supersim_poll", id(_poll))
+binding.add_symbol("supersim_poll", id(poll))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_expire)
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from supersim.compiler._interrupts import poll
 from supersim.core._coupling import Coupling, Group
 from supersim.core._schedule import ROUNDING, Tick
 from supersim.engine._batch import Batch
@@ -120,6 +121,7 @@ class Step:
                 if count < HALVED:
                     self._substeps(group, tick, count)
                     continue
+                poll()
                 for half in range(2):
                     part = _part(tick, half, 2)
                     again = self._counts(group, part)

@@ -197,7 +197,7 @@ def seasons(du, u, p):
         (meadow(), {"names": "plant.landscape"}, "acts at moments"),
         (meadow(), {"step": "2.5 day"}, "whole number of the model's"),
         (meadow(), {"outside": "ignore"}, "'warn' or 'teacher'"),
-        (meadow(), {"vary": {"plant.uptake": (2, 1)}}, "to a larger one"),
+        (meadow(), {"vary": {"plant.uptake": ("2 ha/kg/day", "1 ha/kg/day")}}, "to a larger one"),
         (meadow(), {"vary": {"plant.uptak": (1, 2)}}, "Did you mean 'plant.uptake'"),
         (meadow(), {"out": "meadow.pt"}, "must end in .safetensors"),
         (meadow(), {"report": 3}, "report is False, or a dict"),
