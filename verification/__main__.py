@@ -14,8 +14,9 @@ DOCS = Path(__file__).parents[1] / "docs"
 OPENING = """# Verification
 
 `make verify` runs these checks through the public API, and writes this page. The tests run smaller
-versions. Each right answer comes from theory, from SciPy or from a record. The one exception is the
-last check, which holds random combinations of processes to their own result at a step of three hours.
+versions. Each right answer comes from theory, from SciPy or from a record. The one exception is
+the last check, which holds random combinations of processes to their own result at a step of three
+hours, within 5% or four standard errors.
 
 A mean over random worlds must lie within four standard errors. For the weather, the allowance is
 two standard deviations between simulated records of the same four years. The rest are stated. The

@@ -167,7 +167,8 @@ def leslie(full: bool) -> Check:
                 "vole", name=f"deaths_{age}", survival=survival, where=f"age == {age} year"
             ),
         ]
-    voles = ss.Model(step="1 year", state=[ss.Species("vole", initial=100)], processes=life)
+    founders = ss.Species("vole", initial=100)
+    voles = ss.Model(step="1 year", discrete=True, state=[founders], processes=life)
     counts = ss.run(voles, "20 year", replicates=20_000 if full else 2000, seed=1)[
         "vole.total"
     ].values

@@ -160,7 +160,7 @@ class Model:
             laws = (self._declarations[p.name] for p in self.processes if not p._needs_step)
             words = 3 + len({name for law in laws for name in law.writes})
             for cells in 1, grid.size if grid else 1:
-                self._memories[f"{ANCHORS}{cells}"] = (cells, words), float
+                self._memories[f"{ANCHORS}{cells}"] = (cells, words), "float64"
         self._gather_parameters()
         self._recordable = self._gather_outputs()
         for series, about in self.observations.items():

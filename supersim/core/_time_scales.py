@@ -94,7 +94,7 @@ class Levels:
                 return FEATURES[statistic](grid, first.reshape(1, -1))
             if name not in model._maps:
                 return values[f"{name}.initial"]
-            reduce = {"mean": np.mean, "most": np.max, "least": np.min}[statistic]
+            reduce: Any = {"mean": np.mean, "most": np.max, "least": np.min}[statistic]
             return np.array([reduce(model._maps[name])])
 
         return cls(model, values, read)

@@ -62,7 +62,8 @@ class Rates(Process):
         if (key := f"law {self.name}") not in model._derived:
             law = self._law(model.state, model.grid)
             model._derived[key] = dict(law.changed), dict(law.read), "time" in law.survey.names(1)
-        return law_scales(self, self._function, *model._derived[key], levels)
+        changed, read, is_timed = model._derived[key]
+        return law_scales(self, self._function, changed, read, is_timed, levels)
 
     def _law(self, state: State, grid: Grid | None) -> Law:
         found, fields = survey(self._function), readable_fields(state)

@@ -7,6 +7,7 @@ function in the law is smooth and monotonic in its argument, so it cannot hide a
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -111,11 +112,11 @@ class Symbol:
         return _apply(ufunc, *inputs)
 
 
-def _value(kind: int, a: Any, b: Any = None) -> Symbol:
+def _value(kind: int, a: Any, b: Any = None) -> Any:
     return (a if isinstance(a, Symbol) else b).trace.value(kind, a, b)
 
 
-def _sharpened(x: Symbol, *switches: Symbol) -> Symbol:
+def _sharpened(x: Symbol, *switches: Symbol) -> Any:
     x.trace.switches.update(x.a.turns, x.b.turns, switches)
     return x
 
@@ -124,7 +125,7 @@ def _signs(*factors: Symbol) -> set[Symbol]:
     return {_value(LESS, x, 0.0) for x in factors if x.is_signed}
 
 
-def _times(a: Any, b: Any) -> Symbol:
+def _times(a: Any, b: Any) -> Any:
     x = _value(TIMES, a, b)
     if x.a.sources & x.b.sources:
         x.turns |= _signs(x.a, x.b)
@@ -132,13 +133,13 @@ def _times(a: Any, b: Any) -> Symbol:
     return x
 
 
-def _over(a: Any, b: Any) -> Symbol:
+def _over(a: Any, b: Any) -> Any:
     x = _value(OVER, a, b)
     x.trace.switches.update(x.b.turns)
     return x
 
 
-def _power(a: Any, b: Any) -> Symbol:
+def _power(a: Any, b: Any) -> Any:
     x = _value(POWER, a, b)
     if x.b.sources and not x.a.sources:
         return _exp(x.b * _value(LOG, x.a))
@@ -146,11 +147,11 @@ def _power(a: Any, b: Any) -> Symbol:
     return _sharpened(x, *x.turns, _value(LESS, 1.0, x.a)) if x.sources == {TIME} else x
 
 
-def _less(a: Any, b: Any) -> Symbol:
+def _less(a: Any, b: Any) -> Any:
     return _sharpened(x := _value(LESS, a, b), x)
 
 
-def _most(a: Any, b: Any) -> Symbol:
+def _most(a: Any, b: Any) -> Any:
     return _sharpened(_value(MOST, a, b), _value(LESS, a, b))
 
 
@@ -158,17 +159,17 @@ def _greater(a: Any, b: Any) -> Any:
     return _apply(max, a, b)
 
 
-def _floor(a: Symbol) -> Symbol:
+def _floor(a: Any) -> Any:
     return _sharpened(x := _value(FLOOR, a), x)
 
 
-def _sine(a: Symbol) -> Symbol:
+def _sine(a: Any) -> Any:
     x = _value(SINE, a)
     x.turns = a.turns | {_value(FLOOR, a * (2 / math.pi))}
     return x
 
 
-def _exp(a: Symbol) -> Symbol:
+def _exp(a: Any) -> Any:
     levels = (-_STEEP, 0.0, _STEEP) if a.turns or a.is_signed or a.sources == {TIME} else ()
     return _sharpened(_value(EXP, a), *(_value(LESS, level, a) for level in levels))
 
@@ -221,7 +222,9 @@ _NAMED: dict[str, Callable[..., Any]] = {
     "tanh": lambda a: 1.0 - 2.0 / (_exp(2.0 * a) + 1.0),
     "log": lambda a, base=math.e: _sharpened(_value(LOG, a)) / math.log(base),
 }
-_FUNCTIONS = {name: function for names, function in _NAMED.items() for name in names.split()}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    name: function for names, function in _NAMED.items() for name in names.split()
+}
 
 for _name in "add sub mul truediv floordiv mod divmod pow and or".split():
     _function = _FUNCTIONS[_name]
@@ -269,7 +272,7 @@ def _on_symbols(value: Any, copies: dict[Any, Any]) -> Any:
         is_mathematical = is_known or getattr(value, "__module__", "") == "math"
         return partial(_apply, value) if is_mathematical else value
     if value not in copies:
-        code, scope = value.__code__, {"__builtins__": value.__builtins__}
+        code, scope = value.__code__, {"__builtins__": vars(builtins)}
         cells = tuple(CellType() for _ in code.co_freevars)
         copies[value] = FunctionType(code, scope, None, value.__defaults__, cells)
         copies[value].__kwdefaults__ = value.__kwdefaults__

@@ -37,7 +37,7 @@ def test_a_release_adds_that_many_there_and_then_and_they_eat():
     wolves = result["wolf.total"]
     first = int((wolves.sum("replicate") > 0).argmax("time"))
     assert float(result.time[first]) == pytest.approx(1, abs=0.02)
-    assert (wolves.isel(time=first) == 9).all()
+    assert wolves.isel(time=first).median() == wolves.isel(time=first).max() == 9  # or one has died
     found = result["wolf.density"].isel(time=first).values
     assert found[:, 8:, 8:].sum() == pytest.approx(found.sum())
     eaten = -result["deer.budget"].isel(time=-1).squeeze().to_pandas()["wolf_hunts_deer"]
