@@ -6,8 +6,8 @@ import pytest
 import supersim as ss
 
 
-def run(text, years, **options):
-    model = ss.words.imagine(text).model
+def run(text, years, discrete=False, **options):
+    model = ss.words.imagine(text).model.replace(discrete=discrete)
     options = {"replicates": 8, "every": "1 month"} | options
     return ss.run(model, f"{years} year", seed=1, threads=1, **options)
 
@@ -31,13 +31,14 @@ def test_a_release_adds_that_many_there_and_then_and_they_eat():
     result = run(
         "a valley with 300 deer; release 9 wolves in the north-east in year 1",
         4,
+        discrete=True,  # so that they are seen before any has moved or died
         every="1 week",
         record=["wolf.density", "deer.budget"],
     )
     wolves = result["wolf.total"]
     first = int((wolves.sum("replicate") > 0).argmax("time"))
     assert float(result.time[first]) == pytest.approx(1, abs=0.02)
-    assert wolves.isel(time=first).median() == wolves.isel(time=first).max() == 9  # or one has died
+    assert (wolves.isel(time=first) == 9).all()
     found = result["wolf.density"].isel(time=first).values
     assert found[:, 8:, 8:].sum() == pytest.approx(found.sum())
     eaten = -result["deer.budget"].isel(time=-1).squeeze().to_pandas()["wolf_hunts_deer"]
