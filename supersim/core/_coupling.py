@@ -55,6 +55,8 @@ class Node:
         #: Of its `where`. Rate laws and transports have none.
         self.condition = model._conditions.get(first.name)
         self.clauses = [c for option in getattr(self.condition, "alternatives", ()) for c in option]
+        #: The fields and the totals of species by which that condition switches it on and off.
+        self.thresholds = model.state.keys() & getattr(self.condition, "reads", ())
         #: Whether it takes half a sub-step before the others, and half after.
         self.is_halved = self.is_law or first._only_adds
         self.is_series = first._is_series
@@ -131,6 +133,8 @@ class Coupling:
         self.sections: list[tuple[int, ...]] = []
         #: The nodes that act on dates.
         self.events: list[int] = []
+        #: Those of them that read a series, and must see its value on their date.
+        self.series_readers: set[int] = set()
         #: The series of which each value counts, since a law or a condition may not be linear.
         self.followed: set[int] = set()
         #: For a node that only adds to a field, the rate laws in whose equation it is a source.
@@ -142,16 +146,25 @@ class Coupling:
             links = [link for pair in permutations(section, 2) for link in self._links(*pair)]
             for source, target, _, name in links:
                 series, laws = self.nodes[source].processes[0], self.nodes[target]
-                if series._only_adds and laws.is_law and name in laws.writes:
+                # All that a source adds in a step stands in the field for a moment.
+                has_room = getattr(model.state.get(name), "high", None) is None
+                if series._only_adds and laws.is_law and name in laws.writes and has_room:
                     self.sources.setdefault(source, target)
                 if series._is_series and (series._is_followed or self.nodes[target].may_bend(name)):
                     self.followed.add(source)
             linked = {k for link in links for k in link[:2]}
+            for k in section:
+                node = self.nodes[k]
+                limited = () if node.is_series else node.writes - {node.moved} & node.thresholds
+                links += [Link(k, k, "amount", name) for name in sorted(limited)]
+                if readers := self._events_reading(k):
+                    self.series_readers.update(readers)
+                    linked.add(k)
             kept = [k for k in section if k in linked or not self.nodes[k].is_series]
             self.sections.append(tuple(kept))
             for nodes in _components(kept, links):
-                if len(nodes) > 1 or self.nodes[nodes[0]].processes[0]._needs_substeps(model):
-                    own = tuple(link for link in links if link.source in nodes)
+                own = tuple(link for link in links if link.source in nodes)
+                if own or self.nodes[nodes[0]].processes[0]._needs_substeps(model):
                     self.groups.append(Group(nodes, own, self.slot(nodes)))
 
     @staticmethod
@@ -165,12 +178,17 @@ class Coupling:
         first = self.nodes[k].processes[0]
         return not (self.nodes[k].is_continuous or k in self.events or first.when == "start")
 
+    def _events_reading(self, series: int) -> list[int]:
+        node = self.nodes[series]
+        return [k for k in self.events if node.is_series and self.nodes[k].reads & node.means]
+
     def _sections(self) -> list[list[int]]:
         """A rule that turns one process's mean over the step into another's input parts them."""
         nodes = self.nodes
         continuous = [k for k, node in enumerate(nodes) if node.is_continuous]
         for k in continuous[::-1]:
-            if nodes[k].is_series and self._is_needed_whole(k, continuous[-1]):
+            last = max([continuous[-1], *self._events_reading(k)])
+            if nodes[k].is_series and self._is_needed_whole(k, last):
                 nodes[k].is_continuous = False
                 continuous.remove(k)
         sections: list[list[int]] = [[]]

@@ -59,13 +59,13 @@ def need_of(coupling: Coupling, group: Group, levels: Levels) -> Need:
 
 def _scales_of(node: Node, levels: Levels) -> TimeScales:
     def fastest(a: TimeScales, b: TimeScales) -> TimeScales:
-        names = ("rate", "is_source", "diffusivity", "speed", "alone")
+        names = ("rate", "is_source", "is_uneven", "diffusivity", "speed", "alone")
         found = {name: np.maximum(getattr(a, name), getattr(b, name)) for name in names}
         found["rates"] = {
             name: np.maximum(a.rates.get(name, 0.0), b.rates.get(name, 0.0))
             for name in (*a.rates, *b.rates)
         }
-        return replace(a, is_uneven=a.is_uneven or b.is_uneven, **found)
+        return replace(a, **found)
 
     return reduce(fastest, (process._time_scales(levels) for process in node.processes))
 
@@ -137,6 +137,10 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
     is_shared = link.name in nodes[1].writes
     response = b.rates.get(link.name, b.rate) if nodes[1].is_law else b.rate
     found = need(a.is_source * response if is_shared or not nodes[0].is_law else 0.0)
+    if link.name in nodes[1].thresholds:  # it is switched on or off up to a sub-step late
+        found |= exactly(np.maximum(b.rate, b.is_source * change) / FIRST_ORDER)
+    if nodes[1].is_law and not is_shared:  # what it has added up lasts, however slowly it responds
+        response = np.maximum(response, (b.is_source | (b.rate == 0)) / YEAR)
     # A field that only fills starts from nothing, so its reader cannot wait for the step's end.
     found |= Need(0.0, np.where(a.is_source & (np.asarray(a.rate) == 0), math.inf, 0.0))
     if nodes[1].moved or (not nodes[1].is_law and np.any(b.is_source)):

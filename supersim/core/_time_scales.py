@@ -33,7 +33,7 @@ class TimeScales:
     #: Whether it adds to a field however little that holds, so that others set the pace.
     is_source: Values = False
     #: Whether that source differs from cell to cell.
-    is_uneven: bool = False
+    is_uneven: Values = False
     #: The rate at which it goes wrong if all stay in their cells. By default, `rate`.
     contact: Values = None
     #: How it moves its subject.

@@ -6,11 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from types import SimpleNamespace
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from supersim.compiler._proxy import is_users
 from supersim.core._coupling import reads_of
 from supersim.core._process import Process
 from supersim.core._state import Field
@@ -18,7 +19,34 @@ from supersim.core._time_scales import Levels, TimeScales, rounded
 from supersim.core._units import YEAR
 
 _NUDGE = 1e-6
+_HOUR = 3600.0  # of a source, against which the nudge of an empty field is not lost in rounding
+_TRACE = 1e-12  # of a level. It stands for none, at which a law may not be defined.
 _SEASONS = tuple(YEAR * k / 7 for k in range(7))  # at which a law that reads the time is tried
+
+
+@lru_cache(maxsize=1024)
+def in_python(function: Any, fingerprint: str) -> Any:
+    """A user's law that prints nothing, and calls its helpers as Python even if they are jitted.
+
+    It is made anew when the fingerprint tells that a constant or a helper has been changed.
+    """
+    return _uncompiled(function, {})
+
+
+def _uncompiled(value: Any, made: dict[Any, Any]) -> Any:
+    function = getattr(value, "py_func", value)
+    if not (isinstance(function, FunctionType) and is_users(function.__globals__)):
+        return function
+    if function not in made:
+        code, cells = function.__code__, function.__closure__ or ()
+        scope = function.__globals__ | {"print": lambda *_: None}
+        closure = tuple(CellType() for _ in cells)
+        made[function] = FunctionType(code, scope, None, function.__defaults__, closure)
+        for name in scope.keys() & code.co_names:
+            scope[name] = _uncompiled(scope[name], made)
+        for new, old in zip(closure, cells, strict=True):
+            new.cell_contents = _uncompiled(old.cell_contents, made)
+    return made[function]
 
 
 def law_scales(
@@ -37,14 +65,13 @@ def law_scales(
         columns = [levels.level(real, statistic) for real in read.values()]
         columns += [rounded(levels.parameter(process, key, statistic), 8) for key in names[2]]
         worlds = zip(*(column.tolist() for column in columns), strict=True) if columns else [()]
-        plain = getattr(function, "py_func", function)
-        found = np.array([_at(plain, names, values, times) for values in worlds])
+        found = np.array([_at(function, names, values, times) for values in worlds])
         most = np.maximum(most, found.T)
     rate, rates = most[1:].max(axis=0), dict(zip(changed.values(), most[1:], strict=True))
     model = levels.model
     inputs = (model.state.get(name) for name in reads_of(model, process) - set(changed.values()))
     is_uneven = any(isinstance(item, Field) and item.per == "cell" for item in inputs)
-    return TimeScales(rate, rates, is_source=most[0] > 0, is_uneven=is_uneven and not np.any(rate))
+    return TimeScales(rate, rates, is_source=most[0] > 0, is_uneven=is_uneven & (rate == 0))
 
 
 @lru_cache(maxsize=4096)
@@ -65,9 +92,9 @@ def _at(
             du = SimpleNamespace(**dict.fromkeys(changed, 0.0))
             try:
                 function(du, SimpleNamespace(time=time, **state | dict(other)), p)
-            except (ArithmeticError, ValueError, IndexError):  # the solver reports what matters
+                return {name: float(slope) for name, slope in vars(du).items()}
+            except Exception:  # the state may be one that never occurs, and else the solver tells
                 return dict.fromkeys(changed, math.nan)
-            return vars(du)
 
         here, jacobian = slopes({}), defaultdict[tuple[str, str], float](float)
         for name in changed:
@@ -75,12 +102,13 @@ def _at(
                 is_source |= here[name] > 0
                 continue
             level = state[name]
-            nudge = _NUDGE * abs(level) or 1e-30
-            near, empty = slopes({name: level + nudge}), slopes({name: 0.0})[name]
+            nudge = _NUDGE * max(abs(level), abs(here[name]) * _HOUR) or 1e-30
+            near = slopes({name: level + nudge})
+            empty, twice = (slopes({name: k * _TRACE * level})[name] for k in (1, 2))
             for other in changed:
                 jacobian[other, name] = (near[other] - here[other]) / nudge
             rates[name].append(abs((here[name] - empty) / level) if level else 0.0)
-            is_source |= empty > 0
+            is_source |= empty > max(0.0, 0.9 * twice)
         for (i, j), slope in jacobian.items():
             rates[i].append(math.sqrt(abs(slope * jacobian.get((j, i), 0.0))))
     return is_source, *(max(filter(math.isfinite, own)) for own in rates.values())

@@ -12,7 +12,7 @@ from supersim.core._grid import Grid
 from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._state import Field, State
 from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._law_scales import law_scales
+from supersim.engine._law_scales import in_python, law_scales
 from supersim.engine._rule import FromFunction, Function, check_function
 from supersim.engine._rule_units import checked_law
 
@@ -61,9 +61,11 @@ class Rates(Process):
         model = levels.model
         if (key := f"law {self.name}") not in model._derived:
             law = self._law(model.state, model.grid)
-            model._derived[key] = dict(law.changed), dict(law.read), "time" in law.survey.names(1)
-        changed, read, is_timed = model._derived[key]
-        return law_scales(self, self._function, changed, read, is_timed, levels)
+            uses = dict(law.changed), dict(law.read), "time" in law.survey.names(1)
+            model._derived[key] = law.survey.fingerprint, uses
+        fingerprint, (changed, read, is_timed) = model._derived[key]
+        function = in_python(self._function, fingerprint)
+        return law_scales(self, function, changed, read, is_timed, levels)
 
     def _law(self, state: State, grid: Grid | None) -> Law:
         found, fields = survey(self._function), readable_fields(state)

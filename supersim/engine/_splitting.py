@@ -20,6 +20,7 @@ from supersim.engine._step_means import add_part, end_step
 from supersim.engine._substep_counts import HALVED, SubstepCounts
 
 _PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
+_GLIMPSE = 1.0  # seconds that pass before an event reads a series, which so takes the day's value
 
 
 class Step:
@@ -80,14 +81,19 @@ class Step:
         at_end: Sequence[int],
     ) -> None:
         """Run up to each moment, and have its event act, if it has one."""
-        tick, now = self._tick, self._tick.time
-        is_cut = any(time > now + ROUNDING for time, _ in moments)
-        for part, (time, event) in enumerate([*moments, (tick.time + tick.dt, None)]):
-            if time > now + ROUNDING:
-                span = tick._replace(time=now, dt=time - now, part=part) if is_cut else tick
-                for k in continuous:
-                    self._in_its_place(k, span, is_cut)
-                now = time
+        tick, now, readers = self._tick, self._tick.time, self._plan.coupling.series_readers
+        is_cut = any(time > now + ROUNDING or event in readers for time, event in moments)
+        end = tick.time + tick.dt
+        for part, (time, event) in enumerate([*moments, (end, None)]):
+            stops = {part: time}
+            if event in readers:
+                stops[part + len(moments) + 1] = min(time + _GLIMPSE, end)
+            for number, stop in stops.items():
+                if stop > now + ROUNDING:
+                    span = tick._replace(time=now, dt=stop - now, part=number) if is_cut else tick
+                    for k in continuous:
+                        self._in_its_place(k, span, is_cut)
+                    now = stop
             if event is not None:
                 self._act(event, tick._replace(time=time, dt=0.0, part=part), False, tick.dt)
         self._end_means(continuous if is_cut else ())

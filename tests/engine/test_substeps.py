@@ -2,7 +2,9 @@
 
 import math
 
+import numba
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from pytest import approx
@@ -304,3 +306,89 @@ def test_a_fence_stands_only_through_its_period():
         return last(model, "u").values[..., 3:].sum()
 
     assert beyond("1 year") == approx(beyond("1 day"), rel=0.02) and beyond("1 year") > 0.2
+
+
+@pytest.mark.parametrize("date", ["1 Jun", "20 Jul"])
+@pytest.mark.parametrize("step", STEPS)
+def test_an_event_reads_the_forcing_of_its_date(step, date):
+    dates = pd.to_datetime(["2001-01-01", "2001-06-01", "2001-09-01", "2002-01-01"])
+    processes = [
+        fields.Supply("fish", supply=0),
+        fields.Forcing("effort", pd.Series([0.1, 0.5, 0.2, 0.3], dates), hold=True, unit="1"),
+        management.Harvest("fish", fraction="effort", when=date),
+    ]
+    state = [ss.Field("fish", initial=100), ss.Field("effort", per="world")]
+    model = ss.Model(step=step, start="2001-01-01", state=state, processes=processes)
+    assert last(model, "fish.total", debug=True).item() == approx(50)
+    if step == "1 year":
+        mean = (151 * 0.1 + 92 * 0.5 + 122 * 0.2) / 365
+        assert last(model, "effort.total", debug=True).item() == approx(mean)
+
+
+def test_a_long_steps_shedding_does_not_break_a_bound_that_the_field_never_reaches():
+    model = latrine("1 month").replace({"dung": ss.Field("dung", unit="kg", high=100)})
+    assert last(model, "dung.total", "2 month", debug=True).item() == approx(20, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("where", "right"), [("flood > 0.3", 0.1**0.7), ("deer.total > 500000", 0.5)]
+)
+def test_a_condition_on_a_changing_level_switches_a_process_within_a_step(where, right):
+    model = ss.Model(
+        step="1 year",
+        state=[ss.Species("deer", initial=10**6, per_record=10**6), ss.Field("flood")],
+        processes=[
+            fields.Supply("flood", supply=1),
+            organisms.Survival("deer", survival=0.1, where=where),
+        ],
+    )
+    assert last(model, "deer.total", debug=True).item() / 1e6 == approx(right, rel=0.06)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_law_that_adds_up_a_changing_field_follows_it(order):
+    @ss.rates(rate="1 /year")
+    def soak(du, u, p):
+        du.dose += p.rate * u.smoke
+
+    model = ss.Model(
+        grid=ss.Grid((1, 2)),
+        step="1 year",
+        state=[ss.Field("dose"), ss.Field("smoke", per="world")],
+        processes=[fields.Regrowth("smoke", rate="3 /year", capacity=1), soak][::order],
+    )
+    right = 1 + math.expm1(-3) / 3
+    assert last(model, "dose.mean", debug=True).item() == approx(right, rel=0.02)
+
+
+@numba.njit
+def loss_of(u, p):
+    return p.rate * u.n
+
+
+def by_a_jitted_helper(du, u, p):
+    du.n -= loss_of(u, p)
+
+
+def above_a_floor(du, u, p):
+    du.n -= p.rate * (u.n - 1) ** 1.5
+
+
+def never_at_zero(du, u, p):
+    assert u.n > 0
+    print(u.n)
+    doubled = u.n
+    while doubled < 1:
+        doubled *= 2
+    du.n -= p.rate * u.n
+
+
+@pytest.mark.parametrize("law", [by_a_jitted_helper, above_a_floor, never_at_zero])
+def test_the_time_scale_of_an_awkward_law_is_found_in_silence(law, capsys):
+    model = ss.Model(
+        grid=ss.Grid((1, 3), cell="100 m"),
+        step="1 month",
+        state=[ss.Field("n", initial=3)],
+        processes=[ss.rates(rate="20 /year")(law), fields.Diffusion("n", diffusivity=0.1)],
+    )
+    assert "symmetric sub-steps" in repr(model) and not capsys.readouterr().out
