@@ -27,6 +27,8 @@ FIRST_ORDER = 0.06
 SYMMETRIC = 0.4
 #: The share of a cell's contents that may leave it in a sub-step.
 CROSSING = 0.15
+#: The logarithm of the factor by which what has just arrived in a cell may grow in a sub-step.
+_FRONT = 1.2
 MOST_SUBSTEPS = 100_000
 #: A much faster process is at rest whenever the slower has acted, so it need not be followed.
 _STIFF = 10
@@ -59,7 +61,7 @@ def need_of(coupling: Coupling, group: Group, levels: Levels) -> Need:
 
 def _scales_of(node: Node, levels: Levels) -> TimeScales:
     def fastest(a: TimeScales, b: TimeScales) -> TimeScales:
-        names = ("rate", "is_source", "is_uneven", "diffusivity", "speed", "alone")
+        names = ("rate", "births", "is_source", "is_uneven", "diffusivity", "speed", "alone")
         found = {name: np.maximum(getattr(a, name), getattr(b, name)) for name in names}
         found["rates"] = {
             name: np.maximum(a.rates.get(name, 0.0), b.rates.get(name, 0.0))
@@ -118,6 +120,8 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
             rate = np.minimum(contact, _between(leaving, contact))
             is_closed = "absorbing" not in grid.boundary and not nodes[0].species
             found = Need(rate / limit, rate / (limit / 2 if is_closed else FIRST_ORDER))
+            # However little arrives in an empty cell, when it does sets the speed of a front.
+            found |= exactly((link.name in nodes[1].writes) * (leaving > 0) * b.births / _FRONT)
         else:
             found = exactly(np.minimum(contact / limit, _between(leaving, contact) / CROSSING))
         if link.name in nodes[1].writes - {nodes[1].species}:

@@ -29,6 +29,7 @@ class TimeScales:
     rate: Values = 0.0
     #: Slower rates, for some of the names that it writes.
     rates: Mapping[str, Values] = field(default_factory=dict)
+    #: For a rate law, the rate at which a mere trace of a field grows.
     births: Values = 0.0
     #: Whether it adds to a field however little that holds, so that others set the pace.
     is_source: Values = False

@@ -67,11 +67,13 @@ def law_scales(
         worlds = zip(*(column.tolist() for column in columns), strict=True) if columns else [()]
         found = np.array([_at(function, names, values, times) for values in worlds])
         most = np.maximum(most, found.T)
-    rate, rates = most[1:].max(axis=0), dict(zip(changed.values(), most[1:], strict=True))
+    rate, rates = most[2:].max(axis=0), dict(zip(changed.values(), most[2:], strict=True))
     model = levels.model
     inputs = (model.state.get(name) for name in reads_of(model, process) - set(changed.values()))
     is_uneven = any(isinstance(item, Field) and item.per == "cell" for item in inputs)
-    return TimeScales(rate, rates, is_source=most[0] > 0, is_uneven=is_uneven & (rate == 0))
+    return TimeScales(
+        rate, rates, births=most[1], is_source=most[0] > 0, is_uneven=is_uneven & (rate == 0)
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -81,11 +83,11 @@ def _at(
     values: tuple[float, ...],
     times: tuple[float, ...],
 ) -> tuple[float, ...]:
-    """Whether anything grows from nothing, and then the fastest rate of each field."""
+    """Whether anything grows from nothing, how fast a trace grows, and each field's rate."""
     changed, read, keywords = names
     state = dict(zip(read, values, strict=False))
     p = SimpleNamespace(**dict(zip(keywords, values[len(read) :], strict=True)))
-    rates, is_source = {name: [0.0] for name in changed}, False
+    rates, is_source, growth = {name: [0.0] for name in changed}, False, 0.0
     for time in times:
 
         def slopes(other: Mapping[str, float], time: float = time) -> Mapping[str, float]:
@@ -109,6 +111,8 @@ def _at(
                 jacobian[other, name] = (near[other] - here[other]) / nudge
             rates[name].append(abs((here[name] - empty) / level) if level else 0.0)
             is_source |= empty > max(0.0, 0.9 * twice)
+            if level > 0 and 0 < empty < twice < math.inf and twice > 1.99 * empty:
+                growth = max(growth, empty / level / _TRACE)
         for (i, j), slope in jacobian.items():
             rates[i].append(math.sqrt(abs(slope * jacobian.get((j, i), 0.0))))
-    return is_source, *(max(filter(math.isfinite, own)) for own in rates.values())
+    return is_source, growth, *(max(filter(math.isfinite, own)) for own in rates.values())

@@ -392,3 +392,20 @@ def test_the_time_scale_of_an_awkward_law_is_found_in_silence(law, capsys):
         processes=[ss.rates(rate="20 /year")(law), fields.Diffusion("n", diffusivity=0.1)],
     )
     assert "symmetric sub-steps" in repr(model) and not capsys.readouterr().out
+
+
+def test_a_front_of_fast_growth_and_slow_spread_keeps_its_speed():
+    def invaded(step, **settings):
+        model = ss.Model(
+            grid=ss.Grid((1, 30), cell="1 km"),
+            step=step,
+            state=[ss.Field("u", initial=np.eye(1, 30))],
+            processes=[
+                fields.Logistic("u", rate="30 /year", capacity=1),
+                fields.Diffusion("u", diffusivity="0.02 km^2/year"),
+            ],
+            **settings,
+        )
+        return last(model, "u.total", "3 year").item()
+
+    assert invaded("1 year") == approx(invaded("0.25 day", discrete=True), rel=0.04)
