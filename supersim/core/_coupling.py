@@ -231,7 +231,8 @@ class Coupling:
                 continue
             yield Link(source, target, "amount", name)
         traits = (name for name in b.reads | b.writes if name.startswith(f"{a.species}."))
-        if a.processes[0]._breeds and any(name not in b.means for name in traits):
+        kills = a.species in b.writes and not b.moved
+        if a.processes[0]._breeds and (kills or any(name not in b.means for name in traits)):
             yield Link(source, target, "births", a.species)
 
     def slot(self, members: Collection[int]) -> int:

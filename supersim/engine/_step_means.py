@@ -31,7 +31,7 @@ def _run(batch: Batch, name: str, body: Any, share: float) -> None:
 
 
 def _bound(batch: Batch, name: str, body: Any) -> Kernel:
-    """Sums are of what exceeds the initial value, which a newborn so has until it is born."""
+    """Sums are of what exceeds the initial value, which one who is released so has until then."""
     species, _, trait = name.partition(".")
     if trait:
         table = batch.tables[species]

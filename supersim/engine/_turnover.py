@@ -56,7 +56,9 @@ class _Turnover:
                 words = initial.view(np.int64) if about.kind is float else initial.astype(np.int64)
                 first = table.columns[trait][0]
                 resets += [np.r_[line, words] for line in range(first, first + (about.size or 1))]
-        resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in table.step_sums]
+        # For the part of a step before its birth, one has had its mother's ration, but no kills.
+        rates = (n for n in table.step_sums if table.species.traits[n[1:]].unit != "1")
+        resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in rates]
         is_grouped = table.species.per_record > 1
         # Where a record is one animal, every count ends as 1, and so need not be moved.
         kept = None if is_grouped else table.columns["count"][0]

@@ -409,3 +409,15 @@ def test_a_front_of_fast_growth_and_slow_spread_keeps_its_speed():
         return last(model, "u.total", "3 year").item()
 
     assert invaded("1 year") == approx(invaded("0.25 day", discrete=True), rel=0.04)
+
+
+def test_births_beside_survival_have_kendalls_risk_of_extinction_at_a_yearly_step(assert_mean):
+    life = [organisms.BirthDeath("a", birth=2), organisms.Survival("a", survival=math.exp(-2))]
+    model = ss.Model(step="1 year", state=[ss.Species("a", initial=1)], processes=life)
+    assert_mean(last(model, "a.total", replicates=2000) == 0, 2 / 3)
+
+
+def test_the_young_of_a_step_have_had_their_mothers_ration():
+    model = pasture("3 month", organisms.BirthDeath("deer", birth=4))
+    model = model.with_params({"deer.appetite": 1e-6})
+    assert last(model, "deer.grass_ration.mean", "3 month").item() == approx(5 / 7, rel=1e-3)
