@@ -82,8 +82,9 @@ class RatesStage(Stage):
         kernel, view, stops = batch.bound(self, self._bind)
         weights, trouble = view.members["weights"], view.members["trouble"]
         # A law whose period covers part of the step acts throughout it, at that share of its rate.
-        for k, (process, _) in enumerate(self._laws):
-            weights[k] = sum(self.model._schedules[process.name].spans(tick)) / tick.dt
+        shares = [sum(self.model._schedules[p.name].spans(tick)) / tick.dt for p, _ in self._laws]
+        batch.local(weights)[:] = batch.local(np.array(shares))
+        batch.wait()
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
         if self._fed:
             self.sources(batch).spread(tick.dt)
@@ -106,8 +107,8 @@ class RatesStage(Stage):
             for code, reason in _REASONS.items():
                 batch.fail(np.flatnonzero(trouble == code), f"the solution of {names} {reason}")
             trouble[:] = 0
-        for k, (process, _) in enumerate(self._laws):
-            for name in process._watched if weights[k] else ():
+        for share, (process, _) in zip(shares, self._laws, strict=True):
+            for name in process._watched if share else ():
                 if 0 not in (values := _in_use(batch, name)).shape:
                     process._watch(name, float(values.min()), float(values.max()))
 
