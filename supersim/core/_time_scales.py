@@ -46,11 +46,14 @@ class TimeScales:
     alone: Values = 0.0
 
 
-def rounded(values: np.ndarray, digits: Any) -> np.ndarray:
+def rounding(digits: Any) -> Callable[[Any], np.ndarray]:
     """To so many binary digits. Time scales then change seldom, and need not be found again."""
-    dropped = 53 - digits
-    bits = np.asarray(values, float).view(np.int64)
-    return (bits + (1 << dropped - 1) >> dropped << dropped).view(float)
+    half, kept = 1 << 52 - digits, -1 << 53 - digits
+    return lambda values: (np.asarray(values, float).view(np.int64) + half & kept).view(float)
+
+
+def rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    return rounding(digits)(values)
 
 
 def digits_of(model: Model, name: str, statistic: str = "") -> int:

@@ -29,7 +29,7 @@ from supersim.engine._named import named_parameters
 from supersim.engine._rates_stage import RatesStage
 from supersim.engine._rule import Rule
 from supersim.engine._rule_stage import RuleStage
-from supersim.engine._splitting import Step
+from supersim.engine._splitting import Plan, Step
 from supersim.engine._stage import Stage
 from supersim.engine._tensor_stage import TensorStage, one_torch_thread
 from supersim.engine._transport_stage import TransportStage
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from supersim.engine._gpu import Gpu
 
 T = TypeVar("T")
+_ALL = slice(None)
 _ROWS_TO_EXPECT = 100_000
 _STEPS_TO_GATHER = 32
 _MOST_SPARE = 32e6  # bytes
@@ -117,14 +118,21 @@ class Program:
         self,
         batch: Batch,
         tick: Tick,
-        stages: slice = slice(None),
+        stages: slice = _ALL,
         after: Callable[[int], Any] | None = None,
     ) -> None:
         """`after(k)` is called each time that stage k has acted, which may be many."""
         if not stages.start and tick.number % _STEPS_TO_GATHER == 0:
             for name in self._roamers:
                 gather(batch, name)
-        Step(batch, tick, self._stages, self.births, after).take(stages)
+        plain = batch.bound(Plan, Plan).plain
+        if plain is None or after or batch.ledger or stages != _ALL:
+            Step(batch, tick, self._stages, self.births, after).take(stages)
+        else:  # the same, without the calls that a small world would feel
+            for k in plain:
+                (stage := self._stages[k]).advance(batch, tick)
+                if stage.adds:
+                    self.births.welcome(batch, tick, stage.adds)
         batch.reins.clear()
 
     def trigger(self, batch: Batch, tick: Tick, name: str, occasion: int) -> None:

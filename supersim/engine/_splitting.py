@@ -36,7 +36,7 @@ class Step:
     ) -> None:
         self._batch, self._tick, self._stages, self._births = batch, tick, stages, births
         self._after = after
-        self._plan: _Plan = batch.bound(_Plan, _Plan)
+        self._plan: Plan = batch.bound(Plan, Plan)
         self._nodes = self._plan.coupling.nodes
 
     def take(self, some: slice) -> None:
@@ -50,6 +50,8 @@ class Step:
     def _act(self, k: int, tick: Tick, is_part: bool, span: float | None = None) -> None:
         """A source acts with the rate laws of its field, and not in its own place."""
         sources = self._plan.coupling.sources
+        if not sources:
+            return self._act_alone(k, tick, is_part, span)
         if own := [source for source, laws in sources.items() if laws == k]:
             cast("RatesStage", self._stages[k]).sources(self._batch).note()
         for one in () if k in sources else (*own, k):
@@ -167,7 +169,7 @@ def _part(tick: Tick, n: int, count: int) -> Tick:
 Block = tuple[Sequence[int], Sequence[tuple[float, int | None]], Sequence[int]]
 
 
-class _Plan:
+class Plan:
     """What a batch needs to know of its model's coupling."""
 
     def __init__(self, batch: Batch) -> None:
@@ -190,6 +192,10 @@ class _Plan:
             events = coupling.events if section is main else []
             if events or ending or periods:
                 self._timed.append((section, events, periods, ending))
+        #: If nothing ever leaves its place, the stages that act after the start.
+        self.plain: list[int] | None = None
+        if not (self.groups or self._timed):
+            self.plain = [k for k, node in enumerate(nodes) if node.processes[0].when != "start"]
 
     def cut(self, tick: Tick) -> tuple[set[int], dict[int, Block]]:
         """The stages that leave their places in this step, and by place, what acts there."""

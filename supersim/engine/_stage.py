@@ -49,9 +49,8 @@ class Stage:
         batch.clock[0], batch.clock[1], batch.clock[3] = tick.time, span, max(span, tick.dt)
         if self.needs_date:
             batch.year[0], batch.clock[2] = self.model._calendar.locate(tick.time)
-        batch.salt[0] = (
-            self._key + tick.number * _STEP + repeat * _REPEAT + tick.part * _PART
-        ) % 2**64
+        salt = self._key + tick.number * _STEP + repeat * _REPEAT + tick.part * _PART
+        batch.salt[0] = salt & 2**64 - 1
         self.watch_parameters(batch)
         self.act(batch)
         batch.wait()

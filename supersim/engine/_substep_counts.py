@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core._features import FEATURES
 from supersim.core._schedule import Tick
 from supersim.core._substeps import MOST_SUBSTEPS, Need, names_of, need_of
-from supersim.core._time_scales import Levels, digits_of, rounded
+from supersim.core._time_scales import Levels, digits_of, rounding
 from supersim.engine._batch import Batch
 
 #: The counts that worlds take, so that few differ in a batch. Seven gives a week its days. For
@@ -35,7 +35,7 @@ class SubstepCounts:
         self._used: dict[tuple[str, str], tuple[np.ndarray, int]] = {}
         self._need = np.zeros((2, batch.size))
         self._levels = np.zeros((0, batch.size))
-        self._digits = np.zeros((0, 1), np.int64)
+        self._round = rounding(1)
         #: Needs by a world's parameters and levels, and counts by the length of the span.
         self._known: dict[bytes, np.ndarray] = {}
         self._counts: dict[float, np.ndarray | None] = {}
@@ -58,7 +58,7 @@ class SubstepCounts:
         batch = self._batch
         if self._is_new:  # this finds out which levels are used
             self._need, self._is_new = self._needed(), False
-            self._digits = np.array([[digits] for _, digits in self._used.values()], np.int64)
+            self._round = rounding(np.array([[n] for _, n in self._used.values()], np.int64))
             self._levels = self._now() if self._used else self._levels
             return
         for kernel in self._kernels.values():
@@ -80,7 +80,7 @@ class SubstepCounts:
         self._counts.clear()
 
     def _now(self) -> np.ndarray:
-        return rounded(np.array([row for row, _ in self._used.values()]), self._digits)
+        return self._round([row for row, _ in self._used.values()])
 
     def _needed(self) -> np.ndarray:
         batch = self._batch
