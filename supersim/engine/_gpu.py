@@ -23,7 +23,7 @@ from numba import cuda
 from numba.cuda.core import rewrites
 from numpy.lib.array_utils import byte_bounds
 
-from supersim.compiler import _checks, _pruning
+from supersim.compiler import _checks
 from supersim.compiler._kernels import Kernel
 from supersim.core._errors import ModelError
 
@@ -31,11 +31,6 @@ from supersim.core._errors import ModelError
 _IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
 _THREADS, _MOST_BLOCKS = (3, 1) if _IS_SIMULATED else (128, 2**16)
 _checks.install(rewrites)
-
-
-@rewrites.register_rewrite("before-inference")
-class _FoldFlags(_pruning._FoldFlags, rewrites.Rewrite):
-    """A branch that a flag rules out may use members that its view lacks, here as on a CPU."""
 
 
 class Gpu:

@@ -209,11 +209,14 @@ class RatesStage(Stage):
             "rates",
             {
                 "is_cut": Constant(stops is not None),
+                # CUDA types the branches that a flag rules out, so their members need stand-ins.
+                **dict.fromkeys(("begins", "lengths", "ends", "resumes", "anchors"), batch.clock),
+                **dict.fromkeys(("sharers", "anchor_words"), 1),
                 **(stops.members if stops else {}),
                 **self._anchors(batch),
                 "has_bands": Constant(switches.has_bands),
                 "has_thresholds": Constant(bool(switches.on_state.switches)),
-                **({"watched": View("watched", watched)} if switches.on_state.switches else {}),
+                "watched": View("watched", watched),
                 "worlds": batch.size,
                 "cells": cells,
                 "grid": View("mask", {k: batch.grid_view.members[k] for k in ("masked", "inside")}),
