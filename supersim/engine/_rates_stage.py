@@ -89,7 +89,8 @@ class RatesStage(Stage):
         if self._fed:
             self.sources(batch).spread(tick.dt)
         self.watch_parameters(batch)
-        if self._tallies(batch) and (anchors := view.members.get("anchors")) is not None:
+        if self._tallies(batch) and self._is_anchored:
+            anchors = view.members["anchors"]
             # Anchors lie before the tick, so its budget comes from a solution without them.
             with _restored(batch, [anchors, *(batch.fields[name] for name in self._changed)]):
                 batch.local(anchors)[:] = 0
