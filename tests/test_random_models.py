@@ -13,6 +13,8 @@ from pytest import approx
 import supersim as ss
 
 MOVES_A_FIELD = {"a.advection", "a.diffusion", "a.dispersal", "a.taxis"}
+#: Two processes may want one name, come in a wrong order, or undo each other's choice of habitat.
+CLASHES = r"both have a parameter|twice|needs deer\.home|before it|moves the same animals"
 SCALED = (
     "east",
     "north",
@@ -35,8 +37,8 @@ def models(draw):
     for use in uses:
         try:
             model = world(list(dict.fromkeys([*model.processes[1:], *use])), mask)
-        except ss.ModelError as error:  # two processes may want one name, or come in a wrong order
-            assert re.search("both have a parameter|twice|before it", str(error))
+        except ss.ModelError as error:
+            assert re.search(CLASHES, str(error))
     values = {
         name: str(replace(p, value=p.value * draw(st.sampled_from([0, 0.1, 1, 30]))))
         for name, p in model.parameters.items()
