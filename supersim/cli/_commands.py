@@ -6,8 +6,9 @@ A command's module imports nothing heavy until the command runs, so that `--help
 import io
 import signal
 import sys
+import threading
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -65,6 +66,14 @@ def _before_any_command(
     """Holds the flags of the program itself."""
 
 
+def _signal_again(lost: Any) -> None:
+    """Python drops what is raised inside a finaliser, so a signal that came there is sent again."""
+    if number := {SystemExit: signal.SIGTERM, KeyboardInterrupt: signal.SIGINT}.get(lost.exc_type):
+        threading.Timer(0.05, signal.raise_signal, [number]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     """A user's mistake ends with a message and status 2. What goes to a file is UTF-8."""
     for stream in (sys.stdout, sys.stderr):
@@ -73,6 +82,7 @@ def main() -> None:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    hook, sys.unraisablehook = sys.unraisablehook, _signal_again
     try:
         app(prog_name="supersim")
     except (ss.ModelError, ss.MemoryLimitError, OSError) as error:
@@ -88,3 +98,4 @@ def main() -> None:
         raise
     finally:
         signal.signal(signal.SIGTERM, before)
+        sys.unraisablehook = hook

@@ -1,6 +1,8 @@
 import re
+import signal
 import subprocess
 import sys
+import time
 from functools import partial
 from importlib import metadata
 
@@ -242,3 +244,25 @@ def test_redirected_output_is_utf8_whatever_the_locale(command, monkeypatch, tmp
         monkeypatch.setattr("sys.stdout", file)
         assert command("describe a.toml")[0] == 0
     assert "Łoś" in (tmp_path / "a.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_that_comes_inside_a_finaliser_still_ends_the_program(
+    command, monkeypatch, number, status
+):
+    class Garbage:
+        def __del__(self):
+            signal.raise_signal(number)
+
+    def load(*_, **__):
+        Garbage()
+        for _ in range(1000):
+            time.sleep(0.01)
+        raise ss.ModelError("The signal was lost.")
+
+    monkeypatch.setattr(ss.scenarios, "load", load)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        assert command("describe boreal")[0] == status
+    finally:
+        signal.signal(signal.SIGINT, before)
