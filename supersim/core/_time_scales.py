@@ -56,6 +56,13 @@ def rounded(values: np.ndarray, digits: int) -> np.ndarray:
     return rounding(digits)(values)
 
 
+def rounded_from(levels: np.ndarray, digits: int) -> np.ndarray:
+    """The least and the greatest number that round to each level, along a new last axis."""
+    half = 1 << 52 - digits
+    ends = (levels.view(np.int64)[..., None] + [-half, 0, half - 1]).view(float)
+    return np.stack([np.fmin.reduce(ends, axis=-1), np.fmax.reduce(ends, axis=-1)], axis=-1)
+
+
 def digits_of(model: Model, name: str, statistic: str = "") -> int:
     """The nearest power of two serves, except for a temperature in kelvin, and for a length."""
     if statistic in FEATURES:

@@ -125,15 +125,28 @@ class Program:
         if not stages.start and tick.number % _STEPS_TO_GATHER == 0:
             for name in self._roamers:
                 gather(batch, name)
-        plain = batch.bound(Plan, Plan).plain
-        if plain is None or after or batch.ledger or stages != _ALL:
-            Step(batch, tick, self._stages, self.births, after).take(stages)
-        else:  # the same, without the calls that a small world would feel
-            for k in plain:
-                (stage := self._stages[k]).advance(batch, tick)
-                if stage.adds:
-                    self.births.welcome(batch, tick, stage.adds)
+        is_watched = after or batch.ledger or stages != _ALL
+        if rest := stages if is_watched else self._in_order(batch, tick):
+            Step(batch, tick, self._stages, self.births, after).take(rest)
         batch.reins.clear()
+
+    def _in_order(self, batch: Batch, tick: Tick) -> slice | None:
+        """Run stages while none needs a `Step`, whose calls a small world would feel.
+
+        Returns those that are left.
+        """
+        plan = batch.bound(Plan, Plan)
+        if plan.plain is None:
+            return _ALL
+        for k, group in plan.plain:
+            if group is not None:
+                batch.substeps[group] = counts = plan.counts(batch, group, tick)
+                if counts is not None:
+                    return slice(k, None)
+            (stage := self._stages[k]).advance(batch, tick)
+            if stage.adds:
+                self.births.welcome(batch, tick, stage.adds)
+        return None
 
     def trigger(self, batch: Batch, tick: Tick, name: str, occasion: int) -> None:
         """Each occasion has random numbers of its own."""

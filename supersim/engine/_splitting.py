@@ -108,7 +108,7 @@ class Step:
         if group is None:
             return self._act(k, tick, is_part)
         if k == group.nodes[0]:
-            batch.substeps[group] = self._counts(group, tick)
+            batch.substeps[group] = self._plan.counts(batch, group, tick)
         if (counts := batch.substeps[group]) is None:
             return self._act(k, tick, is_part)
         if not counts.all():
@@ -118,9 +118,6 @@ class Step:
             with batch.only(counts > 0):
                 self._together(group, tick, counts)
                 self._end_means(() if is_part else group.nodes)
-
-    def _counts(self, group: Group, tick: Tick) -> np.ndarray | None:
-        return self._batch.bound(group, SubstepCounts, self._plan.coupling, group)(tick)
 
     def _together(self, group: Group, tick: Tick, counts: np.ndarray) -> None:
         batch = self._batch
@@ -132,7 +129,7 @@ class Step:
                 poll()
                 for half in range(2):
                     part = _part(tick, half, 2)
-                    again = self._counts(group, part)
+                    again = self._plan.counts(batch, group, part)
                     self._together(
                         group, part, np.maximum(0 * counts if again is None else again, 1)
                     )
@@ -192,10 +189,16 @@ class Plan:
             events = coupling.events if section is main else []
             if events or ending or periods:
                 self._timed.append((section, events, periods, ending))
-        #: If nothing ever leaves its place, the stages that act after the start.
-        self.plain: list[int] | None = None
-        if not (self.groups or self._timed):
-            self.plain = [k for k, node in enumerate(nodes) if node.processes[0].when != "start"]
+        #: If only sub-steps can take a stage from its place, those that act after the start, each
+        #: with the group that it begins.
+        self.plain: list[tuple[int, Group | None]] | None = None
+        if not (self._timed or coupling.sources):
+            begun = {group.nodes[0]: group for group in coupling.groups}
+            acting = (k for k, node in enumerate(nodes) if node.processes[0].when != "start")
+            self.plain = [(k, begun.get(k)) for k in acting]
+
+    def counts(self, batch: Batch, group: Group, tick: Tick) -> np.ndarray | None:
+        return batch.bound(group, SubstepCounts, self.coupling, group)(tick)
 
     def cut(self, tick: Tick) -> tuple[set[int], dict[int, Block]]:
         """The stages that leave their places in this step, and by place, what acts there."""

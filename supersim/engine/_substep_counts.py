@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core._features import FEATURES
 from supersim.core._schedule import Tick
 from supersim.core._substeps import MOST_SUBSTEPS, Need, names_of, need_of
-from supersim.core._time_scales import Levels, digits_of, rounding
+from supersim.core._time_scales import Levels, digits_of, rounded_from, rounding
 from supersim.engine._batch import Batch
 
 #: The counts that worlds take, so that few differ in a batch. Seven gives a week its days. For
@@ -36,6 +36,9 @@ class SubstepCounts:
         self._need = np.zeros((2, batch.size))
         self._levels = np.zeros((0, batch.size))
         self._round = rounding(1)
+        #: Set by the kernels when a level has left the span that rounds as it last did.
+        self._has_moved = batch.zeros(1, np.int64)
+        self._features: list[tuple[str, str]] = []
         #: Needs by a world's parameters and levels, and counts by the length of the span.
         self._known: dict[bytes, np.ndarray] = {}
         self._counts: dict[float, np.ndarray | None] = {}
@@ -59,13 +62,14 @@ class SubstepCounts:
         if self._is_new:  # this finds out which levels are used
             self._need, self._is_new = self._needed(), False
             self._round = rounding(np.array([[n] for _, n in self._used.values()], np.int64))
-            self._levels = self._now() if self._used else self._levels
-            return
+            self._features = [key for key in self._used if key[1] in FEATURES]
+            return self._keep(self._now() if self._used else self._levels)
         for kernel in self._kernels.values():
             batch.over_rows(kernel, batch.size)
-        for (name, statistic), (row, _) in self._used.items():
-            if statistic in FEATURES:
-                row[:] = FEATURES[statistic](batch.grid, batch.fields[name])
+        if not (self._has_moved[0] or self._features):
+            return
+        for name, statistic in self._features:
+            self._used[name, statistic][0][:] = FEATURES[statistic](batch.grid, batch.fields[name])
         if (levels := self._now()).tobytes() == self._levels.tobytes():
             return
         worlds = np.flatnonzero((levels != self._levels).any(axis=0))
@@ -76,8 +80,15 @@ class SubstepCounts:
             self._need = self._needed()
             if len(self._known) < _MOST_KNOWN:
                 self._known.update(zip(keys, self._need[:, worlds].T, strict=True))
-        self._levels = levels
+        self._keep(levels)
         self._counts.clear()
+
+    def _keep(self, levels: np.ndarray) -> None:
+        self._levels, self._has_moved[0] = levels, 0
+        for ((name, statistic), (_, digits)), level in zip(self._used.items(), levels, strict=True):
+            if statistic not in FEATURES:
+                spans = self._kernels[name].view.members["spans"]
+                spans[_STATISTICS.index(statistic)] = rounded_from(level, digits)
 
     def _now(self) -> np.ndarray:
         return self._round([row for row, _ in self._used.values()])
@@ -94,7 +105,7 @@ class SubstepCounts:
                 row = FEATURES[statistic](batch.grid, batch.fields[name]).copy()
                 self._used[name, statistic] = row, digits_of(batch.model, name, statistic)
         elif name not in self._kernels:
-            self._kernels[name] = _summary(batch, name)
+            self._kernels[name] = _summary(batch, name, self._has_moved)
             batch.over_rows(self._kernels[name], batch.size)
         if (name, statistic) not in self._used:
             row = self._kernels[name].view.members["found"][_STATISTICS.index(statistic)]
@@ -115,7 +126,7 @@ class SubstepCounts:
         self._batch.fail(worlds, cause)
 
 
-def _summary(batch: Batch, name: str) -> Kernel:
+def _summary(batch: Batch, name: str, has_moved: np.ndarray) -> Kernel:
     owner, _, trait = name.partition(".")
     cells = np.zeros(1, np.int64)
     if table := batch.tables.get(owner):
@@ -127,6 +138,8 @@ def _summary(batch: Batch, name: str) -> Kernel:
         # By the golden ratio, so that the sample does not fall in with rows or stripes.
         if len(cells) > (sample := max(_SAMPLE, len(cells) // _SHARE)):
             cells = cells[np.sort((np.arange(sample) * 0.6180339887 % 1 * len(cells)).astype(int))]
+    spans = batch.zeros((len(_STATISTICS), batch.size, 2))
+    spans[:] = -np.inf, np.inf
     return bind(
         _summarise,
         worlds=batch.size,
@@ -136,6 +149,8 @@ def _summary(batch: Batch, name: str) -> Kernel:
         cells=cells,
         n_cells=len(cells),
         found=batch.zeros((len(_STATISTICS), batch.size)),
+        spans=spans,
+        has_moved=has_moved,
     )
 
 
@@ -151,4 +166,7 @@ def _summarise(k: Any, first: int, last: int) -> int:
         mean = total / n if n else 0.0
         k.found[w], k.found[3 * k.worlds + w] = mean, mean * size
         k.found[k.worlds + w], k.found[2 * k.worlds + w] = (most, least) if n else (0.0, 0.0)
+        for row in range(w, 4 * k.worlds, k.worlds):
+            if not k.spans[2 * row] <= k.found[row] <= k.spans[2 * row + 1]:
+                k.has_moved[0] = 1
     return 0
