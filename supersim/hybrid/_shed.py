@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from itertools import chain
+from typing import Any, cast
+
+import numpy as np
 
 from supersim.core._parameter import Parameter
+from supersim.core._state import Field, extent
+from supersim.core._substeps import FIRST_ORDER
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._rule import Rule
 from supersim.verbs._requests import deposit
@@ -27,7 +32,22 @@ class Shed(Rule):
         return f"shed_{self._roles['field']}"
 
     def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales(is_source=True, is_uneven=True)
+        """A condition on the field itself must be looked at before much of its limit is added."""
+        model, field, filling = levels.model, self._roles["field"], 0.0
+        size = extent(cast("Field", model.state[field]), model.grid)[0]
+        condition = model._conditions.get(self.name)
+        for clause in chain(*condition.alternatives) if condition else ():
+            read = clause.source
+            if clause.limit <= 0 or field != (read if isinstance(read, str) else read.source):
+                continue
+            animals = levels.in_a_cell(self.subject)
+            if isinstance(read, str):
+                share = np.maximum(animals, 1) / (clause.limit * size)
+            else:
+                share = animals / (clause.limit * read.unit.scale)
+                share = share * levels.cells if read.statistic == "total" else share / size
+            filling = np.maximum(filling, share * levels.parameter(self, "shedding"))
+        return TimeScales(is_source=True, is_uneven=True, alone=filling / FIRST_ORDER)
 
 
 def _shed(me: Any, p: Any, world: Any) -> None:

@@ -421,3 +421,17 @@ def test_the_young_of_a_step_have_had_their_mothers_ration():
     model = pasture("3 month", organisms.BirthDeath("deer", birth=4))
     model = model.with_params({"deer.appetite": 1e-6})
     assert last(model, "deer.grass_ration.mean", "3 month").item() == approx(5 / 7, rel=1e-3)
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(
+    "where", ["dung < 200 kg/ha", "dung.mean < 200 kg/ha", "dung.total < 0.8 tonne"]
+)
+def test_shedding_stops_at_the_limit_of_its_own_condition(step, where):
+    model = ss.Model(
+        grid=ss.Grid((1, 1), cell="200 m"),
+        step=step,
+        state=[ss.Field("dung", unit="kg/ha"), ss.Species("deer", initial=10)],
+        processes=[hybrid.Shed("deer", "dung", shedding="1 kg/day", where=where)],
+    )
+    assert last(model, "dung.mean").item() == approx(200, rel=0.06)
