@@ -12,27 +12,15 @@ import pandas as pd
 
 from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError
+from supersim.io._tables._fix_animals import animal_ids, judged_column, named_column, undeployed
 from supersim.io._tables._fix_places import signed, utm_crs
 from supersim.io._tables._fix_times import fix_times
 from supersim.io._tables._fix_zones import in_utc
-from supersim.io._tables._names import (
-    bare,
-    degrees_axis,
-    find_column,
-    first_known,
-    is_coordinate,
-    key,
-    words,
-)
+from supersim.io._tables._names import bare, degrees_axis, first_known, is_coordinate, key
 from supersim.io._tables._options import check_choice, listed
 from supersim.io._tables._read import load_table
 from supersim.io._tables._table import Table
 
-_IDS = (
-    "individuallocalidentifier animalid individualid animal individual animalname birdid indid "
-    "taglocalidentifier collarid deviceid tagid collarserialnumber collar tag devicename "
-    "serialnumber ctn ptt trackid id name"
-)
 #: Names of x, names of y, and whether they are in degrees.
 _AXES = (
     (
@@ -72,7 +60,8 @@ def read_tracks(
     """The columns id (text), time (UTC), x and y of a Movebank or collar file, sorted.
 
     x and y stay in the file's own CRS, which is `attrs["crs"]`, or None if it is not known.
-    `attrs["dropped"]` counts the rows left out: failed, flagged, untimed and duplicate.
+    `attrs["dropped"]` counts the rows left out: failed, flagged, untimed and duplicate, and if
+    there are any, undeployed.
 
     Args:
         id, time, x, y: Their columns. `time` may be several, such as a date and a time of day. With
@@ -100,14 +89,18 @@ def read_tracks(
         "flagged": _flagged(table) & (not keep_flagged),
         "untimed": times.isna(),
     }
+    animals = named_column(table, id)
+    if (is_undeployed := undeployed(table, animals)).any():
+        reasons["undeployed"] = is_undeployed
     dropped, is_kept = {}, np.ones(len(fixes), bool)
     for reason, chosen in reasons.items():
         dropped[reason] = int((is_kept & chosen).sum())
         is_kept &= ~np.asarray(chosen)
     if dropped["flagged"]:
         table.guesses.add("keep_flagged", False, f"{dropped['flagged']} flagged fixes are dropped")
-    fixes.insert(0, "id", _ids(table, id, is_kept, Path(path).name.partition(".")[0]))
-    fixes.insert(1, "time", in_utc(table, times.where(is_kept), column, timezone))
+    if count := dropped.get("undeployed"):
+        table.guesses.add("id", animals, f"{count} fixes of a tag on no animal are dropped")
+    fixes.insert(0, "time", in_utc(table, times.where(is_kept), column, timezone))
     fixes = fixes[is_kept]
     stated = None if crs is None else parse_crs(crs)
     is_angle = is_degrees or bool(degrees_axis(x)) if stated is None else stated.is_geographic
@@ -116,6 +109,10 @@ def read_tracks(
     may_be_utm = not is_angle and (stated is None or stated.utm_zone)
     utm = utm_crs(table, fixes, zone) if may_be_utm else None
     crs = _crs(table, fixes, x, y, is_degrees, utm) if stated is None else stated.srs
+    if animals is None:
+        animals = judged_column(table, fixes, is_angle, [x, y, *listed(column)])
+    file = Path(path).name.partition(".")[0]
+    fixes.insert(0, "id", animal_ids(table, animals, is_kept)[is_kept] if animals else file)
     is_repeat = _repeats(table, fixes, column, duplicates)
     dropped["duplicate"] = int(is_repeat.sum())
     fixes = fixes[~is_repeat].sort_values(["id", "time"]).reset_index(drop=True)
@@ -181,39 +178,6 @@ def _flagged(table: Table) -> np.ndarray:
     if name := first_known("visible", table.frame):
         found |= _says(table[name], _FALSE.__contains__)
     return found
-
-
-def _ids(table: Table, given: Any, is_kept: np.ndarray, file: str) -> Any:
-    frame = table.frame
-    if given is None:
-        filled = [name for name in frame if name in table.problems or frame[name].count()]
-        ending = [
-            name for name in filled if words(name)[-1:] == ["id"] and frame[name].duplicated().any()
-        ]
-        given = first_known(_IDS, filled) or next(iter(ending), False)
-        if given and key(given) == "id" and frame[given].is_unique and len(frame) > 20:
-            raise ModelError(
-                f"{table.name}: column {given!r} differs in every row. Pass id={given!r} if each "
-                "is another animal, or name the right column, or pass id=False for one animal."
-            )
-        reason = "it names the animals" if given else f"no column names animals, so all is {file!r}"
-        table.guesses.add("id", given, reason)
-    if given is False:
-        return file
-    name = find_column(given, frame, table.name)
-    column = table.labels(name)
-    if (is_lost := column.isna() & is_kept).any():
-        raise table.error(
-            is_lost,
-            name,
-            "this fix has no animal. Fill it in, name another column with id=, or if a name such "
-            "as NA was taken for a gap, pass not_missing=['NA'].",
-        )
-    return column.map({value: _as_id(value) for value in column.dropna().unique()})
-
-
-def _as_id(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _crs(
