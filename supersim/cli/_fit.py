@@ -32,7 +32,10 @@ def fit(
     out: Annotated[Path, flag("Where to write the ArviZ data: a .nc.", "FILE")],
     observe: Annotated[
         list[str] | None,
-        flag("The column of a series, if its name does not say.", "NAME=COLUMN"),
+        flag(
+            "The column of a series or of events, if its name does not say.",
+            "NAME=COLUMN",
+        ),
     ] = None,
     seed: Seed = None,
     error: Annotated[

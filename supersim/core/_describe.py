@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from supersim.core._coupling import reads_of
+from supersim.core._events import BY
 from supersim.core._process import Process
 from supersim.core._state import Field, Species
 from supersim.core._substeps import in_words
@@ -55,8 +56,10 @@ def describe(model: Model) -> str:
     for title, items in (("Observations", errors), ("Priors", model.priors)):
         lines += ["", title, *aligned(items.items())] if items else []
     lines += ["", "Can be recorded"]
-    names = ", ".join(name for name in model._recordable if not name.endswith(".budget"))
-    names += ", and NAME.budget for any NAME.total"
+    known = (name for name in model._recordable if BY not in name)
+    names = ", ".join(name for name in known if not name.endswith((".budget", ".gains", ".losses")))
+    names += ", and NAME.budget for any NAME.total. Further events: FIELD.gains, FIELD.losses, and "
+    names += "by their cause, NAME.deaths_by.PROCESS and the like."
     return "\n".join(
         lines + textwrap.wrap(names, _WIDTH, initial_indent="  ", subsequent_indent="  ")
     )

@@ -15,6 +15,7 @@ from supersim.core._calendar import Calendar
 from supersim.core._condition import Condition, parse_condition
 from supersim.core._describe import describe
 from supersim.core._errors import ModelError, suggest
+from supersim.core._events import event_outputs
 from supersim.core._grid import Grid
 from supersim.core._observation import (
     Observation,
@@ -529,6 +530,8 @@ class Model:
             raise ModelError(
                 f"{name!r} is both a process and state. Give the process another name."
             )
+        own = taken | self.parameters.keys() | self.outputs.keys()  # these keep their meanings
+        found |= {name: o for name, o in event_outputs(self, found).items() if name not in own}
         for name, source in self.outputs.items():
             if not re.fullmatch(r"\w+(\.\w+)*", str(name)) or name in RESERVED:
                 raise ModelError(f"{name!r} cannot name an output. Try one such as 'sick.total'.")

@@ -62,7 +62,8 @@ class Observation:
             "presence": 1 if any of them is seen, else 0.
         of: What is counted, such as "deer" or "deer.fat.mean". By default, the series' own name.
             A field or species means its total. At sites and on maps it means the field's value in
-            the cell, or for animals and their densities the number there.
+            the cell, or for animals and their densities the number there. Events, such as
+            "infection.cases" or "deer.deaths", mean the number in each row's interval.
         scale: Multiplies x, for any error that has no `detection`.
         lead: The time from the start of a run to the first row, where the data have dates or
             years and the model has no start.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
@@ -12,11 +12,23 @@ from supersim.core._state import IS_NEW, Field, State, extent
 from supersim.core._units import Unit, parse_unit
 
 
+class Flow(NamedTuple):
+    """The events of one kind that one process causes."""
+
+    process: str
+    #: "births", "deaths", "gains" or "losses", or a word for events that the process counts itself.
+    kind: str
+    #: The species, SPECIES.TRAIT or fields that they change. Several fields count as their sum.
+    sources: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Output:
     """One variable of a result: a statistic of a field, a species or one of its traits."""
 
-    statistic: Literal["total", "mean", "values", "density", "tracks", "pedigree", "budget"]
+    statistic: Literal[
+        "total", "mean", "values", "density", "tracks", "pedigree", "budget", "events"
+    ]
     source: str
     unit: Unit
     doc: str
@@ -27,6 +39,8 @@ class Output:
     measure: float = 1.0
     #: The processes of a budget.
     labels: tuple[str, ...] = ()
+    #: What a count of events adds up.
+    flows: tuple[Flow, ...] = ()
 
 
 def recordable(state: State, grid: Grid | None) -> dict[str, Output]:

@@ -151,6 +151,9 @@ class Process:
     #: time that it did not act.
     _last_step: tuple[str, ...] = ()
 
+    #: Whether its changes are what is left of gains and losses that it does not tell apart.
+    _is_net = False
+
     # What a description of the model says of it.
 
     _draws = False  # whether it uses random numbers, if its code cannot be read to tell
@@ -238,6 +241,18 @@ class Process:
     def _events(self, state: State) -> Mapping[str, Sequence[str]]:
         """For a field or species, the names under which it books changes, if not its own."""
         return {}
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        """For each word, as in infection.cases, the kind and then the sources of a `Flow`."""
+        return {}
+
+    def _signs(self, model: Any, source: str) -> set[int]:
+        """As far as is known, whether it adds to this (1), takes from it (-1), or both at once."""
+        return {1, -1} if self._is_net else set()
+
+    def _births(self, batch: Any, species: str) -> Any:
+        """In each world, once it has acted and before the young have records of their own."""
+        return 0
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         """Traits that its subject must carry, added unless the species declares them."""

@@ -127,6 +127,7 @@ class KernelStage(Stage):
         paused = batch.failed > 1 if batch.has_paused and self._process._is_series else None
         kept = {name: batch.fields[name][paused] for name in self._fields if paused is not None}
         words = self._process._temporary_words(batch) if self._process._words_per_row else 0
+        traits = batch.ledger.traits(self._process) if batch.ledger else {}
         # What goes wrong is caught by the bounds, with its cause.
         with np.errstate(all="ignore"), batch.borrowing(words, f"The work space of {self.name}"):
             batch.bound(self, self._process._bind)()
@@ -136,5 +137,7 @@ class KernelStage(Stage):
             clear_masked(batch, name)
         if not batch.bound((self, "is safe"), self._process._keeps_bounds):
             batch.bound((self, "bounds"), lambda b: BoundsCheck(b, self.name, self._writes))()
+        if batch.ledger:
+            batch.ledger.count_rows(self._process, traits)
         for name in sorted(self.adds):
             renew(batch, name)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from supersim.engine._batch import Batch
+from supersim.engine._ledger import keep_account
 from supersim.verbs._random import GOLDEN, mix
 
 # Changing only these bits keeps an id positive and odd, as `new_id` makes it.
@@ -34,6 +35,11 @@ def copy_worlds(old: Sequence[Batch], new: Sequence[Batch], parents: np.ndarray,
         carry(lambda batch, name: batch.fields[name], name)
     for name in old[0].memories:
         carry(lambda batch, name: batch.memories[name], name)
+    if ledger := old[0].ledger:
+        for batch in new:
+            keep_account(batch, ledger.outputs)
+        for name in ledger.entries:
+            carry(lambda batch, name: batch.ledger.entries[name], name)
     for name in (n for n, values in old[0].values.items() if not isinstance(values, str)):
         carry(lambda batch, name: batch.values[name], name)
     carry(lambda batch: batch.keys)

@@ -13,6 +13,7 @@ from supersim.core._process import Declaration, Process, readable_fields
 from supersim.core._state import Field, State
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._law_scales import in_python, law_scales
+from supersim.engine._law_signs import law_signs
 from supersim.engine._rule import FromFunction, Function, check_function
 from supersim.engine._rule_units import checked_law
 
@@ -66,6 +67,16 @@ class Rates(Process):
         fingerprint, (changed, read, is_timed) = model._derived[key]
         function = in_python(self._function, fingerprint)
         return law_scales(self, function, changed, read, is_timed, levels)
+
+    def _signs(self, model: Any, source: str) -> set[int]:
+        if self._is_net:
+            return super()._signs(model, source)
+        if (key := f"signs {self.name}") not in model._derived:
+            law = self._law(model.state, model.grid)
+            function = in_python(self._function, law.survey.fingerprint)
+            found = law_signs(function, law.changed, law.read, self._parameters)
+            model._derived[key] = {real: found[name] for name, real in law.changed.items()}
+        return model._derived[key][source]
 
     def _law(self, state: State, grid: Grid | None) -> Law:
         found, fields = survey(self._function), readable_fields(state)

@@ -158,7 +158,7 @@ class RatesStage(Stage):
         return {name: batch.scratch((self, name), batch.size * cells)[:-1] for name in names}
 
     def _tallies(self, batch: Batch) -> bool:
-        return batch.ledger is not None and len(self._laws) > 1
+        return len(self._laws) > 1 and bool(batch.ledger and batch.ledger.watches(self.processes))
 
     def _implicit(self, batch: Batch, view: View, rows: int, cost: int) -> Kernel:
         """Its matrices would overflow a thread's stack."""

@@ -12,6 +12,7 @@ import xarray as xr
 
 from supersim.core._crs import MAPPING
 from supersim.core._errors import ModelError, suggest
+from supersim.core._events import BY, check_countable
 from supersim.core._grid import cf_coords
 from supersim.core._model import Model
 from supersim.core._outputs import Output, asked_for
@@ -19,7 +20,7 @@ from supersim.core._units import Unit, cf_text, parse_unit
 from supersim.core._version import version
 from supersim.engine._batch import Batch
 from supersim.engine._ensemble import Ensemble
-from supersim.engine._ledger import Ledger
+from supersim.engine._ledger import keep_account
 from supersim.engine._measure import measure, note_births
 from supersim.engine._stores import Chunk, DiskStore, Layout, MemoryStore
 from supersim.io._provenance import code_attribute
@@ -35,7 +36,7 @@ def chosen_outputs(model: Model, record: str | Iterable[str] | None) -> dict[str
     asked = asked_for(record)
     for name in asked:
         if name not in model._recordable:
-            close = [known for known in model._recordable if known.startswith(f"{name}.")]
+            close = [n for n in model._recordable if n.startswith(f"{name}.") and BY not in n]
             hint = (
                 f"Choose from: {', '.join(close)}." if close else suggest(name, model._recordable)
             )
@@ -43,6 +44,8 @@ def chosen_outputs(model: Model, record: str | Iterable[str] | None) -> dict[str
                 hint = "A pedigree needs ss.organisms.Parentage among the processes."
             raise ModelError(f"Cannot record {name!r}. {hint}")
     names = [*(f"{name}.total" for name in model.state), *model.outputs, *asked]
+    for name in names:
+        check_countable(model, model._recordable[name])
     return {name: model._recordable[name] for name in names}
 
 
@@ -71,10 +74,9 @@ class Recorder:
         self._layout = layout_of(ensemble.model, outputs)
 
     def watch(self, batch: Batch, *, with_founders: bool) -> None:
-        """Have the batch keep account of budgets and births from now on."""
-        if budgets := {name: o for name, o in self._outputs.items() if o.statistic == "budget"}:
-            batch.ledger = Ledger(batch, budgets)
-            batch.unbind()
+        """Have the batch keep account of budgets, events and pedigrees from now on."""
+        kept = ("budget", "events")
+        keep_account(batch, {name: o for name, o in self._outputs.items() if o.statistic in kept})
         for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
             founders = np.full(batch.tables[name].size, with_founders)
             batch.births[name] = []
@@ -182,7 +184,7 @@ class Recorder:
 
 def _temporary_words(batch: Batch, output: Output) -> float:
     """What it takes to measure an output and hand it to a store."""
-    if output.source in batch.fields:
+    if output.source in batch.fields or output.flows:
         return 2 * batch.fields[output.source].size if output.statistic == "values" else 0
     table = batch.tables[output.source]
     if output.statistic == "density":

@@ -69,6 +69,9 @@ class Rule(Process):
     def _rows(self, state: State) -> str:
         return self._over
 
+    def _births(self, batch: Any, species: str) -> Any:
+        return (table := batch.tables[species]).sums(table["_young"])
+
     def _is_random(self, state: State, grid: Grid | None) -> bool:
         verbs = {verb for used in self._usages(state, grid) for verb, _ in used.survey.calls}
         by_lot = {"seize", "hunt", "catch", "die", "give_birth", "climb"}

@@ -100,6 +100,7 @@ class RuleStage(Stage):
                 is_waiting = batch.local(batch.failed)[local_worlds(batch, self.rule._over)] != 0
                 batch.local(batch.tables[self.rule._over][trait])[~holds & ~is_waiting] = 0
             batch.wait()
+        traits = batch.ledger.traits(self.rule) if batch.ledger else {}
         for reins in batch.reins.values():
             reins.take(batch, self.name)
         if self.rule._has_prelude:
@@ -112,6 +113,8 @@ class RuleStage(Stage):
             raise explained(error, self.model, self.rule, [u.survey for u in self.usages]) from None
         for reins in batch.reins.values():
             reins.hold(batch, self.name)
+        if batch.ledger:
+            batch.ledger.count_rows(self.rule, traits)
         for name in self.adds:
             pool_broods(batch, name)
         for name in self._renewed:

@@ -12,6 +12,7 @@ import xarray as xr
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core._fingerprint import fingerprints
 from supersim.core._model import Model
+from supersim.core._outputs import asked_for
 from supersim.core._schedule import Tick
 from supersim.core._state import Field, Species
 from supersim.core._units import convert, parse_unit, time_unit
@@ -126,8 +127,10 @@ class Simulation:
 
     def look(self, record: str | Iterable[str] | None = None) -> xr.Dataset:
         """The present, as one time of a result. `record` is as in `ss.run`."""
-        outputs = chosen_outputs(self.model, record)
-        for name in (n for n, o in outputs.items() if o.statistic in ("budget", "pedigree")):
+        outputs, asked = chosen_outputs(self.model, record), asked_for(record)
+        outputs = {name: o for name, o in outputs.items() if name in asked or not o.flows}
+        spanning = ("budget", "events", "pedigree")
+        for name in (n for n, o in outputs.items() if o.statistic in spanning):
             raise ModelError(f"{name} covers a span of time. Record it with `run`.")
         layout, chunks = layout_of(self.model, outputs), {}
         with self._budget.part() as room:

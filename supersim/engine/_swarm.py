@@ -11,23 +11,23 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from supersim.core._errors import MemoryLimitError, ModelError
 from supersim.core._model import Model
-from supersim.core._schedule import Tick
+from supersim.core._outputs import Output
+from supersim.core._schedule import ROUNDING, Tick
 from supersim.engine._batch import Batch
 from supersim.engine._cluster import Cluster, connected
 from supersim.engine._ensemble import Ensemble
+from supersim.engine._ledger import keep_account
 from supersim.engine._memory import Budget
 from supersim.engine._offspring import copy_worlds, drop_rows
 from supersim.engine._program import Program
 from supersim.engine._timeline import check_span
 
-#: Gives some numbers for each world of a batch, at the k-th of the times asked for.
-Reader = Callable[[Batch, int], np.ndarray]
 _FEWEST, _SHARES = 500, 4  # worlds that outweigh the Python around a chunk; chunks for the threads
 _CROWDED_ROWS = 4e6  # in a chunk whose worlds have all reached the ceiling
 # If so many worlds raise an error before any has lasted, the fault is the model's own.
@@ -38,6 +38,15 @@ _SUPERVISION: ContextVar[tuple[Callable[[], object], str | None]] = ContextVar(
 _CLUSTER: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 _TASKS = 256  # at most, in one call to a cluster
 T = TypeVar("T")
+
+
+class Reader(NamedTuple):
+    #: Gives some numbers for each world of a batch, at the k-th of the times asked for.
+    read: Callable[[Batch, int], np.ndarray]
+    #: The events that the batch's ledger is to count, by name.
+    events: Mapping[str, Output]
+    #: For each, the times at which its count starts again from zero, after any reading then.
+    resets: Mapping[str, np.ndarray]
 
 
 @contextmanager
@@ -170,23 +179,33 @@ class Swarm:
             size = min(size, math.ceil(_CROWDED_ROWS / self._ceiling))
         return ensemble.chunks(size)
 
-    def _follow(self, batch: Batch, begin: float, times: np.ndarray, read: Reader) -> np.ndarray:
-        steps, rows = self.model._steps, []
+    def _follow(self, batch: Batch, begin: float, times: np.ndarray, reader: Reader) -> np.ndarray:
+        keep_account(batch, reader.events)
+        resets = [(float(time), name) for name, own in reader.resets.items() for time in own]
+        resets, rows = sorted((r for r in resets if r[0] >= begin - ROUNDING), reverse=True), []
         for k, end in enumerate(map(float, times)):
-            self._check()
-            if not steps.dt and end > begin:
-                self._program.step(batch, Tick(k, begin, end - begin))
-            for tick in steps.ticks(steps.number(begin), steps.number(end)) if steps.dt else ():
-                if self._program.stop.is_set():
-                    break
-                self._program.step(batch, tick)
-                self._stop_the_crowded(batch)
-                self._check()
-            values, begin = read(batch, k), end
+            while batch.ledger and resets and resets[-1][0] < end - ROUNDING:
+                time, name = resets.pop()
+                self._run(batch, k, begin, begin := max(begin, time))
+                batch.ledger.entries[name][:] = 0
+            self._run(batch, k, begin, end)
+            values, begin = reader.read(batch, k), end
             rows.append(
                 np.where(batch.failed[:, None], np.nan, values) if batch.reasons else values
             )
         return np.stack(rows, axis=1)
+
+    def _run(self, batch: Batch, k: int, begin: float, end: float) -> None:
+        steps = self.model._steps
+        self._check()
+        if not steps.dt and end > begin:
+            self._program.step(batch, Tick(k, begin, end - begin))
+        for tick in steps.ticks(steps.number(begin), steps.number(end)) if steps.dt else ():
+            if self._program.stop.is_set():
+                break
+            self._program.step(batch, tick)
+            self._stop_the_crowded(batch)
+            self._check()
 
     def _stop_the_crowded(self, batch: Batch) -> None:
         for name, table in batch.tables.items():

@@ -164,8 +164,11 @@ class TensorStage(Stage):
         worlds = Worlds(batch, self._process)
         torch.set_num_threads(1)  # see `one_torch_thread`; each thread has its own setting
         generator, self._has_acted = None if self._has_acted else _generators(batch), True
+        traits = batch.ledger.traits(self._process) if batch.ledger else {}
         with torch.no_grad():
             self._process.advance(worlds)
+        if batch.ledger:
+            batch.ledger.count_rows(self._process, traits)
         if generator is not None and not torch.equal(generator, _generators(batch)):
             raise ModelError(
                 f"{self.name} draws from torch's generator, which would not follow the run's seed. "

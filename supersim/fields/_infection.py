@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from supersim.core._parameter import Parameter
@@ -15,6 +16,8 @@ class Infection(Rates):
     N is the sum of the classes in the cell. Its name is "infection". For loss of immunity add a
     `Flow`, and for deaths a `Decay`. For transmission that grows with density, β S I, use
     `Predation(infected, susceptible, efficiency=1)` and a `Flow`.
+
+    Its events are NAME.cases, the infections, and NAME.onsets, those who become infectious.
 
     Args:
         susceptible, infected, recovered: The fields of the classes.
@@ -41,6 +44,10 @@ class Infection(Rates):
             roles["e"] = exposed
             self._extra = {"incubation": Parameter("day", "mean time until infectious", above=0)}
         super().__init__(_sir if exposed is None else _seir, roles=roles, name=name, **keywords)
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        s, i, r = map(self._roles.__getitem__, "sir")
+        return {"cases": ("losses", s), "onsets": ("gains", i, r)}
 
 
 def _sir(du: Any, u: Any, p: Any) -> None:

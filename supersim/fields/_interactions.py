@@ -37,7 +37,8 @@ class Predation(Rates):
     """A predator eats its prey N, and grows by `efficiency` times that.
 
     Each predator eats a N / (1 + a h N), with attack a and handling h: Holling's type II, or type
-    I if h is 0. With `holling=3` it eats a N² / (1 + a h N²). Its name is PREDATOR_on_PREY.
+    I if h is 0. With `holling=3` it eats a N² / (1 + a h N²). Its name is PREDATOR_on_PREY,
+    and the prey eaten are the events NAME.kills.
     """
 
     attack = Parameter("1/({predator})/year", "attack rate", low=0)
@@ -55,6 +56,9 @@ class Predation(Rates):
             }
         function = _sigmoid if holling == 3 else _saturating
         super().__init__(function, predator, roles={"predator": predator, "prey": prey}, **keywords)
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {"kills": ("losses", self._roles["prey"])}
 
 
 def _saturating(du: Any, u: Any, p: Any) -> None:

@@ -26,6 +26,7 @@ class StageMatrix(KernelProcess):
     """
 
     _usual_time, _is_pulse = "every 1 year", True
+    _is_net = True
 
     def __init__(
         self, fields: Sequence[str], matrix: Any, *, name: str = "stages", **keywords: Any

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Clock:
     #: The unit of numbers, and of patterns such as a period.
     unit: str
     calendar: str = "standard"
+    #: For each series of events, the members of its `Coverage`.
+    coverage: Mapping[str, Sequence[Any]] = field(default_factory=dict, compare=False)
 
     @property
     def has_dates(self) -> bool:
@@ -97,6 +100,10 @@ def shown(label: Any) -> str:
     return f"{label:g}" if isinstance(label, float) else str(label)[:19].removesuffix("T00:00:00")
 
 
+def are_years(labels: np.ndarray) -> bool:
+    return labels.dtype.kind == "f" and bool(_YEARS[0] <= np.median(labels) <= _YEARS[1])
+
+
 def clock_for(
     model: Model,
     labels: np.ndarray,
@@ -109,21 +116,21 @@ def clock_for(
     """Plain numbers are time since the start. Dates and years go by the model's start, if it has
     one; if not, it starts `lead` seconds before the first of them."""
     is_dated, first, began = labels.dtype.kind != "f", labels.min(), model._calendar.start
-    are_years = not is_dated and _YEARS[0] <= np.median(labels) <= _YEARS[1]
+    is_by_year = are_years(labels)
     if is_dated:
         is_long = labels.dtype.kind == "M" and np.ptp(labels) > np.timedelta64(3 * 365, "D")
         unit = unit or ("year" if is_long else "day")
-    unit = time_unit(f"1 {unit}" if unit else "1 year" if are_years else _own_span(model)).text
-    are_years &= unit == "year"
+    unit = time_unit(f"1 {unit}" if unit else "1 year" if is_by_year else _own_span(model)).text
+    is_by_year &= unit == "year"
     calendar = model.calendar if model._steps.follow_calendar else "standard"
     if start is not None:
-        if began is not None and (is_dated or are_years):
+        if began is not None and (is_dated or is_by_year):
             raise ModelError(f"The model starts on {model.start}, so the data need no start.")
         origin = one_time(start)[0]
         if is_dated == isinstance(origin, float):
             raise ModelError(f"start is {start!r}. Give it as the data's times: {shown(first)}.")
         is_new_year = origin == (origin.astype("M8[Y]") if is_dated else np.floor(origin))
-        if (is_dated or are_years) and not is_new_year and _is_seasonal(model):
+        if (is_dated or is_by_year) and not is_new_year and _is_seasonal(model):
             raise ModelError(
                 f"{model.name} has seasons and no start date, so its run begins on 1 January, and "
                 f"not at {shown(origin)}. Give the start to the model: start='YYYY-MM-DD'."
@@ -133,7 +140,7 @@ def clock_for(
         return Clock(model._calendar.locate(0)[1], unit)
     if began is not None and is_dated:
         return Clock(began.isoformat(), unit, model.calendar)
-    if began is not None and are_years:
+    if began is not None and is_by_year:
         since = -model._calendar.instant(began.year) / model._calendar.year_length
         return Clock(began.year + since, unit, model.calendar)
     if is_dated:
@@ -141,7 +148,7 @@ def clock_for(
         return Clock(
             str(origin.astype("M8[Y]").astype("M8[s]") if _is_seasonal(model) else origin), unit
         )
-    if are_years:
+    if is_by_year:
         origin = first - lead / YEAR
         return Clock(float(np.floor(origin) if _is_seasonal(model) else origin), unit)
     return Clock(0.0, unit, calendar)

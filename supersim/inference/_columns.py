@@ -6,14 +6,18 @@ import contextlib
 import difflib
 import re
 import warnings
+from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
 from supersim.core._errors import ModelError
+from supersim.core._events import signs, usual_events
 from supersim.core._model import Model
 from supersim.core._observation import check_source
+from supersim.core._outputs import Output
 from supersim.core._units import Unit, data_unit
 from supersim.inference._data import Data
+from supersim.inference._event_words import doubt, event_kind, may_be_events, meant, own_words
 from supersim.io._tables._names import bare, find_column, key, words
 from supersim.io._tables._unit_names import unit_of as table_unit
 
@@ -22,7 +26,7 @@ _REMEDY = "Say which is which with --observe NAME=COLUMN, or Data(..., observe={
 _NO_UNIT = re.compile(r"(^\w\(t\)|\S\(s\)|\(([Mm]in|m|in|day|week|month|year)\))$")
 
 
-def columns_for(model: Model, data: Data) -> dict[str, str]:
+def columns_for(model: Model, data: Data, *, is_plan: bool = False) -> dict[str, str]:
     """For each series of the model that the data hold, its column."""
     found = {}
     for name, column in data._observe.items():
@@ -33,16 +37,23 @@ def columns_for(model: Model, data: Data) -> dict[str, str]:
     own = {n: of.removesuffix(".total") for n, of in own.items() if not of.endswith(".tracks")}
     every = [name.removesuffix(".total") for name in (*model.state, *model.outputs)]
     usual = list(own) or every
+    passed: dict[str, str] = {}  # columns of events that name a series, as deer_killed does
     for is_like in (
         lambda name, column: bare(column) in (key(name), key(f"{name}.total")),
         lambda name, column: {name.lower(), f"{name.lower()}s"} & set(words(column)),
     ):
         for name in (name for name in usual if name not in found):
             like = [c for c in data._columns if c not in found.values() and is_like(name, c)]
+            if own.get(name, name) == name:
+                passed |= {c: name for c in like if _is_misread(model, data, name, c)}
+                like = [c for c in like if not _is_misread(model, data, name, c)]
             found |= {name: like[0]} if len(like) == 1 else {}
+    found |= _event_columns(model, data, found, [c for c in passed if passed[c] not in found])
     if not found and len(usual) == len(data._columns) == 1:
         (column,), others = data._columns, set(every) - {usual[0], *own.values()}
         found = {} if bare(column) in map(key, others) else {usual[0]: column}
+    if not is_plan:
+        _check_meanings(model, data, found, usual[0])
     spare = [column for column in data._columns if column not in found.values()]
     if not found:
         raise ModelError(
@@ -59,6 +70,75 @@ def columns_for(model: Model, data: Data) -> dict[str, str]:
                 text = f"The column {column!r} went unused, but may be {uncounted[near]}."
                 warnings.warn(f"{text} {_REMEDY}", stacklevel=4)
     return {name: found[name] for name in dict.fromkeys([*usual, *found]) if name in found}
+
+
+def source(model: Model, name: str) -> Output:
+    """What a series counts."""
+    about = model.observations.get(name)
+    return check_source((about and about.of) or name, model._recordable)
+
+
+def _is_misread(model: Model, data: Data, name: str, column: str) -> bool:
+    """Whether a column of events would be taken for a number present."""
+    output, about = source(model, name), model.observations.get(name)
+    kind = event_kind(data._columns[column], without=output.source)
+    numbers = about._keywords if about else ()
+    is_chosen = name in data._observe or key(name) == bare(column)
+    is_index = "catch" in kind and ("scale" in numbers or ("detection" in numbers and is_chosen))
+    is_named = output.statistic == "mean" or any(word in (output.trait or "") for word in kind)
+    return bool(kind) and not (output.flows or is_index or is_named)
+
+
+def _event_columns(
+    model: Model, data: Data, found: Mapping[str, str], passed: Sequence[str]
+) -> dict[str, str]:
+    """Those whose headings fit just one series of events. Beside other series, only if the model
+    observes it, or if the heading names a series that has no other column."""
+    spare = {c: array for c, array in data._columns.items() if c not in found.values()}
+    spare = {c: array for c, array in spare.items() if may_be_events(array)}
+    observed = [n for n in model.observations if n not in found and source(model, n).flows]
+    choices: dict[str, list[str]] = {}
+    for column, array in spare.items():
+        is_sure, needed = bool(event_kind(array)), column in passed or not found
+        names = meant(model, array, observed)
+        if not is_sure and len(observed) < len(model.observations.keys() - found.keys()):
+            continue
+        # A catch is an index of abundance, if the model observes its one series so.
+        standing = [name for name in model.observations if not source(model, name).flows]
+        is_index = len(standing) == 1 and not _is_misread(model, data, standing[0], column)
+        if is_sure and needed and not (names or is_index):
+            names = meant(model, array, (n for n in usual_events(model) if n not in found))
+        if len(names) == 1:
+            choices.setdefault(names[0], []).append(column)
+        elif column in passed:
+            raise doubt(model, array, f"{data._name}, column {column!r},", None)
+    return {name: columns[0] for name, columns in choices.items() if len(columns) == 1}
+
+
+def _check_meanings(model: Model, data: Data, found: Mapping[str, str], first: str) -> None:
+    for column, array in () if found else data._columns.items():
+        if may_be_events(array):
+            standing = None if event_kind(array) else first
+            raise doubt(model, array, f"{data._name}, column {column!r},", standing)
+    for name, column in found.items():
+        array, where = data._columns[column], f"{data._name}, column {column!r},"
+        if _is_misread(model, data, name, column):
+            raise doubt(model, array, where, None)
+        output = source(model, name)
+        is_stated = name in data._observe or (
+            name in model.observations and key(name) == bare(column)
+        )
+        if is_stated or output.flows or not may_be_events(array):
+            continue
+        is_own_word = own_words(output.source) & set(words(column))
+        if _only_gains(model, output) if is_own_word else not event_kind(array):
+            raise doubt(model, array, where, name)
+
+
+def _only_gains(model: Model, output: Output) -> bool:
+    """Whether a field may be a running total."""
+    gains = model._recordable.get(f"{output.source}.gains")
+    return bool(gains and all(-1 not in signs(model, flow) for flow in gains.flows))
 
 
 def unit_of(column: xr.DataArray) -> Unit | None:

@@ -15,9 +15,11 @@ import xarray as xr
 from supersim.core._errors import ModelError, suggest
 from supersim.core._observation import Observation
 from supersim.core._units import data_unit, parse_unit, seconds
+from supersim.inference._intervals import CUMULATIVE, IRREGULAR
 from supersim.io._counts import read_counts
 from supersim.io._tables import read_table
 from supersim.io._tables._names import find_column, first_known
+from supersim.io._tables._options import check_choice
 from supersim.io._tables._unit_names import unit_in_name
 from supersim.io._tracks import read_tracks
 
@@ -39,6 +41,11 @@ class Data:
             the model's duration.
         units: The units of some columns or maps, in place of what they state, such as "g/0.25 m^2".
             With "", the numbers are in the model's unit.
+        interval: For counts of events, the time that each row covers, such as "1 week". With
+            "irregular" it is the time since the row before, and "cumulative" says that the numbers
+            are running totals. By default, the spacing of the rows. A dict gives it by column.
+        stamp: Whether a row's time is the "start" or the "end" of that interval. By default it is
+            the start of a year, month, day or numbered week of the calendar, and otherwise the end.
         **options: Arguments of `ss.io.read_counts`, for a file or table of counts.
     """
 
@@ -52,6 +59,8 @@ class Data:
         start: Any = None,
         time_unit: str | None = None,
         units: Mapping[str, str] | None = None,
+        interval: str | Mapping[str, str] | None = None,
+        stamp: str | None = None,
         **options: Any,
     ) -> None:
         for name, given in (("observe", observe), ("tracks", tracks), ("units", units)):
@@ -64,6 +73,8 @@ class Data:
         self._start, self._time_unit = start, time_unit
         self._tracks = {species: _fixes(given) for species, given in (tracks or {}).items()}
         self._is_day_of_year = False
+        check_choice("stamp", stamp, ("start", "end", None))
+        self._stamp, self._stamp_of_times = stamp, None
         #: Each series with `time` first, and then nothing, `site`, or the dimensions of a map.
         self._columns: dict[str, xr.DataArray] = {}
         self._sites = sites
@@ -82,6 +93,13 @@ class Data:
             self._take_table(counts, options | ({"units": dict(units)} if units else {}))
         else:
             self._time_unit = time_unit or next(iter(self._tracks.values())).attrs.get("time_unit")
+        if not isinstance(interval, Mapping):
+            interval = {} if interval is None else dict.fromkeys(self._columns, interval)
+        self._intervals = {
+            find_column(c, self._columns, self._name): t for c, t in interval.items()
+        }
+        for text in (t for t in interval.values() if t not in (IRREGULAR, CUMULATIVE)):
+            seconds(text, f"interval, unless it is {IRREGULAR!r} or {CUMULATIVE!r},")
         if self._time_unit is not None:
             seconds(f"1 {self._time_unit}", "The unit of the data's times")
 
@@ -99,7 +117,8 @@ class Data:
                         f"{name} has the time {times[times.duplicated()][0]} twice. Give repeated "
                         "counts along a dimension `site`."
                     )
-                self._columns[str(name)] = values.sortby("time").transpose("time", ...)
+                values = values.rename(name).sortby("time")
+                self._columns[str(name)] = values.transpose("time", ...)
                 self._time_unit = self._time_unit or values.time.attrs.get("units")
         if not self._columns:
             raise ModelError("Maps need a time. Give them one: maps.expand_dims(time=[2020]).")
@@ -124,6 +143,7 @@ class Data:
                 raise (second if is_nearer else error) from None
         self._time_unit = self._time_unit or table.attrs.get("time_unit")
         self._is_day_of_year = self._time_unit == "day" and table.attrs.get("is_day_of_year", False)
+        self._stamp_of_times = table.attrs.get("stamp")
         self._columns = {
             str(name): column.to_xarray() for name, column in {**whole, **table}.items()
         }

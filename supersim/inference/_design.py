@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
@@ -17,6 +18,7 @@ from supersim.engine._measure import measure
 from supersim.engine._swarm import Reader, Swarm
 from supersim.inference._clock import Clock
 from supersim.inference._collars import Collars
+from supersim.inference._intervals import UNEQUAL_MONTHS, check_steps
 from supersim.inference._noise import counted, log_chance
 
 Draws = Mapping[str, np.ndarray]
@@ -37,6 +39,14 @@ class Series:
     cells: np.ndarray | None = None
     places: np.ndarray | None = None
     factor: float = 1.0
+    #: For events, when the interval that ends at each time began, or NaN if none ends then.
+    begins: np.ndarray | None = None
+    #: When its intervals begin and end, also in rows that were cut off. A filter needs the next.
+    edges: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def rows(self, chosen: Any) -> Series:
+        begins = None if self.begins is None else self.begins[chosen]
+        return replace(self, values=self.values[chosen], begins=begins)
 
     @property
     def is_tracks(self) -> bool:
@@ -72,13 +82,21 @@ class Design:
         return {name: slice(*ends[k : k + 2]) for k, name in enumerate(self.series)}
 
     def rows(self, chosen: Any) -> Design:
-        series = {name: replace(s, values=s.values[chosen]) for name, s in self.series.items()}
+        series = {name: s.rows(chosen) for name, s in self.series.items()}
         return replace(self, times=self.times[chosen], series=series)
 
     def at(self, times: np.ndarray) -> Design:
-        """The same series and places at other times, with nothing counted yet."""
+        """The same series and places at other times, with nothing counted yet.
+
+        Events are counted from each time to the next.
+        """
         blank = self.rows(np.zeros(len(times), int))
         series = {name: replace(s, values=s.values * np.nan) for name, s in blank.series.items()}
+        for name, one in series.items():
+            if one.begins is not None:
+                begins = np.r_[np.nan, times[:-1]]
+                check_steps(self.model, self.clock, begins, times, name)
+                series[name] = replace(one, begins=begins, edges=times)
         return replace(blank, times=times, series=series)
 
     def span(self, name: str) -> tuple[float, float]:
@@ -96,7 +114,11 @@ class Design:
         def one(series: Series, batch: Batch, k: int) -> np.ndarray:
             if series.is_tracks:
                 return collars[series.name].read(batch, k)
-            recorded = measure(batch, self.model._recordable[series.record])
+            if series.begins is not None and batch.ledger:
+                is_due = not np.isnan(series.begins[k])
+                recorded = np.where(is_due, batch.ledger.entries[series.name], np.nan)
+            else:
+                recorded = measure(batch, self.model._recordable[series.record])
             return series.picked(recorded.reshape(batch.size, -1))
 
         def read(batch: Batch, k: int) -> np.ndarray:
@@ -106,7 +128,9 @@ class Design:
                 advanced(batch.size)
             return np.where(np.isnan(found), np.inf, found)
 
-        return read
+        events = {name: s for name, s in self.series.items() if s.begins is not None}
+        outputs = {name: self.model._recordable[s.record] for name, s in events.items()}
+        return Reader(read, outputs, {name: s.edges for name, s in events.items()})
 
     def states(
         self,
@@ -126,6 +150,25 @@ class Design:
             copies = 1 if draws else min(size, worlds - first)
             ensemble = swarm.ensemble(part, copies, int(rng.integers(2**48)))
             yield swarm.trace(ensemble, self.times, partial(self.reader, advanced)), part
+
+    def from_records(
+        self, arrays: Sequence[np.ndarray], recorded: np.ndarray, rows: np.ndarray, shift: float
+    ) -> np.ndarray:
+        """The truth in these `rows` of each series' records, at times later by `shift`."""
+        found = []
+        for series, array in zip(self.series.values(), arrays, strict=True):
+            found.append(array[:, rows])
+            if series.begins is not None:  # a run records the events so far
+                begins = np.nan_to_num(series.begins) + shift
+                first = np.searchsorted((recorded[1:] + recorded[:-1]) / 2, begins)
+                lengths = (recorded[rows] - recorded[first]) / (self.times - series.begins)
+                if (abs(lengths - 1) > UNEQUAL_MONTHS).any():
+                    raise ModelError(
+                        f"The runs have no records at the ends of the intervals of {series.name}. "
+                        "Record them more often."
+                    )
+                found[-1] = found[-1] - array[:, first]
+        return np.concatenate(found, axis=2)
 
     def log_chances(self, states: np.ndarray, draws: Draws) -> np.ndarray:
         """Of each count in each world, and 0 where nothing was counted."""

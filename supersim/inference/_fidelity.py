@@ -188,7 +188,7 @@ def _names(reference: Model, candidate: Model, outputs: Iterable[str] | str | No
         for name, output in reference._recordable.items()
         if name in candidate._recordable
         and not output.dims
-        and output.statistic not in ("tracks", "pedigree", "budget")
+        and output.statistic not in ("tracks", "pedigree", "budget", "events")
     ]
     if outputs is None:
         usual = [*reference.outputs, *(f"{name}.total" for name in reference.state)]

@@ -13,6 +13,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core._model import Model
+from supersim.core._schedule import ROUNDING
 from supersim.core._units import seconds
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._swarm import Swarm
@@ -21,6 +22,7 @@ from supersim.inference._cycles import usual_interval
 from supersim.inference._data import as_data
 from supersim.inference._design import Advanced, Design, Series
 from supersim.inference._diagnostics import assumed, failures
+from supersim.inference._intervals import CUMULATIVE, IRREGULAR, Coverage
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, opened
 from supersim.inference._problem import has_chance
@@ -62,6 +64,9 @@ class Filter:
         self._fitted_until = max((last for _, last in spans), default=-np.inf)
         self._times: list[float] = []
         self._records: list[xr.Dataset] = []
+        #: For each series, the time of its last count; and for events, since when they are counted.
+        self._taken: dict[str, float] = {}
+        self._since: dict[str, float] = {}
         self._is_random, self.log_likelihood = False, 0.0
 
     def assimilate(self, data: Any, *, progress: Shown = None) -> None:
@@ -101,7 +106,8 @@ class Filter:
     def forecast(self, duration: str, *, every: str | None = None) -> xr.Dataset:
         """Each total from the last count on, and as `NAME.counted` what a survey would find.
 
-        Both lie along `replicate` and `time`. The filter itself stays where it is.
+        Both lie along `replicate` and `time`. The filter itself stays where it is. For events, both
+        `NAME.total` and `NAME.counted` are of the interval since the record before.
 
         Args:
             duration: How far to look ahead, such as "3 year".
@@ -112,7 +118,13 @@ class Filter:
         length = steps.length(duration, "duration", self._times[-1])
         past = steps.nominal(np.array(self._times))
         usual = usual_interval(past) if len(past) > 1 else length
-        count = max(1, round(length / (usual if every is None else seconds(every, "every"))))
+        for name in self._design.clock.coverage.keys() & self._design.series.keys():
+            interval = Coverage(*self._design.clock.coverage[name]).interval
+            every = every or (None if interval in (IRREGULAR, CUMULATIVE) else interval)
+        usual = usual if every is None else seconds(every, "every")
+        count = max(1, round(length / usual))
+        if self._design.clock.coverage:  # events are counted over whole intervals
+            length = count * usual
         times = steps.true(past[-1] + np.linspace(0, length, count + 1))
         design = _with_totals(self._design.at(times))
         failed = self._swarm.failures.copy()
@@ -135,7 +147,28 @@ class Filter:
             groups = round(np.sqrt(self._worlds) / 2 + 0.5) if self._is_random else self._worlds
             draws = self._fit._arrays(groups)
         self._bootstrap = Bootstrap(self._swarm, draws, self._worlds // groups, self._rng)
-        self._weights, self._clock = np.zeros(groups), design.clock
+        self._weights, self._taken, self._since = np.zeros(groups), {}, {}
+
+    def _untaken(self, design: Design) -> Design:
+        """A year's catch ends as the next year's census is taken, and may come in without it."""
+        series, now = dict(design.series), max(self._times, default=-1.0)
+        for name, own in series.items():
+            is_old = design.times <= max(self._taken.get(name, -1.0), now - 2 * ROUNDING) + ROUNDING
+            series[name] = replace(own, values=np.where(is_old[:, None], np.nan, own.values))
+        return replace(design, series=series)
+
+    def _check_counted(self, design: Design) -> None:
+        """Events that the worlds have passed are known only from where their count last began."""
+        now = max(self._times, default=0.0)
+        for name, series in design.series.items():
+            begins = () if series.begins is None else series.begins[~np.isnan(series.values[:, 0])]
+            for begin in (time for time in begins if time < now - ROUNDING):
+                if abs(begin - self._since.get(name, -np.inf)) > ROUNDING:
+                    raise ModelError(
+                        f"{name} is counted from {design.clock.show(begin)}, but the worlds have "
+                        f"run on to {design.clock.show(now)} without counting it. Give all the "
+                        "counts to a new filter."
+                    )
 
     def _take(self, design: Design, advanced: Advanced | None = None) -> dict[float, float]:
         """Returns the effective worlds at each new time."""
@@ -148,11 +181,14 @@ class Filter:
                 )
         if not self._times:
             self._begin(design)
-        self._design, whole, sizes = design, _with_totals(design), {}
-        rows = np.flatnonzero(design.times > max(self._times, default=-1.0))
+        self._design, self._clock = design, design.clock
+        new, sizes = self._untaken(design), {}
+        self._check_counted(new)
+        whole, rows = _with_totals(new), np.flatnonzero(~np.isnan(new.observed).all(axis=1))
         is_seen = np.zeros(design.observed.shape, bool)
         if self._fit and (design.times[rows] <= self._fitted_until).any():
             is_seen = self._fit._seen(design)
+        is_seen &= ~np.isnan(new.observed)
         for k in rows:
             row, time = whole.rows(slice(k, k + 1)), float(design.times[k])
             weights, states = self._bootstrap.update(row)
@@ -170,20 +206,32 @@ class Filter:
                 owed = chances[:, 0, np.flatnonzero(is_seen[k])].sum(axis=1)
                 owed = np.nan_to_num(log_mean(owed.reshape(weights.shape)), neginf=0)
                 joint, gains = (weights + (self._weights - owed)[:, None]).ravel(), gains - owed
-            if (~is_seen[k] & ~np.isnan(design.observed[k])).any():
+            if (~is_seen[k] & ~np.isnan(new.observed[k])).any():
                 self.log_likelihood += float(log_mean(joint) - log_mean(self._weights))
             self._weights, sizes[time] = self._weights + gains, float(effective_size(joint))
-            self._times.append(time)
             self._keep(row, states[resampled(joint, self._rng)], sizes[time])
             if advanced:
                 advanced(1 / len(rows))
         return sizes
 
     def _keep(self, row: Design, states: np.ndarray, size: float) -> None:
-        names = list(self._design.series)
+        names, time = list(self._design.series), float(row.times[0])
+        for name in names:
+            if not np.isnan((series := row.series[name]).values).all():
+                self._taken[name] = time
+            # A count begins again at each edge that the worlds have just passed.
+            begun = series.edges[series.edges >= max(self._times, default=0.0) - ROUNDING]
+            if len(begun := begun[begun < time - ROUNDING]):
+                self._since[name] = float(begun[-1])
+        states = np.where(np.isinf(states), np.nan, states)
         seen = row.dataset(row.observed)[names].rename({n: f"{n}.observed" for n in names})
         totals = row.dataset(states, "replicate").drop_vars(names).copy(deep=True)
-        self._records.append(totals.merge(seen).assign(effective_worlds=("time", [size])))
+        record = totals.merge(seen).assign(effective_worlds=("time", [size]))
+        if self._times and time <= self._times[-1] + ROUNDING:
+            self._records[-1] = record.combine_first(self._records[-1])
+        else:
+            self._times.append(time)
+            self._records.append(record)
 
     def _ahead(self, design: Design) -> np.ndarray:
         """Counts at later times, in worlds of equal weight."""
@@ -216,5 +264,9 @@ def _with_totals(design: Design) -> Design:
     """Also reads each total, counted or not."""
     model, blank = design.model, np.full((len(design.times), 1), np.nan)
     names = [*(f"{name}.total" for name in model.state), *model.outputs]
-    plain = [n for n in names if n.endswith(".total") and not model._recordable[n].dims]
-    return replace(design, series={**design.series, **{n: Series(n, n, blank) for n in plain}})
+    outputs = {n: model._recordable[n] for n in names if n.endswith(".total")}
+    totals = {n: Series(n, n, blank) for n, o in outputs.items() if not (o.dims or o.flows)}
+    for name, own in design.series.items():
+        if own.begins is not None:
+            totals[f"{name}.total"] = replace(own, name=f"{name}.total", values=blank, axes={})
+    return replace(design, series={**design.series, **totals})

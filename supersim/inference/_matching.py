@@ -4,22 +4,35 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core._events import check_countable
 from supersim.core._grid import on_grid
 from supersim.core._model import Model
 from supersim.core._observation import check_source, source_of
+from supersim.core._schedule import ROUNDING
 from supersim.core._state import Species
 from supersim.core._units import parse_unit, seconds
 from supersim.engine._timeline import check_span
 from supersim.inference._clock import Clock, clock_for, plain_times
-from supersim.inference._columns import columns_for, converted, unit_of
+from supersim.inference._columns import columns_for, converted, source, unit_of
 from supersim.inference._data import Data
 from supersim.inference._design import Design, Series
+from supersim.inference._event_words import event_kind, is_cumulative
+from supersim.inference._intervals import (
+    CUMULATIVE,
+    IRREGULAR,
+    Coverage,
+    Rows,
+    around_pulses,
+    check_steps,
+    covered,
+)
 from supersim.inference._noise import impossible
 
 _STRAY = 10  # a gap this many times as long as all the others together is likely a slip
@@ -44,12 +57,18 @@ def matched(
     """
     if not isinstance(model, Model):
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
-    columns = columns_for(model, data) if data._columns else {}
+    columns = columns_for(model, data, is_plan=is_plan) if data._columns else {}
     notes = [f"{name} is the column {column!r}." for name, column in columns.items()]
     notes += [
         f"The data hold no {name}."
         for name in model.observations
         if name not in columns and not name.endswith(".tracks")
+    ]
+    notes += [
+        f"{column!r} is taken as an index of the number present."
+        for name, column in columns.items()
+        if source(model, name).statistic == "total"
+        and event_kind(data._columns[column], source(model, name).source)
     ]
     if spare := [column for column in data._columns if column not in columns.values()]:
         notes.append(f"Unused: {', '.join(map(repr, spare[:8]))}{', …' * (len(spare) > 8)}.")
@@ -61,20 +80,29 @@ def matched(
     labels |= {f"{name}.tracks": plain_times(fixes["time"]) for name, fixes in data._tracks.items()}
     for name in (name for name, own in labels.items() if not len(own)):
         raise ModelError(f"The data hold no rows of {name}. Check the file.")
+    events = {
+        n: _rows(model, data, n, c, is_plan) for n, c in columns.items() if source(model, n).flows
+    }
+    earlier = {name: Coverage(*own) for name, own in (clock.coverage if clock else {}).items()}
     if clock is None or data._start is not None:
         leads = [o.lead for name, o in model.observations.items() if name in labels and o.lead]
         lead = max((seconds(text, "lead", allow_zero=True) for text in leads), default=0.0)
         forms = {name: (own.dtype, units[name]) for name, own in labels.items()}
         first = next(iter(forms.values()))
         every = np.concatenate([own for name, own in labels.items() if forms[name] == first])
-        clock = clock_for(
+        placed = partial(
+            clock_for,
             model,
             every,
             data._time_unit,
             data._start,
-            lead + spin_up,
             is_day_of_year=data._is_day_of_year,
         )
+        clock = placed(lead + spin_up)
+        if events:  # a run that starts with the data starts with their first interval
+            begins = [covered(rows, clock, earlier.get(n))[0] for n, rows in events.items()]
+            row = clock.seconds(every, data._time_unit).min()
+            clock = placed(lead + spin_up + row - np.nanmin(np.concatenate(begins), initial=row))
         if spin_up and not clock.has_dates and clock.origin == 0 and data._start is None:
             clock = replace(clock, origin=-spin_up / clock.scale)
     notes.append(f"The run starts at {clock.show(0)}.")
@@ -83,6 +111,10 @@ def matched(
     for name, column in columns.items():
         series = _series(model, name, data, column, notes, is_plan)
         found[name] = clock.seconds(labels[name], units[name]), series
+        if name in events:
+            begins, ends, own = covered(events[name], clock, earlier.get(name))
+            clock = replace(clock, coverage={**clock.coverage, name: own})
+            found[name] = _events(model, clock, series, begins, ends, events[name].where, notes)
     for species, fixes in data._tracks.items():
         name = f"{species}.tracks"
         found[name] = _tracks(model, name, fixes, clock.seconds(labels[name], units[name]))
@@ -98,6 +130,66 @@ def matched(
         if not is_plan:
             _check_values(replace(design, model=model), name, f"{data._name}, column {column!r}")
     return replace(design, model=model, notes=tuple(notes))
+
+
+def _rows(model: Model, data: Data, name: str, column: str, is_plan: bool) -> Rows:
+    """Of a series of events."""
+    array, where = data._columns[column], f"{data._name}, column {column!r},"
+    check_countable(model, source(model, name))
+    if array.size > len(array):
+        raise ModelError(
+            f"{where} has several places, but {name} is counted only over a whole world. Choose "
+            "one place, or add them up, as with Data(..., site=False, combine='sum')."
+        )
+    values, interval = array.values.ravel().astype(float), data._intervals.get(column)
+    if is_plan:  # which has no events at time 0 to show that it numbers intervals from there
+        values = values * 0
+    elif interval is None and is_cumulative(array, where):
+        interval = CUMULATIVE
+    labels = plain_times(array.time.values)
+    return Rows(labels, data._time_unit, values, interval, data._stamp, data._stamp_of_times, where)
+
+
+def _events(
+    model: Model,
+    clock: Clock,
+    series: Series,
+    begins: np.ndarray,
+    ends: np.ndarray,
+    where: str,
+    notes: list[str],
+) -> tuple[np.ndarray, Series]:
+    """Each count stands at the end of its interval, when it could first be known."""
+    name, values, (interval, _, _) = series.name, series.values[:, 0], clock.coverage[series.name]
+    is_filled = ~np.isnan(values)
+    if interval == CUMULATIVE:
+        values = values - pd.Series(values).ffill().shift().to_numpy()
+        for k in np.flatnonzero(values < 0):
+            raise ModelError(
+                f"{where} is cumulative, but falls by {-values[k]:g} at {clock.show(ends[k])}. "
+                "Correct the numbers before it, or leave them empty."
+            )
+    if not (kept := is_filled & np.isfinite(begins + ends)).any():
+        raise ModelError(f"{where} has no count whose interval is known. Add rows, or interval=.")
+    if (begins := begins[kept])[0] < -ROUNDING:
+        remedy = "the model an earlier start" if model.start else "the data an earlier start="
+        raise ModelError(
+            f"{where} has dates outside the run: its first interval begins at "
+            f"{clock.show(begins[0])}, before the start, {clock.show(0)}. Leave out that row, or "
+            f"give {remedy}. If each row's time is the start of its interval, give stamp='start'."
+        )
+    ends, begins = ends[kept], np.maximum(begins, 0)
+    check_steps(model, clock, begins, ends, name)
+    what = {CUMULATIVE: "as increases between rows", IRREGULAR: "between rows"}.get(interval)
+    notes.append(
+        f"{name} is counted {what or f'over intervals of {interval}'}, the first from "
+        f"{clock.show(begins[0])} to {clock.show(ends[0])}, and each is shown at its end."
+        + " A row whose interval is unknown is left out."
+        * bool((is_filled & ~kept).any())
+    )
+    begins, ends = around_pulses(model, model._recordable[series.record], clock, begins, ends)
+    edges = np.union1d(begins, ends)
+    return ends, replace(series, values=values[kept, None], begins=begins, edges=edges)
 
 
 def _series(
@@ -206,6 +298,9 @@ def _joined(model: Model, clock: Clock, found: dict[str, tuple[np.ndarray, Serie
         values = np.full((len(times), one.values.shape[1]), np.nan)
         values[np.searchsorted(times, own)] = one.values
         series[name] = replace(one, values=values)
+        if one.begins is not None:
+            begins = pd.Series(one.begins, own).reindex(times).to_numpy()
+            series[name] = replace(series[name], begins=begins)
     design = Design(model, clock, times, series)
     return design.rows(~np.isnan(design.observed).all(axis=1))
 

@@ -15,6 +15,8 @@ from supersim.core._observation import check_source
 from supersim.engine._swarm import Swarm
 from supersim.inference._clock import plain_times
 from supersim.inference._data import Data
+from supersim.inference._design import Design
+from supersim.inference._intervals import CUMULATIVE, Coverage
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, opened
 
@@ -27,6 +29,8 @@ def survey(
     sites: Mapping[Any, Any] | Iterable[Any] | None = None,
     maps: bool = False,
     time_unit: str | None = None,
+    interval: str | None = None,
+    stamp: str | None = None,
     seed: int | None = None,
 ) -> Any:
     """Count one world through the model's observations, as `fit` and `validate` suppose.
@@ -39,6 +43,7 @@ def survey(
         sites: For each site, its map coordinates (x, y). Names alone give repeated counts of a
             world that has no grid.
         maps: Whether to count every cell.
+        interval, stamp: What each count of events covers, as in `Data`.
         seed: The world is the first replicate of `ss.run` with this seed.
 
     Returns:
@@ -57,7 +62,12 @@ def survey(
         plan = plan.expand_dims(site=list(sites))
     places = sites if isinstance(sites, Mapping) else None
     plans, observe = xr.Dataset(dict.fromkeys(names, plan)), {name: name for name in names}
-    found = _sampled(model, Data(plans, observe=observe, sites=places, time_unit=time_unit), seed)
+    if interval == CUMULATIVE:
+        raise ModelError("A survey counts the events in each interval. Add them up with cumsum().")
+    data = Data(
+        plans, observe=observe, sites=places, time_unit=time_unit, interval=interval, stamp=stamp
+    )
+    found = _sampled(model, data, seed)
     if maps:
         return found
     table = found.to_dataframe(["time", "site"] if sites is not None else None)
@@ -117,4 +127,17 @@ def _sampled(model: Model, plan: Data, seed: int | None) -> xr.Dataset:
         raise ModelError(
             f"The world failed before the last survey: {reason}. Check its parameters."
         )
-    return design.dataset(design.counts(states, {}, np.random.default_rng(seed))[0])
+    found = design.dataset(design.counts(states, {}, np.random.default_rng(seed))[0])
+    return _at_times_asked(found, design, plan) if design.clock.coverage else found
+
+
+def _at_times_asked(found: xr.Dataset, design: Design, plan: Data) -> xr.Dataset:
+    """A design has each count of events at the end of its interval, which may be another time."""
+    clock, parts = design.clock, []
+    times = clock.labels(clock.seconds(next(iter(plan._columns.values())).time.values))
+    for name, series in design.series.items():
+        own = found[name][~np.isnan(series.values).all(axis=1)]
+        lacks_last = name in clock.coverage and Coverage(*clock.coverage[name]).stamp == "start"
+        labels = times[: len(own)] if lacks_last else times[-len(own) :]
+        parts.append(own.assign_coords(time=own.time.copy(data=labels)).reindex(time=times))
+    return xr.merge(parts).assign_coords(time=("time", times, found.time.attrs))

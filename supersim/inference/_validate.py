@@ -270,4 +270,4 @@ def _pieces(runs: xr.Dataset, design: Design, spin_up: float) -> Iterator[tuple[
                 continue
             moment = design.clock.show(times[is_far.argmax()])
             raise ModelError(f"The runs have no record near {moment}. Record them more often.")
-        yield np.concatenate([array[:, rows] for array in arrays], axis=2), draws
+        yield design.from_records(arrays, recorded, rows, shift), draws

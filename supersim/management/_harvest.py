@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,8 +26,8 @@ class Harvest(Action):
 
     It takes `fraction` of what `where` allows, such as "not is_female and age >= 2 year". It takes
     no more than `quota`, and leaves at least `above` in the whole world. Animals are taken by lot,
-    and their number is rounded down; a field is taken in proportion. Record SUBJECT.budget for the
-    yield.
+    and their number is rounded down; a field is taken in proportion. The yield is counted as the
+    events NAME.catch, such as deer.harvest.catch.
 
     Give at least one of the three. Each may name a field, which for `quota` and `above` must be one
     of the whole world. So a rule that is listed earlier can set the quota from a survey.
@@ -48,6 +48,9 @@ class Harvest(Action):
         super().__init__(subject, **keywords)
         if not self._extra and "fraction" not in keywords:
             raise ModelError(f"{self.name} needs fraction=, quota= or above=.")
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {"catch": ("losses", self.subject)}
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         per = "world" if self._rows(state) == "worlds" else None

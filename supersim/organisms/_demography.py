@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import exprel
 
 from supersim.core._coupling import reads_of
 from supersim.core._grid import Grid
@@ -14,6 +15,9 @@ from supersim.core._process import Declaration
 from supersim.core._state import State
 from supersim.core._substeps import FIRST_ORDER
 from supersim.core._time_scales import Levels, TimeScales
+from supersim.engine._batch import Batch
+from supersim.engine._kernel_stage import lots
+from supersim.engine._measure import at_rows
 from supersim.engine._rule import Rule
 from supersim.verbs._random import binomial, exponential, gamma, poisson, uniform
 from supersim.verbs._requests import add_young, die, give_birth
@@ -30,6 +34,9 @@ class BirthDeath(Rule):
     Births and deaths are placed in time within the step, and the young breed and die in the rest
     of it, so the distribution of numbers is exact at any step (Kendall's linear birth-death
     process). Young of the step's own young are credited to the parent who began it.
+
+    Those who are born and die within one step never have a record. Counts of births and deaths
+    include the number of them that is expected for the young that were left.
     """
 
     birth = Parameter("1/year", "births per individual", value=0, low=0)
@@ -47,6 +54,23 @@ class BirthDeath(Rule):
         # Within a step, the young live by the rates of the parent who began it.
         alone = 0.0 if is_even or not self._needs_substeps(levels.model) else birth / FIRST_ORDER
         return TimeScales(net, births=birth, alone=alone)
+
+    def _births(self, batch: Batch, species: str) -> np.ndarray:
+        table, dt = batch.tables[species], batch.clock[1]
+        mothers = np.flatnonzero(table["_young"])
+
+        def per_step(keyword: str) -> np.ndarray:
+            value = batch.values[batch.model._keywords[self.name][keyword]]
+            if isinstance(value, str) and value in table.species.traits:
+                return table[value][mothers] * dt
+            values = batch.fields[value] if isinstance(value, str) else value[:, None]
+            return at_rows(batch, values, species)[mothers] * dt
+
+        birth, death = per_step("birth"), per_step("death")
+        # The mean births in a family, over the mean of its young that are alive at the end.
+        born = table["_young"][mothers] * exprel(death - birth) / exprel(-birth)
+        total = np.bincount(table.worlds()[mothers], born, batch.size)
+        return np.floor(total + lots(batch, "worlds"))
 
     def _needs_substeps(self, model: Any) -> bool:
         return bool(self.where) or any("." in name for name in reads_of(model, self))

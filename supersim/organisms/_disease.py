@@ -12,6 +12,7 @@ import numpy as np
 from supersim.compiler._kernels import bind
 from supersim.compiler._lowering import jitable
 from supersim.core._grid import Grid
+from supersim.core._outputs import Flow
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
 from supersim.core._state import Species, State, Trait
@@ -25,6 +26,7 @@ from supersim.verbs._random import GOLDEN, fraction, mix, name_key
 _CLASSES = ("is_susceptible", "is_exposed", "is_infected", "is_recovered")
 _S, _E, _I, _R = range(4)
 _DEAD = -1
+_COUNTED = ("cases", "onsets")
 _EVENT, _VICTIM = np.uint64(name_key("event")), np.uint64(name_key("victim"))
 
 
@@ -47,6 +49,8 @@ class Disease(KernelProcess):
     are susceptible. To start an outbreak, `Release` animals with is_infected, or `Change` it. To
     vaccinate, `Change` is_recovered where="is_susceptible". is_susceptible only follows the others:
     at once after those two, and after a rule of your own when the disease next acts.
+
+    Its events are NAME.cases, the infections, and NAME.onsets, those who become infectious.
 
     Args:
         reservoir: A field from which hosts are infected, which `hybrid.Shed` can fill. It adds the
@@ -86,6 +90,13 @@ class Disease(KernelProcess):
             for name in _CLASSES
         }
 
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {word: (word, self.subject) for word in _COUNTED}
+
+    def _signs(self, model: Any, source: str) -> set[int]:
+        """A host may pass through several classes in one step."""
+        return set() if source == self.subject else {1, -1}
+
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         own = [self.subject, *(f"{self.subject}.{name}" for name in _CLASSES)]
         sources = [self._scalar(state, name).name for name in self._roles.values()]
@@ -100,7 +111,7 @@ class Disease(KernelProcess):
         source = (
             batch.fields[self._roles["reservoir"]] if self._roles else np.zeros((batch.size, 1))
         )
-        values = self._values(batch)
+        values, counts = self._values(batch), np.zeros((len(_COUNTED), batch.size), np.int64)
         kernel = bind(
             _spread,
             worlds=batch.size,
@@ -120,6 +131,8 @@ class Disease(KernelProcess):
             capacity=table.capacity,
             lists=batch.scratch("classes", 4 * table.capacity, np.int32),
             sizes=np.zeros(4, np.int64),
+            cases=counts[0],
+            onsets=counts[1],
             reservoir=as_parameter(source),
             **{"uptake": values["recovery"]} | values,
         )
@@ -127,6 +140,9 @@ class Disease(KernelProcess):
         def call() -> None:
             cells.refresh()
             kernel()
+            if batch.ledger:
+                for word, events in zip(_COUNTED, counts, strict=True):
+                    batch.ledger.count(Flow(self.name, word, (self.subject,)), events)
 
         return call
 
@@ -146,6 +162,7 @@ class Disease(KernelProcess):
 
 def _spread(k: Any, first: int, last: int) -> int:
     for w in range(k.worlds):
+        k.cases[w] = k.onsets[w] = 0
         for cell in range(0 if k.failed[w] else k.cells):
             begin, end = k.edges[w * k.cells + cell], k.edges[w * k.cells + cell + 1]
             for kind in range(4):
@@ -202,6 +219,8 @@ def _simulate(k: Any, w: int, cell: int) -> None:
             source, target = _I, _R if lot < recover else _DEAD
         else:
             source, target = _R, _S
+        k.cases[w] += source == _S
+        k.onsets[w] += target == _I
         place = source * k.capacity + int(fraction(victim) * n[source])
         row, n[source] = k.lists[place], n[source] - 1
         k.lists[place] = k.lists[source * k.capacity + n[source]]

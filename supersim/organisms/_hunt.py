@@ -28,7 +28,7 @@ class Hunt(Rule):
     density H the kill rate is Holling's disc equation, search * H / (1 + search * handling * H),
     whatever the step. The prey may be a species, or a field that holds a density of animals. The
     hunter's trait PREY_kills holds its kill rate in the last step. In 3-D, `search` is a volume
-    per time.
+    per time. Its events are NAME.kills.
     """
 
     search = Parameter("ha/day", "space searched for prey", low=0)
@@ -44,6 +44,9 @@ class Hunt(Rule):
     @property
     def _action(self) -> str:
         return f"hunt_{self._roles['prey']}"
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {"kills": ("losses", self._roles["prey"])}
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return {

@@ -42,7 +42,7 @@ class Emulate(KernelProcess):
         world: Its weights and card.
     """
 
-    _uses_torch = _draws = True
+    _uses_torch = _draws = _is_net = True
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ class Leap(KernelProcess):
         student: Its weights and card.
     """
 
-    _uses_torch = _is_rate = True
+    _uses_torch = _is_rate = _is_net = True
 
     def __init__(
         self,

@@ -163,6 +163,7 @@ class NeuralTerm(Rates):
         keywords: dict[str, Any] = self._arguments[1] | {"weights": network}
         return NeuralTerm(self.changes, **keywords)
 
+    _is_net = True
     _has_units = False  # its weights carry none, so the fields' are held to those of the fit
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:

@@ -88,6 +88,7 @@ def _name(design: Design, field: str) -> str:
         name
         for name, series in design.series.items()
         if (output := source_of(series.record, outputs)) and output.source == field
+        if not output.flows
     ]
     if len(names) > 1:
         raise ModelError(f"{' and '.join(names)} both count {field}. Leave all but one out.")

@@ -7,13 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import panel as pn
+import xarray as xr
 
 from supersim import inference
 from supersim.core._errors import ModelError
+from supersim.core._events import usual_events
 from supersim.core._model import Model
 from supersim.core._observation import ERRORS
 from supersim.engine._swarm import supervised
 from supersim.inference import Fit, Validation
+from supersim.inference._columns import source
+from supersim.inference._event_words import event_kind, may_be_events, meant
 from supersim.io._tables._names import bare
 from supersim.viz._board._job import THREADS, Job
 from supersim.viz._board._parts import WIDE, Sender, beside, button, heading, plot, table, text
@@ -69,7 +73,18 @@ class Fitting:
         names = [n for n, o in model.observations.items() if not (o.of or n).endswith(".tracks")]
         names += [n for n in model.state if f"{n}.total" in model._recordable and n not in names]
         like = {n: next((c for c in columns if bare(c) == bare(n)), "") for n in names}
-        if len(columns) == 1 and names and not any(like.values()):
+        arrays = {column: xr.DataArray(name=column) for column in columns}
+        if of_events := [column for column in columns if may_be_events(arrays[column])]:
+            events = [n for n in names if model.observations.get(n) and source(model, n).flows]
+            events = [*dict.fromkeys([*events, *usual_events(model)])]
+            names = [*dict.fromkeys([*names[:2], *events[:3], *names, *events])]
+            like = {name: like.get(name, "") for name in names}
+            for column in (
+                c for c in of_events if event_kind(arrays[c]) and c not in like.values()
+            ):
+                if len(fitting := meant(model, arrays[column], events)) == 1:
+                    like[fitting[0]] = column
+        elif len(columns) == 1 and names and not any(like.values()):
             like[names[0]] = columns[0]
         self._series = {}
         for name in sorted(names, key=lambda n: not like[n])[:_MOST_SERIES]:

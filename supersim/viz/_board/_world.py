@@ -39,7 +39,7 @@ def plain_outputs(model: Model) -> dict[str, Output]:
     return {
         name: output
         for name, output in chosen_outputs(model, None).items()
-        if not output.dims and output.statistic not in ("tracks", "pedigree")
+        if not output.dims and output.statistic not in ("tracks", "pedigree", "events")
     }
 
 
