@@ -30,7 +30,6 @@ dependencies:
   - platformdirs>=4
   - psutil>=6
   - pyproj>=3.6
-  - python-calamine>=0.3
   - python-tzdata
   - rasterio>=1.3.10
   - rioxarray>=0.18
@@ -43,10 +42,12 @@ dependencies:
   - xarray>=2025.8
   - zarr>=3.0.8
   - pip
-  # The numcodecs and torchdiffeq of conda-forge are too old, and torch comes with the latter.
+  # conda-forge's builds of these are too old, and torch comes with torchdiffeq.
   - pip:
       - -c constraints.txt
+      - chardet>=7.8
       - numcodecs>=0.16.6
+      - python-calamine>=0.12
       - torch>=2.11
       - torchdiffeq>=0.2.5
       - -e .

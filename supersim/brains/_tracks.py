@@ -13,6 +13,7 @@ from supersim.brains._brain import Brain
 from supersim.core._crs import is_in_metres, parse_crs
 from supersim.core._errors import ModelError
 from supersim.core._units import parse_unit
+from supersim.io._mixed import refuse_mixed
 from supersim.io._tracks import read_tracks
 
 _SLACK, _FEWEST = 0.2, 20  # a step may be this share too long or short; steps to learn from
@@ -55,6 +56,7 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Step
         raise ModelError(f"Expected tracks, as a file or a DataFrame, but got {tracks!r:.60}.")
     if lacking := [name for name in ("id", "time", "x", "y") if name not in fixes]:
         raise ModelError(f"The tracks lack the columns {lacking}. See ss.io.read_tracks.")
+    refuse_mixed(fixes, "time", "x", "y")
     times, places = _seconds(fixes), _places(fixes, crs)
     animals = (
         fixes.groupby([c for c in ("variant", "replicate", "id") if c in fixes]).ngroup().values

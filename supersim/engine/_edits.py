@@ -16,6 +16,7 @@ from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._founding import clear_masked, release
 from supersim.engine._turnover import renew
+from supersim.io._mixed import refuse_mixed
 
 
 class Patch:
@@ -101,6 +102,7 @@ def release_columns(
     for name, value in given.items():
         if name not in declared:
             raise ModelError(f"{species.name} has no trait {name!r}. {suggest(name, declared)}")
+        refuse_mixed(value)
         size = species.traits[name].size if name in species.traits else None
         try:
             values = _in_si(declared[name], f"{species.name}.{name}", value)

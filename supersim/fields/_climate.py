@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import gamma
 
 from supersim.core._errors import ModelError, suggest
+from supersim.io._mixed import refuse_mixed
 
 #: For each monthly table, its lowest and highest value.
 MONTHLY = {
@@ -94,6 +95,7 @@ def _daily(record: pd.DataFrame, rain: str, temperature: str) -> pd.DataFrame:
         raise ModelError(
             f"The record has no column {name!r}. {suggest(name, map(str, record.columns))}"
         )
+    refuse_mixed(record, rain, temperature, "date")
     try:
         dates = (
             record.index

@@ -21,6 +21,7 @@ from supersim.core._units import DAY
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess
 from supersim.fields._record import Record
+from supersim.io._mixed import refuse_mixed
 from supersim.io._regrid import METHODS
 
 _ROUNDING = 1.0  # seconds
@@ -64,6 +65,7 @@ class Forcing(KernelProcess):
             )
         arguments, named = self._arguments  # which hold a copy of the data
         data = named.pop("data") if "data" in named else arguments[1]
+        refuse_mixed(data)
         if isinstance(data, pd.Series) and isinstance(data.index, pd.DatetimeIndex):
             data = _labelled(data)
         if not (isinstance(data, xr.DataArray) and len(data.indexes.get("time", ())) > 1):

@@ -49,8 +49,9 @@ def columns_for(model: Model, data: Data, *, is_plan: bool = False) -> dict[str,
                 like = [c for c in like if not _is_misread(model, data, name, c)]
             found |= {name: like[0]} if len(like) == 1 else {}
     found |= _event_columns(model, data, found, [c for c in passed if passed[c] not in found])
-    if not found and len(usual) == len(data._columns) == 1:
-        (column,), others = data._columns, set(every) - {usual[0], *own.values()}
+    readable = [column for column in data._columns if column not in data._problems]
+    if not found and len(usual) == len(readable or data._columns) == 1:
+        (column,), others = readable or data._columns, set(every) - {usual[0], *own.values()}
         found = {} if bare(column) in map(key, others) else {usual[0]: column}
     if not is_plan:
         _check_meanings(model, data, found, usual[0])
@@ -59,6 +60,8 @@ def columns_for(model: Model, data: Data, *, is_plan: bool = False) -> dict[str,
         raise ModelError(
             f"{data._name} has no column for {' or '.join(usual)}, only {spare}. {_REMEDY}"
         )
+    for name, column in found.items():
+        _check_cells(model, name, data, column)
     unseen = [name for name in own if name not in found]
     uncounted = {key(name): name for name in every if name not in found}
     if spare and unseen and not data._observe:
@@ -139,6 +142,30 @@ def _only_gains(model: Model, output: Output) -> bool:
     """Whether a field may be a running total."""
     gains = model._recordable.get(f"{output.source}.gains")
     return bool(gains and all(-1 not in signs(model, flow) for flow in gains.flows))
+
+
+def _check_cells(model: Model, name: str, data: Data, column: str) -> None:
+    """The model knows whether a value below zero can be real, where the reader had to guess."""
+    if column in data._problems:
+        raise ModelError(data._problems[column])
+    about, output = model.observations.get(name), source(model, name)
+    state = model.state.get(((about and about.of) or name).removesuffix(".total"))
+    if state is None and not output.flows:
+        return
+    where, low = f"{data._name}, column {column!r}", getattr(state, "low", 0)
+    values = data._columns[column].values
+    if (low is None or low < 0) and (codes := data._codes.get(column)):
+        raise ModelError(
+            f"{where} has {codes[0]:g}, which may mean 'not counted' or be a value of {name}. Pass "
+            f"not_missing={codes} if it is a value, or leave those cells empty."
+        )
+    below = values[values < 0] if low == 0 and not about else values[:0]
+    if below.size and not (below % 1).any():
+        raise ModelError(
+            f"{where} has {below[0]:g}, but {name} cannot be below zero. If that means 'not "
+            f"counted', leave those cells empty or pass missing=[{below[0]:g}]. If it is an error "
+            "of measurement, give the observation the error 'normal'."
+        )
 
 
 def unit_of(column: xr.DataArray) -> Unit | None:

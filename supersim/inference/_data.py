@@ -16,7 +16,8 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._observation import Observation
 from supersim.core._units import data_unit, parse_unit, seconds
 from supersim.inference._intervals import CUMULATIVE, IRREGULAR
-from supersim.io._counts import read_counts
+from supersim.io._counts import load_counts
+from supersim.io._mixed import refuse_mixed
 from supersim.io._tables import read_table
 from supersim.io._tables._names import find_column, first_known
 from supersim.io._tables._options import check_choice
@@ -79,6 +80,9 @@ class Data:
         self._columns: dict[str, xr.DataArray] = {}
         self._sites = sites
         self._beside: Any = None
+        #: By column, why it could not be read, and the codes in it that were taken for gaps.
+        self._problems: dict[str, str] = {}
+        self._codes: dict[str, list[float]] = {}
         if options and isinstance(counts, xr.DataArray | xr.Dataset | None):
             raise ModelError(
                 f"Data has no argument {min(options)!r}, unless it is given a table of counts. "
@@ -130,14 +134,16 @@ class Data:
             raise ModelError(f"Expected a file, a DataFrame or maps, but got {source!r:.60}.")
         table = whole = pd.DataFrame()
         try:
-            table = whole = read_counts(source, **options)
+            whole, self._problems, self._codes = load_counts(source, **options)
+            table = whole
             for column in self._observe.values():
                 find_column(column, table, self._name)
         except ModelError as error:
-            # The reader leaves out a column such as `x`, and stops at any that is spoilt.
+            # The reader leaves out a column such as `x`.
             narrower: dict[str, Any] = {"value": list(self._observe.values())} | options
             try:
-                table = read_counts(source, **narrower)
+                table, _, codes = load_counts(source, **narrower)
+                self._codes |= codes
             except ModelError as second:
                 is_nearer = self._observe and whole.empty and "has no column" not in str(second)
                 raise (second if is_nearer else error) from None
@@ -167,6 +173,7 @@ class Data:
                 if given is None:
                     return None
                 raise ModelError(f"The sites need the columns site, x and y, but have {[*table]}.")
+            refuse_mixed(table, x, y)
             rows = table.dropna(subset=[x, y]).groupby(site)[[x, y]]
             first, has_moved = rows.first(), rows.nunique().max(axis=1) > 1
             if has_moved.any():
@@ -196,4 +203,5 @@ def _fixes(given: Any) -> pd.DataFrame:
     fixes = given if isinstance(given, pd.DataFrame) else read_tracks(given)
     if lacking := [name for name in ("id", "time", "x", "y") if name not in fixes]:
         raise ModelError(f"The tracks lack the columns {lacking}. See ss.io.read_tracks.")
+    refuse_mixed(fixes, "time", "x", "y")
     return fixes.dropna(subset=["time", "x", "y"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ import pandas as pd
 from supersim.core._errors import ModelError
 from supersim.core._units import data_unit, parse_unit
 from supersim.io._tables._cells import Cells
-from supersim.io._tables._dates import Dates, looks_like_date
+from supersim.io._tables._dates import Dates, season_year
+from supersim.io._tables._gaps import Gaps
 from supersim.io._tables._headings import times_in_header
-from supersim.io._tables._names import bare, first_known, is_label, key, words
-from supersim.io._tables._options import check_choice, listed
+from supersim.io._tables._names import bare, degrees_axis, first_known, is_label, key, words
+from supersim.io._tables._numbers import marks_of
+from supersim.io._tables._options import Options, check_choice, listed
 from supersim.io._tables._read import add_datetime, load_table
 from supersim.io._tables._table import Table
 from supersim.io._tables._time_parts import combined, is_datetime, part_of
@@ -22,7 +25,7 @@ from supersim.io._tables._unit_names import looks_like_unit, unit_in_name, unit_
 
 _TIMES = (
     "date time year yr jahr jaar annee ano years t day days week month season generation step "
-    "census period timestep doy"
+    "winter census period quarter timestep doy"
 )
 _NAMES = (
     "species speciesname scientificname commonname taxon taxa speciescode speciesid spp sp art "
@@ -34,6 +37,16 @@ _VALUES = (
 )
 _SITES = "site siteid sitename sitecode location locality station plot plotid transect route colony"
 _NOT_COUNTS = set("lat lon long latitude longitude x y easting northing id row no".split())
+#: Headings of what may be below zero.
+_SIGNED = re.compile(
+    r"temp|anomal|change|growth|trend|residual|balance|diff|delta|score|level|index|"
+    r"\b(?:t ?(?:min|max|mean|avg)|t|sst|nao|enso|soi|pdo|spei?|pdsi|ndvi|log|ln|net|celsius)\b"
+)
+#: What is noted of a sighting, besides how many were seen.
+_DETAILS = re.compile(
+    r"\b(?:secs?|seconds|mins?|minutes|hours|days|dist(?:ance)?|elevation|altitude|depth|length|"
+    r"age|temp(?:erature)?|angle|bearing|effort|duration|observer|uncertainty)\b"
+)
 _TIME_UNITS = {
     word: unit
     for unit, spellings in {
@@ -51,6 +64,8 @@ _TIME_UNITS = {
     for word in spellings.split()
 }
 
+_TALLY = "If each row is one sighting, pass value=False to count the rows."
+
 Name = str | bool | None
 
 
@@ -59,7 +74,7 @@ def read_counts(
     *,
     time: str | list[str] | None = None,
     name: Name = None,
-    value: str | list[str] | None = None,
+    value: Name | list[str] = None,
     site: Name | list[str] = None,
     combine: str | None = None,
     **options: Any,
@@ -67,32 +82,50 @@ def read_counts(
     """Counts that are long, wide or have years as columns, as one float column for each series.
 
     The index is `time` (numbers or datetimes), or (`time`, `site`), sorted. What was not counted is
-    NaN, not zero. `attrs` has the series' `units` and `unknown_units`, the reader's `guesses`, a
-    long table's `heading` of counts, and for times that are numbers their `time_unit`, if the
-    heading names one.
+    NaN, not zero, and so are codes such as -1 and -9. `attrs` has the series' `units` and
+    `unknown_units`, the reader's `guesses`, a long table's `heading` of counts, and for times that
+    are numbers their `time_unit`, if the heading names one.
 
     Args:
         path: A file, or a DataFrame.
         time: The column of times, or several such as ["year", "month"].
         name: The column that names each row's series, or False if each series has its own column.
         value: The column of counts, or the columns to keep from a wide table or one of years.
+            False counts the rows, as for sightings.
         site: The column or columns of places, or False for none.
         combine: 'sum' or 'mean', for rows with the same time, name and site.
-        **options: Arguments of `read_table`. A DataFrame takes only `units`.
+        **options: Arguments of `read_table`. A DataFrame takes only `units` and `not_missing`.
     """
+    columns = {"time": time, "name": name, "value": value, "site": site, "combine": combine}
+    counts, problems, _ = load_counts(path, **columns, **options)
+    for problem in problems.values():
+        raise ModelError(f"{problem} To leave the column out, name the others with value=.")
+    return counts
+
+
+def load_counts(
+    path: str | os.PathLike[str] | pd.DataFrame,
+    time: Any = None,
+    name: Name = None,
+    value: Any = None,
+    site: Any = None,
+    combine: str | None = None,
+    **options: Any,
+) -> tuple[pd.DataFrame, dict[str, str], dict[str, list[float]]]:
+    """The counts, the error of each series that could not be read, and the codes taken as gaps."""
     check_choice("combine", combine, ("sum", "mean", None))
     if not isinstance(path, pd.DataFrame):
         table = load_table(path, options, coordinates=lambda name: False)  # x and y may be counts
-    elif others := sorted(options.keys() - {"units"}):
+    elif others := sorted(options.keys() - {"units", "not_missing"}):
         raise ModelError(f"{others[0]}= is for reading a file, but a DataFrame was given.")
     else:
-        table = Table.of(path, options.get("units"))
+        table = Table.of(path, Options.of(options))
         add_datetime(table)
     if table.frame.empty:
         raise ModelError(f"{table.name} has no rows of counts. Check the file, or pass header=.")
-    asked = [table.find(v) for v in listed(value)] if value is not None else []
+    asked = [table.find(v) for v in listed(value)] if value not in (None, False) else []
     frame = table.frame
-    has_times = _time_column(table.frame) is not None
+    has_times = _time_column(table) is not None
     headings = times_in_header(table, asked, has_times=has_times) if time is None else {}
     times, timed = (None, list(headings)) if headings else _times(table, time)
     about_time = [n for n in frame if is_datetime(frame[n]) or _is_calendar(n)]
@@ -105,36 +138,53 @@ def read_counts(
     if name is None and (headings or len(asked) < 2):
         named = _name(table, free, times, sites)
     free = [column for column in free if column not in named]
-    values = list(headings) or asked or _values(table, free, is_long=bool(named))
+    keys = {"site": _labels(table, sites)} if sites else {}
+    keys |= {"name": _labels(table, named)} if named else {}
+    values = list(headings) or asked
+    if not values and value is not False:
+        repeats = bool(named) and pd.DataFrame({"time": times, **keys}).duplicated().any()
+        values = _values(table, free, is_long=bool(named), repeats=repeats)
     if named and not headings and len(values) > 1:
         raise ModelError(f"With name={named[0]!r}, value= takes one column, but got {values}.")
     kept = {*timed, *sites, *named, *values, *(["datetime"] if table.time_parts else [])}
     if others := [column for column in frame if column not in kept]:
-        table.guesses.add(
-            "value", values[0] if len(values) == 1 else values, f"{others} are left out"
-        )
-
-    keys = {"site": _labels(table, sites)} if sites else {}
-    keys |= {"name": _labels(table, named)} if named else {}
+        chosen = values[0] if len(values) == 1 else values or False
+        table.guesses.add("value", chosen, f"{others} are left out")
     for argument, labels in keys.items():
         _report_lookalikes(table, argument, labels)
+    is_long, problems = bool(named or headings), {}
+    numbers = {} if values else {"count": _sightings(table)}
+    for column in values:
+        try:
+            numbers[column] = table.numbers(column)
+        except ModelError as error:
+            if is_long or asked:
+                raise
+            numbers[column], problems[column] = np.nan, str(error)
     pieces = [
         pd.DataFrame(
             {
                 "time": headings[column] if headings else times,
                 "name": "count" if headings else column,
                 **keys,
-                "value": table.numbers(column),
+                "value": numbers[column],
                 "line": table.lines,
             }
         )
-        for column in values
+        for column in numbers
     ]
-    counts = _spread(pd.concat(pieces, ignore_index=True), table, combine)
+    rows = pd.concat(pieces, ignore_index=True)
+    codes = _blank_codes(rows, table, values[0] if values and is_long else None)
+    counts = _spread(rows, table, combine) if values else _spread(rows, table, "sum").fillna(0.0)
+    if not (problems or counts.count().any()):
+        raise ModelError(
+            f"{table.name} has no counts: {list(numbers)[:20]} or their times are empty. Name "
+            f"other columns with value= and time=. {_TALLY}"
+        )
     counts.attrs = {"units": {}, "unknown_units": {}, "guesses": str(table.guesses)}
-    if is_long := bool(named or headings):
+    if is_long and values:
         counts.attrs["heading"] = values[0]
-    for series in counts:
+    for series in counts if values else ():
         labels = keys["name"].astype(str) == series if named else None
         unit, unknown = _unit(table, values[0] if is_long else series, labels, series * bool(named))
         if unit or unknown:
@@ -143,7 +193,32 @@ def read_counts(
         earlier = path.attrs if isinstance(path, pd.DataFrame) else {}
         counts.attrs |= {k: earlier[k] for k in ("time_unit", "is_day_of_year") if k in earlier}
         counts.attrs |= _about_time(timed[0], table.units.get(timed[0]) or unit_in_name(timed[0]))
-    return counts
+        counts.attrs |= {"time_unit": "year"} if times.name == "season year" else {}
+    return counts, problems, codes
+
+
+def _sightings(table: Table) -> pd.Series:
+    """1 for each row, but 0 where Darwin Core's status says that none was seen."""
+    status = first_known("occurrencestatus", table.frame)
+    is_absent = table.frame[status].map(key) == "absent" if status else False
+    return pd.Series(1.0, table.frame.index) - is_absent
+
+
+def _blank_codes(rows: pd.DataFrame, table: Table, heading: str | None) -> dict[str, list[float]]:
+    """Make gaps of the codes for 'not counted', in each series that cannot be negative."""
+    found, gaps = {}, Gaps(table.source)
+    for series, own in rows[rows["value"] < 0].groupby("name")["value"]:
+        unit = table.units.get(heading or series) or unit_in_name(str(series))
+        is_signed = unit in ("degC", "degF") or _SIGNED.search(
+            " ".join(words(f"{series} {heading}"))
+        )
+        if not is_signed and (codes := gaps.codes(own.to_numpy())):
+            found[str(series)] = codes
+            rows.loc[own.index[own.isin(codes)], "value"] = np.nan
+            for code in codes:
+                gaps.note(f"{code:g}", str(series))
+    gaps.report()
+    return found
 
 
 def _unit(
@@ -175,7 +250,10 @@ def _about_time(heading: str, unit: str | None) -> dict[str, Any]:
     return {"time_unit": _TIME_UNITS.get(unit, unit)} if unit else {}
 
 
-def _time_column(frame: pd.DataFrame) -> str | None:
+def _time_column(table: Table) -> str | None:
+    frame = table.frame[[n for n in table.frame if n in table.problems or table.frame[n].count()]]
+    if frame.empty:
+        return None
     dates = [name for name, column in frame.items() if is_datetime(column)]
     ending = [name for name in frame if words(name)[-1:] in (["year"], ["date"])]
     ending = [name for name in ending if not name[-1].isdigit()]
@@ -185,7 +263,7 @@ def _time_column(frame: pd.DataFrame) -> str | None:
     first = frame.iloc[:, 0]
     if not name and first.dtype.kind in "if" and first.between(1600, 2200).all():
         name = frame.columns[0]
-    return name
+    return name or (frame.columns[0] if season_year(str(first.iloc[0])) else None)
 
 
 def _times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
@@ -194,7 +272,7 @@ def _times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
     if given is not None:
         names = [table.find(name) for name in listed(given)]
     else:
-        name = _time_column(frame)
+        name = _time_column(table)
         if not name:
             raise ModelError(
                 f"{table.name} has no column of times that can be recognised, among "
@@ -202,20 +280,35 @@ def _times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
             )
         table.guesses.add("time", name, "it holds the times")
         names = [name]
+        for period in filter(part_of, table.problems) if part_of(name) == "year" else ():
+            raise table.problems[period]
     times = combined(table, names)[0] if len(names) > 1 else table[names[0]]
     if times.dtype.kind not in "ifM":
-        texts = times.astype(object).fillna("").astype(str).to_numpy(object)
-        if any(map(looks_like_date, texts[:20])):
-            cells = Cells(names[0], texts, table.lines, table.source)
-            found = Dates(cells, cells.texts == "")
-            times = found.read(set()) if found.is_dates else table.numbers(names[0])
+        texts = times.astype(object).fillna("").astype(str)
+        years = {text: season_year(text) for text in texts.unique() if text}
+        cells = Cells(names[0], texts.to_numpy(object), table.lines, table.source)
+        if years and all(years.values()):
+            table.guesses.add("time", names[0], "a season such as 2017/18 is put at New Year 2018")
+            times = texts.map(years).astype(float).rename("season year")
+        elif names[0] in table.mixed:
+            raise table.mixed[names[0]]
+        elif (found := Dates(cells, cells.texts == "")).is_match.any() and found.is_dates:
+            times = found.read(set())
+        elif (is_odd := (texts != "") & pd.to_numeric(times, errors="coerce").isna()).any():
+            is_odd &= texts.map(years).isna()
+            raise table.error(
+                is_odd,
+                names[0],
+                f"{texts[is_odd.idxmax()]!r} is not a time such as 2019, 2019-12-16, 2019-W51, "
+                "2019-Q3 or 2017/18. Correct it, or name another column with time=.",
+            )
         else:
             times = table.numbers(names[0])
     return times, [*names, *(table.time_parts if "datetime" in names else [])]
 
 
 def _is_calendar(name: str) -> bool:
-    return part_of(name) in ("year", "month", "day", "doy") or bare(name) in ("week", "time")
+    return part_of(name) not in (None, "hour", "minute", "second") or bare(name) == "time"
 
 
 def _sites(table: Table, given: Any, free: list[str]) -> list[str]:
@@ -239,33 +332,43 @@ def _name(table: Table, free: list[str], times: pd.Series | None, sites: list[st
     return [found] if found else []
 
 
-def _values(table: Table, free: list[str], *, is_long: bool) -> list[str]:
-    frame = table.frame
-    numeric = [
-        name
-        for name in free
-        if name in table.problems or (frame[name].dtype.kind in "if" and frame[name].notna().any())
-    ]
-    numeric = [name for name in numeric if bare(name) not in _NOT_COUNTS] or [
-        name for name in numeric if bare(name) in ("x", "y")
-    ]
-    if not is_long:  # a column of counts with many odd cells is text, and must not just vanish
-        numeric = [name for name in free if name in numeric or _is_spoilt(frame[name], name)]
+def _values(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> list[str]:
+    """The columns of counts, or none if each row is one sighting.
+
+    repeats: whether several rows of a long table have the same time, name and site.
+    """
+    numeric = [name for name in free if _holds_numbers(table, name)]
+    places = [name for name in numeric if bare(name) in ("x", "y") and not is_long]
+    numeric = [name for name in numeric if not _is_about_row(name)] or places
     if is_long and (found := first_known(_VALUES, free)):
         numeric = [found]
-    if not numeric or (is_long and len(numeric) > 1):
+    elif repeats:
+        numeric = [name for name in numeric if not _DETAILS.search(" ".join(words(name)))]
+    if len(numeric) > 1 if is_long else not numeric:
         raise ModelError(
-            f"{table.name}: which of {(numeric or list(frame))[:20]} holds the counts? Name it "
-            "with value=, or pass name=False if each series has a column of its own."
+            f"{table.name}: which of {(numeric or list(table.frame))[:20]} holds the counts? Name "
+            f"it with value=, or pass name=False if each series has a column of its own. {_TALLY}"
         )
-    table.guesses.add("value", numeric[0] if is_long else numeric, "the counts")
+    chosen = numeric[0] if is_long and numeric else numeric or False
+    table.guesses.add("value", chosen, "the counts" if numeric else "each row is one sighting")
     return numeric
 
 
-def _is_spoilt(column: pd.Series, name: str) -> bool:
-    if column.dtype.kind not in "OUT" or is_label(name):
+def _is_about_row(name: str) -> bool:
+    is_id = words(name)[-1:] in (["id"], ["key"], ["code"])
+    return is_id or bare(name) in _NOT_COUNTS or bool(degrees_axis(name))
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    """Also so for counts with many odd cells, which are text and must not just vanish."""
+    column, is_odd = table.frame[name], name in table.problems
+    if not is_odd and column.dtype.kind not in "OUT":
+        return column.dtype.kind in "if" and bool(column.count())
+    if is_label(name) or "date" in words(name):
         return False
-    return bool(3 * pd.to_numeric(column, errors="coerce").count() >= max(column.count(), 1))
+    texts = table.texts(name).dropna()
+    sample = [bool(marks_of(text)) for text in texts.iloc[:: len(texts) // 300 + 1]]
+    return 3 * sum(sample) >= max(len(sample), 1)
 
 
 def _labels(table: Table, names: list[str]) -> pd.Series:
@@ -309,7 +412,8 @@ def _spread(rows: pd.DataFrame, table: Table, combine: str | None) -> pd.DataFra
         raise table.source.error(
             repeat["line"],
             f"{', '.join(map(str, repeat[levels]))} is also in {table.source.line(first)}. "
-            "Pass combine='sum' or combine='mean', or name what tells them apart with site=.",
+            "Pass combine='sum' or combine='mean', or name what tells them apart with site=. "
+            f"{_TALLY}",
         )
     groups = rows.groupby(levels)["value"]
     values = groups.mean() if combine == "mean" else groups.sum(min_count=1)

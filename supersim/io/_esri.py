@@ -12,6 +12,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
+from supersim.io._text import as_utf8
 
 KEYS = "ncols nrows xllcorner yllcorner xllcenter yllcenter cellsize dx dy nodata_value".split()
 _MOST_CELLS = 250_000_000
@@ -51,7 +52,8 @@ def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.Dat
     layer.encoding["cell"] = tuple(header.get(d, header.get("cellsize")) for d in ("dy", "dx"))
     plain = path.with_suffix("") if is_zipped else path
     beside = [p for end in (".prj", ".PRJ") if (p := plain.with_suffix(end)).is_file()]
-    return layer, beside[0].read_text("utf-8", "replace").strip() if beside else None
+    crs = as_utf8(beside[0].read_bytes(), beside[0].name, Guesses()) if beside else None
+    return layer, None if crs is None else crs.decode().strip()
 
 
 def _centres(header: dict[str, float], axis: str, count: str, path: Path) -> np.ndarray:

@@ -195,6 +195,7 @@ def _label(value: Any) -> Any:
 def _series(
     path: Path, column: str, time: str | None = None, unit: Any = None, **given: Any
 ) -> Any:
+    from supersim.io._mixed import refuse_mixed
     from supersim.io._tables import read_table
     from supersim.io._tables._names import find_column
 
@@ -202,11 +203,13 @@ def _series(
     table = read_table(path, **given)
     dates = [name for name in table if table[name].dtype.kind == "M"]
     if time is None and len(dates) != 1:
+        refuse_mixed(table, *(name for name in table if not dates and "date" in name.lower()))
         raise ModelError(
             f"{path} has {len(dates)} columns of dates. Name the one to use: time = ..."
         )
     time = dates[0] if time is None else find_column(time, table, str(path))
     series = table.set_index(time)[find_column(column, table, str(path))]
+    refuse_mixed(series)
     series.attrs = {"units": unit or table.attrs["units"]}
     return series
 

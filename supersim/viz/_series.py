@@ -13,6 +13,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._units import YEAR
+from supersim.io._mixed import refuse_mixed
 from supersim.io._tables._names import bare
 from supersim.viz._plots import area, dots, framed, line, rows_of, spread
 from supersim.viz._style import label, palette_of, shade, time_axis, variable, with_unit
@@ -166,6 +167,7 @@ def setting(coordinate: xr.DataArray) -> str:
 
 def _counts_of(names: list[str], observed: Any) -> dict[str, pd.Series]:
     if observed is None or isinstance(observed, pd.Series):
+        refuse_mixed(observed)
         return {} if observed is None or observed.empty else dict.fromkeys(names, observed)
     if not isinstance(observed, pd.DataFrame):
         raise ModelError(f"observed is a pandas Series or DataFrame, but got {observed!r:.60}.")
@@ -176,6 +178,7 @@ def _counts_of(names: list[str], observed: Any) -> dict[str, pd.Series]:
             f"observed has no column for {' or '.join(names)}, only {list(observed)[:10]}. "
             "Rename one, or pass it alone."
         )
+    refuse_mixed(observed, *found.values())
     return {name: observed[column] for name, column in found.items() if len(observed)}
 
 

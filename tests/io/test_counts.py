@@ -176,7 +176,7 @@ def test_years_in_different_units_are_refused(read):
     ("text", "options", "left"),
     [
         ("site,area1989,1990,1991,Total\nA,9,1,2,3\n", {}, ["area1989", "Total"]),
-        ("year,week,hare,lat,notes\n1990,3,1,60,wet\n", {}, ["week", "lat", "notes"]),
+        ("year,week,hare,lat,notes\n1990,3,1,60,wet\n", {"time": "year"}, ["week", "lat", "notes"]),
         ("date,entered,hare\n2020-01-01,2020-02-01,1\n", {}, ["entered"]),
         ("year,month,hare,lynx\n1990,3,1,2\n", {"value": "hare"}, ["lynx"]),
         ("year,month,hare\n1990,3,1\n", {"time": "year"}, ["month"]),

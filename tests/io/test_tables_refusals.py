@@ -1,6 +1,8 @@
 """What cannot be read for certain is refused, with the place and the remedy."""
 
+import csv
 import gzip
+import io
 import re
 
 import numpy as np
@@ -38,18 +40,6 @@ def read(tmp_path):
             [1, 2],
         ),
         (
-            'a,Lynx\n"two\nlines",4\nb,<5\nc,6\n',
-            "line 4, column 'Lynx': '<5' is not a number. Correct it, or pass missing=['<5']",
-            {"missing": ["<5"]},
-            [4, np.nan, 6],
-        ),
-        (
-            "a,Lynx\na,ca. 12\nb,4\nc,6\n",
-            "line 2, column 'Lynx': 'ca. 12' is not a number",
-            {"types": {"lynx": "text"}},
-            ["ca. 12", "4", "6"],
-        ),
-        (
             "a,Lynx\na,1 kg\nb,900 g\nc,6\n",
             "line 4, column 'Lynx': '6' has no unit",
             {"units": {"lynx": "g"}},
@@ -80,11 +70,6 @@ def test_a_doubt_is_refused_and_its_remedy_works(read, text, message, remedy, va
         ("1," * 30_000, {}, "limit of 20,000 columns"),
         ('a,b\n1,"x\n2,y\n3,"z"\n', {}, "line 2: a quote opens"),
         ('a\tb\n1\t"\n2\t"\n', {}, "line 2: a quote opens"),
-        ("d,n\n2020-02-28,1\n2020-02-30,2\n", {}, "line 3, column 'd': '2020-02-30' is not a date"),
-        ("date,n\n20200228,1\n20200230,2\n", {}, "line 3, column 'date': 20200230 is not a date"),
-        ("d,n\n25/04/2020,1\n04/25/2020,2\n", {}, "line 3, column 'd'.*another order"),
-        ("d,n\n2020-01-01 10:00Z,1\n2020-01-01 11:00,2\n", {}, "line 3.*with a zone"),
-        ("a,w\na,1 kg\nb,2 m\n", {}, "line 3, column 'w': '2 m' is not in a unit like kg"),
         ("hare,b\n1,2\n", {"types": {"hair": "text"}}, "Did you mean 'hare'"),
         ("a,b\n1,2\n", {"decimal": ";"}, "decimal must be"),
         ("a,b\n1,2\n", {"header": 0}, "header, which is a line's number"),
@@ -95,6 +80,34 @@ def test_a_doubt_is_refused_and_its_remedy_works(read, text, message, remedy, va
 def test_a_bad_file_gets_a_message(read, content, options, message):
     with pytest.raises(ModelError, match=message):
         read(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "message"),
+    [
+        (
+            'v,a\n4,"two\nlines"\n<5,b\n6,c\n',
+            "number",
+            r"line 4, column 'v': '<5' is not a number. Correct it, or pass missing=\['<5'\]",
+        ),
+        ("v,a\nca. 12,a\n4,b\n6,c\n", "number", "line 2, column 'v': 'ca. 12' is not a number"),
+        ("v,a\n4100,a\n4101,b\nHB2,c\n", "number", "line 4, column 'v': 'HB2' is not a number"),
+        ("v,a\n1 kg,a\n2 m,b\n", "number", "line 3, column 'v': '2 m' is not in a unit like kg"),
+        ("v,n\n2020-02-28,1\n2020-02-30,2\n", "date", "line 3, column 'v': '2020-02-30' is not a"),
+        ("v,n\n01/02/2020,1\n01/03/2020,1\nspring,2\n", "date", "line 4.*'spring' is not a date"),
+        ("date,n\n20200228,1\n20200230,2\n", "date", "line 3, column 'date': 20200230 is not a"),
+        ("v,n\n25/04/2020,1\n04/25/2020,2\n", "date", "line 3, column 'v'.*another order"),
+        ("v,n\n2020-01-01 10:00Z,1\n2020-01-01 11:00,2\n", "date", "line 3.*with a zone"),
+    ],
+)
+def test_a_mixed_column_is_text_until_its_type_is_asked_for(read, text, kind, message):
+    name, *cells = (row[0] for row in csv.reader(io.StringIO(text)))
+    table = read(text)
+    assert table[name].tolist() == cells
+    assert name not in table.attrs["units"]
+    assert re.search(message, table.attrs["mixed"][name])
+    with pytest.raises(ModelError, match=message):
+        read(text, types={name: kind})
 
 
 def test_a_gzip_bomb_is_refused_from_its_start(read):
@@ -129,7 +142,7 @@ def test_an_oddity_far_below_the_head_is_seen(read):
         "2020-03-04 00:00:00",
     ]
     with pytest.raises(ModelError, match="line 300002, column 'mass': 'True' is not a number"):
-        read(rows + "1;True;25/04/2020\n")
+        read(rows + "1;True;25/04/2020\n", types={"mass": "number"})
 
 
 def test_two_stray_quotes_do_not_swallow_the_rows_between_them(tmp_path):

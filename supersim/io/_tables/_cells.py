@@ -18,6 +18,10 @@ _LONGEST = 400
 BLOCK = 2**17
 
 
+class StrayCell(ModelError):
+    """A cell of another kind than the rest of its column, which can still serve as text."""
+
+
 class Coded(NamedTuple):
     """A column of text, as `texts[codes]`."""
 
@@ -82,12 +86,9 @@ class Cells:
         line, text = self.first(chosen)
         return self.source.error(line, f"{text!r} {message}", self.name)
 
-    def stray(self, chosen: np.ndarray, kind: str) -> ModelError:
-        return self.error(
-            chosen,
-            f"is not {kind}. Correct it, or pass missing={[self.first(chosen)[1]]} to make it a "
-            f"gap, or types={ {self.name: 'text'} }.",
-        )
+    def stray(self, chosen: np.ndarray, kind: str) -> StrayCell:
+        remedy = f"Correct it, or pass missing={[self.first(chosen)[1]]} to make it a gap."
+        return StrayCell(self.error(chosen, f"is not {kind}. {remedy}"))
 
 
 def _shapes(texts: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

@@ -44,6 +44,8 @@ class Columns:
         self._lines = body.records.lines[body.kept]
         self.values: dict[str, Any] = {}
         self.problems: dict[str, ModelError] = {}
+        #: For columns of text in which many cells are numbers or dates, the first that is not.
+        self.mixed: dict[str, ModelError] = {}
         self._numbers: dict[str, Numbers] = {}
         self._dates: dict[str, Dates] = {}
         self._evidence: set[str] = set()
@@ -57,6 +59,12 @@ class Columns:
         if name in self._numbers:
             return self._numbers[name].cells
         return Cells(name, self._parse([name], {}, ".")[name], self._lines, self._source)
+
+    def as_text(self, name: str) -> Any:
+        """A column whose problem is a stray cell."""
+        self.mixed[name] = self.problems.pop(name)
+        self._keep_text(self.spelling(name), str(self.mixed[name]).partition(". Correct")[0])
+        return self.values[name]
 
     def may_merge(self, name: str) -> bool:
         """Whether two spellings may have become one number. Plain integers differ only by a +."""
@@ -166,6 +174,7 @@ class Columns:
             if is_forced or not (share < 0.5 or are_codes or is_label(cells.name)):
                 raise cells.stray(is_stray, "a number")
             line, text = cells.first(is_stray)
+            self.mixed[cells.name] = cells.stray(is_stray, "a number")
             return self._keep_text(cells, f"{text!r} in {self._source.line(line)} is no number")
         is_count = part_of(cells.name) or numbers.evidence or cells.name in self.units
         if not is_forced and numbers.is_zero_led.any() and not is_count:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.io._tables._cells import BLOCK, Cells
+from supersim.io._tables._cells import BLOCK, Cells, StrayCell
 from supersim.io._tables._names import key
 
 _MONTH_NAMES = (
@@ -46,9 +46,16 @@ _DAYS = (
     rf"(?P<Y>9999)[-/ ]{_NAME}[-/ ](?P<d>99?)",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
+_PERIOD = r"(?:(?P<period>[wqhm])|(?P<word>week|quarter))[- ]?(?P<nth>99?)"
+#: The parts into which a year is cut, with the letter of each in a label such as 2019-Q3.
+LETTERS = {"w": "week", "q": "quarter", "h": "half", "m": "month"}
+_PER_YEAR = {"half": 2, "quarter": 4, "month": 12, "dekad": 36, "biweek": 26, "pentad": 73}
+_SEASON = re.compile(r"[^\W\d]*\W?([12]\d{3}) ?[-–/_] ?(\d\d|\d{4})(?: ?[^\W\d]+)?")
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
+        rf"(?P<Y>9999)[-_/ ]?{_PERIOD}(?:(?<=w99)-(?P<weekday>9))?",
+        rf"{_PERIOD}[-/ ,]{{1,2}}(?P<Y>9999)",
         *(rf"{_WEEKDAY}{day}(?:(?:[T_:]|,? {{1,3}}){_CLOCK}{_ZONE})?" for day in _DAYS),
         rf"(?P<Y>9999)(?P<m>99)(?P<d>99)[T ](?P<H>99):?(?P<M>99):?(?P<S>99)?{_ZONE}",
         r"(?P<Y>9999)-(?P<m>99)",
@@ -90,6 +97,32 @@ def from_parts(year: Any, month: Any, day: Any) -> np.ndarray:
     dates = firsts[months - low] + np.where(is_valid, day - 1, 0).astype("m8[D]")
     is_valid &= dates < firsts[months - low + 1]
     return np.where(is_valid, dates.astype("M8[us]"), np.datetime64("NaT", "us"))
+
+
+def period_start(year: np.ndarray, period: str, number: np.ndarray) -> np.ndarray:
+    """The first day of a year's week, quarter or the like, or NaT if it has none of that number.
+
+    Weeks are those of ISO 8601. If a week 53 rules that out, they are counted from 1 January.
+    """
+    count = _PER_YEAR.get(period, 53)
+    is_valid = np.isin(number, np.arange(1, count + 1))
+    before, year = np.where(is_valid, number - 1, 0).astype(np.int64), year * is_valid
+    if period == "dekad":
+        return from_parts(year, before // 3 + 1, before % 3 * 10 + 1)
+    if count <= 12:
+        return from_parts(year, before * 12 // count + 1, 1)
+    starts = from_parts(year, 1, 1) + (before * (371 // count)).astype("m8[D]")
+    if period != "week":
+        return starts
+    mondays = np.busday_offset(starts.astype("M8[D]") + 3, 0, "backward", weekmask="Mon")
+    return starts if (mondays + 3 > from_parts(year, 12, 31)).any() else mondays.astype("M8[us]")
+
+
+def season_year(text: str) -> int | None:
+    """2018 for 2017/18 or 'winter 2017-2018': its New Year is the one moment sure to lie within."""
+    if not (match := _SEASON.fullmatch(text)):
+        return None
+    return year if str(year := int(match[1]) + 1).endswith(match[2]) else None
 
 
 def from_numbers(values: np.ndarray, *, counted: bool) -> tuple[Any, str] | None:
@@ -162,9 +195,16 @@ class Dates:
         if found.get("a"):
             self._is_open[members] = True
             self._marks.add(found["mark"])
+        elif found.get("nth"):
+            period = LETTERS[(found["period"] or found["word"])[0].lower()]
+            is_year = abs(number("Y") - 1900) < 300  # 4711M2 is a code
+            days = period_start(number("Y") * is_year, period, number("nth"))
+            days = pd.DatetimeIndex(days + (number("weekday").clip(1) - 1).astype("m8[D]"))
+            for part, values in zip("Ymd", (days.year, days.month, days.day), strict=True):
+                self._parts[part][members] = values.fillna(0)
         elif not found.get("d"):
             self._parts["d"][members] = 1
-        self._has_days |= bool(found.get("a") or found.get("d") or found.get("name"))
+        self._has_days |= any(map(found.get, ("a", "d", "name", "nth")))
         self._is_short[members] = found.get("Y") == "99"
         hour, minute, second = number("H"), number("M"), number("S")
         is_valid = (minute < 60) & (second <= 60) & (hour * 60 + minute <= 24 * 60)
@@ -214,15 +254,13 @@ class Dates:
     def read(self, elsewhere: set[str]) -> pd.Series:
         """The column. `elsewhere` holds the orders that other columns prove."""
         cells, source = self.cells, self.cells.source
+        is_never = np.all([np.isnat(dates) for dates in self._readings.values()], axis=0)
+        if (is_stray := is_never & ~self.is_gap).any():
+            raise cells.stray(is_stray, "a date")
         dates = self._readings[self._order(elsewhere)]
         if (is_stray := np.isnat(dates) & ~self.is_gap).any():
-            if any((~np.isnat(other) & is_stray).any() for other in self._readings.values()):
-                raise cells.error(
-                    is_stray,
-                    "has day and month in another order than the rest. Correct it, check "
-                    f"date_order=, or pass types={ {cells.name: 'text'} }.",
-                )
-            raise cells.stray(is_stray, "a date")
+            message = "has day and month in another order than the rest. Correct it, or check"
+            raise StrayCell(cells.error(is_stray, f"{message} date_order=."))
         if self._is_short.any():
             reason = "years of two digits lie in the century that starts then"
             source.guesses.add("first_year", source.options.first_year, reason)

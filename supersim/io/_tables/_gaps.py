@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 
 import numpy as np
 
@@ -16,6 +17,7 @@ _ANYWHERE |= {".", "-", "--", "---", "–", "—", "-9999", "-999"}
 _AMONG_VALUES = {"none", "missing", "unknown", "nd", "n.d.", "n/d", "no data", "nodata", "?", ".."}
 _AMONG_VALUES |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "...", "−", "*"}
 _SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -32768)
+_CODE = re.compile(r"-(?:1|9+(?:\.9+)?|77+|88+)")
 
 
 class Gaps:
@@ -54,6 +56,12 @@ class Gaps:
                 self._source.guesses.add("missing", [], reason)
         is_gap = np.isin(values, gaps) if gaps else None
         return np.where(is_gap, np.nan, values) if is_gap is not None and is_gap.any() else values
+
+    def codes(self, counts: np.ndarray) -> list[float]:
+        """The values below zero, if all of them are such as -1 and -9, which mean 'not counted'."""
+        found = sorted(set(counts[counts < 0].tolist()), reverse=True)
+        is_coded = all(_CODE.fullmatch(f"{value:.15g}") for value in found)
+        return [value for value in found if is_coded and value not in self._kept_numbers]
 
     def report(self) -> None:
         for text, columns in self._found.items():

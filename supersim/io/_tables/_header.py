@@ -165,14 +165,14 @@ class Head:
             and (row[0].isalpha() and all(value.isdecimal() for value in values))
         )
 
-    def _is_units(self, row: list[str]) -> bool:
+    def _is_units(self, row: list[str], share: float = 0.5) -> bool:
         if len(row) > 1 and not "".join(row).strip("-=_"):  # no units at all, or a rule
             return True
         if any(is_value(cell) and not unit_in_row(cell) and cell != "1" for cell in row):
             return False
         words = self._words(row + [""] * (self.width - len(row)))
         known = [w for w in words if unit_in_row(w) is not None or w[0] + w[-1] in ("()", "[]")]
-        return bool(known) and 2 * len(known) >= len(words)
+        return bool(known) and len(known) >= share * len(words)
 
     def _best(self, rows: dict[int, list[str]]) -> int | None:
         best, top, run = None, (False, 0), 0
@@ -186,11 +186,16 @@ class Head:
             run = run + 1 if is_data and not words else 0
             if run == 2:
                 break
+            # Half of the names or more may be blank, in a row that has no values.
+            is_named = len(row) == self.width and len(words) > 1 and not any(map(is_value, row))
+            is_full = is_full or (is_named and (filled > 2 or 2 * filled == self._most))
             if not is_full or (self.value_columns and not words and not is_axis):
                 continue
             is_apart = record > 0 and self._records.is_blank[record - 1]
             is_below = best is not None and record <= best + 2 and len(rows[best]) >= len(row)
-            if is_below and not is_apart and self._is_units(row):
+            # Below a half-blank row, which may only group the names, 'year' is no unit.
+            is_sure = best is not None and 2 * self._filled(rows[best]) > self._most
+            if is_below and not is_apart and self._is_units(row, 0.5 if is_sure else 1):
                 continue
             if row[0].endswith(":") or (len(row) == 1 < self.width and not row[0].isidentifier()):
                 continue

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from supersim.io._tables._cells import Cells
-from supersim.io._tables._dates import Dates, looks_like_date
+from supersim.io._tables._dates import Dates, looks_like_date, season_year
 from supersim.io._tables._names import first_known, key, unmarked
 from supersim.io._tables._table import Table
 
@@ -28,8 +28,12 @@ def times_in_header(table: Table, asked: list[str], *, has_times: bool) -> dict[
         return {}
     names = asked or list(table.frame)
     texts = {name: unmarked(name).removeprefix("X") for name in names}
+    seasons = {name: year for name in names if (year := season_year(texts[name]))}
     dated = [name for name in names if looks_like_date(texts[name])]
-    years = _years([name for name in names if name not in dated], is_asked=bool(asked))
+    if seasons.keys() >= set(dated):  # 2011-12 is a month only among other months
+        dated = []
+    years = _years([name for name in names if name not in dated], is_asked=bool(asked)) | seasons
+    years = {} if dated and years == seasons else years
     if has_times and not any(map(_PLAIN.fullmatch, years)):
         years = {}
     if max(len(years), len(dated)) < max(len(asked), 1):

@@ -13,7 +13,8 @@ BRACKETS = re.compile(r"[(\[]([^()\[\]]{1,40})[)\]]\s*$")
 _LABELS = set(
     "id ids identifier code tag plot site station name label ring band collar serial transect "
     "quadrat trap stake nest sample note notes comment comments remarks flag status version "
-    "animal individual zone class treatment block species sex siteid plotid tagid".split()
+    "animal individual zone class treatment block species sex siteid plotid tagid catalog "
+    "catalogue voucher".split()
 )
 _MEASURES = set(
     "count counts area mass weight length size density height depth n richness width "

@@ -12,6 +12,7 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.io._tables._body import Body, find_body
+from supersim.io._tables._cells import StrayCell
 from supersim.io._tables._columns import Columns
 from supersim.io._tables._dates import from_numbers
 from supersim.io._tables._gaps import Gaps
@@ -62,7 +63,8 @@ def read_table(
 
     Columns keep the file's names. `attrs["units"]` maps them to units, `attrs["unknown_units"]` to
     stated units that could not be read, and `attrs["guesses"]` has a line for each guess, led by
-    the argument that overrides it. What is truly ambiguous raises.
+    the argument that overrides it. What is truly ambiguous raises. A column with a stray cell,
+    such as a word among numbers, is text, and `attrs["mixed"]` names the cell.
 
     Args:
         sheet: A workbook's sheet, by name or by number from 1.
@@ -87,10 +89,11 @@ def read_table(
     options = {name: value for name, value in locals().items() if name != "path"}
     table = load_table(path, options)
     for name in table.frame.columns.intersection(list(table.problems)):
-        raise table.problems[name]
+        table.or_text(name)
     table.frame.attrs = {
         "units": table.units,
         "unknown_units": table.unknown_units,
+        "mixed": {name: str(error) for name, error in table.mixed.items()},
         "guesses": str(table.guesses),
     }
     return table.frame
@@ -101,7 +104,7 @@ def load_table(
     given: dict[str, Any],
     coordinates: Callable[[str], bool] = is_coordinate,
 ) -> Table:
-    """Like `read_table`, but an odd column raises only when it is used.
+    """Like `read_table`, but a stray or ambiguous cell raises when its column is used.
 
     coordinates: tells by its name whether a column is one.
     """
@@ -122,7 +125,8 @@ def load_table(
     table.subtitles = dict(zip(names, body.units, strict=True))
     if len(body.kept):
         table.reader = columns = Columns(body, names, sep, source, gaps, types, units)
-        table.problems, empty = columns.problems, np.full(len(body.kept), np.nan)
+        table.problems, table.mixed = columns.problems, columns.mixed
+        empty = np.full(len(body.kept), np.nan)
         values = {name: columns.values.get(name, empty) for name in names}
         for name, column in values.items():
             if isinstance(column, np.ndarray) and column.dtype.kind in "if":
@@ -194,12 +198,9 @@ def _dated(values: np.ndarray, name: str, types: dict[str, str], table: Table) -
         return values
     if is_stray.any():
         text = f"{values[is_stray][0]:.15g}"
-        table.problems[name] = table.error(
-            is_stray,
-            name,
-            f"{text} is not a date. Correct it, or pass missing={[text]} to make it a gap, or "
-            f"types={ {name: 'number'} }.",
-        )
+        message = f"{text} is not a date. Correct it, or pass missing={[text]} to make it a gap, or"
+        error = table.error(is_stray, name, f"{message} types={ {name: 'number'} }.")
+        table.problems[name] = StrayCell(error)
     return values
 
 

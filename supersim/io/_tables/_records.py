@@ -135,7 +135,7 @@ class Records:
     def cells(self, record: int) -> list[str]:
         seps = self._seps[self._first[record] : self._first[record + 1]].tolist()
         cuts = [int(self.starts[record]) - 1, *seps, int(self.ends[record])]
-        cells = (self.data[a + 1 : b].decode(errors="replace").strip() for a, b in pairwise(cuts))
+        cells = (self.data[a + 1 : b].decode().strip() for a, b in pairwise(cuts))
         return [
             c[1:-1].replace('""', '"').strip() if c.startswith('"') and c.endswith('"') else c
             for c in cells

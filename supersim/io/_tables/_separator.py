@@ -49,7 +49,35 @@ def split(data: bytes, source: Source) -> tuple[Records, str]:
     mark = "\t" if sep in (" ", "aligned") else sep or _NOTHING
     if len(data) > source.options.max_megabytes * 250_000:
         source.limit(tally(data, ord(mark)), 250_000, "cells")
-    return Records(data, mark, source), sep
+    data = _quoted_once(data, mark)
+    return Records(_without_quoting(data) if sep == "\t" else data, mark, source), sep
+
+
+def _quoted_once(data: bytes, sep: str) -> bytes:
+    """Undo an exporter's second quoting, which shows where it has caught a number or a date."""
+    edge = re.escape(sep).encode() + rb"\n"
+    twice = rb'""(?<![^%b]"")("?)(%%b[^"\n]*+)\1""(?=[%b])' % (edge, edge)
+    if not re.search(twice % rb"-?\d", data[:50_000]):
+        return data
+    return re.sub(twice % rb'[^"%b]' % edge, rb'"\2"', data)
+
+
+def _without_quoting(data: bytes) -> bytes:
+    """Tabs are mostly written with no quoting, as by GBIF. Then a cell's quotes are its own.
+
+    That shows in a cell that opens with a quote and does not close with it, among lines of one
+    length. Such cells are given the quoting that the parser needs.
+    """
+    opening = rb'"(?<![^\t\n]")'
+    if data.startswith(b'"') or b'"' not in data:
+        return data
+    if not (odd := re.search(opening + rb'(?![\t\n]|(?:[^"\n]++|"")*+" *[\t\n])', data)):
+        return data
+    above = data.rfind(b"\n", 0, max(data.rfind(b"\n", 0, odd.start()), 0)) + 1
+    lines = Records(data[above : above + MAX_LINE].replace(b'"', b"'") + b"\n", "\t")
+    if len(set(lines.widths[:-1][~lines.is_blank[:-1]][:4])) > 1:
+        return data
+    return re.sub(opening + rb"[^\t\n]*", lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), data)
 
 
 def _guess(data: bytes) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import os
@@ -15,13 +14,8 @@ from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io._tables._options import Options
 from supersim.io._tables._workbook import sheet_as_text
+from supersim.io._text import as_utf8
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
@@ -74,7 +68,12 @@ def load(path: str | os.PathLike[str], options: Options) -> tuple[Source, bytes]
     elif options.sheet is not None:
         raise ModelError(f"{source.name} is not a workbook, so it has no sheets. Leave out sheet=.")
     else:
-        data = _as_utf8(data, source)
+        data = as_utf8(data, source.name, source.guesses, options.encoding)
+        if (
+            not options.encoding
+            and len(_CONTROLS.findall(head := data[:4096])) > 1 + len(head) / 50
+        ):
+            raise ModelError(f"{source.name} is not text or a workbook. Save it as CSV or xlsx.")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.replace(b"\0", b" ").removesuffix(b"\x1a")
@@ -97,24 +96,3 @@ def _unpacked(data: bytes, source: Source) -> bytes:
             f"{source.name} is a gzip file that is damaged or cut short. Copy it again."
         ) from None
     return b"".join(pieces)
-
-
-def _as_utf8(data: bytes, source: Source) -> bytes:
-    marked = next((name for bom, name in _BOMS.items() if data.startswith(bom)), None)
-    encoding = source.options.encoding or marked
-    if not encoding and len(_CONTROLS.findall(data[:4096])) > 1 + len(data[:4096]) / 50:
-        raise ModelError(
-            f"{source.name} is not text or a workbook. Save the table as CSV or xlsx, or if it is "
-            "text, name its encoding, as in encoding='utf-16-le'."
-        )
-    if not encoding and data.isascii():
-        return data
-    try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
-    except (ValueError, LookupError) as error:
-        if encoding:
-            raise ModelError(
-                f"Cannot read {source.name} as {encoding}: {error}. Pass another encoding=."
-            ) from None
-    source.guesses.add("encoding", "cp1252", "the file is not UTF-8")
-    return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace").encode()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
+from supersim.io._tables._cells import StrayCell
 from supersim.io._tables._names import find_column
 from supersim.io._tables._options import Options
 from supersim.io._tables._source import Source
@@ -30,6 +31,8 @@ class Table:
     #: What looks like a column's unit but cannot be read, such as 'g/quadrat'.
     unknown_units: dict[str, str] = field(default_factory=dict)
     problems: dict[str, ModelError] = field(default_factory=dict)
+    #: The errors of columns that are text because of a stray cell, for when numbers are needed.
+    mixed: dict[str, ModelError] = field(default_factory=dict)
     #: The columns from which the column 'datetime' was made.
     time_parts: list[str] = field(default_factory=list)
     #: What a row of units says below each name.
@@ -38,9 +41,9 @@ class Table:
     reader: Columns | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, stated: dict[str, str] | None = None) -> Table:
+    def of(cls, frame: pd.DataFrame, options: Options) -> Table:
         """A named index counts as columns. Rows are numbered from 1."""
-        source = Source("The table", Options(units=stated or {}), Guesses(), is_workbook=True)
+        source = Source("The table", options, Guesses(), is_workbook=True)
         named = {name: unit for name in map(str, frame) if (unit := unit_in_name(name))}
         units = dict(frame.attrs.get("units", named))
         unknown = {name: text for name in map(str, frame) if (text := unknown_unit(name))}
@@ -50,13 +53,15 @@ class Table:
         if frame.columns.has_duplicates:
             twice = frame.columns[frame.columns.duplicated()][0]
             raise ModelError(f"The table has two columns named {twice!r}. Rename one.")
+        mixed = {name: ModelError(text) for name, text in frame.attrs.get("mixed", {}).items()}
         frame.attrs = {}
         for column, text in source.options.units.items():
             name = find_column(column, frame.columns, source.name)
             units[name] = stated_unit(text, name)
         unknown = {name: text for name, text in unknown.items() if name not in units}
         units = {name: unit for name, unit in units.items() if unit}
-        return cls(source, frame, np.arange(1, len(frame) + 1), units, unknown)
+        mixed = {n: e for n, e in mixed.items() if n in frame and frame[n].dtype.kind in "OUT"}
+        return cls(source, frame, np.arange(1, len(frame) + 1), units, unknown, mixed=mixed)
 
     @property
     def name(self) -> str:
@@ -86,9 +91,17 @@ class Table:
         texts = pd.Series(cells.texts[cells.codes])
         return texts.where(texts != "" if name in self.problems else column.notna())
 
+    def or_text(self, name: str) -> pd.Series:
+        """A column, as text if it has a stray cell and no type or unit was given for it."""
+        asked = map(self.find, self.source.options.types | self.source.options.units)
+        if self.reader and isinstance(self.problems.get(name), StrayCell) and name not in asked:
+            self.frame[name] = self.reader.as_text(name)
+            self.units.pop(name, None)
+        return self[name]
+
     def labels(self, name: str) -> pd.Series:
         """A column that names things. It becomes text if, like 1.1 and 1.10, two are one number."""
-        column = self[name]
+        column = self.or_text(name)
         if column.dtype.kind not in "if" or not self.reader or not self.reader.may_merge(name):
             return column
         texts = self.texts(name)
@@ -108,6 +121,8 @@ class Table:
     def numbers(self, name: str) -> pd.Series:
         """A column as floats, even if it was kept as text."""
         column = self[name]
+        if name in self.mixed:
+            raise self.mixed[name]
         values = pd.to_numeric(column, errors="coerce").astype(float)
         is_stray = column.notna() & (values.isna() | (column.dtype.kind in "Mm"))
         if is_stray.any():

@@ -1,4 +1,4 @@
-"""One time from several columns: a date and a clock, or a year, a month and a day."""
+"""One time from several columns: a date and a clock, or a year and its month, week or day."""
 
 from __future__ import annotations
 
@@ -10,7 +10,15 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.io._tables._cells import Cells
-from supersim.io._tables._dates import MONTHS, ZONES, Dates, from_parts, looks_like_clock
+from supersim.io._tables._dates import (
+    LETTERS,
+    MONTHS,
+    ZONES,
+    Dates,
+    from_parts,
+    looks_like_clock,
+    period_start,
+)
 from supersim.io._tables._names import BRACKETS, bare, key, words
 
 if TYPE_CHECKING:
@@ -19,6 +27,12 @@ if TYPE_CHECKING:
 _SPELLINGS = {
     "year": "year yr yyyy yy jahr jaar annee ano",
     "month": "month mo mon mm monat maand mois mes",
+    "week": "week wk woche kw semaine semana",
+    "quarter": "quarter qtr quartal kwartaal trimestre",
+    "half": "halfyear semester",
+    "biweek": "biweek fortnight",
+    "dekad": "dekad",
+    "pentad": "pentad",
     "day": "day dy dd dayofmonth jour dag dia",
     "doy": "doy yday dayofyear julianday julian jday jd ordinalday yearday juliandate",
     "hour": "hour hr hh",
@@ -26,6 +40,7 @@ _SPELLINGS = {
     "second": "second sec ss",
 }
 _PARTS = {spelling: part for part, known in _SPELLINGS.items() for spelling in known.split()}
+_PERIODS = ("week", "pentad", "dekad", "biweek", "month", "quarter", "half")
 _SECONDS = {"hour": (3600, 24), "minute": (60, 59), "second": (1, 60)}
 #: Names that show that a time is in some zone, but not for certain in which.
 UNCLEAR_ZONES = set(
@@ -41,7 +56,8 @@ _CLOCK_NAME = re.compile(
 
 def part_of(name: Any) -> str | None:
     """Which part of a time a column's name says that it holds."""
-    spelling = re.sub("^(?:utc|gmt)|(?:utc|gmt)$", "", bare(name))
+    around = "^(?:utc|gmt|iso|epi|mmwr|calendar)|(?:utc|gmt|ofyear|no|nr|num|number)$"
+    spelling = bare(name) if bare(name) in _PARTS else re.sub(around, "", bare(name))
     return "minute" if name == "mm" else _PARTS.get(spelling)
 
 
@@ -141,14 +157,20 @@ def find_parts(table: Table) -> list[str]:
         and not ({"month", "day"} <= parts.keys())
     ):
         return []
-    for day in (["month", "day"], ["doy"], ["day"], ["month"]):
-        if all(part in (parts if part == "month" else numeric) for part in day):
+    year = parts["year"]
+    if {"week", "month"} <= parts.keys() and not (_numbers(frame[parts["week"]]) > 6).any():
+        del parts["week"]  # of the month
+    last = frame[parts["day"]].max() if "day" in numeric else 0
+    days = [["month", "day"], ["doy"], *[["week", "day"]] * int(last <= 7)]
+    for day in days + [["day"]] * int(last > 31 or not parts.keys() & _PERIODS):
+        if all(part in (parts if part in _PERIODS else numeric) for part in day):
             clock = clock or [n for n in frame if _is_clock_name(n) and _holds_clock(table, n)][:1]
-            return [
-                parts["year"],
-                *map(parts.__getitem__, day),
-                *(clock if day != ["month"] else []),
-            ]
+            return [year, *map(parts.__getitem__, day), *clock]
+    for period in filter(parts.__contains__, _PERIODS):
+        names = [year, parts[period]]
+        # Weeks that run on past the year are counted from some other start.
+        if period == "month" or combined(table, names)[1].mean() < 0.5:
+            return names
     return []
 
 
@@ -165,10 +187,14 @@ def combined(table: Table, names: list[str]) -> tuple[pd.Series, np.ndarray]:
             year = np.where(year < 100, first + (year - first) % 100, year)
             reason = "years of two digits lie in the century that starts then"
             table.guesses.add("first_year", first, reason)
-        is_month = part_of(names[1]) == "month" or names[1] == "mm"
-        if is_month or (len(columns) > 2 and part_of(names[1]) is None):
-            day = _numbers(columns[2]) if len(columns) > 2 else np.ones(len(year))
-            times, rest = pd.Series(from_parts(year, _numbers(columns[1]), day)), columns[3:]
+        period = _period(table, names, len(columns))
+        if period == "month" and len(columns) > 2:
+            times, rest = pd.Series(from_parts(year, *map(_numbers, columns[1:3]))), columns[3:]
+        elif period in _PERIODS:
+            times, rest = pd.Series(period_start(year, period, _numbers(columns[1]))), columns[3:]
+            if len(columns) > 2:
+                day, most = _numbers(columns[2]), 7 if period == "week" else 92
+                times += _duration(np.where((day >= 1) & (day <= most), day - 1, np.nan) * 86_400)
         else:
             day = _numbers(columns[1])
             elapsed = _duration(np.where((day >= 1) & (day < 367), day - 1, np.nan) * 86_400)
@@ -177,7 +203,7 @@ def combined(table: Table, names: list[str]) -> tuple[pd.Series, np.ndarray]:
     else:
         raise ModelError(
             f"{table.name}: {names} do not give a time. Name a date and a time of day, a year and "
-            "a day of the year, or a year, month and day, which hour, minute and second may follow."
+            "a part of it, or a year, month and day, which hour, minute and second may follow."
         )
     if clock is None and len(rest) == 1:
         seconds = compact_clock(rest[0], names[-1])
@@ -200,10 +226,30 @@ def combined(table: Table, names: list[str]) -> tuple[pd.Series, np.ndarray]:
     return times, is_whole & times.isna().to_numpy()
 
 
+def _period(table: Table, names: list[str], count: int) -> str:
+    """What the column after the year holds, by its name or else by its cells."""
+    name, column = names[1], table[names[1]]
+    first = key(next(iter(column.dropna()), ""))
+    if name == "mm" or first in MONTHS:
+        return "month"
+    lettered = re.fullmatch(r"(\D)\d*", first) or re.fullmatch(r"(\D)", key(name))
+    if period := part_of(name) or (lettered and LETTERS.get(lettered[1])):
+        return period
+    if count > 2 or (_numbers(column) > 73).any():
+        return "month" if count > 2 else "doy"
+    raise ModelError(
+        f"{table.name}: {name!r} could be a day of the year or some other part of it. Name the "
+        f"column doy, {', '.join(_PERIODS[:-1])} or semester, or give dates."
+    )
+
+
 def _numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "OUT":
-        months = {text: MONTHS.get(key(text), text) for text in column.dropna().unique()}
-        column = column.astype(object).map(months)
+        texts = column.dropna().unique()
+        plain = {
+            t: MONTHS.get(key(t)) or re.sub(r"(?i)^(?:[wqhm]|week ?)", "", str(t)) for t in texts
+        }
+        column = column.astype(object).map(plain)
     return np.array(pd.to_numeric(column, errors="coerce"), float)
 
 

@@ -8,6 +8,7 @@ import io
 import re
 import zipfile
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError, suggest
@@ -81,8 +82,9 @@ def _as_shown(data: bytes, name: str, rows: list[list[Any]], source: Source) -> 
 
 def _chosen_sheet(book: Any, source: Source) -> tuple[str, list[list[Any]]]:
     names, wanted = book.sheet_names, source.options.sheet
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        sheets = {name: load(name) for name in names}
         used = [name for name, sheet in sheets.items() if sheet.height] or names
         name = next((n for n in used if min(sheets[n].height, sheets[n].width) > 1), used[0])
         if len(used) > 1:
@@ -96,7 +98,7 @@ def _chosen_sheet(book: Any, source: Source) -> tuple[str, list[list[Any]]]:
             found = [names[wanted - 1]]
         if not found:
             raise ModelError(f"{source.name} has no sheet {wanted!r}. {suggest(wanted, names)}")
-        name, sheet = found[0], book.get_sheet_by_name(found[0])
+        name, sheet = found[0], load(found[0])
     if len(names) > 1:
         source.name += f", sheet {name!r}"
     return name, sheet.to_python(skip_empty_area=False) if sheet.height else []

@@ -1,0 +1,229 @@
+"""Files as portals, loggers and older programs write them."""
+
+import warnings
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import supersim as ss
+from supersim.core._errors import ModelError
+from supersim.io import read_counts, read_table
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text, encoding="utf-8"):
+        (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "a.csv"
+
+    return file
+
+
+WIDE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be")
+WESTERN = ("Müller", "12 °C in the sun", "Tromsø", "São João", "in µm", "per km²", "O’Neil")
+
+
+@pytest.mark.parametrize("rows", [2, 30_000])
+@pytest.mark.parametrize("word", WESTERN)
+def test_one_accent_at_the_end_of_a_western_file(file, word, rows):
+    text = "year,note\n" + "1990,Fen\n" * rows + f"1991,{word}\n"
+    for encoding in ("cp1252", "utf-8"):
+        assert read_table(file(text, encoding))["note"].iloc[-1] == word
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *((encoding, "Волк|知床|é") for encoding in WIDE),
+        ("cp1250", "Białowieża|łoś|żubr|jeleń"),
+        ("cp1251", "Кедровая падь|Волк|Лось"),
+        ("mac-roman", "Mésange bleue|héron cendré|lièvre|Forêt"),
+        ("shift-jis", "ニホンジカ|北海道|知床"),
+        ("gbk", "卧龙保护区|大熊猫|四川"),
+    ],
+)
+def test_text_is_read_in_its_encoding(file, encoding, words):
+    notes = ["Fen"] * 3000 + words.split("|")
+    text = "year,note\n" + "".join(f"1990,{note}\n" for note in notes)
+    assert read_table(file(text, encoding))["note"].tolist() == notes
+
+
+@pytest.mark.parametrize("name", ["n", "no", "sp.", "name"])
+def test_a_long_file_of_utf8_is_not_judged_by_half_a_letter(file, name):
+    assert set(read_table(file(f"{name}\n" + "知床😀é\n" * 999))[name]) == {"知床😀é"}
+
+
+def test_a_stated_encoding_is_used_and_no_byte_is_replaced(file):
+    path = file("year,site\n1990,Muğla\n", "cp1254")
+    assert read_table(path, encoding="cp1254")["site"][0] == "Muğla"
+    with pytest.raises(ModelError, match=r"a\.csv as utf-8.*position 17"):
+        read_table(path, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        ["Fen", '"Long Acre, north end', "Moor"],
+        ['"Long Acre" north end', '5" deep', '"Moor"'],
+        ['"Long Acre', "Fen", 'north end"'],
+        ["Fen", "Moor", '"Dale'],
+    ],
+)
+def test_quotes_among_unquoted_tabs_are_text(file, places):
+    rows = "".join(f"{n}\t{place}\t2019-08-1{n}\n" for n, place in enumerate(places))
+    assert read_table(file("id\tlocality\tdate\n" + rows))["locality"].tolist() == places
+
+
+def test_tabs_may_still_be_quoted(file):
+    table = read_table(file('n\tnote\tm\n1\t"two\nlines"\t2\n3\t"a ""b"""\t4\n'))
+    assert table["note"].tolist() == ["two\nlines", 'a "b"']
+
+
+@pytest.mark.parametrize("quote", ['""', '"""'])
+def test_cells_that_were_quoted_twice(file, quote):
+    table = read_table(file("date,species,n\n'2018-03-13','boar','3'\n".replace("'", quote)))
+    assert table.iloc[0].tolist() == [pd.Timestamp("2018-03-13"), "boar", 3]
+
+
+@pytest.mark.parametrize("header", ["year,hare,,", "year,hare,,,,,,lynx"])
+def test_half_of_the_names_may_be_blank(file, header):
+    rest = ",7" * (header.count(",") - 1)
+    table = read_table(file(f"Pelts\n{header}\n1900,30{rest}\n1901,47{rest}\n1902,70{rest}\n"))
+    assert table["hare"].tolist() == [30, 47, 70]
+
+
+def test_a_half_blank_row_may_only_group_the_names(file):
+    table = read_table(file("When,,What,\nyear,week,lark,site\n2021,40,5,Fen\n2021,41,6,Fen\n"))
+    assert table["lark"].tolist() == [5, 6]
+
+
+def test_a_workbook_is_read_without_a_warning(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["year", "n"], [1900, 3]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with warnings.catch_warnings(action="error"):
+        assert read_table(tmp_path / "a.xlsx").equals(read_table(tmp_path / "a.xlsx", sheet=1))
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "days"),
+    [
+        ("year,week", "2020,53|2021,1", "2020-12-28 2021-01-04"),
+        ("Year,ISO week no.", "2019,W51|2020,W01", "2019-12-16 2019-12-30"),
+        ("year,epiweek", "2014,53|2015,1", "2014-12-31 2015-01-01"),
+        ("year,month,week", "2021,10,40|2021,10,41", "2021-10-04 2021-10-11"),
+        ("year,week,day", "2021,40,1|2021,40,7", "2021-10-04 2021-10-10"),
+        ("year,quarter", "2019,3|2019,4", "2019-07-01 2019-10-01"),
+        ("year,qtr", "2019,Q1|2019,Q2", "2019-01-01 2019-04-01"),
+        ("year,dekad", "2019,3|2019,4", "2019-01-21 2019-02-01"),
+        ("year,biweek", "2019,1|2019,2", "2019-01-01 2019-01-15"),
+        ("week", "2019-W51|2020W01", "2019-12-16 2019-12-30"),
+        ("when", "2019-W51-3|week 52 2019", "2019-12-18 2019-12-23"),
+        ("period", "2019-Q3|Q4 2019", "2019-07-01 2019-10-01"),
+    ],
+)
+def test_a_period_is_dated_by_its_first_day(file, heading, cells, days):
+    text = f"{heading},cases\n" + "".join(f"{cell},5\n" for cell in cells.split("|"))
+    counts = read_counts(file(text))
+    assert counts.to_dict() == {"cases": dict.fromkeys(map(pd.Timestamp, days.split()), 5)}
+
+
+def test_an_unnamed_part_of_a_year_is_told_by_its_cells_or_refused(file):
+    for cell, day in (("Q3", "2019-07-01"), ("Mar", "2019-03-01"), ("100", "2019-04-10")):
+        counts = read_counts(file(f"year,visit,n\n2019,{cell},5\n"), time=["year", "visit"])
+        assert counts.index[0] == pd.Timestamp(day)
+    with pytest.raises(ModelError, match="'visit' could be a day of the year or some other"):
+        read_counts(file("year,visit,n\n2019,3,5\n"), time=["year", "visit"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "season,teal\n2011/12,1\n2012/13,2\n",
+        "Count season,teal\nwinter 2011-2012,1\nwinter 2012-2013,2\n",
+        "winter,teal\n2011-12,1\n2012-13,2\n",
+        "species,2011/12,2012/13\nteal,1,2\n",
+        "species,2011-12,2012-13\nteal,1,2\n",
+    ],
+)
+def test_a_season_is_put_at_its_new_year(file, text):
+    assert read_counts(file(text)).to_dict() == {"teal": {2012: 1, 2013: 2}}
+
+
+def test_codes_for_not_counted_are_gaps_and_real_values_stay(file):
+    path = file("year,lark,tmin,wind (°C),flux\n1,5,-1,-1,-1\n2,-1,2,2,-2.5\n3,-9,-9,3,3\n")
+    counts = read_counts(path)
+    assert counts["lark"].dropna().tolist() == [5]
+    assert counts.iloc[:, 1:].notna().all(axis=None)
+    assert read_counts(path, not_missing=[-1, -9])["lark"].tolist() == [5, -1, -9]
+    long = file("year,species,n\n1,lark,5\n1,lark,-1\n2,lark,-1\n")
+    assert read_counts(long, combine="sum")["lark"].dropna().to_dict() == {1: 5}
+
+
+SIGHTINGS = "2020-05-13,fox,{}\n2020-05-13,fox,{}\n2020-05-14,hare,{}\n"
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [("gbifID", {}), ("decimalLatitude", {}), ("distance (m)", {}), ("mass", {"value": False})],
+)
+def test_rows_of_sightings_are_counted(file, column, options):
+    counts = read_counts(file(f"date,species,{column}\n" + SIGHTINGS.format(7, 8, 9)), **options)
+    assert counts.to_dict("list") == {"fox": [2, 0], "hare": [0, 1]}
+
+
+def test_a_record_of_absence_is_no_sighting(file):
+    text = "date,species,occurrenceStatus\n" + SIGHTINGS.format("PRESENT", "ABSENT", "")
+    assert read_counts(file(text)).sum().to_dict() == {"fox": 1, "hare": 1}
+
+
+def test_blank_columns_give_no_empty_table(file):
+    path = file("date,eventDate,species,count\n,2020-05-13,fox,\n,2020-05-14,fox,\n")
+    with pytest.raises(ModelError, match=r"\['count'\] or their times are empty.*value=False"):
+        read_counts(path)
+    assert read_counts(path, value=False)["fox"].tolist() == [1, 1]
+
+
+MIXED = "date,lark,rain,ring,survey dates\n" + "".join(
+    f"2020-05-1{n},{n},{'NA yet' if n == 3 else 2},{'HB 17' if n == 4 else n},2020-05-01{end}\n"
+    for n, end in enumerate(["", "", "/03", "", ""], 1)
+)
+STRAY = "a.csv, line 4, column 'rain': 'NA yet' is not a number"
+
+
+def matched(field, data):
+    from supersim.inference._data import as_data
+    from supersim.inference._matching import matched
+
+    return matched(ss.Model(state=[field], duration="9 day"), as_data(data), needs_errors=True)
+
+
+def test_a_mixed_column_stops_only_what_uses_it(file):
+    path = file(MIXED)
+    table = read_table(path)
+    assert list(read_counts(path, value="lark")) == ["lark"]
+    assert list(read_counts(path, missing="NA yet")) == ["lark", "rain"]
+    for data in (path, table):
+        assert matched(ss.Field("lark"), data).series["lark"].values.sum() == 15
+    for use in (
+        lambda: read_counts(path),
+        lambda: read_counts(table, value="rain"),
+        lambda: matched(ss.Field("rain"), path),
+        lambda: matched(ss.Field("rain"), table),
+        lambda: ss.fields.Forcing("rain", table.set_index("date")["rain"]),
+        lambda: ss.fields.Weather.fit(table, "rain", "lark"),
+    ):
+        with pytest.raises(ModelError, match=STRAY):
+            use()
+
+
+def test_the_model_is_asked_whether_a_value_can_be_negative(file):
+    path = file("day,lark,w\n1,5,5\n2,-2,-1\n3,4,4\n")
+    with pytest.raises(ModelError, match=r"'lark' has -2, but lark cannot be below zero"):
+        matched(ss.Field("lark"), path)
+    with pytest.raises(ModelError, match=r"'w' has -1.*not_missing"):
+        matched(ss.Field("w", low=None), path)
+    data = ss.inference.Data(path, not_missing=[-1])
+    assert matched(ss.Field("w", low=None), data).series["w"].values.sum() == 8
