@@ -11,6 +11,7 @@ dependencies:
   - cloudpickle>=3
   - dask-core>=2025.1
   - filelock>=3.16
+  - geopandas-base>=1.0.1
   - h5netcdf>=1.4
   - h5py>=3.11
   - holoviews>=1.20
@@ -29,6 +30,7 @@ dependencies:
   - pint>=0.25
   - platformdirs>=4
   - psutil>=6
+  - pyogrio>=0.11
   - pyproj>=3.6
   - python-tzdata
   - rasterio>=1.3.10
@@ -36,6 +38,7 @@ dependencies:
   - safetensors>=0.5
   - salib>=1.5
   - scipy>=1.13
+  - shapely>=2.1
   - tomlkit>=0.13
   - tqdm>=4.66
   - typer>=0.16

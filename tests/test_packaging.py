@@ -21,7 +21,7 @@ def versions(requirements):
 
 def test_the_conda_environment_lists_what_the_package_and_its_notebooks_need():
     *conda, last = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
-    in_conda = {"dask-core": "dask", "python-tzdata": "tzdata"}
+    in_conda = {"dask-core": "dask", "geopandas-base": "geopandas", "python-tzdata": "tzdata"}
     listed = [line for line in [*conda, *last["pip"]] if not line.startswith(("-", "python="))]
     found = {in_conda.get(name, name): wanted for name, wanted in versions(listed).items()}
     assert found == versions([*PROJECT["dependencies"], *EXTRAS["notebooks"], "pip"])

@@ -14,6 +14,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._outputs import Output, recordable
 from supersim.core._process import readable_fields
+from supersim.core._shapes import Shapes
 from supersim.core._state import Species, State
 from supersim.core._steps import Steps
 from supersim.core._units import Unit, convert, parse_unit, split
@@ -31,8 +32,8 @@ _CLAUSE = re.compile(rf"(not\s+)?([A-Za-z_][\w.]*)(?:\s*({'|'.join(_OPERATORS)})
 
 @dataclass(frozen=True)
 class Clause:
-    #: A trait, a field, an axis or "time", or else a total or mean over the world.
-    source: str | Output
+    #: A trait, a field, an axis or "time", or else a total or mean over the world, or an area.
+    source: str | Output | Shapes
     compare: Callable[[Any, float], Any]
     #: In SI. For an axis it is from the grid's corner, and for an output in that one's unit.
     limit: float
@@ -46,14 +47,19 @@ class Condition:
     alternatives: tuple[tuple[Clause, ...], ...]
     reads: frozenset[str]
 
+    def is_placed(self, grid: Grid) -> bool:
+        """Whether it asks for coordinates or an area."""
+        sources = (clause.source for option in self.alternatives for clause in option)
+        return any(isinstance(source, Shapes) or source in grid.dims for source in sources)
+
     def both(self, other: Condition) -> Condition:
         pairs = tuple(a + b for a in self.alternatives for b in other.alternatives)
         return Condition(pairs, self.reads | other.reads)
 
-    def can_hold(self, whole: Container[str | Output]) -> bool:
+    def can_hold(self, whole: Container[object]) -> bool:
         """Whether any values meet it, if those of the sources in `whole` are whole numbers."""
 
-        def is_met(source: str | Output, clauses: tuple[Clause, ...]) -> bool:
+        def is_met(source: object, clauses: tuple[Clause, ...]) -> bool:
             own = [clause for clause in clauses if clause.source == source]
             limits = [round(c.limit) if source in whole else c.limit for c in own]
             gaps = [1 if source in whole else 2 * math.ulp(limit) for limit in limits]
@@ -68,6 +74,13 @@ def parse_condition(
 ) -> Condition:
     """Comparisons joined by `and` and `or`, for the rows of a species, "cells" or "worlds"."""
     is_placed = grid is not None and subject != "worlds"
+    if isinstance(text, Shapes):
+        if grid is None or not is_placed:
+            raise ModelError(
+                f"{what} is made of shapes, but what it acts on has no place on a map."
+            )
+        text.cells(grid)
+        return Condition(((Clause(text, operator.ne, 0.0, False),),), frozenset())
     units: dict[str, Unit] = readable_fields(state, "world" if grid and not is_placed else None)
     origin = dict(zip("xyz", grid.origin, strict=False)) if grid and is_placed else {}
     units |= dict.fromkeys(origin, parse_unit("m"))
@@ -88,7 +101,7 @@ def parse_condition(
     for source in (clause.source for option in alternatives for clause in option):
         if isinstance(source, Output):
             reads |= {source.source, ".".join(filter(None, (source.source, source.trait)))}
-        elif source not in (*origin, "time"):
+        elif isinstance(source, str) and source not in (*origin, "time"):
             reads.add(f"{subject}.{source}" if source in traits else source)
     return Condition(alternatives, frozenset(reads))
 

@@ -107,7 +107,7 @@ class Node:
         found = {item.name for item in items if item and getattr(item, "per", "cell") == "cell"}
         if not self.processes[0]._is_local:
             found = {name for name in found if isinstance(model.state[name], Field)}
-        is_placed = any(clause.source in model.grid.dims for clause in self.clauses)
+        is_placed = self.condition is not None and self.condition.is_placed(model.grid)
         return found | {self.moved or (self.species if found or is_placed else "")}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 #: The scalar coordinate that carries a map's CRS, as CF's grid mapping. The name is rioxarray's.
 MAPPING = "spatial_ref"
+#: A path within a PROJ string, WKT or JSON. A name such as "WGS 84 / UTM zone 11N" is none.
+NAMES_A_FILE = re.compile(r"""(?:^|[\s="',@])(?:/\S|[.~]/|[A-Za-z]:/)|\.\./|\\""")
 
 
 def parse_crs(crs: Any, what: str = "crs") -> pyproj.CRS:

@@ -19,6 +19,7 @@ from supersim.core._crs import (
     parse_crs,
 )
 from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._shapes import as_shapes, is_shapes
 from supersim.core._units import convert, parse_unit
 
 BOUNDARIES = ("periodic", "reflecting", "absorbing")
@@ -34,7 +35,8 @@ class Grid:
         cell: The side of a cell, such as "3 km", or one for each axis of `shape`.
         boundary: "periodic", "reflecting" or "absorbing", or one for each axis of `shape`.
         origin: Map coordinates (x, y) or (x, y, z) of the lower-left corner, in metres.
-        mask: True for the cells that are part of the world. The others are barriers.
+        mask: True for the cells that are part of the world, or the shapes that they lie in. The
+            others are barriers.
         crs: The projected reference system of `origin`, such as "EPSG:32611", kept in results.
 
     Attributes:
@@ -79,7 +81,9 @@ class Grid:
             origin=tuple(corner),
             crs=None if crs is None else _checked_crs(crs),
         )
-        vars(self)["mask"] = None if mask is None else self._checked_mask(mask)
+        vars(self)["mask"] = None
+        if mask is not None:
+            vars(self)["mask"] = self._checked_mask(mask)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -105,6 +109,12 @@ class Grid:
         masked = "" if self.mask is None else f", {np.count_nonzero(~self.mask)} masked"
         return f"{' x '.join(map(str, self.shape))} cells of {sides} m, {edges}{masked}"
 
+    @property
+    def _box(self) -> tuple[float, float, float, float]:
+        """The map coordinates of its west, south, east and north sides."""
+        (west, south), (ny, nx), (dy, dx) = self.origin[:2], self.shape[-2:], self.cell[-2:]
+        return west, south, west + nx * dx, south + ny * dy
+
     def _cells_at(self, positions: Any) -> np.ndarray:
         """The numbers of the cells at `positions[axis]`, in metres from the corner."""
         axes = zip(self.dims, self.shape, self.cell, strict=True)
@@ -112,6 +122,7 @@ class Grid:
         return np.ravel_multi_index(places, self.shape)
 
     def _checked_mask(self, mask: Any) -> np.ndarray:
+        mask = as_shapes(mask).cells(self) if is_shapes(mask) else mask
         values = on_grid(mask, self, "Grid mask")
         if not np.isin(values, (0, 1)).all():
             raise ModelError("Grid mask must hold only True and False. Try `mask=values > 0`.")

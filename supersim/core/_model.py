@@ -452,7 +452,8 @@ class Model:
 
     def _add_condition(self, process: Process) -> None:
         name, rows = process.name, process._rows(self.state)
-        texts = process.where, process._implied(self.state), IS_NEW * (process.when == "birth")
+        where = process._area or process.where
+        texts = where, process._implied(self.state), IS_NEW * (process.when == "birth")
         for text in filter(None, texts):
             if rows is None:
                 raise ModelError(f"{name} acts everywhere, so it takes no `where`.")

@@ -23,6 +23,7 @@ from supersim.core._observation import Observation
 from supersim.core._parameter import Parameter
 from supersim.core._plain_arrays import embedded, restored
 from supersim.core._process import Process
+from supersim.core._shapes import Shapes, as_shapes, is_shapes
 from supersim.core._solver import Solver
 from supersim.core._state import Field, Species, Trait
 
@@ -98,6 +99,8 @@ def to_plain(value: Any, store: Store = embedded) -> Any:
         plain = each(_tidied(given) if isinstance(value, Grid) else given)
         tag = {"type": "parameter"} if isinstance(value, Parameter) else {}
         return tag | plain | ({"traits": traits} if traits else {})
+    if is_shapes(value) and not isinstance(value, str):
+        return as_shapes(value).to_plain(store)
     if hasattr(value, "_as_bytes"):  # weights
         return store(value._as_bytes)
     if isinstance(value, Mapping):
@@ -180,9 +183,6 @@ class Reader:
                 return self._own_process(**given)
             if kind not in known:
                 raise ModelError(f"There is no built-in process {kind!r}. {suggest(kind, known)}")
-            for key, value in given.items():  # or the process would open that path unchecked
-                if key != "name" and isinstance(value, str) and value.endswith(".safetensors"):
-                    given[key] = {"file": value}
             process = self._built(known[kind], given)
             process._is_read = True
             return process
@@ -204,7 +204,13 @@ class Reader:
         return self._own[name]
 
     def _built(self, kind: type, data: Any, **fixed: Any) -> Any:
-        given = {key: self._value(value) for key, value in _table(data).items()} | fixed
+        given = _table(data)
+        for key, value in given.items():  # or the part would open that path unchecked
+            is_text = isinstance(value, str) and key not in ("name", "doc", "source")
+            if is_text and (value.endswith(".safetensors") or is_shapes(value)):
+                value = {"file": value}
+            given[key] = self._value(value)
+        given |= fixed
         if kind is Trait and "kind" in given:
             given["kind"] = _KINDS.get(given["kind"], given["kind"])
         _, *taken = inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
@@ -236,6 +242,8 @@ class Reader:
                 return None
             case "parameter":
                 return self._built(Parameter, given)
+            case "shapes":
+                return Shapes.from_plain(self._value(given))
             case "array" | "bytes" | "labelled":
                 return restored(data)
         raise ModelError(f"A value cannot be of type {data['type']!r}. Did you mean 'parameter'?")

@@ -13,6 +13,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter, given, in_words, inferred
 from supersim.core._schedule import Tick
+from supersim.core._shapes import Shapes, as_shapes, is_shapes
 from supersim.core._state import Field, Species, State, Trait, extent
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import Unit, parse_unit, simplified
@@ -51,7 +52,7 @@ class Process:
         name: Its name and its parameters' owner, in place of the subject.
         when: When it acts, such as "start", "every 1 year", "1 May" or "1 May to 15 Sep".
         where: For a process over individuals or cells, to which it applies, such as
-            "is_female and age >= 2 year".
+            "is_female and age >= 2 year", or the shapes within which it does.
         **values: A value for each parameter.
 
     Attributes:
@@ -87,12 +88,15 @@ class Process:
         *,
         name: str | None = None,
         when: str | None = None,
-        where: str | None = None,
+        where: Any = None,
         **values: Any,
     ) -> None:
         for given_name in (subject, name):
             if given_name is not None and not re.fullmatch(r"\w+(\.\w+)*", str(given_name)):
                 raise ModelError(f"{type(self).__name__} needs a name, but got {given_name!r}.")
+        if is_shapes(where):
+            self._area = self._shapes("where", where)
+            where = f"in {self._area}"
         self.subject, self.when, self.where = subject, when or self._usual_time, where
         self.name = name or ".".join(filter(None, (subject, self._action)))
         self._owner = self.name if self._owns_parameters else name or subject or self._action
@@ -125,6 +129,8 @@ class Process:
     _needs_step = True
     _is_pulse = False  # whether it means the same only if it acts at moments, not in every step
     _is_rate = False  # whether it needs `dt` to be the time that it stands for
+
+    _area: Shapes | None = None  # its `where`, if that was given as shapes
 
     # How the engine calls it.
 
@@ -165,6 +171,16 @@ class Process:
     @property
     def _action(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower().strip("_")
+
+    def _shapes(self, argument: str, given: Any) -> Shapes:
+        """An argument as checked shapes, which then stand for it in the model's description."""
+        shapes, (values, keywords) = as_shapes(given), self._arguments
+        names = list(inspect.signature(type(self).__init__).parameters)[1:]
+        self._arguments = (
+            tuple(shapes if names[k : k + 1] == [argument] else v for k, v in enumerate(values)),
+            {name: shapes if name == argument else value for name, value in keywords.items()},
+        )
+        return shapes
 
     def _rows(self, state: State) -> str | None:
         """The species, "cells" or "worlds" that `where` chooses among."""

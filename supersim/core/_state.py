@@ -14,6 +14,7 @@ from supersim.core._errors import ModelError, whole_number
 from supersim.core._grid import Grid, on_grid
 from supersim.core._parameter import Parameter, given
 from supersim.core._quantity import in_unit
+from supersim.core._shapes import as_shapes, is_shapes
 from supersim.core._units import Unit, data_unit, parse_unit, per_space
 
 # Rules read these from `me`, `world` or `u`, and results use them as dimensions.
@@ -43,7 +44,8 @@ class Field:
     Args:
         name: What processes and results call it.
         unit: Its unit. A unit per area (in 2-D) or per volume (in 3-D) makes it a density.
-        initial: A number, which becomes the parameter NAME.initial, or a map.
+        initial: A number, which becomes the parameter NAME.initial, or a map. Shapes give the
+            share of each cell that they cover, or 1 where a line passes or a point lies.
         low, high: Bounds, in `unit`. A world that leaves them is marked as failed.
         per: "cell", or "world" for one value in each world.
         size: The number of components, if it is a vector.
@@ -65,7 +67,9 @@ class Field:
         _check_quantity(self, f"Field {self.name!r}")
         if self.per not in ("cell", "world"):
             raise ModelError(f"Field {self.name!r} is per 'cell' or 'world', not {self.per!r}.")
-        if is_map(self.initial):  # a copy, so that the caller's later edits change nothing
+        if is_shapes(self.initial):
+            vars(self)["initial"] = as_shapes(self.initial)
+        elif is_map(self.initial):  # a copy, so that the caller's later edits change nothing
             kept = self.initial.copy() if hasattr(self.initial, "dims") else np.array(self.initial)
             vars(self)["initial"] = kept
 
@@ -141,7 +145,7 @@ State = Mapping[str, Field | Species]
 
 def is_map(initial: Any) -> bool:
     try:
-        return not isinstance(initial, Parameter) and np.ndim(initial) > 0
+        return is_shapes(initial) or (not isinstance(initial, Parameter) and np.ndim(initial) > 0)
     except ValueError:
         raise ModelError("The rows of a map must all have the same length.") from None
 
@@ -177,6 +181,8 @@ def extent(item: Field, grid: Grid | None) -> tuple[float, Unit]:
 def field_values(item: Field, values: Any, grid: Grid | None, what: str) -> np.ndarray:
     """A map (or a vector) as checked SI values, of shape (cells, components)."""
     unit, trailing = parse_unit(item.unit), (item.size,) if item.size else ()
+    if is_shapes(values):
+        values = _map_of_shapes(item, values, grid, what)
     stated = data_unit(getattr(values, "attrs", {}).get("units", item.unit), what)
     if not stated.fits(unit):
         raise ModelError(f"{what} is in {stated.text}, but {item.name!r} is in {unit.text}.")
@@ -197,6 +203,19 @@ def field_values(item: Field, values: Any, grid: Grid | None, what: str) -> np.n
         about = gaps_in_words(item, wrong, grid if gridded else None)
         raise ModelError(f"{what}, {name!r}, {about}" if name else f"{what} {about}")
     return array
+
+
+def _map_of_shapes(item: Field, shapes: Any, grid: Grid | None, what: str) -> np.ndarray:
+    if grid is None:
+        raise ModelError(f"{what} is made of shapes, which need a grid. See ss.io.grid_from.")
+    if parse_unit(item.unit).text != "1":
+        raise ModelError(
+            f"{what} is made of shapes, which do not say what to measure in {item.unit}. Use "
+            "ss.io.rasterize(shapes, grid, 'distance') or another of its ways, or in a scenario "
+            'file, rasterize = "distance".'
+        )
+    shapes = as_shapes(shapes)
+    return shapes.cells(grid) if item.name.endswith(FENCE) else shapes.on(grid)
 
 
 def gaps_in_words(item: Field, wrong: np.ndarray, grid: Grid | None) -> str:

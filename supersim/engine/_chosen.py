@@ -9,6 +9,7 @@ import numpy as np
 from supersim.core._coupling import Coupling
 from supersim.core._model import Model
 from supersim.core._outputs import Output
+from supersim.core._shapes import Shapes
 from supersim.engine._batch import Batch
 from supersim.engine._measure import measure
 from supersim.engine._subjects import Rows, local_worlds
@@ -62,10 +63,13 @@ def _chosen(batch: Batch, process: str, subject: str) -> Any:
     return found & (batch.local(batch.failed)[worlds] == 0)
 
 
-def _values(batch: Batch, source: str | Output, subject: str, worlds: Any) -> Any:
+def _values(batch: Batch, source: str | Output | Shapes, subject: str, worlds: Any) -> Any:
     table, grid, local = batch.tables.get(subject), batch.grid, batch.local
     if isinstance(source, Output):
         return local(measure(batch, source))[worlds]
+    if isinstance(source, Shapes):
+        area = batch.bound(source, _area, source)
+        return area[_cells(batch, table, worlds)] if table else area
     if source == "time":
         return local(np.full(batch.size, batch.clock[0]))[worlds]
     if table and source in table.columns:
@@ -84,6 +88,12 @@ def _centres(batch: Batch, axis: int) -> Any:
     along = np.indices(grid.shape, sparse=True)[axis]
     centres.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
     return batch.local(centres)
+
+
+def _area(batch: Batch, shapes: Shapes) -> Any:
+    inside = batch.scratch(shapes, batch.size * batch.grid.size)[:-1]
+    inside.reshape(-1, *batch.grid.shape)[...] = shapes.cells(batch.grid)
+    return batch.local(inside)
 
 
 def _cells(batch: Batch, table: Table, worlds: Any) -> Any:

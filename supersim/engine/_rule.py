@@ -190,7 +190,7 @@ def rule(
     turns: int = 1,
     name: str | None = None,
     when: str | None = None,
-    where: str | None = None,
+    where: Any = None,
     **parameters: Any,
 ) -> Callable[[Function], Process]:
     """Make a process of `function(me, p, world)`, which is compiled and run once for each `me`.
@@ -208,7 +208,8 @@ def rule(
             or for cells and worlds the function's name.
         when: When it acts, such as "start", "every 1 year", "1 May" or "1 May to 15 Sep".
             With "birth", it runs once for each founder, newborn and released animal.
-        where: To whom it applies, such as "is_female and age >= 2 year".
+        where: To whom it applies, such as "is_female and age >= 2 year", or the shapes
+            within which it does.
         **parameters: What `p` holds: each a number, a quantity such as "150 m", the name of a
             field or trait, or an `ss.Parameter`.
     """

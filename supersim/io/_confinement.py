@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from supersim.core._crs import NAMES_A_FILE
 from supersim.core._errors import ModelError
 from supersim.io._rasters import raster_kind
+from supersim.io._vector_files import parts_of, vector_kind
 
 TRUST = "If you trust that, pass trust=True, or --trust on the command line."
 #: Files beside a map that are read with it. GDAL opens the last two as maps of any format.
 _SIDECARS = (".prj", ".xml", ".aux", ".tab", ".wld", ".tfw", ".tifw", ".tiffw", ".msk", ".ovr")
-#: A path within a PROJ string, WKT or JSON. A name such as "WGS 84 / UTM zone 11N" is none.
-_PATH = re.compile(r"""(?:^|[\s="',@])(?:/\S|[.~]/|[A-Za-z]:/)|\.\./|\\""")
 
 
 def is_inside(path: Path, folder: Path) -> bool:
@@ -30,7 +29,7 @@ def check_reference_systems(data: Any, is_crs: bool = False) -> None:
         for key, item in data.items() if isinstance(data, Mapping) else enumerate(data):
             check_reference_systems(key, is_crs)
             check_reference_systems(item, is_crs or key in ("crs", "crs_wkt", "file_crs"))
-    elif is_crs and isinstance(data, str) and _PATH.search(data):
+    elif is_crs and isinstance(data, str) and NAMES_A_FILE.search(data):
         raise ModelError(f"The CRS {data!r:.200} would read the file that it names. {TRUST}")
 
 
@@ -40,6 +39,7 @@ def check_indirect_reads(path: Path, folder: Path) -> None:
     if path.is_file() and (other := _named_in_hdf5(path)):
         raise ModelError(f"{path} would read another file, {other!r:.200}. {TRUST}")
     parts = list(path.rglob("*")) if path.is_dir() else []
+    parts += parts_of(path, vector_kind(path)).values()
     for name in {path, path.resolve()} if kind in ("esri", "geotiff") else ():
         stem = name.name.lower().partition(".")[0] + "."
         beside = (p for p in name.parent.iterdir() if p.name.lower().startswith(stem))

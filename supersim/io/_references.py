@@ -23,8 +23,11 @@ from supersim.core._plain_arrays import embedded
 from supersim.core._plain_data import Reader, model_to_plain
 from supersim.core._process import Process
 from supersim.io._confinement import TRUST, check_indirect_reads, check_reference_systems, is_inside
+from supersim.io._rasterize import rasterize
 from supersim.io._rasters import raster_kind, read_raster
 from supersim.io._regrid import grid_from, resample
+from supersim.io._vector_files import parts_of, vector_kind
+from supersim.io._vectors import holds_shapes, read_vector
 
 _MOST_EMBEDDED = 1_000_000  # values of a lazy map that a result holds itself
 
@@ -128,18 +131,26 @@ def _located(name: str, expected: Any, folder: Path, trust: bool) -> Path:
 
 
 def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool) -> Any:
-    """The Grid, map, series, array or path of weights that a table with a `file` stands for."""
+    """What a table with a `file` stands for: a Grid, map, shapes, series, array or path."""
     if path.suffix == ".safetensors":  # the process that it is for reads it
         return path
     if table.pop("type", None) == "array":
         array = xr.load_dataarray(path, engine="h5netcdf", decode_timedelta=False)
         return array.values if array.name == "plain" else array.rename(None)
-    if "column" in table:
+    is_vector = holds_shapes(path)
+    if "column" in table and not is_vector:
         return _series(path, **table)
     if is_grid:
         own = {key: table.pop(key) for key in ("cell", "crs", "boundary", "mask") if key in table}
         table |= {"crs": table.pop("file_crs")} if "file_crs" in table else {}
-        return grid_from(_raster(path, table), **own)
+        return grid_from((_shapes if is_vector else _raster)(path, table), **own)
+    if is_vector:
+        if (how := table.pop("rasterize", None)) is None:
+            return _shapes(path, table)
+        if grid is None:
+            raise ModelError(f"{path} is to be rasterized, but there is no grid to put it on.")
+        own = {key: table.pop(key) for key in ("column", "fill") if key in table}
+        return rasterize(_shapes(path, table), grid, how, **own)
     how, layer = table.pop("resample", None), _raster(path, table)
     if how is not None and grid is None:
         raise ModelError(f"{path} is to be resampled, but there is no grid to put it on.")
@@ -147,8 +158,9 @@ def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool
 
 
 def checksum(path: Path) -> str:
-    """Of a file or a Zarr store."""
-    parts = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
+    """Of a file, of all the files of a shapefile, or of a Zarr store."""
+    parts = sorted(p for p in path.rglob("*") if p.is_file())
+    parts = parts or list(parts_of(path, vector_kind(path)).values())
     sums = [_checksum(p, p.stat().st_size, p.stat().st_mtime_ns) for p in parts]
     return hashlib.sha256("".join(sums).encode()).hexdigest()
 
@@ -163,6 +175,16 @@ def _raster(path: Path, table: dict[str, Any]) -> xr.DataArray:
     given = {key: value for key, value in table.items() if key != "select"}
     _check_keys(read_raster, given, "select", "resample", "column")
     return _selected(read_raster(path, **given), table.get("select", {}))
+
+
+def _shapes(path: Path, table: dict[str, Any]) -> Any:
+    if "column" in table or "resample" in table:
+        raise ModelError(
+            f'{path} holds shapes. Make a map of them with such as rasterize = "cover", or with '
+            'rasterize = "mean" and a `column`.'
+        )
+    _check_keys(read_vector, table, "rasterize")
+    return read_vector(path, **table)
 
 
 def _selected(layer: xr.DataArray, select: dict[str, Any]) -> xr.DataArray:

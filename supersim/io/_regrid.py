@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ import xarray as xr
 from supersim.core._crs import crs_of, crs_text, is_in_metres, is_same_crs, parse_crs
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid, cf_coords
+from supersim.core._shapes import POLYGON, Shapes, as_shapes
 from supersim.core._units import convert, parse_unit
 from supersim.io._axes import cell_sides, could_be_degrees, north_up
 from supersim.io._rasters import read_raster
+from supersim.io._vectors import holds_shapes
 
 #: rasterio's name for each way to resample. A mean is one sum over another, since GDAL's own
 #: average takes a turned cell for its bounding box.
@@ -25,25 +28,27 @@ _PLANE = "EPSG:3857"  # stands in for both sides, when neither has a place on th
 
 
 def grid_from(
-    layer: xr.DataArray | str | Path,
+    layer: Any,
     *,
     cell: Any = None,
     crs: str | None = None,
     boundary: str | tuple[str, ...] = "reflecting",
     mask: bool = True,
 ) -> Grid:
-    """The Grid that covers a map, with its no-data masked.
+    """The Grid that covers a map, with its no-data masked, or an outline, with all else masked.
 
     A map in true metres keeps its cells. Any other is projected: to its UTM zone, or if it is over
     six degrees wide, to an equal-area projection about its centre.
 
     Args:
-        layer: A map, or its file.
-        cell: The side of a cell, such as "100 m". By default, that of the map.
+        layer: A map or shapes, or the file of either.
+        cell: The side of a cell, such as "100 m". By default, that of the map. Shapes need one.
         crs: The projected system of the grid, in place of the choice above.
         boundary: As in `ss.Grid`.
         mask: Whether cells that are mostly no-data become barriers.
     """
+    if holds_shapes(layer):
+        return _grid_around(as_shapes(layer), cell, crs, boundary, mask)
     layer, what = _checked(layer)
     layer = layer.isel(dict.fromkeys(layer.dims[:-2], 0))
     own, sides = crs_of(layer), cell_sides(layer, what)
@@ -90,6 +95,41 @@ def grid_from(
         )
     inside = resample(present, grid, "mean").values > 0.5 - 1e-9
     return grid if inside.all() else Grid(shape, **settings, mask=inside)
+
+
+def _grid_around(shapes: Shapes, cell: Any, crs: str | None, boundary: Any, mask: bool) -> Grid:
+    """Points and open lines outline nothing, so they get the whole box around them."""
+    import shapely
+
+    def corners(box: np.ndarray, system: str | None) -> xr.DataArray:
+        """A map of two by two cells that fill the box."""
+        x, y = (np.linspace(box[k], box[k + 2], 5)[1::2] for k in (0, 1))
+        layer = xr.DataArray(np.ones((2, 2)), {"y": y, "x": ("x", x, {"units": "m"})}, ("y", "x"))
+        return layer.assign_attrs({"crs": system} if system else {})
+
+    if cell is None:
+        raise ModelError(f"{shapes.what} have no cells. Give their size, such as cell='100 m'.")
+    shapes, box = shapes.enclosed() or shapes, shapely.total_bounds(shapes.parts)
+    if not shapes.crs and (shapes.crs is None or (abs(box) <= (360, 90) * 2).all()) and not crs:
+        raise ModelError(
+            f"{shapes.what} have no CRS, so their unit is not known. Say which they are in, as "
+            "with geopandas.GeoSeries(shapes, crs='EPSG:4326'), or use ss.Grid(mask=shapes)."
+        )
+    if shapes.crs and crs is None and not parse_crs(shapes.crs).is_engineering:
+        if parse_crs(shapes.crs).is_geographic:  # islands on both sides of the 180th meridian
+            east = shapely.get_coordinates(shapes.parts)[:, 0] % 360
+            if np.ptp(east) < box[2] - box[0] - 1:
+                box[::2] = east.min(), east.max()
+        crs = _true_to_scale(corners(box, shapes.crs), shapes.crs)
+    Grid((1, 1), crs=crs)
+    margin = convert(cell, parse_unit("m"), "cell", 100) / 2 * (shapes.kinds != {POLYGON})
+    box = shapely.total_bounds(shapes.projected(crs)[0]).round(3) + margin * np.array(
+        [-1, -1, 1, 1]
+    )
+    grid = grid_from(corners(box, crs), cell=cell, crs=crs, boundary=boundary, mask=False)
+    if not mask or POLYGON not in shapes.kinds or (inside := shapes.cells(grid)).all():
+        return grid
+    return replace(grid, mask=inside)
 
 
 def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataArray:
@@ -200,6 +240,8 @@ def lies_on(layer: xr.DataArray, grid: Grid) -> bool:
 
 
 def _checked(layer: Any) -> tuple[xr.DataArray, str]:
+    if holds_shapes(layer):
+        raise ModelError("Vector shapes have no cells to resample. Use ss.io.rasterize.")
     layer = read_raster(layer) if isinstance(layer, str | Path) else layer
     if not (isinstance(layer, xr.DataArray) and {"y", "x"} <= layer.indexes.keys()):
         raise ModelError("Expected a map with the coordinates y and x, as ss.io.read_raster gives.")

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._process import Declaration
+from supersim.core._shapes import as_shapes, is_shapes
 from supersim.core._state import FENCE, Field, State
 from supersim.core._time_scales import Levels, TimeScales
 from supersim.engine._batch import Batch
@@ -20,13 +22,18 @@ class Fence(Action):
 
     Every move of the species bounces off it, from both sides, and no diffusion, advection or taxis
     of the field passes it. It stands from the start, or from a moment, or through a period. The
-    field SUBJECT_fence numbers the enclosures.
+    field SUBJECT_fence numbers the enclosures. `where` may be polygons, or closed lines.
     """
 
     _usual_time, _is_pulse = "start", False
     _acts_when_idle = _is_standing = _is_continuous = _is_series = True
 
-    def __init__(self, subject: str, *, where: str, **keywords: Any) -> None:
+    def __init__(self, subject: str, *, where: Any, **keywords: Any) -> None:
+        if is_shapes(where) and (where := as_shapes(where).enclosed()) is None:
+            raise ModelError(
+                f"The fence of {subject} has a line that is not the outline of an area. Close it, "
+                "or give the polygon on one side of it."
+            )
         super().__init__(subject, where=where, **keywords)
 
     def _rows(self, state: State) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration
+from supersim.core._shapes import POINT, is_shapes
 from supersim.core._state import Field, Species, State, extent
 from supersim.engine._batch import Batch
 from supersim.engine._chosen import chosen
@@ -29,7 +30,8 @@ class Release(Action):
     released, so where="deer.total < 20" makes the release conditional.
 
     Args:
-        at: The map coordinates (x, y), or in 3-D (x, y, z), at which they all go instead.
+        at: The map coordinates (x, y), or in 3-D (x, y, z), at which they all go instead. Or
+            shapes: points take them in turn, and over others they are scattered.
         traits: Those of the animals, such as {"age": "2 year"}.
     """
 
@@ -40,11 +42,13 @@ class Release(Action):
         self,
         subject: str,
         *,
-        at: Sequence[Any] | None = None,
+        at: Any = None,
         traits: Mapping[str, Any] | None = None,
         **keywords: Any,
     ) -> None:
         super().__init__(subject, **keywords)
+        self._sites = self._shapes("at", at) if is_shapes(at) else None
+        at = None if self._sites else at
         if not isinstance(at, tuple | list | None) or not isinstance(traits, Mapping | None):
             raise ModelError(f"{self.name} takes at=(x, y) and traits={{name: value}}.")
         self._at, self._given = tuple(at or ()), dict(traits or {})
@@ -54,8 +58,10 @@ class Release(Action):
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         item = self._target(state)
-        if self._at and (
-            grid is None or len(self._at) != len(grid.shape) or self._rows(state) != "cells"
+        if (self._at or self._sites) and (
+            grid is None
+            or len(self._at) not in (0, len(grid.shape))
+            or self._rows(state) != "cells"
         ):
             raise ModelError(
                 f"{self.name}'s `at` needs a map, and one coordinate for each of its axes."
@@ -78,6 +84,11 @@ class Release(Action):
             columns = release_columns(
                 species, grid, 1, self._given | dict(zip("xyz", self._at, strict=False))
             )
+            if grid and self._sites and self._sites.kinds == {POINT} and len(grid.shape) == 2:
+                x, y = self._sites.points(grid).T
+                columns |= release_columns(species, grid, len(x), {"x": x, "y": y})
+            elif grid and self._sites:
+                self._sites.cells(grid)
         except ModelError as error:
             raise ModelError(f"{self.name}: {error}") from None
         if classes := susceptibility(species, columns):
@@ -92,8 +103,12 @@ class Release(Action):
         state, grid = batch.model.state, batch.model.grid
         item = self._target(state)
         places = chosen(batch, self.name, self._rows(state)).reshape(batch.size, -1)
-        if self._at:
-            places &= np.arange(batch.grid.size) == batch.grid._cells_at(columns)
+        if "x" in columns and (self._at or self._sites):
+            cells = batch.grid._cells_at(columns)
+            points = np.bincount(cells, minlength=batch.grid.size)
+            places = points * places[:, cells].all(axis=1, keepdims=True)
+        elif self._sites:
+            places &= self._sites.cells(batch.grid).ravel()
         amounts = self._value(batch, "amount")[:, 0] * places.any(axis=1)
         if isinstance(item, Species):
             release(

@@ -72,7 +72,7 @@ class _Choosy(Mover):
         ends = {time for period in periods for time in period.moments(Tick(0, 0.0, _HORIZON))}
         spans = (Tick(0, a, b - a) for a, b in pairwise(sorted({0.0, *ends, _HORIZON})))
         is_at_once = any(all(period.spans(span) for period in periods) for span in spans)
-        return is_at_once and can_hold(model, other, self.where)
+        return is_at_once and can_hold(model, other, self._area or self.where)
 
     def _motion(self, levels: Levels) -> TimeScales:
         grid = levels.model.grid

@@ -25,7 +25,7 @@ from supersim.verbs._random import uniform
 _IN_PASSAGE, _IN_FIELD, _BETWEEN_EDGES = 0.18, 0.125, 1 / 3
 
 
-def can_hold(model: Model, process: Process, where: str | None) -> bool:
+def can_hold(model: Model, process: Process, where: Any) -> bool:
     """Whether a process may apply to an animal that meets a condition."""
     species = process.subject or ""
     both = model._conditions.get(process.name, Condition(((),), frozenset()))
@@ -63,9 +63,10 @@ class Mover(Rule):
     def _is_placed(self, model: Model) -> bool:
         """Whether an animal can move out of its `where`."""
         assert model.grid is not None
-        options = getattr(model._conditions.get(self.name), "alternatives", ())
-        names = (clause.source for option in options for clause in option)
-        return any(name in model.grid.dims or self._is_map(model, name) for name in names)
+        if (condition := model._conditions.get(self.name)) is None:
+            return False
+        names = (clause.source for option in condition.alternatives for clause in option)
+        return condition.is_placed(model.grid) or any(self._is_map(model, name) for name in names)
 
     def _is_map(self, model: Model, name: object) -> bool:
         item = model.state.get(name) if isinstance(name, str) else None
