@@ -52,6 +52,8 @@ def describe(model: Model) -> str:
         [name, str(p), p.doc + (f" [{p.source}]" if p.source else "")]
         for name, p in model.parameters.items()
     )
+    if series := [name for record in model.fitted_to for name in record["counts"]]:
+        lines += ["", f"Fitted to counts of {_listed(set(series))}"]
     errors = {name: about.error for name, about in model.observations.items()}
     for title, items in (("Observations", errors), ("Priors", model.priors)):
         lines += ["", title, *aligned(items.items())] if items else []

@@ -16,6 +16,7 @@ from supersim.core._condition import Condition, parse_condition
 from supersim.core._describe import describe
 from supersim.core._errors import ModelError, suggest
 from supersim.core._events import event_outputs
+from supersim.core._fitted import checked_fits
 from supersim.core._grid import Grid
 from supersim.core._observation import (
     Observation,
@@ -70,6 +71,8 @@ class Model:
             recordable: `{"infected.total": "host.sick.total"}`.
         observations: How field data come from it, by series: `{"hare": "lognormal"}`.
         priors: What a fit estimates, by name: `{"hare.growth": "normal(1, 0.5)"}`.
+        fitted_to: Digests of the data that set its values, which a fit adds, so that those data are
+            not taken for a test of it. `replace(fitted_to=())` forgets them.
         solver: The accuracy of its rate laws.
         name: What it is called.
         doc: What it is about.
@@ -89,6 +92,7 @@ class Model:
     outputs: Mapping[str, str]
     observations: Mapping[str, Observation]
     priors: Mapping[str, str]
+    fitted_to: tuple[dict[str, Any], ...] = ()
     solver: Solver
     name: str
     doc: str
@@ -111,6 +115,7 @@ class Model:
         outputs: Mapping[str, str] | None = None,
         observations: Mapping[str, Observation | str] | None = None,
         priors: Mapping[str, str] | None = None,
+        fitted_to: Sequence[Mapping[str, Any]] = (),
         solver: Solver | None = None,
         discrete: bool = False,
         name: str = "model",
@@ -124,7 +129,7 @@ class Model:
             raise ModelError("outputs is a dict, such as {'sick.total': 'deer.is_sick.total'}.")
         if not isinstance(discrete, bool):
             raise ModelError(f"discrete is True or False, but got {discrete!r}.")
-        self.discrete = discrete
+        self.discrete, self.fitted_to = discrete, checked_fits(fitted_to)
         self.grid, self.step, self.start, self.calendar = grid, step, start, calendar
         self.duration, self.solver, self.name, self.doc = duration, solver or Solver(), name, doc
         self.outputs = MappingProxyType(dict(outputs or {}))
@@ -205,6 +210,9 @@ class Model:
                 give `processes=[*model.processes, another]`, and to add a field or a species,
                 `state=[*model.state.values(), another]`.
         """
+        if not parts and settings.keys() == {"fitted_to"}:  # nothing need be checked again
+            derived = {key: item for key, item in self._derived.items() if key != "plain"}
+            return self._with(fitted_to=checked_fits(settings["fitted_to"]), _derived=derived)
         adding = "To add one, use processes=[*model.processes, another]."
         if not isinstance(parts := parts or {}, Mapping):
             raise ModelError(f"replace takes a dict of parts by name. {adding}")

@@ -30,8 +30,9 @@ from supersim.core._state import Field, Species, Trait
 if TYPE_CHECKING:
     from supersim.core._model import Model
 
-SETTINGS = tuple(
-    "name doc step discrete start calendar duration grid solver outputs observations priors".split()
+SETTINGS = (
+    *"name doc step discrete start calendar duration grid solver".split(),
+    *"outputs observations priors fitted_to".split(),
 )
 #: The packages whose public classes are the built-in processes.
 LIBRARIES = ("fields", "hybrid", "management", "organisms")
@@ -137,6 +138,7 @@ class Reader:
             if name in data
         }
         found["discrete"] = data.get("discrete", False)
+        found["fitted_to"] = self._value(data.get("fitted_to", []))
         with _within("grid"):
             if (grid := data.get("grid")) is not None:
                 is_file = "file" in _table(grid)

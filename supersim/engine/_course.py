@@ -51,6 +51,7 @@ class Course:
         self._path, self._shown = checkpoint and Path(checkpoint).expanduser(), progress
         self.about = {"method": method, "model": name, "episodes": self.episodes, **settings}
         text = json.dumps([self.about, material], sort_keys=True, default=str)
+        text = json.dumps(json.loads(text, object_hook=_without_fits))
         digests = [hashlib.sha256(t.encode()).hexdigest() for t in (text, with_tons(text))]
         self._known_by, self._saved = {"digest": digests[0], "code": fingerprints(own)}, None
         if self._path and self._path.suffix != ".safetensors":
@@ -152,3 +153,8 @@ class Course:
 
 def _under(tensors: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
     return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+
+
+def _without_fits(table: dict[str, Any]) -> dict[str, Any]:
+    """What a model remembers of its fits has no bearing on what is learned from it."""
+    return {key: item for key, item in table.items() if key != "fitted_to"}

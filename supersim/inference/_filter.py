@@ -26,6 +26,7 @@ from supersim.inference._intervals import CUMULATIVE, IRREGULAR, Coverage
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, opened
 from supersim.inference._problem import has_chance
+from supersim.inference._seen import among
 from supersim.inference._weights import effective_size, log_mean, resampled
 
 _FEWEST = 5  # effective worlds, below which an interval means little
@@ -187,7 +188,7 @@ class Filter:
         whole, rows = _with_totals(new), np.flatnonzero(~np.isnan(new.observed).all(axis=1))
         is_seen = np.zeros(design.observed.shape, bool)
         if self._fit and (design.times[rows] <= self._fitted_until).any():
-            is_seen = self._fit._seen(design)
+            is_seen = among(design, self._fit.groups["observed_data"].to_dataset())
         is_seen &= ~np.isnan(new.observed)
         for k in rows:
             row, time = whole.rows(slice(k, k + 1)), float(design.times[k])

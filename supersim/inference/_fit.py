@@ -198,7 +198,7 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
         for pattern, value, share in zip(patterns, observed, below, strict=False)
         if np.isfinite(value) and not 0.002 < share < 0.998
     ]
-    names = [pattern.name for pattern in patterns] if is_chosen else None
+    names = [pattern._identity for pattern in patterns] if is_chosen else None
     covariance = _diagnostics.rank_covariance(points)
     return _Estimate(points, covariance, doubts, {"effective_draws": size}, patterns=names)
 
@@ -286,10 +286,11 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
         "patterns": estimate.patterns,
         "spans": {name: design.span(name) for name in design.series},
     }
-    attrs |= {"fit": json.dumps(about), "model": json.dumps(described(model))}
-    attrs |= {"version": version(), "format_version": FORMAT_VERSION, **code_attribute(model)}
-    attrs |= SEALED
-    return Fit(model, xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}))
+    attrs |= {"fit": json.dumps(about), "version": version(), "format_version": FORMAT_VERSION}
+    attrs |= code_attribute(model) | SEALED
+    found = Fit(model, xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}))
+    found.groups.attrs["model"] = json.dumps(described(found.model))
+    return found
 
 
 def _labelled(problem: Problem, points: np.ndarray) -> xr.Dataset:

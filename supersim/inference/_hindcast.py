@@ -26,6 +26,7 @@ from supersim.inference._fit import Options, fit_to
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, as_text, wrapped
 from supersim.inference._problem import free_priors
+from supersim.inference._seen import was_fitted
 
 _FEWEST = 3  # times before the first forecast
 
@@ -41,6 +42,7 @@ class Hindcast:
         unit: That of `ahead`, such as "year".
         fits: The fits that the forecasts were made with, each with its warnings.
         seed: The one that was given, or drawn.
+        notes: Why the scores flatter the model, if it came fitted to the counts that it forecasts.
     """
 
     name: str
@@ -48,6 +50,7 @@ class Hindcast:
     unit: str
     fits: tuple[Fit, ...]
     seed: int
+    notes: tuple[str, ...] = ()
 
     @property
     def table(self) -> pd.DataFrame:
@@ -59,7 +62,7 @@ class Hindcast:
         origins, scores = self.forecasts["origin"].nunique(), self.table["log_crps"]
         title = f"{self.name}, from {origins} origins, by {self.unit}s ahead: "
         title += "CRPS of log counts, where lower is better."
-        return f"{wrapped(title)}\n\n{as_text(scores.unstack(sort=False))}"
+        return f"{wrapped(' '.join([title, *self.notes]))}\n\n{as_text(scores.unstack(sort=False))}"
 
 
 def hindcast(
@@ -118,12 +121,15 @@ def hindcast(
     if doubted := [found for found in fits if found.warnings]:
         text = f"{len(doubted)} of {len(fits)} fits have warnings, kept in `fits`. The last: "
         warnings.warn(text + " ".join(doubted[-1].warnings), stacklevel=2)
+    notes = tuple(_hindsight(fits[0].model if fits else model, design.rows(slice(first + 1, None))))
+    for text in notes:
+        warnings.warn(text, stacklevel=2)
     for text in doubts(design, sizes, failed, replicates * (len(sizes) + len(times) - 1 - first)):
         warnings.warn(text, stacklevel=2)
     forecasts = pd.DataFrame(rows).sort_values(
         ["series", "ahead"], kind="stable", ignore_index=True
     )
-    return Hindcast(model.name, forecasts, design.clock.unit, tuple(fits), seed)
+    return Hindcast(model.name, forecasts, design.clock.unit, tuple(fits), seed, notes)
 
 
 def compare(
@@ -172,6 +178,7 @@ def compare(
             rows = _scored(past, later, running._ahead(later), usual_interval(design.times), {})
             for text in (
                 *(running._fit.warnings if running._fit else ()),
+                *_hindsight(running.model, later),
                 *doubts(design, sizes, running._swarm.failures, replicates * (len(sizes) + 1)),
             ):
                 warnings.warn(f"{name}: {text}", stacklevel=2)
@@ -192,6 +199,14 @@ def compare(
         }
     )
     return table.sort_values("rank").rename_axis("model")
+
+
+def _hindsight(model: Model, later: Design) -> Iterator[str]:
+    if was_fitted(dataclasses.replace(later, model=model), later.series):
+        yield (
+            "Some of the model's values were fitted to the counts that it forecasts, so its scores "
+            "are no test. Give those parameters priors, so that they are fitted to earlier counts."
+        )
 
 
 def _origin(design: Design, since: Any, share: float) -> int:

@@ -56,7 +56,10 @@ class Pattern:
             raise ModelError(f"{label} takes no `over`. Leave it out.")
         self._measure, self._series, self._own = measure, series, own
         self._given_over, self._is_fitted = over, fitted
-        self.name = name or f"{label}({', '.join([*series, *([str(over)] if over else [])])})"
+        usual = f"{label}({', '.join([*series, *([str(over)] if over else [])])})"
+        self.name = name or usual
+        #: What a fitted model remembers it as. A built-in one is the same under any name.
+        self._identity = usual if own else self.name
 
     def __repr__(self) -> str:
         return f"<Pattern {self.name}>"

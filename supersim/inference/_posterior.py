@@ -18,8 +18,8 @@ from supersim.core._overwriting import FileKind, writing
 from supersim.core._process import Process
 from supersim.core._tons import with_short_tons
 from supersim.inference._clock import Clock
-from supersim.inference._design import Design
 from supersim.inference._diagnostics import arviz
+from supersim.inference._seen import remembering
 from supersim.io._forgiving import ForgivingFile
 from supersim.io._provenance import edited_since, models_of
 from supersim.io._results import stored_attributes
@@ -39,14 +39,17 @@ class Fit:
     `ss.run(fit.model, draws=fit.draws(200))` runs its uncertainty forward.
 
     Attributes:
-        model: The model, with each fitted parameter at its median.
+        model: The model, with each fitted parameter at its median. It remembers the data, so that
+            `validate` does not take them for a test of it.
         groups: ArviZ's groups, as an `xarray.DataTree`: `posterior`, `prior`, `observed_data`,
             `posterior_predictive`, `diagnostics`, and as the method allows `log_likelihood` or
             `starts`. Its attributes hold the seed, the failed worlds and the log evidence.
     """
 
     def __init__(self, model: Model, groups: xr.DataTree) -> None:
-        self.model, self.groups = model, groups
+        self.groups, observed = groups, groups["observed_data"].to_dataset()
+        names = map(str, self.posterior)
+        self.model = remembering(model, [observed], names, self._about["patterns"])
 
     @property
     def posterior(self) -> xr.Dataset:
@@ -154,24 +157,6 @@ class Fit:
 
     def _arrays(self, number: int) -> dict[str, np.ndarray]:
         return {str(name): values.values for name, values in self.draws(number).items()}
-
-    def _seen(self, design: Design) -> np.ndarray:
-        """For each count of the design, whether it is one that was fitted to.
-
-        A series that mostly differs where they overlap is of another place, and agrees by chance.
-        """
-        found, own = np.zeros(design.observed.shape, bool), self.groups["observed_data"].dataset
-        for name, new in design.dataset(design.observed).items():
-            if name not in own or own[name].dims != new.dims:
-                continue
-            try:
-                old = own[name].reindex_like(new).values
-            except (TypeError, ValueError):  # dates against numbers
-                continue
-            is_same = np.isclose(old, new.values, rtol=1e-9, atol=0)
-            if is_same.sum() > np.isfinite(old + new.values).sum() / 2:
-                found[:, design.columns[str(name)]] = is_same.reshape(len(found), -1)
-        return found
 
 
 def _is_fit(path: Path) -> bool:

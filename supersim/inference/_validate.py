@@ -24,6 +24,7 @@ from supersim.inference._diagnostics import assumed, failures
 from supersim.inference._matching import matched
 from supersim.inference._patterns import Pattern, checked_patterns, measured, usual_patterns
 from supersim.inference._posterior import Fit, as_text, opened, wrapped
+from supersim.inference._seen import was_fitted
 
 _MOST_KEPT = 5e6  # numbers of the simulated surveys that a result holds
 
@@ -147,7 +148,8 @@ def validate(
     )
     table.insert(4, "unit", [pattern._unit(design) for pattern in patterns])
     table["fitted"] = [
-        pattern._is_fitted or _was_fitted(pattern, design, fit) for pattern in patterns
+        p._is_fitted or was_fitted(design, p._names(design), (p.name, p._identity))
+        for p in patterns
     ]
     return Validation(
         model.name,
@@ -222,14 +224,6 @@ def _p_value(observed: np.ndarray, simulated: np.ndarray) -> float:
     rarest = np.minimum(is_lost.sum(axis=0), (~is_lost).sum(axis=0))
     distance = np.where(is_odd & (rarest == 1), np.inf, distance).max(axis=1)
     return float(((rank < rank[-1]) | ((rank == rank[-1]) & (distance >= distance[-1]))).mean())
-
-
-def _was_fitted(pattern: Pattern, design: Design, fit: Fit | None) -> bool:
-    """Whether the fit saw this pattern, or the counts that it comes from, in any of these data."""
-    if fit is None or pattern.name not in (fit._about["patterns"] or [pattern.name]):
-        return False
-    is_seen = fit._seen(design)
-    return any(is_seen[:, design.columns[name]].any() for name in pattern._names(design))
 
 
 def _pieces(runs: xr.Dataset, design: Design, spin_up: float) -> Iterator[tuple[np.ndarray, Draws]]:

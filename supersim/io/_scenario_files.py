@@ -147,10 +147,10 @@ def _as_toml(data: dict[str, Any]) -> str:
         if key == "state":
             document[key] = tomlkit.table(is_super_table=True)
             document[key].update({name: section(about) for name, about in item.items()})
-        elif key == "processes":
+        elif key in ("processes", "fitted_to"):
             document[key] = tomlkit.aot()
-            for process in item:
-                document[key].append(filled(tomlkit.table(), process))
+            for part in item:
+                document[key].append(filled(tomlkit.table(), part))
         elif isinstance(item, Mapping):
             document[key] = filled(tomlkit.table(), item)
     if "parameters" in data:

@@ -13,10 +13,14 @@ from functools import partial
 from typing import Any, Literal
 
 import supersim as ss
+from supersim.scenarios._pelts import PELTS
 
 YEAR = ss.unit("year")
 CELLS, CELL_KM, HARES_PER_HA = 8, 7.5, 0.4
 BREEDING = "14 May to 2 Sep"
+TUNED = ["period(hare)", "period(lynx)", "lag(hare, lynx)", "lag(lynx, hare)"] + [
+    f"amplitude({name}{over})" for name in ("hare", "lynx") for over in ("", ", 10 year")
+]
 
 
 def sourced(source: str, value: Any, doc: str = "", **more: Any) -> ss.Parameter:
@@ -207,7 +211,7 @@ def build(
         "age": ss.Trait("year", initial=chosen(0)),
         "condition": ss.Trait("1/day", initial=chosen(0.85), inherit=True, doc="recent kill rate"),
     }
-    return ss.Model(
+    model = ss.Model(
         name="boreal",
         doc="Weather drives willow, snowshoe hares graze it, and lynx hunt the hares.",
         grid=ss.Grid((CELLS, CELLS), cell=f"{CELL_KM} km", boundary="periodic"),
@@ -225,3 +229,5 @@ def build(
         ],
         processes=[found, seasons, warm, regrowth, *hare_processes, roam, hunt, endure, litter],
     )
+    names = [name for name, parameter in model.parameters.items() if parameter.source == "fitted"]
+    return model.replace(fitted_to=[{"parameters": names, "counts": PELTS, "patterns": TUNED}])

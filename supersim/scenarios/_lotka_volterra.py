@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import supersim as ss
+from supersim.scenarios._pelts import PELTS
 
 SOURCE = "published: rounded from the reference fit to the 1900-1920 pelts"
 # Those of the reference fit: see datasets/README.md.
@@ -57,4 +58,5 @@ def build() -> ss.Model:
             for name in ("hare", "lynx")
         },
         priors=PRIORS,
+        fitted_to=[{"parameters": list(PRIORS), "counts": PELTS}],
     )

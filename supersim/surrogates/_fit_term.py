@@ -18,12 +18,13 @@ from supersim.core._units import seconds
 from supersim.engine._course import Course
 from supersim.engine._progress import Shown
 from supersim.engine._rates import Rates
+from supersim.inference._seen import remembering
 from supersim.surrogates._marquardt import Descent
 from supersim.surrogates._neural_term import NeuralTerm
 from supersim.surrogates._roles import check_model
 from supersim.surrogates._shooting import Shooting
 from supersim.surrogates._term_lessons import Lessons, Teacher
-from supersim.surrogates._term_series import series_of
+from supersim.surrogates._term_series import designs_of, series_of
 
 _TAUGHT_WIDTH = 8  # chosen
 
@@ -57,7 +58,8 @@ def fit_term(
     term = _term_of(model)
     changing = {name for declared in model._declarations.values() for name in declared.writes}
     fields = [name for name in model.state if name in changing]
-    series, scales = series_of(model.replace({term.name: None}), data, fields)
+    designs = designs_of(model.replace({term.name: None}), data)
+    series, scales = series_of(designs, fields)
     length = None if segment is None else seconds(segment, "segment")
     counts = [[own.tolist() for own in (one.times, *one.levels)] for one in series]
     material = [model.to_dict(), model._exact_values, counts]
@@ -81,7 +83,8 @@ def fit_term(
             "episodes or another seed.",
             stacklevel=2,
         )
-    model = model.replace({term.name: fitted})
+    observed = (design.dataset(design.observed) for design in designs)
+    model = remembering(model.replace({term.name: fitted}), observed, [term.name])
     if len(series) > 1 or series[0].times[0] > 0:
         return model
     starts = {f"{name}.initial": value for name, value in problem.first_values(x).items()}

@@ -54,12 +54,16 @@ class Series:
     levels: list[np.ndarray]
 
 
-def series_of(model: Model, data: Any, fields: Sequence[str]) -> tuple[list[Series], list[Scale]]:
-    """Each separate series in the data, and the scale of each field."""
-    designs = [matched(model, as_data(part)) for part in _parts(data)]
-    if not designs:
+def designs_of(model: Model, data: Any) -> list[Design]:
+    """One for each separate series in the data."""
+    if not (designs := [matched(model, as_data(part)) for part in _parts(data)]):
         raise ModelError("There are no data. Give a file, a table or a Dataset, or a list of them.")
-    scales, levels = [], []
+    return designs
+
+
+def series_of(designs: Sequence[Design], fields: Sequence[str]) -> tuple[list[Series], list[Scale]]:
+    """The series of each design, and the scale of each field."""
+    model, scales, levels = designs[0].model, [], []
     for field in fields:
         names = [_name(design, field) for design in designs]
         unit = parse_unit(model.state[field].unit)  # type: ignore[union-attr]

@@ -14,6 +14,7 @@ chose to work late. `outputs.json` holds a row of each renderer's first frame, a
 scores for `MENU`. `valley.nc` is two weeks of that scenario's classical twin, whose own rules it
 names, and `environment.safetensors` is the student of `foraging` that an exported page runs.
 The monthly checkpoint and simulation are a year of equal steps, of voles that double on 1 January.
+`fitted.toml` is the model of the fit, with what it remembers of the counts.
 """
 
 import json

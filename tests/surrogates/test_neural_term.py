@@ -16,7 +16,7 @@ import supersim as ss
 from supersim.surrogates import NeuralTerm, fit_term
 from supersim.surrogates._shooting import Shooting
 from supersim.surrogates._term_network import TermNetwork
-from supersim.surrogates._term_series import series_of
+from supersim.surrogates._term_series import designs_of, series_of
 from verification.neural_term import FIELDS, counted, errors, mass_action, truth, with_a_hole
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -138,7 +138,9 @@ def test_an_unfitted_term_adds_nothing_and_says_so():
 
 def test_the_jacobian_is_that_of_finite_differences():
     model = with_a_hole(width=2)
-    series, scales = series_of(model.replace({"neural_term": None}), COUNTS[:14], FIELDS)
+    series, scales = series_of(
+        designs_of(model.replace({"neural_term": None}), COUNTS[:14]), FIELDS
+    )
     torch.manual_seed(1)
     problem = Shooting(model, model.processes[-1], FIELDS, series, scales, None)
     x, way = problem.start, 1e-5 * torch.randn_like(problem.start)

@@ -162,7 +162,7 @@ class Fitting:
         fit, known = self._found[0], self._visit.model.parameters
         assert isinstance(fit, Fit)
         values = {n: fit.model.parameters[n].value for n in fit.table.index if n in known}
-        self._visit.offers["adopt"](values)
+        self._visit.offers["adopt"](values, fit.model.fitted_to)
 
     def _send_fit(self) -> None:
         fit = self._found[0]

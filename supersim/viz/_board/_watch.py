@@ -75,8 +75,8 @@ class Watch:
             lambda: self._visit.say(said) if self._visit.notice.object == standing else None,
         )
 
-    def _adopt(self, values: dict[str, float]) -> None:
-        self._visit.model = self._visit.model._with_own(values)
+    def _adopt(self, values: dict[str, float], fitted_to: Any) -> None:
+        self._visit.model = self._visit.model._with_own(values).replace(fitted_to=fitted_to)
         self._sliders.fill()
         self._reset(f"Watch and Experiment now use the {len(values)} fitted values.")
 
