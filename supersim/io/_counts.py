@@ -39,8 +39,8 @@ _SITES = "site siteid sitename sitecode location locality station plot plotid tr
 _NOT_COUNTS = set("lat lon long latitude longitude x y easting northing id row no".split())
 #: Headings of what may be below zero.
 _SIGNED = re.compile(
-    r"temp|anomal|change|growth|trend|residual|balance|diff|delta|score|level|index|"
-    r"\b(?:t ?(?:min|max|mean|avg)|t|sst|nao|enso|soi|pdo|spei?|pdsi|ndvi|log|ln|net|celsius)\b"
+    r"temp(?:eratur[ea]?)?\b|anomal|\b(?:t ?(?:min|max|mean|avg)?|celsius|change|growth|trend|"
+    r"residual|balance|diff(?:erence)?|score|level|sst|nao|enso|soi|pdo|spei?|pdsi|ndvi|log|ln)s?\b"
 )
 #: What is noted of a sighting, besides how many were seen.
 _DETAILS = re.compile(
@@ -96,8 +96,7 @@ def read_counts(
         combine: 'sum' or 'mean', for rows with the same time, name and site.
         **options: Arguments of `read_table`. A DataFrame takes only `units` and `not_missing`.
     """
-    columns = {"time": time, "name": name, "value": value, "site": site, "combine": combine}
-    counts, problems, _ = load_counts(path, **columns, **options)
+    counts, problems, _ = load_counts(path, time, name, value, site, combine, **options)
     for problem in problems.values():
         raise ModelError(f"{problem} To leave the column out, name the others with value=.")
     return counts
@@ -255,9 +254,11 @@ def _time_column(table: Table) -> str | None:
     if frame.empty:
         return None
     dates = [name for name, column in frame.items() if is_datetime(column)]
+    # A spoilt column of dates must not give way to a later one, such as when it was uploaded.
+    dates = [n for n in frame if n in dates or (n in table.problems and "date" in words(n))]
     ending = [name for name in frame if words(name)[-1:] in (["year"], ["date"])]
     ending = [name for name in ending if not name[-1].isdigit()]
-    name = "datetime" if "datetime" in dates else first_known("date datum", frame)
+    name = "datetime" if "datetime" in dates else first_known("date datum eventdate", frame)
     name = name or next(iter(dates), None) or first_known(_TIMES, frame)
     name = name or next(iter(ending), None)
     first = frame.iloc[:, 0]
@@ -278,8 +279,10 @@ def _times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
                 f"{table.name} has no column of times that can be recognised, among "
                 f"{list(frame)[:20]}. Name it with time=."
             )
-        table.guesses.add("time", name, "it holds the times")
-        names = [name]
+        parts = {part_of(column): column for column in frame}
+        is_replaced = name in table.problems and parts.keys() >= {"year", "month", "day"}
+        names = [parts["year"], parts["month"], parts["day"]] if is_replaced else [name]
+        table.guesses.add("time", names if is_replaced else name, "it holds the times")
         for period in filter(part_of, table.problems) if part_of(name) == "year" else ():
             raise table.problems[period]
     times = combined(table, names)[0] if len(names) > 1 else table[names[0]]
@@ -344,10 +347,15 @@ def _values(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> l
         numeric = [found]
     elif repeats:
         numeric = [name for name in numeric if not _DETAILS.search(" ".join(words(name)))]
-    if len(numeric) > 1 if is_long else not numeric:
+    if not (numeric or is_long):
         raise ModelError(
-            f"{table.name}: which of {(numeric or list(table.frame))[:20]} holds the counts? Name "
-            f"it with value=, or pass name=False if each series has a column of its own. {_TALLY}"
+            f"{table.name} has no counts: its other columns are empty, text or places. Name one "
+            f"with value=. {_TALLY}"
+        )
+    if is_long and len(numeric) > 1:
+        raise ModelError(
+            f"{table.name}: which of {numeric[:20]} holds the counts? Name it with value=, "
+            f"or pass name=False if each series has a column of its own. {_TALLY}"
         )
     chosen = numeric[0] if is_long and numeric else numeric or False
     table.guesses.add("value", chosen, "the counts" if numeric else "each row is one sighting")
@@ -401,7 +409,7 @@ def _spread(rows: pd.DataFrame, table: Table, combine: str | None) -> pd.DataFra
         if (is_lost := rows[level].isna() & rows["value"].notna()).any():
             raise table.source.error(
                 rows["line"][is_lost].iloc[0],
-                f"this count has no {level}. Fill it in, choose another column with {level}=, "
+                f"this count has no {level}. Correct it, choose another column with {level}=, "
                 "or if a code such as NA was taken for a gap, pass not_missing=['NA'].",
             )
     rows = rows.dropna(subset=levels)

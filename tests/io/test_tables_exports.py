@@ -162,6 +162,18 @@ def test_codes_for_not_counted_are_gaps_and_real_values_stay(file):
     assert read_counts(long, combine="sum")["lark"].dropna().to_dict() == {1: 5}
 
 
+def test_a_frog_is_no_temperature(file):
+    assert read_counts(file("year,Rana temporaria\n1,5\n2,-1\n")).sum().item() == 5
+
+
+def test_spoilt_dates_do_not_give_way_to_those_of_the_upload(file):
+    rows = "2024-01-01,2020-04-13,2020,4,13,1\n2024-01-01,2020-04-14T10:00Z,2020,4,14,2\n"
+    counts = read_counts(file("modified,eventDate,year,month,day,n\n" + rows))
+    assert counts.index.tolist() == [pd.Timestamp("2020-04-13"), pd.Timestamp("2020-04-14")]
+    with pytest.raises(ModelError, match="line 2, column 'eventDate'"):
+        read_counts(file("modified,eventDate,a,b,c,n\n" + rows))
+
+
 SIGHTINGS = "2020-05-13,fox,{}\n2020-05-13,fox,{}\n2020-05-14,hare,{}\n"
 
 
@@ -203,6 +215,11 @@ def matched(field, data):
 def test_a_mixed_column_stops_only_what_uses_it(file):
     path = file(MIXED)
     table = read_table(path)
+    herd = ss.Model(state=[ss.Species("deer", traits={"mass": ss.Trait()})])
+    (scenario := path.with_suffix(".toml")).write_text(
+        'format_version = 1\nname = "wet"\n[[processes]]\ntype = "fields.Forcing"\nfield = "rain"\n'
+        'data = { file = "a.csv", column = "rain" }\n'
+    )
     assert list(read_counts(path, value="lark")) == ["lark"]
     assert list(read_counts(path, missing="NA yet")) == ["lark", "rain"]
     for data in (path, table):
@@ -214,6 +231,8 @@ def test_a_mixed_column_stops_only_what_uses_it(file):
         lambda: matched(ss.Field("rain"), table),
         lambda: ss.fields.Forcing("rain", table.set_index("date")["rain"]),
         lambda: ss.fields.Weather.fit(table, "rain", "lark"),
+        lambda: ss.Simulation(herd).release("deer", 5, mass=table["rain"]),
+        lambda: ss.scenarios.load(str(scenario)),
     ):
         with pytest.raises(ModelError, match=STRAY):
             use()

@@ -97,6 +97,16 @@ def test_counts_are_placed_in_the_unit_that_their_heading_names(time):
     assert duration == "21 day" and fitting._study()[1]._time_unit == "week"
 
 
+def test_a_mixed_column_stops_an_upload_only_if_the_model_has_its_series():
+    model, text = (
+        ss.scenarios.load("wolf-sheep", size=12),
+        "day,sheep,{}\n0,9,1\n3,20,NA yet\n5,9,2\n",
+    )
+    assert uploaded(model, text.format("rain"))[2] == "5 day"
+    with pytest.raises(ss.ModelError, match=r"counts\.csv, line 3, column 'wolf'"):
+        uploaded(model, text.format("wolf"))
+
+
 def test_counts_are_compared_with_the_series_and_the_start_of_a_fit():
     text = "date,in_bed\n1978-01-22,3\n1978-01-25,76\n"
     compare, _, duration = uploaded(ss.scenarios.load("epidemic"), text)

@@ -15,6 +15,7 @@ import supersim as ss
 from supersim.core._errors import ModelError
 from supersim.core._units import parse_unit, seconds, time_unit
 from supersim.inference._clock import Clock, clock_for, plain_times
+from supersim.io._counts import load_counts
 from supersim.io._tables._names import bare, first_known
 from supersim.viz._board._parts import WIDE, beside, button, heading, on_change, plot, text, upload
 from supersim.viz._board._visit import Visit
@@ -101,8 +102,12 @@ class Compare:
                         "max_megabytes": math.ceil(5 * visit.limits.upload / 1e6)
                     }
                     visit.soon(self._offer, list(table := ss.io.read_table(path, **options)))
-                    counts = ss.io.read_counts(path, **columns, combine=combine, **options)
-                    return counts, table
+                    counts, problems, _ = load_counts(path, **columns, combine=combine, **options)
+                    for column, problem in problems.items():
+                        is_wanted = bare(column) in map(bare, visit.model.state)
+                        if is_wanted or len(problems) == counts.shape[1]:
+                            raise ModelError(problem)
+                    return counts.drop(columns=list(problems)), table
                 except ModelError as error:
                     raise ModelError(
                         str(error)
