@@ -118,6 +118,7 @@ def fit(
         if report:
             seed = fitted.groups.attrs["seed"]
             checked = ss.inference.validate(fitted, observed, seed=seed, threads=threads)
+            print("\n".join(checked.sentences))
             ss.viz.report([fitted, checked], report)
             print(f"Wrote {report}.")
 

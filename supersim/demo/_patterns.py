@@ -69,7 +69,11 @@ def compare(result: xr.Dataset) -> list[Any]:
             found = validate(
                 scenarios.load("boreal"), record, patterns, runs=worlds, spin_up=f"{SPIN_UP} year"
             )
-        table = found.table.assign(record=f"{place}, {record.year.min()}–{record.year.max()}")
+        table = found.table.assign(
+            record=f"{place}, {record.year.min()}–{record.year.max()}",
+            difference=list(found.differences.values()),
+            conclusion=found.sentences[0],
+        )
         rows += (
             table.assign(is_met=table["verdict"] == "met").reset_index(names="name").itertuples()
         )

@@ -130,7 +130,7 @@ def clock_for(
         if is_dated == isinstance(origin, float):
             raise ModelError(f"start is {start!r}. Give it as the data's times: {shown(first)}.")
         is_new_year = origin == (origin.astype("M8[Y]") if is_dated else np.floor(origin))
-        if (is_dated or is_by_year) and not is_new_year and _is_seasonal(model):
+        if (is_dated or is_by_year) and not is_new_year and is_seasonal(model):
             raise ModelError(
                 f"{model.name} has seasons and no start date, so its run begins on 1 January, and "
                 f"not at {shown(origin)}. Give the start to the model: start='YYYY-MM-DD'."
@@ -146,11 +146,11 @@ def clock_for(
     if is_dated:
         origin = np.datetime64(str(first)[:19], "s") - np.timedelta64(round(lead), "s")
         return Clock(
-            str(origin.astype("M8[Y]").astype("M8[s]") if _is_seasonal(model) else origin), unit
+            str(origin.astype("M8[Y]").astype("M8[s]") if is_seasonal(model) else origin), unit
         )
     if is_by_year:
         origin = first - lead / YEAR
-        return Clock(float(np.floor(origin) if _is_seasonal(model) else origin), unit)
+        return Clock(float(np.floor(origin) if is_seasonal(model) else origin), unit)
     return Clock(0.0, unit, calendar)
 
 
@@ -163,7 +163,7 @@ def _own_span(model: Model) -> str:
     return span
 
 
-def _is_seasonal(model: Model) -> bool:
+def is_seasonal(model: Model) -> bool:
     """Such a model's time begins on 1 January."""
     days = (month_and_day((p.when or "").partition(" to ")[0]) for p in model.processes)
     return any(days) or any(p._reads_date(model.state, model.grid) for p in model.processes)

@@ -14,6 +14,7 @@ _SHORTEST = 2.5  # intervals between counts
 _MOST_CYCLES = 600  # in a series: the frequencies that are tried would step over a sharper peak
 #: Up to so many counts, within this share of the time between visits, are one visit. Both chosen.
 _MOST_REPEATS, REPEAT = 8, 0.1
+_FEWEST_CYCLES = 1.5  # in a series that is said to have a cycle. Chosen.
 _BLOCK = 2000  # series at a time
 
 
@@ -36,6 +37,22 @@ def period(counts: np.ndarray, times: np.ndarray | None = None) -> Any:
         shift = np.clip((c - a) / np.maximum(2 * (2 * b - a - c), 1e-300), -1, 1)  # to the vertex
         found.append(1 / (frequencies[best] + shift * (frequencies[1] - frequencies[0])))
     return np.concatenate(found).reshape(logs.shape[:-1])[()]
+
+
+def has_cycle(counts: np.ndarray, length: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Whether a sinusoid of this period recurs, and explains more than it would of red noise.
+
+    That is Fisher's test at 1%, of the share explained over the spectrum of an AR(1) process.
+    """
+    logs, n = _centred_logs(counts), len(times)
+    waves = _waves(1 / np.nan_to_num(length, nan=np.ptp(times)), times)
+    products, squares = waves @ logs[..., None], (logs**2).sum(axis=-1)
+    fits = np.linalg.solve(waves @ waves.mT + 1e-12 * np.eye(2), products)
+    memory = (logs[..., 1:] * logs[..., :-1]).sum(axis=-1) / squares
+    turn = np.cos(2 * np.pi * usual_interval(times) / length)
+    noise = np.maximum((1 - memory**2) / (1 + memory**2 - 2 * memory * turn), 1)
+    left = np.maximum(1 - (fits * products).sum(axis=(-2, -1)) / squares / noise, 0)
+    return (n / 2 * left ** ((n - 3) / 2) < 0.01) & (_FEWEST_CYCLES * length <= np.ptp(times))
 
 
 def lag(prey: np.ndarray, predator: np.ndarray, times: np.ndarray | None = None) -> Any:

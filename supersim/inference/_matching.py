@@ -277,8 +277,8 @@ def _tracks(
     if crs := fixes.attrs.get("crs"):
         import pyproj
 
-        if pyproj.CRS(crs).is_geographic:
-            flat = f"+proj=aeqd +lon_0={x[0]} +lat_0={y[0]}"
+        if model.grid.crs or pyproj.CRS(crs).is_geographic:
+            flat = model.grid.crs or f"+proj=aeqd +lon_0={x[0]} +lat_0={y[0]}"
             x, y = pyproj.Transformer.from_crs(crs, flat, always_xy=True).transform(x, y)
     steps = model._steps.rounded(times)
     table = pd.DataFrame({"id": fixes["id"].to_numpy(), "step": steps, "x": x, "y": y})

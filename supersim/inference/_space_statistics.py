@@ -12,9 +12,11 @@ import numpy as np
 def average(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
     """The weighted mean along the last axis. With amounts as the weights, the use of a field."""
     products = values * weights
-    is_known = ~np.isnan(products)
+    weights = np.broadcast_to(weights, products.shape)
+    if (is_lost := np.isnan(products)).any():
+        products, weights = np.where(is_lost, 0, products), np.where(is_lost, 0, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return products.sum(axis=-1, where=is_known) / (is_known * weights).sum(-1, where=is_known)
+        return products.sum(axis=-1) / weights.sum(axis=-1)
 
 
 def centre(amounts: np.ndarray | float, places: np.ndarray) -> np.ndarray:

@@ -73,7 +73,8 @@ def _of_validation(found: Validation) -> Figures:
     patterns = {}
     for name, row in found.table.iterrows():
         values = found.patterns.sel(pattern=name).values
-        if np.isfinite(values).any() and np.isfinite(row.observed):
+        is_fixed = np.allclose(values[np.isfinite(values)], row.observed, rtol=1e-6, atol=1e-12)
+        if np.isfinite(row.observed) and not is_fixed:
             edges = _edges(values[np.isfinite(values)], 0.05, row.observed)
             mark = hv.VLine(row.observed).opts(color="black", line_width=2)
             colour = BLUE if row.verdict == "met" else ORANGE

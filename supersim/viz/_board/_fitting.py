@@ -154,7 +154,7 @@ class Fitting:
             for use, needs_fit in zip(self._uses, (True, True, False), strict=True):
                 use.disabled = needs_fit and not isinstance(self._found[0], Fit)
             is_fit = isinstance(self._found[0], Fit)
-            visit.say("Fitted. Against the same counts, " * is_fit + outcome[0][-1]._verdict)
+            visit.say("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
 
         self._job.start(job, done)
 
@@ -204,7 +204,8 @@ def _parts(result: Fit | Validation) -> list[Any]:
     rows, is_fitted = result.table.rename(columns=_COLUMNS), result.table["fitted"]
     rows["fitted"] = is_fitted.map({True: "yes, so it is no test", False: "no"})
     return [
-        heading(result._verdict),
+        heading(result.sentences[0]),
+        text(" ".join(result.sentences[1:])),
         text(" ".join(result.notes)),
         *([] if is_fitted.any() else [tiles("series", 490, 240)]),
         table(rows, marked=rows.index[rows["verdict"] != "met"]),
