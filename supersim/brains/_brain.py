@@ -187,6 +187,10 @@ class Brain(Trained):
     def _tensors(self) -> Mapping[str, Tensor]:
         return self._policy.state_dict()
 
+    @property
+    def _history(self) -> Any:
+        return self._learned
+
     def _need_actions(self, what: str) -> None:
         if self._draws:
             raise ModelError(
@@ -198,6 +202,7 @@ class Brain(Trained):
         new = copy.copy(self)
         vars(new).pop("_as_bytes", None)
         new._policy, new._learned = policy, self._learned | learned
+        new._learned.pop("report", None)  # which was of other weights
         return new
 
     def _like(self, network: Any, seed: int, **sizes: Any) -> Brain:

@@ -101,6 +101,7 @@ class Model:
     parameters: Mapping[str, Parameter]
     _is_stored = False  # such a model is built even with a fault, so that its file opens
     _fault_of_file = ""
+    _is_on_trial = False  # in a fidelity report, where a student refuses no world
 
     def __init__(
         self,

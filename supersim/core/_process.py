@@ -168,6 +168,14 @@ class Process:
     _is_own = False  # whether a built-in holds the user's code, so that it cannot be described
     _origin: Mapping[str, Any] = {}  # the built-in scenario, and its options, whose code it is
 
+    # What a fidelity report asks of it.
+
+    _redraws_animals = False  # whether it draws numbers in cells, and so follows no individual
+
+    def _trained_ranges(self, model: Any) -> Mapping[str, Sequence[float]]:
+        """For a student, the lowest and highest value in SI of each parameter that it follows."""
+        return {}
+
     @property
     def _action(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower().strip("_")

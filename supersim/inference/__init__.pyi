@@ -1,7 +1,7 @@
 from ._data import Data as Data
 from ._data import Observation as Observation
-from ._fidelity import Fidelity as Fidelity
 from ._fidelity import fidelity as fidelity
+from ._fidelity_report import Fidelity as Fidelity
 from ._filter import Filter as Filter
 from ._fit import fit as fit
 from ._hindcast import Hindcast as Hindcast

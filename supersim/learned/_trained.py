@@ -39,6 +39,16 @@ class Trained:
         """It may trip over a faulty card in any way. Errors call the file `name`."""
         raise NotImplementedError
 
+    @property
+    def _history(self) -> Any:
+        """The dict, within its card, that says how it was trained."""
+        raise NotImplementedError
+
+    def _add_report(self, report: Mapping[str, Any]) -> None:
+        """The last stage of making a student, before anything else holds it."""
+        self._history["report"] = report
+        vars(self).pop("_as_bytes", None)
+
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write its weights and its card, as one .safetensors file.
 
@@ -133,6 +143,10 @@ class TrainedNetwork(Trained, Generic[Network]):
 
     def _with(self, **notes: Any) -> Self:
         return self._of(self._network, self._about | notes)
+
+    @property
+    def _history(self) -> Any:
+        return self._about
 
     @property
     def _size(self) -> int:

@@ -24,12 +24,12 @@ from supersim.engine._ensemble import Ensemble
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._recorder import time_coord
 from supersim.engine._timeline import check_span
+from supersim.inference._vary import hypercube, ranges_of
 from supersim.io._references import files_of
 from supersim.io._results import FORMAT_VERSION, open_result, stored_attributes
 from supersim.surrogates._layers import Layer
 from supersim.surrogates._roles import Roles, names_of, written
 from supersim.surrogates._rollouts import Rollouts, fenced
-from supersim.surrogates._vary import hypercube, ranges_of
 
 _ROLLOUTS = FileKind(
     "an earlier store of rollouts", (".zarr",), lambda path: "rollouts" in stored_attributes(path)

@@ -19,7 +19,8 @@ from supersim.core._state import Field
 from supersim.core._units import seconds
 from supersim.engine._progress import Shown
 from supersim.engine._rates import Rates
-from supersim.inference._fidelity import Fidelity, fidelity
+from supersim.inference._fidelity import fidelity
+from supersim.inference._fidelity_report import Fidelity
 from supersim.learned import _weights
 from supersim.learned._trained import Trained
 from supersim.people import _voice_lessons
@@ -27,6 +28,7 @@ from supersim.people._voice import Voice
 from supersim.surrogates import _fit_term, _teach_fields, _teach_world
 from supersim.surrogates._collect import collect
 from supersim.surrogates._emulate import Emulate
+from supersim.surrogates._known_errors import summary_of
 from supersim.surrogates._roles import check_model, chosen_processes, names_of, written
 from supersim.surrogates._train import train
 from supersim.verbs._random import name_key
@@ -68,6 +70,9 @@ def distil(
 ) -> tuple[Model, Fidelity | None]:
     """The model with a student in place of some processes, and the fidelity report of the two.
 
+    The report covers the student's trained range, and is kept on its card. Where it found a `Leap`
+    wrong, the teacher takes over. Where it found an `Emulate` wrong, a run is refused.
+
     Args:
         processes: Some names, "all", or "environment" for those that change only fields.
         student: By default, the first of these that suits. "one-step" is for an `Emulate`, "brain"
@@ -76,7 +81,7 @@ def distil(
             finds its process by itself, if the model has only one.
         report: Arguments for `ss.inference.fidelity`, such as {"duration": "20 year"}. It has 16
             pairs of worlds unless told otherwise. With False, None is returned in its place.
-        out: A .safetensors file for the student's weights, which is written before the report.
+        out: A .safetensors file for the student's weights, written before and after the report.
         overwrite: Whether `out` may replace a file that does not hold weights of the same kind.
         checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
         seed, progress: As in `ss.run`.
@@ -94,7 +99,7 @@ def distil(
     usual = {"replicates": _PAIRS, "duration": model.duration or options.get("duration")}
     usual |= {"seed": seed, "progress": progress}
     if student == "voice":  # which learns from the run of `seed`, and gives no faulty answers
-        usual |= {"seed": name_key(f"report {seed}") // 2, "outputs": _beside_a_voice(model)}
+        usual |= {"seed": name_key(f"report {seed}") // 2}
     plan = _checked_report(report, usual)
     with ExitStack() as held:
         if out is not None:
@@ -102,14 +107,23 @@ def distil(
             read = [Path(file).expanduser() for file in files if file]
             held.enter_context(reserved(out, _weights.file_kind(_HOLDS[student]), overwrite, read))
         taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
+        weights = next(new for new in _held(taught) if new not in _held(model))
         if out is not None:
-            next(new for new in _held(taught) if new not in _held(model)).save(out)
+            weights.save(out)
+    if plan is None:
+        return taught, None
+    if options.get("vary"):  # which may hold parameters of other processes too
+        plan.setdefault("vary", options["vary"])
     try:
-        return taught, None if plan is None else fidelity(model, taught, **plan)
+        found = fidelity(model, taught, **plan)
     except ModelError as error:
         kept = ModelError(f"{error} The student is trained: it is this error's `model`.")
         vars(kept)["model"] = taught
         raise kept from None
+    weights._add_report(summary_of(found, model))
+    if out is not None:
+        weights.save(out)
+    return taught, found
 
 
 def _teachers(model: Model, names: str | Iterable[str], student: Any) -> tuple[list[Process], Any]:
@@ -169,12 +183,6 @@ def _checked_report(report: Any, usual: Mapping[str, Any]) -> dict[str, Any] | N
     seconds(plan["duration"], "duration")
     whole_number(plan["replicates"], "The report's replicates", 2)
     return plan
-
-
-def _beside_a_voice(model: Model) -> list[str]:
-    """The usual series of a report, less the counts of a voice's outcomes."""
-    names = [*model.outputs, *(f"{n}.total" for n in model.state if not n.startswith("voice_"))]
-    return [n for n in names if n in model._recordable and not model._recordable[n].dims]
 
 
 def _held(model: Model) -> list[Trained]:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core._grid import Grid
@@ -37,12 +37,14 @@ class Emulate(KernelProcess):
         ledger: Without it, a total is whatever the maps add up to.
         tile: A wider world is drawn in overlapping tiles of so many cells a side.
         values: For parameters of the replaced processes, which keep their names.
+        outside: What it does if one of those lies outside its training, or where the report of
+            `distil` found it wrong. It can "refuse" the run, or "warn" and go on.
 
     Attributes:
         world: Its weights and card.
     """
 
-    _uses_torch = _draws = _is_net = True
+    _uses_torch = _draws = _is_net = _redraws_animals = True
 
     def __init__(
         self,
@@ -52,12 +54,15 @@ class Emulate(KernelProcess):
         ledger: bool = True,
         tile: int = 64,
         values: Mapping[str, Any] | None = None,
+        outside: Literal["refuse", "warn"] = "refuse",
         name: str | None = None,
     ) -> None:
         world = WorldModel._argument(world, "Emulate", "world", "The world model")
         if not (isinstance(ledger, bool) and isinstance(values, Mapping | None)):
             raise ModelError("Emulate takes ledger=True or False, and values={name: value}.")
-        self.world, self._has_ledger = world, ledger
+        if outside not in ("refuse", "warn"):
+            raise ModelError(f"outside is 'refuse' or 'warn', but got {outside!r:.60}.")
+        self.world, self._has_ledger, self._outside = world, ledger, outside
         self._arguments = (world,), {k: v for k, v in self._arguments[1].items() if k != "world"}
         self._steps = world._steps if steps is None else whole_number(steps, "steps", 1, 1000)
         self._tile = whole_number(tile, "tile", 8)
@@ -112,6 +117,13 @@ class Emulate(KernelProcess):
                 f"{self.name} was trained at a step of {step / 86400:g} day, but the model's is "
                 f"{model.step}. It can take no other."
             )
+
+    def _trained_ranges(self, model: Model) -> dict[str, list[float]]:
+        return {
+            p["name"]: [parse_unit(p["unit"]).to_si(end) for end in p["trained"]]
+            for p in self.world._about["parameters"]
+            if p["trained"][0] < p["trained"][1]
+        }
 
     def _memory(self, state: State, grid: Grid | None) -> Mapping[str, tuple[tuple[int, ...], str]]:
         from supersim.learned._world import REMEMBERED

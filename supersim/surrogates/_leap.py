@@ -13,6 +13,7 @@ import numpy as np
 
 from supersim.core._errors import ModelError
 from supersim.core._grid import Grid
+from supersim.core._model import Model
 from supersim.core._parameter import Parameter
 from supersim.core._plain_data import Reader
 from supersim.core._process import Declaration, Process
@@ -24,8 +25,13 @@ from supersim.engine._kernel_stage import KernelProcess
 from supersim.surrogates._conserve import regions_of, restored
 from supersim.surrogates._field_student import FieldStudent, inputs_of
 from supersim.surrogates._field_teacher import Teacher
+from supersim.surrogates._known_errors import known_wrong
 
-Outside = Literal["warn", "teacher"]
+Outside = Literal["warn", "teacher"] | None
+_NO_TEACHER = (
+    "To hand steps back, Leap needs its teacher. "
+    "Give the processes that you wrote as teacher=[...]."
+)
 
 
 class Leap(KernelProcess):
@@ -37,9 +43,11 @@ class Leap(KernelProcess):
 
     Args:
         student: A `FieldStudent` from `distil`, or its file.
-        outside: What it does where a world's fields, parameters or edges lie outside its training.
-            It can "warn", or let the "teacher" take that step of that world.
-        teacher: With `outside="teacher"`, those of the teacher's processes that you wrote.
+        outside: What it does where a world's fields, parameters or edges lie outside its training,
+            or where the report of `distil` found it wrong. By default the teacher takes that step
+            of that world, with a warning. "teacher" does so silently, and "warn" only warns.
+        teacher: Those of the teacher's processes that you wrote. Without them it refuses
+            parameters that it never met, and those at which it is known to be wrong.
 
     Attributes:
         student: Its weights and card.
@@ -51,7 +59,7 @@ class Leap(KernelProcess):
         self,
         student: FieldStudent | str | Path,
         *,
-        outside: Outside = "warn",
+        outside: Outside = None,
         teacher: Iterable[Process] = (),
         name: str | None = None,
     ) -> None:
@@ -61,18 +69,19 @@ class Leap(KernelProcess):
         if not all(isinstance(process, Process) for process in own):
             raise ModelError(f"teacher is a list of your own processes, but got {teacher!r:.60}.")
         self.student, self._outside, card = student, outside, student._about
-        self._arguments = (student,), {"outside": outside} | ({"name": name} if name else {})
+        self._arguments = (student,), {k: v for k, v in (("outside", outside), ("name", name)) if v}
         self._teachers: list[Process] = []
-        if outside == "teacher":
+        if outside != "warn":
             try:
                 described = {"processes": card["teacher"]["processes"]}
                 self._teachers = Reader(own).arguments(described)["processes"]
             except ModelError as error:
-                raise ModelError(
-                    "To hand steps back, Leap needs its teacher. Give the processes that you wrote "
-                    f"as teacher=[...]. {str(error).partition(' Pass it')[0]}"
-                ) from None
-        if any(process in own for process in self._teachers):  # a description can only name it
+                if outside == "teacher":
+                    raise ModelError(
+                        f"{_NO_TEACHER} {str(error).partition(' Pass it')[0]}"
+                    ) from None
+        # A description can only name the user's process. Unless it was asked for, it is left out.
+        if outside == "teacher" and any(process in own for process in self._teachers):
             self._is_own = True
             self._origin = {"weights": hashlib.sha256(student._as_bytes).hexdigest()}
         declared = ("unit", "doc", "value", "low", "high", "above", "whole", "source")
@@ -103,6 +112,15 @@ class Leap(KernelProcess):
             )
         return self._uses(state, grid, card["writes"] | card["reads"], card["writes"])
 
+    def _trained_ranges(self, model: Model) -> dict[str, list[float]]:
+        card = self.student._about
+        others = {
+            name: [model._unit(name).to_si(end) for end in ends]
+            for name, ends in card.get("training", {}).get("vary", {}).items()
+            if name in model.parameters
+        }
+        return others | {n: p["cells"] for n, p in card["parameters"].items() if "scale" in p}
+
     def _bind(self, batch: Batch) -> Callable[[], None]:
         return _Leaper(self, batch)
 
@@ -130,16 +148,20 @@ class _Leaper:
 
     def __call__(self) -> None:
         batch, is_left = self._batch, self._batch.failed == 0
-        for cause, worlds in self._strangers().items():
-            if self._leap._outside == "teacher":
+        card, teachers = self._card, self._leap._teachers
+        faults = [
+            (f"is outside its training: {cause}.", worlds, name in card["parameters"])
+            for (name, cause), worlds in self._strangers().items()
+        ]
+        if report := card.get("report"):
+            worlds = known_wrong(report, batch, "wrong", *["doubtful"] * bool(teachers))
+            text = f"is near a setting where its fidelity report found fault. {report['finding']}"
+            faults.append((text, worlds, True))
+        for text, worlds, is_known in faults:
+            if (worlds & (batch.failed == 0)).any():
+                self._object(text, is_known)
+            if teachers:
                 is_left &= ~worlds
-            elif cause not in self._warned and (worlds & is_left).any():
-                self._warned.add(cause)
-                warnings.warn(
-                    f"{self._leap.name} is outside its training: {cause}. It may be far from its "
-                    "teacher. Distil it for these conditions, or give it outside='teacher'.",
-                    stacklevel=1,
-                )
         self._hand_back(np.flatnonzero(~is_left & (batch.failed == 0)))
         inputs = [self._read(name) for name in inputs_of(self._card)]
         # One at a time, since the rounding of a product of matrices depends on their sizes.
@@ -147,6 +169,16 @@ class _Leaper:
             new = self._after(np.stack(np.broadcast_arrays(*(maps[world] for maps in inputs))))
             for name, values in zip(self._card["writes"], new, strict=True):
                 batch.fields[name][world] = values
+
+    def _object(self, fault: str, is_known: bool) -> None:
+        """A fault `is_known` if the results would be wrong, and not only untested."""
+        leap, text = self._leap, f"{self._leap.name} {fault}"
+        if is_known and not (leap._teachers or leap._outside or self._batch.model._is_on_trial):
+            raise ModelError(f"{text} {_NO_TEACHER} Or give it outside='warn'.")
+        if leap._outside != "teacher" and fault not in self._warned:
+            self._warned.add(fault)
+            outcome = "Its teacher takes those steps" if leap._teachers else "It may be wrong there"
+            warnings.warn(f"{text} {outcome}. Distil it for these conditions.", stacklevel=1)
 
     def _read(self, name: str) -> np.ndarray:
         fields = self._batch.fields
@@ -168,21 +200,21 @@ class _Leaper:
                 )
         return new
 
-    def _strangers(self) -> dict[str, np.ndarray]:
-        """For each way to lie outside the training, the worlds that do."""
+    def _strangers(self) -> dict[tuple[str, str], np.ndarray]:
+        """For each way to lie outside the training, by name and in words, the worlds that do."""
         batch, card, found = self._batch, self._card, {}
         everyone = np.ones(batch.size, bool)
         for edge in sorted(edges_of(batch.grid) - set(card["edges"])):
-            found[f"it never met {edge}"] = everyone
+            found["", f"it never met {edge}"] = everyone
         for name, about in (card["writes"] | card["reads"] | card["parameters"]).items():
             given, values = batch.values.get(name), self._read(name)
             is_mapped = values.shape[1] > 1
             if name in card["parameters"] and "cells" not in about:
                 if not (isinstance(given, str) and given == about["value"]):
-                    found[f"{name} always read the field {about['value']}"] = everyone
+                    found[name, f"{name} always read the field {about['value']}"] = everyone
                 continue
             if name in card["parameters"] and is_mapped:
-                found[f"{name} never differed from cell to cell"] = everyone
+                found[name, f"{name} never differed from cell to cell"] = everyone
             values = values.compress(self._inside, axis=1) if is_mapped else values
             measures = {"cells": (name, values.min(axis=1), values.max(axis=1))}
             if "mean" in about and is_mapped:
@@ -193,7 +225,9 @@ class _Leaper:
                 slack = 1e-9 * max(abs(low), abs(high))
                 if (is_out := (least < low - slack) | (most > high + slack)).any():
                     ends = dict.fromkeys(float(f"{unit.from_si(end):.4g}") for end in (low, high))
-                    found[f"it knows {what} only at {' to '.join(map(unit.show, ends))}"] = is_out
+                    found[name, f"it knows {what} only at {' to '.join(map(unit.show, ends))}"] = (
+                        is_out
+                    )
         return found
 
     def _hand_back(self, worlds: np.ndarray) -> None:
@@ -222,7 +256,7 @@ def edges_of(grid: Grid) -> set[str]:
 
 
 def check_outside(outside: object) -> None:
-    if outside not in ("warn", "teacher"):
+    if outside not in (None, "warn", "teacher"):
         raise ModelError(f"outside is 'warn' or 'teacher', but got {outside!r:.60}.")
 
 

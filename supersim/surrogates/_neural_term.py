@@ -21,6 +21,7 @@ from supersim.surrogates._term_network import TermNetwork
 if TYPE_CHECKING:
     import xarray as xr
 
+START_FACTOR = 2.0  # chosen: in `distil`, worlds start within this factor of the model's start
 _MARGIN = 0.2  # chosen: the share of its width by which an input may pass its training range
 _WIDEST = 64  # each weight is a number in the compiled law, and a column in the fit
 _MOST_PLOTTED, _POINTS = 100_000, 50  # in all, and along one input
@@ -190,6 +191,17 @@ class NeuralTerm(Rates):
                 f"{self.name} is not fitted, so it adds nothing. See ss.surrogates.fit_term.",
                 stacklevel=1,
             )
+
+    def _trained_ranges(self, model: Any) -> dict[str, list[float]]:
+        """Its parameters are the starting values of the teacher's runs."""
+        network, found = self._network, {}
+        if network is None or network.course.get("method") != "distillation":
+            return {}
+        for field, low, high in zip(self.inputs, network.low, network.high, strict=True):
+            if field in self.changes and (name := f"{field}.initial") in model.parameters:
+                start = model._unit(name).to_si(model.parameters[name].value)
+                found[name] = [max(low, start / START_FACTOR), min(high, start * START_FACTOR)]
+        return {name: ends for name, ends in found.items() if ends[0] < ends[1]}
 
     def _watch(self, field: str, least: float, most: float) -> None:
         network, k = self._fitted(), self.inputs.index(field)

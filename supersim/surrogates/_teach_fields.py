@@ -22,12 +22,12 @@ from supersim.engine._course import Course
 from supersim.engine._ensemble import Ensemble
 from supersim.engine._identity import identity, with_steps_as_saved
 from supersim.engine._progress import Shown
+from supersim.inference._vary import hypercube, ranges_of
 from supersim.surrogates._field_lessons import STRETCH, Lessons, Syllabus
 from supersim.surrogates._field_student import FieldStudent
 from supersim.surrogates._field_teacher import Teacher
 from supersim.surrogates._field_training import trained
 from supersim.surrogates._leap import Leap, Outside, check_outside, edges_of, refuse_a_fence
-from supersim.surrogates._vary import hypercube, ranges_of
 
 # All chosen.
 _SIZES = {"width": 16, "spread": 8, "depth": 3}
@@ -46,7 +46,7 @@ def taught(
     progress: Shown,
     step: str | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
-    outside: Outside = "warn",
+    outside: Outside = None,
     episodes: int = 200,
 ) -> Model:
     """The model with a `Leap` in place of the teachers."""

@@ -64,6 +64,8 @@ def taught(
         "self-forcing", model.name, material, episodes, seed, checkpoint, progress, steps=steps
     )
     about, teacher = world._about | {"sampler_steps": steps}, world._network
+    if about.pop("report", {}).get("wrong"):  # it will be wrong wherever its teacher is
+        about["teacher_report"] = world._about["report"]
     with course.working(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is outside its training range")
         pupil = _Pupil(teacher.shape)
@@ -71,7 +73,9 @@ def taught(
         school = _swapped(model, process, WorldModel._of(pupil, about))
         optimiser = torch.optim.Adam(pupil.next.parameters())
         for episode in course.run(pupil, [optimiser], _RATE):
-            live = Simulation(school, replicates=_WORLDS, seed=course.seed_of(episode), threads=1)
+            live = Simulation(
+                _on_trial(school), replicates=_WORLDS, seed=course.seed_of(episode), threads=1
+            )
             lessons, losses = [], []
             for step in range(_STRETCH):
                 pupil.tape = []
@@ -109,7 +113,7 @@ def _calibrated(
 
     def patchiness(own: Model) -> torch.Tensor:
         worlds, seed = 1 + course.episodes // 8, course.seed_of("calibration")
-        live, found = Simulation(own, replicates=worlds, seed=seed, threads=1), []
+        live, found = Simulation(_on_trial(own), replicates=worlds, seed=seed, threads=1), []
         for _ in range(_LOOKS):
             live.step(_STRETCH // 8)
             found += [pooled(torch.from_numpy(stack(species, b)), _SQUARE) for b in live._batches]
@@ -127,6 +131,10 @@ def _calibrated(
         misses.append(float((patchiness(trial) - wanted).square().sum()))
     strengthen(best := _GAINS[misses.index(min(misses))])
     return best
+
+
+def _on_trial(model: Model) -> Model:
+    return model._with(_is_on_trial=True)
 
 
 def _swapped(model: Model, process: Emulate, world: WorldModel) -> Model:

@@ -16,12 +16,11 @@ from supersim.core._units import parse_unit, seconds
 from supersim.engine._ensemble import restated
 from supersim.engine._rates import Rates
 from supersim.engine._run import run
-from supersim.surrogates._neural_term import NeuralTerm
+from supersim.surrogates._neural_term import START_FACTOR, NeuralTerm
 from supersim.surrogates._term_weights import Unknowns
 
 # All chosen.
 _WORLDS, _RECORDS, _STATES = 16, 100, 800
-_SPREAD = 2.0  # a world starts within this factor of the model's own start
 _LEAST_NOISE = 1e-4  # as a share of a typical rate
 Values = Mapping[str, np.ndarray]
 
@@ -87,7 +86,7 @@ class Teacher:
         draws = {}
         for name in self.changes:
             if (start := model.parameters.get(f"{name}.initial")) is not None:
-                factors = _SPREAD ** np.append(0, rng.uniform(-1, 1, _WORLDS - 1))
+                factors = START_FACTOR ** np.append(0, rng.uniform(-1, 1, _WORLDS - 1))
                 draws[f"{name}.initial"] = np.clip(start.value * factors, start.low, start.high)
         every = max(seconds(model.duration, "duration") / _RECORDS, model._dt or 0)
         result = run(

@@ -101,6 +101,10 @@ class TermNetwork(Trained):
         return {name: getattr(self, name) for name in (*_NAMES, "units", "course")}
 
     @property
+    def _history(self) -> Any:
+        return self.course
+
+    @property
     def _tensors(self) -> Mapping[str, Tensor]:
         import torch
 

@@ -18,6 +18,8 @@ Figures = dict[str, dict[str, Any]]
 _METHODS = {"model": BLUE, "persistence": GREY, "climatology": GREEN, "AR(2)": ORANGE}
 _SMALL, _BINS = 190, 30
 _MOST_TRACKS = 8
+_MOST_ROWS = 16
+_VERDICTS = {"passed": BLUE, "unclear": GREY, "failed": ORANGE}
 
 
 def evidence(
@@ -123,40 +125,45 @@ def _of_filter(running: Filter, ahead: str | None) -> Figures:
 
 
 def _of_fidelity(found: Fidelity) -> Figures:
-    """First each interval over its margin, on an axis that is cut at three margins."""
-    rows = found.table[::-1]
-    low, middle, high = (
-        np.clip(rows[k] / rows["margin"], -3, 3) for k in ("low", "difference", "high")
-    )
-    y, colours = np.arange(len(rows)), np.where(rows["verdict"] == "passed", BLUE, ORANGE)
-    layers = hv.VSpan(-1, 1).opts(color=GREY, alpha=0.12, line_alpha=0)
-    layers *= hv.Segments((low, y, high, y, colours), vdims="colour").opts(
-        color="colour", line_width=3
-    )
-    layers *= hv.Scatter((middle, y, colours), vdims=["y", "colour"]).opts(color="colour", size=7)
-    axes = {
-        "xlim": (-3.1, 3.1),
-        "ylim": (-0.7, len(y) - 0.3),
-        "yticks": list(enumerate(rows.index)),
-    }
-    series = {
-        "Differences": framed(
-            layers,
-            "in margins, cut off at ±3",
-            "",
-            height=max(280, 60 + 18 * len(y)),
-            show_legend=False,
-            **axes,
-        )
-    }
+    series = {"Differences": _differences(found)}
+    if found.worst:
+        series["Differences at the worst setting"] = _differences(found.worst)
     for name, values in found.series.items():
-        if f"abundance({str(name).removesuffix('.total')})" in rows.index:
+        if f"abundance({str(name).replace('.total', '')})" in found.table.index:
             layers = bands(values[0], "time", BLUE, "reference") * bands(
                 values[1], "time", ORANGE, "candidate"
             )
             across = with_unit("time", found.series.time.units)
             series[str(name)] = framed(layers, across, with_unit(str(name), values.units))
     return {"series": series, "small": {}}
+
+
+def _differences(found: Fidelity) -> Any:
+    """The largest intervals over their margins, on an axis that is cut at three margins."""
+    rows = found.table.assign(
+        is_failed=found.table["verdict"] == "failed",
+        reach=found.table[["low", "high"]].abs().max(axis=1) / found.table["margin"],
+    )
+    rows = rows.sort_values(["is_failed", "reach"])[-_MOST_ROWS:]
+    low, middle, high = (
+        np.clip(rows[k] / rows["margin"], -3, 3) for k in ("low", "difference", "high")
+    )
+    y, colours = np.arange(len(rows)), rows["verdict"].map(_VERDICTS)
+    layers = hv.VSpan(-1, 1).opts(color=GREY, alpha=0.12, line_alpha=0)
+    layers *= hv.Segments((low, y, high, y, colours), vdims="colour").opts(
+        color="colour", line_width=3
+    )
+    layers *= hv.Scatter((middle, y, colours), vdims=["y", "colour"]).opts(color="colour", size=7)
+    return framed(
+        layers,
+        "in margins, cut off at ±3",
+        "",
+        height=max(280, 60 + 18 * len(y)),
+        show_legend=False,
+        xlim=(-3.1, 3.1),
+        ylim=(-0.7, len(y) - 0.3),
+        yticks=list(enumerate(rows.index)),
+    )
 
 
 def _surveys(observed: xr.Dataset, simulated: xr.Dataset, *, one_world: bool) -> dict[str, Any]:

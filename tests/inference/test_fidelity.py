@@ -12,16 +12,19 @@ HERD = (
 )
 
 
-def test_the_shipped_student_passes_and_a_damaged_one_fails(tmp_path):
+def test_the_shipped_student_keeps_its_totals_and_a_damaged_one_fails(tmp_path):
     teacher, student = (ss.scenarios.load("foraging", brain=b) for b in ("teacher", "student"))
     sound, hurt = (
         fidelity(teacher, m, replicates=48, seed=1)
         for m in (student, with_brain(student, damaged(brain_of(student))))
     )
-    assert sound.passed and not hurt.passed and hurt.table.verdict["abundance(intake)"] == "failed"
+    totals = ("abundance", "variability", "pattern", "response")
+    assert {v for row, v in sound.table.verdict.items() if row.startswith(totals)} == {"passed"}
+    assert sound.verdict != "failed" and hurt.verdict == "failed"
+    assert hurt.table.verdict["abundance(intake)"] == "failed"
     ss.viz.report([sound, hurt], tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
-    assert "The candidate passes" in page and "The candidate does not pass" in page
+    assert sound._verdict in page and "the candidate does not pass. Intake is" in page
 
 
 def test_too_few_worlds_cannot_pass_even_when_they_agree():

@@ -129,7 +129,12 @@ def test_it_takes_over_from_the_rules_midway_and_keeps_their_parameters():
 )
 def test_it_warns_outside_its_training_range(values, message):
     with pytest.warns(UserWarning, match=message):
-        ss.run(model_of("student", 32).with_params(values), "1 day", seed=1)
+        ss.run(model_of("student", 32, outside="warn").with_params(values), "1 day", seed=1)
+
+
+def test_it_refuses_a_parameter_that_it_never_met_in_any_world_of_a_sweep():
+    with pytest.raises(ss.ModelError, match=r"was 0.36 to 0.44 in training, but is 0.6"):
+        ss.run(model_of("student", 16), "1 day", sweep={"sheep.breed": [0.4, 0.6]}, seed=1)
 
 
 @pytest.mark.filterwarnings("error")

@@ -337,7 +337,7 @@ def test_a_mind_is_shown_and_one_brain_is_held_to_another(gallery, visit, tmp_pa
     for rival, verdict in (("random", "does not pass"), ("student", "candidate passes")):
         me.choose("rival", f"brain={rival}")
         me.type("pairs", "40" if rival == "student" else "4")
-        me.press("Hold to it")
+        me.press("Run the comparison")
         me.told(verdict)
         shoot(me, f"fidelity-{rival}")
     page = me.download("Download the fidelity report", tmp_path).read_text(encoding="utf-8")

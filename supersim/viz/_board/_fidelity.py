@@ -30,7 +30,7 @@ class Fidelity:
             label="Duration", value=visit.model.duration or "10 year", css_classes=["span"], **WIDE
         )
         self._job, self._sender = (
-            Job(visit, "comparison", {"Hold to it": self._start}),
+            Job(visit, "comparison", {"Run the comparison": self._start}),
             Sender(width=0, height=0, margin=0),
         )
         self._send = button("Download the fidelity report", self._download, disabled=True, **WIDE)
@@ -85,4 +85,8 @@ def _parts(found: inference.Fidelity) -> list[Any]:
         for name, f in drawn["series"].items()
     ]
     marked = rows.index[rows["verdict"] != "passed"]
-    return [text(" ".join(found.notes)), pn.FlexBox(*tiles, **WIDE), table(rows, marked=marked)]
+    said = [heading(found._verdict)]
+    for about, sentences in found._paragraphs:
+        said += [text(about), *(text(f"• {s}", "", margin=(0, 20)) for s in sentences)]
+    shown = table(rows.assign(finding=found.findings), marked=marked)
+    return [*said, text(" ".join(found.notes)), pn.FlexBox(*tiles, **WIDE), shown]
