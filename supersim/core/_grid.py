@@ -153,6 +153,14 @@ def on_grid(values: Any, grid: Grid, what: str, trailing: tuple[int, ...] = ()) 
                 f"{what} is in {parse_crs(own).name}, but the grid is in "
                 f"{parse_crs(grid.crs).name if grid.crs else 'metres'}. {_RESAMPLE}"
             )
+        others = [dim for dim in values.dims if dim not in grid.dims]
+        for dim in sorted(others, key=values.sizes.get)[: max(len(others) - len(trailing), 0)]:
+            if values.sizes[dim] > 1:
+                raise ModelError(
+                    f"{what} has {values.sizes[dim]} values of {dim!r} in each cell. Choose one, "
+                    f"as with .isel({dim}=0), or take their mean."
+                )
+            values = values.squeeze(dim)
         values = values.transpose(*grid.dims, ...)
         for (dim, centres), side in zip(grid.coords.items(), grid.cell, strict=True):
             if dim in values.coords and values.sizes[dim] == len(centres):

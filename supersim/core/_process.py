@@ -156,6 +156,7 @@ class Process:
     #: Its subject's traits, or fields, that hold a mean over the last step. A trait is 0 for the
     #: time that it did not act.
     _last_step: tuple[str, ...] = ()
+    _sets_classes = False  # whether those hold the value in the middle of the step, and no mean
 
     #: Whether its changes are what is left of gains and losses that it does not tell apart.
     _is_net = False

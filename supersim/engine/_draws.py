@@ -12,7 +12,7 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core._model import Model
 from supersim.core._parameter import refuse_bare
-from supersim.core._units import convert, parse_unit
+from supersim.core._units import convert, data_unit, parse_unit
 
 _USAGE = "draws is a fit, its draws(200), or a dict of equally long lists of numbers by name."
 
@@ -28,7 +28,7 @@ def in_declared_unit(model: Model, name: str, values: Any, as_array: Callable[[A
         return as_array(model._each_checked(name, [values] if isinstance(values, str) else values))
     array = as_array(values)
     if text is not None:
-        given = parse_unit(text, name)
+        given = data_unit(text, name) if text[:1].isdigit() else parse_unit(text, name)
         convert(given.show(1), unit, name)
         return unit.take(array, given)
     if (other := model._other_units.get(name)) and "prior" not in getattr(values, "attrs", {}):

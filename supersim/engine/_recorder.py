@@ -16,6 +16,7 @@ from supersim.core._events import BY, check_countable
 from supersim.core._grid import cf_coords
 from supersim.core._model import Model
 from supersim.core._outputs import Output, asked_for
+from supersim.core._udunits import spelt_out
 from supersim.core._units import Unit, cf_text, parse_unit
 from supersim.core._version import version
 from supersim.engine._batch import Batch
@@ -243,4 +244,4 @@ def time_coord(
 
 
 def _units(unit: Unit) -> dict[str, str]:
-    return {} if unit.text == "1" else {"units": cf_text(unit)}
+    return {} if unit.text == "1" else {"units": spelt_out(cf_text(unit))}

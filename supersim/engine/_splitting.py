@@ -16,7 +16,7 @@ from supersim.engine._births import Births
 from supersim.engine._ledger import watching
 from supersim.engine._rates_stage import RatesStage
 from supersim.engine._stage import Stage
-from supersim.engine._step_means import add_part, end_step
+from supersim.engine._step_means import MIDDLE, add_part, end_step
 from supersim.engine._substep_counts import HALVED, SubstepCounts
 
 _PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
@@ -62,7 +62,10 @@ class Step:
         with watching(batch, stage.processes):
             stage.advance(batch, tick) if span is None else stage.act_for(batch, tick, span)
         for name in self._nodes[k].means if is_part else ():
-            add_part(batch, name, tick.dt / self._tick.dt)
+            share = tick.dt / self._tick.dt
+            if self._nodes[k].processes[0]._sets_classes:
+                share = float(0 <= self._tick.time + MIDDLE * self._tick.dt - tick.time < tick.dt)
+            add_part(batch, name, share)
         if stage.adds:
             self._births.welcome(batch, tick, stage.adds)
         if self._after:

@@ -13,6 +13,9 @@ from supersim.compiler._kernels import Kernel, bind
 from supersim.engine._batch import Batch
 from supersim.verbs._rows import rows_of, worlds_of
 
+#: The share of a step at which classes are read: just short of half, where sub-steps meet.
+MIDDLE = 0.499999
+
 
 def add_part(batch: Batch, name: str, share: float) -> None:
     """Count the present value of a field, or of SPECIES.TRAIT, for this share of the step."""

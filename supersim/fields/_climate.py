@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,9 @@ from scipy.optimize import brentq
 from scipy.special import gamma
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core._state import Field
+from supersim.core._units import DAY, parse_unit
+from supersim.fields._record import reconciled
 from supersim.io._mixed import refuse_mixed
 
 #: For each monthly table, its lowest and highest value.
@@ -23,6 +29,7 @@ MONTHLY = {
 }
 _FEWEST_DAYS = 56  # of each month: two years' worth
 _YEARS_FOR_TRENDS = 15
+_WETTEST = 50  # mm/day on average, chosen to lie above every climate
 
 
 def monthly_table(name: str, values: Any, process: str) -> np.ndarray:
@@ -39,9 +46,11 @@ def monthly_table(name: str, values: Any, process: str) -> np.ndarray:
     return table
 
 
-def estimate(record: pd.DataFrame, rain: str, temperature: str) -> dict[str, Any]:
+def estimate(
+    record: pd.DataFrame, rain: str, temperature: str, units: dict[str, str]
+) -> dict[str, Any]:
     """The keywords of `Weather`. Gaps are left out."""
-    days = _daily(record, rain, temperature)
+    days = _daily(record, rain, temperature, units)
     month, fell = days.index.month, days.rain
     wet = (fell > 0).astype(float).where(fell.notna())
     share = wet.groupby(month).mean()
@@ -88,10 +97,12 @@ def seasonal_curve(means: np.ndarray, months: Any) -> Any:
     return np.interp(months, np.arange(12) + 0.5, knots, period=12)
 
 
-def _daily(record: pd.DataFrame, rain: str, temperature: str) -> pd.DataFrame:
+def _daily(
+    record: pd.DataFrame, rain: str, temperature: str, units: dict[str, str]
+) -> pd.DataFrame:
     if not isinstance(record, pd.DataFrame):
         raise ModelError("Weather.fit needs a pandas.DataFrame, with one row for each day.")
-    for name in {rain, temperature} - set(record.columns):
+    for name in {rain, temperature, *units} - set(record.columns):
         raise ModelError(
             f"The record has no column {name!r}. {suggest(name, map(str, record.columns))}"
         )
@@ -114,15 +125,24 @@ def _daily(record: pd.DataFrame, rain: str, temperature: str) -> pd.DataFrame:
     for date in days.index[days.index.duplicated()]:
         raise ModelError(f"The record has {date:%Y-%m-%d} twice. It needs one row for each day.")
     for column, name, unit, limits in (
-        ("rain", rain, "mm", "wet_day_rain"),
+        ("rain", rain, "mm/day", "wet_day_rain"),
         ("temperature", temperature, "°C", "mean_temperature"),
     ):
+        own = units.get(name) or _unit_of(record, name, unit)
+        days[column] = _converted(days[column], own, name, unit)
+        source = f", once converted from {own}" * (own != unit)
         for date, value in (
             days[column].dropna().loc[lambda v, k=limits: ~v.between(*MONTHLY[k])].items()
         ):
             raise ModelError(
-                f"{name} is {value:g} on {date:%Y-%m-%d}. Give it in {unit}, with NaN for a gap."
+                f"{name} is {value:g} on {date:%Y-%m-%d}{source}. Give it in {unit}, or its unit "
+                f"as units={{{name!r}: ...}}, with NaN for a gap."
             )
+    if days.rain.mean() > _WETTEST and rain not in units:
+        raise ModelError(
+            f"{rain} would average {days.rain.mean():.0f} mm/day, more than any station's. Give "
+            f"its true unit as units={{{rain!r}: ...}}."
+        )
     counts = days.dropna().index.month.value_counts().reindex(range(1, 13), fill_value=0)
     if counts.min() < _FEWEST_DAYS:
         raise ModelError(
@@ -130,6 +150,43 @@ def _daily(record: pd.DataFrame, rain: str, temperature: str) -> pd.DataFrame:
             "It needs two years of each."
         )
     return days.sort_index().asfreq("D")
+
+
+def _converted(values: pd.Series, own: str, name: str, unit: str) -> pd.Series:
+    what, field = f"The values of {name!r}", Field("Weather", unit=unit)
+    stated, is_amount = reconciled(own, field, np.array([DAY]), what)
+    stated = replace(stated, scale=stated.scale / DAY) if is_amount else stated
+    return parse_unit(unit).take(values, stated)
+
+
+def _unit_of(record: pd.DataFrame, name: str, usual: str) -> str:
+    """What the table says of a column, or of the one that it was made from or renamed from."""
+    stated = record.attrs.get("units")
+    stated = record.attrs.get("unknown_units", {}) | (stated if isinstance(stated, dict) else {})
+    if name in stated:
+        return stated[name]
+    values, lost = record[name].astype(float), {}
+    for other, own in stated.items():
+        with suppress(ModelError):  # of another kind
+            is_usual = np.isclose(_converted(pd.Series([1.0]), own, other, usual)[0], 1)
+            if other not in record:
+                lost[own] = is_usual
+            elif record[other].dtype.kind in "iuf" and _are_alike(values, record[other]):
+                converted = _converted(record[other], own, other, usual)
+                is_raw = abs(values - record[other]).mean() < abs(values - converted).mean()
+                return own if is_raw else usual
+    # Heights and winds are in m, ft and m/s, and say nothing of the rain.
+    doubtful = [own for own in lost if usual == "°C" or re.search("mm|cm|in", own)]
+    if doubtful and not any(lost.values()):
+        raise ModelError(
+            f"The record had a column in {doubtful[0]}, and gives no unit for {name!r}. Pass "
+            f"units={{{name!r}: {doubtful[0]!r}}}, or {usual!r} if it is in that."
+        )
+    return usual
+
+
+def _are_alike(one: pd.Series, other: pd.Series) -> bool:
+    return bool(one.std() and other.std() and one.corr(other) > 0.8)
 
 
 def _weibull_shape(variation: float) -> float:

@@ -20,7 +20,9 @@ from supersim.core._time_scales import Levels, TimeScales
 from supersim.core._units import DAY
 from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess
+from supersim.engine._step_means import MIDDLE
 from supersim.fields._record import Record
+from supersim.io._axes import holds_classes
 from supersim.io._mixed import refuse_mixed
 from supersim.io._regrid import METHODS
 
@@ -33,7 +35,8 @@ class Forcing(KernelProcess):
     A value holds from its own time until the next, and the last for as long as the one before.
     Maps are read a few at a time, and projected onto the grid. Data in another calendar keep their
     place in the year. For a field that is a rate, an amount such as mm is spread over its period,
-    and a mass of water per area becomes a depth.
+    and a mass of water per area becomes a depth. Classes are not averaged: the field gets those
+    that hold in the middle of the step.
 
     Args:
         data: A pandas.Series indexed by date, or an xarray.DataArray along `time`, which holds
@@ -42,7 +45,8 @@ class Forcing(KernelProcess):
         repeat: Whether the data start again at their end. If not, a longer run is refused.
         hold: Whether a value also holds through rows that a regular series lacks. If not, a run
             that meets such a gap is refused.
-        resample: How maps are brought onto the grid: see `ss.io.resample`.
+        resample: How maps are brought onto the grid: see `ss.io.resample`. "mode" says that the
+            data are classes. It is the default for maps that are marked so, and else "mean" is.
     """
 
     _is_rate = _is_continuous = _is_series = _acts_at_start = _is_forcing = True
@@ -55,11 +59,11 @@ class Forcing(KernelProcess):
         unit: str | None = None,
         repeat: bool = False,
         hold: bool = False,
-        resample: str = "mean",
+        resample: str | None = None,
         **keywords: Any,
     ) -> None:
         super().__init__(field, **keywords)
-        if resample not in METHODS:
+        if resample is not None and resample not in METHODS:
             raise ModelError(
                 f"{self.name} cannot resample by {resample!r}. {suggest(resample, METHODS)}"
             )
@@ -73,12 +77,14 @@ class Forcing(KernelProcess):
                 f"{self.name} needs a pandas.Series indexed by date, or an xarray.DataArray, with "
                 "two or more values of `time`."
             )
+        if resample is None and holds_classes(data):
+            resample = named["resample"] = "mode"  # since a stored map loses its mark
         self._arguments = (field, data), {k: v for k, v in named.items() if k != "field"}
         data = data if data.indexes["time"].is_monotonic_increasing else data.sortby("time")
         data = data.transpose("time", ...)
         self._data = data.assign_attrs(units=unit) if unit else data
-        self._last_step = (field,)
-        self._repeats, self._holds, self._resample = repeat, hold, resample
+        self._last_step, self._sets_classes = (field,), resample == "mode"
+        self._repeats, self._holds, self._resample = repeat, hold, resample or "mean"
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
         self._scalar(state, self.subject)
@@ -106,10 +112,15 @@ class Forcing(KernelProcess):
     def _follow(self, batch: Batch, record: Record) -> None:
         model, edges = batch.model, record.edges
         length, (time, dt) = edges[-1] - edges[0], batch.clock[:2]
+        if self._sets_classes:
+            time, dt = time + MIDDLE * dt, 0
         pace = length / _period(length, model._calendar) if self._repeats else 1.0
         begin, left = (time - edges[0]) * pace, max(dt, 1e-3) * pace
         begin = edges[0] + (begin % length if self._repeats else np.clip(begin, 0, length - 1e-3))
         total, covered = np.zeros(1), 0.0
+        if self._sets_classes:
+            row = int(np.searchsorted(edges, begin, "right")) - 1
+            total, covered, left = record.weighted(row, np.ones(1)), 1.0, 0
         while left > 0:
             end = min(begin + left, edges[-1])
             first, last = np.searchsorted(edges, begin, "right") - 1, np.searchsorted(edges, end)

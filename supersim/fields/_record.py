@@ -7,6 +7,7 @@ import datetime
 import re
 import threading
 from functools import lru_cache
+from typing import Any
 
 import cftime
 import numpy as np
@@ -17,6 +18,7 @@ from supersim.core._errors import ModelError
 from supersim.core._grid import Grid, on_grid
 from supersim.core._state import Field, bounds, gaps_in_words
 from supersim.core._units import DAY, YEAR, Unit, data_unit, parse_unit, seconds
+from supersim.io._accumulations import ACCUMULATED, DAYS, runs_on
 from supersim.io._cf_times import PERIOD, months_on
 from supersim.io._regrid import resample, window
 
@@ -41,28 +43,54 @@ class Record:
         what: str,
     ) -> None:
         self._field, self._grid, self._how, self._what = field, grid, how, what
-        starts, ends = _periods(data.time, calendar, what)
-        self.edges, self._lengths = np.r_[starts, ends[-1]], ends - starts
-        #: When each value stops holding, which is before the next begins if rows are missing.
-        self._ends = self.edges[1:] if hold else ends
-        stated = data_unit(data.attrs.get("units", field.unit), what)
-        self._unit, self._is_amount = _reconciled(stated, field, self._lengths, what)
+        own = ("time", *(grid.dims if grid and field.per == "cell" else ()))
+        data = data.squeeze([d for d, n in data.sizes.items() if n == 1 and d not in own])
         self._is_placed = {"y", "x"} <= data.indexes.keys()
         cells = 1
+        for dim in [d for d in data.dims if d not in (*own, "y", "x")]:
+            raise ModelError(
+                f"{what} have {data.sizes[dim]} values of {dim!r} at each time. Choose one, as "
+                f"with .isel({dim}=0), or take their mean."
+            )
         if data.ndim > 1:
             if grid is None or field.per != "cell":
                 raise ModelError(
                     f"{what} are maps, but {field.name!r} has one value in each world."
                 )
-            data = data.squeeze([d for d, n in data.sizes.items() if n == 1 and d not in grid.dims])
             data, cells = window(data, grid) if self._is_placed else data, grid.size
         self._data, self._lock = data, threading.Lock()
+        #: The row of the data from which each value comes.
+        self._source, starts, ends = _in_order(data, *_periods(data.time, calendar, what))
+        self._times, text = data.time.values[self._source], data.attrs.get("units", field.unit)
+        self._unit, self._is_amount = reconciled(text, field, ends - starts, what)
+        goes_on = np.r_[False, (np.diff(starts) == 0) & (np.diff(ends) > 0)]
+        goes_on &= self._is_amount or ACCUMULATED in data.coords
+        is_running = goes_on.any() and runs_on(data, self._source, starts) is not False
+        #: Which values are totals that include the one before. A user may have differenced them.
+        self._runs_on = goes_on & is_running
+        starts = np.where(goes_on, np.roll(ends, 1), starts)
+        if (np.diff(starts) <= 0).any():
+            raise ModelError(
+                f"{what} hold {self._times[np.diff(starts).argmin()]} twice. Keep one."
+            )
+        self.edges, self._lengths = np.r_[starts, ends[-1]], ends - starts
+        #: When each value stops holding, which is before the next begins if rows are missing.
+        self._ends = self.edges[1:] if hold else ends
+        if ACCUMULATED in data.coords and not goes_on.any() and "month" not in str(text):
+            self._lengths = data[ACCUMULATED].values[self._source]
+        if self._is_amount and np.isnan(self._lengths).any():
+            raise ModelError(
+                f"{what} are amounts in {text}, but their file does not say what period each "
+                f"covers. Give Forcing or read_raster unit='{text}/day' for daily sums, and for "
+                f"ERA5's monthly means, which are per day; unit='{text}/hour' for ERA5's hourly "
+                f"values and their means; or one such as '{text}/3hour' or '{text}/month'."
+            )
         size = max(cells, data[0].size)
         self._rows = max(1, _BLOCK_VALUES // size)
         #: The values of one map, if that is more than a block should hold. Then only one is kept.
         self.excess = size if size > _BLOCK_VALUES else 0
         self._block = lru_cache(1 if self.excess else _BLOCKS_KEPT)(self._read)
-        self._checked = np.zeros(len(data), bool)
+        self._checked = np.zeros(len(starts), bool)
 
     def check(self, begin: float, end: float) -> None:
         """Refuse gaps between these times, before a run comes to them."""
@@ -70,7 +98,7 @@ class Record:
         last = max(int(np.searchsorted(self.edges, end - 1)), first + 1)
         lapses = np.minimum(self.edges[first + 1 : last + 1], end) - self._ends[first:last]
         for k in np.flatnonzero(lapses > 1):
-            before, after = self._data.time.values[first + k : first + k + 2]
+            before, after = self._times[first + k : first + k + 2]
             raise ModelError(
                 f"{self._what} have nothing between {before} and {after}. Fill that gap, or pass "
                 "hold=True to keep each value until the next."
@@ -81,7 +109,7 @@ class Record:
                 wrong = self._block(number)[1]
             rows = todo[todo // self._rows == number]
             if len(bad := rows[wrong[rows % self._rows].any(axis=1)]):
-                time, cells = self._data.time.values[bad[0]], wrong[bad[0] % self._rows]
+                time, cells = self._times[bad[0]], wrong[bad[0] % self._rows]
                 if self._grid is None or self._data.ndim == 1:
                     raise ModelError(
                         f"{self._what} are NaN or outside the field's bounds at {len(bad)} times, "
@@ -106,7 +134,13 @@ class Record:
     def _read(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Values of shape (times, cells), with 0 for those that are wrong, and which those are."""
         rows, grid = slice(number * self._rows, (number + 1) * self._rows), self._grid
-        piece, inside = self._data[rows], np.ones(1, bool)
+        source, runs_on = self._source[rows], np.flatnonzero(self._runs_on[rows])
+        needed, places = np.unique(
+            np.r_[source, self._source[rows.start + runs_on - 1]], return_inverse=True
+        )
+        is_span = len(needed) > np.ptp(needed)
+        piece = self._data[slice(needed[0], needed[-1] + 1) if is_span else needed]
+        inside = np.ones(1, bool)
         if grid is not None and piece.ndim > 1:
             piece = resample(piece, grid, self._how) if self._is_placed else piece
             maps = on_grid(piece, grid, self._what, (len(piece),))
@@ -115,17 +149,26 @@ class Record:
         else:
             values = piece.values.astype(float)[:, None]
         values = np.ascontiguousarray(self._unit.to_si(values))
+        noise: Any = 0.0  # `Forcing` clips it
+        if len(runs_on) or not np.array_equal(needed, source):
+            before, values = values[places[len(source) :]], values[places[: len(source)]]
+            # A total of rain, packed anew each hour, may fall a little. It cannot fall below zero.
+            noise = np.zeros_like(values)
+            noise[runs_on] = before.clip(0)
+            values[runs_on] -= before
         if self._is_amount:
             values /= self._lengths[rows, None]
+            noise = noise / self._lengths[rows, None]
         low, high = bounds(self._field)
-        noise = _NOISE * abs(values).max(initial=0, where=np.isfinite(values))  # `Forcing` clips it
+        noise += _NOISE * abs(values).max(initial=0, where=np.isfinite(values))
         is_fine = (values + noise >= low) & (values - noise <= high)
         np.copyto(values, 0, where=~(is_fine & inside))
         return values, ~is_fine & inside
 
 
-def _reconciled(stated: Unit, field: Field, lengths: np.ndarray, what: str) -> tuple[Unit, bool]:
+def reconciled(text: str, field: Field, lengths: np.ndarray, what: str) -> tuple[Unit, bool]:
     """The data's unit, and whether each value is an amount over its period."""
+    stated = data_unit(re.sub(r"/ ?(pentad|dekad)$", "", str(text)), what)  # which vary in length
     wanted = parse_unit(field.unit)
     if stated.fits(wanted):
         is_monthly = lengths.min() > 27 * DAY and lengths.max() < 32 * DAY
@@ -169,9 +212,18 @@ def _periods(time: xr.DataArray, calendar: Calendar, what: str) -> tuple[np.ndar
         else:
             sides = [dates, _ends(dates)]
         starts, ends = (np.array([_seconds_to(d, calendar, what) for d in side]) for side in sides)
-    if (np.diff(starts) <= 0).any():
-        raise ModelError(f"{what} hold {time.values[np.diff(starts).argmin()]} twice. Keep one.")
     return starts, ends
+
+
+def _in_order(data: xr.DataArray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Rows, and their periods. A month's mean for an hour of the day recurs on each of its days."""
+    rows = np.repeat(
+        np.arange(len(data)), data[DAYS].values.astype(int) if DAYS in data.coords else 1
+    )
+    later = (np.arange(len(rows)) - np.searchsorted(rows, rows)) * DAY
+    starts, ends = starts[rows] + later, ends[rows] + later
+    order = np.lexsort((ends, starts))
+    return rows[order], starts[order], ends[order]
 
 
 def _ends(dates: list[cftime.datetime]) -> list[cftime.datetime]:

@@ -93,14 +93,23 @@ class Weather(KernelProcess):
         self._wet_warmth = monthly_table("wet_day_warmth", wet_day_warmth, name)
 
     @classmethod
-    def fit(cls, record: pd.DataFrame, rain: str, temperature: str, **keywords: Any) -> Weather:
+    def fit(
+        cls,
+        record: pd.DataFrame,
+        rain: str,
+        temperature: str,
+        *,
+        units: dict[str, str] | None = None,
+        **keywords: Any,
+    ) -> Weather:
         """The generator of a station's climate. `keywords` override what is estimated.
 
-        `record` has dates, and columns named as the two fields, in mm and °C, with NaN for gaps.
+        `record` has dates, and columns named as the two fields, with NaN for gaps. They are in
+        `units`, such as {"rain": "inch"}, or those that `ss.io.read_table` found, or mm and °C.
         Trends and differences between years are estimated only from 15 years or more. A run then
         starts from the climate of the record's middle.
         """
-        return cls(rain, temperature, **estimate(record, rain, temperature) | keywords)
+        return cls(rain, temperature, **estimate(record, rain, temperature, units or {}) | keywords)
 
     def _fields(self, state: State) -> list[Field]:
         per: Any = getattr(state.get(self._roles["rain"]), "per", "world")

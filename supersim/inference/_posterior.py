@@ -17,6 +17,7 @@ from supersim.core._model import Model
 from supersim.core._overwriting import FileKind, writing
 from supersim.core._process import Process
 from supersim.core._tons import with_short_tons
+from supersim.core._udunits import label_for_file
 from supersim.inference._clock import Clock
 from supersim.inference._diagnostics import arviz
 from supersim.inference._seen import remembering
@@ -98,7 +99,11 @@ class Fit:
             overwrite: Whether to replace a file that is not an earlier fit.
         """
         with writing(path, FIT, overwrite) as draft, ForgivingFile(draft) as file:
-            self.groups.to_netcdf(file, engine="h5netcdf")
+            groups = self.groups.copy()
+            for node in groups.subtree:
+                for variable in node.variables.values():
+                    label_for_file(variable.attrs)
+            groups.to_netcdf(file, engine="h5netcdf")
             seal(file)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Where the cells of a map lie."""
+"""Where the cells of a map lie, and whether they hold classes."""
 
 from __future__ import annotations
 
@@ -10,26 +10,34 @@ import xarray as xr
 from supersim.core._errors import ModelError
 
 _UNEVENNESS = 0.1  # of a cell. Gaussian latitudes and float32 coordinates stay within it.
+#: CF's mark of a map in which each cell holds its commonest value.
+CLASSES = {"cell_methods": "area: mode"}
+
+
+def holds_classes(layer: xr.DataArray) -> bool:
+    return "flag_values" in layer.attrs or "mode" in str(layer.attrs.get("cell_methods")).split()
 
 
 def cell_sides(layer: xr.DataArray, what: str) -> tuple[float, float]:
-    """Along y and x. A map one cell wide has that side from its `cell_size` attribute."""
-    sides = []
-    for axis in ("y", "x"):
-        centres = np.sort(layer[axis].values.astype(float))
-        if len(centres) == 1:
-            if not (side := layer[axis].attrs.get("cell_size")):
-                raise ModelError(f"{what} has one value of {axis}, so its cells have no size.")
-        else:
-            side = np.ptp(centres) / (len(centres) - 1)
-            even = np.linspace(centres[0], centres[-1], len(centres))
-            if not abs(centres - even).max() < _UNEVENNESS * side:
-                raise ModelError(
-                    f"{what} is unevenly spaced along {axis}. Put it on even coordinates first, "
-                    "with its method `interp`."
-                )
-        sides.append(float(f"{side:.12g}"))
-    return sides[0], sides[1]
+    """Along y and x."""
+    return cell_side(layer, "y", what), cell_side(layer, "x", what)
+
+
+def cell_side(layer: xr.DataArray, axis: str, what: str) -> float:
+    """A map one cell wide has it from its `cell_size` attribute."""
+    centres = np.sort(layer[axis].values.astype(float))
+    if len(centres) == 1:
+        if not (side := layer[axis].attrs.get("cell_size")):
+            raise ModelError(f"{what} has one value of {axis}, so its cells have no size.")
+    else:
+        side = np.ptp(centres) / (len(centres) - 1)
+        even = np.linspace(centres[0], centres[-1], len(centres))
+        if not abs(centres - even).max() < _UNEVENNESS * side:
+            raise ModelError(
+                f"{what} is unevenly spaced along {axis}. Put it on even coordinates first, "
+                "with its method `interp`."
+            )
+    return float(f"{side:.12g}")
 
 
 def north_up(y: np.ndarray, x: np.ndarray, sides: tuple[float, ...]) -> Any:

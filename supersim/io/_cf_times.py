@@ -17,22 +17,20 @@ PERIOD = ("period_start", "period_end")
 _DAY = datetime.timedelta(days=1)
 
 
-def time_coords(
-    time: xr.DataArray, bounds: xr.DataArray | None, stamps: str | None, guesses: Guesses
+def period_coords(
+    dates: np.ndarray, ends: list[np.ndarray] | None, stamps: str | None, guesses: Guesses
 ) -> dict[str, Any]:
-    dates = _dates(time.values, time.attrs)
-    coords: dict[str, Any] = {"time": _for_xarray(dates)}
-    if stamps is None and bounds is not None and bounds.shape == (len(time), 2):
-        ends = [_dates(side, time.attrs) for side in np.sort(bounds.values, axis=1).T]
-    elif len(dates) > 1:
+    """`ends` are the file's bounds, which `stamps` overrides."""
+    coords: dict[str, Any] = {}
+    if stamps or not ends:
+        if len(dates) < 2:
+            return coords
         if stamps is None:
             stamps, reason = _guessed(dates)
             guesses.add("stamps", stamps, reason)
         if stamps == "start":
             return coords
         ends = list(_periods(dates, stamps))
-    else:
-        return coords
     for name, side in zip(PERIOD, ends, strict=True):
         coords[name] = "time", (side - dates).astype("timedelta64[s]").astype(float)
     return coords
@@ -78,7 +76,7 @@ def _periods(dates: np.ndarray, stamps: str) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.array([months_on(start, months) for start in starts])
 
 
-def _dates(numbers: np.ndarray, attrs: dict[Any, Any]) -> np.ndarray:
+def decoded(numbers: np.ndarray, attrs: dict[Any, Any]) -> np.ndarray:
     units, calendar = str(attrs["units"]), str(attrs.get("calendar", "standard")).lower()
     step, _, origin = units.partition(" since ")
     months = {"month": 1, "year": 12}.get(step.strip().lower().rstrip("s"))
@@ -92,7 +90,7 @@ def _dates(numbers: np.ndarray, attrs: dict[Any, Any]) -> np.ndarray:
     return np.array([months_on(first, int(n // 1)) + round(30 * (n % 1)) * _DAY for n in counts])
 
 
-def _for_xarray(dates: np.ndarray) -> np.ndarray:
+def for_xarray(dates: np.ndarray) -> np.ndarray:
     if dates[0].calendar in ("standard", "proleptic_gregorian") and dates.min().year > 1582:
         return np.array([date.isoformat() for date in dates], "datetime64[s]")
     return dates

@@ -5,7 +5,9 @@ from __future__ import annotations
 import gzip
 import itertools
 import re
+import uuid
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -53,7 +55,25 @@ def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.Dat
     plain = path.with_suffix("") if is_zipped else path
     beside = [p for end in (".prj", ".PRJ") if (p := plain.with_suffix(end)).is_file()]
     crs = as_utf8(beside[0].read_bytes(), beside[0].name, Guesses()) if beside else None
-    return layer, None if crs is None else crs.decode().strip()
+    return layer, None if crs is None else _crs(crs.decode().strip())
+
+
+def _crs(text: str) -> str:
+    """A .prj file holds WKT, or ArcInfo's lines of keywords, which GDAL reads only beside a map."""
+    from rasterio import MemoryFile
+
+    if not text.lower().startswith("projection"):
+        return text
+    text = re.sub(r"(?im)^zone\s+-(\d+)", r"Zone \1\nYshift 1e7", text)  # GDAL's way to say south
+    place: dict[str, Any] = {"dirname": uuid.uuid4().hex}
+    cell = b"ncols 1\nnrows 1\nxllcorner 1\nyllcorner 1\ncellsize 1\n0\n"
+    with (
+        MemoryFile(text.encode(), filename="map.prj", **place),
+        MemoryFile(cell, filename="map.asc", **place) as memory,
+        memory.open(driver="AAIGrid") as file,
+    ):
+        is_read = file.crs and (file.crs.is_projected or file.crs.is_geographic)
+        return file.crs.to_wkt() if is_read and file.res == (1, 1) else text
 
 
 def _centres(header: dict[str, float], axis: str, count: str, path: Path) -> np.ndarray:

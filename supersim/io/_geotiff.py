@@ -12,7 +12,8 @@ import xarray as xr
 from supersim.core._crs import crs_of
 from supersim.core._errors import ModelError, suggest
 from supersim.core._overwriting import FileKind, writing
-from supersim.io._axes import cell_sides, north_up
+from supersim.core._udunits import label_for_file
+from supersim.io._axes import CLASSES, cell_sides, north_up
 
 
 def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
@@ -30,6 +31,7 @@ def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
             raise ModelError(f"{path} is rotated. Turn it north up first, as gdalwarp does.")
         scaled = np.array([file.scales, file.offsets])
         crs = file.crs.to_wkt() if file.crs else None
+        has_palette = rasterio.enums.ColorInterp.palette in file.colorinterp
         layer: Any = rioxarray.open_rasterio(path, driver="GTiff", masked=True, cache=False)
     bands = list(range(len(names)))
     if variable is not None:
@@ -41,6 +43,7 @@ def open_geotiff(path: Path, variable: Any) -> tuple[xr.DataArray, str | None]:
         raise ModelError(f"The bands of {path} differ in unit or scale. Choose one with variable=.")
     layer = layer.drop_vars(set(layer.coords) - set(layer.dims))
     layer.attrs = {"units": unit} if (unit := units[bands[0]] or layer.attrs.get("units")) else {}
+    layer.attrs |= CLASSES if has_palette else {}
     if len(bands) == 1:
         layer = layer.isel(band=bands[0], drop=True).rename(names[bands[0]])
     elif all(names) and len(set(names)) == len(names):
@@ -83,6 +86,7 @@ def write_raster(layer: xr.DataArray, path: str | Path, *, overwrite: bool = Fal
         )
     layer = layer.transpose(..., "y", "x").sortby("x").sortby("y", ascending=False)
     bands = {str(band[others[0]].values): band for band in layer} if others else {layer.name: layer}
+    label_for_file(about := dict(layer.attrs))
     profile = {
         "driver": "GTiff",
         "height": layer.sizes["y"],
@@ -103,7 +107,7 @@ def write_raster(layer: xr.DataArray, path: str | Path, *, overwrite: bool = Fal
             for number, (name, band) in enumerate(bands.items(), 1):
                 file.write(band.values.astype(profile["dtype"]), number)
                 file.set_band_description(number, str(name or ""))
-                file.set_band_unit(number, layer.attrs.get("units", ""))
+                file.set_band_unit(number, about.get("units", ""))
         draft.write_bytes(memory.getbuffer())
     # A GIS keeps statistics and georeferencing there, and would lay them over the new map.
     path.with_name(f"{path.name}.aux.xml").unlink(missing_ok=True)

@@ -54,7 +54,7 @@ def read_raster(
         crs: In place of the file's own, such as "EPSG:32611", or "local" for plain metres.
         nodata: Values that mean no-data, besides those that the file declares. By default, -9999,
             -32768, -99999, and any of 1e20 or more in size.
-        unit: In place of the file's own, such as "degC" or "0.1 mm".
+        unit: In place of the file's own, such as "degC", "0.1 mm" or "m/hour".
         stamps: Whether each time is the "start", "middle" or "end" of its period.
         decimal: In an ASCII grid, "," or ".". The other then marks thousands.
     """
@@ -73,7 +73,7 @@ def read_raster(
         elif kind == "esri":
             source, own = open_esri(path, decimal, guesses)
         else:
-            source, own = open_netcdf(path, kind, variable, stamps, guesses)
+            source, own = open_netcdf(path, kind, variable, stamps, unit, guesses)
     system = own if crs is None else crs
     if system not in (None, LOCAL):
         system = crs_text(parse_crs(system, "crs" if crs else f"The CRS of {path}, unless crs="))
@@ -97,6 +97,7 @@ def read_raster(
         "variable": variable,
         "crs": crs,
         "nodata": nodata,
+        "unit": unit,
         "stamps": stamps,
         "decimal": decimal,
     }
@@ -148,10 +149,11 @@ def _placed(layer: xr.DataArray, crs: str | None, path: Path) -> xr.DataArray:
 def _wrapped(layer: xr.DataArray) -> xr.DataArray:
     """A region that spans the 180th meridian keeps its longitudes, so as to stay in one piece."""
     x = layer.x.values
-    forms = [np.unique(np.where(x >= 180, x - 360, x), return_index=True)]
-    forms.append(np.unique(np.where(x < 0, x + 360, x), return_index=True))
-    gaps = [np.diff(values).max(initial=0) for values, _ in forms]
-    values, first = forms[bool(gaps[0] > 1.5 * gaps[1])]
+    turned = np.where(x >= 180, x - 360, x), np.where(x < 0, x + 360, x), x
+    forms = [np.unique(one, return_index=True) for one in turned]
+    steps = [np.diff(values) if len(values) > 1 else np.ones(1) for values, _ in forms]
+    spreads = np.array([step.max() / step.min() for step in steps])
+    values, first = forms[np.argmax(spreads < 1.1 * spreads.min())]
     return layer if np.array_equal(values, x) else layer.isel(x=first).assign_coords(x=values)
 
 

@@ -15,7 +15,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid, cf_coords
 from supersim.core._shapes import POLYGON, Shapes, as_shapes
 from supersim.core._units import convert, parse_unit
-from supersim.io._axes import cell_sides, could_be_degrees, north_up
+from supersim.io._axes import CLASSES, cell_side, cell_sides, could_be_degrees, north_up
 from supersim.io._rasters import read_raster
 from supersim.io._vectors import holds_shapes
 
@@ -24,6 +24,8 @@ from supersim.io._vectors import holds_shapes
 METHODS = {"mean": "sum", "sum": "sum", "mode": "mode", "linear": "bilinear"}
 _MOST_CELLS = 250_000_000
 _MOST_STRETCH = 0.1  # the Albers maps of whole continents stay within it, and Web Mercator does not
+_WIDEST_CROPPED = 1e7  # metres. The corners of a wider grid may lie off the globe, or go round it.
+_MOSTLY = 0.5 - 1e-9
 _PLANE = "EPSG:3857"  # stands in for both sides, when neither has a place on the globe
 
 
@@ -38,7 +40,8 @@ def grid_from(
     """The Grid that covers a map, with its no-data masked, or an outline, with all else masked.
 
     A map in true metres keeps its cells. Any other is projected: to its UTM zone, or if it is over
-    six degrees wide, to an equal-area projection about its centre.
+    six degrees wide, to an equal-area projection about its centre. One that goes round the globe
+    is centred on its pole, or if it crosses the equator, put on an equal-area cylinder.
 
     Args:
         layer: A map or shapes, or the file of either.
@@ -60,9 +63,14 @@ def grid_from(
     box = (x[0] - sides[1] / 2, y[0] - sides[0] / 2, x[-1] + sides[1] / 2, y[-1] + sides[0] / 2)
     if own and not is_same_crs(own, crs):
         Grid((1, 1), crs=crs)
-        box = _transformer(own, crs).transform_bounds(*box, densify_pts=50)
-        if not np.isfinite(box).all():
-            raise ModelError(f"{what} is too large for one projection. Select a region of it.")
+        if parse_crs(own).is_geographic:  # rows may be centred on the poles
+            west = x.mean() - min(box[2] - box[0], 360 - 1e-6) / 2
+            box = (west, max(box[1], -90), 2 * x.mean() - west, min(box[3], 90))
+        lattice = np.meshgrid(np.linspace(*box[::2], 52), np.linspace(*box[1::2], 52))
+        places = np.reshape(_transformer(own, crs).transform(*lattice), (2, -1))
+        if not np.isfinite(places).all():
+            raise ModelError(f"{what} is too large for that projection. Crop it, or choose crs=.")
+        box = (*places.min(axis=1), *places.max(axis=1))
         side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]) / layer.size)
         sides = (float(f"{side:.2g}"),) * 2
         box = (math.floor(box[0]), math.floor(box[1]), *box[2:])
@@ -81,19 +89,7 @@ def grid_from(
     grid = Grid(shape, **settings)
     if not mask:
         return grid
-    # The border counts as no-data, so that a cell which barely touches the map is masked.
-    present = layer.copy(data=layer.notnull().values.astype(float))
-    if not lies_on(layer, grid):
-        steps = dict(zip("yx", cell_sides(layer, what), strict=True))
-        reach = 1 + math.ceil(math.sqrt(layer.size / grid.size))
-        wider = {
-            a: layer[a].values[0] + steps[a] * np.arange(-reach, layer.sizes[a] + reach)
-            for a in "yx"
-        }
-        present = present.pad(x=reach, y=reach, constant_values=0).assign_coords(
-            {a: (a, centres, layer[a].attrs) for a, centres in wider.items()}
-        )
-    inside = resample(present, grid, "mean").values > 0.5 - 1e-9
+    inside = _cover(layer, layer.notnull().values, grid) > _MOSTLY
     return grid if inside.all() else Grid(shape, **settings, mask=inside)
 
 
@@ -132,13 +128,34 @@ def _grid_around(shapes: Shapes, cell: Any, crs: str | None, boundary: Any, mask
     return replace(grid, mask=inside)
 
 
+def _cover(layer: xr.DataArray, present: np.ndarray, grid: Grid) -> np.ndarray:
+    """The share of each of the grid's cells in which the map's cells are `present`.
+
+    Beyond its border they are not, so a cell that barely touches the map has little cover.
+    """
+    shares, own = layer.copy(data=present.astype(float)), crs_of(layer)
+    if not lies_on(layer, grid):
+        reach = 1 + math.ceil(math.sqrt(layer.sizes["y"] * layer.sizes["x"] / grid.size))
+        for axis, side in zip("yx", cell_sides(layer, "The map"), strict=True):
+            first, count, pads = layer[axis].values[0], layer.sizes[axis], np.array([reach] * 2)
+            if own and parse_crs(own).is_geographic:  # up to the poles, or once round the globe
+                room = 90 + np.array([first, side - first - count * side]) - side / 2
+                room = room if axis == "y" else np.full(2, 360 - count * side) / 2
+                pads = (room / side + 1e-3).clip(0, reach).astype(int)
+            centres = first + side * np.arange(-pads[0], count + pads[1])
+            shares = shares.pad({axis: tuple(pads)}, constant_values=0)
+            shares = shares.assign_coords({axis: (axis, centres, layer[axis].attrs)})
+    return np.nan_to_num(resample(shares, grid, "mean").values)
+
+
 def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataArray:
     """A map, or a series of them, reprojected onto a grid. Cells that it does not reach are NaN.
 
     Args:
         layer: A map, or its file. Only the part that covers the grid is read.
-        how: "mode" for classes. "sum" for an amount in each cell, whose total is kept. "mean" for
-            a density or a level, weighted by area. "linear" for a smooth surface on finer cells.
+        how: "mode" for classes. "sum" for an amount in each cell, whose total is kept, also at a
+            masked shore. "mean" for a density or a level, weighted by area. "linear" for a smooth
+            surface on finer cells.
     """
     if how not in METHODS:
         raise ModelError(f"There is no way to resample called {how!r}. {suggest(how, METHODS)}")
@@ -159,14 +176,84 @@ def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataA
             values = sums[: len(maps)] / np.where(weights > 0, weights, np.nan)
         else:
             values = _warped(maps, layer, grid, how)
+        if how == "mode" and (is_seam := _on_the_seam(layer, grid)).any():
+            values = np.where(is_seam, _warped(maps, layer, grid, "nearest"), values)
+        loaded = layer.copy(data=maps.reshape(layer.shape))
+        if how == "sum" and grid.mask is not None:
+            _move_off_the_mask(values, loaded, grid)
+        elif how in ("mode", "linear") and (grid.mask is not None or _is_wide(layer)):
+            _fill_the_edge(values, loaded, grid)
     kept = {name: c for name, c in layer.coords.items() if c.ndim and not {"y", "x"} & set(c.dims)}
     return xr.DataArray(
         values.reshape(layer.shape[:-2] + grid.shape[-2:]),
         kept | {name: coord for name, coord in cf_coords(grid).items() if name != "z"},
         layer.dims,
         layer.name,
-        {key: value for key, value in layer.attrs.items() if key in ("units", "long_name")},
+        {key: value for key, value in layer.attrs.items() if key in ("units", "long_name")}
+        | (CLASSES if how == "mode" else {}),
     )
+
+
+def _is_wide(layer: xr.DataArray) -> bool:
+    own = crs_of(layer)
+    return bool(own and parse_crs(own).is_geographic and np.ptp(layer.x.values) > 180)
+
+
+def _open_cells(grid: Grid) -> np.ndarray:
+    mask = np.ones(grid.shape[-2:], bool) if grid.mask is None else grid.mask
+    return mask.reshape(-1, *grid.shape[-2:]).max(axis=0)
+
+
+def _nearest(cells: np.ndarray, grid: Grid) -> np.ndarray:
+    """For each cell, the row and the column of the nearest of these."""
+    from scipy import ndimage
+
+    return ndimage.distance_transform_edt(~cells, grid.cell[-2:], False, True)
+
+
+def _fill_the_edge(values: np.ndarray, layer: xr.DataArray, grid: Grid) -> None:
+    """GDAL skips a cell whose centre or corner is off the map, even if most of it is covered."""
+    missed = np.isnan(values) & _open_cells(grid)
+    if missed.any():
+        missed &= _cover(layer, np.isfinite(layer.values), grid).reshape(values.shape) > _MOSTLY
+    for band in np.flatnonzero(missed.any(axis=(1, 2)) & np.isfinite(values).any(axis=(1, 2))):
+        one, cells = values[band], missed[band]
+        one[cells] = one[*_nearest(np.isfinite(one), grid)[:, cells]]
+
+
+def _on_the_seam(layer: xr.DataArray, grid: Grid) -> np.ndarray:
+    """The cells that touch both ends of a map of the globe. GDAL takes them for all between."""
+    own, x = crs_of(layer), layer.x.values
+    if not (grid.crs and _is_wide(layer)):
+        return np.zeros(1, bool)
+    sides = zip(grid.origin, grid.cell[::-1], grid.shape[:-3:-1], strict=False)
+    corners = np.meshgrid(*(start + side * np.arange(n + 1) for start, side, n in sides))
+    lon = np.nan_to_num(_transformer(grid.crs, own).transform(*corners)[0], posinf=0)
+    east = np.lib.stride_tricks.sliding_window_view((lon - x.mean() + 180) % 360, (2, 2))
+    return np.ptp(east, axis=(2, 3)) > 180
+
+
+def _move_off_the_mask(sums: np.ndarray, layer: xr.DataArray, grid: Grid) -> None:
+    """Move what a ragged edge left in masked cells to the nearest open ones.
+
+    If a map goes on under the mask, those amounts lie outside the habitat, and stay there.
+    """
+    from scipy import ndimage
+
+    is_open = _open_cells(grid)
+    hidden = (np.nan_to_num(sums) != 0) & ~is_open
+    if not hidden.any():
+        return
+    is_shore, maps = ndimage.binary_dilation(is_open, np.ones((3, 3))), layer.values
+    has_data = _cover(layer, np.isfinite(maps), grid).reshape(sums.shape) > _MOSTLY
+    is_full = _cover(layer, np.nan_to_num(maps) != 0, grid).reshape(sums.shape) > 0.999
+    # No-data marks the sea if the habitat has data. In a map of scattered nests it does not.
+    is_sea = ~has_data & (has_data[:, is_open].mean(axis=1) > _MOSTLY)[:, None, None]
+    goes_on = (hidden & (is_full | ~(is_shore | is_sea))).any(axis=(1, 2), keepdims=True)
+    band, y, x = moved = np.nonzero(hidden & (~goes_on | (is_shore & is_sea)))
+    target, amounts = (band, *_nearest(is_open, grid)[:, y, x]), sums[moved]
+    sums[moved], sums[target] = 0, np.nan_to_num(sums[target])
+    np.add.at(sums, target, amounts)
 
 
 def _warped(maps: np.ndarray, layer: xr.DataArray, grid: Grid, how: str) -> np.ndarray:
@@ -181,7 +268,7 @@ def _warped(maps: np.ndarray, layer: xr.DataArray, grid: Grid, how: str) -> np.n
         grid.crs or own,
         shape=grid.shape[-2:],
         transform=north_up(centres["y"], centres["x"], grid.cell[-2:]),
-        resampling=Resampling[METHODS[how]],
+        resampling=Resampling[METHODS.get(how, how)],
         UNIFIED_SRC_NODATA="NO",
         # In one piece, because GDAL's sums lose a little at the seams.
         SRC_FILL_RATIO_HEURISTICS="NO",
@@ -205,11 +292,13 @@ def window(layer: xr.DataArray | str | Path, grid: Grid) -> xr.DataArray:
     (west, south), (ny, nx), (dy, dx) = grid.origin[:2], grid.shape[-2:], grid.cell[-2:]
     box = (west, south, west + nx * dx, south + ny * dy)
     if own and grid.crs:
+        if max(nx * dx, ny * dy) > _WIDEST_CROPPED:
+            return layer
         box = _transformer(grid.crs, own).transform_bounds(*box, densify_pts=50)
-    for axis, side, low, high in zip(
-        "yx", cell_sides(layer, what), box[1::-1], box[:1:-1], strict=True
-    ):
+    for axis, low, high in zip("yx", box[1::-1], box[:1:-1], strict=True):
+        # Only the part that is used need be even. Some climate models have half cells at the poles.
         centres = layer[axis].values
+        side = np.median(np.diff(centres)) if len(centres) > 1 else cell_side(layer, axis, what)
         if axis == "x" and own and parse_crs(own).is_geographic:
             high += 360 * (high < low)
             centres = centres - 360 * np.round((centres - (low + high) / 2) / 360)
@@ -221,9 +310,12 @@ def window(layer: xr.DataArray | str | Path, grid: Grid) -> xr.DataArray:
             )
         near = np.flatnonzero((centres > low - 2.5 * side) & (centres < high + 2.5 * side))
         near = near[np.argsort(centres[near])]  # across the 180th meridian, the two ends are joined
+        if np.diff(centres[near]).max(initial=0) > 1.05 * side:  # unless they do not meet
+            near, centres = np.arange(near.min(), near.max() + 1), layer[axis].values
         is_one_piece = (np.diff(near) == 1).all()
         layer = layer.isel({axis: slice(near[0], near[-1] + 1) if is_one_piece else near})
         layer = layer.assign_coords({axis: (axis, centres[near], layer[axis].attrs)})
+    cell_sides(layer, what)
     return layer
 
 
@@ -273,9 +365,14 @@ def _true_to_scale(layer: xr.DataArray, own: str) -> str:
             abs(s - 1) < _MOST_STRETCH for s in (factors.tissot_semimajor, factors.tissot_semiminor)
         ):
             return crs_text(system)
-    west, _, east, _ = to_degrees.transform_bounds(x[0], y[0], x[-1], y[-1])
-    if (east - west) % 360 <= 6 and abs(lat) < 80:
+    west, south, east, north = to_degrees.transform_bounds(x[0], y[0], x[-1], y[-1])
+    width = east - west + 360 * (east < west)
+    if width <= 6 and abs(lat) < 80:
         return f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) % 360 // 6)}"
+    if width > 270 and south * north >= 0:  # round a pole
+        lat = math.copysign(90, south + north)
+    elif width > 200 and south * north < 0:  # the far side of the globe would be a ring
+        return f"+proj=cea +lat_ts=30 +lon_0={lon:.6f} +datum=WGS84 +units=m"
     return f"+proj=laea +lat_0={lat:.2f} +lon_0={lon:.2f} +datum=WGS84 +units=m"
 
 

@@ -16,6 +16,7 @@ import xarray as xr
 from supersim.core._crs import MAPPING
 from supersim.core._errors import ModelError, check_format
 from supersim.core._overwriting import FileKind, writing
+from supersim.core._udunits import label_for_file
 from supersim.io._csv import note_written, write_csv, written_as
 from supersim.io._forgiving import ForgivingFile
 from supersim.io._seal import SEALED, has_seal, seal
@@ -155,6 +156,7 @@ def _encoded(result: xr.Dataset) -> xr.Dataset:
     """With even blocks, and as CF asks: no fill value in a coordinate, no stray grid mapping."""
     result = result.drop_encoding().copy()
     for name, variable in result.variables.items():
+        label_for_file(variable.attrs)
         if variable.chunks:
             variable.data = variable.data.rechunk(tuple(map(max, variable.chunks)))
         if name in result.coords:

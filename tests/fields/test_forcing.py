@@ -117,3 +117,27 @@ def test_a_value_covers_the_period_that_its_file_means(tmp_path, days, attrs, bo
     ]:
         assert ss.run(forced(data, "mm/day", start), "1 day")["a.total"][0, -1] == approx(wanted)
     assert bounds or "stamps=" in rain.attrs["guesses"]
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+@pytest.mark.parametrize("mark", ["argument", "flags", "resampled"])
+def test_classes_are_never_averaged(mark, is_cut):
+    grid, days = ss.Grid((2, 2), cell="100 m"), pd.date_range("2001-01-01", periods=21)
+    classes = np.repeat([41.0, 82, 11], [9, 10, 2])[:, None, None] * np.ones((2, 2))
+    maps = xr.DataArray(classes, {"time": days, "y": [50, 150], "x": [50, 150]})
+    maps = ss.io.resample(maps, grid, "mode") if mark == "resampled" else maps
+    maps.attrs |= {"flag_values": [11, 41, 82]} if mark == "flags" else {}
+    forcing = ss.fields.Forcing(
+        "cover", maps, **({"resample": "mode"} if mark == "argument" else {})
+    )
+    growth = ss.management.Harvest("moss", fraction=0.5, where="cover > 50", when="10 Jan")
+    model = ss.Model(
+        grid=grid,
+        step="1 week",
+        start="2001-01-01",
+        state=[ss.Field("cover"), ss.Field("moss", initial=0.1)],
+        processes=[forcing, *[growth] * is_cut],
+    )
+    for one in (model, ss.Model.from_dict(model.to_dict())):
+        seen = ss.run(one, "3 week", record="cover")["cover"][0, :, 0, 0]
+        assert seen.values.tolist() == [41, 41, 82, 82]

@@ -163,3 +163,39 @@ def test_maps_are_placed_by_their_coordinates():
     assert ss.run(forced(maps, "1 day", None), "1 day", record="rain").rain.values[
         0, 1, 0
     ] == approx([7, 3])
+
+
+@pytest.mark.parametrize("how", ["stated", "argument", "made", "converted", "renamed"])
+def test_a_fit_uses_the_units_of_its_record(how):
+    metric = ss.io.dataset("seattle_weather").set_index("date")
+    metric = pd.DataFrame(
+        {"rain": metric.precipitation.values, "air": metric.temp_max.values}, metric.index
+    )
+    record = metric.assign(rain=metric.rain / 25.4, air=metric.air * 1.8 + 32)
+    units, keywords = {"rain": "inch", "air": "degF"}, {}
+    if how == "argument":
+        keywords = {"units": units}
+    elif how == "stated":
+        record.attrs = {"units": units}
+    else:
+        record = record.assign(PRCP=record.rain, TMAX=record.air)
+        record = record.assign(**metric) if how == "converted" else record
+        record.attrs = {"units": {"PRCP": "inch", "TMAX": "degF"}}
+    if how == "renamed":
+        with pytest.raises(ss.ModelError, match="'rain': 'inch'"):
+            ss.fields.Weather.fit(record[["rain", "air"]], "rain", "air")
+        return
+    found = ss.fields.Weather.fit(record, "rain", "air", **keywords)
+    wanted = ss.fields.Weather.fit(metric, "rain", "air")
+    assert found._depth == approx(wanted._depth, rel=1e-4)
+    assert found._normal == approx(wanted._normal) and found._spread == approx(wanted._spread)
+
+
+@pytest.mark.parametrize("spelling", ["degC", "deg C", "°C"])
+def test_a_fit_takes_a_row_of_units_from_a_file(tmp_path, spelling):
+    air = np.resize([10.25, 10.75], 731)
+    days = pd.DataFrame({"rain": 0.5, "air": air}, pd.date_range("2016-01-01", periods=731))
+    text = f"date,rain,air\n,cm,{spelling}\n" + days.to_csv(header=False)
+    (tmp_path / "a.csv").write_text(text, "utf-8")
+    weather = ss.fields.Weather.fit(ss.io.read_table(tmp_path / "a.csv"), "rain", "air")
+    assert weather._depth == approx(5e-3 / 86_400) and weather._normal == approx(283.65, abs=0.1)

@@ -311,3 +311,118 @@ def test_an_odd_valid_range_does_not_blank_a_map(tmp_path, packed, about, wanted
         tmp_path / "a.nc", engine="scipy"
     )
     assert ss.io.read_raster(tmp_path / "a.nc").values.tolist() == [wanted]
+
+
+@pytest.mark.parametrize("false_easting", [400, 400_000])
+def test_a_false_origin_is_in_the_unit_of_the_axes(tmp_path, false_easting):
+    """CF's rule gives 400. Some files keep the metres, which cannot be mistaken."""
+    mapping = pyproj.CRS(27700).to_cf() | {"false_easting": false_easting}
+    mapping |= {"false_northing": -false_easting / 4}
+    del mapping["crs_wkt"]
+    axes = {"x": ("x", [400, 401], {"units": "km"}), "y": ("y", [-100, -99], {"units": "km"})}
+    layer = ("y", "x"), np.eye(2), {"grid_mapping": "osgb"}
+    xr.Dataset({"a": layer, "osgb": ((), 0, mapping)}, axes).to_netcdf(tmp_path / "a.nc")
+    layer = ss.io.read_raster(tmp_path / "a.nc")
+    place = pyproj.Proj(layer.spatial_ref.crs_wkt)(layer.x[0], layer.y[0], inverse=True)
+    assert place == approx((-2, 49))
+
+
+@pytest.mark.parametrize(
+    ("lines", "code"),
+    [
+        (
+            "Projection UTM|Zone 11|Datum NAD83|Spheroid GRS80|Units METERS|Zunits NO|Parameters",
+            26911,
+        ),
+        ("Projection    UTM|Zone  -33|Datum WGS84|Units METERS|Xshift 0.0|Parameters", 32733),
+        (
+            "Projection ALBERS|Datum NAD83|Units METERS|Parameters|29 30 0.0 /* 1st parallel|"
+            "45 30 0.0|-96 0 0.0 /* central meridian|23 0 0.0|0.0|0.0",
+            5070,
+        ),
+    ],
+)
+def test_a_prj_of_keywords_gives_its_system(tmp_path, lines, code):
+    (tmp_path / "a.asc").write_text(HEADER + ROWS)
+    (tmp_path / "a.prj").write_bytes(lines.replace("|", "\r\n").encode())
+    found = pyproj.Proj(ss.io.grid_from(tmp_path / "a.asc").crs)(340620, 3917730, inverse=True)
+    assert found == approx(pyproj.Proj(code)(340620, 3917730, inverse=True))
+
+
+@pytest.mark.parametrize(
+    ("lon", "lat"),
+    [
+        (np.arange(-9, 180, 2), np.arange(36, 75, 2)),
+        (np.arange(0, 360, 2), np.arange(90, -91, -2)),
+        (np.arange(-179, 180, 2), np.arange(45, 70, 2)),
+        (np.arange(20, 250, 2), np.arange(11, 80, 2)),
+        (np.arange(0, 360, 1.8), np.arange(-27, 28, 1.8)),
+    ],
+)
+def test_a_continent_or_the_globe_keeps_its_area_and_its_places(tmp_path, lon, lat):
+    axes = {"lat": lat.astype("float32"), "lon": lon.astype("float32")}
+    wave = np.cos(np.radians(lon)) + np.sin(np.radians(lat))[:, None]
+    xr.DataArray(wave, axes, name="a").to_netcdf(path := tmp_path / "a.nc")
+    grid, side = ss.io.grid_from(path, cell="300 km"), lon[1] - lon[0]
+    inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
+    ends = np.radians(np.clip([lat.min() - side / 2, lat.max() + side / 2], -90, 90))
+    area = 6371**2 * np.radians(side * len(lon)) * np.ptp(np.sin(ends))
+    assert inside.sum() * 300**2 == approx(area, rel=0.03)
+    x, y = (c[inside] for c in np.meshgrid(grid.coords["x"], grid.coords["y"]))
+    east, north = np.radians(pyproj.Proj(grid.crs)(x, y, inverse=True))
+    for how in ("mean", "mode", "linear"):
+        found = ss.io.resample(path, grid, how).values[inside]
+        assert found == approx(np.cos(east) + np.sin(north), abs=0.25)
+
+
+@pytest.mark.parametrize("sea", [np.nan, 0])
+def test_a_sum_keeps_a_town_on_the_shore_but_takes_nothing_from_beyond_a_reserve(tmp_path, sea):
+    def read(rows):
+        corner = rasterio.Affine(100, 0, 4e5, 0, -100, 4e6)
+        return ss.io.read_raster(geotiff(tmp_path / "a.tif", rows, corner))
+
+    people = np.tile(np.r_[[2.0] * 20, [20] * 4, [np.nan] * 26], (40, 1))
+    grid = ss.io.grid_from(read(people), cell="1 km")
+    sums = ss.io.resample(read(np.nan_to_num(people, nan=sea)), grid, "sum").values
+    assert sums[grid.mask].reshape(4, 2) == approx(np.tile([200, 1000], (4, 1)))
+    assert np.nansum(sums) == approx(np.nansum(people))
+    assert ss.io.resample(read(np.ones((40, 50))), grid, "sum").values == approx(100)
+    nests = np.full((40, 50), np.nan)
+    nests[5, 5::10] = 1
+    assert np.nansum(ss.io.resample(read(nests), grid, "sum").values[grid.mask]) == approx(2)
+
+
+def test_a_depth_of_one_level_is_a_map_and_several_are_named(tmp_path):
+    axes = {"depth": [0.0, 5], "y": [500, 600], "x": [0, 100]}
+    xr.DataArray(np.arange(8.0).reshape(2, 2, 2), axes, name="a").to_netcdf(tmp_path / "a.nc")
+    layer = ss.io.read_raster(tmp_path / "a.nc")
+    grid = ss.io.grid_from(layer)
+    model = ss.Model(grid=grid, state=[ss.Field("a", initial=layer[1:])])
+    assert ss.Simulation(model).look("a.mean")["a.mean"] == 5.5
+    with pytest.raises(ss.ModelError, match=r"2 values of 'depth'.*isel\(depth=0\)"):
+        ss.Model(grid=grid, state=[ss.Field("a", initial=layer)])
+
+
+@pytest.mark.parametrize(
+    ("unit", "written"),
+    [
+        ("kg/ha/a", "kg/ha/year"),
+        ("mm/ka", "mm/kiloyear"),
+        ("gal/day", "gallon/day"),
+        ("kcal/m^2", "4184 kg s^-2"),
+        ("mph", "0.44704 m s^-1"),
+        ("deg", "degree"),
+        ("t/ha", "t/ha"),
+    ],
+)
+def test_a_unit_is_written_as_udunits_reads_it_and_reads_back(tmp_path, unit, written):
+    grid = ss.Grid((2, 2), cell="100 m")
+    model = ss.Model(grid=grid, state=[ss.Field("a", unit=unit, initial=3)])
+    result = ss.Simulation(model).look("a")
+    ss.io.write_result(result, tmp_path / "a.nc")
+    ss.io.write_raster(result["a"].assign_attrs(units=unit), tmp_path / "a.tif")
+    for name in ("a.nc", "a.tif"):
+        layer = ss.io.read_raster(tmp_path / name)
+        assert layer.attrs["units"] == written
+        again = ss.Model(grid=grid, state=[ss.Field("a", unit=unit, initial=layer)])
+        assert ss.Simulation(again).look("a")["a"].values == approx(3)

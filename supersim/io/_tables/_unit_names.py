@@ -54,7 +54,8 @@ _ATOMS = {unit: unit for unit in _AS_WRITTEN.split()} | {
 }
 #: What a mass is of, or a percentage, which changes no number.
 _QUALIFIERS = re.compile(
-    r"(?:\b|(?<=g))(?:AFDM|AFDW|DM|DW|FW|WW|dw|fw|ww)\b|(?<=g) ?C\b|(?<=%) ?cover\b"
+    r"(?:\b|(?<=g))(?:AFDM|AFDW|DM|DW|FW|WW|dw|fw|ww)\b|(?<=%) ?cover\b"
+    r"|(?<=g)(?<![Dd]eg) ?C\b"
     r"|(?i:\b(?:of )?(?:dry|fresh|wet|live)(?: (?:matter|mass|weight|wt\.?))?(?![a-z]))"
 )
 _COUNTED = {"", *"1 n N no no. No. # count number".split()}
