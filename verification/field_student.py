@@ -34,9 +34,10 @@ def student(seed: int, rain: tuple[float, float] | None = None, step: str = STEP
 
 
 def solver(steps: int, method: str = "runge-kutta") -> ss.Model:
-    """With so many steps a year, at its cheapest: no control of error, and no idle advection."""
+    """With so many steps a year, at its cheapest: no sub-steps, control of error or advection."""
     equal = ss.Solver(substeps=1, method=method)
-    return TEACHER.replace({"water.advection": None}, step=f"{1 / steps!r} year", solver=equal)
+    step = f"{1 / steps!r} year"
+    return TEACHER.replace({"water.advection": None}, step=step, solver=equal, discrete=True)
 
 
 def plants(model: ss.Model, years: int = 50, worlds: int = WORLDS) -> tuple[np.ndarray, float]:
