@@ -48,7 +48,7 @@ dependencies:
   # conda-forge's builds of these are too old, and torch comes with torchdiffeq.
   - pip:
       - -c constraints.txt
-      - chardet>=7.8
+      - turbohtml>=1.16
       - numcodecs>=0.16.6
       - python-calamine>=0.12
       - torch>=2.11

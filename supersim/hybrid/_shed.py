@@ -40,7 +40,7 @@ class Shed(Rule):
             read = clause.source
             if clause.limit <= 0 or field != (read if isinstance(read, str) else read.source):
                 continue
-            animals = levels.in_a_cell(self.subject)
+            animals = levels.in_a_cell(self.subject or "")
             if isinstance(read, str):
                 share = np.maximum(animals, 1) / (clause.limit * size)
             else:

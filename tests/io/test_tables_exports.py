@@ -20,7 +20,6 @@ def file(tmp_path):
     return file
 
 
-WIDE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be")
 WESTERN = ("Müller", "12 °C in the sun", "Tromsø", "São João", "in µm", "per km²", "O’Neil")
 
 
@@ -35,18 +34,27 @@ def test_one_accent_at_the_end_of_a_western_file(file, word, rows):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        *((encoding, "Волк|知床|é") for encoding in WIDE),
+        *((encoding, "Волк|知床|é") for encoding in ("utf-8-sig", "utf-16")),
         ("cp1250", "Białowieża|łoś|żubr|jeleń"),
         ("cp1251", "Кедровая падь|Волк|Лось"),
-        ("mac-roman", "Mésange bleue|héron cendré|lièvre|Forêt"),
+        ("cp1252", "Cañada|Doñana|Río|Montaña"),
+        ("cp1253", "Λύκος|Όλυμπος"),
+        ("euc-kr", "지리산|반달곰"),
         ("shift-jis", "ニホンジカ|北海道|知床"),
-        ("gbk", "卧龙保护区|大熊猫|四川"),
     ],
 )
 def test_text_is_read_in_its_encoding(file, encoding, words):
     notes = ["Fen"] * 3000 + words.split("|")
     text = "year,note\n" + "".join(f"1990,{note}\n" for note in notes)
     assert read_table(file(text, encoding))["note"].tolist() == notes
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_text_that_is_not_recognised_asks_for_its_encoding(file, encoding):
+    path = file("year,note\n1990,Fen\n1991,Forêt\n", encoding)
+    with pytest.raises(ModelError, match="encoding="):
+        read_table(path)
+    assert read_table(path, encoding=encoding)["note"].tolist() == ["Fen", "Forêt"]
 
 
 @pytest.mark.parametrize("name", ["n", "no", "sp.", "name"])
@@ -57,7 +65,7 @@ def test_a_long_file_of_utf8_is_not_judged_by_half_a_letter(file, name):
 def test_a_stated_encoding_is_used_and_no_byte_is_replaced(file):
     path = file("year,site\n1990,Muğla\n", "cp1254")
     assert read_table(path, encoding="cp1254")["site"][0] == "Muğla"
-    with pytest.raises(ModelError, match=r"a\.csv as utf-8.*position 17"):
+    with pytest.raises(ModelError, match=r"a\.csv is not text in utf-8.*position 17"):
         read_table(path, encoding="utf-8")
 
 

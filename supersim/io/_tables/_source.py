@@ -73,7 +73,10 @@ def load(path: str | os.PathLike[str], options: Options) -> tuple[Source, bytes]
             not options.encoding
             and len(_CONTROLS.findall(head := data[:4096])) > 1 + len(head) / 50
         ):
-            raise ModelError(f"{source.name} is not text or a workbook. Save it as CSV or xlsx.")
+            raise ModelError(
+                f"{source.name} is not text or a workbook. Save the table as CSV or xlsx, or if it "
+                "is text, name its encoding, as in encoding='utf-16-le' or 'utf-32'."
+            )
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.replace(b"\0", b" ").removesuffix(b"\x1a")
