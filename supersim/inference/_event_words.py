@@ -26,6 +26,7 @@ _EITHER = "cases?|reports|notifications"
 _STANDING = "active|current|prevalence"
 #: Beside a catch: the number around a harvest, or a catch for each unit of effort.
 _NO_CATCH = "before|after|pre|post|per (?!day|week|month|year)[a-z]+"
+_LONG = 8  # rises in a row, which counts with errors seldom make. It is chosen.
 _RATE = "rates?|percent|per(?! (day|week|month|year))"
 
 
@@ -73,12 +74,14 @@ def meant(model: Model, column: xr.DataArray, series: Iterable[str]) -> list[str
 
 
 def is_cumulative(column: xr.DataArray, where: str) -> bool:
-    """'Total catch' may be that of each year, unless it never falls."""
-    text, values = _text(column), column.values[~np.isnan(column.values)]
+    """One that never falls is in doubt if it is a 'total', or if it is long and levels off."""
+    text, rises = _text(column), np.diff(column.values[~np.isnan(column.values)])
     if _says(r"cum|cumul\w*|accumulated|running|to date|so far", text):
         return True
-    is_total = _says("total|confirmed", text) and not _says("new|daily|weekly|monthly|annual", text)
-    if is_total and len(values) > 2 and (np.diff(values) >= 0).all():
+    if _says(r"new|daily|weekly|monthly|annual|inciden\w+", text) or (rises < 0).any():
+        return False
+    levels_off = np.count_nonzero(rises) >= _LONG and rises[-1] < rises.max() / 4
+    if levels_off or (_says("total|confirmed", text) and np.count_nonzero(rises) > 1):
         raise ModelError(
             f"{where} never falls, so it may be cumulative. Say so with Data(..., "
             "interval='cumulative'), or else what each row covers, as in interval='1 week'."

@@ -191,6 +191,7 @@ def test_cumulative_counts_are_fitted_by_their_increases():
         ({"incidence per 1000": 5}, {}, "For a rate"),
         ({"deaths": 5}, {}, "in each interval"),
         ({"total infections": [1, 2, 5, 9]}, {}, "may be cumulative"),
+        ({"week": WEEKS, "infections": infections(7 * WEEKS)}, {}, "may be cumulative"),
         ({"cum_cases": [1, 5, 4, 9]}, {}, "falls by 1"),
         ({"incidence": 5, "week": [1, 2, 4, 6]}, {}, "uneven times"),
         ({"incidence": 5}, {"interval": "2 week"}, "counted twice"),
