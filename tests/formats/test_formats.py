@@ -13,6 +13,7 @@ renderer had one episode of a meadow, and the student of a voice learned from a 
 chose to work late. `outputs.json` holds a row of each renderer's first frame, and the student's
 scores for `MENU`. `valley.nc` is two weeks of that scenario's classical twin, whose own rules it
 names, and `environment.safetensors` is the student of `foraging` that an exported page runs.
+`events.nc` is a fit to the losses of moss in days that are numbered from 0, at 0.1 a day.
 The monthly checkpoint and simulation are a year of equal steps, of voles that double on 1 January.
 `fitted.toml` is the model of the fit, with what it remembers of the counts.
 """
@@ -22,6 +23,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from catalogue import world
@@ -89,6 +91,13 @@ def test_a_saved_simulation(samples):
     live = ss.Simulation.load(samples / "simulation.npz", model)
     live.step()
     np.testing.assert_allclose(live.look("moss")["moss"][0], MAP * np.exp(-0.4), rtol=1e-5)
+
+
+def test_a_saved_fit_of_events_reads_later_rows_alike(samples):
+    running = ss.inference.Filter(ss.inference.Fit.load(samples / "events.nc"), replicates=20)
+    running.assimilate(pd.DataFrame({"day": [9], "lost": [39]}))
+    lost = 1000 * (np.exp(-0.9) - np.exp(-1))
+    assert running.history["lost.total"].mean() == approx(lost, rel=0.01)
 
 
 def test_a_saved_fit(samples):

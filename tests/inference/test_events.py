@@ -116,10 +116,27 @@ def test_a_rule_has_births_deaths_and_switches_that_cancel():
     assert {name: last[name].item() for name in known} == known
 
 
+def test_kills_follow_the_disc_equation_through_sub_steps():
+    hunt = ss.organisms.Hunt("fox", "vole", search="0.02 km^2/day", handling="0.25 day")
+    voles = ss.Species("vole", initial=20_000, per_record=50)
+    dying = ss.organisms.BirthDeath("vole", birth="0.2 /day", death="0.2 /day")
+    model = ss.Model(
+        grid=ss.Grid((1, 1), cell="10 km"),
+        step="5 day",
+        state=[voles, ss.Species("fox", initial=5)],
+        processes=[dying, hunt],
+    )
+    result = run(model, "20 day", ["fox.hunt_vole.kills", "vole.deaths"], replicates=30)
+    kills = result["fox.hunt_vole.kills"].values[:, -1]
+    assert kills.mean() == approx(5 * 20 * 4 / (1 + 4 * 0.25), abs=4 * kills.std() / 30**0.5 + 2)
+    assert result["vole.deaths"].values[:, -1].mean() == approx(0.2 * 20 * 19_900 + 200, rel=0.01)
+    assert (result["vole.total"] == run(model, "20 day", None, replicates=30)["vole.total"]).all()
+
+
 @pytest.mark.parametrize("method", ["smc", "gradient"])
 def test_weekly_new_cases_give_the_true_rates(method, tmp_path):
     table = pd.DataFrame({"week": WEEKS, "new_cases": weekly().round()}).drop(index=5)
-    fit = inference.fit(SIR, table, method=method, draws=400, starts=4, seed=1, threads=1)
+    fit = inference.fit(SIR, table, method=method, draws=400, starts=2, seed=1, threads=1)
     for name in ("infection.transmission", "infection.recovery"):
         assert fit.table.loc[name, "low"] < RATES[name] < fit.table.loc[name, "high"]
         assert fit.model.parameters[name].value == approx(RATES[name], rel=0.1)

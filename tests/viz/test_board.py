@@ -113,6 +113,15 @@ def test_counts_are_compared_with_the_series_and_the_start_of_a_fit():
     assert (compare._output.value, duration) == ("infected.total", "4 day")  # it leads by a day
 
 
+def test_uploaded_new_cases_are_matched_to_the_infections():
+    model = ss.scenarios.load("epidemic")
+    _, fitting, _ = uploaded(model, "week,New cases\n1,3\n2,20\n3,76\n")
+    assert list(ss.inference.validate(*fitting._study(), seed=1).observed) == ["infection.cases"]
+    _, fitting, _ = uploaded(model, "week,cases\n1,3\n2,20\n3,76\n")
+    with pytest.raises(ss.ModelError, match="Choose the column"):
+        fitting._study()
+
+
 def test_the_places_of_uploaded_sites_reach_the_fit():
     rows = (f"2001-0{k}-01,p{x},{x},3901500,{k}" for k in (2, 3, 4) for x in (340_500, 343_500))
     _, fitting, _ = uploaded(managed(), "\n".join(["date,site,x,y,vole", *rows]))
