@@ -67,7 +67,7 @@ class Ledger:
         self.fluxes.clear()
         self._born.clear()
         yield
-        changes = {}
+        changes: dict[tuple[str, str], np.ndarray] = {}
         for source, total in totals.items():
             writers = [label for label in total.labels if label in processes]
             shares = np.zeros((self._batch.size, len(writers)))

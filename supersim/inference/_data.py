@@ -45,8 +45,8 @@ class Data:
         interval: For counts of events, the time that each row covers, such as "1 week". With
             "irregular" it is the time since the row before, and "cumulative" says that the numbers
             are running totals. By default, the spacing of the rows. A dict gives it by column.
-        stamp: Whether a row's time is the "start" or the "end" of that interval. By default it is
-            the start of a year, month, day or numbered week of the calendar, and otherwise the end.
+        stamp: Whether a row's time is the "start", "middle" or "end" of that interval. By default,
+            the start for a year, month, numbered week or day of the calendar, and else the end.
         **options: Arguments of `ss.io.read_counts`, for a file or table of counts.
     """
 
@@ -74,7 +74,7 @@ class Data:
         self._start, self._time_unit = start, time_unit
         self._tracks = {species: _fixes(given) for species, given in (tracks or {}).items()}
         self._is_day_of_year = False
-        check_choice("stamp", stamp, ("start", "end", None))
+        check_choice("stamp", stamp, ("start", "middle", "end", None))
         self._stamp, self._stamp_of_times = stamp, None
         #: Each series with `time` first, and then nothing, `site`, or the dimensions of a map.
         self._columns: dict[str, xr.DataArray] = {}

@@ -22,7 +22,7 @@ _EVENTS = {
     ("deaths",): "deaths|died|mortalit(y|ies)",
     ("catch", "kills"): "catch(es)?|caught|harvest(s|ed)?|kills|killed|cull(ed)?|shot|bag|landings",
 }
-_EITHER = "cases?|reports|notifications"
+_EITHER = "cases?|confirmed|reports|notifications"
 _STANDING = "active|current|prevalence"
 #: Beside a catch: the number around a harvest, or a catch for each unit of effort.
 _NO_CATCH = "before|after|pre|post|per (?!day|week|month|year)[a-z]+"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Coverage(NamedTuple):
 
     #: A length of time, `IRREGULAR` or `CUMULATIVE`.
     interval: str
-    #: Whether a row's time marks the "start" or the "end" of its interval.
+    #: Whether a row's time marks the "start", "middle" or "end" of its interval.
     stamp: str
     #: When the last row ends, in seconds.
     until: float
@@ -63,14 +64,16 @@ def covered(
 
 def _interval(rows: Rows, times: np.ndarray, clock: Clock, earlier: Coverage | None) -> str:
     gaps, remedy = np.diff(times), "Say what each row covers, as in Data(..., interval='1 week')"
+    was = earlier.interval if earlier else None
+    if was == CUMULATIVE and not (np.diff(rows.values) < 0).any():
+        raise ModelError(
+            f"{rows.where} may be cumulative, as the earlier counts were. {remedy}, or give "
+            f"interval={CUMULATIVE!r}."
+        )
     if _is_by_year(rows, clock):
         return "1 year"
-    if earlier and earlier.interval == IRREGULAR:
-        return IRREGULAR
-    if earlier and earlier.interval != CUMULATIVE:
-        length = seconds(earlier.interval, "interval")
-        if _are_multiples(gaps, length):
-            return earlier.interval
+    if was == IRREGULAR or (was and was != CUMULATIVE and _are_multiples(gaps, seconds(was, ""))):
+        return was
     if not len(gaps):
         raise ModelError(f"{rows.where} counts events, but in one row only. {remedy}.")
     if not _are_multiples(gaps, usual := _usual(gaps)):
@@ -134,8 +137,10 @@ def _regular(
     # A week that ends on a date includes that day, but a run's own records are at midnight.
     if ends_on_days and (_day_of_month(labels) == -1 if months else times[0] % length > ROUNDING):
         times = clock.seconds(labels := labels + np.timedelta64(1, "D"))
-    sign = 1 if stamp == "start" else -1
-    if labels.dtype.kind == "M" and months and months % 1 == 0:
+    sign = -1 if stamp == "end" else 1
+    if stamp == "middle":
+        times, others = times - length / 2, times + length / 2
+    elif labels.dtype.kind == "M" and months and months % 1 == 0:
         others = clock.seconds(pd.DatetimeIndex(labels) + pd.DateOffset(months=sign * int(months)))
     elif clock.has_dates:
         others = times + sign * length
@@ -168,10 +173,11 @@ def _between(
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """From one row to the next. A cumulative series passes over its empty rows."""
     if interval == CUMULATIVE:
-        if stamp == "start" or (stamp is None and _is_by_year(rows, clock)):
-            whole = Rows(rows.labels, rows.unit, np.ones(len(times)), None, None, None, rows.where)
-            times = _regular(whole, times, clock, _interval(whole, times, clock, None), "start")[1]
-            stamp = "start"
+        whole = replace(rows, values=np.zeros(len(times)), interval=None)
+        with suppress(ModelError):  # uneven times name no periods, and so are moments
+            if (spacing := _interval(whole, times, clock, None)) != IRREGULAR:
+                stamp = stamp or _stamp(whole, clock, spacing)
+                times = _regular(whole, times, clock, spacing, stamp)[1]
         begins = pd.Series(np.where(np.isnan(rows.values), np.nan, times)).ffill().shift()
         return begins.to_numpy(copy=True), times, stamp or "end"
     if stamp == "start":

@@ -100,9 +100,9 @@ def matched(
         )
         clock = placed(lead + spin_up)
         if events:  # a run that starts with the data starts with their first interval
-            begins = [covered(rows, clock, earlier.get(n))[0] for n, rows in events.items()]
+            starts = [covered(rows, clock, earlier.get(n))[0] for n, rows in events.items()]
             row = clock.seconds(every, data._time_unit).min()
-            clock = placed(lead + spin_up + row - np.nanmin(np.concatenate(begins), initial=row))
+            clock = placed(lead + spin_up + row - np.nanmin(np.concatenate(starts), initial=row))
         if spin_up and not clock.has_dates and clock.origin == 0 and data._start is None:
             clock = replace(clock, origin=-spin_up / clock.scale)
     notes.append(f"The run starts at {clock.show(0)}.")

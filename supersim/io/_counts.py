@@ -84,7 +84,8 @@ def read_counts(
     The index is `time` (numbers or datetimes), or (`time`, `site`), sorted. What was not counted is
     NaN, not zero, and so are codes such as -1 and -9. `attrs` has the series' `units` and
     `unknown_units`, the reader's `guesses`, a long table's `heading` of counts, and for times that
-    are numbers their `time_unit`, if the heading names one.
+    are numbers their `time_unit`, if the heading names one. `stamp` says whether times are the
+    start, middle or end of their periods, where the table shows that.
 
     Args:
         path: A file, or a DataFrame.
@@ -193,7 +194,27 @@ def load_counts(
         counts.attrs |= {k: earlier[k] for k in ("time_unit", "is_day_of_year") if k in earlier}
         counts.attrs |= _about_time(timed[0], table.units.get(timed[0]) or unit_in_name(timed[0]))
         counts.attrs |= {"time_unit": "year"} if times.name == "season year" else {}
+    stamp = path.attrs.get("stamp") if isinstance(path, pd.DataFrame) else None
+    if stamp := stamp or _stamp(table, times, timed):
+        counts.attrs["stamp"] = stamp
     return counts, problems, codes
+
+
+def _stamp(table: Table, times: pd.Series | None, timed: list[str]) -> str | None:
+    """Where in its period each time lies, if the table's labels or heading show that."""
+    if times is None or times.dtype.kind != "M":
+        is_season = season_year(timed[0]) if times is None else times.name == "season year"
+        return "middle" if is_season else None
+    if said := re.search(
+        r"\b(?:start|begin|commenc|(end)(?:ing|ed)?\b)", " ".join(words(timed[0]))
+    ):
+        return "end" if said[1] else "start"
+    parts = set(map(part_of, timed))
+    if "year" in parts:
+        return None if parts & {"day", "doy"} else "start"
+    are_mondays = (times.dropna().dt.day_of_week == 0).all()
+    are_weeks = are_mondays and table.texts(timed[0]).str.contains(r"(?i)w(?:eek)?.?\d").any()
+    return "start" if are_weeks else None
 
 
 def _sightings(table: Table) -> pd.Series:

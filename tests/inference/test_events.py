@@ -173,6 +173,23 @@ def test_what_a_row_covers(times, options, expected):
     assert intervals(model, pd.DataFrame(times | {"new_cases": 5}), **options) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("week,new cases\n2020-W02,5\n2020-W03,5\n", [5, 12]),
+        ("year,week,new cases\n2020,2,5\n2020,3,5\n", [5, 12]),
+        ("week_start,new cases\n2020-01-12,5\n2020-01-19,5\n", [11, 18]),
+        ("date,new cases\n2020-01-13,5\n2020-01-20,5\n", [6, 13]),
+        ("season,new cases\n2020/21,5\n2021/22,5\n", [182.625, 547.875]),
+        ("month,cumulative cases\n2020-01,5\n2020-02,9\n2020-03,9\n", [31, 60]),
+    ],
+)
+def test_a_label_covers_the_period_that_it_names(text, first, tmp_path):
+    (path := tmp_path / "cases.csv").write_text(text, encoding="utf-8")
+    model = SIR.replace(start="2020-01-01", duration=None)
+    assert intervals(model, path)[0] == intervals(model, ss.io.read_counts(path))[0] == first
+
+
 def test_a_run_without_a_start_begins_with_the_first_interval():
     table = pd.DataFrame(dates("1950-03-10", "7D", 2) | {"incidence": 5})
     assert intervals(SIR, table) == [[0, 7], [7, 14]]
