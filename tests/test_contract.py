@@ -22,9 +22,8 @@ def model(request):
 
 def run(model, **options):
     """Everything that can be seen of the worlds, every day."""
-    seen = [
-        name for name in model._recordable if not name.endswith((".budget", ".pedigree", ".tracks"))
-    ]
+    spanning = ("budget", "events", "pedigree", "tracks")
+    seen = [name for name, o in model._recordable.items() if o.statistic not in spanning]
     return ss.run(model, "6 day", record=seen, **{"seed": 1, "replicates": 2} | options)
 
 
