@@ -62,6 +62,7 @@ bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C 
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/fit.py
 	$(BIN)/python benchmarks/read_table.py
+	$(BIN)/python benchmarks/rasterize.py
 	$(BIN)/python benchmarks/brains.py
 	$(BIN)/python benchmarks/render.py
 	$(BIN)/python benchmarks/people.py

@@ -16,8 +16,10 @@ import supersim as ss
 from supersim.core._crs import crs_of, parse_crs
 from supersim.core._describe import aligned
 from supersim.core._errors import suggest
+from supersim.core._shapes import as_shapes
 from supersim.io._rasters import raster_kind
 from supersim.io._results import open_result
+from supersim.io._vectors import holds_shapes, layers_of
 
 _MOST_SUMMARISED = 20_000_000  # values of a raster
 _MOST_LISTED = 40
@@ -25,17 +27,27 @@ _MOST_LISTED = 40
 
 def inspected(path: Path, kind: str | None, options: dict[str, Any]) -> str:
     shows = {"table": _table, "counts": _counts, "tracks": _tracks, "raster": _raster}
+    shows["vector"] = _vector
     if kind not in (None, *shows):
         raise ss.ModelError(f"A file cannot be read as {kind!r}. {suggest(kind, shows)}")
-    chosen = kind or ("raster" if raster_kind(path) else "table")
+    chosen = kind or (
+        "raster" if raster_kind(path) else "vector" if holds_shapes(path) else "table"
+    )
     if chosen == "raster" and not (kind or options):
         with suppress(ss.ModelError), open_result(path) as result:
             if "format_version" in result.attrs:
                 return _printable([f"{path} is a result of SuperSim's", "", *_result(result)])
     reader = getattr(ss.io, f"read_{chosen}")
-    known = _keywords(reader) | (_keywords(ss.io.read_table) if chosen != "raster" else set())
+    known = _keywords(reader) | (
+        _keywords(ss.io.read_table) if chosen in ("counts", "tracks") else set()
+    )
     for key in sorted(options.keys() - known):
         raise ss.ModelError(f"read_{chosen} has no argument {key!r}. {suggest(key, known)}")
+    if chosen == "vector" and "layer" not in options and len(layers := layers_of(path)) > 1:
+        each = (
+            inspected(path, kind, options | {"layer": layer}) for layer in layers[:_MOST_LISTED]
+        )
+        return "\n\n".join([f"{len(layers):,} layers. Choose one with --read layer=NAME.", *each])
     data = reader(path, **options)
     lines = [f"{path}, as ss.io.read_{chosen} reads it", "", *shows[chosen](data), ""]
     if guesses := data.attrs["guesses"].splitlines():
@@ -97,6 +109,33 @@ def _tracks(tracks: pd.DataFrame) -> list[str]:
         *aligned(rows[:_MOST_LISTED]),
         *[f"  and {len(rows) - _MOST_LISTED:,} more"] * (len(rows) > _MOST_LISTED),
     ]
+
+
+def _vector(frame: Any) -> list[str]:
+    import shapely
+
+    kinds, crs = frame.geom_type.value_counts(), frame.crs
+    west, south, east, north = frame.total_bounds
+    rows = [
+        ["layer", frame.attrs["name"]],
+        ["features", ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())],
+        ["CRS", f"{crs.name}, in {crs.axis_info[0].unit_name}"],
+        ["x", f"{west:.10g} to {east:.10g}"],
+        ["y", f"{south:.10g} to {north:.10g}"],
+    ]
+    # On the ellipsoid, since a projection such as Web Mercator stretches both.
+    parts = as_shapes(frame if crs.is_engineering else frame.to_crs("EPSG:4326")).parts
+    lines, polygons = (parts[shapely.get_dimensions(parts) == k] for k in (1, 2))
+    length, area = shapely.length(lines).sum(), shapely.area(polygons).sum()
+    if not crs.is_engineering:
+        earth = parse_crs("EPSG:4326").get_geod()
+        assert earth is not None
+        length = sum(map(earth.geometry_length, lines))
+        area = sum(earth.geometry_area_perimeter(p)[0] for p in shapely.orient_polygons(polygons))
+    rows += [["length", f"{length / 1e3:,.6g} km"]] * bool(length)
+    rows += [["area", f"{area / 1e6:,.6g} km²"]] * bool(area)
+    attributes = pd.DataFrame(frame).select_dtypes(exclude="geometry")
+    return [*aligned(rows), *(["", *_table(attributes)] if attributes.size else [])]
 
 
 def _result(result: xr.Dataset) -> list[str]:

@@ -56,7 +56,9 @@ def fit(
     ] = None,
     option: Options = None,
     start: Annotated[str | None, flag("When the run starts, in the data's time.", "TIME")] = None,
-    sites: Annotated[Path | None, flag("A table of site, x and y.", "FILE")] = None,
+    sites: Annotated[
+        Path | None, flag("A table of site, x and y, or a vector map.", "FILE")
+    ] = None,
     read: Reading = None,
     method: Annotated[
         str | None, flag("smc, abc or gradient. By default, as suits the model.", "NAME")

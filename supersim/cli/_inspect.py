@@ -7,9 +7,9 @@ from supersim.cli._flags import Reading, argument, flag, typed_pairs
 
 
 def inspect(
-    file: Annotated[Path, argument("A table, map, track file or result.")],
+    file: Annotated[Path, argument("A table, map, vector map, track file or result.")],
     kind: Annotated[
-        str | None, flag("Read it as a table, counts, tracks or raster.", "KIND", "--as")
+        str | None, flag("Read it as a table, counts, tracks, raster or vector.", "KIND", "--as")
     ] = None,
     read: Reading = None,
 ) -> None:

@@ -35,6 +35,7 @@ def _parsed(text: str) -> pyproj.CRS:
     return pyproj.CRS.from_user_input(text)
 
 
+@lru_cache(maxsize=64)
 def crs_text(crs: pyproj.CRS) -> str:
     """Its code if it has one, or else its WKT."""
     code = crs.to_authority(min_confidence=100)

@@ -13,16 +13,20 @@ import pandas as pd
 import xarray as xr
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core._grid import Grid
 from supersim.core._observation import Observation
+from supersim.core._shapes import as_frame
 from supersim.core._units import data_unit, parse_unit, seconds
 from supersim.inference._intervals import CUMULATIVE, IRREGULAR
 from supersim.io._counts import load_counts
 from supersim.io._mixed import refuse_mixed
+from supersim.io._sites import SITE_COLUMNS, site_places
 from supersim.io._tables import read_table
 from supersim.io._tables._names import find_column, first_known
 from supersim.io._tables._options import check_choice
 from supersim.io._tables._unit_names import unit_in_name
 from supersim.io._tracks import read_tracks
+from supersim.io._vectors import holds_shapes
 
 __all__ = ["Data", "Observation"]  # the stub in __init__.pyi can name only its own modules
 
@@ -32,10 +36,11 @@ class Data:
 
     Args:
         counts: A file or DataFrame, as `ss.io.read_counts` takes it, or a Dataset of maps with the
-            dimensions time, y and x.
+            dimensions time, y and x. Or shapes, whose attributes are the counts at each.
         observe: For a series of the model, its column. Others are found by their names.
         sites: For each site its map coordinates (x, y), or a file or table with the columns site,
-            x and y. By default they are looked for beside the counts.
+            x and y, or shapes that have the names in an attribute. By default they
+            are looked for beside the counts.
         tracks: For a species, a file or table of fixes, as `ss.io.read_tracks` gives.
         start: The date or number at which the run starts, for a model that has no start date.
         time_unit: The unit of times that are numbers. By default their column's name says, or else
@@ -78,7 +83,10 @@ class Data:
         self._stamp, self._stamp_of_times = stamp, None
         #: Each series with `time` first, and then nothing, `site`, or the dimensions of a map.
         self._columns: dict[str, xr.DataArray] = {}
-        self._sites = sites
+        if holds_shapes(counts) and hasattr(shapes := as_frame(counts), "columns"):
+            counts = pd.DataFrame(shapes).select_dtypes(exclude="geometry")
+            sites = shapes if sites is None else sites
+        self._sites = as_frame(sites) if holds_shapes(sites) else sites
         self._beside: Any = None
         #: By column, why it could not be read, and the codes in it that were taken for gaps.
         self._problems: dict[str, str] = {}
@@ -159,15 +167,15 @@ class Data:
                 self._columns[name].attrs = about | {"heading": part.attrs.get("heading", name)}
         self._beside = source
 
-    def _places(self, labels: Any) -> np.ndarray | None:
+    def _places(self, labels: Any, grid: Grid | None = None) -> np.ndarray | None:
         """The (x, y) of each site, or None if the data do not say."""
-        given = self._sites
+        given = site_places(self._sites, grid, labels) if holds_shapes(self._sites) else self._sites
         if not isinstance(given, Mapping):
             source = self._beside if given is None else given
             if source is None:
                 return None
             table = source.reset_index() if hasattr(source, "reset_index") else read_table(source)
-            names = ("site siteid sitename plot station location", "x easting", "y northing")
+            names = (SITE_COLUMNS, "x easting", "y northing")
             site, x, y = (first_known(known, table) for known in names)
             if None in (site, x, y):
                 if given is None:

@@ -228,7 +228,7 @@ def _series(
             "one series through time."
         )
     if axes:
-        places = data._places(axes["site"])
+        places = data._places(axes["site"], grid)
         if places is None:
             raise ModelError(
                 f"{data._name} has sites, but not their places on the grid. Add the columns x and "

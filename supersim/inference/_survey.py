@@ -19,6 +19,8 @@ from supersim.inference._design import Design
 from supersim.inference._intervals import CUMULATIVE, Coverage
 from supersim.inference._matching import matched
 from supersim.inference._posterior import Fit, opened
+from supersim.io._sites import site_places
+from supersim.io._vectors import holds_shapes
 
 
 def survey(
@@ -26,7 +28,7 @@ def survey(
     times: Any,
     series: str | Iterable[str] | None = None,
     *,
-    sites: Mapping[Any, Any] | Iterable[Any] | None = None,
+    sites: Any = None,
     maps: bool = False,
     time_unit: str | None = None,
     interval: str | None = None,
@@ -40,8 +42,8 @@ def survey(
         times: Dates, years, or numbers of `time_unit` since the start, as in `Data`.
         series: What to count. By default, the model's observations, or else each field and species.
             One that has no observation model is counted exactly.
-        sites: For each site, its map coordinates (x, y). Names alone give repeated counts of a
-            world that has no grid.
+        sites: For each site, its map coordinates (x, y), or shapes. Names alone give repeated
+            counts of a world that has no grid.
         maps: Whether to count every cell.
         interval, stamp: What each count of events covers, as in `Data`.
         seed: The world is the first replicate of `ss.run` with this seed.
@@ -51,6 +53,7 @@ def survey(
     """
     model = opened(model)[0]
     labels = _labels(times)
+    sites = site_places(sites, model.grid) if holds_shapes(sites) else sites
     usual = [name for name in model.observations or model.state if not name.endswith(".tracks")]
     names = [series] if isinstance(series, str) else list(series or usual)
     for name in (name for name in names if name not in model.observations):

@@ -66,7 +66,10 @@ def read_raster(
     if nodata is not None and np.asarray(nodata).dtype.kind not in "iuf":
         raise ModelError(f"nodata is a number, or a list of numbers, but got {nodata!r}.")
     if (kind := raster_kind(path)) is None:
-        raise ModelError(f"{path} is not a GeoTIFF, an ESRI ASCII grid, NetCDF or Zarr.")
+        raise ModelError(
+            f"{path} is not a GeoTIFF, an ESRI ASCII grid, NetCDF or Zarr. For a vector map, see "
+            "ss.io.read_vector and ss.io.rasterize."
+        )
     with _reading(path):
         if kind == "geotiff":
             source, own = open_geotiff(path, variable)

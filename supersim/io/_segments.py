@@ -9,6 +9,8 @@ import numpy as np
 
 from supersim.compiler._kernels import cached
 
+_SMALL_BLOCK = 16  # cells, which are then measured side by side, as vector lanes
+
 
 @cached
 @numba.njit(nogil=True, error_model="numpy")
@@ -59,12 +61,19 @@ def winding_steps(segments: np.ndarray, out: np.ndarray) -> None:
                 out[j, math.ceil(max(x, 0.0))] += 1 if y1 < y0 else -1
 
 
+@numba.njit(inline="always")
+def _way_to(x: float, y: float, u: float, v: float, scale: float) -> tuple[float, float]:
+    """The nearest point to the origin on the segment from (x, y) to (x + u, y + v)."""
+    along = min(max(-(x * u + y * v) * scale, 0.0), 1.0)
+    return x + along * u, y + along * v
+
+
 @cached
 @numba.njit(nogil=True, error_model="numpy", fastmath={"nnan", "nsz", "contract"})
 def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None:
     """The distance from each cell's centre to the nearest segment, exactly. All is in metres.
 
-    Blocks of cells are quartered down to single cells, and each passes on only the segments that
+    Blocks of cells are quartered until they are small, and each passes on only the segments that
     could be the nearest to one of its own. Those are kept on a stack, above its parent's.
     """
     n = len(segments)
@@ -75,6 +84,7 @@ def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None
         stack[0, k], stack[1, k], stack[2, k], stack[3, k] = x, y, u, v
         stack[4, k] = 1 / (u * u + v * v + 1e-300)
     to_x, to_y, squares = np.empty(n), np.empty(n), np.empty(n)
+    cell_x, cell_y, found = np.zeros(_SMALL_BLOCK), np.zeros(_SMALL_BLOCK), np.zeros(_SMALL_BLOCK)
     blocks = [(0, out.shape[0], 0, out.shape[1], 0, n)]
     while blocks:
         south, north, west, east, start, end = blocks.pop()
@@ -82,17 +92,13 @@ def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None
         xs, ys, us, vs = stack[0, start:], stack[1, start:], stack[2, start:], stack[3, start:]
         scales = stack[4, start:]
         for k in range(count):
-            along = min(max(((x - xs[k]) * us[k] + (y - ys[k]) * vs[k]) * scales[k], 0.0), 1.0)
-            a, b = xs[k] + along * us[k] - x, ys[k] + along * vs[k] - y
+            a, b = _way_to(xs[k] - x, ys[k] - y, us[k], vs[k], scales[k])
             to_x[k], to_y[k], squares[k] = a, b, a * a + b * b
         best, least = 0, squares[0]
         for k in range(count):
             if squares[k] < least:
                 best, least = k, squares[k]
         distance = math.sqrt(least)
-        if north - south == 1 and east - west == 1:
-            out[south, west] = distance
-            continue
 
         if end + count > stack.shape[1]:
             stack = np.concatenate((stack, stack), axis=1)
@@ -113,6 +119,23 @@ def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None
             for row in range(5):
                 stack[row, top] = stack[row, start + k]
             top += 1
+        if (size := (north - south) * (east - west)) <= _SMALL_BLOCK:
+            for c in range(size):
+                j, i = divmod(c, east - west)
+                cell_x[c], cell_y[c], found[c] = (
+                    (west + i + 0.5) * dx,
+                    (south + j + 0.5) * dy,
+                    1e300,
+                )
+            for k in range(end, top):
+                x, y, u, v, scale = stack[0, k], stack[1, k], stack[2, k], stack[3, k], stack[4, k]
+                for c in range(len(found)):
+                    a, b = _way_to(x - cell_x[c], y - cell_y[c], u, v, scale)
+                    found[c] = min(found[c], a * a + b * b)
+            for c in range(size):
+                j, i = divmod(c, east - west)
+                out[south + j, west + i] = math.sqrt(found[c])
+            continue
         j, i = (south + north) // 2, (west + east) // 2
         for low, high in ((south, j), (j, north)):
             for left, right in ((west, i), (i, east)):

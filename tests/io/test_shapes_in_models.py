@@ -2,14 +2,17 @@
 
 import json
 import pickle
+import re
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from pytest import approx
 
 import supersim as ss
+from supersim.cli._file_summary import inspected
 from supersim.io._references import checksum
 from supersim.management import Change, Fence, Harvest, Release
 
@@ -182,3 +185,24 @@ def test_a_scenario_reads_no_shapes_outside_its_folder(scenario, tmp_path):
     scenario.with_name("park.dbf").symlink_to(outside.with_suffix(".dbf"))
     with pytest.raises(ss.ModelError, match=r"park\.dbf is a link"):
         ss.scenarios.load(scenario)
+
+
+def test_sites_are_placed_by_their_shapes(tmp_path):
+    counts = np.arange(100.0).reshape(10, 10)
+    model = ss.Model(grid=GRID, step="1 day", state=[ss.Field("grass", initial=counts)])
+    plots = gpd.GeoDataFrame({"id": [2, 1], "code": ["S", "N"]}, geometry=degrees(GATES))
+    plots.to_file(path := tmp_path / "plots.gpkg")
+    found = ss.inference.survey(model, [1], sites=path, time_unit="day", seed=1)
+    assert found["grass"].droplevel("time").to_dict() == {2: 0, 1: 98}
+    table = pd.DataFrame({"day": 1, "site": ["N", "S"], "grass": [98, 0]})
+    beside = plots.rename(columns={"code": "site"})[["site", "geometry"]].merge(table)
+    for data in ss.inference.Data(table, sites=path), ss.inference.Data(beside):
+        wanted = np.array([[X + 820, Y + 930], [X + 10, Y + 20]])
+        assert data._places(["N", "S"], GRID) == approx(wanted, abs=1e-3)
+    with pytest.raises(ss.ModelError, match="'1' at several places"):
+        ss.inference.survey(model, [1], sites=plots.assign(id=1), time_unit="day")
+
+
+def test_inspect_describes_every_layer(scenario):
+    text = inspected(scenario.with_name("land.gpkg"), None, {})
+    assert re.search(r"estate.*1 Polygon.*WGS 84.*0\.7506 km².*roads.*2\.0008 km.*high", text, re.S)
