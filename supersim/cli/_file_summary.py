@@ -112,6 +112,7 @@ def _tracks(tracks: pd.DataFrame) -> list[str]:
 
 
 def _vector(frame: Any) -> list[str]:
+    import pyproj
     import shapely
 
     kinds, crs = frame.geom_type.value_counts(), frame.crs
@@ -123,17 +124,22 @@ def _vector(frame: Any) -> list[str]:
         ["x", f"{west:.10g} to {east:.10g}"],
         ["y", f"{south:.10g} to {north:.10g}"],
     ]
-    # On the ellipsoid, since a projection such as Web Mercator stretches both.
-    parts = as_shapes(frame if crs.is_engineering else frame.to_crs("EPSG:4326")).parts
-    lines, polygons = (parts[shapely.get_dimensions(parts) == k] for k in (1, 2))
-    length, area = shapely.length(lines).sum(), shapely.area(polygons).sum()
-    if not crs.is_engineering:
-        earth = parse_crs("EPSG:4326").get_geod()
-        assert earth is not None
-        length = sum(map(earth.geometry_length, lines))
-        area = sum(earth.geometry_area_perimeter(p)[0] for p in shapely.orient_polygons(polygons))
-    rows += [["length", f"{length / 1e3:,.6g} km"]] * bool(length)
-    rows += [["area", f"{area / 1e6:,.6g} km²"]] * bool(area)
+    flat, earth = as_shapes(frame).parts, pyproj.Geod(ellps="WGS84")
+    in_degrees = None if crs.is_engineering else as_shapes(frame.to_crs("EPSG:4326")).parts
+    measures = [
+        ("length", "km", shapely.length, earth.geometry_length),
+        ("area", "km²", shapely.area, lambda part: abs(earth.geometry_area_perimeter(part)[0])),
+    ]
+    for power, (name, unit, on_map, on_earth) in enumerate(measures, 1):
+        sizes = {}
+        if not crs.is_geographic:
+            scale = crs.axis_info[0].unit_conversion_factor ** power
+            sizes["on the map"] = on_map(flat[shapely.get_dimensions(flat) == power]).sum() * scale
+        if in_degrees is not None:
+            own = shapely.orient_polygons(in_degrees[shapely.get_dimensions(in_degrees) == power])
+            sizes["on the ground"] = sum(map(on_earth, own))
+        texts = [f"{size / 1e3**power:,.6g} {unit} {way}" for way, size in sizes.items() if size]
+        rows += [[name, ", ".join(texts)]] * bool(texts)
     attributes = pd.DataFrame(frame).select_dtypes(exclude="geometry")
     return [*aligned(rows), *(["", *_table(attributes)] if attributes.size else [])]
 

@@ -122,7 +122,9 @@ class Grid:
         return np.ravel_multi_index(places, self.shape)
 
     def _checked_mask(self, mask: Any) -> np.ndarray:
-        mask = as_shapes(mask).cells(self) if is_shapes(mask) else mask
+        if is_shapes(mask):
+            shapes = as_shapes(mask)
+            mask = (shapes.enclosed() or shapes).cells(self)
         values = on_grid(mask, self, "Grid mask")
         if not np.isin(values, (0, 1)).all():
             raise ModelError("Grid mask must hold only True and False. Try `mask=values > 0`.")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.core._crs import crs_text, is_in_metres, is_same_crs, parse_crs
+from supersim.core._crs import crs_text, is_in_metres, parse_crs
 from supersim.core._errors import ModelError
 from supersim.core._plain_arrays import MOST_LISTED
 
@@ -129,8 +129,8 @@ class Shapes:
 
         return {KINDS[k] for k in np.unique(shapely.get_dimensions(self.parts))}
 
-    def projected(self, crs: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """The parts in a grid's CRS, and the `rows` of each."""
+    def projected(self, crs: str | None, near: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """The parts in a grid's CRS, and the `rows` of each. They are first cut to `near`."""
         import pyproj
         import shapely
 
@@ -142,24 +142,31 @@ class Shapes:
         own = parse_crs(self.crs) if self.crs else None
         if own is None or (is_in_metres(own) and (own.is_engineering or not crs)):
             return self.parts, self.rows
-        if not crs or parse_crs(crs).is_engineering:
+        if not crs or parse_crs(crs).is_engineering or own.is_engineering:
             raise ModelError(
                 f"{self.what} are in {own.name}, and the grid has no CRS to project them to. Give "
                 "the grid crs= and origin=, or make it with ss.io.grid_from."
             )
-        if is_same_crs(own, crs):
+        if own.equals(parse_crs(crs), ignore_axis_order=True):
             return self.parts, self.rows
+        parts, rows = self.parts.copy(), self.rows
+        if near is not None:
+            is_cut = ~shapely.covers(near, parts)
+            parts[is_cut] = shapely.intersection(parts[is_cut], near)
+            parts, sources = _single(parts)
+            rows = rows[sources]
         unit = _DEGREE if own.is_geographic else own.axis_info[0].unit_conversion_factor
-        parts, is_long = self.parts.copy(), shapely.length(self.parts) > _LONGEST_SIDE / unit
+        is_long = shapely.length(parts) > _LONGEST_SIDE / unit
         parts[is_long] = shapely.segmentize(parts[is_long], _LONGEST_SIDE / unit)
         project = pyproj.Transformer.from_crs(own, parse_crs(crs), always_xy=True).transform
         parts = shapely.transform(parts, project, interleaved=False)
-        if not np.isfinite(shapely.get_coordinates(parts)).all():
+        if not (len(parts) and np.isfinite(shapely.get_coordinates(parts)).all()):
             raise ModelError(
-                f"{self.what} reach too far to be projected to {parse_crs(crs).name}. Check their "
-                "CRS, or select a region of them."
+                f"{self.what} reach into another part of the world than {parse_crs(crs).name} can "
+                "show. Check their CRS, and that longitude comes before latitude, or select a "
+                "region of them."
             )
-        return parts, self.rows
+        return parts, rows
 
     def placed(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """As `projected`, but of a map of the world, only what lies on the grid's side of it."""
@@ -171,25 +178,12 @@ class Shapes:
             return self.projected(grid.crs)
         back = pyproj.Transformer.from_crs(parse_crs(grid.crs), self.crs, always_xy=True)
         west, south, east, north = back.transform_bounds(*grid._box)
-        east += 360 * (east < west)
+        wider = min(180, _REACH / np.cos(np.radians(max(-south, north))))
+        west, east = west - wider, east + wider + 360 * (east < west)
         turns = np.array([-360, 0, 360])
-        near = shapely.union_all(
-            shapely.box(
-                west - _REACH + turns, south - _REACH, east + _REACH + turns, north + _REACH
-            )
-        )
-        shapely.prepare(near)
-        parts, is_cut = self.parts.copy(), ~shapely.covers(near, self.parts)
-        parts[is_cut] = shapely.intersection(parts[is_cut], near)
-        kept = Shapes.__new__(Shapes)
-        kept.parts, sources = _single(parts)
-        kept.rows, kept.crs, kept.name = self.rows[sources], self.crs, self.name
-        if not len(kept.parts):
-            raise ModelError(
-                f"{self.what} lie in another part of the world than the grid. Check the CRS of "
-                "each, and that longitude comes before latitude."
-            )
-        return kept.projected(grid.crs)
+        boxes = shapely.box(west + turns, south - _REACH, east + turns, north + _REACH)
+        shapely.prepare(near := shapely.union_all(boxes))
+        return self.projected(grid.crs, near)
 
     def points(self, grid: Grid) -> np.ndarray:
         """For each part, the map coordinates (x, y) of a point of it, near its middle."""
@@ -224,6 +218,9 @@ class Shapes:
         is_line = shapely.get_dimensions(self.parts) == 1
         if not is_line.any():
             return self
+        ends = shapely.get_coordinates(shapely.boundary(self.parts[is_line]))
+        if (np.unique(ends, axis=0, return_counts=True)[1] == 1).any():
+            return None
         lines = shapely.union_all(self.parts[is_line])
         area = shapely.build_area(lines)
         if area.length < (1 - _MOST_MENDED) * lines.length:

@@ -83,7 +83,7 @@ def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None
         u, v = segments[k, 2] - x, segments[k, 3] - y
         stack[0, k], stack[1, k], stack[2, k], stack[3, k] = x, y, u, v
         stack[4, k] = 1 / (u * u + v * v + 1e-300)
-    to_x, to_y, squares = np.empty(n), np.empty(n), np.empty(n)
+    to_x, to_y, squares, near = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.int64)
     cell_x, cell_y, found = np.zeros(_SMALL_BLOCK), np.zeros(_SMALL_BLOCK), np.zeros(_SMALL_BLOCK)
     blocks = [(0, out.shape[0], 0, out.shape[1], 0, n)]
     while blocks:
@@ -104,10 +104,11 @@ def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None
             stack = np.concatenate((stack, stack), axis=1)
         half_x, half_y = (east - west - 1) / 2 * dx, (north - south - 1) / 2 * dy
         radius, top = math.hypot(half_x, half_y), end
-        reach = (distance + 2 * radius) ** 2
-        for k in range(count):
-            if squares[k] > reach and k != best:
-                continue
+        reach, number = max((distance + 2 * radius) ** 2, least), 0
+        for k in range(count):  # without a branch, which would be mispredicted
+            near[number] = k
+            number += squares[k] <= reach
+        for k in near[:number]:
             if distance > radius and k != best:
                 # A distance is convex, so it lies above its tangent plane. The nearest segment's
                 # lies at most radius² / (2 distance) above its own.
@@ -119,7 +120,8 @@ def nearest(segments: np.ndarray, dy: float, dx: float, out: np.ndarray) -> None
             for row in range(5):
                 stack[row, top] = stack[row, start + k]
             top += 1
-        if (size := (north - south) * (east - west)) <= _SMALL_BLOCK:
+        size = (north - south) * (east - west)
+        if size <= _SMALL_BLOCK:
             for c in range(size):
                 j, i = divmod(c, east - west)
                 cell_x[c], cell_y[c], found[c] = (

@@ -12,7 +12,7 @@ import shutil
 import sqlite3
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,8 @@ def vector_kind(path: File) -> str | None:
         return GEOPACKAGE
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return GEOJSON
-    if isinstance(path, Path) and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+    if isinstance(path, Path) and head.startswith(b"PK"):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             return ARCHIVE if _members(archive) else None
     return None
 
@@ -56,9 +56,8 @@ def parts_of(path: File, kind: str | None) -> dict[str, Any]:
     stem, found = Path(path.name).stem, {main: path}
     for file in sorted(path.parent.iterdir(), key=lambda f: f.name) if others else ():
         ending = file.name[len(stem) :].lower()
-        is_exact = file.name.startswith(stem)
-        if ending in others and (is_exact or file.name.lower().startswith(stem.lower())):
-            found[ending] = file if is_exact else found.get(ending, file)
+        if ending in others and file.name.lower().startswith(stem.lower()) and file.is_file():
+            found[ending] = file if file.name.startswith(stem) else found.get(ending, file)
     return found
 
 

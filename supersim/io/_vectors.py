@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import tempfile
 import warnings
@@ -195,5 +196,5 @@ def _reading(path: Path) -> Iterator[None]:
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        cause = str(error).partition("\n")[0]
+        cause = re.sub(r"'\S*shapes\.\w+' |;.*|\n.*", "", str(error), flags=re.DOTALL)
         raise ModelError(f"{path} is damaged, cut short, or of a rare kind: {cause:.200}") from None

@@ -205,4 +205,4 @@ def test_sites_are_placed_by_their_shapes(tmp_path):
 
 def test_inspect_describes_every_layer(scenario):
     text = inspected(scenario.with_name("land.gpkg"), None, {})
-    assert re.search(r"estate.*1 Polygon.*WGS 84.*0\.7506 km².*roads.*2\.0008 km.*high", text, re.S)
+    assert re.search(r"estate.*1 Polygon.*WGS 84.*0\.7506 km².*roads.*2 km on.*high", text, re.S)
