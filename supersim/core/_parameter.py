@@ -12,6 +12,7 @@ from typing import Any
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core._quantity import in_unit
+from supersim.core._shapes import is_shapes
 from supersim.core._units import Unit, convert, parse_unit, split
 
 
@@ -115,6 +116,11 @@ def checked(
     name = declared.name
     if value is None:
         raise ModelError(f"{name} needs a value. It is the {declared.doc or 'parameter'}.")
+    if is_shapes(value):
+        raise ModelError(
+            f"{name} cannot be shapes. Name a field that is made of them, or to place animals, "
+            "use ss.management.Release with at=shapes."
+        )
     if _is_name(value):
         if value not in readable:
             hint = f" {suggest(value, readable)}" if readable else ""

@@ -35,7 +35,7 @@ def is_shapes(value: Any) -> bool:
     if isinstance(value, str | os.PathLike):
         return str(value).lower().endswith(_ENDINGS)
     if isinstance(value, list | tuple | np.ndarray) and np.iterable(value):
-        value = next(iter(value), None)
+        value = next((item for item in value if item is not None), None)
     geopandas, shapely = sys.modules.get("geopandas"), sys.modules.get("shapely")
     return (
         isinstance(value, Shapes)

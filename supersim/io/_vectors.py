@@ -61,6 +61,8 @@ def read_vector(
     path, guesses = Path(path).expanduser(), Guesses()
     if not path.exists():
         raise ModelError(f"There is no file {path}.")
+    if path.is_dir() or path.suffix.lower() in (".dbf", ".prj", ".cpg"):
+        raise ModelError(f"{path} is not a vector file. Of a shapefile, name the .shp.")
     with _reading(path):
         if (kind := vector_kind(path)) is None:
             raise ModelError(

@@ -16,6 +16,7 @@ names, and `environment.safetensors` is the student of `foraging` that an export
 `events.nc` is a fit to the losses of moss in days that are numbered from 0, at 0.1 a day.
 The monthly checkpoint and simulation are a year of equal steps, of voles that double on 1 January.
 `fitted.toml` is the model of the fit, with what it remembers of the counts.
+`shapes.toml` sows a disc of 300 m that is stored in degrees, and releases deer at a point.
 """
 
 import json
@@ -231,3 +232,9 @@ def test_a_dated_monthly_run_goes_on_at_the_equal_steps_that_it_began_with(sampl
     assert result["vole.total"][0, 6::12].values.tolist() == [2, 4, 8, 16]
     live = ss.Simulation.load(samples / "monthly-simulation.npz", model, debug=True).fork(model)
     assert live.run("3 year")["vole.total"].equals(equal["vole.total"][:, 12:])
+
+
+def test_a_scenario_with_shapes(samples):
+    live = ss.Simulation(ss.scenarios.load(samples / "shapes.toml"), threads=1)
+    assert live.look()["moss.total"].item() == approx(np.pi * 3**2, rel=0.005)
+    assert live.individuals("deer").x.values.tolist() == [500_250] * 3

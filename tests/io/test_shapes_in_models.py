@@ -109,6 +109,12 @@ def test_a_process_acts_within_its_shapes():
     before, after = (places(world(*p, deer=500)) for p in ([], [cull]))
     is_spared = (abs(before[0] - 400) > 200) | (abs(before[1] - 300) > 200)
     assert after[0].tolist() == before[0][is_spared].tolist()
+
+    @ss.rule("deer", where=PARK)
+    def perish(me, p, world):
+        ss.die(me)
+
+    assert places(world(perish, deer=500))[0].tolist() == after[0].tolist()
     sown = world(Change("grass", to=1, when="start", where=PARK))
     assert ss.run(sown, "1 day", threads=1)["grass.total"].values.max() == 16
 
@@ -142,6 +148,8 @@ def test_a_field_with_a_unit_must_say_what_it_measures():
         ss.Model(grid=GRID, state=[ss.Field("far", unit="m", initial=PARK)])
     with pytest.raises(ss.ModelError, match="less than half of every cell"):
         world(Fence("deer", where=GATES[0].buffer(5)))
+    with pytest.raises(ss.ModelError, match="Release with at=shapes"):
+        world(deer=GATES)
     with pytest.raises(ss.ModelError, match="no place on a map"):
         world(Harvest("deer", fraction=1, when="start", where=PARK), grid=None)
 
@@ -194,6 +202,8 @@ def test_sites_are_placed_by_their_shapes(tmp_path):
     plots.to_file(path := tmp_path / "plots.gpkg")
     found = ss.inference.survey(model, [1], sites=path, time_unit="day", seed=1)
     assert found["grass"].droplevel("time").to_dict() == {2: 0, 1: 98}
+    bare = ss.inference.survey(model, [1], sites=GATES, time_unit="day", seed=1)
+    assert bare["grass"].tolist() == [0, 98]
     table = pd.DataFrame({"day": 1, "site": ["N", "S"], "grass": [98, 0]})
     beside = plots.rename(columns={"code": "site"})[["site", "geometry"]].merge(table)
     for data in ss.inference.Data(table, sites=path), ss.inference.Data(beside):
