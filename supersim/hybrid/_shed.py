@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from supersim.core._parameter import Parameter
+from supersim.core._shapes import Shapes
 from supersim.core._state import Field, extent
 from supersim.core._substeps import FIRST_ORDER
 from supersim.core._time_scales import Levels, TimeScales
@@ -38,7 +39,9 @@ class Shed(Rule):
         condition = model._conditions.get(self.name)
         for clause in chain(*condition.alternatives) if condition else ():
             read = clause.source
-            if clause.limit <= 0 or field != (read if isinstance(read, str) else read.source):
+            if isinstance(read, Shapes) or clause.limit <= 0:
+                continue
+            if field != (read if isinstance(read, str) else read.source):
                 continue
             animals = levels.in_a_cell(self.subject or "")
             if isinstance(read, str):

@@ -70,7 +70,7 @@ def read_raster(
             f"{path} is not a GeoTIFF, an ESRI ASCII grid, NetCDF or Zarr. For a vector map, see "
             "ss.io.read_vector and ss.io.rasterize."
         )
-    with _reading(path):
+    with reading(path):
         if kind == "geotiff":
             source, own = open_geotiff(path, variable)
         elif kind == "esri":
@@ -118,7 +118,7 @@ def raster_kind(path: Path) -> str | None:
         return "zarr" if (path / ".zgroup").exists() or (path / "zarr.json").exists() else None
     if not path.is_file():
         raise ModelError(f"There is no file {path}.")
-    with _reading(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+    with reading(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         head = file.read(100)
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(tuple(k.encode() for k in KEYS[:7])):
         return "esri"
@@ -175,7 +175,7 @@ class _Cleaned(xr.backends.BackendArray):
         return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
 
     def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        with _reading(self._path):
+        with reading(self._path):
             raw = self._source[key].values
         fills = np.asarray(_FILLS if self._nodata is None else self._nodata)
         gaps = np.isin(raw, fills.astype(raw.dtype) if raw.dtype.kind == "f" else fills)
@@ -191,7 +191,7 @@ class _Cleaned(xr.backends.BackendArray):
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (ModelError, PermissionError):

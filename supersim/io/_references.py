@@ -149,8 +149,8 @@ def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool
             return _shapes(path, table)
         if grid is None:
             raise ModelError(f"{path} is to be rasterized, but there is no grid to put it on.")
-        own = {key: table.pop(key) for key in ("column", "fill") if key in table}
-        return rasterize(_shapes(path, table), grid, how, **own)
+        burning = {name: table.pop(name) for name in ("column", "fill") if name in table}
+        return rasterize(_shapes(path, table), grid, how, **burning)
     how, layer = table.pop("resample", None), _raster(path, table)
     if how is not None and grid is None:
         raise ModelError(f"{path} is to be resampled, but there is no grid to put it on.")

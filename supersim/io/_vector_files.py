@@ -50,7 +50,7 @@ def vector_kind(path: File) -> str | None:
     return None
 
 
-def parts_of(path: File, kind: str | None) -> dict[str, Any]:
+def parts_of(path: Any, kind: str | None) -> dict[str, Any]:
     """The files that are read together, by their endings in lower case."""
     main, *others = _ENDINGS.get(kind or "", [""])
     stem, found = Path(path.name).stem, {main: path}

@@ -8,7 +8,6 @@ import sqlite3
 import tempfile
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +19,7 @@ from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError, suggest
 from supersim.core._shapes import as_shapes, is_shapes, repaired
 from supersim.io._guesses import Guesses
-from supersim.io._rasters import LOCAL
+from supersim.io._rasters import LOCAL, reading
 from supersim.io._vector_files import (
     GEOPACKAGE,
     SHAPEFILE,
@@ -185,18 +184,9 @@ def _selected(frame: Any, select: Any, path: Path) -> Any:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, PermissionError):
-        raise
-    except (
-        EOFError,
-        OSError,
-        RuntimeError,  # as pyogrio's errors are
-        ValueError,
-        sqlite3.Error,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        cause = re.sub(r"'\S*shapes\.\w+' |;.*|\n.*", "", str(error), flags=re.DOTALL)
-        raise ModelError(f"{path} is damaged, cut short, or of a rare kind: {cause:.200}") from None
+    with reading(path):
+        try:
+            yield
+        except (RuntimeError, sqlite3.Error, zipfile.BadZipFile) as error:  # pyogrio's, first
+            # GDAL's advice, and the name of the copy that it read, would mislead.
+            raise ValueError(re.sub(r"'\S*shapes\.\w+' |;.*", "", str(error))) from None
