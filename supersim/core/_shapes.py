@@ -85,8 +85,8 @@ class Shapes:
         if lacking := len(features) - len(np.unique(rows)):
             first = labels[np.setdiff1d(np.arange(len(features)), rows)[0]]
             warnings.warn(
-                f"{self.what} have {lacking:,} features whose geometry is null or empty, the "
-                f"first in row {first}. They are left out.",
+                f"{self.what} have {lacking:,} feature{'s' * (lacking > 1)} whose geometry is "
+                f"unreadable, null or empty, the first in row {first}. Those are left out.",
                 stacklevel=4,
             )
         if shapely.has_z(parts).any() or shapely.has_m(parts).any():

@@ -27,7 +27,7 @@ _ENDINGS = {
     GEOJSON: (".geojson",),
 }
 _MOST_UNZIPPED = 4_000_000_000  # bytes of one file. A shapefile's parts may have 2 GB each.
-_CRS_NAME = re.compile(r"(https?://www\.opengis\.net/def/crs/[\w./]+|[\w:.]+)")
+_CRS_NAME = re.compile(r"(https?://www\.opengis\.net/def/crs/[\w./]+|[\w:.]+)", re.ASCII)
 
 File = Path | zipfile.Path
 
@@ -91,8 +91,8 @@ def checked_copy(file: File, kind: str, folder: Path) -> str:
     checks = {SHAPEFILE: _check_shapefile, GEOPACKAGE: _check_geopackage, GEOJSON: _check_geojson}
     if named := checks[kind](main):
         raise ModelError(
-            f"{file} would lead its reader to another file or address, by {named!r:.200}. Remove "
-            "that from it. If it gives the CRS, pass crs= instead."
+            f"{file} holds {named!r:.200}, which could lead its reader to another file or address. "
+            "Remove that from it. If it stands for the CRS, then pass crs= instead."
         )
     return f"GeoJSON:{main}" if kind == GEOJSON else str(main)
 
