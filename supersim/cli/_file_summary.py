@@ -37,6 +37,8 @@ def inspected(path: Path, kind: str | None, options: dict[str, Any]) -> str:
         with suppress(ss.ModelError), open_result(path) as result:
             if "format_version" in result.attrs:
                 return _printable([f"{path} is a result of SuperSim's", "", *_result(result)])
+            if result.attrs.get("featureType") == "trajectory":
+                chosen = "tracks"
     reader = getattr(ss.io, f"read_{chosen}")
     known = _keywords(reader) | (
         _keywords(ss.io.read_table) if chosen in ("counts", "tracks") else set()

@@ -22,7 +22,7 @@ from supersim.cli._flags import (
     pairs,
 )
 
-Out = Annotated[Path, flag("Where to write: a .nc, .zarr or .csv.", "FILE")]
+Out = Annotated[Path, flag("Where to write: a .nc, .zarr or .csv, or with tracks a .gpkg.", "FILE")]
 
 
 def run(
@@ -40,6 +40,9 @@ def run(
         list[str] | None, flag("Try several values of a parameter or option.", "NAME=V1,V2")
     ] = None,
     record: Annotated[list[str] | None, flag("Record more than the totals.", "NAME")] = None,
+    trajectories: Annotated[
+        Path | None, flag("Also write one species' tracks as CF trajectories, to a .nc.", "FILE")
+    ] = None,
     threads: Threads = None,
     device: Annotated[str | None, flag("Where to run: cpu or cuda.", "NAME")] = None,
     scheduler: Scheduler = None,
@@ -63,6 +66,8 @@ def run(
         ",".join(choice): load(scenario, [*(option or ()), *choice], settings, trust)
         for choice in choices
     }
+    if trajectories:
+        _check_trajectories(trajectories, out, record or [], overwrite)
     result = ss.run(
         models if varied else models[""],
         duration,
@@ -80,6 +85,8 @@ def run(
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,
     )
+    if trajectories:
+        ss.io.write_tracks(result, trajectories, overwrite=overwrite)
     _report(result, out)
     if checkpoint and scheduler:
         print(f"{checkpoint} is no longer needed.")
@@ -111,6 +118,19 @@ def demo(
     from supersim.demo._study import run_study
 
     run_study(out, seed, threads, overwrite=overwrite)
+
+
+def _check_trajectories(path: Path, out: Path, record: list[str], overwrite: bool) -> None:
+    from supersim.core._overwriting import check_writable
+    from supersim.io._write_tracks import TRACKS
+
+    is_fit = path.suffix == ".nc" and out.suffix in (".nc", ".zarr")
+    if not is_fit or path.resolve() == out.resolve() or ",".join(record).count(".tracks") != 1:
+        raise ss.ModelError(
+            "--trajectories takes a .nc of its own. It needs --record SPECIES.tracks for one "
+            "species, and --out as .nc or .zarr."
+        )
+    check_writable(path.expanduser(), TRACKS, overwrite)
 
 
 def _report(result: Any, out: Path) -> None:

@@ -31,7 +31,7 @@ from supersim.engine._resume import Checkpoint
 from supersim.engine._timeline import Timeline
 from supersim.engine._variants import run_variants, shared_out
 from supersim.io._references import files_of
-from supersim.io._results import RESULT, check_result_name, open_result, write_result
+from supersim.io._results import RESULT, TABLES, check_result_name, open_result, write_result
 
 
 def run(
@@ -81,8 +81,9 @@ def run(
             called with the share that is done, and can stop the run by raising an exception.
         memory: The most that the run may use, such as "8 GB". By default, half of what is free.
         debug: Run rules and rate laws as plain Python, so that `print` and `pdb` work.
-        out: A .nc, .zarr or .csv file. The result streams to disk, and is returned lazily from
-            there. For a .csv only its coordinates and attributes are returned.
+        out: A .nc, .zarr or .csv file, or with tracks a .gpkg. The result streams to disk, and is
+            returned lazily from there. For the last two only its coordinates and attributes are
+            returned.
         overwrite: Whether `out` may replace a file that is not an earlier result.
         checkpoint: A folder in which the run is saved at intervals, on Ctrl-C and on SIGTERM. The
             same call goes on from there, and without a scheduler so does a longer one.
@@ -112,8 +113,11 @@ def run(
     runs: dict[str, Any] = {}
     with ExitStack() as held:
         if out:
-            check_result_name(out, record)
-            read = (path for v in variants.values() if isinstance(v, Model) for path in files_of(v))
+            models = [v for v in variants.values() if isinstance(v, Model)]
+            check_result_name(out, [*record, *(name for v in models for name in v.outputs)])
+            if out.suffix == ".gpkg" and any(v.grid is None for v in models):
+                raise ModelError(f"{out} would hold places, and this model has no grid. Write .nc.")
+            read = (path for v in models for path in files_of(v))
             held.enter_context(reserved(out, RESULT, overwrite, read))
         keeper = folder = None
         if debug and scheduler is not None:
@@ -219,7 +223,7 @@ def _delivered(result: xr.Dataset, out: Path | None) -> xr.Dataset:
     if out is None:
         return result.load()
     write_result(result, out)
-    return result.drop_vars(result.data_vars) if out.suffix == ".csv" else open_result(out)
+    return result.drop_vars(result.data_vars) if out.suffix in TABLES else open_result(out)
 
 
 def _kept(error: MemoryLimitError, out: Path | None) -> MemoryLimitError:

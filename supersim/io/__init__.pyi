@@ -1,7 +1,6 @@
 from ._counts import read_counts as read_counts
 from ._datasets import dataset as dataset
 from ._geotiff import write_raster as write_raster
-from ._movebank import write_tracks as write_tracks
 from ._rasterize import rasterize as rasterize
 from ._rasters import read_raster as read_raster
 from ._regrid import grid_from as grid_from
@@ -10,3 +9,4 @@ from ._results import write_result as write_result
 from ._tables import read_table as read_table
 from ._tracks import read_tracks as read_tracks
 from ._vectors import read_vector as read_vector
+from ._write_tracks import write_tracks as write_tracks

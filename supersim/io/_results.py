@@ -18,11 +18,15 @@ from supersim.core._errors import ModelError, check_format
 from supersim.core._overwriting import FileKind, writing
 from supersim.core._udunits import label_for_file
 from supersim.io._csv import note_written, write_csv, written_as
+from supersim.io._fixes import fixes_of, tracked
 from supersim.io._forgiving import ForgivingFile
+from supersim.io._geopackage import write_layer, write_points
 from supersim.io._seal import SEALED, has_seal, seal
 
 FORMAT_VERSION = 1
-_FORMATS = (".nc", ".zarr", ".csv")
+_FORMATS = (".nc", ".zarr", ".csv", ".gpkg")
+#: Those that do not open as a result again, and are known by their checksum.
+TABLES = (".csv", ".gpkg")
 _CSV_ROWS = 50_000
 #: The attribute by which data that is no longer a whole result is known again.
 _MARK = {"written_by": "supersim.io.write_result"}
@@ -31,9 +35,10 @@ _MARK = {"written_by": "supersim.io.write_result"}
 def write_result(
     result: xr.Dataset | xr.DataArray, path: str | Path, *, overwrite: bool = False
 ) -> None:
-    """Write CF NetCDF, Zarr or a tidy CSV, by the ending of `path`. A failure damages nothing.
+    """Write CF NetCDF, Zarr, CSV or GeoPackage, by the ending of `path`. A failure damages nothing.
 
-    A CSV has one row for each combination of the result's dimensions, and loses the attributes.
+    A CSV has one row for each combination of the result's dimensions, and loses the attributes. A
+    GeoPackage has a layer of points for the tracks of each species, and the rest as such a table.
 
     Args:
         overwrite: Whether to replace a file that is not an earlier result.
@@ -51,12 +56,27 @@ def write_result(
     with _one_block_at_a_time(result), writing(path, _WRITTEN, overwrite) as draft:
         if path.suffix == ".csv":
             write_csv(_tables(result), draft)
+        elif path.suffix == ".gpkg":
+            _write_geopackage(result, draft)
         elif path.suffix == ".nc":
             write_netcdf(result, draft)
         else:
             _encoded(result).to_zarr(draft, zarr_format=2)
-    if path.suffix == ".csv":
+    if path.suffix in TABLES:
         note_written(path, "result" if is_of_a_run else "data")
+
+
+def _write_geopackage(result: xr.Dataset, path: Path) -> None:
+    for species in tracked(result):
+        write_points(fixes_of(result, species), path, species, result.attrs.get("crs"))
+    rest = result.drop_dims(f"{species}.fix" for species in tracked(result))
+    if rest.data_vars:
+        about = {key: str(value) for key, value in result.attrs.items() if key not in SEALED}
+        write_layer(map(_with_dates_as_text, _tables(rest)), path, "other records", about)
+
+
+def _with_dates_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype({name: str for name, column in table.items() if column.dtype == object})
 
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
@@ -107,10 +127,16 @@ def check_result_name(path: Path, names: Iterable[str]) -> None:
     if path.suffix not in _FORMATS:
         hint = " For a map, see ss.io.write_raster." * path.suffix.startswith(".tif")
         raise ModelError(f"Cannot write {path}. Its name must end in {', '.join(_FORMATS)}.{hint}")
-    if path.suffix == ".csv" and any(".tracks" in name or ".pedigree" in name for name in names):
+    kinds = {kind for name in names for kind in name.split(".")[1:2]}
+    if path.suffix == ".gpkg" and ("tracks" not in kinds or "pedigree" in kinds):
         raise ModelError(
-            "Tracks and pedigrees do not fit in one table with the rest. Write .nc or .zarr; "
-            "ss.io.write_tracks makes a CSV of the tracks."
+            f"{path} would hold tracks, so record 'SPECIES.tracks', and no pedigree. For anything "
+            "else, write .nc or .zarr."
+        )
+    if path.suffix == ".csv" and kinds & {"tracks", "pedigree"}:
+        raise ModelError(
+            "Tracks and pedigrees do not fit in one table with the rest. Write .nc or .zarr, "
+            "or for tracks .gpkg; ss.io.write_tracks makes a CSV of the tracks."
         )
 
 
@@ -132,7 +158,7 @@ def _is_of_a_run(attrs: dict[Any, Any]) -> bool:
 
 def _held_in(path: Path) -> str:
     """Either "result" or "data", if the file is just as `write_result` left it."""
-    if path.suffix == ".csv":
+    if path.suffix in TABLES:
         return written_as(path)
     attrs = stored_attributes(path)
     if not ((is_of_a_run := _is_of_a_run(attrs)) or _MARK.items() <= attrs.items()):
@@ -163,7 +189,7 @@ def _encoded(result: xr.Dataset) -> xr.Dataset:
             variable.encoding["_FillValue"] = None
         elif {"y", "x"} <= set(variable.dims) and MAPPING in result.coords:
             variable.attrs["grid_mapping"] = MAPPING
-        else:
+        elif "featureType" not in result.attrs:
             variable.attrs.pop("grid_mapping", None)
     return result
 

@@ -17,7 +17,7 @@ from supersim.io._tables._fix_places import signed, utm_crs
 from supersim.io._tables._fix_times import fix_times
 from supersim.io._tables._fix_zones import in_utc
 from supersim.io._tables._names import bare, degrees_axis, first_known, is_coordinate, key
-from supersim.io._tables._options import check_choice, listed
+from supersim.io._tables._options import Options, check_choice, listed
 from supersim.io._tables._read import load_table
 from supersim.io._tables._table import Table
 
@@ -55,10 +55,12 @@ def read_tracks(
     hemispheres: bool = True,
     zone: str | bool | None = None,
     duplicates: str | None = None,
+    species: str | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """The columns id (text), time (UTC), x and y of a Movebank or collar file, sorted.
+    """The columns id (text), time (UTC), x and y of a file of fixes, sorted.
 
+    It is a table from Movebank or a collar, a GeoPackage of points, CF trajectories or a result.
     x and y stay in the file's own CRS, which is `attrs["crs"]`, or None if it is not known.
     `attrs["dropped"]` counts the rows left out: failed, flagged, untimed and duplicate, and if
     there are any, undeployed.
@@ -73,19 +75,29 @@ def read_tracks(
         hemispheres: False ignores an N, S, E or W in a header or in a column of its own.
         zone: The column of UTM zones, or False for none.
         duplicates: 'first' keeps the first fix of an animal at a time, however many lie elsewhere.
+        species: Which to read, of a result's tracks or of a GeoPackage's layers.
         **options: Arguments of `read_table`.
     """
     check_choice("hemispheres", hemispheres, (True, False))
     check_choice("duplicates", duplicates, ("first", None))
     asked = {key(name) for name in (x, y) if name is not None}
-    table = load_table(path, options, lambda n: is_coordinate(n) or bool(asked & {key(n), bare(n)}))
+    if stored := _stored(path, species, options):
+        table, own_crs, is_plain = stored
+        if not (x or y):
+            x, y, crs, hemispheres, zone = "x", "y", own_crs if crs is None else crs, False, False
+        id = "id" if is_plain and id is None else id
+    else:
+        table = load_table(
+            path, options, lambda n: is_coordinate(n) or bool(asked & {key(n), bare(n)})
+        )
     x, y, is_degrees = _axes(table, x, y)
     if table.frame.empty:
         raise ModelError(f"{table.name} has no fixes below its header. Export it again.")
     fixes = pd.DataFrame({"x": table.numbers(x), "y": table.numbers(y)})
     times, column = fix_times(table, time)
+    is_zero = (fixes == 0).all(axis=1) & (not stored or not stored[2])
     reasons = {
-        "failed": ~np.isfinite(fixes).all(axis=1) | (fixes == 0).all(axis=1) | _failed(table),
+        "failed": ~np.isfinite(fixes).all(axis=1) | is_zero | _failed(table),
         "flagged": _flagged(table) & (not keep_flagged),
         "untimed": times.isna(),
     }
@@ -118,6 +130,30 @@ def read_tracks(
     fixes = fixes[~is_repeat].sort_values(["id", "time"]).reset_index(drop=True)
     fixes.attrs = {"crs": crs, "dropped": dropped, "guesses": str(table.guesses)}
     return fixes
+
+
+def _stored(
+    path: Any, species: str | None, options: dict[str, Any]
+) -> tuple[Table, str | None, bool] | None:
+    """For a file that is no table: its fixes, its CRS, and whether their columns are known."""
+    path = Path(path).expanduser() if isinstance(path, str | os.PathLike) else Path()
+    if (ending := path.suffix.lower()) not in (".gpkg", ".nc", ".zarr"):
+        return None
+    if options:
+        raise ModelError(f"{path} is not text or a workbook. Leave out {next(iter(options))}=.")
+    if ending == ".gpkg":
+        from supersim.io._geopackage import read_points
+
+        frame, crs, is_plain = read_points(path, species)
+    else:
+        from supersim.io._trajectories import read_trajectories
+
+        (frame, crs), is_plain = read_trajectories(path, species), True
+    times = [name for name, column in frame.items() if column.dtype.kind == "M"]
+    frame = frame.assign(**{name: frame[name].dt.as_unit("us") for name in times})
+    table = Table.of(frame, Options())
+    table.source.name = str(path)
+    return table, crs, is_plain
 
 
 def _repeats(table: Table, fixes: pd.DataFrame, column: Any, duplicates: str | None) -> pd.Series:

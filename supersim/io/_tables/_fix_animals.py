@@ -126,8 +126,8 @@ def _refuse_doubt(table: Table, jumps: Jumps, within: str | None) -> None:
         if name != within and jumps.evidence(name, within) >= needed:
             raise ModelError(
                 f"{table.name}: the track breaks where column {name!r} changes, so its values may "
-                f"be different animals. Pass id={name!r} if they are, or else id={within or False!r}"
-                f"{'' if within else ' for one animal'}."
+                f"be different animals. Pass id={name!r} if they are, or else "
+                + (f"id={within!r}." if within else "id=False for one animal.")
             )
 
 
