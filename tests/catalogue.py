@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import shapely
 import xarray as xr
 
 import supersim as ss
@@ -51,6 +52,8 @@ LITTER = o.Litter("deer", litter=0.5, when=PULSE)
 WALK = o.Walk("deer", diffusivity="2000 m^2/day")
 MATE = o.Mate("deer", mate_radius="150 m", lasting=True)
 DEATHS = o.BirthDeath("vole", birth="0.2 /day", death="0.2 /day")
+ROADS = {"wide": shapely.LineString([(0, 50), (600, 400)]), "ring": shapely.box(350, 50, 550, 250)}
+CHANCES = {"mortality": {"wide": 0.1, "ring": 0.02}, "turn_back": 0.4}
 
 SENSES = [
     b.Around("a", "100 m", 4),
@@ -156,6 +159,7 @@ USES = [
     [SEXES, MATE],
     [o.Metabolism("deer", upkeep=3, reserve=10, ration="size", ration_energy=1)],
     [LITTER, PARENTAGE],
+    [o.Drift("deer", east="90 m/day"), WALK, o.Crossing("deer", ROADS, **CHANCES, stride="40 m")],
     [WALK, o.PathRisk("deer", path_risk="1 /km")],
     [DEATHS, o.Regroup("vole")],
     [o.SelectHabitat("deer", "hills", looks="2 /day")],

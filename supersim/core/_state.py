@@ -25,7 +25,7 @@ RESERVED = frozenset(
 #: The trait that marks those whom the `when="birth"` rules have yet to see.
 IS_NEW = "is_new"
 #: Endings of the fields that every move of a species, or transport of a field, obeys.
-FENCE, PATH_RISK = "_fence", "_path_risk"
+FENCE, PATH_RISK, LINES = "_fence", "_path_risk", "_lines"
 #: Yes-or-no traits under which an animal is drawn with its head down, and that a player can set.
 FEEDING = ("grazing", "feeding")
 

@@ -12,7 +12,9 @@ from supersim.compiler._proxy import Proxy
 from supersim.core._errors import ModelError, suggest
 from supersim.core._model import Model
 from supersim.core._state import FEEDING, FENCE, Species
+from supersim.engine._lines import line_processes, lines_view
 from supersim.engine._rule import Rule
+from supersim.verbs._crossing import MORTALITY
 from supersim.verbs._movement import move
 from supersim.verbs._requests import die
 
@@ -95,7 +97,14 @@ class Reins:
         ground = SimpleNamespace(fenced=fence is not None, fence=np.ravel(fence), risky=False)  # type: ignore[arg-type]
         me = SimpleNamespace(_grid=Proxy(batch.grid_view), _ground=ground, _world=world, _count=1)
         me._x, me._y, me._z, me._fault = *start, 0
-        move(me, *self._way)
+        ground.lined = bool(line_processes(batch.model, self._name))
+        if ground.lined:  # which may turn it back, but as with the risks of a path do not kill it
+            lines, refresh = lines_view(batch, self._name)
+            refresh()
+            lines.members["values"][MORTALITY::3] = 0
+            ground.lines, me._stream = Proxy(lines), np.uint64(self._key) ^ batch.salt[0]
+        with np.errstate(over="ignore"):
+            move(me, *self._way)
         return [me._x, me._y, me._z] if me._count else start
 
 

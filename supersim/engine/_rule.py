@@ -10,7 +10,7 @@ from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core._grid import Grid
 from supersim.core._parameter import Parameter
 from supersim.core._process import Declaration, Process, readable_fields
-from supersim.core._state import FENCE, PATH_RISK, Field, Species, State, extent
+from supersim.core._state import FENCE, LINES, PATH_RISK, Field, Species, State, extent
 from supersim.core._units import parse_unit, per_space
 from supersim.engine._rule_units import checked_rule, is_kelvin_change
 from supersim.engine._usage import Usage, usage
@@ -117,7 +117,8 @@ class Rule(Process):
             writes |= {prefix + used.own[name] for name in used.written}
             writes |= {target for _, target in used.requests}
             writes |= {subject} if used.moves or used.dies or used.breeds else set()
-            reads |= state.keys() & {subject + FENCE, subject + PATH_RISK} if used.moves else set()
+            ground = {subject + ending for ending in (FENCE, PATH_RISK, LINES) if used.moves}
+            reads |= state.keys() & ground
             if used.breeds and self.when == "birth":
                 raise ModelError(f"{self.name} acts at birth, so it cannot itself give birth.")
             self._check_space(used, state, grid)

@@ -16,6 +16,7 @@ from supersim.engine._batch import Batch
 from supersim.engine._channels import Channel
 from supersim.engine._chosen import age_slack
 from supersim.engine._indexes import index
+from supersim.engine._lines import line_processes, lines_view
 from supersim.engine._subjects import Rows
 from supersim.engine._table import Table
 from supersim.engine._totals import field_sums, head_counts
@@ -135,12 +136,16 @@ class RuleViews:
             fence, risk = (
                 fields.get(table.species.name + end, nothing) for end in (FENCE, PATH_RISK)
             )
+            lines, refresh = lines_view(self._batch, table.species.name)
+            if is_lined := bool(line_processes(self._batch.model, table.species.name)):
+                self.refreshes.append(refresh)
             flags = {
+                "lined": Constant(is_lined),
                 "fenced": Constant(fence is not nothing),
                 "risky": Constant(risk is not nothing),
             }
             found["_ground"] = View(
-                "ground", {"fence": fence.ravel(), "risk": risk.ravel()} | flags
+                "ground", {"fence": fence.ravel(), "risk": risk.ravel(), "lines": lines} | flags
             )
         if used.breeds:
             found["_young"] = Value(table.storage("_young"), writable=True)

@@ -9,11 +9,11 @@ from typing import Any
 from supersim.compiler._survey import Survey, survey
 from supersim.core import _quantity
 from supersim.core._grid import Grid
-from supersim.core._state import PATH_RISK, Field, Species, State
+from supersim.core._state import LINES, PATH_RISK, Field, Species, State
 from supersim.verbs import _arithmetic, _movement, _random, _requests, _search
 
 _MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
-_MOVES |= {_movement.wander, _movement.drift}
+_MOVES |= {_movement.wander, _movement.drift, _movement.hop}
 _TARGETS: dict[Any, tuple[type, ...]] = {
     _requests.eat: (Field,),
     _requests.seize: (Field,),
@@ -112,7 +112,7 @@ def usage(
         meets_edges=not all(_ignores_edges(verb) for verb, _ in found.calls),
         dies=_requests.die in verbs
         or (moves and grid is not None and "absorbing" in grid.boundary)
-        or (moves and subject + PATH_RISK in state),
+        or (moves and (subject + PATH_RISK in state or subject + LINES in state)),
         breeds=_requests.give_birth in verbs,
     )
 

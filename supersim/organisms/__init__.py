@@ -1,6 +1,7 @@
 """The lives of individuals: life history, movement, disease and inheritance."""
 
 from supersim.organisms._breeding import Litter, Mate, Parentage, Sexes
+from supersim.organisms._crossing import Crossing
 from supersim.organisms._demography import BirthDeath, Crowding, Survival
 from supersim.organisms._disease import Disease
 from supersim.organisms._flock import Flock
@@ -16,6 +17,7 @@ __all__ = [
     "Age",
     "BirthDeath",
     "CorrelatedWalk",
+    "Crossing",
     "Crowding",
     "Develop",
     "Disease",

@@ -20,7 +20,7 @@ from supersim.core._units import YEAR
 from supersim.engine._rule import Function, Rule
 from supersim.organisms._home import HOME, Disperse, from_home, settle
 from supersim.organisms._mover import Mover, can_hold
-from supersim.verbs._movement import can_enter, move, parameters_here
+from supersim.verbs._movement import can_enter, hop, parameters_here
 from supersim.verbs._random import exponential, integer, poisson, uniform
 from supersim.verbs._search import count
 from supersim.verbs._space import beside
@@ -122,7 +122,7 @@ def _selecting(has_home: bool) -> Function:
         if cell >= 0:
             gain = (world.habitat[cell] / world.habitat[me]) ** p.selection
             if not lot >= (1.0 if math.isnan(gain) else gain) * pull(me, p, way):
-                _go(me, way)
+                hop(me, way)
 
     def select(me: Any, p: Any, world: Any) -> None:
         begin(me)
@@ -181,7 +181,7 @@ def _share(me: Any, p: Any, world: Any) -> None:
     here, there = world.habitat[me], world.habitat[cell]
     ratio = here * (count(cell, world.kin) + me.count) / (there * count(me, world.kin))
     if uniform(me) < min(1.0, p.looks * world.dt) * (1 - ratio) * there / (here + there):
-        _go(me, way)
+        hop(me, way)
 
 
 def _look(me: Any) -> tuple[int, tuple[int, int, int]]:
@@ -191,7 +191,3 @@ def _look(me: Any) -> tuple[int, tuple[int, int, int]]:
     way = sign * (axis == 0), sign * (axis == 1), sign * (axis == 2)
     cell = beside(me, way[0], way[1], way[2])
     return cell if cell >= 0 and cell != me.cell and can_enter(me, me.cell, cell) else -1, way
-
-
-def _go(me: Any, way: tuple[int, int, int]) -> None:
-    move(me, way[0] * me._grid.x.side, way[1] * me._grid.y.side, way[2] * me._grid.z.side)

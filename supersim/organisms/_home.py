@@ -119,7 +119,8 @@ def _range(me: Any, p: Any, world: Any) -> None:
     room = min(room, _room(grid.z, me.home[2])) if grid.deep else room
     is_near = room < _FAR * p.home_radius
     followed = min(span, _LAST) if is_near or grid.masked or me._ground.fenced else 0.0
-    if me._ground.risky or (is_near and ABSORBING in (grid.x.edge, grid.y.edge, grid.z.edge)):
+    may_leave = is_near and ABSORBING in (grid.x.edge, grid.y.edge, grid.z.edge)
+    if me._ground.risky or me._ground.lined or may_leave:
         followed = span
     if followed < span:
         _leg(me, p, span - followed, False)

@@ -7,7 +7,16 @@ from typing import Any
 
 from supersim.compiler._lowering import floor, jitable
 from supersim.compiler._proxy import fault_code, reload, require
-from supersim.verbs._random import uniform
+from supersim.verbs._crossing import (
+    IS_HELD,
+    RETURNS,
+    SHORT,
+    STAYS,
+    sliding,
+    stride_variance,
+    turned_back,
+)
+from supersim.verbs._random import normal, uniform
 from supersim.verbs._requests import die
 from supersim.verbs._space import (
     ABSORBING,
@@ -22,6 +31,7 @@ from supersim.verbs._space import (
 
 _MARGIN = 1e-9  # of a cell: keeps a position that ends on a face in the right cell
 _LONGEST = 1e7  # cells in one move along a traced path
+_MOST_RETURNS = 10_000  # in one move, between lines that all but touch
 _BAD_MOVE = fault_code("A move was NaN, or far too long.")
 
 
@@ -30,17 +40,35 @@ def move(me: Any, dx: float, dy: float, dz: float = 0.0) -> None:
     """Move by this many metres east, north and up.
 
     The move wraps round a periodic edge, and bounces off a reflecting one, a masked cell or a
-    fence, however long it is. Whoever crosses an absorbing edge dies.
+    fence, however long it is. Whoever crosses an absorbing edge dies. Each line of a
+    `Crossing` on the way may kill, or send the rest of the move the opposite way.
     """
     grid = me._grid
-    if grid.masked or me._ground.fenced or me._ground.risky:
-        east, north, up = float(dx), float(dy), float(dz) if grid.deep else 0.0
-        _trace(me, east, north, up, math.sqrt(east * east + north * north + up * up))
+    if grid.masked or me._ground.fenced or me._ground.risky or me._ground.lined:
+        _straight(me, dx, dy, dz, RETURNS)
         return
     me._x = _within(me, grid.x, me._x + dx)
     me._y = _within(me, grid.y, me._y + dy)
     if grid.deep:
         me._z = _within(me, grid.z, me._z + dz)
+
+
+@jitable
+def _straight(me: Any, dx: float, dy: float, dz: float, manner: int) -> tuple[float, int]:
+    east, north, up = float(dx), float(dy), float(dz) if me._grid.deep else 0.0
+    length = math.sqrt(east * east + north * north + up * up)
+    return _trace(me, east, north, up, length, 0.0, manner)
+
+
+@jitable
+def hop(me: Any, way: tuple[int, int, int]) -> None:
+    """`move` by so many cells along each axis. One that a line turns back stays where it was."""
+    grid, start = me._grid, (me._x, me._y, me._z)
+    dx, dy, dz = way[0] * grid.x.side, way[1] * grid.y.side, way[2] * grid.z.side
+    if not me._ground.lined:
+        move(me, dx, dy, dz)
+    elif _straight(me, dx, dy, dz, STAYS)[1] >= 0:
+        me._x, me._y, me._z = start
 
 
 @jitable
@@ -77,19 +105,38 @@ def climb(me: Any, field: Any) -> None:
             best, ties = field[cell], ties + 1 if field[cell] == best else 1
             if uniform(me) * ties < 1:
                 east, north, up = i, j, layer
-    move(me, east * grid.x.side, north * grid.y.side, up * grid.z.side)
+    hop(me, (east, north, up))
 
 
 @jitable
 def wander(me: Any, dx: float, dy: float, dz: float, variance: float) -> None:
     """`move` to the end of a Brownian path that has this variance along each axis.
 
-    The length of such a path is that of a walk from cell to cell which spreads as fast.
+    The length of such a path is that of a walk from cell to cell which spreads as fast. Among
+    lines it is taken in strides, which end on points of the Brownian bridge.
     """
+    if me._ground.lined:
+        x, y, z, left = dx * 1.0, dy * 1.0, dz * 1.0, variance * 1.0
+        while me._count > 0:
+            part = stride_variance(me, left)
+            share = part / left if part < left else 1.0
+            sd = math.sqrt(part * (1 - share))
+            east, north = share * x + sd * normal(me), share * y + sd * normal(me)
+            up = share * z + sd * normal(me) if me._grid.deep else 0.0
+            _stride(me, east, north, up, part)
+            if share == 1:
+                break
+            x, y, z, left = x - east, y - north, z - up, left - part
+    else:
+        _stride(me, dx, dy, dz, variance)
+
+
+@jitable
+def _stride(me: Any, dx: float, dy: float, dz: float, variance: float) -> None:
     grid, x, y, z = me._grid, me._x, me._y, me._z
-    if me._ground.risky:
+    if me._ground.risky or me._ground.lined:
         steps = 1 / grid.x.side + 1 / grid.y.side + grid.deep / grid.z.side
-        _trace(me, dx, dy, dz if grid.deep else 0.0, variance * steps)
+        _trace(me, dx, dy, dz if grid.deep else 0.0, variance * steps, math.sqrt(variance), RETURNS)
     else:
         move(me, dx, dy, dz)
     _bridge(me, grid.x, x, me._x, variance, 1)
@@ -118,16 +165,36 @@ def drift(me: Any, velocity: Any, time: float, is_local: bool, least: float) -> 
     It stops in the next cell if the velocity `is_local`, or if that cell could change anything,
     but not before it has gone `least` cells.
     """
+    if me._ground.lined:
+        way, most, taken = velocity, time, 0.0
+        for _ in range(4):  # up to a line, along it, and round a corner
+            more, segment = _carried(me, way, min(most, time - taken), is_local, least)
+            taken += more
+            if segment < 0:
+                return taken
+            way, most = sliding(me, segment, velocity)
+        is_cornered = taken * (abs(velocity[0]) + abs(velocity[1])) < 100 * SHORT
+        return time if is_cornered else taken
+    return _carried(me, velocity, time, is_local, least)[0]
+
+
+@jitable
+def _carried(me: Any, velocity: Any, time: float, is_local: bool, least: float) -> Any:
+    """Returns the time taken, and the segment of a line that holds me, or else -1."""
     grid, ground, (east, north, up) = me._grid, me._ground, velocity
     pace = abs(east) / grid.x.side + abs(north) / grid.y.side + abs(up) / grid.z.side
-    by_cell = is_local or grid.masked or ground.fenced or ground.risky
+    by_cell = is_local or grid.masked or ground.fenced or ground.risky or ground.lined
     x, tx = _stop(me, grid.x, me._x, east, 1, by_cell)
     y, ty = _stop(me, grid.y, me._y, north, grid.x.n, by_cell)
     z, tz = _stop(me, grid.z, me._z, up, grid.x.n * grid.y.n, by_cell)
     if by_cell and 0 < pace < math.inf:
         time = min(time, max(min(tx, ty, tz) + 1e-6 / pace, least / pace))
-    move(me, _up_to(east * time, x), _up_to(north * time, y), _up_to(up * time, z))
-    return time
+    dx, dy, dz = _up_to(east * time, x), _up_to(north * time, y), _up_to(up * time, z)
+    if me._ground.lined:
+        left, segment = _straight(me, dx, dy, dz, IS_HELD)
+        return time * (1 - left), segment
+    move(me, dx, dy, dz)
+    return time, -1
 
 
 @jitable
@@ -203,14 +270,17 @@ def _held(axis: Any, index: int, position: float) -> float:
 
 
 @jitable
-def _trace(me: Any, dx: float, dy: float, dz: float, length: float) -> None:
-    """Follow the path from face to face, so that no barrier is jumped however long the step."""
+def _trace(me: Any, dx: float, dy: float, dz: float, length: float, sd: float, manner: int) -> Any:
+    """Follow the path from face to face, so that no barrier is jumped however long the step.
+
+    If a line ends it, returns the share that is left and the line's segment, and else 0 and -1.
+    """
     grid = me._grid
     is_valid = abs(dx) / grid.x.side + abs(dy) / grid.y.side + abs(dz) / grid.z.side < _LONGEST
     require(me, is_valid, _BAD_MOVE)
     if not is_valid:
-        return
-    x, y, z, left, exposure = me._x, me._y, me._z, 1.0, 0.0
+        return 0.0, -1
+    x, y, z, left, exposure, segment, returns = me._x, me._y, me._z, 1.0, 0.0, -1, 0
     i, j, k = along(grid.x, x), along(grid.y, y), along(grid.z, z)
     while True:
         tx, ty, tz = (
@@ -219,14 +289,19 @@ def _trace(me: Any, dx: float, dy: float, dz: float, length: float) -> None:
             _to_face(grid.z, k, z, dz),
         )
         t = min(tx, ty, tz, left)
+        if me._ground.lined:
+            share, segment = turned_back(me, (x, y, t * dx, t * dy), sd, manner)
+            t *= share
         x, y, z = x + t * dx, y + t * dy, z + t * dz
         cell = cell_number(grid, i, j, k)
         if me._ground.risky:
             exposure += t * me._ground.risk[me._world * grid.cells + cell]
-        if t == left:
-            break
         left -= t
-        if t == tx:
+        if left == 0 or (segment >= 0 and (manner != RETURNS or returns == _MOST_RETURNS)):
+            break
+        if segment >= 0:
+            dx, dy, returns = -dx, -dy, returns + 1
+        elif t == tx:
             i, x, dx = _cross(me, grid.x, i, dx, cell, 1)
         elif t == ty:
             j, y, dy = _cross(me, grid.y, j, dy, cell, grid.x.n)
@@ -237,3 +312,4 @@ def _trace(me: Any, dx: float, dy: float, dz: float, length: float) -> None:
         me._z = _held(grid.z, k, z)
     if me._ground.risky:
         die(me, -math.expm1(-exposure * length))
+    return left, segment
