@@ -82,7 +82,7 @@ def fit(
     trust: Trust = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit a scenario to field data, and write the posterior."""
+    """Fit a scenario to field data, and write the posterior. A failed fit exits with 1."""
     model = load(scenario, option, None, trust)
     priors, fixed = pairs(prior, "--prior"), pairs(settings, "--set")
     for name in priors.keys() & fixed.keys():
@@ -123,6 +123,9 @@ def fit(
             print("\n".join(checked.sentences))
             ss.viz.report([fitted, checked], report)
             print(f"Wrote {report}.")
+    if not fitted.converged:
+        print("The fit has failed to converge.", file=sys.stderr)
+        sys.exit(1)
 
 
 @contextmanager

@@ -4,27 +4,29 @@ In each round a regression learns from the simulations to estimate the parameter
 so patterns that say little do no harm. The worlds whose estimates lie nearest to the data's are
 kept, and shifted by what distance is left. The next round draws from the prior only where those
 lie, which needs no weights: in ten dimensions, weights leave a handful of draws.
+
+The worlds are split between independent runs, which go on for a few rounds if they disagree.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from supersim.core._errors import ModelError
+from supersim.inference._diagnostics import MOST_ABC_R_HAT, agree
 from supersim.inference._mixture import Mixture
 from supersim.inference._priors import log_standard_normal
 
 #: For points, the patterns of a world of each, and whether that world lasted.
 Simulate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 _MOST_ROUNDS, _ROUND = 5, 3000  # and the fewest worlds that are worth a round
-_KEPT, _ENOUGH = (
-    0.08,
-    400,
-)  # the share of a round's worlds that is kept, or up to a third to be enough
+_RUNS = 2  # more would each have too few worlds to learn from
+#: The share of a round's worlds that is kept, or up to a third to be enough.
+_KEPT, _ENOUGH = 0.08, 400 // _RUNS
 _CUT, _MARGIN = 0.003, 0.5  # a region ends this far, in log density, beyond this quantile
 _SWEEPS = 25
 _MOST_BENDS = 300
@@ -33,23 +35,38 @@ _MOST_BENDS = 300
 def sample(
     simulate: Simulate,
     observed: np.ndarray,
-    shape: tuple[int, int],
+    d: int,
     simulations: int,
     rng: np.random.Generator,
     advanced: Callable[[float], None],
-) -> tuple[np.ndarray, int, np.ndarray]:
-    """Points, the worlds behind them, and for each pattern the share of the last round below it."""
-    (draws, d), rounds = shape, int(np.clip(simulations // _ROUND, 2, _MOST_ROUNDS))
-    n = simulations // rounds
-    region, new = _Region(), rng.standard_normal((n, d))
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points that each run kept, and for each pattern the share of the last worlds below it."""
+    rounds = int(np.clip(simulations // _ROUND, 2, _MOST_ROUNDS))
+    shape = simulations // (rounds * _RUNS), d
+    runs = [_rounds(simulate, observed, shape, own) for own in rng.spawn(_RUNS)]
+    for done in range(1, rounds + rounds // 2 + 1):
+        kept, below = zip(*map(next, runs), strict=True)
+        size = min(map(len, kept))
+        points = np.array([own[np.arange(size) * len(own) // size] for own in kept])
+        advanced((done <= rounds) / rounds)
+        if done >= rounds and agree(points, MOST_ABC_R_HAT):
+            break
+    return points, np.mean(below, axis=0)
+
+
+def _rounds(
+    simulate: Simulate, observed: np.ndarray, shape: tuple[int, int], rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """One run, for as long as it is wanted."""
+    (n, d), region, new = shape, _Region(), rng.standard_normal(shape)
     points, patterns = np.zeros((0, d)), np.zeros((0, len(observed)))
-    for done in range(1, rounds + 1):
+    while True:
         found, has_lasted = simulate(new)
         is_old = region.holds(points)  # regions only shrink, so these are still draws from it
         points = np.vstack([points[is_old], new[has_lasted]])
         patterns = np.vstack([patterns[is_old], found[has_lasted]])
         keep = max(round(_KEPT * len(points)), min(_ENOUGH, len(points) // 3))
-        if keep < 6 * (d + 1):
+        if keep < 6 * (d + 1) // _RUNS + 4:
             raise ModelError(
                 f"Only {len(points)} of {n:,} worlds lasted through the data, which is too few to "
                 "fit. Narrow the priors, or run more simulations."
@@ -60,11 +77,8 @@ def sample(
         kept = np.vstack(
             [_nearest(features, points, a, b, keep // 2, rng) for a, b in (halves, halves[::-1])]
         )
-        if done < rounds:
-            new = region.narrowed(kept, points, n, rng)
-        advanced(1 / rounds)
-    below = (patterns < observed).mean(axis=0) + (patterns == observed).mean(axis=0) / 2
-    return kept[np.arange(draws) * len(kept) // draws], len(kept), below
+        yield kept, (patterns < observed).mean(axis=0) + (patterns == observed).mean(axis=0) / 2
+        new = region.narrowed(kept, points, n, rng)
 
 
 class _Region:

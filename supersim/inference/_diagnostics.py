@@ -14,9 +14,12 @@ from scipy.stats import rankdata
 
 from supersim.core._model import Model
 from supersim.core._observation import vague_priors
+from supersim.inference._ascent import Summits
 
 # All are chosen. Spreads are in standard deviations of the prior.
-_MOST_R_HAT, _LEAST_ESS = 1.05, 100
+MOST_R_HAT, _LEAST_ESS = 1.05, 100
+MOST_ABC_R_HAT = 1.1  # its runs also differ by what their regressions have learned
+_SAME_SUMMIT, _RIVAL, _APART = 0.1, 3, 4  # two drops in log density, and sds of the posterior
 _WIDE, _UNTOUCHED, _FAR = 0.5, 0.9, 3.5
 _TIED, _CLOSE, _LOCKED = 0.35, 0.9, 0.985
 _MOST_MISSED, _FEWEST_SURVEYS = 1 / 3, 100
@@ -30,19 +33,45 @@ def arviz() -> Any:
     return arviz
 
 
-def mixing(posterior: xr.Dataset) -> xr.Dataset:
-    with np.errstate(all="ignore"):  # a whole number may be the same in every draw
-        found = {"r_hat": arviz().rhat(posterior), "ess": arviz().ess(posterior)}
-    return xr.Dataset({name: values.to_dataarray("parameter") for name, values in found.items()})
+def mixing(runs: np.ndarray) -> xr.Dataset:
+    """Of points of shape (independent runs, draws, parameters)."""
+    chains = xr.Dataset({"z": (("chain", "draw", "parameter"), runs)})
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=UserWarning):
+        return xr.Dataset({"r_hat": arviz().rhat(chains).z, "ess": arviz().ess(chains).z})
 
 
-def unmixed(found: xr.Dataset, remedy: str) -> Iterator[str]:
-    is_poor = (found["r_hat"] > _MOST_R_HAT) | (found["ess"] < _LEAST_ESS)
-    if is_poor.any():
+def agree(runs: np.ndarray, limit: float = MOST_R_HAT) -> bool:
+    with np.errstate(all="ignore"):
+        return all(arviz().rhat(own) <= limit for own in np.moveaxis(runs, 2, 0))
+
+
+def disagreement(found: xr.Dataset, limit: float, remedy: str) -> Iterator[str]:
+    if (differs := ~(found["r_hat"].values <= limit)).any():
         yield (
-            f"The draws of {_listed(found['parameter'].values[is_poor])} are not to be trusted: "
-            f"R-hat is up to {found['r_hat'].max():.2f}, and the effective size as low as "
-            f"{found['ess'].min():.0f}. Use more {remedy}, or narrower priors."
+            "The fit has failed: independent runs disagree about "
+            f"{_listed(found['parameter'].values[differs])}, with R-hat up to "
+            f"{found['r_hat'].max():.2f}. Use more {remedy}, or narrower priors."
+        )
+
+
+def few(size: float, remedy: str) -> Iterator[str]:
+    if size < _LEAST_ESS:
+        yield f"The effective number of draws is as low as {size:.0f}. Use more {remedy}."
+
+
+def unconfirmed(names: Sequence[str], summits: Summits, covariance: np.ndarray) -> Iterator[str]:
+    """Of climbs that leave it open where the highest point is, or that one point will do."""
+    is_far = abs(summits.points - summits.points[0]) > _APART * np.sqrt(covariance.diagonal())
+    drops = summits.heights[0] - summits.heights
+    if (differs := is_far[drops < _RIVAL].any(axis=0)).any():
+        yield (
+            "The fit has failed: its starts reached fits that are about as good, at very different "
+            f"values of {_listed(np.array(names)[differs])}. Use method='smc' to weigh them."
+        )
+    elif len(drops) > 1 and drops[1] > _SAME_SUMMIT:
+        yield (
+            "The fit has failed: only one start reached the best fit, so there may be a better. "
+            "Use more starts, or method='smc'."
         )
 
 

@@ -17,7 +17,7 @@ from supersim.core._observation import observation_parameters
 from supersim.core._version import version
 from supersim.engine._progress import Progress, Shown
 from supersim.engine._swarm import spread_over
-from supersim.inference import _abc, _diagnostics, _smc
+from supersim.inference import _abc, _diagnostics, _smc, _smc_runs
 from supersim.inference._ascent import climb, laplace
 from supersim.inference._data import as_data
 from supersim.inference._design import Advanced, Design
@@ -38,7 +38,6 @@ from supersim.io._seal import SEALED
 
 CHAINS = 4
 _MOST_PREDICTED = 2e7  # numbers that are kept in the group `posterior_predictive`
-_SAME_SUMMIT = 0.01  # in log density
 
 
 def fit(
@@ -60,8 +59,9 @@ def fit(
 ) -> Fit:
     """Estimate the parameters that have priors. The others keep their values.
 
-    A draw whose world fails is counted, and has no weight. That, poor mixing, and parameters that
-    cannot be told apart each give a warning, which the result keeps.
+    A draw whose world fails is counted, and has no weight. That, and parameters that cannot be
+    told apart, each give a warning, which the result keeps. Independent runs go on until they
+    agree. If they never do, the fit says that it has failed, and `converged` is False.
 
     Args:
         data: A file or a table of counts, maps, or a `Data`.
@@ -74,7 +74,7 @@ def fit(
             "gradient": the posterior's highest point, for a model without chance.
         patterns: What "abc" fits to. By default, the counts and every pattern that they can show.
         draws: The size of the posterior. By default 4,000; for "abc" 1,000; with a filter 400.
-        simulations: The worlds that "abc" runs.
+        simulations: The worlds that "abc" runs, and up to half as many again if its runs disagree.
         particles: The worlds in each draw's filter, for "smc" with chance.
         starts: The climbs that "gradient" makes.
         ceiling: The records of a species at which a world counts as failed. By default, 100 times
@@ -115,6 +115,8 @@ class _Estimate:
     patterns: list[str] | None = None
     #: Where `covariance` is centred, if not at the mean of the points.
     centre: np.ndarray | None = None
+    #: The points of each independent run, before they were pooled.
+    runs: np.ndarray | None = None
 
 
 def fit_to(
@@ -156,12 +158,13 @@ def _by_likelihood(problem: Problem, options: Options, advanced: Advanced) -> _E
 
     shape = _shape(problem, options, 4000 if is_exact else 400)
     try:
-        cloud = _smc.sample(likelihood, shape, problem.rng, advanced, is_exact=is_exact)
+        cloud, runs = _smc_runs.sample(likelihood, shape, problem.rng, advanced, is_exact=is_exact)
     except _smc.NoSupportError as error:
         at = f" at {problem.design.clock.show(problem.design.times[error.args[0]])}" * is_exact
         raise _no_support(problem, at) from None
     attrs = {"log_evidence": cloud.log_evidence, "stages": cloud.stages}
-    return _Estimate(cloud.points, _diagnostics.rank_covariance(cloud.points), attrs=attrs)
+    covariance = _diagnostics.rank_covariance(cloud.points)
+    return _Estimate(cloud.points, covariance, attrs=attrs, runs=runs)
 
 
 def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
@@ -191,7 +194,9 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
 
     observed = summed_up(design.observed[None])[0]
     simulations = whole_number(options.simulations, "simulations", 100 * (shape[1] + 1))
-    points, size, below = _abc.sample(simulate, observed, shape, simulations, problem.rng, advanced)
+    runs, below = _abc.sample(simulate, observed, shape[1], simulations, problem.rng, advanced)
+    size = runs[..., 0].size
+    points = np.vstack(runs)[np.arange(shape[0]) * size // shape[0]]
     doubts = [
         f"Almost no world near the fit shows {pattern.name} = {value:.4g}, so the model or the "
         "priors do not suit the data."
@@ -200,7 +205,9 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
     ]
     names = [pattern._identity for pattern in patterns] if is_chosen else None
     covariance = _diagnostics.rank_covariance(points)
-    return _Estimate(points, covariance, doubts, {"effective_draws": size}, patterns=names)
+    return _Estimate(
+        points, covariance, doubts, {"effective_draws": size}, patterns=names, runs=runs
+    )
 
 
 def _by_gradients(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
@@ -226,12 +233,11 @@ def _by_gradients(problem: Problem, options: Options, advanced: Advanced) -> _Es
     centre, covariance = laplace(
         lambda z: problem.log_likelihoods(z).sum(axis=1) + log_standard_normal(z), summits.points[0]
     )
-    estimate = _Estimate(summits.points[:1], covariance, groups={"starts": starts}, centre=centre)
-    if len(summits.heights) > 1 and summits.heights[0] - summits.heights[1] > _SAME_SUMMIT:
-        estimate.doubts.append(
-            "Only one start reached the best fit. There may be a better: use more starts."
-        )
-    return estimate
+    doubts = [*_diagnostics.unconfirmed(list(priors.texts), summits, covariance)]
+    attrs = {"converged": int(not doubts)}
+    return _Estimate(
+        summits.points[:1], covariance, doubts, attrs, {"starts": starts}, centre=centre
+    )
 
 
 def _no_support(problem: Problem, at: str) -> ModelError:
@@ -249,7 +255,7 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
     doubts = [*_diagnostics.failures(swarm.failures, swarm.worlds_run), *estimate.doubts]
     posterior = _labelled(problem, points.reshape(1 if is_point else CHAINS, -1, len(names)))
     centre = points.mean(axis=0) if estimate.centre is None else estimate.centre
-    if is_point:
+    if estimate.runs is None:
         reach = 1.645 * np.sqrt(estimate.covariance.diagonal())
         ends = np.vstack([np.minimum(centre - reach, points), np.maximum(centre + reach, points)])
         low, high = np.transpose([*priors.draws(ends).values()])
@@ -257,14 +263,17 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
             {"low": ("parameter", low), "high": ("parameter", high)}, {"parameter": names}
         )
     else:
-        checks = _diagnostics.mixing(posterior)
+        checks = _diagnostics.mixing(estimate.runs).assign_coords(parameter=names)
         checks["ess"] = checks["ess"].clip(max=attrs.get("effective_draws", len(points)))
-        remedy = (
-            "simulations"
-            if attrs["method"] == "abc"
-            else "draws" + " or particles" * problem.has_chance
+        limit, remedy = _diagnostics.MOST_R_HAT, "draws" + " or particles" * problem.has_chance
+        if attrs["method"] == "abc":
+            limit, remedy = _diagnostics.MOST_ABC_R_HAT, "simulations"
+        failure = [*_diagnostics.disagreement(checks, limit, remedy)]
+        size, attrs["converged"] = (
+            attrs.get("effective_draws", checks["ess"].min()),
+            int(not failure),
         )
-        doubts += _diagnostics.unmixed(checks, remedy)
+        doubts += failure or _diagnostics.few(float(size), remedy)
     doubts += _diagnostics.unidentified(names, centre, estimate.covariance)
     if observation_parameters(design.model.observations).keys() >= set(names):
         doubts.append("Only the error of observation was fitted, since nothing else has a prior.")

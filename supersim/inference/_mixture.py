@@ -7,7 +7,6 @@ from scipy.special import gammaln
 
 _FREEDOM = 6.0  # of each Student's t, whose tails reach where the cloud has not been
 _MOST_PARTS, _ROUNDS = 8, 6
-_POINTS_EACH = 30  # for each dimension of each part, so that it does not follow chance
 
 
 class Mixture:
@@ -16,13 +15,15 @@ class Mixture:
     It need not converge: a poor fit costs a sampler time, and never its correctness.
     """
 
-    def __init__(self, points: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, points: np.ndarray, rng: np.random.Generator, each: int = 30) -> None:
+        """A part takes `each` points for each dimension, so that it does not follow chance."""
         n, d = points.shape
         whole = np.atleast_2d(np.cov(points.T))
         whole += np.diag(1e-9 * whole.diagonal() + 1e-24)
-        parts = int(np.clip(len(np.unique(points[:, 0])) // (_POINTS_EACH * d), 1, _MOST_PARTS))
-        self._means = points[rng.choice(n, parts, replace=False)]
+        parts = int(np.clip(len(np.unique(points[:, 0])) // (each * d), 1, _MOST_PARTS))
+        self._means = points[_spread_out(points / np.sqrt(whole.diagonal()), parts, rng)]
         self._roots = np.repeat(np.linalg.cholesky(whole)[None] / 2, parts, axis=0)
+        self._whitening = np.linalg.inv(self._roots).mT
         self._shares = np.full(parts, 1 / parts)
         for _ in range(_ROUNDS):
             fits = self._log_heights()[:, None] - self._distances(points) / 2
@@ -31,8 +32,11 @@ class Mixture:
             sizes = owned.sum(axis=1)
             self._shares, self._means = sizes / n, owned @ points / sizes[:, None]
             gaps = points - self._means[:, None]
-            scatter = (gaps * owned[..., None]).mT @ gaps + 0.01 * whole
+            scatter = (gaps * owned[..., None]).mT @ gaps
+            # A part of few points leans toward no correlation, and toward the whole cloud's spread.
+            scatter += (scatter * np.eye(d) + 0.01 * whole) / (sizes[:, None, None] + 1)
             self._roots = np.linalg.cholesky(scatter / (sizes[:, None, None] + 0.01))
+            self._whitening = np.linalg.inv(self._roots).mT
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         part = rng.choice(len(self._shares), n, p=self._shares)
@@ -52,5 +56,14 @@ class Mixture:
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
         """Squared, from each part to each point."""
-        white = (points - self._means[:, None]) @ np.linalg.inv(self._roots).mT
+        white = (points - self._means[:, None]) @ self._whitening
         return np.einsum("knd,knd->kn", white, white)
+
+
+def _spread_out(points: np.ndarray, number: int, rng: np.random.Generator) -> list[int]:
+    """The seeds of k-means++, which give a small, far mode a part of its own."""
+    chosen, gaps = [int(rng.integers(len(points)))], np.full(len(points), np.inf)
+    while len(chosen) < number:
+        gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(int(np.searchsorted(gaps.cumsum(), rng.random() * gaps.sum())))
+    return chosen

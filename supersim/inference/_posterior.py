@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import textwrap
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from supersim.core._process import Process
 from supersim.core._tons import with_short_tons
 from supersim.core._udunits import label_for_file
 from supersim.inference._clock import Clock
-from supersim.inference._diagnostics import arviz
+from supersim.inference._diagnostics import MOST_R_HAT, arviz
 from supersim.inference._seen import remembering
 from supersim.io._forgiving import ForgivingFile
 from supersim.io._provenance import edited_since, models_of
@@ -61,6 +62,13 @@ class Fit:
     def warnings(self) -> list[str]:
         """Reasons to doubt it, as they were given when it was made."""
         return self._about["warnings"]
+
+    @property
+    def converged(self) -> bool:
+        """Whether its independent runs, or for "gradient" its starts, agreed. If not, it failed."""
+        checks = self.groups["diagnostics"]
+        is_unmixed = "r_hat" in checks and (checks["r_hat"].values > MOST_R_HAT).any()
+        return bool(self.groups.attrs.get("converged", not is_unmixed))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -146,10 +154,11 @@ class Fit:
     @property
     def _title(self) -> str:
         attrs = self.groups.attrs
+        failed = "" if self.converged else "FAILED to converge, so do not rely on its estimates: "
         return (
-            f"{self.model.name}, fitted by {_METHODS[attrs['method']]} with seed {attrs['seed']}: "
-            f"{attrs['worlds']:,} worlds, of which {attrs['failed_worlds']:,} failed. "
-            + " ".join(self._about["notes"])
+            f"{failed}{self.model.name}, fitted by {_METHODS[attrs['method']]} with seed "
+            f"{attrs['seed']}: {attrs['worlds']:,} worlds, of which {attrs['failed_worlds']:,} "
+            f"failed. {' '.join(self._about['notes'])}"
         )
 
     @property
@@ -174,6 +183,9 @@ FIT = FileKind("an earlier fit, just as it was written", (".nc",), _is_fit)
 
 def opened(subject: Model | Fit) -> tuple[Model, Fit | None]:
     if isinstance(subject, Fit):
+        if not subject.converged:
+            text = "This fit failed to converge, so do not rely on what is made from it."
+            warnings.warn(text, stacklevel=3)
         return subject.model, subject
     if not isinstance(subject, Model):
         raise ModelError(f"Expected an ss.Model or a fit, but got {subject!r:.60}.")

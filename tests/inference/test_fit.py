@@ -253,7 +253,7 @@ def test_draws_feed_a_run(fitted):
         (PELTS, {"priors": {"hare.growth": "uniform(-2, -1)"}}, "outside its bounds"),
         (PELTS, {"priors": {"lynx.initial": "uniform(0, 1) km"}}, "is in km"),
         (PELTS, {"method": "nuts"}, "no method 'nuts'"),
-        (PELTS, {"patterns": [Pattern("home_range", "hare")]}, "measured on tracks"),
+        (PELTS, {"patterns": [Pattern("home_range", "hare")]}, "it needs tracks"),
     ],
 )
 def test_a_mistake_is_named(data, options, message):

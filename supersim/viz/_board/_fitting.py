@@ -153,8 +153,11 @@ class Fitting:
             self._found, self._shown[:] = outcome
             for use, needs_fit in zip(self._uses, (True, True, False), strict=True):
                 use.disabled = needs_fit and not isinstance(self._found[0], Fit)
-            is_fit = isinstance(self._found[0], Fit)
-            visit.say("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
+            is_fit = isinstance(first := self._found[0], Fit)
+            if isinstance(first, Fit) and not first.converged:
+                visit.complain(ModelError("The fit has failed to converge. Narrow the priors."))
+            else:
+                visit.say("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
 
         self._job.start(job, done)
 
@@ -194,7 +197,7 @@ def _parts(result: Fit | Validation) -> list[Any]:
 
     if isinstance(result, Fit):
         return [
-            text(result._title),
+            text(result._title) if result.converged else text(result._title, _TROUBLE),
             *(text(warning, _TROUBLE) for warning in result.warnings),
             tiles("series", 490, 240),
             table(result.table.rename(columns=_COLUMNS)),
