@@ -93,6 +93,10 @@ class Forcing(KernelProcess):
     def _check_span(self, model: Model, end: float) -> None:
         record = _record(self, model._calendar, model.grid, model.state[self.subject])
         edges = record.edges
+        if record.fault:
+            if model._is_stored and not hasattr(model, "_is_built"):
+                return
+            raise ModelError(record.fault)
         if not self._repeats and not (edges[0] <= _ROUNDING and end <= edges[-1] + _ROUNDING):
             first, last = (str(time).partition("T")[0] for time in self._data.time.values[[0, -1]])
             raise ModelError(

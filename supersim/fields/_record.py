@@ -78,12 +78,15 @@ class Record:
         self._ends = self.edges[1:] if hold else ends
         if ACCUMULATED in data.coords and not goes_on.any() and "month" not in str(text):
             self._lengths = data[ACCUMULATED].values[self._source]
+        #: Why no run can use the data. A stored model that has them still opens.
+        self.fault = ""
         if self._is_amount and np.isnan(self._lengths).any():
-            raise ModelError(
+            self.fault = (
                 f"{what} are amounts in {text}, but their file does not say what period each "
                 f"covers. Give Forcing or read_raster unit='{text}/day' for daily sums, and for "
                 f"ERA5's monthly means, which are per day; unit='{text}/hour' for ERA5's hourly "
-                f"values and their means; or one such as '{text}/3hour' or '{text}/month'."
+                f"values and their means; or one such as '{text}/3hour' or '{text}/month'. "
+                "For ERA5-Land at 00 UTC, which is of the day before, also read with stamps='end'."
             )
         size = max(cells, data[0].size)
         self._rows = max(1, _BLOCK_VALUES // size)

@@ -70,7 +70,7 @@ _AT_END = Reading(stamps="end")
 
 
 def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Reading:
-    """`attrs` are the variable's and its time's, and `history` is the file's, with its name."""
+    """`attrs` are the variable's, with `time_units`, and `history` is the file's, with its name."""
     step, methods = attrs.get("GRIB_stepType", ""), str(attrs.get("cell_methods", ""))
     units, times = str(attrs.get("units", "")).replace("**", ""), layer.time.values
     is_download = bool(step) or "grib_to_netcdf" in history
@@ -133,7 +133,8 @@ def _by_days(
         return _PER_DAY
     if spacing == DAY and statistic and not is_land:
         return _one_value(layer, attrs)
-    is_hourly = spacing == DAY and not statistic and "time_shift" not in attrs
+    # A download counts hours or seconds. A file that counts days may hold anyone's daily sums.
+    is_hourly = spacing == DAY and not statistic and not attrs["time_units"].startswith("day")
     return _running(hours) if is_hourly and is_land and is_download else _UNKNOWN
 
 

@@ -77,7 +77,7 @@ def _dated(
     about, ends = layer.time.attrs, None
     dates = decoded(layer.time.values, about)
     layer = layer.assign_coords(time=for_xarray(dates))
-    found = reading(layer, about | attrs, history)
+    found = reading(layer, attrs | {"time_units": about["units"]}, history)
     if bounds is not None and bounds.shape == (len(dates), 2):
         ends = [decoded(side, about) for side in np.sort(bounds.values, axis=1).T]
     if stamps not in (None, found.stamps) or (ends and not found.is_running):

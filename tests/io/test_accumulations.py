@@ -30,7 +30,7 @@ def daily(series):
     return series.groupby(day_of(series)).sum()
 
 
-def era5(path, series, cell=0.25, step="accum", file=None, name="tp", **attrs):
+def era5(path, series, cell=0.25, step="accum", file=None, name="tp", counts="hours", **attrs):
     """In the new layout of the Climate Data Store, or with no `step` in the old one."""
     time = "valid_time" if step else "time"
     attrs = {"units": "m"} | attrs | ({"GRIB_stepType": step} if step else {})
@@ -40,7 +40,7 @@ def era5(path, series, cell=0.25, step="accum", file=None, name="tp", **attrs):
         {name: ((time, "latitude", "longitude"), values, attrs)},
         {time: series.index, "latitude": 52 - cell * np.r_[:3], "longitude": cell * np.r_[:3]},
         (OLD if not step else {}) if file is None else file,
-    ).to_netcdf(path)
+    ).to_netcdf(path, encoding={time: {"units": f"{counts} since 1970-01-01"}} if counts else {})
     return path
 
 
@@ -157,6 +157,7 @@ def test_temperature_by_hour_of_day_serves_on_every_day(tmp_path):
     ("freq", "about", "unit", "wanted"),
     [
         ("D", {}, "m/day", [2, 3]),
+        ("D", {"cell": 0.1, "counts": "days"}, "m/day", [2, 3]),
         ("6h", {"cell": 1}, "m/hour", [6 * (6 + 7 + 8 + 9), 6 * (10 + 11 + 12 + 13)]),
         ("MS", {"step": None, "file": {}}, "m/day", [1, 1]),
         ("MS", {}, "m/month", [1 / 31] * 2),
@@ -221,6 +222,22 @@ def test_final_and_preliminary_data_are_one_series(tmp_path, engine):
 
 def test_months_may_be_numbered_by_their_dates(tmp_path):
     series = pd.Series([1e-3, 3e-3], pd.Index([20210101, 20210201]))
-    with xr.open_dataset(era5(tmp_path, series, step="avgad")) as file:
+    with xr.open_dataset(era5(tmp_path, series, step="avgad", counts=None)) as file:
         file.rename(valid_time="date").to_netcdf(tmp_path / "b.nc")
     assert followed(ss.io.read_raster(tmp_path / "b.nc")) == approx([1e-3] * 3 + [3e-3] * 4)
+
+
+def test_a_stored_model_with_an_unstated_period_opens_but_does_not_run(tmp_path):
+    layer = ss.io.read_raster(era5(tmp_path, daily(RAIN)), unit="m/day")
+    model = ss.Model(
+        grid=ss.io.grid_from(layer),
+        step="1 day",
+        start="2021-01-29",
+        state=[ss.Field("a", unit="m/day")],
+        processes=[ss.fields.Forcing("a", layer)],
+    )
+    ss.scenarios.save(model, path := tmp_path / "a.toml")
+    path.write_text(path.read_text().replace(', unit = "m/day"}', "}"))
+    stored = ss.scenarios.load(path)
+    with pytest.raises(ss.ModelError, match="does not say what period"):
+        ss.run(stored, "1 day")
