@@ -32,7 +32,8 @@ class Fence(Action):
         if is_shapes(where) and (where := as_shapes(where).enclosed()) is None:
             raise ModelError(
                 f"The fence of {subject} has a line that is not the outline of an area. Close it, "
-                "or give the polygon on one side of it."
+                "or give the polygon on one side of it. For animals, ss.organisms.Crossing with "
+                "turn_back=1 takes any line."
             )
         super().__init__(subject, where=where, **keywords)
 

@@ -78,6 +78,7 @@ def test_what_one_animal_does_and_meets_does_not_split_it(read, seed):
 def test_a_column_that_is_the_same_for_all_hides_no_animals(read):
     table = joined("who", walker(1), walker(2, "2021-03-01 01:00", 3e4))
     assert len(sizes(read(table.assign(name="Lynx lynx", project_id=3)))) == 2
+    assert len(sizes(read(table.rename(columns={"who": "study animal"})))) == 2
 
 
 def test_bursts_in_two_places_at_once_are_refused(read):

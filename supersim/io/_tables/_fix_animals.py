@@ -79,7 +79,7 @@ def judged_column(table: Table, fixes: pd.DataFrame, is_angle: bool, used: list[
         name
         for name in filled
         if _OF_ANIMALS.fullmatch(bare(name))
-        or ("id" in (*words(name)[:1], *words(name)[-1:]) and not _OF_FIXES.search(bare(name)))
+        or ("id" in (*words(name)[:1], *words(name)[-1:]) and not _is_of_fixes(name))
     ]
     likely = [name for name in likely if frame[name].duplicated().any()]
     jumps = Jumps(fixes, is_angle, {name: frame[name] for name in filled})
@@ -100,9 +100,15 @@ def judged_column(table: Table, fixes: pd.DataFrame, is_angle: bool, used: list[
     return name
 
 
-def _explaining(table: Table, jumps: Jumps, likely: list[str]) -> str | None:
+def _is_of_fixes(name: str) -> bool:
+    """'tag voltage' is, and 'satellite tag' is not."""
+    ends = ("".join(words(name)[-count:]) for count in (1, 2))
+    return bool(_OF_FIXES.search(bare(name))) and not any(map(_OF_ANIMALS.fullmatch, ends))
+
+
+def _explaining(table: Table, jumps: Jumps, likely: list[str]) -> Any:
     """The coarsest that leaves no jumps, so neither the animals' sex nor the bursts of each."""
-    names = [name for name in jumps.columns if not _OF_FIXES.search(bare(name))]
+    names = [name for name in jumps.columns if not _is_of_fixes(name)]
     found = [name for name in names if jumps.evidence(name) >= Evidence.JUMPS]
     found = [name for name in found if name in likely or not jumps.cuts_tracks(name)]
     for name in sorted(found, key=lambda name: name not in likely):
@@ -122,7 +128,7 @@ def _explaining(table: Table, jumps: Jumps, likely: list[str]) -> str | None:
 
 def _refuse_doubt(table: Table, jumps: Jumps, within: str | None) -> None:
     for name in jumps.columns:
-        needed = Evidence.TWO_PLACES if _OF_FIXES.search(bare(name)) else Evidence.DOUBT
+        needed = Evidence.TWO_PLACES if _is_of_fixes(name) else Evidence.DOUBT
         if name != within and jumps.evidence(name, within) >= needed:
             raise ModelError(
                 f"{table.name}: the track breaks where column {name!r} changes, so its values may "
