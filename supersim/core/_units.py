@@ -148,7 +148,8 @@ def data_unit(text: Any, what: str) -> Unit:
     """A unit as data files spell it, such as "kg m-2 s-1", "degrees C" or "0.1 mm"."""
     if len(words := str(text).strip()) > LONGEST:
         return parse_unit(words, what)
-    words = re.sub(r" of water( equivalent)?|(?<=g) ?C(?=[ /])", "", words)
+    words = re.sub(r"\b[Dd]eg(?:rees?)?[ _]?([CF])\b", r"deg\1", words)
+    words = re.sub(r" of water( equivalent)?|(?<=g)(?<!deg) ?C(?=[ /])", "", words)
     if period := re.fullmatch(r"(.+/) ?([1-9]\d*) ?([a-z]+)", words):
         words = f"{1 / int(period[2])} {period[1]}{period[3]}"
     factor = re.match(r"(\d*\.?\d+(?:e-?\d+)?)(?:\s+(?![/*])|$)", words, re.IGNORECASE)

@@ -125,3 +125,11 @@ def test_an_absurd_unit_is_refused(text):
 def test_an_absurd_number_is_refused(value):
     with pytest.raises(ss.ModelError):
         ss.Model(state=[ss.Field("fish", unit="t", initial=value)])
+
+
+@pytest.mark.parametrize("text", ["degC day", "deg C d", "degrees C day", "degree_C day"])
+def test_the_c_of_degree_days_is_not_taken_for_carbon(text):
+    unit = data_unit(text, "It")
+    assert unit.fits(parse_unit("K*day"))
+    assert unit.to_si(1) == 86_400
+    assert data_unit("g C m-2", "It").fits(parse_unit("kg/m^2"))
