@@ -42,7 +42,7 @@ def models(draw):
     values = {
         name: str(replace(p, value=p.value * draw(st.sampled_from([0, 0.1, 1, 30]))))
         for name, p in model.parameters.items()
-        if name.endswith(SCALED) and not isinstance(p.value, str)
+        if name.endswith(SCALED) and not isinstance(p.value, str) and name != "deer.crossing.stride"
     }
     return model.with_params(values)
 

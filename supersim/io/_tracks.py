@@ -108,6 +108,12 @@ def read_tracks(
     for reason, chosen in reasons.items():
         dropped[reason] = int((is_kept & chosen).sum())
         is_kept &= ~np.asarray(chosen)
+    if not is_kept.any():
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)
+        raise ModelError(
+            f"{table.name} has no fix left: {counts}. Check {x!r}, {y!r} and {column!r}, or name "
+            "other columns with x=, y= and time=."
+        )
     if dropped["flagged"]:
         table.guesses.add("keep_flagged", False, f"{dropped['flagged']} flagged fixes are dropped")
     if count := dropped.get("undeployed"):

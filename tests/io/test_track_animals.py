@@ -105,3 +105,8 @@ def test_a_name_that_stands_for_the_rows_below_is_not_taken_for_undeployed(read)
 def test_a_column_that_cuts_the_tracks_of_unnamed_animals_does_not_name_them(read):
     with pytest.raises(ModelError, match="id="):
         read(pd.concat([walker(1), walker(2, east=3e4)]))
+
+
+def test_a_file_with_no_fix_left_is_refused(read):
+    with pytest.raises(ModelError, match=f"no fix left: {N} failed"):
+        read(walker(1).assign(y=np.nan))
