@@ -196,7 +196,7 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
     simulations = whole_number(options.simulations, "simulations", 100 * (shape[1] + 1))
     runs, below = _abc.sample(simulate, observed, shape[1], simulations, problem.rng, advanced)
     size = runs[..., 0].size
-    points = np.vstack(runs)[np.arange(shape[0]) * size // shape[0]]
+    points = runs.reshape(size, -1)[np.arange(shape[0]) * size // shape[0]]
     doubts = [
         f"Almost no world near the fit shows {pattern.name} = {value:.4g}, so the model or the "
         "priors do not suit the data."
