@@ -162,7 +162,7 @@ def twice_as_fast() -> ss.Model:
 
 
 def own_output(model: ss.Model, seed: int, sets: int = 300, **options: Any) -> pd.DataFrame:
-    """For surveys of a model's own worlds: if it is accepted, and the share of patterns met."""
+    """For surveys of a model's own worlds: if it is not rejected, and the share of patterns met."""
     rows = []
     for seeds in np.random.default_rng(seed).integers(2**32, size=(sets, 2)):
         found = validate(

@@ -37,6 +37,7 @@ def tabulated(statistics: Sequence[Statistic], level: float) -> pd.DataFrame:
         "model too low": observed > high + slack,
     }
     columns = {"observed": observed, "low": low, "median": median, "high": high}
+    columns = {k: np.where(abs(v) < 1e-12 * (high - low), 0, v) for k, v in columns.items()}
     return pd.DataFrame(columns, pd.Index([one.name for one in statistics], name="pattern")).assign(
         unit=[one.unit for one in statistics],
         verdict=np.select(list(cases.values()), list(cases), "met"),

@@ -17,7 +17,7 @@ from supersim.viz._style import with_unit
 Figures = dict[str, dict[str, Any]]
 _METHODS = {"model": BLUE, "persistence": GREY, "climatology": GREEN, "AR(2)": ORANGE}
 _SMALL, _BINS = 190, 30
-_MOST_TRACKS = 8
+_MOST_TRACKS, _MOST_PATTERNS = 8, 12
 _MOST_ROWS = 16
 _VERDICTS = {"passed": BLUE, "unclear": GREY, "failed": ORANGE}
 
@@ -72,16 +72,35 @@ def _of_fit(fit: Fit) -> Figures:
 
 
 def _of_validation(found: Validation) -> Figures:
-    patterns = {}
-    for name, row in found.table.iterrows():
+    patterns, rows = dict[str, Any](), found.table
+    for name, row in rows.iloc[np.argsort(rows["verdict"] == "met", kind="stable")].iterrows():
         values = found.patterns.sel(pattern=name).values
         is_fixed = np.allclose(values[np.isfinite(values)], row.observed, rtol=1e-6, atol=1e-12)
-        if np.isfinite(row.observed) and not is_fixed:
+        if np.isfinite(row.observed) and not is_fixed and len(patterns) < _MOST_PATTERNS:
             edges = _edges(values[np.isfinite(values)], 0.05, row.observed)
             mark = hv.VLine(row.observed).opts(color="black", line_width=2)
             colour = BLUE if row.verdict == "met" else ORANGE
             patterns[str(name)] = _small(_histogram(values, edges, colour) * mark, row.unit)
-    return {"series": _surveys(found.observed, found.simulated, one_world=True), "small": patterns}
+    series = _surveys(found.observed, found.simulated, one_world=True)
+    return {"series": series | _places(found.observed, found.simulated), "small": patterns}
+
+
+def _places(observed: xr.Dataset, simulated: xr.Dataset) -> dict[str, Any]:
+    """Where the data differ from the model, as means over the times."""
+    found = {}
+    for name, values in observed.items():
+        seen, usual = values.mean("time"), simulated[name].mean(["replicate", "time"])
+        if seen.dims == ("site",) and len(seen) > 3:
+            ends = [float(min(seen.min(), usual.min())), float(max(seen.max(), usual.max()))]
+            layers = line(ends, ends, GREY) * dots(usual, seen, "black")
+            found[f"{name}, site by site"] = framed(layers, "simulated mean", "observed")
+        elif seen.dims == ("y", "x") and min(seen.shape) > 1:
+            gaps = (seen - usual).values
+            top = float(np.nanmax(abs(gaps))) or 1.0
+            image = hv.Image((seen.x.values / 1000, seen.y.values / 1000, gaps))
+            image.opts(cmap="PuOr_r", clim=(-top, top), colorbar=True, tools=["hover"])
+            found[f"{name}, observed less simulated"] = framed(image, "km east", "km north")
+    return found
 
 
 def _of_hindcast(found: Hindcast) -> Figures:
@@ -201,7 +220,9 @@ def _tracks(observed: xr.DataArray, simulated: xr.DataArray) -> Any:
 
 
 def _over_places(values: xr.DataArray) -> xr.DataArray:
-    return values.mean([dim for dim in values.dims if dim in ("site", "z", "y", "x")])
+    """In single precision, or the axis of a steady total would span its rounding errors."""
+    means = values.mean([dim for dim in values.dims if dim in ("site", "z", "y", "x")])
+    return means.astype(np.float32) if means.ndim < values.ndim else means
 
 
 def _time_label(data: xr.Dataset) -> str:
