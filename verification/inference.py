@@ -207,22 +207,17 @@ def _rejections(seed: int) -> None:
     pelts, boreal = ss.io.dataset("hudson_bay_pelts"), ss.scenarios.load("boreal")
     print(validate(twice_as_fast(), pelts, seed=seed), end="\n\n")
     own = survey(boreal, range(10, 31), ["hare", "lynx"], seed=seed + 1)
+    index = Observation("index", sigma=0.25)  # the error of the reference fit to the pelts
     for label, model in (
         ("Without lynx", boreal.with_params({"lynx.initial": 0})),
         ("With lynx", boreal),
     ):
         runs = ss.run(model, "30 year", every="1 year", replicates=40, seed=seed)
-        print(
-            f"{label}, against the pelts:",
-            validate(model, pelts, runs=runs, spin_up="10 year"),
-            "\n",
-        )
-        for what, data in (("hare pelts alone", pelts[["year", "hare"]]), ("a boreal world", own)):
-            spin_up = None if data is own else "10 year"
-            print(
-                f"{label}, against {what}: p = "
-                f"{validate(model, data, runs=runs, spin_up=spin_up).p_value:.3f}\n"
-            )
+        trapped = model.replace(observations=dict.fromkeys(("hare", "lynx"), index))
+        for what, subject in (("as exact counts", model), ("as an index", trapped)):
+            found = validate(subject, pelts, runs=runs, spin_up="10 year", seed=seed)
+            print(f"{label}, against the pelts {what}:", found, "\n")
+        print(f"{label}, against a boreal world: p = {validate(model, own, runs=runs).p_value:.3f}")
 
 
 def _acceptance(seed: int) -> None:

@@ -26,6 +26,7 @@ _MOST_COUNTS = 2000  # of a series that are judged one by one
 _MOST_BINS = 32  # along each side of a map that is judged cell by cell
 _WAVES = 5  # along each side, of the cosines that give a map's broad layout
 _BROADEST = 12  # features of each kind that enter the test of the whole survey
+_OTHER_PERIOD = 0.4  # a cycle that is longer or shorter by this share has no phase to compare
 _FEWEST_TIMES, _FEWEST_STEPS = 6, 10
 _residual = partial(Wording, is_residual=True)
 _COVERAGE = _residual("single counts", "share of the counts of {} within the model's intervals")
@@ -190,10 +191,11 @@ def _phase(parts: Mapping[str, np.ndarray], times: np.ndarray, unit: str) -> lis
     has_cycle = parts["has_cycle"]
     if has_cycle.mean() < 0.5:
         return []
-    period, logs = np.median(parts["period"][has_cycle]), parts["logs"]
+    periods, logs = parts["period"][has_cycle], parts["logs"]
+    period = np.median(periods)
     waves = (logs - logs.mean(axis=1, keepdims=True)) @ np.exp(2j * np.pi * times / period)
     usual = np.exp(1j * np.angle(waves[has_cycle])).mean()
-    if abs(usual) < 0.5:
+    if abs(usual) < 0.5 or (abs(periods / period - 1) > _OTHER_PERIOD).any():
         return []
     crests = (np.angle(usual) % (2 * np.pi) + np.angle(waves / usual)) * period / (2 * np.pi)
     return [Statistic("phase", Wording("timing", "cycle of {}", LATER), crests, unit)]

@@ -132,6 +132,8 @@ def validate(
         warnings.warn(text, stacklevel=2)
     if exact := [name for name in design.series if name not in model.observations]:
         notes.append(f"No error of observation was added to {' or '.join(exact)}.")
+        if patterns is None and not all(design.series[name].is_tracks for name in exact):
+            notes.append("If the data are only in proportion to the truth, use the error 'index'.")
 
     found = statistics.finished(level)
     values = np.column_stack([one.values for one in found])
