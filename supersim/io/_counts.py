@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from supersim.io._tables._numbers import marks_of
 from supersim.io._tables._options import Options, check_choice, listed
 from supersim.io._tables._read import add_datetime, load_table
 from supersim.io._tables._table import Table
-from supersim.io._tables._time_parts import combined, is_datetime, part_of
+from supersim.io._tables._time_parts import combined, is_datetime, numbered_periods, part_of
 from supersim.io._tables._unit_names import looks_like_unit, unit_in_name, unit_of, unknown_unit
 
 _TIMES = (
@@ -36,7 +37,7 @@ _VALUES = (
     "anzahl aantal population index biomass cases catch"
 )
 _SITES = "site siteid sitename sitecode location locality station plot plotid transect route colony"
-_NOT_COUNTS = set("lat lon long latitude longitude x y easting northing id row no".split())
+_NOT_COUNTS = set("lat lon long latitude longitude x y easting northing id row".split())
 #: Headings of what may be below zero.
 _SIGNED = re.compile(
     r"temp(?:eratur[ea]?)?\b|anomal|\b(?:t ?(?:min|max|mean|avg)?|celsius|change|growth|trend|"
@@ -47,6 +48,7 @@ _DETAILS = re.compile(
     r"\b(?:secs?|seconds|mins?|minutes|hours|days|dist(?:ance)?|elevation|altitude|depth|length|"
     r"age|temp(?:erature)?|angle|bearing|effort|duration|observer|uncertainty)\b"
 )
+_AMOUNTS = re.compile(r"\b(?:per|count|individuals|(?:animal|bird|goose|duck) (?:days|hours))\b")
 _TIME_UNITS = {
     word: unit
     for unit, spellings in {
@@ -64,6 +66,9 @@ _TIME_UNITS = {
     for word in spellings.split()
 }
 
+_RANGE = re.compile(r"(?:[<>~≤≥] ?\d+|\d+\+|\d+ ?[-–] ?\d+)$")
+_STATUS = "occurrencestatus presence present detected detection seen observed occupied"
+_ABSENT = ("absent", "no", "n", "false", "notdetected")
 _TALLY = "If each row is one sighting, pass value=False to count the rows."
 
 Name = str | bool | None
@@ -144,6 +149,8 @@ def load_counts(
     if not values and value is not False:
         repeats = bool(named) and pd.DataFrame({"time": times, **keys}).duplicated().any()
         values = _values(table, free, is_long=bool(named), repeats=repeats)
+        if not (values or repeats):
+            _check_sightings(table, free, times)
     if named and not headings and len(values) > 1:
         raise ModelError(f"With name={named[0]!r}, value= takes one column, but got {values}.")
     kept = {*timed, *sites, *named, *values, *(["datetime"] if table.time_parts else [])}
@@ -210,6 +217,8 @@ def _stamp(table: Table, times: pd.Series | None, timed: list[str]) -> str | Non
     ):
         return "end" if said[1] else "start"
     parts = set(map(part_of, timed))
+    if times.name == "numbered period":
+        return "start"
     if "year" in parts:
         return None if parts & {"day", "doy"} else "start"
     are_mondays = (times.dropna().dt.day_of_week == 0).all()
@@ -217,10 +226,21 @@ def _stamp(table: Table, times: pd.Series | None, timed: list[str]) -> str | Non
     return "start" if are_weeks else None
 
 
+def _check_sightings(table: Table, free: list[str], times: pd.Series | None) -> None:
+    """One row for each time and name is also the form of counts that are blank, or not numbers."""
+    others = [name for name in free if not (is_label(name) or _is_about_row(table, name))]
+    blank = [name for name in others if not table.frame[name].count()]
+    if others and (others == blank or times is None or times.dtype.kind != "M"):
+        raise ModelError(
+            f"{table.name} has no counts: none of {others[:20]} holds numbers. Name a column "
+            f"with value=. {_TALLY}"
+        )
+
+
 def _sightings(table: Table) -> pd.Series:
-    """1 for each row, but 0 where Darwin Core's status says that none was seen."""
-    status = first_known("occurrencestatus", table.frame)
-    is_absent = table.frame[status].map(key) == "absent" if status else False
+    """1 for each row, but 0 where a status, such as Darwin Core's, says that none was seen."""
+    status = first_known(_STATUS, table.frame)
+    is_absent = table.frame[status].map(key).isin(_ABSENT) if status else False
     return pd.Series(1.0, table.frame.index) - is_absent
 
 
@@ -282,6 +302,7 @@ def _time_column(table: Table) -> str | None:
     name = "datetime" if "datetime" in dates else first_known("date datum eventdate", frame)
     name = name or next(iter(dates), None) or first_known(_TIMES, frame)
     name = name or next(iter(ending), None)
+    name = name or next((n for n in frame if numbered_periods(table, n) is not None), None)
     first = frame.iloc[:, 0]
     if not name and first.dtype.kind in "if" and first.between(1600, 2200).all():
         name = frame.columns[0]
@@ -306,6 +327,8 @@ def _times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
         table.guesses.add("time", names if is_replaced else name, "it holds the times")
         for period in filter(part_of, table.problems) if part_of(name) == "year" else ():
             raise table.problems[period]
+    if len(names) == 1 and (starts := numbered_periods(table, names[0])) is not None:
+        return starts.rename("numbered period"), names
     times = combined(table, names)[0] if len(names) > 1 else table[names[0]]
     if times.dtype.kind not in "ifM":
         texts = times.astype(object).fillna("").astype(str)
@@ -362,12 +385,16 @@ def _values(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> l
     repeats: whether several rows of a long table have the same time, name and site.
     """
     numeric = [name for name in free if _holds_numbers(table, name)]
-    places = [name for name in numeric if bare(name) in ("x", "y") and not is_long]
-    numeric = [name for name in numeric if not _is_about_row(name)] or places
+    if is_long:  # classes such as 10-20 are refused as counts, and not taken for sightings
+        numeric = numeric or [name for name in free if _holds_numbers(table, name, _RANGE.match)]
+    places = [name for name in numeric if bare(name) in ("x", "y")]
+    places *= not is_long or len(places) == 1
+    numeric = [name for name in numeric if not _is_about_row(table, name)] or places
     if is_long and (found := first_known(_VALUES, free)):
         numeric = [found]
     elif repeats:
-        numeric = [name for name in numeric if not _DETAILS.search(" ".join(words(name)))]
+        said = {name: " ".join(words(name)) for name in numeric}
+        numeric = [n for n in numeric if _AMOUNTS.search(said[n]) or not _DETAILS.search(said[n])]
     if not (numeric or is_long):
         raise ModelError(
             f"{table.name} has no counts: its other columns are empty, text or places. Name one "
@@ -383,12 +410,14 @@ def _values(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> l
     return numeric
 
 
-def _is_about_row(name: str) -> bool:
+def _is_about_row(table: Table, name: str) -> bool:
+    if bare(name) == "no":  # the number of a row, or the number that were seen
+        return table.frame[name].is_monotonic_increasing and table.frame[name].is_unique
     is_id = words(name)[-1:] in (["id"], ["key"], ["code"])
     return is_id or bare(name) in _NOT_COUNTS or bool(degrees_axis(name))
 
 
-def _holds_numbers(table: Table, name: str) -> bool:
+def _holds_numbers(table: Table, name: str, is_number: Callable[[str], Any] = marks_of) -> bool:
     """Also so for counts with many odd cells, which are text and must not just vanish."""
     column, is_odd = table.frame[name], name in table.problems
     if not is_odd and column.dtype.kind not in "OUT":
@@ -396,7 +425,7 @@ def _holds_numbers(table: Table, name: str) -> bool:
     if is_label(name) or "date" in words(name):
         return False
     texts = table.texts(name).dropna()
-    sample = [bool(marks_of(text)) for text in texts.iloc[:: len(texts) // 300 + 1]]
+    sample = [bool(is_number(text)) for text in texts.iloc[:: len(texts) // 300 + 1]]
     return 3 * sum(sample) >= max(len(sample), 1)
 
 
@@ -441,8 +470,8 @@ def _spread(rows: pd.DataFrame, table: Table, combine: str | None) -> pd.DataFra
         raise table.source.error(
             repeat["line"],
             f"{', '.join(map(str, repeat[levels]))} is also in {table.source.line(first)}. "
-            "Pass combine='sum' or combine='mean', or name what tells them apart with site=. "
-            f"{_TALLY}",
+            "Pass combine='sum' or combine='mean', or name what tells them apart with site=, or "
+            f"with such as time=['year', 'week']. {_TALLY}",
         )
     groups = rows.groupby(levels)["value"]
     values = groups.mean() if combine == "mean" else groups.sum(min_count=1)

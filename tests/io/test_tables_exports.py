@@ -120,7 +120,16 @@ def test_a_workbook_is_read_without_a_warning(tmp_path):
     [
         ("year,week", "2020,53|2021,1", "2020-12-28 2021-01-04"),
         ("Year,ISO week no.", "2019,W51|2020,W01", "2019-12-16 2019-12-30"),
-        ("year,epiweek", "2014,53|2015,1", "2014-12-31 2015-01-01"),
+        ("year,epiweek", "2014,53|2015,1", "2014-12-28 2015-01-04"),
+        ("MMWR year,MMWR week", "2015,1|2015,2", "2015-01-04 2015-01-11"),
+        ("year,week", "2019,53|2020,1", "2019-12-31 2020-01-01"),
+        ("année,trimestre", "2019,T3|2019,T4", "2019-07-01 2019-10-01"),
+        ("week", "2020-01|2020-02", "2019-12-30 2020-01-06"),
+        ("year_week", "2019-51|2020-01", "2019-12-16 2019-12-30"),
+        ("yearweek", "201951|202001", "2019-12-16 2019-12-30"),
+        ("Woche", "2019-KW51|2020-KW01", "2019-12-16 2019-12-30"),
+        ("quarter", "2019.3|2019.4", "2019-07-01 2019-10-01"),
+        ("month", "201912|202001", "2019-12-01 2020-01-01"),
         ("year,month,week", "2021,10,40|2021,10,41", "2021-10-04 2021-10-11"),
         ("year,week,day", "2021,40,1|2021,40,7", "2021-10-04 2021-10-10"),
         ("year,quarter", "2019,3|2019,4", "2019-07-01 2019-10-01"),
@@ -142,6 +151,8 @@ def test_an_unnamed_part_of_a_year_is_told_by_its_cells_or_refused(file):
     for cell, day in (("Q3", "2019-07-01"), ("Mar", "2019-03-01"), ("100", "2019-04-10")):
         counts = read_counts(file(f"year,visit,n\n2019,{cell},5\n"), time=["year", "visit"])
         assert counts.index[0] == pd.Timestamp(day)
+    weekly = read_counts(file("year,trap week,n\n2019,51,5\n"), time=["year", "trap week"])
+    assert weekly.index[0] == pd.Timestamp("2019-12-16")
     with pytest.raises(ModelError, match="'visit' could be a day of the year or some other"):
         read_counts(file("year,visit,n\n2019,3,5\n"), time=["year", "visit"])
 
@@ -197,6 +208,30 @@ def test_rows_of_sightings_are_counted(file, column, options):
 def test_a_record_of_absence_is_no_sighting(file):
     text = "date,species,occurrenceStatus\n" + SIGHTINGS.format("PRESENT", "ABSENT", "")
     assert read_counts(file(text)).sum().to_dict() == {"fox": 1, "hare": 1}
+
+
+def test_a_survey_that_found_none_is_no_sighting(file):
+    text = "date,species,detected\n" + SIGHTINGS.format("TRUE", "FALSE", "FALSE")
+    assert read_counts(file(text)).sum().to_dict() == {"fox": 1, "hare": 0}
+
+
+@pytest.mark.parametrize("column", ["No.", "y", "bird days", "birds per 10 hours"])
+def test_counts_under_an_odd_heading_are_not_replaced_by_the_number_of_rows(file, column):
+    path = file(f"date,species,{column}\n" + SIGHTINGS.format(7, 3, 9))
+    assert read_counts(path, combine="sum").sum().to_dict() == {"fox": 10, "hare": 9}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("date,species,pairs\n" + SIGHTINGS.format("10-20", "5-10", ">50"), "not a number"),
+        ("date,species,individus\n2020-05-13,fox,\n2020-05-14,fox,\n", "no counts"),
+        ("year,species,abondance\n2020,fox,rare\n2021,fox,aucun\n", "no counts"),
+    ],
+)
+def test_counts_that_are_not_numbers_are_not_taken_for_sightings(file, text, message):
+    with pytest.raises(ModelError, match=message):
+        read_counts(file(text))
 
 
 def test_blank_columns_give_no_empty_table(file):

@@ -99,10 +99,11 @@ def from_parts(year: Any, month: Any, day: Any) -> np.ndarray:
     return np.where(is_valid, dates.astype("M8[us]"), np.datetime64("NaT", "us"))
 
 
-def period_start(year: np.ndarray, period: str, number: np.ndarray) -> np.ndarray:
+def period_start(year: np.ndarray, period: str, number: np.ndarray, name: str = "") -> np.ndarray:
     """The first day of a year's week, quarter or the like, or NaT if it has none of that number.
 
-    Weeks are those of ISO 8601. If a week 53 rules that out, they are counted from 1 January.
+    Weeks are those of ISO 8601, from Monday, or if the column's `name` or a week 53 says so, those
+    of the MMWR, from Sunday. If a week 53 fits neither, they are counted from 1 January.
     """
     count = _PER_YEAR.get(period, 53)
     is_valid = np.isin(number, np.arange(1, count + 1))
@@ -114,8 +115,11 @@ def period_start(year: np.ndarray, period: str, number: np.ndarray) -> np.ndarra
     starts = from_parts(year, 1, 1) + (before * (371 // count)).astype("m8[D]")
     if period != "week":
         return starts
-    mondays = np.busday_offset(starts.astype("M8[D]") + 3, 0, "backward", weekmask="Mon")
-    return starts if (mondays + 3 > from_parts(year, 12, 31)).any() else mondays.astype("M8[us]")
+    for weekday in ("Sun",) if "mmwr" in key(name) else ("Mon", "Sun"):
+        firsts = np.busday_offset(starts.astype("M8[D]") + 3, 0, "backward", weekmask=weekday)
+        if not (firsts + 3 > from_parts(year, 12, 31)).any():
+            return firsts.astype("M8[us]")
+    return starts
 
 
 def season_year(text: str) -> int | None:

@@ -41,6 +41,9 @@ _SPELLINGS = {
 }
 _PARTS = {spelling: part for part, known in _SPELLINGS.items() for spelling in known.split()}
 _PERIODS = ("week", "pentad", "dekad", "biweek", "month", "quarter", "half")
+#: What may stand before the number of a week, a quarter or the like.
+_LETTER = r"(?:[wqhmts]|kw|wk|week) ?"
+_NUMBERED = rf"(?i)^([12]\d{{3}})(?:[-_/. ]?{_LETTER}|[-_/ ]|\.(?=\d$)|(?=\d\d$))(\d\d?)$"
 _SECONDS = {"hour": (3600, 24), "minute": (60, 59), "second": (1, 60)}
 #: Names that show that a time is in some zone, but not for certain in which.
 UNCLEAR_ZONES = set(
@@ -59,6 +62,24 @@ def part_of(name: Any) -> str | None:
     around = "^(?:utc|gmt|iso|epi|mmwr|calendar)|(?:utc|gmt|ofyear|no|nr|num|number)$"
     spelling = bare(name) if bare(name) in _PARTS else re.sub(around, "", bare(name))
     return "minute" if name == "mm" else _PARTS.get(spelling)
+
+
+def period_in(name: str) -> str | None:
+    """The part of a year that a name speaks of, as 'survey week' and 'yearmonth' do."""
+    said = (_PARTS.get(word.removeprefix("year")) for word in words(name))
+    return next((part for part in (part_of(name), *said) if part in _PERIODS), None)
+
+
+def numbered_periods(table: Table, name: str) -> pd.Series | None:
+    """The first days of such as 201951, 2019-51 or 2019-T3, whose heading says what they number."""
+    if not (period := period_in(name)):
+        return None
+    texts = table.texts(name)
+    year, number = texts.astype(object).str.extract(_NUMBERED).astype(float).to_numpy().T
+    if texts.count() != np.isfinite(year).sum() or ("." in texts.str.cat() and period != "quarter"):
+        return None
+    starts = pd.Series(period_start(year, period, number, name))
+    return starts if starts.count() == texts.count() else None
 
 
 def is_datetime(column: pd.Series) -> bool:
@@ -191,7 +212,8 @@ def combined(table: Table, names: list[str]) -> tuple[pd.Series, np.ndarray]:
         if period == "month" and len(columns) > 2:
             times, rest = pd.Series(from_parts(year, *map(_numbers, columns[1:3]))), columns[3:]
         elif period in _PERIODS:
-            times, rest = pd.Series(period_start(year, period, _numbers(columns[1]))), columns[3:]
+            starts = period_start(year, period, _numbers(columns[1]), names[1])
+            times, rest = pd.Series(starts), columns[3:]
             if len(columns) > 2:
                 day, most = _numbers(columns[2]), 7 if period == "week" else 92
                 times += _duration(np.where((day >= 1) & (day <= most), day - 1, np.nan) * 86_400)
@@ -233,7 +255,7 @@ def _period(table: Table, names: list[str], count: int) -> str:
     if name == "mm" or first in MONTHS:
         return "month"
     lettered = re.fullmatch(r"(\D)\d*", first) or re.fullmatch(r"(\D)", key(name))
-    if period := part_of(name) or (lettered and LETTERS.get(lettered[1])):
+    if period := part_of(name) or period_in(name) or (lettered and LETTERS.get(lettered[1])):
         return period
     if count > 2 or (_numbers(column) > 73).any():
         return "month" if count > 2 else "doy"
@@ -246,9 +268,7 @@ def _period(table: Table, names: list[str], count: int) -> str:
 def _numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "OUT":
         texts = column.dropna().unique()
-        plain = {
-            t: MONTHS.get(key(t)) or re.sub(r"(?i)^(?:[wqhm]|week ?)", "", str(t)) for t in texts
-        }
+        plain = {t: MONTHS.get(key(t)) or re.sub(f"(?i)^{_LETTER}", "", str(t)) for t in texts}
         column = column.astype(object).map(plain)
     return np.array(pd.to_numeric(column, errors="coerce"), float)
 
