@@ -22,6 +22,7 @@ from supersim.engine._batch import Batch
 from supersim.engine._kernel_stage import KernelProcess
 from supersim.engine._step_means import MIDDLE
 from supersim.fields._record import Record
+from supersim.io._accumulations import ACCUMULATED
 from supersim.io._axes import holds_classes
 from supersim.io._mixed import refuse_mixed
 from supersim.io._regrid import METHODS
@@ -91,11 +92,12 @@ class Forcing(KernelProcess):
         return self._uses(state, grid, (), [self.subject])
 
     def _check_span(self, model: Model, end: float) -> None:
+        is_opening = model._is_stored and not hasattr(model, "_is_built")
+        if is_opening and ACCUMULATED in self._data.coords:
+            return  # its file may have been saved with another reading of these periods
         record = _record(self, model._calendar, model.grid, model.state[self.subject])
         edges = record.edges
         if record.fault:
-            if model._is_stored and not hasattr(model, "_is_built"):
-                return
             raise ModelError(record.fault)
         if not self._repeats and not (edges[0] <= _ROUNDING and end <= edges[-1] + _ROUNDING):
             first, last = (str(time).partition("T")[0] for time in self._data.time.values[[0, -1]])

@@ -1,9 +1,9 @@
 from ._counts import read_counts as read_counts
 from ._datasets import dataset as dataset
 from ._geotiff import write_raster as write_raster
+from ._grid_from import grid_from as grid_from
 from ._rasterize import rasterize as rasterize
 from ._rasters import read_raster as read_raster
-from ._regrid import grid_from as grid_from
 from ._regrid import resample as resample
 from ._results import write_result as write_result
 from ._tables import read_table as read_table

@@ -26,9 +26,15 @@ DAYS = "period_days"
 _HOUR = 3600.0
 _RATES = {_HOUR: "{} hour-1", 3 * _HOUR: "{}/3hour", DAY: "{} day-1"}
 _UNITS = ("m", "m of water equivalent", "J m-2")
-_NAMES = re.compile(r"tp|cp|lsp|(c|l)?sf|smlt|s{0,2}ro|e|es|pev|eva(bs|ow|tc|vt)|s[st]rd?|s[sl]hf")
-_LONG_NAMES = re.compile(r"Total precipitation|radiation|heat flux")
-_STATISTIC = re.compile(r"(?:how\W{1,4}|daily[-_]|\b(?:day|mon|year|timsel))(sum|mean|avg|max|min)")
+_NAMES = re.compile(
+    r"(?i)tp|cp|lsp|(c|l)?sf|smlt|s{0,2}ro|e|es|pev|eva(bs|ow|tc|vt)|s[st]rd?|s[sl]hf"
+    r"|total_precipitation|var228"
+)
+_LONG_NAMES = re.compile(
+    r"Total precipitation|^(Surface|Top|TOA|Total sky|Clear-sky|Downward) .*(radiation|heat flux)"
+)
+_STATISTIC = re.compile(r"(how\W{1,4}|daily[-_]|\b(?:day|mon|year|timsel))(sum|mean|avg|max|min)")
+_SPANS = {"timsel": 1, "mon": 2, "year": 3}  # in order of length, after a day
 # Chosen: how much of a series is read to tell whether its totals run on.
 _SAMPLED_TIMES, _SAMPLED_CELLS = 1000, 16
 
@@ -52,7 +58,8 @@ class Reading:
         if self.is_running:
             found[ACCUMULATED] = self.over
         elif self.over is not None and not unit:
-            found[ACCUMULATED] = self.over
+            # If "per day" is taken off the unit, the days of the month may have been multiplied in.
+            found[ACCUMULATED] = np.nan if self.over == DAY else self.over
             if self.over in _RATES:
                 layer.attrs["units"] = _RATES[self.over].format(own)
             guesses.add(
@@ -80,11 +87,22 @@ def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Reading
         or (is_named and (has_unit or is_download))
         or (has_unit and _LONG_NAMES.search(str(attrs.get("long_name"))))
     )
-    done = [*_STATISTIC.findall(history), *re.findall(r"time: (\w+)\b(?! over years)", methods)]
+    # Programs add to a history at either end, but the step over the longest span came last.
+    steps = [(_SPANS.get(span, 0), name) for span, name in _STATISTIC.findall(history)]
+    steps.sort(key=lambda step: step[0])
+    stated = re.findall(r"time: (\w+)\b(?! over years)", methods)
+    done = [*(name for _, name in steps), *stated]
     statistic = next((name for name in done[::-1] if name != "point"), None)
     if len(times) < 2:
         return _PER_DAY if is_era5 and step == "avgad" else Reading()
     spacing = np.median(abs(np.diff(times)).astype("m8[s]").astype(float))
+    if _is_amount(units) and spacing > DAY and steps:
+        if steps[0] == (0, "sum") and statistic in ("mean", "avg"):
+            return _PER_DAY
+        # Daily sums were somehow made into months, or ERA5's means were summed.
+        is_unrecorded = steps[-1][0] == 0 and not stated
+        if is_unrecorded or (is_era5 and statistic == "sum" and steps[0][1] != "sum"):
+            return _UNKNOWN
     if times.dtype.kind == "M":
         if is_download and step not in ("accum", "instant") and _is_by_hour(times):
             return _by_hour(layer, attrs, is_era5)

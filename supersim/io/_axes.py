@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,19 @@ from supersim.core._errors import ModelError
 _UNEVENNESS = 0.1  # of a cell. Gaussian latitudes and float32 coordinates stay within it.
 #: CF's mark of a map in which each cell holds its commonest value.
 CLASSES = {"cell_methods": "area: mode"}
+_CLASS_NAMES = re.compile(r"land.?(cover|use)|lulc|nlcd|corine|(\b|_)(class|type)(es|s)?(\b|_|\d)")
+_SHARE_NAMES = re.compile(r"frac|percent|pct|share|proportion|probab|count|number")
 
 
 def holds_classes(layer: xr.DataArray) -> bool:
-    return "flag_values" in layer.attrs or "mode" in str(layer.attrs.get("cell_methods")).split()
+    """By CF's marks, or as whole numbers with no unit, under a name such as land cover."""
+    if "flag_values" in layer.attrs or "mode" in str(layer.attrs.get("cell_methods")).split():
+        return True
+    names = f"{layer.name} {layer.attrs.get('long_name')}".lower()
+    if not _CLASS_NAMES.search(names) or _SHARE_NAMES.search(names):
+        return False
+    has_unit = str(layer.attrs.get("units", "")).lower() not in ("", "1", "none", "class")
+    return not (has_unit or np.nan_to_num(layer.isel(time=0).values % 1).any())
 
 
 def cell_sides(layer: xr.DataArray, what: str) -> tuple[float, float]:

@@ -23,9 +23,10 @@ from supersim.core._plain_arrays import embedded
 from supersim.core._plain_data import Reader, model_to_plain
 from supersim.core._process import Process
 from supersim.io._confinement import TRUST, check_indirect_reads, check_reference_systems, is_inside
+from supersim.io._grid_from import grid_from
 from supersim.io._rasterize import rasterize
 from supersim.io._rasters import raster_kind, read_raster
-from supersim.io._regrid import grid_from, resample
+from supersim.io._regrid import resample
 from supersim.io._vector_files import parts_of, vector_kind
 from supersim.io._vectors import holds_shapes, read_vector
 
@@ -189,6 +190,8 @@ def _shapes(path: Path, table: dict[str, Any]) -> Any:
 
 def _selected(layer: xr.DataArray, select: dict[str, Any]) -> xr.DataArray:
     for dim, wanted in select.items():
+        if dim == "expver" and dim not in layer.indexes:  # ERA5's versions are read as one series
+            continue
         if dim not in layer.indexes:
             raise ModelError(
                 f"{layer.name} has no dimension {dim!r}. {suggest(dim, map(str, layer.indexes))}"

@@ -1,20 +1,17 @@
-"""Make a Grid from a map, and bring other maps onto it."""
+"""Bring maps onto a Grid."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from supersim.core._crs import crs_of, crs_text, is_in_metres, is_same_crs, parse_crs
+from supersim.core._crs import crs_of, is_in_metres, is_same_crs, parse_crs
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid, cf_coords
-from supersim.core._shapes import POLYGON, Shapes, as_shapes
-from supersim.core._units import convert, parse_unit
 from supersim.io._axes import CLASSES, cell_side, cell_sides, could_be_degrees, north_up
 from supersim.io._rasters import read_raster
 from supersim.io._vectors import holds_shapes
@@ -22,113 +19,12 @@ from supersim.io._vectors import holds_shapes
 #: rasterio's name for each way to resample. A mean is one sum over another, since GDAL's own
 #: average takes a turned cell for its bounding box.
 METHODS = {"mean": "sum", "sum": "sum", "mode": "mode", "linear": "bilinear"}
-_MOST_CELLS = 250_000_000
-_MOST_STRETCH = 0.1  # the Albers maps of whole continents stay within it, and Web Mercator does not
 _WIDEST_CROPPED = 1e7  # metres. The corners of a wider grid may lie off the globe, or go round it.
-_MOSTLY = 0.5 - 1e-9
+MOSTLY = 0.5 - 1e-9
 _PLANE = "EPSG:3857"  # stands in for both sides, when neither has a place on the globe
 
 
-def grid_from(
-    layer: Any,
-    *,
-    cell: Any = None,
-    crs: str | None = None,
-    boundary: str | tuple[str, ...] = "reflecting",
-    mask: bool = True,
-) -> Grid:
-    """The Grid that covers a map, with its no-data masked, or an outline, with all else masked.
-
-    A map in true metres keeps its cells. Any other is projected: to its UTM zone, or if it is over
-    six degrees wide, to an equal-area projection about its centre. One that goes round the globe
-    is centred on its pole, or if it crosses the equator, put on an equal-area cylinder.
-
-    Args:
-        layer: A map or shapes, or the file of either.
-        cell: The side of a cell, such as "100 m". By default, that of the map. Shapes need one.
-        crs: The projected system of the grid, in place of the choice above.
-        boundary: As in `ss.Grid`.
-        mask: Whether cells that are mostly no-data become barriers.
-    """
-    if holds_shapes(layer):
-        return _grid_around(as_shapes(layer), cell, crs, boundary, mask)
-    layer, what = _checked(layer)
-    layer = layer.isel(dict.fromkeys(layer.dims[:-2], 0))
-    own, sides = crs_of(layer), cell_sides(layer, what)
-    if own is None:
-        _refuse_degrees(layer, what)
-    elif crs is None:
-        crs = _true_to_scale(layer, own)
-    y, x = layer.y.values, layer.x.values
-    box = (x[0] - sides[1] / 2, y[0] - sides[0] / 2, x[-1] + sides[1] / 2, y[-1] + sides[0] / 2)
-    if own and not is_same_crs(own, crs):
-        Grid((1, 1), crs=crs)
-        if parse_crs(own).is_geographic:  # rows may be centred on the poles
-            west = x.mean() - min(box[2] - box[0], 360 - 1e-6) / 2
-            box = (west, max(box[1], -90), 2 * x.mean() - west, min(box[3], 90))
-        lattice = np.meshgrid(np.linspace(*box[::2], 52), np.linspace(*box[1::2], 52))
-        places = np.reshape(_transformer(own, crs).transform(*lattice), (2, -1))
-        if not np.isfinite(places).all():
-            raise ModelError(f"{what} is too large for that projection. Crop it, or choose crs=.")
-        box = (*places.min(axis=1), *places.max(axis=1))
-        side = math.sqrt((box[2] - box[0]) * (box[3] - box[1]) / layer.size)
-        sides = (float(f"{side:.2g}"),) * 2
-        box = (math.floor(box[0]), math.floor(box[1]), *box[2:])
-    if cell is not None:
-        sides = (convert(cell, parse_unit("m"), "cell", 100),) * 2
-        if sides[0] <= 0:
-            raise ModelError(f"cell must be longer than zero, but got {cell!r}.")
-    shape = tuple(math.ceil((box[3 - k] - box[1 - k]) / sides[k] - 1e-3) or 1 for k in (0, 1))
-    if math.prod(shape) > _MOST_CELLS:
-        raise ModelError(
-            f"The grid would have {math.prod(shape):,} cells, and may have {_MOST_CELLS:,}. "
-            "Pass a larger cell=, or select a region of the map."
-        )
-    origin = tuple(round(float(corner), 6) for corner in box[:2])
-    settings: dict[str, Any] = {"cell": sides, "boundary": boundary, "origin": origin, "crs": crs}
-    grid = Grid(shape, **settings)
-    if not mask:
-        return grid
-    inside = _cover(layer, layer.notnull().values, grid) > _MOSTLY
-    return grid if inside.all() else Grid(shape, **settings, mask=inside)
-
-
-def _grid_around(shapes: Shapes, cell: Any, crs: str | None, boundary: Any, mask: bool) -> Grid:
-    """Points and open lines outline nothing, so they get the whole box around them."""
-    import shapely
-
-    def corners(box: np.ndarray, system: str | None) -> xr.DataArray:
-        """A map of two by two cells that fill the box."""
-        x, y = (np.linspace(box[k], box[k + 2], 5)[1::2] for k in (0, 1))
-        layer = xr.DataArray(np.ones((2, 2)), {"y": y, "x": ("x", x, {"units": "m"})}, ("y", "x"))
-        return layer.assign_attrs({"crs": system} if system else {})
-
-    if cell is None:
-        raise ModelError(f"{shapes.what} have no cells. Give their size, such as cell='100 m'.")
-    shapes, box = shapes.enclosed() or shapes, shapely.total_bounds(shapes.parts)
-    if not shapes.crs and (shapes.crs is None or (abs(box) <= (360, 90) * 2).all()) and not crs:
-        raise ModelError(
-            f"{shapes.what} have no CRS, so their unit is not known. Say which they are in, as "
-            "with geopandas.GeoSeries(shapes, crs='EPSG:4326'), or use ss.Grid(mask=shapes)."
-        )
-    if shapes.crs and crs is None and not parse_crs(shapes.crs).is_engineering:
-        if parse_crs(shapes.crs).is_geographic:  # islands on both sides of the 180th meridian
-            east = shapely.get_coordinates(shapes.parts)[:, 0] % 360
-            if np.ptp(east) < box[2] - box[0] - 1:
-                box[::2] = east.min(), east.max()
-        crs = _true_to_scale(corners(box, shapes.crs), shapes.crs)
-    Grid((1, 1), crs=crs)
-    margin = convert(cell, parse_unit("m"), "cell", 100) / 2 * (shapes.kinds != {POLYGON})
-    box = shapely.total_bounds(shapes.projected(crs)[0]).round(3) + margin * np.array(
-        [-1, -1, 1, 1]
-    )
-    grid = grid_from(corners(box, crs), cell=cell, crs=crs, boundary=boundary, mask=False)
-    if not mask or POLYGON not in shapes.kinds or (inside := shapes.cells(grid)).all():
-        return grid
-    return replace(grid, mask=inside)
-
-
-def _cover(layer: xr.DataArray, present: np.ndarray, grid: Grid) -> np.ndarray:
+def covered_share(layer: xr.DataArray, present: np.ndarray, grid: Grid) -> np.ndarray:
     """The share of each of the grid's cells in which the map's cells are `present`.
 
     Beyond its border they are not, so a cell that barely touches the map has little cover.
@@ -215,7 +111,8 @@ def _fill_the_edge(values: np.ndarray, layer: xr.DataArray, grid: Grid) -> None:
     """GDAL skips a cell whose centre or corner is off the map, even if most of it is covered."""
     missed = np.isnan(values) & _open_cells(grid)
     if missed.any():
-        missed &= _cover(layer, np.isfinite(layer.values), grid).reshape(values.shape) > _MOSTLY
+        shares = covered_share(layer, np.isfinite(layer.values), grid)
+        missed &= shares.reshape(values.shape) > MOSTLY
     for band in np.flatnonzero(missed.any(axis=(1, 2)) & np.isfinite(values).any(axis=(1, 2))):
         one, cells = values[band], missed[band]
         one[cells] = one[*_nearest(np.isfinite(one), grid)[:, cells]]
@@ -228,7 +125,7 @@ def _on_the_seam(layer: xr.DataArray, grid: Grid) -> np.ndarray:
         return np.zeros(1, bool)
     sides = zip(grid.origin, grid.cell[::-1], grid.shape[:-3:-1], strict=False)
     corners = np.meshgrid(*(start + side * np.arange(n + 1) for start, side, n in sides))
-    lon = np.nan_to_num(_transformer(grid.crs, own).transform(*corners)[0], posinf=0)
+    lon = np.nan_to_num(transformer(grid.crs, own).transform(*corners)[0], posinf=0)
     east = np.lib.stride_tricks.sliding_window_view((lon - x.mean() + 180) % 360, (2, 2))
     return np.ptp(east, axis=(2, 3)) > 180
 
@@ -245,10 +142,10 @@ def _move_off_the_mask(sums: np.ndarray, layer: xr.DataArray, grid: Grid) -> Non
     if not hidden.any():
         return
     is_shore, maps = ndimage.binary_dilation(is_open, np.ones((3, 3))), layer.values
-    has_data = _cover(layer, np.isfinite(maps), grid).reshape(sums.shape) > _MOSTLY
-    is_full = _cover(layer, np.nan_to_num(maps) != 0, grid).reshape(sums.shape) > 0.999
+    has_data = covered_share(layer, np.isfinite(maps), grid).reshape(sums.shape) > MOSTLY
+    is_full = covered_share(layer, np.nan_to_num(maps) != 0, grid).reshape(sums.shape) > 0.999
     # No-data marks the sea if the habitat has data. In a map of scattered nests it does not.
-    is_sea = ~has_data & (has_data[:, is_open].mean(axis=1) > _MOSTLY)[:, None, None]
+    is_sea = ~has_data & (has_data[:, is_open].mean(axis=1) > MOSTLY)[:, None, None]
     goes_on = (hidden & (is_full | ~(is_shore | is_sea))).any(axis=(1, 2), keepdims=True)
     band, y, x = moved = np.nonzero(hidden & (~goes_on | (is_shore & is_sea)))
     target, amounts = (band, *_nearest(is_open, grid)[:, y, x]), sums[moved]
@@ -278,12 +175,12 @@ def _warped(maps: np.ndarray, layer: xr.DataArray, grid: Grid, how: str) -> np.n
 
 def window(layer: xr.DataArray | str | Path, grid: Grid) -> xr.DataArray:
     """The part of a map that covers a grid, with a margin. It stays lazy."""
-    layer, what = _checked(layer)
+    layer, what = checked(layer)
     own = crs_of(layer)
     if lies_on(layer, grid):
         return layer
     if own is None:
-        _refuse_degrees(layer, what)
+        refuse_degrees(layer, what)
     elif grid.crs is None and not is_in_metres(parse_crs(own)):
         raise ModelError(
             f"{what} is not in metres, and the grid has no CRS to project it to. Give the grid "
@@ -294,7 +191,7 @@ def window(layer: xr.DataArray | str | Path, grid: Grid) -> xr.DataArray:
     if own and grid.crs:
         if max(nx * dx, ny * dy) > _WIDEST_CROPPED:
             return layer
-        box = _transformer(grid.crs, own).transform_bounds(*box, densify_pts=50)
+        box = transformer(grid.crs, own).transform_bounds(*box, densify_pts=50)
     for axis, low, high in zip("yx", box[1::-1], box[:1:-1], strict=True):
         # Only the part that is used need be even. Some climate models have half cells at the poles.
         centres = layer[axis].values
@@ -331,7 +228,7 @@ def lies_on(layer: xr.DataArray, grid: Grid) -> bool:
     )
 
 
-def _checked(layer: Any) -> tuple[xr.DataArray, str]:
+def checked(layer: Any) -> tuple[xr.DataArray, str]:
     if holds_shapes(layer):
         raise ModelError("Vector shapes have no cells to resample. Use ss.io.rasterize.")
     layer = read_raster(layer) if isinstance(layer, str | Path) else layer
@@ -343,7 +240,7 @@ def _checked(layer: Any) -> tuple[xr.DataArray, str]:
     return layer.transpose(..., "y", "x"), f"The map {layer.name!r}" if layer.name else "The map"
 
 
-def _refuse_degrees(layer: xr.DataArray, what: str) -> None:
+def refuse_degrees(layer: xr.DataArray, what: str) -> None:
     if layer.x.attrs.get("units") != "m" and could_be_degrees(layer):
         raise ModelError(
             f"{what} has no CRS, and its coordinates could be degrees or metres. Read it with "
@@ -351,32 +248,7 @@ def _refuse_degrees(layer: xr.DataArray, what: str) -> None:
         )
 
 
-def _true_to_scale(layer: xr.DataArray, own: str) -> str:
-    import pyproj
-
-    system, x, y = parse_crs(own), layer.x.values, layer.y.values
-    if system.is_engineering:
-        return own
-    to_degrees = _transformer(own, "EPSG:4326")
-    lon, lat = to_degrees.transform(x.mean(), y.mean())
-    if is_in_metres(system):
-        factors = pyproj.Proj(system).get_factors(lon, lat)
-        if all(
-            abs(s - 1) < _MOST_STRETCH for s in (factors.tissot_semimajor, factors.tissot_semiminor)
-        ):
-            return crs_text(system)
-    west, south, east, north = to_degrees.transform_bounds(x[0], y[0], x[-1], y[-1])
-    width = east - west + 360 * (east < west)
-    if width <= 6 and abs(lat) < 80:
-        return f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) % 360 // 6)}"
-    if width > 270 and south * north >= 0:  # round a pole
-        lat = math.copysign(90, south + north)
-    elif width > 200 and south * north < 0:  # the far side of the globe would be a ring
-        return f"+proj=cea +lat_ts=30 +lon_0={lon:.6f} +datum=WGS84 +units=m"
-    return f"+proj=laea +lat_0={lat:.2f} +lon_0={lon:.2f} +datum=WGS84 +units=m"
-
-
-def _transformer(source: Any, target: Any) -> Any:
+def transformer(source: Any, target: Any) -> Any:
     import pyproj
 
     return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)

@@ -120,12 +120,13 @@ def test_a_value_covers_the_period_that_its_file_means(tmp_path, days, attrs, bo
 
 
 @pytest.mark.parametrize("is_cut", [False, True])
-@pytest.mark.parametrize("mark", ["argument", "flags", "resampled"])
+@pytest.mark.parametrize("mark", ["argument", "flags", "resampled", "name"])
 def test_classes_are_never_averaged(mark, is_cut):
     grid, days = ss.Grid((2, 2), cell="100 m"), pd.date_range("2001-01-01", periods=21)
     classes = np.repeat([41.0, 82, 11], [9, 10, 2])[:, None, None] * np.ones((2, 2))
     maps = xr.DataArray(classes, {"time": days, "y": [50, 150], "x": [50, 150]})
     maps = ss.io.resample(maps, grid, "mode") if mark == "resampled" else maps
+    maps.name = "LC_Type1" if mark == "name" else None
     maps.attrs |= {"flag_values": [11, 41, 82]} if mark == "flags" else {}
     forcing = ss.fields.Forcing(
         "cover", maps, **({"resample": "mode"} if mark == "argument" else {})
@@ -141,3 +142,19 @@ def test_classes_are_never_averaged(mark, is_cut):
     for one in (model, ss.Model.from_dict(model.to_dict())):
         seen = ss.run(one, "3 week", record="cover")["cover"][0, :, 0, 0]
         assert seen.values.tolist() == [41, 41, 82, 82]
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "values"),
+    [("land_cover", "%", [40, 60]), ("land_use", "", [0.4, 0.6]), ("visitors", "", [40, 60])],
+)
+def test_amounts_are_not_taken_for_classes(name, unit, values):
+    days = pd.date_range("2001-01-01", periods=2)
+    data = xr.DataArray(values, {"time": days}, name=name, attrs={"units": unit} if unit else {})
+    model = ss.Model(
+        step="2 day",
+        start="2001-01-01",
+        state=[ss.Field("a", unit=unit or "1")],
+        processes=[ss.fields.Forcing("a", data)],
+    )
+    assert ss.run(model, "2 day")["a.total"][0, -1] == approx(np.mean(values))

@@ -3,6 +3,8 @@
 `hay` starts at 4 ton/ha, and loses 0.1 a day while 0.2 ton/ha is added a day. Its result covers 2
 days, and its checkpoint and simulation are of day 2. `warm` is a pond of 20 degC under `Decay` and
 under `cooling`, as the fit's law then was. The training is one of two episodes of `distil`.
+In the folder `era5`, two scenarios select the final version of monthly means: air of 280, 281 and
+282 K, and rain of 2 mm a day for a field in mm.
 """
 
 import shutil
@@ -130,3 +132,12 @@ def test_the_training_of_a_student_of_your_own_law_goes_on(samples):
 
     with pytest.raises(ss.ModelError, match="other training"):
         ss.surrogates.distil(meadow().replace({"wilt": edited}), "all", student="leap", **options)
+
+
+def test_scenarios_that_select_a_version_of_era5_open():
+    folder = Path(__file__).parent / "version-1/era5"
+    air = ss.run(ss.scenarios.load(folder / "expver.toml"), "40 day", record="air.mean")
+    assert air["air.mean"].values[0, [1, -1]] == approx([280, 281])
+    rain = ss.scenarios.load(folder / "era5_rain.toml")
+    with pytest.raises(ss.ModelError, match="but 'rain' is in mm"):
+        ss.run(rain, "1 day")

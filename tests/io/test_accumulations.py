@@ -241,3 +241,48 @@ def test_a_stored_model_with_an_unstated_period_opens_but_does_not_run(tmp_path)
     stored = ss.scenarios.load(path)
     with pytest.raises(ss.ModelError, match="does not say what period"):
         ss.run(stored, "1 day")
+
+
+MONTHS = pd.date_range("2021-01-01", periods=3, freq="MS")
+
+
+@pytest.mark.parametrize("name", ["tp", "rr"])
+@pytest.mark.parametrize(
+    ("history", "wanted"),
+    [
+        ("cdo monmean b c\ncdo daysum a b", 62),
+        ("cdo daysum a b\ncdo monmean b c", 62),
+        ("cdo -monsum -daysum a c", 2),
+        ("cdo yearmean b c\ncdo monsum a b", None),
+        ("cdo daysum a b", None),
+    ],
+)
+def test_the_longest_step_of_a_history_says_what_months_hold(tmp_path, name, history, wanted):
+    path = era5(tmp_path, pd.Series(62.0, MONTHS), 0.25, None, {"history": history}, name)
+    layer = ss.io.read_raster(path)[:, 0, 0]
+    if wanted:
+        assert followed(layer, days=1) == approx([wanted])
+    else:
+        with pytest.raises(ss.ModelError, match="does not say what period"):
+            followed(layer, days=1)
+
+
+@pytest.mark.parametrize("name", ["TP", "var228", "total_precipitation"])
+def test_monthly_rain_under_another_of_its_names_asks_for_its_unit(tmp_path, name):
+    path = era5(tmp_path, pd.Series(2e-3, MONTHS), step=None, file={}, name=name)
+    with pytest.raises(ss.ModelError, match="does not say what period"):
+        followed(ss.io.read_raster(path))
+
+
+def test_monthly_means_that_were_made_into_totals_are_not_taken_as_per_day(tmp_path):
+    layer = ss.io.read_raster(era5(tmp_path, pd.Series(2e-3, MONTHS), step=None))[:, 0, 0]
+    totals = (1000 * layer * layer.time.dt.days_in_month).assign_attrs(units="mm")
+    with pytest.raises(ss.ModelError, match=r"unit='mm/day'.*'mm/month'"):
+        followed(totals)
+    assert followed(totals.assign_attrs(units="mm/month")) == approx([2e-3] * 7)
+
+
+def test_daily_sunshine_of_another_product_covers_its_day(tmp_path):
+    about = {"name": "qq", "units": "J m-2", "long_name": "daily sum of global radiation"}
+    layer = ss.io.read_raster(era5(tmp_path, daily(SUN), step=None, file={}, **about))
+    assert followed(layer[:, 0, 0], unit="J/m^2/day") == approx(daily(SUN).values)
