@@ -17,7 +17,14 @@ from supersim.core._observation import check_source
 from supersim.core._outputs import Output
 from supersim.core._units import Unit, data_unit
 from supersim.inference._data import Data
-from supersim.inference._event_words import doubt, event_kind, may_be_events, meant, own_words
+from supersim.inference._event_words import (
+    doubt,
+    event_kind,
+    may_be_events,
+    meant,
+    own_words,
+    says_present,
+)
 from supersim.io._tables._names import bare, find_column, key, words
 from supersim.io._tables._unit_names import unit_of as table_unit
 
@@ -86,8 +93,8 @@ def _is_misread(model: Model, data: Data, name: str, column: str) -> bool:
     output, about = source(model, name), model.observations.get(name)
     kind = event_kind(data._columns[column], without=output.source)
     numbers = about._keywords if about else ()
-    is_chosen = name in data._observe or key(name) == bare(column)
-    is_index = "catch" in kind and ("scale" in numbers or ("detection" in numbers and is_chosen))
+    is_sampled = "scale" in numbers or ("detection" in numbers and key(name) == bare(column))
+    is_index = "catch" in kind and (is_sampled or name in data._observe)
     is_named = output.statistic == "mean" or any(word in (output.trait or "") for word in kind)
     return bool(kind) and not (output.flows or is_index or is_named)
 
@@ -131,11 +138,24 @@ def _check_meanings(model: Model, data: Data, found: Mapping[str, str], first: s
         is_stated = name in data._observe or (
             name in model.observations and key(name) == bare(column)
         )
-        if is_stated or output.flows or not may_be_events(array):
+        if is_stated or output.flows:
+            continue
+        if _is_infected(model, output) and not says_present(array, name):
+            raise doubt(model, array, where, name)
+        if not may_be_events(array):
             continue
         is_own_word = own_words(output.source) & set(words(column))
         if _only_gains(model, output) if is_own_word else not event_kind(array):
             raise doubt(model, array, where, name)
+
+
+def _is_infected(model: Model, output: Output) -> bool:
+    """Whether it is the size of a class of hosts that an infection fills."""
+    onsets = (o.flows[0] for n, o in model._recordable.items() if o.flows and n.endswith(".onsets"))
+    return output.statistic == "total" and any(
+        output.source == flow.sources[0] and bool(flow.kind == "gains" or output.trait)
+        for flow in onsets
+    )
 
 
 def _only_gains(model: Model, output: Output) -> bool:

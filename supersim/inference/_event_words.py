@@ -17,13 +17,19 @@ from supersim.io._tables._names import words
 #: For the last word of some outputs, the words in a heading that say so.
 _EVENTS = {
     ("cases",): r"inciden\w+|infections|onsets?|(new|newly|daily|weekly|monthly|cum\w*)\b.*"
-    r"(cases?|infect\w*)|new(cases)?$|cases new",
+    r"(cases?|infect\w*)|new(cases|infections)?$|cases new|"
+    r"(cases|infected) per (day|week|month|year)",
     ("births",): "births|born",
     ("deaths",): "deaths|died|mortalit(y|ies)",
     ("catch", "kills"): "catch(es)?|caught|harvest(s|ed)?|kills|killed|cull(ed)?|shot|bag|landings",
 }
 _EITHER = "cases?|confirmed|reports|notifications"
 _STANDING = "active|current|prevalence"
+#: All the words of a heading that can be trusted to give the number who are infected at one time.
+_PRESENT = set(
+    "i y n no number of count counts value values observed obs data sick ill in bed infected "
+    "infectious infective infectives animals individuals hosts people".split()
+)
 #: Beside a catch: the number around a harvest, or a catch for each unit of effort.
 _NO_CATCH = "before|after|pre|post|per (?!day|week|month|year)[a-z]+"
 _LONG = 8  # rises in a row, which counts with errors seldom make. It is chosen.
@@ -54,6 +60,12 @@ def event_kind(column: xr.DataArray, without: str = "") -> tuple[str, ...]:
 def may_be_events(column: xr.DataArray) -> bool:
     text = _text(column)
     return bool(event_kind(column)) or (_says(_EITHER, text) and not _says(_STANDING, text))
+
+
+def says_present(column: xr.DataArray, name: str) -> bool:
+    """Whether a heading gives the number infected. New cases have many names, in any language."""
+    said, own = set(_text(column).split()), set(words(name))
+    return bool(own & said) or said <= _PRESENT or _says(_STANDING, _text(column))
 
 
 def meant(model: Model, column: xr.DataArray, series: Iterable[str]) -> list[str]:
@@ -112,5 +124,5 @@ def doubt(model: Model, column: xr.DataArray, where: str, standing: str | None) 
     if _says(_RATE, _text(column)):
         text += " For a rate, give their Observation a scale."
     if "catch" in event_kind(column):
-        text += " If it is only an index of abundance, observe that with the error 'index'."
+        text += " If it is only an index of abundance, observe that series by this column."
     return ModelError(text + " If the heading misleads, rename the column." * (not standing))

@@ -221,6 +221,8 @@ def test_cumulative_counts_are_fitted_by_their_increases():
     ("columns", "options", "message"),
     [
         ({"cases": 5}, {}, "--observe infected=cases.*--observe infection.cases=cases"),
+        ({"Neuinfektionen": 5}, {}, "--observe infected=Neu.*--observe infection.cases=Neu"),
+        ({"positivos": 5}, {}, "may count new cases"),
         ({"New cases": 5}, {"observe": {"infected": "New cases"}}, "in each interval"),
         ({"incidence per 1000": 5}, {}, "For a rate"),
         ({"deaths": 5}, {}, "in each interval"),
@@ -251,6 +253,9 @@ HERD = ss.Model(
     [
         (SIR, ["active cases"], ["infected"]),
         (SIR, ["newly infected"], ["infection.cases"]),
+        (SIR, ["infected per week"], ["infection.cases"]),
+        (SIR, ["number sick"], ["infected"]),
+        (HERD, ["Anzahl"], ["deer"]),
         (HERD, ["deer_count", "deer_deaths"], ["deer"]),
         (HERD, ["deer deaths"], ["deer.deaths"]),
         (HERD, ["deer before harvest"], ["deer"]),
@@ -261,6 +266,13 @@ HERD = ss.Model(
 def test_headings_find_their_series(model, headings, series):
     table = pd.DataFrame({"year": [2001, 2002]} | dict.fromkeys(headings, 5))
     assert list(matched(model, Data(table)).series) == series
+
+
+def test_a_catch_is_an_index_of_the_series_that_it_is_given_for():
+    model = HERD.replace(observations={"deer": "poisson"})
+    table = pd.DataFrame({"year": [2001, 2002], "trap catch": 5})
+    design = matched(model, Data(table, observe={"deer": "trap catch"}))
+    assert list(design.series) == ["deer"] and "index of the number" in " ".join(design.notes)
 
 
 def test_a_filter_carries_counts_through_resampling_and_later_calls():
