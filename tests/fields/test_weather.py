@@ -199,3 +199,12 @@ def test_a_fit_takes_a_row_of_units_from_a_file(tmp_path, spelling):
     (tmp_path / "a.csv").write_text(text, "utf-8")
     weather = ss.fields.Weather.fit(ss.io.read_table(tmp_path / "a.csv"), "rain", "air")
     assert weather._depth == approx(5e-3 / 86_400) and weather._normal == approx(283.65, abs=0.1)
+
+
+@pytest.mark.parametrize("rain", ["rain_in", "precip_inches"])
+def test_a_fit_takes_inches_from_the_end_of_a_name(tmp_path, rain):
+    columns = {rain: 0.5, "air_degF": np.resize([49, 51], 731)}
+    days = pd.DataFrame(columns, pd.date_range("2016-01-01", periods=731, name="date"))
+    days.to_csv(tmp_path / "a.csv")
+    weather = ss.fields.Weather.fit(ss.io.read_table(tmp_path / "a.csv"), *columns)
+    assert weather._depth == approx(12.7e-3 / 86_400) and weather._normal == approx(283.15, abs=0.1)

@@ -156,7 +156,9 @@ def unit_in_name(name: str) -> str | None:
     *rest, last = re.split(r"[_ ]", name)
     if not rest or rest[-1].lower() == "per" or rest[-1].lower() in _SUFFIXES:
         return None
-    is_plain = last in _SUFFIXES - {"m", "g"} or last in ("%", "°C", "degC")
+    if re.fullmatch("(?i)in(ch(es)?)?", last) and re.match("(?i)rain|prec|prcp|ppt|snow", rest[-1]):
+        return "inch"
+    is_plain = last in _SUFFIXES - {"m", "g"} or last in ("%", "°C", "degC", "°F", "degF")
     is_size = re.search("(?i)mass|weight|length|height|depth|elev|alt|dist|width", rest[-1])
     return unit_of(last) if is_plain or (is_size and last in _SUFFIXES) else None
 
