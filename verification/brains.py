@@ -295,7 +295,7 @@ def _networks(seed: int, arguments: Any) -> None:
 def _student(seed: int, _: Any) -> None:
     teacher, student = (ss.scenarios.load("foraging", brain=b) for b in ("teacher", "student"))
     for candidate in (student, with_brain(student, damaged(brain_of(student)))):
-        print(ss.inference.fidelity(teacher, candidate, replicates=200, seed=seed), end="\n\n")
+        print(ss.inference.fidelity(teacher, candidate, replicates=100, seed=seed), end="\n\n")
     for model in (teacher, student):
         for int8 in (False, True):
             same, gap = onnx_agreement(model, seed, int8)

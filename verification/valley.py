@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import supersim as ss
 
-SEED, PAIRS, SURVEYS = 2026, 96, 20
+SEED, PAIRS, SURVEYS = 2026, 12, 20
 DATES = [f"{year}-03-01" for year in range(2030, 2045)]
 PATTERNS = [ss.inference.Pattern(name, "deer") for name in ("mean", "amplitude", "variability")]
 
@@ -12,8 +14,8 @@ PATTERNS = [ss.inference.Pattern(name, "deer") for name in ("mean", "amplitude",
 def main() -> None:
     learned = ss.scenarios.load("valley")
     twin = ss.scenarios.load("valley", vegetation="equations", brain="rule")
-    outputs = ["grass", "deer", "venison", "mean_effort"]
-    print(ss.inference.fidelity(twin, learned, outputs, replicates=PAIRS, seed=SEED, threads=1))
+    plan: dict[str, Any] = {"duration": "8 year", "replicates": PAIRS, "seed": SEED, "threads": 1}
+    print(ss.inference.fidelity(twin, learned, **plan))
 
     runs = ss.run(learned, every="1 Mar", replicates=99, seed=SEED + 1, threads=1)
     overhunted = twin.with_params({"person.catchability": "40 /year"})

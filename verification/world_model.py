@@ -277,10 +277,20 @@ def _crps(members: np.ndarray, true: np.ndarray) -> np.ndarray:
     return abs(members - true).mean(0) - between / 2
 
 
+def _fidelity(seed: int, given: Any) -> None:
+    """On small worlds, and over the range of birth rates in training."""
+    plan = {"duration": "60 day", "seed": seed, "threads": given.threads}
+    for dynamics in given.dynamics:
+        plan["replicates"] = 8 if dynamics == "diffusion" else 24
+        report = ss.inference.fidelity(model_of("rules", 32), model_of(dynamics, 32), **plan)
+        print(f"{dynamics}: {report}\n", flush=True)
+
+
 CHECKS = {
     check.__name__[1:].replace("_", "-"): check
     for check in (
         _long_runs,
+        _fidelity,
         _skill,
         _shuffled_actions,
         _environment,

@@ -8,6 +8,7 @@ from supersim.engine._batch import Batch
 from supersim.inference._space_statistics import turns
 
 _MOST = 500  # records in a world, on average: chosen
+_ENDINGS = 2**16
 
 
 class Cohort:
@@ -51,9 +52,13 @@ class Cohort:
         table = self._batch.tables[self._species]
         places = np.full((len(self._ids), len(table.axes)), np.nan)
         if len(self._ids):
-            at = np.searchsorted(self._ids, table["id"]).clip(max=len(self._ids) - 1)
-            rows = np.flatnonzero(self._ids[at] == table["id"])
-            places[at[rows]] = np.transpose([table[axis][rows] for axis in table.axes])
+            # Ids are random, so their last bits rule out most rows at little cost.
+            is_possible = np.zeros(_ENDINGS, bool)
+            is_possible[self._ids & (_ENDINGS - 1)] = True
+            rows = np.flatnonzero(is_possible[table["id"] & (_ENDINGS - 1)])
+            at = np.searchsorted(self._ids, table["id"][rows]).clip(max=len(self._ids) - 1)
+            is_found = self._ids[at] == table["id"][rows]
+            places[at[is_found]] = np.transpose([table[a][rows[is_found]] for a in table.axes])
         return places
 
     def _shortest(self, shifts: np.ndarray) -> np.ndarray:

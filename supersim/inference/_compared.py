@@ -46,7 +46,7 @@ class Compared:
             for model in models
             for process in model.processes
             if process._redraws_animals
-            for name in model._declarations[process.name].writes & set(species)
+            for name in sorted(model._declarations[process.name].writes & set(species))
         }
         followed = [name for name in species if name in sources and name not in redrawn]
         own = [reference._recordable[name] for name in series]
@@ -94,8 +94,8 @@ def _unseen(
     reference: Model, candidate: Model, seen: set[str], redrawn: dict[str, str], is_chosen: bool
 ) -> Iterator[str]:
     """To name a species in `outputs` is to choose which of its traits matter."""
-    for name, process in () if is_chosen else redrawn.items():
-        yield f"{process} draws numbers of {name} in cells, so no statistic sees steps or traits."
+    for name, drawer in () if is_chosen else redrawn.items():
+        yield f"No statistic sees the steps or traits of {name}: {drawer} draws only numbers."
     missing: dict[str, str] = {}
     for model, other in ((reference, candidate), (candidate, reference)):
         for process in swapped(model, other):
@@ -104,9 +104,9 @@ def _unseen(
                 is_waived = owner in seen and (is_chosen or owner in redrawn)
                 if not is_waived and _holds(reference, name) and not _is_internal(reference, name):
                     missing.setdefault(name, process.name)
-    for name, process in missing.items():
+    for name, writer in missing.items():
         why = "Add it to outputs=" if _holds(candidate, name) else "The candidate lacks it"
-        yield f"No statistic sees {name}, which {process} changes. {why}."
+        yield f"No statistic sees {name}, which {writer} changes. {why}."
 
 
 def _series(reference: Model, candidate: Model, outputs: Iterable[str] | str | None) -> list[str]:
@@ -132,7 +132,8 @@ def _is_internal(model: Model, name: str) -> bool:
     owner, _, trait = name.partition(".")
     given = next((item for item in model._given_state if item.name == owner), None)
     if not trait:
-        return given is None and owner.startswith("voice_")
+        is_memory = getattr(model.state[owner], "size", None) and owner.endswith("_memory")
+        return given is None and bool(is_memory or owner.startswith("voice_"))
     about = model.state[owner].traits[trait]  # type: ignore[union-attr]
     if trait in getattr(given, "traits", ()):
         return trait == "heading"  # which the statistics of steps see

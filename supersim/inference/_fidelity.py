@@ -191,10 +191,11 @@ def _report(
         if (base := name.partition("[")[0]) in plan.compared.series
     }
     times = ("time", plan.times / unit.scale, {"units": unit.text})
+    cost = float(f"{second.seconds / first.seconds:.2g}")
     notes = (
         f"Midway, in a copy of each world, {disturbance}.",
         "Intervals are 95%. In the table, most differences are shares of the reference's value.",
-        f"The candidate takes {second.seconds / first.seconds:.2g} times as long as the reference.",
+        f"The candidate takes {cost:,g} times as long as the reference.",
     )
     return Fidelity(
         reference.name,

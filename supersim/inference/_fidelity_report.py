@@ -11,6 +11,9 @@ import xarray as xr
 from supersim.inference._posterior import as_text, wrapped
 
 _MOST_FINDINGS = 6
+#: The order in which findings are told. Any other kind has rank 2.
+_RANKS = {"failure": 0, "abundance": 0, "classifier": 3}
+_RANKS |= dict.fromkeys(("extinction", "timing", "period", "use", "step", "centre"), 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,7 +82,7 @@ class Fidelity:
     @property
     def _verdict(self) -> str:
         """With the largest difference, or the first reason."""
-        own = self.worst if self.worst and self._own_verdict != self.verdict else self
+        own = self.worst if self.worst and self.worst.verdict == self.verdict else self
         if self.verdict == "failed":
             where = f" {own._where}" * bool(own._where)
             return f"Failed: the candidate does not pass{where}. {own._sentences('failed')[0]}"
@@ -108,8 +111,5 @@ class Fidelity:
         """The plainest first, such as levels and extinctions. Then the largest, in margins."""
         rows = self.table[self.table["verdict"] == verdict]
         sizes = (rows["difference"].abs() / rows["margin"]).sort_values(ascending=False)
-        first = ("failure", "extinction", "abundance", "use", "step", "centre")
-        order = sorted(
-            sizes.index, key=lambda row: (not row.startswith(first), row == "classifier")
-        )
+        order = sorted(sizes.index, key=lambda row: _RANKS.get(row.partition("(")[0], 2))
         return [self.findings[row] for row in order]

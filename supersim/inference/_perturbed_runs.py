@@ -101,9 +101,10 @@ def paired_runs(
 ) -> tuple[Runs, Runs]:
     """Both in the reference's units. `draws` gives each world its values of some parameters."""
     factors = {n: _factor(*models, n) for n in (*plan.compared.series, *plan.compared.traits)}
-    room = min(_GROUP_BYTES, _GROUP_SHARE * Budget(plan.memory).limit)
+    room = min(_GROUP_BYTES, _GROUP_SHARE * (limit := Budget(plan.memory).limit))
     size = max(1, int(room / max(Ensemble(m, 1, seed, None).world_bytes for m in models)))
-    options, sides = _Options(plan.threads, None, plan.memory, False), []
+    # The disturbed copies have a limit of their own.
+    options, sides = _Options(plan.threads, None, f"{limit / 2:.0f} byte", False), []
     for model in models:
         groups = []
         for first in range(0, worlds, size):
@@ -228,6 +229,8 @@ def _followed(
                 disturb(twin := live.fork())
     both = zip(live._batches, (twin or live)._batches, strict=True)
     failed = np.concatenate([a.failed | b.failed for a, b in both]) > 0
+    for batch in (*live._batches, *(twin._batches if twin else ())):
+        batch.close()
 
     def stacked(found: dict[Any, list[Any]]) -> dict[Any, np.ndarray]:
         return {key: np.stack(values, 1).astype(float) for key, values in found.items()}

@@ -34,7 +34,8 @@ def plural(species: str) -> str:
 
 
 def in_words(unit: Unit) -> str:
-    return "" if unit.text == "1" else unit.text
+    """A bare "%" would be taken for a share of the reference's value."""
+    return {"1": "", "%": "percentage points"}.get(unit.text, unit.text)
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Series:
         low, middle, high = np.quantile(periods, [0.25, 0.5, 0.75])
         if middle * _FEWEST_CYCLES > np.ptp(self.times) or high - low >= middle / 4:
             return None
-        power = 2 * abs(_wave(self.one, self.times, periods[:, None])) ** 2
+        power = abs(_wave(self.one, self.times, periods[:, None])) ** 2 / 2
         is_clear = np.median(power - _EXPLAINED * signal.detrend(self.one).var(axis=1)) > 0
         return middle if is_clear and np.sqrt(power).mean() > _SLIGHT / 5 * self.size else None
 
@@ -78,9 +79,10 @@ class Series:
         return np.array_split(np.arange(len(self.times)), count)
 
     def words(self, when: str = "") -> Words:
+        unit = "%" if self.one.any() and self.one.min() >= 0 else self.measure
         if self.is_count:
-            return Words(f"{self.subject} are {{}}{when}", "fewer", "more")
-        return Words(f"{self.subject} is {{}}{when}", "lower", "higher")
+            return Words(f"{self.subject} are {{}}{when}", "fewer", "more", unit)
+        return Words(f"{self.subject} is {{}}{when}", "lower", "higher", unit)
 
     def time_words(self, text: str) -> Words:
         return Words(text, "earlier", "later", f"{self.unit.text}s")
@@ -134,8 +136,10 @@ def of_series(
 
 def cycle_period(values: np.ndarray, times: np.ndarray) -> np.ndarray:
     """About a straight trend. One that never changes has a period as long as the run."""
-    gaps, size = signal.detrend(values), values.std(axis=1)[:, None] + 1e-300
-    periods = _cycles.period(np.exp(np.where(abs(gaps) > 1e-9 * size, gaps / size, 0)), times)
+    gaps = signal.detrend(values)
+    size = gaps.std(axis=1, keepdims=True)
+    size[size <= 1e-9 * abs(values).mean(axis=1, keepdims=True)] = np.inf
+    periods = _cycles.period(np.exp(gaps / size), times)
     return np.nan_to_num(periods, nan=np.ptp(times))
 
 
@@ -243,8 +247,11 @@ def _cycle(series: Series, leader: Series) -> Iterator[Statistic]:
 
 
 def _wave(values: np.ndarray, times: np.ndarray, period: np.ndarray | float) -> np.ndarray:
-    """Half the amplitude of a sinusoid, as a complex number whose angle is its delay."""
-    return (signal.detrend(values) * np.exp(2j * np.pi * (times - times[0]) / period)).mean(axis=1)
+    """The sinusoid that fits best beside a trend: its amplitude, with its delay as the angle."""
+    angles = 2 * np.pi * (times - times[0]) / period
+    waves = signal.detrend(np.stack([np.cos(angles), np.sin(angles)], axis=-2))
+    fits = np.linalg.solve(waves @ waves.mT + 1e-9 * np.eye(2), waves @ values[..., None])
+    return fits[:, 0, 0] + 1j * fits[:, 1, 0]
 
 
 def _extinction(series: Series) -> Iterator[Statistic]:
@@ -259,7 +266,9 @@ def _extinction(series: Series) -> Iterator[Statistic]:
         # A pair differs only if it is on either side of a gap, or a threshold would split equals.
         is_down = np.minimum(*ends) < _COLLAPSED * top
         one, other = (is_down & (end < _STANDING * top) for end in ends)
-        if series.one.min() < 0 or not is_down.any():
+        returns = (series.one[:, :-1] < _COLLAPSED * top) & (series.one[:, 1:] > _STANDING * top)
+        is_intermittent = returns.sum() > len(returns)  # as rain is
+        if series.one.min() < 0 or is_intermittent or not is_down.any():
             return
         text = f"the risk that {subject} collapses"
     words = Words.of_share(text)

@@ -6,6 +6,7 @@ Each has the shape (worlds, parts), and is NaN in a world that has nothing to su
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -86,18 +87,19 @@ def _of_map(maps: np.ndarray, grid: Grid, inside: np.ndarray) -> Iterator[tuple[
     yield "spread", np.transpose(spread)
 
     plan, room = (gaps, inside) if inside.ndim == 2 else (gaps.sum(1), inside.sum(0))
-    patchiness = [np.sqrt(variance)]
-    for side in (side for side in SQUARES[1:] if 2 * side <= max(room.shape)):
-        starts = [np.arange(0, n, side) for n in room.shape]
-        sums, sizes = _pooled(plan, starts), np.maximum(_pooled(room, starts), 1)
-        patchiness.append(np.sqrt(_products(sums, sums / sizes) / cells))
+    patchiness, sums, sizes = [np.sqrt(variance)], plan, room
+    for last, side in pairwise(side for side in SQUARES if 2 * side <= max(room.shape)):
+        starts = [np.arange(0, n, side // last) for n in sizes.shape]
+        sums, sizes = _pooled(sums, starts), _pooled(sizes, starts)
+        patchiness.append(np.sqrt(_products(sums, sums / np.maximum(sizes, 1)) / cells))
     yield "patchiness", np.transpose(patchiness / level)
-    for kind, n in (("place", REGIONS), ("detail", 2 * REGIONS)):
-        starts = [np.arange(n) * length // n for length in room.shape]
-        # As a share of the whole, and so alike on grids of any size.
-        shares = (_pooled(plan, starts) / level[:, None, None] + _pooled(room, starts)) / cells
-        is_there = [np.diff(s, append=m) > 0 for s, m in zip(starts, room.shape, strict=True)]
-        yield kind, (shares * np.outer(*is_there)).reshape(len(maps), -1)
+
+    # As shares of the whole, and so alike on grids of any size.
+    starts = [np.arange(2 * REGIONS) * length // (2 * REGIONS) for length in room.shape]
+    shares = (_pooled(plan, starts) / level[:, None, None] + _pooled(room, starts)) / cells
+    shares *= np.outer(*(np.diff(s, append=n) > 0 for s, n in zip(starts, room.shape, strict=True)))
+    yield "detail", shares.reshape(len(maps), -1)
+    yield "place", shares.reshape(-1, REGIONS, 2, REGIONS, 2).sum((2, 4)).reshape(len(maps), -1)
 
 
 def _use(batch: Batch, amounts: np.ndarray, name: str, inside: np.ndarray) -> np.ndarray:

@@ -16,7 +16,8 @@ from supersim.inference._snapshots import EVEN, REGIONS, SQUARES
 from supersim.inference._space_statistics import average
 
 _THIRDS = (" early in the run", " in the middle of the run", " late in the run")
-_WAYS = (("west", "east"), ("south", "north"), ("lower", "higher"))
+_WAYS = (("west", "east"), ("south", "north"), ("down", "up"))
+_FURTHER = [(f"further {less}", f"further {more}") for less, more in _WAYS]
 _AXES = ("from west to east", "from south to north", "in height")
 _ROWS = ("far south", "south", "north", "far north")
 _COLUMNS = ("far west", "west", "east", "far east")
@@ -94,7 +95,7 @@ def _of_map(
         spread = mean_of(thirds(first.summaries["spread", name]))[:, :parts]
         scale = np.maximum(spread, 2 * np.array(model.grid.cell[::-1])[:parts])
         words = [
-            Words(f"the centre of {subject} lies {{}}", *(f"further {w}" for w in _WAYS[k]), "m")
+            Words(f"the centre of {subject} lies {{}}", *_FURTHER[k], "m")
             if kind == "centre"
             else Words(f"the spread of {subject} {_AXES[k]} is {{}}", "narrower", "wider", "m")
             for k in range(parts)
@@ -172,7 +173,7 @@ def _of_moves(kind: str, name: str, one: np.ndarray, other: np.ndarray) -> Itera
         words = _in_thirds([Words(text.replace("from a", "in a"), *sizes, "m")], one)
         yield Statistic(kind, name, one[..., 0], other[..., 0], words, scale=far)
         if kind == "displacement":
-            text, axes_ = f"in {since}, {who} drift {{}}", _WAYS[: one.shape[2] - 1]
-            words = [Words(text, f"further {a}", f"further {b}", "m") for a, b in axes_]
+            text, axes_ = f"in {since}, {who} drift {{}}", _FURTHER[: one.shape[2] - 1]
+            words = [Words(text, less, more, "m") for less, more in axes_]
             shifts, scale = (one[..., 1:], other[..., 1:]), far.repeat(len(words))
             yield Statistic("drift", name, *shifts, _in_thirds(words, one), scale=scale)

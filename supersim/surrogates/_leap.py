@@ -114,12 +114,12 @@ class Leap(KernelProcess):
 
     def _trained_ranges(self, model: Model) -> dict[str, list[float]]:
         card = self.student._about
-        others = {
+        given = {
             name: [model._unit(name).to_si(end) for end in ends]
             for name, ends in card.get("training", {}).get("vary", {}).items()
             if name in model.parameters
         }
-        return others | {n: p["cells"] for n, p in card["parameters"].items() if "scale" in p}
+        return {n: p["cells"] for n, p in card["parameters"].items() if "scale" in p} | given
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         return _Leaper(self, batch)

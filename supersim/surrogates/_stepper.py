@@ -101,7 +101,7 @@ class Stepper:
                     f"{name} is outside its training range: {p['name']} was "
                     f"{_range_in_words(low, high)} in training, but is {value:.4g}. {remedy}"
                 )
-        for report in (about.get("report"), about.get("teacher_report")):
+        for report in (about[key] for key in ("report", "teacher_report") if key in about):
             for world in live[known_wrong(report, self._batch, "wrong")[live]][:1]:
                 known = zip(about["parameters"], values[world], strict=True)
                 here = [

@@ -64,8 +64,8 @@ def taught(
         "self-forcing", model.name, material, episodes, seed, checkpoint, progress, steps=steps
     )
     about, teacher = world._about | {"sampler_steps": steps}, world._network
-    if about.pop("report", {}).get("wrong"):  # it will be wrong wherever its teacher is
-        about["teacher_report"] = world._about["report"]
+    if "report" in about:  # it will be wrong wherever its teacher is
+        about["teacher_report"] = about.pop("report")
     with course.working(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is outside its training range")
         pupil = _Pupil(teacher.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from typing import Any
 
 import holoviews as hv
@@ -40,6 +41,11 @@ def evidence(
         for part in figures(result, ahead).values()
         for title, figure in part.items()
     ]
+    if isinstance(result, Fidelity):
+        found = dict.fromkeys(text for _, own in result._paragraphs for text in own[:3])
+        said = "".join(f"<li>{html.escape(text)}</li>" for text in found)
+        panels.insert(0, hv.Div(f"<b>{html.escape(result._verdict)}</b><ul>{said}</ul>"))
+        panels[0].opts(width=420, height=280)
     return hv.Layout(panels).cols(2).opts(shared_axes=False, toolbar=None)
 
 
@@ -145,8 +151,6 @@ def _of_filter(running: Filter, ahead: str | None) -> Figures:
 
 def _of_fidelity(found: Fidelity) -> Figures:
     series = {"Differences": _differences(found)}
-    if found.worst:
-        series["Differences at the worst setting"] = _differences(found.worst)
     for name, values in found.series.items():
         if f"abundance({str(name).replace('.total', '')})" in found.table.index:
             layers = bands(values[0], "time", BLUE, "reference") * bands(
@@ -154,6 +158,9 @@ def _of_fidelity(found: Fidelity) -> Figures:
             )
             across = with_unit("time", found.series.time.units)
             series[str(name)] = framed(layers, across, with_unit(str(name), values.units))
+    if found.worst:
+        there = _of_fidelity(found.worst)["series"]
+        series |= {f"{title}, at the worst setting": figure for title, figure in there.items()}
     return {"series": series, "small": {}}
 
 

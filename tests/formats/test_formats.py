@@ -15,6 +15,7 @@ scores for `MENU`. `valley.nc` is two weeks of that scenario's classical twin, w
 names, and `environment.safetensors` is the student of `foraging` that an exported page runs.
 `events.nc` is a fit to the losses of moss in days that are numbered from 0, at 0.1 a day.
 The monthly checkpoint and simulation are a year of equal steps, of voles that double on 1 January.
+`reported.safetensors` is the student of a flow, with a made-up report that it is wrong everywhere.
 `fitted.toml` is the model of the fit, with what it remembers of the counts.
 `shapes.toml` sows a disc of 300 m that is stored in degrees, and releases deer at a point.
 """
@@ -144,6 +145,13 @@ def test_surrogates_step_as_they_did(samples):
     for name, process in processes.items():
         found = ss.run(world([process]), f"{rows[name][0]} day", seed=1, record="a")["a"]
         np.testing.assert_allclose(found[0, -1, 0], rows[name][1], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*outside its training")
+def test_a_student_still_acts_on_its_report(samples):
+    leap = ss.surrogates.Leap(samples / "surrogates/reported.safetensors")
+    with pytest.warns(UserWarning, match="found fault. Made up. Its teacher takes"):
+        ss.run(world([leap]), "4 day", seed=1)
 
 
 def test_rollouts_hold_what_they_did_and_still_teach(samples):

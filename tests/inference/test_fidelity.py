@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -7,6 +9,7 @@ from supersim.brains import brain_of
 from supersim.inference import fidelity
 from verification.brains import damaged, with_brain
 
+YEAR = ss.unit("1 year")
 HERD = (
     ss.scenarios.load("birth-death").with_params({"animal.initial": 300}).replace(duration="4 year")
 )
@@ -93,3 +96,140 @@ def test_pattern_and_response_catch_what_totals_miss():
 def test_a_mistake_is_named(options, message):
     with pytest.raises(ss.ModelError, match=message):
         fidelity(HERD, HERD, **{"replicates": 3} | options)
+
+
+def _follow(me, p, world):
+    t = world.time / YEAR
+    wave = p.swing * np.sin(2 * np.pi * (t / 4 - p.phase))
+    pulse = p.pulse * np.exp(-(((t - p.peak) / 2) ** 2))
+    me.noise = p.memory * me.noise + p.sd * np.sqrt(1 - p.memory**2) * ss.normal(me)
+    me.vole = 100 * (1 + wave + pulse + p.trend * (t - 20)) * np.exp(me.noise)
+
+
+def voles(name="follow", **changes):
+    values = dict.fromkeys(("swing", "phase", "pulse", "trend", "sd", "memory"), 0.0) | changes
+    return ss.Model(
+        step="0.25 year",
+        duration="40 year",
+        state=[
+            ss.Field("vole", initial=100, per="world"),
+            ss.Field("noise", per="world", low=None),
+        ],
+        processes=[ss.rule("worlds", name=name, **{"peak": 15.0} | values)(_follow)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("true", "change", "row", "finding"),
+    [
+        ({"swing": 0.5}, {"phase": 0.25}, "phase(vole)", "comes 1.0 years later"),
+        ({"pulse": 3.0}, {"peak": 17.0}, "timing(vole)", "comes 2.0 years later"),
+        ({"trend": 0.01}, {"trend": -0.01}, "course(vole)", "higher in years 0 to 5"),
+        ({"sd": 0.1}, {"sd": 0.2}, "scatter(vole)", "larger"),
+        ({"sd": 0.1, "memory": 0.6}, {"memory": 0.3}, "roughness(vole)", "larger"),
+    ],
+)
+def test_a_series_of_the_right_mean_fails_on_its_shape(true, change, row, finding):
+    found = fidelity(voles(**true), voles(**true | change), replicates=30, seed=1)
+    assert found.verdict == found.table.verdict[row] == "failed" and finding in found.findings[row]
+    assert found.table.verdict["abundance(vole)"] == "passed"
+
+
+def test_the_classifier_sees_what_no_statistic_does():
+    def draw(me, p, world):
+        weather = ss.normal(me)
+        me.hare, me.vole = 100 + 10 * weather, 100 + 10 * p.sign * weather
+
+    state = [ss.Field(name, initial=100, per="world") for name in ("hare", "vole")]
+    model = ss.Model(step="1 year", state=state, processes=[ss.rule("worlds", sign=1.0)(draw)])
+    found = fidelity(model, model.with_params({"draw.sign": -1}), duration="100 year", seed=1)
+    assert list(found.table.index[found.table.verdict == "failed"]) == ["classifier"]
+    assert "the correlation of hare with vole" in found._verdict
+
+
+def test_a_small_difference_passes_though_it_has_no_noise_to_hide_in():
+    true, near = voles(swing=0.5, trend=0.01), voles(swing=0.52, trend=0.0105, phase=0.01)
+    found = fidelity(true, near, replicates=8, seed=1)
+    assert (
+        found.passed and "classifier" in found.table.index and "period(noise)" not in found.findings
+    )
+
+
+def test_other_luck_passes_and_is_seldom_failed():
+    true, same = voles(sd=0.2), voles("again", sd=0.2)
+    assert (found := fidelity(true, same, seed=1)).passed and "period(vole)" not in found.findings
+    plan = {"duration": "5 year", "replicates": 8}
+    assert sum(fidelity(true, same, seed=s, **plan).verdict == "failed" for s in range(40)) <= 2
+
+
+def _walk(me, p, world):
+    me.fat += p.gain
+    if world.forest[me] < p.restless:
+        ss.move(me, p.stride * (ss.normal(me) + p.east), p.stride * ss.normal(me))
+
+
+def deer(**changes):
+    values = {"stride": "50 m", "restless": 2.0, "east": 0.0, "gain": 1.0} | changes
+    return ss.Model(
+        grid=ss.Grid((20, 20), cell="50 m", boundary="periodic"),
+        step="1 day",
+        duration="24 day",
+        state=[
+            ss.Field("forest", initial=np.indices((20, 20))[1] % 5 == 0),
+            ss.Species("deer", initial=100, traits={"fat": ss.Trait()}),
+        ],
+        processes=[ss.rule("deer", **values)(_walk)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "row", "finding"),
+    [
+        ({"restless": 0.5}, "use(deer, forest)", "The mean of forest in the cells of deer is 0.7"),
+        ({"stride": "65 m"}, "step(deer)", "The steps of deer are 30% longer"),
+        ({"east": 0.4}, "drift(deer)", "deer drift 40 m further east"),
+        ({"gain": 0.8}, "trait(deer.fat)", "The mean fat of deer is"),
+    ],
+)
+def test_animals_of_the_right_number_fail_on_what_they_do(change, row, finding):
+    found = fidelity(deer(), deer(**change), replicates=8, seed=1)
+    assert found.table.verdict[row] == "failed" and finding in found.findings[row]
+
+
+def test_worlds_that_do_not_fit_in_memory_at_once_are_run_in_groups():
+    model = deer().replace(duration="4 day").with_params({"deer.initial": 2000})
+    with pytest.raises(ss.MemoryLimitError):
+        ss.Simulation(model, replicates=24, memory="6 MB")
+    found = fidelity(model, model, replicates=24, seed=1, memory="6 MB")
+    assert found.passed and found.series.sizes["replicate"] == 24
+
+
+def test_the_verdict_says_by_how_much():
+    found = fidelity(HERD, HERD.with_params({"animal.initial": 240}), seed=1)
+    assert re.search(r"does not pass\. Animals are 20% fewer \(\d\d–\d\d%\)", repr(found))
+
+
+def stock(threshold=200.0, *more):
+    """At the usual threshold, it collapses if it loses over 0.16 a year."""
+    growth = ss.fields.Allee("cod", rate="1 /year", capacity=1000, threshold=threshold)
+    state = [ss.Field("cod", initial=900), ss.Field("kelp", initial=5)]
+    processes = [growth, ss.fields.Decay("cod", loss=0.01), *more]
+    return ss.Model(step="1 year", duration="100 year", state=state, processes=processes)
+
+
+def test_what_no_statistic_sees_cannot_pass():
+    true, other = (stock(200.0, ss.fields.Decay("kelp", loss=loss)) for loss in (0.1, 0.5))
+    found = fidelity(true, other, "cod", replicates=2)
+    assert found.verdict == "cannot tell" and not found.passed
+    assert "No statistic sees kelp, which kelp.decay changes" in found._verdict
+    assert fidelity(true, other, replicates=2).verdict == "failed"
+
+
+def test_the_search_finds_a_narrow_tipping_point():
+    plan = {"replicates": 16, "seed": 1}
+    assert fidelity(stock(), stock(204.0), **plan).passed
+    found = fidelity(stock(), stock(204.0), vary={"cod.loss": (0, 0.5)}, **plan)
+    assert found.verdict == "failed" and (found.table.verdict == "passed").all()
+    assert found.worst.setting["cod.loss"] == approx(0.16, abs=0.01)
+    assert not found.searched.suspect[found.searched["cod.loss"] < 0.1].any()
+    assert "its worst setting" in found._verdict

@@ -140,3 +140,12 @@ def test_it_refuses_a_parameter_that_it_never_met_in_any_world_of_a_sweep():
 @pytest.mark.filterwarnings("error")
 def test_it_is_silent_within_its_training_range():
     ss.run(model_of("student").with_params({"sheep.breed": 0.42}), "30 day", seed=1)
+
+
+def test_it_refuses_where_its_report_found_it_wrong():
+    found = {"parameters": ["sheep.breed"], "wrong": [[0.44]], "doubtful": [], "right": [[0.36]]}
+    world = world_of("student")._with(report=found | {"finding": "Sheep are 14% fewer."})
+    model = world.stand_in(model_of("rules", 16))
+    ss.run(model.with_params({"sheep.breed": 0.37}), "1 day", seed=1)
+    with pytest.raises(ss.ModelError, match=r"wrong at sheep.breed = 0.43.*14% fewer"):
+        ss.run(model, "1 day", sweep={"sheep.breed": [0.37, 0.43]}, seed=1)

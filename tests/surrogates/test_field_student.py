@@ -245,3 +245,46 @@ def test_sums_are_restored_within_both_bounds():
     new = restored(rough, old, sums, np.zeros((3, 1)), np.ones((3, 1)))
     np.testing.assert_allclose(sums @ new.sum(axis=1), sums @ old.sum(axis=1), rtol=1e-13)
     assert new.min() == 0 and new.max() == 1 and rms(new - rough) < 0.6 * rms(old - rough)
+
+
+def test_its_teacher_takes_over_where_its_report_found_it_wrong(tmp_path):
+    """So brief a training leaves it right only where nothing happens."""
+    teacher, out = meadow().replace(duration="40 day"), tmp_path / "meadow.safetensors"
+    vary, plan = {"plant.uptake": (0, "0.01 ha/kg/day")}, {"replicates": 8}
+    _, report = ss.surrogates.distil(
+        teacher, NAMES, step="10 day", vary=vary, episodes=1, seed=1, report=plan, out=out
+    )
+    card = FieldStudent.load(out).card["report"]
+    assert report.worst.verdict == card["verdict"] == "failed"
+    assert card["parameters"] == ["plant.uptake"] and card["wrong"]
+    worst = {
+        name: f"{value!r} {teacher.parameters[name].unit}"
+        for name, value in report.worst.setting.items()
+    }
+    stored = ss.Model.from_dict(with_leap(teacher, Leap(out)).to_dict())
+    with pytest.warns(UserWarning, match="found fault.*Its teacher takes those steps"):
+        xr.testing.assert_equal(*(run(m.with_params(worst)) for m in (stored, teacher)))
+
+
+def test_only_the_worlds_of_a_sweep_that_are_known_to_be_wrong_are_handed_back(model, student):
+    low, high = student.card["parameters"]["plant.uptake"]["cells"]
+    found = {"parameters": ["plant.uptake"], "wrong": [[high]], "doubtful": [], "right": [[low]]}
+    known = with_leap(
+        meadow(), Leap(student._with(report=found | {"finding": ""}), outside="teacher")
+    )
+    sweep = {"plant.uptake": ["0.0022 ha/kg/day", "0.005 ha/kg/day"]}
+    both, own, right = (run(m, sweep=sweep).plant for m in (known, model, meadow()))
+    xr.testing.assert_equal(both[0], own[0])
+    xr.testing.assert_equal(both[1], right[1])
+    assert not own[1].equals(right[1])
+
+
+def test_without_its_teacher_it_refuses_a_parameter_that_it_never_met():
+    @ss.rates(loss="0.05 /day")
+    def wilt(du, u, p):
+        du.plant -= p.loss * u.plant
+
+    taught = briefly(meadow(wilt).replace(dict.fromkeys(NAMES)), "wilt")
+    stored = ss.Model.from_dict(taught.to_dict())
+    with pytest.raises(ss.ModelError, match=r"knows wilt.loss only at 0.05.*teacher=\["):
+        run(stored.with_params({"wilt.loss": "0.1 /day"}))
