@@ -12,6 +12,8 @@ import pandas as pd
 from supersim.inference import fidelity, validate
 from verification.wrong_models import PAIRS, SURVEYS, Pair
 
+_TESTS = ("validate wrong", "validate true", "fidelity wrong", "fidelity true")
+
 
 def verdicts(pair: Pair, seed: int, surveys: int, reports: int) -> Counter[tuple[str, str]]:
     """Each survey is of a new true world. The true candidate has other random numbers."""
@@ -35,11 +37,11 @@ def verdicts(pair: Pair, seed: int, surveys: int, reports: int) -> Counter[tuple
 
 def power(seed: int, pairs: Sequence[Pair] = PAIRS, surveys: int = 10, reports: int = 2) -> None:
     """Print, for each pair, how often each model was rejected or failed. Then all the verdicts."""
-    rows, total = [], Counter[tuple[str, str]]()
+    total = Counter[tuple[str, str]]()
+    print(f"Of {surveys} surveys and {reports} reports for each pair:")
+    print("| Fault | Data | What is wrong |", *(f"{test} |" for test in _TESTS))
     for k, pair in enumerate(pairs):
         total += (found := verdicts(pair, seed * len(pairs) + k, surveys, reports))
-        caught = {test: found[test, "rejected"] + found[test, "failed"] for test, _ in found}
-        rows.append({"fault": pair.fault, "form": pair.form, "what": pair.what, **caught})
-    print(f"Of {surveys} surveys and {reports} reports for each pair:")
-    print(pd.DataFrame(rows).to_string(index=False))
+        caught = (found[test, "rejected"] + found[test, "failed"] for test in _TESTS)
+        print("|", *(f"{cell} |" for cell in (*pair[:3], *caught)), flush=True)
     print(pd.Series(total).unstack(fill_value=0).to_string())

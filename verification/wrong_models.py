@@ -15,7 +15,7 @@ import numpy as np
 
 import supersim as ss
 from supersim import fields, management, organisms
-from supersim.inference import Observation, collar, survey
+from supersim.inference import Data, Observation, collar, survey
 
 YEAR = ss.unit("1 year")
 
@@ -165,6 +165,10 @@ def _sites(width: float) -> dict[int, tuple[float, float]]:
     return dict(enumerate(map(tuple, np.random.default_rng(1).uniform(0, width, (40, 2)))))
 
 
+def _collars(model: ss.Model, seed: int) -> Data:
+    return Data(tracks={"deer": collar(model, "deer", range(1, 61), seed=seed)})
+
+
 #: For each builder, the surveys of it by their form.
 SURVEYS: dict[Callable[..., ss.Model], dict[str, Callable[..., Any]]] = {
     epidemic: {"series": partial(survey, times=range(1, 15))},
@@ -178,12 +182,9 @@ SURVEYS: dict[Callable[..., ss.Model], dict[str, Callable[..., Any]]] = {
     woodland: {
         "sites": partial(survey, times=[20, 30, 40, 50, 60], sites=_sites(3200)),
         "maps": partial(survey, times=[30, 60], maps=True),
-        "tracks": partial(collar, species="deer", times=range(1, 61)),
+        "tracks": _collars,
     },
-    **{
-        build: {"tracks": partial(collar, species="deer", times=range(1, 61))}
-        for build in (strides, home_range, bursts)
-    },
+    **{build: {"tracks": _collars} for build in (strides, home_range, bursts)},
 }
 
 
