@@ -17,6 +17,7 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Filter, Observation, fit, hindcast, sensitivity, survey, validate
+from verification.power import power
 
 #: The reference means, and sds from the 95% intervals as if those were normal.
 INFLUENZA = pd.DataFrame(
@@ -242,6 +243,7 @@ CHECKS = {
     "rejections": _rejections,
     "acceptance": _acceptance,
     "hindcasts": _hindcasts,
+    "power": power,
 }
 
 if __name__ == "__main__":
