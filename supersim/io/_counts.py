@@ -148,7 +148,7 @@ def load_counts(
     values = list(headings) or asked
     if not values and value is not False:
         repeats = bool(named) and pd.DataFrame({"time": times, **keys}).duplicated().any()
-        values = _values(table, free, is_long=bool(named), repeats=repeats)
+        values = _values(table, free, is_long=bool(named), repeats=repeats and combine != "mean")
         if not (values or repeats):
             _check_sightings(table, free, times)
     if named and not headings and len(values) > 1:
@@ -382,7 +382,7 @@ def _name(table: Table, free: list[str], times: pd.Series | None, sites: list[st
 def _values(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> list[str]:
     """The columns of counts, or none if each row is one sighting.
 
-    repeats: whether several rows of a long table have the same time, name and site.
+    repeats: whether rows of a long table share a time, name and site, and are not to be averaged.
     """
     numeric = [name for name in free if _holds_numbers(table, name)]
     if is_long:  # classes such as 10-20 are refused as counts, and not taken for sightings

@@ -147,6 +147,11 @@ def test_a_period_is_dated_by_its_first_day(file, heading, cells, days):
     assert counts.to_dict() == {"cases": dict.fromkeys(map(pd.Timestamp, days.split()), 5)}
 
 
+def test_numbered_weeks_may_be_floats_beside_a_gap():
+    counts = read_counts(pd.DataFrame({"week": [201951, None], "n": [5, None]}))
+    assert counts.index.tolist() == [pd.Timestamp("2019-12-16")]
+
+
 def test_an_unnamed_part_of_a_year_is_told_by_its_cells_or_refused(file):
     for cell, day in (("Q3", "2019-07-01"), ("Mar", "2019-03-01"), ("100", "2019-04-10")):
         counts = read_counts(file(f"year,visit,n\n2019,{cell},5\n"), time=["year", "visit"])
@@ -203,6 +208,11 @@ SIGHTINGS = "2020-05-13,fox,{}\n2020-05-13,fox,{}\n2020-05-14,hare,{}\n"
 def test_rows_of_sightings_are_counted(file, column, options):
     counts = read_counts(file(f"date,species,{column}\n" + SIGHTINGS.format(7, 8, 9)), **options)
     assert counts.to_dict("list") == {"fox": [2, 0], "hare": [0, 1]}
+
+
+def test_a_mean_is_of_what_was_measured_and_not_of_the_rows(file):
+    counts = read_counts(file("date,species,length\n" + SIGHTINGS.format(7, 8, 9)), combine="mean")
+    assert counts.max().to_dict() == {"fox": 7.5, "hare": 9}
 
 
 def test_a_record_of_absence_is_no_sighting(file):

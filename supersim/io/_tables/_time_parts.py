@@ -74,8 +74,8 @@ def numbered_periods(table: Table, name: str) -> pd.Series | None:
     """The first days of such as 201951, 2019-51 or 2019-T3, whose heading says what they number."""
     if not (period := period_in(name)):
         return None
-    texts = table.texts(name)
-    year, number = texts.astype(object).str.extract(_NUMBERED).astype(float).to_numpy().T
+    texts = table.texts(name).astype("string").str.removesuffix(".0")
+    year, number = texts.str.extract(_NUMBERED).astype(float).to_numpy().T
     if texts.count() != np.isfinite(year).sum() or ("." in texts.str.cat() and period != "quarter"):
         return None
     starts = pd.Series(period_start(year, period, number, name))
