@@ -21,10 +21,12 @@ BY = "_by."
 def event_outputs(model: Model, outputs: Mapping[str, Output]) -> dict[str, Output]:
     """By name. Each has the unit of the total that it changes."""
     flows: dict[str, list[Flow]] = defaultdict(list)
-    for process in (p for p in model.processes if p.when != "start"):
+    for process in (p for p in model.processes if p.when != "start" or p._is_continuous):
         for word, (kind, *sources) in process._named_events().items():
             flows[f"{process.name}.{word}"].append(Flow(process.name, kind, tuple(sources)))
-        for source in () if process._is_transport else model._declarations[process.name].writes:
+        if process._is_transport or process.when == "start":
+            continue
+        for source in model._declarations[process.name].writes:
             for kind in _kinds(model, source, outputs):
                 flow = Flow(process.name, kind, (source,))
                 flows[f"{source}.{kind}"].append(flow)

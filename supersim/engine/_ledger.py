@@ -54,6 +54,9 @@ class Ledger:
                 amount = change * total.measure / total.unit.scale
                 self.entries[name][:, total.labels.index(event)] += amount
 
+    def wants(self, flow: Flow) -> bool:
+        return any(flow == wanted for _, wanted in self._flows.get(flow.process, ()))
+
     def count(self, flow: Flow, events: np.ndarray) -> None:
         """Enter events that no total shows."""
         for name, wanted in self._flows.get(flow.process, ()):

@@ -32,6 +32,13 @@ class LineProcess(KernelProcess):
     _lines: Mapping[str, Shapes]
     _keywords: Mapping[str, Mapping[int, str]]
 
+    def _words(self, kind: str) -> list[str]:
+        """The events that a death on a line of this kind counts as."""
+        return ["kills", *[f"kills_{kind}"] * bool(kind)]
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {word: (word, self.subject) for kind in self._lines for word in self._words(kind)}
+
     def _check_in(self, model: Model) -> None:
         _index_of(model, self.subject)
 

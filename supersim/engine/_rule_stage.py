@@ -149,7 +149,7 @@ class _Phase:
         )
         self.chosen = batch.scratch("chosen", rows.capacity * stage.is_choosy, np.uint8)
         views = RuleViews(batch, rows, rule._over, used, rule._roles, self._channels, has_dead)
-        self._refreshes = views.refreshes
+        self._refreshes, self._count_kills = views.refreshes, views.count_kills
         prefix = f"{rule._over}." if rows.table else ""
         written = {prefix + used.own[name] for name in used.written}
         filled = {to for verb, to in used.requests if verb == "deposit"}
@@ -201,6 +201,8 @@ class _Phase:
         for refresh in self._refreshes:
             refresh()
         self._batch.over_rows(self._kernel, size)
+        if self._count_kills:
+            self._count_kills()
         if (has_fault := self._any_fault.item()) and self._faults[:, 1].any():
             raise Fault(int(self._faults[:, 1].max()))
         if self._shifts is not None:

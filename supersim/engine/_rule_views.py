@@ -17,6 +17,7 @@ from supersim.engine._channels import Channel
 from supersim.engine._chosen import age_slack
 from supersim.engine._indexes import index
 from supersim.engine._lines import line_processes, lines_view
+from supersim.engine._path_deaths import path_deaths
 from supersim.engine._subjects import Rows
 from supersim.engine._table import Table
 from supersim.engine._totals import field_sums, head_counts
@@ -67,6 +68,8 @@ class RuleViews:
             masked = batch.grid_view.members["masked"]
             self._grid = View("grid", self._grid.members | {"masked": masked})
         self.refreshes: list[Callable[[], Any]] = []
+        #: What enters the deaths on paths in the ledger, after each call.
+        self.count_kills: Callable[[], None] | None = None
         self.me = self._me(subject)
         self.world = self._world()
 
@@ -144,9 +147,9 @@ class RuleViews:
                 "fenced": Constant(fence is not nothing),
                 "risky": Constant(risk is not nothing),
             }
-            found["_ground"] = View(
-                "ground", {"fence": fence.ravel(), "risk": risk.ravel(), "lines": lines} | flags
-            )
+            tallies, self.count_kills = path_deaths(self._batch, table)
+            maps = {"fence": fence.ravel(), "risk": risk.ravel(), "lines": lines}
+            found["_ground"] = View("ground", maps | flags | tallies)
         if used.breeds:
             found["_young"] = Value(table.storage("_young"), writable=True)
         return found

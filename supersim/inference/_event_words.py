@@ -21,7 +21,8 @@ _EVENTS = {
     r"(cases|infected) per (day|week|month|year)",
     ("births",): "births|born",
     ("deaths",): "deaths|died|mortalit(y|ies)",
-    ("catch", "kills"): "catch(es)?|caught|harvest(s|ed)?|kills|killed|cull(ed)?|shot|bag|landings",
+    ("catch", "kills"): "catch(es)?|caught|harvest(s|ed)?|kills|killed|cull(ed)?|shot|bag|landings|"
+    "road ?kills?",
 }
 _EITHER = "cases?|confirmed|reports|notifications"
 _STANDING = "active|current|prevalence"

@@ -31,7 +31,8 @@ class Crossing(LineProcess):
     is turned back goes the rest of its move the opposite way, and each attempt has a new lot. One
     that steps between cells stays where it was. A current keeps pressing, so under `Drift` a share
     `turn_back` of the animals never cross, and slide along the line. The lines stand from the
-    start, or from a moment, or through a period.
+    start, or from a moment, or through a period. The deaths are counted as the events NAME.kills,
+    and for each kind such as NAME.kills_high.
 
     Args:
         lines: A vector file, a GeoDataFrame or shapely geometry. A polygon stands for its outline.

@@ -133,7 +133,8 @@ class PathRisk(Rule):
     """Every move of the species, by any process, risks death for each metre of its path.
 
     Give `path_risk` a field's name, such as a map of roads. Survival is exp(-∫ risk ds) over all
-    the cells that are crossed, however long the step. The field SPECIES_path_risk holds the risk.
+    the cells that are crossed, however long the step. The field SPECIES_path_risk holds the risk,
+    and the deaths are counted as the events NAME.kills.
 
     A Brownian path has no finite length, so that of `Walk` and `HomeRange` is measured from cell to
     cell: 2 D / side in a unit of time, along each axis.
@@ -156,6 +157,9 @@ class PathRisk(Rule):
     @property
     def _action(self) -> str:
         return "risk_paths"
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {"kills": ("kills", self.subject or "")}
 
     def _fields(self, state: State) -> list[Field]:
         name = self._find(state, self.subject or "", Species).name

@@ -14,7 +14,7 @@ import numpy as np
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import fault_code, require
 from supersim.verbs._random import fraction, mix, uniform
-from supersim.verbs._requests import die
+from supersim.verbs._requests import die_on_path
 from supersim.verbs._space import shortest
 
 #: What each kind of line has in `lines.values`, for each world.
@@ -70,7 +70,7 @@ def _refuses(me: Any, kind: int, sd: float, manner: int) -> bool:
     if lot * weight < turn_back:
         return True
     if mortality > 0:
-        die(me, 1 - (1 - mortality) ** weight)
+        die_on_path(me, 1 - (1 - mortality) ** weight, 1 + kind)
     return False
 
 

@@ -17,7 +17,7 @@ from supersim.verbs._crossing import (
     turned_back,
 )
 from supersim.verbs._random import normal, uniform
-from supersim.verbs._requests import die
+from supersim.verbs._requests import die_on_path
 from supersim.verbs._space import (
     ABSORBING,
     PERIODIC,
@@ -311,5 +311,5 @@ def _trace(me: Any, dx: float, dy: float, dz: float, length: float, sd: float, m
     if grid.deep:
         me._z = _held(grid.z, k, z)
     if me._ground.risky:
-        die(me, -math.expm1(-exposure * length))
+        die_on_path(me, -math.expm1(-exposure * length), 0)
     return left, segment

@@ -106,6 +106,15 @@ def die(me: Any, chance: float = 1.0) -> None:
 
 
 @jitable
+def die_on_path(me: Any, chance: float, cause: int) -> None:
+    """As `die`, and if the run counts kills, add them to my tally for this cause."""
+    ground, before = me._ground, me._count
+    die(me, chance)
+    if me._count < before and ground.causes > 0:
+        ground.killed[me._row * ground.causes + cause] += before - me._count
+
+
+@jitable
 def _whole(me: Any, number: float) -> float:
     if me.per_record == 1:
         return rounded(me, number * 1.0) * (me._count > 0)

@@ -2,6 +2,7 @@
 
 import geopandas
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from pytest import approx
@@ -178,3 +179,44 @@ def test_a_steered_animal_is_held_by_a_fence():
 def test_what_has_no_meaning_is_refused(lines, keywords, message):
     with pytest.raises(ss.ModelError, match=message):
         model([o.Walk("a", diffusivity=1), o.Crossing("a", lines, stride=9, **keywords)])
+
+
+@pytest.mark.parametrize("per_record", [1, 50])
+def test_kills_are_counted_by_their_cause_and_kind(per_record):
+    """Each animal meets a busy road, a quiet one and a river in turn."""
+    lines = [shapely.LineString([(x, 0), (x, 1000)]) for x in (400, 500, 600)]
+    roads = dict(zip(("high", "low"), lines, strict=False))
+    processes = [
+        ss.management.Release("a", amount=N, at=(300, 300), when="start"),
+        stride,
+        o.Crossing("a", roads, mortality={"high": 0.5, "low": 0.2}, name="road"),
+        o.Crossing("a", lines[2], mortality=0.25, name="river"),
+    ]
+    names = ["road.kills", "road.kills_high", "road.kills_low", "river.kills", "a.total"]
+    world = model(processes, steps=3, per_record=per_record)
+    keywords = {"sweep": {"river.mortality": [0, 0.25]}, "seed": 1, "threads": 1}
+    found = ss.run(world, "1 day", record=names, **keywords)
+    assert found["a.total"].equals(ss.run(world, "1 day", **keywords)["a.total"])
+    road, high, low, river, left = (found[name].values.reshape(2, -1)[:, -1] / N for name in names)
+    assert (high[1], low[1], river.tolist()) == (share(0.5), share(0.1), [0, share(0.1)])
+    assert road == approx(high + low) and road + river + left == approx(1)
+
+
+def test_the_kills_of_a_path_risk_leave_out_those_of_a_road():
+    start = ss.management.Release("a", amount=N, at=(300, 300), when="start")
+    risks = [o.PathRisk("a", path_risk="1 /km"), o.Crossing("a", ROAD, mortality=1, name="road")]
+    names = ["a.risk_paths.kills", "road.kills"]
+    found = ss.run(model([start, stride, *risks], steps=2), "1 day", record=names, seed=1)
+    on_path, on_road = (found[name].values[0, -1] / N for name in names)
+    assert (on_path, on_path + on_road) == (share(1 - np.exp(-0.2)), approx(1))
+
+
+def test_a_column_of_roadkills_gives_the_chance_of_death():
+    start = ss.management.Release("a", amount=400, at=(300, 300), when="start")
+    lines = [shapely.LineString([(x, 0), (x, 1000)]) for x in (350, 450, 550, 650)]
+    world = model([start, stride, o.Crossing("a", lines, mortality=0.5, name="road")], steps=4)
+    counts = pd.DataFrame({"day": [0.25, 0.5, 0.75, 1], "roadkill": [80, 64, 51, 41]})
+    world = world.replace(observations={"road.kills": "poisson"})
+    priors = {"road.mortality": "uniform(0, 1)"}
+    fit = ss.inference.fit(world, counts, priors=priors, simulations=2000, seed=1, threads=1)
+    assert fit.table.loc["road.mortality", "mean"] == approx(0.2, abs=0.04)
