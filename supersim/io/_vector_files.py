@@ -10,6 +10,7 @@ import json
 import re
 import shutil
 import sqlite3
+import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -105,12 +106,19 @@ def _members(archive: zipfile.ZipFile) -> list[str]:
 
 
 def _check_shapefile(path: Path) -> str | None:
-    """GDAL would read what is left of a file that is cut short, and say nothing."""
+    """GDAL would read what is left of a file that is cut short or mismatched, and say nothing."""
     for part in (path, path.with_suffix(".shx")):
         with part.open("rb") as file:
             stated = 2 * int.from_bytes(file.read(28)[24:])
         if part.stat().st_size < max(stated, 100):
             raise ValueError(f"its {part.suffix} has {part.stat().st_size:,} of {stated:,} bytes")
+    if (dbf := path.with_suffix(".dbf")).exists():
+        with dbf.open("rb") as file:
+            rows, start, width = struct.unpack("<4xIHH", file.read(12).ljust(12, b"\0"))
+        if dbf.stat().st_size < (size := max(start + rows * width, 32)):
+            raise ValueError(f"its .dbf has {dbf.stat().st_size:,} of {size:,} bytes")
+        if rows != (shapes := (stated - 100) // 8):
+            raise ValueError(f"its .dbf has {rows:,} rows, and its .shx {shapes:,} shapes")
     prj = path.with_suffix(".prj")
     text = prj.read_text("latin-1") if prj.exists() else ""
     return text if NAMES_A_FILE.search(text) else None

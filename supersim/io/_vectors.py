@@ -28,6 +28,7 @@ from supersim.io._vector_files import (
     parts_of,
     vector_kind,
 )
+from supersim.io._vector_losses import is_unread
 
 if TYPE_CHECKING:
     import geopandas
@@ -54,8 +55,8 @@ def read_vector(
         select: For some attributes, the value or values to keep: `{"traffic": "high"}`.
         crs: In place of the file's own, such as "EPSG:32611", or "local" for plain metres.
         encoding: That of a shapefile's attributes, in place of what its .cpg says.
-        repair: Whether a polygon that crosses itself stands for all that its outline encloses.
-            Otherwise it is refused.
+        repair: Whether a polygon that crosses itself stands for all that its outline encloses,
+            and geometry that cannot be parsed is left out. Otherwise both are refused.
     """
     path, guesses = Path(path).expanduser(), Guesses()
     if not path.exists():
@@ -68,7 +69,7 @@ def read_vector(
                 f"{path} is not a shapefile (.shp), a GeoPackage or GeoJSON, nor a zip of one. Or "
                 "it is damaged or cut short. Export it again, in one of those formats."
             )
-        frame, name = _read(path, kind, layer, encoding, guesses)
+        frame, name, unread = _read(path, kind, layer, encoding, guesses)
     if crs is not None:
         system = parse_crs(_PLAIN_METRES if crs == LOCAL else crs)
         frame = frame.set_crs(system, allow_override=True)
@@ -79,6 +80,17 @@ def read_vector(
             "crs='EPSG:4326' for degrees, or crs='local' for plain metres."
         )
     frame = _selected(frame, select, path)
+    if len(rows := frame.index[unread[frame.index]]):
+        fault = (
+            f"{path} has {len(rows):,} feature{'s' * (len(rows) > 1)} whose geometry cannot be "
+            f"parsed, in whole or in part, the first in row {rows[0]}."
+        )
+        if not repair:
+            raise ModelError(
+                f"{fault} Correct or export it again in a GIS, or pass repair=True to go on with "
+                "what can be read."
+            )
+        warnings.warn(f"{fault} That much is left out.", stacklevel=2)
     if repair:
         frame = frame.set_geometry(repaired(frame.geometry.to_numpy()), crs=frame.crs)
     frame.attrs = {"name": name, "guesses": str(guesses)}
@@ -126,7 +138,8 @@ def _layers(path: Path, kind: str) -> Iterator[dict[str, tuple[Any, str, str | N
 
 def _read(
     path: Path, kind: str, layer: Any, encoding: str | None, guesses: Guesses
-) -> tuple[Any, str]:
+) -> tuple[Any, str, np.ndarray]:
+    """A layer, its name, and for each feature whether some of its geometry was lost."""
     import pyogrio
 
     with _layers(path, kind) as layers, tempfile.TemporaryDirectory() as folder:
@@ -155,15 +168,17 @@ def _read(
                 guesses.add("encoding", guess, "the shapefile has no .cpg")
         with warnings.catch_warnings(action="ignore"):  # of rings, ids and types that GDAL mends
             try:
-                frame = pyogrio.read_dataframe(copy, layer=own, encoding=encoding, on_invalid="fix")
+                frame = pyogrio.read_dataframe(
+                    copy, layer=own, encoding=encoding, on_invalid="fix", fid_as_index=True
+                )
             except (LookupError, UnicodeError) as error:
                 raise ModelError(
                     f"The text in {path} cannot be read ({error}). Pass its encoding=, such as "
                     "'cp1252'."
                 ) from None
-    if not hasattr(frame, "crs"):
-        raise ModelError(f"{path} has no points, lines or polygons.")
-    return frame, layer
+        if not hasattr(frame, "crs"):
+            raise ModelError(f"{path} has no points, lines or polygons.")
+        return frame.reset_index(drop=True), layer, is_unread(frame, copy, kind_of_file, own)
 
 
 def _selected(frame: Any, select: Any, path: Path) -> Any:

@@ -124,7 +124,7 @@ def test_a_fence_of_closed_lines_holds_the_animals_that_are_released_in_it():
     walk = ss.organisms.Walk("deer", diffusivity="1 ha/day")
     x, y = places(world(Fence("deer", where=degrees(PARK.boundary)), release, walk), "5 day")
     assert [x.min(), x.max(), y.min(), y.max()] == approx([200, 600, 100, 500], abs=15)
-    with pytest.raises(ss.ModelError, match="not the outline of an area"):
+    with pytest.raises(ss.ModelError, match=r"not the outline of an area.*Crossing"):
         Fence("deer", where=shapely.LineString(GATES))
 
 

@@ -136,6 +136,65 @@ def test_null_and_empty_geometries_are_left_out_with_a_warning(tmp_path):
         ss.io.read_vector(tmp_path / "b.gpkg")
 
 
+SQUARE = [[[15, 54], [15.1, 54], [15.1, 54.1], [15, 54.1], [15, 54]]]
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        {"type": "Polygon", "coordinates": SQUARE[0]},
+        {"type": "Polygon", "coordinates": [[[str(x), str(y)] for x, y in SQUARE[0]]]},
+        {"type": "Polgon", "coordinates": SQUARE},
+        {"type": "MultiPolygon", "coordinates": [SQUARE, SQUARE[0]]},
+        {"type": "MultiLineString", "coordinates": [SQUARE[0], [[15, 54]]]},
+        {"type": "Polygon", "coordinates": [*SQUARE, [[15.01, None]] * 4]},
+    ],
+)
+def test_geojson_that_gdal_would_drop_in_whole_or_part_is_refused(tmp_path, geometry):
+    features = [
+        {"type": "Feature", "properties": {"n": n}, "geometry": own}
+        for n, own in enumerate([{"type": "Polygon", "coordinates": SQUARE}, geometry])
+    ]
+    path = tmp_path / "a.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with pytest.raises(ss.ModelError, match=r"1 feature .* cannot be parsed.* row 1.*repair="):
+        ss.io.read_vector(path)
+    assert len(ss.io.read_vector(path, select={"n": 0})) == 1
+
+
+def test_a_spoilt_record_is_refused_and_a_null_one_is_not(tmp_path):
+    shapes = gpd.GeoSeries([None, *woods().geometry], crs=UTM)
+    shapes.to_file(shp := tmp_path / "a.shp")
+    shapes.to_file(gpkg := tmp_path / "a.gpkg", SPATIAL_INDEX="NO")
+    with pytest.warns(UserWarning, match="null or empty"):
+        assert area(shp) == approx(150_000)
+    shp.write_bytes(shp.read_bytes()[:-136] + bytes(136))
+    with closing(sqlite3.connect(gpkg)) as database, database:
+        database.execute("UPDATE a SET geom = substr(geom, 1, 60) WHERE fid = 3")
+    for path in shp, gpkg:
+        with pytest.raises(ss.ModelError, match=r"1 feature .* cannot be parsed.* row 2"):
+            ss.io.read_vector(path)
+        with pytest.warns(UserWarning, match="left out"):
+            assert area(path, repair=True) == approx(60_000)
+
+
+@pytest.mark.parametrize("ending", [".dbf", ".shx"])
+def test_a_sidecar_of_another_export_is_refused(tmp_path, ending):
+    woods().to_file(tmp_path / "a.shp")
+    woods()[:1].to_file(tmp_path / "b.shp")
+    shutil.copy(tmp_path / f"b{ending}", tmp_path / f"a{ending}")
+    with pytest.raises(ss.ModelError, match=r"its .dbf has \d rows"):
+        ss.io.read_vector(tmp_path / "a.shp")
+
+
+def test_a_dbf_that_is_cut_within_its_header_is_refused(tmp_path):
+    woods().to_file(tmp_path / "a.shp")
+    dbf = tmp_path / "a.dbf"
+    dbf.write_bytes(dbf.read_bytes()[:30])
+    with pytest.raises(ss.ModelError, match=r"its \.dbf has 30 of"):
+        ss.io.read_vector(tmp_path / "a.shp")
+
+
 def test_an_invalid_polygon_is_refused_unless_its_inside_is_plain(tmp_path):
     gpd.GeoSeries([*woods().geometry[1:], BOW_TIE], crs=UTM).to_file(path := tmp_path / "a.gpkg")
     with pytest.raises(ss.ModelError, match=r"row 1.*Self-intersection\[500200 6000200\].*repair="):
