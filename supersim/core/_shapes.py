@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import importlib
 import os
 import sys
 import warnings
@@ -46,7 +45,11 @@ def is_shapes(value: Any) -> bool:
 
 def as_frame(given: Any) -> Any:
     """A path as the GeoDataFrame that it holds, and anything else as it is."""
-    return _io("_vectors").read_vector(given) if isinstance(given, str | os.PathLike) else given
+    if not isinstance(given, str | os.PathLike):
+        return given
+    from supersim.io._vectors import read_vector
+
+    return read_vector(os.fspath(given))
 
 
 def as_shapes(given: Any) -> Shapes:
@@ -86,7 +89,7 @@ class Shapes:
             first = labels[np.setdiff1d(np.arange(len(features)), rows)[0]]
             warnings.warn(
                 f"{self.what} have {lacking:,} feature{'s' * (lacking > 1)} whose geometry is "
-                f"unreadable, null or empty, the first in row {first}. Those are left out.",
+                f"null or empty, the first in row {first}. Those are left out.",
                 stacklevel=4,
             )
         if shapely.has_z(parts).any() or shapely.has_m(parts).any():
@@ -195,7 +198,9 @@ class Shapes:
         """The share of each cell that polygons cover, or 1 where a line passes or a point lies."""
         key = grid.shape, grid.cell, grid.origin, grid.crs
         if (values := self._cells.get(key)) is None:
-            values = np.broadcast_to(_io("_rasterize").occupied(self, grid), grid.shape)
+            from supersim.io._rasterize import occupied
+
+            values = np.broadcast_to(occupied(self, grid), grid.shape)
             self._cells = {key: values}
         return values
 
@@ -300,8 +305,3 @@ def _across_180(parts: np.ndarray, points: np.ndarray, owners: np.ndarray) -> np
         parts[crossing], lambda x, y: (x % 360, y), interleaved=False
     )
     return parts
-
-
-def _io(module: str) -> Any:
-    """A `Field` or a `Grid` takes a path, though files and compiled loops are no part of `core`."""
-    return importlib.import_module(f"supersim.io.{module}")
