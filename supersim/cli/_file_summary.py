@@ -82,7 +82,8 @@ def _table(table: pd.DataFrame) -> list[str]:
         if present.empty:
             values = ""
         elif kind in "iuf":
-            values = f"{present.min():.10g} to {present.max():.10g}, sum {present.sum():.10g}"
+            total = present.astype(float).sum()  # or long ids would overflow
+            values = f"{present.min():.10g} to {present.max():.10g}, sum {total:.10g}"
         elif kind == "M":
             values = f"{present.min()} to {present.max()}".replace(" 00:00:00", "")
         else:

@@ -69,7 +69,8 @@ def read_points(path: Path, species: str | None) -> tuple[pd.DataFrame, str | No
     from supersim.io._vector_files import GEOPACKAGE, checked_copy
 
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Non-conformant content.*successfully parsed")
             copy = checked_copy(path, GEOPACKAGE, Path(folder))
             layers = [name for name, kind in pyogrio.list_layers(copy) if "Point" in (kind or "")]
             if not layers:

@@ -12,13 +12,15 @@ import pandas as pd
 
 from supersim.core._crs import parse_crs
 from supersim.core._errors import ModelError
+from supersim.io._guesses import Guesses
 from supersim.io._tables._fix_animals import animal_ids, judged_column, named_column, undeployed
 from supersim.io._tables._fix_places import signed, utm_crs
 from supersim.io._tables._fix_times import fix_times
 from supersim.io._tables._fix_zones import in_utc
 from supersim.io._tables._names import bare, degrees_axis, first_known, is_coordinate, key
 from supersim.io._tables._options import Options, check_choice, listed
-from supersim.io._tables._read import load_table
+from supersim.io._tables._read import load_table, parse_table
+from supersim.io._tables._source import Source
 from supersim.io._tables._table import Table
 
 #: Names of x, names of y, and whether they are in degrees.
@@ -143,10 +145,10 @@ def _stored(
 ) -> tuple[Table, str | None, bool] | None:
     """For a file that is no table: its fixes, its CRS, and whether their columns are known."""
     path = Path(path).expanduser() if isinstance(path, str | os.PathLike) else Path()
-    if (ending := path.suffix.lower()) not in (".gpkg", ".nc", ".zarr"):
+    if (ending := path.suffix.lower()) in (".shp", ".geojson"):
+        raise ModelError(f"{path} cannot be read as tracks. Export it as a GeoPackage or as CSV.")
+    if ending not in (".gpkg", ".nc", ".zarr"):
         return None
-    if options:
-        raise ModelError(f"{path} is not text or a workbook. Leave out {next(iter(options))}=.")
     if ending == ".gpkg":
         from supersim.io._geopackage import read_points
 
@@ -155,6 +157,12 @@ def _stored(
         from supersim.io._trajectories import read_trajectories
 
         (frame, crs), is_plain = read_trajectories(path, species), True
+    if not is_plain:  # a GIS often keeps times as the text that it imported
+        given = Options.of({"sep": ",", "decimal": ".", "header": 1} | options)
+        text = frame.to_csv(index=False, lineterminator="\n").encode()
+        return parse_table(Source(f"{path} as a table", given, Guesses()), text), crs, False
+    if options:
+        raise ModelError(f"{path} is not text or a workbook. Leave out {next(iter(options))}=.")
     times = [name for name, column in frame.items() if column.dtype.kind == "M"]
     frame = frame.assign(**{name: frame[name].dt.as_unit("us") for name in times})
     table = Table.of(frame, Options())

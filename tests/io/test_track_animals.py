@@ -75,6 +75,19 @@ def test_what_one_animal_does_and_meets_does_not_split_it(read, seed):
     assert sizes(read(table.assign(habitat_id=table["c"] * 1))) == {"fixes": N}
 
 
+@pytest.mark.parametrize("column", ["a", "c", "e", "f"])
+def test_an_id_of_something_else_does_not_split_one_collar(read, column):
+    table = walker(1).rename(columns={column: "observer_id"})
+    assert sizes(read(table)) == {"fixes": N}
+    assert sizes(read(table.assign(name="Ada").sort_values("b", kind="stable"))) == {"Ada": N}
+
+
+def test_two_of_a_pack_that_are_fixed_in_turn_stay_two(read):
+    one = walker(1)
+    other = one.assign(time=one["time"] + pd.Timedelta("2h"), x=one["x"] + 20)
+    assert sizes(read(joined("wolf_id", one, other))) == {"501": N, "508": N}
+
+
 def test_a_column_that_is_the_same_for_all_hides_no_animals(read):
     table = joined("who", walker(1), walker(2, "2021-03-01 01:00", 3e4))
     assert len(sizes(read(table.assign(name="Lynx lynx", project_id=3)))) == 2

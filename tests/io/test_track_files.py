@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import geopandas
 import h5py
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import xarray as xr
 
 import supersim as ss
 from supersim.cli import _run
+from supersim.cli._file_summary import inspected
 from supersim.io import _fixes, read_tracks, write_tracks
 
 CRS = "EPSG:32633"
@@ -65,6 +67,31 @@ def test_each_world_keeps_its_own_animals(result, tmp_path, monkeypatch, name, w
     assert (back.groupby("id").size().tolist(), back.attrs["crs"]) == ([3] * 12, CRS)
     assert sorted(back["x"]) == sorted(result["wolf.tracks.x"].values)
     assert back["time"][:3].tolist() == list(pd.date_range("2020-04-25", periods=3, tz="UTC"))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"time": ["2020-03-20T15:00:00Z", "2020-03-21T15:00:00Z"]},
+        {"Date": ["20/03/2020", "21/03/2020"], "Time": ["15:00", "15:00"]},
+        {"time": pd.date_range("2020-03-20 16:00", periods=2, tz="Europe/Oslo")},
+    ],
+)
+def test_points_from_a_gis_have_their_times_read_as_in_a_table(tmp_path, times):
+    places = geopandas.points_from_xy([500_000.1 / 3, 500_001], [6e6, 6e6], crs=CRS)
+    points = geopandas.GeoDataFrame({"animal": ["007", "007"]} | times, geometry=places)
+    points.to_file(tmp_path / "a.gpkg")
+    back = read_tracks(tmp_path / "a.gpkg")
+    assert back["time"].tolist() == list(pd.date_range("2020-03-20 15:00", periods=2, tz="UTC"))
+    assert (back["id"][0], back["x"][0], back.attrs["crs"]) == ("007", 500_000.1 / 3, CRS)
+    with pytest.raises(ss.ModelError, match="Export it as a GeoPackage"):
+        read_tracks(tmp_path / "a.shp")
+
+
+def test_inspect_sums_long_ids_without_overflow(result, tmp_path):
+    write_tracks(result, tmp_path / "a.gpkg")
+    total = result["wolf.tracks.id"].astype(float).sum().item()
+    assert f"sum {total:.10g}" in " ".join(inspected(tmp_path / "a.gpkg", None, {}).split())
 
 
 def test_a_run_writes_all_that_it_recorded_to_a_geopackage(result, tmp_path):

@@ -83,6 +83,7 @@ def judged_column(table: Table, fixes: pd.DataFrame, is_angle: bool, used: list[
     ]
     likely = [name for name in likely if frame[name].duplicated().any()]
     jumps = Jumps(fixes, is_angle, {name: frame[name] for name in filled})
+    likely = [n for n in likely if _OF_ANIMALS.fullmatch(bare(n)) or not jumps.is_one_track(n)]
     name, reason = _explaining(table, jumps, likely), "the fixes jump between its animals"
     if not name:
         name, reason = vague or next(iter(likely), False), "it names the animals"
@@ -130,6 +131,8 @@ def _refuse_doubt(table: Table, jumps: Jumps, within: str | None) -> None:
     for name in jumps.columns:
         needed = Evidence.TWO_PLACES if _is_of_fixes(name) else Evidence.DOUBT
         if name != within and jumps.evidence(name, within) >= needed:
+            if jumps.is_one_track(name):
+                continue
             raise ModelError(
                 f"{table.name}: the track breaks where column {name!r} changes, so its values may "
                 f"be different animals. Pass id={name!r} if they are, or else "

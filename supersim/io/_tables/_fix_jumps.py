@@ -16,6 +16,7 @@ _FAR, _VERY_FAR = 3, 10  # times the length that nine in ten of an animal's own 
 _APART = 1 / 50  # of that length: more than the error of a fix
 _AT_ONCE, _DAY = 180.0, 86_400.0  # seconds
 _LOOKED_AT = 10  # of the tracks that begin after one has stopped
+_FEWEST, _NEARLY_ALL = 20, 0.75  # fixes that show a schedule, and the share that keeps to it
 _MOST = 0.4  # of the changes. Half of them lead from one round of fixes to the next.
 
 
@@ -68,6 +69,19 @@ class Jumps:
             jump, gap = self._steps(stops, other)
             is_continued |= (jump <= near) & (gap > 0) & (gap <= soon)
         return bool(is_continued.mean() > 0.5)
+
+    def is_one_track(self, name: str) -> bool:
+        """Whether the fixes keep one collar's schedule, and step as usual, as a column changes."""
+        if name not in self.columns or len(self._rows) < _FEWEST:
+            return False
+        codes, fixes = self.columns[name], np.arange(len(self._rows))
+        lengths, waits = self._steps(fixes[:-1], fixes[1:])
+        is_change, interval = np.diff(codes) != 0, np.median(waits)
+        is_due = abs(waits - interval) < 0.1 * interval
+        if (is_due & ~is_change).sum() < 3 + len(waits) / 50:  # or two animals may be fixed in turn
+            return False
+        is_near = lengths <= _FAR * np.quantile(lengths[is_due & ~is_change], 0.9)
+        return bool((is_due & is_near)[is_change].mean() > _NEARLY_ALL)
 
     def evidence(self, name: str, within: str | None = None) -> Evidence:
         """That a column tells animals apart, beyond those that the column `within` does."""

@@ -28,7 +28,7 @@ from supersim.io._tables._names import (
 )
 from supersim.io._tables._options import Options, listed
 from supersim.io._tables._separator import split
-from supersim.io._tables._source import load
+from supersim.io._tables._source import Source, load
 from supersim.io._tables._table import Table
 from supersim.io._tables._time_parts import combined, find_parts, part_of
 from supersim.io._tables._unit_names import stated_unit, unit_in_name, unit_in_row, unknown_unit
@@ -108,7 +108,13 @@ def load_table(
 
     coordinates: tells by its name whether a column is one.
     """
-    source, data = load(path, Options.of(given))
+    return parse_table(*load(path, Options.of(given)), coordinates)
+
+
+def parse_table(
+    source: Source, data: bytes, coordinates: Callable[[str], bool] = is_coordinate
+) -> Table:
+    """From lines of UTF-8."""
     gaps = Gaps(source)
     records, sep = split(data, source)
     body = find_body(records, sep, source, gaps)
