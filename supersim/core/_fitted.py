@@ -2,40 +2,39 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+import json
 from typing import Any
 
 from supersim.core._errors import ModelError
 
-DIGITS = 10  # hexadecimal, for each count: see `inference/_seen`
+DIGITS = 8  # hexadecimal, for each time: see `inference/_seen`
+#: The names of the `parameters` that were set, and a summary of the `counts` of each series. It may
+#: name the only `patterns` of them that were used, and give the `clock` that placed them in a run.
+_RECORD = {
+    "parameters": [str],
+    "counts": {str: [{"times": str, "number": int, "hash": str}]},
+    "patterns": [str],
+    "clock": {"origin": str | float, "unit": str, "calendar": str, "coverage": {str: list}},
+}
+_OPTIONAL = {"patterns", "clock"}
 
 
 def checked_fits(records: Any) -> tuple[dict[str, Any], ...]:
-    """Each names the `parameters` that were set, has a digest of the `counts` of each series, and
-    may name the only `patterns` of them that were used."""
-
-    def are_names(names: Any) -> bool:
-        return isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-
-    def is_record(record: Any) -> bool:
-        return (
-            isinstance(record, Mapping)
-            and record.keys() - {"patterns"} == {"parameters", "counts"}
-            and are_names(record["parameters"])
-            and are_names(record.get("patterns", ()))
-            and isinstance(record["counts"], Mapping)
-            and all(
-                isinstance(text, str) and re.fullmatch(f"([0-9a-f]{{{DIGITS}}})*", text)
-                for text in record["counts"].values()
-            )
-        )
-
-    if not (isinstance(records, list | tuple) and all(map(is_record, records))):
+    """A copy of them, as a file would give it back."""
+    if not _has_form(records := json.loads(json.dumps(records, default=repr)), [_RECORD]):
         raise ModelError(
             "fitted_to is not as a fit wrote it. Take it from a fitted model, or leave it out."
         )
-    return tuple(
-        {key: dict(item) if key == "counts" else list(item) for key, item in record.items()}
-        for record in records
-    )
+    return tuple(records)
+
+
+def _has_form(value: Any, form: Any) -> bool:
+    if isinstance(form, list):
+        return isinstance(value, list) and all(_has_form(item, form[0]) for item in value)
+    if not isinstance(form, dict):
+        return isinstance(value, form)
+    if not isinstance(value, dict):
+        return False
+    forms = dict.fromkeys(value, form[str]) if str in form else form
+    has_keys = forms.keys() - _OPTIONAL <= value.keys() <= forms.keys()
+    return has_keys and all(_has_form(item, forms[key]) for key, item in value.items())

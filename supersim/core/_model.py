@@ -71,8 +71,8 @@ class Model:
             recordable: `{"infected.total": "host.sick.total"}`.
         observations: How field data come from it, by series: `{"hare": "lognormal"}`.
         priors: What a fit estimates, by name: `{"hare.growth": "normal(1, 0.5)"}`.
-        fitted_to: Digests of the data that set its values, which a fit adds, so that those data are
-            not taken for a test of it. `replace(fitted_to=())` forgets them.
+        fitted_to: The times of the data that set its values, which a fit adds, so that those data
+            are not taken for a test of it. `replace(fitted_to=())` forgets them.
         solver: The accuracy of its rate laws.
         name: What it is called.
         doc: What it is about.

@@ -60,15 +60,14 @@ def headline(result: xr.Dataset) -> dict[str, float]:
 def compare(result: xr.Dataset) -> list[Any]:
     """The rows of both validations. The Mackenzie record is cut to the length of the runs."""
     worlds, rows = result.isel(replicate=persists(result).values), []
+    model = scenarios.load("boreal").replace(fitted_to=())  # the tuned patterns are marked above
     for place, name, patterns in (
         ("Hudson's Bay", "hudson_bay_pelts", _TUNED),
         ("Mackenzie", "mackenzie_lynx", _TESTED),
     ):
         record = io.dataset(name).head(result.sizes["time"] - SPIN_UP)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of few worlds
-            found = validate(
-                scenarios.load("boreal"), record, patterns, runs=worlds, spin_up=f"{SPIN_UP} year"
-            )
+            found = validate(model, record, patterns, runs=worlds, spin_up=f"{SPIN_UP} year")
         table = found.table.assign(
             record=f"{place}, {record.year.min()}–{record.year.max()}",
             difference=list(found.differences.values()),

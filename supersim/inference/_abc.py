@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from supersim.core._errors import ModelError
-from supersim.inference._diagnostics import MOST_ABC_R_HAT, agree
+from supersim.inference._diagnostics import ROUGH_ABC_R_HAT, agree
 from supersim.inference._mixture import Mixture
 from supersim.inference._priors import log_standard_normal
 
@@ -49,7 +49,7 @@ def sample(
         size = min(map(len, kept))
         points = np.array([own[np.arange(size) * len(own) // size] for own in kept])
         advanced((done <= rounds) / rounds)
-        if done >= rounds and agree(points, MOST_ABC_R_HAT):
+        if done >= rounds and agree(points, ROUGH_ABC_R_HAT):
             break
     return points, np.mean(below, axis=0)
 

@@ -154,6 +154,19 @@ def clock_for(
     return Clock(0.0, unit, calendar)
 
 
+def fitted_clock(model: Model, labels: np.ndarray, unit: str | None) -> Clock | None:
+    """That of the model's last fit, if these times are of the same kind and lie in its run."""
+    if not (clocks := [record["clock"] for record in model.fitted_to if "clock" in record]):
+        return None
+    clock = Clock(**clocks[-1])
+    origin = one_time(clock.origin)
+    if clock.has_dates == (labels.dtype.kind == "f") or are_years(origin) != are_years(labels):
+        return None
+    if model.start is not None and clock_for(model, labels, clock.unit, None, 0) != clock:
+        return None
+    return clock if clock.seconds(labels, unit).min() >= 0 else None
+
+
 def _own_span(model: Model) -> str:
     if not (span := model.duration or model.step):
         raise ModelError(

@@ -15,6 +15,7 @@ from supersim.core._events import signs, usual_events
 from supersim.core._model import Model
 from supersim.core._observation import check_source
 from supersim.core._outputs import Output
+from supersim.core._state import Species
 from supersim.core._units import Unit, data_unit
 from supersim.inference._data import Data
 from supersim.inference._event_words import (
@@ -64,8 +65,12 @@ def columns_for(model: Model, data: Data, *, is_plan: bool = False) -> dict[str,
         _check_meanings(model, data, found, usual[0])
     spare = [column for column in data._columns if column not in found.values()]
     if not found:
+        can_move = model.grid is not None and any(
+            isinstance(s, Species) for s in model.state.values()
+        )
+        tracks = " Give tracks as Data(tracks={SPECIES: FILE})." * can_move
         raise ModelError(
-            f"{data._name} has no column for {' or '.join(usual)}, only {spare}. {_REMEDY}"
+            f"{data._name} has no column for {' or '.join(usual)}, only {spare}. {_REMEDY}{tracks}"
         )
     for name, column in found.items():
         _check_cells(model, name, data, column)

@@ -14,8 +14,10 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core._grid import Grid
+from supersim.core._model import Model
 from supersim.core._observation import Observation
 from supersim.core._shapes import as_frame
+from supersim.core._state import Species
 from supersim.core._units import data_unit, parse_unit, seconds
 from supersim.inference._intervals import CUMULATIVE, IRREGULAR
 from supersim.io._counts import load_counts
@@ -29,6 +31,7 @@ from supersim.io._tracks import read_tracks
 from supersim.io._vectors import holds_shapes
 
 __all__ = ["Data", "Observation"]  # the stub in __init__.pyi can name only its own modules
+_FIX = ("id", "time", "x", "y")
 
 
 class Data:
@@ -197,8 +200,22 @@ class Data:
         return np.array([known[str(label)] for label in labels], float)
 
 
-def as_data(data: Any) -> Data:
-    return data if isinstance(data, Data) else Data(data)
+def as_data(data: Any, model: Model | None = None) -> Data:
+    """A bare table of fixes is of the model's one species, or of the one that its ids name."""
+    if isinstance(data, Data):
+        return data
+    columns = set(data.columns) if isinstance(data, pd.DataFrame) else set()
+    if not (columns == set(_FIX) or (columns > set(_FIX) and "crs" in data.attrs)):
+        return Data(data)
+    state = model.state if isinstance(model, Model) else {}
+    every = [name for name, item in state.items() if isinstance(item, Species)]
+    named = [name for name in every if data["id"].astype(str).str.startswith(f"{name} ").all()]
+    if len(species := named or every) != 1:
+        raise ModelError(
+            "This is a table of tracks. Say which species of the model they follow, as in "
+            f"ss.inference.Data(tracks={{{(every or ['deer'])[0]!r}: table}})."
+        )
+    return Data(tracks={species[0]: data})
 
 
 def _metres_in(table: pd.DataFrame, column: str) -> float:
@@ -209,7 +226,7 @@ def _metres_in(table: pd.DataFrame, column: str) -> float:
 
 def _fixes(given: Any) -> pd.DataFrame:
     fixes = given if isinstance(given, pd.DataFrame) else read_tracks(given)
-    if lacking := [name for name in ("id", "time", "x", "y") if name not in fixes]:
+    if lacking := [name for name in _FIX if name not in fixes]:
         raise ModelError(f"The tracks lack the columns {lacking}. See ss.io.read_tracks.")
     refuse_mixed(fixes, "time", "x", "y")
     return fixes.dropna(subset=["time", "x", "y"])

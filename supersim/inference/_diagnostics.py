@@ -15,10 +15,13 @@ from scipy.stats import rankdata
 from supersim.core._model import Model
 from supersim.core._observation import vague_priors
 from supersim.inference._ascent import Summits
+from supersim.inference._sentences import listed
 
 # All are chosen. Spreads are in standard deviations of the prior.
 MOST_R_HAT, _LEAST_ESS = 1.05, 100
-MOST_ABC_R_HAT = 1.1  # its runs also differ by what their regressions have learned
+#: The runs of abc also differ by what their regressions have learned, which rounds do not mend.
+#: At the first their means are about 0.8 sd apart, and at the second 1.5 sd.
+ROUGH_ABC_R_HAT, MOST_ABC_R_HAT = 1.1, 1.3
 _SAME_SUMMIT, _RIVAL, _APART = 0.1, 3, 4  # two drops in log density, and sds of the posterior
 _WIDE, _UNTOUCHED, _FAR = 0.5, 0.9, 3.5
 _TIED, _CLOSE, _LOCKED = 0.35, 0.9, 0.985
@@ -49,8 +52,18 @@ def disagreement(found: xr.Dataset, limit: float, remedy: str) -> Iterator[str]:
     if (differs := ~(found["r_hat"].values <= limit)).any():
         yield (
             "The fit has failed: independent runs disagree about "
-            f"{_listed(found['parameter'].values[differs])}, with R-hat up to "
+            f"{listed(found['parameter'].values[differs])}, with R-hat up to "
             f"{found['r_hat'].max():.2f}. Use more {remedy}, or narrower priors."
+        )
+
+
+def rough(found: xr.Dataset) -> Iterator[str]:
+    """Of runs that have not failed."""
+    if (differs := found["r_hat"].values > ROUGH_ABC_R_HAT).any():
+        yield (
+            f"The estimate of {listed(found['parameter'].values[differs])} is rough: independent "
+            f"runs overlap but differ, with R-hat up to {found['r_hat'].max():.2f}. The model may "
+            "not suit the data, so validate it, or use more simulations."
         )
 
 
@@ -66,7 +79,7 @@ def unconfirmed(names: Sequence[str], summits: Summits, covariance: np.ndarray) 
     if (differs := is_far[drops < _RIVAL].any(axis=0)).any():
         yield (
             "The fit has failed: its starts reached fits that are about as good, at very different "
-            f"values of {_listed(np.array(names)[differs])}. Use method='smc' to weigh them."
+            f"values of {listed(np.array(names)[differs])}. Use method='smc' to weigh them."
         )
     elif len(drops) > 1 and drops[1] > _SAME_SUMMIT:
         yield (
@@ -100,17 +113,17 @@ def unidentified(names: Sequence[str], centre: np.ndarray, covariance: np.ndarra
             groups = [other for other in groups if not other & group] + [joined]
     for group in groups:
         yield (
-            f"{_listed([names[k] for k in sorted(group)])} cannot be told apart: the data fix only "
+            f"{listed([names[k] for k in sorted(group)])} cannot be told apart: the data fix only "
             "a combination of them, so each one's estimate rests on the priors. Fix one, or add "
             "data of another kind."
         )
     is_idle = (spread > _UNTOUCHED) & (abs(centre) < 0.3) & (left >= _TIED)
     if is_idle.any():
-        idle = _listed(np.array(names)[is_idle])
+        idle = listed(np.array(names)[is_idle])
         yield f"The data say little about {idle}: the prior is all but unchanged."
     if (is_far := abs(centre) > _FAR).any():
         yield (
-            f"The data push {_listed(np.array(names)[is_far])} far into the tail of the prior. "
+            f"The data push {listed(np.array(names)[is_far])} far into the tail of the prior. "
             "Check the prior, the units of the data, and when the run starts."
         )
 
@@ -143,13 +156,8 @@ def assumed(model: Model, series: Iterable[str]) -> Iterator[str]:
     unknown = vague_priors({n: o for n, o in model.observations.items() if n in series})
     names = [n for n in unknown if n not in model._changed and not n.endswith(".scale")]
     if names:
-        values = _listed(f"{name} = {model.parameters[name].value:.3g}" for name in names)
+        values = listed(f"{name} = {model.parameters[name].value:.3g}" for name in names)
         yield (
             f"The model leaves the error of observation open, so this assumes {values}. Fit the "
             "model first, or set that with with_params."
         )
-
-
-def _listed(names: Any) -> str:
-    *others, last = map(str, names)
-    return f"{', '.join(others)} and {last}" if others else last

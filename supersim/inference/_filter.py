@@ -77,8 +77,8 @@ class Filter:
             data: As for `fit`, without tracks. The model must state the error of each series.
             progress: As in `ss.run`.
         """
-        data = as_data(data)
-        design = matched(self.model, data, clock=self._clock)
+        data = as_data(data, self.model)
+        design = matched(self.model, data, clock=self._clock, follows_fit=True)
         if self._times and design.clock != self._clock:
             raise ModelError("These counts state another start than the earlier ones. Keep one.")
         failed, is_first = self._swarm.failures.copy(), not self._times

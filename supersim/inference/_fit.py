@@ -81,7 +81,7 @@ def fit(
             the founders or the largest count.
         seed, threads, scheduler, progress: As in `ss.run`.
     """
-    design = matched(model, as_data(data), needs_errors=True)
+    design = matched(model, as_data(data, model), needs_errors=True)
     options = Options(priors, method, patterns, draws, simulations, particles, starts, ceiling)
     with spread_over(scheduler), Progress(f"Fitting {model.name}", 1, progress) as bar:
         found = fit_to(design, options, seed, threads, bar.add)
@@ -269,11 +269,9 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
         if attrs["method"] == "abc":
             limit, remedy = _diagnostics.MOST_ABC_R_HAT, "simulations"
         failure = [*_diagnostics.disagreement(checks, limit, remedy)]
-        size, attrs["converged"] = (
-            attrs.get("effective_draws", checks["ess"].min()),
-            int(not failure),
-        )
-        doubts += failure or _diagnostics.few(float(size), remedy)
+        attrs["converged"] = int(not failure)
+        size = float(attrs.get("effective_draws", checks["ess"].min()))
+        doubts += failure or [*_diagnostics.rough(checks), *_diagnostics.few(size, remedy)]
     doubts += _diagnostics.unidentified(names, centre, estimate.covariance)
     if observation_parameters(design.model.observations).keys() >= set(names):
         doubts.append("Only the error of observation was fitted, since nothing else has a prior.")

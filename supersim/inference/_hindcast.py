@@ -94,7 +94,7 @@ def hindcast(
         **fitting: The arguments of `fit` from `priors` to `ceiling`. A model with no priors is not
             fitted.
     """
-    design, seed = matched(model, as_data(data), needs_errors=True), chosen_seed(seed)
+    design, seed = matched(model, as_data(data, model), needs_errors=True), chosen_seed(seed)
     rng, times, first = np.random.default_rng(seed), design.times, _origin(design, since, 0.5)
     interval = usual_interval(times)
     reach = seconds(ahead, "ahead") + interval / 4

@@ -19,7 +19,7 @@ from supersim.core._schedule import ROUNDING
 from supersim.core._state import Species
 from supersim.core._units import parse_unit, seconds
 from supersim.engine._timeline import check_span
-from supersim.inference._clock import Clock, clock_for, plain_times
+from supersim.inference._clock import Clock, clock_for, fitted_clock, plain_times
 from supersim.inference._columns import columns_for, converted, source, unit_of
 from supersim.inference._data import Data
 from supersim.inference._design import Design, Series
@@ -43,6 +43,7 @@ def matched(
     data: Data,
     *,
     clock: Clock | None = None,
+    follows_fit: bool = False,
     spin_up: float = 0.0,
     needs_errors: bool = False,
     is_plan: bool = False,
@@ -51,6 +52,7 @@ def matched(
 
     Args:
         clock: That of earlier data, which these follow unless they state a start of their own.
+        follows_fit: Whether that is by default the clock of the data that the model was fitted to.
         spin_up: Seconds by which the run starts earlier than it would.
         needs_errors: Whether a series with no observation model is given one.
         is_plan: Whether the values only mark when and where to count.
@@ -83,6 +85,9 @@ def matched(
     events = {
         n: _rows(model, data, n, c, is_plan) for n, c in columns.items() if source(model, n).flows
     }
+    if follows_fit and clock is None and not spin_up:
+        clocks = [fitted_clock(model, own, units[name]) for name, own in labels.items()]
+        clock = clocks[0] if all(clocks) else None
     earlier = {name: Coverage(*own) for name, own in (clock.coverage if clock else {}).items()}
     if clock is None or data._start is not None:
         leads = [o.lead for name, o in model.observations.items() if name in labels and o.lead]

@@ -51,7 +51,7 @@ class Fit:
     def __init__(self, model: Model, groups: xr.DataTree) -> None:
         self.groups, observed = groups, groups["observed_data"].to_dataset()
         names = map(str, self.posterior)
-        self.model = remembering(model, [observed], names, self._about["patterns"])
+        self.model = remembering(model, [observed], names, self._about["patterns"], self._clock)
 
     @property
     def posterior(self) -> xr.Dataset:

@@ -1,14 +1,16 @@
-"""Which counts a model was fitted to, told from digests and not from the counts themselves.
+"""Which counts a model was fitted to, told without keeping any of them or their places.
 
-A count's digest is a hash of its time and place, and then one hexadecimal digit of a hash that
-includes its value. One value in 16 shares that digit: enough to tell one series from another, and
-too little to read a count back unless it is known to be one of a few.
+A series is cut into a few blocks of times. Of each a model keeps the times, the number of counts,
+and one byte of a hash of the values in order of size. That cannot say what was counted at any time
+or place.
 """
 
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,12 @@ import xarray as xr
 
 from supersim.core._fitted import DIGITS
 from supersim.core._model import Model
+from supersim.inference._clock import Clock
 from supersim.inference._design import Design
 
-_MOST = 1000  # counts of a series that a model remembers
+_MOST_TIMES, _MOST_BLOCKS = 1000, 4  # of a series that a model remembers
+_FEWEST_COUNTS = 10  # for each block, if there are several
+_FEWEST_VALUES = 5  # with fewer different ones, as of presences, a hash could be undone by trial
 
 
 def remembering(
@@ -26,11 +31,11 @@ def remembering(
     observed: Iterable[xr.Dataset],
     parameters: Iterable[str],
     patterns: Sequence[str] | None = None,
+    clock: Clock | None = None,
 ) -> Model:
     """The model, whose parameters or processes of these names now come from these data.
 
-    Earlier data are forgotten once nothing that they set is left. Of a long series it keeps the
-    lowest digests, which are a sample that is spread evenly over its times and places.
+    Earlier data are forgotten once nothing that they set is left.
     """
     names = list(parameters)
     others = {*model.parameters, *(process.name for process in model.processes)} - set(names)
@@ -40,10 +45,10 @@ def remembering(
         if (left := [name for name in record["parameters"] if name in others])
     ]
     for data in observed:
-        lowest = {str(name): np.sort(_counted(counts))[:_MOST] for name, counts in data.items()}
-        counts = {name: "".join(f"{d:0{DIGITS}x}" for d in own) for name, own in lowest.items()}
+        counts = {str(name): _blocks(own) for name, own in data.items()}
         records.append({"parameters": names, "counts": counts})
         records[-1] |= {"patterns": list(patterns)} if patterns else {}
+        records[-1] |= {"clock": asdict(clock)} if clock else {}
     return model.replace(fitted_to=records)
 
 
@@ -54,55 +59,66 @@ def was_fitted(design: Design, series: Iterable[str], pattern: Iterable[str] | N
     """
     for record in design.model.fitted_to:
         if pattern is None or not set(record.get("patterns", pattern)).isdisjoint(pattern):
-            known = {n: _parsed(text) for n, text in record["counts"].items() if n in series}
-            if _matching(design, known).any():
+            data = design.dataset(design.observed)
+            if any(_may_hold(data[n], own) for n, own in record["counts"].items() if n in series):
                 return True
     return False
 
 
 def among(design: Design, observed: xr.Dataset) -> np.ndarray:
-    """For each count of the design, whether it is one of these."""
-    return _matching(design, {str(name): _counted(counts) for name, counts in observed.items()})
+    """For each count of the design, whether it is one of these.
 
-
-def _matching(design: Design, known: Mapping[str, np.ndarray]) -> np.ndarray:
-    """A series that mostly differs where they overlap is of another place, and agrees by chance."""
+    A series that mostly differs where they overlap is of another place, and agrees by chance.
+    """
     found, data = np.zeros(design.observed.shape, bool), design.dataset(design.observed)
-    for name in known.keys() & design.series.keys():
-        new, is_counted = _digests(data[name]), data[name].notnull().values
-        is_same = np.isin(new, known[name]) & is_counted
-        if is_same.sum() > (np.isin(new >> 4, known[name] >> 4) & is_counted).sum() / 2:
-            found[:, design.columns[name]] = is_same.reshape(len(found), -1)
+    for name in observed.keys() & design.series.keys():
+        new, old = (
+            own.assign_coords({d: [*map(_text, own[d].values)] for d in own.dims})
+            for own in (data[name], observed[name])
+        )
+        if new.dims == old.dims:
+            values = old.drop_duplicates(...).reindex_like(new).values
+            is_same = np.isclose(new.values, values, rtol=1e-6, atol=0)
+            if is_same.sum() > np.isfinite(new.values + values).sum() / 2:
+                found[:, design.columns[str(name)]] = is_same.reshape(len(found), -1)
     return found
 
 
-def _counted(counts: xr.DataArray) -> np.ndarray:
-    return _digests(counts)[counts.notnull().values]
+def _may_hold(counts: xr.DataArray, blocks: Iterable[Mapping[str, Any]]) -> bool:
+    """Counts of the same times are taken for the fitted ones, unless most hashes show otherwise."""
+    every, overlaps, matches = _times(counts), False, []
+    for known in blocks:
+        own = _summary(counts[np.isin(every, re.findall("." * DIGITS, known["times"]))])
+        overlaps |= own["number"] > 0
+        if own | {"hash": known["hash"]} == known and (own["hash"] or known["hash"]):
+            matches.append(own["hash"] == known["hash"])
+    return overlaps and 2 * sum(matches) >= len(matches)
 
 
-def _parsed(text: str) -> np.ndarray:
-    return np.array([int(text[k : k + DIGITS], 16) for k in range(0, len(text), DIGITS)], np.uint64)
+def _blocks(counts: xr.DataArray) -> list[dict[str, Any]]:
+    """Of a long series it keeps the times whose hashes are lowest, which are an even sample."""
+    counts = counts.dropna("time", how="all")
+    rows = np.sort(np.argsort(_times(counts))[:_MOST_TIMES])
+    number = min(_MOST_BLOCKS, len(rows), int(counts[rows].count()) // _FEWEST_COUNTS)
+    return [_summary(counts[part]) for part in np.array_split(rows, max(number, 1))]
 
 
-def _digests(counts: xr.DataArray) -> np.ndarray:
+def _summary(counts: xr.DataArray) -> dict[str, Any]:
     """Files hold these, so they must never change. A value counts to about seven digits."""
-    keys = np.zeros((), np.uint64)
-    for dim in counts.dims:
-        keys = _mixed(keys[..., None] ^ np.array([*map(_hashed, counts[dim].values)], np.uint64))
     with np.errstate(over="ignore"):
-        values = (counts.values.astype(np.float32) + 0).view(np.uint32)  # adding 0 turns -0 into 0
-    return keys >> (68 - 4 * DIGITS) << 4 | _mixed(keys ^ values) >> 60
+        values = counts.values[counts.notnull().values].astype("<f4") + 0  # which turns -0 into 0
+    is_varied = len(np.unique(values)) >= _FEWEST_VALUES
+    digest = hashlib.sha256(np.sort(values).tobytes()).hexdigest()[:2] if is_varied else ""
+    times = "".join(_times(counts.dropna("time", how="all")))
+    return {"times": times, "number": len(values), "hash": digest}
 
 
-def _hashed(label: Any) -> int:
+def _times(counts: xr.DataArray) -> np.ndarray:
+    hashes = (hashlib.sha256(_text(time).encode()).hexdigest() for time in counts.time.values)
+    return np.array([digest[:DIGITS] for digest in hashes], str)
+
+
+def _text(label: Any) -> str:
     if isinstance(label, np.datetime64) or hasattr(label, "calendar"):
-        label = str(label)[:19].replace(" ", "T")  # to the second
-    text = f"{label:.10g}" if isinstance(label, float) else str(label)
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
-
-
-def _mixed(words: np.ndarray) -> np.ndarray:
-    """SplitMix64's mixer."""
-    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> 31
+        return str(label)[:19].replace(" ", "T")  # to the second
+    return f"{label:.10g}" if isinstance(label, float) else str(label)

@@ -124,7 +124,8 @@ def _every_cell(model: Model, times: np.ndarray) -> xr.DataArray:
 
 
 def _sampled(model: Model, plan: Data, seed: int | None) -> xr.Dataset:
-    design, swarm, seed = matched(model, plan, is_plan=True), Swarm(model, None), chosen_seed(seed)
+    design = matched(model, plan, follows_fit=True, is_plan=True)
+    swarm, seed = Swarm(model, None), chosen_seed(seed)
     states = swarm.trace(swarm.ensemble({}, 1, seed), design.times, design.reader)
     for reason in swarm.failures:
         raise ModelError(

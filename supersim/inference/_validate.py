@@ -104,14 +104,15 @@ def validate(
         level: The share of worlds that each interval holds.
         seed, threads, progress: As in `ss.run`.
     """
-    (model, fit), data = opened(model), as_data(data)
+    model, fit = opened(model)
+    data = as_data(data, model)
     if not (isinstance(level, float) and 0.5 <= level < 1):
         raise ModelError(f"level must be from 0.5 to below 1, such as 0.9, but got {level!r}.")
     early = seconds(spin_up, "spin_up", allow_zero=True) if spin_up else 0.0
     if early and (model.start is not None or data._start is not None):
         raise ModelError("The run has a start, so it takes no spin_up. Make that start earlier.")
     clock = fit._clock if fit and not early else None
-    design = matched(model, data, clock=clock, spin_up=early)
+    design = matched(model, data, clock=clock, follows_fit=True, spin_up=early)
     statistics = Statistics(design, patterns, is_spun_up=bool(early))
     seed, fewest = chosen_seed(seed), round(1 / (1 - level))
     rng, notes = np.random.default_rng(seed), list(design.notes)

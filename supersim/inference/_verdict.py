@@ -126,21 +126,26 @@ def explained(
         f"simulated surveys on {(~is_missed).sum()} of {len(table)} patterns.",
         f"The test covers {aspects}.",
     ]
-    order = sorted(
-        range(len(table)), key=lambda k: (statistics[k].wording.is_residual, rarities[k])
-    )
+    is_lacking = table["observed"].isna().to_numpy()
+    order = np.lexsort((rarities, is_lacking, [one.wording.is_residual for one in statistics]))
     if verdict == "rejected":
         # The rarest of each aspect, but not those that chance would give among so many.
         limit, firsts = max(_NOTABLE, rarities.min()), dict[str, str]()
         for one in (statistics[k] for k in order if rarities[k] <= limit):
             firsts.setdefault(one.wording.aspect, said[one.name])
         found += list(firsts.values())[:_MOST_SAID]
+        if all(np.ptp(one.values[:-1]) == 0 for one in statistics):
+            found.insert(
+                0,
+                "Its surveys are all the same, so any difference from the data rejects it. Give "
+                "it an error of observation, or fit one.",
+            )
     elif verdict == "not rejected":
         found += [said[n] for n in dict.fromkeys([*_means(table).index[:1], table.index[order[0]]])]
     if table["fitted"].all() and verdict == "not rejected":
         found.append(
-            "The model was fitted to these data, so this shows that it can give them, and not "
-            "that it predicts others."
+            "The model was fitted to these data, or to others of the same times, so this shows "
+            "that it can give them, and not that it predicts others."
         )
     elif table["fitted"].any() and not table["fitted"].all():
         tests = is_missed[~table["fitted"].to_numpy()]

@@ -1,10 +1,14 @@
 """What a model that was fitted to `hudson_bay_pelts` remembers of them, as a fit writes it."""
 
+_EARLY = "e41d64dba56b54e1489ca219262b06d190bbc95356a3a46aa486e5554332cd7600f6112f8e614d39a64332fe"
+_LATE = "dc4bc886a991b89e3b1fba06fb4a379d811af159c30c6b3a464d14ac54e87e27274dfec66b5f40c0"
 PELTS = {
-    "hare": "095f91e9cf0a7ac491af0c7332e2be183217541a2ad4272c8e360c0945c139635674613bcf9978cf"
-    "3f6485d02f550492daf6586782bbdd66279090837149007b577e113ff00c8fec3a2e54914e73957e"
-    "9761ca17509ed77b197cef94a7ac09f5ef9bca16f646672bd5",
-    "lynx": "095f91e9c90a7ac491ae0c7332e2b618321754162ad4272c88360c0945cc39635674673bcf9978c8"
-    "3f6485d02e550492daf2586782bbd466279090817149007b597e113ff0098fec3a2e5e914e739575"
-    "9761ca17529ed77b197fef94a7ac02f5ef9bca18f646672bd1",
+    "hare": [
+        {"times": _EARLY, "number": 11, "hash": "fd"},
+        {"times": _LATE, "number": 10, "hash": "7d"},
+    ],
+    "lynx": [
+        {"times": _EARLY, "number": 11, "hash": "eb"},
+        {"times": _LATE, "number": 10, "hash": "53"},
+    ],
 }

@@ -83,6 +83,22 @@ def test_runs_of_abc_that_disagree_go_on_and_are_kept_apart():
     assert sum(sizes) == 6000 and not _diagnostics.agree(runs)
 
 
+@pytest.mark.parametrize(
+    ("apart", "converged", "said"), [(0.2, True, ""), (1.1, True, "rough"), (2, False, "failed")]
+)
+def test_runs_of_abc_that_overlap_are_rough_and_those_further_apart_have_failed(
+    apart, converged, said, monkeypatch, recwarn
+):
+    runs = 0.1 * (
+        np.random.default_rng(1).normal(size=(2, 400, 3)) + np.reshape([0, apart], (2, 1, 1))
+    )
+    monkeypatch.setattr(_abc, "sample", lambda *_: (runs, []))
+    flu = ss.io.dataset("boarding_school_influenza")
+    found = fit(ss.scenarios.load("epidemic"), flu, method="abc", seed=1)
+    about_runs = " ".join(text for text in found.warnings if "independent runs" in text)
+    assert found.converged == converged and said in about_runs and bool(said) == bool(about_runs)
+
+
 def test_climbs_that_reach_two_equal_summits_have_failed():
     model = VOLES.replace(observations={"vole": Observation("lognormal", sigma=0.2)})
     priors = {"cycle.period": "uniform(0.7, 3.5)", "cycle.swing": None}  # 0.75 looks like 3

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import supersim as ss
-from supersim.inference import Fit, Pattern, compare, fit, hindcast, survey, validate
+from supersim.inference import Filter, Fit, Pattern, compare, fit, hindcast, survey, validate
 from supersim.inference._data import as_data
 from supersim.inference._matching import matched
 from supersim.inference._seen import remembering, was_fitted
@@ -41,6 +41,41 @@ def test_counts_that_were_fitted_are_told_from_later_ones_and_from_another_place
     assert is_marked(early.model, COUNTS[:10]) and is_marked(early.model, COUNTS.iloc[9:])
     assert not is_marked(early.model, COUNTS.iloc[10:]) and not is_marked(DEER, COUNTS)
     assert not is_marked(early.model, survey(DEER, range(20), seed=2))
+
+
+def test_a_fitted_model_places_later_years_as_its_fit_does(tmp_path):
+    counts = survey(DEER, range(1990, 2010), seed=1)
+    found, later = fit(DEER, counts[:10], priors=RATE, draws=400, seed=1), counts[10:]
+    ss.scenarios.save(found.model, tmp_path / "deer.toml")
+    for model in found, found.model, ss.scenarios.load(tmp_path / "deer.toml"):
+        check = validate(model, later, [Pattern("mean", "deer")], seed=1)
+        assert check.accepted and "The run starts at year 1990." in check.notes
+        assert survey(model, [2005], seed=1)["deer"].item() > 300
+        running = Filter(model, replicates=20, seed=1)
+        running.assimilate(later)
+        assert running.history["deer.total"].min() > 300
+    for model, data, start in (
+        (found.model, ss.inference.Data(later, start=2000), "year 2000"),
+        (found.model.replace(start="1995-01-01"), later, "year 1995"),
+        (found.model, survey(DEER, range(1980, 2000), seed=2), "year 1980"),
+        (found.model, COUNTS, "year 0"),
+    ):
+        assert f"The run starts at {start}." in validate(model, data, replicates=20).notes
+    assert "starts at year 2000" in repr(fit(found.model, later, priors=RATE, draws=400, seed=1))
+
+
+@pytest.mark.parametrize("highest", [1, 3, 500])
+def test_what_is_remembered_cannot_tell_where_or_when_anything_was_counted(highest):
+    rng = np.random.default_rng(1)
+    values = rng.integers(highest + 1, size=(4, 3))
+
+    def remembered(values, sites):
+        data = xr.DataArray(values, {"time": np.arange(4.0), "site": list(sites)}, name="deer")
+        return remembering(DEER, [data.to_dataset()], ["deer.rate"]).fitted_to
+
+    shuffled = rng.permutation(values.ravel()).reshape(values.shape)
+    assert remembered(values, "abc") == remembered(shuffled, "xyz")
+    assert (remembered(values, "abc") == remembered(0 * values, "abc")) == (highest < 5)
 
 
 def test_every_copy_of_a_fitted_model_remembers_and_runs_as_if_it_did_not(early, tmp_path):
@@ -85,7 +120,7 @@ def test_a_little_of_large_maps_is_remembered_and_enough_to_know_one_of_them():
     maps = xr.DataArray(values, {"time": np.arange(20), **grid.coords}, name="grass")
     design = matched(model, as_data(maps))
     model = remembering(model, [design.dataset(design.observed)], ["grass.initial"])
-    assert len(json.dumps(model.to_dict())) < 11_000
+    assert len(json.dumps(model.to_dict())) < 1000
     assert was_fitted(matched(model, as_data(maps[[7]])), ["grass"])
     assert not was_fitted(matched(model, as_data(2 * maps)), ["grass"])
 
@@ -99,6 +134,10 @@ def test_scenarios_that_were_tuned_to_the_pelts_say_so():
     assert is_marked(model, PELTS, Pattern("period", "hare", name="cycle"))
     pelts, record = (matched(boreal, as_data(d)) for d in (PELTS, ss.io.dataset("mackenzie_lynx")))
     assert was_fitted(pelts, ["hare"], ["period(hare)"]) and not was_fitted(record, ["lynx"])
+    shorter = matched(boreal, as_data(ss.io.dataset("mackenzie_lynx").query("year < 1912")))
+    assert not was_fitted(shorter, ["lynx"])
+    corrected = PELTS.assign(lynx=PELTS["lynx"].mask(PELTS["year"] == 1903, 30))
+    assert was_fitted(matched(boreal, as_data(corrected)), ["lynx"])
     assert not was_fitted(pelts, ["hare"], ["variability(hare)"])
 
 

@@ -279,3 +279,33 @@ def test_a_custom_pattern_is_given_the_documented_array(form, sizes, coords):
     assert given[-1].values == approx(next(iter(found.observed.values())).values)
     if form == "sites":
         assert (given[0].x.sel(site="s7"), given[0].y.sel(site="s7")) == SITES["s7"]
+
+
+def test_a_bare_table_of_tracks_is_of_the_one_species_that_it_can_be(tmp_path):
+    model = walking()
+    fixes = collar(model, "deer", range(12), seed=1)
+    whole = checked(model, Data(tracks={"deer": fixes})).table
+    renamed = fixes.assign(id=fixes["id"].str[-1], speed=0.0)
+    two = model.replace(state=[*model.state.values(), ss.Species("boar", initial=5)])
+    pd.testing.assert_frame_equal(checked(model, renamed).table, whole)
+    assert "step_length(deer)" in checked(two, fixes).table.index
+    with pytest.raises(ss.ModelError, match=r"table of tracks.*Data\(tracks={'deer': table}\)"):
+        checked(two, renamed)
+    fixes.to_csv(tmp_path / "fixes.csv", index=False)
+    with pytest.raises(ss.ModelError, match=r"Give tracks as Data\(tracks="):
+        checked(model, tmp_path / "fixes.csv")
+    assert "all the same" not in repr(checked(model.with_params({"deer.initial": 0}), fixes))
+
+
+def test_a_model_without_chance_or_error_is_told_why_it_is_rejected():
+    exact = growing().replace(observations={})
+    counts = survey(exact, range(20), seed=1).round()
+    found = checked(exact, counts)
+    assert found.verdict == "rejected" and "surveys are all the same" in found.sentences[1]
+    assert "all the same" not in repr(checked(growing(rate=1), counts))
+
+
+def test_counts_that_are_all_zero_are_first_said_to_be_too_low():
+    model = growing(error=Observation("poisson"))
+    found = checked(model, 0 * survey(model, range(20), seed=1))
+    assert "against" in found.sentences[3] and "show no" not in found.sentences[3]
