@@ -43,9 +43,13 @@ def mixing(runs: np.ndarray) -> xr.Dataset:
         return xr.Dataset({"r_hat": arviz().rhat(chains).z, "ess": arviz().ess(chains).z})
 
 
-def agree(runs: np.ndarray, limit: float = MOST_R_HAT) -> bool:
+def highest_r_hat(runs: np.ndarray) -> float:
     with np.errstate(all="ignore"):
-        return all(arviz().rhat(own) <= limit for own in np.moveaxis(runs, 2, 0))
+        return float(np.max([arviz().rhat(own) for own in np.moveaxis(runs, 2, 0)]))
+
+
+def agree(runs: np.ndarray, limit: float = MOST_R_HAT) -> bool:
+    return highest_r_hat(runs) <= limit
 
 
 def disagreement(found: xr.Dataset, limit: float, remedy: str) -> Iterator[str]:

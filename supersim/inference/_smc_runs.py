@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from supersim.inference._diagnostics import agree
+from supersim.inference._diagnostics import MOST_R_HAT, highest_r_hat
 from supersim.inference._smc import Cloud, Likelihood, Path, Sampler, together
 
 #: For each path the size of a new cloud, as a share of its run's.
@@ -25,6 +25,8 @@ _ESTIMATED: tuple[Search, ...] = ({"tempered": 1}, {"tempered": 3})
 _RUNS = 4
 _FEWEST, _FEWEST_EACH = 200, 20  # points in a run, and for each parameter
 _BEHIND, _BEHIND_ESTIMATED = 0.4, 2.0  # in log evidence, beyond its own error
+#: Times that runs move for longer, if each brings them closer. With a filter they mix slowly.
+_MOVES, _MOVES_ESTIMATED = 1, 8
 
 
 def sample(
@@ -73,14 +75,14 @@ def sample(
         )
 
     go_on(every, first)
-    has_moved = False
-    while not (is_agreed := agree(points())):
+    moves, before = _MOVES if is_exact else _MOVES_ESTIMATED, np.inf
+    while not (is_agreed := (r_hat := highest_r_hat(points())) <= MOST_R_HAT):
         levels = np.array([runs[k].log_evidence if k in runs else -np.inf for k in every])
         gaps = levels.max() - levels
         behind = np.flatnonzero(gaps > (_BEHIND if is_exact else _BEHIND_ESTIMATED)).tolist()
-        if not (behind or has_moved):  # they may hold the same modes, and not yet have mixed
+        if moves and not (behind or r_hat >= before):  # they may hold the same modes, unmixed
             go_on(every, {})
-            has_moved = True
+            moves, before = moves - 1, r_hat
         elif further and (behind or is_exact):
             go_on(behind or every, further.pop(0))
         else:

@@ -70,6 +70,14 @@ def test_runs_that_each_find_another_of_many_narrow_modes_do_not_agree():
     assert not _diagnostics.agree(sampled(likelihood, 4, is_exact=False)[1])
 
 
+@pytest.mark.parametrize("r_hats", [[1.3, 1.2, 1.1, 1.0], [1.3, 1.2, 1.25]])
+def test_runs_with_a_filter_move_on_for_as_long_as_they_come_closer(r_hats, monkeypatch):
+    left = iter(r_hats)
+    monkeypatch.setattr(_smc_runs, "highest_r_hat", lambda runs: next(left))
+    sampled(lambda z, times: -0.5 * z[:, :1] ** 2, 2, is_exact=False)
+    assert not [*left]
+
+
 def test_runs_of_abc_that_disagree_go_on_and_are_kept_apart():
     rng, sizes = np.random.default_rng(1), []
 
