@@ -66,7 +66,7 @@ class Fit:
     @property
     def converged(self) -> bool:
         """Whether its independent runs, or for "gradient" its starts, agreed. If not, it failed."""
-        checks = self.groups["diagnostics"]
+        checks = self.groups["diagnostics"].to_dataset()
         is_unmixed = "r_hat" in checks and (checks["r_hat"].values > MOST_R_HAT).any()
         return bool(self.groups.attrs.get("converged", not is_unmixed))
 

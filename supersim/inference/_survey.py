@@ -39,7 +39,8 @@ def survey(
 
     Args:
         model: A model, or a fit, which stands for its model at the medians.
-        times: Dates, years, or numbers of `time_unit` since the start, as in `Data`.
+        times: Dates, years, or numbers of `time_unit` since the start, as in `Data`. A fitted model
+            keeps the start of its fit.
         series: What to count. By default, the model's observations, or else each field and species.
             One that has no observation model is counted exactly.
         sites: For each site, its map coordinates (x, y), or shapes. Names alone give repeated

@@ -127,14 +127,15 @@ def explained(
         f"The test covers {aspects}.",
     ]
     is_lacking = table["observed"].isna().to_numpy()
-    order = np.lexsort((rarities, is_lacking, [one.wording.is_residual for one in statistics]))
+    is_residual = np.array([one.wording.is_residual for one in statistics])
+    order = np.lexsort((rarities, is_lacking, is_residual))
     if verdict == "rejected":
         # The rarest of each aspect, but not those that chance would give among so many.
         limit, firsts = max(_NOTABLE, rarities.min()), dict[str, str]()
         for one in (statistics[k] for k in order if rarities[k] <= limit):
             firsts.setdefault(one.wording.aspect, said[one.name])
         found += list(firsts.values())[:_MOST_SAID]
-        if all(np.ptp(one.values[:-1]) == 0 for one in statistics):
+        if all((one.values[:-1] == one.values[0]).all() for one in statistics):
             found.insert(
                 0,
                 "Its surveys are all the same, so any difference from the data rejects it. Give "
