@@ -1,4 +1,4 @@
-"""A sample of the animals in a batch of worlds, followed by id to summarise their steps."""
+"""A sample of the animals in a batch of worlds, followed by id for their steps and losses."""
 
 from __future__ import annotations
 
@@ -11,13 +11,18 @@ _MOST = 500  # records in a world, on average: chosen
 _ENDINGS = 2**16
 
 
+def sampled(batch: Batch, species: str) -> np.ndarray:
+    size = batch.tables[species].size
+    return np.arange(0, size, max(1, size // (_MOST * batch.size)))
+
+
 class Cohort:
     """Each summary has the shape (worlds, parts), and is NaN where none of the sample is left."""
 
     def __init__(self, batch: Batch, species: str) -> None:
         self._batch, self._species = batch, species
         table = batch.tables[species]
-        rows = np.arange(0, table.size, max(1, table.size // (_MOST * batch.size)))
+        rows = sampled(batch, species)
         rows = rows[np.argsort(table["id"][rows])]
         self._ids, self._worlds = table["id"][rows], table.worlds()[rows]
         self._start, self._steps = self._places(), list[np.ndarray]()
@@ -47,6 +52,10 @@ class Cohort:
         """The mean distance from the start in metres, and the mean shift along each axis."""
         shifts = self._shortest(self._places() - self._start)
         return self._means([np.linalg.norm(shifts, axis=-1), *shifts.T])
+
+    def loss(self) -> np.ndarray:
+        """The share of the sample that is gone."""
+        return self._means([np.isnan(self._places()[:, 0]) * 1.0])
 
     def _places(self) -> np.ndarray:
         table = self._batch.tables[self._species]

@@ -27,6 +27,8 @@ class Compared:
     #: The fields and species whose maps are compared, and the species whose steps are.
     maps: list[str]
     movers: list[str]
+    #: The species that have one record for each animal, so that its end is a death.
+    mortals: list[str]
     #: Every field and species that has a map in both, and those that no process changes.
     habitats: list[str]
     fixed: frozenset[str]
@@ -70,6 +72,7 @@ class Compared:
             traits,
             [name for name in habitats if name in sources],
             followed if has_space else [],
+            [n for n in followed if all(getattr(m.state[n], "per_record", 0) == 1 for m in models)],
             habitats,
             frozenset(shared) - _changing(reference) - _changing(candidate),
             list(_unseen(reference, candidate, seen, redrawn, outputs is not None)),

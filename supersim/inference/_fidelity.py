@@ -63,10 +63,10 @@ def fidelity(
 ) -> Fidelity:
     """Run two models on the same random numbers, and compare the candidate with the reference.
 
-    It compares series, maps, the use of fields, steps and traits. A statistic has "passed" if the
-    whole interval of its difference lies within the margin, and has "failed" if none of it does.
-    Otherwise it is "unclear", which is no pass. A candidate that differs only in its random numbers
-    is failed in at most 5% of reports.
+    It compares series, maps, the use of fields, steps, traits and turnover. A statistic has
+    "passed" if the whole interval of its difference lies within the margin, and has "failed" if
+    none of it does. Otherwise it is "unclear", which is no pass. A candidate that differs only in
+    its random numbers is failed in at most 5% of reports.
 
     Args:
         outputs: The series to compare, with their maps and steps. By default, all the totals,
@@ -143,7 +143,8 @@ def _statistics(
     first: Runs, second: Runs, model: Model, plan: Plan, unit: Unit
 ) -> tuple[list[Statistic], list[Series]]:
     series = paired_series(first, second, model, plan, unit)
-    found = [*of_series(series, first, second, model, plan), *of_summaries(first, second, model)]
+    found = [*of_series(series, first, second, model, plan)]
+    found += of_summaries(first, second, model, plan.compared)
     return found + _failures(first, second), series
 
 

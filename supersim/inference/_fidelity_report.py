@@ -13,7 +13,7 @@ from supersim.inference._posterior import as_text, wrapped
 _MOST_FINDINGS = 6
 #: The order in which findings are told. Any other kind has rank 2.
 _RANKS = {"failure": 0, "abundance": 0, "classifier": 3}
-_RANKS |= dict.fromkeys(("extinction", "timing", "period", "use", "step", "centre"), 1)
+_RANKS |= dict.fromkeys(("extinction", "timing", "period", "use", "step", "centre", "turnover"), 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,7 +103,7 @@ class Fidelity:
             f"pairs of worlds{f' {self._where}' * bool(self._where)} ({kinds}): {tally}."
         )
         found = self._sentences("failed") or self._sentences("unclear")
-        levels = [text for row, text in self.findings.items() if row.startswith("abundance")]
+        levels = [t for row, t in self.findings.items() if row.startswith(("abundance", "trait"))]
         found = (found or levels)[:_MOST_FINDINGS] + list(self.reasons)
         return [(heading, found), *(self.worst._paragraphs if self.worst else [])]
 

@@ -27,12 +27,15 @@ MARGINS = {
     "response": 0.05,
     "trait": 0.1,
     "diversity": 0.2,
+    "association": 0.2,
+    "turnover": 0.15,
     "pattern": 0.05,
     "patchiness": 0.15,
     "grain": 0.15,
     "centre": 0.1,
     "spread": 0.1,
     "place": 0.2,
+    "component": 0.2,
     "use": 0.1,
     "step": 0.1,
     "turn": 0.1,
@@ -183,7 +186,9 @@ def judged(
 def _sentence(words: Words, change: float, half: float) -> str:
     """To two digits. An interval is left out if it is narrower than those."""
     size = abs(change)
-    digits = max(1 - math.floor(math.log10(max(size, half))), 0) if size + half > 1e-9 else 0
+    if size + half <= 1e-9:
+        return _as_sentence(words.text.format("the same"))
+    digits = max(1 - math.floor(math.log10(max(size, half))), 0)
     most = min(size + half, words.most)
     middle, low, high = (f"{x:,.{digits}f}" for x in (size, abs(size - half), most))
     sign, unit = "%" * words.unit.startswith("%"), words.unit.removeprefix("%").strip()
@@ -192,4 +197,8 @@ def _sentence(words: Words, change: float, half: float) -> str:
     if size < half:
         interval = f" (from {low}{sign} {back} to {high}{sign} {way})"
     text = words.text.format(" ".join(filter(None, (middle + sign, unit, way))))
-    return f"{text[0].upper()}{text[1:]}{interval}."
+    return _as_sentence(text + interval)
+
+
+def _as_sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

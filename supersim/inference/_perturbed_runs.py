@@ -20,6 +20,7 @@ from supersim.engine._measure import measure
 from supersim.engine._memory import Budget
 from supersim.engine._progress import Progress
 from supersim.engine._simulation import Simulation, _Options
+from supersim.inference._associations import associations
 from supersim.inference._cohort import Cohort
 from supersim.inference._compared import Compared
 from supersim.inference._snapshots import Summary, of_maps, of_traits
@@ -101,16 +102,17 @@ def paired_runs(
 ) -> tuple[Runs, Runs]:
     """Both in the reference's units. `draws` gives each world its values of some parameters."""
     factors = {n: _factor(*models, n) for n in (*plan.compared.series, *plan.compared.traits)}
+    on_trial = [model._with(_is_on_trial=True) for model in models]
     room = min(_GROUP_BYTES, _GROUP_SHARE * (limit := Budget(plan.memory).limit))
-    size = max(1, int(room / max(Ensemble(m, 1, seed, None).world_bytes for m in models)))
+    size = max(1, int(room / max(Ensemble(m, 1, seed, None).world_bytes for m in on_trial)))
     # The disturbed copies have a limit of their own.
     options, sides = _Options(plan.threads, None, f"{limit / 2:.0f} byte", False), []
-    for model in models:
+    for model in on_trial:
         groups = []
         for first in range(0, worlds, size):
             own = {n: values[first : first + size] for n, values in (draws or {}).items()}
             ensemble = Ensemble(
-                model._with(_is_on_trial=True),
+                model,
                 1 if own else min(size, worlds - first),
                 fresh_seed(seed, first) if first else seed,
                 None,
@@ -254,16 +256,21 @@ class _Watcher:
             words = _WORK_MAPS * batch.size * batch.grid.size * bool(compared.maps)
             with batch.borrowing(words, "The summary of a map"):
                 found += [*of_maps(batch, compared, step == self._looks[0])]
-            found += of_traits(batch, compared)
+            found += [*of_traits(batch, compared), *associations(batch, compared)]
         found += self._moves(step)
         if step in self._starts:
-            self._cohorts[step] = {name: Cohort(batch, name) for name in compared.movers}
+            followed = dict.fromkeys([*compared.movers, *compared.mortals])
+            self._cohorts[step] = {name: Cohort(batch, name) for name in followed}
         return found
 
     def _moves(self, step: int) -> Iterator[Summary]:
         latest = max(self._cohorts, default=0)
         for start, cohorts in list(self._cohorts.items()):
             for name, cohort in cohorts.items():
+                if step in self._looks and start == latest and name in self._compared.mortals:
+                    yield "turnover", name, cohort.loss()
+                if name not in self._compared.movers:
+                    continue
                 if step - start in (1, 2):
                     cohort.note_step()
                 if step - start == 2:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import signal
 
 from supersim.core._model import Model
+from supersim.core._plurals import plural
 from supersim.core._state import Species
 from supersim.core._units import Unit
 from supersim.inference import _cycles
@@ -22,15 +23,6 @@ _SPANS = 8  # into which a run is cut
 _FEWEST_CYCLES, _EXPLAINED = 3, 0.2  # of a cycle, and the share of variance that it must explain
 _SLIGHT = 0.05  # of a series' level: variation below this is judged against this
 _COLLAPSED, _STANDING = 0.02, 0.1  # of a field's greatest mean in the reference
-_SAME_IN_PLURAL = ("sheep", "deer", "fish", "lynx", "elk", "moose", "bison", "prey", "krill", "s")
-_PLURALS = {"lf": "lves", "person": "people", "ouse": "ice", "x": "xes", "ch": "ches", "ly": "lies"}
-
-
-def plural(species: str) -> str:
-    if species.endswith((*_SAME_IN_PLURAL, "ed", "grouse", "plankton")):
-        return species
-    end = next((end for end in _PLURALS if species.endswith(end)), "")
-    return species.removesuffix(end) + _PLURALS.get(end, "s")
 
 
 def in_words(unit: Unit) -> str:
@@ -54,6 +46,8 @@ class Series:
     size: float
     #: The unit of its values, as a sentence gives it.
     measure: str
+    #: Whether a share of it means anything, as it does not of a temperature in degC.
+    has_zero: bool
 
     @cached_property
     def period(self) -> float | None:
@@ -79,9 +73,9 @@ class Series:
         return np.array_split(np.arange(len(self.times)), count)
 
     def words(self, when: str = "") -> Words:
-        unit = "%" if self.one.any() and self.one.min() >= 0 else self.measure
+        unit = "%" if self.has_zero and self.one.any() and self.one.min() >= 0 else self.measure
         if self.is_count:
-            return Words(f"{self.subject} are {{}}{when}", "fewer", "more", unit)
+            return Words(f"{self.subject} are {{}}{when}", "fewer", "more numerous", unit)
         return Words(f"{self.subject} is {{}}{when}", "lower", "higher", unit)
 
     def time_words(self, text: str) -> Words:
@@ -103,14 +97,17 @@ def paired_series(first: Runs, second: Runs, model: Model, plan: Plan, unit: Uni
             size = max(size, 2 * float(np.nan_to_num(average(within.ravel()))))
         else:  # a mean over no animals counts as nothing
             one, other = np.nan_to_num(one), np.nan_to_num(other)
-        if size > 0 and not np.allclose([one, other], one[:, :1], rtol=0, atol=1e-9 * size):
+        # A series that rests at an equilibrium may still recover from a disturbance differently.
+        after = [np.nan_to_num(r.perturbed[name]) for r in (first, second) if name in r.perturbed]
+        both = filter(None, ([one, other], after))
+        if size > 0 and not all(np.allclose(v, v[0][:, :1], 0, 1e-9 * size) for v in both):
             label = name.replace(".total", "") if not output.trait else name.removesuffix(".total")
             is_count = isinstance(model.state.get(label), Species)
             subject = plural(label) if is_count else label
             if name.endswith(f"{output.source}.{output.trait}.mean"):
                 subject = f"the mean {output.trait} of {plural(output.source)}"
             times = plan.times / unit.scale
-            about = subject, is_count, size, in_words(output.unit)
+            about = subject, is_count, size, in_words(output.unit), not output.unit.offset
             found.append(Series(label, one, other, times, unit, *about))
     return found
 

@@ -30,9 +30,11 @@ def of_maps(batch: Batch, compared: Compared, with_fixed: bool) -> Iterator[Summ
     grid = batch.grid
     inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
     for name in (n for n in compared.maps if with_fixed or n not in compared.fixed):
-        maps = _map(batch, name)
+        maps = map_of(batch, name)
         for kind, values in _of_map(maps.reshape(-1, *grid.shape), grid, inside):
             yield kind, name, values
+        if name in batch.fields and batch.fields[name].ndim > 2:
+            yield "component", name, _components(batch.fields[name], grid, inside)
         for other in compared.habitats:
             is_used = name in batch.tables or (other in compared.fixed and other in batch.fields)
             if other != name and is_used:
@@ -50,7 +52,7 @@ def of_traits(batch: Batch, compared: Compared) -> Iterator[Summary]:
             yield "diversity", name, np.sqrt(table.sums(gaps**2 * counts) / heads)[:, None]
 
 
-def _map(batch: Batch, name: str) -> np.ndarray:
+def map_of(batch: Batch, name: str) -> np.ndarray:
     """Heads in each cell, or a field counted from the zero of its unit, or a vector's length."""
     if (table := batch.tables.get(name)) is not None:
         heads = np.bincount(cells_under(batch, table), table["count"], batch.size * batch.grid.size)
@@ -102,9 +104,19 @@ def _of_map(maps: np.ndarray, grid: Grid, inside: np.ndarray) -> Iterator[tuple[
     yield "place", shares.reshape(-1, REGIONS, 2, REGIONS, 2).sum((2, 4)).reshape(len(maps), -1)
 
 
+def _components(values: np.ndarray, grid: Grid, inside: np.ndarray) -> np.ndarray:
+    """Each component's mean in each region, over the vector's mean length in the world."""
+    maps = np.moveaxis(values, 2, 1).reshape(len(values), -1, *grid.shape) * inside
+    level = np.linalg.norm(maps, axis=1).reshape(len(maps), -1).sum(1) / inside.sum()
+    plan, room = (maps, inside) if inside.ndim == 2 else (maps.sum(2), inside.sum(0))
+    starts = [np.arange(REGIONS) * length // REGIONS for length in room.shape]
+    means = _pooled(plan, starts) / np.maximum(_pooled(room, starts), 1)
+    return means.reshape(len(maps), -1) / np.where(level > 0, level, np.nan)[:, None]
+
+
 def _use(batch: Batch, amounts: np.ndarray, name: str, inside: np.ndarray) -> np.ndarray:
     """A map's mean, and its sd about that: over the world, and where the amounts are."""
-    values = _map(batch, name)
+    values = map_of(batch, name)
     mean = values.sum(1) / inside.sum()
     gaps, total = (values - mean[:, None]) * inside, amounts.sum(1)
     total[total == 0] = np.nan

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from supersim.core._model import Model
+from supersim.core._plurals import plural
 from supersim.core._state import Field, Species
 from supersim.core._units import parse_unit
+from supersim.inference._associations import partners
+from supersim.inference._compared import Compared
 from supersim.inference._paired_statistics import MARGINS, Statistic, Words, mean_of
 from supersim.inference._perturbed_runs import Runs
-from supersim.inference._series_statistics import in_words, plural
+from supersim.inference._series_statistics import in_words
 from supersim.inference._snapshots import EVEN, REGIONS, SQUARES
 from supersim.inference._space_statistics import average
 
@@ -21,10 +24,14 @@ _FURTHER = [(f"further {less}", f"further {more}") for less, more in _WAYS]
 _AXES = ("from west to east", "from south to north", "in height")
 _ROWS = ("far south", "south", "north", "far north")
 _COLUMNS = ("far west", "west", "east", "far east")
+_REGIONS = [f"the {row} and {column}" for row in _ROWS for column in _COLUMNS]
+_FEW_LOST = 0.05  # chosen: a smaller loss per head, over a whole run, is judged against this
 _SLIGHT = 0.1  # chosen: a coefficient of variation below this is judged against this
 
 
-def of_summaries(first: Runs, second: Runs, model: Model) -> Iterator[Statistic]:
+def of_summaries(
+    first: Runs, second: Runs, model: Model, compared: Compared
+) -> Iterator[Statistic]:
     """Those that change or differ."""
     for (kind, name), one in first.summaries.items():
         other = second.summaries[kind, name]
@@ -37,6 +44,13 @@ def of_summaries(first: Runs, second: Runs, model: Model) -> Iterator[Statistic]
             yield from _use(name, one, other, model)
         elif kind == "diversity":
             yield from _diversity(name, one, other, first, model)
+        elif kind == "association":
+            yield _association(name, one, other, model, compared)
+        elif kind == "turnover":
+            text = f"the share of {plural(name)} that die or leave in a twelfth of the run"
+            scale = np.fmax(mean_of(_whole(one)), _FEW_LOST / one.shape[1])
+            words = [Words.of_share(text)]
+            yield Statistic(kind, name, _whole(one), _whole(other), words, scale=scale)
         elif kind in ("step", "turn", "direction", "displacement", "dispersal"):
             yield from _of_moves(kind, name, one, other)
         elif kind != "detail":  # which is for the classifier
@@ -87,9 +101,14 @@ def _of_map(
         ]
         return Statistic(kind, name, one, other, words, scale=scale)
     one, other = thirds(one), thirds(other)
-    if kind == "place":
-        regions = (f"{row} and {column}" for row in _ROWS for column in _COLUMNS)
-        words = [Words.of_share(f"the share of {subject} in the {region}") for region in regions]
+    if kind == "component":
+        texts = (
+            f"{name}[{k}] in {r} is {{}}" for k in range(parts // REGIONS**2) for r in _REGIONS
+        )
+        words = [Words(text, "lower", "higher", "% of its mean length", 100) for text in texts]
+        scale = np.fmax(abs(mean_of(one)), 1)
+    elif kind == "place":
+        words = [Words.of_share(f"the share of {subject} in {region}") for region in _REGIONS]
         scale = np.maximum(abs(mean_of(one)), REGIONS**-2.0)
     else:
         spread = mean_of(thirds(first.summaries["spread", name]))[:, :parts]
@@ -137,6 +156,19 @@ def _diversity(
         words = _in_thirds([Words(text, "smaller", "larger", shown)], one)
         scale = np.fmax(mean_of(one).ravel(), max(size, _SLIGHT * level))
         yield Statistic("diversity", name.removesuffix(".mean"), one, other, words, scale=scale)
+
+
+def _association(
+    name: str, one: np.ndarray, other: np.ndarray, model: Model, compared: Compared
+) -> Statistic:
+    output = model._recordable[name]
+    traits, fields = partners(model, compared, output.source)
+    places = ["that of their neighbours", *(f"their place {axis}" for axis in _AXES)]
+    others = [trait for trait in traits if trait != output.trait] + fields + places
+    text = f"among {plural(output.source)}, the correlation of {output.trait} with"
+    words = [Words(f"{text} {o} is {{}}", "lower", "higher", "") for o in others[: one.shape[2]]]
+    row = f"{output.source}.{output.trait}"
+    return Statistic("association", row, _whole(one), _whole(other), words)
 
 
 def _of_moves(kind: str, name: str, one: np.ndarray, other: np.ndarray) -> Iterator[Statistic]:

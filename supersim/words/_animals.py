@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-_SAME_IN_PLURAL = (
-    "deer elk moose reindeer bison buffalo cattle sheep boar antelope wildebeest grouse fish trout "
-    "salmon carp herring krill lynx pike cod"
-).split()
-_ODD_PLURALS = {"wolf": "wolves", "mouse": "mice", "goose": "geese", "muskox": "muskoxen"}
+from supersim.core._plurals import plural
 
 
 @dataclass(frozen=True)
@@ -28,10 +24,7 @@ class Animal:
 
     @property
     def plural(self) -> str:
-        name = self.name.replace("_", " ")
-        if name in _SAME_IN_PLURAL:
-            return name
-        return _ODD_PLURALS.get(name, name + ("es" if name.endswith("x") else "s"))
+        return plural(self.name.replace("_", " "))
 
     @property
     def grazes(self) -> bool:

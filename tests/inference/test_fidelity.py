@@ -233,3 +233,71 @@ def test_the_search_finds_a_narrow_tipping_point():
     assert found.worst.setting["cod.loss"] == approx(0.16, abs=0.01)
     assert not found.searched.suspect[found.searched["cod.loss"] < 0.1].any()
     assert "its worst setting" in found._verdict
+
+
+def _sicken(me, p, world):
+    if me.mass == 0:
+        me.mass = 50 + 10 * ss.normal(me)
+    me.is_sick = p.heavy * (me.mass - 50) + p.east * (me.x - 200) + ss.normal(me) > 0
+
+
+def sickly(heavy=0.0, east=0.0):
+    traits = {"mass": ss.Trait(), "is_sick": ss.Trait(kind=bool)}
+    return ss.Model(
+        grid=ss.Grid((8, 8), cell="50 m"),
+        step="1 day",
+        duration="24 day",
+        state=[ss.Species("goose", initial=200, traits=traits)],
+        processes=[ss.rule("goose", heavy=heavy, east=east)(_sicken)],
+    )
+
+
+@pytest.mark.parametrize(("cause", "partner"), [("heavy", "mass"), ("east", "that of")])
+def test_it_matters_which_animals_are_sick(cause, partner):
+    found = fidelity(sickly(**{cause: 1.0}), sickly(), replicates=8, seed=1)
+    assert found.table.verdict["association(goose.is_sick)"] == "failed"
+    finding = found.findings["association(goose.is_sick)"]
+    assert f"Among geese, the correlation of is_sick with {partner}" in finding
+    assert "lower" in finding
+
+
+def test_a_faster_turnover_fails_though_the_numbers_agree():
+    def herd(rate, name="life"):
+        life = ss.organisms.BirthDeath("deer", name=name, birth=rate, death=rate)
+        state = [ss.Species("deer", initial=1000)]
+        return ss.Model(step="1 month", duration="2 year", state=state, processes=[life])
+
+    found = fidelity(herd(0.1), herd(0.2), replicates=30, seed=1)
+    assert found.table.verdict["abundance(deer)"] == "passed" and found.verdict == "failed"
+    assert found.table.reference["turnover(deer)"] == approx(1 - np.exp(-0.1 / 6), rel=0.1)
+    assert fidelity(herd(0.1), herd(0.1, "again"), replicates=30, seed=1).passed
+
+
+def test_a_gyre_that_turns_the_other_way_fails():
+    def sea(sign):
+        y, x = np.indices((8, 8)) - 3.5
+        current = ss.Field("current", size=2, low=None, initial=sign * np.stack([-y, x], -1))
+        state, decay = [current, ss.Field("kelp", initial=5)], ss.fields.Decay("kelp", loss=0.1)
+        return ss.Model(grid=ss.Grid((8, 8), cell="1 km"), state=state, processes=[decay])
+
+    found = fidelity(sea(1), sea(-1), duration="4 year", replicates=2)
+    assert found.table.verdict["component(current)"] == "failed"
+    assert found.findings["abundance(kelp)"] == "Kelp is the same."
+
+
+def test_the_same_equilibrium_fails_if_it_recovers_at_another_rate():
+    def meadow(rate):
+        growth = ss.fields.Logistic("grass", rate=rate, capacity=10)
+        return ss.Model(step="1 year", state=[ss.Field("grass", initial=10)], processes=[growth])
+
+    plan = {"duration": "10 year", "replicates": 2}
+    assert fidelity(meadow(0.2), meadow(1.0), **plan).table.verdict["response(grass)"] == "failed"
+    assert fidelity(meadow(0.2), meadow(0.201), **plan).passed
+
+
+def test_a_difference_of_temperature_is_told_in_degrees():
+    one, other = (
+        stock().replace(state=[*stock().state.values(), ss.Field("sea", unit="degC", initial=t)])
+        for t in (10, 12)
+    )
+    assert "Sea is 2.0 degC higher." in fidelity(one, other, replicates=2)._verdict
