@@ -66,7 +66,7 @@ def piloted(model: Model, pilots: Mapping[Think, tuple[Any, Callable[[Mind], Non
                 f"{think.name} evolves. Train its brain first, and then add mutation=."
             )
         parts[think.name] = new = copy.copy(think)
-        new.brain, new._pilot = brain, pilot
+        new.brain, new._pilot, new._student = brain, pilot, None
     return model.replace(parts)
 
 

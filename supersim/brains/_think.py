@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Think(Rule):
 
     Args:
         brain: A `Brain`, or its file.
+        outside: With "warn" it runs even where the report of `distil` failed it.
         **keywords: `speed`, which is the brain's unless given; `mutation`; and `name`, `when` and
             `where`, as for any rule.
 
@@ -58,9 +59,17 @@ class Think(Rule):
     #: What training does in place of deciding. It is given the `Mind`.
     _pilot: Callable[[Any], None] | None = None
 
-    def __init__(self, species: str, brain: Brain | str | Path, **keywords: Any) -> None:
+    def __init__(
+        self,
+        species: str,
+        brain: Brain | str | Path,
+        *,
+        outside: Literal["warn"] | None = None,
+        **keywords: Any,
+    ) -> None:
         brain = Brain._argument(brain, "Think", "brain", f"The brain of {species}")
         self.brain, self._evolves = brain, keywords.get("mutation") is not None
+        self._follow_report(brain, outside)
         self._arguments = (species, brain), self._arguments[1].copy()
         for key in ("species", "brain"):
             self._arguments[1].pop(key, None)

@@ -173,6 +173,14 @@ class Process:
 
     _redraws_animals = False  # whether it draws numbers in cells, and so follows no individual
 
+    #: The weights whose report is looked up before a run, and "warn" to run where they failed it.
+    _student: Any = None
+    _outside: str | None = None
+
+    def _follow_report(self, student: Any, outside: str | None) -> None:
+        check_outside(outside)
+        self._student, self._outside = student, outside
+
     def _trained_ranges(self, model: Any) -> Mapping[str, Sequence[float]]:
         """For a student, the lowest and highest value in SI of each parameter that it follows."""
         return {}
@@ -345,6 +353,11 @@ class Process:
                     f"{suggest(keyword, declared)}"
                 )
         return declared
+
+
+def check_outside(outside: object) -> None:
+    if outside not in (None, "warn"):
+        raise ModelError(f"outside is 'warn' or None, but got {outside!r:.60}.")
 
 
 def _class_parameters(cls: type) -> dict[str, Parameter]:

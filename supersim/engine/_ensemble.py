@@ -14,6 +14,7 @@ from supersim.core._state import Species
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.engine._draws import checked_draws
+from supersim.engine._failed_students import runnable
 from supersim.engine._memory import Budget
 from supersim.verbs._random import GOLDEN, mix, name_key
 
@@ -38,6 +39,8 @@ class Ensemble:
         seed: Any,
         sweep: Mapping[str, Any] | None,
         draws: Any = None,
+        *,
+        can_hand_over: bool = False,
     ) -> None:
         if not isinstance(model, Model):
             raise ModelError(f"Expected an ss.Model, but got {model!r}. See ss.scenarios.load.")
@@ -55,6 +58,18 @@ class Ensemble:
         #: Worlds this far apart share their random numbers.
         self.streams = math.prod(self.shape[len(self.sweep) :])
         self.size = math.prod(self.shape)
+        self.model = self.checked(self.model, can_hand_over=can_hand_over)
+
+    def checked(self, model: Model, *, can_hand_over: bool = False) -> Model:
+        """As `runnable`, for each combination of the swept values."""
+        if all(process._student is None for process in model.processes):
+            return model
+        index = dict(zip(self.dims, np.indices(self.shape[:-1]), strict=False))
+        varied = {
+            name: values[index["draw" if name in self.draws else name]].ravel()
+            for name, values in self._varied.items()
+        }
+        return runnable(model, varied, can_hand_over=can_hand_over)
 
     @property
     def swept_lists(self) -> dict[str, list[float]]:

@@ -149,7 +149,8 @@ def run(
                 was = saved_run(place := place.with_suffix(".zarr")).get("identity", {})
             if was and isinstance(variant, Model):
                 variant = with_steps_as_saved(variant, json.loads(was["its step"]))
-            ensemble = Ensemble(variant, replicates, seed, sweep, stated_draws(variant, draws))
+            drawn = stated_draws(variant, draws)
+            ensemble = Ensemble(variant, replicates, seed, sweep, drawn, can_hand_over=True)
             seed = ensemble.seed
             timeline = Timeline(variant, duration, every)
             if cluster:

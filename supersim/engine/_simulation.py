@@ -58,7 +58,7 @@ class Simulation:
         memory: str | None = None,
         debug: bool = False,
     ) -> None:
-        ensemble = Ensemble(model, replicates, seed, sweep)
+        ensemble = Ensemble(model, replicates, seed, sweep, can_hand_over=True)
         self._open(ensemble, None, _Options(threads, device, memory, debug))
         self._each(self._program.begin)
 
@@ -185,7 +185,7 @@ class Simulation:
         if name in self._ensemble.sweep:
             raise ModelError(f"{name} is swept, so it cannot be set to one value.")
         before = self.model.parameters.get(name)
-        self._ensemble.model = self.model.with_params({name: value})
+        self._ensemble.model = self._ensemble.checked(self.model.with_params({name: value}))
         assert before is not None
         if isinstance(before.value, str) or isinstance(self.model.parameters[name].value, str):
             self._program = self._options.program(self.model)

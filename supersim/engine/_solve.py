@@ -19,6 +19,7 @@ from supersim.core._model import Model
 from supersim.core._state import Field, bounds
 from supersim.core._units import parse_unit, seconds
 from supersim.engine._draws import in_declared_unit
+from supersim.engine._failed_students import runnable
 from supersim.engine._laws import SLACK
 from supersim.engine._rates import Rates
 from supersim.engine._stops import Stops, Switches
@@ -53,7 +54,11 @@ def solve(
     is_ordered = moments.ndim == 1 and len(moments) and (moments.diff() > 0).all()
     if not (is_ordered and moments[0] >= 0 and moments.isfinite().all()):
         raise ModelError("times must be a list of increasing numbers, from 0 or later.")
-    system = System(model, params or {}, seconds(f"1 {unit}", "unit"))
+    params, span = params or {}, seconds(f"1 {unit}", "unit")
+    system = System(model, params, span)
+    varied = {name: system._values[name].detach().numpy().ravel() for name in params}
+    if (own := runnable(model, varied, can_hand_over=True)) is not model:
+        system = System(own, params, span)
     from_zero = torch.cat([moments.new_zeros(int(moments[0] > 0)), moments])
     solution = system.solution(torch.arange(system.worlds), from_zero)[-len(moments) :]
     if failed := int(solution.isnan().flatten(2).any(2).any(0).sum()):

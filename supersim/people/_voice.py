@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -78,6 +78,7 @@ class Voice(Social):
         retry: Whether to ask again where the cache holds a failure. Without it a run repeats its
             timeouts and bad replies. A question that was not sent, or was turned away, is always
             asked again.
+        outside: With "warn" a student runs even if the report of `distil` failed it.
         where: For whom it chooses, such as "number <= 3".
 
     Attributes:
@@ -94,6 +95,7 @@ class Voice(Social):
         decisions: Sequence[str] | str = DECISIONS,
         max_tokens: int = 48,
         retry: bool = False,
+        outside: Literal["warn"] | None = None,
         **keywords: Any,
     ) -> None:
         super().__init__(species, **keywords)
@@ -108,6 +110,7 @@ class Voice(Social):
         self._decisions = tuple(decision for decision in DECISIONS if decision in given)
         self._max_tokens, self._retry = whole_number(max_tokens, "max_tokens", 1), retry
         self.mind = mind if isinstance(mind, LanguageModel) else _student(mind, species)
+        self._follow_report(None if isinstance(mind, LanguageModel) else self.mind, outside)
         settings = {k: v for k, v in self._arguments[1].items() if k not in ("species", "mind")}
         self._arguments = (species, self.mind), settings
         if isinstance(mind, LanguageModel):

@@ -14,9 +14,10 @@ from supersim.brains._think import Think
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core._model import Model
 from supersim.core._overwriting import reserved
-from supersim.core._process import Process
+from supersim.core._process import Process, check_outside
 from supersim.core._state import Field
 from supersim.core._units import seconds
+from supersim.engine._failed_students import TEACHERS
 from supersim.engine._progress import Shown
 from supersim.engine._rates import Rates
 from supersim.inference._fidelity import fidelity
@@ -70,8 +71,9 @@ def distil(
 ) -> tuple[Model, Fidelity | None]:
     """The model with a student in place of some processes, and the fidelity report of the two.
 
-    The report covers the student's trained range, and is kept on its card. Where it found a `Leap`
-    wrong, the teacher takes over. Where it found an `Emulate` wrong, a run is refused.
+    The report covers the student's trained range, and is kept on its card. Where it failed the
+    student, the teacher runs in its place, with a warning. If that is not at hand, as after loading
+    a brain's file, the run is refused.
 
     Args:
         processes: Some names, "all", or "environment" for those that change only fields.
@@ -85,7 +87,8 @@ def distil(
         overwrite: Whether `out` may replace a file that does not hold weights of the same kind.
         checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
         seed, progress: As in `ss.run`.
-        **options: `episodes`, and those of the student. "one-step" has `steps`. "brain" has
+        **options: `episodes`; `outside="warn"`, to run the student even where it failed; and those
+            of the student. "one-step" has `steps`. "brain" has
             `replicates` and `duration` of `reinforce`, and `network` and its sizes. "voice" has
             `replicates`, `duration` and `width`. "leap" has `step`, `vary` and `outside`.
             "diffusion" has `replicates`, `duration`, `every` and `vary` of `collect`, and `ledger`
@@ -94,6 +97,8 @@ def distil(
     chosen, student = _teachers(model, processes, student)
     student = student or _usual_student(model, chosen)
     teach = _course(model, chosen, student)
+    outside = None if student == "leap" else options.pop("outside", None)
+    check_outside(outside)
     _check_keywords(teach, options, f"A {student} student")
     seed = chosen_seed(_resumed_seed(checkpoint) if seed is None else seed)
     usual = {"replicates": _PAIRS, "duration": model.duration or options.get("duration")}
@@ -108,6 +113,11 @@ def distil(
             held.enter_context(reserved(out, _weights.file_kind(_HOLDS[student]), overwrite, read))
         taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
         weights = next(new for new in _held(taught) if new not in _held(model))
+        if outside:
+            pupil = _holder(taught, weights)
+            given, keywords = pupil._arguments
+            remade = type(pupil)(*given, **keywords | {"outside": outside})
+            taught = taught.replace({pupil.name: remade})._with_own(taught._changed)
         if out is not None:
             weights.save(out)
     if plan is None:
@@ -121,6 +131,8 @@ def distil(
         vars(kept)["model"] = taught
         raise kept from None
     weights._add_report(summary_of(found, model))
+    if student not in ("leap", "voice"):  # one has its teacher, and the other's is a language model
+        TEACHERS[_holder(taught, weights)] = model, [p for p in model.processes if p in chosen]
     if out is not None:
         weights.save(out)
     return taught, found
@@ -188,6 +200,10 @@ def _checked_report(report: Any, usual: Mapping[str, Any]) -> dict[str, Any] | N
 def _held(model: Model) -> list[Trained]:
     given = (a for p in model.processes for a in (*p._arguments[0], *p._arguments[1].values()))
     return [argument for argument in given if isinstance(argument, Trained)]
+
+
+def _holder(model: Model, weights: Trained) -> Process:
+    return next(process for process in model.processes if process._student is weights)
 
 
 def _diffusion(

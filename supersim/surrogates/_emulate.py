@@ -37,8 +37,8 @@ class Emulate(KernelProcess):
         ledger: Without it, a total is whatever the maps add up to.
         tile: A wider world is drawn in overlapping tiles of so many cells a side.
         values: For parameters of the replaced processes, which keep their names.
-        outside: What it does if one of those lies outside its training, or where the report of
-            `distil` found it wrong. It can "refuse" the run, or "warn" and go on.
+        outside: With "warn" it runs even where the report of `distil` failed it, and with a changed
+            parameter that never varied in its training.
 
     Attributes:
         world: Its weights and card.
@@ -54,15 +54,14 @@ class Emulate(KernelProcess):
         ledger: bool = True,
         tile: int = 64,
         values: Mapping[str, Any] | None = None,
-        outside: Literal["refuse", "warn"] = "refuse",
+        outside: Literal["warn"] | None = None,
         name: str | None = None,
     ) -> None:
         world = WorldModel._argument(world, "Emulate", "world", "The world model")
         if not (isinstance(ledger, bool) and isinstance(values, Mapping | None)):
             raise ModelError("Emulate takes ledger=True or False, and values={name: value}.")
-        if outside not in ("refuse", "warn"):
-            raise ModelError(f"outside is 'refuse' or 'warn', but got {outside!r:.60}.")
-        self.world, self._has_ledger, self._outside = world, ledger, outside
+        self.world, self._has_ledger = world, ledger
+        self._follow_report(world, outside)
         self._arguments = (world,), {k: v for k, v in self._arguments[1].items() if k != "world"}
         self._steps = world._steps if steps is None else whole_number(steps, "steps", 1, 1000)
         self._tile = whole_number(tile, "tile", 8)

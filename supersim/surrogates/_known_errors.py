@@ -1,19 +1,13 @@
-"""Where a student's fidelity report found it wrong: kept on its card, and looked up in a run."""
+"""Where a student's fidelity report found it wrong: as its card keeps it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from supersim.core._model import Model
-from supersim.engine._batch import Batch
 from supersim.inference._fidelity_report import Fidelity
-
-#: Chosen. A world counts as wrong unless it is this many times nearer to a setting that is right.
-_CAUTION = 4.0
 
 
 def summary_of(report: Fidelity, model: Model) -> dict[str, Any]:
@@ -51,18 +45,3 @@ def _standing(report: Fidelity) -> str:
         return "wrong"
     rows = report.table[report.table.index.str.startswith(("abundance", "extinction"))]
     return "doubtful" if (rows["difference"].abs() > rows["margin"]).any() else "right"
-
-
-def known_wrong(report: Mapping[str, Any] | None, batch: Batch, *kinds: str) -> np.ndarray:
-    """For each world, whether its parameters lie near a setting of one of these kinds."""
-    if not (report and (bad := [point for kind in kinds for point in report[kind]])):
-        return np.zeros(batch.size, bool)
-    good = [p for kind in ("doubtful", "right") if kind not in kinds for p in report[kind]]
-    values = [batch.values.get(name) for name in report["parameters"]]
-    known = [k for k, own in enumerate(values) if isinstance(own, np.ndarray)]
-    if not (known and good):
-        return np.ones(batch.size, bool)
-    points, here = np.array(bad + good)[:, known], np.transpose([values[k] for k in known])
-    widths = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    gaps = cdist(here / widths, points / widths)
-    return gaps[:, : len(bad)].min(axis=1) <= _CAUTION * gaps[:, len(bad) :].min(axis=1) + 1e-12

@@ -21,11 +21,11 @@ from supersim.core._solver import Solver
 from supersim.core._state import FENCE, State, bounds
 from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
+from supersim.engine._failed_students import known_wrong
 from supersim.engine._kernel_stage import KernelProcess
 from supersim.surrogates._conserve import regions_of, restored
 from supersim.surrogates._field_student import FieldStudent, inputs_of
 from supersim.surrogates._field_teacher import Teacher
-from supersim.surrogates._known_errors import known_wrong
 
 Outside = Literal["warn", "teacher"] | None
 _NO_TEACHER = (
@@ -154,7 +154,7 @@ class _Leaper:
             for (name, cause), worlds in self._strangers().items()
         ]
         if report := card.get("report"):
-            worlds = known_wrong(report, batch, "wrong", *["doubtful"] * bool(teachers))
+            worlds = known_wrong(report, batch.values, "wrong", *["doubtful"] * bool(teachers))
             text = f"is near a setting where its fidelity report found fault. {report['finding']}"
             faults.append((text, worlds, True))
         for text, worlds, is_known in faults:

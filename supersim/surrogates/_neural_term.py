@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class NeuralTerm(Rates):
             away at the lower bound.
         width: The hidden units of each network.
         weights: Those of a fitted term, as the file that its `save` wrote.
+        outside: With "warn" it runs even where the report of `distil` failed it.
 
     Attributes:
         changes, inputs: The names of those fields.
@@ -54,6 +55,7 @@ class NeuralTerm(Rates):
         per_capita: str | Iterable[str] | None = None,
         width: int = 6,
         weights: Any = None,
+        outside: Literal["warn"] | None = None,
         name: str = "neural_term",
         when: str | None = None,
     ) -> None:
@@ -68,12 +70,14 @@ class NeuralTerm(Rates):
         if self._width > _WIDEST:
             raise ModelError(f"{name}'s width must be {_WIDEST} or less, but got {width}.")
         self._network = network = self._checked(weights, name)
+        self._follow_report(network, outside)
         self._watched = self.inputs if network else ()
         fields = dict.fromkeys([*self.changes, *self.inputs])
         roles = {f"f{k}": field for k, field in enumerate(fields)}
         law = network.law() if network else _nothing(len(self.changes), len(fields))
         super().__init__(law, roles=roles, name=name, when=when)
         given: dict[str, Any] = {"inputs": self.inputs, "per_capita": self._per_capita}
+        given["outside"] = outside
         given |= {"width": self._width, "weights": network, "name": name, "when": when}
         self._arguments = (self.changes,), {k: v for k, v in given.items() if v is not None}
 

@@ -15,7 +15,6 @@ from supersim.core._units import parse_unit
 from supersim.engine._batch import Batch
 from supersim.learned._maps import Dice, Space
 from supersim.learned._world import Past
-from supersim.surrogates._known_errors import known_wrong
 from supersim.surrogates._layers import Layer, plan, spans, stack
 from supersim.surrogates._world_model import WorldModel, scaled_parameters
 from supersim.verbs._random import mix
@@ -50,8 +49,8 @@ class Stepper:
             return
         present, given = (torch.from_numpy(stack(a, batch)) for a in (self._drawn, self._given))
         values = self._parameters()
-        if not batch.model._is_on_trial:
-            self._refuse_if_wrong(values.numpy(), live)
+        if not (batch.model._is_on_trial or process._outside):
+            self._refuse_if_ignored(values.numpy()[live])
         means = torch.cat([present, given], 3).sum((1, 2)) / self._space.cells
         warn_if_outside(self._world, process.name, means[live], values[live])
         parameters, seeds = (
@@ -88,32 +87,16 @@ class Stepper:
         if batch.ledger and process._has_ledger:
             self._book(events.numpy(), (left - present.numpy()).sum((1, 2)))
 
-    def _refuse_if_wrong(self, values: np.ndarray, live: np.ndarray) -> None:
-        """It has no teacher to hand over to, since it keeps none of the animals' traits."""
-        about, name = self._world._about, self._process.name
-        is_refused = self._process._outside == "refuse"
-        remedy = "Use the teacher there, or train it again. To go on, give it outside='warn'."
-        for p, own in zip(about["parameters"], values[live].T, strict=True):
+    def _refuse_if_ignored(self, values: np.ndarray) -> None:
+        """The network is told only the parameters that varied in its training."""
+        for p, own in zip(self._world._about["parameters"], values.T, strict=True):
             low, high = p["trained"]
-            slack = _ROUNDING * max(abs(low), abs(high))
-            for value in own[(own < low - slack) | (own > high + slack)] if is_refused else ():
+            for value in own[abs(own - low) > _ROUNDING * abs(low)] if low == high else ():
                 raise ModelError(
-                    f"{name} is outside its training range: {p['name']} was "
-                    f"{_range_in_words(low, high)} in training, but is {value:.4g}. {remedy}"
+                    f"{self._process.name} would ignore {p['name']} = {value:.4g}, since that was "
+                    f"always {low:.4g} in training. Use the teacher, or train it again with vary=. "
+                    "To go on, give it outside='warn'."
                 )
-        for report in (about[key] for key in ("report", "teacher_report") if key in about):
-            for world in live[known_wrong(report, self._batch, "wrong")[live]][:1]:
-                known = zip(about["parameters"], values[world], strict=True)
-                here = [
-                    f"{p['name']} = {v:.4g}" for p, v in known if p["name"] in report["parameters"]
-                ]
-                text = (
-                    f"{name} is known to be wrong{' at ' * bool(here)}{' and '.join(here)}. The "
-                    f"fidelity report on its card says: {report['finding']}"
-                )
-                if is_refused:
-                    raise ModelError(f"{text} {remedy}")
-                warnings.warn(text, stacklevel=1)
 
     def _parameters(self) -> Tensor:
         values = np.zeros((self._batch.size, len(parameters := self._world._about["parameters"])))
@@ -151,13 +134,9 @@ def warn_if_outside(world: WorldModel, who: str, means: Tensor, parameters: Tens
     slack += _ROUNDING * low.abs().maximum(high.abs())
     values = torch.cat([means, parameters], 1)
     for k in ((values < low - slack) | (values > high + slack)).any(0).nonzero()[:, 0]:
-        trained = _range_in_words(float(low[k]), float(high[k]))
+        trained = f"{low[k]:.4g}" + f" to {high[k]:.4g}" * bool(high[k] > low[k])
         warnings.warn(
             f"{who} is outside its training range: {names[k]} was {trained} in training. Its "
             "results may be wrong. Train it on a wider range, or use the teacher.",
             stacklevel=1,
         )
-
-
-def _range_in_words(low: float, high: float) -> str:
-    return f"{low:.4g}" + f" to {high:.4g}" * (high > low)

@@ -129,12 +129,14 @@ def test_it_takes_over_from_the_rules_midway_and_keeps_their_parameters():
 )
 def test_it_warns_outside_its_training_range(values, message):
     with pytest.warns(UserWarning, match=message):
-        ss.run(model_of("student", 32, outside="warn").with_params(values), "1 day", seed=1)
+        ss.run(model_of("student", 32).with_params(values), "1 day", seed=1)
 
 
-def test_it_refuses_a_parameter_that_it_never_met_in_any_world_of_a_sweep():
-    with pytest.raises(ss.ModelError, match=r"was 0.36 to 0.44 in training, but is 0.6"):
-        ss.run(model_of("student", 16), "1 day", sweep={"sheep.breed": [0.4, 0.6]}, seed=1)
+def test_it_refuses_a_parameter_that_it_would_ignore_in_any_world_of_a_sweep():
+    about = world_of("student").card["parameters"]
+    name, usual = next((p["name"], p["value"]) for p in about if len({*p["trained"]}) == 1)
+    with pytest.raises(ss.ModelError, match=f"would ignore {name}"):
+        ss.run(model_of("student", 16), "1 day", sweep={name: [usual, 2 * usual]}, seed=1)
 
 
 @pytest.mark.filterwarnings("error")
@@ -147,5 +149,8 @@ def test_it_refuses_where_its_report_found_it_wrong():
     world = world_of("student")._with(report=found | {"finding": "Sheep are 14% fewer."})
     model = world.stand_in(model_of("rules", 16))
     ss.run(model.with_params({"sheep.breed": 0.37}), "1 day", seed=1)
-    with pytest.raises(ss.ModelError, match=r"wrong at sheep.breed = 0.43.*14% fewer"):
+    with pytest.raises(ss.ModelError, match=r"known to be wrong.*14% fewer"):
         ss.run(model, "1 day", sweep={"sheep.breed": [0.37, 0.43]}, seed=1)
+    live = ss.Simulation(model.with_params({"sheep.breed": 0.37}), seed=1)
+    with pytest.raises(ss.ModelError, match="known to be wrong"):
+        live.set("sheep.breed", 0.43)
