@@ -45,7 +45,7 @@ def known_wrong(report: Mapping[str, Any], values: Mapping[str, Any], *kinds: st
     """For each world or for all, whether its values in SI lie near a setting of these kinds."""
     bad = [point for kind in kinds for point in report[kind]]
     good = [p for kind in ("doubtful", "right") if kind not in kinds for p in report[kind]]
-    own = [values.get(name) for name in report["parameters"]]
+    own: list[Any] = [values.get(name) for name in report["parameters"]]
     known = [k for k, given in enumerate(own) if isinstance(given, np.ndarray)]
     if not (bad and good and known):
         return np.array([bool(bad)])

@@ -17,6 +17,7 @@ from supersim.inference._vary import hypercube
 ROUNDS = 3
 _NEIGHBOURS = (1, 3, 8)  # over which differences are averaged, to see narrow faults and faint ones
 _NOISE = 3.0  # standard errors that count as much as a margin
+_OF_MANY = ("scatter", "association")  # of which one pair of worlds says too little
 
 Setting = dict[str, float]
 
@@ -82,7 +83,7 @@ def _scores(
 ) -> np.ndarray:
     """For each number of neighbours and each setting, the largest difference in margins."""
     scores = np.zeros((len(_NEIGHBOURS), len(nearest)))
-    for statistic in (s for s in statistics if s.kind != "scatter"):
+    for statistic in (s for s in statistics if s.kind not in _OF_MANY):
         gaps = np.nan_to_num(statistic.gaps)
         if statistic.kind == "abundance":  # of the level at that setting, and not over the range
             level = abs(statistic.one)[nearest[:, : _NEIGHBOURS[-1]]].mean(axis=1)
