@@ -34,7 +34,7 @@ verify-inference: .venv/with-base  ## Fits and forecasts against known answers: 
 verify-brains: .venv/with-test  ## Brains against baselines and known answers: docs/brains.md
 	$(BIN)/python -m verification.brains
 
-verify-surrogates: .venv/with-base  ## World models and students: docs/surrogates.md, students.md, learned.md
+verify-surrogates: .venv/with-base  ## World models and students: docs/surrogates.md, students.md, learned.md, fidelity.md
 	$(BIN)/python -m verification.world_model
 	$(BIN)/python -m verification.field_student
 	$(BIN)/python -m verification.neural_term

@@ -12,7 +12,7 @@ from scipy import stats
 
 from supersim.inference._space_statistics import average
 
-#: All chosen. docs/learned.md says what each is a share of.
+#: All chosen. docs/fidelity.md says what each is a share of.
 MARGINS = {
     "abundance": 0.05,
     "course": 0.1,
