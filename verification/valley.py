@@ -25,7 +25,7 @@ def main() -> None:
             ss.inference.validate(learned, counts, PATTERNS, runs=runs, seed=SEED).accepted
             for counts in surveys
         )
-        print(f"Counts from {name} are accepted in {accepted} of {SURVEYS} surveys.")
+        print(f"Counts from {name} are not rejected in {accepted} of {SURVEYS} surveys.")
 
 
 if __name__ == "__main__":
