@@ -117,7 +117,7 @@ USES = [
     [WALK, m.Fence("deer", where="x < 200 m", when="2 day to 5 day")],
     [m.Harvest("vole", fraction=0.3, quota=500, where="y > 100 m", when=PULSE)],
     [m.Release("deer", amount=5, traits={"size": 3}, where="hills > 3", when=PULSE)],
-    [s.Emulate(LEARNED / "world.safetensors", steps=2)],
+    [s.Emulate(LEARNED / "world.safetensors", steps=2, outside="warn")],
     [s.Leap(LEARNED / "leap.safetensors", outside="teacher")],
     [s.NeuralTerm(["a", "b"], ["a", "b", "c"], weights=LEARNED / "term.safetensors")],
     [AGE],

@@ -4,10 +4,8 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from catalogue import USES, world
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from pytest import approx
 
 import supersim as ss
@@ -29,10 +27,10 @@ SCALED = (
 )
 
 
-@st.composite
-def models(draw):
-    mask = draw(arrays(bool, (5, 6), fill=st.just(True)).filter(np.any))
-    uses = draw(st.lists(st.sampled_from(USES), min_size=4, max_size=10, unique_by=id))
+def random_model(rng):
+    """Not by Hypothesis, whose draws depend on the modules that other tests have imported."""
+    mask = rng.random((5, 6)) >= rng.choice([0, 0.1, 0.3])
+    uses = [USES[k] for k in rng.choice(len(USES), rng.integers(4, 11), replace=False)]
     model = world([], mask)
     for use in uses:
         try:
@@ -40,16 +38,16 @@ def models(draw):
         except ss.ModelError as error:
             assert re.search(CLASHES, str(error))
     values = {
-        name: str(replace(p, value=p.value * draw(st.sampled_from([0, 0.1, 1, 30]))))
+        name: str(replace(p, value=p.value * float(rng.choice([0, 0.1, 1, 30]))))
         for name, p in model.parameters.items()
         if name.endswith(SCALED) and not isinstance(p.value, str) and name != "deer.crossing.stride"
     }
     return model.with_params(values)
 
 
-@settings(max_examples=15)
-@given(models(), st.integers(0, 2**32))
-def test_a_random_model_keeps_its_books_and_its_bounds(model, seed):
+@pytest.mark.parametrize("seed", range(15))
+def test_a_random_model_keeps_its_books_and_its_bounds(seed):
+    model = random_model(np.random.default_rng(seed))
     budgets = [name for name in model._recordable if name.endswith(".budget")]
     result = ss.run(
         model, "8 day", replicates=2, seed=seed, record=[*budgets, "a", "b", "c", "deer.tracks"]
