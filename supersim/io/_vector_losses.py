@@ -40,7 +40,7 @@ def is_unread(frame: Any, copy: str, kind: str, layer: str | None) -> np.ndarray
         with closing(sqlite3.connect(copy)) as database:
             named = "SELECT column_name FROM gpkg_geometry_columns WHERE table_name = ?"
             names = *database.execute(named, [layer]).fetchone(), layer
-            column, table = ('"' + name.replace('"', '""') + '"' for name in names)
+            column, table = ('"' + str(name).replace('"', '""') + '"' for name in names)
             sizes = database.execute(f"SELECT coalesce(length({column}), 0) FROM {table}")
             found &= np.ravel(sizes.fetchall()) > 0
     return found
