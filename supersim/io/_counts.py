@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,43 +11,31 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.core._units import data_unit, parse_unit
-from supersim.io._tables._cells import Cells
-from supersim.io._tables._dates import Dates, season_year
+from supersim.io._count_columns import (
+    TALLY,
+    check_sightings,
+    is_calendar,
+    name_columns,
+    row_times,
+    site_columns,
+    time_column,
+    value_columns,
+)
+from supersim.io._tables._dates import season_year
 from supersim.io._tables._gaps import Gaps
 from supersim.io._tables._headings import times_in_header
-from supersim.io._tables._names import bare, degrees_axis, first_known, is_label, key, words
-from supersim.io._tables._numbers import marks_of
+from supersim.io._tables._names import first_known, key, words
 from supersim.io._tables._options import Options, check_choice, listed
 from supersim.io._tables._read import add_datetime, load_table
 from supersim.io._tables._table import Table
-from supersim.io._tables._time_parts import combined, is_datetime, numbered_periods, part_of
+from supersim.io._tables._time_parts import is_datetime, part_of
 from supersim.io._tables._unit_names import looks_like_unit, unit_in_name, unit_of, unknown_unit
 
-_TIMES = (
-    "date time year yr jahr jaar annee ano years t day days week month season generation step "
-    "winter census period quarter timestep doy"
-)
-_NAMES = (
-    "species speciesname scientificname commonname taxon taxa speciescode speciesid spp sp art "
-    "soort espece especie variable series name population"
-)
-_VALUES = (
-    "count counts n abundance value number individuals individualcount total density pelts "
-    "anzahl aantal population index biomass cases catch"
-)
-_SITES = "site siteid sitename sitecode location locality station plot plotid transect route colony"
-_NOT_COUNTS = set("lat lon long latitude longitude x y easting northing id row".split())
 #: Headings of what may be below zero.
 _SIGNED = re.compile(
     r"temp(?:eratur[ea]?)?\b|anomal|\b(?:t ?(?:min|max|mean|avg)?|celsius|change|growth|trend|"
     r"residual|balance|diff(?:erence)?|score|level|sst|nao|enso|soi|pdo|spei?|pdsi|ndvi|log|ln)s?\b"
 )
-#: What is noted of a sighting, besides how many were seen.
-_DETAILS = re.compile(
-    r"\b(?:secs?|seconds|mins?|minutes|hours|days|dist(?:ance)?|elevation|altitude|depth|length|"
-    r"age|temp(?:erature)?|angle|bearing|effort|duration|observer|uncertainty)\b"
-)
-_AMOUNTS = re.compile(r"\b(?:per|count|individuals|(?:animal|bird|goose|duck) (?:days|hours))\b")
 _TIME_UNITS = {
     word: unit
     for unit, spellings in {
@@ -66,10 +53,8 @@ _TIME_UNITS = {
     for word in spellings.split()
 }
 
-_RANGE = re.compile(r"(?:[<>~≤≥] ?\d+|\d+\+|\d+ ?[-–] ?\d+)$")
 _STATUS = "occurrencestatus presence present detected detection seen observed occupied"
 _ABSENT = ("absent", "no", "n", "false", "notdetected")
-_TALLY = "If each row is one sighting, pass value=False to count the rows."
 
 Name = str | bool | None
 
@@ -130,27 +115,29 @@ def load_counts(
         raise ModelError(f"{table.name} has no rows of counts. Check the file, or pass header=.")
     asked = [table.find(v) for v in listed(value)] if value not in (None, False) else []
     frame = table.frame
-    has_times = _time_column(table) is not None
+    has_times = time_column(table) is not None
     headings = times_in_header(table, asked, has_times=has_times) if time is None else {}
-    times, timed = (None, list(headings)) if headings else _times(table, time)
-    about_time = [n for n in frame if is_datetime(frame[n]) or _is_calendar(n)]
+    times, timed = (None, list(headings)) if headings else row_times(table, time)
+    about_time = [n for n in frame if is_datetime(frame[n]) or is_calendar(n)]
     used = timed if headings else [*timed, *about_time, *table.time_parts]
     named = [table.find(name)] if name not in (None, False) else []
     taken = {*used, *asked, *named}
     free = [column for column in table.frame if column not in taken]
-    sites = _sites(table, site, [column for column in free if table.frame[column].count()])
+    sites = site_columns(table, site, [column for column in free if table.frame[column].count()])
     free = [column for column in free if column not in sites]
     if name is None and (headings or len(asked) < 2):
-        named = _name(table, free, times, sites)
+        named = name_columns(table, free, times, sites)
     free = [column for column in free if column not in named]
     keys = {"site": _labels(table, sites)} if sites else {}
     keys |= {"name": _labels(table, named)} if named else {}
     values = list(headings) or asked
     if not values and value is not False:
         repeats = bool(named) and pd.DataFrame({"time": times, **keys}).duplicated().any()
-        values = _values(table, free, is_long=bool(named), repeats=repeats and combine != "mean")
+        values = value_columns(
+            table, free, is_long=bool(named), repeats=repeats and combine != "mean"
+        )
         if not (values or repeats):
-            _check_sightings(table, free, times)
+            check_sightings(table, free, times)
     if named and not headings and len(values) > 1:
         raise ModelError(f"With name={named[0]!r}, value= takes one column, but got {values}.")
     kept = {*timed, *sites, *named, *values, *(["datetime"] if table.time_parts else [])}
@@ -186,7 +173,7 @@ def load_counts(
     if not (problems or counts.count().any()):
         raise ModelError(
             f"{table.name} has no counts: {list(numbers)[:20]} or their times are empty. Name "
-            f"other columns with value= and time=. {_TALLY}"
+            f"other columns with value= and time=. {TALLY}"
         )
     counts.attrs = {"units": {}, "unknown_units": {}, "guesses": str(table.guesses)}
     if is_long and values:
@@ -224,17 +211,6 @@ def _stamp(table: Table, times: pd.Series | None, timed: list[str]) -> str | Non
     are_mondays = (times.dropna().dt.day_of_week == 0).all()
     are_weeks = are_mondays and table.texts(timed[0]).str.contains(r"(?i)w(?:eek)?.?\d").any()
     return "start" if are_weeks else None
-
-
-def _check_sightings(table: Table, free: list[str], times: pd.Series | None) -> None:
-    """One row for each time and name is also the form of counts that are blank, or not numbers."""
-    others = [name for name in free if not (is_label(name) or _is_about_row(table, name))]
-    blank = [name for name in others if not table.frame[name].count()]
-    if others and (others == blank or times is None or times.dtype.kind != "M"):
-        raise ModelError(
-            f"{table.name} has no counts: none of {others[:20]} holds numbers. Name a column "
-            f"with value=. {_TALLY}"
-        )
 
 
 def _sightings(table: Table) -> pd.Series:
@@ -290,145 +266,6 @@ def _about_time(heading: str, unit: str | None) -> dict[str, Any]:
     return {"time_unit": _TIME_UNITS.get(unit, unit)} if unit else {}
 
 
-def _time_column(table: Table) -> str | None:
-    frame = table.frame[[n for n in table.frame if n in table.problems or table.frame[n].count()]]
-    if frame.empty:
-        return None
-    dates = [name for name, column in frame.items() if is_datetime(column)]
-    # A spoilt column of dates must not give way to a later one, such as when it was uploaded.
-    dates = [n for n in frame if n in dates or (n in table.problems and "date" in words(n))]
-    ending = [name for name in frame if words(name)[-1:] in (["year"], ["date"])]
-    ending = [name for name in ending if not name[-1].isdigit()]
-    name = "datetime" if "datetime" in dates else first_known("date datum eventdate", frame)
-    name = name or next(iter(dates), None) or first_known(_TIMES, frame)
-    name = name or next(iter(ending), None)
-    name = name or next((n for n in frame if numbered_periods(table, n) is not None), None)
-    first = frame.iloc[:, 0]
-    if not name and first.dtype.kind in "if" and first.between(1600, 2200).all():
-        name = frame.columns[0]
-    return name or (frame.columns[0] if season_year(str(first.iloc[0])) else None)
-
-
-def _times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
-    """The time of each row, and the columns that it is from."""
-    frame = table.frame
-    if given is not None:
-        names = [table.find(name) for name in listed(given)]
-    else:
-        name = _time_column(table)
-        if not name:
-            raise ModelError(
-                f"{table.name} has no column of times that can be recognised, among "
-                f"{list(frame)[:20]}. Name it with time=."
-            )
-        parts = {part_of(column): column for column in frame}
-        is_replaced = name in table.problems and parts.keys() >= {"year", "month", "day"}
-        names = [parts["year"], parts["month"], parts["day"]] if is_replaced else [name]
-        table.guesses.add("time", names if is_replaced else name, "it holds the times")
-        for period in filter(part_of, table.problems) if part_of(name) == "year" else ():
-            raise table.problems[period]
-    if len(names) == 1 and (starts := numbered_periods(table, names[0])) is not None:
-        return starts.rename("numbered period"), names
-    times = combined(table, names)[0] if len(names) > 1 else table[names[0]]
-    if times.dtype.kind not in "ifM":
-        texts = times.astype(object).fillna("").astype(str)
-        years = {text: season_year(text) for text in texts.unique() if text}
-        cells = Cells(names[0], texts.to_numpy(object), table.lines, table.source)
-        if years and all(years.values()):
-            table.guesses.add("time", names[0], "a season such as 2017/18 is put at New Year 2018")
-            times = texts.map(years).astype(float).rename("season year")
-        elif names[0] in table.mixed:
-            raise table.mixed[names[0]]
-        elif (found := Dates(cells, cells.texts == "")).is_match.any() and found.is_dates:
-            times = found.read(set())
-        elif (is_odd := (texts != "") & pd.to_numeric(times, errors="coerce").isna()).any():
-            is_odd &= texts.map(years).isna()
-            raise table.error(
-                is_odd,
-                names[0],
-                f"{texts[is_odd.idxmax()]!r} is not a time such as 2019, 2019-12-16, 2019-W51, "
-                "2019-Q3 or 2017/18. Correct it, or name another column with time=.",
-            )
-        else:
-            times = table.numbers(names[0])
-    return times, [*names, *(table.time_parts if "datetime" in names else [])]
-
-
-def _is_calendar(name: str) -> bool:
-    return part_of(name) not in (None, "hour", "minute", "second") or bare(name) == "time"
-
-
-def _sites(table: Table, given: Any, free: list[str]) -> list[str]:
-    if given is not None:
-        return [] if given is False else [table.find(name) for name in listed(given)]
-    if found := first_known(_SITES, free):
-        table.guesses.add("site", found, "it holds the places. False leaves them out")
-    return [found] if found else []
-
-
-def _name(table: Table, free: list[str], times: pd.Series | None, sites: list[str]) -> list[str]:
-    texts = [name for name in free if table.frame[name].dtype.kind in "OUT"]
-    found = first_known(_NAMES, texts) or first_known("speciesid speciescode taxonid", free)
-    if times is None:
-        found = found or next(iter(texts), None)
-    elif not found and len(texts) == 1 and table.frame[texts[0]].notna().all():
-        repeats = table.frame[sites].assign(_time=times).duplicated().any()
-        found = texts[0] if repeats else None
-    if found:
-        table.guesses.add("name", found, "it names the series of each row")
-    return [found] if found else []
-
-
-def _values(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> list[str]:
-    """The columns of counts, or none if each row is one sighting.
-
-    repeats: whether rows of a long table share a time, name and site, and are not to be averaged.
-    """
-    numeric = [name for name in free if _holds_numbers(table, name)]
-    if is_long:  # classes such as 10-20 are refused as counts, and not taken for sightings
-        numeric = numeric or [name for name in free if _holds_numbers(table, name, _RANGE.match)]
-    places = [name for name in numeric if bare(name) in ("x", "y")]
-    places *= not is_long or len(places) == 1
-    numeric = [name for name in numeric if not _is_about_row(table, name)] or places
-    if is_long and (found := first_known(_VALUES, free)):
-        numeric = [found]
-    elif repeats:
-        said = {name: " ".join(words(name)) for name in numeric}
-        numeric = [n for n in numeric if _AMOUNTS.search(said[n]) or not _DETAILS.search(said[n])]
-    if not (numeric or is_long):
-        raise ModelError(
-            f"{table.name} has no counts: its other columns are empty, text or places. Name one "
-            f"with value=. {_TALLY}"
-        )
-    if is_long and len(numeric) > 1:
-        raise ModelError(
-            f"{table.name}: which of {numeric[:20]} holds the counts? Name it with value=, "
-            f"or pass name=False if each series has a column of its own. {_TALLY}"
-        )
-    chosen = numeric[0] if is_long and numeric else numeric or False
-    table.guesses.add("value", chosen, "the counts" if numeric else "each row is one sighting")
-    return numeric
-
-
-def _is_about_row(table: Table, name: str) -> bool:
-    if bare(name) == "no":  # the number of a row, or the number that were seen
-        return table.frame[name].is_monotonic_increasing and table.frame[name].is_unique
-    is_id = words(name)[-1:] in (["id"], ["key"], ["code"])
-    return is_id or bare(name) in _NOT_COUNTS or bool(degrees_axis(name))
-
-
-def _holds_numbers(table: Table, name: str, is_number: Callable[[str], Any] = marks_of) -> bool:
-    """Also so for counts with many odd cells, which are text and must not just vanish."""
-    column, is_odd = table.frame[name], name in table.problems
-    if not is_odd and column.dtype.kind not in "OUT":
-        return column.dtype.kind in "if" and bool(column.count())
-    if is_label(name) or "date" in words(name):
-        return False
-    texts = table.texts(name).dropna()
-    sample = [bool(is_number(text)) for text in texts.iloc[:: len(texts) // 300 + 1]]
-    return 3 * sum(sample) >= max(len(sample), 1)
-
-
 def _labels(table: Table, names: list[str]) -> pd.Series:
     columns = [table.labels(name) for name in names]
     if len(columns) == 1:
@@ -471,7 +308,7 @@ def _spread(rows: pd.DataFrame, table: Table, combine: str | None) -> pd.DataFra
             repeat["line"],
             f"{', '.join(map(str, repeat[levels]))} is also in {table.source.line(first)}. "
             "Pass combine='sum' or combine='mean', or name what tells them apart with site=, or "
-            f"with such as time=['year', 'week']. {_TALLY}",
+            f"with such as time=['year', 'week']. {TALLY}",
         )
     groups = rows.groupby(levels)["value"]
     values = groups.mean() if combine == "mean" else groups.sum(min_count=1)
