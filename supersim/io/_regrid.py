@@ -70,6 +70,8 @@ def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataA
             )
             weights = sums[len(maps) :]
             values = sums[: len(maps)] / np.where(weights > 0, weights, np.nan)
+        elif how == "sum":
+            values = _warped(*_within_the_poles(maps, layer), grid, how)
         else:
             values = _warped(maps, layer, grid, how)
         if how == "mode" and (is_seam := _on_the_seam(layer, grid)).any():
@@ -88,6 +90,18 @@ def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataA
         {key: value for key, value in layer.attrs.items() if key in ("units", "long_name")}
         | (CLASSES if how == "mode" else {}),
     )
+
+
+def _within_the_poles(sums: np.ndarray, layer: xr.DataArray) -> tuple[np.ndarray, xr.DataArray]:
+    """GDAL drops a row that is centred on a pole. So rows are halved, and it keeps one half."""
+    own, y = crs_of(layer), layer.y.values
+    if not (own and parse_crs(own).is_geographic and np.isclose(abs(y), 90).any()):
+        return sums, layer
+    rows = np.repeat(np.arange(len(y)), 2)
+    centres = y[rows] + cell_side(layer, "y", "The map") * np.tile([-0.25, 0.25], len(y))
+    rows, centres = rows[abs(centres) < 90], centres[abs(centres) < 90]
+    halved = layer.isel(y=rows).assign_coords(y=("y", centres, layer.y.attrs))
+    return sums[:, rows] / np.bincount(rows)[rows, None], halved
 
 
 def _is_wide(layer: xr.DataArray) -> bool:

@@ -426,3 +426,13 @@ def test_a_unit_is_written_as_udunits_reads_it_and_reads_back(tmp_path, unit, wr
         assert layer.attrs["units"] == written
         again = ss.Model(grid=grid, state=[ss.Field("a", unit=unit, initial=layer)])
         assert ss.Simulation(again).look("a")["a"].values == approx(3)
+
+
+def test_a_sum_keeps_the_rows_that_are_centred_on_the_poles():
+    import rioxarray  # noqa: F401  (adds `.rio`)
+
+    coords = {"y": np.arange(-90, 91, 5.0), "x": np.arange(0, 360, 5.0)}
+    amounts = xr.DataArray(np.random.default_rng(0).random((37, 72)), coords, ("y", "x"))
+    amounts = amounts.rio.write_crs("EPSG:4326")
+    summed = ss.io.resample(amounts, ss.io.grid_from(amounts, cell="300 km"), "sum")
+    assert summed.sum().item() == approx(amounts.sum().item(), rel=1e-6)
