@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import supersim as ss
-from supersim.demo._patterns import SPIN_UP, persists
+from supersim.cli.demo._patterns import SPIN_UP, persists
 from supersim.inference._cycles import lag, peak_over_trough, period
 
 

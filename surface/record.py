@@ -15,8 +15,8 @@ from typing import Any
 from catalogue import USES
 
 import supersim as ss
+from supersim.distillation._distil import STUDENTS
 from supersim.scenarios._catalogue import choices
-from supersim.surrogates._distil import STUDENTS
 from surface import names
 
 PATH = Path(__file__).with_name("promised.txt")

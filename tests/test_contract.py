@@ -8,11 +8,11 @@ import xarray as xr
 from catalogue import USES, world
 
 import supersim as ss
-from supersim.core._describe import reads_of
-from supersim.core._plain_data import built_in_processes
-from supersim.engine import _checkpoint
-from supersim.engine._rates_stage import RatesStage
-from supersim.engine._stage import Stage
+from supersim.core.model._describe import reads_of
+from supersim.core.model._plain_data import built_in_processes
+from supersim.engine.ode._rates_stage import RatesStage
+from supersim.engine.output import _checkpoint
+from supersim.engine.stages._stage import Stage
 
 
 @pytest.fixture(params=USES, ids=lambda use: type(use[-1]).__name__)

@@ -19,11 +19,12 @@ from scipy import stats
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Place, Think, brain_of
-from supersim.brains._arena import Arena, Tape, piloted
-from supersim.brains._think import thinker
-from supersim.brains._tracks import steps_of
-from supersim.learned._diffusion_policy import DiffusionPolicy
-from supersim.scenarios import _foraging, _recipes
+from supersim.learned.brains._diffusion_policy import DiffusionPolicy
+from supersim.learned.brains._think import thinker
+from supersim.learned.brains._training_env import Tape, TrainingEnv, piloted
+from supersim.learned.movement._tracks import steps_of
+from supersim.scenarios import _foraging
+from supersim.scenarios.training import _recipes
 
 
 def interval(values: Any) -> str:
@@ -57,7 +58,7 @@ def onnx_agreement(model: ss.Model, seed: int, int8: bool, worlds: int = 8) -> t
     import onnxruntime
 
     think, tape = thinker(model, None), Tape()
-    arena = Arena(piloted(model, {think: (think.brain, tape)}), worlds, seed, None)
+    arena = TrainingEnv(piloted(model, {think: (think.brain, tape)}), worlds, seed, None)
     list(arena.stretches(arena.steps))
     lives = tape.take(arena.batch.tables[think.subject])
     with tempfile.TemporaryDirectory() as folder:

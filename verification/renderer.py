@@ -17,15 +17,15 @@ from scipy import ndimage
 from torch.nn import functional
 
 import supersim as ss
-from supersim.learned._painter import COARSE, Painter
+from supersim.drawing._classical import VIEWS, Shots, land, picture
+from supersim.drawing._scene import Scene
+from supersim.learned.renderer._layout import aligned, layouts
+from supersim.learned.renderer._network import COARSE, RendererNetwork
+from supersim.learned.renderer._score import psnr, teacher_of
+from supersim.learned.renderer._training_clips import Play
+from supersim.learned.renderer._training_stages import Lessons
 from supersim.render import Camera, Renderer
-from supersim.render._classical import VIEWS, Shots, land, picture
-from supersim.render._footage import Play
-from supersim.render._layout import aligned, layouts
-from supersim.render._lessons import Lessons
-from supersim.render._scene import Scene
-from supersim.render._score import psnr, teacher_of
-from supersim.viz._reel import write_reel
+from supersim.viz.plots._video import write_reel
 
 SAMPLERS = {"four steps": 4, "student": 1}
 Errors = dict[str, list[float]]
@@ -183,7 +183,7 @@ def context_noise(renderer: Renderer, seed: int) -> Errors:
         lessons = Lessons(play, 64, 1, None, False)
         torch.manual_seed(1)
         lessons._sizes = renderer.card["sizes"]
-        lessons._painter = Painter(**lessons._sizes)
+        lessons._painter = RendererNetwork(**lessons._sizes)
         lessons._painter.sketcher.load_state_dict(renderer._network.sketcher.state_dict())
         lessons.detail(10, has_noise)
         own, word = lessons.renderer(), "with noise" if has_noise else "without noise"

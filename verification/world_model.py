@@ -16,7 +16,7 @@ import xarray as xr
 from scipy import stats
 
 import supersim as ss
-from supersim.inference._series_statistics import cycle_period
+from supersim.inference.comparison._series_statistics import cycle_period
 from supersim.surrogates import Emulate, WorldModel, collect, train
 
 SIZE, NAMES = 64, ("sheep", "wolf", "grass", "wait")

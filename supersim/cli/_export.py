@@ -22,9 +22,9 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a scenario's students as a web page, and its brains as ONNX."""
-    from supersim.brains._think import thinkers
-    from supersim.core._overwriting import FileKind, marked_by, reserved, writing
-    from supersim.learned._onnx import ONNX
+    from supersim.core.files._overwriting import FileKind, marked_by, reserved, writing
+    from supersim.learned.brains._think import thinkers
+    from supersim.learned.training._onnx import ONNX
     from supersim.viz._web._export import NoPageError
 
     model = load(scenario, option, None, trust)

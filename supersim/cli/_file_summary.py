@@ -13,13 +13,13 @@ import pandas as pd
 import xarray as xr
 
 import supersim as ss
-from supersim.core._crs import crs_of, parse_crs
-from supersim.core._describe import aligned
 from supersim.core._errors import suggest
-from supersim.core._shapes import as_shapes
-from supersim.io._rasters import raster_kind
-from supersim.io._results import open_result
-from supersim.io._vectors import holds_shapes, layers_of
+from supersim.core.model._describe import aligned
+from supersim.core.space._crs import crs_of, parse_crs
+from supersim.core.space._shapes import as_shapes
+from supersim.io.rasters._read import raster_kind
+from supersim.io.results._store import open_result
+from supersim.io.vectors._read import holds_shapes, layers_of
 
 _MOST_SUMMARISED = 20_000_000  # values of a raster
 _MOST_LISTED = 40

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import supersim as ss
-from supersim.io._toml import read_toml
+from supersim.io.models._toml import read_toml
 
 
 def argument(text: str) -> Any:

@@ -21,7 +21,7 @@ def imagine(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a scenario file from a sentence."""
-    from supersim.core._overwriting import check_writable
+    from supersim.core.files._overwriting import check_writable
     from supersim.words._imagine import IMAGINED
 
     check_writable(out, IMAGINED, overwrite)

@@ -115,14 +115,14 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Run the lynx-hare study, and write results.nc and report.html."""
-    from supersim.demo._study import run_study
+    from supersim.cli.demo._study import run_study
 
     run_study(out, seed, threads, overwrite=overwrite)
 
 
 def _check_trajectories(path: Path, out: Path, record: list[str], overwrite: bool) -> None:
-    from supersim.core._overwriting import check_writable
-    from supersim.io._write_tracks import TRACKS
+    from supersim.core.files._overwriting import check_writable
+    from supersim.io.tracks._write import TRACKS
 
     is_fit = path.suffix == ".nc" and out.suffix in (".nc", ".zarr")
     if not is_fit or path.resolve() == out.resolve() or ",".join(record).count(".tracks") != 1:

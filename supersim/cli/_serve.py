@@ -43,13 +43,13 @@ def serve(
 ) -> None:
     """Serve a live dashboard of a scenario, or a gallery of them all."""
     from supersim.core._errors import whole_number
-    from supersim.engine._memory import in_bytes
-    from supersim.io._provenance import models_of
-    from supersim.io._results import open_result
-    from supersim.viz._board._entry import Dashboard
-    from supersim.viz._board._server import oauth_options
-    from supersim.viz._board._server import serve as serve_boards
-    from supersim.viz._board._visit import Limits
+    from supersim.engine.state._memory import in_bytes
+    from supersim.io.models._provenance import models_of
+    from supersim.io.results._store import open_result
+    from supersim.viz._dashboard._entry import Dashboard
+    from supersim.viz._dashboard._server import oauth_options
+    from supersim.viz._dashboard._server import serve as serve_boards
+    from supersim.viz._dashboard._session import Limits
 
     if scenario is None and (option or settings or weights):
         raise ss.ModelError("--option, --set and --weights need a scenario.")

@@ -27,7 +27,7 @@ from supersim.compiler._arithmetic import OPERATIONS
 from supersim.compiler._proxy import FLOAT_BY_ZERO, PLACES, is_users
 
 if TYPE_CHECKING:
-    from supersim.compiler._survey import Survey
+    from supersim.compiler._bytecode import Survey
 
 _NAME = "__checks__"  # among a function's globals, which the functions made within it share
 

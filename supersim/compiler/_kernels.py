@@ -146,7 +146,7 @@ def _environment() -> str:
     versions = version(), sys.version, numba.__version__, llvmlite.__version__, np.__version__
     hasher = hashlib.sha256(repr(versions).encode())
     hasher.update(pint.__version__.encode())  # for the constants of `ss.unit`
-    for pattern in ("compiler/*.py", "verbs/*.py", "core/_units.py"):
+    for pattern in ("compiler/*.py", "compiler/verbs/*.py", "core/units/_units.py"):
         for path in sorted(Path(__file__).parents[1].glob(pattern)):
             hasher.update(path.read_bytes())
     return hasher.hexdigest()

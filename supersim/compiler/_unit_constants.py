@@ -8,8 +8,8 @@ from numba.core import types
 from numba.extending import overload
 
 from supersim.compiler._lowering import INLINE, LIBRARY
-from supersim.core._quantity import magnitude, unit
-from supersim.core._units import parse_unit
+from supersim.core.units._quantity import magnitude, unit
+from supersim.core.units._units import parse_unit
 
 
 @overload(unit, jit_options=INLINE, prefer_literal=True, strict=False)

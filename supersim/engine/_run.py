@@ -13,25 +13,25 @@ from typing import Any
 import xarray as xr
 
 from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core._files import explaining_no_room, unused_name, workspace
-from supersim.core._model import Model
-from supersim.core._outputs import asked_for
-from supersim.core._overwriting import check_folder, reserved
-from supersim.core._plain_data import to_plain
-from supersim.core._units import seconds
-from supersim.engine._cluster import connected
-from supersim.engine._draws import stated_draws
-from supersim.engine._ensemble import Ensemble
-from supersim.engine._identity import with_steps_as_saved
-from supersim.engine._memory import Budget, in_words
-from supersim.engine._program import Program
-from supersim.engine._progress import Shown
-from supersim.engine._recording import Recording
-from supersim.engine._resume import Checkpoint
-from supersim.engine._timeline import Timeline
+from supersim.core.files._atomic import explaining_no_room, unused_name, workspace
+from supersim.core.files._overwriting import check_folder, reserved
+from supersim.core.model._model import Model
+from supersim.core.model._outputs import asked_for
+from supersim.core.model._plain_data import to_plain
+from supersim.core.units._units import seconds
 from supersim.engine._variants import run_variants, shared_out
-from supersim.io._references import files_of
-from supersim.io._results import RESULT, TABLES, check_result_name, open_result, write_result
+from supersim.engine.backends._dask import connected
+from supersim.engine.loop._draws import stated_draws
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._program import Program
+from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._timeline import Timeline
+from supersim.engine.output._identity import with_steps_as_saved
+from supersim.engine.output._recording import Recording
+from supersim.engine.output._resume import Checkpoint
+from supersim.engine.state._memory import MemoryLimit, in_words
+from supersim.io.models._references import files_of
+from supersim.io.results._store import RESULT, TABLES, check_result_name, open_result, write_result
 
 
 def run(
@@ -109,7 +109,7 @@ def run(
     record = asked_for(record)
     out = None if out is None else Path(out).expanduser()
     interval = seconds(checkpoint_every, "checkpoint_every")
-    budget = Budget(memory)
+    budget = MemoryLimit(memory)
     runs: dict[str, Any] = {}
     with ExitStack() as held:
         if out:
@@ -126,8 +126,8 @@ def run(
         if checkpoint is not None:
             folder = _checked_folder(Path(checkpoint).expanduser(), out, is_remote=bool(cluster))
         if cluster:
-            from supersim.engine._parts import saved_run
-            from supersim.engine._remote import RemoteRecording, kept_parts
+            from supersim.engine.output._parts import saved_run
+            from supersim.engine.output._remote import RemoteRecording, kept_parts
 
             if folder := folder or (out and out.with_name(f"{out.name}.parts")):
                 saved = held.enter_context(kept_parts(folder, is_temporary=checkpoint is None))
@@ -200,7 +200,7 @@ def _checked_folder(folder: Path, out: Path | None, *, is_remote: bool) -> Path:
     return folder
 
 
-def _check_room(size: float, folder: Path, out: Path | None, budget: Budget) -> None:
+def _check_room(size: float, folder: Path, out: Path | None, budget: MemoryLimit) -> None:
     """Records are kept as they come, and then copied to the result, which may not compress."""
     if out is None:
         budget.require(size, "for its result", "Stream it to a file with out=")

@@ -10,23 +10,30 @@ import numpy as np
 import xarray as xr
 
 from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core._fingerprint import fingerprints
-from supersim.core._model import Model
-from supersim.core._outputs import asked_for
-from supersim.core._schedule import Tick
-from supersim.core._state import Field, Species
-from supersim.core._units import convert, parse_unit, time_unit
-from supersim.engine import _checkpoint, _edits
-from supersim.engine._batch import Batch
-from supersim.engine._ensemble import Ensemble, in_si, restated
-from supersim.engine._memory import Budget
-from supersim.engine._program import Program, events, warn_of_failures
-from supersim.engine._progress import Shown
-from supersim.engine._recorder import Recorder, chosen_outputs, individuals, labelled, layout_of
-from supersim.engine._recording import Recording
-from supersim.engine._reins import Reins
-from supersim.engine._stores import Chunk, MemoryStore
-from supersim.engine._timeline import Timeline, check_span
+from supersim.core.model._fingerprint import fingerprints
+from supersim.core.model._model import Model
+from supersim.core.model._outputs import asked_for
+from supersim.core.model._state import Field, Species
+from supersim.core.time._schedule import Tick
+from supersim.core.units._units import convert, parse_unit, time_unit
+from supersim.engine.loop._ensemble import Ensemble, in_si, restated
+from supersim.engine.loop._program import Program, events, warn_of_failures
+from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._timeline import Timeline, check_span
+from supersim.engine.output import _checkpoint
+from supersim.engine.output._recorder import (
+    Recorder,
+    chosen_outputs,
+    individuals,
+    labelled,
+    layout_of,
+)
+from supersim.engine.output._recording import Recording
+from supersim.engine.output._stores import Chunk, MemoryStore
+from supersim.engine.state import _edits
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._manual_control import ManualControl
+from supersim.engine.state._memory import MemoryLimit
 
 
 class _Options(NamedTuple):
@@ -65,7 +72,7 @@ class Simulation:
     def _open(self, ensemble: Ensemble, chunk_size: int | None, options: _Options) -> None:
         self._ensemble, self._options = ensemble, options
         self._program = options.program(ensemble.model)
-        self._budget = Budget(options.memory)
+        self._budget = MemoryLimit(options.memory)
         self._budget.require(
             ensemble.size * ensemble.world_bytes,
             f"for {ensemble.size:,} worlds at once",
@@ -224,7 +231,7 @@ class Simulation:
         if max(abs(dx), abs(dy)) > max(np.multiply(grid.shape, grid.cell)):
             raise ModelError("A steered move cannot be longer than the world.")
         for batch in self._batches:
-            batch.reins[species, key] = Reins(batch, kind, key, (dx, dy), act)
+            batch.manual_controls[species, key] = ManualControl(batch, kind, key, (dx, dy), act)
 
     def trigger(self, process: str) -> None:
         """Have an event, such as a harvest or a release, also happen now."""

@@ -15,15 +15,15 @@ from torchdiffeq import odeint
 
 from supersim.compiler._views import Value
 from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.core._state import Field, bounds
-from supersim.core._units import parse_unit, seconds
-from supersim.engine._draws import in_declared_unit
-from supersim.engine._failed_students import runnable
-from supersim.engine._laws import SLACK
-from supersim.engine._rates import Rates
-from supersim.engine._stops import Stops, Switches
-from supersim.engine._tensor_laws import Number, bare
+from supersim.core.model._model import Model
+from supersim.core.model._state import Field, bounds
+from supersim.core.units._units import parse_unit, seconds
+from supersim.engine.loop._draws import in_declared_unit
+from supersim.engine.loop._failed_students import runnable
+from supersim.engine.ode._laws import SLACK
+from supersim.engine.ode._rates import Rates
+from supersim.engine.ode._stops import Stops, Switches
+from supersim.engine.ode._tensor_laws import Number, bare
 
 _MOST_STEPS = 20_000  # between two outputs; a world that needs more is too stiff for this solver
 

@@ -1,19 +1,19 @@
 """Equations on grids: populations, transport, weather and landscapes."""
 
-from supersim.fields._advection import Advection, Taxis
-from supersim.fields._atmosphere import Atmosphere
-from supersim.fields._diffusion import Diffusion
-from supersim.fields._dispersal import Dispersal
 from supersim.fields._fire import Fire
-from supersim.fields._forcing import Forcing
 from supersim.fields._growth import Allee, Decay, Flow, Logistic, Supply
 from supersim.fields._infection import Infection
 from supersim.fields._interactions import Competition, FoodWeb, Predation
 from supersim.fields._landscape import Landscape
-from supersim.fields._seasons import Seasons
 from supersim.fields._stages import StageMatrix
 from supersim.fields._vegetation import Regrowth, Vegetation
-from supersim.fields._weather import Weather
+from supersim.fields.transport._advection import Advection, Taxis
+from supersim.fields.transport._diffusion import Diffusion
+from supersim.fields.transport._dispersal import Dispersal
+from supersim.fields.weather._atmosphere import Atmosphere
+from supersim.fields.weather._forcing import Forcing
+from supersim.fields.weather._generator import Weather
+from supersim.fields.weather._seasons import Seasons
 
 __all__ = [
     "Advection",

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from supersim.compiler.verbs._random import uniform
+from supersim.compiler.verbs._space import beside
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._schedule import ROUNDING
-from supersim.core._state import Field, State
-from supersim.core._substeps import FIRST_ORDER
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._batch import Batch
-from supersim.engine._rule import Rule
-from supersim.verbs._random import uniform
-from supersim.verbs._space import beside
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, State
+from supersim.core.model._substeps import FIRST_ORDER
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.core.time._schedule import ROUNDING
+from supersim.engine.rules._rule import Rule
+from supersim.engine.state._batch import Batch
 
 _BURNT = 0.5  # in the field of the front, until the fire is out
 _CLUSTER = 43 / 18  # the exponent of a cluster's mean size, in two-dimensional percolation

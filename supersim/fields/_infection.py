@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from supersim.core._parameter import Parameter
-from supersim.engine._rates import Rates
-from supersim.verbs._arithmetic import ratio
+from supersim.compiler.verbs._arithmetic import ratio
+from supersim.core.model._parameter import Parameter
+from supersim.engine.ode._rates import Rates
 
 
 class Infection(Rates):

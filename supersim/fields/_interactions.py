@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from supersim.compiler._survey import survey
-from supersim.compiler._written import written
+from supersim.compiler._bytecode import survey
+from supersim.compiler._generated import written
 from supersim.core._errors import ModelError
-from supersim.core._parameter import Parameter
-from supersim.engine._rates import Rates
-from supersim.engine._terms import RatesInTerms, Subtotal, Term
+from supersim.core.model._parameter import Parameter
+from supersim.engine.ode._rates import Rates
+from supersim.engine.ode._terms import RatesInTerms, Subtotal, Term
 from supersim.fields._matrix import entries
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import State, bounds
-from supersim.engine._batch import Batch
-from supersim.engine._kernel_stage import KernelProcess, keyed_lots
-from supersim.engine._memory import blocks
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State, bounds
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._memory import blocks
 
 
 class Landscape(KernelProcess):
@@ -84,7 +84,7 @@ class Landscape(KernelProcess):
         spectrum = np.empty((worlds, lines, width // 2 + 1), complex)
         for part in blocks(lines, worlds * width):
             first, n = part.start * width, (part.stop - part.start) * width
-            noise = ndtri(keyed_lots(batch.keys, int(batch.salt[0]), n, first))
+            noise = ndtri(keyed_uniforms(batch.keys, int(batch.salt[0]), n, first))
             spectrum[:, part] = fft.rfft(noise.reshape(worlds, -1, width))
 
         spectrum = spectrum.reshape(worlds, *others, -1)

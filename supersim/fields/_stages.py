@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import State
-from supersim.core._units import parse_unit
-from supersim.engine._batch import Batch
-from supersim.engine._kernel_stage import KernelProcess
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import parse_unit
+from supersim.engine.stages._kernel_stage import KernelProcess
+from supersim.engine.state._batch import Batch
 from supersim.fields._matrix import entries
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.core._parameter import Parameter
-from supersim.engine._rates import Rates
+from supersim.core.model._parameter import Parameter
+from supersim.engine.ode._rates import Rates
 
 
 class Regrowth(Rates):

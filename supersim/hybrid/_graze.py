@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._parameter import Parameter
-from supersim.core._state import State, Trait, extent
-from supersim.core._substeps import FIRST_ORDER
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._rule import Rule
-from supersim.verbs._requests import eat
+from supersim.compiler.verbs._requests import eat
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._state import State, Trait, extent
+from supersim.core.model._substeps import FIRST_ORDER
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.engine.rules._rule import Rule
 
 _BARE = 0.1  # chosen: of the food at the start
 

@@ -7,13 +7,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from supersim.core._parameter import Parameter
-from supersim.core._shapes import Shapes
-from supersim.core._state import Field, extent
-from supersim.core._substeps import FIRST_ORDER
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._rule import Rule
-from supersim.verbs._requests import deposit
+from supersim.compiler.verbs._requests import deposit
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._state import Field, extent
+from supersim.core.model._substeps import FIRST_ORDER
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._shapes import Shapes
+from supersim.engine.rules._rule import Rule
 
 
 class Shed(Rule):

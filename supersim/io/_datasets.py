@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from supersim.core._errors import ModelError, suggest
-from supersim.io._rasters import read_raster
-from supersim.io._tables import read_table
+from supersim.io.rasters._read import read_raster
+from supersim.io.tables import read_table
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package. A checkout holds it alongside.

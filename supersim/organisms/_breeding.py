@@ -6,18 +6,18 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+from supersim.compiler.verbs._arithmetic import birthday_age
+from supersim.compiler.verbs._random import binomial, integer, poisson, rounded, uniform
+from supersim.compiler.verbs._requests import add_young, give_birth
+from supersim.compiler.verbs._search import find, neighbours
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._model import Model
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration, Process
-from supersim.core._schedule import SET_UP
-from supersim.core._state import Species, State, Trait
-from supersim.engine._rule import Function, Rule
-from supersim.verbs._arithmetic import birthday_age
-from supersim.verbs._random import binomial, integer, poisson, rounded, uniform
-from supersim.verbs._requests import add_young, give_birth
-from supersim.verbs._search import find, neighbours
+from supersim.core.model._model import Model
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration, Process
+from supersim.core.model._state import Species, State, Trait
+from supersim.core.space._grid import Grid
+from supersim.core.time._schedule import SET_UP
+from supersim.engine.rules._rule import Function, Rule
 
 _GUESSES = 16  # rows tried at random, before all are looked through
 _MOST_STEPS = 400  # searched for a first act. Beyond them, only equal schedules are seen to meet.

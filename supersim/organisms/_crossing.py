@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from supersim.compiler.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._model import Model
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._shapes import POINT, Shapes, as_frame, as_shapes, is_shapes
-from supersim.core._state import LINES, Field, Species, State
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._lines import LineProcess
+from supersim.core.model._model import Model
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import LINES, Field, Species, State
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.core.space._shapes import POINT, Shapes, as_frame, as_shapes, is_shapes
+from supersim.engine.state._lines import LineProcess
 from supersim.organisms._mover import BrownianMover
-from supersim.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
 
 _MOST_KINDS = 50
 _STRIDE = Parameter("m", "mean length of the straight strides of a Brownian walk", above=0)
@@ -120,7 +120,7 @@ def _by_kind(lines: Any, by: str | None) -> dict[str, Shapes]:
             raise ModelError("Lines by kind take no by=, and no paths. Read each file first.")
         groups = list(lines.items())
     elif by is not None:
-        from supersim.io._vectors import attribute
+        from supersim.io.vectors._read import attribute
 
         kinds = attribute(lines := as_frame(lines), by, "The lines of a Crossing")
         if kinds.hasnans or kinds.nunique() > _MOST_KINDS:

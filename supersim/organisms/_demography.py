@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from scipy.special import exprel
 
-from supersim.core._coupling import reads_of
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import State
-from supersim.core._substeps import FIRST_ORDER
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._batch import Batch
-from supersim.engine._kernel_stage import lots
-from supersim.engine._measure import at_rows
-from supersim.engine._rule import Rule
-from supersim.verbs._random import binomial, exponential, gamma, poisson, uniform
-from supersim.verbs._requests import add_young, die, give_birth
-from supersim.verbs._search import count
+from supersim.compiler.verbs._random import binomial, exponential, gamma, poisson, uniform
+from supersim.compiler.verbs._requests import add_young, die, give_birth
+from supersim.compiler.verbs._search import count
+from supersim.core.model._coupling import reads_of
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State
+from supersim.core.model._substeps import FIRST_ORDER
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.rules._rule import Rule
+from supersim.engine.stages._kernel_stage import lots
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._measure import at_rows
 
 _MOST_YOUNG = 2.0**31  # more than any table holds
 _MOST_IN_ALL, _MOST_GROWTH = 2.0**60, 600.0  # which keep numbers finite

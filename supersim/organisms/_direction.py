@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.core._state import Trait
-from supersim.verbs._movement import move
-from supersim.verbs._random import normal
-from supersim.verbs._space import PERIODIC, shortest
+from supersim.compiler.verbs._movement import move
+from supersim.compiler.verbs._random import normal
+from supersim.compiler.verbs._space import PERIODIC, shortest
+from supersim.core.model._state import Trait
 
 Vector = tuple[float, float, float]
 HEADING = {"heading": Trait(size=3, doc="direction of travel along x, y and z")}

@@ -11,17 +11,17 @@ import numpy as np
 
 from supersim.compiler._kernels import bind
 from supersim.compiler._lowering import jitable
-from supersim.core._grid import Grid
-from supersim.core._outputs import Flow
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import Species, State, Trait
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._batch import Batch
-from supersim.engine._indexes import index
-from supersim.engine._kernel_stage import KernelProcess, as_parameter
-from supersim.verbs._members import key_of_cell, value_at
-from supersim.verbs._random import GOLDEN, fraction, mix, name_key
+from supersim.compiler.verbs._members import key_of_cell, value_at
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
+from supersim.core.model._outputs import Flow
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Species, State, Trait
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import KernelProcess, as_parameter
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
 
 _CLASSES = ("is_susceptible", "is_exposed", "is_infected", "is_recovered")
 _S, _E, _I, _R = range(4)
@@ -140,9 +140,9 @@ class Disease(KernelProcess):
         def call() -> None:
             cells.refresh()
             kernel()
-            if batch.ledger:
+            if batch.mass_balance:
                 for word, events in zip(_COUNTED, counts, strict=True):
-                    batch.ledger.count(Flow(self.name, word, (self.subject,)), events)
+                    batch.mass_balance.count(Flow(self.name, word, (self.subject,)), events)
 
         return call
 

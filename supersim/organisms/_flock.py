@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._parameter import Parameter
-from supersim.core._state import State, Trait
-from supersim.core._substeps import SYMMETRIC
-from supersim.core._time_scales import Levels, TimeScales
+from supersim.compiler.verbs._search import neighbours
+from supersim.compiler.verbs._space import offset
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._state import State, Trait
+from supersim.core.model._substeps import SYMMETRIC
+from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.organisms._direction import HEADING, advance, gaussian, heading_of, unit_vector
 from supersim.organisms._mover import Mover
-from supersim.verbs._search import neighbours
-from supersim.verbs._space import offset
 
 
 class Flock(Mover):

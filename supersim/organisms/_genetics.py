@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from supersim.compiler.verbs._random import integer, normal, uniform
+from supersim.compiler.verbs._search import find
 from supersim.core._errors import ModelError, whole_number
-from supersim.core._parameter import Parameter
-from supersim.core._state import Species, State, Trait
-from supersim.core._units import parse_unit
-from supersim.engine._rule import Rule
-from supersim.verbs._random import integer, normal, uniform
-from supersim.verbs._search import find
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._state import Species, State, Trait
+from supersim.core.units._units import parse_unit
+from supersim.engine.rules._rule import Rule
 
 
 class _Inherited(Rule):

@@ -8,22 +8,22 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from supersim.compiler.verbs._movement import can_enter, hop, parameters_here
+from supersim.compiler.verbs._random import exponential, integer, poisson, uniform
+from supersim.compiler.verbs._search import count
+from supersim.compiler.verbs._space import beside
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._model import Model
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration, Process
-from supersim.core._schedule import Tick
-from supersim.core._state import Field, State, Trait
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.core._units import YEAR
-from supersim.engine._rule import Function, Rule
+from supersim.core.model._model import Model
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration, Process
+from supersim.core.model._state import Field, State, Trait
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.core.time._schedule import Tick
+from supersim.core.units._units import YEAR
+from supersim.engine.rules._rule import Function, Rule
 from supersim.organisms._home import HOME, Disperse, from_home, settle
 from supersim.organisms._mover import Mover, can_hold
-from supersim.verbs._movement import can_enter, hop, parameters_here
-from supersim.verbs._random import exponential, integer, poisson, uniform
-from supersim.verbs._search import count
-from supersim.verbs._space import beside
 
 _HORIZON = 100 * YEAR  # searched for a time at which two processes both act
 

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import State, Trait
-from supersim.core._substeps import crossing
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._batch import Batch
-from supersim.engine._chosen import chosen
-from supersim.engine._kernel_stage import KernelProcess, lots
-from supersim.engine._measure import cells_under
-from supersim.engine._rule import Function, Rule
+from supersim.compiler.verbs._dispersal import kernel_mixture, kernel_power
+from supersim.compiler.verbs._movement import move, parameters_here, wander
+from supersim.compiler.verbs._random import gamma
+from supersim.compiler.verbs._space import ABSORBING, PERIODIC, shortest
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State, Trait
+from supersim.core.model._substeps import crossing
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.rules._rule import Function, Rule
+from supersim.engine.stages._kernel_stage import KernelProcess, lots
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._measure import cells_under
 from supersim.organisms._direction import Vector, gaussian
 from supersim.organisms._mover import BrownianMover, Mover, can_hold, metropolis
-from supersim.verbs._dispersal import kernel_mixture, kernel_power
-from supersim.verbs._movement import move, parameters_here, wander
-from supersim.verbs._random import gamma
-from supersim.verbs._space import ABSORBING, PERIODIC, shortest
 
 HOME = {
     "home": Trait("m", size=3, doc="centre of its range, from the grid's corner"),

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from supersim.compiler.verbs._random import exponential
+from supersim.compiler.verbs._requests import hunt
+from supersim.compiler.verbs._search import count
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import Field, Species, State, Trait, extent
-from supersim.core._substeps import FIRST_ORDER
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.core._units import parse_unit
-from supersim.engine._rule import Rule
-from supersim.verbs._random import exponential
-from supersim.verbs._requests import hunt
-from supersim.verbs._search import count
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, Species, State, Trait, extent
+from supersim.core.model._substeps import FIRST_ORDER
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import parse_unit
+from supersim.engine.rules._rule import Rule
 
 
 class Hunt(Rule):

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._written import written
-from supersim.core._coupling import Coupling
+from supersim.compiler._generated import written
+from supersim.compiler.verbs._random import exponential
+from supersim.compiler.verbs._requests import die
 from supersim.core._errors import ModelError
-from supersim.core._parameter import Parameter
-from supersim.core._state import IS_NEW, NEWNESS, Species, State, Trait
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._rule import Rule
-from supersim.verbs._random import exponential
-from supersim.verbs._requests import die
+from supersim.core.model._coupling import Coupling
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._state import IS_NEW, NEWNESS, Species, State, Trait
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.engine.rules._rule import Rule
 
 
 class Age(Rule):

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._condition import Condition, parse_condition
-from supersim.core._features import narrowness
-from supersim.core._model import Model
-from supersim.core._process import Process
-from supersim.core._state import FENCE, PATH_RISK, Field
-from supersim.core._substeps import CROSSING, crossing
-from supersim.core._time_scales import Levels, TimeScales, Values
-from supersim.engine._rule import Rule
+from supersim.compiler.verbs._random import uniform
+from supersim.core.model._condition import Condition, parse_condition
+from supersim.core.model._model import Model
+from supersim.core.model._process import Process
+from supersim.core.model._state import FENCE, PATH_RISK, Field
+from supersim.core.model._substeps import CROSSING, crossing
+from supersim.core.model._time_scales import Levels, TimeScales, Values
+from supersim.core.space._feature_size import narrowness
+from supersim.engine.rules._rule import Rule
 from supersim.organisms._direction import Vector
-from supersim.verbs._random import uniform
 
 # The longest stride that keeps means within a few percent, as a standard deviation: over the width
 # of a passage, over the distance in which a field changes, and over that between absorbing edges.

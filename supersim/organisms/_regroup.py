@@ -8,13 +8,13 @@ import numpy as np
 
 from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._lowering import jitable
-from supersim.core._grid import Grid
-from supersim.core._process import Declaration
-from supersim.core._state import Species, State
-from supersim.engine._batch import Batch
-from supersim.engine._kernel_stage import KernelProcess
-from supersim.verbs._random import fraction, mix
-from supersim.verbs._space import cell_at
+from supersim.compiler.verbs._random import fraction, mix
+from supersim.compiler.verbs._space import cell_at
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Species, State
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import KernelProcess
+from supersim.engine.state._batch import Batch
 
 _MOST_TRIES = 16  # partners that a record is compared with, which keeps a crowded cell cheap
 

@@ -6,13 +6,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from supersim.compiler.verbs._movement import drift, parameters_here, wander
+from supersim.compiler.verbs._random import exponential, uniform
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import PATH_RISK, Field, Species, State, Trait
-from supersim.core._time_scales import Levels, TimeScales
-from supersim.engine._rule import Rule
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import PATH_RISK, Field, Species, State, Trait
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.rules._rule import Rule
 from supersim.organisms._direction import (
     HEADING,
     Vector,
@@ -22,8 +24,6 @@ from supersim.organisms._direction import (
     unit_vector,
 )
 from supersim.organisms._mover import BrownianMover, Mover, metropolis
-from supersim.verbs._movement import drift, parameters_here, wander
-from supersim.verbs._random import exponential, uniform
 
 _WHERE_CURRENTS_MEET = 0.05  # cells that a drifter goes at least, or time would stand still
 

@@ -2,10 +2,10 @@ from ._act import Act as Act
 from ._agree import Agree as Agree
 from ._announce import Announce as Announce
 from ._gather import Gather as Gather
-from ._legible import Memory as Memory
-from ._legible import Portrait as Portrait
-from ._legible import portrait as portrait
 from ._plan import Plan as Plan
+from ._portrait import Memory as Memory
+from ._portrait import Portrait as Portrait
+from ._portrait import portrait as portrait
 from ._settle import Settle as Settle
 from ._talk import Talk as Talk
 from ._trade import Trade as Trade

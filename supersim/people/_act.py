@@ -6,12 +6,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from supersim.core._state import State, Trait
-from supersim.engine._rule import Rule
+from supersim.compiler.verbs._movement import move
+from supersim.compiler.verbs._space import shortest
+from supersim.core.model._state import State, Trait
+from supersim.engine.rules._rule import Rule
 from supersim.people import _terms as terms
-from supersim.people._folk import chosen_value, need_people
-from supersim.verbs._movement import move
-from supersim.verbs._space import shortest
+from supersim.people._traits import chosen_value, need_people
 
 
 class Act(Rule):

@@ -9,18 +9,18 @@ from typing import Any
 from supersim.compiler._kernels import Kernel
 from supersim.compiler._lowering import floor, jitable
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import Field, State, Trait
-from supersim.core._units import DAY
-from supersim.engine._batch import Batch
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, State, Trait
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import DAY
+from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._folk import PERSONALITY, STREAM, TIES, Social, chosen_value
 from supersim.people._gather import need_gatherers
-from supersim.people._stream import witness
+from supersim.people._memory_stream import witness
 from supersim.people._terms import lot, moment
 from supersim.people._ties import shift_trust
+from supersim.people._traits import PERSONALITY, STREAM, TIES, Social, chosen_value
 
 _YEAR = 365.25 * DAY  # over which inspections are remembered
 _LEAST_LIMIT = 0.01

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._lowering import jitable
+from supersim.compiler.verbs._random import name_key
+from supersim.compiler.verbs._space import cell_at
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import State, Trait, check_name
-from supersim.engine._batch import Batch
-from supersim.engine._chosen import chosen
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State, Trait, check_name
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._folk import STREAM, Social, chosen_value, flat, need_people
-from supersim.people._stream import place_of, remember
+from supersim.people._memory_stream import place_of, remember
 from supersim.people._terms import lot, moment
-from supersim.verbs._random import name_key
-from supersim.verbs._space import cell_at
+from supersim.people._traits import STREAM, Social, chosen_value, flat, need_people
 
 
 class Announce(Social):

@@ -10,20 +10,20 @@ import numpy as np
 
 from supersim.compiler._lowering import jitable
 from supersim.compiler._views import View
+from supersim.compiler.verbs._random import binomial_from, mix
+from supersim.compiler.verbs._space import cell_at
 from supersim.core._errors import ModelError
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import Field, Species, State, Trait, extent
-from supersim.core._units import DAY, parse_unit
-from supersim.engine._batch import Batch
-from supersim.engine._chosen import chosen
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, Species, State, Trait, extent
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import DAY, parse_unit
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._folk import STREAM, Social, chosen_value, need_people, share
-from supersim.people._stream import witness
+from supersim.people._memory_stream import witness
 from supersim.people._terms import lot, moment
-from supersim.verbs._random import binomial_from, mix
-from supersim.verbs._space import cell_at
+from supersim.people._traits import STREAM, Social, chosen_value, need_people, share
 
 LEAST_EFFORT = 0.01  # even those who have given up try now and then, and so learn of a recovery
 _SEASON = 60 * DAY  # over which a catch is judged

@@ -7,12 +7,15 @@ from typing import Any
 
 from supersim.compiler._kernels import Kernel
 from supersim.compiler._lowering import jitable, outlined
-from supersim.core._grid import Grid
-from supersim.core._process import Declaration
-from supersim.core._state import State
-from supersim.engine._batch import Batch
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State
+from supersim.core.space._grid import Grid
+from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._folk import (
+from supersim.people._memory_stream import held, place_of, remember, retrieval, theme_of
+from supersim.people._terms import lot, moment
+from supersim.people._ties import shift_trust, trust_in
+from supersim.people._traits import (
     NEEDS,
     PERSONALITY,
     PLACES,
@@ -22,9 +25,6 @@ from supersim.people._folk import (
     Social,
     chosen_value,
 )
-from supersim.people._stream import held, place_of, remember, retrieval, theme_of
-from supersim.people._terms import lot, moment
-from supersim.people._ties import shift_trust, trust_in
 
 
 class Plan(Social):

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
 from supersim.core._errors import ModelError, whole_number
-from supersim.core._grid import Grid
-from supersim.core._process import Declaration
-from supersim.core._state import Species, State, Trait
-from supersim.engine._batch import Batch
-from supersim.engine._kernel_stage import keyed_lots
-from supersim.engine._memory import blocks
-from supersim.engine._table import Table
-from supersim.people._folk import (
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Species, State, Trait
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import keyed_uniforms
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._memory import blocks
+from supersim.engine.state._table import Table
+from supersim.people._traits import (
     PERSONALITY,
     PLACES,
     TIES,
@@ -24,7 +25,6 @@ from supersim.people._folk import (
     chosen_value,
     traits_of_people,
 )
-from supersim.verbs._random import GOLDEN, fraction, mix, name_key
 
 _LOOKS = 32  # places that a newcomer compares
 _OLD_TRUST = 0.6
@@ -98,7 +98,7 @@ class Settle(Social):
     def _draw_traits(self, batch: Batch, rows: np.ndarray, worlds: np.ndarray) -> None:
         table = batch.tables[self.subject]
         keys, salt = table["id"][rows].view(np.uint64), int(batch.salt[0])
-        lots = keyed_lots(keys, salt, len(PERSONALITY) + _LOOKS)
+        lots = keyed_uniforms(keys, salt, len(PERSONALITY) + _LOOKS)
 
         def value(keyword: str) -> np.ndarray:
             return self._value(batch, keyword)[worlds, 0]

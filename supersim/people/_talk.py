@@ -7,16 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from supersim.compiler._lowering import jitable, outlined
-from supersim.core._grid import Grid
-from supersim.core._process import Declaration
-from supersim.core._state import State
-from supersim.engine._batch import Batch
-from supersim.engine._indexes import index
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State
+from supersim.core.space._grid import Grid
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
 from supersim.people import _terms as terms
-from supersim.people._folk import PERSONALITY, STREAM, TIES, Social, chosen_value, refreshing
-from supersim.people._stream import place_of, remember, retrieval, witness
+from supersim.people._memory_stream import place_of, remember, retrieval, witness
 from supersim.people._terms import lot, moment
 from supersim.people._ties import drop_the_departed, meet, partner_of, shift_trust, trust_in
+from supersim.people._traits import PERSONALITY, STREAM, TIES, Social, chosen_value, refreshing
 
 _NOTICING = 1 / terms.HOUR
 _WHIM = 0.3

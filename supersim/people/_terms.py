@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._lowering import floor, jitable
-from supersim.verbs._random import GOLDEN, fraction, mix
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix
 
 HOUR, DAY = 3600, 86400
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from supersim.core._grid import Grid
-from supersim.core._parameter import Parameter
-from supersim.core._process import Declaration
-from supersim.core._state import State, Trait
-from supersim.engine._batch import Batch
-from supersim.engine._indexes import index
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import State, Trait
+from supersim.core.space._grid import Grid
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
 from supersim.people import _terms as terms
-from supersim.people._folk import STREAM, TIES, Social, chosen_value, refreshing
 from supersim.people._gather import need_gatherers
-from supersim.people._stream import witness
+from supersim.people._memory_stream import witness
 from supersim.people._terms import moment
 from supersim.people._ties import partner_of, shift_trust, trust_in
+from supersim.people._traits import STREAM, TIES, Social, chosen_value, refreshing
 
 
 class Trade(Social):

@@ -13,22 +13,22 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core._grid import Grid
-from supersim.core._model import Model
-from supersim.core._process import Declaration
-from supersim.core._state import Field, State
-from supersim.engine._batch import Batch
-from supersim.engine._chosen import chosen
-from supersim.engine._kernel_stage import keyed_lots
-from supersim.engine._progress import Shown
+from supersim.core.model._model import Model
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, State
+from supersim.core.space._grid import Grid
 from supersim.engine._simulation import Simulation
-from supersim.language._language_model import LanguageModel
-from supersim.language._no_answer import Cause, NoAnswerError, NotTakenError
-from supersim.people._folk import Social
-from supersim.people._legible import DECISIONS, OVERRIDES, Decision, Minds
+from supersim.engine.loop._progress import Shown
+from supersim.engine.stages._kernel_stage import keyed_uniforms
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
+from supersim.learned.language._language_model import LanguageModel
+from supersim.learned.language._no_answer import Cause, NoAnswerError, NotTakenError
 from supersim.people._plan import Plan
+from supersim.people._portrait import DECISIONS, OVERRIDES, Decision, Minds
 from supersim.people._settle import Settle
 from supersim.people._talk import Talk
+from supersim.people._traits import Social
 from supersim.people._voice_menus import LONGEST, Menus, menus
 from supersim.people._voice_student import VoiceStudent
 from supersim.people._voice_words import question, understood
@@ -219,7 +219,7 @@ class Voice(Social):
             offered = menus(batch, self.subject, rows, decision)
             keys, worlds = minds.table["id"][offered.rows], minds.table.worlds()[offered.rows]
             salt = int(batch.salt[0]) ^ DECISIONS.index(decision)
-            lots = keyed_lots(keys.view(np.uint64), salt, LONGEST)
+            lots = keyed_uniforms(keys.view(np.uint64), salt, LONGEST)
             if isinstance(self.mind, LanguageModel):
                 for exchange in self._ask(minds, decision, offered, lots):
                     batch.fields[f"voice_{exchange.outcome}"][exchange.replicate] += 1

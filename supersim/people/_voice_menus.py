@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._kernels import Kernel, bind
-from supersim.engine._batch import Batch
+from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._folk import NEEDS, PERSONALITY, folk
-from supersim.people._legible import DECISIONS, KINDS, Decision
 from supersim.people._plan import insight_from, insight_score, outing_score
+from supersim.people._portrait import DECISIONS, KINDS, Decision
 from supersim.people._talk import Talk, telling_score
 from supersim.people._terms import moment
 from supersim.people._ties import trust_in
+from supersim.people._traits import NEEDS, PERSONALITY, folk
 
 ALL_KINDS = tuple(f"{decision}: {kind}" for decision in DECISIONS for kind in KINDS[decision])
 _OWN = (*PERSONALITY, *NEEDS, "norm")

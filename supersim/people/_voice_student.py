@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from supersim.core._errors import ModelError, whole_number
-from supersim.learned._trained import TrainedNetwork
+from supersim.learned.training._trained import TrainedNetwork
 from supersim.people._voice_menus import INPUTS, Menus
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class VoiceStudent(TrainedNetwork["nn.Module"]):
 
     @classmethod
     def _blank(cls, card: Mapping[str, Any]) -> nn.Module:
-        from supersim.learned._networks import perceptron
+        from supersim.learned.networks._policies import perceptron
 
         if card["inputs"] != list(INPUTS):
             raise ModelError("This student has other inputs than people have. Distil it again.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from supersim.people._legible import Decision, Portrait
+from supersim.people._portrait import Decision, Portrait
 
 _QUESTIONS = {
     "reflect": "What does {name} conclude?",

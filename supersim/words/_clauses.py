@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
+from supersim.words._spec import Event
 from supersim.words._tokens import Token
-from supersim.words._wish import Event
 
 #: Events that are done to animals.
 COUNTED = ("release", "cull", "remove")

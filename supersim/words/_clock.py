@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 
 from supersim.core._errors import ModelError
+from supersim.words._spec import Moment
 from supersim.words._vocabulary import MONTHS
-from supersim.words._wish import Moment
 
 DAYS = 365.25
 

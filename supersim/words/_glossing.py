@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from supersim.core._errors import ModelError
-from supersim.language._no_answer import NoAnswerError
+from supersim.learned.language._no_answer import NoAnswerError
 from supersim.words._animals import ANIMALS
 from supersim.words._parser import parse
+from supersim.words._spec import ScenarioSpec
 from supersim.words._tokens import cleaned, tokens_of
 from supersim.words._vocabulary import CLIMATES, LANDS, PLANTS, vocabulary
-from supersim.words._wish import Wish
 
 _MOST_PHRASES, _LONGEST = 12, 60
 #: Asked along with the text's own phrases. A model that misses one is not believed about the rest.
@@ -32,12 +32,12 @@ telephone = none"""
 
 @dataclass(frozen=True)
 class Glossed:
-    wish: Wish
+    wish: ScenarioSpec
     #: What the language model added, or why it added nothing.
     notes: list[str]
 
 
-def glossed(text: str, plain: Wish, language_model: Any) -> Glossed:
+def glossed(text: str, plain: ScenarioSpec, language_model: Any) -> Glossed:
     """Only phrases that the parser ignored can change, and all that it found must stand."""
     phrases = [phrase for phrase in plain.ignored if len(phrase) <= _LONGEST][:_MOST_PHRASES]
     if not phrases:

@@ -9,21 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.core._overwriting import FileKind, marked_by, writing
-from supersim.language._language_model import LanguageModel
-from supersim.words import _land, _lives, _web
+from supersim.core.files._overwriting import FileKind, marked_by, writing
+from supersim.core.model._model import Model
+from supersim.learned.language._language_model import LanguageModel
+from supersim.words import _food_web as _web
+from supersim.words import _land
+from supersim.words import _life_history as _lives
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, named
 from supersim.words._clock import DAYS, in_words
+from supersim.words._events import Happenings, released
 from supersim.words._glossing import glossed
-from supersim.words._happenings import Happenings, released
 from supersim.words._parser import parse
-from supersim.words._sheet import Sheet, comment
+from supersim.words._scenario_draft import Sheet, comment
+from supersim.words._spec import Event, ScenarioSpec
 from supersim.words._timetable import timetable
 from supersim.words._tokens import cleaned
 from supersim.words._vocabulary import PEOPLE
-from supersim.words._wish import Event, Wish
 
 EXAMPLES = (
     "a dry valley with deer and a few wolves, and a drought in year 5",
@@ -117,7 +119,7 @@ def _report(*lists: tuple[str, ...]) -> list[str]:
     return lines
 
 
-def _is_a_world(wish: Wish) -> bool:
+def _is_a_world(wish: ScenarioSpec) -> bool:
     """One known word among many unknown ones is more likely an accident, as a computer's mouse."""
     subjects = [event.subject for event in wish.events if event.subject in ANIMALS]
     things = [*wish.lands, *wish.plants, *wish.animals, *wish.groups, *subjects]
@@ -130,7 +132,7 @@ def _is_a_world(wish: Wish) -> bool:
     return len(things) + sum(map(bool, details)) > (unknown >= 4) and bool(things)
 
 
-def _usable(wish: Wish, account: Account) -> list[Event]:
+def _usable(wish: ScenarioSpec, account: Account) -> list[Event]:
     events = []
     for event in _web.as_residents(wish):
         if event.kind in ("release", "cull", "remove") and event.subject in ("", "?"):
@@ -146,7 +148,7 @@ def _usable(wish: Wish, account: Account) -> list[Event]:
     return events
 
 
-def _sheet(wish: Wish, account: Account) -> Sheet:
+def _sheet(wish: ScenarioSpec, account: Account) -> Sheet:
     events = _usable(wish, account)
     kinds = _web.gathered(wish, events, account)
     area = wish.extent[0] * wish.extent[1] if wish.extent else None

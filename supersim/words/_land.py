@@ -9,10 +9,10 @@ import numpy as np
 
 from supersim.core._errors import ModelError
 from supersim.words._account import Account
-from supersim.words._sheet import Sheet, illustrative, rounded
+from supersim.words._food_web import Kind, needed_area
+from supersim.words._scenario_draft import Sheet, illustrative, rounded
+from supersim.words._spec import Place, ScenarioSpec
 from supersim.words._vocabulary import CLIMATES, LANDS, PLANTS
-from supersim.words._web import Kind, needed_area
-from supersim.words._wish import Place, Wish
 
 _CELLS = 12  # along the longer side: halves and thirds of the map are then whole cells
 _SHAPES, _WATERS = ("valley", "mountains", "hills", "plateau", "island"), ("sea", "lake", "river")
@@ -83,7 +83,7 @@ class Ground:
             if 0 < share < 1
         )
 
-    def food_of(self, kind: Kind, wish: Wish) -> str:
+    def food_of(self, kind: Kind, wish: ScenarioSpec) -> str:
         if kind.animal.swims:
             return "algae"
         on_land = [plant for plant in self.plants if plant != "algae"]
@@ -92,7 +92,7 @@ class Ground:
         return (told or [p for p in on_land if (p in _WOODY) == browses] or on_land)[0]
 
 
-def ground_of(wish: Wish, kinds: dict[str, Kind], account: Account) -> Ground:
+def ground_of(wish: ScenarioSpec, kinds: dict[str, Kind], account: Account) -> Ground:
     animals = [kind.animal for kind in kinds.values()]
     swimmers = [animal for animal in animals if animal.swims]
     water = next((n for n in wish.lands if n in _WATERS), swimmers[0].home if swimmers else "")
@@ -157,7 +157,7 @@ def ground_of(wish: Wish, kinds: dict[str, Kind], account: Account) -> Ground:
     return Ground(cover, shape, water, is_all_water, width, height, rain, temperature, plants)
 
 
-def standing_crops(ground: Ground, kinds: dict[str, Kind], wish: Wish) -> dict[str, float]:
+def standing_crops(ground: Ground, kinds: dict[str, Kind], wish: ScenarioSpec) -> dict[str, float]:
     """The edible part of each plant, ungrazed, in kg/ha of where it grows."""
     crops = {}
     for plant in ground.plants:

@@ -7,17 +7,17 @@ import re
 from dataclasses import dataclass, replace
 
 from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.core._state import Field, Species
+from supersim.core.model._model import Model
+from supersim.core.model._state import Field, Species
 from supersim.fields import Atmosphere, Seasons, Weather
-from supersim.management import Drought
-from supersim.words._doubts import is_bare_count
+from supersim.hybrid.management._drought import Drought
+from supersim.words._ambiguity import is_bare_count
 from supersim.words._parser import LASTING, parse
 from supersim.words._phrases import joined
+from supersim.words._spec import Event
 from supersim.words._timetable import usual_length
 from supersim.words._tokens import cleaned, tokens_of
 from supersim.words._vocabulary import GRAMMAR, Meaning, vocabulary, with_plurals
-from supersim.words._wish import Event
 
 _RAIN, _HEAT = "rain|rainfall|precipitation|precip", "temperature|temp|air"
 _LIVING = ("ANIMAL", "PLANT", "GROUP")

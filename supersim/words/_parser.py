@@ -8,13 +8,13 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from supersim.words._ambiguity import drop_doubtful, is_bare_count
 from supersim.words._animals import ANIMALS
 from supersim.words._clauses import BEINGS, COUNTED, HEADS, TIMES, Clause, clauses_of
-from supersim.words._doubts import drop_doubtful, is_bare_count
 from supersim.words._phrases import joined
+from supersim.words._spec import Amount, Event, Moment, Population, ScenarioSpec
 from supersim.words._tokens import Token, tokens_of, unused
 from supersim.words._vocabulary import Meaning, vocabulary
-from supersim.words._wish import Amount, Event, Moment, Population, Wish
 
 #: Events that go on for a time, and those that are done to animals.
 LASTING = ("drought", "no rain", "rains", "flood", "cold", "heat", "fence")
@@ -22,7 +22,7 @@ _STARTS = "start starts starting started begin begins beginning since from".spli
 _OF_THE_RUN = "run simulate simulation duration over model".split()
 
 
-def parse(text: str, known: Mapping[str, Meaning] | None = None) -> Wish:
+def parse(text: str, known: Mapping[str, Meaning] | None = None) -> ScenarioSpec:
     """`text` is already cleaned."""
     return _Parser(text, joined(text, tokens_of(text, known or vocabulary()))).read()
 
@@ -53,11 +53,11 @@ def _share_times(clauses: list[Clause]) -> None:
 
 class _Parser:
     def __init__(self, text: str, tokens: list[Token]) -> None:
-        self._text, self._wish = text, Wish()
+        self._text, self._wish = text, ScenarioSpec()
         self._last_named = ""
         self._clauses = clauses_of(tokens)
 
-    def read(self) -> Wish:
+    def read(self) -> ScenarioSpec:
         wish, clauses = self._wish, self._clauses
         drop_doubtful(self._text, clauses)
         for k, clause in enumerate(clauses):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from supersim.words._spec import Amount, Moment, Place
 from supersim.words._tokens import Token
 from supersim.words._vocabulary import Meaning
-from supersim.words._wish import Amount, Moment, Place
 
 #: From the values of the tokens in capitals, a meaning, or None to leave them as they are.
 Joiner = Callable[..., Meaning | None]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from supersim.words._account import Account
 from supersim.words._clock import DAYS, Clock, date_of, in_words
 from supersim.words._parser import LASTING
+from supersim.words._spec import Event, Moment, ScenarioSpec
 from supersim.words._vocabulary import MONTHS
-from supersim.words._wish import Event, Moment, Wish
 
 _USUAL_YEARS, _MOST_YEARS, _MOST_TIMES = 20, 1000, 60
 _USUAL_LENGTH = {
@@ -42,7 +42,7 @@ class Timetable:
     bookings: list[Booking]
 
 
-def timetable(wish: Wish, events: list[Event], account: Account) -> Timetable:
+def timetable(wish: ScenarioSpec, events: list[Event], account: Account) -> Timetable:
     clock, years = _clock(wish, events, account), wish.years
     if years is None and wish.end:
         years = clock.years_to(wish.end)
@@ -81,7 +81,7 @@ def timetable(wish: Wish, events: list[Event], account: Account) -> Timetable:
     return Timetable(clock, years, bookings)
 
 
-def _clock(wish: Wish, events: list[Event], account: Account) -> Clock:
+def _clock(wish: ScenarioSpec, events: list[Event], account: Account) -> Clock:
     if wish.start and wish.start.year:
         start = date_of(wish.start.year, wish.start.month, wish.start.day)
         account.understood.append(f"a start on {start}")

@@ -8,9 +8,9 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Think, brain_of
-from supersim.brains._glimpse import glimpse
-from supersim.viz._mind import surroundings
-from supersim.viz._style import Palette
+from supersim.learned.brains._decision import glimpse
+from supersim.viz.plots._decision import surroundings
+from supersim.viz.plots._style import Palette
 
 PLAN = {"episodes": 1, "replicates": 2, "seed": 1}
 
@@ -96,7 +96,7 @@ def walk():
 
 @pytest.mark.parametrize(("speed", "taken"), [("3 km/hour", 0), ("3 m/hour", 3)])
 def test_tracks_that_a_brain_cannot_keep_pace_with_warn(speed, taken, monkeypatch):
-    monkeypatch.setattr("supersim.brains._follow._LESSONS", 1)
+    monkeypatch.setattr("supersim.learned.brains._track_examples._LESSONS", 1)
     with pytest.warns(UserWarning, match=f"steps average 30 m, but .* average {taken} m"):
         ss.brains.imitate(herd(small(speed=speed, width=4)), walk(), episodes=1)
 

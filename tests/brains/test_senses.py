@@ -6,8 +6,8 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Place, Rays, Think
-from supersim.brains._arena import Arena
-from supersim.brains._think import thinker
+from supersim.learned.brains._think import thinker
+from supersim.learned.brains._training_env import TrainingEnv
 
 HILLS = np.random.default_rng(0).uniform(0, 3, (8, 10))
 
@@ -26,7 +26,7 @@ def sensed(sense, boundary="periodic", mask=None):
         ],
         processes=[Think("deer", Brain([Own("mass"), sense], acts="eating", width=2))],
     )
-    batch, think = Arena(model, 2, 1, "2 min").batch, thinker(model, None)
+    batch, think = TrainingEnv(model, 2, 1, "2 min").batch, thinker(model, None)
     mind, deer, wolves = think._prelude(batch), batch.tables["deer"], batch.tables["wolf"]
     deer["asleep"][::2] = True
     mind.refresh()

@@ -10,9 +10,9 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Think, brain_of
-from supersim.brains._arena import Tape, piloted
-from supersim.brains._glimpse import glimpse
-from supersim.brains._think import thinker
+from supersim.learned.brains._decision import glimpse
+from supersim.learned.brains._think import thinker
+from supersim.learned.brains._training_env import Tape, piloted
 from verification.brains import onnx_agreement, with_brain
 
 
@@ -109,7 +109,7 @@ def test_the_fast_ways_of_a_crowd_change_no_decision(monkeypatch):
         ss.Simulation(m, seed=1) for m in (model, piloted(model, {think: (think.brain, Tape())}))
     )
     fast.step(3)
-    monkeypatch.setattr("supersim.engine._indexes._ROWS_TO_GATHER", 2**62)
+    monkeypatch.setattr("supersim.engine.state._indexes._ROWS_TO_GATHER", 2**62)
     plain.step(3)
     one, other = (live.individuals("forager") for live in (fast, plain))
     assert (one.id != other.id).any()

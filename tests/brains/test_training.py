@@ -12,8 +12,8 @@ from scipy import stats
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Think, brain_of
-from supersim.learned._lives import Lives
-from supersim.learned._ppo import advantages
+from supersim.learned.brains._ppo import advantages
+from supersim.learned.brains._sequences import Lives
 from supersim.scenarios._foraging import greedy, untrained
 from verification import brains as checks
 

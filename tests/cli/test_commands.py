@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import supersim as ss
-from supersim.scenarios import _recipes, _scores
+from supersim.scenarios.training import _recipes, _scores
 
 
 def test_run_writes_what_the_library_returns(command):

@@ -6,7 +6,7 @@ import panel as pn
 import pytest
 
 import supersim as ss
-from supersim.viz._board import _server
+from supersim.viz._dashboard import _server
 
 
 @pytest.fixture

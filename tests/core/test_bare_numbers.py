@@ -10,7 +10,7 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.core._units import registry
+from supersim.core.units._units import registry
 
 BOTH = r"'0\.2 /day' or '0\.2 /year'"
 BARE_PRIOR = {"virus.loss": "uniform(0.05, 0.2)"}

@@ -6,8 +6,8 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.core._units import data_unit, parse_unit, per_space, simplified
-from supersim.inference._priors import Marginal
+from supersim.core.units._units import data_unit, parse_unit, per_space, simplified
+from supersim.inference.fitting._priors import Marginal
 
 Change = ss.management.Change
 

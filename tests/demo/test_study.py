@@ -5,8 +5,8 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.demo._report import write_report
-from supersim.demo._study import run_study
+from supersim.cli.demo._report import write_report
+from supersim.cli.demo._study import run_study
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.viz._board._script import script
-from supersim.viz._board._world import World
+from supersim.viz._dashboard._script import script
+from supersim.viz._dashboard._world import World
 
 CALENDARS = ["standard", "noleap", "360_day"]
 DAY = ss.unit("day")

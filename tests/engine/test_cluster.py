@@ -36,7 +36,7 @@ def client():
 @pytest.fixture
 def flock(monkeypatch):
     """Its 60 worlds make 20 chunks."""
-    monkeypatch.setattr("supersim.engine._ensemble._CHUNK_BYTES", 66_000)
+    monkeypatch.setattr("supersim.engine.loop._ensemble._CHUNK_BYTES", 66_000)
     return ss.scenarios.load("wolf-sheep", size=22)
 
 
@@ -134,7 +134,7 @@ def test_a_store_is_refused_once_a_process_of_ones_own_holds_another_number(clie
 
 
 def test_a_task_that_outlives_its_run_cannot_write_to_the_next(client, tmp_path, monkeypatch):
-    from supersim.engine._cluster import Cluster
+    from supersim.engine.backends._dask import Cluster
 
     jobs, each = [], Cluster.each
     monkeypatch.setattr(
@@ -241,7 +241,7 @@ def test_the_command_line_takes_an_address(client, tmp_path):
 
 
 def test_a_scheduler_that_is_not_there_is_a_clear_error(flock, monkeypatch):
-    monkeypatch.setattr("supersim.engine._cluster._PATIENCE", 0.3)
+    monkeypatch.setattr("supersim.engine.backends._dask._PATIENCE", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ss.ModelError, match="No Dask scheduler answers"):

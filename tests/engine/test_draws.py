@@ -6,8 +6,8 @@ import pytest
 import xarray as xr
 
 import supersim as ss
-from supersim.engine._ensemble import Ensemble
-from supersim.engine._swarm import Particles, Swarm
+from supersim.engine._batch_runner import BatchRunner, Particles
+from supersim.engine.loop._ensemble import Ensemble
 
 MODEL = ss.scenarios.load("birth-death")
 DRAWS = {"animal.initial": [50, 50, 80], "animal.birth": [0.5, 0.5, 0.1]}
@@ -63,7 +63,7 @@ def test_wrong_draws_are_refused(draws, message):
 def test_a_copy_of_a_world_has_new_ids_and_keeps_its_links():
     traits = {"mate": ss.Trait(kind=int), "rank": ss.Trait(kind=int, initial=7)}
     model = ss.Model(step="1 day", state=[ss.Species("swan", initial=2, traits=traits)])
-    particles = Particles(Swarm(model, 1), Ensemble(model, 3, 1, None))
+    particles = Particles(BatchRunner(model, 1), Ensemble(model, 3, 1, None))
     table = particles._batches[0].tables["swan"]
     table["mate"][:] = table["id"].reshape(3, 2)[:, ::-1].ravel()
     first = table["id"][2:4].copy()

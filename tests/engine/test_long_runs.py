@@ -15,8 +15,8 @@ import xarray as xr
 import supersim as ss
 from supersim import organisms
 from supersim.cli import main
-from supersim.engine._program import Program
-from supersim.engine._row_files import RowFile
+from supersim.engine.loop._program import Program
+from supersim.engine.output._row_files import RowFile
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 RECORD = ["grass", "deer.tracks", "deer.pedigree", "grass.budget", "deer.density"]
@@ -43,9 +43,9 @@ def herd(start="2001-01-01"):
 def small_pieces(monkeypatch, tmp_path):
     """Several chunks of worlds, blocks of records and parts of a sort."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("supersim.engine._ensemble._CHUNK_BYTES", 15_000)
-    monkeypatch.setattr("supersim.engine._stores._BLOCK_VALUES", 2_000)
-    monkeypatch.setattr("supersim.io._results._CSV_ROWS", 500)
+    monkeypatch.setattr("supersim.engine.loop._ensemble._CHUNK_BYTES", 15_000)
+    monkeypatch.setattr("supersim.engine.output._stores._BLOCK_VALUES", 2_000)
+    monkeypatch.setattr("supersim.io.results._store._CSV_ROWS", 500)
     monkeypatch.setattr(RowFile, "block", 700)
 
 
@@ -141,8 +141,8 @@ def test_twenty_kills_change_no_bit():
     Path("a.nc").write_text("earlier")
     printed = script("""
         import itertools, json
-        from supersim.engine._stores import DiskStore
-        from supersim.io._forgiving import ForgivingFile
+        from supersim.engine.output._stores import DiskStore
+        from supersim.io.results._hdf5_file import ForgivingFile
 
         def die(*_):
             os.kill(os.getpid(), signal.SIGKILL)
@@ -243,7 +243,7 @@ def test_hdf5_reads_back_what_it_wrote_on_a_full_disk_and_lazy_data_stop():
     """It would otherwise read memory that was never set, and now and then crash."""
     printed = script("""
         import resource, dask.array
-        from supersim.io._forgiving import ForgivingFile
+        from supersim.io.results._hdf5_file import ForgivingFile
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
         data, back, blocks = os.urandom(30_000), bytearray(b"x" * 30_005), []
         with pytest.raises(OSError, match="too large"), ForgivingFile(Path("a")) as file:

@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 
 import supersim as ss
 from supersim import fields as f
-from supersim.engine import _rates_stage
+from supersim.engine.ode import _rates_stage
 
 N, PLANTS = 100, 25
 NAMES = [f"s{i}" for i in range(N)]

@@ -6,9 +6,9 @@ from catalogue import MASK, USES, world
 from pytest import approx
 
 import supersim as ss
-from supersim.engine import _memory
-from supersim.engine._kernel_stage import KernelProcess
-from supersim.engine._memory import Budget
+from supersim.engine.stages._kernel_stage import KernelProcess
+from supersim.engine.state import _memory
+from supersim.engine.state._memory import MemoryLimit
 
 WITH_NUMPY = {
     type(use[-1]).__name__: use
@@ -29,13 +29,13 @@ def traced_peak(call):
 
 @pytest.mark.parametrize("name", WITH_NUMPY)
 def test_a_process_takes_little_more_memory_than_it_is_charged(name, monkeypatch):
-    most, charge = [0], Budget.charge
+    most, charge = [0], MemoryLimit.charge
 
     def noting(budget, size, what):
         charge(budget, size, what)
         most[0] = max(most[0], budget._used)
 
-    monkeypatch.setattr(Budget, "charge", noting)
+    monkeypatch.setattr(MemoryLimit, "charge", noting)
     use = WITH_NUMPY[name]
     ss.run(world(use), "2 day", threads=1)  # compiling is not counted
     if use[-1].subject == "deer":
@@ -101,7 +101,7 @@ def test_the_default_follows_the_tightest_cgroup_above_the_process(
     (tmp_path / "own").write_text(f"3:cpu,cpuacct:/other\n{line}\n")
     monkeypatch.setattr(_memory, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
-    assert Budget(None).limit == 0.5e8
+    assert MemoryLimit(None).limit == 0.5e8
 
 
 def test_the_default_on_a_dask_worker_follows_its_limit():

@@ -6,7 +6,7 @@ import types
 import pytest
 
 import supersim as ss
-from supersim.core._fingerprint import edited, fingerprints
+from supersim.core.model._fingerprint import edited, fingerprints
 
 RULE = """
 import math, numba, numpy as np, supersim as ss

@@ -20,8 +20,8 @@ def forced(data, unit, start, *, grid=None, stated=None, low=None, **keywords):
 
 
 def test_long_forcing_is_read_in_pieces_projected_and_converted(tmp_path, monkeypatch):
-    monkeypatch.setattr("supersim.fields._record._BLOCK_VALUES", 60)
-    monkeypatch.setattr("supersim.io._references._MOST_EMBEDDED", 0)
+    monkeypatch.setattr("supersim.fields.weather._record._BLOCK_VALUES", 60)
+    monkeypatch.setattr("supersim.io.models._references._MOST_EMBEDDED", 0)
     time = np.arange(400) + 0.5, {"units": "days since 2000-01-01"}
     layer = ss.io.read_raster(climate(tmp_path / "a.nc", time=time))
     x, y = pyproj.Transformer.from_crs(4326, 32632, always_xy=True).transform(12, 45)

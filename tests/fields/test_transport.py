@@ -5,10 +5,10 @@ from scipy import stats
 
 import supersim as ss
 from supersim import fields
-from supersim.core._schedule import Tick
-from supersim.engine._ensemble import Ensemble
-from supersim.engine._memory import Budget
-from supersim.engine._program import Program
+from supersim.core.time._schedule import Tick
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._program import Program
+from supersim.engine.state._memory import MemoryLimit
 
 
 def moved(grid, start, processes, days, step=None, more=()):
@@ -194,7 +194,7 @@ def test_dispersal_keeps_an_even_field_even_among_islands_in_3d(boundary, distan
 @pytest.mark.parametrize("mask", [None, np.arange(30).reshape(5, 6) % 7 > 0])
 def test_a_world_has_the_same_bits_alone_among_others_and_on_threads(mask, monkeypatch):
     """The worlds need different series, turns and sub-steps, and so sit some calls out."""
-    monkeypatch.setattr("supersim.engine._crew._ROWS_TO_SPLIT", 1)
+    monkeypatch.setattr("supersim.engine.backends._threads._ROWS_TO_SPLIT", 1)
     model = ss.Model(
         grid=ss.Grid((5, 6), mask=mask, boundary=("periodic", "absorbing")),
         step="1 day",
@@ -226,7 +226,7 @@ def test_paused_worlds_are_left_as_they_are():
     state = [ss.Field("u", initial=np.eye(4))]
     model = ss.Model(grid=ss.Grid((4, 4)), step="1 day", state=state, processes=processes)
     program = Program(model, 1, None, False)
-    batch = Ensemble(model, 2, 1, None).batch(range(2), Budget(None))
+    batch = Ensemble(model, 2, 1, None).batch(range(2), MemoryLimit(None))
     program.begin(batch)
     before = {name: values.copy() for name, values in batch.fields.items()}
     with batch.only(np.array([True, False])):

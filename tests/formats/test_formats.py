@@ -32,11 +32,11 @@ from catalogue import world
 from pytest import approx
 
 import supersim as ss
-from supersim.inference._diagnostics import arviz
-from supersim.io._results import open_result
-from supersim.learned._weights import packed
-from supersim.surrogates._environment import EnvironmentStudent
-from supersim.surrogates._term_network import TermNetwork
+from supersim.inference.fitting._diagnostics import arviz
+from supersim.io.results._store import open_result
+from supersim.learned.students.environment._student import EnvironmentStudent
+from supersim.learned.students.terms._network import TermNetwork
+from supersim.learned.training._weights import packed
 
 MAP = np.arange(210.0).reshape(14, 15)
 MENU = np.sin(np.arange(4 * 27, dtype=np.float32)).reshape(1, 4, 27)

@@ -24,8 +24,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import supersim as ss
 from supersim.compiler._kernels import Kernel
-from supersim.engine._gpu import Gpu
-from supersim.engine._program import Program
+from supersim.engine.backends._cuda import Gpu
+from supersim.engine.loop._program import Program
 
 FEW_BYTES = 128
 protect = ctypes.CDLL(None).mprotect

@@ -18,7 +18,7 @@ from numba import cuda, int64
 
 import supersim as ss
 from supersim.compiler._kernels import Kernel
-from supersim.engine import _gpu
+from supersim.engine.backends import _cuda as _gpu
 
 launched = set()
 

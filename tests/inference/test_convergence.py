@@ -10,7 +10,8 @@ from scipy.special import ndtr
 
 import supersim as ss
 from supersim.cli._commands import main
-from supersim.inference import Fit, Observation, _abc, _diagnostics, _smc_runs, fit, validate
+from supersim.inference import Fit, Observation, fit, validate
+from supersim.inference.fitting import _abc, _diagnostics, _smc_runs
 
 YEARS = np.arange(1, 61)
 

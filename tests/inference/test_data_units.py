@@ -7,7 +7,7 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.inference._matching import matched
+from supersim.surveys._matching import matched
 
 Data = ss.inference.Data
 

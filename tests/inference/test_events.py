@@ -10,7 +10,7 @@ from scipy.stats import binom, poisson
 import supersim as ss
 from supersim import inference
 from supersim.inference import Data, Observation
-from supersim.inference._matching import matched
+from supersim.surveys._matching import matched
 
 DAY = 86_400
 RATES = {"susceptible.initial": 5000, "infection.transmission": 0.5, "infection.recovery": 0.25}

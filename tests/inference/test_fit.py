@@ -7,7 +7,7 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Fit, Observation, Pattern, fit, survey
-from supersim.inference._diagnostics import arviz
+from supersim.inference.fitting._diagnostics import arviz
 from verification.inference import coverage, gompertz, kalman, reference
 
 PELTS = ss.io.dataset("hudson_bay_pelts")

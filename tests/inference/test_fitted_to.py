@@ -10,9 +10,9 @@ import xarray as xr
 
 import supersim as ss
 from supersim.inference import Filter, Fit, Pattern, compare, fit, hindcast, survey, validate
-from supersim.inference._data import as_data
-from supersim.inference._matching import matched
-from supersim.inference._seen import remembering, was_fitted
+from supersim.surveys._data import as_data
+from supersim.surveys._fitted_counts import remembering, was_fitted
+from supersim.surveys._matching import matched
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 PELTS = ss.io.dataset("hudson_bay_pelts")

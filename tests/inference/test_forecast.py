@@ -6,7 +6,7 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Filter, Observation, Pattern, compare, fit, hindcast, survey
-from supersim.inference._baselines import autoregression, crps, persistence
+from supersim.inference.forecasting._baselines import autoregression, crps, persistence
 from verification.inference import filter_errors, gompertz, kalman
 
 COUNTS = survey(gompertz(), range(1, 31), seed=1)

@@ -10,9 +10,9 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Observation, collar, fit, survey
-from supersim.inference._matching import matched
-from supersim.inference._noise import counted, log_chance
-from supersim.inference._priors import Marginal
+from supersim.inference.fitting._priors import Marginal
+from supersim.surveys._matching import matched
+from supersim.surveys._noise import counted, log_chance
 
 YEAR, DAY = ss.unit("year"), ss.unit("day")
 LAWS = {

@@ -9,8 +9,9 @@ import pytest
 from pytest import approx
 
 import supersim as ss
-from supersim.inference import Data, Observation, Pattern, _ranking, collar, fit, survey, validate
+from supersim.inference import Data, Observation, Pattern, collar, fit, survey, validate
 from supersim.inference._sentences import LATER, RATIO, Wording, difference
+from supersim.inference.validation import _ranking
 from verification.inference import gompertz
 
 FOREST = 1.0 * (np.random.default_rng(3).random((10, 10)) < 0.3)

@@ -13,7 +13,7 @@ from pytest import approx
 
 import supersim as ss
 from supersim.cli._file_summary import inspected
-from supersim.io._references import checksum
+from supersim.io.models._references import checksum
 from supersim.management import Change, Fence, Harvest, Release
 
 UTM = "EPSG:32633"

@@ -10,9 +10,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from supersim.core._units import parse_unit
+from supersim.core.units._units import parse_unit
 from supersim.io import read_table
-from supersim.io._csv import write_csv
+from supersim.io.tables._csv import write_csv
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 NAN = pytest.approx(np.nan, nan_ok=True)
@@ -156,7 +156,7 @@ def test_units_come_from_headers_and_cells(read):
 
 
 def test_pint_knows_every_unit_that_is_recognised():
-    from supersim.io._tables._unit_names import _ATOMS
+    from supersim.io.tables._unit_names import _ATOMS
 
     assert all(parse_unit(unit).scale > 0 for unit in _ATOMS.values())
 

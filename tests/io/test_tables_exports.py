@@ -259,8 +259,8 @@ STRAY = "a.csv, line 4, column 'rain': 'NA yet' is not a number"
 
 
 def matched(field, data):
-    from supersim.inference._data import as_data
-    from supersim.inference._matching import matched
+    from supersim.surveys._data import as_data
+    from supersim.surveys._matching import matched
 
     return matched(ss.Model(state=[field], duration="9 day"), as_data(data), needs_errors=True)
 

@@ -14,7 +14,8 @@ import xarray as xr
 import supersim as ss
 from supersim.cli import _run
 from supersim.cli._file_summary import inspected
-from supersim.io import _fixes, read_tracks, write_tracks
+from supersim.io import read_tracks, write_tracks
+from supersim.io.tracks import _fixes
 
 CRS = "EPSG:32633"
 

@@ -13,7 +13,7 @@ from raster_files import geotiff
 from rasterio import Affine
 
 import supersim as ss
-from supersim.io._references import checksum
+from supersim.io.models._references import checksum
 
 SAMPLES = Path(__file__).parents[1] / "formats/version-1"
 HEAD = 'step = "1 day"\nstart = 2020-01-01\n'

@@ -14,7 +14,7 @@ import pytest
 from language.chat_server import SILENCE, TRICKLE, Clock, completion, serving
 
 import supersim as ss
-from supersim.language import _language_model
+from supersim.learned.language import _language_model
 from supersim.words import LanguageModel, NoAnswerError
 
 KEY = "made-up-key-0123456789"

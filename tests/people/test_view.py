@@ -1,8 +1,8 @@
 """The drawing of the network of ties."""
 
 import supersim as ss
-from supersim.people._legible import minds_of
-from supersim.viz._network import MOST_PEOPLE, network
+from supersim.people._portrait import minds_of
+from supersim.viz.plots._network import MOST_PEOPLE, network
 
 
 def test_a_town_is_drawn_as_those_nearest_in_the_network():

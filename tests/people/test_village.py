@@ -6,8 +6,8 @@ from scipy.special import softmax
 import supersim as ss
 from supersim import people
 from supersim.people import _terms as terms
-from supersim.people._legible import DECISIONS, OVERRIDES, minds_of
-from supersim.people._stream import remember
+from supersim.people._memory_stream import remember
+from supersim.people._portrait import DECISIONS, OVERRIDES, minds_of
 from verification.people import audit, ties_gained
 
 VILLAGE = ss.scenarios.load("village")

@@ -11,7 +11,7 @@ from language.chat_server import SILENCE, Clock, serving
 from language.small_model import small_model
 
 import supersim as ss
-from supersim.people._legible import DECISIONS, minds_of
+from supersim.people._portrait import DECISIONS, minds_of
 from supersim.people._terms import MINGLE, WORK
 from supersim.people._voice import OUTCOMES, Voice
 from supersim.people._voice_menus import menus
@@ -29,7 +29,7 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("SUPERSIM_API_KEY", KEY)
-    monkeypatch.setattr("supersim.language._language_model.time", Clock())
+    monkeypatch.setattr("supersim.learned.language._language_model.time", Clock())
 
 
 @pytest.fixture(scope="module")

@@ -167,7 +167,7 @@ def test_mistakes_are_named(options, words):
 
 
 def test_a_brain_senses_the_picture_that_a_camera_takes(tmp_path):
-    from supersim.brains._glimpse import glimpse
+    from supersim.learned.brains._decision import glimpse
 
     scenery = Scenery(lush=10)
     brain = ss.brains.Brain(

@@ -8,9 +8,9 @@ import torch
 import xarray as xr
 
 import supersim as ss
+from supersim.learned.renderer._portable import Portable
+from supersim.learned.renderer._score import psnr, teacher_of
 from supersim.render import Camera, Renderer
-from supersim.render._portable import Portable
-from supersim.render._score import psnr, teacher_of
 from verification import renderer as checks
 
 views = pytest.mark.parametrize("view", ["top", "first-person"])

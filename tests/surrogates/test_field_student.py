@@ -10,9 +10,9 @@ from scipy import linalg
 
 import supersim as ss
 from supersim import fields as f
-from supersim.learned._faces import Blur, Faces
+from supersim.learned.students.fields._conserve import restored
+from supersim.learned.students.fields._faces import Blur, Faces
 from supersim.surrogates import FieldStudent, Leap
-from supersim.surrogates._conserve import restored
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

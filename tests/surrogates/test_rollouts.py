@@ -6,9 +6,9 @@ import xarray as xr
 from catalogue import DEATHS, MASK, SERIES, WALK, world
 
 import supersim as ss
+from supersim.learned.world_model._layers import Layer
+from supersim.learned.world_model._roles import Roles
 from supersim.surrogates import collect
-from supersim.surrogates._layers import Layer
-from supersim.surrogates._roles import Roles
 
 RULES = ss.scenarios.load("wolf-sheep", size=12)
 

@@ -8,11 +8,11 @@ import xarray as xr
 from catalogue import DEATHS, MASK, WALK, world
 
 import supersim as ss
-from supersim.inference._baselines import crps
-from supersim.learned._settle import drawn_levels
-from supersim.learned._sweep import EARLIER, lean, leaned
+from supersim.inference.forecasting._baselines import crps
+from supersim.learned.world_model._match_total import drawn_levels
+from supersim.learned.world_model._sequential_sampling import EARLIER, lean, leaned
+from supersim.learned.world_model._skill import _crps
 from supersim.surrogates import Emulate, WorldModel, collect, distil, train
-from supersim.surrogates._skill import _crps
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside its training range")
 QUICK = {"episodes": 1, "width": 4, "seed": 1}

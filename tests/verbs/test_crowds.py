@@ -79,7 +79,7 @@ def test_a_catch_in_a_crowd_takes_those_in_reach_alike_and_none_twice(foxes, ass
 
 
 def test_a_brain_senses_the_nearest_in_a_crowd():
-    from supersim.brains._glimpse import glimpse
+    from supersim.learned.brains._decision import glimpse
 
     brain = ss.brains.Brain(
         [ss.brains.Nearest("a", "50 m", 3)], speed="1 mm/day", network="student"

@@ -14,19 +14,19 @@ from bokeh.document import Document
 from panel.io import document as panel_document
 
 import supersim as ss
-from supersim.viz._board import _entry, _job
-from supersim.viz._board._compare import Compare
-from supersim.viz._board._experiment import _proposed
-from supersim.viz._board._fitting import Fitting
-from supersim.viz._board._replay import _opened
-from supersim.viz._board._ride import Choice, Ride
-from supersim.viz._board._scene import Lens
-from supersim.viz._board._screen import Camera
-from supersim.viz._board._script import script
-from supersim.viz._board._sliders import span_of
-from supersim.viz._board._visit import Limits, Visit
-from supersim.viz._board._world import World
-from supersim.viz._style import Palette
+from supersim.viz._dashboard import _entry, _job
+from supersim.viz._dashboard._follow_camera import Choice, Ride
+from supersim.viz._dashboard._scene import Lens
+from supersim.viz._dashboard._screen import Camera
+from supersim.viz._dashboard._script import script
+from supersim.viz._dashboard._session import Limits, Session
+from supersim.viz._dashboard._sliders import span_of
+from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.views._compare import Compare
+from supersim.viz._dashboard.views._experiment import _proposed
+from supersim.viz._dashboard.views._fitting import Fitting
+from supersim.viz._dashboard.views._replay import _opened
+from supersim.viz.plots._style import Palette
 
 
 @pytest.mark.parametrize("name", ss.scenarios.names())
@@ -82,7 +82,7 @@ def test_a_script_repeats_any_model(model, tmp_path, monkeypatch):
 
 def uploaded(model, text, time=""):
     """The views Compare and Fit after an upload, and the duration that covers the counts."""
-    visit, asked = Visit(model, 1, Limits()), []
+    visit, asked = Session(model, 1, Limits()), []
     visit.offers["run"], visit.work = asked.append, lambda job, then, lane: then(job())
     compare, fitting = Compare(visit), Fitting(visit)
     compare._received("counts.csv", text.encode())
@@ -171,7 +171,7 @@ def test_a_change_that_is_queued_while_another_is_sent_still_arrives(monkeypatch
         monkeypatch.setitem(
             panel_document.extra_socket_handlers, object, lambda _, msg: [write(msg)]
         )
-        visit = Visit(managed(), 1, Limits())
+        visit = Session(managed(), 1, Limits())
         visit._document = document
         panel_document.schedule_write_events(document, [connection], ["first"])
         await asyncio.wait_for(is_done.wait(), 20)
@@ -199,7 +199,7 @@ def test_a_job_that_waits_its_turn_keeps_its_time_and_is_not_started_twice(monke
 
     monkeypatch.setattr(_job, "_TURNS", Mock(acquire=acquire))
     monkeypatch.setattr(_job, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    visit, queued = Visit(managed(), 1, Limits(minutes=10)), []
+    visit, queued = Session(managed(), 1, Limits(minutes=10)), []
     visit.work = lambda work, then, **options: queued.append((work, then))
     job = _job.Job(visit, "fit", {})
     for _ in range(2):

@@ -22,7 +22,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 GALLERY = """
 import supersim as ss
 from supersim.cli import main
-from supersim.viz._board import _server
+from supersim.viz._dashboard import _server
 
 more = {
     "forager-student": ss.scenarios.load("foraging", brain="student"),

@@ -11,7 +11,7 @@ from PIL import Image
 from pytest import approx
 
 import supersim as ss
-from supersim.viz._maps import first_world
+from supersim.viz.plots._maps import first_world
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Place, Rays, Think
+from supersim.learned.students.environment._student import EnvironmentStudent
+from supersim.learned.students.environment._torus import Torus, tensors_of
+from supersim.learned.students.environment._training import teach, watched
 from supersim.scenarios._shipped import shipped
-from supersim.surrogates._environment import EnvironmentStudent
-from supersim.surrogates._teach_environment import teach, watched
-from supersim.surrogates._torus import Torus, tensors_of
 from supersim.viz._web import _ledger
 from supersim.viz._web._habitat import Habitat
 from supersim.viz._web._habitat_graph import habitat_modules

@@ -74,7 +74,7 @@ def browser():
         yield found
 
 
-class Visit:
+class Session:
     def __init__(self, browser, url, **options):
         self.context, self.faults, self.url = browser.new_context(**options), [], url
         self.context.add_init_script(STEADY)
@@ -138,7 +138,7 @@ def visit(browser):
 
     def arrive(url, **options):
         options.setdefault("viewport", {"width": 800, "height": 450})
-        visits.append(Visit(browser, url, locale="en-GB", **options))
+        visits.append(Session(browser, url, locale="en-GB", **options))
         return visits[-1]
 
     yield arrive

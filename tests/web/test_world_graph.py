@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import supersim as ss
-from supersim.learned._maps import Dice
-from supersim.learned._settle import drawn_levels
-from supersim.learned._sweep import EARLIER, lean
+from supersim.learned.networks._maps import Dice
+from supersim.learned.world_model._match_total import drawn_levels
+from supersim.learned.world_model._sequential_sampling import EARLIER, lean
 from supersim.viz._web._level_loops import level_loops
 from supersim.viz._web._wires import OPSET
 from supersim.viz._web._world_graph import world_graph

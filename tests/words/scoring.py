@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import supersim as ss
-from supersim.core._schedule import Tick
-from supersim.core._units import YEAR, seconds
+from supersim.core.time._schedule import Tick
+from supersim.core.units._units import YEAR, seconds
 
 HERE = Path(__file__).parent
 #: For each kind of event, the start of its processes' names.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import supersim as ss
-from supersim.viz._board._script import script
-from supersim.viz._board._world import World
+from supersim.viz._dashboard._script import script
+from supersim.viz._dashboard._world import World
 
 
 def watched(model):

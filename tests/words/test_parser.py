@@ -9,7 +9,7 @@ from words.scoring import misses, prompts
 
 import supersim as ss
 from supersim.cli._imagine import imagine as imagine_file
-from supersim.core._plain_data import built_in_name
+from supersim.core.model._plain_data import built_in_name
 from supersim.words._animals import ANIMALS
 from supersim.words._vocabulary import EVENTS, GRAMMAR, LANDS, vocabulary
 

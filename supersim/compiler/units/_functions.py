@@ -23,8 +23,8 @@ from supersim.compiler.units._values import (
     declared,
     literal,
 )
-from supersim.core._quantity import Quantity, magnitude, unit
-from supersim.core._units import parse_unit
+from supersim.core.units._quantity import Quantity, magnitude, unit
+from supersim.core.units._units import parse_unit
 
 Signature = Callable[..., Any]
 

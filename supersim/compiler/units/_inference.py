@@ -36,7 +36,7 @@ from supersim.compiler.units._operators import COMPARISONS, beside_unknown, eith
 from supersim.compiler.units._values import Mismatch, Number, View, arbitrary, literal
 from supersim.core._errors import ModelError
 from supersim.core._functions import is_library, look_up
-from supersim.core._quantity import Quantity, holds_quantities
+from supersim.core.units._quantity import Quantity, holds_quantities
 
 _MOST_SWEEPS = 8
 _MOST_DEPTH = 24

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from supersim.core._quantity import Dimension, si_text
-from supersim.core._units import Unit, parse_unit
+from supersim.core.units._quantity import Dimension, si_text
+from supersim.core.units._units import Unit, parse_unit
 
 PLAIN: Dimension = frozenset()
 LENGTH: Dimension = frozenset({("[length]", 1.0)})

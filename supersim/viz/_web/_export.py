@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from supersim.brains._think import thinkers
 from supersim.core._errors import ModelError, whole_number
-from supersim.core._model import Model
-from supersim.learned._onnx import need_onnx
-from supersim.surrogates._emulate import Emulate
+from supersim.core.model._model import Model
+from supersim.learned.brains._think import thinkers
+from supersim.learned.training._onnx import need_onnx
+from supersim.learned.world_model._emulate import Emulate
 from supersim.viz._web import _folder
 from supersim.viz._web._graph import Graph
 from supersim.viz._web._habitat_graph import habitat_graph

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._overwriting import FileKind, marked_by, reserved, writing
+from supersim.core.files._overwriting import FileKind, marked_by, reserved, writing
 from supersim.viz._web._graph import Graph
 
 _HERE = Path(__file__).parent

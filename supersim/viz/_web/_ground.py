@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from supersim import scenarios
 from supersim.core._errors import ModelError
-from supersim.render._portable import Portable
-from supersim.surrogates._torus import Tensors
+from supersim.learned.renderer._portable import Portable
+from supersim.learned.students.environment._torus import Tensors
 from supersim.viz._web._habitat import Habitat
 
 _PIXELS = 64  # chosen: at 96, one slow core paints only about 12 frames a second

@@ -8,17 +8,17 @@ import math
 import torch
 from torch import Tensor, nn
 
-from supersim.brains._brain import STEP
-from supersim.brains._think import Think, thinkers
 from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.core._units import parse_unit
-from supersim.engine._ensemble import in_si
+from supersim.core.model._model import Model
+from supersim.core.units._units import parse_unit
 from supersim.engine._simulation import Simulation
-from supersim.learned._networks import never_skipping
-from supersim.surrogates._environment import EnvironmentStudent, item_of
-from supersim.surrogates._torus import Tensors, Torus, tensors_of, turned
-from supersim.surrogates._understudies import Understudy
+from supersim.engine.loop._ensemble import in_si
+from supersim.learned.brains._brain import STEP
+from supersim.learned.brains._think import Think, thinkers
+from supersim.learned.networks._policies import never_skipping
+from supersim.learned.students.environment._process_surrogates import ProcessSurrogate
+from supersim.learned.students.environment._student import EnvironmentStudent, item_of
+from supersim.learned.students.environment._torus import Tensors, Torus, tensors_of, turned
 from supersim.viz._web import _ledger
 from supersim.viz._web._graph import Noise
 from supersim.viz._web._senses import Senses
@@ -55,7 +55,7 @@ class Habitat(nn.Module):
         if not self.player:
             raise ModelError("it has no animal with a brain.")
         #: By the name of the process. Those of a species with no animals are left out.
-        self.parts: dict[str, _Thinking | Understudy] = {}
+        self.parts: dict[str, _Thinking | ProcessSurrogate] = {}
         self.noise: dict[str, Noise] = {}
         self._bounds: dict[str, tuple[float, float]] = {}
         for process in model.processes:
@@ -74,8 +74,10 @@ class Habitat(nn.Module):
         self.networks = nn.ModuleList(self.parts.values())
 
     @property
-    def understudies(self) -> dict[str, Understudy]:
-        return {name: part for name, part in self.parts.items() if isinstance(part, Understudy)}
+    def understudies(self) -> dict[str, ProcessSurrogate]:
+        return {
+            name: part for name, part in self.parts.items() if isinstance(part, ProcessSurrogate)
+        }
 
     def start(self, seed: int) -> Tensors:
         """The engine's first world of this seed."""
@@ -101,7 +103,9 @@ class Habitat(nn.Module):
                 world |= self._settled(name, part, world, noise)
         return world
 
-    def _settled(self, name: str, part: Understudy, world: Tensors, noise: Tensors) -> Tensors:
+    def _settled(
+        self, name: str, part: ProcessSurrogate, world: Tensors, noise: Tensors
+    ) -> Tensors:
         role, torus, entry = part.role, self.torus, f"ledger/{name}"
         if role.form == "pursuit":
             way, length = part(torus, world, noise[f"noise/{name}"])

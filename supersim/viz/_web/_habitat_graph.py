@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from supersim.brains._think import thinkers
-from supersim.core._model import Model
-from supersim.core._units import parse_unit, time_unit
-from supersim.learned._onnx import traced
+from supersim.core.model._model import Model
+from supersim.core.units._units import parse_unit, time_unit
+from supersim.learned.brains._think import thinkers
+from supersim.learned.students.environment._student import EnvironmentStudent, item_of
+from supersim.learned.students.environment._torus import Tensors
+from supersim.learned.training._onnx import traced
 from supersim.scenarios._shipped import shipped
-from supersim.surrogates._environment import EnvironmentStudent, item_of
-from supersim.surrogates._torus import Tensors
 from supersim.viz._web._graph import Graph, Noise
 from supersim.viz._web._ground import Ground, Plain, ground
 from supersim.viz._web._habitat import Habitat

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from supersim.surrogates._torus import Torus
+from supersim.learned.students.environment._torus import Torus
 
 
 def grown(field: Tensor, proposed: Tensor, low: float, high: float) -> tuple[Tensor, Tensor]:

@@ -11,8 +11,8 @@ from itertools import accumulate
 import numpy as np
 from onnx import FunctionProto
 
-from supersim.learned._settle import _TINY
-from supersim.learned._sweep import _FLOOR, _LEAST, REACH
+from supersim.learned.world_model._match_total import _TINY
+from supersim.learned.world_model._sequential_sampling import _FLOOR, _LEAST, REACH
 from supersim.viz._web._wires import Circuit, Wire
 
 

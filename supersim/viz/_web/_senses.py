@@ -1,4 +1,4 @@
-"""The engine's senses (`brains/_sight.py`) again in traceable torch, for a periodic grid."""
+"""The engine's senses (`learned/brains/_sense_kernels.py`) again in traceable torch, for a periodic grid."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from supersim.brains._senses import Around, Here, Nearest, Own, Place, Sense, metres
 from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.core._state import Field
-from supersim.core._units import parse_unit
-from supersim.surrogates._environment import item_of
-from supersim.surrogates._torus import Tensors, Torus, own_way, turned
+from supersim.core.model._model import Model
+from supersim.core.model._state import Field
+from supersim.core.units._units import parse_unit
+from supersim.learned.brains._senses import Around, Here, Nearest, Own, Place, Sense, metres
+from supersim.learned.students.environment._student import item_of
+from supersim.learned.students.environment._torus import Tensors, Torus, own_way, turned
 
 _SUPPORTED = Own, Here, Around, Nearest, Place
 

@@ -11,16 +11,16 @@ from onnx import ModelProto, TensorProto, inliner, numpy_helper
 from torch import Tensor, nn
 
 from supersim.core._errors import ModelError
-from supersim.core._model import Model
-from supersim.core._state import Species
-from supersim.engine._batch import Batch
+from supersim.core.model._model import Model
+from supersim.core.model._state import Species
 from supersim.engine._simulation import Simulation
-from supersim.learned._onnx import traced
-from supersim.learned._world import REMEMBERED, Past
-from supersim.surrogates._emulate import Emulate
-from supersim.surrogates._layers import stack
-from supersim.surrogates._stepper import Stepper, warn_if_outside
-from supersim.surrogates._world_model import scaled_parameters
+from supersim.engine.state._batch import Batch
+from supersim.learned.training._onnx import traced
+from supersim.learned.world_model._emulate import Emulate
+from supersim.learned.world_model._layers import stack
+from supersim.learned.world_model._network import REMEMBERED, Past
+from supersim.learned.world_model._stepper import Stepper, warn_if_outside
+from supersim.learned.world_model._world_model import scaled_parameters
 from supersim.viz._web._graph import Graph, Noise
 from supersim.viz._web._wires import DOMAIN, OPSET
 from supersim.viz._web._world_picture import Picture, tapped

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from supersim.core._colours import COLOURS, rgb
-from supersim.learned._map_diffusion import Channel
-from supersim.learned._maps import Space
-from supersim.surrogates._layers import Layer
+from supersim.learned.networks._maps import Space
+from supersim.learned.world_model._layers import Layer
+from supersim.learned.world_model._map_diffusion import Channel
 
 _BARE, _GROWN, _MASKED = "#F1E9D2", "#A9D49B", "#C8C8C8"
 #: The radius of a tap, as a share of the picture's shorter side. Chosen.

@@ -10,8 +10,8 @@ from onnx import FunctionProto
 from torch import Tensor, nn
 from torch.nn import functional
 
-from supersim.learned._map_diffusion import Draw, MapDiffusion
-from supersim.learned._maps import Block, Dice, Space, padded
+from supersim.learned.networks._maps import Block, Dice, Space, padded
+from supersim.learned.world_model._map_diffusion import Draw, MapDiffusion
 from supersim.viz._web._level_loops import level_loops
 from supersim.viz._web._wires import DOMAIN
 

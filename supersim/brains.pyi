@@ -1,0 +1,15 @@
+from .learned.brains._brain import Brain as Brain
+from .learned.brains._environment import environment as environment
+from .learned.brains._imitate import imitate as imitate
+from .learned.brains._reinforce import reinforce as reinforce
+from .learned.brains._senses import Around as Around
+from .learned.brains._senses import Here as Here
+from .learned.brains._senses import Nearest as Nearest
+from .learned.brains._senses import Own as Own
+from .learned.brains._senses import Picture as Picture
+from .learned.brains._senses import Place as Place
+from .learned.brains._senses import Rays as Rays
+from .learned.brains._think import Think as Think
+from .learned.brains._think import brain_of as brain_of
+from .learned.movement._states import States as States
+from .learned.movement._states import find_states as find_states

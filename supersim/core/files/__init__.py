@@ -1,0 +1,1 @@
+"""Writing files safely, and arrays as plain data."""

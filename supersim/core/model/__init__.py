@@ -1,0 +1,1 @@
+"""State, parameters, processes, and the `Model` that holds them."""

@@ -1,0 +1,148 @@
+"""How fast a continuous process acts, and what it may look at to tell."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from supersim.core.model._state import Field, Species, extent
+from supersim.core.space._feature_size import FEATURES
+from supersim.core.units._units import parse_unit
+
+if TYPE_CHECKING:
+    from supersim.core.model._model import Model
+    from supersim.core.model._process import Process
+
+#: A number in SI, or one for each world.
+Values = Any
+
+
+@dataclass(frozen=True)
+class TimeScales:
+    """Rates are relative: the share of something that is gained or lost in a second."""
+
+    #: The fastest rate at which it changes anything.
+    rate: Values = 0.0
+    #: Slower rates, for some of the names that it writes.
+    rates: Mapping[str, Values] = field(default_factory=dict)
+    #: For a rate law, the rate at which a mere trace of a field grows.
+    births: Values = 0.0
+    #: Whether it adds to a field however little that holds, so that others set the pace.
+    is_source: Values = False
+    #: Whether that source differs from cell to cell.
+    is_uneven: Values = False
+    #: The rate at which it goes wrong if all stay in their cells. By default, `rate`.
+    contact: Values = None
+    #: How it moves its subject.
+    diffusivity: Values = 0.0
+    speed: Values = 0.0
+    #: For a series such as weather, the time between its values.
+    interval: Values = math.inf
+    #: The sub-steps in a second that it needs by itself.
+    alone: Values = 0.0
+
+
+def rounding(digits: Any) -> Callable[[Any], np.ndarray]:
+    """To so many binary digits. Time scales then change seldom, and need not be found again."""
+    half, kept = 1 << 52 - digits, -1 << 53 - digits
+    return lambda values: (np.asarray(values, float).view(np.int64) + half & kept).view(float)
+
+
+def rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    return rounding(digits)(values)
+
+
+def rounded_from(levels: np.ndarray, digits: int) -> np.ndarray:
+    """The least and the greatest number that round to each level, along a new last axis."""
+    half = 1 << 52 - digits
+    ends = (levels.view(np.int64)[..., None] + [-half, 0, half - 1]).view(float)
+    return np.stack([np.fmin.reduce(ends, axis=-1), np.fmax.reduce(ends, axis=-1)], axis=-1)
+
+
+def digits_of(model: Model, name: str, statistic: str = "") -> int:
+    """The nearest power of two serves, except for a temperature in kelvin, and for a length."""
+    if statistic in FEATURES:
+        return 3
+    item = model.state.get(name)
+    return 8 if isinstance(item, Field) and parse_unit(item.unit).fits(parse_unit("K")) else 1
+
+
+class Levels:
+    """A model's parameters, and the rough size of its state, in each of some worlds.
+
+    Args:
+        parameters: Each in SI, or the name that it reads.
+        read: Gives the "mean", "most" or "least" of a field or of SPECIES.TRAIT, and the "total"
+            of a species. For a field in each cell it also gives any of `FEATURES`.
+    """
+
+    def __init__(
+        self, model: Model, parameters: Mapping[str, Any], read: Callable[[str, str], Values]
+    ) -> None:
+        self.model, self._parameters, self._read = model, parameters, read
+        grid = model.grid
+        self.cells, self.cell_size = (grid.size, math.prod(grid.cell)) if grid else (1, 1.0)
+        if grid and grid.mask is not None:
+            self.cells = int(grid.mask.sum())
+
+    @classmethod
+    def at_start(cls, model: Model) -> Levels:
+        """Of one world as the model declares it, before any process has set it up."""
+        values = {
+            name: p.value
+            if isinstance(p.value, str)
+            else np.array([parse_unit(p.unit).to_si(p.value)])
+            for name, p in model.parameters.items()
+        }
+
+        def read(name: str, statistic: str) -> Values:
+            if statistic in FEATURES and (grid := model.grid):
+                first = model._maps.get(name, np.zeros(grid.size))
+                return FEATURES[statistic](grid, first.reshape(1, -1))
+            if name not in model._maps:
+                return values[f"{name}.initial"]
+            reduce: Any = {"mean": np.mean, "most": np.max, "least": np.min}[statistic]
+            return np.array([reduce(model._maps[name])])
+
+        return cls(model, values, read)
+
+    def level(self, name: str, statistic: str = "mean") -> Values:
+        return rounded(self._read(name, statistic), digits_of(self.model, name, statistic))
+
+    def parameter(self, process: Process, keyword: str, statistic: str = "most") -> Values:
+        """One that names a field or a trait stands for a statistic of that."""
+        value = self._parameters[self.model._keywords[process.name][keyword]]
+        if not isinstance(value, str):
+            return value
+        rows = process._rows(self.model.state) or ""
+        is_trait = value in getattr(self.model.state.get(rows), "traits", ())
+        return self.level(f"{rows}.{value}" if is_trait else value, statistic)
+
+    def size(self, process: Process, *keywords: str) -> Values:
+        """The greatest length of the vector that these parameters make."""
+        extremes = (
+            np.maximum(*(abs(self.parameter(process, k, end)) for end in ("most", "least")))
+            for k in keywords
+        )
+        return np.sqrt(sum(extreme * extreme for extreme in extremes))
+
+    def varies(self, process: Process, *keywords: str) -> bool:
+        """Whether any of these parameters, or of all that it has, names a field or a trait."""
+        names = self.model._keywords[process.name]
+        return any(isinstance(self._parameters[names[k]], str) for k in keywords or names)
+
+    def initial(self, name: str) -> Values:
+        """The mean of a field as the model declares it."""
+        maps = self.model._maps
+        return maps[name].mean() if name in maps else self._parameters[f"{name}.initial"]
+
+    def in_a_cell(self, name: str) -> Values:
+        """The mean number of a species in a cell, or the mean amount of a field."""
+        item = self.model.state[name]
+        if isinstance(item, Species):
+            return self.level(name, "total") / self.cells
+        return self.level(name) * extent(item, self.model.grid)[0]

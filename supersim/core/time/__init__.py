@@ -1,0 +1,1 @@
+"""Calendars, steps, and when a process acts."""

@@ -1,0 +1,1 @@
+"""Units: their parsing, their conversion to SI, and quantities."""

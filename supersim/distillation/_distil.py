@@ -1,0 +1,252 @@
+"""One call that trains a student of some processes, swaps it in, and holds it to its teacher."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from supersim.compiler.verbs._random import name_key
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
+from supersim.core.files._overwriting import reserved
+from supersim.core.model._model import Model
+from supersim.core.model._process import Process, check_outside
+from supersim.core.model._state import Field
+from supersim.core.units._units import seconds
+from supersim.distillation._known_errors import summary_of
+from supersim.engine.loop._failed_students import TEACHERS
+from supersim.engine.loop._progress import Shown
+from supersim.engine.ode._rates import Rates
+from supersim.inference.comparison._fidelity import fidelity
+from supersim.inference.comparison._fidelity_report import Fidelity
+from supersim.learned.brains import _distil as _brain_lessons
+from supersim.learned.brains._think import Think
+from supersim.learned.students.fields import _distil as _teach_fields
+from supersim.learned.students.terms import _fit_term
+from supersim.learned.training import _weights
+from supersim.learned.training._trained import Trained
+from supersim.learned.world_model._emulate import Emulate
+from supersim.learned.world_model._roles import check_model, chosen_processes, names_of, written
+from supersim.learned.world_model.fitting import _distil as _teach_world
+from supersim.learned.world_model.fitting._collect import collect
+from supersim.learned.world_model.fitting._train import train
+from supersim.people import _voice_training as _voice_lessons
+from supersim.people._voice import Voice
+
+_PAIRS = 16
+#: The students that each learn from one process of a class.
+_OF_ONE = {"one-step": Emulate, "brain": Think, "voice": Voice}
+#: The `kind` on the card of each student's weights.
+_HOLDS = {
+    "brain": "brain",
+    "diffusion": "world model",
+    "leap": "student of fields",
+    "one-step": "world model",
+    "term": "neural term",
+    "voice": "student of a voice",
+}
+
+
+@overload
+def distil(
+    model: Model, processes: str | Iterable[str] = ..., *, report: Literal[False], **options: Any
+) -> tuple[Model, None]: ...
+@overload
+def distil(
+    model: Model, processes: str | Iterable[str] = ..., **options: Any
+) -> tuple[Model, Fidelity]: ...
+def distil(
+    model: Model,
+    processes: str | Iterable[str] = "all",
+    *,
+    student: str | None = None,
+    report: Mapping[str, Any] | bool = True,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    seed: int | None = None,
+    checkpoint: str | Path | None = None,
+    progress: Shown = None,
+    **options: Any,
+) -> tuple[Model, Fidelity | None]:
+    """The model with a student in place of some processes, and the fidelity report of the two.
+
+    The report covers the student's trained range, and is kept on its card. Where it failed the
+    student, the teacher runs in its place, with a warning. If that is not at hand, as after loading
+    a brain's file, the run is refused.
+
+    Args:
+        processes: Some names, "all", or "environment" for those that change only fields.
+        student: By default, the first of these that suits. "one-step" is for an `Emulate`, "brain"
+            for a `Think`, "voice" for a `Voice`, "term" for rate laws without a grid, "leap" for
+            fields that change without chance, and "diffusion" for any. One of the first three
+            finds its process by itself, if the model has only one.
+        report: Arguments for `ss.inference.fidelity`, such as {"duration": "20 year"}. It has 16
+            pairs of worlds unless told otherwise. With False, None is returned in its place.
+        out: A .safetensors file for the student's weights, written before and after the report.
+        overwrite: Whether `out` may replace a file that does not hold weights of the same kind.
+        checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
+        seed, progress: As in `ss.run`.
+        **options: `episodes`; `outside="warn"`, to run the student even where it failed; and those
+            of the student. "one-step" has `steps`. "brain" has
+            `replicates` and `duration` of `reinforce`, and `network` and its sizes. "voice" has
+            `replicates`, `duration` and `width`. "leap" has `step`, `vary` and `outside`.
+            "diffusion" has `replicates`, `duration`, `every` and `vary` of `collect`, and `ledger`
+            and `width` of `train`.
+    """
+    chosen, student = _teachers(model, processes, student)
+    student = student or _usual_student(model, chosen)
+    teach = _course(model, chosen, student)
+    outside = None if student == "leap" else options.pop("outside", None)
+    check_outside(outside)
+    _check_keywords(teach, options, f"A {student} student")
+    seed = chosen_seed(_resumed_seed(checkpoint) if seed is None else seed)
+    usual = {"replicates": _PAIRS, "duration": model.duration or options.get("duration")}
+    usual |= {"seed": seed, "progress": progress}
+    if student == "voice":  # which learns from the run of `seed`, and gives no faulty answers
+        usual |= {"seed": name_key(f"report {seed}") // 2}
+    plan = _checked_report(report, usual)
+    with ExitStack() as held:
+        if out is not None:
+            files = (checkpoint, *(weights._file for weights in _held(model)))
+            read = [Path(file).expanduser() for file in files if file]
+            held.enter_context(reserved(out, _weights.file_kind(_HOLDS[student]), overwrite, read))
+        taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
+        weights = next(new for new in _held(taught) if new not in _held(model))
+        if outside:
+            pupil = _holder(taught, weights)
+            given, keywords = pupil._arguments
+            remade = type(pupil)(*given, **keywords | {"outside": outside})
+            taught = taught.replace({pupil.name: remade})._with_own(taught._changed)
+        if out is not None:
+            weights.save(out)
+    if plan is None:
+        return taught, None
+    if options.get("vary"):  # which may hold parameters of other processes too
+        plan.setdefault("vary", options["vary"])
+    try:
+        found = fidelity(model, taught, **plan)
+    except ModelError as error:
+        kept = ModelError(f"{error} The student is trained: it is this error's `model`.")
+        vars(kept)["model"] = taught
+        raise kept from None
+    weights._add_report(summary_of(found, model))
+    if student not in ("leap", "voice"):  # one has its teacher, and the other's is a language model
+        TEACHERS[_holder(taught, weights)] = model, [p for p in model.processes if p in chosen]
+    if out is not None:
+        weights.save(out)
+    return taught, found
+
+
+def _teachers(model: Model, names: str | Iterable[str], student: Any) -> tuple[list[Process], Any]:
+    """And the student, if it is one that finds its own process."""
+    check_model(model)
+    for name, kind in _OF_ONE.items() if isinstance(names, str) and names == "all" else ():
+        found = [p.name for p in model.processes if isinstance(p, kind)]
+        if found and (student is None or student == name):
+            return chosen_processes(model, found, (Think, Voice)), name
+    return chosen_processes(model, names, (Think, Voice)), student
+
+
+def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
+    for student, kind in _OF_ONE.items():
+        if len(chosen) == 1 and isinstance(chosen[0], kind):
+            return student
+    if model.grid is None:
+        return "term" if all(isinstance(p, Rates) for p in chosen) else "diffusion"
+    is_of_fields = all(isinstance(model.state.get(n), Field) for n in written(model, chosen))
+    is_random = any(p._is_random(model.state, model.grid) for p in chosen)
+    is_equation = all(isinstance(p, Rates) or p._is_transport for p in chosen)
+    return "leap" if is_of_fields and is_equation and not is_random else "diffusion"
+
+
+def _course(model: Model, chosen: Sequence[Process], student: str) -> Callable[..., Model]:
+    if not isinstance(student, str) or student not in STUDENTS:
+        raise ModelError(f"There is no student {student!r}. {suggest(student, STUDENTS)}")
+    if not (kind := _OF_ONE.get(student)):
+        return partial(STUDENTS[student], model, chosen)
+    if len(chosen) > 1 or not isinstance(chosen[0], kind):
+        raise ModelError(
+            f"A {student} student learns from one {kind.__name__}, not from {names_of(chosen)}."
+        )
+    return partial(STUDENTS[student], model, chosen[0])
+
+
+def _resumed_seed(checkpoint: Any) -> Any:
+    """A student's lessons come from the seed, so it is needed before its course begins."""
+    if not (isinstance(checkpoint, str | Path) and Path(checkpoint).expanduser().is_file()):
+        return None
+    card = _weights.unpacked(_weights.read(checkpoint), checkpoint, "training checkpoint")[1]
+    return card["seed"]
+
+
+def _checked_report(report: Any, usual: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The arguments of `fidelity`, checked before any time is spent on training."""
+    if report is False:
+        return None
+    if not (report is True or isinstance(report, Mapping)):
+        raise ModelError(
+            f"report is False, or a dict such as {{'duration': '20 year'}}, not {report!r:.60}."
+        )
+    plan = {**usual, **({} if report is True else report)}
+    _check_keywords(fidelity, plan, "The fidelity report")
+    if plan["duration"] is None:
+        raise ModelError("The report needs a length of run. Give report={'duration': '20 year'}.")
+    seconds(plan["duration"], "duration")
+    whole_number(plan["replicates"], "The report's replicates", 2)
+    return plan
+
+
+def _held(model: Model) -> list[Trained]:
+    given = (a for p in model.processes for a in (*p._arguments[0], *p._arguments[1].values()))
+    return [argument for argument in given if isinstance(argument, Trained)]
+
+
+def _holder(model: Model, weights: Trained) -> Process:
+    return next(process for process in model.processes if process._student is weights)
+
+
+def _diffusion(
+    model: Model,
+    processes: Sequence[Process],
+    *,
+    seed: int,
+    progress: Shown,
+    checkpoint: str | Path | None,
+    replicates: int = 32,
+    duration: str | None = None,
+    every: str | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    ledger: bool | str | Iterable[str] = True,
+    episodes: int = 60,
+    width: int = 32,
+) -> Model:
+    names = [p.name for p in processes]
+    data = collect(
+        model, processes=names, replicates=replicates, duration=duration, every=every, vary=vary,
+        seed=name_key(f"rollouts {seed}") // 2, progress=progress,
+    )  # fmt: skip
+    world = train(
+        data, ledger=ledger, episodes=episodes, width=width, seed=seed, checkpoint=checkpoint,
+        progress=progress,
+    )  # fmt: skip
+    return world.stand_in(model)
+
+
+def _check_keywords(function: Callable[..., Any], given: Mapping[str, Any], what: str) -> None:
+    known = inspect.signature(function).parameters
+    if not any(p.kind is p.VAR_KEYWORD for p in known.values()):
+        for key in sorted(given.keys() - known.keys()):
+            raise ModelError(f"{what} has no option {key!r}. {suggest(key, known)}")
+
+
+STUDENTS: dict[str, Callable[..., Model]] = {
+    "brain": _brain_lessons.taught,
+    "diffusion": _diffusion,
+    "leap": _teach_fields.taught,
+    "one-step": _teach_world.taught,
+    "term": _fit_term.taught,
+    "voice": _voice_lessons.taught,
+}

@@ -1,0 +1,267 @@
+"""What there is to draw of some worlds at one moment.
+
+Lengths are in *paces*: a pace is the shorter side of a cell. So bushes and animals are drawn to
+the scale of the grid, whether a cell is a metre or a league.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from supersim.core._colours import COLOURS, rgb
+from supersim.core.model._model import Model
+from supersim.core.model._state import FEEDING, Species
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import DAY, parse_unit
+from supersim.drawing._scenery import Scenery
+from supersim.engine.state._batch import Batch
+
+#: The channels of the ground.
+HEIGHT, GREEN, WATER, LIGHT, ROCK = range(5)
+#: The columns of the animals.
+X, Y, ANGLE, SIZE, STOOP, COLOUR = range(6)
+SUN = (-0.45, 0.45, 0.77)  # from the north-west, as on a shaded map
+_PLOT = Grid((12, 12), boundary="periodic")  # on which a model without a grid is shown
+_DOWNPOUR = 0.010 / DAY  # m/s of rain that looks as wet as can be. Chosen.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The size of a world: cells along x and y, the paces in a cell, and whether each wraps."""
+
+    cells: tuple[int, int]
+    sides: tuple[float, float]
+    wraps: tuple[bool, bool]
+    #: In metres.
+    pace: float
+    stretch: tuple[float, float] = (1.0, 1.0)
+    is_deep: bool = False
+
+    @classmethod
+    def of(cls, grid: Grid | None) -> Plan:
+        grid = grid or _PLOT
+        (ny, nx), (dy, dx), (north, east) = grid.shape[-2:], grid.cell[-2:], grid.boundary[-2:]
+        pace, wraps = min(dx, dy), (east == "periodic", north == "periodic")
+        # A transect of one cell's width is drawn as a band, and not as a hairline.
+        width = max(nx * dx, ny * dy) / 8
+        wide, tall = (max(d, width) if n == 1 else d for n, d in ((nx, dx), (ny, dy)))
+        stretch = wide / dx, tall / dy
+        return cls((nx, ny), (wide / pace, tall / pace), wraps, pace, stretch, len(grid.shape) == 3)
+
+    def paces(self, x: Any, y: Any) -> np.ndarray:
+        """Of places in metres from the corner, along a last axis."""
+        return np.stack([x, y], -1) / self.pace * self.stretch
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.multiply(self.cells, self.sides)
+
+    @property
+    def outlook(self) -> list[float]:
+        """The pose of a viewer who is nobody: in the middle, facing along the longer side."""
+        width, height = self.lengths
+        return [width / 2, height / 2, math.pi if width > height else math.pi / 2]
+
+    def shortest(self, gaps: np.ndarray) -> np.ndarray:
+        """Of the ways (x, y) along the last axis."""
+        return gaps - np.round(gaps / self.lengths) * self.lengths * self.wraps
+
+
+@dataclass(frozen=True)
+class Scene:
+    plan: Plan
+    #: (worlds, y, x, channels), and for each world its rain and its snow, from 0 to 1.
+    ground: np.ndarray
+    weather: np.ndarray
+    #: Each world's random key, from which the look of its ground comes.
+    keys: np.ndarray
+    #: Rows `starts[w]` to `starts[w + 1]` are the animals of world w. `kinds` numbers the species.
+    animals: np.ndarray
+    ids: np.ndarray
+    kinds: np.ndarray
+    starts: np.ndarray
+    #: In steps. Clouds and rain move with it.
+    time: float
+    #: (worlds, y, x, fields), for a renderer that learned from pairs of maps and images.
+    maps: np.ndarray | None = None
+
+    def following(self, before: Scene) -> Scene:
+        """Those with no heading of their own face the way that they came."""
+        if not np.isnan(self.animals[:, ANGLE]).any():
+            return self
+        rows, old = self._matches(before)
+        animals = self.animals.copy()
+        way = self.plan.shortest(animals[rows, :2] - before.animals[old, :2])
+        came = np.where(way.any(1), np.arctan2(way[:, 1], way[:, 0]), before.animals[old, ANGLE])
+        animals[rows, ANGLE] = np.where(np.isnan(animals[rows, ANGLE]), came, animals[rows, ANGLE])
+        return replace(self, animals=animals)
+
+    def facing(self) -> np.ndarray:
+        """One that has never moved faces a way of its own."""
+        angles = self.animals[:, ANGLE]
+        return np.where(np.isnan(angles), self.ids % 360 * (math.pi / 180), angles)
+
+    def since(self, before: Scene, share: float) -> Scene:
+        """Part of the way here from the step before, with the animals of this one."""
+        (rows, old), animals, rest = self._matches(before), self.animals.copy(), 1 - share
+        animals[:, ANGLE] = self.facing()
+        gaps = animals[rows, :COLOUR] - before.animals[old, :COLOUR]
+        turns = animals[rows, ANGLE] - before.facing()[old]
+        gaps[:, :2] = self.plan.shortest(gaps[:, :2])
+        gaps[:, ANGLE] = (turns + math.pi) % (2 * math.pi) - math.pi
+        animals[rows, :COLOUR] -= rest * gaps
+        return replace(
+            self,
+            ground=self.ground + np.float32(rest) * (before.ground - self.ground),
+            weather=self.weather + rest * (before.weather - self.weather),
+            animals=animals,
+            time=self.time + rest * (before.time - self.time),
+        )
+
+    def _matches(self, before: Scene) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the same animals, here and there. Paired worlds share their ids."""
+        marks = [
+            s.ids + np.repeat(np.arange(len(s.keys)), np.diff(s.starts)) for s in (self, before)
+        ]
+        return np.intersect1d(*marks, return_indices=True)[1:]
+
+
+def species_in(model: Model) -> list[str]:
+    return [name for name, item in model.state.items() if isinstance(item, Species)]
+
+
+def settled(scenery: Scenery, batches: Sequence[Batch]) -> Scenery:
+    """The scenery of these worlds' model, with nothing left to guess."""
+    model = batches[0].model
+    scenery = scenery._in(model)
+    if scenery.vegetation and scenery.lush is None:
+        unit = parse_unit(model.state[scenery.vegetation].unit)  # type: ignore[union-attr]
+        most = max(float(batch.fields[scenery.vegetation].max()) for batch in batches)
+        return replace(scenery, lush=most / unit.scale if most > 0 else 1.0)
+    return scenery
+
+
+def scene_of(
+    batches: Sequence[Batch],
+    scenery: Scenery,
+    time: float,
+    maps: Mapping[str, str | None] | None = None,
+) -> Scene:
+    plan, first = Plan.of(batches[0].model.grid), np.cumsum([0, *(b.size for b in batches)])
+    herds = [
+        (*_herd(batch, name, kind, plan), batch.tables[name].worlds() + offset)
+        for batch, offset in zip(batches, first, strict=False)
+        for kind, name in enumerate(species_in(batch.model))
+    ]
+    nobody = np.zeros((0, COLOUR + 3)), *[np.zeros(0, np.int64)] * 3
+    animals, ids, kinds, worlds = map(np.concatenate, zip(nobody, *herds, strict=True))
+    order = np.argsort(worlds, kind="stable")
+    return Scene(
+        plan,
+        np.concatenate([_ground(batch, scenery, plan) for batch in batches]),
+        np.concatenate([_weather(batch, scenery) for batch in batches]),
+        np.concatenate([batch.keys for batch in batches]),
+        animals[order],
+        ids[order],
+        kinds[order],
+        np.searchsorted(worlds[order], np.arange(first[-1] + 1)),
+        time,
+        np.concatenate([_maps(batch, maps, plan) for batch in batches]) if maps else None,
+    )
+
+
+def lushness(model: Model, scenery: Scenery) -> float:
+    """The amount of vegetation that looks fully grown, in SI."""
+    unit = parse_unit(model.state[scenery.vegetation].unit)  # type: ignore[index, union-attr]
+    return float(scenery.lush or 1) * unit.scale
+
+
+def flat(batch: Batch, name: str) -> np.ndarray:
+    """A field as (worlds, y, x). Of a 3-D one, the most in each column."""
+    values = np.nan_to_num(batch.fields[name])
+    if values.shape[1] == 1:
+        return values[:, :, None]
+    return values.reshape(batch.size, -1, *batch.grid.shape[-2:]).max(axis=1)
+
+
+def _ground(batch: Batch, scenery: Scenery, plan: Plan) -> np.ndarray:
+    grid, ground = batch.grid, np.zeros((batch.size, *plan.cells[::-1], 5), np.float32)
+    ground[..., LIGHT] = 1
+    if scenery.vegetation:
+        green = flat(batch, scenery.vegetation) / lushness(batch.model, scenery)
+        ground[..., GREEN] = green.clip(0, 1)
+    if scenery.water:
+        ground[..., WATER] = flat(batch, scenery.water) > 0
+    if len(grid.shape) == 3 and grid.origin[2] + grid.shape[0] * grid.cell[0] <= 0:
+        ground[..., WATER] = 1  # a grid that lies below zero is a body of water
+    if grid.mask is not None:
+        ground[..., ROCK] = ~grid.mask.reshape(-1, *grid.shape[-2:]).any(axis=0)
+    if scenery.terrain:
+        heights = np.broadcast_to(flat(batch, scenery.terrain), ground.shape[:3])
+        # A masked cell holds no height, so it takes the lowest of the others.
+        lowest = heights[:, ground[0, ..., ROCK] == 0].min(axis=1)[:, None, None]
+        ground[..., HEIGHT] = (heights - lowest).clip(0) * (scenery.relief / plan.pace)
+        ground[..., LIGHT] = _sunlight(ground[..., HEIGHT], plan)
+    return ground
+
+
+def _maps(batch: Batch, names: Mapping[str, str | None], plan: Plan) -> np.ndarray:
+    """Each in the unit that it comes with, or else in its field's."""
+    maps = np.empty((batch.size, *plan.cells[::-1], len(names)), np.float32)
+    for n, name in enumerate(names):
+        unit = parse_unit(names[name] or batch.model.state[name].unit)  # type: ignore[union-attr]
+        maps[..., n] = unit.from_si(flat(batch, name))
+    return maps
+
+
+def _sunlight(heights: np.ndarray, plan: Plan) -> np.ndarray:
+    """1 on level ground."""
+    east, north = (
+        np.gradient(heights, side, axis=axis) if heights.shape[axis] > 1 else 0 * heights
+        for axis, side in zip((2, 1), plan.sides, strict=True)
+    )
+    facing = (SUN[2] - SUN[0] * east - SUN[1] * north) / np.sqrt(1 + east**2 + north**2)
+    return (1 + 1.1 * (facing - SUN[2])).clip(0.45, 1.2)
+
+
+def _weather(batch: Batch, scenery: Scenery) -> np.ndarray:
+    weather, mask = np.zeros((batch.size, 2)), batch.grid.mask
+
+    def mean(name: str) -> np.ndarray:
+        values = batch.fields[name]
+        if mask is not None and values.shape[1] > 1:
+            values = values[:, mask.ravel()]
+        return np.nan_to_num(values.mean(axis=1))
+
+    if scenery.rain:
+        is_depth = parse_unit(batch.model.state[scenery.rain].unit).fits(parse_unit("m/s"))  # type: ignore[union-attr]
+        weather[:, 0] = mean(scenery.rain) / (_DOWNPOUR if is_depth else 1000 * _DOWNPOUR)
+    if scenery.temperature:
+        weather[:, 1] = (273.15 - mean(scenery.temperature)) / 4
+    return weather.clip(0, 1)
+
+
+def _herd(batch: Batch, name: str, kind: int, plan: Plan) -> tuple[np.ndarray, ...]:
+    table = batch.tables[name]
+    ids, animals = table["id"].copy(), np.zeros((table.size, COLOUR + 3))
+    if batch.model.grid is None:
+        animals[:, :2] = np.stack([ids >> 8, ids >> 32], 1) % 4096 / 4096 * plan.lengths
+    else:
+        animals[:, :2] = plan.paces(table["x"], table["y"])
+    animals[:, ANGLE] = np.nan
+    if table.columns.get("heading", (0, 0, 0))[2] in (2, 3):
+        east, north = table["heading"].T[:2]
+        animals[:, ANGLE] = np.where((east != 0) | (north != 0), np.arctan2(north, east), np.nan)
+    for trait in FEEDING:
+        if table.columns.get(trait, (0, 0))[1] is bool:
+            animals[:, STOOP] = table[trait]
+    # In a crowd each is smaller, so that the ground still shows.
+    crowding = np.diff(table.starts)[table.worlds()] / plan.lengths.prod()
+    animals[:, SIZE] = np.minimum(1, 0.55 / np.sqrt(crowding))
+    animals[:, COLOUR:] = rgb(COLOURS[kind % len(COLOURS)]) / 255
+    return animals, ids, np.full(table.size, kind)

@@ -1,0 +1,286 @@
+"""Worlds that each have their own parameters, read at irregular times, and copied over each other.
+
+This is what fits and filters need of the engine. It records nothing and warns of nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from supersim.core._errors import MemoryLimitError, ModelError
+from supersim.core.model._model import Model
+from supersim.core.model._outputs import Output
+from supersim.core.time._schedule import ROUNDING, Tick
+from supersim.engine._resampling import copy_worlds, drop_rows
+from supersim.engine.backends._dask import Cluster, connected
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._program import Program
+from supersim.engine.loop._timeline import check_span
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._mass_balance import keep_account
+from supersim.engine.state._memory import MemoryLimit
+
+_FEWEST, _SHARES = 500, 4  # worlds that outweigh the Python around a chunk; chunks for the threads
+_CROWDED_ROWS = 4e6  # in a chunk whose worlds have all reached the ceiling
+# If so many worlds raise an error before any has lasted, the fault is the model's own.
+_MOST_FAULTS = 200
+_SUPERVISION: ContextVar[tuple[Callable[[], object], str | None]] = ContextVar(
+    "supervision", default=(list, None)
+)
+_CLUSTER: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+_TASKS = 256  # at most, in one call to a cluster
+T = TypeVar("T")
+
+
+class Reader(NamedTuple):
+    #: Gives some numbers for each world of a batch, at the k-th of the times asked for.
+    read: Callable[[Batch, int], np.ndarray]
+    #: The events that the batch's ledger is to count, by name.
+    events: Mapping[str, Output]
+    #: For each, the times at which its count starts again from zero, after any reading then.
+    resets: Mapping[str, np.ndarray]
+
+
+@contextmanager
+def spread_over(scheduler: Any) -> Iterator[None]:
+    """Swarms that are made within run on this scheduler's workers, if it is not None."""
+    with connected(scheduler) as cluster:
+        token = _CLUSTER.set(cluster)
+        try:
+            yield
+        finally:
+            _CLUSTER.reset(token)
+
+
+@contextmanager
+def supervised(check: Callable[[], object], memory: str) -> Iterator[None]:
+    """Swarms that are made within keep to `memory`, and call `check` at every step.
+
+    To stop them it raises anything but a ModelError, which would be taken for one world's failure.
+    """
+    token = _SUPERVISION.set((check, memory))
+    try:
+        yield
+    finally:
+        _SUPERVISION.reset(token)
+
+
+def reason_of(error: Exception) -> str:
+    """On one line, so that like errors can be counted together."""
+    return " ".join(str(error).split())
+
+
+class BatchRunner:
+    """Runs one model for any draws, and keeps count of the worlds that failed.
+
+    Args:
+        ceiling: The records of one species at which a world is stopped, as having failed.
+    """
+
+    def __init__(self, model: Model, threads: int | None, ceiling: int | None = None) -> None:
+        self.model, self._ceiling = model, ceiling
+        self._check, self._memory = _SUPERVISION.get()
+        self._program = Program(model, threads, None, False, anchors=False)
+        self._budget = MemoryLimit(self._memory)
+        self._cluster = _CLUSTER.get()
+        self.worlds_run, self.failures = 0, Counter[str]()
+        rehearsal = Ensemble(model, 1, 0, None).batch(range(1), self._budget)
+        self._program.begin(rehearsal)  # what is wrong whatever the draw is raised here
+        rehearsal.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BatchRunner, (self.model, 1, self._ceiling)
+
+    def each(self, work: Callable[[BatchRunner, T], Any], items: Sequence[T]) -> list[Any]:
+        """`work(swarm, item)` for each item, here or on the cluster's workers."""
+        if self._cluster is None:
+            return [work(self, item) for item in items]
+        found = dict(self._cluster.each(partial(_counted, self, work), items))
+        for _, (_, worlds, failures) in sorted(found.items()):
+            self.worlds_run += worlds
+            self.failures.update(failures)
+        return [found[number][0] for number in range(len(items))]
+
+    def ensemble(self, draws: Mapping[str, np.ndarray], replicates: int, seed: int) -> Ensemble:
+        return Ensemble(self.model, replicates, seed, None, draws or None)
+
+    def trace(
+        self, ensemble: Ensemble, times: np.ndarray, reader: Callable[[], Reader]
+    ) -> np.ndarray:
+        """Of shape (worlds, times, numbers), and NaN from when a world failed.
+
+        `reader` makes a reader for each chunk, so that one may remember what it has seen.
+        """
+        check_span(self.model, float(times[-1]))
+        chunks = self._chunks(ensemble)
+        size = -(-len(chunks) // _TASKS) if self._cluster else len(chunks)
+        shares = [chunks[first : first + size] for first in range(0, len(chunks), size)]
+        parts = self.each(partial(_traced, ensemble, times, reader), shares)
+        found = [values for part in parts for values in part[0]]
+        whole = [values for values in found if values is not None]
+        if not whole:
+            raise parts[0][2][0]
+        self._count(ensemble.size, [reason for part in parts for reason in part[1]])
+        lost = np.full_like(whole[0][:1], np.nan)
+        return np.concatenate([lost if values is None else values for values in found])
+
+    def _trace(
+        self,
+        ensemble: Ensemble,
+        times: np.ndarray,
+        reader: Callable[[], Reader],
+        chunks: list[range],
+    ) -> tuple[list[np.ndarray | None], list[str], list[Exception]]:
+        """In pieces, with None for a world that raised; why worlds failed; and what was raised."""
+        found: dict[int, np.ndarray | None] = {}
+        reasons: list[str] = []
+        faults: list[Exception] = []
+
+        def run(worlds: range, share: Callable[[Batch], None]) -> None:
+            batch = ensemble.batch(worlds, self._budget)
+            try:
+                share(batch)
+                self._program.begin(batch)
+                found[worlds.start] = self._follow(batch, 0.0, times, reader())
+                reasons.extend(batch.reasons.values())
+                return
+            except (MemoryLimitError, ModelError) as error:
+                if len(faults) >= _MOST_FAULTS and len(found) <= len(faults):
+                    raise
+                if len(worlds) == 1:
+                    faults.append(error.with_traceback(None))
+                    reasons.append(reason_of(error))
+                    found[worlds.start] = None
+                    return
+            finally:
+                batch.close()
+            del batch
+            for half in (worlds[: len(worlds) // 2], worlds[len(worlds) // 2 :]):
+                run(half, share)  # one world's fault stops its whole batch, so find that world
+
+        self._program.each(run, chunks)
+        return [found[first] for first in sorted(found)], reasons, faults
+
+    def _count(self, worlds: int, reasons: Sequence[str]) -> None:
+        self.worlds_run += worlds
+        self.failures.update(sorted(reasons))
+
+    def _chunks(self, ensemble: Ensemble) -> list[range]:
+        size = min(ensemble.chunk_size, max(_FEWEST, math.ceil(ensemble.size / _SHARES)))
+        if self._ceiling:
+            size = min(size, math.ceil(_CROWDED_ROWS / self._ceiling))
+        return ensemble.chunks(size)
+
+    def _follow(self, batch: Batch, begin: float, times: np.ndarray, reader: Reader) -> np.ndarray:
+        keep_account(batch, reader.events)
+        resets = [(float(time), name) for name, own in reader.resets.items() for time in own]
+        resets, rows = sorted((r for r in resets if r[0] >= begin - ROUNDING), reverse=True), []
+        for k, end in enumerate(map(float, times)):
+            while batch.mass_balance and resets and resets[-1][0] < end - ROUNDING:
+                time, name = resets.pop()
+                self._run(batch, k, begin, begin := max(begin, time))
+                batch.mass_balance.entries[name][:] = 0
+            self._run(batch, k, begin, end)
+            values, begin = reader.read(batch, k), end
+            rows.append(
+                np.where(batch.failed[:, None], np.nan, values) if batch.reasons else values
+            )
+        return np.stack(rows, axis=1)
+
+    def _run(self, batch: Batch, k: int, begin: float, end: float) -> None:
+        steps = self.model._steps
+        self._check()
+        if not steps.dt and end > begin:
+            self._program.step(batch, Tick(k, begin, end - begin))
+        for tick in steps.ticks(steps.number(begin), steps.number(end)) if steps.dt else ():
+            if self._program.stop.is_set():
+                break
+            self._program.step(batch, tick)
+            self._stop_the_crowded(batch)
+            self._check()
+
+    def _stop_the_crowded(self, batch: Batch) -> None:
+        for name, table in batch.tables.items():
+            if self._ceiling and len(full := np.flatnonzero(np.diff(table.starts) > self._ceiling)):
+                batch.fail(full, f"{name} grew past the ceiling of {self._ceiling:,} records")
+                drop_rows(batch, full)
+
+
+def _traced(
+    ensemble: Ensemble,
+    times: np.ndarray,
+    reader: Callable[[], Reader],
+    swarm: BatchRunner,
+    chunks: Any,
+) -> Any:
+    return swarm._trace(ensemble, times, reader, chunks)
+
+
+def _counted(
+    swarm: BatchRunner, work: Callable[[BatchRunner, T], Any], item: T
+) -> tuple[Any, int, Any]:
+    return work(swarm, item), swarm.worlds_run, swarm.failures
+
+
+class Particles:
+    """Live worlds of a swarm, any of which can be overwritten by a copy of another."""
+
+    def __init__(self, swarm: BatchRunner, ensemble: Ensemble) -> None:
+        self._swarm, self._ensemble, self.time = swarm, ensemble, 0.0
+        self._budget = MemoryLimit(swarm._memory)
+        self._budget.require(
+            2 * ensemble.size * ensemble.world_bytes,
+            f"for {ensemble.size:,} worlds at once",
+            "Use fewer worlds",
+        )
+        self._batches = self._empty()
+        swarm._program.each(lambda batch, _: swarm._program.begin(batch), self._batches)
+        swarm._count(ensemble.size, [why for b in self._batches for why in b.reasons.values()])
+
+    def advance(self, times: np.ndarray, reader: Callable[[], Reader]) -> np.ndarray:
+        """As `BatchRunner.trace`, from the present to the last of `times`."""
+        found = self._advance(self._batches, times, reader)
+        self.time = float(times[-1])
+        return found
+
+    def look_ahead(
+        self, parents: np.ndarray, seed: int, times: np.ndarray, reader: Callable[[], Reader]
+    ) -> np.ndarray:
+        """As `advance`, on copies of the `parents`, so that these worlds stay where they are."""
+        copies = self._empty()
+        try:
+            copy_worlds(self._batches, copies, parents, seed)
+            return self._advance(copies, times, reader)
+        finally:
+            for batch in copies:
+                batch.close()
+
+    def resample(self, parents: np.ndarray, seed: int) -> None:
+        """World w becomes a copy of `parents[w]`, with random numbers of its own."""
+        copy_worlds(self._batches, self._batches, parents, seed)
+
+    def _empty(self) -> list[Batch]:
+        return [self._ensemble.batch(w, self._budget) for w in self._swarm._chunks(self._ensemble)]
+
+    def _advance(
+        self, batches: list[Batch], times: np.ndarray, reader: Callable[[], Reader]
+    ) -> np.ndarray:
+        check_span(self._swarm.model, float(times[-1]))
+        known, found = [set(batch.reasons) for batch in batches], {}
+
+        def run(batch: Batch, share: Callable[[Batch], None]) -> None:
+            share(batch)
+            found[id(batch)] = self._swarm._follow(batch, self.time, times, reader())
+
+        self._swarm._program.each(run, batches)
+        for batch, before in zip(batches, known, strict=True):
+            self._swarm._count(0, [why for w, why in batch.reasons.items() if w not in before])
+        return np.concatenate([found[id(batch)] for batch in batches])

@@ -1,0 +1,1 @@
+"""Where work runs: threads, a CUDA device, or a Dask cluster."""

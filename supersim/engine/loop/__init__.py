@@ -1,0 +1,1 @@
+"""The run loop: steps, sub-steps, and chunks of worlds."""

@@ -1,0 +1,368 @@
+"""The fused loop: adaptive Runge-Kutta steps over a list of rate laws, in each cell on its own."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._kernels import Body
+from supersim.compiler._lowering import jitable
+from supersim.compiler._proxy import apart, load, numbers, room, store
+from supersim.compiler.verbs._space import is_inside
+from supersim.engine.ode import _anchors, _laws
+from supersim.engine.ode._laws import Laws, is_outside, note, span
+from supersim.engine.ode._stops import crossings
+
+STAGES = 7
+
+# Row s weighs the slopes that lead to stage s. The last row leads to the next state, whose slope
+# is the first of the next sub-step.
+_DORMAND_PRINCE = np.array(
+    [
+        [0, 0, 0, 0, 0, 0],
+        [1 / 5, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+    ]
+)
+_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+# A cell is left to the implicit method once it has had this many sub-steps, and a sub-step is
+# longer than this share of its fastest time scale: then stability limits it, and not accuracy.
+_PATIENCE, _LONG = 100, 0.5
+_SHORTEST = 5e-15  # sub-step, as a share of the time to be covered
+# With anchors, stiffness is tested after so many sub-steps in all, and again at this interval.
+_FIRST_TEST, _NEXT_TEST = 500.0, 50.0
+# In seconds. If its slopes would allow a first sub-step beyond the one, a cell takes the other.
+_UNBOUNDED, _FIRST_AT_REST = 1e9, 3600.0
+_OFFSETS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+
+# The work space has a line of `lanes` numbers for each of these, and then `n` lines each for the
+# state, the trial and the slopes of every stage, and last a line for each word of an anchor. A lane
+# whose sub-step is 0 has finished. One that is on its `_OWN` sub-steps moves its anchor with it.
+_BEGIN, _LENGTH, _END, _OWN, _STEP, _DONE, _WORST, _STRAYED, _STATE = range(9)
+
+
+def words(n: int) -> int:
+    """Of one lane, for n fields."""
+    return _STATE + (3 + STAGES) * n + _anchors.STATE
+
+
+def integrator(laws: Laws) -> Body:
+    """A kernel that advances every cell by `dt`.
+
+    Each cell has sub-steps of its own, but a few cells attempt them side by side, as the lanes of
+    vector instructions. No lane's result depends on the others.
+    """
+    add_slopes, tally, tallies = laws.add_slopes, laws.tally(_DORMAND_PRINCE), laws.tallies
+
+    @laws.usable
+    def take_stage(k: Any, work: Any, w: int, begin: int, size: int, s: int) -> None:
+        n, lanes = k.n, k.lanes
+        for i in range(n):
+            y, trial = (_STATE + i) * lanes, (_STATE + n + i) * lanes
+            for lane in range(size):
+                change = 0.0
+                for before in range(STAGES - 1):
+                    slope = (
+                        work[_slope(k.common, min(before, max(s - 1, 0)), i) + lane] if s else 0.0
+                    )
+                    change += _DORMAND_PRINCE[s, before] * slope
+                work[trial + lane] = work[y + lane] + work[_STEP * lanes + lane] * change
+        for lane in range(size):
+            row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
+            point, slopes = room(k.vector), room(k.vector)
+            for i in range(n):
+                point[i], slopes[i] = work[(_STATE + n + i) * lanes + lane], 0.0
+            done = work[_DONE * lanes + lane] + _OFFSETS[s] * work[_STEP * lanes + lane]
+            if work[_STEP * lanes + lane] > 0:  # a law may raise in a masked cell or a failed world
+                time = work[_BEGIN * lanes + lane] + done
+                add_slopes(k.laws, n, own, row, time, point, slopes, 0, 0)
+            for i in range(n):
+                work[_slope(k.common, s, i) + lane] = slopes[i]
+
+    @laws.usable
+    def look_closely(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
+        """The trouble, if any, with a sub-step whose error is small enough."""
+        n, lanes = k.n, k.lanes
+        y, slopes = room(k.vector), room(k.slopes)
+        for i in range(n):
+            y[i], trial = work[(_STATE + i) * lanes + lane], (_STATE + n + i) * lanes + lane
+            if is_outside(
+                k.common, i, work[trial], k.atol[i] + k.rtol * max(abs(y[i]), abs(work[trial]))
+            ):
+                return _laws.OUT_OF_BOUNDS
+            work[trial] = min(max(work[trial], k.low[i]), k.high[i])
+            for s in range(STAGES):
+                slopes[s * n + i] = work[_slope(k.common, s, i) + lane]
+        is_due = _is_due(k.common, work, lane) if k.is_anchored else attempt > _PATIENCE
+        if is_due and _is_stiff(k.common, y, slopes):
+            return _laws.STIFF
+        tally(k, w, row, work[_DONE * lanes + lane], work[_STEP * lanes + lane], y, slopes)
+        return 0
+
+    @laws.usable
+    def advance_cells(k: Any, w: int, begin: int, size: int) -> None:
+        work, lanes = room(k), k.lanes
+        for lane in range(size):
+            row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
+            y = numbers(load(k.state, own, row, row))
+            for i in range(k.n):
+                work[(_STATE + i) * lanes + lane] = y[i]
+            is_inert = k.failed[own] or not (k.cells == 1 or is_inside(k.grid, row - w * k.cells))
+            time, dt = span(k, row)
+            work[_BEGIN * lanes + lane], work[_LENGTH * lanes + lane] = time, dt
+            work[_STEP * lanes + lane], work[_DONE * lanes + lane] = 0.0 if is_inert else dt, 0.0
+            work[_END * lanes + lane] = dt
+            if k.is_anchored:
+                _take_anchor(k, work, own, row, lane)
+        first, attempt, going = 0, 0, size
+        patience = _laws.MOST_SUBSTEPS if k.is_anchored else _PATIENCE
+        while going:
+            for s in range(first, STAGES):
+                take_stage(k, work, w, begin, going, s)
+                if s == attempt == 0:
+                    if k.is_anchored:
+                        _choose_first(k.common, work, going)
+                    else:
+                        _shorten_first(k.common, work, going)
+            first, attempt = 1, attempt + 1
+            if _judge(k.common, work, going) or tallies or k.has_bands or attempt > patience:
+                for lane in range(going):
+                    own = begin + lane if k.lanes_are_worlds else w
+                    h, error, trouble = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0
+                    is_shortest = 0 < h < _SHORTEST * work[_LENGTH * lanes + lane]
+                    if k.has_thresholds:
+                        error = _at_thresholds(k.watched, work, own, begin + lane, lane)
+                    if h > 0 and error <= 1:
+                        first *= work[_STRAYED * lanes + lane] == 0
+                        trouble = look_closely(k, work, own, begin + lane, lane, attempt)
+                    elif is_shortest:
+                        trouble = _laws.NOT_FINITE
+                    if trouble or (h > 0 and attempt > _laws.MOST_SUBSTEPS):
+                        note(k, own, begin + lane, trouble or _laws.STIFF)
+                        work[_STEP * lanes + lane] = work[_DONE * lanes + lane] = 0.0
+            _move_on(k.common, work, going)
+            while going and work[_STEP * lanes + going - 1] == 0:
+                going -= 1
+        for lane in range(size):
+            if k.is_anchored:
+                _leave_anchor(k, work, begin + lane, lane)
+            if work[_DONE * lanes + lane] > 0:
+                state = load(k.state, w, begin + lane, begin + lane)
+                for i in range(k.n):
+                    numbers(state)[i] = work[(_STATE + i) * lanes + lane]
+                store(state)
+
+    def each_cell(view: Any, first: int, last: int) -> int:
+        k, begin = apart(view), first
+        while begin < last:
+            w = begin // k.cells
+            end = min(begin + k.lanes, last if k.lanes_are_worlds else min(last, (w + 1) * k.cells))
+            if k.lanes_are_worlds or not (k.failed[w] or k.trouble[w]):
+                advance_cells(k, w, begin, end - begin)
+            begin = end
+        return 0
+
+    return each_cell
+
+
+@jitable
+def _take_anchor(k: Any, work: Any, w: int, row: int, lane: int) -> None:
+    """Time is then counted from the start of the run."""
+    lanes, at, kept = k.lanes, row * k.anchor_words, _kept(k.common, 0) + lane
+    is_active, h = work[_STEP * lanes + lane] > 0, k.anchors[at + _anchors.STEP]
+    time, count = work[_BEGIN * lanes + lane], _FIRST_TEST
+    if h > 0:
+        time, count = k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.COUNT]
+        for i in range(k.n):
+            work[(_STATE + i) * lanes + lane] = k.anchors[at + _anchors.STATE + i]
+    if is_active and count == _anchors.IS_STIFF:
+        note(k, w, row, _laws.STIFF)
+        is_active = False
+    work[_BEGIN * lanes + lane], work[_END * lanes + lane] = 0.0, _anchors.end_of(k, row)
+    work[_OWN * lanes + lane], work[_DONE * lanes + lane] = is_active, time * is_active
+    work[_STEP * lanes + lane] = (h if h > 0 else _UNBOUNDED) * is_active
+    work[kept + _anchors.STEP * lanes], work[kept + _anchors.COUNT * lanes] = h * is_active, count
+
+
+@jitable
+def _leave_anchor(k: Any, work: Any, row: int, lane: int) -> None:
+    at = row * k.anchor_words
+    if work[_kept(k.common, _anchors.STEP) + lane] > 0:
+        for word in range(_anchors.STATE + k.n):
+            k.anchors[at + word] = work[_kept(k.common, word) + lane]
+        if k.stiff[row]:
+            k.anchors[at + _anchors.COUNT] = _anchors.IS_STIFF
+        else:
+            _anchors.drop_at_a_stop(k, row)
+
+
+# These take `k.common`, which names no law, so that they are compiled once for many models.
+
+
+@jitable
+def _slope(k: Any, s: int, i: int) -> int:
+    return (_STATE + (2 + s) * k.n + i) * k.lanes
+
+
+@jitable
+def _kept(k: Any, word: int) -> int:
+    return (_STATE + (2 + STAGES) * k.n + word) * k.lanes
+
+
+@jitable
+def _is_due(k: Any, work: Any, lane: int) -> bool:
+    return (work[_kept(k, _anchors.COUNT) + lane] == 0) & (work[_OWN * k.lanes + lane] > 0)
+
+
+@jitable
+def _choose_first(k: Any, work: Any, size: int) -> None:
+    """Where there is no anchor, from the slopes alone."""
+    lanes, share = k.lanes, 3 * k.rtol**0.2
+    for lane in range(size):
+        h = work[_STEP * lanes + lane]
+        if h > 0 and work[_kept(k, _anchors.STEP) + lane] == 0:
+            for i in range(k.n):
+                level = abs(work[(_STATE + i) * lanes + lane]) + k.atol[i] / k.rtol
+                longest = share * level / abs(work[_slope(k, 0, i) + lane])
+                h = longest if 0 < longest < h else h
+            work[_STEP * lanes + lane] = h if h < _UNBOUNDED else _FIRST_AT_REST
+    _move_anchors(k, work, size)
+
+
+@jitable
+def _move_anchors(k: Any, work: Any, size: int) -> None:
+    """To where their lanes are. A lane whose next sub-step would pass the end leaves its own."""
+    lanes, time, step = k.lanes, _kept(k, _anchors.TIME), _kept(k, _anchors.STEP)
+    for i in range(k.n):
+        kept = _kept(k, _anchors.STATE + i)
+        for lane in range(size):
+            is_own = (work[_OWN * lanes + lane] > 0) & (work[_STEP * lanes + lane] > 0)
+            y, old = work[(_STATE + i) * lanes + lane], work[kept + lane]
+            work[kept + lane] = y if is_own else old
+    for lane in range(size):
+        h, done = work[_STEP * lanes + lane], work[_DONE * lanes + lane]
+        end, then, old = work[_END * lanes + lane], work[time + lane], work[step + lane]
+        is_own = (work[_OWN * lanes + lane] > 0) & (h > 0)
+        work[time + lane], work[step + lane] = done if is_own else then, h if is_own else old
+        is_own &= done + h < end
+        work[_OWN * lanes + lane] = 1.0 if is_own else 0.0
+        last = _up_to(end, done, h)
+        work[_STEP * lanes + lane] = h if is_own else last
+
+
+@jitable
+def _up_to(end: float, done: float, h: float) -> float:
+    left = end - done if end - done > 1e-15 * end else 0.0
+    return left if h * (1 + 1e-9) >= left else h
+
+
+@jitable
+def _shorten_first(k: Any, work: Any, size: int) -> None:
+    """A sub-step that is far too long wastes an attempt, and may pass the test of error by luck."""
+    lanes, share = k.lanes, 3 * k.rtol**0.2
+    for i in range(k.n):
+        floor = k.atol[i] / k.rtol
+        for lane in range(size):
+            y, slope = work[(_STATE + i) * lanes + lane], work[_slope(k, 0, i) + lane]
+            h, longest = work[_STEP * lanes + lane], share * (abs(y) + floor) / abs(slope)
+            shortest = work[_LENGTH * lanes + lane] / 5
+            longest = longest if longest > shortest else shortest
+            work[_STEP * lanes + lane] = longest if longest < 0.8 * h else h
+
+
+@jitable
+def _judge(k: Any, work: Any, size: int) -> bool:
+    """Note each lane's error, in tolerances. Returns whether any needs a closer look."""
+    n, lanes, is_odd = k.n, k.lanes, 0
+    for lane in range(size):
+        work[_WORST * lanes + lane] = work[_STRAYED * lanes + lane] = 0.0
+    for i in range(n):
+        atol, low, high = k.atol[i], k.low[i], k.high[i]
+        for lane in range(size):
+            y, trial = work[(_STATE + i) * lanes + lane], work[(_STATE + n + i) * lanes + lane]
+            h, estimate = work[_STEP * lanes + lane], 0.0
+            for s in range(STAGES):
+                estimate += _ERROR[s] * work[_slope(k, s, i) + lane]
+            error = abs(h * estimate) / (atol + k.rtol * max(abs(y), abs(trial)))
+            error = error if abs(trial + error) < np.inf else np.inf
+            has_strayed = (trial < low) | (trial > high)
+            work[_WORST * lanes + lane] = max(work[_WORST * lanes + lane], error)
+            work[_STRAYED * lanes + lane] += has_strayed
+            is_odd |= (h > 0) & (has_strayed | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
+    if k.is_anchored:
+        for lane in range(size):
+            is_odd |= _is_due(k, work, lane)
+    return is_odd != 0
+
+
+@jitable
+def _at_thresholds(k: Any, work: Any, w: int, row: int, lane: int) -> float:
+    """The error, revised: a sub-step may not pass two thresholds, and the shortest may pass one."""
+    n, lanes = k.n, k.lanes
+    h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
+    is_shortest = h < _SHORTEST * work[_LENGTH * lanes + lane]
+    if h > 0 and (1 < error < np.inf if is_shortest else error <= 1):
+        y, trial = room(k.vector), room(k.vector)
+        for i in range(n):
+            y[i] = work[(_STATE + i) * lanes + lane]
+            trial[i] = work[(_STATE + n + i) * lanes + lane]
+        time = work[_BEGIN * lanes + lane] + work[_DONE * lanes + lane]
+        passed = crossings(k.tape, w, row, time, h, y, trial)
+        if is_shortest and passed:
+            error = 0.0
+        elif passed > 1:
+            error = np.inf
+    work[_WORST * lanes + lane] = error
+    return error
+
+
+@jitable
+def _move_on(k: Any, work: Any, size: int) -> None:
+    """Take the sub-steps that were accurate enough, and choose the length of the next."""
+    n, lanes = k.n, k.lanes
+    for i in range(n):
+        y, trial, first = (_STATE + i) * lanes, (_STATE + n + i) * lanes, _slope(k, 0, i)
+        for lane in range(size):
+            is_taken = (work[_WORST * lanes + lane] <= 1) & (work[_STEP * lanes + lane] > 0)
+            new, old = work[trial + lane], work[y + lane]
+            last, kept = work[_slope(k, STAGES - 1, i) + lane], work[first + lane]
+            work[y + lane], work[first + lane] = (
+                new if is_taken else old,
+                last if is_taken else kept,
+            )
+    for lane in range(size):
+        h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
+        done = work[_DONE * lanes + lane] + (h if error <= 1 else 0.0)
+        # The power -3/16 is near the usual -1/5, and roots vectorise. Anchored lanes never start
+        # afresh, so they need more caution to have as few attempts refused.
+        root = math.sqrt(math.sqrt(math.sqrt(error + 1e-300)))
+        h *= min(5.0, max(0.2, (0.8 if k.is_anchored else 0.9) / (root * math.sqrt(root))))
+        work[_DONE * lanes + lane] = done
+        if k.is_anchored:
+            count = work[_kept(k, _anchors.COUNT) + lane]
+            count -= work[_OWN * lanes + lane] if error <= 1 else 0.0
+            work[_kept(k, _anchors.COUNT) + lane] = count if count >= 0 else _NEXT_TEST
+            work[_STEP * lanes + lane] = h
+        else:
+            work[_STEP * lanes + lane] = _up_to(work[_END * lanes + lane], done, h)
+    if k.is_anchored:
+        _move_anchors(k, work, size)
+
+
+@jitable
+def _is_stiff(k: Any, y: Any, slopes: Any) -> bool:
+    """The last two stages are at one time, so their slopes show how fast errors die away."""
+    n, between_slopes, between_states = k.n, 0.0, 0.0
+    for i in range(n):
+        allowed, gap = k.atol[i] + k.rtol * abs(y[i]), 0.0
+        for s in range(6):
+            gap += (_DORMAND_PRINCE[6, s] - _DORMAND_PRINCE[5, s]) * slopes[s * n + i]
+        between_states += abs(gap) / allowed
+        between_slopes += abs(slopes[6 * n + i] - slopes[5 * n + i]) / allowed
+    return between_slopes > _LONG * between_states

@@ -1,0 +1,132 @@
+"""What the explicit and the implicit loop share: the laws' slopes, bounds, and budgets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._generated import written
+from supersim.compiler._lowering import jitable, outlined
+from supersim.compiler._proxy import load, numbers, room
+from supersim.compiler._views import Constant, View
+
+NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4
+MOST_SUBSTEPS = 1_000_000  # in one step of one cell
+SLACK = 1000  # a state may pass its bounds by this many tolerances, and is then put back
+
+
+class Laws:
+    """Makes the functions of one kernel. `label` tells them from another kernel's."""
+
+    def __init__(
+        self, laws: Sequence[Any], label: str, debug: bool, tallies: bool, has_sources: bool
+    ) -> None:
+        self._label, self._debug, self.tallies = label, debug, tallies
+        #: Adds the laws' slopes at y to `slopes[at:]`. Unless the last argument is 0, it keeps each
+        #: law's part apart.
+        self.add_slopes = self._adding(laws)
+        if has_sources:
+            self.add_slopes = self.usable(_with_sources(self.add_slopes))
+
+    def _adding(self, functions: Sequence[Any]) -> Callable[..., None]:
+        """Every law is written into the loop, which then vectorises over cells."""
+        adders = (_adding(law, place) for place, law in enumerate(functions))
+        return self.in_turn(adders, "n, w, row, time, y, slopes, at, stride")
+
+    def in_turn(self, adders: Iterable[Any], arguments: str) -> Callable[..., None]:
+        """Calls the i-th with `k.law_i`, since compiled code cannot loop over unlike functions."""
+        named = {f"add_{i}": self.usable(add, f"_{i}") for i, add in enumerate(adders)}
+        own = ", ".join(name for name in arguments.split(", ") if not name.startswith("k."))
+        calls = (f"    add_{i}(k.law_{i}, {arguments})" for i in range(len(named)))
+        return self.usable(written([f"def add_all(k, {own}):", *calls], **named))
+
+    def usable(self, function: Any, suffix: str = "", *, is_inlined: bool = True) -> Any:
+        function.__qualname__ += suffix + self._label  # Numba names symbols after functions
+        return function if self._debug else (jitable if is_inlined else outlined)(function)
+
+    def tally(self, table: np.ndarray) -> Callable[..., None]:
+        """Credits each law with its part of a sub-step, by the weights in the table's last row."""
+        add_slopes, offsets, (stages, width) = self.add_slopes, table.sum(axis=1), table.shape
+
+        def tally(k: Any, w: int, row: int, done: float, h: float, y: Any, slopes: Any) -> None:
+            n, size = k.n, k.n_parts
+            point, parts = room(k.vector), room(k.parts)
+            for s in range(width):
+                for i in range(n):
+                    point[i] = y[i]
+                    for j in range(width):
+                        point[i] += h * table[s, j] * slopes[j * n + i]
+                for i in range(size):
+                    parts[i] = 0.0
+                time = (0.0 if k.is_anchored else span(k, row)[0]) + done + offsets[s] * h
+                add_slopes(k.laws, n, w, row, time, point, parts, 0, n)
+                for i in range(size):
+                    earlier = k.tally[row * size + i] if done > 0 or s > 0 else 0.0
+                    k.tally[row * size + i] = earlier + h * table[stages - 1, s] * parts[i]
+
+        return self.usable(tally) if self.tallies else jitable(_tally_nothing)
+
+
+def stack(size: int) -> View:
+    """For `room`."""
+    return View("stack", {"room": Constant(max(size, 1))})
+
+
+@jitable
+def span(k: Any, row: int) -> tuple[float, float]:
+    """When the time that a cell is to cover begins, and its length."""
+    if k.is_cut:
+        return k.begins[row // k.sharers], k.lengths[row // k.sharers]
+    return k.clock[0], k.clock[1]
+
+
+@jitable
+def note(k: Any, w: int, row: int, trouble: int) -> None:
+    """In `stiff` the cells left to the implicit loop, and in `trouble` the worlds that fail."""
+    if trouble == STIFF:
+        k.stiff[row] = k.any_stiff[0] = 1
+    elif not k.trouble[w]:
+        k.trouble[w] = trouble
+
+
+@jitable
+def is_outside(k: Any, i: int, value: float, allowed: float) -> bool:
+    return max(k.low[i] - value, value - k.high[i]) > SLACK * allowed
+
+
+def _adding(law: Any, place: int) -> Any:
+    def add(
+        node: Any, n: int, w: int, row: int, time: float, y: Any, slopes: Any, at: int, stride: int
+    ) -> None:
+        weight = load(node.share, w, row, row).weight
+        if weight != 0:
+            u, du = load(node.u, w, row, row), load(node.du, w, row, row)
+            for i in range(n + 1):
+                numbers(u)[i] = y[i] if i < n else time
+            p = load(node.p, w, row, row)
+            for i in range(node.n_named):
+                numbers(p)[node.named[2 * i]] = y[node.named[2 * i + 1]]
+            law(du, u, p)
+            for i in range(n):
+                slopes[at + place * stride + i] += weight * numbers(du)[i]
+
+    return add
+
+
+def _with_sources(add_slopes: Callable[..., None]) -> Callable[..., None]:
+    """They are no law's part."""
+
+    def add(
+        k: Any, n: int, w: int, row: int, time: float, y: Any, slopes: Any, at: int, stride: int
+    ) -> None:
+        add_slopes(k, n, w, row, time, y, slopes, at, stride)
+        for i in range(0 if stride else k.n_sources):
+            slopes[at + k.places[i]] += k.sources[i * k.rows + row]
+
+    return add
+
+
+def _tally_nothing(k: Any, w: int, row: int, done: float, h: float, y: Any, slopes: Any) -> None:
+    pass

@@ -1,0 +1,140 @@
+"""`ss.rates`: a process made from the rates of change of fields in one cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from supersim.compiler._bytecode import Survey, survey
+from supersim.core._errors import ModelError, suggest
+from supersim.core.model._process import Declaration, Process, readable_fields
+from supersim.core.model._state import Field, State
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.ode._law_scales import in_python, law_scales
+from supersim.engine.ode._law_signs import law_signs
+from supersim.engine.rules._rule import FromFunction, Function, check_function
+from supersim.engine.rules._rule_units import checked_law
+
+
+@dataclass(frozen=True)
+class Law:
+    """A rate law as read against one model. Mappings lead from its names to the model's."""
+
+    survey: Survey
+    changed: Mapping[str, str]
+    read: Mapping[str, str]
+    #: Whether it changes fields that have one value for the whole world.
+    is_global: bool
+
+
+class Rates(Process):
+    """Rates of change of fields, written for one cell. See `rates`."""
+
+    _needs_step = False
+    _is_continuous = True
+    _has_units = True
+    #: The fields whose extremes `_watch` is shown, after each step or solution.
+    _watched: Sequence[str] = ()
+
+    def __init__(
+        self,
+        function: Function,
+        subject: str | None = None,
+        *,
+        roles: dict[str, str] | None = None,
+        name: str | None = None,
+        **values: Any,
+    ) -> None:
+        check_function(function, "du, u, p", (3,))
+        self._function = function
+        super().__init__(subject, name=name, **values)
+        self._roles = roles or {}
+
+    def _watch(self, field: str, least: float, most: float) -> None:
+        """Warn if the law does not hold for these values, which are in SI."""
+
+    def _company(self, state: State, grid: Grid | None) -> Hashable:
+        return "laws", self._law(state, grid).is_global
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        model = levels.model
+        if (key := f"law {self.name}") not in model._derived:
+            law = self._law(model.state, model.grid)
+            uses = dict(law.changed), dict(law.read), "time" in law.survey.names(1)
+            model._derived[key] = law.survey.fingerprint, uses
+        fingerprint, (changed, read, is_timed) = model._derived[key]
+        function = in_python(self._function, fingerprint)
+        return law_scales(self, function, changed, read, is_timed, levels)
+
+    def _signs(self, model: Any, source: str) -> set[int]:
+        if self._is_net:
+            return super()._signs(model, source)
+        if (key := f"signs {self.name}") not in model._derived:
+            law = self._law(model.state, model.grid)
+            function = in_python(self._function, law.survey.fingerprint)
+            found = law_signs(function, law.changed, law.read, self._parameters)
+            model._derived[key] = {real: found[name] for name, real in law.changed.items()}
+        return model._derived[key][source]
+
+    def _law(self, state: State, grid: Grid | None) -> Law:
+        found, fields = survey(self._function), readable_fields(state)
+        for name in self._roles.values():
+            if list(self._roles.values()).count(name) > 1:
+                raise ModelError(f"{self.name} is given {name!r} twice. It needs separate fields.")
+        for name in sorted(found.direct.get(0, set()) | found.direct.get(1, set()) - {"time"}):
+            if self._find(state, self._roles.get(name, name), Field).size:
+                raise ModelError(f"{self.name}: a rate law cannot use the vector field {name!r}.")
+        for name in sorted(found.direct.get(2, set()) - self._parameters.keys()):
+            raise ModelError(f"{self.name}: p has no {name!r}. {suggest(name, self._parameters)}")
+
+        def known(names: set[str]) -> dict[str, str]:
+            pairs = ((name, self._roles.get(name, name)) for name in sorted(names))
+            return {name: real for name, real in pairs if real in fields}
+
+        changed, read = known(found.names(0) & found.stored), known(found.names(1))
+        if not changed:
+            raise ModelError(f"{self.name} changes nothing. Add to a rate: `du.NAME += ...`.")
+        whole = set(readable_fields(state, "world")) if grid and grid.size > 1 else set()
+        is_global = bool(whole & set(changed.values()))
+        if is_global and (local := sorted({*changed.values(), *read.values()} - whole)):
+            raise ModelError(
+                f"{self.name} changes a field of the whole world, so it cannot also use "
+                f"{local[0]!r}, which differs by cell. Use ss.deposit in a rule over 'cells'."
+            )
+        return Law(found, changed, read, is_global)
+
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        law = self._law(state, grid)
+        readable = readable_fields(state, "world" if law.is_global else None)
+        reads, writes = frozenset(law.read.values()), frozenset(law.changed.values())
+        declaration = Declaration(reads, writes, self._with_units(state, grid), readable)
+        return checked_law(self, declaration, state, grid) if self._has_units else declaration
+
+
+class _FunctionRates(FromFunction, Rates):
+    pass
+
+
+def rates(
+    *_misplaced: Any, name: str | None = None, when: str | None = None, **parameters: Any
+) -> Callable[[Function], Process]:
+    """Make a process of `function(du, u, p)`, which adds to `du` the rates of change in one cell.
+
+    `u.NAME` is a field's value and `u.time` the time since the start, all in SI. Rate laws that
+    stand next to each other in a model add up and are integrated together.
+
+    Args:
+        name: The process's name and its parameters' owner. By default, the function's name.
+        when: A period to which it is confined, such as "1 May to 15 Sep".
+        **parameters: What `p` holds: each a number, a quantity such as "0.5 /year", the name of
+            a field, or an `ss.Parameter`.
+    """
+    if _misplaced:
+        raise ModelError(
+            "ss.rates takes only keywords: write @ss.rates(rate='1 /year') or @ss.rates()."
+        )
+    for reserved in parameters.keys() & {"function", "subject", "roles"}:
+        raise ModelError(f"A law's parameter cannot be called {reserved!r}. Choose another name.")
+    return lambda function: _FunctionRates(function, name=name, when=when, **parameters)

@@ -1,0 +1,251 @@
+"""The times at which the solver must stop, and the thresholds that it must not jump over.
+
+Both come from the switches of users' laws (see `_switches`), which a small interpreter works out.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._kernels import bind
+from supersim.compiler._lowering import floor, jitable
+from supersim.compiler._proxy import load, numbers, room
+from supersim.compiler._views import Constant, Value, View
+from supersim.core.model._model import Model
+from supersim.engine.ode import _switches as op
+from supersim.engine.ode._laws import MOST_SUBSTEPS, TOO_FAST, stack
+from supersim.engine.ode._switches import Symbol, Trace
+
+_MARGIN = 1e-14  # of the time: left out around a switch, so that no rounding is on the wrong side
+_HALVINGS = 40
+#: A field by its name; a table of parameters by rows, and those rows; the number of worlds.
+Inputs = tuple[Callable[[str], Value], np.ndarray, Mapping[str, int], int]
+
+
+class Tape:
+    """Some switches, and all the values that lead to them, in an order to work them out."""
+
+    def __init__(self, switches: Iterable[Symbol], changed: Sequence[str]) -> None:
+        self.switches, self._changed = list(switches), changed
+        self._lines: dict[tuple[int, Any, Any], int] = {}
+        self._marked = sorted(set(self._add(self.switches)))
+        self.fields = sorted({name for kind, name, _ in self._lines if kind == op.FIELD})
+
+    def _add(self, symbols: Sequence[Symbol]) -> list[int]:
+        needed, waiting = {}, list(symbols)
+        while waiting:
+            if id(x := waiting.pop()) not in needed:
+                needed[id(x)] = x
+                waiting += [x.a, x.b] if x.kind > op.CONSTANT else []
+        places: dict[int, int] = {}
+        for x in sorted(needed.values(), key=lambda x: x.place):
+            a, b = (places[id(x.a)], places[id(x.b)]) if x.kind > op.CONSTANT else (x.a, 0)
+            places[id(x)] = self._lines.setdefault((x.kind, a, b), len(self._lines))
+        return [places[id(x)] for x in symbols]
+
+    def view(
+        self, field: Callable[[str], Value], table: np.ndarray, rows: Mapping[str, int], worlds: int
+    ) -> View:
+        index: dict[int, Callable[[Any], int]] = {
+            op.STATE: self._changed.index,
+            op.FIELD: self.fields.index,
+            op.PARAMETER: lambda name: rows[name] * worlds,
+            op.TIME: lambda _: 0,
+            op.CONSTANT: lambda _: 0,
+        }
+        lines = [(kind, index.get(kind, int)(a), b) for kind, a, b in self._lines]
+        weights = np.zeros(len(lines))
+        weights[self._marked] = np.random.default_rng(0).uniform(1, 2, len(self._marked))
+        fields = {f"_{i}": field(name) for i, name in enumerate(self.fields)}
+        members = {
+            "length": len(lines),
+            "lines": np.array(lines, np.int64).ravel(),
+            "constants": np.array([a if k == op.CONSTANT else 0.0 for k, a, _ in self._lines]),
+            "weights": weights,
+            "parameters": table.ravel(),
+            "fields": View("fields", fields, loaded=True),
+            "n": len(self._changed),
+            "vector": stack(_roomy(len(self._changed))),
+            "room": Constant(_roomy(len(lines))),
+        }
+        return View("tape", members)
+
+
+def _roomy(size: int) -> int:
+    """One of few sizes, so that many models share a kernel."""
+    return max(128, 1 << size.bit_length())
+
+
+class Switches:
+    """Of adjacent laws. Built-in laws have no short events, and equal sub-steps heed none.
+
+    Attributes:
+        in_time: Those that depend on the time, and on nothing else that changes.
+        on_state: Those that depend on the fields that the laws change.
+        has_bands: Whether one law has two on the same field, between which an event could lie.
+    """
+
+    def __init__(self, model: Model, laws: Iterable[Any], changed: Sequence[str]) -> None:
+        def source(field: str) -> tuple[int, str]:
+            return op.STATE if field in changed else op.FIELD, field
+
+        in_time, on_state, self.has_bands = list[Symbol](), list[Symbol](), False
+        for process, law in laws:
+            if not process._is_open or model._substeps:
+                continue
+            values = {
+                k: (n, model.parameters[n].value) for k, n in model._keywords[process.name].items()
+            }
+            parameters = {
+                keyword: source(value) if isinstance(value, str) else (op.PARAMETER, name)
+                for keyword, (name, value) in values.items()
+            }
+            read = {name: source(real) for name, real in law.read.items()}
+            trace = Trace(process._function, law.changed, read, parameters)
+            found = [x for x in sorted(trace.switches, key=hash) if op.UNKNOWN not in x.sources]
+            in_time += [x for x in found if x.sources == {op.TIME}]
+            on_state += [x for x in found if x.sources - {op.TIME}]
+            counts = Counter(name for x in found for name in x.sources - {op.TIME})
+            self.has_bands |= any(count > 1 for count in counts.values())
+        self.in_time, self.on_state = Tape(in_time, changed), Tape(on_state, changed)
+
+    def stops(self, inputs: Inputs, *arguments: Any) -> Stops | None:
+        return Stops(self.in_time, inputs, *arguments) if self.in_time.switches else None
+
+
+class Stops:
+    """Cuts the time on a clock into spans in which no switch changes, for each world or cell."""
+
+    def __init__(
+        self,
+        tape: Tape,
+        inputs: Inputs,
+        cells: int,
+        clock: np.ndarray,
+        failed: np.ndarray,
+        trouble: np.ndarray,
+        zeros: Callable[..., np.ndarray],
+    ) -> None:
+        field, _, _, worlds = inputs
+        sharers = 1 if any(field(name).by == "cell" for name in tape.fields) else cells
+        self._size, self._flags = worlds * cells // sharers, zeros(2, np.int64)
+        #: For `span`. So many rows in a run share one.
+        self.members: dict[str, Any] = {
+            "begins": zeros(self._size),
+            "lengths": zeros(self._size),
+            "ends": zeros(self._size),
+            "resumes": zeros(self._size),
+            "sharers": sharers,
+        }
+        self._kernel = bind(
+            _next_spans,
+            tape=tape.view(*inputs),
+            clock=clock,
+            cells=cells,
+            failed=failed,
+            trouble=trouble,
+            flags=self._flags,
+            **self.members,
+        )
+
+    def spans(self, over_rows: Callable[[Any, int], Any]) -> Iterator[None]:
+        """Each time, the `members` hold the next span of every row."""
+        flags = self._flags
+        flags[:] = -1, 1  # the spans so far, and whether any row has another
+        while flags[1]:
+            flags[0], flags[1] = flags[0] + 1, 0
+            over_rows(self._kernel, self._size)
+            yield
+
+
+def _next_spans(k: Any, first: int, last: int) -> int:
+    end, no_state = k.clock[0] + k.clock[1], room(k.tape.vector)
+    for i in range(first, last):
+        row = i * k.sharers
+        w, begin = row // k.cells, k.resumes[i] if k.flags[0] else k.clock[0]
+        if k.flags[0] == MOST_SUBSTEPS and begin < end:
+            k.trouble[w] = TOO_FAST
+        k.lengths[i], k.ends[i], k.resumes[i] = 0.0, end, end
+        while begin < end and k.lengths[i] == 0 and not (k.failed[w] or k.trouble[w]):
+            early, late = begin - _margin(begin) / 2, end + _margin(end) / 2
+            present = _signature(k.tape, w, row, early, no_state)
+            if _signature(k.tape, w, row, late, no_state) == present:
+                k.begins[i], k.ends[i], k.resumes[i] = begin, end, end
+                k.lengths[i] = k.clock[1] if begin == k.clock[0] else end - begin
+                break
+            # To neighbouring floats, so that it is found alike from any beginning and end.
+            # Adding 1 keeps them from growing ever finer near 0.
+            while True:
+                middle = (early + late) / 2 + 1 - 1
+                if middle <= early or middle >= late:
+                    break
+                is_before = _signature(k.tape, w, row, middle, no_state) == present
+                early, late = (middle, late) if is_before else (early, middle)
+            k.begins[i], k.ends[i] = begin, early - _margin(early)
+            k.lengths[i] = max(k.ends[i] - begin, 0.0)
+            k.resumes[i] = begin = late + _margin(late)
+        if k.resumes[i] < end:
+            k.flags[1] = 1
+    return 0
+
+
+@jitable
+def _margin(time: float) -> float:
+    return _MARGIN * (time + 1)
+
+
+@jitable
+def crossings(tape: Any, w: int, row: int, time: float, h: float, y: Any, trial: Any) -> int:
+    """At how many points switches change on the line from one state to another: 0, 1, or 2."""
+    before, after = _signature(tape, w, row, time, y), _signature(tape, w, row, time + h, trial)
+    if before == after:
+        return 0
+    early, late, beyond, point = 0.0, 1.0, after, room(tape.vector)
+    for _ in range(_HALVINGS):
+        share = (early + late) / 2
+        for i in range(tape.n):
+            point[i] = y[i] + share * (trial[i] - y[i])
+        found = _signature(tape, w, row, time + share * h, point)
+        if found == before:
+            early = share
+        else:
+            late, beyond = share, found
+    return 1 if beyond == after else 2
+
+
+@jitable
+def _signature(tape: Any, w: int, row: int, time: float, y: Any) -> float:
+    """A weighted sum of the switches, which changes when any of them does."""
+    values, fields, total = room(tape), numbers(load(tape.fields, w, row, row)), 0.0
+    for i in range(tape.length):
+        kind, a, b = tape.lines[3 * i], tape.lines[3 * i + 1], tape.lines[3 * i + 2]
+        if kind > op.CONSTANT:
+            x = _operation(kind, values[a], values[b])
+        elif kind == op.PARAMETER:
+            x = tape.parameters[a + w]
+        elif kind == op.CONSTANT:
+            x = tape.constants[i]
+        else:
+            x = time if kind == op.TIME else y[a] if kind == op.STATE else fields[a]
+        values[i] = x
+        if tape.weights[i] and abs(x) < 1e12:
+            total += tape.weights[i] * x
+    return total
+
+
+@jitable
+def _operation(kind: int, a: float, b: float) -> float:
+    if kind <= op.OVER:
+        return a + b if kind == op.ADD else a * b if kind == op.TIMES else a / b
+    if kind == op.LESS:
+        return 1.0 if a < b else 0.0
+    if kind <= op.FLOOR:
+        return a**b if kind == op.POWER else max(a, b) if kind == op.MOST else floor(a)
+    if kind == op.SINE:  # as plain Python, `math` raises outside its domain
+        return math.sin(a) if abs(a) < np.inf else np.nan
+    return math.exp(min(a, 700.0)) if kind == op.EXP else math.log(max(a, 1e-300))

@@ -1,0 +1,250 @@
+"""Measure batches as they run, and assemble the xarray result."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from supersim.core._errors import ModelError, suggest
+from supersim.core._version import version
+from supersim.core.model._events import BY, check_countable
+from supersim.core.model._model import Model
+from supersim.core.model._outputs import Output, asked_for
+from supersim.core.space._crs import MAPPING
+from supersim.core.space._grid import cf_coords
+from supersim.core.units._udunits import spelt_out
+from supersim.core.units._units import Unit, cf_text, parse_unit
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.output._stores import Chunk, DiskStore, Layout, MemoryStore
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._mass_balance import keep_account
+from supersim.engine.state._measure import measure, note_births
+from supersim.io.models._provenance import code_attribute
+from supersim.io.models._references import described
+from supersim.io.results._origin_mark import SEALED
+from supersim.io.results._store import FORMAT_VERSION
+
+_COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".split()}
+
+
+def chosen_outputs(model: Model, record: str | Iterable[str] | None) -> dict[str, Output]:
+    """Totals and the model's own outputs, and whatever else was asked for."""
+    asked = asked_for(record)
+    for name in asked:
+        if name not in model._recordable:
+            close = [n for n in model._recordable if n.startswith(f"{name}.") and BY not in n]
+            hint = (
+                f"Choose from: {', '.join(close)}." if close else suggest(name, model._recordable)
+            )
+            if name.endswith(".pedigree") and name.partition(".")[0] in model.state:
+                hint = "A pedigree needs ss.organisms.Parentage among the processes."
+            raise ModelError(f"Cannot record {name!r}. {hint}")
+    names = [*(f"{name}.total" for name in model.state), *model.outputs, *asked]
+    for name in names:
+        check_countable(model, model._recordable[name])
+    return {name: model._recordable[name] for name in names}
+
+
+def layout_of(model: Model, outputs: Mapping[str, Output]) -> Layout:
+    def of(output: Output) -> tuple[int, ...] | np.dtype:
+        if output.statistic not in _COLUMNS:
+            return tuple(size for _, size in output.dims)
+        axes = model.grid.dims[::-1] if model.grid and output.statistic == "tracks" else ()
+        whole = [(name, "<i8") for name in ("world", *_COLUMNS[output.statistic])]
+        return np.dtype(whole + [(name, "<f8") for name in (*axes, "time")])
+
+    return {name: of(output) for name, output in outputs.items()}
+
+
+class Recorder:
+    """Takes records into a store. Threads work on separate chunks, so it needs no lock."""
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        outputs: dict[str, Output],
+        times: np.ndarray,
+        store: MemoryStore | DiskStore,
+    ) -> None:
+        self._ensemble, self._outputs, self._times, self._store = ensemble, outputs, times, store
+        self._layout = layout_of(ensemble.model, outputs)
+
+    def watch(self, batch: Batch, *, with_founders: bool) -> None:
+        """Have the batch keep account of budgets, events and pedigrees from now on."""
+        kept = ("budget", "events")
+        keep_account(batch, {name: o for name, o in self._outputs.items() if o.statistic in kept})
+        for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
+            founders = np.full(batch.tables[name].size, with_founders)
+            batch.births[name] = []
+            note_births(batch, name, founders, self._times[0])
+
+    def take(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
+        """The chunk's next record."""
+        for name, output in self._outputs.items():
+            if output.statistic == "total" and not output.trait:  # needs no work space
+                self._take(batch, worlds, chunk, name)
+                continue
+            with batch.borrowing(_temporary_words(batch, output), "Taking a record"):
+                self._take(batch, worlds, chunk, name)
+        self.take_births(batch, worlds, chunk)
+        chunk.records += 1
+
+    def _take(self, batch: Batch, worlds: range, chunk: Chunk, name: str) -> None:
+        output, entries = (
+            self._outputs[name],
+            batch.mass_balance.entries if batch.mass_balance else {},
+        )
+        if output.statistic == "tracks":
+            fixes = individuals(batch, output.source, 0, traits=False)
+            self._append(name, worlds, chunk, fixes | {"time": self._times[chunk.records]})
+        elif output.statistic != "pedigree":
+            values = entries[name] if name in entries else measure(batch, output)
+            if batch.reasons:
+                values = np.where(batch.failed != 0, np.nan, values.T).T
+            self._store.put(name, worlds, chunk, values)
+
+    def take_births(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
+        for name, output in self._outputs.items() if batch.births else ():
+            for born in batch.births[output.source] if output.statistic == "pedigree" else ():
+                self._append(name, worlds, chunk, born)
+        for pieces in batch.births.values():
+            batch.charge(-sum(column.nbytes for born in pieces for column in born.values()), "")
+            pieces.clear()
+
+    def _append(self, name: str, worlds: range, chunk: Chunk, columns: Mapping[str, Any]) -> None:
+        rows: Any = np.empty(len(columns["id"]), self._layout[name])
+        for key, values in columns.items():
+            rows[key] = values
+        rows["world"] += worlds.start
+        self._store.append(name, worlds, chunk, rows)
+
+    def dataset(self, time_unit: Unit, chunks: Mapping[range, Chunk]) -> xr.Dataset:
+        ensemble, model = self._ensemble, self._ensemble.model
+        coords = world_coords(ensemble) | {"time": time_coord(model, self._times, time_unit)}
+        variables: dict[str, Any] = {}
+        listed: dict[str, Any] = {}
+        for name, output in self._outputs.items():
+            if output.statistic in _COLUMNS:
+                listed |= self._listed(name, self._store.table(name, chunks), time_unit)
+                continue
+            dims = (*ensemble.dims, "time", *(dim for dim, _ in output.dims))
+            about = {"long_name": output.doc} | _units(output.unit)
+            if output.statistic == "budget":
+                coords[dims[-1]] = dims[-1], np.array(output.labels, str), {"long_name": "process"}
+            if model.grid and "x" in dims:
+                coords |= cf_coords(model.grid)
+                about |= {"grid_mapping": MAPPING} if model.grid.crs else {}
+            variables[name] = dims, self._store.array(name, chunks), about
+        failed = np.zeros(ensemble.size, bool)
+        failed[[worlds[k] for worlds, chunk in chunks.items() for k, _ in chunk.failures]] = True
+        about = {"long_name": "whether the world stopped early; it is NaN from then on"}
+        variables["failed"] = ensemble.dims, failed.reshape(ensemble.shape), about
+        attrs: dict[str, Any] = {
+            "Conventions": "CF-1.10",
+            "title": model.name,
+            "history": f"Simulated by SuperSim {version()}",
+            "model": json.dumps(described(model)),
+            "seed": ensemble.seed,
+            "version": version(),
+            "format_version": FORMAT_VERSION,
+        }
+        attrs |= SEALED | code_attribute(model)
+        if model.grid and model.grid.crs:
+            attrs["crs"] = model.grid.crs
+        return xr.Dataset(variables | listed, coords, attrs)
+
+    def _listed(self, name: str, rows: Any, unit: Unit) -> dict[str, Any]:
+        """A variable for each column of rows, which are in order of world, id and time."""
+        model = self._ensemble.model
+
+        def column(piece: np.ndarray, key: str) -> np.ndarray:
+            if key == "time":
+                moments, index = np.unique(piece["time"], return_inverse=True)
+                return time_coord(model, moments, unit)[1][index]
+            if key in rows.dtype.names:
+                return piece[key].copy()
+            return labelled(self._ensemble, {"world": piece["world"]})[key]
+
+        units = {"time": time_coord(model, self._times[:1], unit)[2].get("units")}
+        units |= dict.fromkeys("xyz", "m")
+        dim = self._outputs[name].source + (".fix" if name.endswith(".tracks") else ".pedigree.row")
+        variables = {}
+        for key in (*self._ensemble.dims, *rows.dtype.names[1:]):
+            about = {"long_name": key} | ({"units": units[key]} if units.get(key) else {})
+            if isinstance(rows, np.ndarray):
+                values = column(rows, key)
+            else:
+                sample = column(np.zeros(1, rows.dtype), key)[:0]
+                label = f"{rows.name}-{key}"
+                values = rows.map_blocks(partial(column, key=key), meta=sample, name=label)
+            variables[f"{name}.{key}"] = dim, values, about
+        return variables
+
+
+def _temporary_words(batch: Batch, output: Output) -> float:
+    """What it takes to measure an output and hand it to a store."""
+    if output.source in batch.fields or output.flows:
+        return 2 * batch.fields[output.source].size if output.statistic == "values" else 0
+    table = batch.tables[output.source]
+    if output.statistic == "density":
+        return 6 * table.size + 3 * batch.size * batch.grid.size
+    if output.trait:
+        return 2 * table[output.trait].size
+    return 21 * table.size if output.statistic == "tracks" else 0
+
+
+def individuals(
+    batch: Batch, name: str, first_world: int, *, traits: bool
+) -> dict[str, np.ndarray]:
+    """A copy of a species' columns, in map coordinates and declared units, less failed worlds."""
+    table, worlds = batch.tables[name], batch.tables[name].worlds()
+    columns = {"world": first_world + worlds} | {
+        key: table[key] for key in ("id", "parent", "count")
+    }
+    if batch.model.grid:
+        columns |= {
+            axis: table[axis] + start
+            for axis, start in zip(table.axes, batch.grid.origin, strict=True)
+        }
+    for trait, about in table.species.traits.items() if traits else ():
+        is_float = about.kind is float
+        columns[trait] = parse_unit(about.unit).from_si(table[trait]) if is_float else table[trait]
+    return {key: values[batch.failed[worlds] == 0] for key, values in columns.items()}
+
+
+def labelled(ensemble: Ensemble, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The columns with each world's number replaced by its swept values and its replicate."""
+    places = np.unravel_index(columns.pop("world"), ensemble.shape)
+    index = dict(zip(ensemble.dims, places, strict=True))
+    return index | {name: values[index[name]] for name, values in ensemble.sweep.items()} | columns
+
+
+def world_coords(ensemble: Ensemble) -> dict[str, Any]:
+    parameters = ensemble.model.parameters
+    swept = {
+        name: (
+            "draw" if name in ensemble.draws else name,
+            values,
+            {"long_name": name} | _units(parse_unit(parameters[name].unit)),
+        )
+        for name, values in (ensemble.sweep | ensemble.draws).items()
+    }
+    counted = list(zip(ensemble.dims, ensemble.shape, strict=True))[len(ensemble.sweep) :]
+    return swept | {dim: (dim, np.arange(size), {"long_name": dim}) for dim, size in counted}
+
+
+def time_coord(
+    model: Model, times: np.ndarray, unit: Unit
+) -> tuple[str, np.ndarray, dict[str, str]]:
+    if model.start is not None:
+        return "time", model._calendar.dates(times), {"standard_name": "time", "axis": "T"}
+    return "time", times / unit.scale, {"long_name": "time", "units": unit.text}
+
+
+def _units(unit: Unit) -> dict[str, str]:
+    return {} if unit.text == "1" else {"units": spelt_out(cf_text(unit))}

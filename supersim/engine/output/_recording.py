@@ -1,0 +1,199 @@
+"""One model's run: its chunks of worlds advanced on threads, recorded, and saved at intervals."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from supersim.core._errors import MemoryLimitError
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._program import Program, warn_of_failures
+from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._timeline import Timeline
+from supersim.engine.output import _checkpoint
+from supersim.engine.output._identity import identity
+from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
+from supersim.engine.output._resume import Checkpoint
+from supersim.engine.output._stores import Chunk, DiskStore, MemoryStore, record_bytes
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._memory import MemoryLimit, in_words
+
+_MOST_KEPT = 2e9  # bytes of finished worlds that a checkpoint keeps, so that a run can be extended
+_PER_TIME, _PER_WORLD = 64, 32  # bytes for the coordinates of a result on disk
+
+
+class Recording:
+    """Checked, and given the room for its result: in `folder`, or without one in memory.
+
+    Given `chunks`, it is of those consecutive worlds alone, and has `values` but no result.
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        program: Program,
+        timeline: Timeline,
+        record: str | Iterable[str] | None,
+        budget: MemoryLimit,
+        *,
+        live: Mapping[range, Batch] | None = None,
+        folder: Path | None = None,
+        chunks: Sequence[range] | None = None,
+    ) -> None:
+        self._ensemble, self._program, self._timeline = ensemble, program, timeline
+        self._budget, self._live = budget, live
+        self._outputs = chosen_outputs(ensemble.model, record)
+        self._layout = layout = layout_of(ensemble.model, self._outputs)
+        part = range(chunks[0].start, chunks[-1].stop) if chunks else None
+        per_chunk = len(chunks[0]) if chunks else program.chunk_size(ensemble)
+        size = len(part) if part else ensemble.size
+        #: Of the result, tracks aside.
+        self.bytes = size * timeline.records * record_bytes(layout)
+        kept = _PER_TIME * timeline.records + _PER_WORLD * size if folder else self.bytes
+        at_once = 0 if live else min(size, program.threads * per_chunk)
+        working = at_once * ensemble.world_bytes
+        budget.require(
+            kept + working,
+            f"{in_words(kept)} to record {size:,} worlds {timeline.records:,} times, and "
+            f"{in_words(working)} for the worlds in progress",
+            "Use fewer cells or founders, or more animals per_record"
+            if kept < working
+            else "Record less, or less often, or run fewer worlds"
+            + ", or stream to a file with out=" * (not folder and not live),
+        )
+        self.times = timeline.times()
+        self._store = (
+            DiskStore(ensemble, layout, len(self.times), folder)
+            if folder
+            else MemoryStore(ensemble, layout, len(self.times), budget, part)
+        )
+        self._chunks = {worlds: Chunk() for worlds in chunks or live or ensemble.chunks(per_chunk)}
+        self._recorder = Recorder(ensemble, self._outputs, self.times, self._store)
+        self._checkpoint: Checkpoint | None = None
+
+    def resume_from(self, checkpoint: Checkpoint, name: str) -> None:
+        """Take up what the checkpoint holds of this run, and save to it from now on."""
+        assert isinstance(self._store, DiskStore)
+        about = identity(self._ensemble, self._outputs)
+        self._chunks = checkpoint.join(name, about, self.times, self._store, self._chunks)
+        self._checkpoint = checkpoint
+
+    def rehearse(self) -> None:
+        """Set up one world, so that a rule that does not compile is found before any run begins."""
+        batch = self._new(range(1))
+        self._program.begin(batch)
+        batch.close()
+
+    def run(self, progress: Shown) -> xr.Dataset:
+        ensemble, unit, begin = self._ensemble, self._timeline.unit, self.times[0]
+        done = sum(len(w) * (self._reached(c) - begin) for w, c in self._chunks.items())
+        total = ensemble.size * float(np.ptp(self.times))
+        with Progress(ensemble.model.name, total, progress, done) as bar:
+            while todo := [w for w, c in self._chunks.items() if c.records < len(self.times)]:
+                try:
+                    self._program.each(partial(self._run_chunk, bar=bar), todo)
+                except MemoryLimitError as error:
+                    cut_short = self._recorder.dataset(unit, self._chunks)
+                    error.result = cut_short.assign_attrs(stopped=str(error))
+                    error.add_note(
+                        "What was recorded until then is in this error's `result`. The rest is "
+                        "NaN, as are worlds that had not begun."
+                    )
+                    raise
+                if self._checkpoint:
+                    self._checkpoint.commit(ensemble.seed)
+        new = (
+            reason
+            for chunk in self._chunks.values()
+            for world, reason in chunk.failures
+            if reason  # a live world that had failed before has been warned of
+        )
+        warn_of_failures(new, ensemble.size)
+        return self._recorder.dataset(unit, self._chunks)
+
+    def values(self, at_each_step: Shown) -> tuple[dict[str, np.ndarray], list[tuple[int, str]]]:
+        """Run. Returns each array or table, and the failures, counted from the first world."""
+        with Progress("", 1, at_each_step) as bar:
+            self._program.each(partial(self._run_chunk, bar=bar), list(self._chunks))
+        store, chunks, first = self._store, self._chunks, next(iter(self._chunks)).start
+        found = {
+            name: (store.array if isinstance(own, tuple) else store.table)(name, chunks)
+            for name, own in self._layout.items()
+        }
+        return found, [(w[k] - first, why) for w, c in chunks.items() for k, why in c.failures]
+
+    def _run_chunk(self, worlds: range, share: Callable[[Batch], None], bar: Progress) -> None:
+        chunk, checkpoint = self._chunks[worlds], self._checkpoint
+        if checkpoint and checkpoint.is_due.is_set():
+            return
+        batch = self._live[worlds] if self._live else self._new(worlds)
+        known = set(batch.reasons)
+        try:
+            share(batch)
+            self._open(batch, worlds, chunk)
+            self._advance(batch, worlds, chunk, bar)
+            if checkpoint and not self._program.stop.is_set():
+                self._save(checkpoint, batch, worlds, chunk)
+        except MemoryError as error:
+            is_ours, unit = isinstance(error, MemoryLimitError), self._timeline.unit
+            raise MemoryLimitError(
+                f"{error if is_ours else 'The machine ran out of memory'} at {unit.text} "
+                f"{self._reached(chunk) / unit.scale:.4g}, so the run stopped. Check what limits "
+                "the population, use more animals per_record, or raise the limit with the "
+                "`memory` option."
+            ) from None
+        finally:
+            chunk.failures = [(w, "" if w in known else why) for w, why in batch.reasons.items()]
+            batch.mass_balance, batch.births = None, {}
+            if self._live:
+                batch.unbind()
+            else:
+                self._program.finish(batch)
+
+    def _new(self, worlds: range) -> Batch:
+        return self._ensemble.batch(worlds, self._budget, **self._program.home())
+
+    def _open(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
+        if not chunk.records:
+            if not self._live:
+                self._program.begin(batch)
+            self._recorder.watch(batch, with_founders=True)
+            self._recorder.take(batch, worlds, chunk)
+            return
+        assert self._checkpoint and isinstance(self._store, DiskStore)
+        arrays = self._checkpoint.state_of(self._store, chunk)
+        _checkpoint.fill(batch, arrays)
+        batch.reasons = dict(chunk.failures)
+        self._recorder.watch(batch, with_founders=False)
+        for name, entries in batch.mass_balance.entries.items() if batch.mass_balance else ():
+            entries[...] = arrays[f"ledger/{name}"]
+
+    def _advance(self, batch: Batch, worlds: range, chunk: Chunk, bar: Progress) -> None:
+        while chunk.records < len(self.times):
+            for tick in self._timeline.ticks(self.times, chunk.records, chunk.steps):
+                if self._program.stop.is_set():
+                    return
+                began = time.monotonic()
+                self._program.step(batch, tick)
+                chunk.steps = tick.number + 1
+                bar.add(len(worlds) * tick.dt)
+                if self._checkpoint and self._checkpoint.should_pause(began):
+                    return
+            self._recorder.take(batch, worlds, chunk)
+
+    def _save(self, checkpoint: Checkpoint, batch: Batch, worlds: range, chunk: Chunk) -> None:
+        assert isinstance(self._store, DiskStore)
+        self._recorder.take_births(batch, worlds, chunk)
+        chunk.state = None
+        all_worlds = self._ensemble.size * self._ensemble.world_bytes
+        if chunk.records < len(self.times) or all_worlds <= _MOST_KEPT:
+            checkpoint.keep(self._store, worlds, chunk, batch)
+
+    def _reached(self, chunk: Chunk) -> float:
+        recorded = float(self.times[max(chunk.records - 1, 0)])
+        return max(recorded, self._ensemble.model._steps.time(chunk.steps))

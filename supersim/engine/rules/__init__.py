@@ -1,0 +1,1 @@
+"""Rules over individuals and cells, and the settling of their requests."""

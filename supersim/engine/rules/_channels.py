@@ -1,0 +1,158 @@
+"""The columns that hold one kind of request for one target, bound to the kernel that settles it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._views import Constant, Value, View
+from supersim.compiler.verbs._kd_tree import PER_NODE
+from supersim.compiler.verbs._random import name_key
+from supersim.core.model._state import Field, bounds, extent
+from supersim.engine.rules import _contests
+from supersim.engine.rules._queues import queues_view
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
+from supersim.engine.state._passes import Passes
+from supersim.engine.state._subjects import Rows
+from supersim.engine.state._table import Table
+
+_COLUMNS = {"hunt": ("at",), "catch": ("at", "reach", "first", "x", "y", "z")}
+#: For requests of a field.
+_SERVICES = {
+    **dict.fromkeys(("eat", "deposit"), _contests.add_up_by_cell),
+    **dict.fromkeys(("seize", "hunt"), _contests.serve_in_turn),
+}
+
+
+class Channel:
+    """Requests such as ("eat", "willow") from the rows of one subject.
+
+    Args:
+        number: Tells apart the channels that are open at once.
+        got: Where the outcome is added.
+        clears: Whether it first sets `got` to zero.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        rows: Rows,
+        verb: str,
+        target: str,
+        number: int,
+        got: np.ndarray,
+        clears: bool,
+    ) -> None:
+        def column(name: str, dtype: Any = np.float64) -> np.ndarray:
+            return batch.scratch(("request", number, name), rows.capacity, dtype)
+
+        item = batch.model.state[target]
+        cells = batch.cells_of(item) if isinstance(item, Field) else batch.grid.size
+        columns = {
+            name: column(name, np.int64 if name in ("cell", "first") else np.float64)
+            for name in ("amount", "cell", *_COLUMNS.get(verb, ()))
+        }
+        self._cleared = columns["amount"], columns["cell"]
+        blank = {name: Value(c, writable=True, is_blank=True) for name, c in columns.items()}
+        #: What the verb writes to.
+        self.view = View(
+            f"request {number}",
+            blank | {"cells": cells, "is_local": Constant(cells > 1)},
+            loaded=True,
+        )
+        request = View("request", columns)
+
+        self._batch, self._rows, self._verb = batch, rows, verb
+        self._block = 4 if batch.device else 64
+        self._got = got if clears else got[:0]
+        self._prey = prey = batch.tables.get(target)
+        members = {
+            "worlds": batch.size,
+            "starts": rows.starts,
+            "request": request,
+            "count": rows.counts(),
+            "got": got,
+            "herd_starts": prey.starts if prey else rows.starts,
+            "clears": int(clears),
+            "hunts": Constant(prey is not None),
+            "gives": Constant(verb == "deposit"),
+            "is_cannibal": Constant(prey is not None and prey is rows.table),
+        }
+        #: Sums come out the same in one plain pass, which a CPU does faster than any queue.
+        self._is_plain = verb in ("eat", "deposit") and not batch.device
+        if isinstance(item, Field):
+            members |= {
+                "stock": batch.fields[target],
+                "measure": extent(item, batch.model.grid)[0],
+                "floor": float(bounds(item)[0]),
+            }
+            if verb == "eat" and self._is_plain:
+                members["demand"] = batch.scratch("demand", batch.size * cells)
+        if not self._is_plain:
+            heads = 0 if verb == "catch" else batch.size * cells
+            queues = queues_view(batch, "askers", rows.capacity, heads, columns.get("at"))
+            members |= {
+                "queues": queues,
+                "block": Constant(self._block),
+                "leaders": batch.scratch("leaders", rows.capacity // self._block + 1, np.int64),
+                "id": rows.ids(),
+                "salt": batch.salt,
+                "purpose": name_key(f"{verb} {target}") >> 1,
+            }
+            # One kernel enlists for all, and so names what only some requests have.
+            unused = {"herds": queues, "at_first": members["count"]}
+            members = unused | {"stock": got, "floor": 0.0} | members
+        if prey is not None:
+            members |= self._quarry(target, prey)
+        self._passes = Passes(batch, "contest", **members)
+
+    def _quarry(self, name: str, prey: Table) -> dict[str, Any]:
+        batch = self._batch
+        if self._verb == "catch":
+            self._index = index(batch, name, "place")
+            return {
+                "prey": View("prey", {"count": prey.storage("count")}),
+                "bins": View("bins", self._index.members),
+                "alive": batch.scratch("alive", prey.capacity // PER_NODE + 1, np.int64),
+            }
+        herds = queues_view(batch, "prey", prey.capacity, batch.size * batch.grid.size)
+        columns = {
+            "worlds": batch.size,
+            "starts": prey.starts,
+            "grid": batch.any_grid_view,
+            **{key: prey.storage(key) for key in ("id", "count", "x", "y")},
+            "z": prey.storage(prey.axes[-1]),
+            "cell": batch.scratch("rows", prey.capacity, np.int32),
+            "is_grouped": Constant(prey.species.per_record > 1),
+        }
+        at_first = batch.scratch("spare", prey.capacity * (prey is self._rows.table), np.int64)
+        return {"prey": View("prey", columns), "herds": herds, "at_first": at_first}
+
+    def clear(self, rows: int) -> None:
+        """Needed only when the rule leaves out some rows."""
+        for column in self._cleared:
+            self._batch.local(column)[:rows] = 0
+
+    def settle(self) -> None:
+        passes, prey, rows = self._passes, self._prey, self._rows.starts.item(-1)
+        if self._is_plain:
+            self._got[:rows] = 0
+            passes[_contests.share if self._verb == "eat" else _contests.pour](0, rows)
+        elif self._verb == "catch":
+            self._batch.local(self._got)[:rows] = 0
+            self._index.refresh()
+            passes.over(_contests.catch_in_reach, self._batch.size)
+        elif not self._batch.is_shared(rows + (prey.size if prey else 0)):
+            passes[_contests.hunt_at_once if prey else _contests.seize_at_once](0, rows)
+        else:
+            passes.over(_contests.empty_all, 1)
+            if prey:
+                passes.over(_contests.round_up, prey.size)
+            passes.over(_contests.enlist, rows, self._block)
+            passes.over(
+                _contests.hunt_in_cells if prey else _SERVICES[self._verb], rows, self._block
+            )
+        if prey:
+            prey.changes += 1

@@ -1,0 +1,324 @@
+"""Kernels that settle requests, by shares or by lottery, so that no row has an advantage.
+
+Each adds to `got` what one animal of the asking record received. Cells are settled apart from one
+another: `enlist` joins those who ask to their cell's queue, and marks the first of each cell in
+`leaders`, which has a word for each `block` of rows. A second pass serves the cells of those.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._iteration import iteration
+from supersim.compiler._lowering import jitable, lowest_bit
+from supersim.compiler._proxy import at
+from supersim.compiler.verbs._kd_tree import count_alive, draw_within, note_death
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix
+from supersim.compiler.verbs._rows import is_alone, rows_of, worlds_of
+from supersim.compiler.verbs._search import CROWD, crowd_of, squared_gap, within_or_crowds
+from supersim.compiler.verbs._space import cell_at
+from supersim.engine.rules._queues import by_row, empty, head, in_order, join, pop, push
+
+_AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's lot as prey apart from its ticket
+
+
+def share(k: Any, first: int, last: int) -> int:
+    """Everyone in a cell gets the same share of what they asked for."""
+    request = k.request
+    for row in range(first, last):
+        k.demand[request.cell[row]] += request.amount[row] * (k.count[row] > 0)
+    for row in range(first, last):
+        if request.amount[row] > 0 and k.count[row] > 0:
+            _take_share(k, row, k.demand[request.cell[row]])
+    for row in range(first, last):
+        cell = request.cell[row]
+        if k.demand[cell] > 0:
+            k.stock[cell] = max(k.floor, k.stock[cell] - k.demand[cell] / k.measure)
+            k.demand[cell] = 0.0
+    return 0
+
+
+@jitable
+def _take_share(k: Any, row: int, demand: float) -> None:
+    supply = (k.stock[k.request.cell[row]] - k.floor) * k.measure
+    served = 1.0 if supply >= demand else supply / demand
+    k.got[row] += k.request.amount[row] * served / k.count[row]
+
+
+def pour(k: Any, first: int, last: int) -> int:
+    """Deposits count even if their maker has died since: a carcass is one."""
+    for row in range(first, last):
+        k.stock[k.request.cell[row]] += k.request.amount[row] / k.measure
+    return 0
+
+
+def add_up_by_cell(k: Any, first: int, last: int) -> int:
+    """`share` and `pour` for a GPU. A sum is taken in order of rows, so its bits are theirs."""
+    queues, amount = k.queues, k.request.amount
+    for leader in _leaders(k, first, last):
+        cell = k.request.cell[leader]
+        top, done, demand = by_row(queues, cell), -1, 0.0
+        while top >= 0:
+            row, top = top, pop(queues, top)
+            queues.next[row], done = done, row
+            demand += amount[row]
+            if k.gives:
+                k.stock[cell] += amount[row] / k.measure
+        if not k.gives:
+            while done >= 0:
+                _take_share(k, done, demand)
+                done = queues.next[done]
+            k.stock[cell] = max(k.floor, k.stock[cell] - demand / k.measure)
+    return 0
+
+
+@jitable
+def enlist(k: Any, first: int, last: int) -> int:
+    """Sets of rows are bits of a word, which takes no branch and lets many loads be under way."""
+    request, floor, alone = k.request, k.queues.floor[0], is_alone(k, first, last)
+    for row in range(first, last if k.clears else first):
+        k.got[row] = 0.0
+    for begin in range(first, last, k.block):
+        entrants = leaders = 0
+        for n in range(min(k.block, last - begin)):
+            row = begin + n
+            enters = request.amount[row] > 0
+            if k.hunts:
+                enters &= (k.count[row] > 0) & (head(k.herds, request.cell[row]) >= 0)
+            elif not k.gives:
+                enters &= (k.count[row] > 0) & (k.stock[request.cell[row]] > k.floor)
+            entrants |= int(enters) << n
+        while entrants:
+            n, entrants = lowest_bit(entrants), entrants & (entrants - 1)
+            row = begin + n
+            leaders |= int(join(k.queues, request.cell[row], row, floor, alone)) << n
+            if k.is_cannibal:
+                k.at_first[row] = k.count[row]
+        k.leaders[begin // k.block] = leaders
+    return 0
+
+
+@jitable
+def _next_leader(state: Any) -> Any:
+    words, block, begin, last, bits = state
+    while not bits and begin + block < last:
+        begin += block
+        bits = words[begin // block]
+    return begin + lowest_bit(bits) if bits else -1, (words, block, begin, last, bits & (bits - 1))
+
+
+_rows = iteration(_next_leader)
+
+
+@jitable
+def _leaders(k: Any, first: int, last: int) -> Any:
+    return _rows((k.leaders, np.int64(k.block), first - k.block, last, np.int64(0)))
+
+
+@jitable
+def serve_in_turn(k: Any, first: int, last: int) -> int:
+    request, salt = k.request, _salt(k)
+    for leader in _leaders(k, first, last):
+        cell = request.cell[leader]
+        stock, has_rivals = k.stock[cell], head(k.queues, cell) != leader
+        row = _line_up(k, cell, salt) if has_rivals else leader
+        while row >= 0:
+            k.got[row] += min(request.amount[row], (stock - k.floor) * k.measure) / k.count[row]
+            stock = max(k.floor, stock - request.amount[row] / k.measure)
+            row = pop(k.queues, row) if has_rivals & (stock > k.floor) else -1
+        k.stock[cell] = stock
+    return 0
+
+
+@jitable
+def round_up(k: Any, first: int, last: int) -> int:
+    """Join the prey to the lists of their cells."""
+    prey, grid = k.prey, k.prey.grid
+    floor, alone = k.herds.floor[0], is_alone(prey, first, last)
+    for w in worlds_of(prey, first, last):
+        for row in rows_of(prey, w, first, last):
+            prey.cell[row] = w * grid.cells + cell_at(grid, prey.x[row], prey.y[row], prey.z[row])
+    for row in range(first, last):
+        if prey.count[row] > 0:
+            join(k.herds, prey.cell[row], row, floor, alone)
+    return 0
+
+
+@jitable
+def hunt_in_cells(k: Any, first: int, last: int) -> int:
+    """Each prey animal waits a random time, and the soonest is taken next."""
+    prey, herds, salt = k.prey, k.herds, _salt(k)
+    for leader in _leaders(k, first, last):
+        cell = k.request.cell[leader]
+        if prey.is_grouped and not k.is_cannibal:
+            _hunt_groups(k, cell, salt)
+            continue
+        row, victim, now = head(herds, cell), -1, 0.0
+        is_a_pair = (herds.next[row] < 0) & (head(k.queues, cell) == leader)
+        if is_a_pair and not k.is_cannibal:  # no lot need be drawn
+            prey.count[row] = 0
+            k.got[leader] += 1 / k.count[leader]
+            continue
+        while row >= 0:
+            following = herds.next[row]
+            victim, row = push(herds, victim, row, _wait(prey, row, salt, 0.0)), following
+        row = _line_up(k, cell, salt)
+        while row >= 0 and victim >= 0:
+            hunters, kills, is_aside = k.count[row], 0, False
+            if k.is_cannibal and prey.cell[row] != cell:  # its own fate is another cell's affair
+                hunters = k.at_first[row]
+            while hunters > 0 and kills < k.request.amount[row] and victim >= 0:
+                taken, now, victim = victim, herds.tickets[victim], pop(herds, victim)
+                if k.is_cannibal and taken == row:
+                    is_aside = True
+                    continue
+                kills += 1
+                prey.count[taken] -= 1
+                if prey.is_grouped and prey.count[taken] > 0:
+                    victim = push(herds, victim, taken, _wait(prey, taken, salt, now))
+            if is_aside:
+                victim = push(herds, victim, row, _wait(prey, row, ~salt, now))
+            k.got[row] += kills / max(hunters, 1)
+            row = pop(k.queues, row)
+    return 0
+
+
+@jitable
+def _hunt_groups(k: Any, cell: int, salt: Any) -> None:
+    """Large records see many kills, and who made which does not matter: so count them first."""
+    top, animals = in_order(k.herds, cell), 0
+    row = top
+    while row >= 0:
+        animals, row = animals + k.prey.count[row], k.herds.next[row]
+    row, left = _line_up(k, cell, salt), animals
+    while row >= 0 and left > 0:
+        kills = int(min(k.request.amount[row], left))
+        k.got[row] += kills / k.count[row]
+        left, row = left - kills, pop(k.queues, row)
+    state = mix(np.uint64(k.prey.id[top]) + (salt ^ _AS_PREY))
+    while animals > left:
+        animals -= _kill_drawn(k, top, animals, animals - left, state)
+        state = mix(state)
+
+
+@jitable
+def _kill_drawn(k: Any, row: int, animals: int, draws: int, state: Any) -> int:
+    """Draw among the list's animals with replacement, and return how many different ones died.
+
+    The greatest of n uniforms is one to the power 1/n, so the draws come in order, for one walk.
+    """
+    count, place, last, kills = k.prey.count, 1.0, animals, 0
+    below = animals - count[row]
+    for n in range(draws, 0, -1):
+        state += GOLDEN
+        place *= math.exp(math.log(1 - fraction(mix(state))) / n)
+        animal = min(int(place * animals), animals - 1)
+        while animal < below:
+            row = k.herds.next[row]
+            below -= count[row]
+        count[row] -= animal < last
+        kills, last = kills + (animal < last), animal
+    return kills
+
+
+@jitable
+def _wait(prey: Any, row: int, salt: Any, now: float) -> float:
+    """When the next of a record's animals is up, given that none has been until `now`."""
+    key = np.uint64(prey.id[row]) + (salt ^ _AS_PREY)
+    if not prey.is_grouped:
+        return now + (1 - now) * fraction(mix(key))
+    lot = fraction(mix(key + np.uint64(prey.count[row]) * GOLDEN))
+    return now - math.log(1 - lot) / prey.count[row]
+
+
+def seize_at_once(k: Any, first: int, last: int) -> int:
+    empty(k.queues, last)
+    enlist(k, 0, last)
+    return serve_in_turn(k, 0, last)
+
+
+def hunt_at_once(k: Any, first: int, last: int) -> int:
+    prey = k.herd_starts[k.worlds]
+    empty(k.herds, prey)
+    round_up(k, 0, prey)
+    empty(k.queues, last)
+    enlist(k, 0, last)
+    return hunt_in_cells(k, 0, last)
+
+
+def empty_all(k: Any, first: int, last: int) -> int:
+    """Over one item."""
+    empty(k.queues, k.starts[k.worlds])
+    if k.hunts:
+        empty(k.herds, k.herd_starts[k.worlds])
+    return 0
+
+
+def catch_in_reach(k: Any, first: int, last: int) -> int:
+    """Over worlds. Reaches overlap, so the hunters of one world take their turns one by one."""
+    salt, bins = _salt(k), k.bins
+    for w in range(first, last):
+        top = -1
+        for row in range(k.starts[w], k.starts[w + 1]):
+            if k.request.amount[row] > 0:
+                top = push(k.queues, top, row, fraction(mix(np.uint64(k.id[row]) + salt)))
+        if top >= 0 and bins.crowded[0]:
+            shape = 4 * w
+            size = bins.shape[shape] * bins.shape[shape + 1] * bins.shape[shape + 2]
+            for b in range(bins.shape[shape + 3], bins.shape[shape + 3] + size):
+                count_alive(crowd_of(bins, b), k.prey.count, k.alive)
+        while top >= 0:
+            if k.count[top] > 0:
+                k.got[top] += _catch(k, w, top, mix(np.uint64(k.id[top]) + salt)) / k.count[top]
+            top = pop(k.queues, top)
+    return 0
+
+
+@jitable
+def _catch(k: Any, w: int, row: int, state: Any) -> int:
+    request, bins, start, count = k.request, at(k.bins, w, 0), k.bins.starts[w], k.prey.count
+    own, chosen, kills = row if k.is_cannibal else -1, start + request.first[row], 0
+    x, y, z, reach = request.x[row], request.y[row], request.z[row], request.reach[row]
+    if not (start <= chosen < bins.starts[w + 1] and chosen != own) or (
+        squared_gap(bins, chosen, x, y, z) > reach * reach
+    ):
+        chosen = -1
+    while kills < request.amount[row]:
+        victim, seen = chosen, 0
+        if victim < 0 or count[victim] <= 0:
+            victim = -1
+            for found in within_or_crowds(bins, x, y, z, reach, own - start):
+                state += GOLDEN
+                if found < CROWD:
+                    other, animals = start + found, count[start + found]
+                else:
+                    crowd, query = crowd_of(bins, found - CROWD), (x, y, z, reach * reach)
+                    other, animals = draw_within(crowd, query, count, k.alive, own, ~state)
+                seen += animals
+                if fraction(mix(state)) * seen < animals:  # each animal so far is equally likely
+                    victim = other
+        if victim < 0:
+            break
+        count[victim] -= 1
+        if bins.crowded[0]:
+            note_death(crowd_of(bins, bins.bin[victim]), victim, k.alive)
+        kills += 1
+    return kills
+
+
+@jitable
+def _salt(k: Any) -> Any:
+    return mix(k.salt[0] ^ np.uint64(k.purpose))
+
+
+@jitable
+def _line_up(k: Any, cell: int, salt: Any) -> int:
+    """Turn a cell's list into a heap, by time in the step and then by lot, and return its top."""
+    row, top = head(k.queues, cell), -1
+    while row >= 0:
+        following = k.queues.next[row]
+        top, row = push(k.queues, top, row, fraction(mix(np.uint64(k.id[row]) + salt))), following
+    return top

@@ -1,0 +1,294 @@
+"""Check the units of a user's rule or rate law: what its arguments hold, and what verbs take."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler.units import _operators as ops
+from supersim.compiler.units._agreement import check_argument, check_id, check_row
+from supersim.compiler.units._inference import Refusal, first_refusal
+from supersim.compiler.units._values import (
+    ABSOLUTE,
+    COLDEST,
+    EITHER,
+    LENGTH,
+    PLAIN,
+    TIME,
+    Axis,
+    Declared,
+    Number,
+    View,
+    built_in,
+    declared,
+    literal,
+)
+from supersim.compiler.verbs import _arithmetic, _movement, _random, _requests, _search, _space
+from supersim.core.model._parameter import Parameter, checked
+from supersim.core.model._process import Declaration, Process
+from supersim.core.model._state import Field, Species, State, Trait, extent, initial_parameters
+from supersim.core.space._grid import Grid
+from supersim.core.units._quantity import combined
+from supersim.core.units._units import Unit, parse_unit
+from supersim.engine.rules._usage import own_state
+
+#: Each function, with its arguments for a given `p`.
+Calls = Callable[[View], Sequence[tuple[Any, Sequence[View]]]]
+_MOST_TEMPERATURES = 6  # of a rule's keywords, whose every reading is tried
+
+
+def checked_rule(
+    rule: Any, declaration: Declaration, state: State, grid: Grid | None
+) -> Declaration:
+    views = _Views(state, grid)
+    me, world = views.row(rule._over, "me"), View(views.of_world)
+    got = View(lambda name: views.amount(name, f"got.{name}") if name in state else None)
+
+    def calls(p: View) -> list[tuple[Any, Sequence[View]]]:
+        return [(rule._function, (me, p, world)), (rule._then, (me, p, got, world))]
+
+    return _checked(rule, declaration, calls)
+
+
+def checked_law(law: Any, declaration: Declaration, state: State, grid: Grid | None) -> Declaration:
+    views = _Views(state, grid)
+    day = parse_unit("day")
+
+    def level(name: str) -> Any:
+        if name == "time":  # which a bare number is seldom meant to give in seconds
+            return declared("u.time", day)
+        real = law._roles.get(name, name)
+        return views.held(state[real], f"u.{name}") if real in state else None
+
+    def rate(name: str) -> Number | None:
+        if not isinstance(field := state.get(law._roles.get(name, name)), Field):
+            return None
+        unit = parse_unit(f"({parse_unit(field.unit).change})/day")
+        unit = replace(unit, text=f"{parse_unit(field.unit).change}/day")
+        return replace(declared(f"du.{name}", unit), declared=Declared(f"du.{name}", unit))
+
+    du, u = View(cache(rate)), View(cache(level))
+    return _checked(law, declaration, lambda p: [(law._function, (du, u, p))])
+
+
+def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declaration:
+    """The declaration, in which a keyword such as "2 degC" is a change if it can only be that."""
+    parameters = {
+        keyword: checked(
+            replace(given, name=given.name or f"{process._owner}.{keyword}"),
+            given.value,
+            declaration.readable,
+        )
+        for keyword, given in declaration.parameters.items()
+    }
+
+    def refusal(changes: Sequence[str]) -> Refusal | None:
+        def member(name: str) -> Number | None:
+            return (
+                _parameter(name, parameters[name], name in changes) if name in parameters else None
+            )
+
+        found = (first_refusal(*call, _VERBS) for call in calls(View(cache(member))))
+        return next(filter(None, found), None)
+
+    if (first := refusal(())) is None:
+        return declaration
+    doubtful = [
+        keyword
+        for keyword, parameter in parameters.items()
+        if parse_unit(parameter.unit).offset and not isinstance(parameter.value, str)
+    ]
+    # Alone, as in `p.k * p.temperature`, one could be meant in kelvin as well as in degrees.
+    mixed = set(getattr(first.mismatch, "temperatures", ()))
+    is_mixed = len(mixed) > 1 or mixed - {f"p.{keyword}" for keyword in doubtful}
+    if is_mixed and len(doubtful) <= _MOST_TEMPERATURES:
+        ways = (way for n in range(len(doubtful)) for way in combinations(doubtful, n + 1))
+        if len(sound := [way for way in ways if refusal(way) is None]) == 1:
+            for keyword in sound[0]:
+                change = parse_unit(parameters[keyword].unit).change
+                declaration = declaration.with_unit(keyword, change)
+            return declaration
+    cause = str(first.mismatch)
+    for keyword in doubtful:
+        if f"p.{keyword}" in mixed and refusal([keyword]) is None:
+            change = f"{parameters[keyword].value:g} {parse_unit(parameters[keyword].unit).change}"
+            cause += f" If {keyword} is a change or a spread, write {keyword}={change!r}."
+    fault = "mixes up rows and ids" if re.search(r" an? (row|id)\b", cause) else "mixes units"
+    return replace(declaration, fault=f"{process.name} {fault}{first.place}\n{cause}")
+
+
+def is_kelvin_change(given: Parameter) -> bool:
+    """Whether a keyword such as "2 K" is too low to be a temperature."""
+    if given.value is None or (isinstance(given.value, str) and given.value.isidentifier()):
+        return False
+    parameter = checked(given, given.value, {})
+    return parameter.unit in ("K", "kelvin") and abs(parameter.value) < COLDEST
+
+
+def _parameter(keyword: str, parameter: Parameter, is_change: bool) -> Number:
+    unit = parse_unit(parameter.unit)
+    unit = parse_unit(unit.change) if is_change else unit
+    usual = None if isinstance(parameter.value, str) else unit.to_si(parameter.value)
+    number = declared(f"p.{keyword}", unit, usual=usual)
+    return replace(number, shifted=frozenset({number.name})) if is_change else number
+
+
+class _Views:
+    """The members of `me` and `world`, as `RuleViews` makes them."""
+
+    def __init__(self, state: State, grid: Grid | None) -> None:
+        self._state, self._grid = state, grid
+        self.of_world = cache(self._of_world)
+
+    def held(self, item: Any, name: str) -> Any:
+        """A trait, or a field in one cell."""
+        if not isinstance(item, Field | Trait):
+            return None
+        is_whole = getattr(item, "kind", float) is int
+        number = declared(name, parse_unit(item.unit), is_stored=True, is_whole=is_whole)
+        if number.weights == EITHER and isinstance(item, Field) and _starts_warm(item):
+            number = replace(number, weights=ABSOLUTE)
+        return View(lambda _: None, number) if item.size else number
+
+    def amount(self, name: str, label: str) -> Number:
+        item = self._state[name]
+        unit = extent(item, self._grid)[1] if isinstance(item, Field) else parse_unit("1")
+        return declared(label, unit)
+
+    def row(self, subject: str, label: str) -> View:
+        own = own_state(subject, self._state, self._grid)
+
+        def member(name: str) -> Any:
+            full = f"{label}.{name}"
+            if name in own:
+                return self.held(own[name], full)
+            if name.removeprefix("map_") in ("x", "y", "z"):
+                return built_in(full, LENGTH, axis=self._axis(name))
+            if name in ("id", "parent", "cell", "count", "per_record"):
+                return built_in(full, PLAIN, is_id=name in ("id", "parent"))
+            return None
+
+        return View(cache(member))
+
+    def _axis(self, name: str) -> Axis | None:
+        grid = self._grid
+        if grid is None or name not in grid.dims:
+            return None
+        k = grid.dims.index(name)
+        origin = grid.origin[::-1][k]
+        return Axis(name, origin, grid.shape[k] * grid.cell[k]) if origin else None
+
+    def _of_world(self, name: str) -> Any:
+        label = f"world.{name}"
+        if (item := self._state.get(name)) is not None:
+            total = self.amount(name, f"{label}.total")
+            is_species = isinstance(item, Species)
+            return View(
+                {"total": replace(total, weights=None) if total.shifted else total}.get,
+                self.row(name, f"{label}[...]") if is_species else self.held(item, label),
+                name if is_species else "",
+                self.amount(name, f"an amount of {name}"),
+            )
+        if name == "cell_size":
+            return built_in(
+                label, combined(PLAIN, LENGTH, len(self._grid.shape) if self._grid else 2)
+            )
+        return built_in(label, _WORLD[name]) if name in _WORLD else None
+
+
+def _starts_warm(field: Field) -> bool:
+    """Whether a field in kelvin starts too high to be a difference."""
+    unit: Unit = parse_unit(field.unit)
+    starts = [checked(p, p.value, {}).value for p in initial_parameters(field).values()]
+    return unit.to_si(starts[0] if starts else np.nanmean(field.initial)) >= COLDEST
+
+
+_WORLD = {
+    **dict.fromkeys(("time", "dt"), TIME),
+    **dict.fromkeys(("year", "day_of_year"), PLAIN),
+    **dict.fromkeys(("dx", "dy", "dz", "width", "height", "depth"), LENGTH),
+}
+
+
+def _need(verb: str, dimension: Any, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, Number):
+            check_argument(built_in(f"the {name} of ss.{verb}", dimension), value)
+
+
+def _draw(verb: str, **arguments: Any) -> Number:
+    _need(verb, PLAIN, **arguments)
+    is_bare = all(getattr(value, "is_bare", False) for value in arguments.values())
+    return Number(is_bare=is_bare, has_literal=is_bare and bool(arguments))
+
+
+def _request(me: Any, field: View, amount: Number) -> None:
+    if field.amount is not None:
+        check_argument(field.amount, amount)
+
+
+def _hunt(me: Any, prey: View, number: Any = None, at: Any = None) -> None:
+    if prey.amount is not None:
+        check_argument(prey.amount, number or literal(1))
+
+
+def _catch(
+    me: Any, prey: View, reach: Any, first: Any = None, number: Any = None, at: Any = None
+) -> None:
+    _need("catch", LENGTH, reach=reach)
+    _need("catch", PLAIN, number=number)
+    if isinstance(first, Number):
+        check_row(first, prey.species)
+
+
+def _nearest(me: Any, species: View, radius: Any = None) -> Number:
+    _need("nearest", LENGTH, radius=radius)
+    return Number(row_of=species.species)
+
+
+def _neighbours(me: Any, species: View, radius: Any) -> tuple[Number]:
+    _need("neighbours", LENGTH, radius=radius)
+    return (Number(row_of=species.species),)
+
+
+def _find(species: View, id: Number) -> Number:
+    check_id(id)
+    return Number(row_of=species.species)
+
+
+def _beside(me: Any, east: Any, north: Any, up: Any = None) -> Number:
+    return _draw("beside", east=east, north=north, up=up)
+
+
+_GAP = built_in("", LENGTH)
+_VERBS: dict[Any, Callable[..., Any]] = {
+    _random.uniform: lambda me: _draw("uniform"),
+    _random.normal: lambda me: _draw("normal"),
+    _random.integer: lambda me, n: _draw("integer", n=n),
+    _random.poisson: lambda me, mean: _draw("poisson", mean=mean),
+    _random.binomial: lambda me, n, chance: _draw("binomial", n=n, chance=chance),
+    _random.exponential: lambda me, rate: ops.multiply(Number(is_bare=True), rate, -1),
+    _movement.move: lambda me, dx, dy, dz=None: _need("move", LENGTH, dx=dx, dy=dy, dz=dz),
+    _movement.move_toward: lambda me, other, length: _need("move_toward", LENGTH, length=length),
+    _movement.move_away: lambda me, other, length: _need("move_away", LENGTH, length=length),
+    _movement.climb: lambda me, field: None,
+    _search.nearest: _nearest,
+    _search.neighbours: _neighbours,
+    _search.count: lambda me, source: replace(source.amount, name="ss.count(...)"),
+    _search.find: _find,
+    _space.offset: lambda me, other: (_GAP,) * 3,
+    _space.distance: lambda me, other: _GAP,
+    _space.beside: _beside,
+    **dict.fromkeys((_requests.eat, _requests.seize, _requests.deposit), _request),
+    _requests.hunt: _hunt,
+    _requests.catch: _catch,
+    _requests.give_birth: lambda me, young=None: _need("give_birth", PLAIN, young=young),
+    _requests.die: lambda me, chance=None: _need("die", PLAIN, chance=chance),
+    _arithmetic.ratio: lambda part, whole: ops.multiply(part, whole, -1),
+}

@@ -1,0 +1,273 @@
+"""Build `me`, `p`, `world` and `got` over a batch's arrays, for one function of a rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._views import Computed, Constant, Local, Value, View
+from supersim.compiler.verbs import _members as members
+from supersim.core.model._process import Process
+from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
+from supersim.engine.rules._channels import Channel
+from supersim.engine.rules._path_deaths import path_deaths
+from supersim.engine.rules._usage import Usage
+from supersim.engine.stages._selection import age_slack
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
+from supersim.engine.state._lines import line_processes, lines_view
+from supersim.engine.state._subjects import Rows
+from supersim.engine.state._table import Table
+from supersim.engine.state._totals import field_sums, head_counts
+
+
+def parameters_view(batch: Batch, process: Process, table: Table | None = None) -> View:
+    """`p`. A parameter that names a field is read in the row's cell."""
+    found: dict[str, Any] = {}
+    for keyword, name in batch.model._keywords[process.name].items():
+        value = batch.values[name]
+        if not isinstance(value, str):
+            found[keyword] = Value(value, "world")
+        elif table is not None and value in table.species.traits:
+            found[keyword] = Value(table.storage(value))
+        else:
+            found[keyword] = field_value(batch, value)
+    if table is not None:
+        found["_is_mapped"] = Constant(any(value.by == "cell" for value in found.values()))
+        found["_age_slack"] = age_slack(batch.model, process.name, table.species.name)
+    return View("p", found, loaded=True)
+
+
+def field_value(batch: Batch, name: str) -> Value:
+    values = batch.fields[name]
+    return Value(values.reshape(-1), "cell" if values.shape[1] > 1 else "world")
+
+
+class RuleViews:
+    """The views, and what must be refreshed before each call so that they are true."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        rows: Rows,
+        subject: str,
+        used: Usage,
+        roles: Mapping[str, str],
+        channels: Mapping[tuple[str, str], Channel],
+        has_dead: bool,
+    ) -> None:
+        self._batch, self._rows, self._used = batch, rows, used
+        self._roles, self._channels, self._has_dead = roles, channels, has_dead
+        self._changed = {used.own[name] for name in used.written}
+        self._grid = batch.grid_view if used.meets_edges else batch.any_grid_view
+        if subject == "cells":  # each asks whether it is masked, in a loop that should vectorise
+            masked = batch.grid_view.members["masked"]
+            self._grid = View("grid", self._grid.members | {"masked": masked})
+        self.refreshes: list[Callable[[], Any]] = []
+        #: What enters the deaths on paths in the ledger, after each call.
+        self.count_kills: Callable[[], None] | None = None
+        self.me = self._me(subject)
+        self.world = self._world()
+
+    def _me(self, subject: str) -> View:
+        batch, used, table = self._batch, self._used, self._rows.table
+        found: dict[str, Any] = {"_stream": Local("uint64"), "_fault": Local("int64")}
+        found["_grid"] = self._grid
+        if table is not None:
+            found |= self._individual(table)
+        elif subject == "cells":
+            found |= {
+                "cell": Computed(members.own_cell, "int64"),
+                "_cell": Computed(members.own_cell, "int64"),
+                "x": Computed(members.centre_x),
+                "y": Computed(members.centre_y),
+                **dict.fromkeys(
+                    ["_z", "z"][: len(batch.grid.shape) - 1], Computed(members.centre_z)
+                ),
+                "_world_key": Value(batch.keys, "world"),
+                "_key": Computed(members.cell_key, "uint64"),
+                "_count": Constant(1),
+                "per_record": Constant(1),
+                "_acts": Computed(members.is_habitable, "bool"),
+            }
+        else:
+            found |= {"_key": Value(batch.keys), "_acts": Constant(True)}
+            found |= dict.fromkeys(("_count", "per_record"), Constant(1))
+            found |= dict.fromkeys(
+                ["_cell", "cell"][: 2 if batch.grid.size == 1 else 1], Constant(0)
+            )
+        if subject != "worlds":
+            found |= self._map_coordinates(used.survey.names(0))
+        for name, real in used.own.items():
+            values = table.storage(real) if table else _by_row(batch.fields[real])
+            found[name] = member = _member(f"me.{name}", values, writable=name in used.written)
+            about = table.species.traits[real] if table else batch.model.state[real]
+            if isinstance(member, Value) and member.writable and not isinstance(about, Species):
+                found[name] = member._replace(bounds=bounds(about))
+        return View("me", found, loaded=True)
+
+    def _map_coordinates(self, named: Container[str]) -> dict[str, Any]:
+        corner = dict(zip("xyz", self._batch.grid.origin, strict=False))
+        used = (name for axis in corner if (name := f"map_{axis}") in named)
+        found: dict[str, Any] = {name: Computed(getattr(members, name)) for name in used}
+        return found and found | {"_corner": View("corner", corner)}
+
+    def _individual(self, table: Table) -> dict[str, Any]:
+        used = self._used
+        found: dict[str, Any] = {
+            "_z": Local(),
+            **{f"_{axis}": Value(table.storage(axis), writable=used.moves) for axis in table.axes},
+            **{axis: Computed(getattr(members, f"own_{axis}")) for axis in table.axes},
+            "id": Value(table.storage("id")),
+            "parent": Value(table.storage("parent")),
+            "_count": Value(table.storage("count"), writable=used.dies or used.moves),
+            "count": Computed(members.own_count, "int64"),
+            "per_record": Constant(1)
+            if table.species.per_record == 1
+            else table.species.per_record,
+            "cell": Computed(members.cell_under, "int64"),
+            "_cell": Computed(members.cell_under, "int64"),
+            "_key": Computed(members.own_key, "uint64"),
+            "_acts": Computed(members.is_alive, "bool") if self._has_dead else Constant(True),
+        }
+        if used.moves:
+            fields, nothing = self._batch.fields, np.zeros(1)
+            fence, risk = (
+                fields.get(table.species.name + end, nothing) for end in (FENCE, PATH_RISK)
+            )
+            lines, refresh = lines_view(self._batch, table.species.name)
+            if is_lined := bool(line_processes(self._batch.model, table.species.name)):
+                self.refreshes.append(refresh)
+            flags = {
+                "lined": Constant(is_lined),
+                "fenced": Constant(fence is not nothing),
+                "risky": Constant(risk is not nothing),
+            }
+            tallies, self.count_kills = path_deaths(self._batch, table)
+            maps = {"fence": fence.ravel(), "risk": risk.ravel(), "lines": lines}
+            found["_ground"] = View("ground", maps | flags | tallies)
+        if used.breeds:
+            found["_young"] = Value(table.storage("_young"), writable=True)
+        return found
+
+    def _world(self) -> View:
+        batch, grid = self._batch, self._batch.grid
+        found: dict[str, Any] = {
+            name: Value(batch.clock[k:], "all")
+            for k, name in enumerate(("time", "dt", "day_of_year", "_elapsed"))
+        }
+        found |= {"year": Value(batch.year, "all"), "cell_size": math.prod(grid.cell)}
+        found["_year_length"] = float(batch.model._steps.year_of_age)
+        names = zip(("dx", "dy", "dz"), ("width", "height", "depth"), strict=True)
+        for (side, length), n, size in zip(names, grid.shape[::-1], grid.cell[::-1], strict=False):
+            found |= {side: size, length: n * size}
+        for name, real in self._used.seen.items():
+            item = batch.model.state[real]
+            make = self._field if isinstance(item, Field) else self._species
+            requests = {
+                f"_{verb}": c.view for (verb, to), c in self._channels.items() if to == real
+            }
+            found[name] = make(f"world.{name}", real, requests)
+        return View("world", found, loaded=True)
+
+    def _field(self, role: str, name: str, requests: dict[str, Any]) -> View:
+        batch, item = self._batch, self._batch.model.state[name]
+        assert isinstance(item, Field)
+        values, is_local = batch.fields[name], batch.cells_of(item) > 1
+        if self._rows.table is None and name in self._changed:
+            values = self._as_it_was(name, values)
+        found = {"_data": values.reshape(-1), "_cells": batch.cells_of(item)}
+        if item.size:
+            parts = _member(f"{role}[...]", _by_row(values), writable=False)
+            get = members.vector_in_cell if is_local else members.vector_in_world
+            return View(role, found | {"_parts": parts}, get=get)
+        get = members.value_in_cell if is_local else members.value_in_world
+        measure = extent(item, batch.model.grid)[0]
+        census = {"field": View(role, found, get=get), "measure": measure}
+        found = found | requests | {"_in_cell": View("census", census, get=members.amount_in_cell)}
+        found |= self._total(name, lambda: field_sums(batch, name) * measure)
+        return View(role, found, get=get, loaded=True)
+
+    def _species(self, role: str, name: str, requests: dict[str, Any]) -> View:
+        batch, used, table = self._batch, self._used, self._batch.tables[name]
+        is_mine = table is self._rows.table
+        changed = (
+            self._changed
+            | set(table.axes if used.moves else ())
+            | ({"count"} if used.dies else set())
+        )
+
+        def column(real: str) -> np.ndarray:
+            values = table.storage(real)
+            return self._as_it_was(real, values) if is_mine and real in changed else values
+
+        positions = {axis: column(axis) for axis in table.axes}
+        one: dict[str, Any] = {axis: Value(values) for axis, values in positions.items()}
+        one |= {"_z": one.get("z", Constant(0.0)), "_grid": self._grid}
+        one |= {"cell": Computed(members.cell_under, "int64")}
+        one |= self._map_coordinates(used.attributes)
+        for attribute in sorted(used.attributes):
+            real = self._roles.get(attribute, attribute)
+            if real in table.species.traits or real in ("id", "parent", "count"):
+                one[attribute] = _member(f"{role}[...].{attribute}", column(real), writable=False)
+        found = requests | {
+            "_starts": table.starts,
+            "_is_mine": Constant(is_mine),
+            "_one": View(f"{role}[...]", one),
+        }
+        for kind in (kind for kind, indexed in used.indexes if indexed == name):
+            built = index(batch, name, kind)  # type: ignore[arg-type]
+            self.refreshes.append(built.refresh)
+            if kind == "cell":
+                census = built.members | {"cells": batch.grid.size}
+                found["_in_cell"] = View("census", census, get=members.animals_in_cell)
+            elif kind == "place":
+                found["_near"] = View("bins", built.members | positions)
+            else:
+                found["_links"] = View("links", built.members)
+        found |= self._total(name, lambda: head_counts(batch, table))
+        return View(role, found, get=members.individual, length=members.head_rows, loaded=True)
+
+    def _total(self, name: str, totals: Callable[[], np.ndarray]) -> dict[str, Value]:
+        if "total" not in self._used.attributes:
+            return {}
+        kept = self._batch.scratch(("total", name), self._batch.size)[:-1]
+        self.refreshes.append(lambda: np.copyto(kept, totals()))
+        return {"total": Value(kept, "world")}
+
+    def _as_it_was(self, name: str, values: np.ndarray) -> np.ndarray:
+        """A copy, taken before each call, of something that the rule both sets and looks at."""
+        words = self._batch.scratch(("before", name), values.size, np.int64)[:-1]
+        kept = words.view(bool)[::8] if values.dtype == bool else words.view(values.dtype)
+        kept = kept.reshape(values.shape)
+        self.refreshes.append(partial(_copy, self._batch.local(kept), self._batch.local(values)))
+        return kept
+
+
+def _copy(to: Any, values: Any) -> None:
+    to[...] = values
+
+
+def _by_row(field: np.ndarray) -> np.ndarray:
+    return field.reshape(-1, *field.shape[2:])
+
+
+def _member(role: str, values: np.ndarray, *, writable: bool) -> Value | View:
+    """A column, or an array of (rows, components), as a member of a row."""
+    if values.ndim == 1:
+        return Value(values, writable=writable)
+    row_stride, stride = (step // 8 for step in values.strides)
+    flat = np.lib.stride_tricks.as_strided(
+        values, ((len(values) - 1) * row_stride + (values.shape[1] - 1) * stride + 1,), (8,)
+    )
+    return View(
+        role,
+        {"_data": flat, "_size": values.shape[1], "_row_stride": row_stride, "_stride": stride},
+        get=members.component,
+        set=members.set_component if writable else None,
+        length=members.components,
+    )

@@ -1,0 +1,126 @@
+"""What a rule's function uses of a model, as read from its bytecode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from supersim.compiler._bytecode import Survey, survey
+from supersim.compiler.verbs import _arithmetic, _movement, _random, _requests, _search
+from supersim.core.model._state import LINES, PATH_RISK, Field, Species, State
+from supersim.core.space._grid import Grid
+from supersim.core.units import _quantity
+
+_MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
+_MOVES |= {_movement.wander, _movement.drift, _movement.hop}
+_TARGETS: dict[Any, tuple[type, ...]] = {
+    _requests.eat: (Field,),
+    _requests.seize: (Field,),
+    _requests.deposit: (Field,),
+    _requests.hunt: (Field, Species),
+    _requests.catch: (Species,),
+}
+_INDEXES: dict[Any, str] = {
+    _search.count: "cell",
+    _search.nearest: "place",
+    _search.neighbours: "place",
+    _search.find: "id",
+}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Errs toward too much: a name that a helper uses on anything counts wherever it could apply.
+
+    Mappings lead from the name in the function's code to the name in the model.
+    """
+
+    function: Callable[..., Any]
+    survey: Survey
+    #: The traits, or for cells and worlds the fields, that it uses on `me`, and those it sets.
+    own: Mapping[str, str]
+    written: frozenset[str]
+    #: The fields and species that it uses on `world`, and the attributes used on any of those.
+    seen: Mapping[str, str]
+    attributes: frozenset[str]
+    #: Pairs such as ("eat", "willow") and ("place", "lynx").
+    requests: tuple[tuple[str, str], ...]
+    indexes: tuple[tuple[str, str], ...]
+    moves: bool
+    #: Whether it may look at the grid's edges or its mask, which are then worth compiling in.
+    meets_edges: bool
+    dies: bool
+    breeds: bool
+
+
+def own_state(subject: str, state: State, grid: Grid | None) -> dict[str, Any]:
+    """The traits or fields that belong to one row of a subject."""
+    if isinstance(species := state.get(subject), Species):
+        return dict(species.traits)
+    per = subject.removesuffix("s")
+    return {
+        name: item
+        for name, item in state.items()
+        if isinstance(item, Field) and (item.per == per or grid is None)
+    }
+
+
+def usage(
+    function: Callable[..., Any],
+    subject: str,
+    world_argument: int,
+    roles: Mapping[str, str],
+    state: State,
+    grid: Grid | None,
+) -> Usage:
+    found, mine = survey(function), own_state(subject, state, grid)
+    own = _known(found.names(0), roles, mine)
+    seen = _known(found.names(world_argument), roles, state)
+    # An assignment to a component is not told apart from any other use of a vector.
+    written = {
+        n for n, real in own.items() if n in found.stored or (mine[real].size and found.sets_items)
+    }
+
+    def targets(named: str | None, kinds: tuple[type, ...]) -> list[str]:
+        names = [seen[named]] if named in seen else seen.values()
+        return [name for name in names if isinstance(state[name], kinds)]
+
+    requests = {
+        (verb.__name__, name)
+        for verb, named in found.calls
+        for name in targets(named, _TARGETS.get(verb, ()))
+    }
+    indexes = {
+        (_INDEXES[verb], name)
+        for verb, named in found.calls
+        if verb in _INDEXES
+        for name in targets(None if verb is _search.find else named, (Species,))
+    }
+    verbs = {verb for verb, _ in found.calls} if subject in state else set()
+    moves = bool(verbs & _MOVES)
+    return Usage(
+        function=function,
+        survey=found,
+        own=own,
+        written=frozenset(written),
+        seen=seen,
+        attributes=frozenset(found.indirect),
+        requests=tuple(sorted(requests)),
+        indexes=tuple(sorted(indexes)),
+        moves=moves,
+        meets_edges=not all(_ignores_edges(verb) for verb, _ in found.calls),
+        dies=_requests.die in verbs
+        or (moves and grid is not None and "absorbing" in grid.boundary)
+        or (moves and (subject + PATH_RISK in state or subject + LINES in state)),
+        breeds=_requests.give_birth in verbs,
+    )
+
+
+def _ignores_edges(verb: Callable[..., Any]) -> bool:
+    homes = (module.__name__ for module in (_arithmetic, _quantity, _random, _requests))
+    return verb.__module__ in homes or verb in (_search.count, _search.find)
+
+
+def _known(names: set[str], roles: Mapping[str, str], known: Mapping[str, Any]) -> dict[str, str]:
+    return {name: roles.get(name, name) for name in sorted(names) if roles.get(name, name) in known}

@@ -1,0 +1,1 @@
+"""A stage is a process made ready to advance batches."""

@@ -1,0 +1,143 @@
+"""Built-in processes that work on a whole batch, by a kernel of their own or with NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._views import View
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.core.model._process import Declaration, Process, readable_fields
+from supersim.core.model._state import Field, State
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._stage import Stage
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._bounds import BoundsCheck
+from supersim.engine.state._initialisation import clear_masked
+from supersim.engine.state._measure import at_rows
+from supersim.engine.state._subjects import Rows
+from supersim.engine.state._turnover import renew
+
+
+class KernelProcess(Process):
+    """Write `_bind`, which prepares a call for one batch, or else `_act`."""
+
+    subject: str
+    _has_gpu_form = False
+    #: The 8-byte words of temporary arrays that it holds at once, for each cell of a field that it
+    #: writes, or else for each record of its species. They count against the memory limit.
+    _words_per_row = 0.0
+
+    def _temporary_words(self, batch: Batch) -> float:
+        subject = self._rows(batch.model.state) or "cells"
+        if subject in batch.tables:
+            return self._words_per_row * batch.tables[subject].size
+        written = batch.model._declarations[self.name].writes & batch.fields.keys()
+        cells = max((batch.fields[name].shape[1] for name in written), default=0)
+        return self._words_per_row * batch.size * cells
+
+    def _keeps_bounds(self, batch: Batch) -> bool:
+        """Whether what it writes is sure to stay finite and within bounds."""
+        return False
+
+    def _bind(self, batch: Batch) -> Callable[[], Any]:
+        return partial(self._act, batch)
+
+    def _act(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def _uses(
+        self,
+        state: State,
+        grid: Grid | None,
+        reads: Iterable[str],
+        writes: Iterable[str],
+        *,
+        per: str | None = None,
+    ) -> Declaration:
+        """With `per="world"`, its parameters may name only fields of the whole world."""
+        readable = readable_fields(state, per if grid else None)
+        return Declaration(
+            frozenset(reads), frozenset(writes), self._with_units(state, grid), readable
+        )
+
+    def _scalar(self, state: State, name: str) -> Field:
+        if (field := self._find(state, name, Field)).size:
+            raise ModelError(f"{self.name} needs one number of {name} in a cell, not a vector.")
+        return field
+
+    def _mapped(self, state: State, grid: Grid | None, name: str) -> Field:
+        if (field := self._scalar(state, name)).per != "cell" or grid is None:
+            raise ModelError(f"{self.name} needs a grid, and {name} as a field in each cell.")
+        return field
+
+    def _value(self, batch: Batch, keyword: str) -> np.ndarray:
+        """A parameter in SI, of shape (worlds, 1) or (worlds, cells)."""
+        value = batch.values[batch.model._keywords[self.name][keyword]]
+        return batch.fields[value] if isinstance(value, str) else value[:, None]
+
+    def _values(self, batch: Batch) -> dict[str, View]:
+        """Every parameter, for a kernel to read with `value_at`."""
+        return {keyword: as_parameter(self._value(batch, keyword)) for keyword in self._parameters}
+
+    def _by_row(self, batch: Batch, keyword: str, subject: str) -> np.ndarray:
+        """A parameter for each record of a species, or for each of "cells" or "worlds"."""
+        return at_rows(batch, self._value(batch, keyword), subject)
+
+
+def as_parameter(values: np.ndarray) -> View:
+    strides = {"per_world": values.shape[1], "per_cell": int(values.shape[1] > 1)}
+    return View("parameter", {"values": values} | strides)
+
+
+def lots(batch: Batch, subject: str) -> np.ndarray:
+    """For the acting process, a random number for each row of a species, "cells" or "worlds"."""
+    rows = Rows(batch, subject)
+    with batch.borrowing(5 * rows.starts[-1], f"Drawing random numbers for {subject}"):
+        keys = rows.ids()[: rows.starts[-1]].view(np.uint64)
+        return keyed_uniforms(keys, int(batch.salt[0]), 1)[:, 0]
+
+
+def keyed_uniforms(keys: np.ndarray, salt: int, n: int, first: int = 0) -> np.ndarray:
+    """For each key, n random numbers strictly between 0 and 1, after skipping `first`."""
+    streams = mix(keys + mix(np.array([salt], np.uint64)))
+    steps = np.arange(first, first + n, dtype=np.uint64) * GOLDEN
+    return fraction(mix(streams[:, None] + steps)) + 2.0**-53
+
+
+class KernelStage(Stage):
+    def __init__(self, model: Model, process: KernelProcess) -> None:
+        super().__init__(model, process.name)
+        self._process, self._writes = process, model._declarations[process.name].writes
+        self._fields = sorted(n for n in self._writes if isinstance(model.state.get(n), Field))
+        self.adds = (model.state.keys() & self._writes) - set(self._fields)
+        if process._is_transport:  # which never writes to a masked cell
+            self._fields = []
+
+    def prepare(self, batch: Batch) -> None:
+        batch.bound(self, self._process._bind)
+
+    def act(self, batch: Batch) -> None:
+        # A series is written for all worlds at once, so those that are paused get theirs back.
+        paused = batch.failed > 1 if batch.has_paused and self._process._is_series else None
+        kept = {name: batch.fields[name][paused] for name in self._fields if paused is not None}
+        words = self._process._temporary_words(batch) if self._process._words_per_row else 0
+        traits = batch.mass_balance.traits(self._process) if batch.mass_balance else {}
+        # What goes wrong is caught by the bounds, with its cause.
+        with np.errstate(all="ignore"), batch.borrowing(words, f"The work space of {self.name}"):
+            batch.bound(self, self._process._bind)()
+        for name, values in kept.items():
+            batch.fields[name][paused] = values
+        for name in self._fields:
+            clear_masked(batch, name)
+        if not batch.bound((self, "is safe"), self._process._keeps_bounds):
+            batch.bound((self, "bounds"), lambda b: BoundsCheck(b, self.name, self._writes))()
+        if batch.mass_balance:
+            batch.mass_balance.count_rows(self._process, traits)
+        for name in sorted(self.adds):
+            renew(batch, name)

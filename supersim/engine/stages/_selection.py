@@ -1,0 +1,104 @@
+"""The rows for which a process's `where=` holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler.verbs._arithmetic import birthday_age
+from supersim.core.model._coupling import Coupling
+from supersim.core.model._model import Model
+from supersim.core.model._outputs import Output
+from supersim.core.space._shapes import Shapes
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._measure import measure
+from supersim.engine.state._subjects import Rows, local_worlds
+from supersim.engine.state._table import Table
+
+# Ages are sums of steps, so one that should equal a limit may miss it in the last digits.
+_ROUNDING = 1e-9
+
+
+def chosen(batch: Batch, process: str, subject: str) -> np.ndarray:
+    """True or False for each record of a species, or for each of "cells" or "worlds"."""
+    return batch.on_host(local_chosen(batch, process, subject))
+
+
+def local_chosen(batch: Batch, process: str, subject: str) -> Any:
+    """As `chosen`, worked out and left where the batch lives."""
+    words = 4.5 if process in batch.model._conditions else 2.5
+    with batch.borrowing(words * Rows(batch, subject).starts[-1], f"The work space of {process}"):
+        return _chosen(batch, process, subject)
+
+
+def age_slack(model: Model, process: str, species: str) -> float:
+    """By how much an age may be off as a process acts: a step, unless it has run up to the date."""
+    coupling = Coupling.of(model)
+    nodes = (coupling.nodes[k] for k in max(coupling.sections, key=len, default=()))
+    is_aged = any(node.species == species and node.processes[0]._counts_age for node in nodes)
+    return 0.0 if is_aged and model._schedules[process].is_dated else model._dt or 0.0
+
+
+def _chosen(batch: Batch, process: str, subject: str) -> Any:
+    table, model, worlds = batch.tables.get(subject), batch.model, local_worlds(batch, subject)
+    condition = model._conditions.get(process)
+    found = worlds >= 0 if condition is None else worlds < 0
+    for clauses in condition.alternatives if condition else ():
+        holds = worlds >= 0
+        for clause in clauses:
+            values, limit = _values(batch, clause.source, subject, worlds), clause.limit
+            if clause.source == "age" and table and model._schedules[process].is_pulse:
+                slack = age_slack(model, process, subject)
+                values = birthday_age(values, slack, model._steps.year_of_age)
+            is_true = clause.compare(values, limit)
+            if "float" in str(values.dtype):
+                is_true[abs(values - limit) <= _ROUNDING * abs(limit)] = clause.compare(
+                    limit, limit
+                )
+            holds &= is_true != clause.is_negated
+        found |= holds
+    if subject == "cells" and batch.grid.mask is not None:
+        found = (found.reshape(batch.size, -1) & batch.inside).reshape(-1)
+    return found & (batch.local(batch.failed)[worlds] == 0)
+
+
+def _values(batch: Batch, source: str | Output | Shapes, subject: str, worlds: Any) -> Any:
+    table, grid, local = batch.tables.get(subject), batch.grid, batch.local
+    if isinstance(source, Output):
+        return local(measure(batch, source))[worlds]
+    if isinstance(source, Shapes):
+        area = batch.bound(source, _area, source)
+        return area[_cells(batch, table, worlds)] if table else area
+    if source == "time":
+        return local(np.full(batch.size, batch.clock[0]))[worlds]
+    if table and source in table.columns:
+        return local(table[source])
+    if source in grid.dims:
+        return batch.bound(("centres", source), _centres, grid.dims.index(source))
+    values = local(batch.fields[source])
+    if values.shape[1] == 1:
+        return values[:, 0][worlds]
+    return values.reshape(-1)[_cells(batch, table, worlds)] if table else values.reshape(-1)
+
+
+def _centres(batch: Batch, axis: int) -> Any:
+    grid = batch.grid
+    centres = batch.scratch(("centres", axis), batch.size * grid.size)[:-1]
+    along = np.indices(grid.shape, sparse=True)[axis]
+    centres.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
+    return batch.local(centres)
+
+
+def _area(batch: Batch, shapes: Shapes) -> Any:
+    inside = batch.scratch(shapes, batch.size * batch.grid.size)[:-1]
+    inside.reshape(-1, *batch.grid.shape)[...] = shapes.cells(batch.grid)
+    return batch.local(inside)
+
+
+def _cells(batch: Batch, table: Table, worlds: Any) -> Any:
+    grid, cells = batch.grid, worlds
+    for dim, n, side in zip(grid.dims, grid.shape, grid.cell, strict=True):
+        along = (batch.local(table[dim]) / side).clip(0, n - 1)
+        cells = cells * n + (along.long() if batch.device else along.astype(int))
+    return cells

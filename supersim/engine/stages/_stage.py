@@ -1,0 +1,66 @@
+"""What every kind of process shares once it is part of a run."""
+
+from __future__ import annotations
+
+from supersim.compiler.verbs._random import GOLDEN, name_key
+from supersim.core.model._model import Model
+from supersim.core.time._schedule import Tick
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._named_parameters import Named, named_parameters
+
+_STEP, _REPEAT, _PART = int(GOLDEN), name_key("repeat"), name_key("part")
+
+
+class Stage:
+    """A process, or adjacent rate laws, ready to advance any batch of one model."""
+
+    def __init__(self, model: Model, name: str) -> None:
+        self.model, self.name = model, name
+        self.schedule = model._schedules[name]
+        self._key = name_key(name)
+        process = next(p for p in model.processes if p.name == name)
+        self.needs_date, self._acts_at_start = process._needs_date, process._acts_at_start
+        self._acts_when_idle = process._acts_when_idle and not self.schedule.is_pulse
+        self._is_nominal = process._counts_age and model._steps.follow_calendar
+        #: The processes that it stands for, and the species to which it may add records.
+        self.processes, self.adds = [name], set[str]()
+        #: The species whose surroundings it looks at.
+        self.roamers = set[str]()
+
+    @property
+    def members(self) -> list[str]:
+        """Its processes, also those that keep their own accounts."""
+        return self.processes
+
+    def prepare(self, batch: Batch) -> None:
+        """Compile, so that any mistake is found before the first step."""
+
+    def advance(self, batch: Batch, tick: Tick) -> None:
+        spans = self.schedule.spans(tick)
+        if not spans and (self._acts_at_start if tick.number < 0 else self._acts_when_idle):
+            spans = (0.0,)
+        for repeat, span in enumerate(spans):
+            self.act_for(batch, tick, span, repeat)
+
+    def act_for(self, batch: Batch, tick: Tick, span: float, repeat: int = 0) -> None:
+        if self._is_nominal:
+            steps, end = self.model._steps, tick.time + tick.dt
+            span = steps.nominal(end) - steps.nominal(end - span)
+        batch.clock[0], batch.clock[1], batch.clock[3] = tick.time, span, max(span, tick.dt)
+        if self.needs_date:
+            batch.year[0], batch.clock[2] = self.model._calendar.locate(tick.time)
+        salt = self._key + tick.number * _STEP + repeat * _REPEAT + tick.part * _PART
+        batch.salt[0] = salt & 2**64 - 1
+        self.watch_parameters(batch)
+        self.act(batch)
+        batch.wait()
+
+    def watch_parameters(self, batch: Batch) -> None:
+        for named in batch.bound((self, "named"), self._named):
+            named.watch(batch)
+
+    def _named(self, batch: Batch) -> list[Named]:
+        return named_parameters(batch, self.processes)
+
+    def act(self, batch: Batch) -> None:
+        raise NotImplementedError

@@ -1,0 +1,300 @@
+"""The live state of one chunk of worlds."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from supersim.compiler._views import View
+from supersim.compiler.verbs._space import grid_view
+from supersim.core._errors import MemoryLimitError
+from supersim.core.model._model import Model
+from supersim.core.model._solver import ANCHORS
+from supersim.core.model._state import Field, Species
+from supersim.core.space._grid import Grid
+from supersim.engine.state._memory import BLOCK, MemoryLimit
+from supersim.engine.state._table import Table
+
+if TYPE_CHECKING:
+    from supersim.engine.backends._cuda import Gpu
+    from supersim.engine.backends._threads import RowThreadPool
+    from supersim.engine.state._manual_control import ManualControl
+    from supersim.engine.state._mass_balance import MassBalance
+
+T = TypeVar("T")
+ONE_CELL = Grid((1, 1), boundary="periodic")
+_PAUSED = 2
+_MOST_ROWS = 2**30  # indexes hold rows as int32
+_NOTHING = nullcontext()
+
+
+class Batch:
+    """Fields, tables and parameters of some worlds, in SI, with the work space that kernels share.
+
+    Args:
+        keys: Each world's random key.
+        values: For each parameter, one number for each world, or the name that it reads.
+        device: The GPU that holds it, if any.
+        spares: The large arrays of a finished batch, to use again. Fresh memory is slow to touch.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        keys: np.ndarray,
+        values: Mapping[str, Any],
+        budget: MemoryLimit,
+        device: Gpu | None = None,
+        spares: Iterable[np.ndarray] = (),
+    ) -> None:
+        self.device = device
+        self.zeros = _Allocator(device.zeros if device else np.zeros, spares)
+        #: An array as what slices, sums and compares it where it lives: itself, or a tensor.
+        self.local: Callable[[np.ndarray], Any] = device.tensor if device else np.asarray
+        self.model, self.keys, self.size = model, keys, len(keys)
+        self.grid = model.grid or ONE_CELL
+        self.grid_view = grid_view(self.grid)
+        self._budget, self._charged = budget, 0.0
+        self._scratch: dict[Hashable, np.ndarray] = {}
+        self._bound: dict[Hashable, Any] = {}
+        self._held: set[Hashable] = set()
+        self._grown = "Work space"  # what to blame, since work space follows the tables
+        self.set_values(values)
+
+        self.fields: dict[str, np.ndarray] = {}
+        self.tables: dict[str, Table] = {}
+        for name, item in model.state.items():
+            if isinstance(item, Species):
+                means = {
+                    t: t
+                    for p in model.processes
+                    if p._rows(model.state) == name
+                    for t in p._last_step
+                }
+                self.tables[name] = Table(item, self.grid, self.size, self.zeros, means)
+            else:
+                shape = (self.size, self.cells_of(item), *([item.size] if item.size else []))
+                self.charge(8 * math.prod(shape), f"The field {name}")
+                self.fields[name] = self.zeros(shape)
+        #: What processes remember that no other may read, as PROCESS/NAME.
+        self.memories: dict[str, np.ndarray] = {}
+        for name, (own, dtype) in model._memories.items():
+            self.charge(self.size * math.prod(own) * np.dtype(dtype).itemsize, f"The memory {name}")
+            self.memories[name] = self.zeros((self.size, *own), dtype)
+        #: Not zero for the worlds that have failed, and why each did.
+        self.failed = self.zeros(self.size, np.int64)
+        self.reasons: dict[int, str] = {}
+        #: Whether some of them are only waiting: see `only`.
+        self.has_paused = False
+        #: For each group of processes, the sub-steps of each world in the present step.
+        self.substeps: dict[Any, np.ndarray | None] = {}
+        self._step_sums: dict[str, np.ndarray] = {}
+        #: What the acting process sees: time, dt, day of the year, and the time that has passed
+        #: whether or not it acted; the year; its random salt.
+        self.clock, self.year = self.zeros(4), self.zeros(1, np.int64)
+        self.salt = self.zeros(1, np.uint64)
+        #: For each world: see `TransportStage`.
+        self.share, self.pace = self.zeros(self.size), self.zeros(self.size)
+        self.share[:] = 1
+        #: Set while a run records budgets, and for each species whose pedigree it records.
+        self.mass_balance: MassBalance | None = None
+        self.births: dict[str, list[dict[str, np.ndarray]]] = {}
+        #: The ids and stated traits of animals just released, which birth rules must not undo.
+        self.given: dict[str, dict[str, np.ndarray]] = {}
+        #: For the next step, by species and id.
+        self.manual_controls: dict[tuple[str, int], ManualControl] = {}
+        #: The threads that a lone batch may use.
+        self.row_threads: RowThreadPool | None = None
+
+    def set_values(self, values: Mapping[str, Any]) -> None:
+        """The numbers among them become the rows of `parameters`, for a kernel to loop over."""
+        numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
+        self.parameter_rows = {name: row for row, name in enumerate(numbers)}
+        self.parameters = np.array([*numbers.values()], float)
+        self.values = {**values, **dict(zip(numbers, self.parameters, strict=True))}
+        self.unbind()
+
+    def over_rows(
+        self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1
+    ) -> None:
+        """Call a kernel on ranges that cover the rows, perhaps all at once, on threads or a GPU.
+
+        Ranges begin at multiples of `grain`, and the same rows are always cut alike. One row is
+        about as much work as `cost` rows of a rule.
+        """
+        if runner := self.device or self.row_threads:
+            runner.run(kernel, rows, grain, cost)
+        else:
+            kernel(0, rows)
+
+    def wait(self) -> None:
+        """Until what was asked of `local` arrays is done, so that NumPy may read them."""
+        if self.device:
+            self.device.wait()
+
+    def tensor(self, values: np.ndarray) -> Any:
+        """The same memory, for torch."""
+        import torch
+
+        return self.device.tensor(values) if self.device else torch.from_numpy(values)
+
+    def on_host(self, values: Any) -> np.ndarray:
+        """What came of working on `local` arrays, as NumPy."""
+        return values.cpu().numpy() if self.device else values
+
+    def is_shared(self, rows: int) -> bool:
+        """Whether so many rows would be cut."""
+        return bool(self.device or (self.row_threads and self.row_threads.parts(rows) > 1))
+
+    @cached_property
+    def any_grid_view(self) -> View:
+        """`grid_view` with its edges and its mask as plain numbers, and so not compiled in.
+
+        A kernel that never looks at them is then compiled once for all grids.
+        """
+        members: dict[str, Any] = {
+            **self.grid_view.members,
+            "masked": int(self.grid.mask is not None),
+        }
+        for name in "xyz":
+            axis = members[name].members
+            members[name] = View("axis", axis | {"edge": axis["edge"].value})
+        return View("grid", members)
+
+    @cached_property
+    def inside(self) -> Any:
+        """The grid's mask, flat and `local`."""
+        assert self.grid.mask is not None
+        return self.local(self.grid.mask.ravel())
+
+    def cells_of(self, item: Field) -> int:
+        return self.grid.size if item.per == "cell" else 1
+
+    def bound(self, key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+        """Kernels hold addresses, so they are kept only until some array moves."""
+        try:
+            return self._bound[key]
+        except KeyError:
+            pass
+        return self._bound.setdefault(key, make(self, *arguments))
+
+    def unbind(self) -> None:
+        self._bound.clear()
+
+    def scratch(self, key: Hashable, length: int, dtype: Any = np.float64) -> np.ndarray:
+        """Work space, zero when first made. Processes share it, which keeps it in the cache."""
+        key = key, length, np.dtype(dtype)
+        if key not in self._scratch:
+            self.charge(length * np.dtype(dtype).itemsize, self._grown)
+            self._scratch[key] = self.zeros(length + 1, dtype)
+        return self._scratch[key]
+
+    def make_room(self, name: str, rows: float) -> None:
+        """Let a species' table hold this many rows."""
+        table = self.tables[name]
+        if rows < table.capacity:
+            return
+        what = self._grown = f"{name}, growing to {rows:,.0f} records,"
+        if not rows < _MOST_ROWS:
+            raise MemoryLimitError(f"{what} passed the memory limit of any one table")
+        # An odd multiple of 8, or every column would compete for the same cache lines.
+        capacity = (int(rows * (2 if rows < 1e6 else 1.25)) // 8 + 4 | 1) * 8
+        more = len(table.words) * (capacity - table.capacity)
+        self.charge(8 * more, what)
+        try:
+            # Until the rows are copied, the old table is held too. New rows are not yet touched.
+            with self.borrowing(len(table.words) * table.size - more, what):
+                table.resize(capacity, self.local)
+        except MemoryError:
+            self.charge(-8 * more, what)
+            raise
+        self.unbind()
+        self.charge(-sum(a.nbytes - a.itemsize for a in self._scratch.values()), what)
+        self._scratch.clear()
+        self.wait()
+
+    def drop_anchors(self) -> None:
+        """After an edit, the solver must go on from the state as it is."""
+        for name, values in self.memories.items():
+            if name.startswith(ANCHORS):
+                self.local(values)[:] = 0
+        self.wait()
+
+    def fail(self, worlds: np.ndarray, reason: str) -> None:
+        """Stop these worlds, and let the others go on."""
+        for world in worlds:
+            self.reasons.setdefault(int(world), reason)
+        self.failed[worlds] = 1
+        for values in self.fields.values():
+            self.local(values)[worlds] = 0
+        self.wait()
+
+    @contextmanager
+    def only(self, worlds: np.ndarray) -> Iterator[None]:
+        """Pause the worlds for which this is false. Kernels pass them by, as they do the failed."""
+        paused, before = np.flatnonzero(~worlds & (self.failed == 0)), self.has_paused
+        self.failed[paused], self.has_paused = _PAUSED, before or len(paused) > 0
+        try:
+            yield
+        finally:
+            self.failed[paused], self.has_paused = 0, before
+
+    def step_sums(self, field: str) -> np.ndarray:
+        """Where a field's mean over the step is added up. Unlike work space, it is never lost."""
+        if field not in self._step_sums:
+            self.charge(self.fields[field].nbytes, f"The field {field}")
+            self._step_sums[field] = self.zeros(self.fields[field].size)
+        return self._step_sums[field]
+
+    def charge(self, size: float, what: str) -> None:
+        self._budget.charge(size, what)
+        self._charged += size
+
+    def hold(self, key: Hashable, words: float, what: str) -> None:
+        """Count, once, arrays that are kept elsewhere on this batch's behalf."""
+        if key not in self._held:
+            self.charge(8 * int(words), what)
+            self._held.add(key)
+
+    def borrowing(self, words: float, what: str) -> AbstractContextManager[None]:
+        """Count temporary arrays, of so many 8-byte words at once, against the limit meanwhile."""
+        return self._borrowed(8 * int(words), what) if words > BLOCK else _NOTHING
+
+    @contextmanager
+    def _borrowed(self, size: int, what: str) -> Iterator[None]:
+        self.charge(size, what)
+        try:
+            yield
+        finally:
+            self.charge(-size, what)
+
+    def spares(self) -> list[np.ndarray]:
+        words = (table.words for table in self.tables.values())
+        return [] if self.device else [*self.fields.values(), *words, *self._scratch.values()]
+
+    def close(self) -> None:
+        """Give the memory back."""
+        self.unbind()
+        self.charge(-self._charged, "")
+
+
+class _Allocator:
+    """Makes the arrays that kernels write, or that change while kernels are bound to them."""
+
+    def __init__(self, zeros: Callable[..., np.ndarray], spares: Iterable[np.ndarray]) -> None:
+        self._zeros, self._spares = zeros, defaultdict(list)
+        for array in spares:
+            self._spares[array.shape, array.dtype].append(array)
+
+    def __call__(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+        key = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
+        if not (fitting := self._spares.get(key)):
+            return self._zeros(shape, dtype)
+        fitting[-1].fill(0)
+        return fitting.pop()

@@ -1,0 +1,241 @@
+"""Indexes of a species: by cell, by place and by id. Each is rebuilt only when it is stale.
+
+A CPU builds one in a single call. A GPU takes the same passes one at a time, with a thread for each
+row, and then puts each bin in the order that the CPU would have left.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from supersim.compiler._atomics import add, claim
+from supersim.compiler._lowering import jitable
+from supersim.compiler._views import Constant
+from supersim.compiler.verbs._kd_tree import MOST_IN_BIN, PER_NODE, plant
+from supersim.compiler.verbs._rows import is_alone, rows_of, worlds_of
+from supersim.compiler.verbs._search import bin_along, crowd_of
+from supersim.compiler.verbs._space import cell_at
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._passes import Passes
+from supersim.engine.state._turnover import reorder
+
+Kind = Literal["cell", "place", "id"]
+_PER_BIN = 2  # records in a bin of the index by place, on average
+_ROWS_TO_GATHER = 2**15  # in one world
+
+
+class Index:
+    """`members` are the arrays that kernels read it through."""
+
+    def __init__(self, batch: Batch, name: str, kind: Kind) -> None:
+        self._batch, self._kind, self._built_at = batch, kind, -1
+        self._table = table = batch.tables[name]
+        rows = table.capacity
+        self.members: dict[str, Any] = {"starts": table.starts, "id": table.storage("id")}
+        own: dict[str, Any] = {"worlds": batch.size, "count": table.storage("count")}
+        if kind == "id":
+            self.members["rows"] = batch.scratch((name, "ids"), 2 * rows, np.int32)
+        else:
+            self.members |= {
+                "grid": batch.grid_view,
+                "x": table.storage("x"),
+                "y": table.storage("y"),
+                "z": table.storage(table.axes[-1]),
+                # The rows in bin b are order[edges[b]:edges[b + 1]].
+                "order": batch.scratch((name, kind, "order"), rows, np.int32),
+                "edges": batch.scratch((name, kind, "edges"), self._bins(rows) + 2, np.int32),
+            }
+            own["grid"] = batch.any_grid_view
+            own |= {"by_place": Constant(kind == "place"), "large": _ROWS_TO_GATHER}
+        if kind == "cell":  # the number of animals before each place in `order`
+            self.members["before"] = batch.scratch((name, "before"), rows + 1, np.int64)
+            own |= {"bin": batch.scratch("rows", rows, np.int32), "shape": table.starts}  # unread
+        elif kind == "place":
+            self.members |= {
+                # Each world's number of bins along x, y and z, and its first bin.
+                "shape": batch.scratch((name, "shape"), 4 * batch.size, np.int64),
+                "bin": batch.scratch((name, "bin"), rows, np.int32),
+                # Whether any bin is a tree, and what `_crowds` keeps of those that are.
+                "crowded": batch.scratch((name, "crowded"), 1, np.int64),
+                "boxes": batch.scratch((name, "boxes"), 6 * (rows // PER_NODE + 1)),
+                "places": batch.scratch((name, "places"), rows, np.int32),
+            }
+        self._passes = Passes(batch, "index", **self.members | own)
+
+    def _bins(self, rows: int) -> int:
+        batch = self._batch
+        return batch.size * (batch.grid.size if self._kind == "cell" else 1) + (
+            rows // _PER_BIN if self._kind == "place" else 0
+        )
+
+    def refresh(self) -> None:
+        if self._built_at == self._table.changes:
+            return
+        self._built_at, rows = self._table.changes, self._table.size
+        if self._kind == "id":
+            self._batch.local(self.members["rows"])[: 2 * rows] = -1
+            self._passes.over(_by_id, rows)
+        elif self._batch.device:
+            self._build_in_passes(rows, self._bins(rows))
+        else:
+            self._passes[_by_cell if self._kind == "cell" else _by_place](0, self._bins(rows))
+
+    def _build_in_passes(self, rows: int, bins: int) -> None:
+        passes, local = self._passes, self._batch.local
+        edges = local(self.members["edges"])[: bins + 2]
+        edges[:] = 0
+        if self._kind == "place":
+            self.members["crowded"][0] = 0
+            passes.over(_lay_out, self._batch.size)
+        passes.over(_count, rows)
+        edges[:] = edges.cumsum(0)
+        passes.over(_deal, rows)
+        passes.over(_tidy, bins)
+        if self._kind == "place":
+            passes.over(_find_crowds, bins)
+        else:
+            order = local(self.members["order"])[: int(edges[bins])]
+            animals = local(self._table.storage("count"))[order]
+            local(self.members["before"])[1 : len(order) + 1] = animals.cumsum(0)
+
+
+def index(batch: Batch, name: str, kind: Kind) -> Index:
+    return batch.bound(("index", name, kind), partial(Index, name=name, kind=kind))
+
+
+def gather(batch: Batch, name: str) -> None:
+    """Put the rows of large worlds in order of place, so that neighbours share the cache."""
+    table = batch.tables[name]
+    starts = batch.local(table.starts)
+    if table.size < _ROWS_TO_GATHER or (starts[1:] - starts[:-1]).max() < _ROWS_TO_GATHER:
+        return
+    near = index(batch, name, "place")
+    near.refresh()
+    near._passes.over(_keep_small_worlds, table.size)
+    reorder(batch, name, near.members["order"][: table.size])
+    table.changes += 1
+
+
+def _keep_small_worlds(k: Any, first: int, last: int) -> int:
+    for w in worlds_of(k, first, last):
+        if k.starts[w + 1] - k.starts[w] < k.large:
+            for row in rows_of(k, w, first, last):
+                k.order[row] = row
+    return 0
+
+
+def _by_cell(k: Any, first: int, last: int) -> int:
+    _sort(k, last)
+    animals = 0
+    for place in range(k.edges[last]):
+        animals += k.count[k.order[place]]
+        k.before[place + 1] = animals
+    return 0
+
+
+def _by_place(k: Any, first: int, last: int) -> int:
+    k.crowded[0] = 0
+    _lay_out(k, 0, k.worlds)
+    _sort(k, last)
+    return _find_crowds(k, 0, last)
+
+
+@jitable
+def _sort(k: Any, bins: int) -> None:
+    """A counting sort of the living."""
+    for b in range(bins + 2):
+        k.edges[b] = 0
+    _count(k, 0, k.starts[k.worlds])
+    total = 0
+    for b in range(2, bins + 2):
+        total += k.edges[b]
+        k.edges[b] = total
+    _deal(k, 0, k.starts[k.worlds])
+
+
+@jitable
+def _lay_out(k: Any, first: int, last: int) -> int:
+    """Over worlds. Bins follow each world's own density, so one index serves every radius."""
+    grid = k.grid
+    for w in range(first, last):
+        most = max(1, (k.starts[w + 1] - k.starts[w]) // _PER_BIN)
+        nz = 1
+        if grid.deep:
+            cube = (grid.x.length * grid.y.length * grid.z.length / most) ** (1 / 3)
+            nz = max(1, min(most, int(grid.z.length / cube)))
+        ny = max(1, min(most // nz, int(math.sqrt(most / nz * grid.y.length / grid.x.length))))
+        k.shape[4 * w], k.shape[4 * w + 1], k.shape[4 * w + 2] = max(1, most // (nz * ny)), ny, nz
+        k.shape[4 * w + 3] = k.starts[w] // _PER_BIN + w
+    return 0
+
+
+@jitable
+def _count(k: Any, first: int, last: int) -> int:
+    grid, alone = k.grid, is_alone(k, first, last)
+    for w in worlds_of(k, first, last):
+        if k.by_place:
+            nx, ny, nz = k.shape[4 * w], k.shape[4 * w + 1], k.shape[4 * w + 2]
+            base = k.shape[4 * w + 3]
+            for row in rows_of(k, w, first, last):
+                layer = bin_along(grid.z, nz, k.z[row]) if grid.deep else 0
+                line = layer * ny + bin_along(grid.y, ny, k.y[row])
+                k.bin[row] = base + line * nx + bin_along(grid.x, nx, k.x[row])
+        else:
+            for row in rows_of(k, w, first, last):
+                k.bin[row] = w * grid.cells + cell_at(grid, k.x[row], k.y[row], k.z[row])
+    for row in range(first, last):
+        add(k.edges, k.bin[row] + 2, int(k.count[row] > 0), alone)
+    return 0
+
+
+@jitable
+def _deal(k: Any, first: int, last: int) -> int:
+    alone = is_alone(k, first, last)
+    for row in range(first, last):
+        if k.count[row] > 0:
+            k.order[add(k.edges, k.bin[row] + 1, 1, alone)] = row
+    return 0
+
+
+def _tidy(k: Any, first: int, last: int) -> int:
+    """Over bins: sort their rows (Shell 1959)."""
+    order = k.order
+    for b in range(first, last):
+        begin, end = k.edges[b], k.edges[b + 1]
+        gap = end - begin
+        while gap > 1:
+            gap = max(1, gap * 4 // 9)
+            for place in range(begin + gap, end):
+                row, to = order[place], place
+                while to >= begin + gap and row < order[to - gap]:
+                    order[to] = order[to - gap]
+                    to -= gap
+                order[to] = row
+    return 0
+
+
+@jitable
+def _find_crowds(k: Any, first: int, last: int) -> int:
+    for b in range(first, last):
+        if k.edges[b + 1] - k.edges[b] > MOST_IN_BIN:
+            k.crowded[0] = 1
+            plant(crowd_of(k, b))
+    return 0
+
+
+def _by_id(k: Any, first: int, last: int) -> int:
+    """A hash table for each world, half full, with linear probing."""
+    alone = is_alone(k, first, last)
+    for w in worlds_of(k, first, last):
+        start = k.starts[w]
+        size = 2 * (k.starts[w + 1] - start)
+        for row in rows_of(k, w, first, last):
+            if k.count[row] > 0:
+                slot = (k.id[row] >> 1) % size
+                while claim(k.rows, 2 * start + slot, row - start, alone) >= 0:
+                    slot = slot + 1 if slot + 1 < size else 0
+    return 0

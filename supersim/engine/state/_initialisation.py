@@ -1,0 +1,124 @@
+"""How worlds begin, and how individuals are added from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key, new_id
+from supersim.core.model._state import IS_NEW
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._memory import blocks
+from supersim.engine.state._table import Table
+
+
+def found(batch: Batch) -> None:
+    """Give fields their initial values, and scatter the founders."""
+    for name, values in batch.fields.items():
+        if name in batch.model._maps:
+            values[...] = batch.model._maps[name].reshape(values.shape[1:])
+        else:
+            values.T[...] = batch.values[f"{name}.initial"]
+        clear_masked(batch, name)
+    for name in batch.tables:
+        release(batch, name, batch.values[f"{name}.initial"], "founders", {})
+
+
+def clear_masked(batch: Batch, name: str) -> None:
+    values, mask = batch.fields[name], batch.grid.mask
+    if mask is not None and values.shape[1] == mask.size:
+        batch.local(values)[:, ~batch.inside] = 0
+        batch.wait()
+
+
+def release(
+    batch: Batch,
+    name: str,
+    numbers: np.ndarray,
+    occasion: str,
+    given: Mapping[str, Any],
+    places: np.ndarray | None = None,
+) -> None:
+    """Add `numbers[w]` animals to each world w, at random places unless `given` has x and y.
+
+    The n-th record's id and place depend on the world, the species, the occasion and n alone.
+    Each array in `given` has one row for all, or one for each record of a world.
+    `places`, of shape (worlds, cells), is True for the cells that random places may lie in.
+    """
+    table = batch.tables[name]
+    wanted = np.ceil(numbers / table.species.per_record) * (batch.failed == 0)
+    batch.make_room(name, table.size + wanted.sum())
+    records = wanted.astype(np.int64)
+    if not records.any():
+        return
+    stated = given.keys() & table.species.traits if IS_NEW in table.columns else set()
+    kept: dict[str, list[np.ndarray]] = {key: [] for key in ("id", *stated) if stated}
+
+    def pieces() -> Iterator[Mapping[str, np.ndarray]]:
+        for nth, columns in _newcomers(batch, name, numbers, records, occasion, places):
+            columns |= {key: value[nth % len(value)] for key, value in given.items()}
+            for key, parts in kept.items():
+                parts.append(columns[key])
+            yield columns
+
+    words = 2 * records.sum() * sum(table.columns[key][2] or 1 for key in kept)
+    if batch.size > 1 and table.size:  # they must be sorted in among the others
+        words += 2 * table.size + 6 * records.sum()
+    words += batch.grid.size * (batch.grid.mask is not None) if places is None else places.size
+    with batch.borrowing(words, f"Adding {records.sum():,} records to {name}"):
+        table.append(records, pieces())
+        if kept:
+            batch.given[name] = {key: np.concatenate(parts) for key, parts in kept.items()}
+
+
+def _newcomers(
+    batch: Batch,
+    name: str,
+    numbers: np.ndarray,
+    records: np.ndarray,
+    occasion: str,
+    places: np.ndarray | None,
+) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """A block of records at a time: the number of each within its world, and their columns."""
+    species, grid, ends = batch.tables[name].species, batch.grid, records.cumsum()
+    streams = mix(batch.keys ^ np.uint64(name_key(f"{name}/{occasion}")))
+    allowed = grid.mask if places is None else places
+    open_cells = None if allowed is None else np.flatnonzero(allowed)
+    if places is None:
+        options = np.full(batch.size, grid.size if open_cells is None else len(open_cells))
+        firsts = np.zeros_like(options)
+    else:
+        options = np.count_nonzero(places, axis=1)
+        firsts = options.cumsum() - options
+
+    def uniform(keys: np.ndarray, purpose: str) -> np.ndarray:
+        return fraction(mix(keys ^ np.uint64(name_key(purpose))))
+
+    for block in blocks(int(ends[-1]), 4 + len(species.traits) // 4):
+        rows = np.arange(block.start, block.stop)
+        worlds = np.searchsorted(ends, rows, "right")
+        nth = rows - (ends - records)[worlds]
+        keys = mix(streams[worlds] + nth.astype(np.uint64) * GOLDEN)
+        picks = firsts[worlds] + (uniform(keys, "cell") * options[worlds]).astype(np.int64)
+        cells = picks if open_cells is None else open_cells[picks] % grid.size
+        columns = {
+            "id": new_id(keys),
+            "count": np.minimum(species.per_record, numbers[worlds] - nth * species.per_record),
+        }
+        indices = np.unravel_index(cells, grid.shape)
+        for axis, index, side in zip(grid.dims, indices, grid.cell, strict=True):
+            columns[axis] = (index + np.clip(uniform(keys, axis), 1e-9, 1 - 1e-9)) * side
+        for trait, about in species.traits.items():
+            initial = batch.values[f"{name}.{trait}.initial"][worlds]
+            columns[trait] = initial[:, None] if about.size else initial
+        yield nth, columns
+
+
+def restore(table: Table, given: Mapping[str, np.ndarray]) -> None:
+    """Put back the traits that a release stated. A world's variants share both ids and those."""
+    rows, order = np.flatnonzero(np.isin(table["id"], given["id"])), np.argsort(given["id"])
+    places = order[np.searchsorted(given["id"], table["id"][rows], sorter=order)]
+    for name, values in given.items():
+        table[name][rows] = values[places]

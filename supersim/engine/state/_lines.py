@@ -1,0 +1,172 @@
+"""The lines that a species may cross, as its moves see them: see `compiler/verbs/_crossing`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._views import View
+from supersim.compiler.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
+from supersim.compiler.verbs._random import name_key
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.core.model._state import LINES
+from supersim.core.space._grid import Grid
+from supersim.core.space._shapes import Shapes
+from supersim.engine.stages._kernel_stage import KernelProcess
+from supersim.engine.state._batch import Batch
+
+_BINS_PER_SEGMENT, _FEWEST_BINS, _MOST_BINS = 32, 2**12, 2**20
+#: Lines are shifted in a direction that none is likely to have. So an animal that is put on one,
+#: or that walks along it, is clearly on one side of it.
+_SHIFT = np.array([1.0, (math.sqrt(5) - 1) / 2])
+
+
+class LineProcess(KernelProcess):
+    """While its bit of the field SPECIES_lines is set, the moves of its subject meet its lines."""
+
+    #: The lines of each kind, and for each kind the keywords of MORTALITY, TURN_BACK and STRIDE.
+    _lines: Mapping[str, Shapes]
+    _keywords: Mapping[str, Mapping[int, str]]
+
+    def _words(self, kind: str) -> list[str]:
+        """The events that a death on a line of this kind counts as."""
+        return ["kills", *[f"kills_{kind}"] * bool(kind)]
+
+    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+        return {word: (word, self.subject) for kind in self._lines for word in self._words(kind)}
+
+    def _check_in(self, model: Model) -> None:
+        _index_of(model, self.subject)
+
+    def _act(self, batch: Batch) -> None:
+        bit = 1 << line_processes(batch.model, self.subject).index(self)
+        bits, is_up = batch.fields[self.subject + LINES], batch.clock[1] > 0 or self.when == "start"
+        bits[:] = bits.astype(np.int64) & ~bit | bit * bool(is_up)
+
+
+def line_processes(model: Model, species: str) -> list[LineProcess]:
+    return [p for p in model.processes if isinstance(p, LineProcess) and p.subject == species]
+
+
+def lines_view(batch: Batch, species: str) -> tuple[View, Callable[[], None]]:
+    """The view, and what brings it up to date. Without lines it is a stand-in, for CUDA."""
+    processes = line_processes(batch.model, species)
+    kinds = [(k, p, own) for k, p in enumerate(processes) for own in p._keywords.values()]
+    values = batch.zeros((batch.size, len(kinds), 3), float) if kinds else np.zeros(1)
+    shortest = batch.zeros(batch.size, float) if kinds else values
+
+    def refresh() -> None:
+        bits = batch.fields[species + LINES][:, 0].astype(np.int64)
+        values[:] = 0
+        values[..., STRIDE] = math.inf
+        for kind, (number, process, keywords) in enumerate(kinds):
+            is_up = bits >> number & 1 > 0
+            for place, keyword in keywords.items():
+                np.copyto(values[:, kind, place], process._value(batch, keyword)[:, 0], where=is_up)
+        matters = (values[..., MORTALITY] > 0) | (values[..., TURN_BACK] > 0)
+        values[..., STRIDE].min(axis=1, out=shortest, where=matters, initial=math.inf)
+
+    salts = np.array([name_key(p.name) >> 1 for _, p, _ in kinds] or [0], np.int64)
+    own = {"values": values.reshape(-1), "shortest_stride": shortest, "salts": salts}
+    index = _index_of(batch.model, species) if kinds else _NO_LINES
+    return View("lines", index | own | {"n_kinds": len(kinds)}), refresh
+
+
+_NO_LINES: dict[str, Any] = {
+    **dict.fromkeys(("nx", "ny", "segments"), 0),
+    **dict.fromkeys(("dx", "dy"), 0.0),
+    **dict.fromkeys(("starts", "listed", "kinds"), np.zeros(1, np.int64)),
+    **dict.fromkeys(("ends", "clear"), np.zeros(1)),
+}
+
+
+def _index_of(model: Model, species: str) -> dict[str, Any]:
+    if (key := f"lines of {species}") not in model._derived:
+        assert model.grid is not None
+        found = []
+        for process in line_processes(model, species):
+            found += (own := [_segments(lines, model.grid) for lines in process._lines.values()])
+            if not any(map(len, own)):
+                raise ModelError(
+                    f"No line of {process.name} lies on the grid. Check the CRS of each, and the "
+                    "grid's origin."
+                )
+        kinds = np.repeat(np.arange(len(found)), list(map(len, found)))
+        model._derived[key] = _binned(np.concatenate(found), kinds, model.grid)
+    return model._derived[key]
+
+
+def _size(grid: Grid) -> np.ndarray:
+    return np.multiply(grid.shape, grid.cell)[:-3:-1]
+
+
+def _segments(shapes: Shapes, grid: Grid) -> np.ndarray:
+    """Of shape (segments, ends, axes), from the grid's corner. A polygon gives its outline."""
+    import shapely
+
+    parts, size = shapes.placed(grid)[0], _size(grid)
+    slack = 1e-4 + 1e-7 * max(grid.cell)
+    parts = np.where(shapely.get_dimensions(parts) == 2, shapely.boundary(parts), parts)
+    parts = shapely.transform(parts, lambda points: points - grid.origin[:2])
+    parts = shapely.get_parts(shapely.clip_by_rect(parts, -slack, -slack, *(size + slack)))
+    points, owners = shapely.get_coordinates(parts, return_index=True)
+    # A line that ends on an edge leaves no gap there.
+    points = np.where(points < slack, -slack, points + slack * _SHIFT)
+    points = np.where(points > size - slack, size + slack, points)
+    segments = np.stack([points[:-1], points[1:]], axis=1)[owners[:-1] == owners[1:]]
+    # A stretch that two features share is one line, whichever way each runs.
+    ends = np.sort(segments[..., 0] + 1j * segments[..., 1], axis=1)
+    ends = ends[np.lexsort(ends.T)]
+    is_new = np.r_[True, (ends[1:] != ends[:-1]).any(axis=1)][: len(ends)]
+    ends = ends[is_new & (abs(ends[:, 1] - ends[:, 0]) > 0)]
+    return np.stack([ends.real, ends.imag], axis=-1)
+
+
+def _binned(segments: np.ndarray, kinds: np.ndarray, grid: Grid) -> dict[str, Any]:
+    from scipy.ndimage import distance_transform_edt
+
+    size, wraps = _size(grid), np.array(grid.boundary[:-3:-1]) == "periodic"
+    wanted = np.clip(_BINS_PER_SEGMENT * len(segments), _FEWEST_BINS, _MOST_BINS)
+    nx, ny = counts = np.ceil(size / math.sqrt(size.prod() / wanted)).astype(int)
+    sides = size / counts
+    margin = sides.min() / 2
+
+    # In pieces no longer than a bin, which with their margins span at most three along an axis.
+    cuts = np.ceil((abs(segments[:, 1] - segments[:, 0]) / sides).max(axis=1) * 1.001).astype(int)
+    whole = np.repeat(np.arange(len(segments)), cuts)
+    number = np.arange(len(whole)) - (cuts.cumsum() - cuts)[whole]
+    shares = ((number[:, None] + [0, 1]) / cuts[whole, None])[..., None]
+    a, b = segments[whole, :1], segments[whole, 1:]
+    pieces = np.where(shares == 1, b, a + shares * (b - a))
+
+    low = np.floor((pieces.min(axis=1) - margin) / sides).astype(int)
+    high = np.floor((pieces.max(axis=1) + margin) / sides).astype(int)
+    entries = []
+    for offset in np.ndindex(3, 3):
+        near = np.flatnonzero((low + offset <= high).all(axis=1))
+        places = low[near] + offset
+        i, j = np.where(wraps, places % counts, places.clip(0, counts - 1)).T
+        entries.append((j * nx + i) * len(pieces) + near)
+    ordered = np.sort(np.concatenate(entries))
+    bins, listed = np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], len(pieces))
+    filled = np.bincount(bins, minlength=nx * ny)
+
+    px, py = counts // 2 * wraps
+    is_empty = np.pad(filled.reshape(ny, nx) == 0, ((py, py), (px, px)), "wrap")
+    gaps = distance_transform_edt(is_empty, sides[::-1])[py : py + ny, px : px + nx]
+    return {
+        "nx": int(nx),
+        "ny": int(ny),
+        "segments": len(pieces),
+        "dx": float(sides[0]),
+        "dy": float(sides[1]),
+        "starts": np.r_[0, filled.cumsum()],
+        "listed": listed,
+        "kinds": kinds[whole],
+        "ends": pieces.ravel(),
+        "clear": margin + np.maximum(gaps - math.hypot(*sides), 0).ravel(),
+    }

@@ -1,0 +1,116 @@
+"""One animal's move in the next step, chosen by hand in place of its rule's or its brain's."""
+
+from __future__ import annotations
+
+import math
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from supersim.compiler._proxy import Proxy
+from supersim.compiler.verbs._crossing import MORTALITY
+from supersim.compiler.verbs._movement import move
+from supersim.compiler.verbs._requests import die
+from supersim.core._errors import ModelError, suggest
+from supersim.core.model._model import Model
+from supersim.core.model._state import FEEDING, FENCE, Species
+from supersim.engine.rules._rule import Rule
+from supersim.engine.state._lines import line_processes, lines_view
+
+if TYPE_CHECKING:
+    from supersim.engine.state._batch import Batch
+
+
+def movers(model: Model, species: str) -> list[Rule]:
+    return [
+        process
+        for process in model.processes
+        if isinstance(process, Rule)
+        and process._over == species
+        and process.when not in ("start", "birth")
+        and any(used.moves for used in process._usages(model.state, model.grid))
+    ]
+
+
+def acts(model: Model, species: Species) -> list[str]:
+    """The yes-or-no traits that it chooses in place of a move: its brain's, or for feeding."""
+    chosen = [
+        name
+        for rule in movers(model, species.name)
+        for name in (*rule._acts, *FEEDING)
+        if f"{species.name}.{name}" in model._declarations[rule.name].writes
+    ]
+    return [name for name in dict.fromkeys(chosen) if species.traits[name].kind is bool]
+
+
+class ManualControl:
+    """Whenever a rule has moved the animal, they put it where it was steered instead."""
+
+    def __init__(
+        self, batch: Batch, species: Species, key: int, way: tuple[float, float], act: str | None
+    ) -> None:
+        self._name, self._key, self._way, self._act = species.name, key, way, act
+        model, self._acts = batch.model, acts(batch.model, species)
+        #: For each rule that moves it, whether that can also kill it other than by the move.
+        self._is_deadly = {rule.name: _kills(rule, model) for rule in movers(model, species.name)}
+        if not self._is_deadly:
+            raise ModelError(f"No rule or brain moves {species.name}, so it cannot be steered.")
+        if act is not None and act not in self._acts:
+            raise ModelError(f"{species.name} has no act {act!r}. {suggest(act, self._acts)}")
+        if act is not None and any(way):
+            raise ModelError("An animal moves or acts in a step, but not both.")
+        #: For each world that has it: the columns that it ends with, and its count before the rule.
+        self._ends: dict[int, dict[str, Any]] = {}
+        self._counts: dict[int, int] = {}
+
+    def take(self, batch: Batch, rule: str) -> None:
+        table = batch.tables[self._name]
+        for world, row in self._rows(batch, rule):
+            end: dict[str, Any] = dict(zip(table.axes, self._end(batch, world, row), strict=False))
+            if (size := table.columns.get("heading", (0, 0, 0))[2]) in (2, 3):
+                way = np.array([*self._way, 0][:size]) / (math.hypot(*self._way) or 1)
+                end["heading"] = way if way.any() else table["heading"][row].copy()
+            self._ends.setdefault(world, end | {act: act == self._act for act in self._acts})
+            self._counts[world] = table["count"][row]
+
+    def hold(self, batch: Batch, rule: str) -> None:
+        """After the rule, and before its dead are cleared away."""
+        table = batch.tables[self._name]
+        for world, row in self._rows(batch, rule):
+            spared = {} if self._is_deadly[rule] else {"count": self._counts[world]}
+            for name, value in (self._ends[world] | spared).items():
+                table[name][row] = value
+            table.changes += 1
+
+    def _rows(self, batch: Batch, rule: str) -> list[tuple[int, int]]:
+        if rule not in self._is_deadly:
+            return []
+        table = batch.tables[self._name]
+        rows = np.flatnonzero(table["id"] == self._key)
+        return list(zip(table.worlds()[rows].tolist(), rows.tolist(), strict=True))
+
+    def _end(self, batch: Batch, world: int, row: int) -> list[float]:
+        """By the same verb as any move, run as Python. It stops short of an absorbing edge."""
+        table, fence = batch.tables[self._name], batch.fields.get(self._name + FENCE)
+        start = [*(float(table[axis][row]) for axis in table.axes), 0.0][:3]
+        ground = SimpleNamespace(fenced=fence is not None, fence=np.ravel(fence), risky=False)  # type: ignore[arg-type]
+        me = SimpleNamespace(_grid=Proxy(batch.grid_view), _ground=ground, _world=world, _count=1)
+        me._x, me._y, me._z, me._fault = *start, 0
+        ground.lined = bool(line_processes(batch.model, self._name))
+        if ground.lined:  # which may turn it back, but as with the risks of a path do not kill it
+            lines, refresh = lines_view(batch, self._name)
+            refresh()
+            lines.members["values"][MORTALITY::3] = 0
+            ground.lines, me._stream = Proxy(lines), np.uint64(self._key) ^ batch.salt[0]
+        with np.errstate(over="ignore"):
+            move(me, *self._way)
+        return [me._x, me._y, me._z] if me._count else start
+
+
+def _kills(rule: Rule, model: Model) -> bool:
+    return any(
+        any(verb is die for verb, _ in used.survey.calls)
+        or any(target == rule._over for _, target in used.requests)
+        for used in rule._usages(model.state, model.grid)
+    )

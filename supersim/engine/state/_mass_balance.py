@@ -1,0 +1,136 @@
+"""Budgets and events: what each process has added to a total, or taken from it, so far."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from supersim.core.model._outputs import Flow, Output
+from supersim.core.model._process import Process
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._measure import measure
+
+_NOBODY = nullcontext()
+
+
+class MassBalance:
+    """Totals are read only around the processes that declare that they write them.
+
+    So a budget closes only if those declarations are true.
+    """
+
+    def __init__(self, batch: Batch, outputs: Mapping[str, Output]) -> None:
+        self._batch, self.outputs = batch, outputs
+        self.entries = {
+            name: np.zeros((batch.size, *(size for _, size in output.dims)))
+            for name, output in outputs.items()
+        }
+        #: For each process, the totals to read around it, and the flows that it adds to entries.
+        self._totals: dict[str, dict[str, Output]] = defaultdict(dict)
+        self._flows: dict[str, list[tuple[str, Flow]]] = defaultdict(list)
+        for name, output in outputs.items():
+            for label in output.labels:
+                self._totals[label][_subject(output)] = replace(output, statistic="total")
+            for flow in output.flows:
+                self._flows[flow.process].append((name, flow))
+                for source in flow.sources if _follows_total(flow) else ():
+                    budget = batch.model._recordable[f"{source}.budget"]
+                    self._totals[flow.process][source] = replace(budget, statistic="total")
+        #: Left by rate laws that are integrated together: by law and field, the change in SI.
+        self.fluxes: dict[tuple[str, str], np.ndarray] = {}
+        self._born: dict[tuple[str, str], np.ndarray] = {}
+
+    def watches(self, processes: Sequence[str]) -> bool:
+        return any(self._totals.get(process) for process in processes)
+
+    def book(self, source: str, event: str, change: np.ndarray) -> None:
+        """Enter a change in the sum of a field's SI values, or in a head count, by its name."""
+        for name, total in self.outputs.items():
+            if total.labels and _subject(total) == source:
+                amount = change * total.measure / total.unit.scale
+                self.entries[name][:, total.labels.index(event)] += amount
+
+    def wants(self, flow: Flow) -> bool:
+        return any(flow == wanted for _, wanted in self._flows.get(flow.process, ()))
+
+    def count(self, flow: Flow, events: np.ndarray) -> None:
+        """Enter events that no total shows."""
+        for name, wanted in self._flows.get(flow.process, ()):
+            if wanted == flow:
+                self.entries[name] += events
+
+    @contextmanager
+    def watching(self, processes: Sequence[str]) -> Iterator[None]:
+        totals = {s: total for p in processes for s, total in self._totals.get(p, {}).items()}
+        before = {source: measure(self._batch, total) for source, total in totals.items()}
+        self.fluxes.clear()
+        self._born.clear()
+        yield
+        changes: dict[tuple[str, str], np.ndarray] = {}
+        for source, total in totals.items():
+            writers = [label for label in total.labels if label in processes]
+            shares = np.zeros((self._batch.size, len(writers)))
+            for column, writer in enumerate(writers):
+                if (flux := self.fluxes.get((writer, total.source))) is not None:
+                    shares[:, column] += flux * total.measure / total.unit.scale
+            # What the fluxes leave over is rounding. It goes to the largest.
+            rest = measure(self._batch, total) - before[source] - shares.sum(axis=1)
+            shares[np.arange(len(shares)), abs(shares).argmax(axis=1)] += rest
+            changes |= {(writer, source): shares[:, k] for k, writer in enumerate(writers)}
+            for name, output in self.outputs.items():
+                if output.labels and _subject(output) == source:
+                    self.entries[name][:, [*map(output.labels.index, writers)]] += shares
+        for name, flow in (item for p in processes for item in self._flows.get(p, ())):
+            born = self._born.get((flow.process, flow.sources[0]), 0)
+            if _follows_total(flow):
+                net = sum(changes[flow.process, source] for source in flow.sources)
+                self.entries[name] += np.maximum(net if flow.kind == "gains" else born - net, 0)
+            elif flow.kind == "births":
+                self.entries[name] += born
+
+    def traits(self, process: Process) -> dict[Flow, np.ndarray]:
+        """Before a process acts: in each record, the animals whose trait it could switch."""
+        found = {}
+        for _, flow in self._flows.get(process.name, ()):
+            species, _, trait = flow.sources[0].partition(".")
+            if trait:
+                table = self._batch.tables[species]
+                found[flow] = table["count"] * (table[trait] == (flow.kind == "losses"))
+        return found
+
+    def count_rows(self, process: Process, before: Mapping[Flow, np.ndarray]) -> None:
+        """After it has acted, while the records are still in their places."""
+        self._batch.wait()
+        for flow, animals in before.items():
+            species, _, trait = flow.sources[0].partition(".")
+            if (table := self._batch.tables[species]).size == len(animals):  # or it is a release
+                self.count(flow, table.sums(animals * (table[trait] == (flow.kind == "gains"))))
+        flows = (flow for _, flow in self._flows.get(process.name, ()))
+        for species in {flow.sources[0] for flow in flows if flow.kind in ("births", "deaths")}:
+            born = process._births(self._batch, species)
+            self._born[process.name, species] = self._born.get((process.name, species), 0) + born
+
+
+def keep_account(batch: Batch, outputs: Mapping[str, Output]) -> None:
+    """From now on, besides whatever the batch keeps account of already."""
+    old = batch.mass_balance
+    if outputs.keys() - (old.outputs if old else {}).keys():
+        batch.mass_balance = MassBalance(batch, {**(old.outputs if old else {}), **outputs})
+        batch.mass_balance.entries |= old.entries if old else {}
+        batch.unbind()
+
+
+def watching(batch: Batch, processes: Sequence[str]) -> AbstractContextManager[None]:
+    return batch.mass_balance.watching(processes) if batch.mass_balance else _NOBODY
+
+
+def _subject(total: Output) -> str:
+    return f"{total.source}.{total.trait}" if total.trait else total.source
+
+
+def _follows_total(flow: Flow) -> bool:
+    return flow.kind in ("gains", "losses", "deaths") and "." not in flow.sources[0]

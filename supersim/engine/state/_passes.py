@@ -1,0 +1,27 @@
+"""Several kernels over the same arrays, which a batch runs one after another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from supersim.compiler._kernels import Body, Kernel, engine_kernel
+from supersim.compiler._views import View
+from supersim.engine.state._batch import Batch
+
+
+class Passes:
+    """Each is compiled when it is first called."""
+
+    def __init__(self, batch: Batch, role: str, /, **members: Any) -> None:
+        self._batch, self._view = batch, View(role, members)
+        self._layout, self._frame = self._view.layout(), self._view.frame()
+        self._kernels: dict[Body, Kernel] = {}
+
+    def __getitem__(self, body: Body) -> Kernel:
+        if body not in self._kernels:
+            self._kernels[body] = Kernel(engine_kernel(body, self._layout), self._view, self._frame)
+        return self._kernels[body]
+
+    def over(self, body: Body, rows: int, grain: int = 1, cost: int = 1) -> None:
+        """See `Batch.over_rows`."""
+        self._batch.over_rows(self[body], rows, grain, cost)

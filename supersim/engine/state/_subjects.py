@@ -1,0 +1,44 @@
+"""The rows that a rule runs over: the individuals of a species, the cells, or the worlds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler.verbs._members import key_of_cell
+from supersim.engine.state._batch import Batch
+
+
+class Rows:
+    """World w has rows `starts[w]` to `starts[w + 1]`."""
+
+    def __init__(self, batch: Batch, subject: str) -> None:
+        self._batch, self.table = batch, batch.tables.get(subject)
+        self.per_world = batch.grid.size if subject == "cells" else 1
+        if self.table is None:
+            self.starts = np.arange(batch.size + 1) * self.per_world
+            self.capacity = batch.size * self.per_world
+        else:
+            self.starts, self.capacity = self.table.starts, self.table.capacity
+
+    def ids(self) -> np.ndarray:
+        if self.table is not None:
+            return self.table.storage("id")
+        keys = key_of_cell(self._batch.keys[:, None], np.arange(self.per_world))
+        return keys.view(np.int64).ravel()
+
+    def counts(self) -> np.ndarray:
+        return (
+            np.ones(self.capacity, np.int64) if self.table is None else self.table.storage("count")
+        )
+
+
+def local_worlds(batch: Batch, subject: str) -> Any:
+    """The world of each row, where the batch lives."""
+    starts = batch.local(Rows(batch, subject).starts)
+    if batch.device:
+        import torch
+
+        return torch.repeat_interleave(starts.diff())
+    return np.repeat(np.arange(batch.size), np.diff(starts))

@@ -1,0 +1,109 @@
+"""One species across a batch of worlds, stored by column and sorted by world."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from supersim.core.model._state import Species
+from supersim.core.space._grid import Grid
+
+
+class Table:
+    """Rows `starts[w]` to `starts[w + 1]` belong to world w, and between processes all are alive.
+
+    Every item is 8 bytes wide, so one kernel can move the rows of any species. A bool is 0 or 1.
+    """
+
+    def __init__(
+        self,
+        species: Species,
+        grid: Grid,
+        worlds: int,
+        zeros: Callable[..., np.ndarray],
+        means: Iterable[str],
+    ) -> None:
+        """`means` are the traits that hold a mean over the step. Each has a column of sums."""
+        self.species, self._zeros = species, zeros
+        self.axes = grid.dims[::-1]
+        kinds: list[tuple[str, type, int | None]] = [
+            (n, int, None) for n in ("id", "parent", "count")
+        ]
+        kinds += [(axis, float, None) for axis in self.axes]
+        kinds += [(name, trait.kind, trait.size) for name, trait in species.traits.items()]
+        self.step_sums = [f"_{name}" for name in means]
+        kinds += [(name, float, None) for name in self.step_sums]
+        #: For each column its first line in `words`, its type, and its size if it is a vector.
+        self.columns: dict[str, tuple[int, type, int | None]] = {}
+        line = 0
+        for name, kind, size in [*kinds, ("_young", int, None)]:
+            self.columns[name] = line, kind, size
+            line += size or 1
+        self.words = zeros((line, 0), np.int64)
+        self.starts = zeros(worlds + 1, np.int64)
+        #: Goes up whenever anyone moves, dies or is born, so that indexes know they are stale.
+        self.changes = 0
+        self.most_rows = 0
+
+    @property
+    def size(self) -> int:
+        return self.starts.item(-1)
+
+    @property
+    def capacity(self) -> int:
+        return self.words.shape[1]
+
+    def storage(self, name: str, words: np.ndarray | None = None) -> np.ndarray:
+        """A column with its spare rows, without a copy. A vector's shape is (rows, size)."""
+        line, kind, size = self.columns[name]
+        block = (self.words if words is None else words)[line : line + (size or 1)]
+        if kind is bool:
+            return block[0].view(bool)[::8]
+        typed = block.view(np.float64) if kind is float else block
+        return typed.T if size else typed[0]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.storage(name)[: self.size]
+
+    def worlds(self) -> np.ndarray:
+        """The world of each row."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """For each world, the sum of a column over its rows."""
+        totals = np.zeros((len(self.starts) - 1, *values.shape[1:]))
+        occupied = self.starts[1:] > self.starts[:-1]
+        totals[occupied] = np.add.reduceat(values, self.starts[:-1][occupied], dtype=float)
+        return totals
+
+    def head_counts(self) -> np.ndarray:
+        if self.species.per_record == 1:
+            return self.starts[1:] - self.starts[:-1]
+        return self.sums(self["count"])
+
+    def resize(self, capacity: int, local: Callable[[np.ndarray], Any]) -> None:
+        words = self._zeros((len(self.words), capacity), np.int64)
+        local(words)[:, : self.size] = local(self.words)[:, : self.size]
+        self.words = words
+
+    def append(self, records: np.ndarray, pieces: Iterable[Mapping[str, Any]]) -> None:
+        """Add `records[w]` rows to the end of each world w. There must be room for them.
+
+        Each piece has the columns, `id` among them, of the next few new rows.
+        """
+        ends, places = self.starts[1:] + records.cumsum(), self.starts[1:].copy()
+        is_in_place = not records[places < self.size].any()
+        old = end = self.size
+        for columns in pieces:
+            rows = slice(end, end := end + len(columns["id"]))
+            self.words[:, rows] = 0
+            for name, values in columns.items():
+                self.storage(name)[rows] = values
+        if not is_in_place:
+            order = np.insert(np.arange(old), places.repeat(records), np.arange(old, end))
+            for line in self.words:
+                line[:end] = line[order]
+        self.starts[1:] = ends
+        self.changes += 1

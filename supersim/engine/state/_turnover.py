@@ -1,0 +1,263 @@
+"""Births and deaths. The living keep their order, and the young follow their mothers.
+
+So rows that were sorted by place stay so, and each block of rows can be planned by itself once it
+is known how many come before it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._lowering import jitable, lowest_bit
+from supersim.compiler._views import Constant
+from supersim.compiler.verbs._random import GOLDEN, mix, new_id
+from supersim.compiler.verbs._rows import world_at, worlds_of
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._passes import Passes
+
+_BIRTH = np.uint64(0xD1B54A32D192ED03)  # sets children's ids apart from their parent's draws
+_BORN, _DIED = 0, 1
+_BITS = 64  # rows whose fates are the bits of one word
+
+
+def renew(batch: Batch, name: str) -> None:
+    """Carry out the deaths and births that stand in a table's `count` and `_young` columns."""
+    table = batch.tables[name]
+    while needed := batch.bound(("renew", name), _Turnover, name)():
+        batch.make_room(name, needed)
+    table.changes += 1
+
+
+def reorder(batch: Batch, name: str, source: np.ndarray) -> None:
+    """Row r becomes a copy of row `source[r]`."""
+    rows, lines = batch.local(source), batch.local(batch.tables[name].words)[:-1]
+
+    def move(first: int, last: int) -> int:
+        for line in lines[first:last]:
+            line[: len(rows)] = line[rows] if batch.device else line.take(rows)
+        return 0
+
+    batch.over_rows(move, len(lines), cost=len(rows))
+    batch.wait()
+
+
+class _Turnover:
+    def __init__(self, batch: Batch, name: str) -> None:
+        self._batch, self._name = batch, name
+        self._table = table = batch.tables[name]
+        self._block = 32 if batch.device else 4096
+        # For each line that newborns do not inherit: its number, then its value in each world.
+        resets = []
+        for trait, about in table.species.traits.items():
+            if not about.inherit:
+                initial = batch.values[f"{name}.{trait}.initial"]
+                words = initial.view(np.int64) if about.kind is float else initial.astype(np.int64)
+                first = table.columns[trait][0]
+                resets += [np.r_[line, words] for line in range(first, first + (about.size or 1))]
+        # For the part of a step before its birth, one has had its mother's ration, but no kills.
+        rates = (n for n in table.step_sums if table.species.traits[n[1:]].unit != "1")
+        resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in rates]
+        is_grouped = table.species.per_record > 1
+        # Where a record is one animal, every count ends as 1, and so need not be moved.
+        kept = None if is_grouped else table.columns["count"][0]
+        lines = [line for line in range(len(table.words) - 1) if line != kept]
+        self._lines = len(lines)
+        #: The new rows that come before each block of old ones.
+        self._before = batch.scratch("before", table.capacity // self._block + 2, np.int64)
+        self._new_starts = batch.scratch("new_starts", batch.size, np.int64)
+        self._source = batch.scratch("rows", table.capacity, np.int32)
+        self._news = batch.scratch("news", 2, np.int64)
+        self._passes = Passes(
+            batch,
+            "turnover",
+            worlds=batch.size,
+            starts=table.starts,
+            new_starts=self._new_starts,
+            block=self._block,
+            before=self._before,
+            news=self._news,
+            words=table.words,
+            moved=np.array(lines, np.int64) * table.capacity,
+            lines=len(lines),
+            capacity=table.capacity,
+            id=table.storage("id"),
+            parent=table.storage("parent"),
+            count=table.storage("count"),
+            young=table.storage("_young"),
+            per_record=table.species.per_record,
+            is_grouped=Constant(is_grouped),
+            # The animals in each new row of young.
+            brood=batch.scratch("brood", table.capacity * is_grouped, np.int64),
+            resets=np.array(resets, np.int64),
+            n_resets=len(resets),
+            salt=batch.salt,
+            source=self._source,
+            # 0 for a survivor, and from 1 up for the young of one mother.
+            sibling=batch.scratch("targets", table.capacity, np.int32),
+        )
+
+    def __call__(self) -> int:
+        """Returns 0, or the number of rows that it needs room for."""
+        batch, table, passes, size = self._batch, self._table, self._passes, self._table.size
+        if size > table.most_rows:
+            table.most_rows = size
+        if not batch.is_shared(size):
+            return passes[_all_at_once](0, size)
+        self._news[:] = 0
+        passes.over(_tally, size, self._block)
+        if not (self._news[_BORN] or self._news[_DIED]):
+            return 0
+        before = batch.local(self._before)[: -(-size // self._block) + 1]
+        before[:] = before.cumsum(0)
+        new_size = int(before[-1])
+        if new_size >= table.capacity:
+            return new_size
+        passes.over(_plan, size, self._block)
+        batch.local(table.starts)[:] = batch.local(self._new_starts)
+        if batch.device:
+            reorder(batch, self._name, self._source[:new_size])
+        else:
+            passes.over(_carry_out, self._lines, cost=size)
+        passes.over(_make_young, new_size)
+        return 0
+
+
+def _all_at_once(k: Any, first: int, last: int) -> int:
+    k.news[_BORN] = k.news[_DIED] = 0
+    _tally(k, 0, last)
+    if not (k.news[_BORN] or k.news[_DIED]):
+        return 0
+    size = 0
+    for block in range(1, (last + k.block - 1) // k.block + 1):
+        size += k.before[block]
+        k.before[block] = size
+    if size >= k.capacity:
+        return size
+    _plan(k, 0, last)
+    for w in range(k.worlds):
+        k.starts[w + 1] = k.new_starts[w + 1]
+    _carry_out(k, 0, k.lines)
+    return _make_young(k, 0, size)
+
+
+@jitable
+def _records(k: Any, young: int) -> int:
+    return (young - 1) // k.per_record + 1 if k.is_grouped and young else young
+
+
+@jitable
+def _tally(k: Any, first: int, last: int) -> int:
+    born = dead = 0
+    for begin in range(first, last, k.block):
+        end, births, deaths = min(begin + k.block, last), 0, 0
+        for row in range(begin, end):
+            births += _records(k, k.young[row])
+            deaths += k.count[row] <= 0
+        k.before[begin // k.block + 1] = end - begin + births - deaths
+        born, dead = born + births, dead + deaths
+    if born:
+        k.news[_BORN] = 1
+    if dead:
+        k.news[_DIED] = 1
+    return 0
+
+
+@jitable
+def _plan(k: Any, first: int, last: int) -> int:
+    """List the old row that each new one is a copy of."""
+    new, limit = k.before[first // k.block], k.before[(last + k.block - 1) // k.block]
+    w = world_at(k.starts, k.worlds, first) if first else 0
+    while w < k.worlds and k.starts[w] <= last:
+        end = min(last, k.starts[w + 1])
+        for begin in range(max(first, k.starts[w]), end, _BITS):
+            new = _list(k, begin, min(_BITS, end - begin), new, limit)
+        if k.starts[w + 1] <= last:
+            k.new_starts[w + 1] = new
+        w += 1
+    return 0
+
+
+@jitable
+def _list(k: Any, begin: int, size: int, new: int, limit: int) -> int:
+    """Writing every candidate, and moving on only past the true ones, avoids unsure branches."""
+    count, young, source, sibling = k.count, k.young, k.source, k.sibling
+    alive = mothers = litters = 0
+    for n in range(size):
+        alive |= int(count[begin + n] > 0) << n
+        mothers |= young[begin + n] << n
+        litters |= young[begin + n]
+    is_near_end = new + 2 * size >= limit  # beyond the limit, the rows are another thread's
+    if litters > (0 if k.is_grouped else 1) or is_near_end:
+        for row in range(begin, begin + size):
+            records = _records(k, young[row])
+            for n in range(int(count[row] <= 0), records + 1):
+                if k.is_grouped and n:
+                    k.brood[new] = (young[row] + n - 1) // records
+                source[new], sibling[new], new = row, n, new + 1
+    elif k.news[_BORN]:
+        for row in range(begin, begin + size):
+            source[new], sibling[new], new = row, 0, new + (alive & 1)
+            source[new], sibling[new], new = row, 1, new + (mothers & 1)
+            alive, mothers = alive >> 1, mothers >> 1
+    else:
+        for row in range(begin, begin + size):
+            source[new], new, alive = row, new + (alive & 1), alive >> 1
+    for row in range(begin, begin + size if litters else begin):
+        young[row] = 0
+    return new
+
+
+@jitable
+def _carry_out(k: Any, first: int, last: int) -> int:
+    """Over lines, in place: rows that move down go lowest first, and the others highest first."""
+    source, size, begin = k.source, k.starts[k.worlds], 0
+    while begin < size:
+        # Sources never decrease, so the farther a row moves, the longer its run is sure to last.
+        end, moves_down = begin, source[begin] >= begin
+        while end < size and (source[end] >= end) == moves_down:
+            ahead = min(size - 1, end + abs(source[end] - end) // 2)
+            end = ahead + 1 if moves_down or source[ahead] < end else end + 1
+        for n in range(first, last - 1, 2):
+            _move(k, k.moved[n], k.moved[n + 1], begin, end, moves_down)
+        if (last - first) % 2:
+            _move(k, k.moved[last - 1], k.moved[last - 1], begin, end, moves_down)
+        begin = end
+    return 0
+
+
+@jitable
+def _move(k: Any, one: int, other: int, begin: int, end: int, moves_down: bool) -> None:
+    words, source = k.words, k.source
+    if moves_down:
+        for row in range(begin, end):
+            old = source[row]
+            words[one + row], words[other + row] = words[one + old], words[other + old]
+    else:
+        for row in range(end - 1, begin - 1, -1):
+            old = source[row]
+            words[one + row], words[other + row] = words[one + old], words[other + old]
+
+
+@jitable
+def _make_young(k: Any, first: int, last: int) -> int:
+    """Turn the copies of mothers into newborns."""
+    salt = mix(k.salt[0] ^ _BIRTH)
+    for row in range(first, first if k.is_grouped else last):
+        k.count[row] = 1
+    for w in worlds_of(k, first, last) if k.news[_BORN] else range(0):
+        end = min(last, k.starts[w + 1])
+        for begin in range(max(first, k.starts[w]), end, _BITS):
+            newborn = 0
+            for n in range(min(_BITS, end - begin)):
+                newborn |= int(k.sibling[begin + n] > 0) << n
+            while newborn:
+                row, newborn = begin + lowest_bit(newborn), newborn & (newborn - 1)
+                parent, sibling = k.id[row], np.uint64(k.sibling[row] - 1)
+                k.id[row] = new_id(mix(np.uint64(parent) + salt + sibling * GOLDEN))
+                k.parent[row], k.count[row] = parent, k.brood[row] if k.is_grouped else 1
+                for reset in range(k.n_resets):
+                    entry = reset * (k.worlds + 1)
+                    k.words[k.resets[entry] * k.capacity + row] = k.resets[entry + 1 + w]
+    return 0

@@ -1,0 +1,1 @@
+"""Movement of a field between cells."""

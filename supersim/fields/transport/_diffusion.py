@@ -1,0 +1,100 @@
+"""Spread between neighbouring cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Set
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._lowering import jitable
+from supersim.compiler.verbs._members import value_at
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import FENCE, State, bounds
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.state._batch import Batch
+from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
+from supersim.fields.transport._polynomials import LONGEST
+from supersim.fields.transport._stencil import Stencil
+
+
+class Diffusion(Transport):
+    """Fickian spread: du/dt = div(diffusivity * grad u).
+
+    Finite volumes, so it conserves mass and stays positive. Nothing crosses a fence or into a
+    masked cell. An absorbing edge holds the field at zero.
+
+    Args:
+        vertical: A further parameter, for a 3-D grid: the coefficient along z, in m^2/day.
+    """
+
+    diffusivity = Parameter("km^2/year", "diffusion coefficient", low=0)
+
+    def __init__(self, field: str, **keywords: Any) -> None:
+        if "vertical" in keywords:
+            self._extra = {"vertical": Parameter("m^2/day", "diffusion coefficient along z", low=0)}
+        super().__init__(field, **keywords)
+
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        return self._transported(state, grid)
+
+    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
+        return {self.subject} if grid and "absorbing" in grid.boundary else set()
+
+    def _bind(self, batch: Batch) -> Callable[[], None]:
+        values: dict[str, Any] = self._values(batch)
+        values.setdefault("vertical", values["diffusivity"])
+        low, high = map(float, bounds(self._scalar(batch.model.state, self.subject)))
+        if "absorbing" in batch.grid.boundary:
+            low, high = min(low, 0.0), max(high, 0.0)
+        levelling = 32.0 * max(batch.grid.shape) ** 2  # enough to level an open grid
+        pieces = Pieces(first=levelling, longest=LONGEST, patience=40, most=1000)
+        volumes = Volumes(batch, self, _diffuse, pieces, low=low, high=high, **values)
+        if not self._is_plain(batch):
+            return volumes
+        return Stencil(batch, self.subject, self._value(batch, "diffusivity")[:, 0], volumes)
+
+    def _is_plain(self, batch: Batch) -> bool:
+        diffusivity = batch.values[batch.model._keywords[self.name]["diffusivity"]]
+        is_open = batch.grid.mask is None and self.subject + FENCE not in batch.fields
+        is_flat = len(batch.grid.shape) == 2
+        return is_open and is_flat and not isinstance(diffusivity, str)
+
+    def _keeps_bounds(self, batch: Batch) -> bool:
+        low, high = bounds(self._scalar(batch.model.state, self.subject))
+        return low <= 0 <= high or "absorbing" not in batch.grid.boundary
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        sizes = (levels.size(self, keyword) for keyword in self._parameters)
+        return TimeScales(diffusivity=reduce(np.maximum, sizes))
+
+
+def _diffuse(k: Any, first: int, last: int) -> int:
+    return advance(k, first, last, _conductance, _rate)
+
+
+@jitable
+def _conductance(k: Any, w: int, side: int, here: int, there: int) -> tuple[float, float]:
+    """The harmonic mean, as for resistances in series. The outside is half a cell away."""
+    one = _coefficient(k, w, side, here)
+    other = one if there < 0 else _coefficient(k, w, side, there)
+    mean = 2 * one if there < 0 else one if one == other else 2 * (one * other) / (one + other)
+    return mean * k.cells.per_metre[side] ** 2, 0.0
+
+
+@jitable
+def _coefficient(k: Any, w: int, side: int, cell: int) -> float:
+    is_vertical = k.cells.axis[side] == 2
+    return value_at(k.vertical, w, cell) if is_vertical else value_at(k.diffusivity, w, cell)
+
+
+@jitable
+def _rate(k: Any, w: int, i: int) -> float:
+    room, sides, rate = w * k.room, k.cells.sides, 0.0
+    for side in range(sides):
+        rise = k.value[room + k.cells.beside[i * sides + side]] - k.value[room + i]
+        rate += k.faces[(room + i) * sides + side] * rise
+    return rate

@@ -1,0 +1,315 @@
+"""Finite volumes on any grid: what diffusion, advection and taxis share.
+
+A process gives the coefficient of each face and the rate of change of each cell. All axes are
+advanced together, by the polynomials of `_series`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._kernels import Body, bind
+from supersim.compiler._lowering import jitable
+from supersim.compiler._views import Constant, View
+from supersim.core._errors import ModelError
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import FENCE, State
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import KernelProcess
+from supersim.engine.state._batch import Batch
+from supersim.fields.transport._polynomials import series
+
+_FACES, _PLAN, _LOAD, _RATES, _ADD, _STORE = range(6)
+_STEADY = 1e-11  # a relative change, over one piece of time, that is only rounding
+_NONLINEAR = 0.05  # the longest piece, if the coefficients depend on the field that moves
+_TINY = 1e-305  # below this, rounding could change a sign
+
+
+class Transport(KernelProcess):
+    """Moves one field through the faces of cells, and obeys the field's fence."""
+
+    _is_rate = _is_continuous = _is_transport = _has_gpu_form = True
+
+    def _transported(
+        self, state: State, grid: Grid | None, more: Iterable[str] = ()
+    ) -> Declaration:
+        self._check_depth(grid, "up", "vertical")
+        names = [self._mapped(state, grid, name).name for name in (self.subject, *more)]
+        return self._uses(state, grid, {*names, *state.keys() & {self.subject + FENCE}}, names[:1])
+
+    def _is_nonlinear(self, batch: Batch) -> bool:
+        """Whether a coefficient is the field that it moves."""
+        values = (batch.values[name] for name in batch.model._keywords[self.name].values())
+        return any(isinstance(value, str) and value == self.subject for value in values)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """How a long time is cut. It ends early if a piece leaves the field as it was.
+
+    Args:
+        first, longest: Limits on the q of `_series`, for the first pieces and for all.
+        patience, most: Having done `patience` pieces, it gives up if `most` are still to come.
+    """
+
+    first: float
+    longest: float
+    patience: int
+    most: int
+
+
+class Volumes:
+    """Runs a transport's kernel: over whole worlds, or phase by phase on many threads or a GPU.
+
+    `more` holds what the process's own functions read, and `low` and `high`, the bounds that only
+    rounding could pass.
+    """
+
+    def __init__(
+        self, batch: Batch, process: Transport, body: Body, pieces: Pieces, /, **more: Any
+    ) -> None:
+        self._batch, self._process, self._body = batch, process, body
+        self._is_nonlinear = process._is_nonlinear(batch)
+        if self._is_nonlinear:
+            pieces = replace(
+                pieces, first=_NONLINEAR, longest=_NONLINEAR, patience=10_000, most=10**7
+            )
+        self._more = more | vars(pieces) | {"is_nonlinear": int(self._is_nonlinear)}
+        self._kernels: dict[bool, Any] = {}
+        #: The phase, the term of the series, and whether some world gave up.
+        self._turn, self._terms = batch.zeros(3, np.int64), batch.zeros(batch.size, np.int64)
+
+    def __call__(self) -> None:
+        batch = self._batch
+        is_shared = batch.is_shared(batch.size * batch.grid.size)
+        if is_shared not in self._kernels:
+            self._kernels[is_shared] = self._bind(is_shared)
+        if is_shared:
+            self._by_phase(self._kernels[True])
+        else:
+            self._kernels[False](0, batch.size)
+        if self._turn[2]:
+            self._turn[2] = 0
+            raise ModelError(
+                f"{self._process.name} moves {self._process.subject} far too fast for the grid's "
+                "cells: one step would take millions of sub-steps. Check the units of its "
+                "coefficients, or use larger cells."
+            )
+
+    def _by_phase(self, kernel: Any) -> None:
+        batch, members = self._batch, kernel.view.members
+        n = members["cells"].members["n"]
+
+        def run(phase: int, term: int = 0) -> None:
+            self._turn[:2] = phase, term
+            batch.over_rows(kernel, batch.size * (1 if phase == _PLAN else n))
+
+        def find_faces() -> None:
+            run(_FACES)
+            paces = batch.local(members["change"])[:-1].reshape(batch.size, n + 1)
+            batch.local(batch.pace)[:] = paces.amax(1) if batch.device else paces.max(1)
+            batch.wait()
+
+        find_faces()
+        run(_PLAN)
+        while terms := int(self._terms.max()):
+            run(_LOAD)
+            for term in range(terms):
+                run(_RATES, term)
+                run(_ADD, term)
+            run(_STORE)
+            if self._is_nonlinear:
+                find_faces()
+            run(_PLAN, 1)
+
+    def _bind(self, is_shared: bool) -> Any:
+        batch, field = self._batch, self._process.subject
+        grid, what = batch.grid, f"The transport of {field}"
+        batch.hold("neighbours", (len(grid.shape) + 0.5) * grid.size, what)
+        with batch.borrowing(2 * grid.size, what):
+            cells, fence = _cells(grid), batch.fields.get(field + FENCE)
+        room = cells.members["n"] + 1  # the last is the outside, and stays 0
+        rows = room * (batch.size if is_shared else 1)
+        sides = cells.members["sides"].value
+        return bind(
+            self._body,
+            is_shared=Constant(is_shared),
+            room=room * is_shared,
+            size=batch.grid.size,
+            cells=cells,
+            series=series(),
+            failed=batch.failed,
+            clock=batch.clock,
+            share=batch.share,
+            pace=batch.pace,
+            turn=self._turn,
+            terms=self._terms,
+            u=batch.fields[field],
+            fenced=int(fence is not None),
+            fence=np.zeros(1) if fence is None else fence,
+            faces=batch.scratch("faces", rows * sides),
+            **{n: batch.scratch(("volumes", n), rows) for n in ("value", "change", "total")},
+            **{n: batch.scratch(("piece", n), batch.size) for n in ("left", "h")},
+            **{
+                n: batch.scratch(("piece", n), batch.size, np.int64)
+                for n in ("done", "chosen", "has_changed")
+            },
+            **self._more,
+        )
+
+
+@lru_cache(maxsize=8)
+def _cells(grid: Grid) -> View:
+    """The n habitable cells. Number i is cell `place[i]` of the grid.
+
+    Across its side s lies number `beside[i * sides + s]`, which is i at a wall, and n beyond an
+    absorbing edge. Even sides face backward along `axis[s]`, where x is 0, and odd ones forward.
+    """
+    inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
+    edges = grid.boundary[::-1]
+    axes = [a for a, n in enumerate(grid.shape[::-1]) if n > 1 or edges[a] == "absorbing"] or [0]
+    axis_of, place = np.repeat(axes, 2).astype(np.int64), np.flatnonzero(inside).astype(np.int32)
+    n, number = len(place), np.full(grid.shape, -1, np.int32)
+    number[inside] = np.arange(n, dtype=np.int32)
+    beside = np.empty((n, len(axis_of)), np.int32)
+    for side, axis in enumerate(axis_of):
+        is_forward = side % 2
+        other = np.roll(number, -1 if is_forward else 1, -1 - axis)
+        if edges[axis] != "periodic":
+            np.moveaxis(other, -1 - axis, 0)[-is_forward] = n if edges[axis] == "absorbing" else -1
+        np.copyto(other, number, where=other < 0)
+        beside[:, side] = other[inside]
+    members = {"n": n, "sides": Constant(len(axis_of)), "place": place, "beside": beside.ravel()}
+    return View(
+        "cells", members | {"axis": axis_of, "per_metre": 1 / np.array(grid.cell[::-1])[axis_of]}
+    )
+
+
+@jitable
+def advance(k: Any, first: int, last: int, face: Any, rate: Any) -> int:
+    """The body of a transport's kernel.
+
+    `face(k, w, side, here, there)` is the share of a cell that leaves through a side in a second,
+    and how fast that share answers to the field itself. `here` and `there` are cells of the grid,
+    and `there` is -1 outside.
+    `rate(k, w, i)` is the change in a second of number i of the world's `value`.
+    """
+    n = k.cells.n
+    if not k.is_shared:
+        for w in range(first, last):
+            has_begun = False
+            while True:
+                if k.is_nonlinear or not has_begun:
+                    k.pace[w] = _faces(k, w, 0, n, face)
+                _plan(k, w, has_begun)
+                if not k.terms[w]:
+                    break
+                _load(k, w, 0, n)
+                for term in range(k.terms[w]):
+                    _rates(k, w, 0, n, term, rate)
+                    _add(k, w, 0, n, term)
+                _store(k, w, 0, n)
+                has_begun = True
+        return 0
+    phase, term = k.turn[0], k.turn[1]
+    if phase == _PLAN:
+        for w in range(first, last):
+            _plan(k, w, term > 0)
+        return 0
+    for w in range(first // n, (last - 1) // n + 1):
+        begin, end = max(first - w * n, 0), min(last - w * n, n)
+        if phase == _FACES:
+            _faces(k, w, begin, end, face)
+        elif term >= k.terms[w]:
+            continue
+        elif phase == _LOAD:
+            _load(k, w, begin, end)
+        elif phase == _RATES:
+            _rates(k, w, begin, end, term, rate)
+        elif phase == _ADD:
+            _add(k, w, begin, end, term)
+        else:
+            _store(k, w, begin, end)
+    return 0
+
+
+@jitable
+def _faces(k: Any, w: int, begin: int, end: int, face: Any) -> float:
+    """Fill `faces`, and `change` with how fast each cell empties. Return the fastest."""
+    cells, room, base, fastest = k.cells, w * k.room, w * k.size, 0.0
+    for i in range(begin, begin if k.failed[w] else end):
+        here, leaving, entering = cells.place[i], 0.0, 0.0
+        for side in range(cells.sides):
+            j = cells.beside[i * cells.sides + side]
+            there = cells.place[j] if j < cells.n else -1
+            is_shut = j == i or (
+                k.fenced != 0 and there >= 0 and k.fence[base + here] != k.fence[base + there]
+            )
+            share, feedback = (0.0, 0.0) if is_shut else face(k, w, side, here, there)
+            k.faces[(room + i) * cells.sides + side] = share
+            leaving, entering = leaving + max(share, 0.0) + feedback, max(entering, -share)
+        k.change[room + i] = max(leaving, entering)
+        fastest = max(fastest, k.change[room + i])
+    return fastest
+
+
+@jitable
+def _plan(k: Any, w: int, has_begun: bool) -> None:
+    """Choose the series for the next piece of a world's time. It has no terms if that is all."""
+    if not has_begun:
+        k.left[w], k.done[w], k.has_changed[w] = k.clock[1] * k.share[w], 0, 1
+    needed, k.terms[w] = 0.0 if k.failed[w] else k.pace[w] * k.left[w], 0
+    if not (needed > 0 and k.has_changed[w]):
+        return
+    if not (needed < np.inf and (k.done[w] < k.patience or needed < k.most * k.longest)):
+        k.turn[2] = 1
+        return
+    pieces = needed // min(k.first * (1 << min(k.done[w] // 2 * 2, 40)), k.longest) + 1
+    span, chosen = k.left[w] / pieces, 0
+    while k.series.limit[chosen] * (1 + 1e-9) < needed / pieces:
+        chosen += 1
+    k.chosen[w], k.h[w], k.has_changed[w] = chosen, span / k.series.steps[chosen], 0
+    k.terms[w] = k.series.starts[chosen + 1] - k.series.starts[chosen]
+    k.left[w], k.done[w] = k.left[w] - span, k.done[w] + 1
+
+
+@jitable
+def _load(k: Any, w: int, begin: int, end: int) -> None:
+    room, base = w * k.room, w * k.size
+    for i in range(begin, end):
+        k.value[room + i] = k.total[room + i] = k.u[base + k.cells.place[i]]
+        k.change[room + i] = 0.0
+
+
+@jitable
+def _rates(k: Any, w: int, begin: int, end: int, term: int, rate: Any) -> None:
+    """The next power of P, or the next Chebyshev polynomial, less the one in `value`."""
+    kept = 1.0 if term > 0 and k.series.is_chebyshev[k.chosen[w]] else 0.0
+    room, h = w * k.room, k.h[w] * (1 + kept)
+    for i in range(begin, end):
+        k.change[room + i] = kept * k.change[room + i] + h * rate(k, w, i)
+
+
+@jitable
+def _add(k: Any, w: int, begin: int, end: int, term: int) -> None:
+    room, weight = w * k.room, k.series.tail[k.series.starts[k.chosen[w]] + term]
+    for row in range(room + begin, room + end):
+        k.value[row] += k.change[row]
+        k.total[row] += weight * k.change[row]
+
+
+@jitable
+def _store(k: Any, w: int, begin: int, end: int) -> None:
+    room, base, has_changed = w * k.room, w * k.size, False
+    for i in range(begin, end):
+        new, cell = k.total[room + i], base + k.cells.place[i]
+        new = 0.0 if abs(new) < _TINY else k.low if new < k.low else min(new, k.high)
+        has_changed |= abs(new - k.u[cell]) > _STEADY * abs(new)
+        k.u[cell] = new
+    if has_changed:
+        k.has_changed[w] = 1

@@ -1,0 +1,1 @@
+"""Weather, seasons and recorded forcing."""

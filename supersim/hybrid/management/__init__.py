@@ -1,0 +1,1 @@
+"""What people and events do to fields and species alike."""

@@ -1,0 +1,31 @@
+"""What management processes share."""
+
+from __future__ import annotations
+
+from supersim.core._errors import ModelError
+from supersim.core.model._state import Field, Species, State, extent
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import KernelProcess
+
+
+class Action(KernelProcess):
+    """Acts on a field or a species. Its parameters are named as deer.harvest.quota is."""
+
+    _owns_parameters = _is_pulse = True
+    _words_per_row = 3
+
+    def _target(self, state: State) -> Field | Species:
+        item = self._find(state, self.subject, Field, Species)
+        return self._scalar(state, self.subject) if isinstance(item, Field) else item
+
+    def _rows(self, state: State) -> str:
+        item = self._target(state)
+        return item.name if isinstance(item, Species) else f"{item.per}s"
+
+    def _amount_unit(self, state: State, grid: Grid | None) -> str:
+        item = self._target(state)
+        if isinstance(item, Species):
+            return "1"
+        if (unit := extent(item, grid)[1]).offset:
+            raise ModelError(f"{self.name} needs an amount, which {item.name} is not. Use Change.")
+        return unit.text

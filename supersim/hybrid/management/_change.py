@@ -1,0 +1,110 @@
+"""Outright changes to a field or a trait."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from supersim.core._errors import ModelError, suggest
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, Species, State, Trait
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import parse_unit
+from supersim.engine.stages._kernel_stage import lots
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
+from supersim.hybrid.management._action import Action
+from supersim.organisms._disease import susceptibility
+
+
+class Change(Action):
+    """Set a field or a SPECIES.TRAIT `to` a value, or multiply it by `times` and add `plus`.
+
+    It applies to the cells or records for which `where` holds, or with `fraction=` to each of them
+    by that chance. Each value may name a field. Unless it is only `to`, `when` must be moments.
+
+    Args:
+        target: A field, or a trait such as "deer.age".
+    """
+
+    def __init__(self, target: str, **keywords: Any) -> None:
+        ways = {
+            "to": Parameter("1", "new value"),
+            "times": Parameter("1", "factor"),
+            "plus": Parameter("1", "amount added"),
+        }
+        ways = {name: way for name, way in ways.items() if name in keywords}
+        chance = Parameter("1", "chance of being changed", low=0, high=1)
+        self._extra = ways | ({"fraction": chance} if "fraction" in keywords else {})
+        owner, _, self._trait = str(target).partition(".")
+        super().__init__(owner, **keywords)
+        if not ways or ("to" in ways and len(ways) > 1):
+            raise ModelError(f"{self.name} needs to=, or else times= or plus=.")
+        self._is_pulse = self._extra.keys() != {"to"}
+        self._draws = "fraction" in self._extra
+
+    @property
+    def _action(self) -> str:
+        return f"change_{self._trait}".rstrip("_")
+
+    def _is_change(self, keyword: str) -> bool:
+        return keyword == "plus"
+
+    def _changed(self, state: State) -> Field | Trait:
+        item = self._target(state)
+        if isinstance(item, Field) and not self._trait:
+            return item
+        traits = {n: t for n, t in getattr(item, "traits", {}).items() if not t.size}
+        if self._trait not in traits:
+            known = [f"{item.name}.{name}" for name in traits]
+            raise ModelError(
+                f"{self.name} needs a field or SPECIES.TRAIT. "
+                f"{suggest(f'{item.name}.{self._trait}', known)}"
+            )
+        return traits[self._trait]
+
+    def _classes(self, state: State) -> list[str]:
+        """Those of a disease, if it changes one of them."""
+        item = self._target(state)
+        return susceptibility(item, [self._trait]) if isinstance(item, Species) else []
+
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        about, names = self._changed(state), [".".join(filter(None, (self.subject, self._trait)))]
+        per = "world" if self._rows(state) == "worlds" else None
+        reads = [self.subject, *names]
+        if classes := self._classes(state):
+            reads += [f"{self.subject}.{name}" for name in classes]
+            names.append(f"{self.subject}.is_susceptible")
+        declared = self._uses(state, grid, reads, names, per=per)
+        kind, unit = getattr(about, "kind", float), parse_unit(about.unit)
+        low, high = (0, 1) if kind is bool else (about.low, about.high)
+        forms: dict[str, dict[str, Any]] = {
+            "to": {"unit": unit.text, "low": low, "high": high},
+            "plus": {"unit": unit.change},
+            "times": {},
+        }
+        if "times" in self._extra and unit.offset:
+            raise ModelError(f"{self.name} cannot multiply a temperature. Use plus=.")
+        parameters = {
+            k: replace(p, whole=kind is not float, **forms[k]) if k in forms else p
+            for k, p in declared.parameters.items()
+        }
+        return replace(declared, parameters=parameters)
+
+    def _act(self, batch: Batch) -> None:
+        rows = self._rows(batch.model.state)
+        values = (
+            batch.tables[rows][self._trait] if self._trait else batch.fields[self.subject].ravel()
+        )
+        given = {keyword: self._by_row(batch, keyword, rows) for keyword in self._extra}
+        new = (
+            given["to"] if "to" in given else values * given.get("times", 1) + given.get("plus", 0)
+        )
+        is_drawn = lots(batch, rows) < given["fraction"] if self._draws else True
+        np.copyto(values, new, "unsafe", chosen(batch, self.name, rows) & is_drawn)
+        if classes := self._classes(batch.model.state):
+            table = batch.tables[rows]
+            table["is_susceptible"][:] = ~np.any([table[name] for name in classes], axis=0)

@@ -1,0 +1,73 @@
+"""Dry years."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler.verbs._random import name_key
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import Field, State
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.core.time._schedule import ROUNDING, Tick
+from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
+from supersim.engine.state._batch import Batch
+
+
+class Drought(KernelProcess):
+    """Dry years. A field of the whole world is 1 - severity in a dry calendar year, and else 1.
+
+    Give the field's name to what the drought should scale, such as the `wetness` of `Weather` or
+    the `pace` of `Regrowth`. For a dated drought, use chance=1 and a period. Variants
+    are paired: a higher chance adds dry years, and moves none.
+    """
+
+    chance = Parameter("1", "share of years that are dry", low=0, high=1)
+    severity = Parameter("1", "share lost in a dry year", low=0, high=1)
+    persistence = Parameter("1", "correlation of one year with the next", value=0, low=0, high=1)
+    _is_rate = _acts_when_idle = _needs_date = _draws = _uses_amounts = True
+    _is_continuous = _is_series = _is_followed = True
+
+    def __init__(self, field: str, *, name: str = "drought", **keywords: Any) -> None:
+        super().__init__(field, name=name, **keywords)
+        self._last_step = (field,)
+
+    def _fields(self, state: State) -> list[Field]:
+        return [
+            Field(
+                self.subject, initial=1, per="world", doc="1 in a usual year, and less in a dry one"
+            ),
+            Field(
+                f"{self.name}_memory",
+                per="world",
+                size=2,
+                doc="the next year to draw, and whether this is dry",
+            ),
+        ]
+
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        memory = f"{self.name}_memory"
+        return self._uses(
+            state, grid, [memory], [self._scalar(state, self.subject).name, memory], per="world"
+        )
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales()
+
+    def _breaks(self, model: Any, tick: Tick) -> list[float]:
+        calendar, end = model._calendar, tick.time + tick.dt - ROUNDING
+        years = (calendar.locate(time)[0] + 1 for time in (tick.time + ROUNDING, end))
+        return [calendar.instant(year) for year in range(*years)]
+
+    def _act(self, batch: Batch) -> None:
+        memory, year = batch.fields[f"{self.name}_memory"], int(batch.year[0])
+        following, is_dry = memory[..., 0], memory[..., 1]
+        kept = self._value(batch, "persistence") * (following > 0)
+        chance = kept * is_dry + (1 - kept) * self._value(batch, "chance")
+        drawn = keyed_uniforms(batch.keys, name_key(f"{self.name} {year}"), 1) < chance
+        is_dry[...], following[...] = np.where(following <= year, drawn, is_dry), year + 1
+        covered = batch.clock[1] / batch.clock[3]
+        batch.fields[self.subject][...] = 1 - self._value(batch, "severity") * is_dry * covered

@@ -1,0 +1,61 @@
+"""Barriers that stand for a time, and for one species or field."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from supersim.core._errors import ModelError
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import FENCE, Field, State
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.core.space._shapes import as_shapes, is_shapes
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
+from supersim.hybrid.management._action import Action
+
+
+class Fence(Action):
+    """Fence in the cells for which `where` holds, so that a species or a field cannot cross.
+
+    Every move of the species bounces off it, from both sides, and no diffusion, advection or taxis
+    of the field passes it. It stands from the start, or from a moment, or through a period. The
+    field SUBJECT_fence numbers the enclosures. `where` may be polygons, or closed lines.
+    """
+
+    _usual_time, _is_pulse = "start", False
+    _acts_when_idle = _is_standing = _is_continuous = _is_series = True
+
+    def __init__(self, subject: str, *, where: Any, **keywords: Any) -> None:
+        if is_shapes(where) and (where := as_shapes(where).enclosed()) is None:
+            raise ModelError(
+                f"The fence of {subject} has a line that is not the outline of an area. Close it, "
+                "or give the polygon on one side of it. For animals, ss.organisms.Crossing with "
+                "turn_back=1 takes any line."
+            )
+        super().__init__(subject, where=where, **keywords)
+
+    def _rows(self, state: State) -> str:
+        return "cells"
+
+    def _fields(self, state: State) -> list[Field]:
+        name = self._target(state).name
+        return [Field(name + FENCE, doc=f"enclosure; {name} cannot cross to another")]
+
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        names = [self._mapped(state, grid, self.subject + FENCE).name]
+        return self._uses(state, grid, names, names)
+
+    def _time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales()
+
+    def _act(self, batch: Batch) -> None:
+        """Each fence of a subject has one bit of the enclosure's number."""
+        fences = [
+            p for p in batch.model.processes if isinstance(p, Fence) and p.subject == self.subject
+        ]
+        bit, zones = 1 << fences.index(self), batch.fields[self.subject + FENCE].ravel()
+        is_up = batch.clock[1] > 0 or self.when == "start"
+        zones[:] = zones.astype(np.int64) & ~bit | bit * (is_up & chosen(batch, self.name, "cells"))

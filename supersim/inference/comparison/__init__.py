@@ -1,0 +1,1 @@
+"""Whether one model gives the same ecology as another."""

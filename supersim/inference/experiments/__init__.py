@@ -1,0 +1,1 @@
+"""Experiments on models, and the statistics of their results."""

@@ -1,0 +1,1 @@
+"""Posteriors and point estimates of parameters."""

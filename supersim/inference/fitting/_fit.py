@@ -1,0 +1,343 @@
+"""`fit`: from a model, its priors and data to ArviZ data."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
+from supersim.core._version import version
+from supersim.core.model._model import Model
+from supersim.core.model._observation import observation_parameters
+from supersim.engine._batch_runner import spread_over
+from supersim.engine.loop._progress import Progress, Shown
+from supersim.inference.fitting import _abc, _diagnostics, _smc, _smc_runs
+from supersim.inference.fitting._optimisation import climb, laplace
+from supersim.inference.fitting._posterior import FORMAT_VERSION, Fit
+from supersim.inference.fitting._priors import log_standard_normal
+from supersim.inference.fitting._problem import Problem, has_individuals
+from supersim.inference.validation._patterns import (
+    Pattern,
+    checked_patterns,
+    measured,
+    outline,
+    usual_patterns,
+)
+from supersim.io.models._provenance import code_attribute
+from supersim.io.models._references import described
+from supersim.io.results._origin_mark import SEALED
+from supersim.surveys._data import as_data
+from supersim.surveys._design import Advanced, Design
+from supersim.surveys._matching import matched
+
+CHAINS = 4
+_MOST_PREDICTED = 2e7  # numbers that are kept in the group `posterior_predictive`
+
+
+def fit(
+    model: Model,
+    data: Any,
+    *,
+    priors: Mapping[str, str | None] | None = None,
+    method: str | None = None,
+    patterns: Sequence[Pattern] | None = None,
+    draws: int | None = None,
+    simulations: int = 40_000,
+    particles: int = 100,
+    starts: int = 16,
+    ceiling: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    progress: Shown = None,
+) -> Fit:
+    """Estimate the parameters that have priors. The others keep their values.
+
+    A draw whose world fails is counted, and has no weight. That, and parameters that cannot be
+    told apart, each give a warning, which the result keeps. Independent runs go on until they
+    agree. If they never do, the fit says that it has failed, and `converged` is False.
+
+    Args:
+        data: A file or a table of counts, maps, or a `Data`.
+        priors: Added to the model's own, by dotted name, as text such as "normal(1, 0.5) /year".
+            Each is cut at its parameter's bounds. None in place of one fixes that parameter.
+        method: By default "smc", but "abc" for patterns, individuals, or chance on a grid.
+            "smc": the posterior, by sequential Monte Carlo. With chance in the model a particle
+            filter estimates the likelihood, which is exact in the limit, and slow.
+            "abc": the posterior given patterns, from simulations alone.
+            "gradient": the posterior's highest point, for a model without chance.
+        patterns: What "abc" fits to. By default, the counts and every pattern that they can show.
+        draws: The size of the posterior. By default 4,000; for "abc" 1,000; with a filter 400.
+        simulations: The worlds that "abc" runs, and up to half as many again if its runs disagree.
+        particles: The worlds in each draw's filter, for "smc" with chance.
+        starts: The climbs that "gradient" makes.
+        ceiling: The records of a species at which a world counts as failed. By default, 100 times
+            the founders or the largest count.
+        seed, threads, scheduler, progress: As in `ss.run`.
+    """
+    design = matched(model, as_data(data, model), needs_errors=True)
+    options = Options(priors, method, patterns, draws, simulations, particles, starts, ceiling)
+    with spread_over(scheduler), Progress(f"Fitting {model.name}", 1, progress) as bar:
+        found = fit_to(design, options, seed, threads, bar.add)
+    for text in found.warnings:
+        warnings.warn(text, stacklevel=2)
+    return found
+
+
+@dataclass(frozen=True)
+class Options:
+    priors: Any = None
+    method: str | None = None
+    patterns: Any = None
+    draws: int | None = None
+    simulations: int = 40_000
+    particles: int = 100
+    starts: int = 16
+    ceiling: int | None = None
+
+
+@dataclass
+class _Estimate:
+    """What a method found, as points in the priors' standard space."""
+
+    points: np.ndarray
+    covariance: np.ndarray
+    doubts: list[str] = field(default_factory=list)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    groups: dict[str, xr.Dataset] = field(default_factory=dict)
+    #: The names of the patterns that it was fitted to, or None for the data themselves.
+    patterns: list[str] | None = None
+    #: Where `covariance` is centred, if not at the mean of the points.
+    centre: np.ndarray | None = None
+    #: The points of each independent run, before they were pooled.
+    runs: np.ndarray | None = None
+
+
+def fit_to(
+    design: Design, options: Options, seed: int | None, threads: int | None, advanced: Advanced
+) -> Fit:
+    """`advanced` is told each share of the work as it is done."""
+    methods = {"smc": _by_likelihood, "abc": _by_simulation, "gradient": _by_gradients}
+    method, seed = options.method, chosen_seed(seed)
+    if method is not None and method not in methods:
+        raise ModelError(f"There is no method {method!r}. {suggest(method, methods)}")
+    needs_patterns = options.patterns is not None or any(
+        s.is_tracks for s in design.series.values()
+    )
+    if needs_patterns and method not in (None, "abc"):
+        raise ModelError(f"Patterns and tracks are fitted by method='abc', not by {method!r}.")
+    rng, is_precise = np.random.default_rng(seed), method == "gradient"
+    problem = Problem(design, options.priors, rng, threads, options.ceiling, is_precise=is_precise)
+    is_large = design.model.grid is not None or has_individuals(design.model)
+    method = method or ("abc" if needs_patterns or (problem.has_chance and is_large) else "smc")
+    estimate = methods[method](problem, options, advanced)
+    return _result(problem, estimate, {"method": method, "seed": seed})
+
+
+def _shape(problem: Problem, options: Options, usual: int) -> tuple[int, int]:
+    d = len(problem.priors)
+    draws = usual if options.draws is None else whole_number(options.draws, "draws", 10 * (d + 1))
+    return -(-max(draws, 10 * d) // CHAINS) * CHAINS, d
+
+
+def _by_likelihood(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
+    particles, is_exact = whole_number(options.particles, "particles", 2), not problem.has_chance
+
+    def likelihood(points: np.ndarray, times: int | None) -> np.ndarray:
+        return (
+            problem.log_likelihoods(points, times)
+            if is_exact
+            else problem.filtered(points, particles)
+        )
+
+    shape = _shape(problem, options, 4000 if is_exact else 400)
+    try:
+        cloud, runs = _smc_runs.sample(likelihood, shape, problem.rng, advanced, is_exact=is_exact)
+    except _smc.NoSupportError as error:
+        at = f" at {problem.design.clock.show(problem.design.times[error.args[0]])}" * is_exact
+        raise _no_support(problem, at) from None
+    attrs = {"log_evidence": cloud.log_evidence, "stages": cloud.stages}
+    covariance = _diagnostics.rank_covariance(cloud.points)
+    return _Estimate(cloud.points, covariance, attrs=attrs, runs=runs)
+
+
+def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
+    design, is_chosen = problem.design, options.patterns is not None
+    shape = _shape(problem, options, 1000)
+    patterns = (
+        checked_patterns(options.patterns, design)
+        if is_chosen
+        else usual_patterns(design, design.series)
+    )
+    if not patterns:
+        raise ModelError("Too few points: the data show no pattern to fit to. Add data.")
+
+    def summed_up(counts: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):  # a wild world's patterns overflow, and then count as lost
+            found = measured(patterns, design, counts)
+            return found if is_chosen else np.hstack([found, outline(design, counts)])
+
+    def simulate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found, has_lasted = [], []
+        for states, draws in design.states(
+            problem.swarm, problem.priors.draws(points), len(points), problem.rng
+        ):
+            found.append(summed_up(design.counts(states, draws, problem.rng)))
+            has_lasted.append(design.has_lasted(states))
+        return np.concatenate(found), np.concatenate(has_lasted)
+
+    observed = summed_up(design.observed[None])[0]
+    simulations = whole_number(options.simulations, "simulations", 100 * (shape[1] + 1))
+    runs, below = _abc.sample(simulate, observed, shape[1], simulations, problem.rng, advanced)
+    size = runs[..., 0].size
+    points = runs.reshape(size, -1)[np.arange(shape[0]) * size // shape[0]]
+    doubts = [
+        f"Almost no world near the fit shows {pattern.name} = {value:.4g}, so the model or the "
+        "priors do not suit the data."
+        for pattern, value, share in zip(patterns, observed, below, strict=False)
+        if np.isfinite(value) and not 0.002 < share < 0.998
+    ]
+    names = [pattern._identity for pattern in patterns] if is_chosen else None
+    covariance = _diagnostics.rank_covariance(points)
+    return _Estimate(
+        points, covariance, doubts, {"effective_draws": size}, patterns=names, runs=runs
+    )
+
+
+def _by_gradients(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
+    priors = problem.priors
+    if problem.has_chance:
+        raise ModelError(
+            f"{problem.design.model.name} has individuals or chance, so its fit has no gradient. "
+            "Leave out method= to get a posterior."
+        )
+    for name in (name for name, marginal in priors.marginals.items() if marginal.is_whole):
+        raise ModelError(f"{name} is a whole number, so it has no gradient. Use method='smc'.")
+
+    def height(points: np.ndarray) -> np.ndarray:
+        found = problem.log_likelihoods(points).sum(axis=1)
+        return found + np.minimum(priors.log_density(points), 1e300)
+
+    shape = whole_number(options.starts, "starts", 1), len(priors)
+    if (summits := climb(height, shape, problem.rng, advanced)) is None:
+        raise _no_support(problem, "")
+    ends = priors.draws(summits.points) | {"log_density": summits.heights}
+    starts = xr.Dataset({name: ("start", values) for name, values in ends.items()})
+    # The highest point may lie on a bound, where nothing curves. Among the points there are none.
+    centre, covariance = laplace(
+        lambda z: problem.log_likelihoods(z).sum(axis=1) + log_standard_normal(z), summits.points[0]
+    )
+    doubts = [*_diagnostics.unconfirmed(list(priors.texts), summits, covariance)]
+    attrs = {"converged": int(not doubts)}
+    return _Estimate(
+        summits.points[:1], covariance, doubts, attrs, {"starts": starts}, centre=centre
+    )
+
+
+def _no_support(problem: Problem, at: str) -> ModelError:
+    failed = " ".join(_diagnostics.failures(problem.swarm.failures, problem.swarm.worlds_run))
+    return ModelError(
+        f"No draw from the priors can give the data{at}: the model has none there, or fewer than "
+        f"were seen, or has failed. Check the start, the priors and the error. {failed}".strip()
+    )
+
+
+def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit:
+    design, priors, swarm, points = problem.design, problem.priors, problem.swarm, estimate.points
+    is_point, names = len(points) == 1, list(priors.texts)
+    attrs |= {"worlds": swarm.worlds_run, "failed_worlds": swarm.failures.total()} | estimate.attrs
+    doubts = [*_diagnostics.failures(swarm.failures, swarm.worlds_run), *estimate.doubts]
+    posterior = _labelled(problem, points.reshape(1 if is_point else CHAINS, -1, len(names)))
+    centre = points.mean(axis=0) if estimate.centre is None else estimate.centre
+    if estimate.runs is None:
+        reach = 1.645 * np.sqrt(estimate.covariance.diagonal())
+        ends = np.vstack([np.minimum(centre - reach, points), np.maximum(centre + reach, points)])
+        low, high = np.transpose([*priors.draws(ends).values()])
+        checks = xr.Dataset(
+            {"low": ("parameter", low), "high": ("parameter", high)}, {"parameter": names}
+        )
+    else:
+        checks = _diagnostics.mixing(estimate.runs).assign_coords(parameter=names)
+        checks["ess"] = checks["ess"].clip(max=attrs.get("effective_draws", len(points)))
+        limit, remedy = _diagnostics.MOST_R_HAT, "draws" + " or particles" * problem.has_chance
+        if attrs["method"] == "abc":
+            limit, remedy = _diagnostics.MOST_ABC_R_HAT, "simulations"
+        failure = [*_diagnostics.disagreement(checks, limit, remedy)]
+        attrs["converged"] = int(not failure)
+        size = float(attrs.get("effective_draws", checks["ess"].min()))
+        doubts += failure or [*_diagnostics.rough(checks), *_diagnostics.few(size, remedy)]
+    doubts += _diagnostics.unidentified(names, centre, estimate.covariance)
+    if observation_parameters(design.model.observations).keys() >= set(names):
+        doubts.append("Only the error of observation was fitted, since nothing else has a prior.")
+    groups = {
+        "posterior": posterior,
+        "prior": _labelled(problem, problem.rng.standard_normal((1, 1000, len(names)))),
+        "observed_data": design.dataset(design.observed),
+        "diagnostics": checks,
+        **_predictions(problem, posterior, attrs["method"] == "abc"),
+        **estimate.groups,
+    }
+    doubts += _diagnostics.missed(groups["observed_data"], groups["posterior_predictive"])
+    medians = {name: np.quantile(values, 0.5, method="lower") for name, values in posterior.items()}
+    model = design.model._with_own({str(name): float(value) for name, value in medians.items()})
+    about = {
+        "notes": design.notes,
+        "warnings": doubts,
+        "clock": asdict(design.clock),
+        "patterns": estimate.patterns,
+        "spans": {name: design.span(name) for name in design.series},
+    }
+    attrs |= {"fit": json.dumps(about), "version": version(), "format_version": FORMAT_VERSION}
+    attrs |= code_attribute(model) | SEALED
+    found = Fit(model, xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}))
+    found.groups.attrs["model"] = json.dumps(described(found.model))
+    return found
+
+
+def _labelled(problem: Problem, points: np.ndarray) -> xr.Dataset:
+    model, variables = problem.design.model, {}
+    of_observations = observation_parameters(model.observations)
+    for name, values in problem.priors.draws(points).items():
+        declared = model.parameters[name]
+        about = {"long_name": declared.doc or name, "prior": problem.priors.texts[name]}
+        about |= {} if declared.unit == "1" else {"units": declared.unit}
+        about |= {"role": "observation"} if name in of_observations else {}
+        variables[name] = ("chain", "draw"), values, about
+    coords = {"chain": np.arange(points.shape[0]), "draw": np.arange(points.shape[1])}
+    return xr.Dataset(variables, coords, {"inference_library": "supersim"})
+
+
+def _predictions(problem: Problem, posterior: xr.Dataset, is_costly: bool) -> dict[str, xr.Dataset]:
+    """A new world for each draw, or for some of them if that is much to run or to keep."""
+    design, (chains, size) = problem.design, posterior.sizes.values()
+    most = min(
+        _MOST_PREDICTED / design.observed.size,
+        problem.swarm.worlds_run / 10 if is_costly else np.inf,
+    )
+    kept = posterior.isel(draw=slice(None, None, int(np.ceil(chains * size / max(most, 1)))))
+    draws = {str(name): values.values.ravel() for name, values in kept.items()}
+    parts = design.states(problem.swarm, draws, chains * kept.sizes["draw"], problem.rng)
+    states = np.concatenate([states for states, _ in parts])
+    found = {"posterior_predictive": design.counts(states, draws, problem.rng)}
+    if not problem.has_chance:
+        found["log_likelihood"] = design.log_chances(states, draws)
+    shape = (chains, -1, *design.observed.shape)
+    groups = {
+        name: design.dataset(values.reshape(shape), "chain", "draw").assign_coords(draw=kept.draw)
+        for name, values in found.items()
+    }
+    # ArviZ would take each gap for a count, so a series with gaps has its counts in one row.
+    for name, series in design.series.items() if not problem.has_chance else ():
+        if not (is_counted := ~np.isnan(series.values)).all():
+            chances = found["log_likelihood"].reshape(shape)[..., design.columns[name]]
+            groups["log_likelihood"][name] = (
+                ("chain", "draw", f"{name}.count"),
+                chances[..., is_counted],
+            )
+    return groups

@@ -1,0 +1,1 @@
+"""Whether data look like one more world of a model."""

@@ -1,0 +1,1 @@
+"""Scenario files, and the models that results and checkpoints hold."""

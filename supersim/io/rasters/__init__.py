@@ -1,0 +1,1 @@
+"""Raster maps: GeoTIFF, ESRI ASCII and CF NetCDF, and their resampling."""

@@ -1,0 +1,1 @@
+"""The fixes of tracked animals, in and out."""

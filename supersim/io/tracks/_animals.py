@@ -1,0 +1,156 @@
+"""Which animal each fix of a track belongs to."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supersim.core._errors import ModelError
+from supersim.io.tables._names import bare, first_known, key, words
+from supersim.io.tables._table import Table
+from supersim.io.tracks._jumps import Evidence, Jumps
+
+_ANIMALS = (
+    "individuallocalidentifier animalid individualid animal individual animalname birdid indid"
+)
+_DEVICES = (
+    "taglocalidentifier collarid deviceid tagid collarserialnumber collar tag devicename "
+    "serialnumber ctn ptt"
+)
+_VAGUE = "trackid id name"
+# These two count only where the fixes themselves leave a doubt.
+_OF_ANIMALS = re.compile(
+    r"(?:id|gps)*(?:collar|animal|individual|indiv|ind|tag|device|transmitter|logger|ring|serial)s?"
+    r"(?:id|no|nr|num|number|code|name|serial)*"
+)
+_OF_FIXES = re.compile(
+    r"burst|bout|segment|session|period|phase|stage|trip|season|year|month|week|day|night|hour|"
+    r"date|time|habitat|cover|landuse|veg|patch|site|cluster|zone|region|area|study|behav|state|"
+    r"status|activ|sats?$|satel|dop$|fix|quality|class|error|outlier|sensor|event|temp|volt|batt"
+)
+
+
+def named_column(table: Table, given: Any) -> Any:
+    """The column that `given` names, or whose name is a usual one. None if the fixes must tell."""
+    if given is not None:
+        return given is not False and table.find(given)
+    frame = table.frame
+    filled = [name for name in frame if name in table.problems or frame[name].count()]
+    name = first_known(f"{_ANIMALS} {_DEVICES}", filled)
+    if name:
+        table.guesses.add("id", name, "it names the animals")
+    return name
+
+
+def undeployed(table: Table, name: Any) -> np.ndarray:
+    """The fixes of a tag while it was on no animal."""
+    frame = table.frame
+    tag = first_known(_DEVICES, frame)
+    if not (name and tag and first_known(_ANIMALS, [name]) and table[name].hasnans):
+        return np.zeros(len(frame), bool)
+    is_blank = frame[name].isna()
+    if "localidentifier" not in key(name) and frame[name].value_counts().max() == 1:
+        return np.zeros(len(frame), bool)  # each name may stand for the rows below it
+    # NA may be an animal's name, unless its tag has also been on another.
+    is_empty = frame[tag].isin(frame[tag][~is_blank])
+    if table.reader:
+        cells = table.reader.spelling(name)
+        is_empty |= cells.texts[cells.codes] == ""
+    return (is_blank & is_empty & frame[tag].notna()).to_numpy()
+
+
+def judged_column(table: Table, fixes: pd.DataFrame, is_angle: bool, used: list[str]) -> Any:
+    """The column that explains the jumps among the fixes, or False if they are of one animal."""
+    frame = table.frame
+    years = fixes["time"].dt.year
+    columns = [name for name in frame if name not in used and frame[name].dtype.kind != "M"]
+    columns = [
+        n for n in columns if frame[n].dtype != int or (frame[n][years.index] != years).any()
+    ]
+    filled = [name for name in columns if name in table.problems or frame[name].count()]
+    vague = first_known(_VAGUE, filled)
+    if vague and 1 < frame[vague].nunique() < len(frame):
+        table.guesses.add("id", vague, "it names the animals")
+        return vague
+    likely = [
+        name
+        for name in filled
+        if _OF_ANIMALS.fullmatch(bare(name))
+        or ("id" in (*words(name)[:1], *words(name)[-1:]) and not _is_of_fixes(name))
+    ]
+    likely = [name for name in likely if frame[name].duplicated().any()]
+    jumps = Jumps(fixes, is_angle, {name: frame[name] for name in filled})
+    likely = [n for n in likely if _OF_ANIMALS.fullmatch(bare(n)) or not jumps.is_one_track(n)]
+    name, reason = _explaining(table, jumps, likely), "the fixes jump between its animals"
+    if not name:
+        name, reason = vague or next(iter(likely), False), "it names the animals"
+        if (not name or frame[name].nunique() == 1) and name not in table.problems:
+            several = (other for other in likely if frame[other].nunique() > 1)
+            name = next(several, name)
+        if not name:
+            _refuse_doubt(table, jumps, None)
+    if name and key(name) == "id" and frame[name].is_unique and len(frame) > 20:
+        raise ModelError(
+            f"{table.name}: column {name!r} differs in every row. Pass id={name!r} if each "
+            "is another animal, or name the right column, or pass id=False for one animal."
+        )
+    table.guesses.add("id", name, reason if name else "no column tells animals apart")
+    return name
+
+
+def _is_of_fixes(name: str) -> bool:
+    """'tag voltage' is, and 'satellite tag' is not."""
+    ends = ("".join(words(name)[-count:]) for count in (1, 2))
+    return bool(_OF_FIXES.search(bare(name))) and not any(map(_OF_ANIMALS.fullmatch, ends))
+
+
+def _explaining(table: Table, jumps: Jumps, likely: list[str]) -> Any:
+    """The coarsest that leaves no jumps, so neither the animals' sex nor the bursts of each."""
+    names = [name for name in jumps.columns if not _is_of_fixes(name)]
+    found = [name for name in names if jumps.evidence(name) >= Evidence.JUMPS]
+    found = [name for name in found if name in likely or not jumps.cuts_tracks(name)]
+    for name in sorted(found, key=lambda name: name not in likely):
+        if all(jumps.evidence(other, name) < Evidence.JUMPS for other in names if other != name):
+            if name not in likely:
+                if finer := [n for n in likely if n in names and jumps.is_nested(n, name)]:
+                    return finer[0]
+                _refuse_doubt(table, jumps, name)
+            return name
+    if found:
+        raise ModelError(
+            f"{table.name} holds several animals, and none of {found} alone tells them apart. "
+            "Give each its own name in a column, and pass that as id=."
+        )
+    return None
+
+
+def _refuse_doubt(table: Table, jumps: Jumps, within: str | None) -> None:
+    for name in jumps.columns:
+        needed = Evidence.TWO_PLACES if _is_of_fixes(name) else Evidence.DOUBT
+        if name != within and jumps.evidence(name, within) >= needed:
+            if jumps.is_one_track(name):
+                continue
+            raise ModelError(
+                f"{table.name}: the track breaks where column {name!r} changes, so its values may "
+                f"be different animals. Pass id={name!r} if they are, or else "
+                + (f"id={within!r}." if within else "id=False for one animal.")
+            )
+
+
+def animal_ids(table: Table, name: str, is_kept: np.ndarray) -> pd.Series:
+    column = table.labels(name)
+    if (is_lost := column.isna() & is_kept).any():
+        raise table.error(
+            is_lost,
+            name,
+            "this fix has no animal. Fill it in, name another column with id=, or if a name such "
+            "as NA was taken for a gap, pass not_missing=['NA'].",
+        )
+    return column.map({value: _as_id(value) for value in column.dropna().unique()})
+
+
+def _as_id(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

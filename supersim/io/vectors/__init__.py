@@ -1,0 +1,1 @@
+"""Points, lines and polygons, and their rasterization."""

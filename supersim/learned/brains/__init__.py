@@ -1,0 +1,1 @@
+"""Senses, networks and training for animals' brains."""

@@ -1,0 +1,354 @@
+"""`Brain`: senses, a network and the actions that it chooses among. It never changes once made."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cache
+from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core.files._overwriting import writing
+from supersim.core.model._state import check_name
+from supersim.core.units._units import convert, parse_unit
+from supersim.learned.brains._senses import SENSES, Own, Sense, bearing
+from supersim.learned.training._trained import Trained
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from supersim.learned.networks._policies import Scaled
+
+#: The traits that hold the last step, as shares of what the speed allows.
+STEP = ("step_ahead", "step_left")
+_NO_ACTS = (*STEP, "stay", "heading", "memory", "genes")
+
+
+class Brain(Trained):
+    """What decides for an animal. A new one acts at random until it is trained.
+
+    Besides its senses, it is told its own last action.
+
+    Args:
+        senses: Such as `[Around("food", ["10 m"]), Nearest("fox", "50 m"), Own("energy")]`.
+        speed: Such as "10 m/min". Without one, it does not move.
+        directions, paces: It can turn to any of so many directions, and go at any of these shares
+            of its speed. It can also stay.
+        acts: Names of yes-or-no traits. Each is an action: the animal stays, and has that trait
+            for the step. Give it an effect with `where=` on another process.
+        network: "two-level", "gru", "memoryless", "student" or "diffusion". Or your own torch
+            module, or a function that makes one from the numbers of inputs and actions.
+        seed: Of a built-in network's first weights.
+        **sizes: Of a built-in network, such as `width`.
+    """
+
+    _holds = "brain"
+
+    def __init__(
+        self,
+        senses: Iterable[Sense],
+        *,
+        speed: str | None = None,
+        directions: int = 8,
+        paces: Sequence[float] = (1,),
+        acts: Sequence[str] | str = (),
+        network: str | nn.Module | Callable[[int, int], nn.Module] = "two-level",
+        seed: int = 0,
+        **sizes: int,
+    ) -> None:
+        is_several = isinstance(senses, Iterable) and not isinstance(senses, str)
+        self._senses: tuple[Any, ...] = tuple(senses) if is_several else (senses,)
+        for sense in self._senses:
+            if type(sense) not in SENSES.values():
+                raise ModelError(f"{sense!r:.60} is not a sense. Choose from: {', '.join(SENSES)}.")
+        if speed is not None and not convert(speed, parse_unit("m/day"), "speed", 100) > 0:
+            raise ModelError(f"A brain's speed must be more than 0, but got {speed!r}.")
+        if not (np.ndim(paces) == 1 and len(paces) and all(0 < _number(p) <= 1 for p in paces)):
+            raise ModelError(f"paces are shares of the speed, such as [0.3, 1], but got {paces!r}.")
+        self._acts = (acts,) if isinstance(acts, str) else tuple(dict.fromkeys(acts or ()))
+        for act in self._acts:
+            check_name(act, "trait")
+            if act in _NO_ACTS:
+                raise ModelError(f"{act!r} cannot name an act: a brain uses it. Choose another.")
+        if speed is None and not self._acts:
+            raise ModelError("This brain has nothing to choose. Give it a speed, or some acts.")
+        self._speed = None if speed is None else str(speed)
+        self._directions = whole_number(directions, "directions", 1, 360)
+        self._paces = tuple(map(float, paces))
+        self._build(network, whole_number(seed, "seed", 0), sizes)
+        #: What training adds: each input's unit and range, the step, and a note of each course.
+        self._learned: dict[str, Any] = {}
+        self._name = "The brain"
+
+    @property
+    def senses(self) -> tuple[Sense, ...]:
+        """Those that it was given."""
+        return self._senses
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The name of each number that the network is given."""
+        return tuple(name for sense in self._all_senses for name in sense.inputs)
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The name of each number that it gives."""
+        if self._draws:
+            return STEP
+        angles = np.arange(self._directions) * 360 / self._directions
+        moves = [
+            f"go {bearing(angle)}" + f", at {pace:g}" * (self._paces != (1,))
+            for pace in (self._paces if self._speed else ())
+            for angle in angles
+        ]
+        return (*moves, "stay", *self._acts)
+
+    @property
+    def network(self) -> nn.Module:
+        """A copy, as a module of (senses in SI or °C, memory) that returns (scores, new memory)."""
+        return copy.deepcopy(self._policy)
+
+    @property
+    def card(self) -> dict[str, Any]:
+        """Its senses, actions and network, and how, on what and how well it was trained."""
+        about = {
+            "kind": self._holds,
+            "senses": [{"sense": type(s).__name__} | asdict(s) for s in self.senses],
+            "speed": self._speed,
+            "directions": self._directions,
+            "paces": self._paces,
+            "acts": self._acts,
+            "network": self._kind,
+            "sizes": self._sizes,
+            "inputs": self.inputs,
+            "actions": self.actions,
+            "memory": self._policy.memory,
+            "weights": self._size,
+        }
+        return copy.deepcopy(about | {"learned": self._learned})
+
+    def with_weights(self, path: str | Path) -> Brain:
+        """This brain with saved weights, which must be for the same senses and actions.
+
+        Use it in place of `load` if the network was your own.
+        """
+        from supersim.learned.training import _weights
+
+        return self._read(_weights.read(path), path, self._filled)
+
+    def export(self, path: str | Path, *, int8: bool = False, overwrite: bool = False) -> None:
+        """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`.
+
+        It needs the extra `export`.
+
+        Args:
+            int8: Whether to round the weights to bytes, which changes a few decisions.
+            overwrite: Whether to replace a file that is not an exported brain.
+        """
+        from supersim.learned.training._onnx import ONNX, export
+
+        self._need_actions("Export")
+        if not self._learned:
+            raise ModelError("This brain is untrained, so it has no scale for its senses yet.")
+        with writing(path, ONNX, overwrite) as draft:
+            export(self._policy, draft, self.card, int8)
+
+    def __repr__(self) -> str:
+        courses = [course["method"] for course in self._learned.get("courses", ())]
+        return (
+            f"<Brain: {self._kind}, {len(self.inputs)} inputs, {len(self.actions)} actions, "
+            f"{self._size:,} weights, {' then '.join(courses) or 'untrained'}>"
+        )
+
+    @property
+    def _all_senses(self) -> tuple[Sense, ...]:
+        return (*self.senses, *map(Own, (STEP if self._speed else ()) + self._acts))
+
+    @property
+    def _size(self) -> int:
+        return sum(weights.numel() for weights in self._policy.parameters())
+
+    @property
+    def _steps(self) -> np.ndarray:
+        """Each action's (ahead, left)."""
+        angles = np.arange(self._directions) * 2 * math.pi / self._directions
+        ring = np.stack([np.cos(angles), np.sin(angles)], 1).round(15)
+        moves = [ring * pace for pace in self._paces if self._speed]
+        return np.concatenate([*moves, np.zeros((1 + len(self._acts), 2))])
+
+    @property
+    def _tensors(self) -> Mapping[str, Tensor]:
+        return self._policy.state_dict()
+
+    @property
+    def _history(self) -> Any:
+        return self._learned
+
+    def _need_actions(self, what: str) -> None:
+        if self._draws:
+            raise ModelError(
+                f"{what} needs a brain that chooses among actions, not a {self._kind} one."
+            )
+
+    def _with(self, policy: Scaled, **learned: Any) -> Brain:
+        """The policy is not copied."""
+        new = copy.copy(self)
+        vars(new).pop("_as_bytes", None)
+        new._policy, new._learned = policy, self._learned | learned
+        new._learned.pop("report", None)  # which was of other weights
+        return new
+
+    def _like(self, network: Any, seed: int, **sizes: Any) -> Brain:
+        """An untrained brain of the same senses and actions."""
+        moves: dict[str, Any] = {"directions": self._directions, "paces": self._paces}
+        return Brain(
+            self.senses,
+            speed=self._speed,
+            acts=self._acts,
+            network=network,
+            seed=seed,
+            **moves,
+            **sizes,
+        )
+
+    def _build(self, network: Any, seed: int, sizes: Mapping[str, int]) -> None:
+        import torch
+
+        from supersim.learned.networks._policies import Scaled, Stateless
+
+        inputs, actions = len(self.inputs), len(self._steps)
+        self._kind, self._sizes = network if isinstance(network, str) else "own", {}
+        if isinstance(network, str):
+            if network not in _networks():
+                raise ModelError(
+                    f"There is no network {network!r}. {suggest(network, _networks())}"
+                )
+            network = _networks()[network]
+            usual = {k: p.default for k, p in [*inspect.signature(network).parameters.items()][2:]}
+            for key in sizes.keys() - usual.keys():
+                raise ModelError(
+                    f"A {self._kind} brain has no setting {key!r}. {suggest(key, usual)}"
+                )
+            self._sizes = usual | {
+                k: whole_number(v, k, int(k not in ("memory", "steered")), 2048)
+                for k, v in sizes.items()
+            }
+        elif sizes or not callable(network):
+            raise ModelError(
+                f"{next(iter(sizes))} is a size of a built-in network, and not of your own."
+                if sizes
+                else f"network is a name or a torch module, but got {network!r:.60}."
+            )
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            is_made = isinstance(network, torch.nn.Module)
+            try:
+                made = (
+                    copy.deepcopy(network) if is_made else network(inputs, actions, **self._sizes)
+                )
+            except TypeError as error:
+                raise ModelError(
+                    f"network must take the numbers of inputs and actions: {error}"
+                ) from error
+        if not isinstance(made, torch.nn.Module):
+            raise ModelError(f"network must make a torch module, but made {made!r:.60}.")
+        self._draws = int(getattr(made, "draws", 0))
+        if self._draws and (self._acts or not self._speed):
+            raise ModelError(f"A {self._kind} brain only moves. Give it a speed, and no acts.")
+        made = made if hasattr(made, "memory") else Stateless(made)
+        self._policy = Scaled(made, torch.zeros(inputs), torch.ones(inputs)).cpu().float().eval()
+        if self._kind == "own":
+            self._probe()
+
+    def _probe(self) -> None:
+        import torch
+
+        sizes = len(self.inputs), self._policy.memory, *[self._draws] * bool(self._draws)
+        wanted = [(3, len(self.actions)), (3, self._policy.memory)]
+        needs = (
+            f"The network must take {sizes[0]} inputs for each animal, and give {wanted[0][1]} "
+            "scores. If it has a `memory`, it takes and returns that many numbers too."
+        )
+        try:
+            with torch.no_grad():
+                shapes = [
+                    tuple(t.shape)
+                    for t in self._policy(
+                        *(torch.rand(3, n, generator=torch.Generator()) for n in sizes)
+                    )
+                ]
+        except Exception as error:
+            raise ModelError(f"{needs} It raised: {error}") from error
+        if shapes != wanted:
+            raise ModelError(f"{needs} For 3 animals it gave the shapes {shapes}.")
+
+    @classmethod
+    def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Brain:
+        if card.get("network") == "own":
+            raise ModelError(
+                f"{name} holds the weights of a network that is not built in. Make a Brain with "
+                "that network, and call its with_weights."
+            )
+        given = {key: card[key] for key in ("speed", "directions", "paces", "acts", "network")}
+        sizes: Any = {key: int(value) for key, value in card["sizes"].items()}
+        return cls(_senses_on(card), **given, **sizes)._filled(tensors, card, name)
+
+    def _filled(self, tensors: Mapping[str, Any], card: Mapping[str, Any], name: object) -> Brain:
+        saved = _senses_on(card)
+        pairs = ("senses", saved, self.senses), ("actions", card["actions"], self.actions)
+        for what, theirs, mine in pairs:
+            for old, new in zip_longest(theirs, mine):
+                if old != new:
+                    raise ModelError(
+                        f"{name} was made for other {what}: it has {old!r}, "
+                        f"where this brain has {new!r}."
+                    )
+        for key in ("period", "loops"):  # no weight's shape tells of these
+            if (old := card["sizes"].get(key)) and (new := self._sizes.get(key, old)) != old:
+                raise ModelError(
+                    f"{name} is for another network: its {key} is {old}, and this brain's {new}."
+                )
+        policy = copy.deepcopy(self._policy)
+        shapes = [
+            {n: tuple(t.shape) for n, t in own.items()} for own in (tensors, policy.state_dict())
+        ]
+        for key in sorted(shapes[0].keys() | shapes[1].keys()):
+            if (old := shapes[0].get(key)) != (new := shapes[1].get(key)):
+                raise ModelError(
+                    f"{name} is for another network: its {key} has the shape {old}, "
+                    f"and this brain's {new}."
+                )
+        policy.load_state_dict(tensors)
+        filled = self._with(policy)
+        filled._learned, filled._name = card["learned"], Path(str(name)).name
+        return filled
+
+
+@cache
+def _networks() -> dict[str, Any]:
+    from supersim.learned.brains._diffusion_policy import DiffusionPolicy
+    from supersim.learned.movement._switching import Switching
+    from supersim.learned.networks import _policies as n
+
+    choosing = {
+        "two-level": n.TwoLevel,
+        "gru": n.Gru,
+        "memoryless": n.Memoryless,
+        "student": n.Student,
+    }
+    return choosing | {"diffusion": DiffusionPolicy, "switching": Switching}
+
+
+def _senses_on(card: Mapping[str, Any]) -> list[Sense]:
+    return [SENSES[s["sense"]](**{k: s[k] for k in s.keys() - {"sense"}}) for s in card["senses"]]
+
+
+def _number(value: Any) -> float:
+    return convert(value, parse_unit("1"), "A pace")

@@ -1,0 +1,95 @@
+"""The kernels on either side of a network: from traits to its memory, and from scores to traits."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._lowering import jitable
+from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
+from supersim.compiler.verbs._rows import rows_of, worlds_of
+
+_FACING, _CHOICE = (np.uint64(name_key(word)) for word in ("facing", "choice"))
+#: Records that are decided together.
+BLOCK = 2048
+
+
+@jitable
+def slot_of(k: Any, row: int) -> int:
+    """A record's row in the mind's work space, where a thread may use one block over and over."""
+    return row - k.shifts[row // BLOCK]
+
+
+def recall(k: Any, first: int, last: int) -> int:
+    """Also gives a heading to those who have none."""
+    for row in range(first, last):
+        east, north = k.east[row], k.north[row]
+        squared = east * east + north * north
+        if squared == 0:
+            angle = 2 * math.pi * fraction(mix(np.uint64(k.id[row]) + _FACING))
+            k.east[row], k.north[row] = math.cos(angle), math.sin(angle)
+        elif abs(squared - 1) > 1e-9:
+            k.east[row], k.north[row] = east / math.sqrt(squared), north / math.sqrt(squared)
+        slot = slot_of(k, row)
+        for n in range(k.size):
+            k.memory[slot * k.size + n] = k.kept[n * k.capacity + row]
+    return 0
+
+
+def draw_lots(k: Any, first: int, last: int) -> int:
+    salt = mix(k.salt[0] ^ _CHOICE)
+    for row in range(first, last):
+        stream = mix(np.uint64(k.id[row]) + salt)
+        for n in range(k.draws):
+            k.lots[slot_of(k, row) * k.draws + n] = fraction(mix(stream + np.uint64(n) * GOLDEN))
+    return 0
+
+
+def level(k: Any, first: int, last: int) -> int:
+    """Log odds: each score less the animal's highest. torch is slow along so short an axis."""
+    for slot in range(first, last):
+        out, top = slot * k.options, k.scores[slot * k.options]
+        for n in range(1, k.options):
+            top = max(top, k.scores[out + n])
+        for n in range(k.options):
+            k.odds[out + n] = k.scores[out + n] - top
+    return 0
+
+
+def choose(k: Any, first: int, last: int) -> int:
+    """An action for each animal, with a chance in proportion to its odds, or -1 if they are NaN."""
+    salt = mix(k.salt[0] ^ _CHOICE)
+    for row in range(first, last):
+        slot, total = slot_of(k, row), 0.0
+        for n in range(k.options):
+            total += k.odds[slot * k.options + n]
+        lot, below, action = fraction(mix(np.uint64(k.id[row]) + salt)) * total, 0.0, 0
+        for n in range(k.options - 1):
+            below += k.odds[slot * k.options + n]
+            action += below <= lot
+        k.actions[slot] = action if 0 < total < math.inf else -1
+    return 0
+
+
+def commit(k: Any, first: int, last: int) -> int:
+    """Write each decision in the traits of those who think, and mark worlds where it is NaN."""
+    for w in worlds_of(k, first, last):
+        for row in rows_of(k, w, first, last):
+            if k.failed[w] or (k.is_choosy and not k.thinks[row]):
+                continue
+            slot = slot_of(k, row)
+            action = k.actions[slot]
+            place = 2 * (slot if k.is_free else max(action, 0))
+            ahead, left = float(k.steps[place]), float(k.steps[place + 1])
+            if action < 0 or not abs(ahead) + abs(left) < math.inf:
+                k.wrong[w] = 1
+                continue
+            if k.moves:
+                k.ahead[row], k.left[row] = ahead, left
+            for n in range(k.acts):
+                k.words[k.act_lines[n] + row] = action == k.first_act + n
+            for n in range(k.size):
+                k.kept[n * k.capacity + row] = k.memory[slot * k.size + n]
+    return 0

@@ -1,0 +1,49 @@
+"""What one animal is about to sense, weigh and do."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from supersim.engine._simulation import Simulation
+from supersim.learned.brains._brain import Brain
+from supersim.learned.brains._policy_runner import Mind
+from supersim.learned.brains._think import thinker
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`senses` are in SI, and `memory` is that after it. `place` and `facing` are complex."""
+
+    brain: Brain
+    senses: np.ndarray
+    scores: np.ndarray
+    memory: np.ndarray
+    action: int
+    place: complex
+    facing: complex
+
+
+def glimpse(simulation: Simulation, species: str, animal: int, steps: int) -> list[Decision]:
+    """Its decisions in the next steps, from a fork. They are what it does if nothing is changed."""
+    think, found = copy.copy(thinker(simulation.model, species)), []
+
+    def pilot(mind: Mind) -> None:
+        table = mind.table
+        mind.refresh()
+        mind.sense(0, table.size)
+        mind.decide_all()
+        mind.commit(0, table.size)
+        for row in np.flatnonzero((table["id"] == animal) & mind.thinks[: table.size]):
+            own = (values[row].copy() for values in (mind.seen, mind.scores, mind.memory))
+            place, facing = (
+                complex(table["x"][row], table["y"][row]),
+                complex(*table["heading"][row, :2]),
+            )
+            found.append(Decision(think.brain, *own, int(mind.actions[row]), place, facing))  # type: ignore[call-arg]
+
+    think._pilot = pilot
+    simulation.fork(simulation.model.replace({think.name: think})).step(steps)
+    return found

@@ -1,0 +1,121 @@
+"""PettingZoo's side of `environment`. The world pauses just before its first agents decide."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from supersim.core._errors import ModelError, whole_number
+from supersim.core.model._model import Model
+from supersim.learned.brains._policy_runner import Mind
+from supersim.learned.brains._reinforce import rewards_of
+from supersim.learned.brains._think import thinker
+from supersim.learned.brains._training_env import TrainingEnv, episode_steps, piloted
+
+
+class Parallel(ParallelEnv):
+    metadata: ClassVar[dict[str, Any]] = {"name": "supersim", "render_modes": []}
+    render_mode = None
+
+    def __init__(
+        self, model: Model, reward: Any, death: Any, duration: str | None, births: int, seed: int
+    ) -> None:
+        rewards = rewards_of(model, reward, death)
+        episode_steps(model, duration)
+        for think in (think for think in rewards if think.when in ("start", "birth")):
+            raise ModelError(
+                f"{think.name} has when={think.when!r}, but an agent decides as the world steps."
+            )
+        self._model = piloted(model, {think: (think.brain, self._pilot) for think in rewards})
+        self._rewards = {think._over: about for think, about in rewards.items()}
+        self._thinks = {species: thinker(self._model, species) for species in self._rewards}
+        self._duration, self._seed, births = duration, seed, whole_number(births, "births", 0)
+        self.observation_spaces, self.action_spaces, self._names = {}, {}, {}
+        founders = TrainingEnv(self._model, 1, seed, duration).batch.tables
+        for species, think in self._thinks.items():
+            self._names[species] = [
+                f"{species}_{n}" for n in range(founders[species].size + births)
+            ]
+            for agent in self._names[species]:
+                self.observation_spaces[agent] = spaces.Box(
+                    -np.inf, np.inf, (len(think.brain.inputs),)
+                )
+                self.action_spaces[agent] = spaces.Discrete(len(think.brain.actions))
+        self.possible_agents = list(self.action_spaces)
+        self.agents: list[str] = []
+
+    def observation_space(self, agent: str) -> spaces.Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Discrete:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        """With a seed, the world is the first replicate of `ss.run` with that seed."""
+        self._seed = self._seed + 1 if seed is None else seed
+        self._arena = TrainingEnv(self._model, 1, self._seed, self._duration)
+        stages, own = self._arena.program._stages, {t.name for t in self._thinks.values()}
+        self._pause = next(k for k, stage in enumerate(stages) if stage.name in own)
+        self._agents: dict[str, dict[int, str]] = {species: {} for species in self._thinks}
+        self._arena.step(slice(self._pause))
+        seen, self._worth = self._look()
+        self.agents = list(seen)
+        return seen, {agent: {} for agent in seen}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        if not self.agents:
+            raise ModelError("No agent is left, or the episode has not begun. Call reset().")
+        for agent in self.agents:
+            if agent not in actions or not self.action_spaces[agent].contains(actions[agent]):
+                raise ModelError(
+                    f"{agent} needs an action from 0 to {self.action_spaces[agent].n - 1}, but "
+                    f"got {actions.get(agent)!r}."
+                )
+        self._actions, arena, before = actions, self._arena, self._worth
+        arena.step(slice(self._pause, None))
+        if not (is_over := arena.taken == arena.steps):
+            arena.step(slice(self._pause))
+        seen, self._worth = self._look()
+        dead = {agent: agent not in seen for agent in [*self.agents, *seen]}
+        rewards = {}
+        for agent, has_died in dead.items():
+            _, unit, cost = self._rewards[agent.rpartition("_")[0]]
+            now = self._worth.get(agent, 0.0)
+            rewards[agent] = (-cost if has_died else now - before.get(agent, now)) / unit.scale
+            seen.setdefault(agent, np.zeros(self.observation_spaces[agent].shape, np.float32))
+        self.agents = [] if is_over else [agent for agent in dead if not dead[agent]]
+        ended = {agent: is_over and not dead[agent] for agent in dead}
+        return seen, rewards, dead, ended, {agent: {} for agent in dead}
+
+    def _look(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+        """Each living agent's senses and rewarded trait. The young get names while any are left."""
+        seen, worth, batch = {}, {}, self._arena.batch
+        for species, think in self._thinks.items():
+            mind, known, names = (
+                batch.bound(think, think._prelude),
+                self._agents[species],
+                self._names[species],
+            )
+            mind.refresh()
+            mind.sense(0, mind.table.size)
+            values = mind.table[self._rewards[species][0]]
+            for row, key in enumerate(mind.table["id"].tolist()):
+                if key not in known and len(known) < len(names):
+                    known[key] = names[len(known)]
+                if key in known:
+                    seen[known[key]], worth[known[key]] = mind.seen[row].copy(), float(values[row])
+        return seen, worth
+
+    def _pilot(self, mind: Mind) -> None:
+        known, size = self._agents[mind.think._over], mind.table.size
+        mind.refresh()
+        mind.sense(0, size)
+        mind.decide_all()
+        for row, key in enumerate(mind.table["id"].tolist()):
+            if key in known:
+                mind.actions[row] = self._actions[known[key]]
+        mind.commit(0, size)

@@ -1,0 +1,425 @@
+"""What an animal can perceive. A sense names its inputs, and binds the kernels that fill them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._kernels import Kernel, bind
+from supersim.compiler._views import Constant, View
+from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core.model._state import FEEDING, Field, Species, State, Trait
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import convert, parse_unit
+from supersim.drawing._scenery import Scenery
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
+from supersim.learned.brains import _sense_kernels as _sight
+from supersim.learned.brains._picture import Eyes
+
+_BY_NAME = Scenery()
+
+
+class Wiring:
+    """What the kernels of one species' senses share in one batch."""
+
+    def __init__(self, batch: Batch, species: str, seen: np.ndarray, shifts: np.ndarray) -> None:
+        self.batch, self.table = batch, batch.tables[species]
+        self._seen, self._shifts = seen, shifts
+        #: What must be called before the kernels are.
+        self.refreshes: list[Callable[[], object]] = []
+        self.column = 0
+
+    def kernel(self, body: Any, sense: Sense, /, **more: Any) -> Kernel:
+        table = self.table
+        return bind(
+            body,
+            worlds=self.batch.size,
+            starts=table.starts,
+            grid=self.batch.grid_view,
+            x=table.storage("x"),
+            y=table.storage("y"),
+            east=table.storage("heading")[:, 0],
+            north=table.storage("heading")[:, 1],
+            may_be_blind=Constant(sense.unless is not None),
+            blind=table.words[table.columns[sense.unless or "id"][0]],
+            seen=self._seen,
+            shifts=self._shifts,
+            width=self._seen.shape[1],
+            column=self.column,
+            size=Constant(len(sense.inputs)),
+            **more,
+        )
+
+    def source(self, name: str) -> dict[str, Any]:
+        """A field's values, or the sums from which a cell's head count comes."""
+        if name in self.batch.fields:
+            zero = parse_unit(self.batch.model.state[name].unit).offset  # type: ignore[union-attr]
+            return _amounts(self.batch.fields[name], float(zero))
+        census = index(self.batch, name, "cell")
+        self.refreshes.append(census.refresh)
+        found = {"values": census.members["before"], "edges": census.members["edges"]}
+        return found | {"is_field": Constant(False), "zero": 0.0}
+
+    def others(self, name: str) -> dict[str, Any]:
+        near = index(self.batch, name, "place")
+        self.refreshes.append(near.refresh)
+        return {"bins": View("bins", near.members), "is_own": name == self.table.species.name}
+
+
+def _amounts(values: np.ndarray, zero: float) -> dict[str, Any]:
+    return {
+        "values": values,
+        "edges": np.zeros(1, np.int32),
+        "is_field": Constant(True),
+        "zero": zero,
+    }
+
+
+@dataclass(frozen=True)
+class Sense:
+    _: KW_ONLY
+    #: A yes-or-no trait. While it holds, this sense gives zeros.
+    unless: str | None = None
+    _needs_grid = True
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The name of each number that it gives."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+        words = [
+            f"{k}={v!r}" for k, v in sorted(given.items(), key=lambda item: item[0] == "unless")
+        ]
+        return f"{type(self).__name__}({', '.join(words)})"
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        """The state that it reads, with the unit of each, once checked."""
+        raise NotImplementedError
+
+    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
+        return [*self._sources(species, state, grid).values()][:1] * len(self.inputs)
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        raise NotImplementedError
+
+    def _keep(self, **values: Any) -> None:
+        vars(self).update(values)
+
+
+@dataclass(frozen=True, repr=False)
+class Own(Sense):
+    """One of the animal's own traits.
+
+    Args:
+        trait: Its name. It must be one number.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    trait: str
+    _needs_grid = False
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (f"own {self.trait}",)
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        return {f"{species.name}.{self.trait}": scalar_trait(species, self.trait).unit}
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        table = wiring.table
+        about, words = table.species.traits[self.trait], table.words[table.columns[self.trait][0]]
+        values = words.view(float) if about.kind is float else words
+        own = _amounts(values, float(parse_unit(about.unit).offset))
+        yield wiring.kernel(_sight.here, self, cells=1, is_own=True, **own)
+
+
+@dataclass(frozen=True, repr=False)
+class Here(Sense):
+    """A field's value, or a species' head count, in the animal's cell.
+
+    Args:
+        source: The name of the field or species.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    source: str
+    _needs_grid = False
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (f"{self.source} here",)
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        return {self.source: getattr(_found(state, self.source, Field, Species), "unit", "1")}
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        field = wiring.batch.fields.get(self.source)
+        cells = wiring.batch.grid.size if field is None else field.shape[1]
+        yield wiring.kernel(
+            _sight.here, self, cells=cells, is_own=False, **wiring.source(self.source)
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Around(Sense):
+    """A field's value, or a species' head count, in the cells at points round the animal.
+
+    The points lie at each of `distances`, in `directions` that begin ahead and go round to the
+    left. A point off the map, or in a masked cell, gives 0.
+
+    Args:
+        source: The name of the field or species.
+        distances: Such as ["10 m", "25 m"].
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    source: str
+    distances: Sequence[str] | str
+    directions: int = 8
+
+    def __post_init__(self) -> None:
+        listed = self.distances if isinstance(self.distances, list | tuple) else [self.distances]
+        if not listed:
+            raise ModelError("Around needs at least one distance, such as ['10 m'].")
+        self._keep(
+            distances=tuple(_length(d, "A distance of Around") for d in listed),
+            directions=whole_number(self.directions, "directions", 1, 360),
+        )
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        angles = np.arange(self.directions) * 360 / self.directions
+        return tuple(f"{self.source} at {d}, {bearing(a)}" for d in self.distances for a in angles)
+
+    @property
+    def _pattern(self) -> np.ndarray:
+        ring = _ways(np.arange(self.directions) * 360 / self.directions)
+        return np.concatenate([ring * metres(distance) for distance in self.distances])
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        item = _found(state, self.source, Field, Species)
+        if getattr(item, "per", "cell") != "cell":
+            raise ModelError(f"{self.source} is the same all over a world. Sense it with Here.")
+        return {self.source: getattr(item, "unit", "1")}
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        points = {"pattern": self._pattern, "reach": max(map(metres, self.distances))}
+        source = wiring.source(self.source)
+        # A masked cell holds 0 in SI, which is not the 0 of a unit such as degC.
+        skips = Constant(bool(source["zero"]) and wiring.batch.grid.mask is not None)
+        yield wiring.kernel(_sight.around, self, skips_masked=skips, **points, **source)
+
+
+@dataclass(frozen=True, repr=False)
+class Nearest(Sense):
+    """The nearest `number` records of a species within a radius, the nearest first.
+
+    Each gives its nearness, from 1 at the animal to 0 at the radius, and the cosine and sine of its
+    bearing. Where there is nobody, all three are 0.
+
+    Args:
+        radius: Such as "50 m".
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    species: str
+    radius: str
+    number: int = 1
+
+    def __post_init__(self) -> None:
+        number = whole_number(self.number, "number", 1, 100)
+        self._keep(radius=_length(self.radius, "The radius of Nearest"), number=number)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        ranks = [f"{self.species} {n + 1}" for n in range(self.number)]
+        parts = (f"nearness within {self.radius}", "ahead", "left")
+        return tuple(f"{rank}: {part}" for rank in ranks for part in parts)
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        return {_found(state, self.species, Species).name: "1"}
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        batch, others = wiring.batch, wiring.others(self.species)
+        table = batch.tables[self.species]
+        others["lined"] = batch.scratch((self.species, "lined"), 2 * table.capacity)
+        line_up = bind(_sight.line_up, **others)
+        wiring.refreshes.append(lambda: batch.over_rows(line_up, table.size))
+        yield wiring.kernel(_sight.nearest, self, reach=metres(self.radius), **others)
+
+
+@dataclass(frozen=True, repr=False)
+class Rays(Sense):
+    """Level lines of sight, which end at the first thing in their way.
+
+    Each gives that thing's nearness, from 1 at the animal to 0 at the ray's length, and for each
+    of `species` a 1 if it is one of those. Masked cells and the map's edges always block.
+
+    Args:
+        length: Such as "50 m".
+        number, spread: How many there are, and the degrees that they share, centred ahead.
+        terrain: A field of heights. A cell blocks if it is over `eye` above the animal's own.
+        species: Those that block, each as a disc whose radius is `body`.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    length: str
+    number: int = 8
+    _: KW_ONLY
+    spread: float = 360
+    terrain: str | None = None
+    eye: str = "1 m"
+    species: Sequence[str] | str = ()
+    body: str = "1 m"
+
+    def __post_init__(self) -> None:
+        spread = convert(self.spread, parse_unit("degree"), "The spread of Rays", 180)
+        if not 0 < spread <= 360:
+            raise ModelError(f"The spread of Rays is up to 360 degrees, but got {self.spread!r}.")
+        self._keep(
+            **{n: _length(getattr(self, n), f"The {n} of Rays") for n in ("length", "eye", "body")},
+            number=whole_number(self.number, "number", 1, 360),
+            spread=spread,
+            species=(self.species,) if isinstance(self.species, str) else tuple(self.species or ()),
+        )
+
+    @property
+    def _angles(self) -> np.ndarray:
+        middle = 0 if self.spread == 360 else (self.number - 1) / 2
+        return (np.arange(self.number) - middle) * self.spread / self.number
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        parts = (f"nearness within {self.length}", *self.species)
+        return tuple(f"ray {bearing(a)}: {part}" for part in parts for a in self._angles)
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        found = {_found(state, name, Species).name: "1" for name in self.species}
+        if self.terrain is not None:
+            terrain = _found(state, self.terrain, Field)
+            if terrain.per != "cell" or not parse_unit(terrain.unit).fits(parse_unit("m")):
+                raise ModelError(f"Rays needs {self.terrain} as a height in each cell, in m or so.")
+            found[self.terrain] = "1"
+        return found
+
+    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
+        return ["1"] * len(self.inputs)
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        rays = {"rays": self.number, "reach": metres(self.length), "pattern": _ways(self._angles)}
+        heights = wiring.batch.fields.get(self.terrain or "", np.zeros(1))
+        ground = {"heights": heights, "has_heights": self.terrain is not None}
+        yield wiring.kernel(_sight.rays_to_ground, self, eye=metres(self.eye), **ground, **rays)
+        for line, name in enumerate(self.species, 1):
+            others = wiring.others(name) | {"line": line, "girth": metres(self.body)}
+            yield wiring.kernel(_sight.rays_to_animals, self, **others, **rays)
+
+
+@dataclass(frozen=True, repr=False)
+class Place(Sense):
+    """Where the animal is on the grid, and which way it faces. It ties a brain to one map.
+
+    Args:
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return "x", "y", "facing east", "facing north"
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        return {}
+
+    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
+        return ["km", "km", "1", "1"]
+
+    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+        yield wiring.kernel(_sight.place, self)
+
+
+@dataclass(frozen=True, repr=False)
+class Picture(Sense):
+    """The classical renderer's first-person view, `size` pixels a side, in colours from 0 to 1.
+
+    Args:
+        scenery: Which fields are drawn as what. Its `lush` must be known beforehand.
+        unless: A yes-or-no trait. While it holds, this sense gives zeros.
+    """
+
+    size: int = 8
+    _: KW_ONLY
+    scenery: Scenery = _BY_NAME
+
+    def __post_init__(self) -> None:
+        scenery = Scenery(**self.scenery) if isinstance(self.scenery, dict) else self.scenery
+        if not isinstance(scenery, Scenery):
+            raise ModelError(f"scenery must be an ss.render.Scenery, but got {scenery!r:.60}.")
+        self._keep(size=whole_number(self.size, "size", 2, 32), scenery=scenery)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        places = product(range(self.size), range(self.size), ("red", "green", "blue"))
+        return tuple(f"picture at {row}, {column}: {band}" for row, column, band in places)
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        herds = [item for item in state.values() if isinstance(item, Species)]
+        shown = [f"{s.name}.{t}" for s in herds for t in ("heading", *FEEDING) if t in s.traits]
+        fields = filter(None, self.scenery._parts(state).values())
+        return dict.fromkeys([*(s.name for s in herds), *shown, *fields], "1")
+
+    def _bind(self, wiring: Wiring) -> Iterator[Any]:
+        seen = wiring._seen[:, wiring.column : wiring.column + len(self.inputs)]
+        name = wiring.table.species.name
+        eyes = Eyes(wiring.batch, name, self.size, self.scenery, self.unless, seen, wiring._shifts)
+        wiring.refreshes.append(eyes.refresh)
+        yield eyes
+
+
+SENSES: dict[str, type[Sense]] = {
+    kind.__name__: kind for kind in (Around, Here, Nearest, Own, Picture, Place, Rays)
+}
+
+
+def scalar_trait(species: Species, name: str) -> Trait:
+    known = [n for n, trait in species.traits.items() if not trait.size]
+    if name not in known:
+        raise ModelError(
+            f"{species.name} has no trait {name!r} that is one number. {suggest(name, known)}"
+        )
+    return species.traits[name]
+
+
+def bearing(degrees: float) -> str:
+    turn = round(math.remainder(degrees, 360), 1)
+    named = {0: "ahead", 180: "behind"}.get(abs(turn))  # type: ignore[call-overload]
+    return named or f"{abs(turn):g}° {'left' if turn > 0 else 'right'}"
+
+
+def metres(length: str) -> float:
+    return convert(length, parse_unit("m"), "A length")
+
+
+def _length(value: Any, what: str) -> str:
+    if not (length := convert(value, parse_unit("m"), what, 10)) > 0:
+        raise ModelError(f"{what} must be more than 0 m, but got {value!r}.")
+    return f"{length:.10g} m"
+
+
+def _ways(degrees: np.ndarray) -> np.ndarray:
+    return np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 1).round(15)
+
+
+def _found(state: State, name: str, *kinds: type) -> Any:
+    known = [n for n, s in state.items() if isinstance(s, kinds) and not getattr(s, "size", None)]
+    if name not in known:
+        wanted = " or ".join("scalar field" if kind is Field else "species" for kind in kinds)
+        raise ModelError(f"the model has no {wanted} {name!r}. {suggest(name, known)}")
+    return state[name]

@@ -1,0 +1,287 @@
+"""`Think`: the process by which a species follows a brain."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from supersim.compiler.verbs._random import normal
+from supersim.core._errors import ModelError, suggest
+from supersim.core.model._model import Model
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._process import Declaration
+from supersim.core.model._state import IS_NEW, NEWNESS, Species, State, Trait
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import parse_unit, split
+from supersim.engine._simulation import Simulation
+from supersim.engine.rules._rule import Rule
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._measure import at_rows
+from supersim.learned.brains._brain import STEP, Brain
+from supersim.learned.brains._senses import Picture, scalar_trait
+from supersim.organisms._direction import HEADING, advance
+
+if TYPE_CHECKING:
+    from supersim.learned.networks._policies import Scaled
+
+_MOST_GENES = 5000
+
+
+class Think(Rule):
+    """Sense, decide by a brain, and move or act, once in each step.
+
+    All the animals of a batch of worlds decide in one pass of the network. A move is an ordinary
+    one, which obeys masks, fences and path risks, and an act only sets a trait. What the brain
+    remembers is the trait `memory`.
+
+    With `mutation`, the brain evolves: each animal adds its trait `genes` to the weights, and its
+    young inherit those with normal changes of that sd. Who breeds and who dies does the selecting.
+
+    Args:
+        brain: A `Brain`, or its file.
+        outside: With "warn" it runs even where the report of `distil` failed it.
+        **keywords: `speed`, which is the brain's unless given; `mutation`; and `name`, `when` and
+            `where`, as for any rule.
+
+    Attributes:
+        brain: The one that it follows.
+    """
+
+    _uses_torch = _has_prelude = True
+    #: What training does in place of deciding. It is given the `Mind`.
+    _pilot: Callable[[Any], None] | None = None
+
+    def __init__(
+        self,
+        species: str,
+        brain: Brain | str | Path,
+        *,
+        outside: Literal["warn"] | None = None,
+        **keywords: Any,
+    ) -> None:
+        brain = Brain._argument(brain, "Think", "brain", f"The brain of {species}")
+        self.brain, self._evolves = brain, keywords.get("mutation") is not None
+        self._follow_report(brain, outside)
+        self._arguments = (species, brain), self._arguments[1].copy()
+        for key in ("species", "brain"):
+            self._arguments[1].pop(key, None)
+        extra = {}
+        if brain._speed:
+            unit = split(brain._speed, "speed")[1] or parse_unit("m/day")
+            extra["speed"] = Parameter(unit.text, "speed at full pace", value=brain._speed, low=0)
+        if self._evolves:
+            brain._need_actions("Evolution")
+            extra["mutation"] = Parameter("1", "sd of the change in each weight at birth", low=0)
+            if not 0 < brain._size <= _MOST_GENES:
+                raise ModelError(
+                    f"Each animal would carry {brain._size:,} weights, and may have "
+                    f"{_MOST_GENES:,}. Use a smaller network, such as network='student', width=8."
+                )
+        elif "mutation" in keywords:
+            del keywords["mutation"]
+        self._extra, self._acts = extra, brain._acts
+        super().__init__(_stride if brain._speed else _stay, species, **keywords)
+        if brain._kind == "own":  # a description can only name it
+            self._origin = {"weights": hashlib.sha256(brain._as_bytes).hexdigest()}
+
+    @property
+    def _is_own(self) -> bool:  # type: ignore[override]
+        return self.brain._kind == "own"
+
+    def _with(self, brain: Brain, **keywords: Any) -> Think:
+        return Think(self._over, brain, **self._arguments[1] | keywords)
+
+    def _traits(self, state: State) -> Mapping[str, Trait]:
+        brain, traits = self.brain, dict(HEADING)
+        if brain._speed:
+            doc = "the last step, as a share of what the speed allows"
+            traits |= dict.fromkeys(STEP, Trait(doc=doc))
+        traits |= {act: Trait(kind=bool, doc="an act of its brain") for act in brain._acts}
+        if brain._policy.memory:
+            traits["memory"] = Trait(size=brain._policy.memory, doc="what its brain remembers")
+        if self._evolves:
+            genes = Trait(size=brain._size, inherit=True, doc="added to its brain's weights")
+            traits |= {"genes": genes, IS_NEW: NEWNESS}
+        return traits
+
+    def _at_birth(self, state: State) -> Rule | None:
+        if not self._evolves:
+            return None
+        mutating = copy.copy(self)
+        mutating._function, mutating._has_prelude = _mutate, False
+        return mutating
+
+    def _is_random(self, state: State, grid: Grid | None) -> bool:
+        return True
+
+    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+        species, traits = self._find(state, self._over, Species), self._traits(state)
+        if grid is not None and len(grid.shape) > 2:
+            raise ModelError(f"{self.name}: a brain senses and moves on a 2-D grid only.")
+        for name, trait in traits.items():
+            if species.traits[name].size != trait.size:
+                raise ModelError(
+                    f"{self.name} needs the trait {species.name}.{name}, of size {trait.size}, but "
+                    "the species has another of that name. A species can have one brain."
+                )
+        reads: set[str] = set()
+        for sense in self.brain._all_senses:
+            try:
+                if grid is None and sense._needs_grid:
+                    raise ModelError("the model has no grid.")
+                reads |= sense._sources(species, state, grid).keys()
+                if sense.unless is not None:
+                    if scalar_trait(species, sense.unless).kind is not bool:
+                        raise ModelError(f"{sense.unless} is not a yes-or-no trait.")
+                    reads.add(f"{species.name}.{sense.unless}")
+            except ModelError as error:
+                raise ModelError(
+                    f"{self.name}: {self.brain._name} senses {sense!r}, but {error}"
+                ) from None
+        trained = self.brain._learned.get("units", ())
+        for name, old, new in zip(
+            self.brain.inputs, trained, self._units(state, grid), strict=False
+        ):
+            before, now = parse_unit(old), parse_unit(new)
+            if not before.fits(now) or before.offset != now.offset:
+                raise ModelError(
+                    f"{self.name}: {self.brain._name} was made to sense {name!r} in {old}, but "
+                    f"here that is in {new}."
+                )
+        declared = super()._declare(state, grid)
+        own = {f"{species.name}.{name}" for name in traits.keys() - {IS_NEW}}
+        return replace(declared, reads=declared.reads | reads | own, writes=declared.writes | own)
+
+    def _check_in(self, model: Model) -> None:
+        rivals = [p for p in model.processes if isinstance(p, Think) and p._over == self._over]
+        if len(names := [p.name for p in rivals if p._pilot is None]) > 1:
+            raise ModelError(
+                f"{' and '.join(names)} both decide for {self._over}. A species can have one "
+                "brain. Let it sense the trait that tells its animals apart, with Own."
+            )
+
+    def _check_span(self, model: Model, end: float) -> None:
+        step = self.brain._learned.get("step", model._dt)
+        if end and not math.isclose(step or 0, model._dt or 0):
+            warnings.warn(
+                f"The brain of {self.name} was trained at a step of {step:g} s, and now decides "
+                f"every {model._dt:g} s. It may behave otherwise.",
+                stacklevel=1,
+            )
+
+    def _units(self, state: State, grid: Grid | None) -> list[str]:
+        species = self._find(state, self._over, Species)
+        return [u for sense in self.brain._all_senses for u in sense._units(species, state, grid)]
+
+    def _speeds(self, batch: Batch) -> np.ndarray:
+        """Of each record."""
+        value, table = (
+            batch.values[batch.model._keywords[self.name]["speed"]],
+            batch.tables[self._over],
+        )
+        if not isinstance(value, str):
+            return value[table.worlds()]
+        return (
+            table[value]
+            if value in table.columns
+            else at_rows(batch, batch.fields[value], self._over)
+        )
+
+    def _policy_in(self, model: Model) -> Scaled:
+        """An untrained brain takes each sense in the unit that the model declares for it."""
+        import torch
+
+        from supersim.learned.networks._policies import Scaled
+
+        policy = self.brain._policy
+        if self.brain._learned:
+            return policy
+        scales = [parse_unit(unit).scale for unit in self._units(model.state, model.grid)]
+        return Scaled(policy.network, policy.centre, torch.tensor(scales))
+
+    @property
+    def _has_gpu_form(self) -> bool:  # type: ignore[override]
+        return not any(isinstance(sense, Picture) for sense in self.brain._all_senses)
+
+    def _prelude(self, batch: Batch) -> Any:
+        from supersim.learned.brains._policy_runner import Mind
+
+        return Mind(self, batch)
+
+
+def _stride(me: Any, p: Any, world: Any) -> None:
+    ahead, left, east, north = me.step_ahead, me.step_left, me.heading[0], me.heading[1]
+    pace = math.sqrt(ahead * ahead + left * left)
+    if pace > 0:
+        way = (ahead * east - left * north) / pace, (ahead * north + left * east) / pace, 0.0
+        advance(me, way, pace * p.speed * world.dt)
+
+
+def _stay(me: Any, p: Any, world: Any) -> None:
+    pass
+
+
+def _mutate(me: Any, p: Any, world: Any) -> None:
+    if me.is_new:
+        for n in range(len(me.genes)):
+            me.genes[n] += p.mutation * normal(me)
+
+
+def thinkers(model: Model) -> dict[str, Think]:
+    if not isinstance(model, Model):
+        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}.")
+    return {p._over: p for p in model.processes if isinstance(p, Think)}
+
+
+def thinker(model: Model, species: str | None) -> Think:
+    if not (found := thinkers(model)):
+        raise ModelError(f"{model.name} has no brain. Add ss.brains.Think to its processes.")
+    if species is None and len(found) > 1:
+        raise ModelError(f"{' and '.join(found)} have brains. Say which with species=.")
+    if species is not None and species not in found:
+        raise ModelError(f"No species {species!r} has a brain. {suggest(species, found)}")
+    return found[species or next(iter(found))]
+
+
+def brain_of(source: Model | Simulation, species: str | None = None) -> Brain:
+    """The brain of a species in a model.
+
+    Of a simulation in which brains evolve, it is that of the first world's most typical animal.
+
+    Args:
+        species: It may be left out if only one has a brain.
+    """
+    model = source.model if isinstance(source, Simulation) else source
+    think = thinker(model, species)
+    if not (isinstance(source, Simulation) and think._evolves):
+        return think.brain
+    import torch
+
+    table = source._batches[0].tables[think._over]
+    if not len(genes := table["genes"][: table.starts[1]]):
+        raise ModelError(f"No {think._over} is left in the first world.")
+    typical = genes[np.linalg.norm(genes - genes.mean(axis=0), axis=1).argmin()]
+    policy = copy.deepcopy(think._policy_in(model))
+    weights = torch.nn.utils.parameters_to_vector(policy.parameters())
+    torch.nn.utils.vector_to_parameters(
+        weights.detach() + torch.tensor(typical).float(), policy.parameters()
+    )
+    course = {
+        "method": "evolution",
+        "model": model.name,
+        "seed": source.seed,
+        "seconds": source.time,
+    }
+    learned = think.brain._learned | {"courses": [*think.brain._learned.get("courses", ()), course]}
+    learned.pop("low", None), learned.pop("high", None)
+    brain = think.brain._with(policy)
+    brain._learned = learned | {"units": think._units(model.state, model.grid), "step": model._dt}
+    return brain

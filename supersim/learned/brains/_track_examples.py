@@ -1,0 +1,163 @@
+"""Imitation of tracks: an animal is put at each fix, to find what it would have sensed there."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.core.model._state import Field
+from supersim.engine.loop._progress import Shown
+from supersim.engine.state._initialisation import release
+from supersim.learned.brains._brain import STEP, Brain
+from supersim.learned.brains._policy_runner import Mind
+from supersim.learned.brains._sequences import Lives, surprise
+from supersim.learned.brains._think import Think
+from supersim.learned.brains._trainer import BrainTrainer
+from supersim.learned.brains._training_env import Tape, TrainingEnv
+from supersim.learned.movement._tracks import Steps, nearest_actions, steps_of
+from supersim.learned.training._descent import descend
+
+_LESSONS, _RATE = 200, 0.003
+_MISFIT = 2  # chosen: the factor by which a brain's steps may differ from the tracks', unremarked
+_PIECE, _PIECES, _PLANS = 32, 32, 256  # steps in a piece; pieces, or plans, in a lesson
+
+
+def follow(
+    model: Model,
+    think: Think,
+    tracks: Any,
+    episodes: int,
+    seed: int | None,
+    checkpoint: str | Path | None,
+    progress: Shown,
+) -> Model:
+    brain, species, grid = think.brain, think._over, model.grid
+    if grid is None or not brain._speed or think._evolves:
+        raise ModelError("To learn from tracks, a brain needs a speed, and no mutation.")
+    if brain._draws and not hasattr(brain._policy.network, "loss"):
+        raise ModelError(f"A {brain._kind} brain cannot learn from tracks. See find_states.")
+    for sense in brain.senses:
+        for name in sense._sources(model.state[species], model.state, grid):  # type: ignore[arg-type]
+            if not isinstance(model.state.get(name), Field):
+                raise ModelError(
+                    f"Tracks do not tell of {name}, which {sense!r} needs. Leave it out."
+                )
+    steps = steps_of(tracks, model._dt, grid.crs)
+    digest = hashlib.sha256(steps.places.tobytes() + steps.nth.tobytes()).hexdigest()[:16]
+    course = BrainTrainer(
+        "imitation",
+        model,
+        episodes,
+        seed,
+        checkpoint,
+        progress,
+        steps=len(steps.nth),
+        tracks=digest,
+    )
+    with course.working():
+        seen, moves, facing = _posed(model, think, steps, course.seed_of("map"))
+        tape = course.tapes[species] = Tape()
+        tape.low, tape.high = seen.min(axis=0), seen.max(axis=0)
+        pupil = course.pupil(think, senses := torch.from_numpy(seen))
+        loss = (_of_plans if brain._draws else _of_actions)(pupil, steps, senses, moves, facing)
+        optimiser = torch.optim.Adam(pupil._policy.parameters())
+        for _ in course.run(pupil._policy, [optimiser], _RATE):
+            losses = [descend(optimiser, loss(course.generator)) for _ in range(_LESSONS)]
+            course.score(species, float(np.mean(losses)))
+            course.bar.add(1)
+    return course.finished(model, {think: pupil}, "loss" if brain._draws else "cross-entropy")
+
+
+def _posed(
+    model: Model, think: Think, steps: Steps, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each step: the senses, on the map as a run starts; its share of reach; the heading."""
+    brain, species, n = think.brain, think._over, len(steps.nth)
+    batch = TrainingEnv(model, 1, seed, f"{2 * steps.seconds!r} s").batch
+    grid, table = batch.grid, batch.tables[species]
+    given = {}
+    for axis, values, k in (("x", steps.places.real, 0), ("y", steps.places.imag, 1)):
+        side, values = grid.shape[~k] * grid.cell[~k], values - grid.origin[k]
+        is_off = (values < 0) | (values >= side)
+        if is_off.any() and grid.boundary[~k] != "periodic" and brain.senses:
+            raise ModelError(
+                f"{is_off.sum():,} fixes lie off the grid, whose {axis} runs from "
+                f"{grid.origin[k]:g} to {grid.origin[k] + side:g}. "
+                "Give the grid the tracks' CRS and extent."
+            )
+        given[axis] = np.minimum(values % side, side * (1 - 1e-15))
+    table.starts[:] = 0
+    release(batch, species, np.array([n * table.species.per_record]), "fixes", given)
+    facing = steps.facing
+    chance = np.exp(2j * np.pi * np.random.default_rng(seed).random(n))  # as a founder faces
+    facing = np.where(np.isnan(facing), chance[np.arange(n) - steps.nth], facing)
+    if not (reach := think._speeds(batch) * steps.seconds).all():
+        raise ModelError(f"To learn from tracks, the speed of {species} must be more than 0.")
+    moves = steps.moves / reach
+    own = moves / facing
+    done = (
+        np.stack([own.real, own.imag], 1)
+        if brain._draws
+        else brain._steps[nearest_actions(brain, own)]
+    )
+    if not brain._draws:
+        _watch_pace(species, steps, abs(done @ [1, 1j]) * reach)
+    table["heading"][:, 0], table["heading"][:, 1] = facing.real, facing.imag
+    table[STEP[0]][:], table[STEP[1]][:] = np.roll(done, 1, axis=0).T * (steps.nth > 0)
+    mind = Mind(think, batch)
+    mind.refresh()
+    mind.sense(0, n)
+    return mind.seen[:n].copy(), moves, facing
+
+
+def _watch_pace(species: str, steps: Steps, nearest: np.ndarray) -> None:
+    """`nearest` is the length of the action that stands for each step."""
+    tracked, taken = abs(steps.moves).mean(), nearest.mean()
+    if not tracked / _MISFIT <= taken <= tracked * _MISFIT:
+        warnings.warn(
+            f"The tracks' steps average {tracked:.3g} m, but the nearest that the brain of "
+            f"{species} can take average {taken:.3g} m. Choose its speed and paces to suit them.",
+            stacklevel=1,
+        )
+
+
+Loss = Callable[[torch.Generator], torch.Tensor]
+
+
+def _of_actions(
+    pupil: Brain, steps: Steps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
+) -> Loss:
+    pieces = torch.from_numpy(steps.pieces(_PIECE))
+    actions = torch.from_numpy(nearest_actions(pupil, moves / facing))[pieces]
+    memory, blank = torch.zeros(1, pieces.shape[1], pupil._policy.memory), torch.zeros(pieces.shape)
+    lives = Lives(senses[pieces], memory, actions, blank, blank, pieces >= 0, blank.bool())
+    return lambda generator: surprise(
+        pupil._policy, lives.of(torch.randint(pieces.shape[1], (_PIECES,), generator=generator))
+    )
+
+
+def _of_plans(
+    pupil: Brain, steps: Steps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
+) -> Loss:
+    network: Any = pupil._policy.network
+    now, later = np.arange(len(moves)), np.arange(network.horizon)
+    ahead = np.minimum(now[:, None] + later, len(moves) - 1)
+    plans = moves[ahead] / facing[:, None]
+    plans[steps.nth[ahead] != steps.nth[:, None] + later] = complex(np.nan, np.nan)
+    wanted = torch.view_as_real(torch.from_numpy(plans)).float()
+    seen = pupil._policy.scaled(senses)
+    seen = torch.cat([seen[now - (steps.nth > 0)], seen], 1)
+
+    def loss(generator: torch.Generator) -> torch.Tensor:
+        some = torch.randint(len(seen), (_PLANS,), generator=generator)
+        return network.loss(seen[some], wanted[some], generator)
+
+    return loss

@@ -1,0 +1,1 @@
+"""Models of movement that are fitted to tracks."""

@@ -1,0 +1,128 @@
+"""Tracks as runs of evenly timed steps. Places and steps are complex: east plus i times north."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supersim.core._errors import ModelError
+from supersim.core.space._crs import is_in_metres, parse_crs
+from supersim.core.units._units import parse_unit
+from supersim.io.tables._mixed import refuse_mixed
+from supersim.io.tracks._read import read_tracks
+from supersim.learned.brains._brain import Brain
+
+_SLACK, _FEWEST = 0.2, 20  # a step may be this share too long or short; steps to learn from
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A value for each step, in order of animal and time. A gap in the fixes ends a run."""
+
+    #: The table of fixes, and the row of it at which each step begins.
+    fixes: pd.DataFrame
+    rows: np.ndarray
+    places: np.ndarray
+    moves: np.ndarray
+    #: How many steps of its run came before it.
+    nth: np.ndarray
+    seconds: float
+
+    @property
+    def facing(self) -> np.ndarray:
+        """The way of the run's last move before this step, or NaN if it has made none."""
+        has_moved = self.moves != 0
+        last = np.maximum.accumulate(np.where(has_moved, np.arange(len(self.nth)), -1))
+        last = np.r_[-1, last[:-1]]
+        is_known = last >= np.arange(len(self.nth)) - self.nth
+        return np.where(is_known, np.exp(1j * np.angle(self.moves[last])), np.nan)
+
+    def pieces(self, longest: int) -> np.ndarray:
+        """Step numbers as (step, piece), with long runs cut, and -1 past each piece's end."""
+        piece = np.cumsum(self.nth % longest == 0) - 1
+        found = np.full((min(longest, self.nth.max() + 1), piece[-1] + 1), -1)
+        found[self.nth % longest, piece] = np.arange(len(piece))
+        return found
+
+
+def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Steps:
+    """Steps of so many seconds, or of the usual interval."""
+    fixes = read_tracks(tracks) if isinstance(tracks, str | Path) else tracks
+    if not isinstance(fixes, pd.DataFrame):
+        raise ModelError(f"Expected tracks, as a file or a DataFrame, but got {tracks!r:.60}.")
+    if lacking := [name for name in ("id", "time", "x", "y") if name not in fixes]:
+        raise ModelError(f"The tracks lack the columns {lacking}. See ss.io.read_tracks.")
+    refuse_mixed(fixes, "time", "x", "y")
+    times, places = _seconds(fixes), _places(fixes, crs)
+    animals = (
+        fixes.groupby([c for c in ("variant", "replicate", "id") if c in fixes]).ngroup().values
+    )
+    rows = np.flatnonzero(np.isfinite(times) & np.isfinite(places) & (animals >= 0))
+    rows = rows[np.lexsort((times[rows], animals[rows]))]
+    gaps = np.diff(times[rows])[np.diff(animals[rows]) == 0]
+    usual = float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else np.nan
+    if np.isnan(usual):
+        raise ModelError(
+            "No animal in the tracks has two fixes at different times, each with an id, x and y."
+        )
+    seconds = seconds or float(f"{usual:.3g}" if usual < 300 else 60 * np.round(usual / 60))
+    found: list[tuple[int, int, int]] = []
+    for own in np.split(rows, np.flatnonzero(np.diff(animals[rows])) + 1) if len(rows) else ():
+        t, k, nth = times[own], 0, 0
+        ends = np.searchsorted((t[1:] + t[:-1]) / 2, t + seconds)
+        while k < len(own):
+            if abs(t[ends[k]] - t[k] - seconds) <= _SLACK * seconds:
+                found.append((own[k], own[ends[k]], nth))
+                k, nth = ends[k], nth + 1
+            else:
+                k, nth = k + 1, 0
+    if len(found) < _FEWEST:
+        raise ModelError(
+            f"The tracks hold {len(found)} steps of {seconds:g} s, and {_FEWEST} are needed. Their "
+            f"fixes are usually {usual:g} s apart: the step must be that, or a multiple of it."
+        )
+    begins, ends, nths = np.transpose(found)
+    return Steps(fixes, begins, places[begins], places[ends] - places[begins], nths, seconds)
+
+
+def nearest_actions(brain: Brain, steps: np.ndarray) -> np.ndarray:
+    """For steps in the animal's own frame, as shares of its reach: the pace, and then the turn."""
+    if not brain._speed:
+        return np.zeros(len(steps), int)
+    paces, ways = np.array([*brain._paces, 0]), brain._directions
+    pace = abs(abs(steps)[:, None] - paces).argmin(axis=1)
+    turn = np.round(np.angle(steps) / (2 * np.pi) * ways).astype(int) % ways
+    return pace * ways + turn * (pace < len(brain._paces))
+
+
+def _seconds(fixes: pd.DataFrame) -> np.ndarray:
+    times = fixes["time"]
+    if times.dtype.kind in "iuf" and (unit := fixes.attrs.get("time_unit")):  # as from `collar`
+        return times.to_numpy(float) * parse_unit(unit).scale
+    if times.dtype.kind not in "Mm":
+        raise ModelError(
+            "The tracks' times must be dates or durations. For numbers of days, use "
+            "pd.to_timedelta(times, unit='D'), and for text, ss.io.read_tracks."
+        )
+    return np.asarray((times - times.min()).dt.total_seconds())
+
+
+def _places(fixes: pd.DataFrame, crs: str | None) -> np.ndarray:
+    """In a grid's CRS. Without one, degrees become metres round the middle of the fixes."""
+    import pyproj
+
+    try:
+        x, y = (fixes[axis].to_numpy(float) for axis in "xy")
+    except (TypeError, ValueError):
+        raise ModelError("The tracks' x and y must be numbers. See ss.io.read_tracks.") from None
+    if (own := fixes.attrs.get("crs")) and (crs or not is_in_metres(parse_crs(own))):
+        if crs is None:
+            degrees = pyproj.Transformer.from_crs(own, 4326, always_xy=True)
+            lon, lat = degrees.transform(*(np.nanquantile(v, 0.5, method="lower") for v in (x, y)))
+            crs = f"+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"
+        x, y = pyproj.Transformer.from_crs(own, crs, always_xy=True).transform(x, y)
+    return np.stack([x, y], 1).view(complex)[:, 0]

@@ -1,0 +1,198 @@
+"""What a diffusion renderer remembers of one world, moved into the view that it draws next.
+
+There are two sources. One is the viewer's last frame, moved by the viewer's action. The other
+takes each pixel from the atlas or from a bank of earlier frames, whichever shows it best.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from supersim.drawing._classical import Shots
+from supersim.drawing._land import EYE, HORIZON
+from supersim.drawing._scene import HEIGHT, Plan, Scene
+from supersim.learned.renderer import _atlas
+from supersim.learned.renderer._atlas import KEPT, QUALITY, SKETCH
+from supersim.learned.renderer._layout import places, sampled
+
+_BANK, _RETRIEVED = 400, 2  # frames
+_AGE = 0.2  # what the oldest frame loses in overlap, as in WorldMem
+_TEXEL, _REACH = 1 / 8, 28  # of the atlas under an eye: its side in paces, and how many it writes
+_SKY = 1e-3  # the nearness that stands for none
+
+
+@dataclass(frozen=True)
+class Look:
+    """One shot, once it is sketched. `nearness` is that of each pixel, through an eye."""
+
+    viewer: int
+    pose: np.ndarray
+    sketch: Tensor
+    nearness: Tensor
+
+
+@dataclass(frozen=True)
+class _Frame:
+    #: Detail and sketch, then its clarity from above or its nearness through an eye.
+    kept: Tensor
+    #: x, y, angle, and the height of the eye.
+    pose: np.ndarray
+    time: int
+
+
+class Memory:
+    """Without `is_lasting`, it has only each viewer's last frame."""
+
+    def __init__(self, plan: Plan, shots: Shots, is_lasting: bool) -> None:
+        self._plan, self._shots, self._is_lasting = plan, shots, is_lasting
+        self._texel = shots.pixel if shots.is_above else _TEXEL
+        margin = max(shots.rows, shots.columns, 2 * _REACH)
+        self._atlas = _atlas.blank(plan, self._texel, margin) if is_lasting else torch.zeros(0)
+        self._last: dict[int, _Frame] = {}
+        self._bank: deque[_Frame] = deque(maxlen=_BANK)
+        self._time = 0
+
+    def read(self, look: Look, scene: Scene, world: int) -> Tensor:
+        """As (SOURCES, EACH, rows, columns)."""
+        pose, last = self._raised(look.pose, scene, world), self._last.get(look.viewer)
+        best = recent = torch.zeros(KEPT, *look.sketch.shape[1:])
+        if self._shots.is_above:
+            if last is not None:
+                gap = self._plan.shortest(pose[:2] - last.pose[:2]) / self._shots.pixel
+                recent = shifted(last.kept, torch.tensor(gap).float())
+            if self._is_lasting:
+                best = self._atlas[self._under(pose)].permute(2, 0, 1)
+        else:
+            nearness = look.nearness.clamp(min=_SKY)
+            ways = _rays(pose, self._shots) / nearness
+            if last is not None:
+                recent = self._moved(last, pose, ways, nearness)
+            if self._is_lasting:
+                best = self._from_atlas(pose, ways, nearness)
+                for frame in self._retrieved(pose, last):
+                    other = self._moved(frame, pose, ways, nearness)
+                    best = torch.where(other[QUALITY] > best[QUALITY], other, best)
+        return torch.stack([_atlas.as_source(kept, look.sketch) for kept in (recent, best)])
+
+    def write(self, look: Look, detail: Tensor, scene: Scene, world: int) -> None:
+        shots, self._time = self._shots, self._time + 1
+        own = _atlas.clarity(shots.rows, shots.columns).permute(2, 0, 1)
+        kept = torch.cat([detail, look.sketch, own if shots.is_above else look.nearness])
+        frame = _Frame(kept, self._raised(look.pose, scene, world), self._time)
+        self._last.pop(look.viewer, None)
+        self._last[look.viewer] = frame
+        if len(self._last) > _BANK:
+            del self._last[next(iter(self._last))]
+        if self._is_lasting and shots.is_above:
+            index = self._under(frame.pose)
+            self._atlas[index] = _atlas.merged(self._atlas[index], kept.permute(1, 2, 0))
+        elif self._is_lasting and not self._is_known(frame):
+            self._bank.append(frame)
+            self._to_atlas(frame, scene, world)
+
+    def _raised(self, pose: np.ndarray, scene: Scene, world: int) -> np.ndarray:
+        place = torch.from_numpy(pose[:2]).float()
+        height = 0.0 if self._shots.is_above else float(_heights(scene, world, place[0], place[1]))
+        return np.append(pose, height + EYE)
+
+    def _under(self, pose: np.ndarray) -> tuple[Tensor, Tensor]:
+        x, y = places(torch.tensor(pose[:2]).float(), self._shots)
+        return _atlas.texels(self._atlas, self._texel, x, y)
+
+    def _overlaps(self, pose: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """1 for the same view, and less as either turns or walks away."""
+        gaps = np.hypot(*self._plan.shortest(others[..., :2] - pose[:2]).T)
+        turns = np.abs((others[..., 2] - pose[2] + math.pi) % (2 * math.pi) - math.pi)
+        return (1 - turns / (math.pi / 2)).clip(0) / (1 + 2 * gaps)
+
+    def _retrieved(self, pose: np.ndarray, last: _Frame | None) -> list[_Frame]:
+        frames = [frame for frame in self._bank if frame is not last]
+        if not frames:
+            return []
+        overlaps = self._overlaps(pose, np.array([frame.pose for frame in frames]))
+        ages = np.array([self._time - frame.time for frame in frames])
+        order = np.argsort(_AGE * ages / max(ages.max(), _BANK) - overlaps)[:_RETRIEVED]
+        return [frames[n] for n in order if overlaps[n] > 0.05]
+
+    def _is_known(self, frame: _Frame) -> bool:
+        """A view that has not changed keeps its first frame, so that it cannot drift."""
+        return any(
+            self._overlaps(frame.pose, other.pose) > 0.99
+            and float((other.kept[SKETCH] - frame.kept[SKETCH]).abs().mean()) < 0.002
+            for other in self._retrieved(frame.pose, None)
+        )
+
+    def _moved(self, frame: _Frame, pose: np.ndarray, ways: Tensor, nearness: Tensor) -> Tensor:
+        """An earlier frame as it would look from here. `ways` lead from the eye to each pixel."""
+        offset = [*self._plan.shortest(pose[:2] - frame.pose[:2]), pose[3] - frame.pose[3]]
+        kept, then = _seen(frame, ways + torch.tensor(offset).float()[:, None, None])
+        sharpness = (then / nearness).clamp(max=1) * (0.6 + 0.4 * self._overlaps(pose, frame.pose))
+        return torch.cat([kept[: QUALITY.start], kept[QUALITY] * sharpness])
+
+    def _from_atlas(self, pose: np.ndarray, ways: Tensor, nearness: Tensor) -> Tensor:
+        ny, nx = self._atlas.shape[:2]
+        plan = Plan((nx, ny), (_TEXEL, _TEXEL), (True, True), 1.0)
+        kept = sampled(self._atlas[None], plan, 0, pose[0] + ways[0], pose[1] + ways[1])
+        kept = kept.permute(2, 0, 1)
+        is_near = nearness * (_REACH * _TEXEL) > 1
+        return torch.cat([kept[: QUALITY.start], kept[QUALITY] * is_near])
+
+    def _to_atlas(self, frame: _Frame, scene: Scene, world: int) -> None:
+        ny, nx = self._atlas.shape[:2]
+        x, y = (
+            (torch.arange(-min(_REACH, n // 2), min(_REACH, n // 2)) + place // _TEXEL + 0.5)
+            * _TEXEL
+            for n, place in ((nx, frame.pose[0]), (ny, frame.pose[1]))
+        )
+        x, y = torch.broadcast_tensors(x[None], y[:, None])
+        ways = [x - frame.pose[0], y - frame.pose[1], _heights(scene, world, x, y) - frame.pose[3]]
+        kept, nearness = _seen(frame, torch.stack(ways))
+        new = torch.cat([kept[: QUALITY.start], kept[QUALITY] * 0.45 * nearness.clamp(max=1)])
+        index = _atlas.texels(self._atlas, _TEXEL, x, y)
+        self._atlas[index] = _atlas.merged(self._atlas[index], new.permute(1, 2, 0))
+
+
+def shifted(kept: Tensor, gap: Tensor) -> Tensor:
+    """A view from above, after its middle has moved by whole pixels east and north."""
+    rows, columns = (torch.arange(n) for n in kept.shape[1:])
+    row, column = rows - gap[1].round().long(), columns + gap[0].round().long()
+    is_in = ((row >= 0) & (row < len(rows)))[:, None] & ((column >= 0) & (column < len(columns)))
+    return kept[:, row.clamp(0, len(rows) - 1)][:, :, column.clamp(0, len(columns) - 1)] * is_in
+
+
+def _heights(scene: Scene, world: int, x: Tensor, y: Tensor) -> Tensor:
+    if not scene.ground[world, ..., HEIGHT].any():
+        return torch.zeros_like(x)
+    return sampled(torch.from_numpy(scene.ground), scene.plan, world, x, y)[..., HEIGHT]
+
+
+def _rays(pose: np.ndarray, shots: Shots) -> Tensor:
+    """East, north and up, for one pace ahead."""
+    focus, east, north = shots.columns / 2, math.cos(pose[2]), math.sin(pose[2])
+    right = (torch.arange(shots.columns)[None] + 0.5 - focus) / focus
+    up = (HORIZON * shots.rows - torch.arange(shots.rows)[:, None] - 0.5) / focus
+    return torch.stack(torch.broadcast_tensors(east + right * north, north - right * east, up))
+
+
+def _seen(frame: _Frame, ways: Tensor) -> tuple[Tensor, Tensor]:
+    """What a frame shows at the ends of these ways from its eye, and their nearness to it.
+
+    Its quality is 1 where it shows them, and 0 where it shows something else or nothing.
+    """
+    east, north = math.cos(frame.pose[2]), math.sin(frame.pose[2])
+    nearness = 1 / (ways[0] * east + ways[1] * north).clamp(min=1e-3)
+    rows, columns = frame.kept.shape[1:]
+    across = (ways[0] * north - ways[1] * east) * nearness
+    down = 2 * HORIZON - 1 - ways[2] * nearness * (columns / rows)
+    grid = torch.stack([across, down], 2)[None]
+    kept = functional.grid_sample(frame.kept[None], grid, "bilinear", "border", False)[0]
+    agrees = 1.5 - (kept[QUALITY] - nearness).abs() / (0.15 * nearness + 0.02)
+    kept[QUALITY] = agrees.clamp(0, 1) * (torch.maximum(across.abs(), down.abs()) < 1)
+    return kept, nearness

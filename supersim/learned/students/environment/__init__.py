@@ -1,0 +1,1 @@
+"""A small network for each process of a model but its brains."""

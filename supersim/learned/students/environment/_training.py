@@ -1,0 +1,89 @@
+"""Teach each understudy by what its process does in the engine, one stage at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.engine._simulation import Simulation
+from supersim.engine.loop._progress import Shown
+from supersim.io.models._references import described
+from supersim.learned.students.environment._student import EnvironmentStudent
+from supersim.learned.students.environment._torus import Tensors, Torus, tensors_of
+from supersim.learned.training._descent import descend
+from supersim.learned.training._trainer import Trainer
+
+_UPDATES, _ROWS, _RATE = 100, 512, 0.01  # in an episode, in an update, and at first; all chosen
+
+
+def teach(
+    models: Sequence[Model],
+    *,
+    worlds: int,
+    steps: int,
+    episodes: int,
+    seed: int,
+    checkpoint: Path | None = None,
+    progress: Shown = None,
+) -> EnvironmentStudent:
+    """A student of the first model. The others differ in how animals decide, to show it more."""
+    taught = [described(model) for model in models]
+    plan = episodes, seed, checkpoint, progress
+    course = Trainer("imitation", models[0].name, taught, *plan, worlds=worlds, steps=steps)
+    with course.working():
+        student = EnvironmentStudent.untrained(models[0])
+        lessons = watched(student, models, worlds, steps, course.seed_of("worlds"))
+        shares = {}
+        for name, understudy in student.understudies.items():
+            understudy.prepare(lessons[name])
+            # A wound is rare, so each kind of outcome is drawn about equally often.
+            labels = understudy.labels(lessons[name])
+            shares[name] = 1 / (labels.bincount()[labels] + len(labels) / 100)
+        networks = student._network.requires_grad_()
+        optimiser = torch.optim.Adam(networks.parameters(), betas=(0.9, 0.99), fused=True)
+        for _ in course.run(networks, [optimiser], _RATE):
+            for name, understudy in student.understudies.items():
+                drawn = torch.multinomial(shares[name], _UPDATES * _ROWS, replacement=True)
+                for rows in drawn.split(_ROWS):
+                    loss = understudy.loss({key: v[rows] for key, v in lessons[name].items()})
+                    descend(optimiser, loss, None)
+                course.score(name, loss.item())
+            course.bar.add(1)
+    networks.requires_grad_(False)
+    return student._with(course=course.about | {"seed": course.seed, "curves": course.curves})
+
+
+def watched(
+    student: EnvironmentStudent, models: Sequence[Model], worlds: int, steps: int, seed: int
+) -> dict[str, Tensors]:
+    """A lesson for each understudy, from so many worlds of each model."""
+    pieces: dict[str, list[Tensors]] = {name: [] for name in student.understudies}
+    for number, model in enumerate(models):
+        assert model.grid and model._dt
+        simulation = Simulation(model, replicates=worlds, seed=seed + number, threads=1)
+        program, torus = simulation._program, Torus(model.grid)
+        for batch in simulation._batches:
+            after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
+            for step in range(steps):
+                for k, stage in enumerate(program._stages):
+                    if stage.schedule.is_pulse:  # those of the start, as no other has a role
+                        continue
+                    program.step(batch, model._steps.tick(step), slice(k, k + 1))
+                    before = after
+                    after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
+                    if understudy := student.understudies.get(stage.name):
+                        for old, new in zip(before, after, strict=True):
+                            if any(new.get(n, v[:0]).shape != v.shape for n, v in old.items()):
+                                raise ModelError(
+                                    f"{stage.name} changes the number of animals, which an "
+                                    "understudy cannot."
+                                )
+                            pieces[stage.name].append(understudy.lesson(torus, old, new))
+    return {
+        name: {key: torch.cat([piece[key] for piece in found]) for key in found[0]}
+        for name, found in pieces.items()
+    }

@@ -1,0 +1,1 @@
+"""A student that takes one long step of some field processes."""

@@ -1,0 +1,232 @@
+"""Put a `Leap` in place of some field processes: its step, its lessons and its card."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from supersim.core._errors import ModelError
+from supersim.core.model._coupling import reads_of
+from supersim.core.model._model import Model
+from supersim.core.model._plain_data import built_in_name, to_plain
+from supersim.core.model._process import Process
+from supersim.core.model._state import Field, Species, bounds
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import parse_unit, seconds, time_unit
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._progress import Shown
+from supersim.engine.output._identity import identity, with_steps_as_saved
+from supersim.learned.students.fields._leap import (
+    Leap,
+    Outside,
+    check_outside,
+    edges_of,
+    refuse_a_fence,
+)
+from supersim.learned.students.fields._student import FieldStudent
+from supersim.learned.students.fields._teacher import Teacher
+from supersim.learned.students.fields._training import trained
+from supersim.learned.students.fields._training_data import STRETCH, Lessons, TrainingConfig
+from supersim.learned.training._ranges import hypercube, ranges_of
+from supersim.learned.training._trainer import Trainer
+
+# All chosen.
+_SIZES = {"width": 16, "spread": 8, "depth": 3}
+_SIDE = {2: 40, 3: 12}  # of the worlds of training, in cells
+_MOST_VALUES = 3e7  # in all the lessons
+_LEAPS, _MOST_LEAPS, _STEPS = 50, 200, 100  # leaps in a run, and the teacher's steps in a leap
+_MARGIN = 0.1  # of a field's range in training, which may be passed unremarked
+
+
+def taught(
+    model: Model,
+    teachers: Sequence[Process],
+    *,
+    seed: int,
+    checkpoint: str | Path | None,
+    progress: Shown,
+    step: str | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    outside: Outside = None,
+    episodes: int = 200,
+) -> Model:
+    """The model with a `Leap` in place of the teachers."""
+    if model.grid is None:
+        raise ModelError("A leap student needs a grid. For equations alone, give student='term'.")
+    for process in teachers:
+        if fault := _unteachable(model, process):
+            raise ModelError(f"A student cannot learn {process.name}: it {fault}. Leave it out.")
+    check_outside(outside)
+    if model.step is None:
+        if step is None:
+            raise ModelError(f"{model.name} has no step, so give the student one: step='1 year'.")
+        model = model.replace(step=step)
+    step, ranges = _step(model, step), ranges_of(model, vary)
+    syllabus = _syllabus(_smaller(model), teachers, ranges, step)
+    equal = with_steps_as_saved(model, model._dt)  # every leap is learned at one length
+    about = {k: v for k, v in identity(Ensemble(equal, 1, 0, None), ()).items() if "|" not in k}
+    course = Trainer(
+        "leaps", model.name, (about, [p.name for p in teachers]), episodes, seed, checkpoint,
+        progress, own=[p for p in model.processes if not p._origin], step=step, vary=ranges,
+    )  # fmt: skip
+    with course.working():
+        lessons = _lessons(syllabus, ranges, course, None if callable(progress) else progress)
+        card = _card(model, teachers, step, syllabus, lessons)
+        network = trained(card, syllabus, lessons, course)
+    card["training"] = course.about | {"seed": course.seed, "error": course.curves["error"]}
+    own = [process for process in teachers if not built_in_name(process)]
+    leap = Leap(FieldStudent._of(network, card), outside=outside, teacher=own)
+    parts: dict[str, Any] = dict.fromkeys(p.name for p in teachers) | {teachers[0].name: leap}
+    swapped = model.replace(parts, step=step if syllabus.is_alone else model.step)
+    return swapped._with_own(model._changed)
+
+
+def _unteachable(model: Model, process: Process) -> str:
+    writes = model._declarations[process.name].writes
+    for name in sorted(reads_of(model, process) | writes):
+        item = model.state.get(name)
+        if not isinstance(item, Field) or item.size:
+            return f"uses {name}, which is not a field of single numbers"
+        if name in writes:
+            if item.per != "cell":
+                return f"changes {name}, which is not a field in each cell"
+            refuse_a_fence(model.state, name)
+    if process.when is not None:
+        return f"acts at {process.when!r}, and not in every step"
+    if process._is_random(model.state, model.grid):
+        return "draws random numbers"
+    if process._is_forcing or process._reads_date(model.state, model.grid):
+        return "follows the date"
+    return "" if writes else "changes no field"
+
+
+def _step(model: Model, step: str | None) -> str:
+    assert model._dt
+    if step is None:
+        whole = seconds(model.duration, "duration") / model._dt if model.duration else math.inf
+        unit = time_unit(model.step)
+        return unit.show(max(1, round(min(_STEPS, whole / _LEAPS))) * model._dt / unit.scale)
+    steps = seconds(step, "step") / model._dt
+    if steps < 0.5 or not math.isclose(steps, round(steps), rel_tol=1e-6):
+        raise ModelError(
+            f"The student's step must be a whole number of the model's, which is {model.step}. "
+            f"{step} is {steps:.6g} of them."
+        )
+    return str(step)
+
+
+def _smaller(model: Model) -> Model:
+    """Small worlds show more histories for the same work, if nothing ties the model to its grid."""
+    grid = model.grid
+    assert grid
+    has_animals = any(isinstance(item, Species) for item in model.state.values())
+    if grid.mask is not None or model._maps or has_animals:
+        return model
+    shape = tuple(min(n, _SIDE[len(grid.shape)]) for n in grid.shape)
+    try:
+        return model.replace(
+            grid=Grid(shape, cell=grid.cell, boundary=grid.boundary, origin=grid.origin)
+        )
+    except ModelError:  # a process holds a map
+        return model
+
+
+def _syllabus(
+    model: Model, teachers: Sequence[Process], ranges: Mapping[str, Any], step: str
+) -> TrainingConfig:
+    assert model.step
+    written = {name for p in teachers for name in model._declarations[p.name].writes}
+    used = written.union(*(reads_of(model, process) for process in teachers))
+    return TrainingConfig(
+        model,
+        Teacher(model, teachers, used, model.step, model.solver),
+        writes=[name for name in model.state if name in written],
+        reads=[name for name in model.state if name in used - written],
+        varied=[name for name in _parameters(model, teachers) if name in ranges],
+        leap=seconds(step, "step"),
+        is_alone=all(p in teachers or p.when == "start" for p in model.processes),
+    )
+
+
+def _parameters(model: Model, processes: Iterable[Process]) -> list[str]:
+    return list(dict.fromkeys(n for p in processes for n in model._keywords[p.name].values()))
+
+
+def _lessons(
+    syllabus: TrainingConfig, ranges: Mapping[str, list[float]], course: Trainer, shown: Shown
+) -> Lessons:
+    model = syllabus.model
+    assert model.grid
+    length = seconds(model.duration, "duration") / syllabus.leap if model.duration else _LEAPS
+    leaps = min(max(round(length), 2 * STRETCH), _MOST_LEAPS)
+    inputs = len(syllabus.writes) + len(syllabus.reads) + len(syllabus.varied)
+    values = model.grid.size * inputs * (leaps + STRETCH) * (1 + 1 / STRETCH)
+    if 4 * values > 2 * _MOST_VALUES:
+        raise ModelError(
+            f"{model.grid.size:,} cells are too many to train on. Distil the model on a part of "
+            "its map: the student then runs on any number of cells."
+        )
+    worlds = max(4, min(8 + course.episodes // 8, int(_MOST_VALUES / values)))
+    draws = hypercube(model, ranges, worlds, course.seed_of("draws"))
+    return syllabus.lessons(worlds, leaps, draws, course.seed_of("worlds"), shown)
+
+
+def _card(
+    model: Model, teachers: Sequence[Process], step: str, syllabus: TrainingConfig, lessons: Lessons
+) -> dict[str, Any]:
+    grid = syllabus.model.grid
+    assert grid
+    inside = slice(None) if grid.mask is None else grid.mask.ravel()
+    names = [*syllabus.writes, *syllabus.reads, *syllabus.varied]
+    seen = {name: lessons.maps[:, :, k][..., inside] for k, name in enumerate(names)}
+
+    def scale(values: np.ndarray) -> float:
+        return float(max(values.std(), 1e-3 * abs(values).max())) or 1.0
+
+    def field(name: str) -> dict[str, Any]:
+        item, about = model.state[name], {}
+        assert isinstance(item, Field)
+        for key, values in {"cells": seen[name], "mean": seen[name].mean(axis=-1)}.items():
+            margin = _MARGIN * np.ptp(values)
+            ends = np.clip([values.min() - margin, values.max() + margin], *bounds(item))
+            about[key] = ends.tolist()
+        return {"unit": item.unit, "scale": scale(seen[name])} | about
+
+    shared = _parameters(model, (p for p in model.processes if p not in teachers))
+    parameters = {}
+    for name in _parameters(model, teachers):
+        now = model.parameters[name]
+        # A parameter that another process shares must be declared as that one declares it.
+        about = asdict(model._written[name] if name in shared else now)
+        about = {key: value for key, value in about.items() if value is not None and key != "name"}
+        if name in seen:
+            about |= {"cells": [seen[name].min(), seen[name].max()], "scale": scale(seen[name])}
+        elif not isinstance(now.value, str):
+            about["cells"] = [parse_unit(now.unit).to_si(now.value)] * 2
+        parameters[name] = about
+    return {
+        "step": step,
+        "cell": grid.cell,
+        "edges": sorted(edges_of(grid)),
+        "writes": {
+            name: field(name) | {"stays_empty": stays_empty}
+            for name, stays_empty in zip(syllabus.writes, lessons.stays_empty, strict=True)
+        },
+        "reads": {name: field(name) for name in syllabus.reads},
+        "parameters": parameters,
+        "conserves": [
+            {name: float(f"{w:.12g}") for name, w in zip(syllabus.writes, row, strict=True) if w}
+            for row in lessons.conserved
+        ],
+        "teacher": {
+            "processes": to_plain(teachers),
+            "step": model.step,
+            "solver": asdict(model.solver),
+        },
+        "sizes": _SIZES,
+    }

@@ -1,0 +1,60 @@
+"""Run some field processes by themselves, on a copy of some worlds of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from supersim.core.model._model import Model
+from supersim.core.model._process import Process
+from supersim.core.model._solver import Solver
+from supersim.core.model._state import Field
+from supersim.core.time._schedule import Tick
+from supersim.engine.loop._program import Program
+from supersim.engine.state._batch import Batch
+
+
+class Teacher:
+    """The `processes` take their parameters, and the `fields` that they use, from `model`."""
+
+    def __init__(
+        self,
+        model: Model,
+        processes: Sequence[Process],
+        fields: Iterable[str],
+        step: str,
+        solver: Solver,
+    ) -> None:
+        named = {n: p.value for n, p in model.parameters.items() if isinstance(p.value, str)}
+        used = {*fields, *named.values()}
+        state = [
+            replace(item, initial=item.low or min(item.high or 0, 0))
+            for name, item in model.state.items()
+            if name in used and isinstance(item, Field)
+        ]
+        alone = Model(grid=model.grid, state=state, processes=processes, step=step, solver=solver)
+        self._model = alone.with_params({n: named[n] for n in named.keys() & alone.parameters})
+        self._program = Program(self._model, 1, None, False)
+
+    @contextmanager
+    def copy_of(self, batch: Batch, worlds: np.ndarray) -> Iterator[Batch]:
+        values = {
+            name: value if isinstance(value, str) else value[worlds]
+            for name, value in batch.values.items()
+        }
+        copy = Batch(self._model, batch.keys[worlds], values, batch._budget)
+        try:
+            for name, field in copy.fields.items():
+                field[:] = batch.fields[name][worlds]
+            copy.failed[:] = batch.failed[worlds]
+            yield copy
+        finally:
+            copy.close()
+
+    def advance(self, copy: Batch, span: float, time: float = 0.0) -> None:
+        dt = self._model._dt or span
+        for n in range(round(span / dt)):
+            self._program.step(copy, Tick(n, time + n * dt, dt))

@@ -1,0 +1,1 @@
+"""Rate laws that are small networks."""

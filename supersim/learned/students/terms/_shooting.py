@@ -1,0 +1,189 @@
+"""Multiple shooting: time series cut into segments, each solved from a start of its own.
+
+The unknowns are the weights and those starts. The residuals are the misses at the counts, the
+gaps between one segment's end and the next one's start, and the weights under their priors. The
+gaps are closed as the fit goes on, so that in the end one solution runs through each series.
+
+Each value that is needed is a *shot*: a world of its own, with its own copy of the weights, that
+runs from its segment's start to its own time. So one backward pass through torchdiffeq gives every
+row of the Jacobian, however uneven the times are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchdiffeq import odeint
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.core.units._units import parse_unit
+from supersim.engine._solve import System
+from supersim.learned.students.terms._neural_term import NeuralTerm
+from supersim.learned.students.terms._series import Scale, Series
+from supersim.learned.students.terms._weights import Unknowns
+
+# All chosen.
+_TIMES, _MOST_SEGMENTS = 4, 60  # times in a segment, unless a series would have more segments
+_TOLERANCE, _MOST_STEPS = 1e-6, 200  # of the solver, in one segment
+_LEAST_NOISE = 1e-3  # as a share of a series' sd
+_LAST_GAP, _CLOSED = 0.03, 0.6  # a gap's sd as a share of the noise, and when in the fit that is
+_POOR = 0.7  # a miss, as a share of a series' sd, that leaves half of its variance unexplained
+_MOST_NUMBERS = 2e7  # in the Jacobian
+
+
+class Shooting:
+    """A `Problem`. The groups are each field's noise, then each field's gaps, then the priors."""
+
+    def __init__(
+        self,
+        model: Model,
+        term: NeuralTerm,
+        fields: Sequence[str],
+        series: Sequence[Series],
+        scales: Sequence[Scale],
+        segment: float | None,
+    ) -> None:
+        self._term, self._fields, self._scales = term, list(fields), scales
+        known = System(model.replace({term.name: None}), {}, 1.0)
+        self._known = known.slopes(torch.arange(1))
+        self._state = {name: known.initial(name)[0] for name in model.state}
+        self._units = {name: parse_unit(model.state[name].unit) for name in model.state}  # type: ignore[union-attr]
+        levels = [np.concatenate([s.levels[i] for s in series], None) for i in range(len(fields))]
+        levels = [own[~np.isnan(own)] for own in levels]
+        self._spread = torch.tensor([own.std() or abs(own.mean()) or 1.0 for own in levels])
+        guesses = self._cut(series, segment)
+
+        values = {name: value.numpy() for name, value in self._state.items()}
+        for name, scale, own in zip(fields, scales, levels, strict=True):
+            values[name] = scale.value(torch.tensor(own)).numpy()
+        sizes = [float(np.abs(values[name]).mean()) or 1.0 for name in self._state]
+        self._atol = _TOLERANCE * 1e-3 * torch.tensor(sizes, dtype=torch.float64)[:, None]
+        in_si = {name: self._units[name].to_si(values[name]) for name in term._roles.values()}
+        span = float(self._spans.max())
+        speeds = {n: float(in_si[n].std() or abs(in_si[n]).max() or 1) / span for n in term.changes}
+        self.weights = weights = Unknowns(model, term, in_si, speeds)
+
+        n, shots = len(fields), len(self._spans)
+        self.start = torch.cat([weights.start, (guesses / self._spread).flatten()])
+        self.groups = torch.cat([self._field + n * (self._next >= 0), 2 * n + weights.groups])
+        self.sd = torch.cat([0.2 * self._spread.repeat(2), weights.sd])
+        if (shots + weights.size) * len(self.start) > _MOST_NUMBERS:
+            raise ModelError(
+                f"{shots:,} counts and ends of segments, for {len(self.start):,} unknowns, are too "
+                "many to fit at once. Use fewer series or times, or a longer segment=."
+            )
+        if not self.residuals(self.start).isfinite().all():
+            raise ModelError(
+                f"The rate laws beside {term.name} cannot be solved across the segments of the "
+                "data: they are stiff, or not finite. Give a shorter segment=, or check the unit "
+                "of the data's times."
+            )
+
+    def _cut(self, series: Sequence[Series], length: float | None) -> Tensor:
+        """List the shots, and return a first guess at the levels that each segment starts from."""
+        shots: list[tuple[int, float, float, int, float, int]] = []
+        guesses: list[list[float]] = []
+        for one in series:
+            times, first = one.times, len(guesses)
+            if length is None:
+                cuts = times[: -1 : max(_TIMES, -(-len(times) // _MOST_SEGMENTS))]
+            else:
+                periods = (times[:-1] - times[0]) / length + 1e-9
+                cuts = times[np.unique(periods // 1, return_index=True)[1]]
+            homes, starts = np.searchsorted(cuts, times, "right") - 1, []
+            for i, levels in enumerate(one.levels):
+                is_counted = ~np.isnan(levels)
+                rows = is_counted.any(axis=1)
+                starts.append(np.interp(cuts, times[rows], np.nanmean(levels[rows], axis=1)))
+                for row, place in np.argwhere(is_counted):
+                    k = homes[row]
+                    shots.append((first + k, cuts[k], times[row], i, levels[row, place], -1))
+                for k in range(len(cuts) - 1):
+                    shots.append((first + k, cuts[k], cuts[k + 1], i, 0.0, first + k + 1))
+            guesses += np.transpose(starts).tolist()
+        columns = (torch.tensor(np.array(column)) for column in zip(*shots, strict=True))
+        self._segment, self._began, ends, self._field, self._level, self._next = columns
+        self._spans = ends - self._began
+        return torch.tensor(guesses, dtype=torch.float64)
+
+    def first_values(self, x: Tensor) -> dict[str, float]:
+        """Where the first series starts, in the fields' own units."""
+        levels = zip(self._fields, self._scales, self._starts(x)[0], strict=True)
+        return {name: float(scale.value(level)) for name, scale, level in levels}
+
+    def misses(self, residuals: Tensor) -> dict[str, float]:
+        """For each field, the root mean square miss at its counts, on the scale of its errors."""
+        return {
+            name: float(residuals[self.groups == i].square().mean().sqrt())
+            for i, name in enumerate(self._fields)
+        }
+
+    def unexplained(self, x: Tensor) -> list[str]:
+        """The fields whose counts vary, and are followed hardly better than by their mean."""
+        misses = zip(self.misses(self.residuals(x)).items(), self._spread.tolist(), strict=True)
+        return [name for (name, miss), spread in misses if miss > _POOR * spread]
+
+    def allowed(self, sd: Tensor, progress: float) -> Tensor:
+        n = len(self._fields)
+        noise = sd[:n].maximum(_LEAST_NOISE * self._spread)
+        gaps = noise * _LAST_GAP ** min(1, progress / _CLOSED)
+        return torch.cat([noise, gaps, self.weights.allowed(sd[2 * n :], progress)])
+
+    def residuals(self, x: Tensor) -> Tensor:
+        weights = x[: self.weights.size]
+        try:
+            reached = self._shoot(weights, self._starts(x)[self._segment])
+        except AssertionError:  # how torchdiffeq reports underflow, NaN and too many steps
+            reached = torch.full_like(self._level, torch.nan)
+        return torch.cat([reached - self._targets(x), weights])
+
+    def linearised(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        size, n, shots = self.weights.size, len(self._fields), torch.arange(len(self._spans))
+        weights = x[:size].repeat(len(shots), 1).requires_grad_()
+        starts = self._starts(x)[self._segment].requires_grad_()
+        reached = self._shoot(weights, starts)
+        by_weights, by_starts = torch.autograd.grad(reached.sum(), (weights, starts))
+        jacobian = x.new_zeros(len(shots) + size, len(x))
+        jacobian[: len(shots), :size] = by_weights
+        jacobian[len(shots) :, :size].fill_diagonal_(1)
+        own = size + n * self._segment[:, None] + torch.arange(n)
+        jacobian[shots[:, None], own] = by_starts * self._spread
+        ends = shots[self._next >= 0]
+        fields = self._field[ends]
+        jacobian[ends, size + n * self._next[ends] + fields] = -self._spread[fields]
+        return torch.cat([reached.detach() - self._targets(x), x[:size]]), jacobian
+
+    def _starts(self, x: Tensor) -> Tensor:
+        return x[self.weights.size :].reshape(-1, len(self._fields)) * self._spread
+
+    def _targets(self, x: Tensor) -> Tensor:
+        return torch.where(self._next >= 0, self._starts(x)[self._next, self._field], self._level)
+
+    def _shoot(self, weights: Tensor, starts: Tensor) -> Tensor:
+        """The level that each shot reaches. Its time is scaled to run from 0 to 1."""
+        names, spans, changes = list(self._state), self._spans[:, None], self._term.changes
+        state = {name: value.expand(len(spans)) for name, value in self._state.items()}
+        for name, scale, level in zip(self._fields, self._scales, starts.T, strict=True):
+            state[name] = scale.value(level)
+        units = [self._units[name] for name in names]
+        per, offset = torch.tensor([[u.scale, u.offset] for u in units], dtype=torch.float64).T
+        changed = torch.tensor([names.index(name) for name in changes])
+
+        def slopes(share: Tensor, y: Tensor) -> Tensor:
+            in_si = dict(zip(names, torch.addcmul(offset, y[..., 0], per).unbind(1), strict=True))
+            learned = torch.stack(self.weights.rates(weights, in_si), 1) / per[changed]
+            known = self._known(self._began[:, None] + share * spans, y)
+            return known.index_add(1, changed, learned[..., None]) * spans[..., None]
+
+        y = torch.stack(list(state.values()), 1)[..., None]
+        # A first step that torchdiffeq chose would tie the gradients of the shots together.
+        options = {"norm": lambda e: e.abs().max(), "max_num_steps": _MOST_STEPS, "first_step": 0.2}
+        times = y.new_tensor([0, 1])
+        end = odeint(slopes, y, times, rtol=_TOLERANCE, atol=self._atol, options=options)[1, ..., 0]
+        ends = zip(self._fields, self._scales, strict=True)
+        levels = torch.stack([scale.level(end[:, names.index(name)]) for name, scale in ends], 1)
+        return levels.gather(1, self._field[:, None])[:, 0]

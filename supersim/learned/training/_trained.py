@@ -1,0 +1,162 @@
+"""What every holder of weights shares: one file format, and its checks. It loads no torch."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+from supersim.core._errors import ModelError
+from supersim.core.files._overwriting import writing
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+Network = TypeVar("Network", bound="nn.Module")
+
+
+class Trained:
+    """Weights and a card that never change. Write `card`, `_tensors` and `_restored`."""
+
+    #: The `kind` on its card, by which a file of anything else is refused.
+    _holds: ClassVar[str]
+    #: The file that it was loaded from.
+    _file: Path | None = None
+
+    @property
+    def card(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @property
+    def _tensors(self) -> Mapping[str, Tensor]:
+        raise NotImplementedError
+
+    @classmethod
+    def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Self:
+        """It may trip over a faulty card in any way. Errors call the file `name`."""
+        raise NotImplementedError
+
+    @property
+    def _history(self) -> Any:
+        """The dict, within its card, that says how it was trained."""
+        raise NotImplementedError
+
+    def _add_report(self, report: Mapping[str, Any]) -> None:
+        """The last stage of making a student, before anything else holds it."""
+        self._history["report"] = report
+        vars(self).pop("_as_bytes", None)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write its weights and its card, as one .safetensors file.
+
+        Args:
+            overwrite: Whether to replace a file that does not hold weights of the same kind.
+        """
+        from supersim.learned.training import _weights
+
+        with writing(path, _weights.file_kind(self._holds), overwrite) as draft:
+            draft.write_bytes(self._as_bytes)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Open what `save` wrote. A damaged file is refused, and nothing in one is run."""
+        from supersim.learned.training import _weights
+
+        loaded = cls._read(_weights.read(path), path)
+        vars(loaded)["_file"] = Path(path).expanduser().absolute()
+        return loaded
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    @cached_property
+    def _as_bytes(self) -> bytes:
+        from supersim.learned.training import _weights
+
+        return _weights.packed(self._tensors, self.card | {"kind": self._holds})
+
+    @classmethod
+    def _read(cls, data: bytes, name: object, restore: Any = None) -> Self:
+        """`restore` takes the place of `_restored`."""
+        import torch
+
+        from supersim.learned.training import _weights
+
+        tensors, card = _weights.unpacked(data, name, cls._holds)
+        for key in (key for key, values in tensors.items() if not values.isfinite().all()):
+            raise ModelError(f"{name} is damaged: its {key} is not finite.")
+        try:
+            with torch.random.fork_rng([]):
+                return (restore or cls._restored)(tensors, card, name)
+        except ModelError:
+            raise
+        except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+            raise ModelError(f"{name} has a card that cannot be read: {error!r:.200}.") from None
+
+    @classmethod
+    def _argument(cls, given: Any, process: str, keyword: str, name: str) -> Self:
+        """One of these, or its file, or its bytes as a description holds them."""
+        is_named = isinstance(given, str) and given.endswith(".safetensors")
+        if isinstance(given, Path) or (is_named and Path(given).expanduser().is_file()):
+            return cls.load(given)
+        if isinstance(given, bytes):
+            return cls._read(given, name)
+        if not isinstance(given, cls):
+            fault = f"there is no file {given}" if is_named else f"got {given!r:.60}"
+            raise ModelError(
+                f"{process} needs a {cls._holds}, or its .safetensors file, but {fault}. In a "
+                f'scenario file, write {keyword} = {{file = "NAME.safetensors"}}.'
+            )
+        return given
+
+
+class TrainedNetwork(Trained, Generic[Network]):
+    """One torch module, whose card tells how to build it. Write `_blank`."""
+
+    #: The function that trains one.
+    _made_by: ClassVar[str]
+    _network: Network
+    _about: dict[str, Any]
+
+    def __init__(self) -> None:
+        name = type(self).__name__
+        raise ModelError(f"Make a {name} with {self._made_by}, or open one with {name}.load.")
+
+    @classmethod
+    def _blank(cls, card: Mapping[str, Any]) -> Network:
+        """The network that a card describes, before any training."""
+        raise NotImplementedError
+
+    @property
+    def card(self) -> dict[str, Any]:
+        return copy.deepcopy(self._about)
+
+    @classmethod
+    def _of(cls, network: Network, about: Mapping[str, Any]) -> Self:
+        """The network is not copied."""
+        made = cls.__new__(cls)
+        made._network, made._about = network, json.loads(json.dumps({**about, "kind": cls._holds}))
+        return made
+
+    def _with(self, **notes: Any) -> Self:
+        return self._of(self._network, self._about | notes)
+
+    @property
+    def _history(self) -> Any:
+        return self._about
+
+    @property
+    def _size(self) -> int:
+        return sum(weights.numel() for weights in self._network.parameters())
+
+    @property
+    def _tensors(self) -> Mapping[str, Tensor]:
+        return self._network.state_dict()
+
+    @classmethod
+    def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Self:
+        (network := cls._blank(card)).load_state_dict(tensors)
+        return cls._of(network, card)

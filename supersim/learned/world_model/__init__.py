@@ -1,0 +1,1 @@
+"""A diffusion model of a world's maps."""

@@ -1,0 +1,148 @@
+"""Ensembles of the maps that follow a history."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
+from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.state._memory import MemoryLimit
+from supersim.learned.networks._maps import Dice
+from supersim.learned.world_model._ensembles import drawing, in_groups, labelled, seeds_of
+from supersim.learned.world_model._frames import Frames, carried
+from supersim.learned.world_model._layers import spans
+from supersim.learned.world_model._network import Past
+from supersim.learned.world_model._stacks import ACTS, check_step, evenly, read
+from supersim.learned.world_model._stepper import warn_if_outside
+from supersim.learned.world_model._suitable import (
+    check_known,
+    frames_for,
+    one_world,
+)
+from supersim.learned.world_model._world_model import WorldModel, scaled_parameters
+
+
+def forecast(
+    world: WorldModel,
+    history: Any,
+    steps: int,
+    future: Any,
+    members: int,
+    seed: int | None,
+    progress: Shown,
+) -> xr.Dataset:
+    steps, members = whole_number(steps, "steps", 1), whole_number(members, "members", 1)
+    data, seed = one_world(history, "history"), chosen_seed(seed)
+    frames = frames_for(world, data)
+    last, size = frames.maps.shape[1] - 1, frames.maps[0, 0].numel()
+    MemoryLimit(None).require(8 * size * steps * members, "for the forecast", "Use fewer members")
+    actions, given = _ahead(world, frames, _later(world, data, future, steps), steps)
+    with drawing(), Progress("Forecasting", members, progress) as bar:
+        maps = rolled(world, frames, 0, last, actions, given, seeds_of(seed, members), bar)
+    maps = maps.masked_fill(_buried(world, frames), torch.nan)
+    found = labelled(maps, world._drawn, ("member", "lead"), data, frames.space)
+    return found.assign_coords(lead=np.arange(1, steps + 1)).assign_attrs(seed=seed)
+
+
+def rolled(
+    world: WorldModel,
+    frames: Frames,
+    replicate: int,
+    time: int,
+    actions: Tensor,
+    given: Tensor,
+    seeds: np.ndarray,
+    bar: Progress,
+) -> Tensor:
+    """(members, steps, y, x, channels), after one of `actions` and `given` for each step."""
+    network, space, found = world._network, frames.space, []
+    start = frames.past(*torch.tensor([[replicate], [time], [time]]))
+    values = frames.parameters[replicate, None]
+    both = torch.cat([start.left.expand(len(given), -1, -1, -1), given], 3)
+    means = both[:, space.inside].mean(1)
+    warn_if_outside(world, "The world model", means, values.expand(len(given), -1))
+    low, high = torch.tensor([(c.low, c.high) for c in network.shape.channels]).T
+    is_buried = _buried(world, frames)
+    fixed = torch.where(is_buried, 0, torch.nan)[None] if is_buried.any() else None
+    for some in in_groups(seeds, space):
+        past = Past(*(part.expand(len(some), *part.shape[1:]) for part in start))
+        dice, parameters = Dice(some), scaled_parameters(world._about, values).expand(len(some), -1)
+        found.append(torch.empty(len(some), *actions.shape))
+        for step, (action, forcing) in enumerate(zip(actions, given, strict=True)):
+            present = (past.left.double() + action).clamp(low, high) * space.inside[..., None]
+            forcing = forcing.float().expand(len(some), -1, -1, -1)
+            past = network.step(
+                present, past, forcing, parameters, space, world._steps, dice, True, fixed
+            )[0]
+            found[-1][:, step] = past.left
+        bar.add(len(some))
+    return torch.cat(found)
+
+
+def _buried(world: WorldModel, frames: Frames) -> Tensor:
+    """The (y, x, channels) at depths that are never known, and so are masked."""
+    is_deep = torch.tensor([a.depth > 1 for a in world._drawn for _ in range(a.channels)])
+    return ~frames.is_known.flatten(0, 1).any(0) & is_deep if is_deep.any() else is_deep
+
+
+def _ahead(
+    world: WorldModel, frames: Frames, later: xr.Dataset, steps: int
+) -> tuple[Tensor, Tensor]:
+    """The actions and what is given, for each step. What never changes need not be given again."""
+    actions = torch.zeros(steps, *frames.maps.shape[2:])
+    done = read(later, world._drawn, ACTS).nan_to_num()
+    actions[: len(done)] += done
+    past, ranges = frames.given[0], world._about["ranges"][actions.shape[3] :]
+    given = past[-1].float().repeat(steps, 1, 1, 1)
+    for layer, at in zip(world._given, spans(world._given).values(), strict=True):
+        has_varied = len(past) == 1 and any(high > low for low, high in ranges[at])
+        if layer.name in later:
+            check_known([layer], (values := read(later, [layer])) == values, "future")
+            given[..., at] = carried(values)
+        elif has_varied or (past[..., at] != past[:1, ..., at]).any():
+            raise ModelError(
+                f"{layer.name} drives the world model. Give its next values in future=."
+            )
+    return actions, given
+
+
+def _later(world: WorldModel, history: xr.Dataset, future: Any, steps: int) -> xr.Dataset:
+    """What `future` holds for the steps ahead. If it has times, they begin at history's last."""
+    if future is None:
+        return xr.Dataset()
+    later = one_world(future, "future").isel(replicate=0)
+    known = [a.name + end for a in world._drawn for end in ACTS] + [a.name for a in world._given]
+    is_whole = "rollouts" in later.attrs  # as `collect` gave it, with much that is not needed
+    for name in () if is_whole else sorted({*map(str, later)} - {*known, *map(str, history)}):
+        raise ModelError(f"The world model takes no {name!r}. {suggest(name, known)}")
+    for dim in {"y", "x"} & set(later.dims):
+        own, wanted = later[dim].values, history[dim].values
+        is_placed = dim in later.coords and dim in history.coords
+        if len(own) != len(wanted) or (
+            is_placed and abs(own - wanted).max() > 1e-3 * np.ptp(wanted) / len(own)
+        ):
+            raise ModelError(f"future must be on the same cells as history, but its {dim} differs.")
+    if "time" in later.indexes and "time" in history.indexes:
+        check_step(later, world._about)
+        if (last := history.indexes["time"][-1]) not in later.indexes["time"]:
+            raise ModelError(
+                f"future must begin at the last time of history, {last}, since what holds at one "
+                "time drives the step to the next."
+            )
+        later = evenly(later.sel(time=slice(last, None)))
+    is_timeless = later.sizes["time"] == 1 and not any(a.name in later for a in world._given)
+    if (
+        later.sizes["time"] < steps
+        and not is_timeless
+        and "time" in getattr(future, "dims", "time")
+    ):
+        raise ModelError(
+            f"future has {later.sizes['time']} times from the last of history on, but needs one "
+            f"for each of {steps} steps."
+        )
+    return later.isel(time=slice(steps))

@@ -1,0 +1,1 @@
+"""Training of a world model and its student."""

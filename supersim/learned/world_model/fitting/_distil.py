@@ -1,0 +1,142 @@
+"""A one- or two-step student of a world model, which learns in the worlds that it makes itself."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from pathlib import Path
+
+import torch
+
+from supersim.core._errors import whole_number
+from supersim.core.model._model import Model
+from supersim.engine._simulation import Simulation
+from supersim.engine.loop._progress import Shown
+from supersim.learned.networks._maps import Dice, pooled
+from supersim.learned.training._descent import descend
+from supersim.learned.training._trainer import Trainer
+from supersim.learned.world_model._emulate import Emulate
+from supersim.learned.world_model._layers import spans, stack
+from supersim.learned.world_model._map_diffusion import Draw
+from supersim.learned.world_model._network import World
+from supersim.learned.world_model._world_model import WorldModel
+from supersim.learned.world_model.fitting._interventions import poke
+
+# All chosen. In an episode, the student takes so many steps, of which the teacher redraws a few.
+_RATE, _STRETCH, _EVERY, _WORLDS = 2e-4, 96, 6, 2
+_GAINS, _SQUARE, _LOOKS = (1.0, 1.5, 2.0, 2.5), 8, 20
+
+
+class _Pupil(World):
+    """Keeps all that its latest draws were made from."""
+
+    tape: list[Draw]
+
+    def drawn(self, draw: Draw) -> torch.Tensor:
+        self.tape.append(draw)
+        return super().drawn(draw)
+
+    def loss(self, draw: Draw, teacher: World, teacher_steps: int) -> torch.Tensor:
+        """Its surprise at what the teacher draws in its place."""
+        dice = Dice(torch.randint(2**62, (len(draw.base),)).tolist())
+        with torch.no_grad():
+            truth = teacher.drawn(draw._replace(steps=teacher_steps, dice=dice))
+        maps = draw.base.float(), truth.float(), draw.space.inside[..., None].expand_as(truth)
+        noises = [torch.full((len(truth),), sd) for sd in self.next.noise_levels(draw.steps)[1:]]
+        return self.next.loss(draw.context, draw.extras, *maps, draw.space, noises)
+
+
+def taught(
+    model: Model,
+    process: Emulate,
+    *,
+    steps: int | None = None,
+    episodes: int = 20,
+    seed: int | None = None,
+    checkpoint: str | Path | None = None,
+    progress: Shown = None,
+) -> Model:
+    """Self-forcing: the student runs, and learns what its teacher would have drawn in its place."""
+    world = process.world
+    steps = 1 + world._network.is_smooth if steps is None else whole_number(steps, "steps", 1, 2)
+    material = hashlib.sha256(world._as_bytes).hexdigest(), model.to_dict()
+    course = Trainer(
+        "self-forcing", model.name, material, episodes, seed, checkpoint, progress, steps=steps
+    )
+    about, teacher = world._about | {"sampler_steps": steps}, world._network
+    if "report" in about:  # it will be wrong wherever its teacher is
+        about["teacher_report"] = about.pop("report")
+    with course.working(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is outside its training range")
+        pupil = _Pupil(teacher.shape)
+        pupil.load_state_dict(teacher.state_dict())
+        school = _swapped(model, process, WorldModel._of(pupil, about))
+        optimiser = torch.optim.Adam(pupil.next.parameters())
+        for episode in course.run(pupil, [optimiser], _RATE):
+            live = Simulation(
+                _on_trial(school), replicates=_WORLDS, seed=course.seed_of(episode), threads=1
+            )
+            lessons, losses = [], []
+            for step in range(_STRETCH):
+                pupil.tape = []
+                for batch in live._batches:
+                    poke(live._program, batch, world._drawn, live._now)
+                live.step()
+                lessons += pupil.tape * (step % _EVERY == episode % _EVERY)
+            for k in torch.randperm(len(lessons)).tolist():
+                losses.append(descend(optimiser, pupil.loss(lessons[k], teacher, process._steps)))
+            course.score("maps", sum(losses) / max(len(losses), 1))
+            course.bar.add(1)
+        student = World(teacher.shape)
+        student.load_state_dict(pupil.state_dict())
+        trial = _swapped(model, process, WorldModel._of(student, about))
+        gain = _calibrated(student, trial, model, world, course) if steps == 1 else 1.0
+    about["courses"] = [
+        *world._about["courses"],
+        course.about | {"seed": course.seed, "gain": gain, "curves": course.curves},
+    ]
+    about = {key: value for key, value in about.items() if key not in ("command", "scores")}
+    return _swapped(model, process, WorldModel._of(student, about))
+
+
+@torch.no_grad()
+def _calibrated(
+    student: World, trial: Model, model: Model, world: WorldModel, course: Trainer
+) -> float:
+    """Strengthen the sweep of each species until long runs are as patchy as the teacher's.
+
+    Real noise partly undoes itself: a birth leaves two hungry animals. One step cannot show that.
+    """
+    species = [layer for layer in world._drawn if layer.kind == "species"]
+    if not (species and model.grid and min(model.grid.shape[-2:]) >= 2 * _SQUARE):
+        return 1.0
+
+    def patchiness(own: Model) -> torch.Tensor:
+        worlds, seed = 1 + course.episodes // 8, course.seed_of("calibration")
+        live, found = Simulation(_on_trial(own), replicates=worlds, seed=seed, threads=1), []
+        for _ in range(_LOOKS):
+            live.step(_STRETCH // 8)
+            found += [pooled(torch.from_numpy(stack(species, b)), _SQUARE) for b in live._batches]
+        return torch.cat(found).var(1).mean(0).log1p()
+
+    wanted, misses, sweep = patchiness(model), [], student.next.sweep
+    learned, where = sweep.clone(), spans(world._drawn)
+
+    def strengthen(gain: float) -> None:
+        for at in (where[layer.name] for layer in species):
+            sweep[at] = gain * learned[at]
+
+    for gain in _GAINS:
+        strengthen(gain)
+        misses.append(float((patchiness(trial) - wanted).square().sum()))
+    strengthen(best := _GAINS[misses.index(min(misses))])
+    return best
+
+
+def _on_trial(model: Model) -> Model:
+    return model._with(_is_on_trial=True)
+
+
+def _swapped(model: Model, process: Emulate, world: WorldModel) -> Model:
+    options = {key: value for key, value in process._arguments[1].items() if key != "steps"}
+    return model.replace({process.name: Emulate(world, **options)})

@@ -1,0 +1,109 @@
+"""Train a world model: its diffusion model of the next maps, its ledger, and its gap filler."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from supersim.core._errors import ModelError, whole_number
+from supersim.engine.loop._progress import Shown
+from supersim.learned.training._descent import descend
+from supersim.learned.training._trainer import Trainer
+from supersim.learned.world_model._frames import Frames, frames_of
+from supersim.learned.world_model._layers import Layer, spans
+from supersim.learned.world_model._network import Shape, World
+from supersim.learned.world_model._stacks import described, evenly, opened
+from supersim.learned.world_model._world_model import WorldModel, scaled_parameters
+from supersim.learned.world_model.fitting._data_summary import booked_of, channels_of, events_of
+from supersim.learned.world_model.fitting._training_data import WorldLessons
+
+# The rate of learning, and each network's steps of descent in one episode. All chosen.
+_RATE, _STEPS = 6e-3, {"maps": 24, "ledger": 24, "filler": 6}
+
+
+def train(
+    data: Any,
+    *,
+    given: str | Iterable[str] = (),
+    ledger: bool | str | Iterable[str] = True,
+    episodes: int = 60,
+    width: int = 32,
+    seed: int | None = None,
+    checkpoint: str | Path | None = None,
+    progress: Shown = None,
+) -> WorldModel:
+    """A diffusion world model, learned from rollouts or from observed maps.
+
+    Args:
+        data: What `collect` returned or wrote. Or a DataArray or Dataset along time, y and x, and
+            perhaps replicate, with NaN in its gaps. A cell that is never seen is masked.
+        given: The variables of observed maps that drive the rest, and are not drawn.
+        ledger: The fields and species whose totals change only through named events.
+        episodes: How long it trains. One takes a few seconds.
+        width: The number of features in each cell.
+        checkpoint: A .safetensors file, from which training goes on if it is stopped.
+        seed, progress: As in `ss.run`.
+    """
+    data = opened(data)
+    about, width = described(data, given), whole_number(width, "width", 2, 1024)
+    layers = [Layer(**layer) for layer in about["drawn"]]
+    booked, data = booked_of(layers, ledger), evenly(data)
+    whole_number(episodes, "episodes", 1)
+    frames = frames_of(data, about)
+    steps = (frames.is_known[:, 1:] & frames.is_known[:, :-1]).flatten(2).any(2).nonzero()
+    if len(steps) < 2:
+        raise ModelError(
+            "There is too little to learn from. Some cells must be known at two times in a row, "
+            "and that more than once."
+        )
+    digest = hashlib.sha256(frames.maps.numpy().data).hexdigest()
+    course = Trainer(
+        "diffusion", about["model"], [about, digest], episodes, seed, checkpoint, progress,
+        width=width, ledger=booked,
+    )  # fmt: skip
+    with course.working():
+        channels = channels_of(frames, layers, steps)
+        events, seen, counted = events_of(data, frames, about, channels, booked)
+        fields = (spans(layers)[a.name] for a in layers if a.kind == "field")
+        staged = [c for at in fields for c in range(at.start, at.stop) if channels[c].levels > 2]
+        for p, values in zip(about["parameters"], frames.parameters.T, strict=True):
+            p["trained"] = [float(values.min()), float(values.max())]
+        parameters = scaled_parameters(about, frames.parameters)
+        sizes = frames.given.shape[4], parameters.shape[1], width
+        world = World(Shape(channels, staged, booked, events, *sizes))
+        lessons = WorldLessons(world, replace(frames, parameters=parameters), steps, seen, counted)
+        parts = {"maps": world.next, "ledger": world.ledger, "filler": world.filler}
+        optimisers = {
+            name: torch.optim.AdamW(part.parameters(), betas=(0.9, 0.98), weight_decay=0.01)
+            for name, part in parts.items()
+            if events or name != "ledger"
+        }
+        for _ in course.run(world, list(optimisers.values()), _RATE):
+            for name, optimiser in optimisers.items():
+                losses = [descend(optimiser, getattr(lessons, name)()) for _ in range(_STEPS[name])]
+                course.score(name, float(np.mean(losses)))
+            course.bar.add(1)
+        lessons.finish()
+    about["ranges"] = _ranges(frames, steps)
+    about["courses"] = [course.about | {"seed": course.seed, "curves": course.curves}]
+    about["trained_on"] = dict(zip(("worlds", "times", "y", "x"), frames.maps.shape, strict=False))
+    return WorldModel._of(world, about)
+
+
+def _ranges(frames: Frames, steps: Tensor) -> list[list[float]]:
+    """The least and the greatest mean of each drawn or given channel over a world."""
+    space = frames.space
+    means = torch.stack(
+        [
+            torch.cat([frames.present(w, slice(None)), frames.given[w]], 3)[:, space.inside].mean(1)
+            for w in range(len(frames.maps))
+        ]
+    )[tuple(steps.T)]
+    return torch.stack(means.aminmax(dim=0), 1).tolist()

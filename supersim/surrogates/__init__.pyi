@@ -1,9 +1,0 @@
-from ._collect import collect as collect
-from ._distil import distil as distil
-from ._emulate import Emulate as Emulate
-from ._field_student import FieldStudent as FieldStudent
-from ._fit_term import fit_term as fit_term
-from ._leap import Leap as Leap
-from ._neural_term import NeuralTerm as NeuralTerm
-from ._train import train as train
-from ._world_model import WorldModel as WorldModel

@@ -1,0 +1,143 @@
+"""Serve one dashboard, or a gallery of several."""
+
+from __future__ import annotations
+
+import html
+import inspect
+import ipaddress
+import json
+import logging
+import secrets
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import panel as pn
+from bokeh.server.util import create_hosts_allowlist
+from panel.io.resources import get_dist_path
+
+from supersim.core._errors import ModelError, suggest
+from supersim.viz._dashboard._entry import Dashboard
+from supersim.viz._dashboard._page import FONT
+from supersim.viz._dashboard._widgets import text
+
+_CARD = (
+    "display:block;padding:14px 16px;border-radius:8px;background:#F5F6F7;color:#555;"
+    "text-decoration:none;font-size:13px"
+)
+
+
+def serve(
+    boards: Mapping[str, Dashboard],
+    *,
+    port: int = 5006,
+    address: str = "127.0.0.1",
+    origins: list[str] | None = None,
+    visitors: int = 20,
+    show: bool = False,
+    **authentication: Any,
+) -> None:
+    """Until Ctrl-C. `authentication` goes to Panel as it is."""
+    first = next(iter(boards.values()))
+    if authentication.get("basic_auth") == "":
+        raise ModelError("The password is empty, and would guard nothing. Give one.")
+    given = {key: value for key, value in authentication.items() if value}
+    if given:
+        given.setdefault("cookie_secret", secrets.token_urlsafe(32))
+    if not given.keys() & {"basic_auth", "oauth_provider"} and not _is_loopback(address):
+        warnings.warn(
+            f"Anyone who can reach {address} can use this. See --basic-auth.", stacklevel=2
+        )
+
+    def visit(board: Dashboard) -> Any:
+        if sum(len(other._visits) for other in boards.values()) >= visitors:
+            return text(
+                f"This server has its {visitors} visitors. Try again in a while.", margin=40
+            )
+        # Or a page that reconnects would ask a CDN for its styles.
+        pn.state.curdoc.template_variables.setdefault("dist_url", get_dist_path(cdn=False))  # type: ignore[union-attr]
+        try:
+            return board.__panel__()
+        except Exception:  # which Panel would show to the visitor, with the server's paths
+            logging.getLogger("supersim").exception("A page could not be made.")
+            return text("This page could not be made. The server's log says why.", margin=40)
+
+    pages: dict[str, Any] = {"/": lambda: visit(first)}  # Panel calls only plain functions
+    if len(boards) > 1:
+        pages = {"/": lambda: _gallery(boards)} | {
+            n: lambda b=b: visit(b) for n, b in boards.items()
+        }
+    hosts = ["localhost", "127.0.0.1", *[address] * (":" not in address)]  # Bokeh takes no IPv6
+    origins = list(dict.fromkeys([*(f"{host}:{port}" for host in hosts if port), *(origins or ())]))
+    try:
+        create_hosts_allowlist(origins, port)
+    except ValueError as error:
+        raise ModelError(
+            f"{error}. Give an origin as HOST or HOST:PORT, with no http://."
+        ) from None
+    server: Any = pn.io.server.get_server(
+        pages,
+        port=port,
+        address=address,
+        websocket_origin=origins or None,
+        title="SuperSim",
+        websocket_max_message_size=int(1.4 * first._limits.upload + 1e6),
+        check_unused_sessions_milliseconds=1000,
+        unused_session_lifetime_milliseconds=10_000,
+        **given,
+    )
+    host = "localhost" if _is_loopback(address) else address
+    print(f"Serving at http://{host}:{server.port}. Stop with Ctrl-C.", flush=True)
+    server.start()
+    if show:
+        server.io_loop.add_callback(server.show, "/")
+    try:
+        server.io_loop.start()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for each in (each for board in boards.values() for each in board._visits):
+            each.close()
+
+
+def oauth_options(given: Mapping[str, str]) -> dict[str, Any]:
+    """Panel's keywords, from names such as "redirect-uri". A list, table or flag is JSON."""
+    known = [
+        name for name in inspect.signature(pn.io.server.get_server).parameters if "oauth" in name
+    ]
+    found = {}
+    for key, value in given.items():
+        if (name := f"oauth_{key.replace('-', '_')}") not in known:
+            hint = suggest(key, (name.removeprefix("oauth_") for name in known))
+            raise ModelError(f"Panel has no OAuth option {key!r}. {hint}")
+        try:
+            found[name] = (
+                json.loads(value) if value[0] in "[{" or value in ("true", "false") else value
+            )
+        except ValueError:
+            raise ModelError(f"--oauth {key} is not valid JSON.") from None
+    return found
+
+
+def _gallery(boards: Mapping[str, Dashboard]) -> pn.pane.HTML:
+    cards = "".join(
+        f'<a href="./{name}" style="{_CARD}"><b style="font-size:16px;color:#0072B2">{name}</b>'
+        f"<br>{html.escape(board._model.doc)}</a>"
+        for name, board in boards.items()
+    )
+    return pn.pane.HTML(
+        '<h1 style="margin-bottom:0">SuperSim</h1>'
+        '<p style="font-size:14px">Choose a world to watch, '
+        'poke and experiment with.</p><div style="display:grid;gap:14px;grid-template-columns:'
+        f'repeat(auto-fill,minmax(280px,1fr))">{cards}</div>',
+        styles=FONT,
+        sizing_mode="stretch_width",
+        margin=(20, 60),
+    )
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"

@@ -1,0 +1,156 @@
+"""One visitor's stay: their model, their background work, and what they are told."""
+
+from __future__ import annotations
+
+import asyncio
+import html
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import panel as pn
+import param
+from panel.io.document import schedule_write_events
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.io.models._references import described
+from supersim.viz.plots._style import Palette
+
+_LOG = logging.getLogger("supersim")
+_FLUSH = 0.25  # seconds
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one visitor may ask for. All are chosen."""
+
+    upload: float = 20e6  # bytes
+    worlds: int = 2000
+    memory: str = "1 GB"
+    minutes: float = 10
+
+
+class Session(param.Parameterized):
+    """Views watch its parameters, and do whatever is slow through `work`."""
+
+    model: Any = param.Parameter(doc="With the parameters as the visitor has set them")
+    result: Any = param.Parameter(doc="Of the last experiment")
+    counts: Any = param.Parameter(doc="The table that was last uploaded")
+
+    def __init__(self, model: Model, seed: int, limits: Limits) -> None:
+        super().__init__(model=model)
+        self.original, self.seed, self.limits = model, seed, limits
+        self.palette, self.is_open = Palette(described(model)), True
+        self.notice = pn.pane.HTML(
+            css_classes=["notice"], sizing_mode="stretch_width", height=40, margin=(0, 10)
+        )
+        #: The table of the counts as it was written, if it holds the places of their sites.
+        self.sites: Any = None
+        #: Models to hold this one to, by name.
+        self.rivals: dict[str, Model] = {}
+        #: Those that the visitor's host trained, by their view.
+        self.renderers: dict[str, Any] = {}
+        #: For a view to offer others what it can do, by name.
+        self.offers: dict[str, Any] = {}
+        #: The page, once it is laid out.
+        self.root: pn.viewable.Viewable = self.notice
+        self.on_removal: Callable[[], Any] = self.close
+        self._lanes: dict[str, ThreadPoolExecutor] = {}
+        document = pn.state.curdoc
+        self._document = document if document and document.session_context else None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        with suppress(RuntimeError):
+            self._loop = asyncio.get_running_loop()
+            self._loop.call_later(_FLUSH, self._flush)
+
+    def _flush(self) -> None:
+        """Panel 1.9 keeps a change that it queued while sending others, until the next change."""
+        if self._document and self._loop:
+            schedule_write_events(self._document, [], [])
+            self._loop.call_later(_FLUSH, self._flush)
+
+    def say(self, text: str, *, is_trouble: bool = False) -> None:
+        look = "background:#FBEBDD;color:#7A2E00" if is_trouble else "color:#444"
+        self.notice.object = (
+            f'<div role="status" style="{look};padding:3px 10px;border-radius:6px;line-height:17px;'
+            f'max-height:34px;overflow:auto">{html.escape(text)}</div>'
+        )
+
+    def work(
+        self,
+        job: Callable[[], Any],
+        then: Callable[[Any], Any] | None = None,
+        *,
+        lane: str = "world",
+        failed: Callable[[], Any] | None = None,
+    ) -> None:
+        """Do a job on a thread, in order within its lane, and hand its result to `then`.
+
+        An error becomes a message, and the page goes on working.
+        """
+
+        def complain(error: Exception) -> None:
+            if failed:
+                failed()
+            self.complain(error)
+
+        def run() -> None:
+            try:
+                outcome = job()
+            except Exception as error:
+                self.soon(complain, error)
+            else:
+                if then:
+                    self.soon(then, outcome)
+
+        if self.is_open:
+            if lane not in self._lanes:
+                self._lanes[lane] = ThreadPoolExecutor(1, f"supersim-{lane}")
+            self._lanes[lane].submit(run)
+
+    def soon(self, change: Callable[..., Any], *arguments: Any) -> None:
+        """Change the page, from any thread."""
+
+        def apply() -> None:
+            try:
+                if self.is_open:
+                    change(*arguments)
+            except Exception as error:
+                self.complain(error)
+
+        def on_loop() -> None:
+            # From another thread, a callback can be lost among the events that Panel is holding.
+            if self._document:
+                self._document.add_next_tick_callback(apply)
+            elif self.is_open:
+                apply()
+                pn.io.push_notebook(self.root)
+
+        if not self.is_open:
+            return
+        if self._loop:
+            self._loop.call_soon_threadsafe(on_loop)
+        elif self._document:
+            on_loop()
+        else:
+            apply()
+
+    def complain(self, error: Exception) -> None:
+        if isinstance(error, ModelError | MemoryError):
+            self.say(str(error), is_trouble=True)
+        else:
+            _LOG.error("The dashboard met an error.", exc_info=error)
+            self.say(
+                f"That failed, with a {type(error).__name__}. The log has more.", is_trouble=True
+            )
+
+    def close(self) -> None:
+        """Stop all work. What is under way sees `is_open`, and ends at its next step."""
+        self.is_open, self._document = False, None
+        self.offers.clear()
+        for lane in self._lanes.values():
+            lane.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,151 @@
+"""Small pieces of a page. Whatever comes from a model or a file is shown as text."""
+
+from __future__ import annotations
+
+import base64
+import html
+import secrets
+import tempfile
+import threading
+from collections.abc import Callable, Container, Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import holoviews as hv
+import pandas as pd
+import panel as pn
+import param
+from panel.reactive import ReactiveHTML
+
+from supersim.engine.state._memory import in_words
+from supersim.viz._dashboard._session import Session
+from supersim.viz.plots._style import number
+
+WIDE: dict[str, Any] = {"sizing_mode": "stretch_width"}
+SIDE = 284
+_RENDERING = threading.Lock()  # HoloViews keeps one renderer for all threads
+
+
+def text(words: str, style: str = "color:#555", **layout: Any) -> pn.pane.HTML:
+    return pn.pane.HTML(f'<div style="{style}">{html.escape(words)}</div>', **WIDE | layout)
+
+
+def heading(words: str) -> pn.pane.HTML:
+    return text(words, "font-weight:600;font-size:13px", margin=(10, 10, 0, 10))
+
+
+def table(frame: pd.DataFrame, marked: Container[Any] = ()) -> pn.pane.HTML:
+    """With its index first. The rows that are `marked` stand out."""
+
+    def row(tag: str, cells: Iterable[Any], look: str = "") -> str:
+        shown = (number(c) if isinstance(c, float) else html.escape(str(c)) for c in cells)
+        style = f"text-align:left;padding:2px 14px 2px 0;border-bottom:1px solid #E4E4E4;{look}"
+        return "<tr>" + "".join(f'<{tag} style="{style}">{c}</{tag}>' for c in shown) + "</tr>"
+
+    rows = [row("th", [frame.index.name or "", *frame.columns])]
+    rows += [row("td", own, "color:#B03A00" * (own[0] in marked)) for own in frame.itertuples()]
+    return pn.pane.HTML(f'<table style="border-collapse:collapse">{"".join(rows)}</table>', **WIDE)
+
+
+def button(label: str, action: Callable[[], Any], *, is_main: bool = False, **layout: Any) -> Any:
+    made = pn.widgets.Button(label=label, color="primary" if is_main else "default", **layout)
+    made.on_click(lambda _: action())
+    return made
+
+
+def on_change(action: Callable[[], Any], *widgets: Any) -> None:
+    for widget in widgets:
+        widget.param.watch(lambda _: action(), "value")
+
+
+def beside(controls: list[Any], main: list[Any]) -> pn.Row:
+    """The layout of a view: its controls on the left."""
+    look = {
+        "border": "1px solid #DDD",
+        "border-radius": "8px",
+        "overflow-y": "auto",
+        "max-height": "max(560px, 100vh - 140px)",
+    }
+    side = pn.Column(*controls, width=SIDE, styles=look, margin=(8, 8, 0, 0))
+    return pn.Row(side, pn.Column(*main, **WIDE, margin=(8, 0, 0, 0)), **WIDE)
+
+
+def plot(holoviews: Any) -> pn.pane.Bokeh:
+    """Rendering takes a while, so call this within `Session.work`."""
+    with _RENDERING:
+        return pn.pane.Bokeh(hv.render(holoviews, backend="bokeh"))
+
+
+class Upload(ReactiveHTML):
+    """The browser checks the size, since a message that is too large would cut the connection."""
+
+    limit = param.Number()
+    label = param.String()
+    sent = param.List()
+
+    _template = """
+    <label id="words" style="font-size:12px">{{ label }}<br/>
+    <input id="chooser" type="file" style="width:100%" onchange="${script('send')}"/></label>
+    """
+    _scripts: ClassVar[Any] = {
+        "send": """
+        const file = chooser.files[0], reader = new FileReader()
+        if (!file) return
+        const send = (content) => {
+          data.sent = [file.name, file.size, content, Date.now()]
+          chooser.value = ""
+        }
+        if (file.size > data.limit) return send("")
+        reader.onload = () => send(reader.result.split(",")[1] || "")
+        reader.readAsDataURL(file)
+        """
+    }
+
+
+def upload(visit: Session, label: str, received: Callable[[str, bytes], Any]) -> Upload:
+    chooser = Upload(label=label, limit=visit.limits.upload, height=45, margin=(8, 10), **WIDE)
+
+    def take(event: Any) -> None:
+        if not event.new:
+            return
+        name, size, content, _ = event.new
+        chooser.sent, data = [], base64.b64decode(content)
+        if max(size, len(data)) > visit.limits.upload:
+            most = in_words(visit.limits.upload)
+            visit.say(f"{name} is {in_words(size)}, and an upload may be {most}.", is_trouble=True)
+        else:
+            received(str(name), data)
+
+    chooser.param.watch(take, "sent")
+    return chooser
+
+
+class Sender(ReactiveHTML):
+    """Hands the browser a file that was made in the background."""
+
+    file = param.List()
+
+    _template = '<a id="link" hidden></a>'
+    _scripts: ClassVar[Any] = {
+        "file": """
+        const [name, content] = data.file
+        if (!name) return
+        const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt(0))
+        URL.revokeObjectURL(link.href)
+        link.href = URL.createObjectURL(new Blob([bytes])), link.download = name
+        link.click()
+        """
+    }
+
+    def send(self, name: str, data: bytes) -> None:
+        self.file = [name, base64.b64encode(data).decode(), secrets.token_hex(4)]
+
+    def deliver(self, visit: Session, name: str, write: Callable[[Path], None]) -> None:
+        """Write a file in the background, and send it."""
+
+        def written() -> bytes:
+            with tempfile.TemporaryDirectory() as folder:
+                write(path := Path(folder, name))
+                return path.read_bytes()
+
+        visit.work(written, lambda data: self.send(name, data), lane="plots")

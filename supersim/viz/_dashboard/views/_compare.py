@@ -1,0 +1,215 @@
+"""The view that lays uploaded counts over an experiment."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import panel as pn
+import xarray as xr
+
+import supersim as ss
+from supersim.core._errors import ModelError
+from supersim.core.units._units import parse_unit, seconds, time_unit
+from supersim.io.counts._read import load_counts
+from supersim.io.tables._names import bare, first_known
+from supersim.surveys._clock import Clock, clock_for, plain_times
+from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard._widgets import (
+    WIDE,
+    beside,
+    button,
+    heading,
+    on_change,
+    plot,
+    text,
+    upload,
+)
+from supersim.viz._dashboard._world import plain_outputs
+from supersim.viz.plots._series import series
+
+_AUTO = {"automatic": ""}
+_MOST_POINTS = 5000
+
+
+class Compare:
+    title = "Compare"
+
+    def __init__(self, visit: Session) -> None:
+        self._visit, self._file, self._is_filling = visit, ("", b""), False
+        self._counts: pd.DataFrame | None = None
+
+        def choice(name: str, options: Any = _AUTO) -> Any:
+            kind = name.lower().replace(" ", "-")
+            return pn.widgets.Select(
+                label=name, options=options, width=120, margin=(2, 10), css_classes=[kind]
+            )
+
+        self._columns = {
+            "time": choice("Time column"),
+            "name": choice("Species column"),
+            "value": choice("Count column"),
+        }
+        self._reading = {
+            "combine": choice(
+                "Repeated rows", {"are refused": "", "are summed": "sum", "are averaged": "mean"}
+            ),
+            "decimal": choice("Decimal mark", _AUTO | {"point": ".", "comma": ","}),
+            "date_order": choice("Dates", _AUTO | {"day first": "dmy", "month first": "mdy"}),
+        }
+        counted = [f"{o.of or name}.total" for name, o in visit.model.observations.items()]
+        outputs = sorted(plain_outputs(visit.model), key=lambda name: name not in counted)
+        self._series, self._output = choice("Counts of", []), choice("Against", outputs)
+        self._scale = pn.widgets.FloatInput(
+            label="Scale the dots by", value=1, width=120, margin=(2, 10)
+        )
+        self._plots = pn.Column(
+            text(
+                "Upload a table of counts, as CSV, text or Excel: long, wide, or with years as "
+                "columns. It is shown over the worlds of your last experiment."
+            ),
+            css_classes=["comparison"],
+            **WIDE,
+        )
+        on_change(self._read, *self._columns.values(), *self._reading.values())
+        on_change(self._match, self._series)
+        on_change(self._draw, self._output, self._scale)
+        visit.param.watch(lambda _: self._draw(), "result", onlychanged=False)
+        controls = [
+            upload(visit, "A table of counts", self._received),
+            pn.FlexBox(*self._columns.values(), *self._reading.values(), **WIDE),
+            heading("Show"),
+            pn.FlexBox(self._series, self._output, self._scale, **WIDE),
+            button("Run worlds to cover the counts", self._cover, **WIDE),
+        ]
+        self.panel = beside(controls, [self._plots])
+
+    def _received(self, name: str, data: bytes) -> None:
+        self._file, self._is_filling = (name, data), True
+        for widget in (*self._columns.values(), *self._reading.values()):
+            widget.value = ""
+        self._is_filling = False
+        self._read()
+
+    def _read(self) -> None:
+        (name, data), visit = self._file, self._visit
+        if self._is_filling or not name:
+            return
+        given = {key: widget.value for key, widget in self._reading.items() if widget.value}
+        columns = {key: widget.value or None for key, widget in self._columns.items()}
+        combine = given.pop("combine", None)
+
+        def job() -> tuple[pd.DataFrame, pd.DataFrame]:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "upload")
+                path.write_bytes(data)
+                try:
+                    options: dict[str, Any] = given | {
+                        "max_megabytes": math.ceil(5 * visit.limits.upload / 1e6)
+                    }
+                    visit.soon(self._offer, list(table := ss.io.read_table(path, **options)))
+                    counts, problems, _ = load_counts(path, **columns, combine=combine, **options)
+                    for column, problem in problems.items():
+                        is_wanted = bare(column) in map(bare, visit.model.state)
+                        if is_wanted or len(problems) == counts.shape[1]:
+                            raise ModelError(problem)
+                    return counts.drop(columns=list(problems)), table
+                except ModelError as error:
+                    raise ModelError(
+                        str(error)
+                        .replace(str(path), name)
+                        .replace("upload", name, str(error).startswith("upload"))
+                    ) from None
+
+        visit.work(job, lambda read: self._have(*read), lane="plots")
+
+    def _offer(self, names: list[str]) -> None:
+        for widget in self._columns.values():
+            widget.options = _AUTO | {name: name for name in names[:200]}
+
+    def _have(self, counts: pd.DataFrame, table: pd.DataFrame) -> None:
+        self._clock = _clock(counts, self._visit.model)
+        self._counts, names = counts, list(counts)[:200]
+        has_places = all(first_known(axis, table) for axis in ("x easting", "y northing"))
+        self._visit.sites, self._visit.counts = table if has_places else None, counts[names]
+        alike = [n for n in names if bare(n) in map(bare, self._visit.model.state)]
+        self._is_filling = True
+        self._series.param.update(
+            options=names,
+            value=self._series.value if self._series.value in names else (alike or names)[0],
+        )
+        self._is_filling = False
+        self._visit.say(f"Read {len(counts):,} times of {len(names)} series from {self._file[0]}.")
+        self._match()
+        if self._visit.result is None:
+            self._cover()
+
+    def _match(self) -> None:
+        if not self._is_filling:
+            alike = [
+                n
+                for n in self._output.options
+                if bare(n.removesuffix(".total")) == bare(self._series.value)
+            ]
+            if alike and alike[0] != self._output.value:
+                self._output.value = alike[0]
+            else:
+                self._draw()
+
+    def _cover(self) -> None:
+        if self._counts is None:
+            self._visit.say("Upload a table first.", is_trouble=True)
+            return
+        model = self._visit.model
+        unit = time_unit(model.duration or model.step or f"1 {self._clock.unit}")
+        elapsed = self._clock.seconds(self._counts.index.get_level_values("time"))
+        self._visit.offers["run"](f"{max(math.ceil(elapsed.max() / unit.scale), 1)} {unit.text}")
+
+    def _draw(self) -> None:
+        result, model = self._visit.result, self._visit.model
+        if self._counts is None or result is None:
+            return
+        clock = self._clock
+        observed, name = (
+            self._counts[self._series.value].dropna() * (self._scale.value or 1),
+            self._output.value,
+        )
+        self._visit.work(
+            lambda: _plots(result, model, name, observed, clock),
+            lambda parts: self._plots.param.update(objects=parts),
+            lane="plots",
+        )
+
+
+def _clock(counts: pd.DataFrame, model: ss.Model) -> Clock:
+    """It places the counts in a run as a fit does."""
+    leads = [
+        seconds(o.lead, "lead", allow_zero=True) for o in model.observations.values() if o.lead
+    ]
+    times = plain_times(counts.index.get_level_values("time"))
+    unit, is_day_of_year = counts.attrs.get("time_unit"), "is_day_of_year" in counts.attrs
+    lead = max(leads, default=0.0)
+    return clock_for(model, times, unit, None, lead, is_day_of_year=is_day_of_year)
+
+
+def _plots(
+    result: xr.Dataset, model: ss.Model, name: str, observed: pd.Series, clock: Clock
+) -> list[Any]:
+    shown = observed.iloc[:: -(-len(observed) // _MOST_POINTS) or 1]
+    elapsed = clock.seconds(shown.index.get_level_values("time"))
+    how = f"The run starts at {clock.show(0)}."
+    if model.start is None:
+        times = elapsed / parse_unit(result.time.attrs["units"]).scale
+    else:
+        dates = xr.DataArray(model._calendar.dates(elapsed), dims="time")
+        times = dates.values if dates.dtype.kind == "M" else dates.dt.decimal_year.values
+    sites = " Each site has a dot." * (shown.index.nlevels > 1)
+    thinned = f" {len(shown):,} of {len(observed):,} counts are shown." * (
+        len(shown) < len(observed)
+    )
+    picture = series(result, name, observed=pd.Series(shown.values, times))
+    title = heading(f"{observed.name}, over the bands that hold 50% and 90% of the worlds")
+    return [title, plot(picture.opts(height=430)), text(how + sites + thinned)]

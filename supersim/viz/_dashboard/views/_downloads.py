@@ -1,0 +1,88 @@
+"""The view from which results, the scenario file and the script are downloaded."""
+
+from __future__ import annotations
+
+import html
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import panel as pn
+import xarray as xr
+
+from supersim.core._errors import ModelError
+from supersim.io.models._scenario_files import write_scenario
+from supersim.io.results._store import write_result
+from supersim.viz._dashboard._script import script
+from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard._widgets import WIDE, Sender, beside, button, heading, text
+from supersim.viz._dashboard._world import World
+
+
+class TakeHome:
+    title = "Take it home"
+
+    def __init__(self, visit: Session) -> None:
+        self._visit, self._stem = visit, re.sub(r"[^\w-]+", "-", visit.model.name)[:40] or "model"
+        self._sender = Sender(width=0, height=0, margin=0)
+        self._preview = pn.pane.HTML(css_classes=["script"], **WIDE)
+        offers = {
+            "Script": (
+                self._script,
+                "Repeats the watched world, pokes included, and the last experiment.",
+            ),
+            "Watched result": (self._watched, "Its totals after every step, as NetCDF."),
+            "Experiment result": (
+                self._experiment,
+                "Every world of the last experiment, as NetCDF.",
+            ),
+            "Scenario file": (self._scenario, "The model, with the parameters as they now stand."),
+        }
+        controls: list[Any] = [heading("Download")]
+        for name, (make, about) in offers.items():
+            controls += [
+                button(name, partial(self._send, make), **WIDE),
+                text(about, margin=(0, 10, 8, 10)),
+            ]
+        self.panel = beside([*controls, self._sender], [heading("The script"), self._preview])
+
+    def shown(self) -> None:
+        def show(code: str) -> None:
+            lines = [line[:160] for line in code.splitlines()]
+            lines = lines if len(lines) < 200 else [*lines[:30], "…", *lines[-160:]]
+            look = "font-size:12px;max-height:max(480px,100vh - 220px);overflow:auto;margin:0"
+            self._preview.object = f'<pre style="{look}">{html.escape(chr(10).join(lines))}</pre>'
+
+        self._visit.offers["player"].do(lambda world: self._script(world)[1].decode(), show)
+
+    def _send(self, make: Callable[[World], tuple[str, bytes]]) -> None:
+        self._visit.offers["player"].do(make, lambda file: self._sender.send(*file))
+
+    def _script(self, world: World) -> tuple[str, bytes]:
+        return f"{self._stem}.py", script(world, self._visit.offers.get("experiment")).encode()
+
+    def _watched(self, world: World) -> tuple[str, bytes]:
+        return "watched.nc", _netcdf(world.result())
+
+    def _experiment(self, world: World) -> tuple[str, bytes]:
+        if self._visit.result is None:
+            raise ModelError("There is no experiment yet. Run one under Experiment.")
+        return "experiment.nc", _netcdf(self._visit.result)
+
+    def _scenario(self, world: World) -> tuple[str, bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, self._stem, f"{self._stem}.toml")
+            write_scenario(self._visit.model, path, None, may_refer=False)
+            if path.with_suffix(".data").exists():
+                path = Path(shutil.make_archive(str(path.parent), "zip", path.parent))
+            return path.name, path.read_bytes()
+
+
+def _netcdf(result: xr.Dataset) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write_result(result, path := Path(folder, "result.nc"))
+        return path.read_bytes()

@@ -1,0 +1,179 @@
+"""The view that runs replicates and sweeps in the background."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import panel as pn
+import xarray as xr
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.core.units._units import seconds, time_unit
+from supersim.engine._run import run
+from supersim.engine.loop._ensemble import restated
+from supersim.experiments import paired_difference, quasi_extinction
+from supersim.viz._dashboard._job import THREADS, Job
+from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard._widgets import WIDE, beside, heading, on_change, plot, text
+from supersim.viz._dashboard._world import plain_outputs
+from supersim.viz.plots._series import intervals, series, setting
+from supersim.viz.plots._style import label, with_unit
+
+_MOST_RECORDS, _MOST_VALUES = 400, 8
+
+
+class Experiment:
+    title = "Experiment"
+
+    def __init__(self, visit: Session) -> None:
+        self._visit, model = visit, visit.model
+        visit.offers["run"] = self.run
+        self._replicates = pn.widgets.IntInput(
+            label="Replicates", value=20, start=1, css_classes=["replicates"], **WIDE
+        )
+        self._duration = pn.widgets.TextInput(
+            label="Duration",
+            value=str(model.duration or "10 year"),
+            css_classes=["duration"],
+            **WIDE,
+        )
+        self._seed = pn.widgets.IntInput(label="Seed", value=visit.seed, start=0, **WIDE)
+        numbers = {
+            with_unit(n, p.unit): n
+            for n, p in model.parameters.items()
+            if not isinstance(p.value, str)
+        }
+        self._swept = pn.widgets.Select(
+            label="Sweep", options={"nothing": ""} | numbers, css_classes=["swept"], **WIDE
+        )
+        self._values = pn.widgets.TextInput(
+            label="Values, with the control first", visible=False, **WIDE
+        )
+        self._job = Job(visit, "experiment", {"Run": self.run})
+        self._output = pn.widgets.Select(label="Series", options=list(plain_outputs(model)), **WIDE)
+        self._threshold = pn.widgets.FloatInput(label="Counts as lost at", value=0, **WIDE)
+        self._plots = pn.Column(
+            text(
+                "Run many worlds at once, with the parameters as you have set them. Sweep one, "
+                "to see what it does: each replicate has the same luck under every value."
+            ),
+            css_classes=["experiment"],
+            **WIDE,
+        )
+        on_change(self._propose, self._swept)
+        on_change(self._draw, self._output, self._threshold)
+        visit.param.watch(lambda _: self._draw(), "result", onlychanged=False)
+        controls = [
+            pn.Row(self._replicates, self._seed, **WIDE),
+            self._duration,
+            self._swept,
+            self._values,
+            self._job.panel,
+            heading("Show"),
+            self._output,
+            self._threshold,
+        ]
+        self.panel = beside(controls, [self._plots])
+
+    def run(self, duration: str | None = None) -> None:
+        visit, model = self._visit, self._visit.model
+        self._duration.value = duration or self._duration.value
+        try:
+            options = self._options(model)
+        except ModelError as error:
+            visit.complain(error)
+            return
+
+        def done(result: xr.Dataset) -> None:
+            visit.offers["experiment"], visit.result = (model, options), result
+            failed, worlds = int(result["failed"].sum()), result["failed"].size
+            if failed:
+                visit.say(
+                    f"{failed:,} of {worlds:,} worlds failed, and are left out from then on. "
+                    "Watch one to see why.",
+                    is_trouble=True,
+                )
+            else:
+                visit.say(f"Ran {worlds:,} worlds for {options['duration']}.")
+
+        bounds: dict[str, Any] = {"memory": visit.limits.memory, "threads": THREADS}
+        self._job.start(lambda: run(model, **options, **bounds, progress=self._job.check), done)
+
+    def _options(self, model: Model) -> dict[str, Any]:
+        duration, name, limit = (
+            str(self._duration.value)[:50],
+            self._swept.value,
+            self._visit.limits.worlds,
+        )
+        length, unit, sweep = seconds(duration, "The duration"), time_unit(duration), None
+        if name:
+            values = [value for value in str(self._values.value)[:400].split(",") if value.strip()]
+            if not 1 <= len(values) <= _MOST_VALUES:
+                raise ModelError(
+                    f"Give {name} from 1 to {_MOST_VALUES} values, with commas between."
+                )
+            sweep = restated(model, {name: model._each_checked(name, [v.strip() for v in values])})
+        worlds = (self._replicates.value or 0) * (len(sweep[name]) if sweep else 1)
+        if worlds > limit:
+            raise ModelError(
+                f"That is {worlds:,} worlds, and an experiment here may have {limit:,}. For more, "
+                "take the script home."
+            )
+        steps = math.ceil(length / model._dt / _MOST_RECORDS) if model._dt else 1
+        every = model._steps.text(steps * model._steps.dt, unit) if steps > 1 else None
+        return {
+            "duration": duration,
+            "every": every,
+            "replicates": self._replicates.value,
+            "seed": self._seed.value or 0,
+            "sweep": sweep,
+        }
+
+    def _propose(self) -> None:
+        self._values.visible = bool(self._swept.value)
+        if self._swept.value:
+            model, name = self._visit.model, self._swept.value
+            texts = [f"{value:.6g}" for value in _proposed(model, name)]
+            if model._other_units.get(name):
+                texts = [model._restated(name, text) for text in texts]
+            self._values.value = ", ".join(texts)
+
+    def _draw(self) -> None:
+        result, name, threshold = self._visit.result, self._output.value, self._threshold.value or 0
+        if result is not None:
+            colour = self._visit.palette[name]
+            self._visit.work(
+                lambda: _plots(result, name, threshold, colour),
+                lambda parts: self._plots.param.update(objects=parts),
+                lane="plots",
+            )
+
+
+def _proposed(model: Model, name: str) -> list[float]:
+    """The value, its half and its double, as far as its bounds allow."""
+    p = model.parameters[name]
+    low, high = -math.inf if p.low is None else p.low, math.inf if p.high is None else p.high
+    others = (min(max(v, low), high) for v in ([p.value / 2, p.value * 2] if p.value else [1]))
+    values = dict.fromkeys(round(v) if p.whole else v for v in [p.value, *others])
+    return [value for value in values if p.above is None or value > p.above]
+
+
+def _plots(result: xr.Dataset, name: str, threshold: float, colour: str) -> list[Any]:
+    values = result[name]
+    risk = intervals(quasi_extinction(values, threshold), "probability", colour, "chance")
+    lower = [
+        pn.Column(
+            heading(f"Risk of having fallen to {threshold:g}, with its 95% interval"),
+            plot(risk.opts(ylim=(-0.03, 1.03), height=230, show_legend=False)),
+            **WIDE,
+        )
+    ]
+    for dim in [dim for dim in values.dims[:-2] if values.sizes[dim] > 1]:
+        gaps = paired_difference(values, values[dim].values[0], along=str(dim))
+        difference = intervals(gaps, "difference", colour, label(values), styles_from=1)
+        title = heading(f"Paired difference from {setting(values[dim][0])}, with its 95% interval")
+        lower.append(pn.Column(title, plot(difference.opts(height=230, show_legend=False)), **WIDE))
+    title = heading("The median, in bands that hold 50% and 90% of the worlds")
+    return [title, plot(series(result, name).opts(height=260)), pn.Row(*lower, **WIDE)]

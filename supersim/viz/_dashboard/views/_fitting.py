@@ -1,0 +1,224 @@
+"""The view that fits the model to the uploaded counts, and validates it against them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import panel as pn
+import xarray as xr
+
+from supersim import inference
+from supersim.core._errors import ModelError
+from supersim.core.model._events import usual_events
+from supersim.core.model._model import Model
+from supersim.core.model._observation import ERRORS
+from supersim.engine._batch_runner import supervised
+from supersim.inference import Fit, Validation
+from supersim.io.tables._names import bare
+from supersim.surveys._columns import source
+from supersim.surveys._event_words import event_kind, may_be_events, meant
+from supersim.viz._dashboard._job import THREADS, Job
+from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard._widgets import (
+    WIDE,
+    Sender,
+    beside,
+    button,
+    heading,
+    plot,
+    table,
+    text,
+)
+from supersim.viz.plots._evidence import figures
+from supersim.viz.plots._evidence_report import report
+
+_MOST_SERIES, _MOST_COUNTS = 6, 5000
+_TROUBLE = "background:#FBEBDD;color:#7A2E00;padding:3px 10px;border-radius:6px"
+_COLUMNS = {"low": "5%", "high": "95%", "r_hat": "R-hat", "ess": "effective draws"}
+
+
+class Fitting:
+    title = "Fit"
+
+    def __init__(self, visit: Session) -> None:
+        self._visit, model = visit, visit.model
+        self._found: list[Fit | Validation] = []
+        self._series: dict[str, tuple[Any, Any]] = {}
+        self._matches = pn.Column(text("Upload a table of counts under Compare."), **WIDE)
+        example = next((n for n, p in model.parameters.items() if not isinstance(p.value, str)), "")
+        self._priors = pn.widgets.TextAreaInput(
+            label="Priors (the rest stay as set)",
+            value="\n".join(f"{name} = {prior}" for name, prior in model.priors.items()),
+            placeholder=f"{example} = uniform(0, 1)",
+            rows=8,
+            css_classes=["priors"],
+            stylesheets=["textarea.bk-input {font-size: 11px; white-space: pre; padding: 4px}"],
+            **WIDE,
+        )
+        self._job = Job(visit, "fit", {"Fit": self._fit, "Validate": self._validate})
+        self._sender = Sender(width=0, height=0, margin=0)
+        self._uses = [
+            button("Use the fitted values", self._adopt, disabled=True, **WIDE),
+            button("Download the fit", self._send_fit, disabled=True, **WIDE),
+            button("Download the report", self._send_report, disabled=True, **WIDE),
+        ]
+        self._shown = pn.Column(
+            text(
+                "Fit estimates each parameter that has a prior, and then validates the fitted "
+                "model. Validate alone asks whether the counts could have come from the model as "
+                "you have set it."
+            ),
+            css_classes=["evidence"],
+            **WIDE,
+        )
+        visit.param.watch(lambda _: self._match(), "counts", onlychanged=False)
+        controls = [self._matches, self._priors, self._job.panel, *self._uses, self._sender]
+        self.panel = beside(controls, [self._shown])
+
+    def _match(self) -> None:
+        model, columns = self._visit.model, list(self._visit.counts)
+        names = [n for n, o in model.observations.items() if not (o.of or n).endswith(".tracks")]
+        names += [n for n in model.state if f"{n}.total" in model._recordable and n not in names]
+        like = {n: next((c for c in columns if bare(c) == bare(n)), "") for n in names}
+        arrays = {column: xr.DataArray(name=column) for column in columns}
+        if of_events := [column for column in columns if may_be_events(arrays[column])]:
+            events = [n for n in names if model.observations.get(n) and source(model, n).flows]
+            events = [*dict.fromkeys([*events, *usual_events(model)])]
+            names = [*dict.fromkeys([*names[:2], *events[:3], *names, *events])]
+            like = {name: like.get(name, "") for name in names}
+            for column in (
+                c for c in of_events if event_kind(arrays[c]) and c not in like.values()
+            ):
+                if len(fitting := meant(model, arrays[column], events)) == 1:
+                    like[fitting[0]] = column
+        elif len(columns) == 1 and names and not any(like.values()):
+            like[names[0]] = columns[0]
+        self._series = {}
+        for name in sorted(names, key=lambda n: not like[n])[:_MOST_SERIES]:
+            known, look = model.observations.get(name), {"width": 120, "margin": (2, 10)}
+            self._series[name] = (
+                pn.widgets.Select(
+                    label=name,
+                    options={"not counted": ""} | {f"“{c}”": c for c in columns},
+                    value=like[name],
+                    css_classes=[f"column-{bare(name)}"],
+                    **look,
+                ),
+                pn.widgets.Select(
+                    label="Its error",
+                    options=[*["automatic"] * (known is None), *ERRORS],
+                    value=known.error if known else "automatic",
+                    **look,
+                ),
+            )
+        self._matches[:] = [pn.Row(*pair) for pair in self._series.values()]
+
+    def _study(self) -> tuple[Model, inference.Data]:
+        model, counts = self._visit.model, self._visit.counts
+        if counts is None:
+            raise ModelError("There are no counts yet. Upload a table under Compare.")
+        observe = {name: pair[0].value for name, pair in self._series.items() if pair[0].value}
+        if not observe:
+            raise ModelError("Choose the column that counts at least one of the model's series.")
+        rows = math.prod(getattr(counts.index, "levshape", [len(counts)]))  # times by sites
+        if (size := rows * len(observe)) > _MOST_COUNTS:
+            raise ModelError(
+                f"That is {size:,} counts, and a fit here may have {_MOST_COUNTS:,}. For more, "
+                "take the scenario file home and use `supersim fit`."
+            )
+        errors = {n: self._series[n][1].value for n in observe}
+        model = model._with_errors({n: e for n, e in errors.items() if e != "automatic"})
+        chosen = counts[list(dict.fromkeys(observe.values()))]
+        return model, inference.Data(chosen, observe=observe, sites=self._visit.sites)
+
+    def _fit(self) -> None:
+        def work(model: Model, data: inference.Data, **options: Any) -> list[Any]:
+            priors = dict.fromkeys(model.priors) | _parsed(typed)
+            fit = inference.fit(model, data, priors=priors, progress=self._job.check, **options)
+            return [fit, inference.validate(fit, data, **options)]
+
+        typed = str(self._priors.value)[:10_000]
+        self._start(work)
+
+    def _validate(self) -> None:
+        self._start(lambda model, data, **options: [inference.validate(model, data, **options)])
+
+    def _start(self, work: Callable[..., list[Any]]) -> None:
+        visit = self._visit
+        try:
+            study = self._study()
+        except ModelError as error:
+            visit.complain(error)
+            return
+
+        def job() -> tuple[list[Any], list[Any]]:
+            with supervised(self._job.check, visit.limits.memory):
+                found = work(*study, seed=visit.seed, threads=THREADS)
+            return found, [part for result in found for part in _parts(result)]
+
+        def done(outcome: tuple[list[Any], list[Any]]) -> None:
+            self._found, self._shown[:] = outcome
+            for use, needs_fit in zip(self._uses, (True, True, False), strict=True):
+                use.disabled = needs_fit and not isinstance(self._found[0], Fit)
+            is_fit = isinstance(first := self._found[0], Fit)
+            if isinstance(first, Fit) and not first.converged:
+                visit.complain(ModelError("The fit has failed to converge. Narrow the priors."))
+            else:
+                visit.say("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
+
+        self._job.start(job, done)
+
+    def _adopt(self) -> None:
+        fit, known = self._found[0], self._visit.model.parameters
+        assert isinstance(fit, Fit)
+        values = {n: fit.model.parameters[n].value for n in fit.table.index if n in known}
+        self._visit.offers["adopt"](values, fit.model.fitted_to)
+
+    def _send_fit(self) -> None:
+        fit = self._found[0]
+        assert isinstance(fit, Fit)
+        self._sender.deliver(self._visit, "fit.nc", fit.save)
+
+    def _send_report(self) -> None:
+        found = self._found
+        self._sender.deliver(self._visit, "report.html", lambda path: report(found, path))
+
+
+def _parsed(typed: str) -> dict[str, str]:
+    priors = {}
+    for line in filter(None, map(str.strip, typed.splitlines())):
+        name, _, prior = line.partition("=")
+        if not prior or "(" in name:
+            raise ModelError(f"Write each prior as NAME = uniform(0, 1), but got {line!r:.60}.")
+        priors[name.strip()] = prior.strip()
+    return priors
+
+
+def _parts(result: Fit | Validation) -> list[Any]:
+    drawn = figures(result)
+
+    def tiles(part: str, width: int, height: int) -> pn.FlexBox:
+        size = {"responsive": False, "width": width, "height": height, "toolbar": None}
+        parts = ((heading(name), plot(f.opts(**size))) for name, f in drawn[part].items())
+        return pn.FlexBox(*(pn.Column(*pair, width=width + 10) for pair in parts), **WIDE)
+
+    if isinstance(result, Fit):
+        return [
+            text(result._title) if result.converged else text(result._title, _TROUBLE),
+            *(text(warning, _TROUBLE) for warning in result.warnings),
+            tiles("series", 490, 240),
+            table(result.table.rename(columns=_COLUMNS)),
+            text("Each parameter's posterior is blue, and its prior grey."),
+            tiles("small", 235, 130),
+        ]
+    rows, is_fitted = result.table.rename(columns=_COLUMNS), result.table["fitted"]
+    rows["fitted"] = is_fitted.map({True: "yes, so it is no test", False: "no"})
+    return [
+        heading(result.sentences[0]),
+        text(" ".join(result.sentences[1:])),
+        text(" ".join(result.notes)),
+        *([] if is_fitted.any() else [tiles("series", 490, 240)]),
+        table(rows, marked=rows.index[rows["verdict"] != "met"]),
+    ]

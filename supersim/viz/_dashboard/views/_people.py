@@ -1,0 +1,127 @@
+"""The view of who knows whom, and of one person's memories, plan and reasons."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import panel as pn
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.people._portrait import Minds, minds_of, people_of
+from supersim.people._traits import NEEDS, PERSONALITY
+from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard._widgets import (
+    WIDE,
+    beside,
+    button,
+    heading,
+    on_change,
+    plot,
+    table,
+    text,
+)
+from supersim.viz._dashboard._world import World
+from supersim.viz.plots._network import circle_of, network
+
+_MOST_MEMORIES = 10
+#: The one who is shown, all who can be chosen next, and the two columns of the page.
+Parts = tuple[str, dict[str, tuple[str, int]], list[Any], list[Any]]
+
+
+class People:
+    title = "People"
+
+    def __init__(self, visit: Session) -> None:
+        self._player, self._species = visit.offers["player"], people_of(visit.model)
+        self._known: dict[str, tuple[str, int]] = {}
+        self._who = pn.widgets.Select(label="Person", css_classes=["person"], **WIDE)
+        self._trait = pn.widgets.Select(
+            label="Shade by", options=self._shades(visit.model), css_classes=["shade"], **WIDE
+        )
+        self._about, self._shown = pn.Column(**WIDE), pn.Column(css_classes=["people"], **WIDE)
+        on_change(self._chosen, self._who)
+        on_change(self.shown, self._trait)
+        step = button("Take a step", self._step, **WIDE)
+        self.panel = beside([self._who, self._trait, step, self._about], [self._shown])
+
+    @staticmethod
+    def suits(model: Model) -> bool:
+        return bool(people_of(model))
+
+    def shown(self) -> None:
+        def show(parts: Parts) -> None:
+            name, known, self._about[:], self._shown[:] = parts
+            self._known = {}  # so that filling the list is not taken for a choice
+            self._who.param.update(options=list(known), value=name)
+            self._known = known
+
+        trait = self._trait.value
+        self._player.pause()
+        self._player.do(lambda world: self._parts(world, trait), show)
+
+    def _shades(self, model: Model) -> list[str]:
+        species: Any = model.state[self._species[0]]
+        flags = [name for name, trait in species.traits.items() if trait.kind is bool]
+        return [*flags, "norm", *PERSONALITY, *NEEDS]
+
+    def _chosen(self) -> None:
+        if self._who.value in self._known:
+            self._player.lens.followed = self._known[self._who.value]
+            self.shown()
+
+    def _step(self) -> None:
+        self._player.step()
+        self.shown()
+
+    def _parts(self, world: World, trait: str) -> Parts:
+        everyone = {name: minds_of(world.main.simulation, name)[0] for name in self._species}
+        species, row = self._followed(everyone)
+        minds, known = everyone[species], {}
+
+        def label(kind: str, r: int) -> str:
+            return everyone[kind].name(r) + f" ({kind})" * (len(everyone) > 1)
+
+        for kind, others in everyone.items():
+            for r in circle_of(others, row if kind == species else 0):
+                known[label(kind, r)] = kind, int(others.table["id"][r])
+        person = minds.portrait(row)
+        levels = pd.Series(person.personality | person.needs).round(2).to_frame("from 0 to 1")
+        plan = pd.DataFrame(person.plan, columns=["hours", "activity"]).set_index("hours")
+        memories = pd.DataFrame(
+            [(m.words, m.source, m.when, m.importance, round(m.score, 2)) for m in person.memories],
+            columns=["memory", "source", "made", "importance", "retrieval"],
+        ).set_index("memory")
+        shade = trait if trait in minds.table.columns else "norm"
+        talking = [f"{person.name} is talking with {person.partner}."] if person.partner else []
+        drawn = pn.Column(
+            plot(network(minds, row, shade)),
+            text(f"{person.name} knows {len(person.ties)}. Wider is more trust; darker, {shade}."),
+            width=460,
+        )
+        told = pn.Column(
+            heading("Reasons"),
+            text(" ".join(person.reasons + talking)),
+            heading(
+                f"Memories: the {min(len(memories), _MOST_MEMORIES)} readiest of {len(memories)}"
+            ),
+            table(memories.head(_MOST_MEMORIES)),
+            heading("Plan"),
+            table(plan) if person.plan else text("None yet."),
+            width=540,
+        )
+        main = [heading(f"{person.name}, {person.time}"), pn.FlexBox(drawn, told, **WIDE)]
+        return label(species, row), dict(sorted(known.items())), [table(levels)], main
+
+    def _followed(self, everyone: dict[str, Minds]) -> tuple[str, int]:
+        """The person who is followed under Watch, or else the first."""
+        species, key = self._player.lens.followed or ("", 0)
+        if species in everyone:
+            for row in np.flatnonzero(everyone[species].table["id"] == key):
+                return species, int(row)
+        for species, minds in everyone.items():
+            if minds.table.size:
+                return species, 0
+        raise ModelError("Nobody lives here. Release some people, or press Reset.")

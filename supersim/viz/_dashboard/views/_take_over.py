@@ -1,0 +1,157 @@
+"""The view in which a visitor sees the world as one animal does, and steers it."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import panel as pn
+import param
+from panel.reactive import ReactiveHTML
+
+from supersim.core._errors import ModelError
+from supersim.core.model._model import Model
+from supersim.drawing._classical import VIEWS
+from supersim.drawing._scene import species_in
+from supersim.scenarios._renderers import renderer as shipped_renderer
+from supersim.viz._dashboard._follow_camera import Choice, Ride
+from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard._widgets import WIDE, beside, button, on_change, text
+from supersim.viz._dashboard._world import World
+from supersim.viz.plots._film import RENDERERS
+
+_INTERVAL = 1 / 24  # seconds between frames, at the least
+_KEYS = (
+    "Click the picture, and hold the arrow keys or W, A, S and D. Through its eyes, left and "
+    "right turn it as it goes. From above, they are the points of the compass. Space is for its "
+    "act, such as grazing. With no key down, it stays."
+)
+
+
+class Window(ReactiveHTML):
+    frame = param.Dict({})
+    #: The number of the last frame that was drawn, and the keys that were down since the last.
+    drawn = param.List()
+    _priority_changes: ClassVar[list[str]] = ["drawn"]
+
+    _template = """
+    <div id="window" style="width:100%">
+    <div id="words" class="counters" style="height:22px;white-space:pre"></div>
+    <div id="pane" style="position:relative;width:min(100%, max(320px, 100vh - 205px))">
+    <canvas id="canvas" class="window" tabindex="0" role="img" aria-label="What the animal sees"
+     style="display:block;width:100%;aspect-ratio:1;border-radius:6px;background:#EEE"></canvas>
+    <div id="label" class="generated" style="position:absolute;left:8px;bottom:8px;color:white;
+     background:#000A;padding:2px 8px;border-radius:4px"></div>
+    </div>
+    </div>
+    """
+    _scripts: ClassVar[Any] = {
+        "render": Path(__file__).with_name("window.js").read_text(encoding="utf-8"),
+        "frame": "state.show()",
+    }
+
+
+class TakeOver:
+    """It moves the watched world itself, and what is steered goes into that world's script."""
+
+    title = "Take over"
+
+    def __init__(self, visit: Session) -> None:
+        self._visit, self._player = visit, visit.offers["player"]
+        self._ride, self._keys = Ride(), set[str]()
+        self._is_going = self._is_busy = False
+        self._sent, self._last = 0, 0.0
+        self._window = Window(margin=(4, 10), **WIDE)
+        self._window.param.watch(self._acknowledged, "drawn")
+        options = {
+            "Species": species_in(visit.model),
+            "View": VIEWS[::-1],
+            "Renderer": RENDERERS,
+            "Who decides": ("you", "the animal"),
+        }
+        self._selects = [
+            pn.widgets.Select(label=name, options=list(known), **WIDE)
+            for name, known in options.items()
+        ]
+        on_change(self._redraw, *self._selects)
+        actions = button("Go", self._go, is_main=True, **WIDE), button("Halt", self._halt, **WIDE)
+        another = button("Take another", lambda: self._redraw(skip=True), **WIDE)
+        self.panel = beside(
+            [pn.Row(*actions), *self._selects, another, text(_KEYS)], [self._window]
+        )
+
+    @staticmethod
+    def suits(model: Model) -> bool:
+        return model.grid is not None and bool(species_in(model))
+
+    def shown(self) -> None:
+        self._player.pause()
+        if followed := self._player.lens.followed:
+            self._selects[0].value = followed[0]
+        self._redraw()
+
+    def hidden(self) -> None:
+        self._halt()
+        self._player.do(lambda world: None)
+
+    def _go(self) -> None:
+        self._is_going = True
+        self._redraw()
+
+    def _halt(self) -> None:
+        self._is_going = False
+
+    def _choice(self) -> Choice:
+        species, view, kind, decider = (select.value for select in self._selects)
+        learned = None
+        if kind != "classical":
+            try:
+                learned = self._visit.renderers.get(view) or shipped_renderer(
+                    self._visit.model, view
+                )
+            except ModelError as lack:
+                self._visit.say(
+                    f"{lack} The classical renderer draws it meanwhile.", is_trouble=True
+                )
+                kind = "classical"
+        return Choice(species, view, kind, learned, decider == "you")
+
+    def _redraw(self, skip: bool = False) -> None:
+        choice = self._choice()
+        self._draw(lambda world: self._ride.choose(world, self._player.lens, choice, skip))
+
+    def _acknowledged(self, event: Any) -> None:
+        self._keys |= {key for key in event.new[1:] if isinstance(key, str) and len(self._keys) < 9}
+        if self._is_going and not self._is_busy and event.new[:1] == [self._sent]:
+            keys, self._keys = self._keys, set()
+            self._draw(lambda world: self._advance(world, keys))
+
+    def _advance(self, world: World, keys: set[str]) -> None:
+        time.sleep(max(0.0, self._last + _INTERVAL - time.monotonic()))
+        self._last = time.monotonic()
+        self._ride.advance(world, keys)
+
+    def _draw(self, change: Any) -> None:
+        def job() -> tuple[np.ndarray, dict[str, Any]]:
+            if (world := self._player.world) is None:
+                raise ModelError("There is no world. Press Reset, under Watch.")
+            change(world)
+            return self._ride.picture(self._player.lens)
+
+        def done(outcome: tuple[np.ndarray, dict[str, Any]]) -> None:
+            (pixels, about), self._is_busy, self._sent = outcome, False, self._sent + 1
+            if reports := about.pop("reports"):
+                self._visit.say(reports)
+            if news := about.pop("news"):
+                self._visit.say(news, is_trouble=True)
+                self._halt()
+            told = {"number": self._sent, "is_going": self._is_going, "side": len(pixels)}
+            self._window.frame = about | told | {"pixels": pixels.ravel()}
+
+        def failed() -> None:
+            self._is_busy = self._is_going = False
+
+        self._is_busy = True
+        self._visit.work(job, done, failed=failed)
