@@ -36,6 +36,12 @@ def suggest(name: object, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(options)}." if options else "There are none."
 
 
+def listed(items: Iterable[object], conjunction: str = "and") -> str:
+    """Such as "a, b and c"."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
 def need_extra(extra: str, what: str, *modules: str, otherwise: str = "") -> None:
     """Import `modules`, or else say that `what` needs an extra, and how to install it."""
     for module in modules:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
+from supersim.core._errors import listed
 from supersim.people import _terms as terms
 
 _NAMES = (
@@ -68,9 +69,7 @@ def clock(second: int) -> str:
 
 def character(personality: Mapping[str, float]) -> str:
     marked = [_CHARACTER[t][v > 0.5] for t, v in personality.items() if abs(v - 0.5) > 0.1]
-    if not marked:
-        return "middling in every way"
-    return " and ".join(filter(None, [", ".join(marked[:-1]), marked[-1]]))
+    return listed(marked) if marked else "middling in every way"
 
 
 def doing(activity: int, host: str) -> str:

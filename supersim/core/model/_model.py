@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 from supersim.core._errors import ModelError, suggest
-from supersim.core.model._condition import Condition, parse_condition
+from supersim.core.model._assembly import (
+    add_condition,
+    declaration_of,
+    outputs_of,
+    schedule_of,
+    unique_parts,
+    warn_of_fault,
+    with_added_state,
+)
+from supersim.core.model._condition import Condition
 from supersim.core.model._describe import describe
-from supersim.core.model._events import event_outputs
 from supersim.core.model._fitted import checked_fits
 from supersim.core.model._limits import check_plausible
 from supersim.core.model._observation import (
     Observation,
     check_source,
     checked_observations,
-    observation_parameters,
-    sigma_units,
     still_valid,
 )
 from supersim.core.model._odd import odd
-from supersim.core.model._outputs import Output, budgets, recordable
 from supersim.core.model._parameter import (
     Parameter,
     checked,
@@ -35,6 +38,7 @@ from supersim.core.model._parameter import (
     refuse_bare,
     spelt,
 )
+from supersim.core.model._parameter_table import gather_parameters
 from supersim.core.model._plain_data import (
     SETTINGS,
     Reader,
@@ -43,25 +47,20 @@ from supersim.core.model._plain_data import (
     scenario_behind,
 )
 from supersim.core.model._prior import checked_priors, refuse_bare_prior, restated_prior
-from supersim.core.model._process import Declaration, Process, readable_fields
+from supersim.core.model._process import Process
 from supersim.core.model._solver import ANCHORS, Solver
 from supersim.core.model._state import (
-    IS_NEW,
-    NEWNESS,
-    RESERVED,
     Field,
     Species,
     State,
     field_values,
-    initial_parameters,
     is_map,
 )
 from supersim.core.space._grid import Grid
 from supersim.core.time._calendar import Calendar
-from supersim.core.time._schedule import Schedule, parse_schedule
 from supersim.core.time._steps import Steps
 from supersim.core.units._tons import REMEDY, with_short_tons
-from supersim.core.units._units import Unit, parse_unit, seconds, split
+from supersim.core.units._units import Unit, seconds, split
 
 _STATE = (Field, Species)
 
@@ -148,11 +147,11 @@ class Model:
         self.duration, self.solver, self.name, self.doc = duration, solver or Solver(), name, doc
         self.outputs = MappingProxyType(dict(outputs or {}))
         self.observations = MappingProxyType(checked_observations(observations))
-        self.processes = _unique(processes, (Process,), "processes")
-        self._given_state = _unique(state, _STATE, "state")
+        self.processes = unique_parts(processes, (Process,), "processes")
+        self._given_state = unique_parts(state, _STATE, "state")
         if not self._given_state:
             raise ModelError("A model needs some state: at least one ss.Field or ss.Species.")
-        self.state = MappingProxyType(self._with_added_state())
+        self.state = MappingProxyType(with_added_state(self))
 
         self._calendar = Calendar(start, calendar)
         self._steps = Steps(step, self._calendar)
@@ -161,11 +160,11 @@ class Model:
         self._substeps = self.solver.substeps if self._dt else None
         if duration is not None:
             seconds(duration, "duration")
-        self._schedules = {p.name: self._schedule(p) for p in self.processes}
-        self._declarations = {p.name: self._declared(p) for p in self.processes}
+        self._schedules = {p.name: schedule_of(self, p) for p in self.processes}
+        self._declarations = {p.name: declaration_of(self, p) for p in self.processes}
         self._conditions: dict[str, Condition] = {}
         for process in self.processes:
-            self._add_condition(process)
+            add_condition(self, process)
         self._maps = {
             f.name: field_values(f, f.initial, grid, f"{f.name}'s initial map")
             for f in self.state.values()
@@ -181,8 +180,10 @@ class Model:
             words = 3 + len({name for law in laws for name in law.writes})
             for cells in 1, grid.size if grid else 1:
                 self._memories[f"{ANCHORS}{cells}"] = (cells, words), "float64"
-        self._gather_parameters()
-        self._recordable = self._gather_outputs()
+        table = gather_parameters(self)
+        self._written, self._readable, self._keywords, self._units, self._other_units = table
+        self.parameters = MappingProxyType(dict(self._written))
+        self._recordable = outputs_of(self)
         for series, about in self.observations.items():
             check_source(about.of or series, self._recordable)
         self.priors = MappingProxyType(checked_priors(priors, self))
@@ -230,8 +231,8 @@ class Model:
         adding = "To add one, use processes=[*model.processes, another]."
         if not isinstance(parts := parts or {}, Mapping):
             raise ModelError(f"replace takes a dict of parts by name. {adding}")
-        state = _unique(settings.pop("state", self._given_state), _STATE, "state")
-        processes = _unique(settings.pop("processes", self.processes), (Process,), "processes")
+        state = unique_parts(settings.pop("state", self._given_state), _STATE, "state")
+        processes = unique_parts(settings.pop("processes", self.processes), (Process,), "processes")
         if set(map(id, self.processes)) <= set(map(id, processes)):
             state = tuple(self._unextended(state))
         known = [item.name for item in (*state, *processes)]
@@ -309,7 +310,7 @@ class Model:
         cls.__init__(model, **arguments)
         if plain != data:
             model = model._with(_fault_of_file=f"{model.name} has the unit 'ton', but {REMEDY}")
-            _warn_of(model._fault_of_file)
+            warn_of_fault(model._fault_of_file)
         if any(model._other_units.values()) and (built_in := scenario_behind(model)):
             written = built_in._written
             same = (n for n in built_in._other_units if model._written.get(n) == written[n])
@@ -396,175 +397,10 @@ class Model:
             refuse_bare(name, float(value), unit, other)
         return found
 
-    def _declared(self, process: Process) -> Declaration:
-        declared = process._declare(self.state, self.grid)
-        for name in sorted(process._amounts(self.state, self.grid)):
-            item = self.state.get(name)
-            if isinstance(item, Field) and (unit := parse_unit(item.unit)).offset:
-                declared = dataclasses.replace(
-                    declared,
-                    fault=f"{process.name} treats {name} as an amount, but {item.unit} does not "
-                    f"start at zero, so it would count from {unit.show(unit.from_si(0))}. Declare "
-                    f"{name} in {unit.change}, as a departure from a reference, or in K.",
-                )
-        if declared.fault:
-            if not (self._is_stored or process._defers_fault):
-                raise ModelError(declared.fault)
-            _warn_of(declared.fault)
-        return declared
-
     def _check_runnable(self) -> None:
         faults = (self._fault_of_file, *(d.fault for d in self._declarations.values()))
         for fault in filter(None, faults):
             raise ModelError(fault)
-
-    def _with_added_state(self) -> dict[str, Field | Species]:
-        state = {item.name: item for item in self._given_state}
-        for process in self.processes:
-            for field in process._fields(state):
-                declared = state.setdefault(field.name, field)
-                if not (
-                    isinstance(declared, Field)
-                    and parse_unit(declared.unit).fits(parse_unit(field.unit))
-                ):
-                    raise ModelError(
-                        f"{process.name} needs {field.name} as a field in {field.unit}."
-                    )
-            added = dict(process._traits(state))
-            if process.when == "birth":
-                if not isinstance(state.get(process._rows(state) or ""), Species):
-                    raise ModelError(
-                        f"{process.name} acts at birth, so it must act on individuals."
-                    )
-                added[IS_NEW] = NEWNESS
-            for name, trait in added.items():
-                species = process._find(state, process.subject or "", Species)
-                own = species.traits.get(name, trait)
-                if own.kind is not trait.kind or not parse_unit(own.unit).fits(
-                    parse_unit(trait.unit)
-                ):
-                    raise ModelError(
-                        f"{process.name} needs {species.name}.{name} as a {trait.kind.__name__} in "
-                        f"{trait.unit}, but it is a {own.kind.__name__} in {own.unit}."
-                    )
-                traits = {**species.traits, name: own}
-                state[species.name] = dataclasses.replace(species, traits=traits)
-        return state
-
-    def _schedule(self, process: Process) -> Schedule:
-        needs_step = process._needs_step or process.when is not None
-        if self._dt is None and needs_step and process.when != "start":
-            raise ModelError(
-                f"{process.name} acts step by step. Give the model step='1 day' or so."
-            )
-        schedule = parse_schedule(process.when, self._steps, process.name)
-        if (schedule.is_pulse and not process._needs_step) or (
-            process._is_rate and not schedule.covers_time
-        ):
-            raise ModelError(
-                f"{process.name} is a rate, so it needs a period such as '1 May to 15 Sep', not "
-                f"the moment {process.when!r}. For a pulse, see ss.management, or write an ss.rule."
-            )
-        if process._is_pulse and not schedule.is_pulse:
-            raise ModelError(
-                f"{process.name} is a pulse, so it needs a moment such as when='1 May' or "
-                "when='every 1 year'. In every step, its effect would depend on the step."
-            )
-        return schedule
-
-    def _add_condition(self, process: Process) -> None:
-        name, rows = process.name, process._rows(self.state)
-        where = process._area or process.where
-        texts = where, process._implied(self.state), IS_NEW * (process.when == "birth")
-        for text in filter(None, texts):
-            if rows is None:
-                raise ModelError(f"{name} acts everywhere, so it takes no `where`.")
-            new = parse_condition(
-                text, rows, self.state, self.grid, self._steps, f"{name}'s `where`"
-            )
-            self._conditions[name] = (
-                self._conditions[name].both(new) if name in self._conditions else new
-            )
-            declared = self._declarations[name]
-            self._declarations[name] = dataclasses.replace(
-                declared, reads=declared.reads | new.reads
-            )
-
-    def _gather_parameters(self) -> None:
-        found: dict[str, Parameter] = {}
-        self._readable: dict[str, Mapping[str, Unit]] = {}
-        #: For each process, the full name of each of its keywords.
-        self._keywords: dict[str, dict[str, str]] = {p.name: {} for p in self.processes}
-        #: What the number of each parameter measures.
-        self._units: dict[str, Unit] = {}
-        #: The unit that it was written in, if another: None if a built-in scenario wrote it.
-        self._other_units: dict[str, Unit | None] = {}
-
-        def read(name: str, declared: Parameter, readable: Any, unit: Unit | None) -> Parameter:
-            named = dataclasses.replace(declared, name=name)
-            new = checked(named, declared.value, readable, kept_in=unit)
-            unit = self._units.setdefault(name, unit or parse_unit(new.unit))
-            if other := other_unit(declared.value, unit):
-                self._other_units[name] = other
-            return new
-
-        for item in self.state.values():
-            for name, declared in initial_parameters(item).items():
-                found[name], self._readable[name] = read(name, declared, {}, None), {}
-
-        owners, shared = dict.fromkeys(found, "the state"), set()
-        for process in self.processes:
-            declaration = self._declarations[process.name]
-            for keyword, declared in declaration.parameters.items():
-                name = declared.name or f"{process._owner}.{keyword}"
-                readable = declaration.readable
-                if keyword in declaration.uniform:
-                    readable = readable_fields(self.state, "world")
-                change = None
-                if process._is_change(keyword):
-                    change = dataclasses.replace(parse_unit(declared.unit or "K"), is_change=True)
-                new = read(name, declared, readable, change)
-                if declared.name:
-                    shared.add(name)
-                if name in found:
-                    _check_shared(found[name], new, name in shared, owners[name], process.name)
-                    readable = {k: v for k, v in readable.items() if k in self._readable[name]}
-                found.setdefault(name, new)
-                owners[name], self._readable[name] = process.name, readable
-                self._keywords[process.name][keyword] = name
-        of_series = sigma_units(self)
-        for name, declared in observation_parameters(self.observations, found).items():
-            found[name], self._readable[name] = read(name, declared, {}, of_series.get(name)), {}
-        self.parameters = MappingProxyType(found)
-        self._written = dict(found)
-
-    def _gather_outputs(self) -> dict[str, Output]:
-        found = recordable(self.state, self.grid)
-        later = [p for p in self.processes if p.when != "start"]
-        writes = {p.name: self._declarations[p.name].writes for p in later}
-        found |= budgets(found, writes, {p.name: p._events(self.state) for p in later})
-        traits = {name.removesuffix(".mean") for name in found if name.endswith(".mean")}
-        taken = found.keys() | self.state.keys() | traits
-        for name in sorted(taken & self.parameters.keys()):
-            raise ModelError(
-                f"{name!r} is both a parameter and a trait or output. Rename one of them."
-            )
-        for name in sorted(self.state.keys() & {p.name for p in self.processes}):
-            raise ModelError(
-                f"{name!r} is both a process and state. Give the process another name."
-            )
-        own = taken | self.parameters.keys() | self.outputs.keys()  # these keep their meanings
-        found |= {name: o for name, o in event_outputs(self, found).items() if name not in own}
-        for name, source in self.outputs.items():
-            if not re.fullmatch(r"\w+(\.\w+)*", str(name)) or name in RESERVED:
-                raise ModelError(f"{name!r} cannot name an output. Try one such as 'sick.total'.")
-            if name in taken or name in self.parameters:
-                raise ModelError(f"The output {name!r} is a name that is in use. Choose another.")
-            if source not in found:
-                raise ModelError(
-                    f"Output {name!r}: cannot record {source!r}. {suggest(source, found)}"
-                )
-        return found | {name: found[source] for name, source in self.outputs.items()}
 
 
 def exact_text(parameter: Parameter) -> str:
@@ -573,46 +409,6 @@ def exact_text(parameter: Parameter) -> str:
     return f"{parameter.value!r} {parameter.unit.removeprefix('1')}".strip()
 
 
-def _warn_of(fault: str) -> None:
-    warnings.warn(f"This model will not run. {fault}", stacklevel=5)
-
-
 def _as_given(value: Any, parameter: Parameter) -> str:
     has_unit = isinstance(value, str) and value != parameter.value and split(value, "")[1]
     return value if has_unit else exact_text(parameter)
-
-
-def _check_shared(old: Parameter, new: Parameter, is_meant: bool, first: str, second: str) -> None:
-    if not is_meant:
-        raise ModelError(
-            f"{first} and {second} both have a parameter {new.name!r}. Give one of them name=, "
-            f"or share it with ss.Parameter(name={new.name!r}, value=...)."
-        )
-    old_unit, new_unit = parse_unit(old.unit), parse_unit(new.unit)
-    agree = old.value == new.value
-    if not isinstance(old.value, str) and not isinstance(new.value, str):
-        a, b = old_unit.to_si(old.value), new_unit.to_si(new.value)
-        agree = abs(a - b) <= 1e-12 * abs(a)
-    if not (agree and old_unit.fits(new_unit)):
-        raise ModelError(
-            f"{first} and {second} share {new.name!r}, but give it {old} and {new}. "
-            "Make them agree."
-        )
-
-
-def _unique(items: Any, kinds: tuple[type, ...], what: str) -> tuple[Any, ...]:
-    items = [items] if isinstance(items, kinds) or not isinstance(items, Iterable) else list(items)
-    seen = set()
-    for item in items:
-        if not issubclass(type(item), kinds):
-            remedy = (
-                "ss.Field or ss.Species" if what == "state" else "@ss.rule(...) or @ss.rates(...)"
-            )
-            raise ModelError(f"{what} holds {item!r}. Make each item with {remedy}.")
-        if not hasattr(item, "name"):
-            raise ModelError(f"{type(item).__name__}.__init__ must call super().__init__().")
-        if item.name in seen:
-            how = " with name=" * (what == "processes")
-            raise ModelError(f"{what} holds {item.name!r} twice. Rename one{how}.")
-        seen.add(item.name)
-    return tuple(items)
