@@ -18,6 +18,7 @@ from scipy import stats
 import supersim as ss
 from supersim.inference.comparison._series_statistics import cycle_period
 from supersim.surrogates import Emulate, WorldModel, collect, train
+from supersim.surveys._scores import crps
 
 SIZE, NAMES = 64, ("sheep", "wolf", "grass", "wait")
 TOTALS = [f"{name}.total" for name in NAMES]
@@ -140,7 +141,7 @@ def _shuffled_actions(seed: int, given: Any) -> None:
                 future = data[acts].isel(replicate=v, time=slice(u, u + 10)).drop_vars("time")
                 drawn = world.forecast(history, 10, future=future, members=6, seed=seed)
                 both = (_squares(maps[list(NAMES[:3])]) for maps in (drawn.sel(lead=10), truth))
-                scores.append(_crps(*both).mean((1, 2)))
+                scores.append(crps(*both).mean((1, 2)))
         true, shuffled = np.array(scores[::2]), np.array(scores[1::2])
         print(f"{dynamics}: CRPS of squares of 8 after 10 days, for {', '.join(NAMES[:3])}")
         print("  true actions", true.mean(0).round(2), "shuffled", shuffled.mean(0).round(2))
@@ -229,7 +230,7 @@ def _gaps(seed: int, given: Any) -> None:
                 rows.append({
                     "scale": scale,
                     "layer": name,
-                    "CRPS": _crps(members, true).mean(),
+                    "CRPS": crps(members, true).mean(),
                     "GP CRPS": normal_crps.mean(),
                     "RMSE": np.sqrt(((members.mean(0) - true) ** 2).mean()),
                     "GP RMSE": np.sqrt(((middle - true) ** 2).mean()),
@@ -269,12 +270,6 @@ def _cost(seed: int, given: Any) -> None:
 def _squares(maps: xr.Dataset) -> np.ndarray:
     sums = maps.to_dataarray().transpose(..., "variable", "y", "x").values
     return sums.reshape(*sums.shape[:-2], SIZE // 8, 8, SIZE // 8, 8).sum((-3, -1))
-
-
-def _crps(members: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """The fair score, from its definition."""
-    between = abs(members[:, None] - members).sum((0, 1)) / (len(members) * (len(members) - 1))
-    return abs(members - true).mean(0) - between / 2
 
 
 def _fidelity(seed: int, given: Any) -> None:

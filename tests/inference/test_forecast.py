@@ -6,7 +6,8 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Filter, Observation, Pattern, compare, fit, hindcast, survey
-from supersim.inference.forecasting._baselines import autoregression, crps, persistence
+from supersim.inference.forecasting._baselines import autoregression, persistence
+from supersim.surveys._scores import crps
 from verification.inference import filter_errors, gompertz, kalman
 
 COUNTS = survey(gompertz(), range(1, 31), seed=1)
@@ -69,6 +70,14 @@ def test_a_fit_is_not_narrowed_again_by_the_counts_that_it_has_seen():
 def test_crps_is_that_of_a_normal_distribution():
     right = 0.7 * (2 * stats.norm.cdf(0.7) - 1) + 2 * stats.norm.pdf(0.7) - np.pi**-0.5
     assert crps(stats.norm.ppf((np.arange(5000) + 0.5) / 5000), 0.7) == approx(right, abs=1e-3)
+
+
+def test_crps_of_many_quantities_at_once_follows_its_definition():
+    rng = np.random.default_rng(0)
+    members, observed = rng.normal(size=(7, 3, 4)), rng.normal(size=(3, 4))
+    between = abs(members[:, None] - members).sum(axis=(0, 1)) / (7 * 6)
+    assert crps(members, observed) == approx(abs(members - observed).mean(axis=0) - between / 2)
+    assert crps(members[:1], observed) == approx(abs(members[0] - observed))
 
 
 def test_the_baselines_forecast_the_processes_that_they_stand_for():

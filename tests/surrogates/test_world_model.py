@@ -8,10 +8,8 @@ import xarray as xr
 from catalogue import DEATHS, MASK, WALK, world
 
 import supersim as ss
-from supersim.inference.forecasting._baselines import crps
 from supersim.learned.world_model._match_total import drawn_levels
 from supersim.learned.world_model._sequential_sampling import EARLIER, lean, leaned
-from supersim.learned.world_model._skill import _crps
 from supersim.surrogates import Emulate, WorldModel, collect, distil, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside its training range")
@@ -233,12 +231,6 @@ def test_the_sweep_draws_from_the_odds_that_it_is_trained_on():
     trained = leaned(odds, levels, is_free, weights.expand(2, -1), 9).softmax(1)
     torch.testing.assert_close(chances.mT[is_free], trained.mT[is_free], atol=1e-4, rtol=0)
     assert not torch.allclose(trained, odds.softmax(1), atol=0.05)
-
-
-def test_the_score_of_maps_is_that_of_series():
-    members = np.random.default_rng(0).normal(size=(7, 3))
-    found = _crps(torch.tensor(members), torch.zeros(3))
-    assert found.tolist() == pytest.approx([crps(own, 0) for own in members.T])
 
 
 def test_an_epidemic_keeps_its_hosts_even_when_barely_learned():

@@ -1,4 +1,4 @@
-"""The forecasts that a model must beat, and the score that decides.
+"""The forecasts that a model must beat.
 
 Each takes the logs of earlier counts on an even grid of times, with NaN in the gaps and the present
 last, and gives an ensemble for a time `ahead` places on. Each is a distribution, which scores
@@ -45,13 +45,6 @@ def autoregression(past: np.ndarray, ahead: int) -> np.ndarray:
 
 
 BASELINES = {"persistence": persistence, "climatology": climatology, "AR(2)": autoregression}
-
-
-def crps(ensemble: np.ndarray, observed: float) -> float:
-    """The fair continuous ranked probability score, in which a small ensemble is at no loss."""
-    n = len(members := np.sort(ensemble))
-    between = (2 * np.arange(n) - n + 1) @ members / max(n * (n - 1), 1)
-    return float(abs(members - observed).mean() - between)
 
 
 def _known(values: np.ndarray) -> np.ndarray:

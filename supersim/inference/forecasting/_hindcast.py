@@ -20,13 +20,14 @@ from supersim.inference._cycles import REPEAT, usual_interval
 from supersim.inference.fitting._fit import Options, fit_to
 from supersim.inference.fitting._posterior import Fit, as_text, wrapped
 from supersim.inference.fitting._problem import free_priors
-from supersim.inference.forecasting._baselines import BASELINES, crps
+from supersim.inference.forecasting._baselines import BASELINES
 from supersim.inference.forecasting._filter import Filter, doubts, refuse_tracks
 from supersim.surveys._clock import one_time
 from supersim.surveys._data import as_data
 from supersim.surveys._design import Advanced, Design, over_places
 from supersim.surveys._fitted_counts import was_fitted
 from supersim.surveys._matching import matched
+from supersim.surveys._scores import crps
 
 _FEWEST = 3  # times before the first forecast
 

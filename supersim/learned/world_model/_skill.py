@@ -19,6 +19,7 @@ from supersim.learned.world_model._layers import spans
 from supersim.learned.world_model._stacks import opened
 from supersim.learned.world_model._suitable import frames_for
 from supersim.learned.world_model._world_model import WorldModel
+from supersim.surveys._scores import crps
 
 _CLIMATE = 40  # frames in the ensemble of climatology
 
@@ -67,7 +68,7 @@ def skill(
             is_known = frames.is_known[w, t + ahead]
             truth = _blocks(frames.maps[w, t + ahead][None], is_known, block)[0]
             blocks = [_blocks(maps, is_known, block) for maps in forecasts.values()]
-            scores = [_crps(ensemble, truth) for ensemble in blocks]
+            scores = [torch.from_numpy(crps(own.numpy(), truth.numpy())) for own in blocks]
             scores += [blocks[0].var(0) * (1 + 1 / members), (blocks[0].mean(0) - truth) ** 2]
             sums.append(torch.stack([*scores, pooled(is_known.double(), block) > 0]).sum(2))
     total, rows = torch.stack(sums).sum(0), {}
@@ -81,12 +82,3 @@ def skill(
 def _blocks(maps: Tensor, is_known: Tensor, side: int) -> Tensor:
     """Sums over the known cells of each square, as (members, leads, squares, channels)."""
     return torch.stack([pooled(member.double() * is_known, side) for member in maps])
-
-
-def _crps(ensemble: Tensor, truth: Tensor) -> Tensor:
-    """The fair score, as in `inference._baselines`, for many quantities at once."""
-    n = len(members := ensemble.sort(0).values)
-    between = torch.tensordot(2 * torch.arange(n).double() - n + 1, members, 1) / max(
-        n * (n - 1), 1
-    )
-    return (members - truth).abs().mean(0) - between
