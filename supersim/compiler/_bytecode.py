@@ -31,7 +31,7 @@ _THIS_PROCESS = uuid.uuid4().hex
 
 
 @dataclass
-class Survey:
+class Analysis:
     """What a function and its helpers refer to."""
 
     #: Attributes read or written straight on each argument, by the argument's position.
@@ -51,7 +51,7 @@ class Survey:
     #: The code of the function and of its helpers.
     codes: list[types.CodeType] = field(default_factory=list)
     fingerprint: str = ""
-    #: A copy that compiled code can call, with its globals as they were when surveyed.
+    #: A copy that compiled code can call, with its globals as they were when analysed.
     compilable: Any = None
 
     def names(self, *arguments: int) -> set[str]:
@@ -59,8 +59,8 @@ class Survey:
         return self.indirect.union(*(self.direct.get(k, ()) for k in arguments))
 
 
-def survey(function: Callable[..., Any]) -> Survey:
-    found, hasher = Survey(), hashlib.sha256()
+def analyse(function: Callable[..., Any]) -> Analysis:
+    found, hasher = Analysis(), hashlib.sha256()
     copies: dict[Any, Any] = {}
     reader = _Reader(found, hasher, copies)
     found.compilable = reader.copy(function, is_entry=True)
@@ -73,8 +73,8 @@ def survey(function: Callable[..., Any]) -> Survey:
     return found
 
 
-def register(found: Survey) -> Any:
-    """Make the surveyed copy callable from compiled code, with its arithmetic checked."""
+def register(found: Analysis) -> Any:
+    """Make the analysed copy callable from compiled code, with its arithmetic checked."""
     entry = found.compilable
     if copies := vars(entry).pop("_copies", None):
         options = INLINE | {"boundscheck": True} if found.has_arrays else INLINE
@@ -84,7 +84,7 @@ def register(found: Survey) -> Any:
 
 @dataclass
 class _Reader:
-    found: Survey
+    found: Analysis
     hasher: Any
     copies: dict[Any, Any]
     stand_ins: dict[types.ModuleType, _StandIn] = field(default_factory=dict)
@@ -249,7 +249,7 @@ _NOISE = {"EXTENDED_ARG", "PUSH_NULL", "COPY", "NOP", "RESUME"}
 
 @lru_cache(maxsize=1024)
 def _steps(code: types.CodeType, lines: bytes) -> list[dis.Instruction]:
-    """Kept, since every run surveys its rules again. Equal code may lie on other `lines`."""
+    """Kept, since every run analyses its rules again. Equal code may lie on other `lines`."""
     return [step for step in dis.get_instructions(code) if step.opname not in _NOISE]
 
 
@@ -267,7 +267,7 @@ def _target(steps: list[dis.Instruction], k: int) -> str | None:
 
 
 class _StandIn(types.ModuleType):
-    """A module in which the attributes that were surveyed are replaced by their copies."""
+    """A module in which the attributes that were analysed are replaced by their copies."""
 
     def __init__(self, module: types.ModuleType) -> None:
         super().__init__(module.__name__)

@@ -27,7 +27,7 @@ from supersim.compiler._arithmetic import OPERATIONS
 from supersim.compiler._proxy import FLOAT_BY_ZERO, PLACES, is_users
 
 if TYPE_CHECKING:
-    from supersim.compiler._bytecode import Survey
+    from supersim.compiler._bytecode import Analysis
 
 _NAME = "__checks__"  # among a function's globals, which the functions made within it share
 
@@ -62,9 +62,9 @@ def checked_rule(function: Any, codes: Sequence[CodeType], fingerprint: str) -> 
 
 
 class Checks:
-    """Of one rule or law. `copies` leads from it and its helpers to their surveyed copies."""
+    """Of one rule or law. `copies` leads from it and its helpers to their analysed copies."""
 
-    def __init__(self, copies: Mapping[Any, Any], found: Survey, options: Any) -> None:
+    def __init__(self, copies: Mapping[Any, Any], found: Analysis, options: Any) -> None:
         self._options, self._twins = options, dict[Any, Any]()
         self.numbers = {place: number for number, place in places(found.codes, found.fingerprint)}
         self._checked = [copy for own, copy in copies.items() if is_users(own.__globals__)]

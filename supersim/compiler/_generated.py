@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
-def written(lines: Iterable[str], **helpers: Any) -> Callable[..., None]:
+def from_source(lines: Iterable[str], **helpers: Any) -> Callable[..., None]:
     """The one function that these lines define. They must hold no text that a user gave."""
     defined: dict[str, Any] = {}
     exec("\n".join(lines), {"__name__": __name__, **helpers}, defined)

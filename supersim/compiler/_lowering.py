@@ -30,7 +30,7 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 INLINE = OPTIONS | {"forceinline": True}
 
 F = TypeVar("F", bound=Callable[..., Any])
-#: SuperSim's own compilable functions, which `_survey` need not look into.
+#: SuperSim's own compilable functions, which `_bytecode` need not look into.
 LIBRARY: set[Callable[..., Any]] = set()
 
 
@@ -232,12 +232,12 @@ def _own_frame(builder: Any, words: Any, layout: Layout) -> Any:
     return frame
 
 
-@type_callable(_proxy.apart)
+@type_callable(_proxy.with_own_frame)
 def _type_apart(context: Any) -> Any:
     return lambda view: view
 
 
-@lower_builtin(_proxy.apart, ViewType)
+@lower_builtin(_proxy.with_own_frame, ViewType)
 def _set_apart(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Numba optimises a function before inlining it, and would unroll what it cannot vectorise."""
     view = fields_of(context, builder, signature.args[0], args[0])
@@ -245,13 +245,13 @@ def _set_apart(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return view._getvalue()
 
 
-@type_callable(_proxy.side_by_side)
-def _type_side_by_side(context: Any) -> Any:
+@type_callable(_proxy.interleave)
+def _type_interleave(context: Any) -> Any:
     return lambda: types.none
 
 
-@lower_builtin(_proxy.side_by_side)
-def _side_by_side(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+@lower_builtin(_proxy.interleave)
+def _interleave(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """LLVM reads such a hint from the loop's jump back, which is the next that Numba writes."""
     module = builder.module
 
@@ -372,14 +372,14 @@ def _numbers(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(view.locals, ir.DoubleType().as_pointer())
 
 
-@type_callable(_proxy.room)
+@type_callable(_proxy.stack_array)
 def _type_room(context: Any) -> Any:
     return lambda view: types.CPointer(types.float64)
 
 
-@lower_builtin(_proxy.room, ViewType)
+@lower_builtin(_proxy.stack_array, ViewType)
 def _room(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    size = signature.args[0].entries["room"].detail
+    size = signature.args[0].entries["stack_size"].detail
     return cgutils.alloca_once(builder, ir.DoubleType(), size=size)
 
 

@@ -123,12 +123,12 @@ def _position(member: Value, world: int, row: int, cell: int) -> int:
     return {"row": row, "world": world, "cell": cell, "all": 0}[member.by]
 
 
-def apart(view: Any) -> Any:
+def with_own_frame(view: Any) -> Any:
     """The view with a frame of its own, which the optimiser knows that no write can change."""
     return view
 
 
-def side_by_side() -> None:
+def interleave() -> None:
     """As a loop's last statement, asks for four vectors of rounds at a time, if it can vectorise.
 
     One round of a rule is a long chain of dependent steps, which alone leaves a core half idle.
@@ -227,9 +227,9 @@ def checked_law(function: Any) -> Any:
     return law if is_users(function.__globals__) else function
 
 
-def room(view: Any) -> Any:
-    """As many floats as the view's constant `room`, on the stack, with any values."""
-    return np.zeros(view.room)
+def stack_array(view: Any) -> Any:
+    """As many floats as the view's constant `stack_size`, on the stack, with any values."""
+    return np.zeros(view.stack_size)
 
 
 def numbers(view: Any) -> Any:

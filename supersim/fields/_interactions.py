@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from supersim.compiler._bytecode import survey
-from supersim.compiler._generated import written
+from supersim.compiler._bytecode import analyse
+from supersim.compiler._generated import from_source
 from supersim.core._errors import ModelError
 from supersim.core.model._parameter import Parameter
 from supersim.engine.ode._rates import Rates
@@ -118,7 +118,7 @@ class FoodWeb(RatesInTerms):
         super().__init__(_web(links), roles=roles, name=name, **keywords)
 
     def _terms(self, parameters: Mapping[str, str]) -> Iterator[Term]:
-        find, feed = survey(_find), survey(_feed)
+        find, feed = analyse(_find), analyse(_feed)
         for i, j in self._links:
             prey, found = {"prey": self._roles[f"f{j}"]}, {"found": Subtotal(self.name, i)}
             pair, attack = prey | {"predator": self._roles[f"f{i}"]}, parameters[f"a{i}_{j}"]
@@ -148,4 +148,4 @@ def _web(links: Collection[tuple[int, int]]) -> Callable[..., None]:
             f"    du.f{i} += p.efficiency{i} * searching * found",
             *(f"    du.f{j} -= searching * p.a{i}_{j} * u.f{j}" for j in prey),
         ]
-    return written(lines)
+    return from_source(lines)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._generated import written
+from supersim.compiler._generated import from_source
 from supersim.compiler.verbs._random import exponential
 from supersim.compiler.verbs._requests import die
 from supersim.core._errors import ModelError
@@ -76,7 +76,7 @@ class Develop(Rule):
         }
         listed = "".join(f"p.{keyword}, " for keyword in self._extra)
         lines = ["def develop(me, p, world):", f"    progress(me, ({listed}), world.dt)"]
-        super().__init__(written(lines, progress=_progress), species, **keywords)
+        super().__init__(from_source(lines, progress=_progress), species, **keywords)
 
     def _traits(self, state: State) -> Mapping[str, Trait]:
         return {"stage": Trait(kind=int, low=0, doc="stage of life, from 0")}

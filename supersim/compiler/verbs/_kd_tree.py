@@ -37,7 +37,7 @@ def _half(low: int, high: int, place: int) -> tuple[int, int]:
 
 
 @outlined
-def plant(crowd: Any) -> None:
+def build_tree(crowd: Any) -> None:
     order, boxes, places, columns, _, begin, end = crowd
     place = begin
     while place < end:

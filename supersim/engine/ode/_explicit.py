@@ -9,7 +9,7 @@ import numpy as np
 
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import apart, load, numbers, room, store
+from supersim.compiler._proxy import load, numbers, stack_array, store, with_own_frame
 from supersim.compiler.verbs._space import is_inside
 from supersim.engine.ode import _anchors, _laws
 from supersim.engine.ode._laws import Laws, is_outside, note, span
@@ -75,7 +75,7 @@ def integrator(laws: Laws) -> Body:
                 work[trial + lane] = work[y + lane] + work[_STEP * lanes + lane] * change
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
-            point, slopes = room(k.vector), room(k.vector)
+            point, slopes = stack_array(k.vector), stack_array(k.vector)
             for i in range(n):
                 point[i], slopes[i] = work[(_STATE + n + i) * lanes + lane], 0.0
             done = work[_DONE * lanes + lane] + _OFFSETS[s] * work[_STEP * lanes + lane]
@@ -89,7 +89,7 @@ def integrator(laws: Laws) -> Body:
     def look_closely(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
         """The trouble, if any, with a sub-step whose error is small enough."""
         n, lanes = k.n, k.lanes
-        y, slopes = room(k.vector), room(k.slopes)
+        y, slopes = stack_array(k.vector), stack_array(k.slopes)
         for i in range(n):
             y[i], trial = work[(_STATE + i) * lanes + lane], (_STATE + n + i) * lanes + lane
             if is_outside(
@@ -107,7 +107,7 @@ def integrator(laws: Laws) -> Body:
 
     @laws.usable
     def advance_cells(k: Any, w: int, begin: int, size: int) -> None:
-        work, lanes = room(k), k.lanes
+        work, lanes = stack_array(k), k.lanes
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
             y = numbers(load(k.state, own, row, row))
@@ -159,7 +159,7 @@ def integrator(laws: Laws) -> Body:
                 store(state)
 
     def each_cell(view: Any, first: int, last: int) -> int:
-        k, begin = apart(view), first
+        k, begin = with_own_frame(view), first
         while begin < last:
             w = begin // k.cells
             end = min(begin + k.lanes, last if k.lanes_are_worlds else min(last, (w + 1) * k.cells))
@@ -308,7 +308,7 @@ def _at_thresholds(k: Any, work: Any, w: int, row: int, lane: int) -> float:
     h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
     is_shortest = h < _SHORTEST * work[_LENGTH * lanes + lane]
     if h > 0 and (1 < error < np.inf if is_shortest else error <= 1):
-        y, trial = room(k.vector), room(k.vector)
+        y, trial = stack_array(k.vector), stack_array(k.vector)
         for i in range(n):
             y[i] = work[(_STATE + i) * lanes + lane]
             trial[i] = work[(_STATE + n + i) * lanes + lane]

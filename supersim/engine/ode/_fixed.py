@@ -8,7 +8,7 @@ import numpy as np
 
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import apart, load, numbers, room, store
+from supersim.compiler._proxy import load, numbers, stack_array, store, with_own_frame
 from supersim.compiler.verbs._space import is_inside
 from supersim.engine.ode import _laws
 from supersim.engine.ode._laws import Laws, is_outside
@@ -34,8 +34,8 @@ def integrator(laws: Laws, method: str) -> Body:
     def advance_cell(k: Any, w: int, row: int, time: float, done: float, h: float) -> bool:
         """Whether it stayed within bounds."""
         state, n = load(k.state, w, row, row), k.n
-        y, trial = numbers(state), room(k.vector)
-        slopes = room(k.slopes)
+        y, trial = numbers(state), stack_array(k.vector)
+        slopes = stack_array(k.slopes)
         for i in range(stages * n):
             slopes[i] = 0.0
         for s in range(stages + 1):
@@ -52,7 +52,7 @@ def integrator(laws: Laws, method: str) -> Body:
         return store(state)
 
     def each_cell(view: Any, first: int, last: int) -> int:
-        k = apart(view)
+        k = with_own_frame(view)
         time, h = k.clock[0], k.clock[1] / k.substeps
         for w in range(first // k.cells, (last + k.cells - 1) // k.cells):
             end = min(last, (w + 1) * k.cells)

@@ -8,7 +8,7 @@ import numpy as np
 
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, room, store
+from supersim.compiler._proxy import load, numbers, stack_array, store
 from supersim.engine.ode import _anchors, _laws
 from supersim.engine.ode._laws import Laws, is_outside, note, span
 from supersim.engine.ode._stops import crossings
@@ -40,7 +40,7 @@ def integrator(laws: Laws) -> Body:
     ) -> None:
         """Put the inverse of I - γ h J at `k.matrices[inverse:]`."""
         n, matrix = k.n, inverse + k.n * k.n
-        point, slopes = room(k.vector), room(k.slopes)
+        point, slopes = stack_array(k.vector), stack_array(k.slopes)
         for j in range(-1, n):  # first at y itself, then with each field nudged
             at, nudge = 0 if j < 0 else n, _NUDGE * allowed[max(j, 0)] / k.rtol
             for i in range(n):
@@ -66,7 +66,7 @@ def integrator(laws: Laws) -> Body:
     ) -> bool:
         """By Newton's method, with the Jacobian held. Returns whether every stage converged."""
         n = k.n
-        base, gap = room(k.vector), room(k.vector)
+        base, gap = stack_array(k.vector), stack_array(k.vector)
         for i in range(n):
             trial[i] = y[i]
         for s in range(_STAGES):
@@ -95,9 +95,9 @@ def integrator(laws: Laws) -> Body:
     @laws.usable
     def advance_cell(k: Any, w: int, row: int, inverse: int) -> int:
         state, n = load(k.state, w, row, row), k.n
-        y, trial = numbers(state), room(k.vector)
-        allowed, gap = room(k.vector), room(k.vector)
-        slopes = room(k.slopes)
+        y, trial = numbers(state), stack_array(k.vector)
+        allowed, gap = stack_array(k.vector), stack_array(k.vector)
+        slopes = stack_array(k.slopes)
         begin, dt = span(k, row)
         done, h, end, is_own = 0.0, dt, dt, k.is_anchored
         if k.is_anchored:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._generated import written
+from supersim.compiler._generated import from_source
 from supersim.compiler._lowering import jitable, outlined
-from supersim.compiler._proxy import load, numbers, room
+from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, View
 
 NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4
@@ -40,7 +40,7 @@ class Laws:
         named = {f"add_{i}": self.usable(add, f"_{i}") for i, add in enumerate(adders)}
         own = ", ".join(name for name in arguments.split(", ") if not name.startswith("k."))
         calls = (f"    add_{i}(k.law_{i}, {arguments})" for i in range(len(named)))
-        return self.usable(written([f"def add_all(k, {own}):", *calls], **named))
+        return self.usable(from_source([f"def add_all(k, {own}):", *calls], **named))
 
     def usable(self, function: Any, suffix: str = "", *, is_inlined: bool = True) -> Any:
         function.__qualname__ += suffix + self._label  # Numba names symbols after functions
@@ -52,7 +52,7 @@ class Laws:
 
         def tally(k: Any, w: int, row: int, done: float, h: float, y: Any, slopes: Any) -> None:
             n, size = k.n, k.n_parts
-            point, parts = room(k.vector), room(k.parts)
+            point, parts = stack_array(k.vector), stack_array(k.parts)
             for s in range(width):
                 for i in range(n):
                     point[i] = y[i]
@@ -70,8 +70,8 @@ class Laws:
 
 
 def stack(size: int) -> View:
-    """For `room`."""
-    return View("stack", {"room": Constant(max(size, 1))})
+    """For `stack_array`."""
+    return View("stack", {"stack_size": Constant(max(size, 1))})
 
 
 @jitable

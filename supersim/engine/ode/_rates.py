@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.compiler._bytecode import Survey, survey
+from supersim.compiler._bytecode import Analysis, analyse
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._process import Declaration, Process, readable_fields
 from supersim.core.model._state import Field, State
@@ -22,7 +22,7 @@ from supersim.engine.rules._rule_units import checked_law
 class Law:
     """A rate law as read against one model. Mappings lead from its names to the model's."""
 
-    survey: Survey
+    analysis: Analysis
     changed: Mapping[str, str]
     read: Mapping[str, str]
     #: Whether it changes fields that have one value for the whole world.
@@ -62,8 +62,8 @@ class Rates(Process):
         model = levels.model
         if (key := f"law {self.name}") not in model._derived:
             law = self._law(model.state, model.grid)
-            uses = dict(law.changed), dict(law.read), "time" in law.survey.names(1)
-            model._derived[key] = law.survey.fingerprint, uses
+            uses = dict(law.changed), dict(law.read), "time" in law.analysis.names(1)
+            model._derived[key] = law.analysis.fingerprint, uses
         fingerprint, (changed, read, is_timed) = model._derived[key]
         function = in_python(self._function, fingerprint)
         return law_scales(self, function, changed, read, is_timed, levels)
@@ -73,13 +73,13 @@ class Rates(Process):
             return super()._signs(model, source)
         if (key := f"signs {self.name}") not in model._derived:
             law = self._law(model.state, model.grid)
-            function = in_python(self._function, law.survey.fingerprint)
+            function = in_python(self._function, law.analysis.fingerprint)
             found = law_signs(function, law.changed, law.read, self._parameters)
             model._derived[key] = {real: found[name] for name, real in law.changed.items()}
         return model._derived[key][source]
 
     def _law(self, state: State, grid: Grid | None) -> Law:
-        found, fields = survey(self._function), readable_fields(state)
+        found, fields = analyse(self._function), readable_fields(state)
         for name in self._roles.values():
             if list(self._roles.values()).count(name) > 1:
                 raise ModelError(f"{self.name} is given {name!r} twice. It needs separate fields.")

@@ -234,7 +234,7 @@ class RatesStage(Stage):
                 **common,
                 "common": View("common", common),
                 "lanes_are_worlds": Constant(cells == 1),
-                "room": Constant(lanes * _explicit.words(n)),
+                "stack_size": Constant(lanes * _explicit.words(n)),
                 "substeps": self.model._substeps or 1,
                 "state": View("state", state, loaded=True),
                 "vector": stack(n),
@@ -284,11 +284,11 @@ class RatesStage(Stage):
 
     def _compile(self, view: View, is_implicit: bool, tallies: bool) -> Callable[..., int]:
         solver, kind = self.model.solver, _terms.TabledLaws if self._terms else _laws.Laws
-        functions, surveys = zip(
+        functions, analyses = zip(
             *(
-                [(term.function, term.survey) for term in self._terms.functions]
+                [(term.function, term.analysis) for term in self._terms.functions]
                 if self._terms
-                else [(process._function, law.survey) for process, law in self._laws]
+                else [(process._function, law.analysis) for process, law in self._laws]
             ),
             strict=True,
         )
@@ -297,7 +297,7 @@ class RatesStage(Stage):
         sources = identity(_laws.note), identity(kind._adding), identity(loop.integrator)
         is_fed = bool(self._fed)
         name = "|".join(
-            [*sources, *method, str((tallies, is_fed)), *(s.fingerprint for s in surveys)]
+            [*sources, *method, str((tallies, is_fed)), *(s.fingerprint for s in analyses)]
         )
 
         def body(functions: list[Any]) -> Body:
@@ -307,12 +307,14 @@ class RatesStage(Stage):
         if self._debug:
             return as_python(body([*map(checked_law, functions)]))
         try:
-            return machine_code(name, lambda: body([*map(register, surveys)]), view.layout())
+            return machine_code(name, lambda: body([*map(register, analyses)]), view.layout())
         except Exception as error:
             raise self._explained(error) from None
 
     def _explained(self, error: Exception) -> BaseException:
-        found = [explained(error, self.model, process, [law.survey]) for process, law in self._laws]
+        found = [
+            explained(error, self.model, process, [law.analysis]) for process, law in self._laws
+        ]
         return next((e for e in found if ", line " in str(e).partition("\n")[0]), found[0])
 
 

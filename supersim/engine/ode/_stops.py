@@ -14,7 +14,7 @@ import numpy as np
 
 from supersim.compiler._kernels import bind
 from supersim.compiler._lowering import floor, jitable
-from supersim.compiler._proxy import load, numbers, room
+from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, Value, View
 from supersim.core.model._model import Model
 from supersim.engine.ode import _switches as op
@@ -71,7 +71,7 @@ class Tape:
             "fields": View("fields", fields, loaded=True),
             "n": len(self._changed),
             "vector": stack(_roomy(len(self._changed))),
-            "room": Constant(_roomy(len(lines))),
+            "stack_size": Constant(_roomy(len(lines))),
         }
         return View("tape", members)
 
@@ -164,7 +164,7 @@ class Stops:
 
 
 def _next_spans(k: Any, first: int, last: int) -> int:
-    end, no_state = k.clock[0] + k.clock[1], room(k.tape.vector)
+    end, no_state = k.clock[0] + k.clock[1], stack_array(k.tape.vector)
     for i in range(first, last):
         row = i * k.sharers
         w, begin = row // k.cells, k.resumes[i] if k.flags[0] else k.clock[0]
@@ -205,7 +205,7 @@ def crossings(tape: Any, w: int, row: int, time: float, h: float, y: Any, trial:
     before, after = _signature(tape, w, row, time, y), _signature(tape, w, row, time + h, trial)
     if before == after:
         return 0
-    early, late, beyond, point = 0.0, 1.0, after, room(tape.vector)
+    early, late, beyond, point = 0.0, 1.0, after, stack_array(tape.vector)
     for _ in range(_HALVINGS):
         share = (early + late) / 2
         for i in range(tape.n):
@@ -221,7 +221,7 @@ def crossings(tape: Any, w: int, row: int, time: float, h: float, y: Any, trial:
 @jitable
 def _signature(tape: Any, w: int, row: int, time: float, y: Any) -> float:
     """A weighted sum of the switches, which changes when any of them does."""
-    values, fields, total = room(tape), numbers(load(tape.fields, w, row, row)), 0.0
+    values, fields, total = stack_array(tape), numbers(load(tape.fields, w, row, row)), 0.0
     for i in range(tape.length):
         kind, a, b = tape.lines[3 * i], tape.lines[3 * i + 1], tape.lines[3 * i + 2]
         if kind > op.CONSTANT:

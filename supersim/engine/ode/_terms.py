@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from supersim.compiler._bytecode import Survey
+from supersim.compiler._bytecode import Analysis
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, room
+from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, Local, View
 from supersim.engine.ode._laws import Laws, stack
 from supersim.engine.ode._rates import Law, Rates
@@ -32,7 +32,7 @@ class Term(NamedTuple):
     """One use of a function of (du, u, p). Mappings lead from its names to the model's."""
 
     function: Callable[..., None]
-    survey: Survey
+    analysis: Analysis
     changed: Mapping[str, str | Subtotal]
     read: Mapping[str, str | Subtotal]
     parameters: Mapping[str, str]
@@ -67,9 +67,9 @@ class Terms:
         groups: dict[Hashable, list[tuple[int, Term]]] = {}
         for k, (process, law) in enumerate(laws):
             own = keywords[process.name]
-            whole = Term(process._function, law.survey, law.changed, law.read, own)
+            whole = Term(process._function, law.analysis, law.changed, law.read, own)
             for term in process._terms(own) if isinstance(process, RatesInTerms) else [whole]:
-                key = term.survey.fingerprint, *map(tuple, term[2:])
+                key = term.analysis.fingerprint, *map(tuple, term[2:])
                 groups.setdefault(key, []).append((k, term))
         self._groups = list(groups.values())
         self.functions = [group[0][1] for group in self._groups]
@@ -147,7 +147,7 @@ class TabledLaws(Laws):
         def add_slopes(
             k: Any, n: int, w: int, row: int, time: float, y: Any, to: Any, at: int, is_tally: int
         ) -> None:
-            values, fixed = room(k.values), numbers(load(k.fixed, w, row, row))
+            values, fixed = stack_array(k.values), numbers(load(k.fixed, w, row, row))
             size = k.n_parts if is_tally else n
             for i in range(n):
                 values[i] = y[i]

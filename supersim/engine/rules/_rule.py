@@ -73,7 +73,7 @@ class Rule(Process):
         return (table := batch.tables[species]).sums(table["_young"])
 
     def _is_random(self, state: State, grid: Grid | None) -> bool:
-        verbs = {verb for used in self._usages(state, grid) for verb, _ in used.survey.calls}
+        verbs = {verb for used in self._usages(state, grid) for verb, _ in used.analysis.calls}
         by_lot = {"seize", "hunt", "catch", "die", "give_birth", "climb"}
         return any(v.__module__.endswith("_random") or v.__name__ in by_lot for v in verbs)
 
@@ -81,7 +81,7 @@ class Rule(Process):
         return any(used.moves for used in self._usages(state, grid))
 
     def _reads_date(self, state: State, grid: Grid | None) -> bool:
-        named = (used.survey.names(2, 3) for used in self._usages(state, grid))
+        named = (used.analysis.names(2, 3) for used in self._usages(state, grid))
         return self._needs_date or any(names & {"year", "day_of_year"} for names in named)
 
     def _body(self, state: State) -> Function:

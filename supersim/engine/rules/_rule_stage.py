@@ -15,11 +15,11 @@ from supersim.compiler._proxy import (
     PLACES,
     Fault,
     RuleProxy,
-    apart,
+    interleave,
     load,
     reload,
-    side_by_side,
     store,
+    with_own_frame,
 )
 from supersim.compiler._views import Constant, Value, View
 from supersim.compiler.verbs._random import fraction, mix, name_key
@@ -110,7 +110,9 @@ class RuleStage(Stage):
                 for phase in phases:
                     phase.run(turn)
         except Exception as error:
-            raise explained(error, self.model, self.rule, [u.survey for u in self.usages]) from None
+            raise explained(
+                error, self.model, self.rule, [u.analysis for u in self.usages]
+            ) from None
         for reins in batch.manual_controls.values():
             reins.hold(batch, self.name)
         if batch.mass_balance:
@@ -160,7 +162,7 @@ class _Phase:
         self._strayed, self._any_fault = batch.zeros((2, 1), np.int64)
         #: For each world, a fault that ends only that world, and one that ends the run.
         self._faults = batch.zeros((batch.size, 2), np.int64)
-        self._reason = partial(reason_of_failure, process=rule, surveys=[used.survey])
+        self._reason = partial(reason_of_failure, process=rule, analyses=[used.analysis])
 
         self._turn = batch.zeros(1, np.int64)
         names = {name: to for name, to in stage.usages[0].seen.items() if to in got and number}
@@ -223,13 +225,13 @@ def _function(stage: RuleStage, used: Usage, number: int, view: View) -> Callabl
     plain = used.function
     arguments = ("got", "got and world")[plain.__code__.co_argcount - 3] if number else "world"
     if stage.debug:
-        checked = checked_rule(plain, used.survey.codes, used.survey.fingerprint)
+        checked = checked_rule(plain, used.analysis.codes, used.analysis.fingerprint)
         return as_python(_loop(checked, arguments))
-    name = f"{identity(_loop)}|{arguments}|{used.survey.fingerprint}"
+    name = f"{identity(_loop)}|{arguments}|{used.analysis.fingerprint}"
     try:
-        return machine_code(name, lambda: _loop(register(used.survey), arguments), view.layout())
+        return machine_code(name, lambda: _loop(register(used.analysis), arguments), view.layout())
     except Exception as error:
-        raise explained(error, stage.model, stage.rule, [used.survey]) from None
+        raise explained(error, stage.model, stage.rule, [used.analysis]) from None
 
 
 def _loop(function: Any, arguments: str) -> Body:
@@ -237,7 +239,7 @@ def _loop(function: Any, arguments: str) -> Body:
     takes_got, takes_both = arguments == "got", arguments == "got and world"
 
     def each_row(view: Any, first: int, last: int) -> int:
-        k = apart(view)
+        k = with_own_frame(view)
         salt, turn_salt = mix(k.salt[0] ^ np.uint64(k.phase)), mix(k.salt[0] ^ _TURN)
         turn, strayed = k.turn[0], 0
         # `worlds_of` and `rows_of`, written out, since they would be compiled again for each rule.
@@ -262,7 +264,7 @@ def _loop(function: Any, arguments: str) -> Body:
                         function(me, p, world)
                     store(world)
                     strayed, fault = strayed | (not store(me)), max(fault, me._fault)
-                side_by_side()
+                interleave()
             if fault:  # apart, or another thread's lesser fault could hide it
                 k.any_fault[0], k.faults[2 * w + (fault >= PLACES)] = 1, fault
         if strayed:

@@ -101,7 +101,7 @@ class RuleViews:
                 ["_cell", "cell"][: 2 if batch.grid.size == 1 else 1], Constant(0)
             )
         if subject != "worlds":
-            found |= self._map_coordinates(used.survey.names(0))
+            found |= self._map_coordinates(used.analysis.names(0))
         for name, real in used.own.items():
             values = table.storage(real) if table else _by_row(batch.fields[real])
             found[name] = member = _member(f"me.{name}", values, writable=name in used.written)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.compiler._bytecode import Survey, survey
+from supersim.compiler._bytecode import Analysis, analyse
 from supersim.compiler.verbs import _arithmetic, _movement, _random, _requests, _search
 from supersim.core.model._state import LINES, PATH_RISK, Field, Species, State
 from supersim.core.space._grid import Grid
@@ -37,7 +37,7 @@ class Usage:
     """
 
     function: Callable[..., Any]
-    survey: Survey
+    analysis: Analysis
     #: The traits, or for cells and worlds the fields, that it uses on `me`, and those it sets.
     own: Mapping[str, str]
     written: frozenset[str]
@@ -74,7 +74,7 @@ def usage(
     state: State,
     grid: Grid | None,
 ) -> Usage:
-    found, mine = survey(function), own_state(subject, state, grid)
+    found, mine = analyse(function), own_state(subject, state, grid)
     own = _known(found.names(0), roles, mine)
     seen = _known(found.names(world_argument), roles, state)
     # An assignment to a component is not told apart from any other use of a vector.
@@ -101,7 +101,7 @@ def usage(
     moves = bool(verbs & _MOVES)
     return Usage(
         function=function,
-        survey=found,
+        analysis=found,
         own=own,
         written=frozenset(written),
         seen=seen,

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from supersim.compiler._bytecode import Survey
+from supersim.compiler._bytecode import Analysis
 from supersim.compiler._checks import places as numbered_places
 from supersim.compiler._proxy import BY_ZERO, FAULTS, PLACES, Fault
 from supersim.core._errors import ModelError, suggest
@@ -51,7 +51,7 @@ _WRONG_VERB = {
 
 
 def explained(
-    error: Exception, model: Model, process: Process, surveys: Sequence[Survey]
+    error: Exception, model: Model, process: Process, analyses: Sequence[Analysis]
 ) -> BaseException:
     """The error to raise in place of one from compiling or running a process's functions."""
     if isinstance(error, ModelError | MemoryError):
@@ -65,18 +65,18 @@ def explained(
         places = [(frame.filename, frame.lineno or 0) for frame in reversed(frames)]
     if marker := re.search(r"<<([\w-]+)\|([^|]*)\|(\w*)>>", text):
         cause = _fault(marker[1], marker[2], marker[3], model, process)
-    elif compiling and _LOST_CALL in text and (found := _inline_assignments(surveys)):
+    elif compiling and _LOST_CALL in text and (found := _inline_assignments(analyses)):
         cause, places = "Numba cannot compile `:=` here. Assign on a line of its own.", found
     elif compiling:
-        cause = _compiler_cause(text, surveys)
-        places += _suspects(text, surveys)
+        cause = _compiler_cause(text, analyses)
+        places += _suspects(text, analyses)
     elif isinstance(error, Fault):
-        cause, places = text, places + _places_of(error, surveys)
+        cause, places = text, places + _places_of(error, analyses)
     elif isinstance(error, ZeroDivisionError):
         cause = FAULTS[BY_ZERO]
     else:
         cause = f"{type(error).__name__}: {text}"
-    where = _own_line(places, surveys)
+    where = _own_line(places, analyses)
     if not compiling and not where:
         cause += " Run with debug=True to see the line."
     problem = "does not compile" if compiling else "failed"
@@ -85,21 +85,21 @@ def explained(
     return explanation if compiling else explanation.with_traceback(error.__traceback__)
 
 
-def reason_of_failure(fault: Fault, process: Process, surveys: Sequence[Survey]) -> str:
+def reason_of_failure(fault: Fault, process: Process, analyses: Sequence[Analysis]) -> str:
     """For the warning about the worlds in which a float was divided by zero."""
-    where = "".join(f", at {file}, line {line}" for file, line in _places_of(fault, surveys)[:1])
+    where = "".join(f", at {file}, line {line}" for file, line in _places_of(fault, analyses)[:1])
     return f"{process.name} divided by zero{where}"
 
 
-def _places_of(fault: Fault, surveys: Sequence[Survey]) -> list[tuple[str, int]]:
-    numbered = (pair for s in surveys for pair in numbered_places(s.codes, s.fingerprint))
+def _places_of(fault: Fault, analyses: Sequence[Analysis]) -> list[tuple[str, int]]:
+    numbered = (pair for s in analyses for pair in numbered_places(s.codes, s.fingerprint))
     return [place for number, place in numbered if number == fault.args[0] % PLACES]
 
 
-def _own_line(places: list[tuple[str, int]], surveys: Sequence[Survey]) -> str:
+def _own_line(places: list[tuple[str, int]], analyses: Sequence[Analysis]) -> str:
     """The first of the places that lies in the user's code. Numba may shorten a path."""
     for shown, line in places:
-        for code in (code for survey in surveys for code in survey.codes):
+        for code in (code for analysis in analyses for code in analysis.codes):
             lines = {number for _, _, number in code.co_lines()}
             if line in lines and code.co_filename.endswith(re.sub(r"^(\.\.[/\\])+", "", shown)):
                 source = linecache.getline(code.co_filename, line).strip()
@@ -107,24 +107,24 @@ def _own_line(places: list[tuple[str, int]], surveys: Sequence[Survey]) -> str:
     return ""
 
 
-def _suspects(text: str, surveys: Sequence[Survey]) -> list[tuple[str, int]]:
+def _suspects(text: str, analyses: Sequence[Analysis]) -> list[tuple[str, int]]:
     """Where the bytecode does what Numba complains of without naming a line."""
     unknown = re.search(_UNKNOWN_NAME, text)
     return [
         (code.co_filename, step.positions.lineno or 0)
-        for survey in surveys
-        for code in survey.codes
+        for analysis in analyses
+        for code in analysis.codes
         for step in dis.get_instructions(code)
         if step.positions
         and (step.argval == unknown[1] if unknown else step.opname in ("BUILD_LIST", "BUILD_MAP"))
     ]
 
 
-def _inline_assignments(surveys: Sequence[Survey]) -> list[tuple[str, int]]:
+def _inline_assignments(analyses: Sequence[Analysis]) -> list[tuple[str, int]]:
     return [
         (code.co_filename, step.positions.lineno or 0)
-        for survey in surveys
-        for code in survey.codes
+        for analysis in analyses
+        for code in analysis.codes
         for before, step in pairwise(dis.get_instructions(code))
         if step.positions and before.opname == "COPY" and step.opname.startswith("STORE_FAST")
     ]
@@ -195,7 +195,7 @@ def _missing(role: str, name: str, model: Model, process: Process) -> str:
     return f"{role} has no {name!r}. {suggest(name, known)}"
 
 
-def _compiler_cause(text: str, surveys: Sequence[Survey]) -> str:
+def _compiler_cause(text: str, analyses: Sequence[Analysis]) -> str:
     if match := re.search(_UNKNOWN_NAME, text):
         return f"{match[1]!r} is not defined. A parameter is read as p.NAME, a trait as me.NAME."
     if match := re.search(r"Untyped global name '(\w+)'.*?<class '([\w.]+)'>", text):
@@ -211,7 +211,7 @@ def _compiler_cause(text: str, surveys: Sequence[Survey]) -> str:
         function, arguments = calls[-1]
         readable = re.sub(r"View\[(.*?)\|\w+\]", r"\1", arguments)
         hint = _NUMBERS_ONLY
-        for verb in {verb for survey in surveys for verb, _ in survey.calls}:
+        for verb in {verb for analysis in analyses for verb, _ in analysis.calls}:
             if verb.__name__ == function:
                 names = (
                     p.replace(annotation=p.empty)

@@ -15,7 +15,7 @@ import numpy as np
 from supersim.compiler._atomics import add, claim
 from supersim.compiler._lowering import jitable
 from supersim.compiler._views import Constant
-from supersim.compiler.verbs._kd_tree import MOST_IN_BIN, PER_NODE, plant
+from supersim.compiler.verbs._kd_tree import MOST_IN_BIN, PER_NODE, build_tree
 from supersim.compiler.verbs._rows import is_alone, rows_of, worlds_of
 from supersim.compiler.verbs._search import bin_along, crowd_of
 from supersim.compiler.verbs._space import cell_at
@@ -223,7 +223,7 @@ def _find_crowds(k: Any, first: int, last: int) -> int:
     for b in range(first, last):
         if k.edges[b + 1] - k.edges[b] > MOST_IN_BIN:
             k.crowded[0] = 1
-            plant(crowd_of(k, b))
+            build_tree(crowd_of(k, b))
     return 0
 
 

@@ -110,7 +110,7 @@ class ManualControl:
 
 def _kills(rule: Rule, model: Model) -> bool:
     return any(
-        any(verb is die for verb, _ in used.survey.calls)
+        any(verb is die for verb, _ in used.analysis.calls)
         or any(target == rule._over for _, target in used.requests)
         for used in rule._usages(model.state, model.grid)
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.compiler._generated import written
+from supersim.compiler._generated import from_source
 from supersim.core._errors import ModelError
 from supersim.learned.training._trained import Trained
 
@@ -88,7 +88,7 @@ class TermNetwork(Trained):
                 room = f"({value[name]} - {float(self.floor[i])!r}) / {float(self.fade[i])!r}"
                 lines.append(f"    rate += np.minimum(rate, 0.0) * (np.tanh({room}) - 1.0)")
             lines.append(f"    du.f{i} += rate")
-        return written(lines, np=np)
+        return from_source(lines, np=np)
 
     @cached_property
     def _scales(self) -> list[tuple[str, float, float]]:

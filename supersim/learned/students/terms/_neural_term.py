@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from supersim.compiler._generated import written
+from supersim.compiler._generated import from_source
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, State
@@ -234,7 +234,7 @@ def _nothing(changes: int, fields: int) -> Any:
     """A law that uses the same fields as the fitted one will."""
     summed = " + ".join(f"u.f{k}" for k in range(fields))
     lines = [f"    du.f{i} += 0.0 * ({summed})" for i in range(changes)]
-    return written(["def neural_term(du, u, p):", *lines])
+    return from_source(["def neural_term(du, u, p):", *lines])
 
 
 def _labelled(values: Any) -> xr.DataArray:

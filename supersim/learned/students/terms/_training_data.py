@@ -33,7 +33,7 @@ class Teacher:
         self._laws = [(p, p._law(model.state, model.grid)) for p in processes]
         used = set()
         for process, law in self._laws:
-            if "time" in law.survey.names(1):
+            if "time" in law.analysis.names(1):
                 raise ModelError(
                     f"{process.name} reads the time, and a neural term reads only fields. Put "
                     "what varies in a field, as ss.fields.Seasons does."
