@@ -13,7 +13,7 @@ from supersim.compiler._kernels import bind
 from supersim.compiler._lowering import jitable
 from supersim.compiler.verbs._members import key_of_cell, value_at
 from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
-from supersim.core.model._outputs import Flow
+from supersim.core.model._outputs import EventSource
 from supersim.core.model._parameter import Parameter
 from supersim.core.model._process import Declaration
 from supersim.core.model._state import Species, State, Trait
@@ -142,7 +142,7 @@ class Disease(KernelProcess):
             kernel()
             if batch.mass_balance:
                 for word, events in zip(_COUNTED, counts, strict=True):
-                    batch.mass_balance.count(Flow(self.name, word, (self.subject,)), events)
+                    batch.mass_balance.count(EventSource(self.name, word, (self.subject,)), events)
 
         return call
 

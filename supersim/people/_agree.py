@@ -18,9 +18,9 @@ from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
 from supersim.people._gather import need_gatherers
 from supersim.people._memory_stream import witness
-from supersim.people._terms import lot, moment
+from supersim.people._terms import moment, uniform
 from supersim.people._ties import shift_trust
-from supersim.people._traits import PERSONALITY, STREAM, TIES, Social, chosen_value
+from supersim.people._traits import PERSONALITY, STREAM, TIES, PeopleProcess, chosen_value
 
 _YEAR = 365.25 * DAY  # over which inspections are remembered
 _LEAST_LIMIT = 0.01
@@ -31,7 +31,7 @@ _TRAITS = {
 }
 
 
-class Agree(Social):
+class Agree(PeopleProcess):
     """Harvesters vote on a limit to effort, weigh breaking it, inspect each other, and fine.
 
     At each meeting a limit holds if most have a norm above a half. It is the median proposal. Each
@@ -87,7 +87,7 @@ class Agree(Social):
 
 
 def _govern(k: Any, first: int, last: int) -> int:
-    f, time, dt = k.folk, k.folk.clock[0], k.folk.clock[1]
+    f, time, dt = k.people, k.people.clock[0], k.people.clock[1]
     now = moment(time, dt)
     for w in range(f.worlds):
         n = 0
@@ -110,14 +110,17 @@ def _govern(k: Any, first: int, last: int) -> int:
 
 @jitable
 def _vote(k: Any, w: int, n: int, since: float, now: int) -> None:
-    f, ayes, usual = k.folk, 0, 0.0
+    f, ayes, usual = k.people, 0, 0.0
     for place in range(n):
         ayes += f.norm[k.members[place]] > 0.5
         usual += k.effort[k.members[place]] / n
     if 2 * ayes <= n:
         k.limit[w] = 1.0
         return
-    low, high = -1.0, 1.0  # the median wish for change, by bisection, since a kernel cannot sort
+    low, high = (
+        -1.0,
+        1.0,
+    )  # the median of the changes wanted, by bisection, since a kernel cannot sort
     for _ in range(30):
         middle, above = (low + high) / 2, 0
         for place in range(n):
@@ -138,7 +141,7 @@ def _fine(k: Any, w: int, row: int) -> float:
 
 @jitable
 def _weigh(k: Any, w: int, row: int) -> None:
-    f = k.folk
+    f = k.people
     gain = max(0.0, k.effort[row] - k.limit[w]) * k.margin[row]
     conscience = 2 * k.guilt[w] * f.conscientiousness[row] * f.norm[row]
     k.is_breaching[row] = gain > k.risk[row] * _fine(k, w, row) + conscience
@@ -149,12 +152,12 @@ def _weigh(k: Any, w: int, row: int) -> None:
 @jitable
 def _patrol(k: Any, w: int, place: int, n: int, now: int) -> None:
     """Inspections are placed in time, so that their number does not depend on the step."""
-    f, row, draw = k.folk, k.members[place], 0
-    due = k.monitoring[w] * f.norm[row] * f.clock[1] + math.log(lot(f, row, 0))
+    f, row, draw = k.people, k.members[place], 0
+    due = k.monitoring[w] * f.norm[row] * f.clock[1] + math.log(uniform(f, row, 0))
     while due > 0:
         draw += 2
-        other = k.members[(place + 1 + int(lot(f, row, draw - 1) * (n - 1))) % n]
-        due += math.log(lot(f, row, draw))
+        other = k.members[(place + 1 + int(uniform(f, row, draw - 1) * (n - 1))) % n]
+        due += math.log(uniform(f, row, draw))
         k.money[row] -= k.inspection_cost[w]
         k.risk[other] += 1 / _YEAR
         if k.is_breaching[other]:

@@ -19,11 +19,11 @@ from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import place_of, remember
-from supersim.people._terms import lot, moment
-from supersim.people._traits import STREAM, Social, chosen_value, flat, need_people
+from supersim.people._terms import moment, uniform
+from supersim.people._traits import STREAM, PeopleProcess, chosen_value, flat, need_people
 
 
-class Announce(Social):
+class Announce(PeopleProcess):
     """One person, drawn from those that `where` allows, has news, which only talk can spread.
 
     If it `lasts`, it is of a gathering at that person's haunt, and those who have heard may plan to
@@ -90,7 +90,7 @@ class Announce(Social):
 
 
 def _announce(k: Any, first: int, last: int) -> int:
-    f = k.folk
+    f = k.people
     now = moment(f.clock[0], f.clock[1])
     for w in range(f.worlds):
         if f.failed[w]:
@@ -111,10 +111,10 @@ def _announce(k: Any, first: int, last: int) -> int:
 
 @jitable
 def _conceive(k: Any, w: int, now: int) -> None:
-    f, host, highest = k.folk, -1, 0.0
+    f, host, highest = k.people, -1, 0.0
     for row in range(f.starts[w], f.starts[w + 1]):
-        if k.allowed[row] and lot(f, row, 0) > highest:
-            host, highest = row, lot(f, row, 0)
+        if k.allowed[row] and uniform(f, row, 0) > highest:
+            host, highest = row, uniform(f, row, 0)
     if host < 0:
         return
     k.is_out[w], own = 1, f.id[host]

@@ -22,8 +22,8 @@ from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import witness
-from supersim.people._terms import lot, moment
-from supersim.people._traits import STREAM, Social, chosen_value, need_people, share
+from supersim.people._terms import moment, uniform
+from supersim.people._traits import STREAM, PeopleProcess, chosen_value, need_people, share
 
 LEAST_EFFORT = 0.01  # even those who have given up try now and then, and so learn of a recovery
 _SEASON = 60 * DAY  # over which a catch is judged
@@ -41,7 +41,7 @@ _TRAITS = {
 }
 
 
-class Gather(Social):
+class Gather(PeopleProcess):
     """Harvest a field of mass or a species, sell the catch, and adjust effort to its profit.
 
     A person at full effort for 8 hours a day takes `catchability` * stock, from the cell of their
@@ -53,7 +53,7 @@ class Gather(Social):
     cost / (price * catchability) of the Gordon-Schaefer model. A catch of under half their best
     leaves a memory, on which they may reflect.
 
-    A species needs `weight=`, the mass that one animal yields. Whole animals are taken, by lot, and
+    A species needs `weight=`, the mass that one animal yields. Whole animals are drawn, and
     those who work in one cell share them. Hunters judge their prospects by the game that they
     meet, and not by the luck of one kill.
     """
@@ -133,7 +133,7 @@ class Gather(Social):
         return call
 
 
-def need_gatherers(process: Social, state: State) -> None:
+def need_gatherers(process: PeopleProcess, state: State) -> None:
     need_people(process, state)
     if "best_catch" not in process._find(state, process.subject, Species).traits:
         raise ModelError(
@@ -143,7 +143,7 @@ def need_gatherers(process: Social, state: State) -> None:
 
 
 def _gather(k: Any, first: int, last: int) -> int:
-    f, dt = k.folk, k.folk.clock[1]
+    f, dt = k.people, k.people.clock[1]
     for w in range(f.worlds):
         if f.failed[w]:
             continue
@@ -151,7 +151,7 @@ def _gather(k: Any, first: int, last: int) -> int:
         for row in range(f.starts[w], f.starts[w + 1]):
             if k.exerted[row] > 0:
                 cell = f.work[row] % k.cells
-                rate = _fortune(k, w, row) * k.stock[w * k.cells + cell] * k.measure
+                rate = _catchability(k, w, row) * k.stock[w * k.cells + cell] * k.measure
                 rate *= _left(k.pressure[cell])
                 _earn(k, w, row, rate, rate * k.exerted[row] * dt)
             k.stores[row] = max(0.0, k.stores[row] - k.ration[w] * dt)
@@ -161,7 +161,7 @@ def _gather(k: Any, first: int, last: int) -> int:
 
 
 def _hunt(k: Any, first: int, last: int) -> int:
-    f, herd, dt = k.folk, k.herd, k.folk.clock[1]
+    f, herd, dt = k.people, k.herd, k.people.clock[1]
     for w in range(f.worlds):
         if f.failed[w]:
             continue
@@ -179,7 +179,7 @@ def _hunt(k: Any, first: int, last: int) -> int:
                 herd.count[row] -= taken
         for row in range(f.starts[w], f.starts[w + 1]):
             if k.exerted[row] > 0:
-                cell, fortune = f.work[row] % k.cells, _fortune(k, w, row)
+                cell, fortune = f.work[row] % k.cells, _catchability(k, w, row)
                 part = k.exerted[row] * fortune * dt / max(k.pressure[cell], 1e-300)
                 rate = fortune * k.met[cell] * _left(k.pressure[cell])
                 _earn(k, w, row, rate, part * k.bagged[cell])
@@ -190,12 +190,12 @@ def _hunt(k: Any, first: int, last: int) -> int:
 @jitable
 def _exert(k: Any, w: int) -> None:
     """Each person's effort, and in each cell the hazard that it adds up to over the step."""
-    f = k.folk
+    f = k.people
     for cell in range(k.cells):
         k.pressure[cell] = 0.0
     for row in range(f.starts[w], f.starts[w + 1]):
         k.exerted[row] = k.allowed[row] * _hours(k, row) * min(k.effort[row], k.allowance[row])
-        k.pressure[f.work[row] % k.cells] += k.exerted[row] * _fortune(k, w, row) * f.clock[1]
+        k.pressure[f.work[row] % k.cells] += k.exerted[row] * _catchability(k, w, row) * f.clock[1]
 
 
 @jitable
@@ -205,14 +205,14 @@ def _left(pressure: float) -> float:
 
 
 @jitable
-def _fortune(k: Any, w: int, row: int) -> float:
-    return k.catchability[w] * (1 + k.luck[w] * (2 * lot(k.folk, row, 0) - 1))
+def _catchability(k: Any, w: int, row: int) -> float:
+    return k.catchability[w] * (1 + k.luck[w] * (2 * uniform(k.people, row, 0) - 1))
 
 
 @jitable
 def _hours(k: Any, row: int) -> float:
     """The share of the step that is worked, over that of an 8-hour day."""
-    f = k.folk
+    f = k.people
     if f.clock[1] <= terms.HOUR:
         is_there = cell_at(k.grid, f.x[row], f.y[row], 0.0) == f.work[row]
         return 24 / _WORKING_HOURS if is_there and f.activity[row] == terms.WORK else 0.0
@@ -225,7 +225,7 @@ def _hours(k: Any, row: int) -> float:
 @jitable
 def _earn(k: Any, w: int, row: int, rate: float, taken: float) -> None:
     """`rate` is what full effort could expect to catch."""
-    f, dt = k.folk, k.folk.clock[1]
+    f, dt = k.people, k.people.clock[1]
     worked = _hours(k, row) * dt
     kept = min(taken, max(0.0, k.larder[w] - k.stores[row]))
     k.harvested[row] += taken
@@ -234,12 +234,14 @@ def _earn(k: Any, w: int, row: int, rate: float, taken: float) -> None:
 
     weight = -math.expm1(-worked / _SEASON)
     if k.best_catch[row] == 0:  # a first impression, less its luck, which would stand as the best
-        k.catch[row] = rate * k.catchability[w] / max(_fortune(k, w, row), 1e-300)
+        k.catch[row] = rate * k.catchability[w] / max(_catchability(k, w, row), 1e-300)
     k.catch[row] += weight * (rate - k.catch[row])
     k.best_catch[row] = max(k.best_catch[row], k.catch[row])
     k.margin[row] = k.price[w] * k.catch[row] - k.cost[w]
 
     growth = 2 * f.openness[row] * k.adaptation[w] * (k.price[w] * rate / k.cost[w] - 1)
     k.effort[row] = min(1.0, max(LEAST_EFFORT, k.effort[row] * math.exp(growth * worked)))
-    if k.catch[row] < k.best_catch[row] / 2 and lot(f, row, 1) < -math.expm1(-_BROODING * worked):
+    if k.catch[row] < k.best_catch[row] / 2 and uniform(f, row, 1) < -math.expm1(
+        -_BROODING * worked
+    ):
         witness(f, row, terms.POOR, 0, 5, moment(f.clock[0], dt))

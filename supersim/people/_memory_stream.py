@@ -1,7 +1,7 @@
 """The bounded stream of memories, and retrieval by recency, importance and relevance.
 
 The three terms and the fading are those of Park et al. (2023). Relevance is a match of person and
-theme, where theirs is the likeness of two sentences. `f` is the view of `_folk.folk`, and `i` the
+theme, where theirs is the likeness of two sentences. `f` is the view of `people_view`, and `i` the
 index of one memory in it.
 """
 
@@ -31,7 +31,7 @@ def theme_of(kind: int) -> int:
 
 
 @jitable
-def vividness(f: Any, i: int, now: int) -> float:
+def salience(f: Any, i: int, now: int) -> float:
     """Recency plus importance, each from 0 to 1."""
     return math.exp(-_FADING * max(0, now - f.memory_recalled[i])) + f.memory_importance[i] / 10
 
@@ -40,7 +40,7 @@ def vividness(f: Any, i: int, now: int) -> float:
 def retrieval(f: Any, i: int, now: int, person: int, theme: int) -> float:
     """How readily a memory comes to one who thinks of this person and this theme."""
     matches = int(f.memory_about[i] == person) + int(theme_of(f.memory_kind[i]) == theme)
-    return vividness(f, i, now) + matches / 2
+    return salience(f, i, now) + matches / 2
 
 
 @outlined
@@ -69,7 +69,7 @@ def remember(
         # A choice names a memory by its place, so that place must not change hands meanwhile.
         choice, other = terms.FROM_MEMORY + slot, place_of(f, row, slot)
         if choice != f.chosen_telling[row] and choice != f.chosen_plan[row]:
-            strength = vividness(f, other, now) if f.memory_kind[other] else -1.0
+            strength = salience(f, other, now) if f.memory_kind[other] else -1.0
             if strength < faintest:
                 i, faintest = other, strength
     f.memory_kind[i], f.memory_about[i], f.memory_topic[i] = kind, about, topic

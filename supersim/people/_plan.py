@@ -13,7 +13,7 @@ from supersim.core.space._grid import Grid
 from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import held, place_of, remember, retrieval, theme_of
-from supersim.people._terms import lot, moment
+from supersim.people._terms import moment, uniform
 from supersim.people._ties import shift_trust, trust_in
 from supersim.people._traits import (
     NEEDS,
@@ -22,12 +22,12 @@ from supersim.people._traits import (
     PLAN,
     STREAM,
     TIES,
-    Social,
+    PeopleProcess,
     chosen_value,
 )
 
 
-class Plan(Social):
+class Plan(PeopleProcess):
     """Reflect on what has happened, and plan the day by the hour.
 
     Once the importance of new memories sums to `reflection`, a person draws an insight from one
@@ -53,7 +53,7 @@ class Plan(Social):
 
 
 def _deliberate(k: Any, first: int, last: int) -> int:
-    f = k.folk
+    f = k.people
     now = moment(f.clock[0], f.clock[1])
     for w in range(f.worlds):
         if f.failed[w]:
@@ -137,7 +137,7 @@ def _decide(f: Any, row: int, now: int, whim: float, is_outing: bool) -> int:
         if score > terms.CLOSED:
             if choice == given:
                 return choice
-            score -= whim * math.log(-math.log(lot(f, row, choice + options * is_outing)))
+            score -= whim * math.log(-math.log(uniform(f, row, choice + options * is_outing)))
             if score > highest:
                 best, highest = choice, score
     return best

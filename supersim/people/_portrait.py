@@ -46,7 +46,7 @@ from supersim.people._memory_stream import place_of, retrieval
 from supersim.people._plan import Plan, insight_from, insight_score, outing_score
 from supersim.people._settle import Settle
 from supersim.people._talk import Talk, telling_score
-from supersim.people._traits import NEEDS, PERSONALITY, folk, traits_of_people
+from supersim.people._traits import NEEDS, PERSONALITY, people_view, traits_of_people
 
 Decision = Literal["reflect", "plan", "talk"]
 DECISIONS: tuple[Decision, ...] = ("reflect", "plan", "talk")
@@ -139,7 +139,7 @@ class Minds:
             raise ModelError(f"The model has no people {species!r}. {suggest(species, known)}")
         self._batch, self.table = batch, batch.tables[species]
         self._own = [p for p in batch.model.processes if p.subject == species]
-        self._f: Any = Proxy(folk(batch, species))
+        self._f: Any = Proxy(people_view(batch, species))
         steps, time = batch.model._steps, batch.clock[0] if time is None else time
         self.now = terms.moment(time, steps.tick(steps.number(time)).dt if steps.dt else 0.0)
 

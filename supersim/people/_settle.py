@@ -21,7 +21,7 @@ from supersim.people._traits import (
     PERSONALITY,
     PLACES,
     TIES,
-    Social,
+    PeopleProcess,
     chosen_value,
     traits_of_people,
 )
@@ -30,7 +30,7 @@ _LOOKS = 32  # places that a newcomer compares
 _OLD_TRUST = 0.6
 
 
-class Settle(Social):
+class Settle(PeopleProcess):
     """Give each newcomer a personality, a home, work, a haunt and some acquaintances.
 
     The five traits of personality lie from 0 to 1, and are normal about their initial values.

@@ -14,16 +14,23 @@ from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import place_of, remember, retrieval, witness
-from supersim.people._terms import lot, moment
+from supersim.people._terms import moment, uniform
 from supersim.people._ties import drop_the_departed, meet, partner_of, shift_trust, trust_in
-from supersim.people._traits import PERSONALITY, STREAM, TIES, Social, chosen_value, refreshing
+from supersim.people._traits import (
+    PERSONALITY,
+    STREAM,
+    TIES,
+    PeopleProcess,
+    chosen_value,
+    refreshing,
+)
 
 _NOTICING = 1 / terms.HOUR
 _WHIM = 0.3
 _LEAST_TRUST = 0.2  # to be believed
 
 
-class Talk(Social):
+class Talk(PeopleProcess):
     """Those who are awake in one cell see each other, and talk in pairs.
 
     A person starts a conversation at the rate 2 * extraversion * `talkativeness` when out for
@@ -58,7 +65,7 @@ class Talk(Social):
 
 
 def _talk(k: Any, first: int, last: int) -> int:
-    f = k.folk
+    f = k.people
     now = moment(f.clock[0], f.clock[1])
     for w in range(f.worlds):
         if f.failed[w]:
@@ -77,11 +84,11 @@ def _talk(k: Any, first: int, last: int) -> int:
 
 @jitable
 def _mingle(k: Any, w: int, cell: int, now: int) -> None:
-    f, n, dt = k.folk, 0, k.folk.clock[1]
+    f, n, dt = k.people, 0, k.people.clock[1]
     for place in range(k.edges[cell], k.edges[cell + 1]):
         row = int(k.order[place])
         if f.activity[row] != terms.SLEEP:  # shuffled, so that no row speaks first
-            swap = int(lot(f, row, 0) * (n + 1))
+            swap = int(uniform(f, row, 0) * (n + 1))
             k.awake[n] = k.awake[swap]
             k.awake[swap] = row
             n += 1
@@ -89,13 +96,13 @@ def _mingle(k: Any, w: int, cell: int, now: int) -> None:
         return
     for place in range(n):
         row = k.awake[place]
-        other = k.awake[(place + 1 + int(lot(f, row, 1) * (n - 1))) % n]
+        other = k.awake[(place + 1 + int(uniform(f, row, 1) * (n - 1))) % n]
         rate = 2 * f.extraversion[row] * k.talkativeness[w]
         rate *= 1.0 if f.activity[row] >= terms.MINGLE else 0.25
         is_free = f.partner[row] == 0 and f.partner[other] == 0
-        if is_free and lot(f, row, 2) < -math.expm1(-rate * dt):
+        if is_free and uniform(f, row, 2) < -math.expm1(-rate * dt):
             f.partner[row], f.partner[other] = f.id[other], f.id[row]
-        elif lot(f, row, 3) < -math.expm1(-_NOTICING * dt):
+        elif uniform(f, row, 3) < -math.expm1(-_NOTICING * dt):
             i = witness(f, row, terms.SAW, f.id[other], 1, now)
             if i >= 0:
                 f.memory_place[i] = cell - w * k.cells
@@ -128,7 +135,7 @@ def _choose_telling(f: Any, row: int, now: int, small_talk: float) -> int:
         if score > terms.CLOSED:
             if choice == f.chosen_telling[row]:
                 return choice
-            score -= _WHIM * math.log(-math.log(lot(f, row, 3 + choice)))
+            score -= _WHIM * math.log(-math.log(uniform(f, row, 3 + choice)))
             if score > highest:
                 best, highest = choice, score
     return best

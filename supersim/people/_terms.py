@@ -1,4 +1,4 @@
-"""The codes, the clock and the dice that all the processes of people share.
+"""The codes, the clock and the random numbers that all the processes of people share.
 
 Every kernel imports a function from here by name, which puts these codes in its cache key.
 """
@@ -44,7 +44,7 @@ def moment(time: float, dt: float) -> int:
 
 
 @jitable
-def lot(f: Any, row: int, number: int) -> float:
+def uniform(f: Any, row: int, number: int) -> float:
     """A person's own random number, strictly between 0 and 1, for this process and step."""
     stream = mix(np.uint64(f.id[row]) + mix(f.salt[0]))
     return fraction(mix(stream + np.uint64(number) * GOLDEN)) + 2.0**-53

@@ -16,10 +16,10 @@ from supersim.people._gather import need_gatherers
 from supersim.people._memory_stream import witness
 from supersim.people._terms import moment
 from supersim.people._ties import partner_of, shift_trust, trust_in
-from supersim.people._traits import STREAM, TIES, Social, chosen_value, refreshing
+from supersim.people._traits import STREAM, TIES, PeopleProcess, chosen_value, refreshing
 
 
-class Trade(Social):
+class Trade(PeopleProcess):
     """Of two who have begun to talk, the one with more in store sells to the other.
 
     They even out their stores, as far as the buyer can pay, if one has over twice the other's and
@@ -46,7 +46,7 @@ class Trade(Social):
 
 
 def _trade(k: Any, first: int, last: int) -> int:
-    f = k.folk
+    f = k.people
     now = moment(f.clock[0], f.clock[1])
     for w in range(f.worlds):
         if f.failed[w]:

@@ -94,7 +94,7 @@ def flat(table: Table, name: str) -> np.ndarray:
     return words.view(np.float64) if kind is float else words
 
 
-def folk(batch: Batch, species: str) -> View:
+def people_view(batch: Batch, species: str) -> View:
     """One layout for all kernels, so that the functions which they share are compiled once."""
     table = batch.tables[species]
     sizes = {
@@ -105,7 +105,7 @@ def folk(batch: Batch, species: str) -> View:
     }
     engine = {"starts": table.starts, "failed": batch.failed, "salt": batch.salt}
     columns = {name: flat(table, name) for name in _COLUMNS}
-    return View("folk", sizes | engine | {"clock": batch.clock} | columns)
+    return View("people", sizes | engine | {"clock": batch.clock} | columns)
 
 
 def need_people(process: Process, state: State) -> None:
@@ -132,7 +132,7 @@ def refreshing(kernel: Kernel, *indexes: Any) -> Callable[[], None]:
     return call
 
 
-class Social(KernelProcess):
+class PeopleProcess(KernelProcess):
     """A process over people, whose parameters have one value in each world."""
 
     _is_rate = _draws = True
@@ -158,8 +158,8 @@ class Social(KernelProcess):
         return self._uses(state, grid, read, written, per="world")
 
     def _kernel(self, body: Body, batch: Batch, *traits: str, **members: Any) -> Kernel:
-        """The kernel finds people as `folk`, further traits by name, and parameters by world."""
+        """The kernel finds people as `people`, further traits by name, and parameters by world."""
         table = batch.tables[self.subject]
         values = {name: self._value(batch, name).reshape(-1) for name in self._parameters}
         columns = {name: flat(table, name) for name in traits}
-        return bind(body, folk=folk(batch, self.subject), **values | columns | members)
+        return bind(body, people=people_view(batch, self.subject), **values | columns | members)

@@ -28,7 +28,7 @@ from supersim.people._plan import Plan
 from supersim.people._portrait import DECISIONS, OVERRIDES, Decision, Minds
 from supersim.people._settle import Settle
 from supersim.people._talk import Talk
-from supersim.people._traits import Social
+from supersim.people._traits import PeopleProcess
 from supersim.people._voice_menus import LONGEST, Menus, menus
 from supersim.people._voice_student import VoiceStudent
 from supersim.people._voice_words import question, understood
@@ -61,7 +61,7 @@ class Exchange:
     place: int | None
 
 
-class Voice(Social):
+class Voice(PeopleProcess):
     """Let a language model, or a student of one, reflect, plan and talk for people.
 
     It is shown a person and, in random order, up to three legal choices of each kind. Whoever gets

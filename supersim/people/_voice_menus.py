@@ -16,7 +16,7 @@ from supersim.people._portrait import DECISIONS, KINDS, Decision
 from supersim.people._talk import Talk, telling_score
 from supersim.people._terms import moment
 from supersim.people._ties import trust_in
-from supersim.people._traits import NEEDS, PERSONALITY, folk
+from supersim.people._traits import NEEDS, PERSONALITY, people_view
 
 ALL_KINDS = tuple(f"{decision}: {kind}" for decision in DECISIONS for kind in KINDS[decision])
 _OWN = (*PERSONALITY, *NEEDS, "norm")
@@ -123,11 +123,11 @@ def _bound(species: str, batch: Batch) -> tuple[Kernel, dict[str, np.ndarray]]:
         "kinds": (cells, "int64"),
     }
     space = {name: batch.scratch(("menus", name), *size) for name, size in sizes.items()}
-    return bind(_weigh, folk=folk(batch, species), **space), space
+    return bind(_weigh, people=people_view(batch, species), **space), space
 
 
 def _weigh(k: Any, first: int, last: int) -> int:
-    f, decision = k.folk, k.job[1]
+    f, decision = k.people, k.job[1]
     now, width = moment(f.clock[0], f.clock[1]), terms.FROM_MEMORY + f.memories
     for line in range(k.job[0]):
         row = k.rows[line]

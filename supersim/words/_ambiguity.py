@@ -19,7 +19,7 @@ _PLAIN = {*BEINGS, "AMOUNT", "PLACE", "MOMENT", "SIZE", "CLIMATE", "STOP", ",", 
 _PLAIN |= set("a an and in into on at of the more another again wild about please now".split())
 
 
-def drop_doubtful(text: str, clauses: list[Clause]) -> None:
+def drop_ambiguous(text: str, clauses: list[Clause]) -> None:
     named: set[str] = set()
     for k, clause in enumerate(clauses):
         previous = clauses[k - 1] if k and "STOP" not in clause.joints else None
@@ -34,14 +34,14 @@ def drop_doubtful(text: str, clauses: list[Clause]) -> None:
             elif _is_stopped(clause, words) or _is_inexact(clause, words):
                 clause.drop()
             else:
-                _blot_toll(clause, named)
+                _mask_casualties(clause, named)
         elif following and _acts(following) and _is_condition(clause, words):
             following.drop()
             clause.drop()
         elif _has_unknown_verb(clause, previous, named) or _goes_with(clause, previous):
             clause.drop()
         else:
-            _blot_exception(clause, words)
+            _mask_exception(clause, words)
         named |= {t.value for t in clause.all(*BEINGS)}
     for clause, after in reversed(list(pairwise(clauses))):
         if after.is_dropped and opens_with_time(clause, after):
@@ -146,21 +146,21 @@ def _exception(clause: Clause, words: list[str]) -> tuple[int, int] | None:
     return None
 
 
-def _blot_exception(clause: Clause, words: list[str]) -> None:
+def _mask_exception(clause: Clause, words: list[str]) -> None:
     if found := _exception(clause, words):
-        clause.blot(*found)
+        clause.mask(*found)
 
 
-def _blot_toll(clause: Clause, named: set[str]) -> None:
-    """The deer of "a fire kills 20 deer" are not 20 more. Only a share can be a toll."""
+def _mask_casualties(clause: Clause, named: set[str]) -> None:
+    """The deer of "a fire kills 20 deer" are not 20 more. Deaths are given as a share."""
     causes = [t for t in clause.all("EVENT") if t.value not in COUNTED]
     for verb in clause.after(causes[0]) if causes else ():
-        toll = clause.after(verb)[:2]
-        if [t.kind for t in toll] == ["AMOUNT", "ANIMAL"] and (
-            verb.kind in ("KILL", "EVENT") or toll[1].value in named
+        casualties = clause.after(verb)[:2]
+        if [t.kind for t in casualties] == ["AMOUNT", "ANIMAL"] and (
+            verb.kind in ("KILL", "EVENT") or casualties[1].value in named
         ):
             first = clause.tokens.index(verb)
-            clause.blot(first + (verb.kind not in ("KILL", "EVENT", "UNKNOWN")), first + 3)
+            clause.mask(first + (verb.kind not in ("KILL", "EVENT", "UNKNOWN")), first + 3)
             return
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from supersim.words._spec import Event
+from supersim.words._spec import EventSpec
 from supersim.words._tokens import Token
 
 #: Events that are done to animals.
@@ -20,7 +20,7 @@ class Clause:
     #: The kinds of the joints before it.
     joints: set[str]
     tokens: list[Token] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
+    events: list[EventSpec] = field(default_factory=list)
     #: Whether its verb came before its animal, as in "release five wolves".
     is_order: bool = False
     #: Whether its verb is that of the clause before.
@@ -52,13 +52,13 @@ class Clause:
         here = self.tokens.index(token)
         return min(others, key=lambda t: abs(self.tokens.index(t) - here - 0.1), default=None)
 
-    def blot(self, first: int = 0, last: int | None = None) -> None:
+    def mask(self, first: int = 0, last: int | None = None) -> None:
         """Make a run of tokens one unknown noun, so that no part of it can be read alone."""
         run = self.tokens[first:last]
         self.tokens[first:last] = [Token("UNKNOWN", "s", run[0].start, max(t.end for t in run))]
 
     def drop(self) -> None:
-        self.blot()
+        self.mask()
         self.is_dropped = True
 
 

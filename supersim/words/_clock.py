@@ -31,7 +31,7 @@ def in_words(years: float) -> str:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeOrigin:
     start: datetime.date | None = None
 
     def years_to(self, moment: Moment, otherwise: float = 0.0) -> float:
@@ -60,7 +60,7 @@ class Clock:
             return f"{round(first, 4):g} year to {round(last, 4):g} year"
         opens, years = self._date(first), last - first
         if abs(years - round(years)) < 0.005 and years > 0.5:
-            closes = Clock(opens)._date(round(years))
+            closes = TimeOrigin(opens)._date(round(years))
         else:
             closes = self._date(last)
         return f"{opens} to {max(opens, closes - datetime.timedelta(1))}"

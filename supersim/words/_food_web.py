@@ -12,13 +12,13 @@ from dataclasses import dataclass, field, replace
 from supersim.core._errors import ModelError
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, Animal, named
-from supersim.words._spec import Amount, Event, Place, Population, ScenarioSpec
+from supersim.words._spec import Amount, EventSpec, Population, Region, ScenarioSpec
 
 #: Hunters are simulated one by one, and grazers in groups where there are many.
 MOST_HUNTERS, MOST_GRAZERS = 20_000, 10**9
 #: The share of its growth that a sparse prey loses to hunters at their usual numbers. Below 1, so
 #: that they do not wipe it out.
-TOLL = 0.55
+PREDATION_SHARE = 0.55
 _USUAL_GRAZERS, _MOST_PREY = 200, 4
 _NATIVES = {
     "savanna": ("zebra", "lion"), "rainforest": ("monkey", "jaguar"), "desert": ("mouse", "owl"),
@@ -30,12 +30,12 @@ GROUPS = ("hunters", "grazers", "animals")
 
 
 @dataclass
-class Kind:
+class SpeciesSpec:
     """One species in one world."""
 
     animal: Animal
     amount: Amount | None = None
-    place: Place | None = None
+    place: Region | None = None
     #: Whether it is there from the start, and whether the text named it.
     is_resident: bool = True
     was_said: bool = True
@@ -43,7 +43,7 @@ class Kind:
     #: The most that the text puts in the world, and the most that the world holds for long.
     peak: float = 0
     capacity: float = 0
-    prey: list[Kind] = field(default_factory=list)
+    prey: list[SpeciesSpec] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -62,32 +62,34 @@ def head_count(amount: Amount, hunts: bool, others: dict[str, float]) -> int | N
     return round(amount.number or 0)
 
 
-def gathered(wish: ScenarioSpec, events: list[Event], account: Account) -> dict[str, Kind]:
+def gathered(
+    spec: ScenarioSpec, events: list[EventSpec], account: Account
+) -> dict[str, SpeciesSpec]:
     """Those that were named, those that events need, and prey for hunters that have none."""
-    kinds = {n: Kind(ANIMALS[n], p.amount, p.place) for n, p in wish.animals.items()}
-    groups = dict(wish.groups)
+    kinds = {n: SpeciesSpec(ANIMALS[n], p.amount, p.place) for n, p in spec.animals.items()}
+    groups = dict(spec.groups)
     for event in events:
         if event.subject in ANIMALS and event.subject not in kinds:
             is_new = event.kind == "release"
-            kinds[event.subject] = Kind(ANIMALS[event.subject], is_resident=not is_new)
+            kinds[event.subject] = SpeciesSpec(ANIMALS[event.subject], is_resident=not is_new)
         elif event.subject in GROUPS and event.kind != "release":
             groups.setdefault(event.subject, Population())
-    for name in kinds.keys() & set(wish.absent):
+    for name in kinds.keys() & set(spec.absent):
         if kinds[name].amount is None and any(e.subject == name for e in events):
             kinds[name].is_resident = not any(
                 e.subject == name and e.kind == "release" for e in events
             )
         elif kinds[name].amount is None:
             del kinds[name]
-    grazer, hunter = next((_NATIVES[n] for n in wish.lands if n in _NATIVES), ("deer", "wolf"))
+    grazer, hunter = next((_NATIVES[n] for n in spec.lands if n in _NATIVES), ("deer", "wolf"))
     if "hunters" in groups or any(e.subject == "hunters" for e in events):
         eaten = [k.animal for k in kinds.values() if not k.animal.hunts]
         suited = [a.name for a in (ANIMALS[hunter], *ANIMALS.values()) if _suits(a, eaten)]
-        hunter = next((name for name in suited if name not in wish.absent), hunter)
+        hunter = next((name for name in suited if name not in spec.absent), hunter)
     for group, asked in groups.items():
         name = hunter if group == "hunters" else grazer
-        if not any(kind.belongs(group) for kind in kinds.values()) and name not in wish.absent:
-            kinds[name] = Kind(ANIMALS[name], asked.amount, asked.place)
+        if not any(kind.belongs(group) for kind in kinds.values()) and name not in spec.absent:
+            kinds[name] = SpeciesSpec(ANIMALS[name], asked.amount, asked.place)
             account.assumed.append(f"the {group} are {named(name)}")
         elif asked.amount and asked.amount.number:
             account.ignored.append(f"{asked.amount.words} {group}: give a number for each kind")
@@ -96,11 +98,11 @@ def gathered(wish: ScenarioSpec, events: list[Event], account: Account) -> dict[
             name = hunter if event.subject == "hunters" else grazer
             account.assumed.append(f"the {event.subject} that are released are {named(name)}")
             event.subject = name
-            kinds.setdefault(name, Kind(ANIMALS[name], is_resident=False))
+            kinds.setdefault(name, SpeciesSpec(ANIMALS[name], is_resident=False))
     waiting = [kind for kind in kinds.values() if kind.animal.hunts]
     while waiting:
         kind = waiting.pop(0)
-        if added := _feed(kind, kinds, wish, account):
+        if added := _feed(kind, kinds, spec, account):
             waiting += [added] * added.animal.hunts
     return kinds
 
@@ -110,7 +112,9 @@ def _suits(hunter: Animal, prey: list[Animal]) -> bool:
     return any(low <= a.mass <= high and a.swims == hunter.swims for a in prey)
 
 
-def _feed(kind: Kind, kinds: dict[str, Kind], wish: ScenarioSpec, account: Account) -> Kind | None:
+def _feed(
+    kind: SpeciesSpec, kinds: dict[str, SpeciesSpec], spec: ScenarioSpec, account: Account
+) -> SpeciesSpec | None:
     """Find a hunter its prey, and return any that had to be added for it."""
     me = kind.animal
     low, high = me.prey_mass or (0, 0)
@@ -120,24 +124,24 @@ def _feed(kind: Kind, kinds: dict[str, Kind], wish: ScenarioSpec, account: Accou
     near = [k for k in edible if (fishes if k.animal.swims else not me.swims)]
     fitting = [k for k in near if low <= k.animal.mass <= high]
     grazers = [k for k in near if not k.animal.hunts]
-    told = [k for k in edible if (me.name, k.name) in wish.links]
-    for _, name in (link for link in wish.links if link[0] == me.name and link[1] in kinds):
+    told = [k for k in edible if (me.name, k.name) in spec.links]
+    for _, name in (link for link in spec.links if link[0] == me.name and link[1] in kinds):
         if kinds[name] not in told:
             account.ignored.append(f"{me.name} eating {name}: a hunter takes only lighter hunters")
     usual = ANIMALS[me.usual_prey]
 
-    def misfit(other: Kind) -> float:
+    def misfit(other: SpeciesSpec) -> float:
         return abs(math.log(other.animal.mass / usual.mass))
 
     found = told or [k for k in fitting if k in grazers] or fitting
     if not (found or me.grazes):
         found = sorted((k for k in grazers if k.animal.mass < 30 * high), key=misfit)[:1]
     kind.prey, added = sorted(found, key=misfit)[:_MOST_PREY], None
-    is_denied = {"grazers", "animals"} & set(wish.absent) or _suits(
-        me, [ANIMALS[name] for name in wish.absent if name in ANIMALS]
+    is_denied = {"grazers", "animals"} & set(spec.absent) or _suits(
+        me, [ANIMALS[name] for name in spec.absent if name in ANIMALS]
     )
-    if not (found or me.grazes or is_denied or usual.name in wish.absent):
-        added = kinds.setdefault(usual.name, Kind(usual, was_said=False))
+    if not (found or me.grazes or is_denied or usual.name in spec.absent):
+        added = kinds.setdefault(usual.name, SpeciesSpec(usual, was_said=False))
         kind.prey = [added]
     if kind.prey:
         eaten = " and ".join(named(prey.name) for prey in kind.prey)
@@ -147,7 +151,7 @@ def _feed(kind: Kind, kinds: dict[str, Kind], wish: ScenarioSpec, account: Accou
     return added
 
 
-def count_residents(kinds: dict[str, Kind], km2: float | None, account: Account) -> None:
+def count_residents(kinds: dict[str, SpeciesSpec], km2: float | None, account: Account) -> None:
     counts: dict[str, float] = {}
     for kind in sorted(
         kinds.values(),
@@ -191,7 +195,7 @@ def check_number(animal: Animal, number: float) -> None:
         )
 
 
-def needed_area(kinds: dict[str, Kind]) -> float:
+def needed_area(kinds: dict[str, SpeciesSpec]) -> float:
     """In km²."""
     needs = [1.4 * max(k.peak, 40) / k.animal.density for k in kinds.values() if k.animal.grazes]
     hunted = [k.peak * k.animal.mass / 40 for k in kinds.values() if not k.animal.grazes]
@@ -201,13 +205,13 @@ def needed_area(kinds: dict[str, Kind]) -> float:
 
 
 def balance(
-    kinds: dict[str, Kind], km2: float, lushness: float, is_fixed: bool, account: Account
+    kinds: dict[str, SpeciesSpec], km2: float, productivity: float, is_fixed: bool, account: Account
 ) -> None:
     """Set each kind's capacity. `is_fixed` says that the text gave the area."""
     for kind in sorted(kinds.values(), key=lambda k: (k.animal.hunts, k.animal.mass)):
         animal, wanted = kind.animal, 1.4 * kind.peak
         if not animal.hunts:
-            natural = animal.density * km2 * lushness
+            natural = animal.density * km2 * productivity
             kind.capacity = max(wanted, 80, min(natural, 3000))
             if is_fixed and kind.peak > 20 * max(natural, 80):
                 kind.capacity = 20 * max(natural, 80)
@@ -226,15 +230,15 @@ def balance(
                 )
 
 
-def as_residents(wish: ScenarioSpec) -> list[Event]:
+def as_residents(spec: ScenarioSpec) -> list[EventSpec]:
     """ "Put ten rabbits in a meadow" is no event. Returns the events that are."""
     events = []
-    for event in wish.events:
+    for event in spec.events:
         is_placing = event.words.lower().startswith(("put", "add", "stock", "drop", "spawn"))
         is_founding = event.kind == "release" and not event.is_timed
-        is_new = is_founding and event.subject in ANIMALS and event.subject not in wish.animals
-        if is_new and (is_placing or not (ANIMALS[event.subject].hunts or wish.animals)):
-            wish.animals[event.subject] = Population(event.amount, event.place)
+        is_new = is_founding and event.subject in ANIMALS and event.subject not in spec.animals
+        if is_new and (is_placing or not (ANIMALS[event.subject].hunts or spec.animals)):
+            spec.animals[event.subject] = Population(event.amount, event.place)
         else:
             events.append(replace(event))
     return events

@@ -12,19 +12,17 @@ from supersim.core._errors import ModelError
 from supersim.core.files._overwriting import FileKind, marked_by, writing
 from supersim.core.model._model import Model
 from supersim.learned.language._language_model import LanguageModel
-from supersim.words import _food_web as _web
-from supersim.words import _land
-from supersim.words import _life_history as _lives
+from supersim.words import _food_web, _land, _life_history
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, named
 from supersim.words._clock import DAYS, in_words
-from supersim.words._events import Happenings, released
-from supersim.words._glossing import glossed
+from supersim.words._events import EventWriter, released
 from supersim.words._parser import parse
-from supersim.words._scenario_draft import Sheet, comment
-from supersim.words._spec import Event, ScenarioSpec
+from supersim.words._scenario_draft import ScenarioDraft, comment
+from supersim.words._spec import EventSpec, ScenarioSpec
 from supersim.words._timetable import timetable
 from supersim.words._tokens import cleaned
+from supersim.words._translation import translated
 from supersim.words._vocabulary import PEOPLE
 
 EXAMPLES = (
@@ -83,28 +81,28 @@ def imagine(text: str, *, language_model: LanguageModel | None = None) -> Imagin
         ModelError: If the text describes no world, or one that is out of range.
     """
     text = cleaned(text)
-    wish, notes = parse(text), list[str]()
+    spec, notes = parse(text), list[str]()
     if language_model is not None:
         if not callable(getattr(language_model, "ask", None)):
             raise ModelError("language_model must be an ss.words.LanguageModel, or None.")
-        gloss = glossed(text, wish, language_model)
-        wish, notes = gloss.wish, gloss.notes
-    unread = re.findall(r"\w+", " ".join(wish.ignored).lower())
+        translation = translated(text, spec, language_model)
+        spec, notes = translation.spec, translation.notes
+    unread = re.findall(r"\w+", " ".join(spec.ignored).lower())
     pointers = [_FOR_PEOPLE] * (not PEOPLE.isdisjoint(unread))
-    if not _is_a_world(wish):
-        unknown = f" Not understood: {', '.join(wish.ignored)[:200]}." * bool(wish.ignored)
+    if not _is_a_world(spec):
+        unknown = f" Not understood: {', '.join(spec.ignored)[:200]}." * bool(spec.ignored)
         told = "".join(f" This is {note}." for note in notes if note.startswith("the plain"))
         told += "".join(f" {pointer}." for pointer in pointers)
         raise ModelError(
             f"This describes no world that can be built.{unknown}{told} Name a landscape, or some "
             "animals or plants. For example:" + "".join(f'\n  "{line}"' for line in EXAMPLES)
         )
-    account = Account(assumed=notes + wish.corrections, ignored=wish.ignored + pointers)
-    sheet = _sheet(wish, account)
-    sheet.settings = {"name": "imagined", "doc": f"Imagined from: {text}"} | sheet.settings
+    account = Account(assumed=notes + spec.corrections, ignored=spec.ignored + pointers)
+    draft = _drafted(spec, account)
+    draft.settings = {"name": "imagined", "doc": f"Imagined from: {text}"} | draft.settings
     lists = [tuple(dict.fromkeys(lines)) for lines in vars(account).values()]
     report = "".join(comment(line, "    ") for line in _report(*lists))
-    toml = sheet.text(f"{comment(_CAUTION)}#\n{report}")
+    toml = draft.text(f"{comment(_CAUTION)}#\n{report}")
     return Imagined(Model.from_dict(_without_version(toml)), lists[0], lists[1], lists[2], toml)
 
 
@@ -119,27 +117,27 @@ def _report(*lists: tuple[str, ...]) -> list[str]:
     return lines
 
 
-def _is_a_world(wish: ScenarioSpec) -> bool:
+def _is_a_world(spec: ScenarioSpec) -> bool:
     """One known word among many unknown ones is more likely an accident, as a computer's mouse."""
-    subjects = [event.subject for event in wish.events if event.subject in ANIMALS]
-    things = [*wish.lands, *wish.plants, *wish.animals, *wish.groups, *subjects]
+    subjects = [event.subject for event in spec.events if event.subject in ANIMALS]
+    things = [*spec.lands, *spec.plants, *spec.animals, *spec.groups, *subjects]
     things += [
-        e.kind for e in wish.events if e.is_timed and e.kind in ("drought", "no rain", "flood")
+        e.kind for e in spec.events if e.is_timed and e.kind in ("drought", "no rain", "flood")
     ]
-    details: list[object] = [*wish.climates, *wish.events, *wish.absent, wish.extent, wish.years]
-    details += [kind.amount and kind.amount.words != "one" for kind in wish.animals.values()]
-    unknown = sum(len(phrase.split()) for phrase in wish.ignored)
+    details: list[object] = [*spec.climates, *spec.events, *spec.absent, spec.extent, spec.years]
+    details += [kind.amount and kind.amount.words != "one" for kind in spec.animals.values()]
+    unknown = sum(len(phrase.split()) for phrase in spec.ignored)
     return len(things) + sum(map(bool, details)) > (unknown >= 4) and bool(things)
 
 
-def _usable(wish: ScenarioSpec, account: Account) -> list[Event]:
+def _usable(spec: ScenarioSpec, account: Account) -> list[EventSpec]:
     events = []
-    for event in _web.as_residents(wish):
+    for event in _food_web.as_residents(spec):
         if event.kind in ("release", "cull", "remove") and event.subject in ("", "?"):
-            if event.subject or event.kind == "release" or not wish.animals:
+            if event.subject or event.kind == "release" or not spec.animals:
                 account.ignored.append(f"{event.words}: it names no known animal")
                 continue
-            event.subject = min(wish.animals, key=lambda name: ANIMALS[name].hunts)
+            event.subject = min(spec.animals, key=lambda name: ANIMALS[name].hunts)
             account.assumed.append(f"“{event.words}” is about {event.subject}")
         if event.amount and event.amount.times:
             account.ignored.append(f"{event.amount.words}: give a number for “{event.words}”")
@@ -148,18 +146,18 @@ def _usable(wish: ScenarioSpec, account: Account) -> list[Event]:
     return events
 
 
-def _sheet(wish: ScenarioSpec, account: Account) -> Sheet:
-    events = _usable(wish, account)
-    kinds = _web.gathered(wish, events, account)
-    area = wish.extent[0] * wish.extent[1] if wish.extent else None
-    _web.count_residents(kinds, area, account)
+def _drafted(spec: ScenarioSpec, account: Account) -> ScenarioDraft:
+    events = _usable(spec, account)
+    kinds = _food_web.gathered(spec, events, account)
+    area = spec.extent[0] * spec.extent[1] if spec.extent else None
+    _food_web.count_residents(kinds, area, account)
     for event in events:
         if event.kind == "release":
             kind = kinds[event.subject]
             kind.peak += released(event, kind.animal.hunts)
-            _web.check_number(kind.animal, kind.peak)
-    ground = _land.ground_of(wish, kinds, account)
-    for name in wish.absent:
+            _food_web.check_number(kind.animal, kind.peak)
+    ground = _land.ground_of(spec, kinds, account)
+    for name in spec.absent:
         is_there = name in (ground.cover, *ground.plants) or any(
             kind.belongs(name) and kind.initial and name != "animals" for kind in kinds.values()
         )
@@ -167,31 +165,31 @@ def _sheet(wish: ScenarioSpec, account: Account) -> Sheet:
             account.ignored.append(f"no {name}: that goes against the rest")
         else:
             account.understood.append(f"no {named(name)}")
-    for eater, eaten in wish.links:
+    for eater, eaten in spec.links:
         if eater in kinds and eaten in kinds and not kinds[eater].animal.hunts:
             account.ignored.append(f"{eater} eating {eaten}: it is a grazer")
     for kind in kinds.values():
-        if kind.place and _lives.habitat(kind, ground, None):
+        if kind.place and _life_history.habitat(kind, ground, None):
             account.ignored.append(f"{kind.place}, for {kind.name}: it starts all over the water")
-    _web.balance(kinds, ground.km2, ground.lushness, bool(wish.extent), account)
-    table, crops = timetable(wish, events, account), _land.standing_crops(ground, kinds, wish)
+    _food_web.balance(kinds, ground.km2, ground.productivity, bool(spec.extent), account)
+    table, crops = timetable(spec, events, account), _land.standing_crops(ground, kinds, spec)
 
-    sheet = Sheet()
-    is_brief = table.years < 1 or any(0 < b.lasts < 7 / DAYS for b in table.bookings)
-    sheet.settings = {
+    draft = ScenarioDraft()
+    is_brief = table.years < 1 or any(0 < b.lasts < 7 / DAYS for b in table.entries)
+    draft.settings = {
         "step": "1 day" if is_brief else "1 week",
         "start": table.clock.start and str(table.clock.start),
         "duration": in_words(table.years).replace("s", ""),
         "solver": {"rtol": 1e-5},
     }
-    _land.lay_out(sheet, ground, crops)
+    _land.add_landscape(draft, ground, crops)
     for kind in kinds.values():
-        _lives.found(sheet, kind, ground)
-    happenings = Happenings(sheet, table, ground, kinds, account)
-    _land.weather(sheet, ground, **happenings.in_the_sky())
-    _land.growth(sheet, crops)
+        _life_history.add_founders(draft, kind, ground)
+    writer = EventWriter(draft, table, ground, kinds, account)
+    _land.weather(draft, ground, **writer.write_weather_events())
+    _land.growth(draft, crops)
     for kind in sorted(kinds.values(), key=lambda kind: kind.animal.hunts):
-        _lives.live(sheet, kind, kinds, ground, crops, wish)
+        _life_history.add_life_history(draft, kind, kinds, ground, crops, spec)
     # Last in the step, so that a release shows in full in the next record.
-    happenings.on_the_ground()
-    return sheet
+    writer.write_other_events()
+    return draft

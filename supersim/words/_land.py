@@ -9,9 +9,9 @@ import numpy as np
 
 from supersim.core._errors import ModelError
 from supersim.words._account import Account
-from supersim.words._food_web import Kind, needed_area
-from supersim.words._scenario_draft import Sheet, illustrative, rounded
-from supersim.words._spec import Place, ScenarioSpec
+from supersim.words._food_web import SpeciesSpec, needed_area
+from supersim.words._scenario_draft import ScenarioDraft, illustrative, rounded
+from supersim.words._spec import Region, ScenarioSpec
 from supersim.words._vocabulary import CLIMATES, LANDS, PLANTS
 
 _CELLS = 12  # along the longer side: halves and thirds of the map are then whole cells
@@ -42,7 +42,7 @@ class Ground:
         return self.width * self.height
 
     @property
-    def lushness(self) -> float:
+    def productivity(self) -> float:
         return float(np.clip(self.rain / 700, 0.3, 1.5))
 
     @property
@@ -66,13 +66,13 @@ class Ground:
     def water_place(self) -> str:
         if self.water == "river":
             return f"x > {self.width / 3:.4g} km and x < {2 * self.width / 3:.4g} km"
-        return self.where(Place("centre" if self.water == "lake" else "west")) or ""
+        return self.where(Region("centre" if self.water == "lake" else "west")) or ""
 
     @property
     def _sides(self) -> tuple[float, float]:
         return self.width, self.height
 
-    def where(self, place: Place | None) -> str | None:
+    def where(self, place: Region | None) -> str | None:
         if place is None:
             return None
         sides = dict(zip("xy", self._sides, strict=True))
@@ -83,73 +83,73 @@ class Ground:
             if 0 < share < 1
         )
 
-    def food_of(self, kind: Kind, wish: ScenarioSpec) -> str:
+    def food_of(self, kind: SpeciesSpec, spec: ScenarioSpec) -> str:
         if kind.animal.swims:
             return "algae"
         on_land = [plant for plant in self.plants if plant != "algae"]
         browses = kind.animal.home.endswith("forest") or kind.name in _BROWSERS
-        told = [plant for plant in on_land if (kind.name, plant) in wish.links]
+        told = [plant for plant in on_land if (kind.name, plant) in spec.links]
         return (told or [p for p in on_land if (p in _WOODY) == browses] or on_land)[0]
 
 
-def ground_of(wish: ScenarioSpec, kinds: dict[str, Kind], account: Account) -> Ground:
+def ground_of(spec: ScenarioSpec, kinds: dict[str, SpeciesSpec], account: Account) -> Ground:
     animals = [kind.animal for kind in kinds.values()]
     swimmers = [animal for animal in animals if animal.swims]
-    water = next((n for n in wish.lands if n in _WATERS), swimmers[0].home if swimmers else "")
-    dry_lands = [name for name in wish.lands if name not in _WATERS]
+    water = next((n for n in spec.lands if n in _WATERS), swimmers[0].home if swimmers else "")
+    dry_lands = [name for name in spec.lands if name not in _WATERS]
     is_all_water = bool(water) and not (
-        dry_lands or len(swimmers) < len(animals) or set(wish.plants) - {"algae"}
+        dry_lands or len(swimmers) < len(animals) or set(spec.plants) - {"algae"}
     )
     covers = [name for name in dry_lands if name not in _SHAPES]
-    shape = next((name for name in _SHAPES if name in wish.lands), "")
+    shape = next((name for name in _SHAPES if name in spec.lands), "")
     homes = [a.home for a in animals if not a.swims] + ["grassland", "scrubland"]
-    home = next((name for name in homes if name not in wish.absent), "grassland")
+    home = next((name for name in homes if name not in spec.absent), "grassland")
     cover = water if is_all_water else (covers or [shape or home])[0]
-    for name in wish.lands:
+    for name in spec.lands:
         if name in (cover, shape, water):
             account.understood.append(f"the landscape: {name}")
         else:
             account.ignored.append(f"{name}: a world has one cover, one relief and one water")
     for name in dict.fromkeys(filter(None, (cover, water))):
-        account.assumed += [f"the landscape: {name}"] * (name not in wish.lands)
+        account.assumed += [f"the landscape: {name}"] * (name not in spec.lands)
     if shape == "island":
         account.assumed.append("the edges of the map are the island's shore")
 
     rain, temperature = LANDS[cover].rain, LANDS[cover].temperature
-    for name in wish.climates:
+    for name in spec.climates:
         # A hot desert is a desert, and not nine degrees hotter than one.
         factor, change, _ = CLIMATES[name]
         rain *= factor if 300 < rain < 2000 else factor**0.3
         temperature += change if 0 < temperature < 20 else change / 3
         account.understood.append(f"a {name} climate")
-    if wish.rain is not None and not 0 < wish.rain <= 15_000:
-        account.ignored.append(f"{wish.rain:g} mm of rain: a climate has up to 15,000 mm a year")
-    elif wish.rain:
-        rain = wish.rain
-    if wish.temperature is not None and not -60 <= wish.temperature <= 60:
-        account.ignored.append(f"{wish.temperature:g} degrees: a climate has -60 to 60 °C")
-    elif wish.temperature is not None:
-        temperature = wish.temperature
-    account.note(f"{rain:.0f} mm of rain a year", was_said=rain == wish.rain)
-    account.note(f"a mean of {temperature:.0f} °C", was_said=temperature == wish.temperature)
+    if spec.rain is not None and not 0 < spec.rain <= 15_000:
+        account.ignored.append(f"{spec.rain:g} mm of rain: a climate has up to 15,000 mm a year")
+    elif spec.rain:
+        rain = spec.rain
+    if spec.temperature is not None and not -60 <= spec.temperature <= 60:
+        account.ignored.append(f"{spec.temperature:g} degrees: a climate has -60 to 60 °C")
+    elif spec.temperature is not None:
+        temperature = spec.temperature
+    account.note(f"{rain:.0f} mm of rain a year", was_said=rain == spec.rain)
+    account.note(f"a mean of {temperature:.0f} °C", was_said=temperature == spec.temperature)
 
-    side = rounded(wish.size * math.sqrt(needed_area(kinds)) if kinds else 5 * wish.size)
-    width, height = wish.extent or (max(side, 0.05),) * 2
+    side = rounded(spec.size * math.sqrt(needed_area(kinds)) if kinds else 5 * spec.size)
+    width, height = spec.extent or (max(side, 0.05),) * 2
     if not (min(width, height) >= 0.005 and max(width, height) <= 20_000):
         raise ModelError(
             f"A map of {width:g} by {height:g} km is out of range. Its sides may be from 5 m to "
             "20,000 km."
         )
-    account.note(f"a map of {width:.4g} by {height:.4g} km", was_said=wish.extent)
-    if wish.size != 1:
-        account.understood.append(f"a {'large' if wish.size > 1 else 'small'} place")
+    account.note(f"a map of {width:.4g} by {height:.4g} km", was_said=spec.extent)
+    if spec.size != 1:
+        account.understood.append(f"a {'large' if spec.size > 1 else 'small'} place")
 
-    plants = [name for name in wish.plants if name not in wish.absent]
+    plants = [name for name in spec.plants if name not in spec.absent]
     account.understood += [f"plants: {name}" for name in plants]
     wanted = ["algae"] * (is_all_water or any(a.grazes for a in swimmers))
     if not is_all_water and set(plants) <= {"algae"}:
         usual = (LANDS[cover].plant, *PLANTS)
-        wanted.insert(0, next((name for name in usual if name not in wish.absent), "forage"))
+        wanted.insert(0, next((name for name in usual if name not in spec.absent), "forage"))
     for name in (name for name in wanted if name not in plants):
         plants.append(name)
         account.assumed.append(f"plants: {name}")
@@ -157,32 +157,34 @@ def ground_of(wish: ScenarioSpec, kinds: dict[str, Kind], account: Account) -> G
     return Ground(cover, shape, water, is_all_water, width, height, rain, temperature, plants)
 
 
-def standing_crops(ground: Ground, kinds: dict[str, Kind], wish: ScenarioSpec) -> dict[str, float]:
+def standing_crops(
+    ground: Ground, kinds: dict[str, SpeciesSpec], spec: ScenarioSpec
+) -> dict[str, float]:
     """The edible part of each plant, ungrazed, in kg/ha of where it grows."""
     crops = {}
     for plant in ground.plants:
-        eaters = [k for k in kinds.values() if k.animal.grazes and ground.food_of(k, wish) == plant]
+        eaters = [k for k in kinds.values() if k.animal.grazes and ground.food_of(k, spec) == plant]
         hectares = 100 * ground.km2 * (ground.water_share if plant == "algae" else 1)
         demand = sum(365 * k.animal.appetite * k.capacity for k in eaters) / hectares
-        crops[plant] = rounded(demand / _GRAZED or 400 * ground.lushness)
+        crops[plant] = rounded(demand / _GRAZED or 400 * ground.productivity)
     return crops
 
 
-def lay_out(sheet: Sheet, ground: Ground, crops: dict[str, float]) -> None:
+def add_landscape(draft: ScenarioDraft, ground: Ground, crops: dict[str, float]) -> None:
     """The grid, the fields, and the processes that set the world up."""
     (rows, columns), (mean, spread) = ground.cells, ground.relief
     sides = [f"{1000 * ground.height / rows:.7g} m", f"{1000 * ground.width / columns:.7g} m"]
-    sheet.grid = {"shape": [rows, columns], "cell": sides[0] if len(set(sides)) == 1 else sides}
+    draft.grid = {"shape": [rows, columns], "cell": sides[0] if len(set(sides)) == 1 else sides}
     for plant, crop in crops.items():
         start = illustrative(0.75 * crop) if plant != "algae" or ground.is_all_water else 0
-        sheet.state(plant, "field", unit="kg/ha", initial=start, doc=f"edible part of the {plant}")
+        draft.state(plant, "field", unit="kg/ha", initial=start, doc=f"edible part of the {plant}")
     patch = illustrative(250 * max(ground.width, ground.height), "m")
     if not ground.is_all_water:
         heights = _heights(ground, mean, spread)
         doc = "height of the ground; the first row is the southernmost"
-        sheet.state("elevation", "field", unit="m", initial=heights, doc=doc)
+        draft.state("elevation", "field", unit="m", initial=heights, doc=doc)
         if heights is None:
-            sheet.process(
+            draft.process(
                 "fields.Landscape",
                 "Terrain, which differs in every replicate.",
                 field="elevation",
@@ -191,11 +193,11 @@ def lay_out(sheet: Sheet, ground: Ground, crops: dict[str, float]) -> None:
                 extent=patch,
             )
     if ground.water:
-        sheet.state(
+        draft.state(
             ground.water, "field", initial=int(ground.is_all_water), high=1, doc="1 in open water"
         )
     if ground.water and not ground.is_all_water:
-        sheet.process(
+        draft.process(
             "management.Change",
             f"The {ground.water}. Land animals can cross it.",
             target=ground.water,
@@ -205,9 +207,9 @@ def lay_out(sheet: Sheet, ground: Ground, crops: dict[str, float]) -> None:
         )
     for plant, crop in crops.items():
         if plant == "algae":
-            sheet.state("algal_limit", "field", unit="kg/ha", doc="algae that the water can hold")
+            draft.state("algal_limit", "field", unit="kg/ha", doc="algae that the water can hold")
             for target, value in (("algal_limit", 1.5 * crop), ("algae", 0.75 * crop)):
-                sheet.process(
+                draft.process(
                     "management.Change",
                     name=f"{target}_in_water",
                     target=target,
@@ -217,12 +219,12 @@ def lay_out(sheet: Sheet, ground: Ground, crops: dict[str, float]) -> None:
                 )
             continue
         doc = f"{plant} grown from each mm of water"
-        sheet.state(f"{plant}_soil", "field", unit="kg/ha/mm", doc=doc)
+        draft.state(f"{plant}_soil", "field", unit="kg/ha/mm", doc=doc)
         moisture = illustrative(ground.rain / (_EVAPORATION + 0.75 * _UPTAKE))
         doc = f"soil water under the {plant}"
-        sheet.state(f"{plant}_moisture", "field", unit="mm", initial=moisture, doc=doc)
+        draft.state(f"{plant}_moisture", "field", unit="mm", initial=moisture, doc=doc)
         gain = _TURNOVER * crop * (1 + _EVAPORATION / _UPTAKE) / ground.rain
-        sheet.process(
+        draft.process(
             "fields.Landscape",
             "Some soil is richer than the rest.",
             field=f"{plant}_soil",
@@ -232,9 +234,9 @@ def lay_out(sheet: Sheet, ground: Ground, crops: dict[str, float]) -> None:
         )
     usual = {"per": "world", "low": -math.inf}
     rain = illustrative(ground.rain / 365)
-    sheet.state("rain", "field", unit="mm/day", per="world", initial=rain)
+    draft.state("rain", "field", unit="mm/day", per="world", initial=rain)
     january = illustrative(_months(ground)[0])
-    sheet.state("temperature", "field", unit="degC", initial=january, **usual)
+    draft.state("temperature", "field", unit="degC", initial=january, **usual)
 
 
 def _heights(ground: Ground, mean: float, spread: float) -> list[list[int]] | None:
@@ -253,10 +255,10 @@ def _months(ground: Ground) -> list[float]:
     return [round(ground.temperature - swing * math.cos(math.pi * k / 6), 1) for k in range(12)]
 
 
-def weather(sheet: Sheet, ground: Ground, **driven: object) -> None:
+def weather(draft: ScenarioDraft, ground: Ground, **driven: object) -> None:
     wet_share = float(np.clip(ground.rain / 2000, 0.15, 0.7))
     after_dry = rounded(0.6 * wet_share)
-    sheet.process(
+    draft.process(
         "fields.Weather",
         "Daily weather, with wetter and drier years. These values are illustrative too.",
         rain="rain",
@@ -271,19 +273,19 @@ def weather(sheet: Sheet, ground: Ground, **driven: object) -> None:
     )
 
 
-def growth(sheet: Sheet, crops: dict[str, float]) -> None:
+def growth(draft: ScenarioDraft, crops: dict[str, float]) -> None:
     for plant, crop in crops.items():
         if plant == "algae":
-            sheet.process(
+            draft.process(
                 "fields.Regrowth",
                 "Algae grow in the water, whatever the rain.",
                 field=plant,
                 rate=illustrative(3, "/year"),
                 capacity="algal_limit",
             )
-            sheet.process("fields.Decay", field=plant, loss=illustrative(_TURNOVER, "/year"))
+            draft.process("fields.Decay", field=plant, loss=illustrative(_TURNOVER, "/year"))
             continue
-        sheet.process(
+        draft.process(
             "fields.Vegetation",
             f"Rain soaks into the soil, and the {plant} can grow on it.",
             plant=plant,
@@ -294,7 +296,7 @@ def growth(sheet: Sheet, crops: dict[str, float]) -> None:
             efficiency=f"{plant}_soil",
             mortality=illustrative(_TURNOVER, "/year"),
         )
-        sheet.process(
+        draft.process(
             "fields.Supply",
             "Seeds and roots bring bare ground back.",
             field=plant,

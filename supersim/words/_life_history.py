@@ -4,32 +4,32 @@ from __future__ import annotations
 
 import math
 
-from supersim.words._food_web import TOLL, Kind
+from supersim.words._food_web import PREDATION_SHARE, SpeciesSpec
 from supersim.words._land import Ground
-from supersim.words._scenario_draft import Sheet, illustrative, rounded
-from supersim.words._spec import Place, ScenarioSpec
+from supersim.words._scenario_draft import ScenarioDraft, illustrative, rounded
+from supersim.words._spec import Region, ScenarioSpec
 
 _MOST_RECORDS = 5000
 
 
-def per_record(kind: Kind) -> int:
+def per_record(kind: SpeciesSpec) -> int:
     most = max(kind.capacity, kind.peak)
     return 1 if kind.animal.hunts else math.ceil(most / _MOST_RECORDS)
 
 
-def habitat(kind: Kind, ground: Ground, place: Place | None) -> str | None:
+def habitat(kind: SpeciesSpec, ground: Ground, place: Region | None) -> str | None:
     """The condition on the cells into which it can be put. Swimmers go only into water."""
     if kind.animal.swims and not ground.is_all_water:
         return f"{ground.water} > 0"
     return ground.where(place)
 
 
-def found(sheet: Sheet, kind: Kind, ground: Ground) -> None:
+def add_founders(draft: ScenarioDraft, kind: SpeciesSpec, ground: Ground) -> None:
     where, size = habitat(kind, ground, kind.place), per_record(kind)
     initial = 0 if where else kind.initial
-    sheet.state(kind.name, "species", initial=initial, per_record=size if size > 1 else None)
+    draft.state(kind.name, "species", initial=initial, per_record=size if size > 1 else None)
     if where and kind.initial:
-        sheet.process(
+        draft.process(
             "management.Release",
             f"The first {kind.animal.plural}.",
             name=f"first_{kind.name}",
@@ -39,44 +39,44 @@ def found(sheet: Sheet, kind: Kind, ground: Ground) -> None:
             when="start",
         )
     if shore := habitat(kind, ground, None):
-        sheet.process("management.Fence", name=f"{kind.name}_shore", subject=kind.name, where=shore)
+        draft.process("management.Fence", name=f"{kind.name}_shore", subject=kind.name, where=shore)
 
 
-def live(
-    sheet: Sheet,
-    kind: Kind,
-    kinds: dict[str, Kind],
+def add_life_history(
+    draft: ScenarioDraft,
+    kind: SpeciesSpec,
+    kinds: dict[str, SpeciesSpec],
     ground: Ground,
     crops: dict[str, float],
-    wish: ScenarioSpec,
+    spec: ScenarioSpec,
 ) -> None:
     animal, name, km2 = kind.animal, kind.name, _range(kind, ground)
     death = 0.15 * animal.growth
-    sheet.process(
+    draft.process(
         "organisms.BirthDeath",
         f"{animal.plural.capitalize()}: births and deaths, with no sexes and no ages.",
         species=name,
         birth=illustrative(animal.growth * (1.15 if animal.grazes else 1) + death, "/year"),
         death=illustrative(death, "/year"),
     )
-    food = ground.food_of(kind, wish) if animal.grazes else ""
+    food = ground.food_of(kind, spec) if animal.grazes else ""
     if animal.hunts:
         reach = max(ground.width, ground.height) ** 2
-        sheet.process(
+        draft.process(
             "organisms.Walk", species=name, diffusivity=illustrative(reach / 4, "km^2/year")
         )
     else:
         looks = illustrative(0.25, "/day")
-        sheet.process("organisms.SelectHabitat", species=name, habitat=food, looks=looks)
+        draft.process("organisms.SelectHabitat", species=name, habitat=food, looks=looks)
     if food:
-        sheet.process(
+        draft.process(
             "hybrid.Graze",
             species=name,
             food=food,
             appetite=illustrative(animal.appetite, "kg/day"),
             half_saturation=illustrative(0.1 * crops[food], "kg/ha"),
         )
-        sheet.process(
+        draft.process(
             "organisms.Survival",
             "Hunger: the chance of living through the period is the share of its appetite met.",
             name=f"{name}_hunger",
@@ -87,11 +87,11 @@ def live(
     for prey in kind.prey:
         rivals = sum(prey in other.prey for other in kinds.values())
         shared = max(km2, _range(prey, ground))
-        search = TOLL * prey.animal.growth * shared / kind.capacity / rivals
+        search = PREDATION_SHARE * prey.animal.growth * shared / kind.capacity / rivals
         # A kill lasts as long as its meat, but never so long that hunters make no mark.
-        kills = TOLL * prey.animal.growth * prey.capacity / kind.capacity / rivals
+        kills = PREDATION_SHARE * prey.animal.growth * prey.capacity / kind.capacity / rivals
         handling = min(0.6 * prey.animal.mass / animal.appetite, 0.3 * 365 / kills)
-        sheet.process(
+        draft.process(
             "organisms.Hunt",
             name=f"{name}_hunts_{prey.name}",
             species=name,
@@ -101,7 +101,7 @@ def live(
         )
     if not food:
         scarce = [f"{p.name}.total < {_scarcity(p):.0f}" for p in kind.prey]
-        sheet.process(
+        draft.process(
             "organisms.Survival",
             "Hunger, when prey is scarce." if scarce else "Hunger, for it has no prey.",
             name=f"{name}_hunger",
@@ -109,7 +109,7 @@ def live(
             survival=illustrative(0.35 * math.exp(-animal.growth)),
             where=" and ".join(scarce) or None,
         )
-    sheet.process(
+    draft.process(
         "organisms.Crowding",
         f"Crowding alone would hold them at about {rounded(kind.capacity):,.0f}.",
         species=name,
@@ -118,9 +118,9 @@ def live(
     )
 
 
-def _range(kind: Kind, ground: Ground) -> float:
+def _range(kind: SpeciesSpec, ground: Ground) -> float:
     return ground.km2 * (ground.water_share if kind.animal.swims else 1)
 
 
-def _scarcity(prey: Kind) -> float:
+def _scarcity(prey: SpeciesSpec) -> float:
     return max(1, rounded(min(0.2 * prey.capacity, 0.6 * prey.initial or math.inf)))

@@ -14,7 +14,7 @@ from supersim.hybrid.management._drought import Drought
 from supersim.words._ambiguity import is_bare_count
 from supersim.words._parser import LASTING, parse
 from supersim.words._phrases import joined
-from supersim.words._spec import Event
+from supersim.words._spec import EventSpec
 from supersim.words._timetable import usual_length
 from supersim.words._tokens import cleaned, tokens_of
 from supersim.words._vocabulary import GRAMMAR, Meaning, vocabulary, with_plurals
@@ -26,7 +26,7 @@ _LIVING = ("ANIMAL", "PLANT", "GROUP")
 @dataclass(frozen=True)
 class Request:
     #: Their subjects are the model's names, where it has them.
-    events: list[Event]
+    events: list[EventSpec]
     ignored: list[str]
 
 
@@ -49,27 +49,27 @@ def plants_of(model: Model) -> list[str]:
 
 def request(text: str, model: Model) -> Request:
     text, known = cleaned(text), _vocabulary_of(model)
-    wish = parse(text, known)
-    events, named = _from_now(wish.events, wish.ignored), dict(wish.animals)
+    spec = parse(text, known)
+    events, named = _from_now(spec.events, spec.ignored), dict(spec.animals)
     for event in (event for event in events if event.kind in ("fire", "clearing")):
         event.subject = next((name for name in named if name in model.state), "")
-    is_undated = not (wish.events or wish.start or wish.end)
+    is_undated = not (spec.events or spec.start or spec.end)
     if is_undated and is_bare_count(joined(text, tokens_of(text, known))):
         events = [
-            Event("release", name, name, asked.amount, place=asked.place)
+            EventSpec("release", name, name, asked.amount, place=asked.place)
             for name, asked in named.items()
             if asked.amount
         ]
     left = [name for name in named if all(name != event.subject for event in events)]
-    left += [f"no {name}" for name in wish.absent] + wish.lands + wish.climates + wish.plants
-    left += ["the length of time"] * (wish.years is not None)
-    left += ["the date"] * bool(wish.start or wish.end) + ["the size"] * bool(wish.extent)
-    return Request(events, wish.ignored + left)
+    left += [f"no {name}" for name in spec.absent] + spec.lands + spec.climates + spec.plants
+    left += ["the length of time"] * (spec.years is not None)
+    left += ["the date"] * bool(spec.start or spec.end) + ["the size"] * bool(spec.extent)
+    return Request(events, spec.ignored + left)
 
 
-def _from_now(events: list[Event], ignored: list[str]) -> list[Event]:
-    """A live world books each event alone, so "a year later" must not lean on the one before."""
-    kept: list[Event] = []
+def _from_now(events: list[EventSpec], ignored: list[str]) -> list[EventSpec]:
+    """A live world schedules each event alone, so "a year later" must not need the one before."""
+    kept: list[EventSpec] = []
     for event in events:
         if kept and event.at and event.at.counted in ("later", "ended"):
             last, wait = kept[-1], event.at.elapsed or 0

@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from supersim.words._ambiguity import drop_doubtful, is_bare_count
+from supersim.words._ambiguity import drop_ambiguous, is_bare_count
 from supersim.words._animals import ANIMALS
 from supersim.words._clauses import BEINGS, COUNTED, HEADS, TIMES, Clause, clauses_of
 from supersim.words._phrases import joined
-from supersim.words._spec import Amount, Event, Moment, Population, ScenarioSpec
+from supersim.words._spec import Amount, EventSpec, Moment, Population, ScenarioSpec
 from supersim.words._tokens import Token, tokens_of, unused
 from supersim.words._vocabulary import Meaning, vocabulary
 
@@ -53,13 +53,13 @@ def _share_times(clauses: list[Clause]) -> None:
 
 class _Parser:
     def __init__(self, text: str, tokens: list[Token]) -> None:
-        self._text, self._wish = text, ScenarioSpec()
+        self._text, self._spec = text, ScenarioSpec()
         self._last_named = ""
         self._clauses = clauses_of(tokens)
 
     def read(self) -> ScenarioSpec:
-        wish, clauses = self._wish, self._clauses
-        drop_doubtful(self._text, clauses)
+        spec, clauses = self._spec, self._clauses
+        drop_ambiguous(self._text, clauses)
         for k, clause in enumerate(clauses):
             previous = clauses[k - 1] if "STOP" not in clause.joints else None
             self._deny(clause, previous, clauses[k + 1 :])
@@ -70,13 +70,13 @@ class _Parser:
         for k, clause in enumerate(clauses):
             self._loose_ends(clause, clauses[:k], clauses[k + 1 :])
         _share_times(clauses)
-        wish.events = [event for clause in clauses for event in clause.events]
+        spec.events = [event for clause in clauses for event in clause.events]
         tokens = [token for clause in clauses for token in clause.tokens]
-        wish.ignored = unused(self._text, tokens)
-        wish.corrections += [
+        spec.ignored = unused(self._text, tokens)
+        spec.corrections += [
             f"“{self._words(t)}” means {t.correction}" for t in tokens if t.correction and t.is_used
         ]
-        return wish
+        return spec
 
     def _words(self, token: Token) -> str:
         return self._text[token.start : token.end]
@@ -90,7 +90,7 @@ class _Parser:
                 token.kind, token.value = "EVENT", "remove"
             elif heads and not heads[0].is_used:
                 token.use()
-                self._wish.absent.append(heads[0].use())
+                self._spec.absent.append(heads[0].use())
         carried = ""
         if previous and previous.denial and clause.tokens[0].kind in (*BEINGS, "EVENT"):
             # "no wolves, bears or lynx", and "without wolves and bears"
@@ -119,19 +119,19 @@ class _Parser:
         for sign in signs:
             sign.use()
         if head.kind in BEINGS and until:
-            clause.events.append(Event("release", self._words(head), name, at=until[0].use()))
+            clause.events.append(EventSpec("release", self._words(head), name, at=until[0].use()))
         elif name in (*LASTING, "fire", "disease") and head.kind == "EVENT" and until:
-            clause.events.append(Event(name, self._words(head), at=until[0].use()))
+            clause.events.append(EventSpec(name, self._words(head), at=until[0].use()))
         elif head.kind in BEINGS and since and clause.has("after", "from"):
-            clause.events.append(Event("remove", self._words(head), name, at=since[0].use()))
+            clause.events.append(EventSpec("remove", self._words(head), name, at=since[0].use()))
         elif name == "release" and until and clause.all(*BEINGS):
             being = clause.all(*BEINGS)[0]  # "wolves do not arrive until year 4"
             amount, at = self._amount(clause, being), until[0].use()
-            clause.events.append(Event(name, self._words(head), being.use(), amount, at=at))
+            clause.events.append(EventSpec(name, self._words(head), being.use(), amount, at=at))
         elif name == "release":
-            self._wish.absent += [token.use() for token in clause.all(*BEINGS)]
+            self._spec.absent += [token.use() for token in clause.all(*BEINGS)]
         else:
-            self._wish.absent.append(name)
+            self._spec.absent.append(name)
 
     def _link(self, clause: Clause) -> None:
         for verb in clause.all("EAT", "KILL"):
@@ -146,7 +146,7 @@ class _Parser:
                 eaters and _hunts(eaters[0]) and is_active and not is_passive
             ):
                 verb.use()
-                self._wish.links += [(a, b) for a in eaters for b in eaten if a != b]
+                self._spec.links += [(a, b) for a in eaters for b in eaten if a != b]
             elif clause.has("EVENT"):
                 verb.use()
             else:
@@ -164,7 +164,7 @@ class _Parser:
                 return  # what is added is no animal
             for token in verbs:
                 token.is_used = token.value in (verb.value, "release") or verb.value in COUNTED
-            clause.events.append(event := Event(verb.value, self._words(verb)))
+            clause.events.append(event := EventSpec(verb.value, self._words(verb)))
             being = clause.nearest(verb, beings)
             if event.kind in COUNTED:
                 later = [t for t in beings if t.start > verb.start]
@@ -197,7 +197,7 @@ class _Parser:
                 return False
         elif not (is_timed and clause.has("AMOUNT", "SHARE", "again")) or clause.has("UNKNOWN"):
             return False
-        clause.events.append(event := Event(last.kind, last.words))
+        clause.events.append(event := EventSpec(last.kind, last.words))
         clause.is_order, clause.is_borrowing = previous.is_order, True
         self._count(clause, event, beings[0] if beings else None)
         if not beings and event.amount is None and event.share is None:
@@ -216,18 +216,18 @@ class _Parser:
         is_fronted = not re.search(f" (ANIMAL|GROUP) .*({'|'.join(TIMES)}) ", previous.shape)
         return is_fronted or clause.joints == {"and"}
 
-    def _share_verb(self, clause: Clause, previous: Clause | None, event: Event) -> None:
+    def _share_verb(self, clause: Clause, previous: Clause | None, event: EventSpec) -> None:
         """ "Wolves and lynx are released" releases both, but "deer and wolves arrive" may not."""
         if clause.is_order or not previous or clause.joints != {"and"} or "with" in previous.joints:
             return
         named = [t for t in previous.tokens if t.kind.isupper() and t.kind != "AMOUNT"]
-        if [t.kind for t in named] == ["ANIMAL"] and named[0].value in self._wish.animals:
+        if [t.kind for t in named] == ["ANIMAL"] and named[0].value in self._spec.animals:
             name = named[0].value
             if _hunts(name) and _hunts(event.subject):
-                amount = self._wish.animals.pop(name).amount
-                previous.events.append(Event(event.kind, event.words, name, amount))
+                amount = self._spec.animals.pop(name).amount
+                previous.events.append(EventSpec(event.kind, event.words, name, amount))
 
-    def _count(self, clause: Clause, event: Event, being: Token | None) -> None:
+    def _count(self, clause: Clause, event: EventSpec, being: Token | None) -> None:
         """Of "20 of the 300 deer", the 300 are left to be read as residents."""
         shares = clause.all("SHARE") if event.kind != "release" else []
         event.share = shares[0].use() if shares else None
@@ -283,7 +283,7 @@ class _Parser:
                 break
         return None
 
-    def _modify(self, clause: Clause, event: Event) -> None:
+    def _modify(self, clause: Clause, event: EventSpec) -> None:
         """Give an event the times, places and strengths that stand with it."""
         moments: tuple[Moment, ...] = ()
         for token in clause.all(*TIMES, "SPAN", "PLACE", "FORCE", "DEGREES", "SIZE", "SHARE"):
@@ -336,7 +336,7 @@ class _Parser:
         is_arrival = later and not clause.events and not clause.has("LAND", *_STARTS)
         if is_arrival and (beings := clause.all(*BEINGS)):
             # Of animals that are there already, "50 deer in year 5" may be what is left.
-            is_there = any(t.value in self._wish.animals for t in beings)
+            is_there = any(t.value in self._spec.animals for t in beings)
             if not is_bare_count(clause.tokens) or (is_there and not clause.has("more", "another")):
                 clause.drop()
         for being in clause.all(*BEINGS):
@@ -345,24 +345,24 @@ class _Parser:
                 spot = None if "in" not in [t.kind for t in clause.before(spot)[:2]] else spot
             place = spot.use() if spot else None
             if is_arrival:
-                arrival = Event("release", self._words(being), being.use(), amount, place=place)
+                arrival = EventSpec("release", self._words(being), being.use(), amount, place=place)
                 clause.events.append(replace(arrival, at=later[0].use()))
             else:
                 self._settle(being, amount, place)
             self._last_named = being.value
 
     def _settle(self, being: Token, amount: Amount | None, place: Any) -> None:
-        wish, name = self._wish, being.use()
+        spec, name = self._spec, being.use()
         if amount and amount.number == 0:
-            wish.absent.append(name)
+            spec.absent.append(name)
             return
-        table = wish.animals if being.kind == "ANIMAL" else wish.groups
+        table = spec.animals if being.kind == "ANIMAL" else spec.groups
         known = table.setdefault(name, Population())
         if amount and known.amount and amount.number and known.amount.number:
             # "ten red deer and five roe deer" are one species here
             if (amount.words != "one" and amount.number != known.amount.number) or place:
                 total = amount.number + known.amount.number
-                wish.corrections.append(f"the two numbers of {name} add up")
+                spec.corrections.append(f"the two numbers of {name} add up")
                 known.amount = Amount(total, words=f"{known.amount.words} and {amount.words}")
         elif amount and (amount.number or not known.amount):
             known.amount = amount
@@ -370,27 +370,27 @@ class _Parser:
         known.place = (known.place or place) if being.is_used else None
 
     def _setting(self, clause: Clause) -> None:
-        wish = self._wish
-        lists = {"LAND": wish.lands, "CLIMATE": wish.climates, "PLANT": wish.plants}
+        spec = self._spec
+        lists = {"LAND": spec.lands, "CLIMATE": spec.climates, "PLANT": spec.plants}
         for token in clause.all(*lists):
             if token.use() not in lists[token.kind]:
                 lists[token.kind].append(token.value)
         for token in clause.all("SIZE"):
             if clause.has("LAND") and not any(t.kind in BEINGS for t in clause.after(token)[:1]):
-                wish.size = token.use()
+                spec.size = token.use()
         for kind, name in (("EXTENT", "extent"), ("RAINFALL", "rain"), ("DEGREES", "temperature")):
             for token in clause.all(kind):
-                if getattr(wish, name) is None:
-                    setattr(wish, name, token.use())
+                if getattr(spec, name) is None:
+                    setattr(spec, name, token.use())
         for token in clause.all("AMOUNT"):  # "lots of rain"
             rain = [t for t in clause.after(token)[:1] if t.kind == "RAIN"]
             if rain and token.value.vague:
-                wish.climates.append("wet" if token.use().vague[0] > 50 else "dry")
+                spec.climates.append("wet" if token.use().vague[0] > 50 else "dry")
                 rain[0].use()
 
     def _loose_ends(self, clause: Clause, earlier: list[Clause], later: list[Clause]) -> None:
         """Times with no event beside them belong to a neighbour's, or else to the run."""
-        wish = self._wish
+        spec = self._spec
         before = earlier[-1] if earlier and "STOP" not in clause.joints else None
         after = later[0] if later and "STOP" not in later[0].joints else None
         if not clause.has(*HEADS, "UNKNOWN"):
@@ -418,19 +418,19 @@ class _Parser:
                         if not event.is_timed and not is_list:
                             event.at, event.until, event.every = other.at, other.until, other.every
         for token in clause.all("SPAN"):
-            if wish.years is None:
-                wish.years = token.use()
+            if spec.years is None:
+                spec.years = token.use()
         for token in clause.all("RANGE"):
-            if token.value[0].year and token.value[1].year and not wish.start:
-                wish.start, wish.end = token.use()
+            if token.value[0].year and token.value[1].year and not spec.start:
+                spec.start, spec.end = token.use()
         for token in clause.all("MOMENT"):
             is_end = any(
                 t.kind in ("to", "end", "ends", "ending") for t in clause.before(token)[:2]
             )
-            if is_end and not wish.end:
-                wish.end = token.use()
-            elif token.value.year and not wish.start:
-                wish.start = token.use()
+            if is_end and not spec.end:
+                spec.end = token.use()
+            elif token.value.year and not spec.start:
+                spec.start = token.use()
         for token in clause.all("UNTIL"):
-            if not wish.end:
-                wish.end = token.use()
+            if not spec.end:
+                spec.end = token.use()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from supersim.words._spec import Amount, Moment, Place
+from supersim.words._spec import Amount, Moment, Region
 from supersim.words._tokens import Token
 from supersim.words._vocabulary import Meaning
 
@@ -101,8 +101,8 @@ _RULES: list[tuple[str, Joiner]] = [
     ("NUMBER MM (of )?(RAIN )?((a|per|each|every) UNIT )?", lambda n, u=1: ("RAINFALL", n / u)),
     ("NUMBER (degrees? (c |celsius )?|c )", lambda n: ("DEGREES", n)),
     # Places and shares.
-    ("SIDE half ", lambda side: ("PLACE", Place(side, 0.5))),
-    ("SIDE ", lambda side: ("PLACE", Place(side))),
+    ("SIDE half ", lambda side: ("PLACE", Region(side, 0.5))),
+    ("SIDE ", lambda side: ("PLACE", Region(side))),
     ("NUMBER percent ", lambda n: ("SHARE", n / 100)),
     ("half (a|an) UNIT ", lambda u: ("SPAN", u / 2)),
     ("half as VAGUE ", lambda _: ("TIMES", 0.5)),

@@ -25,7 +25,7 @@ def illustrative(number: float, unit: str = "", digits: int = 2) -> dict[str, An
 
 
 @dataclass
-class Sheet:
+class ScenarioDraft:
     settings: dict[str, Any] = field(default_factory=dict)
     grid: dict[str, Any] = field(default_factory=dict)
     _state: list[str] = field(default_factory=list)

@@ -22,7 +22,7 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class Place:
+class Region:
     side: str
     #: How far it reaches across the map.
     share: float = 1 / 3
@@ -53,18 +53,18 @@ class Amount:
 @dataclass
 class Population:
     amount: Amount | None = None
-    place: Place | None = None
+    place: Region | None = None
 
 
 @dataclass
-class Event:
+class EventSpec:
     kind: str
     words: str
     #: An animal, or "hunters", "grazers" or "animals".
     subject: str = ""
     amount: Amount | None = None
     share: float | None = None
-    place: Place | None = None
+    place: Region | None = None
     at: Moment | None = None
     until: Moment | None = None
     #: In years.
@@ -94,7 +94,7 @@ class ScenarioSpec:
     absent: list[str] = field(default_factory=list)
     #: Who eats whom.
     links: list[tuple[str, str]] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
+    events: list[EventSpec] = field(default_factory=list)
     #: From west to east and from south to north, in km.
     extent: tuple[float, float] | None = None
     size: float = 1.0

@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass, replace
 
 from supersim.words._account import Account
-from supersim.words._clock import DAYS, Clock, date_of, in_words
+from supersim.words._clock import DAYS, TimeOrigin, date_of, in_words
 from supersim.words._parser import LASTING
-from supersim.words._spec import Event, Moment, ScenarioSpec
+from supersim.words._spec import EventSpec, Moment, ScenarioSpec
 from supersim.words._vocabulary import MONTHS
 
 _USUAL_YEARS, _MOST_YEARS, _MOST_TIMES = 20, 1000, 60
@@ -25,8 +25,8 @@ _HABITS = ("hunt", "harvest", "poach", "fish", "trap")
 
 
 @dataclass(frozen=True)
-class Booking:
-    event: Event
+class ScheduledEvent:
+    event: EventSpec
     #: When each occurrence begins, in years since the start, and how long it lasts.
     times: tuple[float, ...]
     lasts: float
@@ -37,15 +37,15 @@ class Booking:
 
 @dataclass(frozen=True)
 class Timetable:
-    clock: Clock
+    clock: TimeOrigin
     years: float
-    bookings: list[Booking]
+    entries: list[ScheduledEvent]
 
 
-def timetable(wish: ScenarioSpec, events: list[Event], account: Account) -> Timetable:
-    clock, years = _clock(wish, events, account), wish.years
-    if years is None and wish.end:
-        years = clock.years_to(wish.end)
+def timetable(spec: ScenarioSpec, events: list[EventSpec], account: Account) -> Timetable:
+    clock, years = _clock(spec, events, account), spec.years
+    if years is None and spec.end:
+        years = clock.years_to(spec.end)
     for event in events:  # "a drought every 7 years for 50 years"
         if event.every and event.lasts and event.lasts > event.every and not event.at:
             years = years or (event.lasts if event.kind in LASTING else None)
@@ -72,33 +72,33 @@ def timetable(wish: ScenarioSpec, events: list[Event], account: Account) -> Time
         ]
         years = min(max([_USUAL_YEARS, *(math.ceil(end) + 10 for end in ends)]), _MOST_YEARS)
     account.note(f"a run of {in_words(years)}", was_said=was_said)
-    bookings = []
+    entries = []
     for event, first in zip(events, firsts, strict=True):
         if 0 <= first < years:
-            bookings.append(_booked(event, first, clock, years, account))
+            entries.append(_scheduled(event, first, clock, years, account))
         else:
             account.ignored.append(f"{event.words}: its time is outside the run")
-    return Timetable(clock, years, bookings)
+    return Timetable(clock, years, entries)
 
 
-def _clock(wish: ScenarioSpec, events: list[Event], account: Account) -> Clock:
-    if wish.start and wish.start.year:
-        start = date_of(wish.start.year, wish.start.month, wish.start.day)
+def _clock(spec: ScenarioSpec, events: list[EventSpec], account: Account) -> TimeOrigin:
+    if spec.start and spec.start.year:
+        start = date_of(spec.start.year, spec.start.month, spec.start.day)
         account.understood.append(f"a start on {start}")
-        return Clock(start)
+        return TimeOrigin(start)
     named = [m.year for e in events for m in (e.at, e.until) if m and m.year]
-    if wish.end and wish.end.year:
-        first = wish.end.year - math.ceil(min(wish.years or _USUAL_YEARS, _MOST_YEARS - 1))
+    if spec.end and spec.end.year:
+        first = spec.end.year - math.ceil(min(spec.years or _USUAL_YEARS, _MOST_YEARS - 1))
         start = date_of(min([first, *named]), 1, 1)
     elif named:
-        start = date_of(min(named) - min(5, int((wish.years or _USUAL_YEARS) / 4)), 1, 1)
+        start = date_of(min(named) - min(5, int((spec.years or _USUAL_YEARS) / 4)), 1, 1)
     else:
-        return Clock()
+        return TimeOrigin()
     account.assumed.append(f"a start on {start}")
-    return Clock(start)
+    return TimeOrigin(start)
 
 
-def _first(event: Event, clock: Clock, usual: float, before: float | None) -> float:
+def _first(event: EventSpec, clock: TimeOrigin, usual: float, before: float | None) -> float:
     at = event.at or Moment()
     if at.month is None and at.length >= 1 and event.kind in _USUAL_MONTH:
         at = replace(at, month=_USUAL_MONTH[event.kind])
@@ -114,12 +114,12 @@ def _first(event: Event, clock: Clock, usual: float, before: float | None) -> fl
     return clock.years_to(at, usual)
 
 
-def _is_habit(event: Event) -> bool:
+def _is_habit(event: EventSpec) -> bool:
     """ "Hunters take ten deer" is said of every year."""
     return event.kind == "cull" and not event.is_timed and event.words.lower().startswith(_HABITS)
 
 
-def end_of(event: Event, clock: Clock, first: float) -> float | None:
+def end_of(event: EventSpec, clock: TimeOrigin, first: float) -> float | None:
     """A range of dates includes its last year or month. "Year 3 to year 6" is three years."""
     if event.until is None:
         return None
@@ -127,7 +127,9 @@ def end_of(event: Event, clock: Clock, first: float) -> float | None:
     return clock.years_to(event.until, first) + (event.until.length if is_dated else 0)
 
 
-def _booked(event: Event, first: float, clock: Clock, years: float, account: Account) -> Booking:
+def _scheduled(
+    event: EventSpec, first: float, clock: TimeOrigin, years: float, account: Account
+) -> ScheduledEvent:
     every, lasts, last = event.every, event.lasts, end_of(event, clock, first)
     is_lasting = event.kind in LASTING
     if last is not None and last <= first:
@@ -172,10 +174,10 @@ def _booked(event: Event, first: float, clock: Clock, years: float, account: Acc
     elif len(times) > _MOST_TIMES:
         account.ignored.append(f"“{event.words}” after its first {_MOST_TIMES} times")
         times = times[:_MOST_TIMES]
-    return Booking(event, tuple(times), lasts, tuple(whens), said)
+    return ScheduledEvent(event, tuple(times), lasts, tuple(whens), said)
 
 
-def usual_length(event: Event) -> float:
+def usual_length(event: EventSpec) -> float:
     """A drought "in the summer" lasts for the summer."""
     usual = math.inf if event.is_endless else _USUAL_LENGTH.get(event.kind, 1)
     is_seasonal = event.at and event.at.month and not event.at.day and usual < math.inf
@@ -186,7 +188,7 @@ def _has_year(moment: Moment) -> bool:
     return moment.year is not None or moment.elapsed is not None
 
 
-def _standing(event: Event, every: float, lasts: float) -> str:
+def _standing(event: EventSpec, every: float, lasts: float) -> str:
     """One `when=` for what recurs through the whole run, if there is one."""
     month = (event.at and event.at.month) or _USUAL_MONTH.get(event.kind)
     if not month:
@@ -195,5 +197,5 @@ def _standing(event: Event, every: float, lasts: float) -> str:
     if every != 1 or lasts >= 1:
         return ""
     opens = f"{day} {MONTHS[month - 1][:3].title()}"
-    end = Clock(date_of(2000, month, day))._date(lasts - 1 / DAYS)
+    end = TimeOrigin(date_of(2000, month, day))._date(lasts - 1 / DAYS)
     return f"{opens} to {end.day} {MONTHS[end.month - 1][:3].title()}" if lasts else opens

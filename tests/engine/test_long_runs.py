@@ -142,7 +142,7 @@ def test_twenty_kills_change_no_bit():
     printed = script("""
         import itertools, json
         from supersim.engine.output._stores import DiskStore
-        from supersim.io.results._hdf5_file import ForgivingFile
+        from supersim.io.results._hdf5_file import DeferredErrorFile
 
         def die(*_):
             os.kill(os.getpid(), signal.SIGKILL)
@@ -168,7 +168,7 @@ def test_twenty_kills_change_no_bit():
             (Path, "unlink", 4, lambda *_: None),
         ]
         ss.run(herd(), "2 week", **OPTIONS, out="warm.nc").close()
-        for kill in [*(KILLS * 4)[:19], (ForgivingFile, "write", 30, lambda *_: None), None]:
+        for kill in [*(KILLS * 4)[:19], (DeferredErrorFile, "write", 30, lambda *_: None), None]:
             if not (child := os.fork()):
                 kill and on_call(*kill)
                 ss.run(herd(), "120 week", **OPTIONS, out="a.nc", checkpoint="saved",
@@ -243,10 +243,10 @@ def test_hdf5_reads_back_what_it_wrote_on_a_full_disk_and_lazy_data_stop():
     """It would otherwise read memory that was never set, and now and then crash."""
     printed = script("""
         import resource, dask.array
-        from supersim.io.results._hdf5_file import ForgivingFile
+        from supersim.io.results._hdf5_file import DeferredErrorFile
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
         data, back, blocks = os.urandom(30_000), bytearray(b"x" * 30_005), []
-        with pytest.raises(OSError, match="too large"), ForgivingFile(Path("a")) as file:
+        with pytest.raises(OSError, match="too large"), DeferredErrorFile(Path("a")) as file:
             file.write(data[:25_000]), file.write(data[25_000:])
             print(file.seek(0, os.SEEK_END), file.seek(0), file.readinto(back))
         print(back == data + bytes(5))

@@ -104,15 +104,15 @@ def test_orders_are_read(model, words, events):
     ],
 )
 def test_events_are_read_and_leave_the_residents_alone(words, events):
-    wish = parse(f"{SCENE}; {words}")
-    assert [brief(event) for event in wish.events] == events
-    assert wish.animals == parse(SCENE).animals
+    spec = parse(f"{SCENE}; {words}")
+    assert [brief(event) for event in spec.events] == events
+    assert spec.animals == parse(SCENE).animals
 
 
 def test_a_place_that_is_ruled_out_is_not_used():
-    wish = parse("50 lizards everywhere except the north")
-    assert wish.animals == parse("50 lizards").animals
-    assert wish.ignored == ["everywhere except the north"]
+    spec = parse("50 lizards everywhere except the north")
+    assert spec.animals == parse("50 lizards").animals
+    assert spec.ignored == ["everywhere except the north"]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ _CLAUSE = re.compile(rf"(not\s+)?([A-Za-z_][\w.]*)(?:\s*({'|'.join(_OPERATORS)})
 
 
 @dataclass(frozen=True)
-class Clause:
+class Comparison:
     #: A trait, a field, an axis or "time", or else a total or mean over the world, or an area.
     source: str | Output | Shapes
     compare: Callable[[Any, float], Any]
@@ -44,7 +44,7 @@ class Clause:
 class Condition:
     """Holds if all the clauses of any one alternative do."""
 
-    alternatives: tuple[tuple[Clause, ...], ...]
+    alternatives: tuple[tuple[Comparison, ...], ...]
     reads: frozenset[str]
 
     def is_placed(self, grid: Grid) -> bool:
@@ -59,7 +59,7 @@ class Condition:
     def can_hold(self, whole: Container[object]) -> bool:
         """Whether any values meet it, if those of the sources in `whole` are whole numbers."""
 
-        def is_met(source: object, clauses: tuple[Clause, ...]) -> bool:
+        def is_met(source: object, clauses: tuple[Comparison, ...]) -> bool:
             own = [clause for clause in clauses if clause.source == source]
             limits = [round(c.limit) if source in whole else c.limit for c in own]
             gaps = [1 if source in whole else 2 * math.ulp(limit) for limit in limits]
@@ -80,7 +80,7 @@ def parse_condition(
                 f"{what} is made of shapes, but what it acts on has no place on a map."
             )
         text.cells(grid)
-        return Condition(((Clause(text, operator.ne, 0.0, False),),), frozenset())
+        return Condition(((Comparison(text, operator.ne, 0.0, False),),), frozenset())
     units: dict[str, Unit] = readable_fields(state, "world" if grid and not is_placed else None)
     origin = dict(zip("xyz", grid.origin, strict=False)) if grid and is_placed else {}
     units |= dict.fromkeys(origin, parse_unit("m"))
@@ -113,7 +113,7 @@ def _clause(
     origin: Mapping[str, float],
     steps: Steps,
     what: str,
-) -> Clause:
+) -> Comparison:
     if not (match := _CLAUSE.fullmatch(text)):
         raise ModelError(
             f"{what} holds {text!r}. Write comparisons joined by `and` and `or`, without brackets, "
@@ -126,7 +126,7 @@ def _clause(
         )
     source = outputs.get(name, name)
     if symbol is None:
-        return Clause(source, operator.ne, 0.0, bool(negation))
+        return Comparison(source, operator.ne, 0.0, bool(negation))
     if name == "time":
         moment, about = value.strip(), f"In {what}, time"
         is_date = DATE.fullmatch(moment)
@@ -135,7 +135,7 @@ def _clause(
             if is_date
             else steps.after(moment, about, allow_zero=True)
         )
-        return Clause(name, _OPERATORS[symbol], limit, bool(negation))
+        return Comparison(name, _OPERATORS[symbol], limit, bool(negation))
     unit = outputs[name].unit if name in outputs else units[name]
     limit = convert(value.strip(), unit, f"In {what}, {name}")
     if (
@@ -148,4 +148,4 @@ def _clause(
             f"{stated.text}. Compare {name.removesuffix('total')}mean."
         )
     limit = limit if name in outputs else unit.to_si(limit) - origin.get(name, 0)
-    return Clause(source, _OPERATORS[symbol], limit, bool(negation))
+    return Comparison(source, _OPERATORS[symbol], limit, bool(negation))

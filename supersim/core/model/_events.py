@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from supersim.core._errors import ModelError
-from supersim.core.model._outputs import Flow, Output
+from supersim.core.model._outputs import EventSource, Output
 from supersim.core.model._state import IS_NEW, Field
 
 if TYPE_CHECKING:
@@ -20,15 +20,15 @@ BY = "_by."
 
 def event_outputs(model: Model, outputs: Mapping[str, Output]) -> dict[str, Output]:
     """By name. Each has the unit of the total that it changes."""
-    flows: dict[str, list[Flow]] = defaultdict(list)
+    flows: dict[str, list[EventSource]] = defaultdict(list)
     for process in (p for p in model.processes if p.when != "start" or p._is_continuous):
         for word, (kind, *sources) in process._named_events().items():
-            flows[f"{process.name}.{word}"].append(Flow(process.name, kind, tuple(sources)))
+            flows[f"{process.name}.{word}"].append(EventSource(process.name, kind, tuple(sources)))
         if process._is_transport or process.when == "start":
             continue
         for source in model._declarations[process.name].writes:
             for kind in _kinds(model, source, outputs):
-                flow = Flow(process.name, kind, (source,))
+                flow = EventSource(process.name, kind, (source,))
                 flows[f"{source}.{kind}"].append(flow)
                 flows[f"{source}.{kind}{BY}{process.name}"].append(flow)
     return {
@@ -54,7 +54,7 @@ def _kinds(model: Model, source: str, outputs: Mapping[str, Output]) -> tuple[st
     return "births", "deaths"
 
 
-def signs(model: Model, flow: Flow) -> set[int]:
+def signs(model: Model, flow: EventSource) -> set[int]:
     """Whether its process is known to add to its source (1), to take from it (-1), or both."""
     process = next(p for p in model.processes if p.name == flow.process)
     if (flow.kind, *flow.sources) in process._named_events().values():

@@ -22,7 +22,6 @@ from supersim.core.model._assembly import (
 from supersim.core.model._condition import Condition
 from supersim.core.model._describe import describe
 from supersim.core.model._fitted import checked_fits
-from supersim.core.model._limits import check_plausible
 from supersim.core.model._observation import (
     Observation,
     check_source,
@@ -46,6 +45,7 @@ from supersim.core.model._plain_data import (
     model_to_plain,
     scenario_behind,
 )
+from supersim.core.model._plain_limits import check_plausible
 from supersim.core.model._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core.model._process import Process
 from supersim.core.model._solver import ANCHORS, Solver

@@ -12,7 +12,7 @@ from supersim.core.space._grid import Grid
 from supersim.core.units._units import Unit, parse_unit
 
 
-class Flow(NamedTuple):
+class EventSource(NamedTuple):
     """The events of one kind that one process causes."""
 
     process: str
@@ -40,7 +40,7 @@ class Output:
     #: The processes of a budget.
     labels: tuple[str, ...] = ()
     #: What a count of events adds up.
-    flows: tuple[Flow, ...] = ()
+    flows: tuple[EventSource, ...] = ()
 
 
 def recordable(state: State, grid: Grid | None) -> dict[str, Output]:

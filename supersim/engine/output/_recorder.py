@@ -26,7 +26,7 @@ from supersim.engine.state._mass_balance import keep_account
 from supersim.engine.state._measure import measure, note_births
 from supersim.io.models._provenance import code_attribute
 from supersim.io.models._references import described
-from supersim.io.results._origin_mark import SEALED
+from supersim.io.results._seal import SEALED
 from supersim.io.results._store import FORMAT_VERSION
 
 _COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".split()}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError
-from supersim.core.model._outputs import Flow
+from supersim.core.model._outputs import EventSource
 from supersim.core.model._state import PATH_RISK
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._lines import line_processes
@@ -24,10 +24,10 @@ def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[]
     model, name, ledger = batch.model, table.species.name, batch.mass_balance
     writers = (p for p in model.processes if name + PATH_RISK in model._declarations[p.name].writes)
     risks = [p.name for p in writers if "kills" in p._named_events()]
-    causes = [[Flow(process, "kills", (name,)) for process in risks]]
+    causes = [[EventSource(process, "kills", (name,)) for process in risks]]
     for process in line_processes(model, name):
         causes += [
-            [Flow(process.name, word, (name,)) for word in process._words(kind)]
+            [EventSource(process.name, word, (name,)) for word in process._words(kind)]
             for kind in process._lines
         ]
     wanted = [(k, f) for k, flows in enumerate(causes) for f in flows if ledger and ledger.wants(f)]

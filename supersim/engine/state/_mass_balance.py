@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from supersim.core.model._outputs import Flow, Output
+from supersim.core.model._outputs import EventSource, Output
 from supersim.core.model._process import Process
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
@@ -31,7 +31,7 @@ class MassBalance:
         }
         #: For each process, the totals to read around it, and the flows that it adds to entries.
         self._totals: dict[str, dict[str, Output]] = defaultdict(dict)
-        self._flows: dict[str, list[tuple[str, Flow]]] = defaultdict(list)
+        self._flows: dict[str, list[tuple[str, EventSource]]] = defaultdict(list)
         for name, output in outputs.items():
             for label in output.labels:
                 self._totals[label][_subject(output)] = replace(output, statistic="total")
@@ -54,10 +54,10 @@ class MassBalance:
                 amount = change * total.measure / total.unit.scale
                 self.entries[name][:, total.labels.index(event)] += amount
 
-    def wants(self, flow: Flow) -> bool:
+    def wants(self, flow: EventSource) -> bool:
         return any(flow == wanted for _, wanted in self._flows.get(flow.process, ()))
 
-    def count(self, flow: Flow, events: np.ndarray) -> None:
+    def count(self, flow: EventSource, events: np.ndarray) -> None:
         """Enter events that no total shows."""
         for name, wanted in self._flows.get(flow.process, ()):
             if wanted == flow:
@@ -92,7 +92,7 @@ class MassBalance:
             elif flow.kind == "births":
                 self.entries[name] += born
 
-    def traits(self, process: Process) -> dict[Flow, np.ndarray]:
+    def traits(self, process: Process) -> dict[EventSource, np.ndarray]:
         """Before a process acts: in each record, the animals whose trait it could switch."""
         found = {}
         for _, flow in self._flows.get(process.name, ()):
@@ -102,7 +102,7 @@ class MassBalance:
                 found[flow] = table["count"] * (table[trait] == (flow.kind == "losses"))
         return found
 
-    def count_rows(self, process: Process, before: Mapping[Flow, np.ndarray]) -> None:
+    def count_rows(self, process: Process, before: Mapping[EventSource, np.ndarray]) -> None:
         """After it has acted, while the records are still in their places."""
         self._batch.wait()
         for flow, animals in before.items():
@@ -132,5 +132,5 @@ def _subject(total: Output) -> str:
     return f"{total.source}.{total.trait}" if total.trait else total.source
 
 
-def _follows_total(flow: Flow) -> bool:
+def _follows_total(flow: EventSource) -> bool:
     return flow.kind in ("gains", "losses", "deaths") and "." not in flow.sources[0]

@@ -31,7 +31,7 @@ from supersim.inference.validation._patterns import (
 )
 from supersim.io.models._provenance import code_attribute
 from supersim.io.models._references import described
-from supersim.io.results._origin_mark import SEALED
+from supersim.io.results._seal import SEALED
 from supersim.surveys._data import as_data
 from supersim.surveys._design import Advanced, Design
 from supersim.surveys._matching import matched

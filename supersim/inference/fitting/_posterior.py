@@ -21,8 +21,8 @@ from supersim.core.units._tons import with_short_tons
 from supersim.core.units._udunits import label_for_file
 from supersim.inference.fitting._diagnostics import MOST_R_HAT, arviz
 from supersim.io.models._provenance import edited_since, models_of
-from supersim.io.results._hdf5_file import ForgivingFile
-from supersim.io.results._origin_mark import SEALED, has_seal, seal
+from supersim.io.results._hdf5_file import DeferredErrorFile
+from supersim.io.results._seal import SEALED, has_seal, seal
 from supersim.io.results._store import stored_attributes
 from supersim.surveys._clock import Clock
 from supersim.surveys._fitted_counts import remembering
@@ -106,7 +106,7 @@ class Fit:
         Args:
             overwrite: Whether to replace a file that is not an earlier fit.
         """
-        with writing(path, FIT, overwrite) as draft, ForgivingFile(draft) as file:
+        with writing(path, FIT, overwrite) as draft, DeferredErrorFile(draft) as file:
             groups = self.groups.copy()
             for node in groups.subtree:
                 for variable in node.variables.values():

@@ -13,8 +13,8 @@ from supersim.io.tables._cells import Cells
 from supersim.io.tables._dates import Dates, season_year
 from supersim.io.tables._names import bare, degrees_axis, first_known, is_label, words
 from supersim.io.tables._numbers import marks_of
-from supersim.io.tables._options import listed
-from supersim.io.tables._table import Table
+from supersim.io.tables._options import as_list
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tables._time_parts import combined, is_datetime, numbered_periods, part_of
 
 _TIMES = (
@@ -41,7 +41,7 @@ _RANGE = re.compile(r"(?:[<>~≤≥] ?\d+|\d+\+|\d+ ?[-–] ?\d+)$")
 TALLY = "If each row is one sighting, pass value=False to count the rows."
 
 
-def check_sightings(table: Table, free: list[str], times: pd.Series | None) -> None:
+def check_sightings(table: ParsedTable, free: list[str], times: pd.Series | None) -> None:
     """One row for each time and name is also the form of counts that are blank, or not numbers."""
     others = [name for name in free if not (is_label(name) or _is_about_row(table, name))]
     blank = [name for name in others if not table.frame[name].count()]
@@ -52,7 +52,7 @@ def check_sightings(table: Table, free: list[str], times: pd.Series | None) -> N
         )
 
 
-def time_column(table: Table) -> str | None:
+def time_column(table: ParsedTable) -> str | None:
     frame = table.frame[[n for n in table.frame if n in table.problems or table.frame[n].count()]]
     if frame.empty:
         return None
@@ -71,11 +71,11 @@ def time_column(table: Table) -> str | None:
     return name or (frame.columns[0] if season_year(str(first.iloc[0])) else None)
 
 
-def row_times(table: Table, given: Any) -> tuple[pd.Series, list[str]]:
+def row_times(table: ParsedTable, given: Any) -> tuple[pd.Series, list[str]]:
     """The time of each row, and the columns that it is from."""
     frame = table.frame
     if given is not None:
-        names = [table.find(name) for name in listed(given)]
+        names = [table.find(name) for name in as_list(given)]
     else:
         name = time_column(table)
         if not name:
@@ -120,16 +120,16 @@ def is_calendar(name: str) -> bool:
     return part_of(name) not in (None, "hour", "minute", "second") or bare(name) == "time"
 
 
-def site_columns(table: Table, given: Any, free: list[str]) -> list[str]:
+def site_columns(table: ParsedTable, given: Any, free: list[str]) -> list[str]:
     if given is not None:
-        return [] if given is False else [table.find(name) for name in listed(given)]
+        return [] if given is False else [table.find(name) for name in as_list(given)]
     if found := first_known(_SITES, free):
         table.guesses.add("site", found, "it holds the places. False leaves them out")
     return [found] if found else []
 
 
 def name_columns(
-    table: Table, free: list[str], times: pd.Series | None, sites: list[str]
+    table: ParsedTable, free: list[str], times: pd.Series | None, sites: list[str]
 ) -> list[str]:
     texts = [name for name in free if table.frame[name].dtype.kind in "OUT"]
     found = first_known(_NAMES, texts) or first_known("speciesid speciescode taxonid", free)
@@ -143,7 +143,9 @@ def name_columns(
     return [found] if found else []
 
 
-def value_columns(table: Table, free: list[str], *, is_long: bool, repeats: bool) -> list[str]:
+def value_columns(
+    table: ParsedTable, free: list[str], *, is_long: bool, repeats: bool
+) -> list[str]:
     """The columns of counts, or none if each row is one sighting.
 
     repeats: whether rows of a long table share a time, name and site, and are not to be averaged.
@@ -174,14 +176,16 @@ def value_columns(table: Table, free: list[str], *, is_long: bool, repeats: bool
     return numeric
 
 
-def _is_about_row(table: Table, name: str) -> bool:
+def _is_about_row(table: ParsedTable, name: str) -> bool:
     if bare(name) == "no":  # the number of a row, or the number that were seen
         return table.frame[name].is_monotonic_increasing and table.frame[name].is_unique
     is_id = words(name)[-1:] in (["id"], ["key"], ["code"])
     return is_id or bare(name) in _NOT_COUNTS or bool(degrees_axis(name))
 
 
-def _holds_numbers(table: Table, name: str, is_number: Callable[[str], Any] = marks_of) -> bool:
+def _holds_numbers(
+    table: ParsedTable, name: str, is_number: Callable[[str], Any] = marks_of
+) -> bool:
     """Also so for counts with many odd cells, which are text and must not just vanish."""
     column, is_odd = table.frame[name], name in table.problems
     if not is_odd and column.dtype.kind not in "OUT":

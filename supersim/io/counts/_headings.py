@@ -10,7 +10,7 @@ import numpy as np
 from supersim.io.tables._cells import Cells
 from supersim.io.tables._dates import Dates, looks_like_date, season_year
 from supersim.io.tables._names import first_known, key, unmarked
-from supersim.io.tables._table import Table
+from supersim.io.tables._table import ParsedTable
 
 _PLAIN = re.compile(r"(?i)(?:x|y|yr|year)?[ _]?([12]\d{3})(?:\.0)?")
 #: `_2` is what a second column of one name gets.
@@ -18,7 +18,7 @@ _LOOSE = re.compile(r"(\D*)(1[6-9]\d\d|2[01]\d\d)(?:\.0)?(\D*|_\d)")
 _PREFIX = re.compile(r"[a-z]?|yr|year|jahr|jaar|count|ca")
 
 
-def times_in_header(table: Table, asked: list[str], *, has_times: bool) -> dict[str, Any]:
+def times_in_header(table: ParsedTable, asked: list[str], *, has_times: bool) -> dict[str, Any]:
     """The time of each column that is named after one. `asked` are the columns of value=.
 
     has_times: whether some column looks as if it held the times.
@@ -69,7 +69,7 @@ def _years(names: list[str], *, is_asked: bool) -> dict[str, int]:
     return years
 
 
-def _refuse_twins(table: Table, years: dict[str, int], line: int) -> None:
+def _refuse_twins(table: ParsedTable, years: dict[str, int], line: int) -> None:
     """'1990 (SE)' beside '1990' is no second count, so combine= must not add them."""
     seen: dict[int, str] = {}
     for name, year in years.items():

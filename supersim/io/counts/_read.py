@@ -25,9 +25,9 @@ from supersim.io.counts._headings import times_in_header
 from supersim.io.tables._dates import season_year
 from supersim.io.tables._gaps import Gaps
 from supersim.io.tables._names import first_known, key, words
-from supersim.io.tables._options import Options, check_choice, listed
+from supersim.io.tables._options import TableOptions, as_list, check_choice
 from supersim.io.tables._read import add_datetime, load_table
-from supersim.io.tables._table import Table
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tables._time_parts import is_datetime, part_of
 from supersim.io.tables._unit_names import looks_like_unit, unit_in_name, unit_of, unknown_unit
 
@@ -109,11 +109,11 @@ def load_counts(
     elif others := sorted(options.keys() - {"units", "not_missing"}):
         raise ModelError(f"{others[0]}= is for reading a file, but a DataFrame was given.")
     else:
-        table = Table.of(path, Options.of(options))
+        table = ParsedTable.of(path, TableOptions.of(options))
         add_datetime(table)
     if table.frame.empty:
         raise ModelError(f"{table.name} has no rows of counts. Check the file, or pass header=.")
-    asked = [table.find(v) for v in listed(value)] if value not in (None, False) else []
+    asked = [table.find(v) for v in as_list(value)] if value not in (None, False) else []
     frame = table.frame
     has_times = time_column(table) is not None
     headings = times_in_header(table, asked, has_times=has_times) if time is None else {}
@@ -194,7 +194,7 @@ def load_counts(
     return counts, problems, codes
 
 
-def _stamp(table: Table, times: pd.Series | None, timed: list[str]) -> str | None:
+def _stamp(table: ParsedTable, times: pd.Series | None, timed: list[str]) -> str | None:
     """Where in its period each time lies, if the table's labels or heading show that."""
     if times is None or times.dtype.kind != "M":
         is_season = season_year(timed[0]) if times is None else times.name == "season year"
@@ -213,14 +213,16 @@ def _stamp(table: Table, times: pd.Series | None, timed: list[str]) -> str | Non
     return "start" if are_weeks else None
 
 
-def _sightings(table: Table) -> pd.Series:
+def _sightings(table: ParsedTable) -> pd.Series:
     """1 for each row, but 0 where a status, such as Darwin Core's, says that none was seen."""
     status = first_known(_STATUS, table.frame)
     is_absent = table.frame[status].map(key).isin(_ABSENT) if status else False
     return pd.Series(1.0, table.frame.index) - is_absent
 
 
-def _blank_codes(rows: pd.DataFrame, table: Table, heading: str | None) -> dict[str, list[float]]:
+def _blank_codes(
+    rows: pd.DataFrame, table: ParsedTable, heading: str | None
+) -> dict[str, list[float]]:
     """Make gaps of the codes for 'not counted', in each series that cannot be negative."""
     found, gaps = {}, Gaps(table.source)
     for series, own in rows[rows["value"] < 0].groupby("name")["value"]:
@@ -238,7 +240,7 @@ def _blank_codes(rows: pd.DataFrame, table: Table, heading: str | None) -> dict[
 
 
 def _unit(
-    table: Table, column: str, rows: pd.Series | None, label: str
+    table: ParsedTable, column: str, rows: pd.Series | None, label: str
 ) -> tuple[str | None, str | None]:
     """That of a series, and else what is stated of it that cannot be read.
 
@@ -266,7 +268,7 @@ def _about_time(heading: str, unit: str | None) -> dict[str, Any]:
     return {"time_unit": _TIME_UNITS.get(unit, unit)} if unit else {}
 
 
-def _labels(table: Table, names: list[str]) -> pd.Series:
+def _labels(table: ParsedTable, names: list[str]) -> pd.Series:
     columns = [table.labels(name) for name in names]
     if len(columns) == 1:
         return _whole(columns[0])
@@ -275,7 +277,7 @@ def _labels(table: Table, names: list[str]) -> pd.Series:
     return joined.where(np.all([column.notna() for column in columns], axis=0))
 
 
-def _report_lookalikes(table: Table, argument: str, labels: pd.Series) -> None:
+def _report_lookalikes(table: ParsedTable, argument: str, labels: pd.Series) -> None:
     """'Hare' beside 'hare' is likely a slip, but 'Aa' beside 'AA' is not, so neither is merged."""
     seen: dict[str, str] = {}
     for label in labels.dropna().unique():
@@ -290,7 +292,7 @@ def _whole(column: pd.Series) -> pd.Series:
     return column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
 
 
-def _spread(rows: pd.DataFrame, table: Table, combine: str | None) -> pd.DataFrame:
+def _spread(rows: pd.DataFrame, table: ParsedTable, combine: str | None) -> pd.DataFrame:
     levels = [level for level in ("time", "site", "name") if level in rows]
     for level in levels:
         if (is_lost := rows[level].isna() & rows["value"].notna()).any():

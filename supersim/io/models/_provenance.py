@@ -11,8 +11,8 @@ import xarray as xr
 
 from supersim.core._errors import ModelError
 from supersim.core.model._fingerprint import edited, fingerprints
-from supersim.core.model._limits import check_plausible
 from supersim.core.model._model import Model
+from supersim.core.model._plain_limits import check_plausible
 from supersim.core.model._process import Process
 from supersim.core.units._tons import with_short_tons
 from supersim.io.models._references import read_model

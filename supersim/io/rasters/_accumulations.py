@@ -40,7 +40,7 @@ _SAMPLED_TIMES, _SAMPLED_CELLS = 1000, 16
 
 
 @dataclass(frozen=True)
-class Reading:
+class Accumulation:
     """What a file's times and amounts mean. `None` leaves a thing to the usual rules."""
 
     reason: str = ""
@@ -71,12 +71,12 @@ class Reading:
         )
 
 
-_UNKNOWN = Reading("the file does not say what period each amount covers", np.nan)
-_PER_DAY = Reading("it is a mean of daily accumulations", DAY)
-_AT_END = Reading(stamps="end")
+_UNKNOWN = Accumulation("the file does not say what period each amount covers", np.nan)
+_PER_DAY = Accumulation("it is a mean of daily accumulations", DAY)
+_AT_END = Accumulation(stamps="end")
 
 
-def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Reading:
+def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Accumulation:
     """`attrs` are the variable's, with `time_units`, and `history` is the file's, with its name."""
     step, methods = attrs.get("GRIB_stepType", ""), str(attrs.get("cell_methods", ""))
     units, times = str(attrs.get("units", "")).replace("**", ""), layer.time.values
@@ -94,7 +94,7 @@ def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Reading
     done = [*(name for _, name in steps), *stated]
     statistic = next((name for name in done[::-1] if name != "point"), None)
     if len(times) < 2:
-        return _PER_DAY if is_era5 and step == "avgad" else Reading()
+        return _PER_DAY if is_era5 and step == "avgad" else Accumulation()
     spacing = np.median(abs(np.diff(times)).astype("m8[s]").astype(float))
     if _is_amount(units) and spacing > DAY and steps:
         if steps[0] == (0, "sum") and statistic in ("mean", "avg"):
@@ -113,12 +113,12 @@ def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Reading
     if statistic not in (None, "sum") and _is_amount(units) and spacing > DAY:
         return _PER_DAY if re.search("sum within days|interval: 1 day", methods) else _UNKNOWN
     is_at_end = step == "accum" and not (statistic and spacing >= DAY)
-    return _AT_END if is_at_end or (step == "avg" and spacing < DAY) else Reading()
+    return _AT_END if is_at_end or (step == "avg" and spacing < DAY) else Accumulation()
 
 
 def _within_days(
     layer: xr.DataArray, attrs: dict[Any, Any], spacing: float, statistic: Any, is_download: bool
-) -> Reading:
+) -> Accumulation:
     """Hourly values, perhaps taken every few hours."""
     hours = _since_midnight(times := layer.time.values)
     if _is_running(layer, times - hours.astype("m8[s]"), hours):
@@ -131,12 +131,12 @@ def _within_days(
 
 def _by_days(
     layer: xr.DataArray, attrs: dict[Any, Any], spacing: float, statistic: Any, is_download: bool
-) -> Reading:
+) -> Accumulation:
     """Daily or monthly values."""
     step, times = attrs.get("GRIB_stepType", ""), layer.time.values
     hours, is_land = _since_midnight(times), _has_cells_of(layer, 0.1)
     if statistic == "sum":
-        return _UNKNOWN if step == "avgad" else Reading()
+        return _UNKNOWN if step == "avgad" else Accumulation()
     if spacing > DAY and (layer.time.dt.day == 1).all() and not statistic:
         # The Climate Data Store stamps some monthly means at 06:00.
         months = times.astype("M8[M]")
@@ -156,14 +156,14 @@ def _by_days(
     return _running(hours) if is_hourly and is_land and is_download else _UNKNOWN
 
 
-def _by_hour(layer: xr.DataArray, attrs: dict[Any, Any], is_accumulated: bool) -> Reading:
+def _by_hour(layer: xr.DataArray, attrs: dict[Any, Any], is_accumulated: bool) -> Accumulation:
     """Monthly means by hour of day. Each is stamped on the first day, and serves on every day."""
     times = layer.time.values
     hours, months = _since_midnight(times), times.astype("M8[M]")
     hours = hours if is_accumulated else hours % DAY
     each, place = np.unique(hours, return_inverse=True)
     if not is_accumulated:
-        found, sides = Reading(), (hours, np.r_[each[1:], each[0] + DAY][place])
+        found, sides = Accumulation(), (hours, np.r_[each[1:], each[0] + DAY][place])
     elif _is_running(layer, months, hours):
         found, sides = _running(hours), (0, hours)
     else:
@@ -172,16 +172,16 @@ def _by_hour(layer: xr.DataArray, attrs: dict[Any, Any], is_accumulated: bool) -
     return replace(found, stamps=None, period=(start, end), days=layer.time.dt.days_in_month.values)
 
 
-def _running(hours: np.ndarray) -> Reading:
-    return Reading(over=hours, stamps="end", period=(-hours, 0), is_running=True)
+def _running(hours: np.ndarray) -> Accumulation:
+    return Accumulation(over=hours, stamps="end", period=(-hours, 0), is_running=True)
 
 
-def _one_value(layer: xr.DataArray, attrs: dict[Any, Any]) -> Reading:
+def _one_value(layer: xr.DataArray, attrs: dict[Any, Any]) -> Accumulation:
     """ERA5 has a value for each hour on cells of 0.25°, and its ensemble one for three hours."""
     if layer.sizes.get("number", 1) > 1 or attrs.get("GRIB_totalNumber"):
-        return Reading("each value of ERA5's ensemble covers three hours", 3 * _HOUR)
+        return Accumulation("each value of ERA5's ensemble covers three hours", 3 * _HOUR)
     if _has_cells_of(layer, 0.25) or (layer.time.dt.hour % 3).any():
-        return Reading("each value of ERA5 covers one hour", _HOUR)
+        return Accumulation("each value of ERA5 covers one hour", _HOUR)
     return _UNKNOWN
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class ForgivingFile(io.FileIO):
+class DeferredErrorFile(io.FileIO):
     """From the first write that fails, it keeps what is written in memory. Closing raises that."""
 
     def __init__(self, path: Path) -> None:

@@ -17,8 +17,8 @@ from supersim.core._errors import ModelError, check_format
 from supersim.core.files._overwriting import FileKind, writing
 from supersim.core.space._crs import MAPPING
 from supersim.core.units._udunits import label_for_file
-from supersim.io.results._hdf5_file import ForgivingFile
-from supersim.io.results._origin_mark import SEALED, has_seal, seal
+from supersim.io.results._hdf5_file import DeferredErrorFile
+from supersim.io.results._seal import SEALED, has_seal, seal
 from supersim.io.tables._csv import note_written, write_csv, written_as
 from supersim.io.tracks._fixes import fixes_of, tracked
 from supersim.io.tracks._geopackage import write_layer, write_points
@@ -81,7 +81,7 @@ def _with_dates_as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
     result = _encoded(result)
-    with ForgivingFile(path) as file:
+    with DeferredErrorFile(path) as file:
         for variable in result.variables.values():
             if variable.size > 1e4 and variable.dtype.kind in "biuf":
                 variable.encoding |= {"zlib": True, "complevel": 1}

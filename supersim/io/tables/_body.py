@@ -11,7 +11,7 @@ import numpy as np
 from supersim.io.tables._csv import FORMULA
 from supersim.io.tables._dates import looks_like_date
 from supersim.io.tables._gaps import Gaps
-from supersim.io.tables._header import SPREADSHEET_ERROR, Head, Header, is_value
+from supersim.io.tables._header import SPREADSHEET_ERROR, Header, LeadingRows, is_value
 from supersim.io.tables._records import Records
 from supersim.io.tables._source import Source
 
@@ -39,7 +39,7 @@ def plain_text(text: str) -> str:
 
 
 def find_body(records: Records, sep: str, source: Source, gaps: Gaps) -> Body:
-    header = Head(records, source, gaps).header()
+    header = LeadingRows(records, source, gaps).header()
     is_data = ~records.is_blank
     if not sep:  # how a gap is written in a table of one column
         is_data[records.starting(b'""\n')] = True

@@ -10,7 +10,7 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.io.tables._body import Body
-from supersim.io.tables._cells import Coded
+from supersim.io.tables._cells import CodedText
 from supersim.io.tables._records import on_threads
 
 _BLOCK = 2**21
@@ -21,7 +21,7 @@ _PRECISION = {} if _IS_EXACT else {"float_precision": "round_trip"}
 
 def parse(
     body: Body, wanted: list[int], plain: dict[int, list[str]], decimal: str, file: str
-) -> dict[int, np.ndarray | Coded]:
+) -> dict[int, np.ndarray | CodedText]:
     """The `wanted` columns as text, except that `plain` ones are numbers if all their cells are.
 
     `plain` gives each such column's spellings of a gap.
@@ -57,12 +57,12 @@ def parse(
         if len(frame) != len(rows):
             raise ModelError(f"{file} has quotes that do not pair up. Save it again as CSV.")
         columns = {number: frame[str(number)].to_numpy() for number in wanted}
-        return [column if n in plain else Coded.of(column) for n, column in columns.items()]
+        return [column if n in plain else CodedText.of(column) for n, column in columns.items()]
 
     count = min(len(records.data) // _BLOCK, len(body.kept) // 5000) + 1
     blocks = on_threads(read, np.array_split(body.kept, count))
     columns = {
-        number: np.concatenate(pieces) if number in plain else Coded.joined(pieces)
+        number: np.concatenate(pieces) if number in plain else CodedText.joined(pieces)
         for number, pieces in zip(wanted, zip(*blocks, strict=True), strict=True)
         if number not in plain or all(map(_is_exact, pieces))
     }

@@ -22,21 +22,21 @@ class StrayCell(ModelError):
     """A cell of another kind than the rest of its column, which can still serve as text."""
 
 
-class Coded(NamedTuple):
+class CodedText(NamedTuple):
     """A column of text, as `texts[codes]`."""
 
     codes: np.ndarray
     texts: np.ndarray
 
     @classmethod
-    def of(cls, column: np.ndarray) -> Coded:
+    def of(cls, column: np.ndarray) -> CodedText:
         if len(column) > 5000 and len(set(column[:5000])) > 4950:  # hashing would gain nothing
             return cls(np.arange(len(column), dtype=np.int32), column)
         codes, texts = pd.factorize(column)
         return cls(codes.astype(np.int32), texts)
 
     @classmethod
-    def joined(cls, pieces: Sequence[Coded]) -> Coded:
+    def joined(cls, pieces: Sequence[CodedText]) -> CodedText:
         whole = cls.of(np.concatenate([piece.texts for piece in pieces]))
         shares = np.split(whole.codes, np.cumsum([len(piece.texts) for piece in pieces])[:-1])
         codes = [share.take(piece.codes) for share, piece in zip(shares, pieces, strict=True)]
@@ -47,10 +47,10 @@ class Cells:
     """`texts[codes]` is the column. `texts` are stripped, and mostly distinct."""
 
     def __init__(
-        self, name: str, column: np.ndarray | Coded, lines: np.ndarray, source: Source
+        self, name: str, column: np.ndarray | CodedText, lines: np.ndarray, source: Source
     ) -> None:
         self.name, self.lines, self.source = name, lines, source
-        self.codes, texts = column if isinstance(column, Coded) else Coded.of(column)
+        self.codes, texts = column if isinstance(column, CodedText) else CodedText.of(column)
         self.texts = np.fromiter(map(str.strip, texts), object, len(texts))
 
     def sample(self) -> list[str]:

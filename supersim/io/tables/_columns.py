@@ -12,7 +12,7 @@ import pandas as pd
 from supersim.core._errors import ModelError
 from supersim.io.tables._body import Body, plain_text
 from supersim.io.tables._bulk import parse
-from supersim.io.tables._cells import Cells, Coded
+from supersim.io.tables._cells import Cells, CodedText
 from supersim.io.tables._dates import Dates, looks_like_date, order_in_name
 from supersim.io.tables._gaps import CERTAIN, Gaps
 from supersim.io.tables._names import degrees_axis, is_label
@@ -102,13 +102,13 @@ class Columns:
         }
         columns = self._parse(self._names, plain, mark)
         for name, column in columns.items():
-            if isinstance(column, Coded):
+            if isinstance(column, CodedText):
                 self._classify(Cells(name, column, self._lines, self._source))
         # pandas has taken 1.250 for 1.25. That stands unless the file gives cause for doubt.
         floats = [
             name
             for name, column in columns.items()
-            if not isinstance(column, Coded) and column.dtype.kind == "f"
+            if not isinstance(column, CodedText) and column.dtype.kind == "f"
         ]
         shown = any(proofs[name][0] for name in floats)
         has_doubts = self._sep == ";" or any(n.doubtful_marks for n in self._numbers.values())
@@ -122,7 +122,7 @@ class Columns:
         if not given and floats and (mark == "," or (not shown and self._sep not in ",;")):
             self._report_decimal(mark, "numbers are written so")
         for name, column in columns.items():
-            if not isinstance(column, Coded):
+            if not isinstance(column, CodedText):
                 self.values[name] = column
                 for text in plain[name]:
                     self._gaps.note(text, name)

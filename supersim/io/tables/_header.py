@@ -46,7 +46,7 @@ class Header:
     comment: str
 
 
-class Head:
+class LeadingRows:
     """The first rows that are not blank, by the numbers of their records."""
 
     def __init__(self, records: Records, source: Source, gaps: Gaps) -> None:

@@ -31,7 +31,7 @@ _INFINITIES |= {"-inf": -np.inf, "-infinity": -np.inf}
 
 
 @dataclass(frozen=True)
-class Form:
+class NumberFormat:
     start: int
     digits: str
     exponent: str
@@ -42,7 +42,7 @@ class Form:
 
 
 @lru_cache(maxsize=4096)
-def form_of(shape: str) -> Form | None:
+def form_of(shape: str) -> NumberFormat | None:
     """How to read numbers of a shape such as '-9.999,9 kg'."""
     if len(shape) >= 400 or not (match := _SHAPE.fullmatch(shape)):
         return None
@@ -52,7 +52,9 @@ def form_of(shape: str) -> Form | None:
         is_negative, unit = is_negative or hemisphere[1] in "SW", "°"
     if not marks or (unit and not unit_of(re.sub("(?<=[m^-])9", "2", unit))):
         return None
-    return Form(match.start("digits"), match["digits"], match["exponent"], is_negative, unit, marks)
+    return NumberFormat(
+        match.start("digits"), match["digits"], match["exponent"], is_negative, unit, marks
+    )
 
 
 def marks_of(text: str) -> str:
@@ -68,7 +70,7 @@ class Numbers:
 
     def __init__(self, cells: Cells, is_gap: np.ndarray) -> None:
         self.cells, self.is_gap = cells, is_gap
-        self._groups: list[tuple[Form, np.ndarray, np.ndarray, str]] = []
+        self._groups: list[tuple[NumberFormat, np.ndarray, np.ndarray, str]] = []
         self._values = np.full(len(cells.texts), np.nan)
         self.is_number, self.is_doubtful, self.is_zero_led, self.has_unit = np.zeros(
             (4, len(cells.texts)), bool
@@ -95,7 +97,12 @@ class Numbers:
                 self.is_zero_led[members] = is_zero
 
     def _add(
-        self, form: Form, members: np.ndarray, letters: np.ndarray, mark: str, is_proof: bool = True
+        self,
+        form: NumberFormat,
+        members: np.ndarray,
+        letters: np.ndarray,
+        mark: str,
+        is_proof: bool = True,
     ) -> None:
         if len(members):
             self._groups.append((form, members, letters, mark))

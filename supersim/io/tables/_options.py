@@ -20,7 +20,7 @@ _TYPES = ("number", "date", "text")
 
 
 @dataclass
-class Options:
+class TableOptions:
     """`read_table` describes each. None leaves it to the reader."""
 
     sheet: str | int | None = None
@@ -44,7 +44,7 @@ class Options:
     max_megabytes: int = 1000
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> Options:
+    def of(cls, given: dict[str, Any]) -> TableOptions:
         known = [option.name for option in fields(cls)]
         for name in given.keys() - known:
             raise ModelError(f"There is no argument {name!r}. {suggest(name, known)}")
@@ -74,8 +74,8 @@ class Options:
             self.footer = whole_number(self.footer, "footer", 0)
         self.first_year = whole_number(self.first_year, "first_year", 1, 9900)
         self.max_megabytes = whole_number(self.max_megabytes, "max_megabytes", 1)
-        self.missing = [str(value).strip() for value in listed(self.missing)]
-        self.not_missing = [str(value).strip() for value in listed(self.not_missing)]
+        self.missing = [str(value).strip() for value in as_list(self.missing)]
+        self.not_missing = [str(value).strip() for value in as_list(self.not_missing)]
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
@@ -83,5 +83,5 @@ def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
         raise ModelError(f"{name} must be {' or '.join(map(repr, choices))}, but got {value!r}.")
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set) else [value]

@@ -26,10 +26,10 @@ from supersim.io.tables._names import (
     names_things,
     words,
 )
-from supersim.io.tables._options import Options, listed
+from supersim.io.tables._options import TableOptions, as_list
 from supersim.io.tables._separator import split
 from supersim.io.tables._source import Source, load
-from supersim.io.tables._table import Table
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tables._time_parts import combined, find_parts, part_of
 from supersim.io.tables._unit_names import stated_unit, unit_in_name, unit_in_row, unknown_unit
 
@@ -103,17 +103,17 @@ def load_table(
     path: str | os.PathLike[str],
     given: dict[str, Any],
     coordinates: Callable[[str], bool] = is_coordinate,
-) -> Table:
+) -> ParsedTable:
     """Like `read_table`, but a stray or ambiguous cell raises when its column is used.
 
     coordinates: tells by its name whether a column is one.
     """
-    return parse_table(*load(path, Options.of(given)), coordinates)
+    return parse_table(*load(path, TableOptions.of(given)), coordinates)
 
 
 def parse_table(
     source: Source, data: bytes, coordinates: Callable[[str], bool] = is_coordinate
-) -> Table:
+) -> ParsedTable:
     """From lines of UTF-8."""
     gaps = Gaps(source)
     records, sep = split(data, source)
@@ -127,7 +127,9 @@ def parse_table(
     for name, unit in stated.items():
         if unit:
             units[name] = stated_unit(unit, name)
-    table = Table(source, pd.DataFrame(columns=names, dtype=float), records.lines[body.kept], units)
+    table = ParsedTable(
+        source, pd.DataFrame(columns=names, dtype=float), records.lines[body.kept], units
+    )
     table.subtitles = dict(zip(names, body.units, strict=True))
     if len(body.kept):
         table.reader = columns = Columns(body, names, sep, source, gaps, types, units)
@@ -183,7 +185,7 @@ def _units_in_header(body: Body, names: list[str]) -> dict[str, str]:
     return {name: unit for name, unit in units.items() if unit}
 
 
-def _dated(values: np.ndarray, name: str, types: dict[str, str], table: Table) -> np.ndarray:
+def _dated(values: np.ndarray, name: str, types: dict[str, str], table: ParsedTable) -> np.ndarray:
     """Dates in place of numbers such as 20140101, if the column's name calls for them."""
     kind, parts = types.get(name), words(name)
     is_named = bool(_DATE_WORDS.intersection(parts) or re.search("yyyymmdd|^date", key(name)))
@@ -210,7 +212,7 @@ def _dated(values: np.ndarray, name: str, types: dict[str, str], table: Table) -
     return values
 
 
-def _drop_unnamed(table: Table, body: Body, names: list[str]) -> None:
+def _drop_unnamed(table: ParsedTable, body: Body, names: list[str]) -> None:
     """Those that are empty, and a first one that only counts the rows."""
     frame, source = table.frame, table.source
     unnamed = [name for name, own in zip(names, body.names, strict=True) if not own]
@@ -226,13 +228,13 @@ def _drop_unnamed(table: Table, body: Body, names: list[str]) -> None:
         table.frame = frame.drop(columns=dropped)
 
 
-def add_datetime(table: Table) -> None:
+def add_datetime(table: ParsedTable) -> None:
     given = table.source.options.datetime
     is_taken = "datetime" in table.frame
     if given is False or (is_taken and given in (None, True)):
         return
     is_guess = given in (None, True)
-    parts = find_parts(table) if is_guess else [table.find(name) for name in listed(given)]
+    parts = find_parts(table) if is_guess else [table.find(name) for name in as_list(given)]
     if not parts:
         return
     if is_taken:

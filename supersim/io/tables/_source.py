@@ -13,7 +13,7 @@ from pathlib import Path
 from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io._text import as_utf8
-from supersim.io.tables._options import Options
+from supersim.io.tables._options import TableOptions
 from supersim.io.tables._workbook import sheet_as_text
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -25,7 +25,7 @@ class Source:
     """A file's name for messages, with what is asked of its reader and what that has guessed."""
 
     name: str
-    options: Options
+    options: TableOptions
     guesses: Guesses
     is_workbook: bool = False
 
@@ -45,7 +45,7 @@ class Source:
             )
 
 
-def load(path: str | os.PathLike[str], options: Options) -> tuple[Source, bytes]:
+def load(path: str | os.PathLike[str], options: TableOptions) -> tuple[Source, bytes]:
     if not isinstance(path, str | os.PathLike):
         raise ModelError(f"Expected the path of a file, but got a {type(path).__name__}.")
     if re.match(r"\w{2,}://", str(path)):

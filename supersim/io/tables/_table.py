@@ -12,7 +12,7 @@ from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io.tables._cells import StrayCell
 from supersim.io.tables._names import find_column
-from supersim.io.tables._options import Options
+from supersim.io.tables._options import TableOptions
 from supersim.io.tables._source import Source
 from supersim.io.tables._unit_names import stated_unit, unit_in_name, unknown_unit
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Table:
+class ParsedTable:
     """A column that could not be read is all gaps in `frame`, and raises when it is asked for."""
 
     source: Source
@@ -41,7 +41,7 @@ class Table:
     reader: Columns | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, options: Options) -> Table:
+    def of(cls, frame: pd.DataFrame, options: TableOptions) -> ParsedTable:
         """A named index counts as columns. Rows are numbered from 1."""
         source = Source("The table", options, Guesses(), is_workbook=True)
         named = {name: unit for name in map(str, frame) if (unit := unit_in_name(name))}

@@ -22,7 +22,7 @@ from supersim.io.tables._dates import (
 from supersim.io.tables._names import BRACKETS, bare, key, words
 
 if TYPE_CHECKING:
-    from supersim.io.tables._table import Table
+    from supersim.io.tables._table import ParsedTable
 
 _SPELLINGS = {
     "year": "year yr yyyy yy jahr jaar annee ano",
@@ -70,7 +70,7 @@ def period_in(name: str) -> str | None:
     return next((part for part in (part_of(name), *said) if part in _PERIODS), None)
 
 
-def numbered_periods(table: Table, name: str) -> pd.Series | None:
+def numbered_periods(table: ParsedTable, name: str) -> pd.Series | None:
     """The first days of such as 201951, 2019-51 or 2019-T3, whose heading says what they number."""
     if not (period := period_in(name)):
         return None
@@ -121,7 +121,7 @@ def compact_clock(column: pd.Series, name: str) -> np.ndarray | None:
     return np.append(np.where(is_valid, hour * 3600 + minute * 60 + second, np.nan), np.nan)[codes]
 
 
-def _holds_clock(table: Table, name: str) -> bool:
+def _holds_clock(table: ParsedTable, name: str) -> bool:
     """For a column that is named as a time of day. Numbers must give better proof than 0630."""
     column = table.frame[name]
     if is_clock(column):
@@ -137,7 +137,7 @@ def _is_clock_name(name: str) -> bool:
     return bare(name) == "utc" or bool(_CLOCK_NAME.fullmatch(plain))
 
 
-def clock_names(table: Table, date: str) -> list[str]:
+def clock_names(table: ParsedTable, date: str) -> list[str]:
     """The columns that are named as the times of day for a column of dates, the best first."""
     frame, stem = table.frame, key(date).replace("date", "")
     others = [name for name, column in frame.items() if not is_datetime(column)]
@@ -148,12 +148,12 @@ def clock_names(table: Table, date: str) -> list[str]:
     return found if found and (days.dropna() == days.dropna().dt.normalize()).all() else []
 
 
-def clock_for(table: Table, date: str) -> str | None:
+def clock_for(table: ParsedTable, date: str) -> str | None:
     """The column with the times of day for a column of dates: UTC_Time for UTC_Date."""
     return next((name for name in clock_names(table, date) if _holds_clock(table, name)), None)
 
 
-def find_parts(table: Table) -> list[str]:
+def find_parts(table: ParsedTable) -> list[str]:
     """The columns that together give a time, if there are such."""
     frame = table.frame
     parts = {part: n for n in list(frame)[::-1] if (part := part_of(n)) and frame[n].count()}
@@ -195,7 +195,7 @@ def find_parts(table: Table) -> list[str]:
     return []
 
 
-def combined(table: Table, names: list[str]) -> tuple[pd.Series, np.ndarray]:
+def combined(table: ParsedTable, names: list[str]) -> tuple[pd.Series, np.ndarray]:
     """The times from columns in order, largest part first, and which rows give no real time."""
     columns = [table[name] for name in names]
     clock = columns.pop() if len(names) > 1 and is_clock(columns[-1]) else None
@@ -248,7 +248,7 @@ def combined(table: Table, names: list[str]) -> tuple[pd.Series, np.ndarray]:
     return times, is_whole & times.isna().to_numpy()
 
 
-def _period(table: Table, names: list[str], count: int) -> str:
+def _period(table: ParsedTable, names: list[str], count: int) -> str:
     """What the column after the year holds, by its name or else by its cells."""
     name, column = names[1], table[names[1]]
     first = key(next(iter(column.dropna()), ""))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.io.tables._names import bare, first_known, key, words
-from supersim.io.tables._table import Table
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tracks._jumps import Evidence, Jumps
 
 _ANIMALS = (
@@ -33,7 +33,7 @@ _OF_FIXES = re.compile(
 )
 
 
-def named_column(table: Table, given: Any) -> Any:
+def named_column(table: ParsedTable, given: Any) -> Any:
     """The column that `given` names, or whose name is a usual one. None if the fixes must tell."""
     if given is not None:
         return given is not False and table.find(given)
@@ -45,7 +45,7 @@ def named_column(table: Table, given: Any) -> Any:
     return name
 
 
-def undeployed(table: Table, name: Any) -> np.ndarray:
+def undeployed(table: ParsedTable, name: Any) -> np.ndarray:
     """The fixes of a tag while it was on no animal."""
     frame = table.frame
     tag = first_known(_DEVICES, frame)
@@ -62,7 +62,7 @@ def undeployed(table: Table, name: Any) -> np.ndarray:
     return (is_blank & is_empty & frame[tag].notna()).to_numpy()
 
 
-def judged_column(table: Table, fixes: pd.DataFrame, is_angle: bool, used: list[str]) -> Any:
+def judged_column(table: ParsedTable, fixes: pd.DataFrame, is_angle: bool, used: list[str]) -> Any:
     """The column that explains the jumps among the fixes, or False if they are of one animal."""
     frame = table.frame
     years = fixes["time"].dt.year
@@ -107,7 +107,7 @@ def _is_of_fixes(name: str) -> bool:
     return bool(_OF_FIXES.search(bare(name))) and not any(map(_OF_ANIMALS.fullmatch, ends))
 
 
-def _explaining(table: Table, jumps: Jumps, likely: list[str]) -> Any:
+def _explaining(table: ParsedTable, jumps: Jumps, likely: list[str]) -> Any:
     """The coarsest that leaves no jumps, so neither the animals' sex nor the bursts of each."""
     names = [name for name in jumps.columns if not _is_of_fixes(name)]
     found = [name for name in names if jumps.evidence(name) >= Evidence.JUMPS]
@@ -127,7 +127,7 @@ def _explaining(table: Table, jumps: Jumps, likely: list[str]) -> Any:
     return None
 
 
-def _refuse_doubt(table: Table, jumps: Jumps, within: str | None) -> None:
+def _refuse_doubt(table: ParsedTable, jumps: Jumps, within: str | None) -> None:
     for name in jumps.columns:
         needed = Evidence.TWO_PLACES if _is_of_fixes(name) else Evidence.DOUBT
         if name != within and jumps.evidence(name, within) >= needed:
@@ -140,7 +140,7 @@ def _refuse_doubt(table: Table, jumps: Jumps, within: str | None) -> None:
             )
 
 
-def animal_ids(table: Table, name: str, is_kept: np.ndarray) -> pd.Series:
+def animal_ids(table: ParsedTable, name: str, is_kept: np.ndarray) -> pd.Series:
     column = table.labels(name)
     if (is_lost := column.isna() & is_kept).any():
         raise table.error(

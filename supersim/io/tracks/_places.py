@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from supersim.io.tables._names import bare, first_known, hemisphere_in_name, key
-from supersim.io.tables._table import Table
+from supersim.io.tables._table import ParsedTable
 
 _LETTERS = {
     "x": {"e": 1, "east": 1, "w": -1, "west": -1},
@@ -29,7 +29,7 @@ _UTM_ZONE = re.compile(r"(?:UTM)? ?(?:ZONE)? ?(\d\d?)(?:\.0)? ?([A-Z]*)")
 _AS_WRITTEN = "or pass hemispheres=False to take the numbers as they are written."
 
 
-def signed(table: Table, fixes: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
+def signed(table: ParsedTable, fixes: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     """Degrees with south and west negative, where a header or a column of letters says so."""
     columns, names = list(table.frame), {"x": x, "y": y}
     after = dict(pairwise(columns))
@@ -51,13 +51,15 @@ def _is_text(column: pd.Series) -> bool:
     return bool(column.dtype.kind in "OUT" and column.count())
 
 
-def _has_letters(table: Table, name: str | None, axis: str) -> bool:
+def _has_letters(table: ParsedTable, name: str | None, axis: str) -> bool:
     if name is None or not _is_text(table.frame[name]):
         return False
     return all(key(text) in _LETTERS[axis] for text in table.frame[name].dropna().unique())
 
 
-def _by_letters(table: Table, values: pd.Series, name: str, letters: str, axis: str) -> pd.Series:
+def _by_letters(
+    table: ParsedTable, values: pd.Series, name: str, letters: str, axis: str
+) -> pd.Series:
     texts = table[letters][values.index].astype(object).fillna("")
     signs = texts.map({text: _LETTERS[axis].get(key(text), 0) for text in texts.unique()})
     for is_odd, problem in (
@@ -72,7 +74,7 @@ def _by_letters(table: Table, values: pd.Series, name: str, letters: str, axis: 
     return values.abs() * signs.astype(float)
 
 
-def _by_header(table: Table, values: pd.Series, name: str) -> pd.Series:
+def _by_header(table: ParsedTable, values: pd.Series, name: str) -> pd.Series:
     if (values < 0).any() and (values > 0).any():
         row = (values < 0).idxmax()
         raise table.source.error(
@@ -85,7 +87,7 @@ def _by_header(table: Table, values: pd.Series, name: str) -> pd.Series:
     return 0 - values.abs()
 
 
-def utm_crs(table: Table, fixes: pd.DataFrame, given: Any) -> tuple[str, str] | None:
+def utm_crs(table: ParsedTable, fixes: pd.DataFrame, given: Any) -> tuple[str, str] | None:
     """The CRS that a column of UTM zones gives, and that column. Several zones are refused."""
     name = first_known(_ZONE_COLUMNS, table.frame) if given is None else given and table.find(given)
     # A plain 'zone' may be one of management, beside coordinates of any kind.

@@ -14,10 +14,10 @@ from supersim.core._errors import ModelError
 from supersim.core.space._crs import parse_crs
 from supersim.io._guesses import Guesses
 from supersim.io.tables._names import bare, degrees_axis, first_known, is_coordinate, key
-from supersim.io.tables._options import Options, check_choice, listed
+from supersim.io.tables._options import TableOptions, as_list, check_choice
 from supersim.io.tables._read import load_table, parse_table
 from supersim.io.tables._source import Source
-from supersim.io.tables._table import Table
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tracks._animals import animal_ids, judged_column, named_column, undeployed
 from supersim.io.tracks._places import signed, utm_crs
 from supersim.io.tracks._time_zones import in_utc
@@ -130,7 +130,7 @@ def read_tracks(
     utm = utm_crs(table, fixes, zone) if may_be_utm else None
     crs = _crs(table, fixes, x, y, is_degrees, utm) if stated is None else stated.srs
     if animals is None:
-        animals = judged_column(table, fixes, is_angle, [x, y, *listed(column)])
+        animals = judged_column(table, fixes, is_angle, [x, y, *as_list(column)])
     file = Path(path).name.partition(".")[0]
     fixes.insert(0, "id", animal_ids(table, animals, is_kept)[is_kept] if animals else file)
     is_repeat = _repeats(table, fixes, column, duplicates)
@@ -142,7 +142,7 @@ def read_tracks(
 
 def _stored(
     path: Any, species: str | None, options: dict[str, Any]
-) -> tuple[Table, str | None, bool] | None:
+) -> tuple[ParsedTable, str | None, bool] | None:
     """For a file that is no table: its fixes, its CRS, and whether their columns are known."""
     path = Path(path).expanduser() if isinstance(path, str | os.PathLike) else Path()
     if (ending := path.suffix.lower()) in (".shp", ".geojson"):
@@ -158,19 +158,21 @@ def _stored(
 
         (frame, crs), is_plain = read_trajectories(path, species), True
     if not is_plain:  # a GIS often keeps times as the text that it imported
-        given = Options.of({"sep": ",", "decimal": ".", "header": 1} | options)
+        given = TableOptions.of({"sep": ",", "decimal": ".", "header": 1} | options)
         text = frame.to_csv(index=False, lineterminator="\n").encode()
         return parse_table(Source(f"{path} as a table", given, Guesses()), text), crs, False
     if options:
         raise ModelError(f"{path} is not text or a workbook. Leave out {next(iter(options))}=.")
     times = [name for name, column in frame.items() if column.dtype.kind == "M"]
     frame = frame.assign(**{name: frame[name].dt.as_unit("us") for name in times})
-    table = Table.of(frame, Options())
+    table = ParsedTable.of(frame, TableOptions())
     table.source.name = str(path)
     return table, crs, is_plain
 
 
-def _repeats(table: Table, fixes: pd.DataFrame, column: Any, duplicates: str | None) -> pd.Series:
+def _repeats(
+    table: ParsedTable, fixes: pd.DataFrame, column: Any, duplicates: str | None
+) -> pd.Series:
     is_repeat, is_copy = fixes.duplicated(["id", "time"]), fixes.duplicated()
     if not (moved := int((is_moved := is_repeat & ~is_copy).sum())):
         return is_repeat
@@ -184,13 +186,13 @@ def _repeats(table: Table, fixes: pd.DataFrame, column: Any, duplicates: str | N
             f"{animal!r} is elsewhere at {time} in {table.source.line(table.lines[first])}. Of "
             f"{len(fixes)}, {reason} with an earlier one. Name the date and the time of day with "
             "time=[...] or the animals with id=, or pass duplicates='first' to drop these.",
-            listed(column)[-1],
+            as_list(column)[-1],
         )
     table.guesses.add("time", column, f"{reason}. The first is kept")
     return is_repeat
 
 
-def _axes(table: Table, x: str | None, y: str | None) -> tuple[str, str, bool]:
+def _axes(table: ParsedTable, x: str | None, y: str | None) -> tuple[str, str, bool]:
     frame = table.frame
     x, y = (None if name is None else table.find(name) for name in (x, y))
     pairs = [(first_known(xs, frame), first_known(ys, frame), flag) for xs, ys, flag in _AXES]
@@ -212,12 +214,12 @@ def _says(column: pd.Series, test: Any) -> np.ndarray:
     return column.isin([value for value in column.dropna().unique() if test(key(value))]).to_numpy()
 
 
-def _failed(table: Table) -> np.ndarray:
+def _failed(table: ParsedTable) -> np.ndarray:
     found = [_says(table.frame[n], _FAILED.match) for n in table.frame if key(n) in _STATUS]
     return np.any([np.zeros(len(table.frame), bool), *found], axis=0)
 
 
-def _flagged(table: Table) -> np.ndarray:
+def _flagged(table: ParsedTable) -> np.ndarray:
     found = np.zeros(len(table.frame), bool)
     for name in table.frame:
         if _OUTLIERS.fullmatch(key(name)):
@@ -231,7 +233,12 @@ def _flagged(table: Table) -> np.ndarray:
 
 
 def _crs(
-    table: Table, fixes: pd.DataFrame, x: str, y: str, is_degrees: bool, utm: tuple[str, str] | None
+    table: ParsedTable,
+    fixes: pd.DataFrame,
+    x: str,
+    y: str,
+    is_degrees: bool,
+    utm: tuple[str, str] | None,
 ) -> str | None:
     if is_degrees:
         for name, axis, low, high in ((x, "x", -180, 360), (y, "y", -90, 90)):

@@ -12,8 +12,8 @@ import pandas as pd
 from supersim.core._errors import ModelError
 from supersim.io.tables._dates import ZONES
 from supersim.io.tables._names import key
-from supersim.io.tables._options import listed
-from supersim.io.tables._table import Table
+from supersim.io.tables._options import as_list
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tables._time_parts import UNCLEAR_ZONES
 
 _OFFSET = re.compile(r"(?i)(?:utc|gmt)? ?([-+])(1[0-4]|0?\d)(?::?([0-5]\d))?(?![\d:])")
@@ -35,10 +35,10 @@ def is_local(name: str) -> bool:
     return bool(re.search("local|lmt", key(name)))
 
 
-def in_utc(table: Table, times: pd.Series, columns: Any, timezone: str | None) -> pd.Series:
+def in_utc(table: ParsedTable, times: pd.Series, columns: Any, timezone: str | None) -> pd.Series:
     if times.dt.tz is not None:
         return times.dt.tz_convert("UTC")
-    names = listed(columns)
+    names = as_list(columns)
     stated = {zone: name for name in names for zone in _in_header(table.heading(name))}
     if list(stated) == ["UTC"]:
         if timezone not in (None, "UTC"):
@@ -70,7 +70,7 @@ def _in_header(heading: str) -> list[str]:
     return [*found, "UTC"] if is_utc(heading) else found
 
 
-def _one_of(table: Table, stated: dict[str, str]) -> str:
+def _one_of(table: ParsedTable, stated: dict[str, str]) -> str:
     # In small letters, 'est' is as likely to mean estimated.
     zones = {None if text in ("est", "Est") else _spelt(text) for text in stated}
     name = next(reversed(stated.values()))
@@ -102,7 +102,7 @@ def _spelt(text: str) -> str | None:
     return text
 
 
-def _zone_column(table: Table, names: list[str]) -> str | None:
+def _zone_column(table: ParsedTable, names: list[str]) -> str | None:
     frame, is_ours = table.frame, is_local(" ".join(names))
     # As in Movebank, a zone beside a column of local times is the zone of that column alone.
     if not is_ours and any(is_local(n) and frame[n].dtype.kind == "M" for n in frame):
@@ -121,7 +121,7 @@ def _zone_column(table: Table, names: list[str]) -> str | None:
     return None
 
 
-def _by_row(table: Table, times: pd.Series, name: str, column: str) -> pd.Series:
+def _by_row(table: ParsedTable, times: pd.Series, name: str, column: str) -> pd.Series:
     result, known, zones = times.dt.tz_localize("UTC"), times.dropna(), set()
     for text, part in known.groupby(table.texts(column).fillna("")[known.index], sort=False):
         if not (zone := _spelt(re.sub("[−–]", "-", text))):
@@ -138,7 +138,7 @@ def _by_row(table: Table, times: pd.Series, name: str, column: str) -> pd.Series
     return result
 
 
-def _converted(table: Table, times: pd.Series, name: str, timezone: str) -> pd.Series:
+def _converted(table: ParsedTable, times: pd.Series, name: str, timezone: str) -> pd.Series:
     local = times.dt.tz_localize(_zone(timezone), ambiguous="NaT", nonexistent="NaT")
     if (is_unclear := local.isna() & times.notna()).any():
         raise table.source.error(

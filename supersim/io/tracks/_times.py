@@ -10,19 +10,19 @@ import pandas as pd
 from supersim.core._errors import ModelError
 from supersim.io.tables._dates import from_numbers
 from supersim.io.tables._names import first_known, key
-from supersim.io.tables._options import listed
-from supersim.io.tables._table import Table
+from supersim.io.tables._options import as_list
+from supersim.io.tables._table import ParsedTable
 from supersim.io.tables._time_parts import clock_for, clock_names, combined, is_datetime
 from supersim.io.tracks._time_zones import is_local, is_utc
 
 _TIMES = "timestamp gpsfixtime fixtime acquisitiontime acqtime datetime time date t"
 
 
-def fix_times(table: Table, given: Any) -> tuple[pd.Series, Any]:
+def fix_times(table: ParsedTable, given: Any) -> tuple[pd.Series, Any]:
     """The times as written, and the column or columns that they are from."""
     frame = table.frame
     if given is not None:
-        names = [table.find(name) for name in listed(given)]
+        names = [table.find(name) for name in as_list(given)]
     else:
         dates = [name for name, column in frame.items() if is_datetime(column)]
         dates += [name for name in table.problems if re.search("date|time", key(name))]
@@ -70,7 +70,7 @@ def fix_times(table: Table, given: Any) -> tuple[pd.Series, Any]:
     return times, names[0]
 
 
-def _refuse_unread_clock(table: Table, date: str) -> None:
+def _refuse_unread_clock(table: ParsedTable, date: str) -> None:
     """Without its time of day, each fix would be put at midnight."""
     for name in clock_names(table, date):
         if (column := table[name]).count():

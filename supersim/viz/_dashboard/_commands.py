@@ -15,11 +15,11 @@ from supersim.core.model._model import Model
 from supersim.core.model._state import Field, Species, extent
 from supersim.core.units._units import YEAR, parse_unit
 from supersim.words._animals import ANIMALS, named
-from supersim.words._clock import Clock, in_words
+from supersim.words._clock import TimeOrigin, in_words
 from supersim.words._events import degrees_of, rain_factor, released
 from supersim.words._food_web import head_count
 from supersim.words._live import heat_settings, plants_of, rain_settings, request, subjects_of
-from supersim.words._spec import Event, Place
+from supersim.words._spec import EventSpec, Region
 from supersim.words._timetable import end_of, usual_length
 
 if TYPE_CHECKING:
@@ -72,11 +72,11 @@ class Orders:
     def _steps_in(self, years: float) -> int:
         return round(years * YEAR / (self._model._dt or YEAR))
 
-    def _book(self, event: Event) -> str:
+    def _book(self, event: EventSpec) -> str:
         if event.every:
             raise ModelError(f"“{event.words}” can be done once here, but cannot recur.")
         start = self._model._calendar.start
-        clock = Clock(start and datetime.date(start.year, start.month, min(start.day, 28)))
+        clock = TimeOrigin(start and datetime.date(start.year, start.month, min(start.day, 28)))
         now = first = self._model._steps.nominal(self._world.main.simulation.time) / YEAR
         if at := event.at:
             first = now + (at.elapsed or 0) if at.counted else clock.years_to(at, now)
@@ -93,7 +93,7 @@ class Orders:
         self._waiting.append((self._world.steps + wait, deed))
         return f"“{event.words}” will happen in {in_words(first - now)}."
 
-    def _deed(self, event: Event, lasts: float) -> Deed:
+    def _deed(self, event: EventSpec, lasts: float) -> Deed:
         """Whatever can be checked is checked now, even if it is done later."""
         if event.kind in _WEATHER:
             self._settings(event)
@@ -122,7 +122,7 @@ class Orders:
             deeds.append(partial(self._change if is_field else act, event, name, cells))
         return lambda: " ".join(deed() for deed in deeds)
 
-    def _cells(self, place: Place | None) -> np.ndarray:
+    def _cells(self, place: Region | None) -> np.ndarray:
         """True for each habitable cell whose centre lies in the place."""
         grid = self._model.grid
         if grid is None:
@@ -142,7 +142,7 @@ class Orders:
         """The script holds what was drawn, so this needs only to differ between pokes."""
         return np.random.default_rng([self._world.seed, len(self._world.journal)])
 
-    def _release(self, event: Event, name: str, cells: np.ndarray) -> str:
+    def _release(self, event: EventSpec, name: str, cells: np.ndarray) -> str:
         number = released(event, name in ANIMALS and ANIMALS[name].hunts)
         grid = self._model.grid
         if event.place is None or grid is None:
@@ -154,7 +154,7 @@ class Orders:
             self._world.poke("release", name, (number + k) // len(sites), **place)
         return f"Released {number:,} {named(name, number)} in {event.place}."
 
-    def _cull(self, event: Event, name: str, cells: np.ndarray) -> str:
+    def _cull(self, event: EventSpec, name: str, cells: np.ndarray) -> str:
         table, grid = self._world.main.batch.tables[name], self._model.grid
         is_there = cells.ravel()[grid._cells_at(table)] if grid else np.ones(table.size, bool)
         rows = self._lots().permutation(np.flatnonzero(is_there & (table["count"] > 0)))
@@ -177,7 +177,7 @@ class Orders:
             self._world.poke("remove", name, table["id"][rows].tolist())
         return f"Removed {taken:,} of the {there:,} {named(name)}{where}."
 
-    def _change(self, event: Event, name: str, cells: np.ndarray) -> str:
+    def _change(self, event: EventSpec, name: str, cells: np.ndarray) -> str:
         field, grid = self._model.state[name], self._model.grid
         assert isinstance(field, Field)
         if event.place and field.per == "world":
@@ -200,7 +200,7 @@ class Orders:
         self._world.poke("set", name, float(new.flat[0]) if np.ptp(new) == 0 else new.tolist())
         return f"{said} {name}{f' in {event.place}' * bool(event.place)}."
 
-    def _settings(self, event: Event) -> dict[str, float]:
+    def _settings(self, event: EventSpec) -> dict[str, float]:
         model = self._world.main.simulation.model
         model = model._with_own(self._usual) if self._usual else model
         if event.kind in ("cold", "heat", "warming"):
@@ -210,7 +210,7 @@ class Orders:
     def _set(self, name: str, value: float) -> None:
         self._world.poke("set", name, self._world.main.simulation.model._restated(name, value))
 
-    def _begin_spell(self, event: Event, lasts: float) -> str:
+    def _begin_spell(self, event: EventSpec, lasts: float) -> str:
         spell, parameters = self._settings(event), self._world.main.simulation.model.parameters
         for name, value in spell.items():
             self._usual.setdefault(name, parameters[name].value)
@@ -236,7 +236,7 @@ class Orders:
         return f"“{words}” has ended."
 
 
-def _taken(event: Event, name: str, there: float) -> float:
+def _taken(event: EventSpec, name: str, there: float) -> float:
     if event.amount:
         return head_count(event.amount, name in ANIMALS and ANIMALS[name].hunts, {}) or 0
     return there * (event.share or (0.5 if event.kind == "cull" else 1))

@@ -31,20 +31,20 @@ telephone = none"""
 
 
 @dataclass(frozen=True)
-class Glossed:
-    wish: ScenarioSpec
+class Translation:
+    spec: ScenarioSpec
     #: What the language model added, or why it added nothing.
     notes: list[str]
 
 
-def glossed(text: str, plain: ScenarioSpec, language_model: Any) -> Glossed:
+def translated(text: str, plain: ScenarioSpec, language_model: Any) -> Translation:
     """Only phrases that the parser ignored can change, and all that it found must stand."""
     phrases = [phrase for phrase in plain.ignored if len(phrase) <= _LONGEST][:_MOST_PHRASES]
     if not phrases:
-        return Glossed(plain, [])
+        return Translation(plain, [])
 
-    def alone(why: str) -> Glossed:
-        return Glossed(plain, [f"the plain parser's reading, since the language model {why}"])
+    def alone(why: str) -> Translation:
+        return Translation(plain, [f"the plain parser's reading, since the language model {why}"])
 
     asked = dict.fromkeys([*list(CONTROLS)[:1], *phrases, *list(CONTROLS)[1:]])
     question = f"The text: {text}\nThe phrases:\n" + "\n".join(asked)
@@ -58,7 +58,7 @@ def glossed(text: str, plain: ScenarioSpec, language_model: Any) -> Glossed:
     meanings = _meanings(str(answer))
     if not all(_passes(meanings.get(word), right) for word, right in CONTROLS.items()):
         return alone("failed on words whose meaning is known")
-    wish, notes = plain, []
+    spec, notes = plain, []
     for phrase in phrases:
         meaning = meanings.get(phrase.lower(), "none")
         tokens = tokens_of(meaning, vocabulary())
@@ -70,10 +70,10 @@ def glossed(text: str, plain: ScenarioSpec, language_model: Any) -> Glossed:
         if not _numbers(phrase) <= _numbers(meaning):
             continue
         tried = parse(changed)
-        if _keeps(tried, wish) and set(tried.ignored) < set(wish.ignored):
-            text, wish = changed, tried
+        if _keeps(tried, spec) and set(tried.ignored) < set(spec.ignored):
+            text, spec = changed, tried
             notes.append(f"“{phrase}” means “{meaning}”, says the language model")
-    return Glossed(wish, notes) if notes else alone("added nothing that could be used")
+    return Translation(spec, notes) if notes else alone("added nothing that could be used")
 
 
 def _meanings(answer: str) -> dict[str, str]:
