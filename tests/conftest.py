@@ -1,10 +1,14 @@
 import gc
 import os
+import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
+
+from supersim.cli import main
 
 # Compiled kernels stay beside the tests, out of the user's own cache.
 os.environ.setdefault("SUPERSIM_CACHE", str(Path(__file__).parents[1] / ".kernel_cache"))
@@ -26,6 +30,61 @@ def pytest_collection_finish():
     """Spare the garbage collector the million objects of torch, Numba and Panel."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+#: Private sizes and waits. A test changes one so that a small case takes the path of a large one.
+THRESHOLDS = {
+    "scheduler_seconds": "supersim.engine.backends._dask._PATIENCE",
+    "rows_to_split": "supersim.engine.backends._threads._ROWS_TO_SPLIT",
+    "chunk_bytes": "supersim.engine.loop._ensemble._CHUNK_BYTES",
+    "inlined_laws": "supersim.engine.ode._rates_stage._MOST_LAWS",
+    "grace_seconds": "supersim.engine.output._resume._GRACE",
+    "row_file_block": "supersim.engine.output._row_files.RowFile.block",
+    "stored_block_values": "supersim.engine.output._stores._BLOCK_VALUES",
+    "rows_to_sort": "supersim.engine.state._indexes._ROWS_TO_GATHER",
+    "memory_block": "supersim.engine.state._memory.BLOCK",
+    "forcing_block_values": "supersim.fields.weather._record._BLOCK_VALUES",
+    "embedded_values": "supersim.io.models._references._MOST_EMBEDDED",
+    "csv_rows": "supersim.io.results._store._CSV_ROWS",
+    "track_rows": "supersim.io.tracks._fixes._ROWS",
+    "updates_on_tracks": "supersim.learned.brains._track_examples._LESSONS",
+}
+
+
+@pytest.fixture
+def set_thresholds(monkeypatch):
+    """Change some of `THRESHOLDS` until the test ends."""
+
+    def change(**values):
+        for name, value in values.items():
+            monkeypatch.setattr(THRESHOLDS[name], value)
+
+    return change
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run a command line in an empty folder, and return its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["supersim", *shlex.split(line)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, "".join(capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def saved_bytes(tmp_path_factory):
+    """The file that a trained network saves: its weights and its card."""
+
+    def read(network):
+        network.save(path := tmp_path_factory.mktemp("saved") / "network.safetensors")
+        return path.read_bytes()
+
+    return read
 
 
 @pytest.fixture

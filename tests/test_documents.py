@@ -77,11 +77,11 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
     assert any("application/vnd.holoviews_exec.v0+json" in o.get("data", {}) for o in outputs)
 
 
-def test_notebooks_are_a_course_of_public_names():
+def test_notebooks_are_numbered_and_listed_and_use_public_names():
     assert [int(path.name[:2]) for path in NOTEBOOKS] == list(range(1, len(NOTEBOOKS) + 1))
-    course = (ROOT / "notebooks/README.md").read_text(encoding="utf-8")
+    index = (ROOT / "notebooks/README.md").read_text(encoding="utf-8")
     for path in NOTEBOOKS:
-        assert f"({path.name})" in course
+        assert f"({path.name})" in index
         cells = nbformat.read(path, as_version=4).cells
         code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
         assert not re.findall(r"\._\w+|import _\w+", code), path.name

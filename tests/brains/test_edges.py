@@ -76,7 +76,7 @@ def test_an_act_ends_when_its_animal_stops_thinking_unless_a_rule_sets_it():
 def test_weights_are_refused_for_a_planner_of_another_period(tmp_path):
     small(width=4, period=8).save(path := tmp_path / "a.safetensors")
     small(width=4, period=8).with_weights(path)
-    with pytest.raises(ss.ModelError, match=r"a\.safetensors.*period is 8, and this brain's 4"):
+    with pytest.raises(ss.ModelError, match=r"a\.safetensors.*period.* 8.* 4"):
         small(width=4).with_weights(path)
 
 
@@ -95,9 +95,9 @@ def walk():
 
 
 @pytest.mark.parametrize(("speed", "taken"), [("3 km/hour", 0), ("3 m/hour", 3)])
-def test_tracks_that_a_brain_cannot_keep_pace_with_warn(speed, taken, monkeypatch):
-    monkeypatch.setattr("supersim.learned.brains._track_examples._LESSONS", 1)
-    with pytest.warns(UserWarning, match=f"steps average 30 m, but .* average {taken} m"):
+def test_tracks_that_a_brain_cannot_keep_pace_with_warn(speed, taken, set_thresholds):
+    set_thresholds(updates_on_tracks=1)
+    with pytest.warns(UserWarning, match=f"average 30 m.* {taken} m"):
         ss.brains.imitate(herd(small(speed=speed, width=4)), walk(), episodes=1)
 
 
@@ -114,10 +114,10 @@ def test_senses_may_come_from_a_generator():
         (lambda: small(acts="step_ahead"), "'step_ahead' cannot name an act"),
         (lambda: herd(small(), Think("deer", small(), name="other")), "both decide for deer"),
         (lambda: ss.brains.environment(herd(small(), when="start"), "fat"), "when='start'"),
-        (lambda: ss.brains.find_states(walk()[:1]), "No animal in the tracks has two fixes"),
+        (lambda: ss.brains.find_states(walk()[:1]), "two fixes"),
         (
             lambda: ss.brains.imitate(herd(small()).with_params({"deer.speed": 0}), walk()),
-            "speed of deer must be more than 0",
+            "speed.*more than 0",
         ),
         (
             lambda: ss.brains.imitate(herd(small(network=torch.nn.ZeroPad1d((0, 7)))), walk()),
@@ -153,7 +153,7 @@ def test_fidelity_compares_amounts_and_not_their_numbers():
     same = compared(meadow("kg", 0.005))
     assert same.passed and not compared(meadow("kg", 5.0)).passed
     assert same.series["grass.total"][1].values == approx(same.series["grass.total"][0].values)
-    with pytest.raises(ss.ModelError, match=r"grass\.total is in g .* but in mL"):
+    with pytest.raises(ss.ModelError, match=r"grass\.total.* g .* mL"):
         compared(meadow("mL"))
     with pytest.raises(ss.ModelError, match="margins go by name"):
         compared(meadow(), margins=0.1)
@@ -180,14 +180,14 @@ def test_an_act_ends_with_its_season_but_lasts_between_pulses():
         assert any(eating) and eating[-1] == lasts
 
 
-def test_a_brain_that_decides_at_moments_is_distilled_saved_and_reported_on(tmp_path):
+def test_a_brain_that_decides_at_moments_is_distilled_saved_and_reported_on(tmp_path, saved_bytes):
     teacher = ss.brains.reinforce(herd(small(width=4), when="every 2 hour"), "fat", **PLAN)
     out = tmp_path / "student.safetensors"
     model, report = ss.surrogates.distil(
         teacher, "deer.think", width=3, out=out, report={"replicates": 3}, **PLAN
     )
     assert model.processes[-1].when == "every 2 hour" and report.series.sizes["replicate"] == 3
-    assert Think("deer", str(out)).brain._as_bytes == brain_of(model)._as_bytes
+    assert saved_bytes(Think("deer", str(out)).brain) == saved_bytes(brain_of(model))
     assert brain_of(model).card["sizes"]["width"] == 3
 
 

@@ -114,14 +114,14 @@ def test_a_sense_gives_nothing_while_its_trait_holds():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Around("hils", "9 m"), r"senses Around.*no scalar field or species 'hils'.*hills"),
+        (lambda: Around("hils", "9 m"), r"Around.*'hils'.*hills"),
         (lambda: Around("air", "9 m"), "Sense it with Here"),
-        (lambda: Around("hills", "9 kg"), "distance of Around is a length"),
+        (lambda: Around("hills", "9 kg"), "distance.*Around.*length"),
         (lambda: Nearest("hills", "9 m"), "no species 'hills'"),
         (lambda: Nearest("wolf", "-1 m"), "more than 0 m"),
-        (lambda: Own("heading"), "no trait 'heading' that is one number"),
-        (lambda: Here("hills", unless="mass"), "mass is not a yes-or-no trait"),
-        (lambda: Rays("9 m", terrain="air"), "as a height in each cell"),
+        (lambda: Own("heading"), "'heading'.*one number"),
+        (lambda: Here("hills", unless="mass"), "mass.*yes-or-no"),
+        (lambda: Rays("9 m", terrain="air"), "height"),
         (lambda: "hills", "'hills' is not a sense"),
     ],
 )

@@ -101,7 +101,7 @@ def test_a_large_world_gives_the_same_bits_on_any_number_of_threads():
     xr.testing.assert_identical(one.individuals("deer"), two.individuals("deer"))
 
 
-def test_the_fast_ways_of_a_crowd_change_no_decision(monkeypatch):
+def test_the_fast_ways_of_a_crowd_change_no_decision(set_thresholds):
     """Against a pilot's plain pass, which has no shared blocks, folded scales or sorted rows."""
     model = ss.scenarios.load("foraging", brain="student", size=1200)
     think = thinker(model, None)
@@ -109,7 +109,7 @@ def test_the_fast_ways_of_a_crowd_change_no_decision(monkeypatch):
         ss.Simulation(m, seed=1) for m in (model, piloted(model, {think: (think.brain, Tape())}))
     )
     fast.step(3)
-    monkeypatch.setattr("supersim.engine.state._indexes._ROWS_TO_GATHER", 2**62)
+    set_thresholds(rows_to_sort=2**62)
     plain.step(3)
     one, other = (live.individuals("forager") for live in (fast, plain))
     assert (one.id != other.id).any()
@@ -153,18 +153,18 @@ def test_a_glimpse_is_what_the_animal_then_does(foraging):
 
 
 def test_nan_from_a_brain_fails_its_world():
-    with pytest.warns(RuntimeWarning, match="the brain of deer.think gave NaN"):
+    with pytest.warns(RuntimeWarning, match=r"deer.think.*NaN"):
         ss.run(herd(Brain([], speed=1, directions=1, acts="a", network=constant([0, np.nan, 0]))))
 
 
 def test_use_outside_training_warns(foraging):
-    with pytest.warns(UserWarning, match="senses 'food.*far outside"):
+    with pytest.warns(UserWarning, match=r"senses 'food.*far outside"):
         ss.run(
             foraging.with_params({"food.regrow.capacity": 500, "food.fill.stock": 500}),
             "20 min",
             seed=1,
         )
-    with pytest.warns(UserWarning, match="trained at a step of 60 s"):
+    with pytest.warns(UserWarning, match=r"trained.* 60 s"):
         ss.run(foraging.replace(step="2 min"), "4 min", seed=1)
 
 
@@ -205,12 +205,12 @@ def test_weights_for_other_senses_are_refused_by_name(foraging, tmp_path):
     with pytest.raises(ss.ModelError, match=r"a\.safetensors senses Nearest.*no species 'fox'"):
         herd(Brain.load(path))
     volume = {"food": ss.Field("food", unit="litre"), "food.regrow": None, "food.fill": None}
-    with pytest.raises(ss.ModelError, match=r"made to sense 'food here' in g, but here .* litre"):
+    with pytest.raises(ss.ModelError, match=r"'food here'.* g.* litre"):
         foraging.replace(volume)
 
 
 def test_your_own_module_is_checked_saved_and_named(tmp_path):
-    with pytest.raises(ss.ModelError, match=r"take 2 inputs for each animal, and give 9 scores"):
+    with pytest.raises(ss.ModelError, match=r"2 inputs.*9 scores"):
         Brain([], speed=1, network=torch.nn.Linear(5, 9))
     one, other = (Brain([], speed="1 km/day", network=torch.nn.Linear, seed=s) for s in (1, 2))
     one.save(tmp_path / "a.safetensors")

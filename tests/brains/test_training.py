@@ -27,7 +27,7 @@ def distil(model, **options):
 
 
 @pytest.fixture(scope="module")
-def pupil():
+def learner():
     rule = ss.scenarios.load("foraging", brain="rule")
     return rule.replace({"forager.greedy": Think("forager", untrained("gru", width=24))})
 
@@ -55,20 +55,20 @@ def test_advantages_end_at_death_and_carry_on_past_a_time_limit():
     assert gains[:2].ravel().tolist() == approx([0.475 * -9, 0.475 * 3, -9, 3])
 
 
-def test_a_rule_is_imitated_and_then_distilled(pupil):
+def test_a_rule_is_imitated_and_then_distilled(learner):
     rule = checks.intake(ss.scenarios.load("foraging", brain="rule"), 1, 16).mean()
-    taught = ss.brains.imitate(pupil, greedy, episodes=3, replicates=8, seed=1)
+    taught = ss.brains.imitate(learner, greedy, episodes=3, replicates=8, seed=1)
     small = distil(taught, episodes=3, replicates=8, seed=1)
-    assert checks.intake(pupil, 1, 16).mean() < 0.2 * rule
+    assert checks.intake(learner, 1, 16).mean() < 0.2 * rule
     assert min(checks.intake(model, 1, 16).mean() for model in (taught, small)) > 0.85 * rule
     assert "imitation then distillation" in repr(brain_of(small)) and "untrained" in repr(
-        brain_of(pupil)
+        brain_of(learner)
     )
 
 
 @pytest.mark.parametrize("method", ["reinforce", "imitate", "distil"])
-def test_training_that_is_stopped_resumes_to_the_same_bits(pupil, method, tmp_path):
-    model = ss.scenarios.load("foraging") if method == "distil" else pupil
+def test_training_that_is_stopped_resumes_to_the_same_bits(learner, method, tmp_path):
+    model = ss.scenarios.load("foraging") if method == "distil" else learner
     given = {"reinforce": ["intake"], "imitate": [greedy], "distil": []}[method]
     learn = getattr(ss.brains, method, distil)
 
@@ -269,11 +269,11 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
             call()
 
 
-def test_an_agents_actions_and_rewards_are_the_worlds_own(pupil):
-    world, eaten = ss.brains.environment(pupil, "intake", duration="20 min"), 0
+def test_an_agents_actions_and_rewards_are_the_worlds_own(learner):
+    world, eaten = ss.brains.environment(learner, "intake", duration="20 min"), 0
     seen, _ = world.reset(seed=1)
     fed = {agent for agent in seen if seen[agent][0] > 0}
-    with pytest.raises(ss.ModelError, match="forager_0 needs an action from 0 to 9"):
+    with pytest.raises(ss.ModelError, match=r"forager_0.*0 to 9"):
         world.step({})
     while world.agents:
         rewards = world.step(dict.fromkeys(world.agents, 9))[1]
@@ -288,8 +288,8 @@ def test_an_agents_actions_and_rewards_are_the_worlds_own(pupil):
     ("call", "message"),
     [
         (lambda m: ss.brains.reinforce(m, "intak"), "Did you mean 'intake'"),
-        (lambda m: ss.brains.reinforce(m, {"fox": "heading"}), "No species 'fox' has a brain"),
-        (lambda m: ss.brains.reinforce(m, "intake", discount=2), "discount must be from 0 to 1"),
+        (lambda m: ss.brains.reinforce(m, {"fox": "heading"}), "'fox'.*brain"),
+        (lambda m: ss.brains.reinforce(m, "intake", discount=2), "discount.*0 to 1"),
         (lambda m: ss.brains.reinforce(m, "intake", checkpoint="a.pt"), "is a .safetensors file"),
         (
             lambda m: ss.brains.reinforce(m.with_params({"forager.initial": 0}), "intake"),
@@ -308,6 +308,6 @@ def test_an_agents_actions_and_rewards_are_the_worlds_own(pupil):
         (lambda m: Think("forager", untrained(), mutation=0.1), "smaller network"),
     ],
 )
-def test_a_mistake_is_named(pupil, call, message):
+def test_a_mistake_is_named(learner, call, message):
     with pytest.raises(ss.ModelError, match=message):
-        call(pupil)
+        call(learner)

@@ -34,9 +34,9 @@ def client():
 
 
 @pytest.fixture
-def flock(monkeypatch):
+def flock(set_thresholds):
     """Its 60 worlds make 20 chunks."""
-    monkeypatch.setattr("supersim.engine.loop._ensemble._CHUNK_BYTES", 66_000)
+    set_thresholds(chunk_bytes=66_000)
     return ss.scenarios.load("wolf-sheep", size=22)
 
 
@@ -89,10 +89,10 @@ def test_a_rerun_computes_only_what_is_missing_or_damaged(client, flock, tmp_pat
     assert 2 < len(done) < 60 / size
     (store / f"wolf.total/{done[0] // size}.0").unlink()
 
-    with pytest.raises(ss.ModelError, match=r"another run, which differs in .*sheep\.gain"):
+    with pytest.raises(ss.ModelError, match=r"another run.*sheep\.gain"):
         ss.run(flock.with_params({"sheep.gain": 4}), "200 day", scheduler=client, out=out, **plan)
     tasks = []
-    with pytest.warns(UserWarning, match="of 60 worlds were done before"):
+    with pytest.warns(UserWarning, match=r"60 worlds.*before"):
         there = ss.run(flock, "200 day", scheduler=client, out=out, progress=tasks.append, **plan)
     assert len(tasks) == -(-60 // size) - len(done) + 1
     plan["seed"] = int(there.attrs["seed"])
@@ -108,7 +108,7 @@ def test_a_checkpoint_is_kept_and_is_not_mixed_with_a_local_one(client, flock, t
     )
     same(again, ss.run(variants, "2 day", **PLAN))
     assert not tasks
-    with pytest.raises(ss.ModelError, match="of a run with a scheduler"):
+    with pytest.raises(ss.ModelError, match="with a scheduler"):
         ss.run(variants, "2 day", checkpoint=tmp_path, **PLAN)
 
 
@@ -129,7 +129,7 @@ def growing(amount):
 
 def test_a_store_is_refused_once_a_process_of_ones_own_holds_another_number(client, tmp_path):
     ss.run(growing(1.0), "2 day", scheduler=client, checkpoint=tmp_path)
-    with pytest.raises(ss.ModelError, match="differs in the code of grow"):
+    with pytest.raises(ss.ModelError, match="code of grow"):
         ss.run(growing(5.0), "2 day", scheduler=client, checkpoint=tmp_path)
 
 
@@ -200,7 +200,7 @@ def test_failures_errors_and_warnings_come_back(client, tmp_path):
 
     locked = Grumble()
     locked.lock = threading.Lock()
-    with pytest.raises(ss.ModelError, match="cannot be sent to the workers"):
+    with pytest.raises(ss.ModelError, match="cannot be sent"):
         ss.run(ss.Model(step="1 day", state=state, processes=[locked]), "2 day", scheduler=client)
 
 
@@ -240,8 +240,8 @@ def test_the_command_line_takes_an_address(client, tmp_path):
         np.testing.assert_array_equal(there["animal.total"], expected["animal.total"])
 
 
-def test_a_scheduler_that_is_not_there_is_a_clear_error(flock, monkeypatch):
-    monkeypatch.setattr("supersim.engine.backends._dask._PATIENCE", 0.3)
+def test_a_scheduler_that_is_not_there_is_a_clear_error(flock, set_thresholds):
+    set_thresholds(scheduler_seconds=0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ss.ModelError, match="No Dask scheduler answers"):

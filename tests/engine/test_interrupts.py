@@ -93,8 +93,8 @@ def test_ctrl_c_ends_an_endless_law(interrupt):
         ss.run(model, "1 day")
 
 
-def test_one_worlds_error_ends_anothers_endless_loop(monkeypatch):
-    monkeypatch.setattr("supersim.engine.loop._ensemble._CHUNK_BYTES", 1)
+def test_one_worlds_error_ends_anothers_endless_loop(set_thresholds):
+    set_thresholds(chunk_bytes=1)
 
     def gambles(me, p, world):
         me.tries = tries(me, 1 // int(p.need - 1) if p.need > 0 else p.need)
@@ -104,9 +104,8 @@ def test_one_worlds_error_ends_anothers_endless_loop(monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_sigterm_saves_no_step_that_has_not_ended(threads, interrupt, tmp_path, monkeypatch):
-    monkeypatch.setattr("supersim.engine.loop._ensemble._CHUNK_BYTES", 1)
-    monkeypatch.setattr("supersim.engine.output._resume._GRACE", 0.1)
+def test_sigterm_saves_no_step_that_has_not_ended(threads, interrupt, tmp_path, set_thresholds):
+    set_thresholds(chunk_bytes=1, grace_seconds=0.1)
     how = {"seed": 1, "replicates": 2, "threads": threads, "record": "hare.tries.total"}
     model = hares(need=-1.0).with_params({"hare.onset": "3 day"})
     ss.run(model, "2 day", checkpoint=tmp_path, **how)

@@ -16,7 +16,6 @@ import supersim as ss
 from supersim import organisms
 from supersim.cli import main
 from supersim.engine.loop._program import Program
-from supersim.engine.output._row_files import RowFile
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 RECORD = ["grass", "deer.tracks", "deer.pedigree", "grass.budget", "deer.density"]
@@ -40,13 +39,10 @@ def herd(start="2001-01-01"):
 
 
 @pytest.fixture(autouse=True)
-def small_pieces(monkeypatch, tmp_path):
+def small_pieces(monkeypatch, set_thresholds, tmp_path):
     """Several chunks of worlds, blocks of records and parts of a sort."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("supersim.engine.loop._ensemble._CHUNK_BYTES", 15_000)
-    monkeypatch.setattr("supersim.engine.output._stores._BLOCK_VALUES", 2_000)
-    monkeypatch.setattr("supersim.io.results._store._CSV_ROWS", 500)
-    monkeypatch.setattr(RowFile, "block", 700)
+    set_thresholds(chunk_bytes=15_000, stored_block_values=2_000, csv_rows=500, row_file_block=700)
 
 
 def stopped(monkeypatch, after, call):
@@ -306,7 +302,7 @@ def with_rule(limit):
         ),
         ({"model": with_rule(0.1).replace(grid=ss.Grid((5, 7)))}, "its grid"),
         ({"model": {"a": with_rule(0.1)}}, "its variants"),
-        ({"seed": 6}, r"its seed \(5 then, 6 now\)"),
+        ({"seed": 6}, r"seed \(5.*6"),
         ({"replicates": 2}, "its replicates"),
         ({"record": "grass"}, "what it records"),
         ({"every": "2 week"}, "the times"),

@@ -5,7 +5,6 @@ from scipy.integrate import solve_ivp
 
 import supersim as ss
 from supersim import fields as f
-from supersim.engine.ode import _rates_stage
 
 N, PLANTS = 100, 25
 NAMES = [f"s{i}" for i in range(N)]
@@ -65,7 +64,7 @@ def meadow(**settings):
 
 
 @pytest.mark.parametrize("how", [{}, {"debug": True}, {"solver": ss.Solver(substeps=4)}])
-def test_laws_give_the_same_in_a_table_as_written_out(how, monkeypatch):
+def test_laws_give_the_same_in_a_table_as_written_out(how, set_thresholds):
     def outcome(debug):
         model = meadow(solver=how.get("solver"))
         live = ss.Simulation(model, sweep={"b.rate": [1, 2]}, seed=1, debug=debug)
@@ -74,7 +73,7 @@ def test_laws_give_the_same_in_a_table_as_written_out(how, monkeypatch):
         return live.run("2 year", record=["a", "b", "c", "b.budget"])
 
     written_out = outcome(True)
-    monkeypatch.setattr(_rates_stage, "_MOST_LAWS", 0)
+    set_thresholds(inlined_laws=0)
     for name, values in outcome(how.get("debug", False)).data_vars.items():
         assert values.values == approx(written_out[name].values, rel=1e-9, nan_ok=True)
 

@@ -48,14 +48,14 @@ def test_a_process_takes_little_more_memory_than_it_is_charged(name, monkeypatch
 
 
 @pytest.mark.parametrize("name", ["Landscape", "Weather", "Dispersal", "Release", "Advection"])
-def test_the_size_of_a_block_leaves_no_trace(name, monkeypatch):
+def test_the_size_of_a_block_leaves_no_trace(name, set_thresholds):
     def outcome():
         live = ss.Simulation(world(WITH_NUMPY[name]), replicates=3, seed=1)
         live.step(4)
         return live.look(["a", "b", "rain", "air", "deer.tracks"])
 
     whole = outcome()
-    monkeypatch.setattr(_memory, "BLOCK", 1)
+    set_thresholds(memory_block=1)
     for key, values in outcome().data_vars.items():
         if values.dtype.kind in "fi":
             assert values.values == approx(whole[key].values, rel=1e-12, nan_ok=True)

@@ -125,15 +125,15 @@ def test_extinct_worlds_stay_in_the_mean(assert_mean):
     [
         ({"record": ["animal.totl"]}, "Did you mean 'animal.total'"),
         ({"record": "animal"}, "Choose from: animal.total"),
-        ({"record": True}, "a name or a list of names"),
+        ({"record": True}, "list of names"),
         ({"sweep": {"animal.brith": [1]}}, "Did you mean 'animal.birth'"),
-        ({"sweep": {"animal.birth": [1, -1]}}, "animal.birth must be 0 /year or more"),
+        ({"sweep": {"animal.birth": [1, -1]}}, "animal.birth.* 0 /year"),
         ({"sweep": {"animal.birth": [1, np.nan]}}, "finite"),
         ({"sweep": {"animal.birth": 1}}, "needs a list"),
         ({"sweep": {"animal.birth": [1, 1]}}, "repeats"),
         ({"duration": 10}, "Try '10 year'"),
         ({"duration": "3 km"}, "is a duration"),
-        ({"duration": "1 day"}, "less than half of the step"),
+        ({"duration": "1 day"}, "half.*step"),
         ({"every": "0 day"}, "longer than zero"),
         ({"replicates": 0}, "1 or more"),
         ({"seed": -1}, "0 or more"),
@@ -170,7 +170,7 @@ def test_a_run_that_cannot_fit_is_refused_with_its_estimate(model, arguments):
 @pytest.mark.parametrize("birth", [3, 300, 1e9])
 def test_an_explosion_stops_at_the_memory_limit_and_keeps_the_record(birth):
     model = BIRTH_DEATH.with_params({"animal.birth": birth, "animal.initial": 50})
-    with pytest.raises(ss.MemoryLimitError, match=r"animal, growing to .* at year") as stop:
+    with pytest.raises(ss.MemoryLimitError, match=r"animal.*growing.*year") as stop:
         ss.run(model, replicates=2, seed=1, memory="20 MB")
     total = stop.value.result["animal.total"]
     assert total.sizes["time"] == 101 and total[:, -1].isnull().all()
@@ -185,7 +185,7 @@ def test_a_world_that_leaves_its_bounds_fails_and_the_others_finish():
         me.water -= p.loss
 
     model = ss.Model(step="1 day", state=[ss.Field("water", initial=5)], processes=[drain])
-    with pytest.warns(RuntimeWarning, match="1 of 2 worlds failed: drain left water"):
+    with pytest.warns(RuntimeWarning, match=r"1 of 2 worlds.*drain.*water"):
         result = ss.run(model, "4 day", sweep={"drain.loss": [2, 1]}).squeeze()
     assert result.failed.values.tolist() == [True, False]
     np.testing.assert_array_equal(

@@ -11,8 +11,8 @@ import supersim as ss
 
 
 @pytest.mark.parametrize("name", [name for name in cases.CASES if "brain" not in name])
-def test_threads_that_share_every_pass_change_no_bit(name, monkeypatch):
-    monkeypatch.setattr("supersim.engine.backends._threads._ROWS_TO_SPLIT", 1)
+def test_threads_that_share_every_pass_change_no_bit(name, set_thresholds):
+    set_thresholds(rows_to_split=1)
     model, found = cases.CASES[name](), []
     for threads in (1, 3):
         live = ss.Simulation(model, replicates=2, seed=2, threads=threads)
@@ -41,10 +41,10 @@ def test_a_world_large_enough_to_be_sorted_is_the_same_on_any_threads():
     xr.testing.assert_identical(*found)
 
 
-def test_sorting_rows_by_place_changes_no_ones_fate(monkeypatch):
+def test_sorting_rows_by_place_changes_no_ones_fate(set_thresholds):
     model = ss.scenarios.load("wolf-sheep", size=30)
     unsorted = ss.run(model, "40 day", seed=1, replicates=3)
-    monkeypatch.setattr("supersim.engine.state._indexes._ROWS_TO_GATHER", 1)
+    set_thresholds(rows_to_sort=1)
     live = ss.Simulation(model, seed=1, replicates=3)
     xr.testing.assert_equal(live.run("40 day"), unsorted)
     sheep = live.individuals("sheep")

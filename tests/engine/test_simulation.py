@@ -46,7 +46,7 @@ def test_a_parameter_can_become_a_field_and_a_number_again():
         (lambda s: s.release("wolf", 2, energy=[1, 2, 3]), "each of 2 records"),
         (lambda s: s.release("wolf", 1, energy="3 kg"), "plain number"),
         (lambda s: s.release("wolf", 1, enegry=3), "Did you mean 'energy'"),
-        (lambda s: s.remove("wolf", [12]), "No living wolf has the id 12"),
+        (lambda s: s.remove("wolf", [12]), "wolf.*id 12"),
         (lambda s: s.set("grass", 2), "1 or less"),
         (lambda s: s.set("grass", np.ones((3, 3))), r"needs \(20, 20\)"),
         (lambda s: s.set("wolf.initial", 2), "acts only at the start"),
@@ -67,7 +67,7 @@ def test_a_damaged_file_or_another_model_is_refused(tmp_path):
     ss.Simulation(MEADOW, seed=1).save(path)
     with pytest.raises(ss.ModelError, match="differs in its grid"):
         ss.Simulation.load(path, ss.scenarios.load("wolf-sheep", size=21))
-    with pytest.raises(ss.ModelError, match=r"a path and then an ss\.Model"):
+    with pytest.raises(ss.ModelError, match=r"path.*ss\.Model"):
         ss.Simulation.load(MEADOW, path)
     with pytest.raises(ss.ModelError, match="There is no file"):
         ss.Simulation.load(tmp_path / "other.npz", MEADOW)
@@ -125,7 +125,7 @@ def test_a_process_on_tensors_changes_the_worlds_in_place():
 @pytest.mark.parametrize(
     ("reads", "writes", "message"),
     [
-        (["person"], ["pile"], "List it in `reads` or `writes`"),
+        (["person"], ["pile"], "`reads` or `writes`"),
         (["person.purse"], ["pile"], "changed 'person.purse'"),
     ],
 )

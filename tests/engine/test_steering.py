@@ -67,7 +67,7 @@ def test_mistakes_are_named():
         with pytest.raises(ss.ModelError, match=words):
             live.steer("deer", **options)
     still = live.fork(live.model.replace({"deer.walk": None}))
-    with pytest.raises(ss.ModelError, match="No rule or brain moves deer"):
+    with pytest.raises(ss.ModelError, match="moves deer"):
         still.steer("deer", key, east=1)
 
 

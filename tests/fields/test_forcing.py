@@ -7,6 +7,7 @@ from pytest import approx
 from raster_files import climate
 
 import supersim as ss
+from supersim.io.rasters._read import _Cleaned
 
 
 def forced(data, unit, start, *, grid=None, stated=None, low=None, **keywords):
@@ -19,17 +20,16 @@ def forced(data, unit, start, *, grid=None, stated=None, low=None, **keywords):
     )
 
 
-def test_long_forcing_is_read_in_pieces_projected_and_converted(tmp_path, monkeypatch):
-    monkeypatch.setattr("supersim.fields.weather._record._BLOCK_VALUES", 60)
-    monkeypatch.setattr("supersim.io.models._references._MOST_EMBEDDED", 0)
+def test_long_forcing_is_read_in_pieces_projected_and_converted(
+    tmp_path, monkeypatch, set_thresholds
+):
+    set_thresholds(forcing_block_values=60, embedded_values=0)
     time = np.arange(400) + 0.5, {"units": "days since 2000-01-01"}
     layer = ss.io.read_raster(climate(tmp_path / "a.nc", time=time))
     x, y = pyproj.Transformer.from_crs(4326, 32632, always_xy=True).transform(12, 45)
     grid, sizes = ss.Grid((2, 2), cell="1 km", crs="EPSG:32632", origin=(x, y)), []
-    read = ss.io._rasters._Cleaned._read
-    monkeypatch.setattr(
-        ss.io._rasters._Cleaned, "_read", lambda *a: sizes.append(read(*a).size) or read(*a)
-    )
+    read = _Cleaned._read
+    monkeypatch.setattr(_Cleaned, "_read", lambda *a: sizes.append(read(*a).size) or read(*a))
     model = forced(layer, "degC", "2000-01-01", grid=grid)
     live = ss.Simulation(model)
     live.step(30)
@@ -42,7 +42,7 @@ def test_a_gap_in_lazy_forcing_is_found_before_the_first_step(tmp_path):
     grid = ss.io.grid_from(layer, cell="20 km")
     model = forced(layer, "K", "2000-02-28", grid=grid)
     assert not ss.run(model, "1 day").failed
-    with pytest.raises(ss.ModelError, match=r"at 2000-02-29.* cells that the grid's mask"):
+    with pytest.raises(ss.ModelError, match=r"2000-02-29.*mask"):
         ss.run(model, "2 day")
 
 

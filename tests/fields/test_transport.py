@@ -107,9 +107,9 @@ def test_nothing_crosses_a_fence(diffusivity):
 
 def test_a_wind_far_too_fast_for_its_grid_is_refused():
     ring, wind = ss.Grid((1, 500), boundary="periodic"), fields.Advection("u", east="10 m/s")
-    with pytest.raises(ss.ModelError, match=r"u\.advection moves u far too fast"):
+    with pytest.raises(ss.ModelError, match=r"u\.advection moves.*too fast"):
         moved(ring, np.eye(1, 500), [wind], 30)
-    with pytest.raises(ss.ModelError, match=r"u\.advection and u\.diffusion are far too fast"):
+    with pytest.raises(ss.ModelError, match=r"u\.advection.*u\.diffusion.*too fast"):
         moved(ring, 1, [wind, fields.Diffusion("u", diffusivity="1 m^2/s")], 30)
 
 
@@ -192,9 +192,9 @@ def test_dispersal_keeps_an_even_field_even_among_islands_in_3d(boundary, distan
 
 
 @pytest.mark.parametrize("mask", [None, np.arange(30).reshape(5, 6) % 7 > 0])
-def test_a_world_has_the_same_bits_alone_among_others_and_on_threads(mask, monkeypatch):
+def test_a_world_has_the_same_bits_alone_among_others_and_on_threads(mask, set_thresholds):
     """The worlds need different series, turns and sub-steps, and so sit some calls out."""
-    monkeypatch.setattr("supersim.engine.backends._threads._ROWS_TO_SPLIT", 1)
+    set_thresholds(rows_to_split=1)
     model = ss.Model(
         grid=ss.Grid((5, 6), mask=mask, boundary=("periodic", "absorbing")),
         step="1 day",

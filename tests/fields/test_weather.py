@@ -16,6 +16,14 @@ CLIMATE = {
 }
 
 
+def fitted(record, rain, air, **keywords):
+    """The arguments of a fitted generator, as a scenario file would hold them."""
+    weather = ss.fields.Weather.fit(record, rain, air, **keywords)
+    state = [ss.Field(rain, unit="mm/day"), ss.Field(air, unit="degC", low=None)]
+    model = ss.Model(step="1 day", start="2001-01-01", state=state, processes=[weather])
+    return model.to_dict()["processes"][0]
+
+
 def station(step="1 day", **values):
     weather = fields.Weather("rain", "air", **CLIMATE | values)
     return ss.Model(
@@ -185,10 +193,10 @@ def test_a_fit_uses_the_units_of_its_record(how):
         with pytest.raises(ss.ModelError, match="'rain': 'inch'"):
             ss.fields.Weather.fit(record[["rain", "air"]], "rain", "air")
         return
-    found = ss.fields.Weather.fit(record, "rain", "air", **keywords)
-    wanted = ss.fields.Weather.fit(metric, "rain", "air")
-    assert found._depth == approx(wanted._depth, rel=1e-4)
-    assert found._normal == approx(wanted._normal) and found._spread == approx(wanted._spread)
+    found, wanted = fitted(record, "rain", "air", **keywords), fitted(metric, "rain", "air")
+    assert found["wet_day_rain"] == approx(wanted["wet_day_rain"], rel=1e-4)
+    assert found["mean_temperature"] == approx(wanted["mean_temperature"])
+    assert found["temperature_spread"] == approx(wanted["temperature_spread"])
 
 
 @pytest.mark.parametrize("spelling", ["degC", "deg C", "°C"])
@@ -197,8 +205,9 @@ def test_a_fit_takes_a_row_of_units_from_a_file(tmp_path, spelling):
     days = pd.DataFrame({"rain": 0.5, "air": air}, pd.date_range("2016-01-01", periods=731))
     text = f"date,rain,air\n,cm,{spelling}\n" + days.to_csv(header=False)
     (tmp_path / "a.csv").write_text(text, "utf-8")
-    weather = ss.fields.Weather.fit(ss.io.read_table(tmp_path / "a.csv"), "rain", "air")
-    assert weather._depth == approx(5e-3 / 86_400) and weather._normal == approx(283.65, abs=0.1)
+    found = fitted(ss.io.read_table(tmp_path / "a.csv"), "rain", "air")
+    assert found["wet_day_rain"] == approx([5] * 12)
+    assert found["mean_temperature"] == approx([10.5] * 12, abs=0.1)
 
 
 @pytest.mark.parametrize("rain", ["rain_in", "precip_inches"])
@@ -206,5 +215,6 @@ def test_a_fit_takes_inches_from_the_end_of_a_name(tmp_path, rain):
     columns = {rain: 0.5, "air_degF": np.resize([49, 51], 731)}
     days = pd.DataFrame(columns, pd.date_range("2016-01-01", periods=731, name="date"))
     days.to_csv(tmp_path / "a.csv")
-    weather = ss.fields.Weather.fit(ss.io.read_table(tmp_path / "a.csv"), *columns)
-    assert weather._depth == approx(12.7e-3 / 86_400) and weather._normal == approx(283.15, abs=0.1)
+    found = fitted(ss.io.read_table(tmp_path / "a.csv"), *columns)
+    assert found["wet_day_rain"] == approx([12.7] * 12)
+    assert found["mean_temperature"] == approx([10] * 12, abs=0.1)

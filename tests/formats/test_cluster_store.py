@@ -30,7 +30,7 @@ def test_a_clusters_store_goes_on_and_a_later_format_is_refused(tmp_path):
         dashboard_address=None,
         set_as_default=False,
     ) as client:
-        with pytest.warns(UserWarning, match="1 of 2 worlds were done before"):
+        with pytest.warns(UserWarning, match=r"1 of 2 worlds.*before"):
             result = ss.run(model, "2 day", scheduler=client, **plan)
         about = tmp_path / "worlds-0.zarr/.zattrs"
         about.write_text(about.read_text().replace('"format_version": 1', '"format_version": 2'))

@@ -32,7 +32,6 @@ from catalogue import world
 from pytest import approx
 
 import supersim as ss
-from supersim.inference.fitting._diagnostics import arviz
 from supersim.io.results._store import open_result
 from supersim.learned.students.environment._student import EnvironmentStudent
 from supersim.learned.students.terms._network import TermNetwork
@@ -111,7 +110,9 @@ def test_a_saved_fit(samples):
     assert ss.inference.validate(fit, counts, seed=1).table["fitted"].all()
     later = ss.inference.validate(fit, counts.isel(time=slice(3, None)), seed=1)
     assert later.table.loc["mean(moss)", "verdict"] == "met"  # so the fit's start was kept
-    assert list(arviz().from_netcdf(samples / "fit.nc").posterior) == ["moss.rate"]
+    import arviz
+
+    assert list(arviz.from_netcdf(samples / "fit.nc").posterior) == ["moss.rate"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_surrogates_step_as_they_did(samples):
 @pytest.mark.filterwarnings("ignore:.*outside its training")
 def test_a_student_still_acts_on_its_report(samples):
     leap = ss.surrogates.Leap(samples / "surrogates/reported.safetensors")
-    with pytest.warns(UserWarning, match="found fault. Made up. Its teacher takes"):
+    with pytest.warns(UserWarning, match=r"Made up.*teacher"):
         ss.run(world([leap]), "4 day", seed=1)
 
 

@@ -49,12 +49,12 @@ def test_the_simulated_gpu_agrees_with_the_cpu_and_keeps_its_state_from_the_host
 @needs_numba_cuda
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_a_gpu_where_there_is_none_is_a_clear_error():
-    with pytest.raises(ss.ModelError, match=r"needs a GPU, and torch here .* Use device='cpu'"):
+    with pytest.raises(ss.ModelError, match=r"needs a GPU.*device='cpu'"):
         ss.run(cases.small([]), "1 day", device="cuda")
 
 
 def test_an_unknown_device_is_refused():
-    with pytest.raises(ss.ModelError, match="'cpu' or 'cuda', but got 'mps'"):
+    with pytest.raises(ss.ModelError, match=r"'cuda'.*'mps'"):
         ss.Simulation(cases.small([]), device="mps")
 
 

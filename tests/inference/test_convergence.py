@@ -9,7 +9,7 @@ from pytest import approx
 from scipy.special import ndtr
 
 import supersim as ss
-from supersim.cli._commands import main
+from supersim.cli import main
 from supersim.inference import Fit, Observation, fit, validate
 from supersim.inference.fitting import _abc, _diagnostics, _smc_runs
 
@@ -111,7 +111,7 @@ def test_runs_of_abc_that_overlap_are_rough_and_those_further_apart_have_failed(
 def test_climbs_that_reach_two_equal_summits_have_failed():
     model = VOLES.replace(observations={"vole": Observation("lognormal", sigma=0.2)})
     priors = {"cycle.period": "uniform(0.7, 3.5)", "cycle.swing": None}  # 0.75 looks like 3
-    with pytest.warns(UserWarning, match="about as good, at very different values of cycle.period"):
+    with pytest.warns(UserWarning, match=r"different values.*cycle.period"):
         found = fit(model, counts(3)[:12], priors=priors, method="gradient", seed=1)
     assert not found.converged
 

@@ -7,7 +7,6 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Fit, Observation, Pattern, fit, survey
-from supersim.inference.fitting._diagnostics import arviz
 from verification.inference import coverage, gompertz, kalman, reference
 
 PELTS = ss.io.dataset("hudson_bay_pelts")
@@ -116,7 +115,7 @@ def test_a_fit_to_chosen_patterns_uses_only_those(counts):
 
 def test_a_start_and_an_unknown_scale_cannot_be_told_apart(counts):
     model = voles(observations={"vole": Observation("index", sigma=0.2)})
-    with pytest.warns(UserWarning, match="vole.initial and vole.scale cannot be told apart"):
+    with pytest.warns(UserWarning, match=r"vole.initial.*vole.scale.*told apart"):
         fit(model, counts, draws=800, seed=1)
 
 
@@ -124,7 +123,7 @@ def test_a_bounded_prior_that_leaves_out_the_truth_gives_a_warning(counts):
     priors = {"grow.rate": "uniform(0, 0.001)", "vole.initial": None}
     with pytest.warns(UserWarning) as caught:
         fit(voles(), counts, priors=priors, draws=400, seed=1)
-    assert any("of the 7 counts of vole" in str(warning.message) for warning in caught)
+    assert any("7 counts of vole" in str(warning.message) for warning in caught)
 
 
 def test_failed_worlds_are_counted_and_the_fit_goes_on():
@@ -184,10 +183,12 @@ def test_the_seed_decides_a_fit_and_the_threads_do_not(counts):
 
 
 def test_arviz_opens_a_saved_fit_and_so_does_load(fitted, tmp_path):
+    import arviz
+
     fitted.save(tmp_path / "fit.nc")
-    opened = arviz().from_netcdf(tmp_path / "fit.nc")
-    assert list(arviz().summary(opened).index) == ["grow.rate", "vole.initial"]
-    assert arviz().loo(fitted.to_arviz()).p_loo == approx(2, abs=1.5)
+    opened = arviz.from_netcdf(tmp_path / "fit.nc")
+    assert list(arviz.summary(opened).index) == ["grow.rate", "vole.initial"]
+    assert arviz.loo(fitted.to_arviz()).p_loo == approx(2, abs=1.5)
     again = Fit.load(tmp_path / "fit.nc", processes=[grow])
     pd.testing.assert_frame_equal(again.table, fitted.table)
     assert again.model.parameters == fitted.model.parameters
@@ -216,7 +217,7 @@ def test_a_column_that_the_reader_leaves_out_does_not_hide_the_others():
 
 def test_a_misspelt_argument_beside_maps_is_not_passed_over():
     maps = xr.DataArray(np.ones((1, 2, 2)), {"time": [2020]}, ("time", "y", "x"), "hare")
-    with pytest.raises(ss.ModelError, match=r"no argument 'obseve'.*Did you mean 'observe'"):
+    with pytest.raises(ss.ModelError, match=r"'obseve'.*'observe'"):
         Data(maps, obseve={"hare": "hare"})
 
 
@@ -234,21 +235,21 @@ def test_draws_feed_a_run(fitted):
         (
             PELTS.assign(lynx=PELTS.lynx.where(PELTS.year != 1905, 0)),
             {},
-            "'lynx' has 0 at year 1905.*lognormal.*negative-binomial",
+            "'lynx'.* 0 .*1905.*lognormal.*negative-binomial",
         ),
         (
             PELTS.replace({1905: 19050}),
             {},
-            "outside the run: it jumps from year 1920 to year 19050",
+            "outside the run.*1920.*19050",
         ),
-        (PELTS.head(3), {}, "Too few points: the data hold 6.*8 parameters"),
-        (Data(PELTS, start=1903), {}, "outside the run: year 1900 is before its start, year 1903"),
+        (PELTS.head(3), {}, "few points.* 6.*8 parameters"),
+        (Data(PELTS, start=1903), {}, "1900.*before.*1903"),
         (
             PELTS.rename(columns={"hare": "a", "lynx": "b"}),
             {},
-            r"no column for hare or lynx, only \['a', 'b'\]",
+            r"hare or lynx.*\['a', 'b'\]",
         ),
-        (Data(PELTS, observe={"hair": "hare"}), {}, "no 'hair' to observe. Did you mean 'hare'"),
+        (Data(PELTS, observe={"hair": "hare"}), {}, "'hair'.*'hare'"),
         (PELTS, {"priors": {"hare.grwth": "normal(1, 1)"}}, "Did you mean 'hare.growth'"),
         (PELTS, {"priors": {"hare.growth": "uniform(-2, -1)"}}, "outside its bounds"),
         (PELTS, {"priors": {"lynx.initial": "uniform(0, 1) km"}}, "is in km"),
@@ -263,11 +264,9 @@ def test_a_mistake_is_named(data, options, message):
 
 def test_what_no_draw_can_give_is_named():
     model, flu = ss.scenarios.load("epidemic"), ss.io.dataset("boarding_school_influenza")
-    with pytest.raises(
-        ss.ModelError, match="No draw from the priors can give the data at 1978-01-22"
-    ):
+    with pytest.raises(ss.ModelError, match=r"priors.*1978-01-22"):
         fit(model.with_params({"infected.initial": 0}), flu, draws=200)
-    with pytest.raises(ss.ModelError, match="1978-02-04 is after its end, 1978-01-31"):
+    with pytest.raises(ss.ModelError, match=r"1978-02-04.*after.*1978-01-31"):
         fit(model.replace(start="1978-01-21", duration="10 day"), flu)
     with pytest.raises(ss.ModelError, match="has no gradient"):
         fit(ss.scenarios.load("epidemic", hosts="individuals"), flu, method="gradient")

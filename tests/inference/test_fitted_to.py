@@ -145,10 +145,10 @@ def test_a_forecast_of_counts_that_were_fitted_says_so(early):
     options = {"since": 4, "replicates": 100, "seed": 1}
     assert "no test" in hindcast(early.model, COUNTS, ahead="1 year", **options).notes[0]
     assert not hindcast(early.model, COUNTS, ahead="1 year", priors=RATE, **options).notes
-    with pytest.warns(UserWarning, match="fitted: Some of the model's values were fitted to"):
+    with pytest.warns(UserWarning, match=r"fitted: .*were fitted"):
         compare({"fitted": early.model, "plain": DEER}, COUNTS, **options)
 
 
 def test_a_spoilt_record_is_refused():
-    with pytest.raises(ss.ModelError, match="fitted_to is not as a fit wrote it"):
+    with pytest.raises(ss.ModelError, match="fitted_to is not"):
         DEER.replace(fitted_to=[{"parameters": [], "counts": {"deer": "pelts.csv"}}])

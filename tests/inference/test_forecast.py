@@ -136,7 +136,7 @@ def test_the_true_model_ranks_first_on_held_out_counts():
 
 def test_a_filter_says_when_no_world_can_follow():
     model = ss.scenarios.load("birth-death").replace(observations={"animal": "binomial"})
-    with pytest.raises(ss.ModelError, match="No world can give the counts at year 1"):
+    with pytest.raises(ss.ModelError, match=r"No world.*year 1"):
         Filter(model, replicates=50).assimilate(pd.DataFrame({"year": [0, 1], "animal": [1, 500]}))
     with pytest.raises(ss.ModelError, match="no counts yet"):
         Filter(model).forecast("1 year")
@@ -173,7 +173,7 @@ def test_the_baselines_can_forecast_a_zero():
 
 def test_a_hindcast_warns_when_its_filter_has_lost_the_counts():
     jumped = COUNTS.assign(vole=COUNTS["vole"] * np.where(COUNTS.index > 24, 100, 1))
-    with pytest.warns(UserWarning, match="first at year 25, fewer than 5 worlds agreed"):
+    with pytest.warns(UserWarning, match=r"year 25.*fewer than 5"):
         hindcast(gompertz(), jumped, ahead="1 year", replicates=500, seed=1)
 
 

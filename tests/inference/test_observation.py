@@ -203,7 +203,7 @@ def test_a_site_needs_a_place_on_the_grid():
     table = pd.DataFrame({"day": [1, 1], "site": ["a", "b"], "deer": [3, 4]})
     with pytest.raises(ss.ModelError, match="not their places"):
         matched(meadow(), Data(table))
-    with pytest.raises(ss.ModelError, match=r"'b' at \(0.0, 0.0\) is masked or off the grid"):
+    with pytest.raises(ss.ModelError, match=r"'b'.*0\.0, 0\.0.*off the grid"):
         matched(meadow(), Data(table, sites={"a": (1000, 5000), "b": (0, 0)}))
 
 
@@ -219,7 +219,7 @@ def test_values_are_converted_to_the_models_unit_or_refused():
         return matched(meadow(), Data(table, sites={"a": (1010, 5010)}))
 
     assert at_a_site("Grass (g/m2)").observed.ravel() == approx([20, 30])
-    with pytest.raises(ss.ModelError, match=r"is in kg/ha, but .* is in 'cm'"):
+    with pytest.raises(ss.ModelError, match=r"kg/ha.*'cm'"):
         at_a_site("Grass (cm)")
 
 

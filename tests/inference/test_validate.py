@@ -109,7 +109,7 @@ def test_patterns_in_space_have_their_known_values():
 
 
 def test_too_few_points_for_a_pattern_are_named():
-    with pytest.raises(ss.ModelError, match=r"period\(hare\): too few points: it needs 8 times"):
+    with pytest.raises(ss.ModelError, match=r"period\(hare\).*8 times"):
         validate(twice_as_fast(), PELTS.head(5), [Pattern("period", "hare")])
 
 

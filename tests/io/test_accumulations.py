@@ -73,8 +73,8 @@ def test_hourly_amounts_and_running_totals_give_the_same_days(
 
 @pytest.mark.parametrize("hours", [range(0, 24, 3), [0, 6, 12, 18], [0, 23], [0]])
 @pytest.mark.parametrize("series", [RAIN, EVAPORATION])
-def test_some_hours_of_running_totals_still_give_each_day(tmp_path, monkeypatch, hours, series):
-    monkeypatch.setattr("supersim.fields.weather._record._BLOCK_VALUES", 50)
+def test_some_hours_of_running_totals_still_give_each_day(tmp_path, set_thresholds, hours, series):
+    set_thresholds(forcing_block_values=50)
     layer = ss.io.read_raster(era5(tmp_path, running(series)[HOURS.hour.isin(hours)], 0.1))
     assert followed(layer) == approx(daily(series).values)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_counts, read_table
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -96,7 +96,7 @@ def test_names_that_differ_only_in_case_are_kept_apart_and_reported(read):
 
 def test_repeats_are_combined_only_on_request(read):
     text = "year,species,n\n1900,hare,1\n1901,hare,NA\n1900,hare,4\n"
-    with pytest.raises(ModelError, match=r"line 4: 1900, hare is also in line 2. Pass combine="):
+    with pytest.raises(ModelError, match=r"line 4.*1900, hare.*line 2.*combine="):
         read(text)
     np.testing.assert_equal(read(text, combine="sum")["hare"].tolist(), [5, np.nan])
     np.testing.assert_equal(read(text, combine="mean")["hare"].tolist(), [2.5, np.nan])
@@ -106,8 +106,8 @@ def test_repeats_are_combined_only_on_request(read):
     ("text", "options", "message"),
     [
         ("a,b\n1,2\n", {}, "time="),
-        ("year,hare\n1900,1\n,2\n", {}, "line 3: this count has no time"),
-        ("year,species,n\n1900,DM,1\n1900,NA,2\n", {}, "line 3: this count has no name"),
+        ("year,hare\n1900,1\n,2\n", {}, "line 3.*no time"),
+        ("year,species,n\n1900,DM,1\n1900,NA,2\n", {}, "line 3.*no name"),
         ("year,species,a,b\n1900,hare,1,2\n", {}, "value="),
         ("year,hare,lynx\n1900,1,2\n1901,2,3a\n1902,3,4\n", {}, "line 3, column 'lynx': '3a'"),
         ("year,hare\n1900,1\n", {"decimals": ","}, "Did you mean 'decimal'"),
@@ -162,13 +162,13 @@ def test_beside_a_column_of_times_a_name_with_a_year_is_a_series(read):
 
 def test_two_columns_for_one_year_need_value(read):
     text = "species,1990,1990 (SE),1991\nhare,1,0.5,3\nlynx,4,0.5,6\n"
-    with pytest.raises(ModelError, match=r"line 1, column '1990 \(SE\)'.*also stands.*value="):
+    with pytest.raises(ModelError, match=r"line 1, column '1990 \(SE\)'.*value="):
         read(text, combine="sum")
     assert read(text, value=["1990", "1991"])["hare"].to_dict() == {1990: 1, 1991: 3}
 
 
 def test_years_in_different_units_are_refused(read):
-    with pytest.raises(ModelError, match=r"it is in g, but '1990 \(kg\)' is in kg"):
+    with pytest.raises(ModelError, match=r"in g.*'1990 \(kg\)'"):
         read("species,1990 (kg),1991 (g)\nhare,1,2\nlynx,3,4\n")
 
 

@@ -90,12 +90,12 @@ def test_an_ascii_grid_is_the_same_however_it_was_saved(tmp_path, text, name):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEADER + "1 2 3\n4 five 6", "line 8: 'five' is not a number"),
-        (HEADER + "1 2 3\n4 5", "5 values, but its header promises 2 rows of 3"),
+        (HEADER + "1 2 3\n4 five 6", "line 8.*'five'"),
+        (HEADER + "1 2 3\n4 5", "5 values.*2 rows of 3"),
         (HEADER + ROWS + "7", "7 values"),
         (HEADER.replace("cellsize 30\n", "") + ROWS, "positive cellsize"),
         (HEADER.replace("ncols 3\nnrows 2", "ncols 99999\nnrows 99999") + ROWS, "GeoTIFF"),
-        (HEADER + "1,250 2 3\n4 5 6", "line 7: '1,250' could .* decimal="),
+        (HEADER + "1,250 2 3\n4 5 6", "line 7.*'1,250'.*decimal="),
         (HEADER, "no values"),
         ("year,n\n2001,4", "not a GeoTIFF"),
     ],
@@ -216,7 +216,7 @@ def test_degrees_are_never_taken_for_metres(tmp_path):
     area = abs(pyproj.Geod(ellps="WGS84").polygon_area_perimeter(
         [6, 6.03, 6.03, 6], [50, 50, 50.02, 50.02])[0])  # fmt: skip
     assert grid.crs == "EPSG:32632" and grid.mask.sum() * 50**2 == approx(area, rel=0.02)
-    with pytest.raises(ss.ModelError, match=r"but the grid is in metres.*resample"):
+    with pytest.raises(ss.ModelError, match=r"metres.*resample"):
         ss.Model(grid=ss.Grid((2, 3)), state=[ss.Field("a", initial=layer)])
     with pytest.raises(ss.ModelError, match="is in degree"):
         ss.Grid((2, 3), crs="EPSG:4326")

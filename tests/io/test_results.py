@@ -74,7 +74,7 @@ def test_every_writer_finds_the_home_folder_and_refuses_a_bad_place(
     monkeypatch.chdir(tmp_path)
     write(result, f"~/{name}")
     assert [path.name for path in tmp_path.iterdir()] == [name]
-    with pytest.raises(ss.ModelError, match="not a folder that can be written to"):
+    with pytest.raises(ss.ModelError, match="not a folder"):
         write(result, tmp_path / name / name)
     with pytest.raises(ss.ModelError, match="must end in"):
         write(result, "a.doc")

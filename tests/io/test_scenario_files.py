@@ -106,8 +106,8 @@ def test_variants_and_a_scenario_with_its_own_rules_are_repeated(tmp_path):
         ss.experiments.repeat(ss.Simulation(models["10"]).run("1 day"))
 
 
-def test_lazy_forcing_stays_in_its_file_and_a_change_to_it_is_noticed(tmp_path, monkeypatch):
-    monkeypatch.setattr("supersim.io.models._references._MOST_EMBEDDED", 0)
+def test_lazy_forcing_stays_in_its_file_and_a_change_to_it_is_noticed(tmp_path, set_thresholds):
+    set_thresholds(embedded_values=0)
     time = xr.date_range("2001-01-01", periods=9, calendar="noleap", use_cftime=True)
     maps = xr.DataArray(
         np.arange(36.0).reshape(9, 2, 2), {"time": time, "y": [500, 600], "x": [0, 100]}

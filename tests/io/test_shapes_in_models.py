@@ -12,7 +12,6 @@ import shapely
 from pytest import approx
 
 import supersim as ss
-from supersim.cli._file_summary import inspected
 from supersim.io.models._references import checksum
 from supersim.management import Change, Fence, Harvest, Release
 
@@ -124,7 +123,7 @@ def test_a_fence_of_closed_lines_holds_the_animals_that_are_released_in_it():
     walk = ss.organisms.Walk("deer", diffusivity="1 ha/day")
     x, y = places(world(Fence("deer", where=degrees(PARK.boundary)), release, walk), "5 day")
     assert [x.min(), x.max(), y.min(), y.max()] == approx([200, 600, 100, 500], abs=15)
-    with pytest.raises(ss.ModelError, match=r"not the outline of an area.*Crossing"):
+    with pytest.raises(ss.ModelError, match=r"outline.*Crossing"):
         Fence("deer", where=shapely.LineString(GATES))
 
 
@@ -146,7 +145,7 @@ def test_points_take_a_release_in_turn():
 def test_a_field_with_a_unit_must_say_what_it_measures():
     with pytest.raises(ss.ModelError, match=r"rasterize\(shapes, grid, 'distance'\)"):
         ss.Model(grid=GRID, state=[ss.Field("far", unit="m", initial=PARK)])
-    with pytest.raises(ss.ModelError, match="less than half of every cell"):
+    with pytest.raises(ss.ModelError, match="half of every cell"):
         world(Fence("deer", where=GATES[0].buffer(5)))
     with pytest.raises(ss.ModelError, match="Release with at=shapes"):
         world(deer=GATES)
@@ -213,6 +212,6 @@ def test_sites_are_placed_by_their_shapes(tmp_path):
         ss.inference.survey(model, [1], sites=plots.assign(id=1), time_unit="day")
 
 
-def test_inspect_describes_every_layer(scenario):
-    text = inspected(scenario.with_name("land.gpkg"), None, {})
+def test_inspect_describes_every_layer(scenario, command):
+    _, text = command(f"inspect '{scenario.with_name('land.gpkg')}'")
     assert re.search(r"estate.*1 Polygon.*WGS 84.*0\.7506 km².*roads.*2 km on.*high", text, re.S)

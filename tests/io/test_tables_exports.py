@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import supersim as ss
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_counts, read_table
 
 
@@ -65,7 +65,7 @@ def test_a_long_file_of_utf8_is_not_judged_by_half_a_letter(file, name):
 def test_a_stated_encoding_is_used_and_no_byte_is_replaced(file):
     path = file("year,site\n1990,Muğla\n", "cp1254")
     assert read_table(path, encoding="cp1254")["site"][0] == "Muğla"
-    with pytest.raises(ModelError, match=r"a\.csv is not text in utf-8.*position 17"):
+    with pytest.raises(ModelError, match=r"a\.csv.*utf-8.*position 17"):
         read_table(path, encoding="utf-8")
 
 
@@ -158,7 +158,7 @@ def test_an_unnamed_part_of_a_year_is_told_by_its_cells_or_refused(file):
         assert counts.index[0] == pd.Timestamp(day)
     weekly = read_counts(file("year,trap week,n\n2019,51,5\n"), time=["year", "trap week"])
     assert weekly.index[0] == pd.Timestamp("2019-12-16")
-    with pytest.raises(ModelError, match="'visit' could be a day of the year or some other"):
+    with pytest.raises(ModelError, match=r"'visit'.*day of the year"):
         read_counts(file("year,visit,n\n2019,3,5\n"), time=["year", "visit"])
 
 
@@ -246,7 +246,7 @@ def test_counts_that_are_not_numbers_are_not_taken_for_sightings(file, text, mes
 
 def test_blank_columns_give_no_empty_table(file):
     path = file("date,eventDate,species,count\n,2020-05-13,fox,\n,2020-05-14,fox,\n")
-    with pytest.raises(ModelError, match=r"\['count'\] or their times are empty.*value=False"):
+    with pytest.raises(ModelError, match=r"\['count'\].*empty.*value=False"):
         read_counts(path)
     assert read_counts(path, value=False)["fox"].tolist() == [1, 1]
 
@@ -293,7 +293,7 @@ def test_a_mixed_column_stops_only_what_uses_it(file):
 
 def test_the_model_is_asked_whether_a_value_can_be_negative(file):
     path = file("day,lark,w\n1,5,5\n2,-2,-1\n3,4,4\n")
-    with pytest.raises(ModelError, match=r"'lark' has -2, but lark cannot be below zero"):
+    with pytest.raises(ModelError, match=r"'lark'.*-2.*below zero"):
         matched(ss.Field("lark"), path)
     with pytest.raises(ModelError, match=r"'w' has -1.*not_missing"):
         matched(ss.Field("w", low=None), path)

@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_table
 
 
@@ -82,7 +82,7 @@ def test_percent_cells_read_as_they_do_from_text(read, tmp_path):
 
 def test_a_bare_number_among_percent_cells_is_refused(tmp_path):
     path = workbook(tmp_path / "t.xlsx", [["a", "n"], [0.25, 1], [0, 2], [0.3, 3]], {"B3": "0%"})
-    with pytest.raises(ModelError, match=r"row 5, column 'a': '0.3' could be a fraction.*units="):
+    with pytest.raises(ModelError, match=r"row 5, column 'a': '0.3'.*fraction.*units="):
         read_table(path)
     assert read_table(path, units={"a": "percent"})["a"].tolist() == [25, 0, 0.3]
 

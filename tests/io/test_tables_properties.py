@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_counts, read_table, read_tracks
 
 NAMES = ["date", "species", "count", "mass"]

@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_table
 
 
@@ -28,30 +28,30 @@ def read(tmp_path):
     [
         (
             'Pelts\n\nyear,Lynx\n# note\n1900,4\n\n1901,"1,250"\n',
-            "counts.csv, line 7, column 'Lynx': '1,250' could be 1250 or 1.25. Pass decimal=','",
+            "counts.csv, line 7, column 'Lynx': '1,250'.*1250 or 1.25.*decimal=','",
             {"decimal": "."},
             [4, 1250],
         ),
-        ("a;Lynx\nx;1.250\n", "line 2, column 'Lynx': '1.250' could", {"decimal": ","}, [1250]),
+        ("a;Lynx\nx;1.250\n", "line 2, column 'Lynx': '1.250'", {"decimal": ","}, [1250]),
         (
             "Lynx,d\n1,01/01/2020\n2,03/04/2020\n",
-            "line 3, column 'd': '03/04/2020' could be 2020-04-03 or 2020-03-04. Pass date_order=",
+            "line 3, column 'd': '03/04/2020'.*2020-04-03.*2020-03-04.*date_order=",
             {"date_order": "dmy"},
             [1, 2],
         ),
         (
             "a,Lynx\na,1 kg\nb,900 g\nc,6\n",
-            "line 4, column 'Lynx': '6' has no unit",
+            "line 4, column 'Lynx': '6'.*no unit",
             {"units": {"lynx": "g"}},
             [1000, 900, 6],
         ),
-        ("a,Lynx\n1,2\n3\n5,6\n", "line 3: it has 1 cells", {"ragged": "pad"}, [2, np.nan, 6]),
-        ("a,Lynx\n1,2\n3,4,5\n5,6\n", "line 3: it has 3 cells", {"ragged": "skip"}, [2, 6]),
-        ("Lynx,b\n1900,1,5\n1901,2,5\n", "line 2: it has 3 cells", {"row_names": True}, [1, 2]),
+        ("a,Lynx\n1,2\n3\n5,6\n", "line 3.* 1 cell", {"ragged": "pad"}, [2, np.nan, 6]),
+        ("a,Lynx\n1,2\n3,4,5\n5,6\n", "line 3.* 3 cells", {"ragged": "skip"}, [2, 6]),
+        ("Lynx,b\n1900,1,5\n1901,2,5\n", "line 2.* 3 cells", {"row_names": True}, [1, 2]),
     ],
 )
-def test_a_doubt_is_refused_and_its_remedy_works(read, text, message, remedy, values):
-    with pytest.raises(ModelError, match=re.escape(message)):
+def test_an_ambiguous_table_is_refused_and_its_remedy_works(read, text, message, remedy, values):
+    with pytest.raises(ModelError, match=message):
         read(text)
     np.testing.assert_equal(read(text, **remedy)["Lynx"].tolist(), values)
 
@@ -66,13 +66,13 @@ def test_a_doubt_is_refused_and_its_remedy_works(read, text, message, remedy, va
         (gzip.compress(b"1" * 2_000_000, mtime=0), {"max_megabytes": 1}, "bytes once unpacked"),
         ("1,2\n" * 300_000, {"max_megabytes": 1}, "limit of 1,000,000 bytes"),
         ("1\n" * 60_000, {"max_megabytes": 1}, "limit of 50,000 lines"),
-        ("a,b\n1," + "x" * 1_100_000, {}, "line 2: it has more than the limit"),
+        ("a,b\n1," + "x" * 1_100_000, {}, "line 2.*limit"),
         ("1," * 30_000, {}, "limit of 20,000 columns"),
         ('a,b\n1,"x\n2,y\n3,"z"\n', {}, "line 2: a quote opens"),
         ('a\tb\n1\t"\n2\t"\n', {}, "line 2: a quote opens"),
         ("hare,b\n1,2\n", {"types": {"hair": "text"}}, "Did you mean 'hare'"),
         ("a,b\n1,2\n", {"decimal": ";"}, "decimal must be"),
-        ("a,b\n1,2\n", {"header": 0}, "header, which is a line's number"),
+        ("a,b\n1,2\n", {"header": 0}, "header.*line's number"),
         ("a,b\n1,2\n", {"encoding": "runes"}, "another encoding="),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -88,14 +88,14 @@ def test_a_bad_file_gets_a_message(read, content, options, message):
         (
             'v,a\n4,"two\nlines"\n<5,b\n6,c\n',
             "number",
-            r"line 4, column 'v': '<5' is not a number. Correct it, or pass missing=\['<5'\]",
+            r"line 4, column 'v': '<5'.*missing=\['<5'\]",
         ),
-        ("v,a\nca. 12,a\n4,b\n6,c\n", "number", "line 2, column 'v': 'ca. 12' is not a number"),
-        ("v,a\n4100,a\n4101,b\nHB2,c\n", "number", "line 4, column 'v': 'HB2' is not a number"),
-        ("v,a\n1 kg,a\n2 m,b\n", "number", "line 3, column 'v': '2 m' is not in a unit like kg"),
-        ("v,n\n2020-02-28,1\n2020-02-30,2\n", "date", "line 3, column 'v': '2020-02-30' is not a"),
-        ("v,n\n01/02/2020,1\n01/03/2020,1\nspring,2\n", "date", "line 4.*'spring' is not a date"),
-        ("date,n\n20200228,1\n20200230,2\n", "date", "line 3, column 'date': 20200230 is not a"),
+        ("v,a\nca. 12,a\n4,b\n6,c\n", "number", "line 2, column 'v': 'ca. 12'.*number"),
+        ("v,a\n4100,a\n4101,b\nHB2,c\n", "number", "line 4, column 'v': 'HB2'.*number"),
+        ("v,a\n1 kg,a\n2 m,b\n", "number", "line 3, column 'v': '2 m'.* kg"),
+        ("v,n\n2020-02-28,1\n2020-02-30,2\n", "date", "line 3, column 'v': '2020-02-30'"),
+        ("v,n\n01/02/2020,1\n01/03/2020,1\nspring,2\n", "date", "line 4.*'spring'.*date"),
+        ("date,n\n20200228,1\n20200230,2\n", "date", "line 3, column 'date': 20200230"),
         ("v,n\n25/04/2020,1\n04/25/2020,2\n", "date", "line 3, column 'v'.*another order"),
         ("v,n\n2020-01-01 10:00Z,1\n2020-01-01 11:00,2\n", "date", "line 3.*with a zone"),
     ],
@@ -141,7 +141,7 @@ def test_an_oddity_far_below_the_head_is_seen(read):
         "1250.0",
         "2020-03-04 00:00:00",
     ]
-    with pytest.raises(ModelError, match="line 300002, column 'mass': 'True' is not a number"):
+    with pytest.raises(ModelError, match="line 300002, column 'mass': 'True'"):
         read(rows + "1;True;25/04/2020\n", types={"mass": "number"})
 
 

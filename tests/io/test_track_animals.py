@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_tracks
 
 N = 120

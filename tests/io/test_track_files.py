@@ -12,10 +12,7 @@ import pytest
 import xarray as xr
 
 import supersim as ss
-from supersim.cli import _run
-from supersim.cli._file_summary import inspected
 from supersim.io import read_tracks, write_tracks
-from supersim.io.tracks import _fixes
 
 CRS = "EPSG:32633"
 
@@ -61,8 +58,8 @@ def test_read_tracks_come_back_as_they_were(collars, tmp_path, name, crs):
 
 @pytest.mark.parametrize("write", [write_tracks, ss.io.write_result])
 @pytest.mark.parametrize("name", ["a.gpkg", "a.nc"])
-def test_each_world_keeps_its_own_animals(result, tmp_path, monkeypatch, name, write):
-    monkeypatch.setattr(_fixes, "_ROWS", 7)
+def test_each_world_keeps_its_own_animals(result, tmp_path, set_thresholds, name, write):
+    set_thresholds(track_rows=7)
     write(result, tmp_path / name)
     back = read_tracks(tmp_path / name)
     assert (back.groupby("id").size().tolist(), back.attrs["crs"]) == ([3] * 12, CRS)
@@ -89,10 +86,10 @@ def test_points_from_a_gis_have_their_times_read_as_in_a_table(tmp_path, times):
         read_tracks(tmp_path / "a.shp")
 
 
-def test_inspect_sums_long_ids_without_overflow(result, tmp_path):
+def test_inspect_sums_long_ids_without_overflow(result, tmp_path, command):
     write_tracks(result, tmp_path / "a.gpkg")
     total = result["wolf.tracks.id"].astype(float).sum().item()
-    assert f"sum {total:.10g}" in " ".join(inspected(tmp_path / "a.gpkg", None, {}).split())
+    assert f"sum {total:.10g}" in " ".join(command("inspect a.gpkg")[1].split())
 
 
 def test_a_run_writes_all_that_it_recorded_to_a_geopackage(result, tmp_path):
@@ -169,10 +166,10 @@ def test_only_an_unchanged_file_of_the_same_writer_is_replaced(result, tmp_path,
     assert [p.name for p in tmp_path.iterdir() if not p.name.startswith(".")] == [name]
 
 
-def test_the_command_line_writes_trajectories_beside_its_result(tmp_path):
-    ss.scenarios.save(model(), scenario := tmp_path / "a.toml")
-    given = {"duration": "2 day", "record": ["wolf.tracks"], "trajectories": tmp_path / "cf.nc"}
-    with pytest.raises(ss.ModelError, match="of its own"):
-        _run.run(str(scenario), tmp_path / "cf.nc", **given)
-    _run.run(str(scenario), tmp_path / "a.nc", **given)
+def test_the_command_line_writes_trajectories_beside_its_result(tmp_path, command):
+    ss.scenarios.save(model(), tmp_path / "a.toml")
+    line = "run a.toml --duration 2day --record wolf.tracks --trajectories cf.nc --out"
+    status, printed = command(f"{line} cf.nc")
+    assert status == 2 and "of its own" in printed
+    assert command(f"{line} a.nc")[0] == 0
     assert read_tracks(tmp_path / "cf.nc").equals(read_tracks(tmp_path / "a.nc"))

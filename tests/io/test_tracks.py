@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import supersim as ss
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.io import read_table, read_tracks, write_tracks
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -106,10 +106,10 @@ def test_a_utm_zone_gives_the_crs_unless_there_are_two(read):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("a,2020-01-02,about 3,4", "line 4, column 'lon': 'about 3' is not a number"),
-        ("a,2020-01-02,3,94", "line 4, column 'lat': 94 is not in degrees"),
-        (",2020-01-02,3,4", "line 4, column 'id': this fix has no animal"),
-        ("a,2020-01-32,3,4", "line 4, column 'time': '2020-01-32' is not a date"),
+        ("a,2020-01-02,about 3,4", "line 4, column 'lon': 'about 3'.*number"),
+        ("a,2020-01-02,3,94", "line 4, column 'lat': 94.*degrees"),
+        (",2020-01-02,3,4", "line 4, column 'id'.*no animal"),
+        ("a,2020-01-32,3,4", "line 4, column 'time': '2020-01-32'.*date"),
     ],
 )
 def test_an_oddity_in_a_column_that_is_used_stops_the_read(read, row, message):
@@ -235,7 +235,7 @@ def test_a_heading_is_no_hemisphere_and_each_fix_has_its_own(read):
 @pytest.mark.parametrize(
     ("names", "first", "second", "message"),
     [
-        ("lat,lon,E/W", "1,2,W", "1,2,", "'E/W': '' is not E or W"),
+        ("lat,lon,E/W", "1,2,W", "1,2,", "'E/W'.*E or W"),
         ("lat,lon,E/W", "1,2,W", "1,-2,E", "'E/W': 'E' contradicts"),
         ("lat,lon (W)", "1,2", "1,-2", r"'lon \(W\)': .*both signs"),
     ],

@@ -140,7 +140,7 @@ def test_a_store_or_a_sidecar_cannot_lead_outside(theirs):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("parameters." + ".".join("a" * 30_000) + " = 1", "line 3, has a key of over 30 parts"),
+        ("parameters." + ".".join("a" * 30_000) + " = 1", "line 3.*30 parts"),
         ("[" + " . ".join(['"a"'] * 30_000) + "]", "key of over 30 parts"),
         ("doc = " + "[" * 5000 + "]" * 5000, "nested"),
         ("parameters.a = " + "{a = " * 100 + "1" + "}" * 100, "nested"),

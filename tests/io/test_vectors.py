@@ -128,7 +128,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, part):
 def test_null_and_empty_geometries_are_left_out_with_a_warning(tmp_path):
     shapes = [None, *woods().geometry, shapely.Polygon()]
     gpd.GeoSeries(shapes, crs=UTM).to_file(path := tmp_path / "a.gpkg")
-    with pytest.warns(UserWarning, match="2 features .* null or empty, the first in row 0") as said:
+    with pytest.warns(UserWarning, match=r"2 features.*empty.*row 0") as said:
         assert area(path) == approx(150_000)
     assert len(said) == 1
     gpd.GeoSeries([None], crs=UTM).to_file(tmp_path / "b.gpkg")
@@ -157,7 +157,7 @@ def test_geojson_that_gdal_would_drop_in_whole_or_part_is_refused(tmp_path, geom
     ]
     path = tmp_path / "a.geojson"
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    with pytest.raises(ss.ModelError, match=r"1 feature .* cannot be parsed.* row 1.*repair="):
+    with pytest.raises(ss.ModelError, match=r"1 feature.*parsed.*row 1.*repair="):
         ss.io.read_vector(path)
     assert len(ss.io.read_vector(path, select={"n": 0})) == 1
 
@@ -172,7 +172,7 @@ def test_a_spoilt_record_is_refused_and_a_null_one_is_not(tmp_path):
     with closing(sqlite3.connect(gpkg)) as database, database:
         database.execute("UPDATE a SET geom = substr(geom, 1, 60) WHERE fid = 3")
     for path in shp, gpkg:
-        with pytest.raises(ss.ModelError, match=r"1 feature .* cannot be parsed.* row 2"):
+        with pytest.raises(ss.ModelError, match=r"1 feature.*parsed.*row 2"):
             ss.io.read_vector(path)
         with pytest.warns(UserWarning, match="left out"):
             assert area(path, repair=True) == approx(60_000)

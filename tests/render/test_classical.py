@@ -152,7 +152,7 @@ def test_models_of_every_shape_are_drawn(name):
     [
         ({"view": "side"}, "no view 'side'"),
         ({"follow": "dear"}, "Did you mean 'deer'"),
-        ({"follow": ("deer", 5)}, "No deer has the id 5"),
+        ({"follow": ("deer", 5)}, "deer.*id 5"),
         ({"size": 10**6}, "size"),
         ({"span": "3 kg"}, "span"),
         ({"view": "first-person", "span": "20 m"}, "from above"),

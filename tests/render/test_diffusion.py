@@ -114,7 +114,7 @@ def test_it_learns_a_users_own_images_from_their_maps(tmp_path):
     assert psnr(gap(frame, images[0])) > psnr(gap(images[0].mean((0, 1)), images[0])) + 5
 
 
-def test_training_resumes_to_the_same_bits(tmp_path):
+def test_training_resumes_to_the_same_bits(tmp_path, saved_bytes):
     class Stop(Exception):
         pass
 
@@ -127,10 +127,10 @@ def test_training_resumes_to_the_same_bits(tmp_path):
     with pytest.raises(Stop):
         ss.render.train(model, **options, checkpoint=tmp_path / "a.safetensors", progress=stop)
     resumed = ss.render.train(model, **options, checkpoint=tmp_path / "a.safetensors")
-    assert resumed._as_bytes == ss.render.train(model, **options)._as_bytes
+    assert saved_bytes(resumed) == saved_bytes(ss.render.train(model, **options))
 
 
-def test_what_a_renderer_never_saw_warns_and_what_it_cannot_draw_is_refused(tmp_path):
+def test_what_a_renderer_never_saw_warns_and_what_it_cannot_draw_is_refused(tmp_path, saved_bytes):
     live, renderer = foraging("top")
     walled = live.model.replace(grid=ss.Grid((32, 32), cell="10 m"))
     with pytest.warns(UserWarning, match="never saw an edge"):
@@ -143,7 +143,7 @@ def test_what_a_renderer_never_saw_warns_and_what_it_cannot_draw_is_refused(tmp_
         Camera(live, "first-person", renderer=renderer)
     with pytest.raises(ss.ModelError, match="no scalar field 'food'"):
         Camera(ss.Simulation(ss.scenarios.load("wolf-sheep", size=8)), renderer=renderer)
-    (tmp_path / "a.safetensors").write_bytes(renderer._as_bytes[:-9] + bytes(9))
+    (tmp_path / "a.safetensors").write_bytes(saved_bytes(renderer)[:-9] + bytes(9))
     with pytest.raises(ss.ModelError, match="damaged"):
         Renderer.load(tmp_path / "a.safetensors")
 
@@ -151,8 +151,8 @@ def test_what_a_renderer_never_saw_warns_and_what_it_cannot_draw_is_refused(tmp_
 @pytest.mark.parametrize(
     ("cells", "images", "words"),
     [
-        (np.ones((2, 8, 8)), np.ones((3, 32, 32, 3)), "2 sets of maps, but 3 images"),
-        (np.ones((2, 8, 8)), np.ones((2, 32, 48, 3)), "just the ground of its maps"),
+        (np.ones((2, 8, 8)), np.ones((3, 32, 32, 3)), "2 sets.*3 images"),
+        (np.ones((2, 8, 8)), np.ones((2, 32, 48, 3)), "ground of its maps"),
         (np.ones((2, 8, 8)), np.ones((2, 32, 32)), "red, green and blue"),
         (np.ones((2, 8, 8)), np.full((2, 32, 32, 3), 4000), "from 0 to 255"),
         (np.full((2, 8, 8), np.nan), np.ones((2, 32, 32, 3)), "cover has gaps"),

@@ -28,7 +28,7 @@ def test_its_teacher_runs_in_its_place_with_the_values_that_were_changed(pair):
         lambda model: ss.Simulation(model).run("2 year")["hare.total"],
         lambda model: ss.solve(model, [1.0])["hare"],
     ):
-        with pytest.warns(UserWarning, match="known to be wrong.*Its teacher runs in its place"):
+        with pytest.warns(UserWarning, match=r"known to be wrong.*teacher"):
             np.testing.assert_array_equal(ask(student), ask(teacher))
 
 

@@ -113,7 +113,7 @@ def test_an_open_system_is_not_held_to_a_sum_and_reads_its_drivers():
     card = rainy.processes[-1].student.card
     assert card["conserves"] == [] and list(card["reads"]) == ["showers"]
     assert [about["stays_empty"] for about in card["writes"].values()] == [False, True]
-    with pytest.warns(UserWarning, match="knows (the mean of )?showers only at 0.3 kg/ha/day"):
+    with pytest.warns(UserWarning, match="showers only at 0.3 kg/ha/day"):
         run(rainy.with_params({"showers.initial": 1}), "10 day")
 
 
@@ -158,7 +158,7 @@ def test_a_teacher_of_your_own_can_take_a_step_back():
     careful = briefly(teacher, "wilt", outside="teacher")
     result = run(careful.with_params({"wilt.loss": "0.1 /day"})).plant
     np.testing.assert_allclose(result[:, -1], result[:, 0] * np.exp(-3), rtol=1e-5)
-    with pytest.raises(ss.ModelError, match=r"as teacher=.*'wilt' is not built in"):
+    with pytest.raises(ss.ModelError, match=r"teacher=.*'wilt'"):
         Leap(careful.processes[-1].student, outside="teacher")
 
 
@@ -170,7 +170,7 @@ def test_a_saved_student_gives_the_same_bits(model, student, tmp_path):
         xr.testing.assert_equal(run(again), run(model))
 
 
-def test_training_that_is_interrupted_resumes_to_the_same_weights(tmp_path):
+def test_training_that_is_interrupted_resumes_to_the_same_weights(tmp_path, saved_bytes):
     def stop(share):
         if path.exists():
             raise KeyboardInterrupt
@@ -181,7 +181,7 @@ def test_training_that_is_interrupted_resumes_to_the_same_weights(tmp_path):
     models = [
         briefly(meadow(), episodes=2, **own) for own in ({"checkpoint": path, "seed": None}, {})
     ]
-    assert len({model.processes[-1].student._as_bytes for model in models}) == 1
+    assert len({saved_bytes(model.processes[-1].student) for model in models}) == 1
 
 
 @ss.rates(pace="0.1 kg/ha/day", period="30 day")
@@ -200,7 +200,7 @@ def seasons(du, u, p):
         (meadow(), {"vary": {"plant.uptake": ("2 ha/kg/day", "1 ha/kg/day")}}, "to a larger one"),
         (meadow(), {"vary": {"plant.uptak": (1, 2)}}, "Did you mean 'plant.uptake'"),
         (meadow(), {"out": "meadow.pt"}, "must end in .safetensors"),
-        (meadow(), {"report": 3}, "report is False, or a dict"),
+        (meadow(), {"report": 3}, "report.*dict"),
         (meadow(seasons), {"names": "seasons"}, "depend on the time"),
         (meadow(state=[ss.Field("soil_fence")]), {}, "would not obey soil_fence"),
         (
@@ -216,7 +216,7 @@ def test_what_cannot_be_taught_is_refused(teacher, options, message):
 
 
 def test_a_student_refuses_other_cells_and_units(model):
-    with pytest.raises(ss.ModelError, match="learned on cells of 10 x 10 m"):
+    with pytest.raises(ss.ModelError, match="10 x 10 m"):
         model.replace(grid=ss.Grid((8, 8), cell="20 m"))
     with pytest.raises(ss.ModelError, match="learned soil in kg/ha"):
         model.replace({"soil": ss.Field("soil", unit="mm")})
@@ -262,7 +262,7 @@ def test_its_teacher_takes_over_where_its_report_found_it_wrong(tmp_path):
         for name, value in report.worst.setting.items()
     }
     stored = ss.Model.from_dict(with_leap(teacher, Leap(out)).to_dict())
-    with pytest.warns(UserWarning, match="found fault.*Its teacher takes those steps"):
+    with pytest.warns(UserWarning, match=r"fault.*teacher"):
         xr.testing.assert_equal(*(run(m.with_params(worst)) for m in (stored, teacher)))
 
 

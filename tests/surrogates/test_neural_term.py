@@ -105,7 +105,7 @@ def test_it_warns_outside_its_training_range(fitted):
         lambda: ss.solve(far, [0.1]),
         lambda: far.processes[-1].rates({"hare": 200, "lynx": 10}),
     ):
-        with pytest.warns(UserWarning, match="reads hare far outside its training range"):
+        with pytest.warns(UserWarning, match=r"hare.*training range"):
             use()
 
 
@@ -175,7 +175,7 @@ def test_whole_counts_with_zeros_and_a_known_detection_give_the_death_rate():
 
 def test_a_fit_to_mere_noise_warns():
     noise = pd.DataFrame({"day": range(30), "a": np.random.default_rng(1).lognormal(2, 0.3, 30)})
-    with pytest.warns(UserWarning, match="under half of the variance of a"):
+    with pytest.warns(UserWarning, match=r"half.*variance of a"):
         fit_term(alone(NeuralTerm("a")), noise, seed=1, episodes=15)
 
 

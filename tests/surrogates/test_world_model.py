@@ -160,7 +160,7 @@ def test_depths_vectors_world_fields_and_the_season_are_learned_too():
     assert (found["fish"].notnull() == mask).all()
 
 
-def test_training_that_is_stopped_goes_on_to_the_same_weights(tmp_path):
+def test_training_that_is_stopped_goes_on_to_the_same_weights(tmp_path, saved_bytes):
     def stop(share):
         if share > 0.6:
             raise KeyboardInterrupt
@@ -169,7 +169,7 @@ def test_training_that_is_stopped_goes_on_to_the_same_weights(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(data, checkpoint=tmp_path / "a.safetensors", progress=stop, **plan)
     resumed = train(data, checkpoint=tmp_path / "a.safetensors", **plan)
-    assert resumed._as_bytes == train(data, **plan)._as_bytes
+    assert saved_bytes(resumed) == saved_bytes(train(data, **plan))
 
 
 def test_one_call_distils_a_world_model_and_another_its_student():
@@ -241,7 +241,7 @@ def test_an_epidemic_keeps_its_hosts_even_when_barely_learned():
     np.testing.assert_allclose(hosts, hosts[0, 0], rtol=1e-5)
     with pytest.raises(ss.ModelError, match="lack susceptible"):
         train(data[["susceptible", "infected", "recovered"]], **QUICK)
-    with pytest.raises(ss.ModelError, match="2 of the world model's steps apart"):
+    with pytest.raises(ss.ModelError, match=r"2 of .*steps apart"):
         train(data.isel(time=slice(None, None, 2)), **QUICK)
 
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from words.scoring import misses, prompts
 
 import supersim as ss
-from supersim.cli._imagine import imagine as imagine_file
 from supersim.core.model._plain_data import built_in_name
 from supersim.words._animals import ANIMALS
 from supersim.words._vocabulary import EVENTS, GRAMMAR, LANDS, vocabulary
@@ -164,22 +163,21 @@ def test_any_words_give_a_model_or_a_message(words):
         assert any(why in str(error) for why in ("no world", "no date", "out of range", "at most"))
 
 
-def test_the_file_is_the_model_and_its_values_are_marked(tmp_path, capsys):
+def test_the_file_is_the_model_and_its_values_are_marked(tmp_path, command):
     text, path = "a dry valley with deer and a few wolves, and a yeti", tmp_path / "valley.toml"
-    imagine_file(text, path)
-    assert "Ignored:\n  - yeti" in capsys.readouterr().out
+    assert "Ignored:\n  - yeti" in command(f"imagine '{text}' --out valley.toml")[1]
     model = ss.scenarios.load(path)
     assert model.to_dict() == imagine(text).model.to_dict()
     assert model.parameters["deer.birth"].source == "illustrative"
 
 
-def test_a_users_file_is_kept(tmp_path):
+def test_a_users_file_is_kept(tmp_path, command):
     path = tmp_path / "mine.toml"
     imagine("deer").save(path)
     imagine("deer").save(path)
     path.write_text("mine")
-    with pytest.raises(ss.ModelError, match="exists"):
-        imagine_file("deer", path)
+    status, printed = command("imagine deer --out mine.toml")
+    assert status == 2 and "exists" in printed
     assert path.read_text() == "mine"
     imagine("deer").save(path, overwrite=True)
     assert "deer" in ss.scenarios.load(path).state
