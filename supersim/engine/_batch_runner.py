@@ -25,7 +25,7 @@ from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._mass_balance import keep_account
+from supersim.engine.state._mass_balance import track_mass_balance
 from supersim.engine.state._memory import MemoryLimit
 
 _FEWEST, _SHARES = 500, 4  # worlds that outweigh the Python around a chunk; chunks for the threads
@@ -88,7 +88,7 @@ class BatchRunner:
     def __init__(self, model: Model, threads: int | None, ceiling: int | None = None) -> None:
         self.model, self._ceiling = model, ceiling
         self._check, self._memory = _SUPERVISION.get()
-        self._program = Program(model, threads, None, False, anchors=False)
+        self._program = Program(model, threads, None, False, keeps_solver_state=False)
         self._budget = MemoryLimit(self._memory)
         self._cluster = _CLUSTER.get()
         self.worlds_run, self.failures = 0, Counter[str]()
@@ -174,13 +174,13 @@ class BatchRunner:
         self.failures.update(sorted(reasons))
 
     def _chunks(self, ensemble: Ensemble) -> list[range]:
-        size = min(ensemble.chunk_size, max(_FEWEST, math.ceil(ensemble.size / _SHARES)))
+        size = min(ensemble.chunk_size(), max(_FEWEST, math.ceil(ensemble.size / _SHARES)))
         if self._ceiling:
             size = min(size, math.ceil(_CROWDED_ROWS / self._ceiling))
         return ensemble.chunks(size)
 
     def _follow(self, batch: Batch, begin: float, times: np.ndarray, reader: Reader) -> np.ndarray:
-        keep_account(batch, reader.events)
+        track_mass_balance(batch, reader.events)
         resets = [(float(time), name) for name, own in reader.resets.items() for time in own]
         resets, rows = sorted((r for r in resets if r[0] >= begin - ROUNDING), reverse=True), []
         for k, end in enumerate(map(float, times)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from supersim.compiler.verbs._random import GOLDEN, mix
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._mass_balance import keep_account
+from supersim.engine.state._mass_balance import track_mass_balance
 
 # Changing only these bits keeps an id positive and odd, as `new_id` makes it.
 _ID_BITS = np.uint64(2**63 - 2)
@@ -37,7 +37,7 @@ def copy_worlds(old: Sequence[Batch], new: Sequence[Batch], parents: np.ndarray,
         carry(lambda batch, name: batch.memories[name], name)
     if ledger := old[0].mass_balance:
         for batch in new:
-            keep_account(batch, ledger.outputs)
+            track_mass_balance(batch, ledger.outputs)
         for name in ledger.entries:
             carry(lambda batch, name: batch.mass_balance.entries[name], name)
     for name in (n for n, values in old[0].values.items() if not isinstance(values, str)):

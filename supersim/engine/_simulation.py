@@ -30,9 +30,9 @@ from supersim.engine.output._recorder import (
 )
 from supersim.engine.output._recording import Recording
 from supersim.engine.output._stores import Chunk, MemoryStore
+from supersim.engine.rules._manual_control import ManualControl
 from supersim.engine.state import _edits
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._manual_control import ManualControl
 from supersim.engine.state._memory import MemoryLimit
 
 
@@ -80,7 +80,7 @@ class Simulation:
         )
         self._chunks = ensemble.chunks(chunk_size or self._program.chunk_size(ensemble))
         self._batches = [
-            ensemble.batch(worlds, self._budget, device=self._program.device)
+            ensemble.batch(worlds, self._budget, backend=self._program.backend)
             for worlds in self._chunks
         ]
         # The time asked for is kept apart from the steps taken, so that rounding never adds up.
@@ -179,7 +179,7 @@ class Simulation:
         Both are in metres unless they state a unit, and `near` is in map coordinates.
         """
         for batch in self._batches:
-            batch.drop_anchors()
+            batch.reset_solver()
         if isinstance(self.model.state.get(name), Field) or near is not None:
             _edits.set_field(
                 self._batches, self._state(name, Field), value, self._patch(near, radius)
@@ -208,7 +208,7 @@ class Simulation:
         occasion = f"release {self._releases}"
         _edits.add(self._batches, self._state(species, Species), number, occasion, given)
         self._releases += 1
-        self._each(lambda batch: self._program.births.welcome(batch, self._now, [species]))
+        self._each(lambda batch: self._program.births.run_for_new(batch, self._now, [species]))
 
     def remove(self, species: str, ids: Any = None, *, near: Any = None, radius: Any = 0) -> None:
         """Remove all of a species, or those with these ids, or within `radius` of `near=(x, y)`."""

@@ -23,7 +23,7 @@ from supersim.engine.loop._failed_students import runnable
 from supersim.engine.ode._laws import SLACK
 from supersim.engine.ode._rates import Rates
 from supersim.engine.ode._stops import Stops, Switches
-from supersim.engine.ode._tensor_laws import Number, bare
+from supersim.engine.ode._tensor_laws import TensorNumber, bare
 
 _MOST_STEPS = 20_000  # between two outputs; a world that needs more is too stiff for this solver
 
@@ -173,7 +173,7 @@ class System:
         numbers = {
             name: value
             if isinstance(value, str)
-            else Number(parse_unit(model.parameters[name].unit).to_si(value[worlds]))
+            else TensorNumber(parse_unit(model.parameters[name].unit).to_si(value[worlds]))
             for name, value in self._values.items()
         }
         scale, offset = torch.tensor(
@@ -185,12 +185,12 @@ class System:
             state = dict(
                 zip(
                     self._fields,
-                    map(Number, torch.addcmul(offset, y, scale).unbind(1)),
+                    map(TensorNumber, torch.addcmul(offset, y, scale).unbind(1)),
                     strict=True,
                 )
             )
             total = dict.fromkeys(self._fields, torch.zeros_like(y[:, 0]))
-            now = Number(time * self._time_unit)
+            now = TensorNumber(time * self._time_unit)
             for process, law in self._laws:
                 du = SimpleNamespace(**dict.fromkeys(law.changed, 0.0))
                 u = SimpleNamespace(time=now, **{n: state[real] for n, real in law.read.items()})

@@ -93,11 +93,11 @@ class _Ageing:
     def __call__(self, chosen: Any) -> None:
         batch = self._batch
         if elapsed := batch.clock[3]:
-            age, time = batch.local(batch.fields[self._field]), batch.clock[0]
+            age, time = batch.backend.asarray(batch.fields[self._field]), batch.clock[0]
             is_first = bool(abs(batch.model._steps.rounded(time) - time) < ROUNDING)
-            ages = ((age > 0) | is_first) & (batch.local(batch.failed) == 0)[:, None]
+            ages = ((age > 0) | is_first) & (batch.backend.asarray(batch.failed) == 0)[:, None]
             age[ages if batch.grid.mask is None else ages & batch.inside] += float(elapsed)
-            batch.wait()
+            batch.backend.wait()
 
     def rest(self) -> None:
         pass

@@ -17,7 +17,7 @@ from supersim.core.model._state import LINES, Field, Species, State
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import POINT, Shapes, as_frame, as_shapes, is_shapes
-from supersim.engine.state._lines import LineProcess
+from supersim.engine.rules._lines import LineProcess
 from supersim.organisms._mover import BrownianMover
 
 _MOST_KINDS = 50

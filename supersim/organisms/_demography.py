@@ -19,7 +19,7 @@ from supersim.core.model._substeps import FIRST_ORDER
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.engine.rules._rule import Rule
-from supersim.engine.stages._kernel_stage import lots
+from supersim.engine.stages._kernel_stage import row_uniforms
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import at_rows
 
@@ -70,7 +70,7 @@ class BirthDeath(Rule):
         # The mean births in a family, over the mean of its young that are alive at the end.
         born = table["_young"][mothers] * exprel(death - birth) / exprel(-birth)
         total = np.bincount(table.worlds()[mothers], born, batch.size)
-        return np.floor(total + lots(batch, "worlds"))
+        return np.floor(total + row_uniforms(batch, "worlds"))
 
     def _needs_substeps(self, model: Any) -> bool:
         return bool(self.where) or any("." in name for name in reads_of(model, self))

@@ -19,7 +19,7 @@ from supersim.core.model._substeps import crossing
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.engine.rules._rule import Function, Rule
-from supersim.engine.stages._kernel_stage import KernelProcess, lots
+from supersim.engine.stages._kernel_stage import KernelProcess, row_uniforms
 from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import cells_under
@@ -197,7 +197,9 @@ class Territory(KernelProcess):
         rows = np.flatnonzero(
             holds & (batch.failed[worlds] == 0) | chosen(batch, self.name, self.subject)
         )
-        rows = rows[np.lexsort([lots(batch, self.subject)[rows], ~holds[rows], wanted[rows]])]
+        rows = rows[
+            np.lexsort([row_uniforms(batch, self.subject)[rows], ~holds[rows], wanted[rows]])
+        ]
         place = np.arange(len(rows)) - np.searchsorted(wanted[rows], wanted[rows])
         room = np.broadcast_to(self._value(batch, "territories"), (batch.size, cells)).ravel()
         holds[rows] = place + 1 <= room[wanted[rows]]

@@ -24,7 +24,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import supersim as ss
 from supersim.compiler._kernels import Kernel
-from supersim.engine.backends._cuda import Gpu
+from supersim.engine.backends._cuda import CudaBackend
 from supersim.engine.loop._program import Program
 
 FEW_BYTES = 128
@@ -65,20 +65,20 @@ class TorchMayTouch(TorchDispatchMode):
             return function(*args, **kwargs or {})
 
 
-def run(self, kernel, *arguments, real=Gpu.run):
+def launch(self, kernel, *arguments, real=CudaBackend.launch, **keywords):
     with locked(is_locked and not isinstance(kernel, Kernel)):
-        real(self, kernel, *arguments)
+        real(self, kernel, *arguments, **keywords)
 
 
 def step(self, batch, *arguments, real=Program.step):
     stays = all(p._has_gpu_form or p.when == "start" for p in batch.model.processes)
-    with locked(bool(batch.device) and stays), TorchMayTouch():
+    with locked(isinstance(batch.backend, CudaBackend) and stays), TorchMayTouch():
         real(self, batch, *arguments)
 
 
-def on_host(self, values, real=ss.engine._batch.Batch.on_host):
+def to_numpy(self, values, real=CudaBackend.to_numpy):
     """A copy that the engine asks for by name, as `cpu()` would make one."""
-    return real(self, values.clone() if self.device else values)
+    return real(self, values.clone())
 
 
 def check_the_lock():
@@ -92,8 +92,8 @@ def check_the_lock():
 
 
 def main():
-    cuda.managed_array, Gpu.run, Program.step = managed_array, run, step
-    ss.engine._batch.Batch.on_host = on_host
+    cuda.managed_array, CudaBackend.launch, Program.step = managed_array, launch, step
+    CudaBackend.to_numpy = to_numpy
     check_the_lock()
     faulthandler.enable()
     for name, make in cases.CASES.items():

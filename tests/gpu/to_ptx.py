@@ -18,19 +18,24 @@ from numba import cuda, int64
 
 import supersim as ss
 from supersim.compiler._kernels import Kernel
-from supersim.engine.backends import _cuda as _gpu
+from supersim.engine.backends import _cuda
 
 launched = set()
 
 
-class StandIn:
-    place = torch.device("cpu")
-    zeros, wait = staticmethod(np.zeros), staticmethod(list)
+class StandIn(_cuda.CudaBackend):
+    _device = torch.device("cpu")
+    zeros = staticmethod(np.zeros)
 
-    def tensor(self, array):
+    def __init__(self):
+        pass
+
+    def asarray(self, array):
         return torch.from_numpy(array if array.flags.writeable else array.copy())
 
-    def run(self, kernel, rows, grain, cost):
+    tensor = asarray
+
+    def launch(self, kernel, rows, grain=1, cost=1):
         if isinstance(kernel, Kernel):
             launched.add(kernel.function)
         for first in range(0, rows, grain):
@@ -39,7 +44,7 @@ class StandIn:
 
 def main():
     gc.set_threshold(100_000)
-    _gpu.Gpu = StandIn
+    _cuda.CudaBackend = StandIn
     warnings.filterwarnings("ignore", "On a GPU")
     models = [make() for make in cases.CASES.values()]
     models += [*map(world, USES), *map(ss.scenarios.load, ss.scenarios.names())]
@@ -54,7 +59,7 @@ def main():
     numba.cuda.dispatcher.get_current_device = lambda: device
     signature = int64[::1], int64, int64, int64[::1]
     for function in launched:
-        ptx, _ = cuda.compile_ptx(_gpu.launcher(function).py_func, signature, cc=(9, 0))
+        ptx, _ = cuda.compile_ptx(_cuda.launcher(function).py_func, signature, cc=(9, 0))
         assert ".target sm_90" in ptx and ".entry" in ptx
         print(inspect.getclosurevars(function.py_func).nonlocals["body"].__name__, flush=True)
 

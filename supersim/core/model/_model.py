@@ -48,7 +48,7 @@ from supersim.core.model._plain_data import (
 from supersim.core.model._plain_limits import check_plausible
 from supersim.core.model._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core.model._process import Process
-from supersim.core.model._solver import ANCHORS, Solver
+from supersim.core.model._solver import SOLVER_STATE, Solver
 from supersim.core.model._state import (
     Field,
     Species,
@@ -175,11 +175,11 @@ class Model:
             for p in self.processes
             for name, form in p._memory(self.state, grid).items()
         }
-        if self._dt is None:  # see `engine/ode/_anchors`
+        if self._dt is None:  # see `engine/ode/_solver_state`
             laws = (self._declarations[p.name] for p in self.processes if not p._needs_step)
             words = 3 + len({name for law in laws for name in law.writes})
             for cells in 1, grid.size if grid else 1:
-                self._memories[f"{ANCHORS}{cells}"] = (cells, words), "float64"
+                self._memories[f"{SOLVER_STATE}{cells}"] = (cells, words), "float64"
         table = gather_parameters(self)
         self._written, self._readable, self._keywords, self._units, self._other_units = table
         self.parameters = MappingProxyType(dict(self._written))

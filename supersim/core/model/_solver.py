@@ -10,7 +10,7 @@ from supersim.core._errors import ModelError, suggest, whole_number
 _METHODS = ("runge-kutta", "euler")
 #: Begins the names of the memories in which a model without a step keeps its solver's place.
 #: The number of cells follows.
-ANCHORS = "solver/anchors_"
+SOLVER_STATE = "solver/anchors_"
 
 
 @dataclass(frozen=True, kw_only=True)

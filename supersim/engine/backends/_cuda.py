@@ -7,6 +7,7 @@ for as long as only kernels and tensors use it.
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import warnings
@@ -26,6 +27,7 @@ from numpy.lib.array_utils import byte_bounds
 from supersim.compiler import _checks
 from supersim.compiler._kernels import Kernel
 from supersim.core._errors import ModelError
+from supersim.engine.backends._backend import Backend
 
 # Numba's simulator starts a Python thread for each of the device's, so it gets only a few.
 _IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
@@ -33,7 +35,10 @@ _THREADS, _MOST_BLOCKS = (3, 1) if _IS_SIMULATED else (128, 2**16)
 _checks.install(rewrites)
 
 
-class Gpu:
+class CudaBackend(Backend):
+    is_fine_grained, is_thread_safe, vector_lanes, xp = True, False, 1, torch
+    _device = torch.device("cpu" if _IS_SIMULATED else "cuda")
+
     def __init__(self) -> None:
         if not (_IS_SIMULATED or torch.cuda.is_available()):
             cause = "finds no NVIDIA GPU" if torch.version.cuda else "is a build without CUDA"
@@ -50,33 +55,62 @@ class Gpu:
                 "This GPU cannot share its memory with the CPU while it works. That needs Linux, "
                 "and not WSL. Use device='cpu'."
             )
-        self.place = torch.device("cpu" if _IS_SIMULATED else "cuda")
         self._frames: WeakKeyDictionary[Kernel, Any] = WeakKeyDictionary()
         # A thread that raises simply stops, so those that finish are counted.
         self._finished, self._started = cuda.to_device(np.zeros(1, np.int64)), 0
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
         size = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
-        block = _Block(size, self.place)
+        block = _ManagedBlock(size, self._device)
         block.tensor.zero_()
         self.wait()
         return np.asarray(block)[:size].view(dtype).reshape(shape)
 
-    def tensor(self, array: np.ndarray) -> torch.Tensor:
-        """The same memory, or a copy if the array is the host's."""
-        if (block := _block_of(array)) is None:
-            return torch.from_numpy(np.array(array)).to(self.place)
-        empty = torch.from_numpy(np.empty(0, array.dtype)).to(self.place)
-        offset = (array.ctypes.data - block.address) // array.itemsize if array.size else 0
-        strides = [stride // array.itemsize for stride in array.strides]
-        return empty.set_(block.tensor.untyped_storage(), offset, array.shape, strides)
+    def threads_for(self, rows: int) -> int:
+        return _THREADS * _MOST_BLOCKS
+
+    def asarray(self, values: np.ndarray) -> torch.Tensor:
+        """An array of the host's is copied."""
+        if (block := _block_of(values)) is None:
+            return torch.from_numpy(np.array(values)).to(self._device)
+        empty = torch.from_numpy(np.empty(0, values.dtype)).to(self._device)
+        offset = (values.ctypes.data - block.address) // values.itemsize if values.size else 0
+        strides = [stride // values.itemsize for stride in values.strides]
+        return empty.set_(block.tensor.untyped_storage(), offset, values.shape, strides)
+
+    tensor = asarray
+
+    def to_numpy(self, values: torch.Tensor) -> np.ndarray:
+        return values.cpu().numpy()
 
     def wait(self) -> None:
-        """torch returns before its work is done, so this must come before the host looks."""
-        if not _IS_SIMULATED:
+        if self._device.type == "cuda":
             torch.cuda.synchronize()
 
-    def run(self, kernel: Callable[[int, int], int], rows: int, grain: int, cost: int) -> None:
+    def fill(self, array: np.ndarray, values: Any) -> None:
+        self.asarray(array)[...] = values
+        self.wait()
+
+    def take(self, values: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+        return values[indices]
+
+    def repeat_indices(self, counts: torch.Tensor) -> torch.Tensor:
+        return torch.repeat_interleave(counts)
+
+    def segment_sums(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        before = torch.nn.functional.pad(self.asarray(values).cumsum(0), (1, 0))
+        return np.diff(self.to_numpy(before[self.asarray(starts)]))
+
+    def network(self, module: torch.nn.Module) -> torch.nn.Module:
+        return copy.deepcopy(module).to(self._device)
+
+    def torch_rng_state(self) -> torch.Tensor:
+        own = [torch.cuda.get_rng_state()] if self._device.type == "cuda" else []
+        return torch.cat([torch.get_rng_state(), *own])
+
+    def launch(
+        self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1
+    ) -> None:
         """With a thread for each `grain` of rows. What is no compiled kernel runs on the host."""
         if not (rows and isinstance(kernel, Kernel)):
             self.wait()
@@ -107,7 +141,7 @@ class Gpu:
             low, high = byte_bounds(array)
             copies.append(self.zeros(high - low, np.uint8))
             span = np.asarray(SimpleNamespace(__array_interface__=_interface(low, high - low)))
-            self.tensor(copies[-1]).copy_(torch.from_numpy(span))
+            self.asarray(copies[-1]).copy_(torch.from_numpy(span))
             return copies[-1].ctypes.data + array.ctypes.data - low
 
         return cuda.to_device(kernel.view.frame(address)), copies
@@ -132,23 +166,23 @@ def launcher(function: Any) -> Any:
     return cuda.jit(launch)
 
 
-class _Block:
+class _ManagedBlock:
     """Managed bytes, which NumPy's views keep alive as their `base`."""
 
-    def __init__(self, size: int, place: torch.device) -> None:
+    def __init__(self, size: int, device: torch.device) -> None:
         size = max(8, -(-size // 8) * 8)
         raw = np.ndarray.view(cuda.managed_array(size, np.uint8), np.ndarray)
         self.address = raw.ctypes.data
         self.__array_interface__ = _interface(self.address, size)
         shared = SimpleNamespace(__cuda_array_interface__=self.__array_interface__, raw=raw)
-        self.tensor = torch.as_tensor(raw if _IS_SIMULATED else shared, device=place)
+        self.tensor = torch.as_tensor(raw if _IS_SIMULATED else shared, device=device)
 
 
 def _interface(address: int, size: int) -> dict[str, Any]:
     return {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, False)}
 
 
-def _block_of(array: Any) -> _Block | None:
-    while array is not None and not isinstance(array, _Block):
+def _block_of(array: Any) -> _ManagedBlock | None:
+    while array is not None and not isinstance(array, _ManagedBlock):
         array = getattr(array, "base", None)
     return array

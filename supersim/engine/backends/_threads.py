@@ -9,44 +9,47 @@ from queue import SimpleQueue
 from typing import Any
 
 from supersim.compiler._interrupts import abandon_if
+from supersim.engine.backends._backend import Backend
 
 _ROWS_TO_SPLIT = 30_000  # fewer are done before another thread has woken
 
 
-class RowThreadPool:
+class ThreadedBackend(Backend):
     """Use it in a `with`. Its threads start when first needed, and each keeps to its own rows."""
 
     def __init__(self, threads: int) -> None:
         self._size, self._done = threads, SimpleQueue[BaseException | None]()
         self._has_failed = threading.Event()
-        self._hands: list[tuple[threading.Thread, SimpleQueue[Any]]] = []
+        self._workers: list[tuple[threading.Thread, SimpleQueue[Any]]] = []
 
-    def __enter__(self) -> RowThreadPool:
+    def __enter__(self) -> ThreadedBackend:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._size = 1
-        for thread, jobs in self._hands:
+        for thread, jobs in self._workers:
             jobs.put(None)
             thread.join()
 
-    def parts(self, rows: int) -> int:
+    def threads_for(self, rows: int) -> int:
         return min(self._size, 1 + rows // _ROWS_TO_SPLIT)
 
-    def run(self, kernel: Callable[[int, int], int], rows: int, grain: int, cost: int) -> None:
+    def launch(
+        self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1
+    ) -> None:
         grains = -(-rows // grain)
-        parts = max(1, min(self.parts(rows * cost), grains))
-        while len(self._hands) < parts - 1:
+        parts = max(1, min(self.threads_for(rows * cost), grains))
+        while len(self._workers) < parts - 1:
             jobs = SimpleQueue[Any]()
             thread = threading.Thread(
                 target=copy_context().run, args=(self._work, jobs), name="supersim", daemon=True
             )
             thread.start()
-            self._hands.append((thread, jobs))
+            self._workers.append((thread, jobs))
         cuts = [min(rows, grains * k // parts * grain) for k in range(parts + 1)]
         self._has_failed.clear()
         for k in range(1, parts):
-            self._hands[k - 1][1].put((kernel, cuts[k], cuts[k + 1]))
+            self._workers[k - 1][1].put((kernel, cuts[k], cuts[k + 1]))
         try:
             kernel(0, cuts[1])
         except BaseException:

@@ -13,16 +13,12 @@ from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core.model._model import Model
 from supersim.core.model._state import Species
 from supersim.core.units._units import parse_unit
+from supersim.engine.backends._devices import chunk_size
 from supersim.engine.loop._draws import checked_draws
 from supersim.engine.loop._failed_students import runnable
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import MemoryLimit
 
-# A chunk should stay in a core's cache, yet outweigh the Python around its kernels.
-_CHUNK_BYTES = 4e6
-_GPU_CHUNK_BYTES = 2e9
-_SMALLEST_SHARE = 0.4e6
-_SHARES = 8  # chunks that a small run is cut into, so that threads have work to share
 _WORK_WORDS = 10  # of requests, indexes and queues, for each record
 
 
@@ -97,18 +93,9 @@ class Ensemble:
             math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in model._memories.values()
         )
 
-    @property
-    def chunk_size(self) -> int:
-        """Depends on the experiment alone, never on the number of threads."""
-        total = self.size * self.world_bytes
-        chunks = max(math.ceil(total / _CHUNK_BYTES), min(_SHARES, int(total / _SMALLEST_SHARE)))
-        return -(-self.size // chunks)
-
-    @property
-    def gpu_chunk_size(self) -> int:
-        """Not by what memory is free, since torch's last bits depend on a tensor's shape."""
-        cells = self.model.grid.size if self.model.grid else 1  # which are numbered in 32 bits
-        return int(max(1, min(self.size, _GPU_CHUNK_BYTES / self.world_bytes, 2**30 / cells)))
+    def chunk_size(self, device: str = "cpu") -> int:
+        cells = self.model.grid.size if self.model.grid else 1
+        return chunk_size(device, self.size, self.world_bytes, cells)
 
     def chunks(self, size: int) -> list[range]:
         return [range(first, min(first + size, self.size)) for first in range(0, self.size, size)]

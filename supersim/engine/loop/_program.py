@@ -10,19 +10,20 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from supersim.compiler._interrupts import Abandoned, abandon_if
-from supersim.core._errors import ModelError, need_extra, whole_number
+from supersim.core._errors import whole_number
 from supersim.core.model._coupling import Coupling
 from supersim.core.model._model import Model
 from supersim.core.model._process import Process
 from supersim.core.time._schedule import SET_UP, Tick
-from supersim.engine.backends._threads import RowThreadPool
+from supersim.engine.backends._devices import backend_for, checked_device
+from supersim.engine.backends._threads import ThreadedBackend
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._splitting import Plan, Step
 from supersim.engine.ode._rates_stage import RatesStage
-from supersim.engine.rules._births import Births
+from supersim.engine.rules._birth_rules import BirthRules
 from supersim.engine.rules._rule import Rule
 from supersim.engine.rules._rule_stage import RuleStage
 from supersim.engine.stages._kernel_stage import KernelProcess, KernelStage
@@ -30,43 +31,43 @@ from supersim.engine.stages._stage import Stage
 from supersim.engine.stages._tensor_stage import TensorStage, one_torch_thread
 from supersim.engine.stages._transport_stage import TransportStage
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._indexes import gather
-from supersim.engine.state._initialisation import found
+from supersim.engine.state._indexes import sort_by_place
+from supersim.engine.state._initialisation import initialise
 from supersim.engine.state._named_parameters import named_parameters
-
-if TYPE_CHECKING:
-    from supersim.engine.backends._cuda import Gpu
 
 T = TypeVar("T")
 _ALL = slice(None)
 _ROWS_TO_EXPECT = 100_000
-_STEPS_TO_GATHER = 32
-_MOST_SPARE = 32e6  # bytes
+_STEPS_BETWEEN_SORTS = 32
+_MOST_REUSED = 32e6  # bytes
 
 
 class Program:
-    """Without `anchors` the solver is faster, but its errors depend on when it is read."""
+    """Without `keeps_solver_state` a run is faster, but its errors depend on when it is read."""
 
     def __init__(
-        self, model: Model, threads: Any, device: Any, debug: bool, anchors: bool = True
+        self, model: Model, threads: Any, device: Any, debug: bool, keeps_solver_state: bool = True
     ) -> None:
         model._check_runnable()
-        self.device = _gpu(model, debug) if checked_device(device) else None
+        self.device = checked_device(device)
+        self.backend = backend_for(self.device, model, debug)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.threads = (cores or 1) if threads is None else whole_number(threads, "threads", 1)
-        self.threads = 1 if debug or self.device else self.threads
+        self.threads = self.threads if self.backend.is_thread_safe and not debug else 1
         #: Set when the work is abandoned, so that every thread returns at its next step,
         #: or from within a long loop.
         self.stop = threading.Event()
         self._left = threading.local()  # by each thread's last batch
         self._rows_needed: dict[str, float] = {}
         self._stages: list[Stage] = []
-        self.births, self._uses_torch = Births(), any(p._uses_torch for p in model.processes)
+        self.births, self._uses_torch = BirthRules(), any(p._uses_torch for p in model.processes)
         for node in Coupling.of(model).nodes:
             members: Any = node.processes
             if node.is_law:
                 laws = [(p, p._law(model.state, model.grid)) for p in members]
-                self._stages.append(RatesStage(model, laws, debug, anchors and not model._dt))
+                self._stages.append(
+                    RatesStage(model, laws, debug, keeps_solver_state and not model._dt)
+                )
             elif len(members) > 1:
                 self._stages.append(TransportStage(model, members))
             else:
@@ -76,13 +77,15 @@ class Program:
             if at_birth := process if process.when == "birth" else first:
                 species = process._rows(model.state) or ""
                 self.births.stages.setdefault(species, []).append(_stage(model, at_birth, debug))
-        self._roamers = sorted({name for stage in self._stages for name in stage.roamers})
+        self._spatially_sorted = sorted(
+            {name for stage in self._stages for name in stage.spatially_sorted}
+        )
 
     def begin(self, batch: Batch) -> None:
         """Fill new worlds, compile everything, and run the processes that act at the start."""
         for name, rows in self._rows_needed.copy().items():
             batch.make_room(name, rows * batch.size)
-        found(batch)
+        initialise(batch)
         self.set_up(batch, SET_UP)
 
     def set_up(self, batch: Batch, tick: Tick, done: Container[str] = ()) -> None:
@@ -93,16 +96,16 @@ class Program:
         for stage in self._stages:
             if stage.name not in done:
                 stage.advance(batch, tick._replace(number=-1))
-                self.births.welcome(batch, tick, stage.adds)
+                self.births.run_for_new(batch, tick, stage.adds)
         for named in named_parameters(batch, batch.model._keywords):
             named.refuse_if_fixed(batch)
 
     def chunk_size(self, ensemble: Ensemble) -> int:
-        return ensemble.gpu_chunk_size if self.device else ensemble.chunk_size
+        return ensemble.chunk_size(self.device)
 
     def home(self) -> dict[str, Any]:
         """Where a new batch is to live."""
-        return {"device": self.device, "spares": vars(self._left).pop("spares", ())}
+        return {"backend": self.backend, "reusable": vars(self._left).pop("reusable", ())}
 
     def finish(self, batch: Batch) -> None:
         """Free a batch. The next starts with tables of its size, since growing them takes time."""
@@ -110,8 +113,8 @@ class Program:
             rows = min(table.most_rows, _ROWS_TO_EXPECT) / batch.size
             if not 0.75 * rows < self._rows_needed.get(name, 0) < 2 * rows:
                 self._rows_needed[name] = rows
-        spares = batch.spares()
-        self._left.spares = spares if sum(a.nbytes for a in spares) < _MOST_SPARE else ()
+        reusable = batch.reusable()
+        self._left.reusable = reusable if sum(a.nbytes for a in reusable) < _MOST_REUSED else ()
         batch.close()
 
     def step(
@@ -122,9 +125,9 @@ class Program:
         after: Callable[[int], Any] | None = None,
     ) -> None:
         """`after(k)` is called each time that stage k has acted, which may be many."""
-        if not stages.start and tick.number % _STEPS_TO_GATHER == 0:
-            for name in self._roamers:
-                gather(batch, name)
+        if not stages.start and tick.number % _STEPS_BETWEEN_SORTS == 0:
+            for name in self._spatially_sorted:
+                sort_by_place(batch, name)
         is_watched = after or batch.mass_balance or stages != _ALL
         if rest := stages if is_watched else self._in_order(batch, tick):
             Step(batch, tick, self._stages, self.births, after).take(rest)
@@ -145,15 +148,15 @@ class Program:
                     return slice(k, None)
             (stage := self._stages[k]).advance(batch, tick)
             if stage.adds:
-                self.births.welcome(batch, tick, stage.adds)
+                self.births.run_for_new(batch, tick, stage.adds)
         return None
 
     def trigger(self, batch: Batch, tick: Tick, name: str, occasion: int) -> None:
         """Each occasion has random numbers of its own."""
         stage = next(stage for stage in self._stages if stage.name == name)
-        batch.drop_anchors()
+        batch.reset_solver()
         stage.act_for(batch, tick, getattr(stage.schedule, "interval", tick.dt), -occasion)
-        self.births.welcome(batch, tick._replace(dt=0.0), stage.adds)
+        self.births.run_for_new(batch, tick._replace(dt=0.0), stage.adds)
 
     def each(self, work: Callable[[T, Callable[[Batch], None]], None], items: Sequence[T]) -> None:
         """Call `work(item, share)` for every item, on threads.
@@ -166,13 +169,13 @@ class Program:
             one_torch_thread() if uses_torch else nullcontext(),
             abandon_if(self.stop),
             ThreadPoolExecutor(self.threads, "supersim") as pool,
-            RowThreadPool(self.threads)
+            ThreadedBackend(self.threads)
             if len(items) == 1 < self.threads
-            else nullcontext() as crew,
+            else nullcontext() as threaded,
         ):
 
             def share(batch: Batch) -> None:
-                batch.row_threads = crew
+                batch.backend = threaded or self.backend
 
             def guarded(item: T) -> None:
                 try:
@@ -193,34 +196,6 @@ class Program:
                         done.result()
             finally:
                 self.stop.set()
-
-
-def checked_device(device: Any) -> str | None:
-    """None stands for the CPU."""
-    if device is None or str(device) == "cpu":
-        return None
-    if str(device) not in ("cuda", "cuda:0"):
-        raise ModelError(
-            f"device is 'cpu' or 'cuda', but got {device!r}. Among several GPUs, choose with "
-            "CUDA_VISIBLE_DEVICES."
-        )
-    return "cuda"
-
-
-def _gpu(model: Model, debug: bool) -> Gpu:
-    if debug:
-        raise ModelError("debug=True runs plain Python, so it needs device='cpu'.")
-    need_extra("cuda", "device='cuda'", "numba_cuda", otherwise="device='cpu' does not.")
-    from supersim.engine.backends._cuda import Gpu
-
-    device = Gpu()
-    if slow := [p.name for p in model.processes if not p._has_gpu_form and p.when != "start"]:
-        warnings.warn(
-            f"On a GPU, {', '.join(slow)} must run on the CPU, so what is used there is copied "
-            "to and fro each time.",
-            stacklevel=4,
-        )
-    return device
 
 
 def events(model: Model) -> list[str]:

@@ -14,7 +14,7 @@ from supersim.core.time._schedule import ROUNDING, Tick
 from supersim.engine.loop._step_means import MIDDLE, add_part, end_step
 from supersim.engine.loop._substep_counts import HALVED, SubstepCounts
 from supersim.engine.ode._rates_stage import RatesStage
-from supersim.engine.rules._births import Births
+from supersim.engine.rules._birth_rules import BirthRules
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import watching
@@ -31,7 +31,7 @@ class Step:
         batch: Batch,
         tick: Tick,
         stages: Sequence[Stage],
-        births: Births,
+        births: BirthRules,
         after: Callable[[int], Any] | None,
     ) -> None:
         self._batch, self._tick, self._stages, self._births = batch, tick, stages, births
@@ -67,7 +67,7 @@ class Step:
                 share = float(0 <= self._tick.time + MIDDLE * self._tick.dt - tick.time < tick.dt)
             add_part(batch, name, share)
         if stage.adds:
-            self._births.welcome(batch, tick, stage.adds)
+            self._births.run_for_new(batch, tick, stage.adds)
         if self._after:
             self._after(k)
 

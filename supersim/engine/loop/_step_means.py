@@ -30,7 +30,7 @@ def _run(batch: Batch, name: str, body: Any, share: float) -> None:
     kernel: Kernel = batch.bound((body, name), _bound, name, body)
     members = kernel.view.members
     members["share"][0] = share
-    batch.over_rows(kernel, members["starts"].item(-1))
+    batch.backend.launch(kernel, members["starts"].item(-1))
 
 
 def _bound(batch: Batch, name: str, body: Any) -> Kernel:

@@ -65,7 +65,7 @@ class SubstepCounts:
             self._features = [key for key in self._used if key[1] in FEATURES]
             return self._keep(self._now() if self._used else self._levels)
         for kernel in self._kernels.values():
-            batch.over_rows(kernel, batch.size)
+            batch.backend.launch(kernel, batch.size)
         if not (self._has_moved[0] or self._features):
             return
         for name, statistic in self._features:
@@ -106,7 +106,7 @@ class SubstepCounts:
                 self._used[name, statistic] = row, digits_of(batch.model, name, statistic)
         elif name not in self._kernels:
             self._kernels[name] = _summary(batch, name, self._has_moved)
-            batch.over_rows(self._kernels[name], batch.size)
+            batch.backend.launch(self._kernels[name], batch.size)
         if (name, statistic) not in self._used:
             row = self._kernels[name].view.members["found"][_STATISTICS.index(statistic)]
             self._used[name, statistic] = row, digits_of(batch.model, name)

@@ -18,7 +18,7 @@ from supersim.compiler._proxy import Proxy, checked_law
 from supersim.compiler._views import Constant, Local, Value, View
 from supersim.core.model._coupling import Coupling, reads_of
 from supersim.core.model._model import Model
-from supersim.core.model._solver import ANCHORS
+from supersim.core.model._solver import SOLVER_STATE
 from supersim.core.model._state import Field, bounds
 from supersim.core.time._schedule import Tick
 from supersim.core.units._units import parse_unit
@@ -33,10 +33,10 @@ from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 
 _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
-_LANES, _MOST_ROOM = 32, 8192  # cells that take their sub-steps together; words of the stack
+_MOST_ROOM = 8192  # words of the stack
 # Past either, the laws are looped over. That does not vectorise, but it compiles in less time.
 _MOST_LAWS, _MOST_PARAMETERS = 32, 256
-_GPU_MATRICES = 2**24  # words of work space for the implicit method
+_MATRIX_WORDS = 2**24  # of work space for the implicit method, over all threads
 _SHARED = itemgetter("stiff", "any_stiff", "tally")
 _MOST_NAMED = 12  # laws in a message
 _REASONS = {
@@ -83,8 +83,8 @@ class RatesStage(Stage):
         weights, trouble = view.members["weights"], view.members["trouble"]
         # A law whose period covers part of the step acts throughout it, at that share of its rate.
         shares = [sum(self.model._schedules[p.name].spans(tick)) / tick.dt for p, _ in self._laws]
-        batch.local(weights)[:] = batch.local(np.array(shares))
-        batch.wait()
+        batch.backend.asarray(weights)[:] = batch.backend.asarray(np.array(shares))
+        batch.backend.wait()
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
         if self._fed:
             self.sources(batch).spread(tick.dt)
@@ -93,8 +93,8 @@ class RatesStage(Stage):
             anchors = view.members["anchors"]
             # Anchors lie before the tick, so its budget comes from a solution without them.
             with _restored(batch, [anchors, *(batch.fields[name] for name in self._changed)]):
-                batch.local(anchors)[:] = 0
-                batch.wait()
+                batch.backend.asarray(anchors)[:] = 0
+                batch.backend.wait()
                 sums = self._cover(batch, kernel, view, stops)
             self._cover(batch, kernel, view, stops)
         else:
@@ -115,16 +115,18 @@ class RatesStage(Stage):
 
     def _cover(self, batch: Batch, kernel: Kernel, view: View, stops: Stops | None) -> Any:
         for name, copies in batch.bound((self, "copies"), self._copies).items():
-            batch.local(copies.reshape(batch.size, -1))[:] = batch.local(batch.fields[name])
-            batch.wait()
+            batch.backend.asarray(copies.reshape(batch.size, -1))[:] = batch.backend.asarray(
+                batch.fields[name]
+            )
+            batch.backend.wait()
         if stops is None:
             return self._solve(batch, kernel, view)
-        return sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.over_rows))
+        return sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.backend.launch))
 
     def _anchors(self, batch: Batch) -> dict[str, Any]:
         if not self._is_anchored:
             return {}
-        anchors = batch.memories[f"{ANCHORS}{self._cells(batch)}"]
+        anchors = batch.memories[f"{SOLVER_STATE}{self._cells(batch)}"]
         return {"anchors": anchors.ravel(), "anchor_words": anchors.shape[-1]}
 
     def _solve(self, batch: Batch, kernel: Kernel, view: View) -> Any:
@@ -133,19 +135,19 @@ class RatesStage(Stage):
         rows = batch.size * view.members["cells"]
         cost = (self.model._substeps or _ADAPTIVE_COST) * (len(self._laws) if self._terms else 1)
         try:
-            batch.over_rows(kernel, rows, cost=cost)
+            batch.backend.launch(kernel, rows, cost=cost)
             if any_stiff[0]:  # most models never need the implicit method, so it is compiled late
                 implicit = batch.bound((self, "implicit"), self._implicit, view, rows, cost)
-                batch.over_rows(implicit, rows, implicit.view.members["grain"], cost)
-                batch.local(stiff)[:], any_stiff[0] = 0, 0
+                batch.backend.launch(implicit, rows, implicit.view.members["grain"], cost)
+                batch.backend.asarray(stiff)[:], any_stiff[0] = 0, 0
         except Exception as error:
             raise self._explained(error) from None
         if not self._tallies(batch):
             return 0
-        parts = batch.local(tally[:-1].reshape(batch.size, -1, len(self._parts)))
-        sums = batch.on_host(parts.sum(1))
+        parts = batch.backend.asarray(tally[:-1].reshape(batch.size, -1, len(self._parts)))
+        sums = batch.backend.to_numpy(parts.sum(1))
         parts[:] = 0  # for the cells that sit the next call out
-        batch.wait()
+        batch.backend.wait()
         return sums
 
     def _cells(self, batch: Batch) -> int:
@@ -165,8 +167,8 @@ class RatesStage(Stage):
     def _implicit(self, batch: Batch, view: View, rows: int, cost: int) -> Kernel:
         """Its matrices would overflow a thread's stack."""
         words = 2 * len(self._changed) ** 2
-        threads = batch.row_threads.parts(rows * cost) if batch.row_threads else 1
-        grain = -(-rows // (_GPU_MATRICES // words + 1 if batch.device else threads))
+        threads = min(batch.backend.threads_for(rows * cost), _MATRIX_WORDS // words + 1)
+        grain = -(-rows // threads)
         more = {"matrices": batch.scratch("matrices", -(-rows // grain) * words), "grain": grain}
         return self._kernel(View("rates", view.members | more), True, self._tallies(batch))
 
@@ -185,8 +187,8 @@ class RatesStage(Stage):
             nodes = (self._node(batch, *law, weights[k:]) for k, law in enumerate(self._laws))
             laws = View("laws", {f"law_{k}": node for k, node in enumerate(nodes)})
         laws.members |= self.sources(batch).members if self._fed else {}
-        is_narrow = self._debug or batch.device
-        lanes = 1 if is_narrow else max(1, min(_LANES, _MOST_ROOM // _explicit.words(n)))
+        most_lanes = 1 if self._debug else batch.backend.vector_lanes
+        lanes = max(1, min(most_lanes, _MOST_ROOM // _explicit.words(n)))
         low, high = np.array([bounds(item) for item in fields]).T.copy()
         state = {
             f"_{i}": Value(arrays[f.name].ravel(), writable=True, bounds=bounds(f))
@@ -321,11 +323,11 @@ class RatesStage(Stage):
 @contextmanager
 def _restored(batch: Batch, arrays: Sequence[np.ndarray]) -> Iterator[None]:
     with batch.borrowing(sum(array.size for array in arrays), "A budget"):
-        saved = [batch.local(array) * 1 for array in arrays]
+        saved = [batch.backend.asarray(array) * 1 for array in arrays]
         yield
         for array, values in zip(arrays, saved, strict=True):
-            batch.local(array)[:] = values
-        batch.wait()
+            batch.backend.asarray(array)[:] = values
+        batch.backend.wait()
 
 
 def _carried(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rates, Law]]:
@@ -343,5 +345,8 @@ def _carried(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rate
 
 def _in_use(batch: Batch, field: str) -> Any:
     """A field without its failed worlds and masked cells."""
-    values, mask = batch.local(batch.fields[field])[batch.local(batch.failed) == 0], batch.grid.mask
+    values, mask = (
+        batch.backend.asarray(batch.fields[field])[batch.backend.asarray(batch.failed) == 0],
+        batch.grid.mask,
+    )
     return values if mask is None or values.shape[1] == 1 else values[:, batch.inside]

@@ -28,16 +28,16 @@ class Sources:
         }
 
     def note(self) -> None:
-        local = self._batch.local
+        local = self._batch.backend.asarray
         for values, rates in zip(self._fields, self._rates, strict=True):
             local(rates)[:] = local(values)
-        self._batch.wait()
+        self._batch.backend.wait()
 
     def spread(self, dt: float) -> None:
         """Take back what was added, and make it a rate."""
-        local = self._batch.local
+        local = self._batch.backend.asarray
         for values, rates in zip(self._fields, self._rates, strict=True):
             added = local(values) - local(rates)
             local(values)[:] = local(rates)
             local(rates)[:] = added / dt
-        self._batch.wait()
+        self._batch.backend.wait()

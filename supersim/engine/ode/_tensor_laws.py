@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError
 _TORCH_NAMES = {"power": "pow", "absolute": "abs", "arctan2": "atan2", "equal": "eq"}
 
 
-class Number:
+class TensorNumber:
     """A tensor that behaves as the single number which a law was written for.
 
     It has no in-place operators, so `x *= 2` cannot overwrite the solver's state. It refuses
@@ -36,34 +36,40 @@ class Number:
             "`math` would drop the gradient in ss.solve. Use np.exp, np.log and so on."
         )
 
-    def __neg__(self) -> Number:
-        return Number(-self.tensor)
+    def __neg__(self) -> TensorNumber:
+        return TensorNumber(-self.tensor)
 
-    def __pos__(self) -> Number:
+    def __pos__(self) -> TensorNumber:
         return self
 
-    def __abs__(self) -> Number:
-        return Number(self.tensor.abs())
+    def __abs__(self) -> TensorNumber:
+        return TensorNumber(self.tensor.abs())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         function = getattr(torch, _TORCH_NAMES.get(ufunc.__name__, ufunc.__name__), None)
         if function is None or method != "__call__" or options:
             raise ModelError(f"ss.solve has no gradient for np.{ufunc.__name__}.")
-        return Number(
+        return TensorNumber(
             function(*(torch.as_tensor(bare(x), dtype=torch.float64) for x in inputs)).double()
         )
 
 
 def bare(value: Any) -> Any:
-    return value.tensor if isinstance(value, Number) else value
+    return value.tensor if isinstance(value, TensorNumber) else value
 
 
 def _add_operator(name: str, function: Any, is_arithmetic: bool) -> None:
     if is_arithmetic:
-        setattr(Number, f"__{name}__", lambda a, b: Number(function(a.tensor, bare(b))))
-        setattr(Number, f"__r{name}__", lambda a, b: Number(function(bare(b), a.tensor)))
+        setattr(TensorNumber, f"__{name}__", lambda a, b: TensorNumber(function(a.tensor, bare(b))))
+        setattr(
+            TensorNumber, f"__r{name}__", lambda a, b: TensorNumber(function(bare(b), a.tensor))
+        )
     else:
-        setattr(Number, f"__{name}__", lambda a, b: Number(function(a.tensor, bare(b)).double()))
+        setattr(
+            TensorNumber,
+            f"__{name}__",
+            lambda a, b: TensorNumber(function(a.tensor, bare(b)).double()),
+        )
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):

@@ -16,12 +16,12 @@ from supersim.core.files._overwriting import FileKind, writing
 from supersim.core.model._fingerprint import edited
 from supersim.core.model._model import Model
 from supersim.core.model._plain_data import to_plain
-from supersim.core.model._solver import ANCHORS
+from supersim.core.model._solver import SOLVER_STATE
 from supersim.core.units._tons import with_short_tons, with_tons
 from supersim.core.units._units import parse_unit
 from supersim.engine.output._identity import saved_step, with_steps_as_saved
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._initialisation import found
+from supersim.engine.state._initialisation import initialise
 
 FORMAT_VERSION = 1
 
@@ -41,20 +41,23 @@ def fill(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
         batch.make_room(name, arrays[f"starts/{name}"][-1])
         table.starts[:] = arrays[f"starts/{name}"]
     for key, values in arrays_of(batch).items():
-        values[...] = arrays.get(key, 0) if ANCHORS in key else arrays[key]
+        values[...] = arrays.get(key, 0) if SOLVER_STATE in key else arrays[key]
     batch.reasons = {int(w): "it had failed before" for w in np.flatnonzero(batch.failed)}
 
 
 def graft(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
     """As `fill`, from another model's batch. What that lacks starts from its initial values."""
-    found(batch)
+    initialise(batch)
     for name, table in batch.tables.items():
         if (starts := arrays.get(f"starts/{name}")) is not None:
             batch.make_room(name, starts[-1])
             table.starts[:] = starts
             for trait in table.species.traits:
                 table[trait].T[...] = batch.values[f"{name}.{trait}.initial"][table.worlds()]
-    fill(batch, arrays_of(batch) | {k: values for k, values in arrays.items() if ANCHORS not in k})
+    fill(
+        batch,
+        arrays_of(batch) | {k: values for k, values in arrays.items() if SOLVER_STATE not in k},
+    )
 
 
 def successor(old: Model, new: Model) -> Model:

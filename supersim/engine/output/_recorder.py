@@ -22,7 +22,7 @@ from supersim.core.units._units import Unit, cf_text, parse_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.output._stores import Chunk, DiskStore, Layout, MemoryStore
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._mass_balance import keep_account
+from supersim.engine.state._mass_balance import track_mass_balance
 from supersim.engine.state._measure import measure, note_births
 from supersim.io.models._provenance import code_attribute
 from supersim.io.models._references import described
@@ -77,7 +77,9 @@ class Recorder:
     def watch(self, batch: Batch, *, with_founders: bool) -> None:
         """Have the batch keep account of budgets, events and pedigrees from now on."""
         kept = ("budget", "events")
-        keep_account(batch, {name: o for name, o in self._outputs.items() if o.statistic in kept})
+        track_mass_balance(
+            batch, {name: o for name, o in self._outputs.items() if o.statistic in kept}
+        )
         for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
             founders = np.full(batch.tables[name].size, with_founders)
             batch.births[name] = []

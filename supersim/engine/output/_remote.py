@@ -19,8 +19,9 @@ from supersim.core._errors import ModelError
 from supersim.core.files._atomic import explaining_no_room, held_by_one_run
 from supersim.core.files._overwriting import check_folder
 from supersim.engine.backends._dask import Cluster
+from supersim.engine.backends._devices import checked_device
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._program import Program, checked_device, warn_of_failures
+from supersim.engine.loop._program import Program, warn_of_failures
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._identity import identity
@@ -28,7 +29,7 @@ from supersim.engine.output._parts import Parts, Share, saved_run
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
 from supersim.engine.output._recording import Recording
 from supersim.engine.output._stores import Chunk, MemoryStore, record_bytes
-from supersim.engine.state._memory import MemoryLimit, worker_budget
+from supersim.engine.state._memory import MemoryLimit, worker_memory_limit
 
 # A share is a worker's task. There are enough to keep many busy, and few enough to keep track of.
 _SHARES, _SHARE_BYTES = 1024, 64e6
@@ -41,14 +42,14 @@ class _Job:
     timeline: Timeline
     record: Sequence[str]
     threads: int
-    device: str | None
+    device: str
     memory: str | None
     chunk: int = 0
     parts: Parts | None = None
 
     def __call__(self, worlds: range) -> Share:
         with (
-            worker_budget() if self.memory is None else MemoryLimit(self.memory)
+            worker_memory_limit() if self.memory is None else MemoryLimit(self.memory)
         ).part() as budget:
             return self._run(worlds, budget)
 
@@ -109,7 +110,7 @@ class RemoteRecording:
         if self._path:
             store = Parts(self._path, ensemble, self._layout, len(times))
             about = {"the times that it records": f"#{hashlib.sha256(times.data).hexdigest()}"}
-            about["its device"] = self._job.device or "cpu"
+            about["its device"] = self._job.device
             cut = store.open(identity(ensemble, self._outputs) | about, ensemble.seed, cut)
         job, shares = replace(self._job, chunk=cut[0], parts=store), ensemble.chunks(cut[1])
         chunks: dict[range, Any] = {worlds: store and store.finished(worlds) for worlds in shares}
@@ -131,7 +132,7 @@ class RemoteRecording:
 
     def _cut(self) -> tuple[int, int]:
         ensemble = self._ensemble
-        chunk = ensemble.gpu_chunk_size if self._job.device else ensemble.chunk_size
+        chunk = ensemble.chunk_size(self._job.device)
         fitting = _SHARE_BYTES / max(chunk * self.bytes / ensemble.size, 1)
         return chunk, chunk * int(np.clip(ensemble.size / chunk / _SHARES, 1, max(fitting, 1)))
 

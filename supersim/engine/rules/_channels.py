@@ -65,7 +65,7 @@ class Channel:
         request = View("request", columns)
 
         self._batch, self._rows, self._verb = batch, rows, verb
-        self._block = 4 if batch.device else 64
+        self._block = 4 if batch.backend.is_fine_grained else 64
         self._got = got if clears else got[:0]
         self._prey = prey = batch.tables.get(target)
         members = {
@@ -81,7 +81,7 @@ class Channel:
             "is_cannibal": Constant(prey is not None and prey is rows.table),
         }
         #: Sums come out the same in one plain pass, which a CPU does faster than any queue.
-        self._is_plain = verb in ("eat", "deposit") and not batch.device
+        self._is_plain = verb in ("eat", "deposit") and not batch.backend.is_fine_grained
         if isinstance(item, Field):
             members |= {
                 "stock": batch.fields[target],
@@ -133,7 +133,7 @@ class Channel:
     def clear(self, rows: int) -> None:
         """Needed only when the rule leaves out some rows."""
         for column in self._cleared:
-            self._batch.local(column)[:rows] = 0
+            self._batch.backend.asarray(column)[:rows] = 0
 
     def settle(self) -> None:
         passes, prey, rows = self._passes, self._prey, self._rows.starts.item(-1)
@@ -141,10 +141,10 @@ class Channel:
             self._got[:rows] = 0
             passes[_contests.share if self._verb == "eat" else _contests.pour](0, rows)
         elif self._verb == "catch":
-            self._batch.local(self._got)[:rows] = 0
+            self._batch.backend.asarray(self._got)[:rows] = 0
             self._index.refresh()
             passes.over(_contests.catch_in_reach, self._batch.size)
-        elif not self._batch.is_shared(rows + (prey.size if prey else 0)):
+        elif self._batch.backend.threads_for(rows + (prey.size if prey else 0)) == 1:
             passes[_contests.hunt_at_once if prey else _contests.seize_at_once](0, rows)
         else:
             passes.over(_contests.empty_all, 1)

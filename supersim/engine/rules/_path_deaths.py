@@ -10,8 +10,8 @@ import numpy as np
 from supersim.core._errors import ModelError
 from supersim.core.model._outputs import EventSource
 from supersim.core.model._state import PATH_RISK
+from supersim.engine.rules._lines import line_processes
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._lines import line_processes
 from supersim.engine.state._table import Table
 
 
@@ -41,7 +41,7 @@ def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[]
     killed = batch.scratch("killed", table.capacity * len(causes), np.int64)
 
     def enter() -> None:
-        batch.wait()
+        batch.backend.wait()
         tallies = killed[: table.size * len(causes)].reshape(-1, len(causes))
         sums, tallies[:] = table.sums(tallies), 0
         for cause, flow in wanted:

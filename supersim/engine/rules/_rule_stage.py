@@ -36,9 +36,9 @@ from supersim.engine.stages._diagnose import explained, reason_of_failure
 from supersim.engine.stages._selection import local_chosen
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._births_and_deaths import apply_births_and_deaths
 from supersim.engine.state._bounds import BoundsCheck
 from supersim.engine.state._subjects import Rows, local_worlds
-from supersim.engine.state._turnover import renew
 
 _TURN = np.uint64(name_key("turn"))
 
@@ -57,7 +57,7 @@ class RuleStage(Stage):
         self.adds = {rule._over} if any(used.breeds for used in self.usages) else set()
         seen = {name for used in self.usages for name in used.seen.values()}
         if model.grid and (seen or rule._has_prelude):
-            self.roamers = {
+            self.spatially_sorted = {
                 name for name in (*seen, rule._over) if isinstance(model.state.get(name), Species)
             }
         self.is_choosy = rule.name in model._conditions and rule in model.processes
@@ -77,15 +77,15 @@ class RuleStage(Stage):
         if self.rule.when and not self.schedule.is_pulse and tick.number >= 0:
             share = sum(self.schedule.spans(tick)) / tick.dt
             for trait in self.rule._last_step if self.rule._over in batch.tables else ():
-                batch.local(batch.tables[self.rule._over][trait])[:] *= share
+                batch.backend.asarray(batch.tables[self.rule._over][trait])[:] *= share
             if self.rule._has_prelude and not share:
                 batch.bound(self.rule, self.rule._prelude).rest()
-            batch.wait()
+            batch.backend.wait()
 
     def act(self, batch: Batch) -> None:
         self._act_once(batch)
         if self.rule._repeats_while:
-            front = batch.local(batch.fields[self.rule._repeats_while])
+            front = batch.backend.asarray(batch.fields[self.rule._repeats_while])
             while (front == 1).any():
                 batch.clock[1], batch.clock[3], batch.salt[:] = 0, 0, mix(batch.salt)
                 self._act_once(batch)
@@ -95,11 +95,15 @@ class RuleStage(Stage):
         phases, holds = batch.bound(self, self._bind), None
         if self.is_choosy:
             holds = local_chosen(batch, self.name, self.rule._over)
-            batch.local(phases[0].chosen)[: len(holds)] = holds
+            batch.backend.asarray(phases[0].chosen)[: len(holds)] = holds
             for trait in self.rule._last_step if self.rule._over in batch.tables else ():
-                is_waiting = batch.local(batch.failed)[local_worlds(batch, self.rule._over)] != 0
-                batch.local(batch.tables[self.rule._over][trait])[~holds & ~is_waiting] = 0
-            batch.wait()
+                is_waiting = (
+                    batch.backend.asarray(batch.failed)[local_worlds(batch, self.rule._over)] != 0
+                )
+                batch.backend.asarray(batch.tables[self.rule._over][trait])[
+                    ~holds & ~is_waiting
+                ] = 0
+            batch.backend.wait()
         traits = batch.mass_balance.traits(self.rule) if batch.mass_balance else {}
         for reins in batch.manual_controls.values():
             reins.take(batch, self.name)
@@ -120,7 +124,7 @@ class RuleStage(Stage):
         for name in self.adds:
             pool_broods(batch, name)
         for name in self._renewed:
-            renew(batch, name)
+            apply_births_and_deaths(batch, name)
 
     def _bind(self, batch: Batch) -> list[_Phase]:
         rows = Rows(batch, self.rule._over)
@@ -202,7 +206,7 @@ class _Phase:
             channel.clear(size)
         for refresh in self._refreshes:
             refresh()
-        self._batch.over_rows(self._kernel, size)
+        self._batch.backend.launch(self._kernel, size)
         if self._count_kills:
             self._count_kills()
         if (has_fault := self._any_fault.item()) and self._faults[:, 1].any():

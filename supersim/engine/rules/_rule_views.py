@@ -14,15 +14,15 @@ from supersim.compiler.verbs import _members as members
 from supersim.core.model._process import Process
 from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
 from supersim.engine.rules._channels import Channel
+from supersim.engine.rules._lines import line_processes, lines_view
 from supersim.engine.rules._path_deaths import path_deaths
 from supersim.engine.rules._usage import Usage
 from supersim.engine.stages._selection import age_slack
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
-from supersim.engine.state._lines import line_processes, lines_view
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
-from supersim.engine.state._totals import field_sums, head_counts
+from supersim.engine.state._totals import field_sums
 
 
 def parameters_view(batch: Batch, process: Process, table: Table | None = None) -> View:
@@ -229,7 +229,7 @@ class RuleViews:
                 found["_near"] = View("bins", built.members | positions)
             else:
                 found["_links"] = View("links", built.members)
-        found |= self._total(name, lambda: head_counts(batch, table))
+        found |= self._total(name, lambda: batch.backend.segment_sums(table["count"], table.starts))
         return View(role, found, get=members.individual, length=members.head_rows, loaded=True)
 
     def _total(self, name: str, totals: Callable[[], np.ndarray]) -> dict[str, Value]:
@@ -244,7 +244,9 @@ class RuleViews:
         words = self._batch.scratch(("before", name), values.size, np.int64)[:-1]
         kept = words.view(bool)[::8] if values.dtype == bool else words.view(values.dtype)
         kept = kept.reshape(values.shape)
-        self.refreshes.append(partial(_copy, self._batch.local(kept), self._batch.local(values)))
+        self.refreshes.append(
+            partial(_copy, self._batch.backend.asarray(kept), self._batch.backend.asarray(values))
+        )
         return kept
 
 

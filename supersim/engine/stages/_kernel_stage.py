@@ -17,11 +17,11 @@ from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._births_and_deaths import apply_births_and_deaths
 from supersim.engine.state._bounds import BoundsCheck
 from supersim.engine.state._initialisation import clear_masked
 from supersim.engine.state._measure import at_rows
 from supersim.engine.state._subjects import Rows
-from supersim.engine.state._turnover import renew
 
 
 class KernelProcess(Process):
@@ -95,7 +95,7 @@ def as_parameter(values: np.ndarray) -> View:
     return View("parameter", {"values": values} | strides)
 
 
-def lots(batch: Batch, subject: str) -> np.ndarray:
+def row_uniforms(batch: Batch, subject: str) -> np.ndarray:
     """For the acting process, a random number for each row of a species, "cells" or "worlds"."""
     rows = Rows(batch, subject)
     with batch.borrowing(5 * rows.starts[-1], f"Drawing random numbers for {subject}"):
@@ -140,4 +140,4 @@ class KernelStage(Stage):
         if batch.mass_balance:
             batch.mass_balance.count_rows(self._process, traits)
         for name in sorted(self.adds):
-            renew(batch, name)
+            apply_births_and_deaths(batch, name)

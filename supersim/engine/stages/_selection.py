@@ -22,7 +22,7 @@ _ROUNDING = 1e-9
 
 def chosen(batch: Batch, process: str, subject: str) -> np.ndarray:
     """True or False for each record of a species, or for each of "cells" or "worlds"."""
-    return batch.on_host(local_chosen(batch, process, subject))
+    return batch.backend.to_numpy(local_chosen(batch, process, subject))
 
 
 def local_chosen(batch: Batch, process: str, subject: str) -> Any:
@@ -60,11 +60,11 @@ def _chosen(batch: Batch, process: str, subject: str) -> Any:
         found |= holds
     if subject == "cells" and batch.grid.mask is not None:
         found = (found.reshape(batch.size, -1) & batch.inside).reshape(-1)
-    return found & (batch.local(batch.failed)[worlds] == 0)
+    return found & (batch.backend.asarray(batch.failed)[worlds] == 0)
 
 
 def _values(batch: Batch, source: str | Output | Shapes, subject: str, worlds: Any) -> Any:
-    table, grid, local = batch.tables.get(subject), batch.grid, batch.local
+    table, grid, local = batch.tables.get(subject), batch.grid, batch.backend.asarray
     if isinstance(source, Output):
         return local(measure(batch, source))[worlds]
     if isinstance(source, Shapes):
@@ -87,18 +87,18 @@ def _centres(batch: Batch, axis: int) -> Any:
     centres = batch.scratch(("centres", axis), batch.size * grid.size)[:-1]
     along = np.indices(grid.shape, sparse=True)[axis]
     centres.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
-    return batch.local(centres)
+    return batch.backend.asarray(centres)
 
 
 def _area(batch: Batch, shapes: Shapes) -> Any:
     inside = batch.scratch(shapes, batch.size * batch.grid.size)[:-1]
     inside.reshape(-1, *batch.grid.shape)[...] = shapes.cells(batch.grid)
-    return batch.local(inside)
+    return batch.backend.asarray(inside)
 
 
 def _cells(batch: Batch, table: Table, worlds: Any) -> Any:
-    grid, cells = batch.grid, worlds
+    grid, cells, xp = batch.grid, worlds, batch.backend.xp
     for dim, n, side in zip(grid.dims, grid.shape, grid.cell, strict=True):
-        along = (batch.local(table[dim]) / side).clip(0, n - 1)
-        cells = cells * n + (along.long() if batch.device else along.astype(int))
+        along = (batch.backend.asarray(table[dim]) / side).clip(0, n - 1)
+        cells = cells * n + xp.asarray(along, dtype=xp.int64)
     return cells

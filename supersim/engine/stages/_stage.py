@@ -25,7 +25,7 @@ class Stage:
         #: The processes that it stands for, and the species to which it may add records.
         self.processes, self.adds = [name], set[str]()
         #: The species whose surroundings it looks at.
-        self.roamers = set[str]()
+        self.spatially_sorted = set[str]()
 
     @property
     def members(self) -> list[str]:
@@ -53,7 +53,7 @@ class Stage:
         batch.salt[0] = salt & 2**64 - 1
         self.watch_parameters(batch)
         self.act(batch)
-        batch.wait()
+        batch.backend.wait()
 
     def watch_parameters(self, batch: Batch) -> None:
         for named in batch.bound((self, "named"), self._named):

@@ -102,7 +102,7 @@ class Worlds:
         stream = mix(self._batch.salt) + np.array([self._draws], np.uint64) * GOLDEN
         values = batch.zeros(int(rows.starts[-1]))
         kernel = bind(_draw, ids=rows.ids(), stream=stream, values=values)
-        batch.over_rows(kernel, len(values))
+        batch.backend.launch(kernel, len(values))
         if subject == "cells" and self.grid:
             values = values.reshape(-1, *self.grid.shape)
         return self._lend("", values)
@@ -117,17 +117,10 @@ class Worlds:
         )
 
     def _lend(self, name: str, values: np.ndarray) -> torch.Tensor:
-        tensor = self._batch.tensor(values)
+        tensor = self._batch.backend.tensor(values)
         if name and name not in self._declared.writes:
             self._lent.append((name, tensor, tensor._version))
         return tensor
-
-
-def _generators(batch: Batch) -> torch.Tensor:
-    import torch
-
-    is_on_gpu = batch.device and batch.device.place.type == "cuda"
-    return torch.cat([torch.get_rng_state(), *([torch.cuda.get_rng_state()] if is_on_gpu else [])])
 
 
 def _draw(k: Any, first: int, last: int) -> int:
@@ -163,13 +156,14 @@ class TensorStage(Stage):
 
         worlds = Worlds(batch, self._process)
         torch.set_num_threads(1)  # see `one_torch_thread`; each thread has its own setting
-        generator, self._has_acted = None if self._has_acted else _generators(batch), True
+        generator = None if self._has_acted else batch.backend.torch_rng_state()
+        self._has_acted = True
         traits = batch.mass_balance.traits(self._process) if batch.mass_balance else {}
         with torch.no_grad():
             self._process.advance(worlds)
         if batch.mass_balance:
             batch.mass_balance.count_rows(self._process, traits)
-        if generator is not None and not torch.equal(generator, _generators(batch)):
+        if generator is not None and not torch.equal(generator, batch.backend.torch_rng_state()):
             raise ModelError(
                 f"{self.name} draws from torch's generator, which would not follow the run's seed. "
                 "Use worlds.uniform(...)."

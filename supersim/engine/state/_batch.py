@@ -15,16 +15,14 @@ from supersim.compiler._views import View
 from supersim.compiler.verbs._space import grid_view
 from supersim.core._errors import MemoryLimitError
 from supersim.core.model._model import Model
-from supersim.core.model._solver import ANCHORS
+from supersim.core.model._solver import SOLVER_STATE
 from supersim.core.model._state import Field, Species
 from supersim.core.space._grid import Grid
+from supersim.engine.backends._backend import SERIAL, Backend
 from supersim.engine.state._memory import BLOCK, MemoryLimit
 from supersim.engine.state._table import Table
 
 if TYPE_CHECKING:
-    from supersim.engine.backends._cuda import Gpu
-    from supersim.engine.backends._threads import RowThreadPool
-    from supersim.engine.state._manual_control import ManualControl
     from supersim.engine.state._mass_balance import MassBalance
 
 T = TypeVar("T")
@@ -40,8 +38,8 @@ class Batch:
     Args:
         keys: Each world's random key.
         values: For each parameter, one number for each world, or the name that it reads.
-        device: The GPU that holds it, if any.
-        spares: The large arrays of a finished batch, to use again. Fresh memory is slow to touch.
+        backend: Where its memory is, and what runs its kernels. Threads may take it over.
+        reusable: The large arrays of a finished batch. Fresh memory is slow to touch.
     """
 
     def __init__(
@@ -49,18 +47,15 @@ class Batch:
         model: Model,
         keys: np.ndarray,
         values: Mapping[str, Any],
-        budget: MemoryLimit,
-        device: Gpu | None = None,
-        spares: Iterable[np.ndarray] = (),
+        memory_limit: MemoryLimit,
+        backend: Backend = SERIAL,
+        reusable: Iterable[np.ndarray] = (),
     ) -> None:
-        self.device = device
-        self.zeros = _Allocator(device.zeros if device else np.zeros, spares)
-        #: An array as what slices, sums and compares it where it lives: itself, or a tensor.
-        self.local: Callable[[np.ndarray], Any] = device.tensor if device else np.asarray
+        self.backend, self.zeros = backend, _Allocator(backend, reusable)
         self.model, self.keys, self.size = model, keys, len(keys)
         self.grid = model.grid or ONE_CELL
         self.grid_view = grid_view(self.grid)
-        self._budget, self._charged = budget, 0.0
+        self.memory_limit, self._charged = memory_limit, 0.0
         self._scratch: dict[Hashable, np.ndarray] = {}
         self._bound: dict[Hashable, Any] = {}
         self._held: set[Hashable] = set()
@@ -107,10 +102,8 @@ class Batch:
         self.births: dict[str, list[dict[str, np.ndarray]]] = {}
         #: The ids and stated traits of animals just released, which birth rules must not undo.
         self.given: dict[str, dict[str, np.ndarray]] = {}
-        #: For the next step, by species and id.
-        self.manual_controls: dict[tuple[str, int], ManualControl] = {}
-        #: The threads that a lone batch may use.
-        self.row_threads: RowThreadPool | None = None
+        #: A `ManualControl` for the next step, by species and id.
+        self.manual_controls: dict[tuple[str, int], Any] = {}
 
     def set_values(self, values: Mapping[str, Any]) -> None:
         """The numbers among them become the rows of `parameters`, for a kernel to loop over."""
@@ -119,38 +112,6 @@ class Batch:
         self.parameters = np.array([*numbers.values()], float)
         self.values = {**values, **dict(zip(numbers, self.parameters, strict=True))}
         self.unbind()
-
-    def over_rows(
-        self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1
-    ) -> None:
-        """Call a kernel on ranges that cover the rows, perhaps all at once, on threads or a GPU.
-
-        Ranges begin at multiples of `grain`, and the same rows are always cut alike. One row is
-        about as much work as `cost` rows of a rule.
-        """
-        if runner := self.device or self.row_threads:
-            runner.run(kernel, rows, grain, cost)
-        else:
-            kernel(0, rows)
-
-    def wait(self) -> None:
-        """Until what was asked of `local` arrays is done, so that NumPy may read them."""
-        if self.device:
-            self.device.wait()
-
-    def tensor(self, values: np.ndarray) -> Any:
-        """The same memory, for torch."""
-        import torch
-
-        return self.device.tensor(values) if self.device else torch.from_numpy(values)
-
-    def on_host(self, values: Any) -> np.ndarray:
-        """What came of working on `local` arrays, as NumPy."""
-        return values.cpu().numpy() if self.device else values
-
-    def is_shared(self, rows: int) -> bool:
-        """Whether so many rows would be cut."""
-        return bool(self.device or (self.row_threads and self.row_threads.parts(rows) > 1))
 
     @cached_property
     def any_grid_view(self) -> View:
@@ -169,9 +130,9 @@ class Batch:
 
     @cached_property
     def inside(self) -> Any:
-        """The grid's mask, flat and `local`."""
+        """The grid's mask, flat, as an array of the back end's."""
         assert self.grid.mask is not None
-        return self.local(self.grid.mask.ravel())
+        return self.backend.asarray(self.grid.mask.ravel())
 
     def cells_of(self, item: Field) -> int:
         return self.grid.size if item.per == "cell" else 1
@@ -210,21 +171,19 @@ class Batch:
         try:
             # Until the rows are copied, the old table is held too. New rows are not yet touched.
             with self.borrowing(len(table.words) * table.size - more, what):
-                table.resize(capacity, self.local)
+                table.resize(capacity, self.backend)
         except MemoryError:
             self.charge(-8 * more, what)
             raise
         self.unbind()
         self.charge(-sum(a.nbytes - a.itemsize for a in self._scratch.values()), what)
         self._scratch.clear()
-        self.wait()
 
-    def drop_anchors(self) -> None:
+    def reset_solver(self) -> None:
         """After an edit, the solver must go on from the state as it is."""
         for name, values in self.memories.items():
-            if name.startswith(ANCHORS):
-                self.local(values)[:] = 0
-        self.wait()
+            if name.startswith(SOLVER_STATE):
+                self.backend.fill(values, 0)
 
     def fail(self, worlds: np.ndarray, reason: str) -> None:
         """Stop these worlds, and let the others go on."""
@@ -232,8 +191,8 @@ class Batch:
             self.reasons.setdefault(int(world), reason)
         self.failed[worlds] = 1
         for values in self.fields.values():
-            self.local(values)[worlds] = 0
-        self.wait()
+            self.backend.asarray(values)[worlds] = 0
+        self.backend.wait()
 
     @contextmanager
     def only(self, worlds: np.ndarray) -> Iterator[None]:
@@ -253,7 +212,7 @@ class Batch:
         return self._step_sums[field]
 
     def charge(self, size: float, what: str) -> None:
-        self._budget.charge(size, what)
+        self.memory_limit.charge(size, what)
         self._charged += size
 
     def hold(self, key: Hashable, words: float, what: str) -> None:
@@ -274,9 +233,9 @@ class Batch:
         finally:
             self.charge(-size, what)
 
-    def spares(self) -> list[np.ndarray]:
+    def reusable(self) -> list[np.ndarray]:
         words = (table.words for table in self.tables.values())
-        return [] if self.device else [*self.fields.values(), *words, *self._scratch.values()]
+        return [*self.fields.values(), *words, *self._scratch.values()]
 
     def close(self) -> None:
         """Give the memory back."""
@@ -287,14 +246,14 @@ class Batch:
 class _Allocator:
     """Makes the arrays that kernels write, or that change while kernels are bound to them."""
 
-    def __init__(self, zeros: Callable[..., np.ndarray], spares: Iterable[np.ndarray]) -> None:
-        self._zeros, self._spares = zeros, defaultdict(list)
-        for array in spares:
-            self._spares[array.shape, array.dtype].append(array)
+    def __init__(self, backend: Backend, reusable: Iterable[np.ndarray]) -> None:
+        self._backend, self._unused = backend, defaultdict(list)
+        for array in reusable:
+            self._unused[array.shape, array.dtype].append(array)
 
     def __call__(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
         key = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
-        if not (fitting := self._spares.get(key)):
-            return self._zeros(shape, dtype)
-        fitting[-1].fill(0)
+        if not (fitting := self._unused.get(key)):
+            return self._backend.zeros(shape, dtype)
+        self._backend.fill(fitting[-1], 0)
         return fitting.pop()

@@ -41,7 +41,7 @@ class BoundsCheck:
 
     def __call__(self) -> None:
         for name, item, kernel, starts in self._checks:
-            self._batch.over_rows(kernel, int(starts[-1]))
+            self._batch.backend.launch(kernel, int(starts[-1]))
             if self._wrong[-1]:
                 limits = f"low={item.low}, high={item.high}"
                 reason = (

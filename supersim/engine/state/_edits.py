@@ -14,8 +14,8 @@ from supersim.core.model._state import Field, Species, field_values, initial_par
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._births_and_deaths import apply_births_and_deaths
 from supersim.engine.state._initialisation import clear_masked, release
-from supersim.engine.state._turnover import renew
 from supersim.io.tables._mixed import refuse_mixed
 
 
@@ -131,7 +131,7 @@ def remove(batches: Sequence[Batch], species: Species, ids: Any, patch: Patch | 
         table = batch.tables[species.name]
         chosen = np.ones(table.size, bool) if ids is None else np.isin(table["id"], ids)
         table["count"][chosen & (patch.holds(table) if patch else True)] = 0
-        renew(batch, species.name)
+        apply_births_and_deaths(batch, species.name)
 
 
 def _in_si(declared: Parameter, name: str, value: Any) -> np.ndarray:

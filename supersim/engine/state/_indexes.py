@@ -20,12 +20,12 @@ from supersim.compiler.verbs._rows import is_alone, rows_of, worlds_of
 from supersim.compiler.verbs._search import bin_along, crowd_of
 from supersim.compiler.verbs._space import cell_at
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._births_and_deaths import reorder
 from supersim.engine.state._passes import Passes
-from supersim.engine.state._turnover import reorder
 
 Kind = Literal["cell", "place", "id"]
 _PER_BIN = 2  # records in a bin of the index by place, on average
-_ROWS_TO_GATHER = 2**15  # in one world
+_ROWS_TO_SORT = 2**15  # in one world
 
 
 class Index:
@@ -50,7 +50,7 @@ class Index:
                 "edges": batch.scratch((name, kind, "edges"), self._bins(rows) + 2, np.int32),
             }
             own["grid"] = batch.any_grid_view
-            own |= {"by_place": Constant(kind == "place"), "large": _ROWS_TO_GATHER}
+            own |= {"by_place": Constant(kind == "place"), "large": _ROWS_TO_SORT}
         if kind == "cell":  # the number of animals before each place in `order`
             self.members["before"] = batch.scratch((name, "before"), rows + 1, np.int64)
             own |= {"bin": batch.scratch("rows", rows, np.int32), "shape": table.starts}  # unread
@@ -77,15 +77,15 @@ class Index:
             return
         self._built_at, rows = self._table.changes, self._table.size
         if self._kind == "id":
-            self._batch.local(self.members["rows"])[: 2 * rows] = -1
+            self._batch.backend.asarray(self.members["rows"])[: 2 * rows] = -1
             self._passes.over(_by_id, rows)
-        elif self._batch.device:
+        elif self._batch.backend.is_fine_grained:
             self._build_in_passes(rows, self._bins(rows))
         else:
             self._passes[_by_cell if self._kind == "cell" else _by_place](0, self._bins(rows))
 
     def _build_in_passes(self, rows: int, bins: int) -> None:
-        passes, local = self._passes, self._batch.local
+        passes, local = self._passes, self._batch.backend.asarray
         edges = local(self.members["edges"])[: bins + 2]
         edges[:] = 0
         if self._kind == "place":
@@ -107,11 +107,11 @@ def index(batch: Batch, name: str, kind: Kind) -> Index:
     return batch.bound(("index", name, kind), partial(Index, name=name, kind=kind))
 
 
-def gather(batch: Batch, name: str) -> None:
+def sort_by_place(batch: Batch, name: str) -> None:
     """Put the rows of large worlds in order of place, so that neighbours share the cache."""
     table = batch.tables[name]
-    starts = batch.local(table.starts)
-    if table.size < _ROWS_TO_GATHER or (starts[1:] - starts[:-1]).max() < _ROWS_TO_GATHER:
+    starts = batch.backend.asarray(table.starts)
+    if table.size < _ROWS_TO_SORT or (starts[1:] - starts[:-1]).max() < _ROWS_TO_SORT:
         return
     near = index(batch, name, "place")
     near.refresh()

@@ -14,7 +14,7 @@ from supersim.engine.state._memory import blocks
 from supersim.engine.state._table import Table
 
 
-def found(batch: Batch) -> None:
+def initialise(batch: Batch) -> None:
     """Give fields their initial values, and scatter the founders."""
     for name, values in batch.fields.items():
         if name in batch.model._maps:
@@ -29,8 +29,8 @@ def found(batch: Batch) -> None:
 def clear_masked(batch: Batch, name: str) -> None:
     values, mask = batch.fields[name], batch.grid.mask
     if mask is not None and values.shape[1] == mask.size:
-        batch.local(values)[:, ~batch.inside] = 0
-        batch.wait()
+        batch.backend.asarray(values)[:, ~batch.inside] = 0
+        batch.backend.wait()
 
 
 def release(

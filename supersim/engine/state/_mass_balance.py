@@ -104,7 +104,7 @@ class MassBalance:
 
     def count_rows(self, process: Process, before: Mapping[EventSource, np.ndarray]) -> None:
         """After it has acted, while the records are still in their places."""
-        self._batch.wait()
+        self._batch.backend.wait()
         for flow, animals in before.items():
             species, _, trait = flow.sources[0].partition(".")
             if (table := self._batch.tables[species]).size == len(animals):  # or it is a release
@@ -115,7 +115,7 @@ class MassBalance:
             self._born[process.name, species] = self._born.get((process.name, species), 0) + born
 
 
-def keep_account(batch: Batch, outputs: Mapping[str, Output]) -> None:
+def track_mass_balance(batch: Batch, outputs: Mapping[str, Output]) -> None:
     """From now on, besides whatever the batch keeps account of already."""
     old = batch.mass_balance
     if outputs.keys() - (old.outputs if old else {}).keys():

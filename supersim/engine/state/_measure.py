@@ -10,7 +10,7 @@ from supersim.core.model._outputs import Output
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
-from supersim.engine.state._totals import field_sums, head_counts
+from supersim.engine.state._totals import field_sums
 
 
 def measure(batch: Batch, output: Output) -> np.ndarray:
@@ -22,7 +22,7 @@ def measure(batch: Batch, output: Output) -> np.ndarray:
         density = unit.from_si(animals.reshape(batch.size, -1) / math.prod(grid.cell))
         return density if grid.mask is None else np.where(grid.mask.ravel(), density, np.nan)
     if output.trait is None:
-        return table.head_counts() if table.species.per_record == 1 else head_counts(batch, table)
+        return table.head_counts(batch.backend)
     totals = table.sums((unit.from_si(table[output.trait]).T * table["count"]).T)
     if output.statistic == "total":
         return totals

@@ -61,7 +61,7 @@ class MemoryLimit:
 
 
 @cache
-def worker_budget() -> MemoryLimit:
+def worker_memory_limit() -> MemoryLimit:
     """The default limit of a Dask worker, which the tasks on its threads share."""
     return MemoryLimit(None)
 

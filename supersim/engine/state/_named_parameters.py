@@ -39,13 +39,13 @@ class Named:
 
     def _wrong(self, batch: Batch) -> np.ndarray:
         owner, _, trait = self.source.partition(".")
-        values = batch.local(batch.tables[owner][trait] if trait else batch.fields[owner])
+        values = batch.backend.asarray(batch.tables[owner][trait] if trait else batch.fields[owner])
         is_wrong = (values < self.low) | (values > self.high)
         if not trait and batch.grid.mask is not None and values.shape[1] > 1:
             is_wrong &= batch.inside
         if not is_wrong.any():
             return np.zeros(0, int)
-        is_wrong = batch.on_host(is_wrong)
+        is_wrong = batch.backend.to_numpy(is_wrong)
         worlds = (
             np.unique(batch.tables[owner].worlds()[is_wrong])
             if trait

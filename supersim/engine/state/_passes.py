@@ -23,5 +23,5 @@ class Passes:
         return self._kernels[body]
 
     def over(self, body: Body, rows: int, grain: int = 1, cost: int = 1) -> None:
-        """See `Batch.over_rows`."""
-        self._batch.over_rows(self[body], rows, grain, cost)
+        """See `Backend.launch`."""
+        self._batch.backend.launch(self[body], rows, grain, cost)

@@ -35,10 +35,6 @@ class Rows:
 
 
 def local_worlds(batch: Batch, subject: str) -> Any:
-    """The world of each row, where the batch lives."""
-    starts = batch.local(Rows(batch, subject).starts)
-    if batch.device:
-        import torch
-
-        return torch.repeat_interleave(starts.diff())
-    return np.repeat(np.arange(batch.size), np.diff(starts))
+    """The world of each row, as an array of the back end's."""
+    starts = batch.backend.asarray(Rows(batch, subject).starts)
+    return batch.backend.repeat_indices(starts[1:] - starts[:-1])

@@ -9,6 +9,7 @@ import numpy as np
 
 from supersim.core.model._state import Species
 from supersim.core.space._grid import Grid
+from supersim.engine.backends._backend import SERIAL, Backend
 
 
 class Table:
@@ -69,23 +70,20 @@ class Table:
 
     def worlds(self) -> np.ndarray:
         """The world of each row."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return SERIAL.repeat_indices(np.diff(self.starts))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """For each world, the sum of a column over its rows."""
-        totals = np.zeros((len(self.starts) - 1, *values.shape[1:]))
-        occupied = self.starts[1:] > self.starts[:-1]
-        totals[occupied] = np.add.reduceat(values, self.starts[:-1][occupied], dtype=float)
-        return totals
+        return SERIAL.segment_sums(values, self.starts)
 
-    def head_counts(self) -> np.ndarray:
+    def head_counts(self, backend: Backend = SERIAL) -> np.ndarray:
         if self.species.per_record == 1:
             return self.starts[1:] - self.starts[:-1]
-        return self.sums(self["count"])
+        return backend.segment_sums(self["count"], self.starts)
 
-    def resize(self, capacity: int, local: Callable[[np.ndarray], Any]) -> None:
+    def resize(self, capacity: int, backend: Backend) -> None:
         words = self._zeros((len(self.words), capacity), np.int64)
-        local(words)[:, : self.size] = local(self.words)[:, : self.size]
+        backend.fill(words[:, : self.size], backend.asarray(self.words[:, : self.size]))
         self.words = words
 
     def append(self, records: np.ndarray, pieces: Iterable[Mapping[str, Any]]) -> None:

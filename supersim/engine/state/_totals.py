@@ -9,7 +9,6 @@ import numpy as np
 from supersim.compiler._lowering import jitable
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._passes import Passes
-from supersim.engine.state._table import Table
 
 _BLOCK = 1024
 _CHEAP = 8  # cells that are summed in the time that a rule takes over one row
@@ -18,22 +17,14 @@ _CHEAP = 8  # cells that are summed in the time that a rule takes over one row
 def field_sums(batch: Batch, name: str) -> np.ndarray:
     values = batch.fields[name]
     if values.ndim > 2 or values.shape[1] < _BLOCK:
-        return batch.on_host(batch.local(values).sum(1))
+        return batch.backend.to_numpy(batch.backend.asarray(values).sum(1))
     passes, sums = batch.bound(("sums", name), _bind, name)
-    if batch.is_shared(values.size // _CHEAP):
+    if batch.backend.threads_for(values.size // _CHEAP) > 1:
         passes.over(_add_blocks, batch.size * -(-values.shape[1] // _BLOCK), cost=_BLOCK // _CHEAP)
         passes.over(_add_worlds, batch.size)
     else:
         passes[_add_up](0, batch.size)
     return sums.copy()
-
-
-def head_counts(batch: Batch, table: Table) -> np.ndarray:
-    if not batch.device:
-        return table.sums(table["count"])
-    before = batch.local(table.storage("count")[: table.size + 1]).roll(1)
-    before[0] = 0
-    return np.diff(batch.on_host(before.cumsum(0)[batch.local(table.starts)]))
 
 
 def _bind(batch: Batch, name: str) -> tuple[Passes, np.ndarray]:

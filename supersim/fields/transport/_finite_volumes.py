@@ -86,7 +86,7 @@ class Volumes:
 
     def __call__(self) -> None:
         batch = self._batch
-        is_shared = batch.is_shared(batch.size * batch.grid.size)
+        is_shared = batch.backend.threads_for(batch.size * batch.grid.size) > 1
         if is_shared not in self._kernels:
             self._kernels[is_shared] = self._bind(is_shared)
         if is_shared:
@@ -107,13 +107,12 @@ class Volumes:
 
         def run(phase: int, term: int = 0) -> None:
             self._turn[:2] = phase, term
-            batch.over_rows(kernel, batch.size * (1 if phase == _PLAN else n))
+            batch.backend.launch(kernel, batch.size * (1 if phase == _PLAN else n))
 
         def find_faces() -> None:
             run(_FACES)
-            paces = batch.local(members["change"])[:-1].reshape(batch.size, n + 1)
-            batch.local(batch.pace)[:] = paces.amax(1) if batch.device else paces.max(1)
-            batch.wait()
+            paces = batch.backend.asarray(members["change"])[:-1].reshape(batch.size, n + 1)
+            batch.backend.fill(batch.pace, batch.backend.xp.amax(paces, 1))
 
         find_faces()
         run(_PLAN)

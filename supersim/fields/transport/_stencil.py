@@ -21,7 +21,7 @@ from supersim.fields.transport._polynomials import EULER_LIMIT
 # Of a cell's contents in one sub-step along one axis, for Euler's method and for degree 2.
 _EULER_MOVES, _MOVES = 1 / 4, 1 / 3
 _MOST_SUBSTEPS = 48
-_STRIP, _GPU_STRIP = 64, 2  # lines
+_STRIP, _FINE_STRIP = 64, 2  # lines
 # For each strip: two lines before it, two after, and five to roll.
 _KEPT = 9
 _GAP = 72  # between kept lines, or all would compete for the same places in the cache
@@ -34,7 +34,7 @@ class Stencil:
         self, batch: Batch, name: str, diffusivity: np.ndarray, otherwise: Callable[[], None]
     ) -> None:
         self._batch, self._otherwise, (ny, nx) = batch, otherwise, batch.grid.shape
-        strip = _GPU_STRIP if batch.device else _STRIP
+        strip = _FINE_STRIP if batch.backend.is_fine_grained else _STRIP
         strips = -(-ny // strip)
         self._items, self._cost = batch.size * strips, nx * min(ny, strip) // 4
         self._round = batch.zeros(1, np.int64)

@@ -13,7 +13,7 @@ from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, Species, State, Trait
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit
-from supersim.engine.stages._kernel_stage import lots
+from supersim.engine.stages._kernel_stage import row_uniforms
 from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
 from supersim.hybrid.management._action import Action
@@ -103,7 +103,7 @@ class Change(Action):
         new = (
             given["to"] if "to" in given else values * given.get("times", 1) + given.get("plus", 0)
         )
-        is_drawn = lots(batch, rows) < given["fraction"] if self._draws else True
+        is_drawn = row_uniforms(batch, rows) < given["fraction"] if self._draws else True
         np.copyto(values, new, "unsafe", chosen(batch, self.name, rows) & is_drawn)
         if classes := self._classes(batch.model.state):
             table = batch.tables[rows]

@@ -174,7 +174,7 @@ def chosen_disturbance(
             zero = _zero(simulation.model, name)
             for batch in simulation._batches:
                 values, mask = batch.fields[name], batch.grid.mask
-                batch.drop_anchors()
+                batch.reset_solver()
                 values *= 0.5
                 if zero:
                     values += zero / 2

@@ -35,9 +35,7 @@ class Mind:
     def __init__(self, think: Think, batch: Batch) -> None:
         brain, table = think.brain, batch.tables[think._over]
         self.think, self.batch, self.table = think, batch, table
-        self.policy = think._policy_in(batch.model)
-        if batch.device:
-            self.policy = copy.deepcopy(self.policy).to(batch.device.place)
+        self.policy = batch.backend.network(think._policy_in(batch.model))
         self._each_own = _EachOwn(self.policy) if think._evolves else None
         self._network = self.policy if think._pilot else self.policy.folded()
         self._shifts = np.zeros(table.capacity // _BLOCK + 1, np.int64)
@@ -116,17 +114,17 @@ class Mind:
     def __call__(self, thinks: Any) -> None:
         """`thinks` says for which rows `where` holds."""
         size, think = self.table.size, self.think
-        self.batch.local(self.thinks)[:size] = True if thinks is None else thinks
+        self.batch.backend.asarray(self.thinks)[:size] = True if thinks is None else thinks
         if think._pilot is not None:
             think._pilot(self)
         else:
             self.refresh()
-            if self.batch.device:
+            if self.batch.backend.is_fine_grained:
                 self._all_at_once(size)
             elif self._each_own:  # it swaps weights in and out of one module
                 self._whole(0, size)
             else:
-                self.batch.over_rows(self._whole, size)
+                self.batch.backend.launch(self._whole, size)
             self._watch_range()
         if thinks is not None:
             self.rest(~thinks)
@@ -137,7 +135,7 @@ class Mind:
     def rest(self, rows: Any = slice(None)) -> None:
         """End the acts of those who do not think now."""
         for act in self._own_acts:
-            self.batch.local(self.table[act])[rows] = False
+            self.batch.backend.asarray(self.table[act])[rows] = False
 
     def refresh(self) -> None:
         for refresh in self._refreshes:
@@ -148,8 +146,8 @@ class Mind:
             self._call(kernel, first, last)
 
     def _call(self, kernel: Kernel, first: int, last: int) -> None:
-        if self.batch.device:  # where one block holds every row
-            self.batch.over_rows(kernel, last)
+        if self.batch.backend.is_fine_grained:  # where one block holds every row
+            self.batch.backend.launch(kernel, last)
         else:
             kernel(first, last)
 
@@ -165,7 +163,7 @@ class Mind:
         rows, is_free = slice(begin, end + (begin - end) % _PAD), bool(self._lots.shape[1])
         if is_free:
             self._call(self._draw, first, last)
-        tensor, kept = self.batch.tensor, self.batch.local(self.memory)
+        tensor, kept = self.batch.backend.tensor, self.batch.backend.asarray(self.memory)
         kept[end : rows.stop] = kept[begin]  # so that they are due at no other time
         given = [tensor(a[rows]) for a in (self.seen, self.memory, self._lots)[: 2 + is_free]]
         with torch.inference_mode():
@@ -205,7 +203,7 @@ class Mind:
         if self._calls % _WATCHED != 1 or "low" not in brain._learned or not rows:
             return
         low, high = (np.array(brain._learned[end], np.float32) for end in ("low", "high"))
-        seen = self.batch.on_host(self.batch.local(self.seen[:rows]))
+        seen = self.batch.backend.to_numpy(self.batch.backend.asarray(self.seen[:rows]))
         strays = (abs(seen - (low + high) / 2) > (high - low) * 1.001).mean(axis=0)
         if strays.max() > _STRAYS:
             name = brain.inputs[strays.argmax()].partition(" at ")[0]

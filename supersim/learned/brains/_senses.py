@@ -252,7 +252,7 @@ class Nearest(Sense):
         table = batch.tables[self.species]
         others["lined"] = batch.scratch((self.species, "lined"), 2 * table.capacity)
         line_up = bind(_sight.line_up, **others)
-        wiring.refreshes.append(lambda: batch.over_rows(line_up, table.size))
+        wiring.refreshes.append(lambda: batch.backend.launch(line_up, table.size))
         yield wiring.kernel(_sight.nearest, self, reach=metres(self.radius), **others)
 
 

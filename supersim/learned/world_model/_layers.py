@@ -15,9 +15,9 @@ from supersim.core.space._grid import Grid
 from supersim.core.units._units import DAY, Unit, data_unit
 from supersim.engine.stages._kernel_stage import keyed_uniforms
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._births_and_deaths import apply_births_and_deaths
 from supersim.engine.state._initialisation import release
 from supersim.engine.state._measure import cells_under
-from supersim.engine.state._turnover import renew
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _recount(batch: Batch, name: str, heads: np.ndarray, worlds: np.ndarray, sal
     before = counts[rows].cumsum() - counts[rows]
     before -= before[np.searchsorted(cells[rows], cells[rows])]
     counts[rows] = (wanted[cells[rows]] - before).clip(0, counts[rows])
-    renew(batch, name)
+    apply_births_and_deaths(batch, name)
 
     per_record, places = table.species.per_record, np.flatnonzero(wanted > held)
     gains = (wanted - held)[places]

@@ -15,7 +15,7 @@ from supersim.core.units._units import parse_unit
 from supersim.drawing._camera import Camera
 from supersim.drawing._scene import Plan
 from supersim.engine._simulation import Simulation
-from supersim.engine.state._manual_control import acts, movers
+from supersim.engine.rules._manual_control import acts, movers
 from supersim.learned.renderer._renderer import Renderer
 from supersim.viz._dashboard._scene import Lens
 from supersim.viz._dashboard._world import World

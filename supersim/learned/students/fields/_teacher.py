@@ -45,7 +45,7 @@ class Teacher:
             name: value if isinstance(value, str) else value[worlds]
             for name, value in batch.values.items()
         }
-        copy = Batch(self._model, batch.keys[worlds], values, batch._budget)
+        copy = Batch(self._model, batch.keys[worlds], values, batch.memory_limit)
         try:
             for name, field in copy.fields.items():
                 field[:] = batch.fields[name][worlds]

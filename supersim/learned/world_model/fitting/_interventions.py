@@ -27,7 +27,7 @@ def poke(program: Program, batch: Batch, layers: Sequence[Layer], tick: Tick) ->
         layer = layers[int(random.integers(len(layers)))]
         maps = _poked(layer, layer.read(batch)[world], random) * layer.inside(batch.grid)
         layer.write(batch, maps[None], np.array([world]), salt)
-        program.births.welcome(batch, tick._replace(dt=0.0), [layer.name])
+        program.births.run_for_new(batch, tick._replace(dt=0.0), [layer.name])
 
 
 def _poked(layer: Layer, old: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -122,7 +122,7 @@ class Rollouts:
 
     def run(self, arrays: Mapping[str, Any], bar: Progress, cluster: Cluster | None) -> None:
         most = max(1, int(1e8 / _BLOCK_BYTES / len(self._variables)))
-        chunks = self._ensemble.chunks(min(self._ensemble.chunk_size, most))
+        chunks = self._ensemble.chunks(min(self._ensemble.chunk_size(), most))
         if cluster is None:
             warn_of_failures(self._fill(arrays, 0, chunks, bar), self._ensemble.size)
             return

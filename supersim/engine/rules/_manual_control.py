@@ -15,8 +15,8 @@ from supersim.compiler.verbs._requests import die
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._model import Model
 from supersim.core.model._state import FEEDING, FENCE, Species
+from supersim.engine.rules._lines import line_processes, lines_view
 from supersim.engine.rules._rule import Rule
-from supersim.engine.state._lines import line_processes, lines_view
 
 if TYPE_CHECKING:
     from supersim.engine.state._batch import Batch

@@ -15,7 +15,7 @@ from supersim.engine.state._measure import note_births
 
 
 @dataclass
-class Births:
+class BirthRules:
     #: By species, in the model's order.
     stages: dict[str, list[Stage]] = field(default_factory=dict)
 
@@ -27,9 +27,9 @@ class Births:
             batch.tables[name][IS_NEW][:] = True
             self._run(batch, tick, name, [stage for stage in stages if stage.name not in done])
 
-    def welcome(self, batch: Batch, tick: Tick, species: Iterable[str]) -> None:
+    def run_for_new(self, batch: Batch, tick: Tick, species: Iterable[str]) -> None:
         for name in species:
-            if name in self.stages and batch.local(batch.tables[name][IS_NEW]).any():
+            if name in self.stages and batch.backend.asarray(batch.tables[name][IS_NEW]).any():
                 self._run(batch, tick, name, self.stages[name])
 
     def _run(self, batch: Batch, tick: Tick, name: str, stages: list[Stage]) -> None:
@@ -41,5 +41,5 @@ class Births:
                     restore(table, given)
         if name in batch.births:
             note_births(batch, name, table[IS_NEW], tick.time + tick.dt)
-        batch.local(table[IS_NEW])[:] = False
-        batch.wait()
+        batch.backend.asarray(table[IS_NEW])[:] = False
+        batch.backend.wait()

@@ -22,7 +22,7 @@ _BORN, _DIED = 0, 1
 _BITS = 64  # rows whose fates are the bits of one word
 
 
-def renew(batch: Batch, name: str) -> None:
+def apply_births_and_deaths(batch: Batch, name: str) -> None:
     """Carry out the deaths and births that stand in a table's `count` and `_young` columns."""
     table = batch.tables[name]
     while needed := batch.bound(("renew", name), _Turnover, name)():
@@ -32,22 +32,25 @@ def renew(batch: Batch, name: str) -> None:
 
 def reorder(batch: Batch, name: str, source: np.ndarray) -> None:
     """Row r becomes a copy of row `source[r]`."""
-    rows, lines = batch.local(source), batch.local(batch.tables[name].words)[:-1]
+    rows, lines = (
+        batch.backend.asarray(source),
+        batch.backend.asarray(batch.tables[name].words)[:-1],
+    )
 
     def move(first: int, last: int) -> int:
         for line in lines[first:last]:
-            line[: len(rows)] = line[rows] if batch.device else line.take(rows)
+            line[: len(rows)] = batch.backend.take(line, rows)
         return 0
 
-    batch.over_rows(move, len(lines), cost=len(rows))
-    batch.wait()
+    batch.backend.launch(move, len(lines), cost=len(rows))
+    batch.backend.wait()
 
 
 class _Turnover:
     def __init__(self, batch: Batch, name: str) -> None:
         self._batch, self._name = batch, name
         self._table = table = batch.tables[name]
-        self._block = 32 if batch.device else 4096
+        self._block = 32 if batch.backend.is_fine_grained else 4096
         # For each line that newborns do not inherit: its number, then its value in each world.
         resets = []
         for trait, about in table.species.traits.items():
@@ -103,20 +106,20 @@ class _Turnover:
         batch, table, passes, size = self._batch, self._table, self._passes, self._table.size
         if size > table.most_rows:
             table.most_rows = size
-        if not batch.is_shared(size):
+        if batch.backend.threads_for(size) == 1:
             return passes[_all_at_once](0, size)
         self._news[:] = 0
         passes.over(_tally, size, self._block)
         if not (self._news[_BORN] or self._news[_DIED]):
             return 0
-        before = batch.local(self._before)[: -(-size // self._block) + 1]
+        before = batch.backend.asarray(self._before)[: -(-size // self._block) + 1]
         before[:] = before.cumsum(0)
         new_size = int(before[-1])
         if new_size >= table.capacity:
             return new_size
         passes.over(_plan, size, self._block)
-        batch.local(table.starts)[:] = batch.local(self._new_starts)
-        if batch.device:
+        batch.backend.asarray(table.starts)[:] = batch.backend.asarray(self._new_starts)
+        if batch.backend.is_fine_grained:
             reorder(batch, self._name, self._source[:new_size])
         else:
             passes.over(_carry_out, self._lines, cost=size)
