@@ -19,10 +19,10 @@ from scipy import stats
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Place, Think, brain_of
-from supersim.learned.brains._diffusion_policy import DiffusionPolicy
 from supersim.learned.brains._think import thinker
-from supersim.learned.brains._training_env import Tape, TrainingEnv, piloted
-from supersim.learned.movement._tracks import steps_of
+from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv, with_controllers
+from supersim.learned.networks._diffusion_policy import DiffusionPolicy
+from supersim.learned.training._track_steps import steps_of
 from supersim.scenarios import _foraging
 from supersim.scenarios.training import _recipes
 
@@ -57,16 +57,16 @@ def onnx_agreement(model: ss.Model, seed: int, int8: bool, worlds: int = 8) -> t
     """The share of equal draws and the worst gap in a chance, over lives with separate memories."""
     import onnxruntime
 
-    think, tape = thinker(model, None), Tape()
-    arena = TrainingEnv(piloted(model, {think: (think.brain, tape)}), worlds, seed, None)
-    list(arena.stretches(arena.steps))
-    lives = tape.take(arena.batch.tables[think.subject])
+    think, buffer = thinker(model, None), RolloutBuffer()
+    env = TrainingEnv(with_controllers(model, {think: (think.brain, buffer)}), worlds, seed, None)
+    list(env.rollouts(env.steps))
+    rollout = buffer.take(env.batch.tables[think.subject])
     with tempfile.TemporaryDirectory() as folder:
         think.brain.export(path := Path(folder, "brain.onnx"), int8=int8)
         session = onnxruntime.InferenceSession(path)
     network, same, gaps, rng = think.brain.network, [], [], np.random.default_rng(seed)
-    own, memory = lives.memory[0], lives.memory[0].numpy()
-    for senses in lives.senses:
+    own, memory = rollout.memory[0], rollout.memory[0].numpy()
+    for senses in rollout.senses:
         with torch.no_grad():
             scores, own = network(senses, own)
         theirs, memory = session.run(None, {"senses": senses.numpy(), "memory": memory})

@@ -21,9 +21,9 @@ from supersim.drawing._classical import VIEWS, Shots, land, picture
 from supersim.drawing._scene import Scene
 from supersim.learned.renderer._layout import aligned, layouts
 from supersim.learned.renderer._network import COARSE, RendererNetwork
-from supersim.learned.renderer._score import psnr, teacher_of
-from supersim.learned.renderer._training_clips import Play
-from supersim.learned.renderer._training_stages import Lessons
+from supersim.learned.renderer._score import classical_twin, psnr
+from supersim.learned.renderer._training_clips import ModelClips
+from supersim.learned.renderer._training_stages import RendererTraining
 from supersim.render import Camera, Renderer
 from supersim.viz.plots._video import write_reel
 
@@ -80,12 +80,12 @@ def one_step(renderer: Renderer, seed: int) -> Errors:
             true, drawn = land(scene, on_lattice), defaultdict(list)
             own = torch.from_numpy(true[..., :3]).permute(0, 3, 1, 2)
 
-            def hand(n, sketch, sources, own=own, drawn=drawn, easel=camera._easel):  # type: ignore[no-untyped-def]
-                for name, easel.steps in SAMPLERS.items():
-                    drawn[name].append(sketch.colours + easel.draw(n, sketch, sources))
+            def detail_of(n, sketch, sources, own=own, drawn=drawn, session=camera._session):  # type: ignore[no-untyped-def]
+                for name, session.steps in SAMPLERS.items():
+                    drawn[name].append(sketch.colours + session.draw(n, sketch, sources))
                 return own[n : n + 1] - sketch.colours
 
-            image = camera._easel.painted(scene, on_lattice, hand)
+            image = camera._session.draw_shots(scene, on_lattice, detail_of)
             others = baselines(renderer, scene, on_lattice)
             truth, now = others.pop("truth"), land(scene, shots)
             if before is not None:
@@ -130,7 +130,7 @@ def long_run(renderer: Renderer, seed: int, samplers: dict[str, int], count: int
     for per_step in (1, 4):
         live = worlds(seed + per_step, count)
         cameras = {name: camera_on(live, renderer, steps=n) for name, n in samplers.items()}
-        teacher, before = teacher_of(next(iter(cameras.values()))), None
+        teacher, before = classical_twin(next(iter(cameras.values()))), None
         for number, true in enumerate(teacher.frames(1100, per_step=per_step)):
             share = ((number - 1) % per_step + 1) / per_step
             for name, camera in cameras.items():
@@ -179,14 +179,14 @@ def context_noise(renderer: Renderer, seed: int) -> Errors:
     """The shipped sketch, with its detail trained afresh for 10 episodes in each way."""
     errors: Errors = {}
     for has_noise in (True, False):
-        play = Play(ss.scenarios.load("foraging", brain="student"), renderer.view, 64, None)
-        lessons = Lessons(play, 64, 1, None, False)
+        clips = ModelClips(ss.scenarios.load("foraging", brain="student"), renderer.view, 64, None)
+        training = RendererTraining(clips, 64, 1, None, False)
         torch.manual_seed(1)
-        lessons._sizes = renderer.card["sizes"]
-        lessons._painter = RendererNetwork(**lessons._sizes)
-        lessons._painter.sketcher.load_state_dict(renderer._network.sketcher.state_dict())
-        lessons.detail(10, has_noise)
-        own, word = lessons.renderer(), "with noise" if has_noise else "without noise"
+        training._sizes = renderer.card["sizes"]
+        training._network = RendererNetwork(**training._sizes)
+        training._network.sketcher.load_state_dict(renderer._network.sketcher.state_dict())
+        training.detail(10, has_noise)
+        own, word = training.renderer(), "with noise" if has_noise else "without noise"
         errors[f"{word}: after 1,000 frames"] = long_run(own, seed, {"own": 4}, 1)["own"]
         errors |= {f"{word}: on return, {k}": v for k, v in returns(own, seed, {"4": 4}, 4).items()}
     return errors

@@ -26,8 +26,9 @@ from supersim.learned.brains import _distil as _brain_lessons
 from supersim.learned.brains._think import Think
 from supersim.learned.students.fields import _distil as _teach_fields
 from supersim.learned.students.terms import _fit_term
-from supersim.learned.training import _weights
 from supersim.learned.training._trained import Trained
+from supersim.learned.training._trainer import read_checkpoint
+from supersim.learned.training._weights import file_kind
 from supersim.learned.world_model._emulate import Emulate
 from supersim.learned.world_model._roles import check_model, chosen_processes, names_of, written
 from supersim.learned.world_model.fitting import _distil as _teach_world
@@ -112,7 +113,7 @@ def distil(
         if out is not None:
             files = (checkpoint, *(weights._file for weights in _held(model)))
             read = [Path(file).expanduser() for file in files if file]
-            held.enter_context(reserved(out, _weights.file_kind(_HOLDS[student]), overwrite, read))
+            held.enter_context(reserved(out, file_kind(_HOLDS[student]), overwrite, read))
         taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
         weights = next(new for new in _held(taught) if new not in _held(model))
         if outside:
@@ -178,8 +179,7 @@ def _resumed_seed(checkpoint: Any) -> Any:
     """A student's lessons come from the seed, so it is needed before its course begins."""
     if not (isinstance(checkpoint, str | Path) and Path(checkpoint).expanduser().is_file()):
         return None
-    card = _weights.unpacked(_weights.read(checkpoint), checkpoint, "training checkpoint")[1]
-    return card["seed"]
+    return read_checkpoint(checkpoint)[1]["seed"]
 
 
 def _checked_report(report: Any, usual: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._state import Field
 from supersim.core.units._units import convert, parse_unit
 from supersim.drawing._classical import VIEWS, Shots, land, picture
-from supersim.drawing._scene import Plan, Scene, scene_of, settled, species_in
+from supersim.drawing._scene import Geometry, Scene, scene_of, settled, species_in
 from supersim.drawing._scenery import Scenery
 from supersim.drawing._viewers import Viewers
 from supersim.engine._simulation import Simulation
@@ -73,13 +73,13 @@ class Camera:
         self._simulation, self._view, model = simulation, view, simulation.model
         is_told = scenery is not None
         self._maps: dict[str, str | None] = {}
-        self._easel: RendererSession | None = None
+        self._session: RendererSession | None = None
         if renderer is not None:
             from supersim.learned.renderer._session import RendererSession
 
             renderer = _suited(renderer, model, view)
             steps, self._maps = whole_number(steps, "steps", 1, 4), renderer._about["maps"]
-            self._easel = RendererSession(renderer._network, steps, bool(memory), simulation.seed)
+            self._session = RendererSession(renderer._network, steps, bool(memory), simulation.seed)
             scenery = scenery or renderer._scenery
         self.scenery = settled(scenery or Scenery(), simulation._batches)
         self._before = self._now = self._captured()
@@ -87,7 +87,7 @@ class Camera:
         follow = species[0] if follow is None and view != "top" and species else follow
         self._viewers = None if follow is None else Viewers(follow, species, self._now)
         self._drawn, self._shown = _shapes(
-            self._now.plan, view, follow is None, size, span, renderer
+            self._now.geometry, view, follow is None, size, span, renderer
         )
         if renderer is not None:
             self._warn_if_strange(renderer, is_told)
@@ -106,7 +106,7 @@ class Camera:
         """
         scene = self._scene(share)
         shots = self._shots(scene, at)
-        image = self._easel.land(scene, shots) if self._easel else None
+        image = self._session.land(scene, shots) if self._session else None
         if self._shown != self._drawn:  # before the animals are drawn, so that they stay sharp
             from supersim.learned.renderer._session import resized
 
@@ -118,7 +118,7 @@ class Camera:
         return xr.DataArray(
             picture(scene, shots, image),
             dims=("viewer", "row", "column", "band"),
-            attrs={"view": self._view, "generated": int(self._easel is not None)},
+            attrs={"view": self._view, "generated": int(self._session is not None)},
         )
 
     def frames(self, count: int, *, per_step: int = 1) -> Iterator[xr.DataArray]:
@@ -138,11 +138,11 @@ class Camera:
 
         return each()
 
-    def _succeed(self, other: Camera) -> None:
+    def _continue_from(self, other: Camera) -> None:
         """Go on from where another camera on the same worlds left off."""
         self._before, self._now = other._before, other._now
-        if self._easel and other._easel and self._easel.painter is other._easel.painter:
-            other._easel.steps, self._easel = self._easel.steps, other._easel
+        if self._session and other._session and self._session.network is other._session.network:
+            other._session.steps, self._session = self._session.steps, other._session
 
     def _captured(self) -> Scene:
         live = self._simulation
@@ -162,9 +162,9 @@ class Camera:
             poses, worlds, ids = self._viewers.poses(scene), self._viewers.worlds, self._viewers.ids
         else:
             worlds = np.arange(len(scene.keys))
-            poses, ids = np.tile(scene.plan.outlook, (len(worlds), 1)), 0 * worlds
+            poses, ids = np.tile(scene.geometry.outlook, (len(worlds), 1)), 0 * worlds
         if at is not None:
-            poses[:] = self._pose(at, scene.plan)
+            poses[:] = self._pose(at, scene.geometry)
         rows, columns, pixel = self._drawn
         if self._view == "top":  # on whole pixels, so that nothing shimmers as it moves
             halves = np.array([columns, rows]) % 2 / 2
@@ -172,14 +172,14 @@ class Camera:
         threads = self._simulation._program.threads
         return Shots(self._view, rows, columns, pixel, worlds, poses, ids, threads)
 
-    def _pose(self, at: Any, plan: Plan) -> list[float]:
+    def _pose(self, at: Any, geometry: Geometry) -> list[float]:
         if not isinstance(at, tuple | list | np.ndarray) or len(at) not in (2, 3):
             raise ModelError(f"at is (x, y) or (x, y, angle), but got {at!r:.60}.")
         grid, metre = self._simulation.model.grid, parse_unit("m")
         corner = grid.origin if grid else (0, 0)
-        place = plan.paces(*(convert(at[n], metre, "at") - corner[n] for n in (0, 1)))
-        place = np.where(plan.wraps, place % plan.lengths, place)
-        if (np.abs(place - plan.lengths / 2) > plan.lengths).any():
+        place = geometry.paces(*(convert(at[n], metre, "at") - corner[n] for n in (0, 1)))
+        place = np.where(geometry.wraps, place % geometry.lengths, place)
+        if (np.abs(place - geometry.lengths / 2) > geometry.lengths).any():
             raise ModelError(f"at={at!r} is far from the grid. Give it in map coordinates.")
         return [*place, math.radians(convert([*at, 90][2], parse_unit("degree"), "The angle"))]
 
@@ -207,7 +207,7 @@ def parts_shown(scene: Scene) -> set[str]:
         return set()
     names = "hills", "vegetation", "water", "", "masked cells", "rain", "snow", "an edge"
     ground, weather = np.ravel(scene.ground.any((0, 1, 2))), np.ravel(scene.weather.any(0))
-    found = [*ground, *weather, not all(scene.plan.wraps)]
+    found = [*ground, *weather, not all(scene.geometry.wraps)]
     return {name for name, is_there in zip(names, found, strict=True) if name and is_there}
 
 
@@ -234,7 +234,7 @@ def _suited(renderer: Any, model: Model, view: str) -> Renderer:
 
 
 def _shapes(
-    plan: Plan, view: str, is_whole: bool, size: Any, span: Any, renderer: Renderer | None
+    geometry: Geometry, view: str, is_whole: bool, size: Any, span: Any, renderer: Renderer | None
 ) -> tuple[Shape, Shape]:
     """That at which the land is drawn, and that of a frame."""
     size = None if size is None else whole_number(size, "size", 16, _MOST_PIXELS)
@@ -244,10 +244,10 @@ def _shapes(
             raise ModelError("span is for the view from above.")
         shown = size or own, size or own, 1.0
         return (own, own, 1.0) if renderer else shown, shown
-    extent = plan.lengths if is_whole else np.full(2, own * pixel or _SPAN)
+    extent = geometry.lengths if is_whole else np.full(2, own * pixel or _SPAN)
     if span is not None:
-        extent = np.full(2, convert(span, parse_unit("m"), "span", 200) / plan.pace)
-        if not 0.1 <= extent[0] <= 4 * max(*plan.lengths, _SPAN):
+        extent = np.full(2, convert(span, parse_unit("m"), "span", 200) / geometry.pace)
+        if not 0.1 <= extent[0] <= 4 * max(*geometry.lengths, _SPAN):
             raise ModelError(f"span must be from a tenth of a cell to four worlds, not {span!r}.")
     if renderer is None:
         return (_fitted(extent, size or own),) * 2
@@ -255,7 +255,8 @@ def _shapes(
     if max(rows, columns) > _MOST_GENERATED:
         raise ModelError(
             f"At the scale that it learned, this renderer can cover "
-            f"{_MOST_GENERATED * pixel * plan.pace:g} m. Give a smaller span, or follow an animal."
+            f"{_MOST_GENERATED * pixel * geometry.pace:g} m. Give a smaller span, or follow an "
+            "animal."
         )
     return (rows, columns, pixel), _fitted(
         np.array([columns, rows]) * pixel, size or max(rows, columns)

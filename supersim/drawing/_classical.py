@@ -15,7 +15,7 @@ import numpy as np
 from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._views import Constant, View
 from supersim.drawing import _bodies, _land
-from supersim.drawing._scene import ANGLE, HEIGHT, ROCK, WATER, Plan, Scene
+from supersim.drawing._scene import ANGLE, HEIGHT, ROCK, WATER, Geometry, Scene
 
 VIEWS = ("top", "first-person")
 #: In paces: the furthest that animals are drawn, and the ground if it is level or hilly.
@@ -62,7 +62,7 @@ def picture(scene: Scene, shots: Shots, image: np.ndarray | None = None) -> np.n
     members, animals = _members(scene, shots, image), scene.animals.copy()
     kernels = _land_kernels(shots, members, False) if image is None else []
     animals[:, ANGLE] = scene.facing()
-    parts = _bodies.SWIMMER if scene.plan.is_deep else _bodies.WALKER
+    parts = _bodies.SWIMMER if scene.geometry.is_deep else _bodies.WALKER
     herds = {"animals": animals, "ids": scene.ids, "starts": scene.starts, "viewers": shots.viewers}
     looks = {"parts": parts, "numbers": parts.size, "sight": SIGHT, "is_plain": False}
     kernels.append(bind(_bodies.animals, is_bush=Constant(False), **herds, **looks, **members))
@@ -124,8 +124,8 @@ def _members(scene: Scene, shots: Shots, image: np.ndarray | None) -> dict[str, 
         "is_above": Constant(shots.is_above),
         "worlds": np.ascontiguousarray(shots.worlds, np.int64),
         "poses": np.ascontiguousarray(shots.poses, float),
-        "x": _axis(scene.plan, 0),
-        "y": _axis(scene.plan, 1),
+        "x": _axis(scene.geometry, 0),
+        "y": _axis(scene.geometry, 1),
         "ground": scene.ground,
         "is_hilly": is_hilly,
         "is_meadow": not (is_hilly or scene.ground[..., [WATER, ROCK]].any()),
@@ -137,7 +137,7 @@ def _members(scene: Scene, shots: Shots, image: np.ndarray | None) -> dict[str, 
     }
 
 
-def _axis(plan: Plan, axis: int) -> View:
-    n, side = plan.cells[axis], plan.sides[axis]
+def _axis(geometry: Geometry, axis: int) -> View:
+    n, side = geometry.cells[axis], geometry.sides[axis]
     sizes = {"n": n, "length": n * side, "inverse": 1 / (n * side), "density": 1 / side}
-    return View("axis", sizes | {"wraps": plan.wraps[axis]})
+    return View("axis", sizes | {"wraps": geometry.wraps[axis]})

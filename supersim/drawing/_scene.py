@@ -31,7 +31,7 @@ _DOWNPOUR = 0.010 / DAY  # m/s of rain that looks as wet as can be. Chosen.
 
 
 @dataclass(frozen=True)
-class Plan:
+class Geometry:
     """The size of a world: cells along x and y, the paces in a cell, and whether each wraps."""
 
     cells: tuple[int, int]
@@ -43,7 +43,7 @@ class Plan:
     is_deep: bool = False
 
     @classmethod
-    def of(cls, grid: Grid | None) -> Plan:
+    def of(cls, grid: Grid | None) -> Geometry:
         grid = grid or _PLOT
         (ny, nx), (dy, dx), (north, east) = grid.shape[-2:], grid.cell[-2:], grid.boundary[-2:]
         pace, wraps = min(dx, dy), (east == "periodic", north == "periodic")
@@ -74,7 +74,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Scene:
-    plan: Plan
+    geometry: Geometry
     #: (worlds, y, x, channels), and for each world its rain and its snow, from 0 to 1.
     ground: np.ndarray
     weather: np.ndarray
@@ -96,7 +96,7 @@ class Scene:
             return self
         rows, old = self._matches(before)
         animals = self.animals.copy()
-        way = self.plan.shortest(animals[rows, :2] - before.animals[old, :2])
+        way = self.geometry.shortest(animals[rows, :2] - before.animals[old, :2])
         came = np.where(way.any(1), np.arctan2(way[:, 1], way[:, 0]), before.animals[old, ANGLE])
         animals[rows, ANGLE] = np.where(np.isnan(animals[rows, ANGLE]), came, animals[rows, ANGLE])
         return replace(self, animals=animals)
@@ -112,7 +112,7 @@ class Scene:
         animals[:, ANGLE] = self.facing()
         gaps = animals[rows, :COLOUR] - before.animals[old, :COLOUR]
         turns = animals[rows, ANGLE] - before.facing()[old]
-        gaps[:, :2] = self.plan.shortest(gaps[:, :2])
+        gaps[:, :2] = self.geometry.shortest(gaps[:, :2])
         gaps[:, ANGLE] = (turns + math.pi) % (2 * math.pi) - math.pi
         animals[rows, :COLOUR] -= rest * gaps
         return replace(
@@ -152,9 +152,9 @@ def scene_of(
     time: float,
     maps: Mapping[str, str | None] | None = None,
 ) -> Scene:
-    plan, first = Plan.of(batches[0].model.grid), np.cumsum([0, *(b.size for b in batches)])
+    geometry, first = Geometry.of(batches[0].model.grid), np.cumsum([0, *(b.size for b in batches)])
     herds = [
-        (*_herd(batch, name, kind, plan), batch.tables[name].worlds() + offset)
+        (*_herd(batch, name, kind, geometry), batch.tables[name].worlds() + offset)
         for batch, offset in zip(batches, first, strict=False)
         for kind, name in enumerate(species_in(batch.model))
     ]
@@ -162,8 +162,8 @@ def scene_of(
     animals, ids, kinds, worlds = map(np.concatenate, zip(nobody, *herds, strict=True))
     order = np.argsort(worlds, kind="stable")
     return Scene(
-        plan,
-        np.concatenate([_ground(batch, scenery, plan) for batch in batches]),
+        geometry,
+        np.concatenate([_ground(batch, scenery, geometry) for batch in batches]),
         np.concatenate([_weather(batch, scenery) for batch in batches]),
         np.concatenate([batch.keys for batch in batches]),
         animals[order],
@@ -171,7 +171,7 @@ def scene_of(
         kinds[order],
         np.searchsorted(worlds[order], np.arange(first[-1] + 1)),
         time,
-        np.concatenate([_maps(batch, maps, plan) for batch in batches]) if maps else None,
+        np.concatenate([_maps(batch, maps, geometry) for batch in batches]) if maps else None,
     )
 
 
@@ -189,8 +189,8 @@ def flat(batch: Batch, name: str) -> np.ndarray:
     return values.reshape(batch.size, -1, *batch.grid.shape[-2:]).max(axis=1)
 
 
-def _ground(batch: Batch, scenery: Scenery, plan: Plan) -> np.ndarray:
-    grid, ground = batch.grid, np.zeros((batch.size, *plan.cells[::-1], 5), np.float32)
+def _ground(batch: Batch, scenery: Scenery, geometry: Geometry) -> np.ndarray:
+    grid, ground = batch.grid, np.zeros((batch.size, *geometry.cells[::-1], 5), np.float32)
     ground[..., LIGHT] = 1
     if scenery.vegetation:
         green = flat(batch, scenery.vegetation) / lushness(batch.model, scenery)
@@ -205,25 +205,25 @@ def _ground(batch: Batch, scenery: Scenery, plan: Plan) -> np.ndarray:
         heights = np.broadcast_to(flat(batch, scenery.terrain), ground.shape[:3])
         # A masked cell holds no height, so it takes the lowest of the others.
         lowest = heights[:, ground[0, ..., ROCK] == 0].min(axis=1)[:, None, None]
-        ground[..., HEIGHT] = (heights - lowest).clip(0) * (scenery.relief / plan.pace)
-        ground[..., LIGHT] = _sunlight(ground[..., HEIGHT], plan)
+        ground[..., HEIGHT] = (heights - lowest).clip(0) * (scenery.relief / geometry.pace)
+        ground[..., LIGHT] = _sunlight(ground[..., HEIGHT], geometry)
     return ground
 
 
-def _maps(batch: Batch, names: Mapping[str, str | None], plan: Plan) -> np.ndarray:
+def _maps(batch: Batch, names: Mapping[str, str | None], geometry: Geometry) -> np.ndarray:
     """Each in the unit that it comes with, or else in its field's."""
-    maps = np.empty((batch.size, *plan.cells[::-1], len(names)), np.float32)
+    maps = np.empty((batch.size, *geometry.cells[::-1], len(names)), np.float32)
     for n, name in enumerate(names):
         unit = parse_unit(names[name] or batch.model.state[name].unit)  # type: ignore[union-attr]
         maps[..., n] = unit.from_si(flat(batch, name))
     return maps
 
 
-def _sunlight(heights: np.ndarray, plan: Plan) -> np.ndarray:
+def _sunlight(heights: np.ndarray, geometry: Geometry) -> np.ndarray:
     """1 on level ground."""
     east, north = (
         np.gradient(heights, side, axis=axis) if heights.shape[axis] > 1 else 0 * heights
-        for axis, side in zip((2, 1), plan.sides, strict=True)
+        for axis, side in zip((2, 1), geometry.sides, strict=True)
     )
     facing = (SUN[2] - SUN[0] * east - SUN[1] * north) / np.sqrt(1 + east**2 + north**2)
     return (1 + 1.1 * (facing - SUN[2])).clip(0.45, 1.2)
@@ -246,13 +246,13 @@ def _weather(batch: Batch, scenery: Scenery) -> np.ndarray:
     return weather.clip(0, 1)
 
 
-def _herd(batch: Batch, name: str, kind: int, plan: Plan) -> tuple[np.ndarray, ...]:
+def _herd(batch: Batch, name: str, kind: int, geometry: Geometry) -> tuple[np.ndarray, ...]:
     table = batch.tables[name]
     ids, animals = table["id"].copy(), np.zeros((table.size, COLOUR + 3))
     if batch.model.grid is None:
-        animals[:, :2] = np.stack([ids >> 8, ids >> 32], 1) % 4096 / 4096 * plan.lengths
+        animals[:, :2] = np.stack([ids >> 8, ids >> 32], 1) % 4096 / 4096 * geometry.lengths
     else:
-        animals[:, :2] = plan.paces(table["x"], table["y"])
+        animals[:, :2] = geometry.paces(table["x"], table["y"])
     animals[:, ANGLE] = np.nan
     if table.columns.get("heading", (0, 0, 0))[2] in (2, 3):
         east, north = table["heading"].T[:2]
@@ -261,7 +261,7 @@ def _herd(batch: Batch, name: str, kind: int, plan: Plan) -> tuple[np.ndarray, .
         if table.columns.get(trait, (0, 0))[1] is bool:
             animals[:, STOOP] = table[trait]
     # In a crowd each is smaller, so that the ground still shows.
-    crowding = np.diff(table.starts)[table.worlds()] / plan.lengths.prod()
+    crowding = np.diff(table.starts)[table.worlds()] / geometry.lengths.prod()
     animals[:, SIZE] = np.minimum(1, 0.55 / np.sqrt(crowding))
     animals[:, COLOUR:] = rgb(COLOURS[kind % len(COLOURS)]) / 255
     return animals, ids, np.full(table.size, kind)

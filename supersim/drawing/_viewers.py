@@ -32,7 +32,7 @@ class Viewers:
         if not chosen:
             raise ModelError("follow is empty. Name a species, or leave it out.")
         self.worlds, self._kinds, self.ids = np.array(chosen, np.int64).T.copy()
-        self._poses = np.tile(scene.plan.outlook, (len(chosen), 1))
+        self._poses = np.tile(scene.geometry.outlook, (len(chosen), 1))
         self.poses(scene)
 
     def __iter__(self) -> Any:
@@ -44,7 +44,7 @@ class Viewers:
             first, last = scene.starts[world : world + 2]
             rows = first + np.flatnonzero(scene.kinds[first:last] == kind)
             if len(rows):
-                gaps = scene.plan.shortest(scene.animals[rows, :2] - self._poses[n, :2])
+                gaps = scene.geometry.shortest(scene.animals[rows, :2] - self._poses[n, :2])
                 row = rows[np.where(scene.ids[rows] == self.ids[n], -1, np.hypot(*gaps.T)).argmin()]
                 self.ids[n], self._poses[n] = scene.ids[row], [*scene.animals[row, :2], facing[row]]
         return self._poses.copy()

@@ -13,8 +13,7 @@ from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.engine.loop._progress import Shown
 from supersim.io.models._references import described
-from supersim.learned.training._descent import descend
-from supersim.learned.training._trainer import Trainer
+from supersim.learned.training._trainer import Trainer, gradient_step
 from supersim.people._portrait import DECISIONS
 from supersim.people._voice import Exchange, Voice
 from supersim.people._voice_menus import ALL_KINDS
@@ -38,17 +37,17 @@ def taught(
 ) -> Model:
     """It learns from the run of this very seed, whose answers may be in the cache already."""
     teacher, width = voice._teacher.name, whole_number(width, "width", 1, 2048)
-    course = Trainer(
+    trainer = Trainer(
         "distil a voice", model.name, [described(model), width], episodes, seed, checkpoint,
         progress, duration=duration or model.duration, replicates=replicates,
     )  # fmt: skip
     shown = None if callable(progress) else progress  # a function follows the training alone
     exchanges = voice._exchanges(model, duration, replicates, seed, shown)
-    return model.replace({voice.name: voice._with(_student(exchanges, teacher, course, width))})
+    return model.replace({voice.name: voice._with(_student(exchanges, teacher, trainer, width))})
 
 
 def _student(
-    exchanges: Sequence[Exchange], teacher: str, course: Trainer, width: int
+    exchanges: Sequence[Exchange], teacher: str, trainer: Trainer, width: int
 ) -> VoiceStudent:
     """One person's choices are alike, so a quarter of the people are held out whole."""
     lessons = [e for e in exchanges if e.place is not None]
@@ -67,16 +66,15 @@ def _student(
     )
     seen = inputs[~is_held_out], is_open[~is_held_out]
     chosen = torch.from_numpy(places[~is_held_out])
-    with course.working():
-        student = VoiceStudent._untrained(width, course.seed_of("weights"))
+    with trainer.session():
+        student = VoiceStudent._untrained(width, trainer.seed_of("weights"))
         network = student._network
         optimiser = torch.optim.Adam(network.parameters())
-        for _ in course.run(network, [optimiser], _RATE):
+        for _ in trainer.loop(network, [optimiser], _RATE):
             loss = torch.nn.functional.cross_entropy(student._scores(*seen), chosen)
             size = sum(weights.square().sum() for weights in network.parameters())
-            descend(optimiser, loss + _PENALTY * size / len(chosen), None)
-            course.score("loss", loss.item())
-            course.bar.add(1)
+            gradient_step(optimiser, loss + _PENALTY * size / len(chosen), None)
+            trainer.log("loss", loss.item())
         scores = student._scores(inputs, is_open).detach().numpy()
 
     hits = _hits(scores, inputs, is_open, places, ~is_held_out)
@@ -89,7 +87,7 @@ def _student(
     }
     return student._with(
         teacher=teacher,
-        course=course.about | {"seed": course.seed},
+        course=trainer.summary(),
         asked=len(exchanges),
         taught={d: int(np.sum(~is_held_out & (decisions == d))) for d in DECISIONS},
         agreement=agreement,

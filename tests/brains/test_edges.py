@@ -8,7 +8,7 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Think, brain_of
-from supersim.learned.brains._decision import glimpse
+from supersim.learned.brains._decision import next_decisions
 from supersim.viz.plots._decision import surroundings
 from supersim.viz.plots._style import Palette
 
@@ -38,7 +38,9 @@ def glutton(inputs, actions):
 
 def first_decisions(model):
     live = ss.Simulation(model, seed=1)
-    return [glimpse(live, "deer", key, 1)[0] for key in live.individuals("deer").id.values[:5]]
+    return [
+        next_decisions(live, "deer", key, 1)[0] for key in live.individuals("deer").id.values[:5]
+    ]
 
 
 def test_a_masked_cell_is_sensed_as_zero_in_celsius_too():

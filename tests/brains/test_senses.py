@@ -27,13 +27,13 @@ def sensed(sense, boundary="periodic", mask=None):
         processes=[Think("deer", Brain([Own("mass"), sense], acts="eating", width=2))],
     )
     batch, think = TrainingEnv(model, 2, 1, "2 min").batch, thinker(model, None)
-    mind, deer, wolves = think._prelude(batch), batch.tables["deer"], batch.tables["wolf"]
+    runner, deer, wolves = think._prelude(batch), batch.tables["deer"], batch.tables["wolf"]
     deer["asleep"][::2] = True
-    mind.refresh()
-    mind.sense(0, deer.size)
-    assert mind.seen[:120, 0] == approx(0.007) and not mind.seen[:120, -1].any()
+    runner.refresh()
+    runner.sense(0, deer.size)
+    assert runner.seen[:120, 0] == approx(0.007) and not runner.seen[:120, -1].any()
     places, others = ((t["x"] + 1j * t["y"])[t.starts[1] :] for t in (deer, wolves))
-    return mind.seen[60:120, 1:-1], places, deer["heading"][60:, :2] @ [1, 1j], others
+    return runner.seen[60:120, 1:-1], places, deer["heading"][60:, :2] @ [1, 1j], others
 
 
 def cells(places):

@@ -10,9 +10,9 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Think, brain_of
-from supersim.learned.brains._decision import glimpse
+from supersim.learned.brains._decision import next_decisions
 from supersim.learned.brains._think import thinker
-from supersim.learned.brains._training_env import Tape, piloted
+from supersim.learned.brains._training_env import RolloutBuffer, with_controllers
 from verification.brains import onnx_agreement, with_brain
 
 
@@ -106,7 +106,8 @@ def test_the_fast_ways_of_a_crowd_change_no_decision(set_thresholds):
     model = ss.scenarios.load("foraging", brain="student", size=1200)
     think = thinker(model, None)
     fast, plain = (
-        ss.Simulation(m, seed=1) for m in (model, piloted(model, {think: (think.brain, Tape())}))
+        ss.Simulation(m, seed=1)
+        for m in (model, with_controllers(model, {think: (think.brain, RolloutBuffer())}))
     )
     fast.step(3)
     set_thresholds(rows_to_sort=2**62)
@@ -142,7 +143,7 @@ def test_a_checkpoint_goes_on_with_its_own_brain_only(foraging, tmp_path):
 
 def test_a_glimpse_is_what_the_animal_then_does(foraging):
     live = ss.Simulation(foraging, seed=1)
-    decisions = glimpse(live, "forager", live.individuals("forager").id.values[3], 20)
+    decisions = next_decisions(live, "forager", live.individuals("forager").id.values[3], 20)
     for decision in decisions:
         now = live.individuals("forager").isel(individual=3)
         live.step()

@@ -13,7 +13,7 @@ from scipy import stats
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Think, brain_of
 from supersim.learned.brains._ppo import advantages
-from supersim.learned.brains._sequences import Lives
+from supersim.learned.brains._sequences import Trajectories
 from supersim.scenarios._foraging import greedy, untrained
 from verification import brains as checks
 
@@ -49,7 +49,7 @@ def test_advantages_end_at_death_and_carry_on_past_a_time_limit():
         torch.tensor([[3.0, 3], [4, 4], [9, 10]]),
     )
     gains, counts = advantages(
-        Lives(None, None, None, None, rewards, is_real, is_last), values, 0.5, 0.95
+        Trajectories(None, None, None, None, rewards, is_real, is_last), values, 0.5, 0.95
     )
     assert counts.tolist() == [[True, True], [True, True], [False, False]]
     assert gains[:2].ravel().tolist() == approx([0.475 * -9, 0.475 * 3, -9, 3])

@@ -167,7 +167,7 @@ def test_mistakes_are_named(options, words):
 
 
 def test_a_brain_senses_the_picture_that_a_camera_takes(tmp_path):
-    from supersim.learned.brains._decision import glimpse
+    from supersim.learned.brains._decision import next_decisions
 
     scenery = Scenery(lush=10)
     brain = ss.brains.Brain(
@@ -182,5 +182,5 @@ def test_a_brain_senses_the_picture_that_a_camera_takes(tmp_path):
     for key in live.individuals("forager")["id"].values[:3]:
         camera = Camera(live, "first-person", follow=("forager", key), size=16, scenery=scenery)
         frame = camera.frame().values[0]
-        sensed = glimpse(live, "forager", key, 1)[0].senses[:192].reshape(8, 8, 3)
+        sensed = next_decisions(live, "forager", key, 1)[0].senses[:192].reshape(8, 8, 3)
         assert sensed == pytest.approx(frame.reshape(8, 2, 8, 2, 3).mean((1, 3)) / 255, abs=0.004)

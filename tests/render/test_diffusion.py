@@ -9,7 +9,7 @@ import xarray as xr
 
 import supersim as ss
 from supersim.learned.renderer._portable import Portable
-from supersim.learned.renderer._score import psnr, teacher_of
+from supersim.learned.renderer._score import classical_twin, psnr
 from supersim.render import Camera, Renderer
 from verification import renderer as checks
 
@@ -34,7 +34,7 @@ def test_its_own_frames_stay_near_the_teachers_and_have_its_animals(view, steps)
     live, renderer = foraging(view, 2)
     camera = Camera(live, view, follow="forager", renderer=renderer, steps=steps)
     errors, wrong, seen = [], 0, 0
-    for true in teacher_of(camera).frames(30):
+    for true in classical_twin(camera).frames(30):
         frame = camera.frame()
         errors.append(gap(frame, true))
         for own, other in zip(frame.values, true.values, strict=True):
@@ -83,15 +83,15 @@ def test_the_portable_student_is_the_cameras():
     live.remove("forager"), live.remove("fox")
     camera = Camera(live, renderer=renderer, steps=1, span="60 m")
     portable = Portable(renderer, live.model, 3, 48)
-    dice = torch.Generator()
+    rng = torch.Generator()
     state, food = (
         portable.state,
         torch.tensor(live._batches[0].fields["food"].reshape(32, 32)).float(),
     )
     camera.frame(at=(200, 200))
-    dice.set_state(camera._easel._dice[0].get_state())
+    rng.set_state(camera._session._generators[0].get_state())
     for place in ((5, 7), (11, 316), (12, 315), (313, 2)):
-        noise = torch.randn(portable.noise_shape, generator=dice)
+        noise = torch.randn(portable.noise_shape, generator=rng)
         picture, state = portable({"food": food}, torch.tensor(place).float(), state, noise)
         assert np.abs(picture.numpy() * 255 - camera.frame(at=place).values[0]).max() < 0.6
 
@@ -100,8 +100,8 @@ def test_it_learns_a_users_own_images_from_their_maps(tmp_path):
     """Deep water is blue and the shore is sharp, though no map shows either."""
     from scipy import ndimage
 
-    dice = np.random.default_rng(1)
-    depth = ndimage.gaussian_filter(dice.normal(size=(9, 12, 12)), (0, 1.2, 1.2)) * 4
+    rng = np.random.default_rng(1)
+    depth = ndimage.gaussian_filter(rng.normal(size=(9, 12, 12)), (0, 1.2, 1.2)) * 4
     fine = ndimage.zoom(depth, (1, 4, 4), order=1, grid_mode=True, mode="nearest")[:, ::-1]
     images = np.where(fine[..., None] > 0, [30, 80, 200], [220, 200, 120]).astype(np.uint8)
     maps = xr.Dataset({"lake": (("site", "y", "x"), depth[1:], {"units": "m"})})

@@ -79,7 +79,7 @@ def test_a_catch_in_a_crowd_takes_those_in_reach_alike_and_none_twice(foxes, ass
 
 
 def test_a_brain_senses_the_nearest_in_a_crowd():
-    from supersim.learned.brains._decision import glimpse
+    from supersim.learned.brains._decision import next_decisions
 
     brain = ss.brains.Brain(
         [ss.brains.Nearest("a", "50 m", 3)], speed="1 mm/day", network="student"
@@ -87,5 +87,5 @@ def test_a_brain_senses_the_nearest_in_a_crowd():
     live, gaps = crowded([ss.brains.Think("a", brain)])
     ids = live.individuals("a").id.values
     for row in (0, 700, N + 5, N + 250):
-        nearness = glimpse(live, "a", ids[row], 1)[0].senses[:9:3]
+        nearness = next_decisions(live, "a", ids[row], 1)[0].senses[:9:3]
         assert nearness == pytest.approx((1 - np.sort(gaps[row])[:3] / 50).clip(0), abs=1e-6)

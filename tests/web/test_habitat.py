@@ -48,12 +48,12 @@ def test_senses_are_the_engines():
     random, found = np.random.default_rng(1), []
     think = Think("hare", brain := Brain(senses, speed="1 m/day", network="memoryless"))
 
-    def pilot(mind):
-        mind.refresh()
-        mind.sense(0, 60)
-        found.extend([mind.seen[:60].copy(), tensors_of(mind.batch, 0)])
+    def controller(runner):
+        runner.refresh()
+        runner.sense(0, 60)
+        found.extend([runner.seen[:60].copy(), tensors_of(runner.batch, 0)])
 
-    think._pilot = pilot
+    think._controller = controller
     traits = {"asleep": ss.Trait(kind=bool), "fever": ss.Trait("degC", initial=38)}
     model = ss.Model(
         grid=ss.Grid((9, 12), cell=("8 m", "10 m"), boundary="periodic"),

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import supersim as ss
-from supersim.learned.networks._maps import Dice
+from supersim.learned.networks._maps import RandomSource
 from supersim.learned.world_model._match_total import drawn_levels
 from supersim.learned.world_model._sequential_sampling import EARLIER, lean
 from supersim.viz._web._level_loops import level_loops
@@ -75,14 +75,14 @@ def test_given_the_same_noise_each_step_is_the_engines(graph, step, monkeypatch)
     """Rounding may tip a lot. So a total may be out by 1, and 1 in 1,000 values may differ."""
     live = ss.Simulation(student().with_params({"sheep.breed": 0.43}), seed=SEED)
     np.testing.assert_array_equal(graph.state["maps"], maps_of(live))
-    draws, kinds, drawn = [], [], Dice._drawn
+    draws, kinds, drawn = [], [], RandomSource._drawn
 
-    def overheard(dice, method, shape):
+    def overheard(rng, method, shape):
         kinds.append("uniform" if method == "random" else "normal")
-        draws.append(drawn(dice, method, shape))
+        draws.append(drawn(rng, method, shape))
         return draws[-1]
 
-    monkeypatch.setattr(Dice, "_drawn", overheard)
+    monkeypatch.setattr(RandomSource, "_drawn", overheard)
     state, is_same, total_errors = graph.state, [], []
     for day in range(24):
         control = CORNER if day % 8 == 3 else (0.5, 0.5, 0)

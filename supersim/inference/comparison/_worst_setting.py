@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from supersim.core.model._model import Model
 from supersim.inference.comparison._paired_statistics import Statistic
 from supersim.inference.comparison._perturbed_runs import Runs, fresh_seed
-from supersim.learned.training._ranges import hypercube
+from supersim.learned.training._ranges import latin_hypercube
 
 # All chosen.
 ROUNDS = 3
@@ -49,7 +49,7 @@ def searched(
     """
     low, high = np.transpose(list(ranges.values()))
     random = np.random.default_rng(fresh_seed(seed, "settings"))
-    draws, rounds, points = hypercube(model, ranges, pairs, seed), [], np.empty((0, len(low)))
+    draws, rounds, points = latin_hypercube(model, ranges, pairs, seed), [], np.empty((0, len(low)))
     for k in range(ROUNDS):
         rounds.append(run(draws, fresh_seed(seed, f"round {k}")))
         points = np.vstack([points, (np.transpose([*draws.values()]) - low) / (high - low)])

@@ -20,6 +20,7 @@ from supersim.core.model._state import check_name
 from supersim.core.units._units import convert, parse_unit
 from supersim.learned.brains._senses import SENSES, Own, Sense, bearing
 from supersim.learned.training._trained import Trained
+from supersim.learned.training._weights import read_file
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -139,9 +140,7 @@ class Brain(Trained):
 
         Use it in place of `load` if the network was your own.
         """
-        from supersim.learned.training import _weights
-
-        return self._read(_weights.read(path), path, self._filled)
+        return self._read(read_file(path), path, self._filled)
 
     def export(self, path: str | Path, *, int8: bool = False, overwrite: bool = False) -> None:
         """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`.
@@ -333,9 +332,9 @@ class Brain(Trained):
 
 @cache
 def _networks() -> dict[str, Any]:
-    from supersim.learned.brains._diffusion_policy import DiffusionPolicy
     from supersim.learned.movement._switching import Switching
     from supersim.learned.networks import _policies as n
+    from supersim.learned.networks._diffusion_policy import DiffusionPolicy
 
     choosing = {
         "two-level": n.TwoLevel,

@@ -9,7 +9,7 @@ import numpy as np
 
 from supersim.engine._simulation import Simulation
 from supersim.learned.brains._brain import Brain
-from supersim.learned.brains._policy_runner import Mind
+from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._think import thinker
 
 
@@ -26,24 +26,24 @@ class Decision:
     facing: complex
 
 
-def glimpse(simulation: Simulation, species: str, animal: int, steps: int) -> list[Decision]:
+def next_decisions(simulation: Simulation, species: str, animal: int, steps: int) -> list[Decision]:
     """Its decisions in the next steps, from a fork. They are what it does if nothing is changed."""
     think, found = copy.copy(thinker(simulation.model, species)), []
 
-    def pilot(mind: Mind) -> None:
-        table = mind.table
-        mind.refresh()
-        mind.sense(0, table.size)
-        mind.decide_all()
-        mind.commit(0, table.size)
-        for row in np.flatnonzero((table["id"] == animal) & mind.thinks[: table.size]):
-            own = (values[row].copy() for values in (mind.seen, mind.scores, mind.memory))
+    def controller(runner: PolicyRunner) -> None:
+        table = runner.table
+        runner.refresh()
+        runner.sense(0, table.size)
+        runner.decide_all()
+        runner.commit(0, table.size)
+        for row in np.flatnonzero((table["id"] == animal) & runner.thinks[: table.size]):
+            own = (values[row].copy() for values in (runner.seen, runner.scores, runner.memory))
             place, facing = (
                 complex(table["x"][row], table["y"][row]),
                 complex(*table["heading"][row, :2]),
             )
-            found.append(Decision(think.brain, *own, int(mind.actions[row]), place, facing))  # type: ignore[call-arg]
+            found.append(Decision(think.brain, *own, int(runner.actions[row]), place, facing))  # type: ignore[call-arg]
 
-    think._pilot = pilot
+    think._controller = controller
     simulation.fork(simulation.model.replace({think.name: think})).step(steps)
     return found

@@ -13,12 +13,12 @@ from torch.nn.functional import kl_div
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.engine.loop._progress import Shown
-from supersim.learned.brains._sequences import Lives, replayed
+from supersim.learned.brains._sequences import Trajectories, replayed
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer, trainable
-from supersim.learned.brains._training_env import Tape, episode_steps, piloted
+from supersim.learned.brains._training_env import RolloutBuffer, episode_steps, with_controllers
 from supersim.learned.networks._policies import Scaled
-from supersim.learned.training._descent import descend
+from supersim.learned.training._trainer import gradient_step
 
 _RATE, _EPOCHS, _PARTS = 0.01, 3, 8
 
@@ -46,29 +46,29 @@ def taught(
     episode_steps(model, duration)
     blank = think.brain._like(network, 0, **sizes)
     blank._need_actions("Distillation")
-    course = BrainTrainer(
+    trainer = BrainTrainer(
         "distillation", model, episodes, seed, checkpoint, progress,
         worlds=whole_number(replicates, "replicates", 1), duration=duration, student=repr(blank),
     )  # fmt: skip
-    with course.working():
-        teacher, blank = think.brain._policy, think.brain._like(network, course.seed, **sizes)
+    with trainer.session():
+        teacher, blank = think.brain._policy, think.brain._like(network, trainer.seed, **sizes)
         student = Scaled(blank._policy.network, teacher.centre.clone(), teacher.spread.clone())
-        pair, tape = _Pair(trainable(student), teacher), Tape()
-        course.tapes[think._over] = tape
+        pair, buffer = _Pair(trainable(student), teacher), RolloutBuffer()
+        trainer.buffers[think._over] = buffer
         both = Scaled(pair, torch.zeros_like(teacher.centre), torch.ones_like(teacher.spread))
-        school = piloted(model, {think: (think.brain._with(both), tape)})
+        school = with_controllers(model, {think: (think.brain._with(both), buffer)})
         optimiser = torch.optim.Adam(student.parameters())
-        for episode in course.run(student, [optimiser], _RATE):
+        for episode in trainer.loop(student, [optimiser], _RATE):
             pair.is_led = not episode
             losses = [
-                descend(optimiser, loss)
-                for _, lives in course.played(school, episode)
-                for loss in pair.losses(lives, course.generator)
+                gradient_step(optimiser, loss)
+                for _, rollout in trainer.played(school, episode)
+                for loss in pair.losses(rollout, trainer.generator)
             ]
-            course.score(think._over, sum(losses) / max(len(losses), 1))
+            trainer.log(think._over, sum(losses) / max(len(losses), 1))
     kept = {key: think.brain._learned.get(key, ()) for key in ("units", "courses")}
     pupil = blank._with(student, **kept, step=model._dt)
-    return course.finished(model, {think: pupil}, "KL divergence")
+    return trainer.finished(model, {think: pupil}, "KL divergence")
 
 
 class _Pair(nn.Module):
@@ -84,13 +84,13 @@ class _Pair(nn.Module):
         (mine, own), (theirs, taught) = self.student(senses, own), self.teacher(senses, taught)
         return theirs if self.is_led else mine, torch.cat([own, taught], -1)
 
-    def losses(self, lives: Lives, generator: torch.Generator) -> Iterator[Tensor]:
+    def losses(self, rollout: Trajectories, generator: torch.Generator) -> Iterator[Tensor]:
         """For each group of animals in turn, how far the student's odds are from the teacher's."""
-        own, taught = lives.memory[0].split([self.student.memory, self.teacher.memory], -1)
+        own, taught = rollout.memory[0].split([self.student.memory, self.teacher.memory], -1)
         with torch.no_grad():
-            wanted = replayed(self.teacher, lives.senses, taught).softmax(-1)
+            wanted = replayed(self.teacher, rollout.senses, taught).softmax(-1)
         for _ in range(_EPOCHS):
-            for animals in lives.shuffled(_PARTS, generator):
-                scores = replayed(self.student, lives.senses[:, animals], own[animals])
+            for animals in rollout.shuffled(_PARTS, generator):
+                scores = replayed(self.student, rollout.senses[:, animals], own[animals])
                 gaps = kl_div(scores.log_softmax(-1), wanted[:, animals], reduction="none")
-                yield gaps.sum(-1)[lives.is_real[:, animals]].mean()
+                yield gaps.sum(-1)[rollout.is_real[:, animals]].mean()

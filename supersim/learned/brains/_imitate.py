@@ -20,14 +20,14 @@ from supersim.engine.loop._progress import Shown
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import Batch
 from supersim.learned.brains._brain import STEP, Brain
-from supersim.learned.brains._policy_runner import Mind
+from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._sequences import surprise
 from supersim.learned.brains._think import Think, thinker
 from supersim.learned.brains._track_examples import follow
 from supersim.learned.brains._trainer import BrainTrainer
-from supersim.learned.brains._training_env import Tape, episode_steps
-from supersim.learned.movement._tracks import nearest_actions
-from supersim.learned.training._descent import descend
+from supersim.learned.brains._training_env import RolloutBuffer, episode_steps
+from supersim.learned.training._track_steps import nearest_actions
+from supersim.learned.training._trainer import gradient_step
 
 _RATE, _EPOCHS, _PARTS = 0.005, 2, 8
 
@@ -61,32 +61,32 @@ def imitate(
     if example._rows(model.state) != think._over:
         raise ModelError(f"{example.name} is not a rule over {think._over}, so it is no example.")
     watcher = _Watcher(think, example)
-    course = BrainTrainer(
+    trainer = BrainTrainer(
         "imitation", watcher.school(model, think.brain), episodes, seed, checkpoint, progress,
         worlds=whole_number(replicates, "replicates", 1), duration=duration, example=example.name,
     )  # fmt: skip
-    tape = course.tapes[think._over] = watcher.tape
-    with course.working():
-        met = None if think.brain._learned else course.met(course.model, tape, think._over)
-        pupil = course.pupil(think, met)
+    buffer = trainer.buffers[think._over] = watcher.buffer
+    with trainer.session():
+        met = None if think.brain._learned else trainer.met(trainer.model, buffer, think._over)
+        pupil = trainer.pupil(think, met)
         school, policy = watcher.school(model, pupil), pupil._policy
         optimiser = torch.optim.Adam(policy.parameters())
-        for episode in course.run(policy, [optimiser], _RATE):
+        for episode in trainer.loop(policy, [optimiser], _RATE):
             losses = [
-                descend(optimiser, surprise(policy, lives.of(animals)))
-                for _, lives in course.played(school, episode)
+                gradient_step(optimiser, surprise(policy, rollout.of(animals)))
+                for _, rollout in trainer.played(school, episode)
                 for _ in range(_EPOCHS)
-                for animals in lives.shuffled(_PARTS, course.generator)
+                for animals in rollout.shuffled(_PARTS, trainer.generator)
             ]
-            course.score(think._over, sum(losses) / max(len(losses), 1))
-    return course.finished(model, {think: pupil}, "cross-entropy")
+            trainer.log(think._over, sum(losses) / max(len(losses), 1))
+    return trainer.finished(model, {think: pupil}, "cross-entropy")
 
 
 class _Watcher:
     """The brain senses and remembers, the example acts, and its deed is named as an action."""
 
     def __init__(self, think: Think, example: Process) -> None:
-        self._think, self._example, self.tape = think, example, Tape()
+        self._think, self._example, self.buffer = think, example, RolloutBuffer()
 
     def school(self, model: Model, brain: Brain) -> Model:
         think = self._think
@@ -94,24 +94,24 @@ class _Watcher:
         watching = copy.copy(
             think._with(brain, name="watching", **({"speed": str(speed)} if speed else {}))
         )
-        watching._pilot = self._before
+        watching._controller = self._before
         after = _Call(think._over, self._after, name="watched", when=think.when)
         return model.replace({think.name: [watching, self._example, after]})
 
-    def _before(self, mind: Mind) -> None:
-        table, brain, rows = mind.table, mind.think.brain, self.tape.note_senses(mind)
-        mind.decide_all()
-        self.tape.note(scores=mind.scores[rows])
+    def _before(self, runner: PolicyRunner) -> None:
+        table, brain, rows = runner.table, runner.think.brain, self.buffer.note_senses(runner)
+        runner.decide_all()
+        self.buffer.note(scores=runner.scores[rows])
         acts = {act: table[act].copy() for act in brain._acts}
-        mind.actions[: table.size] = brain.actions.index("stay")
-        mind.commit(0, table.size)
+        runner.actions[: table.size] = brain.actions.index("stay")
+        runner.commit(0, table.size)
         for act, values in acts.items():  # the example may read what it did last
             table[act][:] = values
         self._was = {name: table[name].copy() for name in ("id", "x", "y", "heading")}
         self._rows, self._brain = rows, brain
         self._reach = np.ones(table.size)
         if brain._speed:
-            self._reach = mind.think._speeds(mind.batch) * mind.batch.clock[1]
+            self._reach = runner.think._speeds(runner.batch) * runner.batch.clock[1]
 
     def _after(self, batch: Batch) -> None:
         table, brain, was = batch.tables[self._think._over], self._brain, self._was
@@ -128,7 +128,7 @@ class _Watcher:
         )
         for act in brain._acts:
             actions[then[table[act][now]]] = brain.actions.index(act)
-        self.tape.note(actions=actions[self._rows])
+        self.buffer.note(actions=actions[self._rows])
         if brain._speed:
             table[STEP[0]][now], table[STEP[1]][now] = brain._steps[actions[then]].T
             ways = moves[moves != 0] / abs(moves[moves != 0])

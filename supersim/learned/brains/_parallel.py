@@ -11,10 +11,10 @@ from pettingzoo import ParallelEnv
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
-from supersim.learned.brains._policy_runner import Mind
+from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._reinforce import rewards_of
 from supersim.learned.brains._think import thinker
-from supersim.learned.brains._training_env import TrainingEnv, episode_steps, piloted
+from supersim.learned.brains._training_env import TrainingEnv, episode_steps, with_controllers
 
 
 class Parallel(ParallelEnv):
@@ -30,7 +30,9 @@ class Parallel(ParallelEnv):
             raise ModelError(
                 f"{think.name} has when={think.when!r}, but an agent decides as the world steps."
             )
-        self._model = piloted(model, {think: (think.brain, self._pilot) for think in rewards})
+        self._model = with_controllers(
+            model, {think: (think.brain, self._controller) for think in rewards}
+        )
         self._rewards = {think._over: about for think, about in rewards.items()}
         self._thinks = {species: thinker(self._model, species) for species in self._rewards}
         self._duration, self._seed, births = duration, seed, whole_number(births, "births", 0)
@@ -57,11 +59,11 @@ class Parallel(ParallelEnv):
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         """With a seed, the world is the first replicate of `ss.run` with that seed."""
         self._seed = self._seed + 1 if seed is None else seed
-        self._arena = TrainingEnv(self._model, 1, self._seed, self._duration)
-        stages, own = self._arena.program._stages, {t.name for t in self._thinks.values()}
+        self._env = TrainingEnv(self._model, 1, self._seed, self._duration)
+        stages, own = self._env.program._stages, {t.name for t in self._thinks.values()}
         self._pause = next(k for k, stage in enumerate(stages) if stage.name in own)
         self._agents: dict[str, dict[int, str]] = {species: {} for species in self._thinks}
-        self._arena.step(slice(self._pause))
+        self._env.step(slice(self._pause))
         seen, self._worth = self._look()
         self.agents = list(seen)
         return seen, {agent: {} for agent in seen}
@@ -75,10 +77,10 @@ class Parallel(ParallelEnv):
                     f"{agent} needs an action from 0 to {self.action_spaces[agent].n - 1}, but "
                     f"got {actions.get(agent)!r}."
                 )
-        self._actions, arena, before = actions, self._arena, self._worth
-        arena.step(slice(self._pause, None))
-        if not (is_over := arena.taken == arena.steps):
-            arena.step(slice(self._pause))
+        self._actions, env, before = actions, self._env, self._worth
+        env.step(slice(self._pause, None))
+        if not (is_over := env.taken == env.steps):
+            env.step(slice(self._pause))
         seen, self._worth = self._look()
         dead = {agent: agent not in seen for agent in [*self.agents, *seen]}
         rewards = {}
@@ -93,29 +95,32 @@ class Parallel(ParallelEnv):
 
     def _look(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
         """Each living agent's senses and rewarded trait. The young get names while any are left."""
-        seen, worth, batch = {}, {}, self._arena.batch
+        seen, worth, batch = {}, {}, self._env.batch
         for species, think in self._thinks.items():
-            mind, known, names = (
+            runner, known, names = (
                 batch.bound(think, think._prelude),
                 self._agents[species],
                 self._names[species],
             )
-            mind.refresh()
-            mind.sense(0, mind.table.size)
-            values = mind.table[self._rewards[species][0]]
-            for row, key in enumerate(mind.table["id"].tolist()):
+            runner.refresh()
+            runner.sense(0, runner.table.size)
+            values = runner.table[self._rewards[species][0]]
+            for row, key in enumerate(runner.table["id"].tolist()):
                 if key not in known and len(known) < len(names):
                     known[key] = names[len(known)]
                 if key in known:
-                    seen[known[key]], worth[known[key]] = mind.seen[row].copy(), float(values[row])
+                    seen[known[key]], worth[known[key]] = (
+                        runner.seen[row].copy(),
+                        float(values[row]),
+                    )
         return seen, worth
 
-    def _pilot(self, mind: Mind) -> None:
-        known, size = self._agents[mind.think._over], mind.table.size
-        mind.refresh()
-        mind.sense(0, size)
-        mind.decide_all()
-        for row, key in enumerate(mind.table["id"].tolist()):
+    def _controller(self, runner: PolicyRunner) -> None:
+        known, size = self._agents[runner.think._over], runner.table.size
+        runner.refresh()
+        runner.sense(0, size)
+        runner.decide_all()
+        for row, key in enumerate(runner.table["id"].tolist()):
             if key in known:
-                mind.actions[row] = self._actions[known[key]]
-        mind.commit(0, size)
+                runner.actions[row] = self._actions[known[key]]
+        runner.commit(0, size)

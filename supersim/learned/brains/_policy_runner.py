@@ -26,7 +26,7 @@ _BLOCK, _PAD = _choosing.BLOCK, 32
 _WATCHED, _STRAYS = 16, 0.1  # one step in so many is held to the range of training, and this share
 
 
-class Mind:
+class PolicyRunner:
     """`seen`, `memory`, `scores` and `actions` have a row for each record, for a pilot to use.
 
     Without a pilot, each thread works in the rows of its first block alone.
@@ -37,7 +37,7 @@ class Mind:
         self.think, self.batch, self.table = think, batch, table
         self.policy = batch.backend.network(think._policy_in(batch.model))
         self._each_own = _EachOwn(self.policy) if think._evolves else None
-        self._network = self.policy if think._pilot else self.policy.folded()
+        self._network = self.policy if think._controller else self.policy.folded()
         self._shifts = np.zeros(table.capacity // _BLOCK + 1, np.int64)
 
         def space(name: str, width: int, dtype: Any = np.float32) -> np.ndarray:
@@ -115,8 +115,8 @@ class Mind:
         """`thinks` says for which rows `where` holds."""
         size, think = self.table.size, self.think
         self.batch.backend.asarray(self.thinks)[:size] = True if thinks is None else thinks
-        if think._pilot is not None:
-            think._pilot(self)
+        if think._controller is not None:
+            think._controller(self)
         else:
             self.refresh()
             if self.batch.backend.is_fine_grained:

@@ -16,7 +16,7 @@ from supersim.learned.brains._ppo import Ppo
 from supersim.learned.brains._senses import scalar_trait
 from supersim.learned.brains._think import Think, thinker
 from supersim.learned.brains._trainer import STRETCH, BrainTrainer
-from supersim.learned.brains._training_env import Tape, episode_steps, piloted
+from supersim.learned.brains._training_env import RolloutBuffer, episode_steps, with_controllers
 
 
 def reinforce(
@@ -66,27 +66,31 @@ def reinforce(
         "reward": {t._over: r[0] for t, r in rewarded.items()},
         "death": [r[2] for r in rewarded.values()],
     }
-    course = BrainTrainer(
+    trainer = BrainTrainer(
         "PPO", model, episodes, seed, checkpoint, progress, **settings,
         worlds=whole_number(replicates, "replicates", 1), duration=duration, discount=discount,
         trace=trace, stretch=whole_number(stretch, "stretch", 2), entropy=entropy,
         rate=learning_rate,
     )  # fmt: skip
-    with course.working():
-        pupils = {think: course.pupil(think) for think in rewarded}
+    with trainer.session():
+        pupils = {think: trainer.pupil(think) for think in rewarded}
         learners = {t._over: Ppo(pupil._policy, discount, trace) for t, pupil in pupils.items()}
-        course.tapes = {t._over: Tape(trait, cost) for t, (trait, _, cost) in rewarded.items()}
-        school = piloted(model, {t: (pupil, course.tapes[t._over]) for t, pupil in pupils.items()})
+        trainer.buffers = {
+            t._over: RolloutBuffer(trait, cost) for t, (trait, _, cost) in rewarded.items()
+        }
+        school = with_controllers(
+            model, {t: (pupil, trainer.buffers[t._over]) for t, pupil in pupils.items()}
+        )
         optimisers: Any = [learner.optimiser for learner in learners.values()]
-        for episode in course.run(nn.ModuleList(learners.values()), optimisers, learning_rate):
+        for episode in trainer.loop(nn.ModuleList(learners.values()), optimisers, learning_rate):
             gained, decided = dict.fromkeys(learners, 0.0), dict.fromkeys(learners, 0)
-            for species, lives in course.played(school, episode, stretch):
-                learners[species].learn(lives, entropy, course.generator)
-                gained[species] += lives.rewards.sum().item()
-                decided[species] += int(lives.is_real[1:].sum() + lives.is_last.sum())
+            for species, rollout in trainer.played(school, episode, stretch):
+                learners[species].learn(rollout, entropy, trainer.generator)
+                gained[species] += rollout.rewards.sum().item()
+                decided[species] += int(rollout.is_real[1:].sum() + rollout.is_last.sum())
             for species, (_, unit, _) in zip(learners, rewarded.values(), strict=True):
-                course.score(species, gained[species] / max(decided[species], 1) / unit.scale)
-    return course.finished(model, pupils, "reward for each decision")
+                trainer.log(species, gained[species] / max(decided[species], 1) / unit.scale)
+    return trainer.finished(model, pupils, "reward for each decision")
 
 
 def rewards_of(model: Model, reward: Any, death: Any) -> dict[Think, tuple[str, Unit, float]]:

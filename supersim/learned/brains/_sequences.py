@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Lives(NamedTuple):
+class Trajectories(NamedTuple):
     """Each tensor begins (decision, animal). An animal's decisions start at 0, without gaps."""
 
     senses: Tensor
@@ -24,8 +24,8 @@ class Lives(NamedTuple):
     is_real: Tensor
     is_last: Tensor
 
-    def of(self, animals: Tensor) -> Lives:
-        return Lives(*(part[:, animals] for part in self))
+    def of(self, animals: Tensor) -> Trajectories:
+        return Trajectories(*(part[:, animals] for part in self))
 
     def shuffled(self, parts: int, generator: torch.Generator) -> Iterator[Tensor]:
         """The animals, in random groups."""
@@ -45,12 +45,12 @@ def replayed(network: nn.Module, senses: Tensor, memory: Tensor) -> Tensor:
     return torch.stack(scores)
 
 
-def surprise(network: nn.Module, lives: Lives) -> Tensor:
+def surprise(network: nn.Module, rollout: Trajectories) -> Tensor:
     """The cross-entropy of the actions that were taken. One of -1 is not known."""
     scores, known = (
-        replayed(network, lives.senses, lives.memory[0]),
-        lives.is_real & (lives.actions >= 0),
+        replayed(network, rollout.senses, rollout.memory[0]),
+        rollout.is_real & (rollout.actions >= 0),
     )
     return nn.functional.cross_entropy(
-        scores[known], lives.actions[known], reduction="sum"
+        scores[known], rollout.actions[known], reduction="sum"
     ) / known.sum().clamp(min=1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import math
 import warnings
 from collections.abc import Callable, Mapping
@@ -56,8 +55,8 @@ class Think(Rule):
     """
 
     _uses_torch = _has_prelude = True
-    #: What training does in place of deciding. It is given the `Mind`.
-    _pilot: Callable[[Any], None] | None = None
+    #: What training does in place of deciding. It is given the `PolicyRunner`.
+    _controller: Callable[[Any], None] | None = None
 
     def __init__(
         self,
@@ -90,7 +89,7 @@ class Think(Rule):
         self._extra, self._acts = extra, brain._acts
         super().__init__(_stride if brain._speed else _stay, species, **keywords)
         if brain._kind == "own":  # a description can only name it
-            self._origin = {"weights": hashlib.sha256(brain._as_bytes).hexdigest()}
+            self._origin = {"weights": brain._digest}
 
     @property
     def _is_own(self) -> bool:  # type: ignore[override]
@@ -162,7 +161,7 @@ class Think(Rule):
 
     def _check_in(self, model: Model) -> None:
         rivals = [p for p in model.processes if isinstance(p, Think) and p._over == self._over]
-        if len(names := [p.name for p in rivals if p._pilot is None]) > 1:
+        if len(names := [p.name for p in rivals if p._controller is None]) > 1:
             raise ModelError(
                 f"{' and '.join(names)} both decide for {self._over}. A species can have one "
                 "brain. Let it sense the trait that tells its animals apart, with Own."
@@ -212,9 +211,9 @@ class Think(Rule):
         return not any(isinstance(sense, Picture) for sense in self.brain._all_senses)
 
     def _prelude(self, batch: Batch) -> Any:
-        from supersim.learned.brains._policy_runner import Mind
+        from supersim.learned.brains._policy_runner import PolicyRunner
 
-        return Mind(self, batch)
+        return PolicyRunner(self, batch)
 
 
 def _stride(me: Any, p: Any, world: Any) -> None:

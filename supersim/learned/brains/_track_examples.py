@@ -17,15 +17,15 @@ from supersim.core.model._state import Field
 from supersim.engine.loop._progress import Shown
 from supersim.engine.state._initialisation import release
 from supersim.learned.brains._brain import STEP, Brain
-from supersim.learned.brains._policy_runner import Mind
-from supersim.learned.brains._sequences import Lives, surprise
+from supersim.learned.brains._policy_runner import PolicyRunner
+from supersim.learned.brains._sequences import Trajectories, surprise
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer
-from supersim.learned.brains._training_env import Tape, TrainingEnv
-from supersim.learned.movement._tracks import Steps, nearest_actions, steps_of
-from supersim.learned.training._descent import descend
+from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv
+from supersim.learned.training._track_steps import TrackSteps, nearest_actions, steps_of
+from supersim.learned.training._trainer import gradient_step
 
-_LESSONS, _RATE = 200, 0.003
+_UPDATES, _RATE = 200, 0.003
 _MISFIT = 2  # chosen: the factor by which a brain's steps may differ from the tracks', unremarked
 _PIECE, _PIECES, _PLANS = 32, 32, 256  # steps in a piece; pieces, or plans, in a lesson
 
@@ -52,7 +52,7 @@ def follow(
                 )
     steps = steps_of(tracks, model._dt, grid.crs)
     digest = hashlib.sha256(steps.places.tobytes() + steps.nth.tobytes()).hexdigest()[:16]
-    course = BrainTrainer(
+    trainer = BrainTrainer(
         "imitation",
         model,
         episodes,
@@ -62,22 +62,21 @@ def follow(
         steps=len(steps.nth),
         tracks=digest,
     )
-    with course.working():
-        seen, moves, facing = _posed(model, think, steps, course.seed_of("map"))
-        tape = course.tapes[species] = Tape()
-        tape.low, tape.high = seen.min(axis=0), seen.max(axis=0)
-        pupil = course.pupil(think, senses := torch.from_numpy(seen))
+    with trainer.session():
+        seen, moves, facing = _posed(model, think, steps, trainer.seed_of("map"))
+        buffer = trainer.buffers[species] = RolloutBuffer()
+        buffer.low, buffer.high = seen.min(axis=0), seen.max(axis=0)
+        pupil = trainer.pupil(think, senses := torch.from_numpy(seen))
         loss = (_of_plans if brain._draws else _of_actions)(pupil, steps, senses, moves, facing)
         optimiser = torch.optim.Adam(pupil._policy.parameters())
-        for _ in course.run(pupil._policy, [optimiser], _RATE):
-            losses = [descend(optimiser, loss(course.generator)) for _ in range(_LESSONS)]
-            course.score(species, float(np.mean(losses)))
-            course.bar.add(1)
-    return course.finished(model, {think: pupil}, "loss" if brain._draws else "cross-entropy")
+        for _ in trainer.loop(pupil._policy, [optimiser], _RATE):
+            losses = [gradient_step(optimiser, loss(trainer.generator)) for _ in range(_UPDATES)]
+            trainer.log(species, float(np.mean(losses)))
+    return trainer.finished(model, {think: pupil}, "loss" if brain._draws else "cross-entropy")
 
 
 def _posed(
-    model: Model, think: Think, steps: Steps, seed: int
+    model: Model, think: Think, steps: TrackSteps, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each step: the senses, on the map as a run starts; its share of reach; the heading."""
     brain, species, n = think.brain, think._over, len(steps.nth)
@@ -112,13 +111,13 @@ def _posed(
         _watch_pace(species, steps, abs(done @ [1, 1j]) * reach)
     table["heading"][:, 0], table["heading"][:, 1] = facing.real, facing.imag
     table[STEP[0]][:], table[STEP[1]][:] = np.roll(done, 1, axis=0).T * (steps.nth > 0)
-    mind = Mind(think, batch)
-    mind.refresh()
-    mind.sense(0, n)
-    return mind.seen[:n].copy(), moves, facing
+    runner = PolicyRunner(think, batch)
+    runner.refresh()
+    runner.sense(0, n)
+    return runner.seen[:n].copy(), moves, facing
 
 
-def _watch_pace(species: str, steps: Steps, nearest: np.ndarray) -> None:
+def _watch_pace(species: str, steps: TrackSteps, nearest: np.ndarray) -> None:
     """`nearest` is the length of the action that stands for each step."""
     tracked, taken = abs(steps.moves).mean(), nearest.mean()
     if not tracked / _MISFIT <= taken <= tracked * _MISFIT:
@@ -133,19 +132,19 @@ Loss = Callable[[torch.Generator], torch.Tensor]
 
 
 def _of_actions(
-    pupil: Brain, steps: Steps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
+    pupil: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
 ) -> Loss:
     pieces = torch.from_numpy(steps.pieces(_PIECE))
     actions = torch.from_numpy(nearest_actions(pupil, moves / facing))[pieces]
     memory, blank = torch.zeros(1, pieces.shape[1], pupil._policy.memory), torch.zeros(pieces.shape)
-    lives = Lives(senses[pieces], memory, actions, blank, blank, pieces >= 0, blank.bool())
+    rollout = Trajectories(senses[pieces], memory, actions, blank, blank, pieces >= 0, blank.bool())
     return lambda generator: surprise(
-        pupil._policy, lives.of(torch.randint(pieces.shape[1], (_PIECES,), generator=generator))
+        pupil._policy, rollout.of(torch.randint(pieces.shape[1], (_PIECES,), generator=generator))
     )
 
 
 def _of_plans(
-    pupil: Brain, steps: Steps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
+    pupil: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
 ) -> Loss:
     network: Any = pupil._policy.network
     now, later = np.arange(len(moves)), np.arange(network.horizon)

@@ -13,9 +13,9 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.io.models._references import described
 from supersim.learned.brains._brain import Brain
-from supersim.learned.brains._sequences import Lives
+from supersim.learned.brains._sequences import Trajectories
 from supersim.learned.brains._think import Think
-from supersim.learned.brains._training_env import Tape, TrainingEnv, piloted
+from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv, with_controllers
 from supersim.learned.networks._policies import Scaled
 from supersim.learned.training._trainer import Trainer
 
@@ -27,16 +27,18 @@ class BrainTrainer(Trainer):
         super().__init__(method, model.name, described(model), *plan, **settings)
         self.model = model
         #: For each species, the range of its senses.
-        self.tapes: dict[str, Tape] = {}
+        self.buffers: dict[str, RolloutBuffer] = {}
 
     def pupil(self, think: Think, seen: torch.Tensor | None = None) -> Brain:
         """A copy to train. An untrained brain first has its senses scaled to what it meets."""
         policy = trainable(copy.deepcopy(think._policy_in(self.model)))
         if not think.brain._learned:
             if seen is None:
-                tape = Tape()
+                buffer = RolloutBuffer()
                 seen = self.met(
-                    piloted(self.model, {think: (think.brain, tape)}), tape, think._over
+                    with_controllers(self.model, {think: (think.brain, buffer)}),
+                    buffer,
+                    think._over,
                 )
             _standardise(policy, seen)
         return think.brain._with(
@@ -45,16 +47,16 @@ class BrainTrainer(Trainer):
 
     def played(
         self, school: Model, episode: int, stretch: int = STRETCH
-    ) -> Iterator[tuple[str, Lives]]:
+    ) -> Iterator[tuple[str, Trajectories]]:
         """Run an episode. After each stretch of steps, give what is on each species' tape."""
-        arena = TrainingEnv(
+        env = TrainingEnv(
             school, self.about["worlds"], self.seed_of(episode), self.about["duration"]
         )
-        for share in arena.stretches(stretch):
-            for species, tape in self.tapes.items():
-                if lives := tape.take(arena.batch.tables[species]):
-                    yield species, lives
-            self.bar.add(share)
+        for share in env.rollouts(stretch):
+            for species, buffer in self.buffers.items():
+                if rollout := buffer.take(env.batch.tables[species]):
+                    yield species, rollout
+            self.report(share)
 
     def finished(self, model: Model, pupils: Mapping[Think, Brain], score: str) -> Model:
         """The model with these brains, whose cards now tell of this course."""
@@ -66,15 +68,15 @@ class BrainTrainer(Trainer):
         species = think._over
         if not all(weights.isfinite().all() for weights in pupil._policy.parameters()):
             raise ModelError(f"The weights of {species} became NaN. Try a lower learning_rate.")
-        tape, learned = self.tapes[species], pupil._learned
-        if not np.isfinite(tape.low).all():
+        buffer, learned = self.buffers[species], pupil._learned
+        if not np.isfinite(buffer.low).all():
             raise ModelError(f"No {species} ever decided, so there was nothing to learn from.")
-        course = self.about | {"seed": self.seed, "score": score, "curve": self.curves[species]}
+        course = self.summary(score=score, curve=self.curves[species])
         pupil._policy.zero_grad()
         trained = pupil._with(
             pupil._policy,
-            low=np.minimum(tape.low, learned.get("low", np.inf)).tolist(),
-            high=np.maximum(tape.high, learned.get("high", -np.inf)).tolist(),
+            low=np.minimum(buffer.low, learned.get("low", np.inf)).tolist(),
+            high=np.maximum(buffer.high, learned.get("high", -np.inf)).tolist(),
             courses=[*learned.get("courses", ()), course],
         )
         if key := model._keywords[think.name].get("speed"):
@@ -83,24 +85,24 @@ class BrainTrainer(Trainer):
                 trained._speed = f"{speed.value:.15g} {speed.unit}"
         return trained
 
-    def met(self, school: Model, tape: Tape, species: str) -> torch.Tensor:
+    def met(self, school: Model, buffer: RolloutBuffer, species: str) -> torch.Tensor:
         """A sample of what is sensed in one short episode."""
         worlds = min(self.about["worlds"], 8)
-        arena, seen = TrainingEnv(school, worlds, self.seed_of("scale"), self.about["duration"]), []
-        for _ in arena.stretches(32):
-            if lives := tape.take(arena.batch.tables[species]):
-                seen.append(lives.senses[lives.is_real][::7])
+        env, seen = TrainingEnv(school, worlds, self.seed_of("scale"), self.about["duration"]), []
+        for _ in env.rollouts(32):
+            if rollout := buffer.take(env.batch.tables[species]):
+                seen.append(rollout.senses[rollout.is_real][::7])
         if not seen:
             raise ModelError(f"No {species} ever decided, so there is nothing to learn from.")
         return torch.cat(seen)
 
-    def _notes(self) -> dict[str, torch.Tensor]:
-        tapes = self.tapes.items()
-        return {f"range/{name}": torch.tensor(np.array([t.low, t.high])) for name, t in tapes}
+    def _extra_state(self) -> dict[str, torch.Tensor]:
+        buffers = self.buffers.items()
+        return {f"range/{name}": torch.tensor(np.array([t.low, t.high])) for name, t in buffers}
 
-    def _take_notes(self, tensors: Mapping[str, torch.Tensor]) -> None:
-        for species, tape in self.tapes.items():
-            tape.low, tape.high = tensors[f"range/{species}"].numpy()
+    def _load_extra_state(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        for species, buffer in self.buffers.items():
+            buffer.low, buffer.high = tensors[f"range/{species}"].numpy()
 
 
 def trainable(policy: Scaled) -> Scaled:

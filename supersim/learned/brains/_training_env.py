@@ -16,8 +16,8 @@ from supersim.engine.loop._program import Program
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.state._memory import MemoryLimit
 from supersim.engine.state._table import Table
-from supersim.learned.brains._policy_runner import Mind
-from supersim.learned.brains._sequences import Lives
+from supersim.learned.brains._policy_runner import PolicyRunner
+from supersim.learned.brains._sequences import Trajectories
 from supersim.learned.brains._think import Think
 
 _MOST_FOLLOWED = 2048  # animals of a species, about. The rest act, but are not learned from.
@@ -40,7 +40,7 @@ class TrainingEnv:
         for reason in self.batch.reasons.values():
             raise ModelError(f"A world failed in training: {reason}.")
 
-    def stretches(self, length: int) -> Any:
+    def rollouts(self, length: int) -> Any:
         """Run the episode, and pause after each stretch of about so many steps."""
         for steps in np.array_split(range(self.steps), max(1, round(self.steps / length))):
             for _ in steps:
@@ -57,20 +57,22 @@ def episode_steps(model: Model, duration: str | None) -> int:
     return steps
 
 
-def piloted(model: Model, pilots: Mapping[Think, tuple[Any, Callable[[Mind], None]]]) -> Model:
+def with_controllers(
+    model: Model, controllers: Mapping[Think, tuple[Any, Callable[[PolicyRunner], None]]]
+) -> Model:
     """The model in which each of these thinks by another brain, and under a pilot."""
     parts = {}
-    for think, (brain, pilot) in pilots.items():
+    for think, (brain, controller) in controllers.items():
         if think._evolves:
             raise ModelError(
                 f"{think.name} evolves. Train its brain first, and then add mutation=."
             )
         parts[think.name] = new = copy.copy(think)
-        new.brain, new._pilot, new._student = brain, pilot, None
+        new.brain, new._controller, new._student = brain, controller, None
     return model.replace(parts)
 
 
-class Tape:
+class RolloutBuffer:
     """A pilot that lets the brain decide, and keeps a record by id, since rows move.
 
     Args:
@@ -85,23 +87,23 @@ class Tape:
         #: The range of each sense so far.
         self.low, self.high = np.array(np.inf), np.array(-np.inf)
 
-    def __call__(self, mind: Mind) -> None:
-        rows = self.note_senses(mind)
-        mind.decide_all()
-        mind.commit(0, mind.table.size)
-        self.note(actions=mind.actions[rows], scores=mind.scores[rows])
+    def __call__(self, runner: PolicyRunner) -> None:
+        rows = self.note_senses(runner)
+        runner.decide_all()
+        runner.commit(0, runner.table.size)
+        self.note(actions=runner.actions[rows], scores=runner.scores[rows])
 
-    def note_senses(self, mind: Mind) -> np.ndarray:
+    def note_senses(self, runner: PolicyRunner) -> np.ndarray:
         """Begin a page. Returns the rows that are followed."""
-        table = mind.table
-        mind.refresh()
-        mind.sense(0, table.size)
+        table = runner.table
+        runner.refresh()
+        runner.sense(0, table.size)
         if not self._pages:  # ids are random numbers, so the least are a fair sample
             self._limit = int(min(1, _MOST_FOLLOWED / max(table.size, 1)) * (2**63 - 1024))
-        rows = np.flatnonzero(mind.thinks[: table.size] & (table["id"] <= self._limit))
-        seen, worth = mind.seen[rows], table[self._reward or "count"][rows].astype(float)
+        rows = np.flatnonzero(runner.thinks[: table.size] & (table["id"] <= self._limit))
+        seen, worth = runner.seen[rows], table[self._reward or "count"][rows].astype(float)
         self._pages.append(
-            {"id": table["id"][rows], "senses": seen, "memory": mind.memory[rows], "worth": worth}
+            {"id": table["id"][rows], "senses": seen, "memory": runner.memory[rows], "worth": worth}
         )
         self.low = np.minimum(self.low, seen.min(axis=0, initial=np.inf))
         self.high = np.maximum(self.high, seen.max(axis=0, initial=-np.inf))
@@ -110,7 +112,7 @@ class Tape:
     def note(self, **columns: np.ndarray) -> None:
         self._pages[-1] |= columns
 
-    def take(self, table: Table) -> Lives | None:
+    def take(self, table: Table) -> Trajectories | None:
         """What is on the tape, which is then blank. Whoever is not in the table has died."""
         pages, self._pages = self._pages, []
         if not sum(len(page["id"]) for page in pages):
@@ -133,4 +135,4 @@ class Tape:
         logs = torch.from_numpy(found["scores"]).log_softmax(-1).numpy()
         taken = np.take_along_axis(logs, found["actions"].clip(0)[..., None], -1)[..., 0]
         decided = found["senses"], found["memory"], found["actions"], taken
-        return Lives(*map(torch.from_numpy, (*decided, rewards, turn < lengths, is_last)))
+        return Trajectories(*map(torch.from_numpy, (*decided, rewards, turn < lengths, is_last)))

@@ -13,8 +13,8 @@ from supersim.core._errors import ModelError, whole_number
 from supersim.core.units._units import seconds
 from supersim.learned.brains._brain import Brain
 from supersim.learned.brains._senses import Own
-from supersim.learned.movement._switching import Mixture, Switching, fitted
-from supersim.learned.movement._tracks import steps_of
+from supersim.learned.movement._switching import HiddenMarkovModel, Switching, fitted
+from supersim.learned.training._track_steps import steps_of
 
 _PIECE = 250  # steps. Longer runs are cut, so that the pieces can be followed side by side.
 
@@ -37,7 +37,7 @@ class States:
     fixes: pd.DataFrame
     gain: float
     log_likelihood: float
-    _mixture: Mixture = field(kw_only=True)
+    _mixture: HiddenMarkovModel = field(kw_only=True)
     _seconds: float = field(kw_only=True)
 
     def brain(self, *, steer: str | None = None) -> Brain:

@@ -18,7 +18,7 @@ _ROUNDS, _TOLERANCE = 200, 1e-6
 
 
 @dataclass
-class Mixture:
+class HiddenMarkovModel:
     """Each has a value for each state. `turn` is the complex mean of a turn's unit vector."""
 
     shape: np.ndarray
@@ -76,7 +76,7 @@ class Mixture:
 
 def fitted(
     lengths: np.ndarray, turns: np.ndarray, states: int, rng: np.random.Generator
-) -> Mixture:
+) -> HiddenMarkovModel:
     """The best of several climbs, with the states in order of their steps' scale."""
     is_real, best, found = np.isfinite(lengths), -np.inf, None
     for start in range(5 if states > 1 else 1):
@@ -97,17 +97,19 @@ def fitted(
     assert found is not None
     order = found.scale.argsort()
     parts = (found.shape, found.scale, found.turn, found.switch[:, order], found.share)
-    return Mixture(*(part[order] for part in parts))
+    return HiddenMarkovModel(*(part[order] for part in parts))
 
 
 def _likeliest(
     lengths: np.ndarray, turns: np.ndarray, chances: np.ndarray, switches: np.ndarray
-) -> Mixture:
+) -> HiddenMarkovModel:
     weights, has_turn = chances.T + 1e-12, np.isfinite(turns)
     shape, scale = np.transpose([_weibull(lengths, own) for own in weights])
     turn = np.array([_cauchy(np.exp(1j * turns[has_turn]), own[has_turn]) for own in weights])
     switches = switches + 1e-3
-    return Mixture(shape, scale, turn, switches / switches.sum(1)[:, None], weights.mean(1))
+    return HiddenMarkovModel(
+        shape, scale, turn, switches / switches.sum(1)[:, None], weights.mean(1)
+    )
 
 
 def _weibull(lengths: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -148,7 +150,7 @@ class Switching(nn.Module):
         self.register_buffer("laws", torch.ones(4, states))
         self.register_buffer("switch", torch.ones(states + 1, states) / states)
 
-    def take(self, mixture: Mixture, longest: float) -> None:
+    def take(self, mixture: HiddenMarkovModel, longest: float) -> None:
         laws = mixture.shape, mixture.scale / longest, np.angle(mixture.turn), abs(mixture.turn)
         self.laws.copy_(torch.tensor(np.array(laws)))
         self.switch.copy_(torch.tensor(np.vstack([mixture.share, mixture.switch])))

@@ -25,7 +25,7 @@ class Space:
         return int(self.inside.sum())
 
 
-class Dice:
+class RandomSource:
     """A stream of random numbers for each world, so that none depends on its company."""
 
     def __init__(self, seeds: Sequence[int] | np.ndarray) -> None:

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from supersim.drawing._scene import Plan
+from supersim.drawing._scene import Geometry
 
 #: A texel, or a remembered pixel, holds its detail, its sketch, and how well it was seen.
 DETAIL, SKETCH, QUALITY, KEPT = slice(0, 3), slice(3, 6), slice(6, 7), 7
@@ -19,11 +19,11 @@ _MOST_TEXELS = 1024  # along a side. A larger world shares texels among places t
 _CHANGED, _BETTER = 0.02, 0.15
 
 
-def blank(plan: Plan, texel: float, margin: int) -> Tensor:
+def blank(geometry: Geometry, texel: float, margin: int) -> Tensor:
     """An atlas of (y, x, KEPT). It wraps, so one that should not has a margin, in texels."""
     nx, ny = (
         min(round(length / texel) + margin * (not wraps), _MOST_TEXELS)
-        for length, wraps in zip(plan.lengths, plan.wraps, strict=True)
+        for length, wraps in zip(geometry.lengths, geometry.wraps, strict=True)
     )
     return torch.zeros(max(ny, 1), max(nx, 1), KEPT)
 

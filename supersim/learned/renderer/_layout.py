@@ -12,7 +12,7 @@ from torch.nn import functional
 from supersim.drawing._bodies import BUSH, JITTER, STRAY
 from supersim.drawing._classical import Shots, land, shifts, table
 from supersim.drawing._land import TABLE
-from supersim.drawing._scene import GREEN, ROCK, WATER, Plan, Scene
+from supersim.drawing._scene import GREEN, ROCK, WATER, Geometry, Scene
 from supersim.learned.renderer._network import COARSE
 
 
@@ -30,7 +30,9 @@ def layouts(scene: Scene, shots: Shots) -> Tensor:
     worlds = torch.from_numpy(shots.worlds)[:, None, None]
     x, y = places(torch.tensor(shots.poses[:, :2]).float().T[..., None, None], shots.shrunk(COARSE))
     if scene.maps is not None:
-        return sampled(torch.from_numpy(scene.maps), scene.plan, worlds, x, y).permute(0, 3, 1, 2)
+        return sampled(torch.from_numpy(scene.maps), scene.geometry, worlds, x, y).permute(
+            0, 3, 1, 2
+        )
     return from_above(torch.from_numpy(scene.ground), scene, worlds, x, y)
 
 
@@ -56,28 +58,28 @@ def places(centre: Tensor, shots: Shots) -> tuple[Tensor, Tensor]:
 def from_above(ground: Tensor, scene: Scene, worlds: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """In plain tensor operations, so that an exported page computes it too."""
     # The four bushes around each place, along two new axes.
-    plan, steps = scene.plan, torch.arange(2.0).reshape(2, 1, 1, 1)
+    geometry, steps = scene.geometry, torch.arange(2.0).reshape(2, 1, 1, 1)
     east, north = (x - 0.5).floor() + 0.5 + steps, (y - 0.5).floor() + 0.5 + steps[:, None]
-    column, line = _wrapped(east, plan, 0), _wrapped(north, plan, 1)
-    soil = sampled(ground, plan, worlds, column, line)
+    column, line = _wrapped(east, geometry, 0), _wrapped(north, geometry, 1)
+    soil = sampled(ground, geometry, worlds, column, line)
     is_fertile = torch.maximum(soil[..., WATER], soil[..., ROCK]) <= 0.5
-    radius = BUSH * (soil[..., GREEN] * _is_within(plan, column, line) * is_fertile).sqrt()
+    radius = BUSH * (soil[..., GREEN] * _is_within(geometry, column, line) * is_fertile).sqrt()
     starts, lots = torch.from_numpy(shifts(scene.keys))[worlds], torch.from_numpy(table()).flatten()
     column, line = (column.long() + starts[..., 0]) % TABLE, line.long() + starts[..., 1]
     dx, dy = (STRAY * lots[(line + n) % TABLE * TABLE + column] for n in (0, JITTER))
     gap = ((east + dx - x) ** 2 + (north + dy - y) ** 2).sqrt()
     # A tent about a pace wide, so that a few samples of it tell a bush's size and place.
     bushes = (radius * (1 - gap / 0.65).clamp(min=0)).sum((0, 1))
-    within = _is_within(plan, _wrapped(x, plan, 0), _wrapped(y, plan, 1))
+    within = _is_within(geometry, _wrapped(x, geometry, 0), _wrapped(y, geometry, 1))
     weather = torch.from_numpy(scene.weather).float()[worlds].expand(*bushes.shape, 2)
-    own = sampled(ground, plan, worlds, x, y)[..., GREEN:]
+    own = sampled(ground, geometry, worlds, x, y)[..., GREEN:]
     return torch.cat([own, bushes[..., None], within[..., None], weather], 3).permute(0, 3, 1, 2)
 
 
-def sampled(maps: Tensor, plan: Plan, worlds: Tensor | int, x: Tensor, y: Tensor) -> Tensor:
+def sampled(maps: Tensor, geometry: Geometry, worlds: Tensor | int, x: Tensor, y: Tensor) -> Tensor:
     """Maps of (worlds, y, x, channels) between their cells' centres, and level beyond an edge."""
-    (west, east, u), (south, north, v) = (_neighbours(p, plan, a) for a, p in enumerate((x, y)))
-    cells, (nx, ny) = maps.flatten(0, 2), plan.cells
+    (west, east, u), (south, north, v) = (_neighbours(p, geometry, a) for a, p in enumerate((x, y)))
+    cells, (nx, ny) = maps.flatten(0, 2), geometry.cells
     low, high = (
         functional.embedding(first + west, cells).lerp(functional.embedding(first + east, cells), u)
         for first in ((worlds * ny + line) * nx for line in (south, north))
@@ -85,17 +87,17 @@ def sampled(maps: Tensor, plan: Plan, worlds: Tensor | int, x: Tensor, y: Tensor
     return low.lerp(high, v)
 
 
-def _neighbours(place: Tensor, plan: Plan, axis: int) -> tuple[Tensor, Tensor, Tensor]:
-    cells, n = place / plan.sides[axis] - 0.5, plan.cells[axis]
+def _neighbours(place: Tensor, geometry: Geometry, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+    cells, n = place / geometry.sides[axis] - 0.5, geometry.cells[axis]
     low = cells.floor()
-    both = [(c % n if plan.wraps[axis] else c.clamp(0, n - 1)).long() for c in (low, low + 1)]
+    both = [(c % n if geometry.wraps[axis] else c.clamp(0, n - 1)).long() for c in (low, low + 1)]
     return both[0], both[1], (cells - low)[..., None]
 
 
-def _wrapped(place: Tensor, plan: Plan, axis: int) -> Tensor:
-    return place % float(plan.lengths[axis]) if plan.wraps[axis] else place
+def _wrapped(place: Tensor, geometry: Geometry, axis: int) -> Tensor:
+    return place % float(geometry.lengths[axis]) if geometry.wraps[axis] else place
 
 
-def _is_within(plan: Plan, x: Tensor, y: Tensor) -> Tensor:
-    width, height = map(float, plan.lengths)
+def _is_within(geometry: Geometry, x: Tensor, y: Tensor) -> Tensor:
+    width, height = map(float, geometry.lengths)
     return ((x >= 0) & (x <= width) & (y >= 0) & (y <= height)).float()

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from supersim.drawing._classical import Shots
 from supersim.drawing._land import EYE, HORIZON
-from supersim.drawing._scene import HEIGHT, Plan, Scene
+from supersim.drawing._scene import HEIGHT, Geometry, Scene
 from supersim.learned.renderer import _atlas
 from supersim.learned.renderer._atlas import KEPT, QUALITY, SKETCH
 from supersim.learned.renderer._layout import places, sampled
@@ -47,14 +47,14 @@ class _Frame:
     time: int
 
 
-class Memory:
+class SpatialMemory:
     """Without `is_lasting`, it has only each viewer's last frame."""
 
-    def __init__(self, plan: Plan, shots: Shots, is_lasting: bool) -> None:
-        self._plan, self._shots, self._is_lasting = plan, shots, is_lasting
+    def __init__(self, geometry: Geometry, shots: Shots, is_lasting: bool) -> None:
+        self._geometry, self._shots, self._is_lasting = geometry, shots, is_lasting
         self._texel = shots.pixel if shots.is_above else _TEXEL
         margin = max(shots.rows, shots.columns, 2 * _REACH)
-        self._atlas = _atlas.blank(plan, self._texel, margin) if is_lasting else torch.zeros(0)
+        self._atlas = _atlas.blank(geometry, self._texel, margin) if is_lasting else torch.zeros(0)
         self._last: dict[int, _Frame] = {}
         self._bank: deque[_Frame] = deque(maxlen=_BANK)
         self._time = 0
@@ -65,7 +65,7 @@ class Memory:
         best = recent = torch.zeros(KEPT, *look.sketch.shape[1:])
         if self._shots.is_above:
             if last is not None:
-                gap = self._plan.shortest(pose[:2] - last.pose[:2]) / self._shots.pixel
+                gap = self._geometry.shortest(pose[:2] - last.pose[:2]) / self._shots.pixel
                 recent = shifted(last.kept, torch.tensor(gap).float())
             if self._is_lasting:
                 best = self._atlas[self._under(pose)].permute(2, 0, 1)
@@ -108,7 +108,7 @@ class Memory:
 
     def _overlaps(self, pose: np.ndarray, others: np.ndarray) -> np.ndarray:
         """1 for the same view, and less as either turns or walks away."""
-        gaps = np.hypot(*self._plan.shortest(others[..., :2] - pose[:2]).T)
+        gaps = np.hypot(*self._geometry.shortest(others[..., :2] - pose[:2]).T)
         turns = np.abs((others[..., 2] - pose[2] + math.pi) % (2 * math.pi) - math.pi)
         return (1 - turns / (math.pi / 2)).clip(0) / (1 + 2 * gaps)
 
@@ -131,15 +131,15 @@ class Memory:
 
     def _moved(self, frame: _Frame, pose: np.ndarray, ways: Tensor, nearness: Tensor) -> Tensor:
         """An earlier frame as it would look from here. `ways` lead from the eye to each pixel."""
-        offset = [*self._plan.shortest(pose[:2] - frame.pose[:2]), pose[3] - frame.pose[3]]
+        offset = [*self._geometry.shortest(pose[:2] - frame.pose[:2]), pose[3] - frame.pose[3]]
         kept, then = _seen(frame, ways + torch.tensor(offset).float()[:, None, None])
         sharpness = (then / nearness).clamp(max=1) * (0.6 + 0.4 * self._overlaps(pose, frame.pose))
         return torch.cat([kept[: QUALITY.start], kept[QUALITY] * sharpness])
 
     def _from_atlas(self, pose: np.ndarray, ways: Tensor, nearness: Tensor) -> Tensor:
         ny, nx = self._atlas.shape[:2]
-        plan = Plan((nx, ny), (_TEXEL, _TEXEL), (True, True), 1.0)
-        kept = sampled(self._atlas[None], plan, 0, pose[0] + ways[0], pose[1] + ways[1])
+        geometry = Geometry((nx, ny), (_TEXEL, _TEXEL), (True, True), 1.0)
+        kept = sampled(self._atlas[None], geometry, 0, pose[0] + ways[0], pose[1] + ways[1])
         kept = kept.permute(2, 0, 1)
         is_near = nearness * (_REACH * _TEXEL) > 1
         return torch.cat([kept[: QUALITY.start], kept[QUALITY] * is_near])
@@ -170,7 +170,7 @@ def shifted(kept: Tensor, gap: Tensor) -> Tensor:
 def _heights(scene: Scene, world: int, x: Tensor, y: Tensor) -> Tensor:
     if not scene.ground[world, ..., HEIGHT].any():
         return torch.zeros_like(x)
-    return sampled(torch.from_numpy(scene.ground), scene.plan, world, x, y)[..., HEIGHT]
+    return sampled(torch.from_numpy(scene.ground), scene.geometry, world, x, y)[..., HEIGHT]
 
 
 def _rays(pose: np.ndarray, shots: Shots) -> Tensor:

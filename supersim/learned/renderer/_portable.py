@@ -35,9 +35,9 @@ class Portable(nn.Module):
                 "Only a renderer that learned a model's vegetation from above exports."
             )
         scene, pixel, none = scene_of(batches, scenery, 0), renderer._about["pixel"], np.zeros(0)
-        self.painter, self._plan, self._lush = (
+        self.network, self._geometry, self._lush = (
             renderer._network,
-            scene.plan,
+            scene.geometry,
             lushness(model, scenery),
         )
         self._shots = Shots("top", size + COARSE, size + COARSE, pixel, none, none, none)
@@ -45,9 +45,9 @@ class Portable(nn.Module):
         wider = size + COARSE, size + COARSE
         #: The fields that it reads, the metres across it, and the shape of its normal noise.
         self.fields = (scenery.vegetation,)
-        self.span, self.noise_shape = size * pixel * scene.plan.pace, (1, 3, *wider)
+        self.span, self.noise_shape = size * pixel * scene.geometry.pace, (1, 3, *wider)
         self.state = {
-            "atlas": _atlas.blank(scene.plan, pixel, wider[0]),
+            "atlas": _atlas.blank(scene.geometry, pixel, wider[0]),
             "last": torch.zeros(_atlas.KEPT, *wider),
             "middle": torch.zeros(2),
             "centre": torch.zeros(2),
@@ -61,25 +61,25 @@ class Portable(nn.Module):
         noise: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Fields are in SI, and `centre` in metres. The picture is (rows, columns, 3)."""
-        plan, shots, atlas = self._plan, self._shots, state["atlas"]
+        geometry, shots, atlas = self._geometry, self._shots, state["atlas"]
         # In pixels: the middle that is wanted, and the wider picture's, as `aligned` gives it.
-        wanted, half = (centre / (plan.pace * shots.pixel)).round(), shots.rows // 2
+        wanted, half = (centre / (geometry.pace * shots.pixel)).round(), shots.rows // 2
         middle = ((wanted + COARSE // 2 - half) / COARSE).floor() * COARSE + half
         centre = middle * shots.pixel
         green = (fields[self.fields[0]] / self._lush).clamp(0, 1)[None, ..., None]
         ground = torch.cat([self._ground[..., :GREEN], green, self._ground[..., GREEN + 1 :]], 3)
         x, y = places(centre, shots.shrunk(COARSE))
         world = torch.zeros(1, 1, 1, dtype=torch.long)
-        sketch = self.painter.sketcher(from_above(ground, self._scene, world, x[None], y[None]))
+        sketch = self.network.sketcher(from_above(ground, self._scene, world, x[None], y[None]))
 
-        gap, lengths = centre - state["middle"], torch.tensor(plan.lengths).float()
-        gap = gap - (gap / lengths).round() * lengths * torch.tensor(plan.wraps).float()
+        gap, lengths = centre - state["middle"], torch.tensor(geometry.lengths).float()
+        gap = gap - (gap / lengths).round() * lengths * torch.tensor(geometry.wraps).float()
         line, column = _atlas.texels(atlas, shots.pixel, *places(centre, shots))
         index = (line * atlas.shape[1] + column).flatten()
         old = atlas.flatten(0, 1)[index].reshape(shots.rows, shots.columns, -1)
         past = shifted(state["last"], gap / shots.pixel), old.permute(2, 0, 1)
         sources = torch.stack([_atlas.as_source(kept, sketch.colours[0]) for kept in past])
-        detail = self.painter.detail(sketch, sources[None], noise, 1)
+        detail = self.network.detail(sketch, sources[None], noise, 1)
 
         clarity = _atlas.clarity(shots.rows, shots.columns).permute(2, 0, 1)
         last = torch.cat([detail[0], sketch.colours[0], clarity])
@@ -87,5 +87,5 @@ class Portable(nn.Module):
         atlas = atlas.flatten(0, 1).index_put((index,), new).reshape(atlas.shape)
         rim = slice(COARSE // 2, -COARSE // 2)
         picture = shifted((sketch.colours + detail)[0], wanted - middle)[:, rim, rim]
-        places_now = {"middle": centre, "centre": wanted * (shots.pixel * plan.pace)}
+        places_now = {"middle": centre, "centre": wanted * (shots.pixel * geometry.pace)}
         return picture.permute(1, 2, 0).clamp(0, 1), {"atlas": atlas, "last": last} | places_now

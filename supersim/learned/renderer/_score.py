@@ -10,7 +10,7 @@ import numpy as np
 
 from supersim.core.model._model import Model
 from supersim.drawing._camera import Camera
-from supersim.drawing._scene import Plan, species_in
+from supersim.drawing._scene import Geometry, species_in
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._timeline import usual_steps, with_a_step
 from supersim.learned.renderer._renderer import Renderer
@@ -21,25 +21,25 @@ def psnr(squared_errors: object) -> float:
     return 10 * math.log10(255**2 / max(float(np.mean(np.asarray(squared_errors))), 1e-9))
 
 
-def teacher_of(camera: Camera) -> Camera:
+def classical_twin(camera: Camera) -> Camera:
     """A classical camera that takes the very shots of a generating one."""
     twin = copy.copy(camera)
-    twin._easel, twin._viewers = None, copy.deepcopy(camera._viewers)
+    twin._session, twin._viewers = None, copy.deepcopy(camera._viewers)
     return twin
 
 
-def own_psnr(renderer: Renderer, model: Model, seed: int) -> dict[str, float]:
+def rollout_psnr(renderer: Renderer, model: Model, seed: int) -> dict[str, float]:
     """Over up to 100 frames in each of four worlds, with nothing but its own frames to go by."""
     live = Simulation(with_a_step(model), replicates=4, seed=seed)
     about, follow = renderer._about, next(iter(species_in(model)), None)
-    span = about["size"] * about["pixel"] * Plan.of(model.grid).pace
+    span = about["size"] * about["pixel"] * Geometry.of(model.grid).pace
     options: dict[str, Any] = {"follow": follow, "span": span if renderer.view == "top" else None}
     cameras = {
         name: Camera(live, renderer.view, renderer=renderer, steps=steps, **options)
         for name, steps in (("four steps", 4), ("the student", 1))
     }
     errors: dict[str, list[float]] = {name: [] for name in cameras}
-    for true in teacher_of(cameras["four steps"]).frames(min(usual_steps(live.model) + 1, 100)):
+    for true in classical_twin(cameras["four steps"]).frames(min(usual_steps(live.model) + 1, 100)):
         for name, camera in cameras.items():
             errors[name].append(np.mean((camera.frame().values - true.values.astype(float)) ** 2))
     return {name: psnr(own) for name, own in errors.items()}

@@ -16,57 +16,61 @@ from supersim.drawing._land import CHANNELS, NEARNESS
 from supersim.drawing._scene import Scene
 from supersim.engine.stages._tensor_stage import one_torch_thread
 from supersim.learned.renderer._layout import aligned, layouts
-from supersim.learned.renderer._memory import Look, Memory
+from supersim.learned.renderer._memory import Look, SpatialMemory
 from supersim.learned.renderer._network import COARSE, RendererNetwork, Sketch, enlarged
 
 #: Gives the detail of a shot, from its number, its sketch and its sources.
-Hand = Callable[[int, Sketch, Tensor], Tensor]
+DetailOf = Callable[[int, Sketch, Tensor], Tensor]
 
 
 class RendererSession:
-    def __init__(self, painter: RendererNetwork, steps: int, is_lasting: bool, seed: int) -> None:
-        self.painter, self.steps, self._is_lasting, self._seed = painter, steps, is_lasting, seed
-        self._memories: dict[int, Memory] = {}
-        self._dice: dict[int, torch.Generator] = {}
+    def __init__(self, network: RendererNetwork, steps: int, is_lasting: bool, seed: int) -> None:
+        self.network, self.steps, self._is_lasting, self._seed = network, steps, is_lasting, seed
+        self._memories: dict[int, SpatialMemory] = {}
+        self._generators: dict[int, torch.Generator] = {}
 
-    def land(self, scene: Scene, shots: Shots, hand: Hand | None = None) -> np.ndarray:
+    def land(self, scene: Scene, shots: Shots, detail_of: DetailOf | None = None) -> np.ndarray:
         """As the classical `land`. From above, it is cut from a slightly wider picture."""
         if not shots.is_above:
-            return self.painted(scene, shots, hand)
+            return self.draw_shots(scene, shots, detail_of)
         wider = replace(shots, rows=shots.rows + COARSE, columns=shots.columns + COARSE)
         wider = aligned(replace(wider, poses=shots.poses + COARSE / 2 * shots.pixel))
         gaps = np.round((shots.poses - wider.poses)[:, :2] / shots.pixel).astype(int)
         corners = COARSE // 2 + gaps * [1, -1]
-        cut = zip(self.painted(scene, wider, hand), corners, strict=True)
+        cut = zip(self.draw_shots(scene, wider, detail_of), corners, strict=True)
         return np.stack([one[y : y + shots.rows, x : x + shots.columns] for one, (x, y) in cut])
 
-    def painted(self, scene: Scene, shots: Shots, hand: Hand | None = None) -> np.ndarray:
+    def draw_shots(
+        self, scene: Scene, shots: Shots, detail_of: DetailOf | None = None
+    ) -> np.ndarray:
         """Shots are drawn in turn, so that each agrees with those before it."""
         image = np.zeros((len(shots), shots.rows, shots.columns, CHANNELS), np.float32)
         with torch.no_grad(), one_torch_thread():
             coarse = layouts(scene, shots)
             for n, world in enumerate(shots.worlds.tolist()):
                 if world not in self._memories:
-                    self._memories[world] = Memory(scene.plan, shots, self._is_lasting)
+                    self._memories[world] = SpatialMemory(scene.geometry, shots, self._is_lasting)
                     seed = name_key(f"{self._seed} {scene.keys[world]}")
-                    self._dice[world] = torch.Generator().manual_seed(seed)
-                memory, sketch = self._memories[world], self.painter.sketcher(coarse[n : n + 1])
+                    self._generators[world] = torch.Generator().manual_seed(seed)
+                memory, sketch = self._memories[world], self.network.sketcher(coarse[n : n + 1])
                 nearness = torch.zeros(1, shots.rows, shots.columns)
                 if not shots.is_above:
                     nearness = enlarged(coarse[n : n + 1, NEARNESS : NEARNESS + 1])[0]
                 look = Look(int(shots.viewers[n]), shots.poses[n], sketch.colours[0], nearness)
                 sources = memory.read(look, scene, world)[None]
-                detail = (hand(n, sketch, sources) if hand else self.draw(world, sketch, sources))[
-                    0
-                ]
+                detail = (
+                    detail_of(n, sketch, sources)
+                    if detail_of
+                    else self.draw(world, sketch, sources)
+                )[0]
                 memory.write(look, detail, scene, world)
                 image[n, ..., :3] = (look.sketch + detail).permute(1, 2, 0).numpy()
                 image[n, ..., NEARNESS] = nearness[0].numpy()
         return image
 
     def draw(self, world: int, sketch: Sketch, sources: Tensor) -> Tensor:
-        noise = torch.randn(sketch.colours.shape, generator=self._dice[world])
-        return self.painter.detail(sketch, sources, noise, self.steps)
+        noise = torch.randn(sketch.colours.shape, generator=self._generators[world])
+        return self.network.detail(sketch, sources, noise, self.steps)
 
 
 def resized(image: np.ndarray, rows: int, columns: int) -> np.ndarray:

@@ -44,27 +44,27 @@ def train(
         checkpoint: A .safetensors file, beside which it saves. The same call then resumes.
         seed, progress: As in `ss.run`. Each of the three courses reports its own progress.
     """
-    from supersim.learned.renderer._training_clips import Pairs, Play
-    from supersim.learned.renderer._training_stages import Lessons
+    from supersim.learned.renderer._training_clips import ImageClips, ModelClips
+    from supersim.learned.renderer._training_stages import RendererTraining
 
     check_view(view)
     size, width = whole_number(size, "size", 16, 256), whole_number(width, "width", 4, 512)
     if size % 4:
         raise ModelError(f"size must be a multiple of 4, but got {size}.")
-    footage: Play | Pairs
+    clips: ModelClips | ImageClips
     if isinstance(source, xr.DataArray) and source.name is not None:
         source = source.to_dataset()
     if isinstance(source, Model) and images is None:
-        footage = Play(source, view, size, scenery)
+        clips = ModelClips(source, view, size, scenery)
     elif not isinstance(source, xr.Dataset) or images is None:
         raise ModelError("train takes a model alone, or named maps (a Dataset) and their images.")
     elif view != "top" or scenery is not None:
         raise ModelError("Maps and images teach only the view from above, and take no scenery.")
     else:
-        footage = Pairs(source, images, size)
-    lessons = Lessons(footage, width, seed, checkpoint, progress)
+        clips = ImageClips(source, images, size)
+    training = RendererTraining(clips, width, seed, checkpoint, progress)
     episodes = whole_number(episodes, "episodes", 1)
-    lessons.sketch(episodes)
-    lessons.detail(max(episodes // 3, 1), bool(context_noise))
-    lessons.student(max(episodes // 12, 1))
-    return lessons.renderer()
+    training.sketch(episodes)
+    training.detail(max(episodes // 3, 1), bool(context_noise))
+    training.student(max(episodes // 12, 1))
+    return training.renderer()

@@ -16,7 +16,7 @@ from supersim.core.model._model import Model
 from supersim.core.units._units import data_unit, parse_unit
 from supersim.drawing._camera import parts_shown
 from supersim.drawing._classical import Shots, land
-from supersim.drawing._scene import Plan, Scene, scene_of, settled
+from supersim.drawing._scene import Geometry, Scene, scene_of, settled
 from supersim.drawing._scenery import Scenery
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._timeline import usual_steps, with_a_step
@@ -28,7 +28,7 @@ _PIXEL = 1 / 8  # paces, from above
 _LATEST_START, _MOST_WORLDS, _MOST_CELLS = 120, 8, 300_000
 
 
-class Play:
+class ModelClips:
     """Views of a model's own animals as they live. With none, the viewers roam."""
 
     def __init__(self, model: Model, view: str, size: int, scenery: Scenery | None) -> None:
@@ -46,35 +46,35 @@ class Play:
 
     def clip(self, seed: int, viewers: int, length: int, is_smooth: bool) -> Iterator[Take]:
         """Pairs of viewers share a world. Unless it is smooth, each take has new viewers."""
-        model, dice = self._model, np.random.default_rng(seed)
+        model, rng = self._model, np.random.default_rng(seed)
         cells = model.grid.size if model.grid else 1
         count = max(1, min(viewers // 2, _MOST_WORLDS, _MOST_CELLS // cells))
         live = Simulation(model, replicates=count, seed=seed, threads=1)
         usual = usual_steps(model)
-        live.step(int(dice.integers(np.clip(usual - 2 * length, 0, _LATEST_START) + 1)))
-        worlds, per_step = np.arange(viewers) % count, dice.choice([1, 2, 4]) if is_smooth else 1
+        live.step(int(rng.integers(np.clip(usual - 2 * length, 0, _LATEST_START) + 1)))
+        worlds, per_step = np.arange(viewers) % count, rng.choice([1, 2, 4]) if is_smooth else 1
         before = now = scene_of(live._batches, self._scenery, live._steps)
-        ids, poses = np.zeros(viewers, np.int64), _anywhere(dice, now.plan.lengths, viewers)
+        ids, poses = np.zeros(viewers, np.int64), _anywhere(rng, now.geometry.lengths, viewers)
         for number in range(length):
             if number % per_step == 0:
                 live.step(min(1 if is_smooth else 2, usual - live._steps))
                 scene = scene_of(live._batches, self._scenery, live._steps)
                 before, now = now, scene.following(now)
             scene = now.since(before, (number % per_step + 1) / per_step)
-            poses = _roamed(dice, poses, 1 / per_step, 0, now.plan.lengths)
+            poses = _roamed(rng, poses, 1 / per_step, 0, now.geometry.lengths)
             if not is_smooth:
-                poses = _anywhere(dice, now.plan.lengths, viewers)
+                poses = _anywhere(rng, now.geometry.lengths, viewers)
             for n, world in enumerate(worlds):
                 rows = np.arange(*scene.starts[world : world + 2])
                 own = rows[scene.ids[rows] == ids[n]] if is_smooth else rows[:0]
                 if len(rows) and n % 8 != 7:  # an eighth roam, as a player may
-                    row = own[0] if len(own) else dice.choice(rows)
+                    row = own[0] if len(own) else rng.choice(rows)
                     ids[n], poses[n] = scene.ids[row], scene.animals[row, :3]
             shots = _shots(self.about, worlds, poses)
             yield scene, shots, land(scene, shots)[..., :3]
 
 
-class Pairs:
+class ImageClips:
     """A window that roams over each image, and over the maps of the same ground."""
 
     name, shown = "maps and images", frozenset[str]()
@@ -109,17 +109,19 @@ class Pairs:
         ]
 
     def clip(self, seed: int, viewers: int, length: int, is_smooth: bool) -> Iterator[Take]:
-        dice, (count, ny, nx, _) = np.random.default_rng(seed), self._maps.shape
-        plan, size = Plan((nx, ny), (1.0, 1.0), (False, False), 1.0), self.about["size"]
+        rng, (count, ny, nx, _) = np.random.default_rng(seed), self._maps.shape
+        geometry, size = Geometry((nx, ny), (1.0, 1.0), (False, False), 1.0), self.about["size"]
         pixel: Any = self.about["pixel"]
-        chosen, none = dice.integers(count, size=viewers), np.zeros(0, np.int64)
+        chosen, none = rng.integers(count, size=viewers), np.zeros(0, np.int64)
         ground, weather = np.zeros((viewers, ny, nx, 1), np.float32), np.zeros((viewers, 2))
-        keys = dice.integers(2**63, size=viewers, dtype=np.uint64)
-        scene = Scene(plan, ground, weather, keys, none, none, none, none, 0, self._maps[chosen])
-        margin, poses = size * pixel / 2, _anywhere(dice, plan.lengths, viewers)
+        keys = rng.integers(2**63, size=viewers, dtype=np.uint64)
+        scene = Scene(
+            geometry, ground, weather, keys, none, none, none, none, 0, self._maps[chosen]
+        )
+        margin, poses = size * pixel / 2, _anywhere(rng, geometry.lengths, viewers)
         for _ in range(length):
-            poses = poses if is_smooth else _anywhere(dice, plan.lengths, viewers)
-            poses = _roamed(dice, poses, 6 * pixel, margin, plan.lengths)
+            poses = poses if is_smooth else _anywhere(rng, geometry.lengths, viewers)
+            poses = _roamed(rng, poses, 6 * pixel, margin, geometry.lengths)
             shots = _shots(self.about, np.arange(viewers), poses)
             corners = np.round(([0, ny] + shots.poses[:, :2] * [1, -1] - margin) / pixel).astype(
                 int
@@ -144,15 +146,15 @@ def _shots(about: dict[str, Any], worlds: np.ndarray, poses: np.ndarray) -> Shot
     return aligned(shots) if shots.is_above else shots
 
 
-def _anywhere(dice: np.random.Generator, lengths: np.ndarray, count: int) -> np.ndarray:
-    return dice.random((count, 3)) * [*lengths, 2 * np.pi]
+def _anywhere(rng: np.random.Generator, lengths: np.ndarray, count: int) -> np.ndarray:
+    return rng.random((count, 3)) * [*lengths, 2 * np.pi]
 
 
 def _roamed(
-    dice: np.random.Generator, poses: np.ndarray, stride: float, margin: float, lengths: np.ndarray
+    rng: np.random.Generator, poses: np.ndarray, stride: float, margin: float, lengths: np.ndarray
 ) -> np.ndarray:
-    angles = poses[:, 2] + stride**0.5 * dice.normal(0, 0.7, len(poses))
-    ways = np.stack([np.cos(angles), np.sin(angles)], 1) * dice.uniform(
+    angles = poses[:, 2] + stride**0.5 * rng.normal(0, 0.7, len(poses))
+    ways = np.stack([np.cos(angles), np.sin(angles)], 1) * rng.uniform(
         -0.5, 1, (len(poses), 1)
     ).clip(0)
     return np.column_stack([(poses[:, :2] + stride * ways).clip(margin, lengths - margin), angles])

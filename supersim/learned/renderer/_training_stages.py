@@ -22,9 +22,8 @@ from supersim.learned.renderer._network import (
 )
 from supersim.learned.renderer._renderer import Renderer
 from supersim.learned.renderer._session import RendererSession
-from supersim.learned.renderer._training_clips import Pairs, Play
-from supersim.learned.training._descent import descend
-from supersim.learned.training._trainer import Trainer
+from supersim.learned.renderer._training_clips import ImageClips, ModelClips
+from supersim.learned.training._trainer import Trainer, gradient_step
 
 _BATCH, _DEPTH = 8, 3
 #: Makes an episode's examples from its seed.
@@ -32,119 +31,118 @@ Examples = Callable[[int], Sequence[Tensor]]
 Loss = Callable[..., Tensor]
 
 
-class Lessons:
+class RendererTraining:
     """Every episode is filmed afresh, so nothing is seen often enough to be learned by heart."""
 
     def __init__(
         self,
-        footage: Play | Pairs,
+        clips: ModelClips | ImageClips,
         width: int,
         seed: int | None,
         checkpoint: str | Path | None,
         progress: Shown,
     ) -> None:
-        self._footage, self._width, self._seed = footage, width, seed
+        self._clips, self._width, self._seed = clips, width, seed
         self._checkpoint, self._progress = checkpoint and Path(checkpoint), progress
         self._courses: list[dict[str, Any]] = []
 
     def sketch(self, episodes: int) -> None:
         def examples(seed: int) -> list[Tensor]:
-            takes = self._footage.clip(seed, 32, 12, is_smooth=False)
+            takes = self._clips.clip(seed, 32, 12, is_smooth=False)
             return _joined([(layouts(scene, shots), _frames(true)) for scene, shots, true in takes])
 
         def loss(coarse: Tensor, frames: Tensor) -> Tensor:
-            return ((self._painter.sketcher(coarse).colours - frames) ** 2).mean() / GRAIN**2
+            return ((self._network.sketcher(coarse).colours - frames) ** 2).mean() / GRAIN**2
 
-        course = self._course("sketch", episodes)
-        with course.working():
-            first = examples(course.seed_of("first"))
+        trainer = self._course("sketch", episodes)
+        with trainer.session():
+            first = examples(trainer.seed_of("first"))
             self._sizes = {"channels": first[0].shape[1], "width": self._width, "depth": _DEPTH}
-            self._painter = RendererNetwork(**self._sizes)
-            self._painter.sketcher.calibrate(*first)
-        self._teach(course, self._painter.sketcher, examples, loss, 0.004)
+            self._network = RendererNetwork(**self._sizes)
+            self._network.sketcher.calibrate(*first)
+        self._teach(trainer, self._network.sketcher, examples, loss, 0.004)
 
     def detail(self, episodes: int, has_noise: bool) -> None:
-        painter = self._painter
+        network = self._network
 
         def loss(colours: Tensor, features: Tensor, sources: Tensor, detail: Tensor) -> Tensor:
             sources, level = _spoiled(sources, CONTEXT_NOISE * has_noise)
-            mean, sd, seen = painter.recaller(Sketch(colours, features), sources, level)
+            mean, sd, seen = network.recaller(Sketch(colours, features), sources, level)
             errors = detail - mean
             surprise = (errors.detach() / sd) ** 2 / 2 + (sd / GRAIN).log()
             # The mean is held hardest where it is surest, so that a good source is copied closely.
             miss = errors**2 / (GRAIN * sd.detach()) / 2
-            clean = mixed((errors / sd).detach(), painter.recaller.mixing.inverse()).clamp(-6, 6)
-            return (surprise + miss).mean() + painter.denoiser.loss(clean, seen)
+            clean = mixed((errors / sd).detach(), network.recaller.mixing.inverse()).clamp(-6, 6)
+            return (surprise + miss).mean() + network.denoiser.loss(clean, seen)
 
-        course = self._course("detail", episodes, context_noise=has_noise)
-        with course.working():
-            painter.recaller.calibrate(self._played(course.seed_of("first"), False)[3])
-        learners = nn.ModuleList([painter.recaller, painter.denoiser])
-        self._teach(course, learners, lambda seed: self._played(seed, False), loss, 0.004)
+        trainer = self._course("detail", episodes, context_noise=has_noise)
+        with trainer.session():
+            network.recaller.calibrate(self._played(trainer.seed_of("first"), False)[3])
+        learners = nn.ModuleList([network.recaller, network.denoiser])
+        self._teach(trainer, learners, lambda seed: self._played(seed, False), loss, 0.004)
 
     def student(self, episodes: int) -> None:
         """In the states that it reaches itself, it learns what four steps make of its noise."""
-        painter = self._painter
+        network = self._network
 
         def loss(colours: Tensor, features: Tensor, sources: Tensor, _: Tensor) -> Tensor:
             noise = torch.randn_like(colours)
             with torch.no_grad():
-                _, sd, seen = painter.recaller(
+                _, sd, seen = network.recaller(
                     Sketch(colours, features), sources, 0 * noise[:, 0, 0, 0]
                 )
-                wanted = painter.drawn(noise, seen, 4)
-            return ((painter.drawn(noise, seen, 1) - wanted) ** 2 * sd / GRAIN).mean()
+                wanted = network.drawn(noise, seen, 4)
+            return ((network.drawn(noise, seen, 1) - wanted) ** 2 * sd / GRAIN).mean()
 
-        painter.student.load_state_dict(painter.denoiser.state_dict())
-        course = self._course("student", episodes)
-        self._teach(course, painter.student, lambda seed: self._played(seed, True), loss, 0.005)
+        network.student.load_state_dict(network.denoiser.state_dict())
+        trainer = self._course("student", episodes)
+        self._teach(trainer, network.student, lambda seed: self._played(seed, True), loss, 0.005)
 
     def renderer(self) -> Renderer:
-        about = {"model": self._footage.name, "sizes": self._sizes, "courses": self._courses}
-        shown = sorted(self._footage.shown)
-        painter = self._painter.requires_grad_(False)
-        return Renderer._of(painter, self._footage.about | about | {"shown": shown})
+        about = {"model": self._clips.name, "sizes": self._sizes, "courses": self._courses}
+        shown = sorted(self._clips.shown)
+        network = self._network.requires_grad_(False)
+        return Renderer._of(network, self._clips.about | about | {"shown": shown})
 
     def _played(self, seed: int, is_own: bool) -> list[Tensor]:
         """Sketches, sources and true detail. The past is the truth's, or else the student's own."""
         found = []
         for part in range(2):
-            easel = RendererSession(self._painter, 1, True, seed)
-            for scene, shots, true in self._footage.clip(seed + part, 8, 20, is_smooth=True):
+            session = RendererSession(self._network, 1, True, seed)
+            for scene, shots, true in self._clips.clip(seed + part, 8, 20, is_smooth=True):
 
-                def hand(n: int, sketch: Sketch, sources: Tensor) -> Tensor:
+                def detail_of(n: int, sketch: Sketch, sources: Tensor) -> Tensor:
                     detail = _frames(true[n : n + 1]) - sketch.colours  # noqa: B023
                     found.append((*sketch, sources, detail))
-                    return easel.draw(shots.worlds[n], sketch, sources) if is_own else detail  # noqa: B023
+                    return session.draw(shots.worlds[n], sketch, sources) if is_own else detail  # noqa: B023
 
-                easel.painted(scene, shots, hand)
+                session.draw_shots(scene, shots, detail_of)
         return _joined(found)
 
     def _course(self, name: str, episodes: int, **settings: Any) -> Trainer:
-        footage, path = self._footage, self._checkpoint
+        clips, path = self._clips, self._checkpoint
         if path and name != "sketch":
             path = path.with_suffix(f".{name}.safetensors")
-        material = footage.material, footage.about, self._width, self._courses
-        course = Trainer(
-            name, footage.name, material, episodes, self._seed, path, self._progress, **settings
+        material = clips.material, clips.about, self._width, self._courses
+        trainer = Trainer(
+            name, clips.name, material, episodes, self._seed, path, self._progress, **settings
         )
-        self._seed = course.seed
-        return course
+        self._seed = trainer.seed
+        return trainer
 
     def _teach(
-        self, course: Trainer, learner: nn.Module, examples: Examples, loss: Loss, rate: float
+        self, trainer: Trainer, learner: nn.Module, examples: Examples, loss: Loss, rate: float
     ) -> None:
         optimiser = torch.optim.Adam(learner.parameters(), betas=(0.9, 0.98), foreach=True)
-        with course.working():
-            for episode in course.run(learner, [optimiser], rate):
+        with trainer.session():
+            for episode in trainer.loop(learner, [optimiser], rate):
                 losses, full = [], optimiser.param_groups[0]["lr"]
-                for number, batch in enumerate(_batches(examples(course.seed_of(episode)))):
+                for number, batch in enumerate(_batches(examples(trainer.seed_of(episode)))):
                     warmth = 1 if episode else min((number + 1) / 30, 1)
                     optimiser.param_groups[0]["lr"] = full * warmth
-                    losses.append(descend(optimiser, loss(*batch), 1.0))
-                course.score("loss", sum(losses) / len(losses))
-                course.bar.add(1)
-        self._courses.append(course.about | {"seed": course.seed, "curve": course.curves["loss"]})
+                    losses.append(gradient_step(optimiser, loss(*batch), 1.0))
+                trainer.log("loss", sum(losses) / len(losses))
+        self._courses.append(trainer.summary(curve=trainer.curves["loss"]))
 
 
 def _frames(true: Any) -> Tensor:

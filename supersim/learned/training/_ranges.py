@@ -29,7 +29,7 @@ def ranges_of(model: Model, vary: Any) -> dict[str, list[float]]:
     return found
 
 
-def hypercube(
+def latin_hypercube(
     model: Model, ranges: Mapping[str, list[float]], worlds: int, seed: int
 ) -> dict[str, np.ndarray]:
     """A value for each world, in a Latin hypercube that includes the ends of each range."""

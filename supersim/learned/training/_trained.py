@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import json
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from supersim.core._errors import ModelError
 from supersim.core.files._overwriting import writing
+from supersim.learned.training._weights import file_kind, packed, read_file, unpacked
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -55,17 +57,13 @@ class Trained:
         Args:
             overwrite: Whether to replace a file that does not hold weights of the same kind.
         """
-        from supersim.learned.training import _weights
-
-        with writing(path, _weights.file_kind(self._holds), overwrite) as draft:
+        with writing(path, file_kind(self._holds), overwrite) as draft:
             draft.write_bytes(self._as_bytes)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Open what `save` wrote. A damaged file is refused, and nothing in one is run."""
-        from supersim.learned.training import _weights
-
-        loaded = cls._read(_weights.read(path), path)
+        loaded = cls._read(read_file(path), path)
         vars(loaded)["_file"] = Path(path).expanduser().absolute()
         return loaded
 
@@ -74,18 +72,18 @@ class Trained:
 
     @cached_property
     def _as_bytes(self) -> bytes:
-        from supersim.learned.training import _weights
+        return packed(self._tensors, self.card | {"kind": self._holds})
 
-        return _weights.packed(self._tensors, self.card | {"kind": self._holds})
+    @property
+    def _digest(self) -> str:
+        return hashlib.sha256(self._as_bytes).hexdigest()
 
     @classmethod
     def _read(cls, data: bytes, name: object, restore: Any = None) -> Self:
         """`restore` takes the place of `_restored`."""
         import torch
 
-        from supersim.learned.training import _weights
-
-        tensors, card = _weights.unpacked(data, name, cls._holds)
+        tensors, card = unpacked(data, name, cls._holds)
         for key in (key for key, values in tensors.items() if not values.isfinite().all()):
             raise ModelError(f"{name} is damaged: its {key} is not finite.")
         try:

@@ -1,4 +1,7 @@
-"""Tensors and a JSON card in a safetensors file, with a checksum of both. Nothing is unpickled."""
+"""Tensors and a JSON card in a safetensors file, with a checksum of both. Nothing is unpickled.
+
+Importing this module loads no torch.
+"""
 
 from __future__ import annotations
 
@@ -6,40 +9,44 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
-import torch
-from torch import Tensor
+import safetensors
 
 from supersim.core._errors import ModelError, check_format
 from supersim.core.files._overwriting import FileKind
 from supersim.core.units._tons import with_short_tons
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2e9
 
 
 def packed(tensors: Mapping[str, Tensor], card: Mapping[str, Any]) -> bytes:
+    import torch
+    from safetensors.torch import save
+
     # Copies, since tied weights share their memory.
-    own = {
-        n: t.detach().cpu().clone(memory_format=torch.contiguous_format) for n, t in tensors.items()
-    }
+    layout = torch.contiguous_format
+    own = {n: t.detach().cpu().clone(memory_format=layout) for n, t in tensors.items()}
     card = json.loads(json.dumps({**card, "format_version": FORMAT_VERSION}))
     text = json.dumps(card | {"sha256": _checksum(own, card)})
-    return safetensors.torch.save(own, {"card": text})
+    return save(own, {"card": text})
 
 
 def unpacked(data: bytes, name: object, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and the card, which must be that of a `kind`. Errors call the data `name`."""
-    damaged = ModelError(f"{name} is damaged, or is not a file of SuperSim's weights.")
+    from safetensors.torch import load
+
     try:
-        tensors = safetensors.torch.load(data)
+        tensors = load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         card = json.loads(header["__metadata__"]["card"])
         version, checksum = card["format_version"], card.pop("sha256")
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError):
-        raise damaged from None
+        raise ModelError(f"{name} is damaged, or is not a file of SuperSim's weights.") from None
     check_format(version, FORMAT_VERSION, name)
     if checksum != _checksum(tensors, card):
         raise ModelError(f"{name} is damaged: its weights or its card differ from its checksum.")
@@ -59,7 +66,7 @@ def held_in(path: Path) -> str:
         return json.loads(file.metadata()["card"])["kind"]
 
 
-def read(path: str | Path) -> bytes:
+def read_file(path: str | Path) -> bytes:
     if not isinstance(path, str | Path) or not Path(path).expanduser().is_file():
         raise ModelError(f"There is no file {path}.")
     path = Path(path).expanduser()
@@ -69,6 +76,8 @@ def read(path: str | Path) -> bytes:
 
 
 def _checksum(tensors: Mapping[str, Tensor], card: Mapping[str, Any]) -> str:
+    import torch
+
     hasher = hashlib.sha256(json.dumps(card, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         hasher.update(f"{name}|{tensor.dtype}|{list(tensor.shape)}".encode())

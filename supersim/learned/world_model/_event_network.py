@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from supersim.learned.networks._maps import Dice
+from supersim.learned.networks._maps import RandomSource
 from supersim.learned.world_model._map_diffusion import Channel
 
 _WIDTH, _OWN_SHARE = 96, 0.8
@@ -89,11 +89,11 @@ class Ledger(nn.Module):
         return squares + 0.5 * (errors**2 + (variance / floor).log()).mean(), errors.detach()
 
     def draw(
-        self, inputs: Tensor, present: Tensor, cells: Tensor, totals: Tensor, dice: Dice
+        self, inputs: Tensor, present: Tensor, cells: Tensor, totals: Tensor, rng: RandomSource
     ) -> Tensor:
         """Events of (worlds, events), whole for whole channels, that keep `totals` in bounds."""
         mean, variance, _ = self(inputs, present, cells)
-        noise = (dice.normal(len(self.events))[:, None] * self.mixing).sum(2)
+        noise = (rng.normal(len(self.events))[:, None] * self.mixing).sum(2)
         drawn = (mean * cells).sum(1) + (variance * cells).sum(1).sqrt() * noise
         drawn = (drawn.double()[:, None] * self.allowed).sum(2)
         signs = torch.tensor([event.sign for event in self.events])
@@ -108,7 +108,7 @@ class Ledger(nn.Module):
         drawn = self._within(drawn, down, up)
         # One lot for all, so that a transfer rounds alike on both of its sides.
         is_whole = torch.tensor([self.channels[e.channel].is_whole for e in self.events])
-        drawn = torch.where(is_whole, drawn.sign() * (drawn.abs() + dice.uniform(1)).floor(), drawn)
+        drawn = torch.where(is_whole, drawn.sign() * (drawn.abs() + rng.uniform(1)).floor(), drawn)
         for e, event in enumerate(self.events):  # rounding may have passed a bound
             net = self.net(drawn)[:, event.channel]
             over = net - net.clamp(-down[:, event.channel], up[:, event.channel])

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.engine.loop._progress import Progress, Shown
-from supersim.learned.networks._maps import Dice, Space
+from supersim.learned.networks._maps import RandomSource, Space
 from supersim.learned.world_model._ensembles import drawing, in_groups, labelled, seeds_of
 from supersim.learned.world_model._frames import carried, parameters_of
 from supersim.learned.world_model._layers import Layer, spans
@@ -53,7 +53,7 @@ def fill(
         fixed = surveyed.where(is_open, 0)
         for some in in_groups(seeds_of(seed, members), space):
             context, extras, base = (t.expand(len(some), *t.shape[1:]) for t in known)
-            draw = Draw(context, extras, base, space, _STEPS, Dice(some), fixed=fixed)
+            draw = Draw(context, extras, base, space, _STEPS, RandomSource(some), fixed=fixed)
             found.append(network.filler.sample(draw))
             bar.add(len(some))
     maps = torch.cat(found).where(is_open, torch.nan)

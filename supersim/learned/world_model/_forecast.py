@@ -12,7 +12,7 @@ from torch import Tensor
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.state._memory import MemoryLimit
-from supersim.learned.networks._maps import Dice
+from supersim.learned.networks._maps import RandomSource
 from supersim.learned.world_model._ensembles import drawing, in_groups, labelled, seeds_of
 from supersim.learned.world_model._frames import Frames, carried
 from supersim.learned.world_model._layers import spans
@@ -71,13 +71,16 @@ def rolled(
     fixed = torch.where(is_buried, 0, torch.nan)[None] if is_buried.any() else None
     for some in in_groups(seeds, space):
         past = Past(*(part.expand(len(some), *part.shape[1:]) for part in start))
-        dice, parameters = Dice(some), scaled_parameters(world._about, values).expand(len(some), -1)
+        rng, parameters = (
+            RandomSource(some),
+            scaled_parameters(world._about, values).expand(len(some), -1),
+        )
         found.append(torch.empty(len(some), *actions.shape))
         for step, (action, forcing) in enumerate(zip(actions, given, strict=True)):
             present = (past.left.double() + action).clamp(low, high) * space.inside[..., None]
             forcing = forcing.float().expand(len(some), -1, -1, -1)
             past = network.step(
-                present, past, forcing, parameters, space, world._steps, dice, True, fixed
+                present, past, forcing, parameters, space, world._steps, rng, True, fixed
             )[0]
             found[-1][:, step] = past.left
         bar.add(len(some))

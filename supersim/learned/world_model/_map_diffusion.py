@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from supersim.learned.networks._maps import Blocks, Dice, Space, pooled
+from supersim.learned.networks._maps import Blocks, RandomSource, Space, pooled
 from supersim.learned.world_model._match_total import drawn_levels, made_whole, settle_amounts
 from supersim.learned.world_model._sequential_sampling import EARLIER, lean, leaned
 
@@ -48,7 +48,7 @@ class Draw(NamedTuple):
     space: Space
     #: Of the sampler.
     steps: int
-    dice: Dice
+    rng: RandomSource
     #: What each channel must add up to, and the values that it must have wherever they are not NaN.
     totals: Sequence[Tensor | None] | None = None
     fixed: Tensor | None = None
@@ -154,7 +154,7 @@ class MapDiffusion(nn.Module):
 
     def sample(self, draw: Draw) -> Tensor:
         """Maps in float64."""
-        context, extras, base, space, steps, dice, totals, fixed = draw
+        context, extras, base, space, steps, rng, totals, fixed = draw
         features, mean, sd = self._encoded(context, extras, space)
         gate = self.gate(features) if steps > 1 else features
         noisy, precision = torch.zeros_like(mean), torch.zeros(len(mean))
@@ -178,18 +178,18 @@ class MapDiffusion(nn.Module):
                 total = totals[c] if totals else None
                 if channel.levels:
                     pulls = self._pulls(c, precision[:1])[0]
-                    drawn = self._levels(c, odds, is_free[:, c], total, dice, pulls, base.shape[2])
+                    drawn = self._levels(c, odds, is_free[:, c], total, rng, pulls, base.shape[2])
                 else:
-                    drawn = self._amounts(c, odds, bases[:, c], is_free[:, c], total, dice)
+                    drawn = self._amounts(c, odds, bases[:, c], is_free[:, c], total, rng)
                     if channel.is_whole and not following:
-                        drawn = made_whole(drawn, dice.uniform(drawn.shape[1]), total)
+                        drawn = made_whole(drawn, rng.uniform(drawn.shape[1]), total)
                 values[:, c] = drawn if fixed is None else drawn.where(is_free[:, c], held[:, c])
                 origin = channel.low if channel.levels else bases[:, c]
                 clean[:, c] = (values[:, c] - origin) / units[c]
                 shown[:, c] = self._shown(clean[:, c])
             if following:  # a draw of the noisy maps at the next level, given these clean ones
                 more = following**-2 - float(precision[0])
-                look = clean.mT.reshape(mean.shape) + dice.normal(*mean.shape[1:]) / more**0.5
+                look = clean.mT.reshape(mean.shape) + rng.normal(*mean.shape[1:]) / more**0.5
                 noisy, precision = noisy.lerp(look, more * following**2), precision + more
         return values.mT.reshape(mean.shape)
 
@@ -276,11 +276,11 @@ class MapDiffusion(nn.Module):
         odds: Tensor,
         is_free: Tensor,
         total: Tensor | None,
-        dice: Dice,
+        rng: RandomSource,
         pulls: Tensor,
         width: int,
     ) -> Tensor:
-        low, high, lots = self.channels[c].low, self.channels[c].high, dice.uniform(odds.shape[2])
+        low, high, lots = self.channels[c].low, self.channels[c].high, rng.uniform(odds.shape[2])
         chances = odds.sub_(odds.amax(1, keepdim=True)).clamp_(min=-40).exp_()
         lean(chances, lots, is_free, pulls, width)
         if total is not None and low:
@@ -289,9 +289,15 @@ class MapDiffusion(nn.Module):
         return levels + low * is_free if low else levels
 
     def _amounts(
-        self, c: int, odds: Tensor, base: Tensor, is_free: Tensor, total: Tensor | None, dice: Dice
+        self,
+        c: int,
+        odds: Tensor,
+        base: Tensor,
+        is_free: Tensor,
+        total: Tensor | None,
+        rng: RandomSource,
     ) -> Tensor:
-        low, high, noise = self.channels[c].low, self.channels[c].high, dice.normal(odds.shape[2])
+        low, high, noise = self.channels[c].low, self.channels[c].high, rng.normal(odds.shape[2])
         values = base + self.units[c] * (odds[:, 0] + odds[:, 1] * noise).double()
         values = values.clamp(low, high) * is_free
         if total is None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from supersim.learned.networks._maps import Dice, Space, blurred, pooled
+from supersim.learned.networks._maps import RandomSource, Space, blurred, pooled
 from supersim.learned.world_model._event_network import Event, Ledger
 from supersim.learned.world_model._map_diffusion import Channel, Draw, MapDiffusion
 
@@ -118,7 +118,7 @@ class World(nn.Module):
         parameters: Tensor,
         space: Space,
         steps: int,
-        dice: Dice,
+        rng: RandomSource,
         ledger: bool = True,
         fixed: Tensor | None = None,
     ) -> tuple[Past, Tensor]:
@@ -135,11 +135,11 @@ class World(nn.Module):
                 cells = pooled(space.inside[None, ..., None].float(), WINDOW)
                 means, own = (pooled(maps, WINDOW) / cells.clamp(min=1) for maps in (context, now))
                 events = self.ledger.draw(
-                    Ledger.inputs(means, cells, extras), own, cells, totals, dice
+                    Ledger.inputs(means, cells, extras), own, cells, totals, rng
                 )
             totals = totals + self.ledger.net(events)
             wanted = [t if c in self.shape.booked else None for c, t in enumerate(totals.T)]
-        draw = Draw(context, self._told(extras), present, space, steps, dice, wanted, fixed)
+        draw = Draw(context, self._told(extras), present, space, steps, rng, wanted, fixed)
         following = self.drawn(draw)
         memory = torch.cat([past.memory, (following - present).float(), action], -1) @ self._update
         return Past(following, memory, past.age + 1), events

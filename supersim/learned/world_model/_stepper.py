@@ -14,7 +14,7 @@ from supersim.compiler.verbs._random import mix
 from supersim.core._errors import ModelError
 from supersim.core.units._units import parse_unit
 from supersim.engine.state._batch import Batch
-from supersim.learned.networks._maps import Dice, Space
+from supersim.learned.networks._maps import RandomSource, Space
 from supersim.learned.world_model._layers import Layer, plan, spans, stack
 from supersim.learned.world_model._network import Past
 from supersim.learned.world_model._world_model import WorldModel, scaled_parameters
@@ -70,7 +70,7 @@ class Stepper:
                 parameters[some],
                 self._space,
                 process._steps,
-                Dice(seeds[some]),
+                RandomSource(seeds[some]),
                 process._has_ledger,
                 self._fixed,
             )

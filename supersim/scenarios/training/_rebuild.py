@@ -8,7 +8,7 @@ from typing import Any
 import supersim as ss
 from supersim.core._errors import suggest
 from supersim.core.files._overwriting import reserved
-from supersim.learned.training import _weights
+from supersim.learned.training._weights import file_kind, held_in
 from supersim.scenarios._shipped import FOLDER
 from supersim.scenarios.training._recipes import RECIPES, Recipe
 
@@ -19,8 +19,8 @@ def rebuild(
     """As `follow`, for weights that are shipped."""
     if name not in RECIPES:
         raise ss.ModelError(f"There are no weights called {name!r}. {suggest(name, RECIPES)}")
-    holds = _weights.held_in(FOLDER / f"{name}.safetensors")
-    with reserved(out, _weights.file_kind(holds), overwrite):
+    holds = held_in(FOLDER / f"{name}.safetensors")
+    with reserved(out, file_kind(holds), overwrite):
         return follow(RECIPES[name], name, out, seed, checkpoint)
 
 

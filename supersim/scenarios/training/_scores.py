@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 import supersim as ss
-from supersim.learned.renderer._score import own_psnr
+from supersim.learned.renderer._score import rollout_psnr
 from supersim.learned.students.environment._training import watched
 
 PLAY = 240  # the steps in the four hours of `foraging`
@@ -38,7 +38,7 @@ def of_world_model(world: ss.surrogates.WorldModel, seed: int) -> dict[str, str]
 def of_renderer(model: ss.Model, renderer: ss.render.Renderer, seed: int) -> dict[str, str]:
     return {
         f"PSNR over frames of its own, in new worlds, by {name}": f"{value:.1f} dB"
-        for name, value in own_psnr(renderer, model, seed).items()
+        for name, value in rollout_psnr(renderer, model, seed).items()
     }
 
 

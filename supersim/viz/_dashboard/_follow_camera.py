@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.units._units import parse_unit
 from supersim.drawing._camera import Camera
-from supersim.drawing._scene import Plan
+from supersim.drawing._scene import Geometry
 from supersim.engine._simulation import Simulation
 from supersim.engine.rules._manual_control import acts, movers
 from supersim.learned.renderer._renderer import Renderer
@@ -47,7 +47,7 @@ class Ride:
             raise ModelError(f"No {choice.species} is alive. Release some, or press Reset.")
         is_kept = lens.followed is not None and lens.followed[1] in known
         number = known.index(lens.followed[1]) + skip if lens.followed and is_kept else 0
-        pace, live = Plan.of(world.model.grid).pace, world.main.simulation
+        pace, live = Geometry.of(world.model.grid).pace, world.main.simulation
         camera = Camera(
             live,
             choice.view,
@@ -58,7 +58,7 @@ class Ride:
             steps=RENDERERS[choice.kind][0] or 1,
         )
         if self._live is live:  # so that places stay as they were, and animals face as they did
-            camera._succeed(self._camera)
+            camera._continue_from(self._camera)
         self._camera: Camera = camera
         self._live = live
         self._choice, self._frame, self._counters = choice, _PER_STEP, counters(self._camera)
@@ -118,7 +118,7 @@ def _stride(model: Model, species: str) -> float:
     """In metres: what its speed allows in a step, or else a cell."""
     speed = model.parameters.get(f"{species}.speed")
     if speed is None or isinstance(speed.value, str) or not speed.value:
-        return Plan.of(model.grid).pace
+        return Geometry.of(model.grid).pace
     unit = parse_unit(speed.unit)
     is_speed = unit.fits(parse_unit("m/s"))
-    return unit.to_si(speed.value) * (model._dt or 0) if is_speed else Plan.of(model.grid).pace
+    return unit.to_si(speed.value) * (model._dt or 0) if is_speed else Geometry.of(model.grid).pace

@@ -24,7 +24,7 @@ from supersim.learned.world_model._world_model import scaled_parameters
 from supersim.viz._web._graph import Graph, Noise
 from supersim.viz._web._wires import DOMAIN, OPSET
 from supersim.viz._web._world_picture import Picture, tapped
-from supersim.viz._web._world_sampler import GivenDice, OneStepSampler
+from supersim.viz._web._world_sampler import GivenDraws, OneStepSampler
 
 
 def world_graph(model: Model, seed: int) -> Graph:
@@ -122,7 +122,7 @@ class _Step(nn.Module):
             self._values,
             self._space,
             1,
-            GivenDice(draws),
+            GivenDraws(draws),
             self._has_ledger,
         )
         if self._booked:

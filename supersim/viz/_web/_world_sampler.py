@@ -10,13 +10,13 @@ from onnx import FunctionProto
 from torch import Tensor, nn
 from torch.nn import functional
 
-from supersim.learned.networks._maps import Block, Dice, Space, padded
+from supersim.learned.networks._maps import Block, RandomSource, Space, padded
 from supersim.learned.world_model._map_diffusion import Draw, MapDiffusion
 from supersim.viz._web._level_loops import level_loops
 from supersim.viz._web._wires import DOMAIN
 
 
-class GivenDice(Dice):
+class GivenDraws(RandomSource):
     """Hands out the graph's random inputs, in the order in which a step asks for them."""
 
     def __init__(self, draws: Sequence[Tensor]) -> None:
@@ -52,7 +52,7 @@ class OneStepSampler(nn.Module):
         ]
 
     def sample(self, draw: Draw) -> Tensor:
-        context, extras, base, space, _, dice, totals, _ = draw
+        context, extras, base, space, _, rng, totals, _ = draw
         network, maps = self.network, []
         features = network._encoded(context, extras, space)[0].flatten(0, 2)
         heads = [head(features).T[None] for head in network.heads]
@@ -61,7 +61,7 @@ class OneStepSampler(nn.Module):
         for c, (channel, hidden) in enumerate(zip(network.channels, heads, strict=True)):
             odds = network._posterior(c, hidden, shown, none, none, none, torch.zeros(1))[0]
             chances = (odds - odds.amax(0, keepdim=True)).clamp(min=-40).exp()
-            given = [chances, lots := dice.uniform(odds.shape[1])]
+            given = [chances, lots := rng.uniform(odds.shape[1])]
             if totals and (total := totals[c]) is not None:
                 given.append(total[0] - channel.low * self._cells)
             levels = torch.onnx.ops.symbolic(

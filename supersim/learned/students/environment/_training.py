@@ -14,8 +14,7 @@ from supersim.engine.loop._progress import Shown
 from supersim.io.models._references import described
 from supersim.learned.students.environment._student import EnvironmentStudent
 from supersim.learned.students.environment._torus import Tensors, Torus, tensors_of
-from supersim.learned.training._descent import descend
-from supersim.learned.training._trainer import Trainer
+from supersim.learned.training._trainer import Trainer, gradient_step
 
 _UPDATES, _ROWS, _RATE = 100, 512, 0.01  # in an episode, in an update, and at first; all chosen
 
@@ -33,10 +32,10 @@ def teach(
     """A student of the first model. The others differ in how animals decide, to show it more."""
     taught = [described(model) for model in models]
     plan = episodes, seed, checkpoint, progress
-    course = Trainer("imitation", models[0].name, taught, *plan, worlds=worlds, steps=steps)
-    with course.working():
+    trainer = Trainer("imitation", models[0].name, taught, *plan, worlds=worlds, steps=steps)
+    with trainer.session():
         student = EnvironmentStudent.untrained(models[0])
-        lessons = watched(student, models, worlds, steps, course.seed_of("worlds"))
+        lessons = watched(student, models, worlds, steps, trainer.seed_of("worlds"))
         shares = {}
         for name, understudy in student.understudies.items():
             understudy.prepare(lessons[name])
@@ -45,16 +44,15 @@ def teach(
             shares[name] = 1 / (labels.bincount()[labels] + len(labels) / 100)
         networks = student._network.requires_grad_()
         optimiser = torch.optim.Adam(networks.parameters(), betas=(0.9, 0.99), fused=True)
-        for _ in course.run(networks, [optimiser], _RATE):
+        for _ in trainer.loop(networks, [optimiser], _RATE):
             for name, understudy in student.understudies.items():
                 drawn = torch.multinomial(shares[name], _UPDATES * _ROWS, replacement=True)
                 for rows in drawn.split(_ROWS):
                     loss = understudy.loss({key: v[rows] for key, v in lessons[name].items()})
-                    descend(optimiser, loss, None)
-                course.score(name, loss.item())
-            course.bar.add(1)
+                    gradient_step(optimiser, loss, None)
+                trainer.log(name, loss.item())
     networks.requires_grad_(False)
-    return student._with(course=course.about | {"seed": course.seed, "curves": course.curves})
+    return student._with(course=trainer.summary(curves=trainer.curves))
 
 
 def watched(

@@ -32,7 +32,7 @@ from supersim.learned.students.fields._student import FieldStudent
 from supersim.learned.students.fields._teacher import Teacher
 from supersim.learned.students.fields._training import trained
 from supersim.learned.students.fields._training_data import STRETCH, Lessons, TrainingConfig
-from supersim.learned.training._ranges import hypercube, ranges_of
+from supersim.learned.training._ranges import latin_hypercube, ranges_of
 from supersim.learned.training._trainer import Trainer
 
 # All chosen.
@@ -70,15 +70,15 @@ def taught(
     syllabus = _syllabus(_smaller(model), teachers, ranges, step)
     equal = with_steps_as_saved(model, model._dt)  # every leap is learned at one length
     about = {k: v for k, v in identity(Ensemble(equal, 1, 0, None), ()).items() if "|" not in k}
-    course = Trainer(
+    trainer = Trainer(
         "leaps", model.name, (about, [p.name for p in teachers]), episodes, seed, checkpoint,
         progress, own=[p for p in model.processes if not p._origin], step=step, vary=ranges,
     )  # fmt: skip
-    with course.working():
-        lessons = _lessons(syllabus, ranges, course, None if callable(progress) else progress)
+    with trainer.session():
+        lessons = _lessons(syllabus, ranges, trainer, None if callable(progress) else progress)
         card = _card(model, teachers, step, syllabus, lessons)
-        network = trained(card, syllabus, lessons, course)
-    card["training"] = course.about | {"seed": course.seed, "error": course.curves["error"]}
+        network = trained(card, syllabus, lessons, trainer)
+    card["training"] = trainer.summary(error=trainer.curves["error"])
     own = [process for process in teachers if not built_in_name(process)]
     leap = Leap(FieldStudent._of(network, card), outside=outside, teacher=own)
     parts: dict[str, Any] = dict.fromkeys(p.name for p in teachers) | {teachers[0].name: leap}
@@ -158,7 +158,7 @@ def _parameters(model: Model, processes: Iterable[Process]) -> list[str]:
 
 
 def _lessons(
-    syllabus: TrainingConfig, ranges: Mapping[str, list[float]], course: Trainer, shown: Shown
+    syllabus: TrainingConfig, ranges: Mapping[str, list[float]], trainer: Trainer, shown: Shown
 ) -> Lessons:
     model = syllabus.model
     assert model.grid
@@ -171,9 +171,9 @@ def _lessons(
             f"{model.grid.size:,} cells are too many to train on. Distil the model on a part of "
             "its map: the student then runs on any number of cells."
         )
-    worlds = max(4, min(8 + course.episodes // 8, int(_MOST_VALUES / values)))
-    draws = hypercube(model, ranges, worlds, course.seed_of("draws"))
-    return syllabus.lessons(worlds, leaps, draws, course.seed_of("worlds"), shown)
+    worlds = max(4, min(8 + trainer.episodes // 8, int(_MOST_VALUES / values)))
+    draws = latin_hypercube(model, ranges, worlds, trainer.seed_of("draws"))
+    return syllabus.lessons(worlds, leaps, draws, trainer.seed_of("worlds"), shown)
 
 
 def _card(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -83,7 +82,7 @@ class Leap(KernelProcess):
         # A description can only name the user's process. Unless it was asked for, it is left out.
         if outside == "teacher" and any(process in own for process in self._teachers):
             self._is_own = True
-            self._origin = {"weights": hashlib.sha256(student._as_bytes).hexdigest()}
+            self._origin = {"weights": student._digest}
         declared = ("unit", "doc", "value", "low", "high", "above", "whole", "source")
         self._extra = {
             full: Parameter(name=full, **{key: about[key] for key in declared if key in about})

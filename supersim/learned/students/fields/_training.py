@@ -23,7 +23,7 @@ _NOISE = 0.1  # the most that is added to a map in training, as a share of its o
 
 
 def trained(
-    card: Mapping[str, Any], syllabus: TrainingConfig, lessons: Lessons, course: Trainer
+    card: Mapping[str, Any], syllabus: TrainingConfig, lessons: Lessons, trainer: Trainer
 ) -> FluxNetwork:
     grid, inputs = syllabus.model.grid, inputs_of(card).values()
     assert grid
@@ -35,7 +35,7 @@ def trained(
     limits = limits.clip(-1e30 * scales[: len(limits)], 1e30 * scales[: len(limits)])
     low, high = torch.tensor(limits / scales[: len(limits)]).float().T[..., None, None]
 
-    network = untrained(card, course.seed_of("weights"))
+    network = untrained(card, trainer.seed_of("weights"))
     ends = torch.tensor(np.array([about["cells"] for about in inputs]) / scales)
     network.least[:], network.most[:] = ends.T[..., None, None]
     network.centre[:, 0, 0] = maps.sum((0, 2, 3)) / (maps[:, 0, :, 0].numel() * faces.inside.sum())
@@ -43,12 +43,12 @@ def trained(
     network.begin_from(before, after, faces)
     optimisers = _optimisers(network)
     size = min(max(1, _CELLS // grid.size), 32)
-    for episode in course.run(network, optimisers, _RATE):
+    for episode in trainer.loop(network, optimisers, _RATE):
         # Single leaps are learned soonest. Longer rollouts teach it to mend its own errors.
-        length, errors = 1 + STRETCH * episode**2 // course.episodes**2, []
+        length, errors = 1 + STRETCH * episode**2 // trainer.episodes**2, []
         for _ in range(_UPDATES):
-            first = torch.randint(STRETCH + 1 - length, (size,), generator=course.generator)
-            chosen = torch.randint(maps.shape[2], (size,), generator=course.generator)
+            first = torch.randint(STRETCH + 1 - length, (size,), generator=trainer.generator)
+            chosen = torch.randint(maps.shape[2], (size,), generator=trainer.generator)
             path = maps[first + torch.arange(length + 1)[:, None], :, chosen].transpose(1, 2)
             error = _error(network, faces, path, low, high)
             network.zero_grad()
@@ -59,8 +59,7 @@ def trained(
                 errors.append(error.item())
         if not errors:
             raise ModelError("The student's training diverged. Give it a shorter step.")
-        course.score("error", float(np.mean(errors)))
-        course.bar.add(1)
+        trainer.log("error", float(np.mean(errors)))
     return network
 
 

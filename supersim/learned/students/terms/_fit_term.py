@@ -63,7 +63,7 @@ def fit_term(
     length = None if segment is None else seconds(segment, "segment")
     counts = [[own.tolist() for own in (one.times, *one.levels)] for one in series]
     material = [model.to_dict(), model._exact_values, counts]
-    course = Trainer(
+    trainer = Trainer(
         "multiple shooting",
         model.name,
         material,
@@ -73,9 +73,9 @@ def fit_term(
         progress,
         segment=segment,
     )
-    with course.working():
+    with trainer.session():
         problem = Shooting(model, term, fields, series, scales, length)
-        fitted, x = _fitted(term, problem, course)
+        fitted, x = _fitted(term, problem, trainer)
     if poor := problem.unexplained(x):
         warnings.warn(
             f"{term.name} explains under half of the variance of {' and '.join(poor)}. The data "
@@ -110,11 +110,11 @@ def taught(
     """
     laws = _laws_of(model, processes)
     teacher, material = Teacher(model, laws), [model.to_dict(), model._exact_values]
-    course = Trainer(
+    trainer = Trainer(
         "distillation", model.name, material, episodes, seed, checkpoint, progress,
         teacher=[law.name for law in laws],
     )  # fmt: skip
-    states = teacher.visited(course.seed_of("runs"))
+    states = teacher.visited(trainer.seed_of("runs"))
     term = NeuralTerm(
         teacher.changes,
         teacher.inputs,
@@ -123,22 +123,21 @@ def taught(
         name=laws[0].name,
         when=laws[0].when,
     )
-    with course.working():
-        fitted, _ = _fitted(term, Lessons(model, term, states, teacher.rates(states)), course)
+    with trainer.session():
+        fitted, _ = _fitted(term, Lessons(model, term, states, teacher.rates(states)), trainer)
     return model.replace({law.name: None for law in laws} | {term.name: fitted})
 
 
 def _fitted(
-    term: NeuralTerm, problem: Shooting | Lessons, course: Trainer
+    term: NeuralTerm, problem: Shooting | Lessons, trainer: Trainer
 ) -> tuple[NeuralTerm, Tensor]:
     """The fitted term, and all the unknowns."""
     descent = Descent(problem)
-    for episode in course.run(descent, [], 0.0):
-        for name, miss in problem.misses(descent.step(episode / course.episodes)).items():
-            course.score(name, miss)
-        course.bar.add(1)
-    misses = {name: course.curves[name][-1] for name in sorted(course.curves)}
-    about = course.about | {"seed": course.seed, "misses": misses}
+    for episode in trainer.loop(descent, [], 0.0):
+        for name, miss in problem.misses(descent.step(episode / trainer.episodes)).items():
+            trainer.log(name, miss)
+    misses = {name: trainer.curves[name][-1] for name in sorted(trainer.curves)}
+    about = trainer.summary(misses=misses)
     return term._with(problem.weights.network(descent.x[: problem.weights.size], about)), descent.x
 
 

@@ -26,7 +26,7 @@ from supersim.engine.output._recorder import time_coord
 from supersim.engine.state._batch import ONE_CELL
 from supersim.io.models._references import files_of
 from supersim.io.results._store import FORMAT_VERSION, open_result, stored_attributes
-from supersim.learned.training._ranges import hypercube, ranges_of
+from supersim.learned.training._ranges import latin_hypercube, ranges_of
 from supersim.learned.world_model._layers import Layer
 from supersim.learned.world_model._roles import Roles, names_of, written
 from supersim.learned.world_model.fitting._rollouts import Rollouts, fenced
@@ -83,7 +83,7 @@ def collect(
     if (steps := math.floor(length / (model._dt * stride) + 0.5)) < 2:
         raise ModelError(f"{duration} is under two steps, which is too short to learn from.")
     check_span(model, model._steps.time((steps + 1) * stride - 1))
-    draws = hypercube(model, ranges_of(model, vary), replicates, seed)
+    draws = latin_hypercube(model, ranges_of(model, vary), replicates, seed)
     ensemble = Ensemble(fenced(model, roles), 1 if draws else replicates, seed, None, draws or None)
     rollouts = Rollouts(ensemble, roles, _disturbed(roles, disturb), steps, stride, threads)
     times = model._steps.time(np.arange(steps + 1) * stride)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import warnings
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from supersim.core._errors import whole_number
 from supersim.core.model._model import Model
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._progress import Shown
-from supersim.learned.networks._maps import Dice, pooled
-from supersim.learned.training._descent import descend
+from supersim.learned.networks._maps import RandomSource, pooled
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._emulate import Emulate
 from supersim.learned.world_model._layers import spans, stack
@@ -38,9 +36,9 @@ class _Pupil(World):
 
     def loss(self, draw: Draw, teacher: World, teacher_steps: int) -> torch.Tensor:
         """Its surprise at what the teacher draws in its place."""
-        dice = Dice(torch.randint(2**62, (len(draw.base),)).tolist())
+        rng = RandomSource(torch.randint(2**62, (len(draw.base),)).tolist())
         with torch.no_grad():
-            truth = teacher.drawn(draw._replace(steps=teacher_steps, dice=dice))
+            truth = teacher.drawn(draw._replace(steps=teacher_steps, rng=rng))
         maps = draw.base.float(), truth.float(), draw.space.inside[..., None].expand_as(truth)
         noises = [torch.full((len(truth),), sd) for sd in self.next.noise_levels(draw.steps)[1:]]
         return self.next.loss(draw.context, draw.extras, *maps, draw.space, noises)
@@ -59,41 +57,40 @@ def taught(
     """Self-forcing: the student runs, and learns what its teacher would have drawn in its place."""
     world = process.world
     steps = 1 + world._network.is_smooth if steps is None else whole_number(steps, "steps", 1, 2)
-    material = hashlib.sha256(world._as_bytes).hexdigest(), model.to_dict()
-    course = Trainer(
+    material = world._digest, model.to_dict()
+    trainer = Trainer(
         "self-forcing", model.name, material, episodes, seed, checkpoint, progress, steps=steps
     )
     about, teacher = world._about | {"sampler_steps": steps}, world._network
     if "report" in about:  # it will be wrong wherever its teacher is
         about["teacher_report"] = about.pop("report")
-    with course.working(), warnings.catch_warnings():
+    with trainer.session(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is outside its training range")
         pupil = _Pupil(teacher.shape)
         pupil.load_state_dict(teacher.state_dict())
         school = _swapped(model, process, WorldModel._of(pupil, about))
         optimiser = torch.optim.Adam(pupil.next.parameters())
-        for episode in course.run(pupil, [optimiser], _RATE):
+        for episode in trainer.loop(pupil, [optimiser], _RATE):
             live = Simulation(
-                _on_trial(school), replicates=_WORLDS, seed=course.seed_of(episode), threads=1
+                _on_trial(school), replicates=_WORLDS, seed=trainer.seed_of(episode), threads=1
             )
-            lessons, losses = [], []
+            lessons = []
             for step in range(_STRETCH):
                 pupil.tape = []
                 for batch in live._batches:
                     poke(live._program, batch, world._drawn, live._now)
                 live.step()
                 lessons += pupil.tape * (step % _EVERY == episode % _EVERY)
-            for k in torch.randperm(len(lessons)).tolist():
-                losses.append(descend(optimiser, pupil.loss(lessons[k], teacher, process._steps)))
-            course.score("maps", sum(losses) / max(len(losses), 1))
-            course.bar.add(1)
+            order = torch.randperm(len(lessons)).tolist()
+            losses = (pupil.loss(lessons[k], teacher, process._steps) for k in order)
+            trainer.minimise("maps", optimiser, losses)
         student = World(teacher.shape)
         student.load_state_dict(pupil.state_dict())
         trial = _swapped(model, process, WorldModel._of(student, about))
-        gain = _calibrated(student, trial, model, world, course) if steps == 1 else 1.0
+        gain = _calibrated(student, trial, model, world, trainer) if steps == 1 else 1.0
     about["courses"] = [
         *world._about["courses"],
-        course.about | {"seed": course.seed, "gain": gain, "curves": course.curves},
+        trainer.summary(gain=gain, curves=trainer.curves),
     ]
     about = {key: value for key, value in about.items() if key not in ("command", "scores")}
     return _swapped(model, process, WorldModel._of(student, about))
@@ -101,7 +98,7 @@ def taught(
 
 @torch.no_grad()
 def _calibrated(
-    student: World, trial: Model, model: Model, world: WorldModel, course: Trainer
+    student: World, trial: Model, model: Model, world: WorldModel, trainer: Trainer
 ) -> float:
     """Strengthen the sweep of each species until long runs are as patchy as the teacher's.
 
@@ -112,7 +109,7 @@ def _calibrated(
         return 1.0
 
     def patchiness(own: Model) -> torch.Tensor:
-        worlds, seed = 1 + course.episodes // 8, course.seed_of("calibration")
+        worlds, seed = 1 + trainer.episodes // 8, trainer.seed_of("calibration")
         live, found = Simulation(_on_trial(own), replicates=worlds, seed=seed, threads=1), []
         for _ in range(_LOOKS):
             live.step(_STRETCH // 8)

@@ -8,13 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.engine.loop._progress import Shown
-from supersim.learned.training._descent import descend
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._frames import Frames, frames_of
 from supersim.learned.world_model._layers import Layer, spans
@@ -64,11 +62,11 @@ def train(
             "and that more than once."
         )
     digest = hashlib.sha256(frames.maps.numpy().data).hexdigest()
-    course = Trainer(
+    trainer = Trainer(
         "diffusion", about["model"], [about, digest], episodes, seed, checkpoint, progress,
         width=width, ledger=booked,
     )  # fmt: skip
-    with course.working():
+    with trainer.session():
         channels = channels_of(frames, layers, steps)
         events, seen, counted = events_of(data, frames, about, channels, booked)
         fields = (spans(layers)[a.name] for a in layers if a.kind == "field")
@@ -85,14 +83,13 @@ def train(
             for name, part in parts.items()
             if events or name != "ledger"
         }
-        for _ in course.run(world, list(optimisers.values()), _RATE):
+        for _ in trainer.loop(world, list(optimisers.values()), _RATE):
             for name, optimiser in optimisers.items():
-                losses = [descend(optimiser, getattr(lessons, name)()) for _ in range(_STEPS[name])]
-                course.score(name, float(np.mean(losses)))
-            course.bar.add(1)
+                batch_loss = getattr(lessons, name)
+                trainer.minimise(name, optimiser, (batch_loss() for _ in range(_STEPS[name])))
         lessons.finish()
     about["ranges"] = _ranges(frames, steps)
-    about["courses"] = [course.about | {"seed": course.seed, "curves": course.curves}]
+    about["courses"] = [trainer.summary(curves=trainer.curves)]
     about["trained_on"] = dict(zip(("worlds", "times", "y", "x"), frames.maps.shape, strict=False))
     return WorldModel._of(world, about)
 

@@ -46,7 +46,7 @@ class Mind:
         self.shown()
 
     def _parts(self, world: World, skip: int) -> tuple[list[Any], list[Any]]:
-        from supersim.learned.brains._decision import glimpse
+        from supersim.learned.brains._decision import next_decisions
 
         model, lens, tables = world.model, self._player.lens, world.main.batch.tables
         known = [
@@ -57,7 +57,7 @@ class Mind:
         number = known.index(lens.followed) + skip if lens.followed in known else 0
         species, animal = lens.followed = known[number % len(known)]
         name = f"{species} {animal % 16**6:06x}"
-        if not (decisions := glimpse(world.main.simulation, species, animal, _AHEAD)):
+        if not (decisions := next_decisions(world.main.simulation, species, animal, _AHEAD)):
             return [], [text(f"{name} makes no decision in the next {_AHEAD} steps.")]
         now, brain = decisions[0], decisions[0].brain
         panels = (

@@ -20,7 +20,7 @@ _SLACK, _FEWEST = 0.2, 20  # a step may be this share too long or short; steps t
 
 
 @dataclass(frozen=True)
-class Steps:
+class TrackSteps:
     """A value for each step, in order of animal and time. A gap in the fixes ends a run."""
 
     #: The table of fixes, and the row of it at which each step begins.
@@ -49,7 +49,7 @@ class Steps:
         return found
 
 
-def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Steps:
+def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> TrackSteps:
     """Steps of so many seconds, or of the usual interval."""
     fixes = read_tracks(tracks) if isinstance(tracks, str | Path) else tracks
     if not isinstance(fixes, pd.DataFrame):
@@ -86,7 +86,7 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Step
             f"fixes are usually {usual:g} s apart: the step must be that, or a multiple of it."
         )
     begins, ends, nths = np.transpose(found)
-    return Steps(fixes, begins, places[begins], places[ends] - places[begins], nths, seconds)
+    return TrackSteps(fixes, begins, places[begins], places[ends] - places[begins], nths, seconds)
 
 
 def nearest_actions(brain: Brain, steps: np.ndarray) -> np.ndarray:
