@@ -8,8 +8,8 @@ import xarray as xr
 from catalogue import USES, world
 
 import supersim as ss
+from supersim.core._registry import built_in_names, class_named
 from supersim.core.model._describe import reads_of
-from supersim.core.model._plain_data import built_in_processes
 from supersim.engine.ode._rates_stage import RatesStage
 from supersim.engine.output import _checkpoint
 from supersim.engine.stages._stage import Stage
@@ -28,7 +28,7 @@ def run(model, **options):
 
 
 def test_the_catalogue_holds_every_built_in_process():
-    assert {type(use[-1]) for use in USES} == set(built_in_processes().values())
+    assert {type(use[-1]) for use in USES} == set(map(class_named, built_in_names()))
 
 
 def snapshot(batch):

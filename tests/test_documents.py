@@ -18,7 +18,7 @@ from browser import listening
 from nbclient import NotebookClient
 
 import supersim as ss
-from supersim.core.model._plain_data import built_in_processes
+from supersim.core._registry import built_in_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("[dn]*/README.md")]
@@ -117,5 +117,5 @@ def test_the_table_of_boreal_gives_every_parameter_its_value_and_source():
 
 def test_the_library_names_every_built_in_process_and_scenario():
     page = (ROOT / "docs/library.md").read_text(encoding="utf-8")
-    names = [*(name.partition(".")[2] for name in built_in_processes()), *ss.scenarios.names()]
+    names = [*(name.partition(".")[2] for name in built_in_names()), *ss.scenarios.names()]
     assert [name for name in names if f"`{name}`" not in page] == []

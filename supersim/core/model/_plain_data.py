@@ -7,17 +7,16 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import importlib
 import inspect
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core._registry import built_in_names, class_named, provided, type_name, type_names
 from supersim.core.files._plain_arrays import embedded, restored
 from supersim.core.model._observation import Observation
 from supersim.core.model._parameter import Parameter
@@ -33,24 +32,6 @@ if TYPE_CHECKING:
 SETTINGS = (
     *"name doc step discrete start calendar duration grid solver".split(),
     *"outputs observations priors fitted_to".split(),
-)
-#: The packages whose public classes are the built-in processes.
-LIBRARIES = ("fields", "hybrid", "management", "organisms")
-#: And more, from packages whose other names would load torch, or are no processes.
-_SINGLES = (
-    "brains.Think",
-    "people.Act",
-    "people.Agree",
-    "people.Announce",
-    "people.Gather",
-    "people.Plan",
-    "people.Settle",
-    "people.Talk",
-    "people.Trade",
-    "people.Voice",
-    "surrogates.Emulate",
-    "surrogates.Leap",
-    "surrogates.NeuralTerm",
 )
 _STATE = {"field": Field, "species": Species}
 _KINDS = {kind.__name__: kind for kind in (bool, float, int)}
@@ -84,7 +65,7 @@ def to_plain(value: Any, store: Store = embedded) -> Any:
         return {str(key): to_plain(item, store) for key, item in items.items()}
 
     if isinstance(value, Process):
-        if (kind := built_in_name(value)) is None:
+        if (kind := stored_type(value)) is None:
             return {"type": "own", "name": value.name, **each(value._origin)}
         arguments, keywords = value._arguments
         names = list(inspect.signature(type(value).__init__).parameters)[1:]
@@ -180,12 +161,12 @@ class Reader:
 
     def _process(self, number: int, data: Any) -> Process:
         with _within(f"process {number}"):
-            given, known = _table(data), built_in_processes()
+            given, known = _table(data), type_names()
             if (kind := given.pop("type", None)) == "own":
                 return self._own_process(**given)
             if kind not in known:
                 raise ModelError(f"There is no built-in process {kind!r}. {suggest(kind, known)}")
-            process = self._built(known[kind], given)
+            process = self._built(class_named(kind), given)
             process._is_read = True
             return process
 
@@ -193,7 +174,7 @@ class Reader:
         self, name: str, scenario: str = "", options: Any = (), weights: str = ""
     ) -> Process:
         if name not in self._own and scenario:
-            for process in _catalogue().built_in(scenario, dict(options)).processes:
+            for process in provided("built-in scenario")(scenario, dict(options)).processes:
                 if process.name == name:
                     return process
         if name not in self._own:
@@ -260,11 +241,8 @@ def scenario_behind(model: Model) -> Model | None:
     """The built-in scenario that a stored model came from, by its rules' origin or by its name."""
     origin = next((p._origin for p in model.processes if "scenario" in p._origin), {})
     name, options = origin.get("scenario", model.name), origin.get("options", {})
-    return _catalogue().built_in(name, options) if name in _catalogue().names() else None
-
-
-def _catalogue() -> Any:
-    return importlib.import_module("supersim.scenarios._catalogue")
+    is_known = name in provided("scenario names")()
+    return provided("built-in scenario")(name, options) if is_known else None
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -278,26 +256,13 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return found
 
 
-@cache
-def built_in_processes() -> dict[str, Any]:
-    """Every built-in process's class, by a name such as "fields.Logistic"."""
-    packages = {name: importlib.import_module(f"supersim.{name}") for name in LIBRARIES}
-    found = {
-        f"{p}.{name}": getattr(package, name)
-        for p, package in packages.items()
-        for name in package.__all__
-    }
-    for package, name in (full.split(".") for full in _SINGLES):
-        found[f"{package}.{name}"] = getattr(importlib.import_module(f"supersim.{package}"), name)
-    return {name: kind for name, kind in found.items() if isinstance(kind, type)}
+def stored_type(process: Process) -> str | None:
+    """Its type name, if a description can hold all of it. Otherwise only its name is stored."""
+    return None if "weights" in process._origin else type_name(type(process))
 
 
 def built_in_name(process: Process) -> str | None:
-    if process._is_own or not type(process).__module__.startswith("supersim."):
-        return None
-    return next(
-        (name for name, kind in built_in_processes().items() if kind is type(process)), None
-    )
+    return kind if (kind := stored_type(process)) in built_in_names() else None
 
 
 def _is_usual(value: Any, default: Any) -> bool:
