@@ -25,7 +25,7 @@ from supersim.learned.renderer._score import classical_twin, psnr
 from supersim.learned.renderer._training_clips import ModelClips
 from supersim.learned.renderer._training_stages import RendererTraining
 from supersim.render import Camera, Renderer
-from supersim.viz.plots._video import write_reel
+from supersim.viz.plots._video import write_film
 
 SAMPLERS = {"four steps": 4, "student": 1}
 Errors = dict[str, list[float]]
@@ -211,7 +211,7 @@ def pictures(folder: Path, seed: int) -> None:
         ]
         clip.append(Image.fromarray(np.vstack([np.hstack(row) for row in framed])))
     clip[20].save(folder / "renderers.png", optimize=True)
-    write_reel(iter(clip), folder / "renderers.gif", 12, overwrite=True)
+    write_film(iter(clip), folder / "renderers.gif", 12, overwrite=True)
 
 
 def main() -> None:

@@ -46,10 +46,9 @@ def serve(
     from supersim.engine.state._memory import in_bytes
     from supersim.io.models._provenance import models_of
     from supersim.io.results._store import open_result
-    from supersim.viz._dashboard._entry import Dashboard
-    from supersim.viz._dashboard._server import oauth_options
-    from supersim.viz._dashboard._server import serve as serve_boards
-    from supersim.viz._dashboard._session import Limits
+    from supersim.viz._dashboard._server import Dashboard, oauth_options
+    from supersim.viz._dashboard._server import serve as serve_dashboards
+    from supersim.viz._dashboard.controls._session import Limits
 
     if scenario is None and (option or settings or weights):
         raise ss.ModelError("--option, --set and --weights need a scenario.")
@@ -65,7 +64,7 @@ def serve(
     is_result = Path(scenario or "").suffix.lower() in (".nc", ".zarr")
     result = open_result(scenario) if scenario and is_result else None
 
-    def board(name: str) -> Dashboard:
+    def dashboard(name: str) -> Dashboard:
         if result is None or option or isinstance(found := models_of(result, (), trust), ss.Model):
             return Dashboard(
                 load(name, option, settings, trust), result, seed, limits, None, renderers
@@ -73,9 +72,11 @@ def serve(
         first = next(iter(found.values())).with_params(pairs(settings, "--set"))
         return Dashboard(first, result, seed, limits, found, renderers)
 
-    boards = {name: board(name) for name in ([scenario] if scenario else ss.scenarios.names())}
-    serve_boards(
-        boards,
+    dashboards = {
+        name: dashboard(name) for name in ([scenario] if scenario else ss.scenarios.names())
+    }
+    serve_dashboards(
+        dashboards,
         port=port,
         address=address,
         origins=allow_websocket_origin,

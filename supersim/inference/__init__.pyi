@@ -9,7 +9,7 @@ from .forecasting._filter import Filter as Filter
 from .forecasting._hindcast import Hindcast as Hindcast
 from .forecasting._hindcast import compare as compare
 from .forecasting._hindcast import hindcast as hindcast
-from .validation._patterns import Pattern as Pattern
+from .patterns._patterns import Pattern as Pattern
 from .validation._validate import Validation as Validation
 from .validation._validate import validate as validate
 from .validation._virtual_survey import collar as collar

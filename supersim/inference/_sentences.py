@@ -12,18 +12,18 @@ _MOST_FOLD = 2  # beyond this ratio both values are given, since a percentage sa
 
 
 @dataclass(frozen=True)
-class Change:
+class Comparative:
     verb: str
     more: str
     less: str
     is_relative: bool = False
 
 
-RATIO = Change("is", "higher", "lower", is_relative=True)
-LONGER = Change("is", "longer", "shorter", is_relative=True)
-LATER = Change("comes", "later", "earlier")
-EAST = Change("lies", "further east", "further west")
-NORTH = Change("lies", "further north", "further south")
+RATIO = Comparative("is", "higher", "lower", is_relative=True)
+LONGER = Comparative("is", "longer", "shorter", is_relative=True)
+LATER = Comparative("comes", "later", "earlier")
+EAST = Comparative("lies", "further east", "further west")
+NORTH = Comparative("lies", "further north", "further south")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Wording:
     #: A noun phrase, with a place for the name of each series.
     subject: str
     #: Without one, the two values are set side by side.
-    change: Change | None = None
+    change: Comparative | None = None
     #: Whether it says how a survey departs from the others, and so is no property of the model.
     is_residual: bool = False
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import supersim as ss
-from supersim.scenarios import _boreal as boreal
+from supersim.scenarios import _boreal_forest as boreal
 from supersim.scenarios._shipped import shipped
 
 COST = boreal.chosen(

@@ -19,7 +19,7 @@ _YEARS = (1000, 3000)  # numbers that are taken for years of the calendar
 
 
 @dataclass(frozen=True)
-class Clock:
+class DataClock:
     #: What the data would call the start of the run: a date in ISO form, or a number of `unit`.
     origin: str | float
     #: The unit of numbers, and of patterns such as a period.
@@ -112,7 +112,7 @@ def clock_for(
     lead: float,
     *,
     is_day_of_year: bool = False,
-) -> Clock:
+) -> DataClock:
     """Plain numbers are time since the start. Dates and years go by the model's start, if it has
     one; if not, it starts `lead` seconds before the first of them."""
     is_dated, first, began = labels.dtype.kind != "f", labels.min(), model._calendar.start
@@ -135,30 +135,30 @@ def clock_for(
                 f"{model.name} has seasons and no start date, so its run begins on 1 January, and "
                 f"not at {shown(origin)}. Give the start to the model: start='YYYY-MM-DD'."
             )
-        return Clock(str(origin) if is_dated else float(origin), unit, calendar)
+        return DataClock(str(origin) if is_dated else float(origin), unit, calendar)
     if is_day_of_year:
-        return Clock(model._calendar.locate(0)[1], unit)
+        return DataClock(model._calendar.locate(0)[1], unit)
     if began is not None and is_dated:
-        return Clock(began.isoformat(), unit, model.calendar)
+        return DataClock(began.isoformat(), unit, model.calendar)
     if began is not None and is_by_year:
         since = -model._calendar.instant(began.year) / model._calendar.year_length
-        return Clock(began.year + since, unit, model.calendar)
+        return DataClock(began.year + since, unit, model.calendar)
     if is_dated:
         origin = np.datetime64(str(first)[:19], "s") - np.timedelta64(round(lead), "s")
-        return Clock(
+        return DataClock(
             str(origin.astype("M8[Y]").astype("M8[s]") if is_seasonal(model) else origin), unit
         )
     if is_by_year:
         origin = first - lead / YEAR
-        return Clock(float(np.floor(origin) if is_seasonal(model) else origin), unit)
-    return Clock(0.0, unit, calendar)
+        return DataClock(float(np.floor(origin) if is_seasonal(model) else origin), unit)
+    return DataClock(0.0, unit, calendar)
 
 
-def fitted_clock(model: Model, labels: np.ndarray, unit: str | None) -> Clock | None:
+def fitted_clock(model: Model, labels: np.ndarray, unit: str | None) -> DataClock | None:
     """That of the model's last fit, if these times are of the same kind and lie in its run."""
     if not (clocks := [record["clock"] for record in model.fitted_to if "clock" in record]):
         return None
-    clock = Clock(**clocks[-1])
+    clock = DataClock(**clocks[-1])
     origin = one_time(clock.origin)
     if clock.has_dates == (labels.dtype.kind == "f") or are_years(origin) != are_years(labels):
         return None

@@ -21,7 +21,7 @@ from supersim.io.tables._names import bare, find_column, key, words
 from supersim.io.tables._unit_names import unit_of as table_unit
 from supersim.surveys._data import Data
 from supersim.surveys._event_words import (
-    doubt,
+    ambiguity_error,
     event_kind,
     may_be_events,
     meant,
@@ -126,7 +126,7 @@ def _event_columns(
         if len(names) == 1:
             choices.setdefault(names[0], []).append(column)
         elif column in passed:
-            raise doubt(model, array, f"{data._name}, column {column!r},", None)
+            raise ambiguity_error(model, array, f"{data._name}, column {column!r},", None)
     return {name: columns[0] for name, columns in choices.items() if len(columns) == 1}
 
 
@@ -134,11 +134,11 @@ def _check_meanings(model: Model, data: Data, found: Mapping[str, str], first: s
     for column, array in () if found else data._columns.items():
         if may_be_events(array):
             standing = None if event_kind(array) else first
-            raise doubt(model, array, f"{data._name}, column {column!r},", standing)
+            raise ambiguity_error(model, array, f"{data._name}, column {column!r},", standing)
     for name, column in found.items():
         array, where = data._columns[column], f"{data._name}, column {column!r},"
         if _is_misread(model, data, name, column):
-            raise doubt(model, array, where, None)
+            raise ambiguity_error(model, array, where, None)
         output = source(model, name)
         is_stated = name in data._observe or (
             name in model.observations and key(name) == bare(column)
@@ -146,12 +146,12 @@ def _check_meanings(model: Model, data: Data, found: Mapping[str, str], first: s
         if is_stated or output.flows:
             continue
         if _is_infected(model, output) and not says_present(array, name):
-            raise doubt(model, array, where, name)
+            raise ambiguity_error(model, array, where, name)
         if not may_be_events(array):
             continue
         is_own_word = own_words(output.source) & set(words(column))
         if _only_gains(model, output) if is_own_word else not event_kind(array):
-            raise doubt(model, array, where, name)
+            raise ambiguity_error(model, array, where, name)
 
 
 def _is_infected(model: Model, output: Output) -> bool:

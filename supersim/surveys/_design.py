@@ -16,13 +16,13 @@ from supersim.core.units._units import parse_unit
 from supersim.engine._batch_runner import BatchRunner, Reader
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
-from supersim.surveys._clock import Clock
+from supersim.surveys._clock import DataClock
 from supersim.surveys._collars import Collars
 from supersim.surveys._intervals import UNEQUAL_MONTHS, check_steps
 from supersim.surveys._noise import counted, log_chance
 
 Draws = Mapping[str, np.ndarray]
-Advanced = Callable[[float], None]
+OnProgress = Callable[[float], None]
 _MOST_NUMBERS = 1e7  # that are held at once, over worlds, times and places
 
 
@@ -65,7 +65,7 @@ class Design:
     """Its arrays have the shape (worlds, times, places), with the places of all series in a row."""
 
     model: Model
-    clock: Clock
+    clock: DataClock
     #: Seconds since the start of the run.
     times: np.ndarray
     series: Mapping[str, Series]
@@ -108,7 +108,7 @@ class Design:
         """For each world, whether it did not fail."""
         return ~np.isnan(states[:, -1]).all(axis=1)
 
-    def reader(self, advanced: Advanced | None = None) -> Reader:
+    def reader(self, on_progress: OnProgress | None = None) -> Reader:
         collars = {s.name: Collars(s.record, s.values) for s in self.series.values() if s.is_tracks}
 
         def one(series: Series, batch: Batch, k: int) -> np.ndarray:
@@ -124,8 +124,8 @@ class Design:
         def read(batch: Batch, k: int) -> np.ndarray:
             """What a living world lacks, as a mean over nobody, is inf: NaN is for failure."""
             found = np.hstack([one(series, batch, k) for series in self.series.values()])
-            if advanced:
-                advanced(batch.size)
+            if on_progress:
+                on_progress(batch.size)
             return np.where(np.isnan(found), np.inf, found)
 
         events = {name: s for name, s in self.series.items() if s.begins is not None}
@@ -134,22 +134,22 @@ class Design:
 
     def states(
         self,
-        swarm: BatchRunner,
+        runner: BatchRunner,
         draws: Draws,
         worlds: int,
         rng: np.random.Generator,
-        advanced: Advanced | None = None,
+        on_progress: OnProgress | None = None,
     ) -> Iterator[tuple[np.ndarray, Draws]]:
         """The truth in one world for each draw, a few thousand at a time, with their draws.
 
-        `advanced` is told the number of worlds whenever some have reached one of the times.
+        `on_progress` is told the number of worlds whenever some have reached one of the times.
         """
         size = max(1, int(_MOST_NUMBERS / self.observed.size))
         for first in range(0, worlds, size):
             part = {name: values[first : first + size] for name, values in draws.items()}
             copies = 1 if draws else min(size, worlds - first)
-            ensemble = swarm.ensemble(part, copies, int(rng.integers(2**48)))
-            yield swarm.trace(ensemble, self.times, partial(self.reader, advanced)), part
+            ensemble = runner.ensemble(part, copies, int(rng.integers(2**48)))
+            yield runner.trace(ensemble, self.times, partial(self.reader, on_progress)), part
 
     def from_records(
         self, arrays: Sequence[np.ndarray], recorded: np.ndarray, rows: np.ndarray, shift: float

@@ -87,7 +87,7 @@ def meant(model: Model, column: xr.DataArray, series: Iterable[str]) -> list[str
 
 
 def is_cumulative(column: xr.DataArray, where: str) -> bool:
-    """One that never falls is in doubt if it is a 'total', or if it is long and levels off."""
+    """One that never falls is ambiguous if it is a 'total', or if it is long and levels off."""
     text, rises = _text(column), np.diff(column.values[~np.isnan(column.values)])
     if _says(r"cum|cumul\w*|accumulated|running|to date|so far", text):
         return True
@@ -102,7 +102,9 @@ def is_cumulative(column: xr.DataArray, where: str) -> bool:
     return False
 
 
-def doubt(model: Model, column: xr.DataArray, where: str, standing: str | None) -> ModelError:
+def ambiguity_error(
+    model: Model, column: xr.DataArray, where: str, standing: str | None
+) -> ModelError:
     """Asks what a column counts. `standing` is the series that it could otherwise be."""
     events, heading = list(usual_events(model)), str(column.name)
     what = "new cases" if "cases" in (event_kind(column) or ("cases",)) else "events"

@@ -18,7 +18,7 @@ import xarray as xr
 
 from supersim.core.model._fitted import DIGITS
 from supersim.core.model._model import Model
-from supersim.surveys._clock import Clock
+from supersim.surveys._clock import DataClock
 from supersim.surveys._design import Design
 
 _MOST_TIMES, _MOST_BLOCKS = 1000, 4  # of a series that a model remembers
@@ -31,7 +31,7 @@ def remembering(
     observed: Iterable[xr.Dataset],
     parameters: Iterable[str],
     patterns: Sequence[str] | None = None,
-    clock: Clock | None = None,
+    clock: DataClock | None = None,
 ) -> Model:
     """The model, whose parameters or processes of these names now come from these data.
 

@@ -15,7 +15,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._outputs import Output
 from supersim.core.time._schedule import ROUNDING, Tick
 from supersim.core.units._units import DAY, MONTH, is_in_months, seconds
-from supersim.surveys._clock import Clock, are_years
+from supersim.surveys._clock import DataClock, are_years
 
 IRREGULAR, CUMULATIVE = "irregular", "cumulative"
 # All are chosen. A weekly report may be a day late, and a month is up to 9% from the mean month.
@@ -34,7 +34,7 @@ class Coverage(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class EventRows:
     """One column of events, with what the user has said of it."""
 
     labels: np.ndarray
@@ -48,7 +48,7 @@ class Rows:
 
 
 def covered(
-    rows: Rows, clock: Clock, earlier: Coverage | None
+    rows: EventRows, clock: DataClock, earlier: Coverage | None
 ) -> tuple[np.ndarray, np.ndarray, Coverage]:
     """When each row begins and ends, in seconds, with NaN for what cannot be known."""
     times = clock.seconds(rows.labels, rows.unit)
@@ -62,7 +62,9 @@ def covered(
     return begins, ends, Coverage(interval, stamp, float(np.nanmax(ends, initial=0)))
 
 
-def _interval(rows: Rows, times: np.ndarray, clock: Clock, earlier: Coverage | None) -> str:
+def _interval(
+    rows: EventRows, times: np.ndarray, clock: DataClock, earlier: Coverage | None
+) -> str:
     gaps, remedy = np.diff(times), "Say what each row covers, as in Data(..., interval='1 week')"
     was = earlier.interval if earlier else None
     if was == CUMULATIVE and not (np.diff(rows.values) < 0).any():
@@ -104,7 +106,7 @@ def _are_multiples(gaps: np.ndarray, length: float, slack: float = _LATE) -> boo
     return bool((abs(gaps / length - np.maximum(np.round(gaps / length), 1)) <= slack).all())
 
 
-def _is_by_year(rows: Rows, clock: Clock) -> bool:
+def _is_by_year(rows: EventRows, clock: DataClock) -> bool:
     is_in_years = not clock.has_dates and (rows.unit or clock.unit) == "year"
     return is_in_years and are_years(rows.labels) and not (rows.labels % 1).any()
 
@@ -117,7 +119,7 @@ def _day_of_month(labels: np.ndarray) -> int:
     return dates[0].day if len({date.day for date in dates}) == 1 else 0
 
 
-def _stamp(rows: Rows, clock: Clock, interval: str) -> str:
+def _stamp(rows: EventRows, clock: DataClock, interval: str) -> str:
     """A time that names a year, a month or a day of the calendar is its start."""
     if not clock.has_dates:
         counts_from_zero = rows.labels[0] == 0 and rows.values[0] > 0
@@ -127,7 +129,7 @@ def _stamp(rows: Rows, clock: Clock, interval: str) -> str:
 
 
 def _regular(
-    rows: Rows, times: np.ndarray, clock: Clock, interval: str, stamp: str
+    rows: EventRows, times: np.ndarray, clock: DataClock, interval: str, stamp: str
 ) -> tuple[np.ndarray, np.ndarray]:
     labels, length = rows.labels, seconds(interval, "interval")
     months = round(length / MONTH, 9) * is_in_months(interval)
@@ -147,7 +149,7 @@ def _regular(
     else:
         step = length / seconds(f"1 {rows.unit or clock.unit}", "time_unit")
         others = clock.seconds(np.round(labels + sign * step, 9), rows.unit)
-    # Rows that follow one another meet, even if a month is short or a report is late.
+    # EventRows that follow one another meet, even if a month is short or a report is late.
     slack = length * (_LATE if not rows.interval else UNEQUAL_MONTHS if months else 1e-6)
     own, next_to = (others[:-1], times[1:]) if sign > 0 else (others[1:], times[:-1])
     own[:] = np.where(abs(own - next_to) <= slack, next_to, own)
@@ -164,9 +166,9 @@ def _regular(
 
 
 def _between(
-    rows: Rows,
+    rows: EventRows,
     times: np.ndarray,
-    clock: Clock,
+    clock: DataClock,
     interval: str,
     stamp: str | None,
     earlier: Coverage | None,
@@ -188,7 +190,7 @@ def _between(
 
 
 def check_steps(
-    model: Model, clock: Clock, begins: np.ndarray, ends: np.ndarray, name: str
+    model: Model, clock: DataClock, begins: np.ndarray, ends: np.ndarray, name: str
 ) -> None:
     """Each end falls on the nearest step, which must leave an interval about as long as it was."""
     first, last = (model._steps.rounded(np.nan_to_num(own)) for own in (begins, ends))
@@ -202,7 +204,7 @@ def check_steps(
 
 
 def around_pulses(
-    model: Model, output: Output, clock: Clock, begins: np.ndarray, ends: np.ndarray
+    model: Model, output: Output, clock: DataClock, begins: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A harvest on 1 January must not slip into the year before, by leap days or by rounding."""
     steps = model._steps

@@ -19,7 +19,7 @@ from supersim.core.space._grid import on_grid
 from supersim.core.time._schedule import ROUNDING
 from supersim.core.units._units import parse_unit, seconds
 from supersim.engine.loop._timeline import check_span
-from supersim.surveys._clock import Clock, clock_for, fitted_clock, plain_times
+from supersim.surveys._clock import DataClock, clock_for, fitted_clock, plain_times
 from supersim.surveys._columns import columns_for, converted, source, unit_of
 from supersim.surveys._data import Data
 from supersim.surveys._design import Design, Series
@@ -28,7 +28,7 @@ from supersim.surveys._intervals import (
     CUMULATIVE,
     IRREGULAR,
     Coverage,
-    Rows,
+    EventRows,
     around_pulses,
     check_steps,
     covered,
@@ -42,7 +42,7 @@ def matched(
     model: Model,
     data: Data,
     *,
-    clock: Clock | None = None,
+    clock: DataClock | None = None,
     follows_fit: bool = False,
     spin_up: float = 0.0,
     needs_errors: bool = False,
@@ -137,7 +137,7 @@ def matched(
     return replace(design, model=model, notes=tuple(notes))
 
 
-def _rows(model: Model, data: Data, name: str, column: str, is_plan: bool) -> Rows:
+def _rows(model: Model, data: Data, name: str, column: str, is_plan: bool) -> EventRows:
     """Of a series of events."""
     array, where = data._columns[column], f"{data._name}, column {column!r},"
     check_countable(model, source(model, name))
@@ -152,12 +152,14 @@ def _rows(model: Model, data: Data, name: str, column: str, is_plan: bool) -> Ro
     elif interval is None and is_cumulative(array, where):
         interval = CUMULATIVE
     labels = plain_times(array.time.values)
-    return Rows(labels, data._time_unit, values, interval, data._stamp, data._stamp_of_times, where)
+    return EventRows(
+        labels, data._time_unit, values, interval, data._stamp, data._stamp_of_times, where
+    )
 
 
 def _events(
     model: Model,
-    clock: Clock,
+    clock: DataClock,
     series: Series,
     begins: np.ndarray,
     ends: np.ndarray,
@@ -294,7 +296,7 @@ def _tracks(
     return wide.index.to_numpy(float), Series(name, name, values, axes)
 
 
-def _joined(model: Model, clock: Clock, found: dict[str, tuple[np.ndarray, Series]]) -> Design:
+def _joined(model: Model, clock: DataClock, found: dict[str, tuple[np.ndarray, Series]]) -> Design:
     """On one list of times, at each of which something was counted."""
     times, series = np.unique(np.concatenate([own for own, _ in found.values()])), {}
     for name, (own, one) in found.items():

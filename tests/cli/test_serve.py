@@ -39,12 +39,14 @@ def test_the_address_that_is_printed_works_beside_another_origin(command, get_se
     )
 
 
-def test_a_result_of_several_models_is_served_with_them_as_rivals(command, monkeypatch):
+def test_a_result_of_several_models_is_served_with_them_as_references(command, monkeypatch):
     model = ss.scenarios.load("birth-death")
     variants = {"usual": model, "barren": model.with_params({"animal.birth": 0})}
     ss.run(variants, "1 year", seed=1, out="a.nc").close()
     monkeypatch.setattr(_server, "serve", serve := Mock())
     assert command("serve a.nc")[0] == 0
-    board = serve.call_args.args[0]["a.nc"]
-    assert list(board._result.variant) == list(board._rivals) == ["usual", "barren"]
-    assert board._model.parameters["animal.birth"].value == model.parameters["animal.birth"].value
+    dashboard = serve.call_args.args[0]["a.nc"]
+    assert list(dashboard._result.variant) == list(dashboard._references) == ["usual", "barren"]
+    assert (
+        dashboard._model.parameters["animal.birth"].value == model.parameters["animal.birth"].value
+    )

@@ -9,8 +9,8 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.viz._dashboard._script import script
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.world._script import script
+from supersim.viz._dashboard.world._world import LiveWorld
 
 CALENDARS = ["standard", "noleap", "360_day"]
 DAY = ss.unit("day")
@@ -197,7 +197,7 @@ def test_a_world_model_of_calendar_months_stands_in_on_the_same_dates():
 
 
 def test_the_dashboards_script_repeats_the_dates_that_were_watched(tmp_path, monkeypatch):
-    world = World(decaying(step="1 month", calendar="360_day"), 1, "1 GB")
+    world = LiveWorld(decaying(step="1 month", calendar="360_day"), 1, "1 GB")
     for _ in range(50):
         world.step()
     monkeypatch.chdir(tmp_path)

@@ -133,7 +133,7 @@ def test_a_whole_visit_is_repeated_by_its_script(gallery, visit, tmp_path):
     me.open("Take it home")
     names = ("Script", "Watched result", "Experiment result", "Scenario file")
     script, watched, experiment, scenario = (me.download(name, tmp_path) for name in names)
-    shoot(me, "take-home")
+    shoot(me, "downloads")
     run_script(script)
     for path in (watched, experiment):
         seen, again = map(xr.load_dataset, (path, path.with_stem(f"{path.stem}-repeated")))
@@ -275,7 +275,7 @@ def test_a_saved_result_is_scrubbed_through(gallery, visit, tmp_path):
     shoot(me, "replay")
 
 
-def test_uploaded_counts_are_fitted_and_the_fit_is_taken_home(gallery, visit, tmp_path):
+def test_uploaded_counts_are_fitted_and_the_fit_is_downloaded(gallery, visit, tmp_path):
     me = visit(f"{gallery}/epidemic")
     me.open("Fit")
     me.press("Fit")
@@ -334,12 +334,12 @@ def test_a_mind_is_shown_and_one_brain_is_held_to_another(gallery, visit, tmp_pa
     expect(mind).to_contain_text(f"At step {step + 1} it chooses: {coming.split(';')[0]}.")
     shoot(me, "mind")
     me.open("Fidelity")
-    for rival, verdict in (("random", "does not pass"), ("student", "candidate passes")):
-        me.choose("rival", f"brain={rival}")
-        me.type("pairs", "40" if rival == "student" else "4")
+    for reference, verdict in (("random", "does not pass"), ("student", "candidate passes")):
+        me.choose("reference", f"brain={reference}")
+        me.type("pairs", "40" if reference == "student" else "4")
         me.press("Run the comparison")
         me.told(verdict)
-        shoot(me, f"fidelity-{rival}")
+        shoot(me, f"fidelity-{reference}")
     page = me.download("Download the fidelity report", tmp_path).read_text(encoding="utf-8")
     assert "abundance(intake)" in page
 
@@ -383,13 +383,13 @@ def test_a_visitor_reads_a_villagers_mind(gallery, visit):
 def test_words_act_on_a_served_world(gallery, visit, tmp_path):
     me = visit(f"{gallery}/imagined")
     me.told("Press Play")
-    me.type("order", "release 20 wolves in the north, and a <b>yeti</b>")
+    me.type("command", "release 20 wolves in the north, and a <b>yeti</b>")
     me.told("Released 20 wolves in the north. Ignored: <b>yeti")
-    me.type("order", "release 3 bears")
+    me.type("command", "release 3 bears")
     me.told("This world has no bears")
-    me.type("order", "no rain for two weeks")
+    me.type("command", "no rain for two weeks")
     me.told("No rain for 2 weeks")
-    shoot(me, "orders")
+    shoot(me, "commands")
     me.play(3)
     me.told("has ended")
     me.open("Take it home")

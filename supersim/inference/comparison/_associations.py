@@ -12,7 +12,7 @@ from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import cells_under
 from supersim.inference.comparison._cohort import sampled
 from supersim.inference.comparison._compared import Compared
-from supersim.inference.comparison._snapshots import EVEN, REGIONS, Summary, map_of
+from supersim.inference.comparison._snapshots import EVEN, REGIONS, Snapshot, map_of
 
 
 def partners(model: Model, compared: Compared, species: str) -> tuple[list[str], list[str]]:
@@ -21,7 +21,7 @@ def partners(model: Model, compared: Compared, species: str) -> tuple[list[str],
     return list(_traits(model, compared).get(species, {})), fields
 
 
-def associations(batch: Batch, compared: Compared) -> Iterator[Summary]:
+def associations(batch: Batch, compared: Compared) -> Iterator[Snapshot]:
     """With its `partners`, then with its mean among the others in a region, and with x, y and z."""
     for species, traits in _traits(batch.model, compared).items():
         table, rows = batch.tables[species], sampled(batch, species)

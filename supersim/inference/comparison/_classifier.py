@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from supersim.inference._space_statistics import correlation
-from supersim.inference.comparison._paired_statistics import MARGINS, Statistic, Words, mean_of
+from supersim.inference.comparison._paired_statistics import MARGINS, Phrase, Statistic, mean_of
 from supersim.inference.comparison._perturbed_runs import Runs
-from supersim.inference.comparison._series_statistics import Series
+from supersim.inference.comparison._series_statistics import PairedSeries
 from supersim.inference.comparison._summary_statistics import thirds
 
 # All chosen.
@@ -29,7 +29,7 @@ Feature = tuple[str, np.ndarray, np.ndarray]
 
 def classified(
     statistics: list[Statistic],
-    series: list[Series],
+    series: list[PairedSeries],
     runs: tuple[Runs, Runs],
     margins: Mapping[str, float],
 ) -> Statistic:
@@ -48,7 +48,7 @@ def classified(
     taken[1] = taken[1] if taken[1].mean() > taken[0].mean() else taken[0]
     by = " and ".join(dict.fromkeys(used))
     text = f"a classifier that goes by {by} tells the worlds apart {{}} than chance would"
-    words = Words(text, "less often", "more often", "percentage points", 50, 50)
+    words = Phrase(text, "less often", "more often", "percentage points", 50, 50)
     return Statistic("classifier", "", taken[0], taken[1], [words], is_one_sided=True)
 
 
@@ -74,7 +74,7 @@ def _taken(
 
 def _features(
     statistics: list[Statistic],
-    every: list[Series],
+    every: list[PairedSeries],
     runs: tuple[Runs, Runs],
     margins: Mapping[str, float],
 ) -> Iterator[Feature]:

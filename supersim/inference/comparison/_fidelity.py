@@ -24,19 +24,19 @@ from supersim.inference.comparison._paired_statistics import (
     ERROR_RATE,
     FEWEST_TO_PASS,
     MARGINS,
-    Row,
+    Phrase,
+    ReportRow,
     Statistic,
-    Words,
     judged,
 )
 from supersim.inference.comparison._perturbed_runs import (
-    Plan,
+    RunPlan,
     Runs,
     chosen_disturbance,
     fresh_seed,
     paired_runs,
 )
-from supersim.inference.comparison._series_statistics import Series, of_series, paired_series
+from supersim.inference.comparison._series_statistics import PairedSeries, of_series, paired_series
 from supersim.inference.comparison._summary_statistics import of_summaries
 from supersim.inference.comparison._worst_setting import ROUNDS, searched
 from supersim.learned.training._ranges import ranges_of
@@ -97,7 +97,7 @@ def fidelity(
     if records < 4:
         raise ModelError(f"{duration} is under four steps, which is too short to compare.")
     lead = seconds(spin_up, "spin_up", allow_zero=True) if spin_up else 0.0
-    plan = Plan(compared, lead, step or length / _RECORDS, stride, records, threads, memory)
+    plan = RunPlan(compared, lead, step or length / _RECORDS, stride, records, threads, memory)
     limits, pairs = _margins(margins), whole_number(replicates, "replicates", 2)
     disturb, told = chosen_disturbance(reference, candidate, disturbance)
     ranges, unit = _ranges(reference, candidate, vary), time_unit(duration)
@@ -140,8 +140,8 @@ def fidelity(
 
 
 def _statistics(
-    first: Runs, second: Runs, model: Model, plan: Plan, unit: Unit
-) -> tuple[list[Statistic], list[Series]]:
+    first: Runs, second: Runs, model: Model, plan: RunPlan, unit: Unit
+) -> tuple[list[Statistic], list[PairedSeries]]:
     series = paired_series(first, second, model, plan, unit)
     found = [*of_series(series, first, second, model, plan)]
     found += of_summaries(first, second, model, plan.compared)
@@ -149,7 +149,7 @@ def _statistics(
 
 
 def _failures(first: Runs, second: Runs) -> list[Statistic]:
-    words = [Words.of_share("the risk that a run fails")]
+    words = [Phrase.of_share("the risk that a run fails")]
     both = first.failed * 1.0, second.failed * 1.0
     return [Statistic("failure", "", *both, words, is_event=True)] * bool(np.any(both))
 
@@ -157,7 +157,7 @@ def _failures(first: Runs, second: Runs) -> list[Statistic]:
 def _report(
     models: tuple[Model, Model],
     runs: tuple[Runs, Runs],
-    plan: Plan,
+    plan: RunPlan,
     unit: Unit,
     margins: Mapping[str, float],
     error_rate: float,
@@ -181,7 +181,9 @@ def _report(
         reasons.append(f"Random models need at least {FEWEST_TO_PASS} pairs of worlds to pass.")
     if not rows:
         reasons.append("Nothing changes in either model, so there is nothing to compare.")
-    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="statistic"), Row._fields)
+    table = pd.DataFrame(
+        list(rows.values()), pd.Index(list(rows), name="statistic"), ReportRow._fields
+    )
     series_ = {
         name: (
             ("model", "replicate", "time"),

@@ -53,7 +53,7 @@ FEWEST_TO_FAIL, FEWEST_TO_PASS = 4, 8
 _LEVEL = 0.95
 
 
-class Words(NamedTuple):
+class Phrase(NamedTuple):
     """A sentence such as "Sheep are {}", where a size and one of two directions go in the gap."""
 
     text: str
@@ -65,7 +65,7 @@ class Words(NamedTuple):
     most: float = math.inf
 
     @classmethod
-    def of_share(cls, text: str) -> Words:
+    def of_share(cls, text: str) -> Phrase:
         return cls(f"{text} is {{}}", "lower", "higher", "percentage points", 100, 100)
 
 
@@ -81,7 +81,7 @@ class Statistic:
     one: np.ndarray
     other: np.ndarray
     #: For each part.
-    words: Sequence[Words]
+    words: Sequence[Phrase]
     _: KW_ONLY
     #: What differences and the margin are shares of, for all parts or for each.
     scale: Any = 1.0
@@ -114,7 +114,7 @@ class Statistic:
         return given.get(self.row, given.get(self.kind, usual))
 
 
-class Row(NamedTuple):
+class ReportRow(NamedTuple):
     reference: float
     candidate: float
     difference: float
@@ -136,7 +136,7 @@ def sd_of(values: np.ndarray) -> np.ndarray:
 
 def judged(
     statistic: Statistic, given: Mapping[str, float], error_rate: float, is_random: bool
-) -> Row | None:
+) -> ReportRow | None:
     """None if too few worlds have a value.
 
     A part fails if its 95% interval lies beyond the margin, and a t test shows at `error_rate`,
@@ -171,7 +171,7 @@ def judged(
     k = int(np.lexsort([size / margins, ~is_passed, is_failed])[-1])
     low, high, words = mean[k] - half[k], mean[k] + half[k], statistic.words[parts[k]]
     factor = 100 if words.unit == "%" else words.size * statistic.scale[parts[k]]
-    return Row(
+    return ReportRow(
         mean_of(one)[k],
         mean_of(other)[k],
         mean[k],
@@ -183,7 +183,7 @@ def judged(
     )
 
 
-def _sentence(words: Words, change: float, half: float) -> str:
+def _sentence(words: Phrase, change: float, half: float) -> str:
     """To two digits. An interval is left out if it is narrower than those."""
     size = abs(change)
     if size + half <= 1e-9:

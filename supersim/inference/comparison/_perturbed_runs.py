@@ -24,9 +24,9 @@ from supersim.engine.state._memory import MemoryLimit
 from supersim.inference.comparison._associations import associations
 from supersim.inference.comparison._cohort import Cohort
 from supersim.inference.comparison._compared import Compared
-from supersim.inference.comparison._snapshots import Summary, of_maps, of_traits
+from supersim.inference.comparison._snapshots import Snapshot, of_maps, of_traits
 
-_LOOKS = 12  # times at which maps, traits and steps are summarised: chosen
+_SNAPSHOTS = 12  # times at which maps, traits and steps are summarised: chosen
 _GOLDEN = 0.618034  # spaces those times unevenly, so that they do not all fall in one season
 #: Worlds are run in groups of at most so many bytes at the start, and this share of the limit.
 _GROUP_BYTES, _GROUP_SHARE = 250e6, 0.125
@@ -34,7 +34,7 @@ _WORK_MAPS = 6  # temporary arrays in the summary of a map
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """How both models are run. Times are in nominal seconds."""
 
     compared: Compared
@@ -55,10 +55,10 @@ class Plan:
         return self.lead + np.linspace(0, self.length, self.records + 1)
 
     @property
-    def looks(self) -> list[int]:
+    def snapshot_steps(self) -> list[int]:
         """In steps. The last is the end."""
-        steps, k = self.stride * self.records, np.arange(1, _LOOKS)
-        early = np.ceil((k - k * _GOLDEN % 1 / 2) * steps / _LOOKS).astype(int)
+        steps, k = self.stride * self.records, np.arange(1, _SNAPSHOTS)
+        early = np.ceil((k - k * _GOLDEN % 1 / 2) * steps / _SNAPSHOTS).astype(int)
         return sorted({*early.tolist(), steps})
 
 
@@ -67,7 +67,7 @@ class Runs:
     #: Of shape (worlds, times) by name. `perturbed` covers the second half, if it was disturbed.
     series: dict[str, np.ndarray]
     perturbed: dict[str, np.ndarray]
-    #: Of shape (worlds, looks, parts), by kind and name.
+    #: Of shape (worlds, snapshots, parts), by kind and name.
     summaries: dict[tuple[str, str], np.ndarray]
     seconds: float
     failed: np.ndarray
@@ -93,7 +93,7 @@ class Runs:
 
 def paired_runs(
     models: tuple[Model, Model],
-    plan: Plan,
+    plan: RunPlan,
     worlds: int,
     seed: int,
     bar: Progress,
@@ -193,7 +193,7 @@ def _zero(model: Model, name: str) -> float:
 
 
 def _followed(
-    live: Simulation, plan: Plan, disturb: Callable[[Simulation], Any] | None, bar: Progress
+    live: Simulation, plan: RunPlan, disturb: Callable[[Simulation], Any] | None, bar: Progress
 ) -> Runs:
     model, compared, worlds = live.model, plan.compared, live._ensemble.size
     series, perturbed = defaultdict[str, list[Any]](list), defaultdict[str, list[Any]](list)
@@ -214,13 +214,13 @@ def _followed(
 
     for _ in range(20 * (plan.lead > 0)):
         advance(live, plan.lead / 20)
-    watchers = [_Watcher(batch, plan) for batch in live._batches]
+    summarisers = [_BatchSummariser(batch, plan) for batch in live._batches]
     records = range(0, plan.records * plan.stride + 1, plan.stride)
     spent, now, twin = 0.0, 0, None
-    for stop in sorted({*records, *watchers[0].stops}):
+    for stop in sorted({*records, *summarisers[0].stops}):
         spent += advance(live, (stop - now) * plan.step) if stop else 0
         now = stop
-        for parts in zip(*(watcher.at(stop) for watcher in watchers), strict=True):
+        for parts in zip(*(summariser.at(stop) for summariser in summarisers), strict=True):
             summaries[parts[0][:2]].append(np.concatenate([part[2] for part in parts]))
         if stop in records:
             record(live, [*compared.series, *compared.traits], series)
@@ -240,22 +240,26 @@ def _followed(
     return Runs(stacked(series), stacked(perturbed), stacked(summaries), spent, failed)
 
 
-class _Watcher:
-    """Summarises one batch at each look, and the two steps of its animals that follow."""
+class _BatchSummariser:
+    """Summarises one batch at each snapshot step, and the two steps of its animals that follow."""
 
-    def __init__(self, batch: Batch, plan: Plan) -> None:
-        self._batch, self._compared, self._looks = batch, plan.compared, plan.looks
-        self._starts = [k for k in (0, *self._looks) if k + 2 <= self._looks[-1]]
+    def __init__(self, batch: Batch, plan: RunPlan) -> None:
+        self._batch, self._compared, self._snapshot_steps = (
+            batch,
+            plan.compared,
+            plan.snapshot_steps,
+        )
+        self._starts = [k for k in (0, *self._snapshot_steps) if k + 2 <= self._snapshot_steps[-1]]
         self._cohorts: dict[int, dict[str, Cohort]] = {}
         after = (1, 2) if plan.compared.movers else ()
-        self.stops = {*self._looks, *(start + k for start in self._starts for k in after)}
+        self.stops = {*self._snapshot_steps, *(start + k for start in self._starts for k in after)}
 
-    def at(self, step: int) -> list[Summary]:
+    def at(self, step: int) -> list[Snapshot]:
         batch, compared, found = self._batch, self._compared, []
-        if step in self._looks:
+        if step in self._snapshot_steps:
             words = _WORK_MAPS * batch.size * batch.grid.size * bool(compared.maps)
             with batch.borrowing(words, "The summary of a map"):
-                found += [*of_maps(batch, compared, step == self._looks[0])]
+                found += [*of_maps(batch, compared, step == self._snapshot_steps[0])]
             found += [*of_traits(batch, compared), *associations(batch, compared)]
         found += self._moves(step)
         if step in self._starts:
@@ -263,11 +267,15 @@ class _Watcher:
             self._cohorts[step] = {name: Cohort(batch, name) for name in followed}
         return found
 
-    def _moves(self, step: int) -> Iterator[Summary]:
+    def _moves(self, step: int) -> Iterator[Snapshot]:
         latest = max(self._cohorts, default=0)
         for start, cohorts in list(self._cohorts.items()):
             for name, cohort in cohorts.items():
-                if step in self._looks and start == latest and name in self._compared.mortals:
+                if (
+                    step in self._snapshot_steps
+                    and start == latest
+                    and name in self._compared.mortals
+                ):
                     yield "turnover", name, cohort.loss()
                 if name not in self._compared.movers:
                     continue
@@ -277,7 +285,7 @@ class _Watcher:
                     yield from (("step", name, cohort.steps()), ("turn", name, cohort.turns()))
                     yield "direction", name, cohort.headings()
                 for kind, own in (("displacement", latest), ("dispersal", 0)):
-                    if step in self._looks and start == own:
+                    if step in self._snapshot_steps and start == own:
                         yield kind, name, cohort.displacement()
             if 0 < start < min(latest, step - 2):
                 del self._cohorts[start]

@@ -15,8 +15,8 @@ from supersim.core.model._state import Species
 from supersim.core.units._units import Unit
 from supersim.inference import _cycles
 from supersim.inference._space_statistics import average
-from supersim.inference.comparison._paired_statistics import Statistic, Words, mean_of, sd_of
-from supersim.inference.comparison._perturbed_runs import Plan, Runs
+from supersim.inference.comparison._paired_statistics import Phrase, Statistic, mean_of, sd_of
+from supersim.inference.comparison._perturbed_runs import RunPlan, Runs
 
 # All chosen.
 _SPANS = 8  # into which a run is cut
@@ -31,7 +31,7 @@ def in_words(unit: Unit) -> str:
 
 
 @dataclass
-class Series:
+class PairedSeries:
     """One series in the worlds of both models."""
 
     name: str
@@ -72,17 +72,19 @@ class Series:
             return [np.flatnonzero(spans == k) for k in range(spans[-1])]
         return np.array_split(np.arange(len(self.times)), count)
 
-    def words(self, when: str = "") -> Words:
+    def words(self, when: str = "") -> Phrase:
         unit = "%" if self.has_zero and self.one.any() and self.one.min() >= 0 else self.measure
         if self.is_count:
-            return Words(f"{self.subject} are {{}}{when}", "fewer", "more numerous", unit)
-        return Words(f"{self.subject} is {{}}{when}", "lower", "higher", unit)
+            return Phrase(f"{self.subject} are {{}}{when}", "fewer", "more numerous", unit)
+        return Phrase(f"{self.subject} is {{}}{when}", "lower", "higher", unit)
 
-    def time_words(self, text: str) -> Words:
-        return Words(text, "earlier", "later", f"{self.unit.text}s")
+    def time_words(self, text: str) -> Phrase:
+        return Phrase(text, "earlier", "later", f"{self.unit.text}s")
 
 
-def paired_series(first: Runs, second: Runs, model: Model, plan: Plan, unit: Unit) -> list[Series]:
+def paired_series(
+    first: Runs, second: Runs, model: Model, plan: RunPlan, unit: Unit
+) -> list[PairedSeries]:
     """Those that change or differ. Times are in `unit`."""
     found = []
     for name, values in first.series.items():
@@ -108,12 +110,12 @@ def paired_series(first: Runs, second: Runs, model: Model, plan: Plan, unit: Uni
                 subject = f"the mean {output.trait} of {plural(output.source)}"
             times = plan.times / unit.scale
             about = subject, is_count, size, in_words(output.unit), not output.unit.offset
-            found.append(Series(label, one, other, times, unit, *about))
+            found.append(PairedSeries(label, one, other, times, unit, *about))
     return found
 
 
 def of_series(
-    every: list[Series], first: Runs, second: Runs, model: Model, plan: Plan
+    every: list[PairedSeries], first: Runs, second: Runs, model: Model, plan: RunPlan
 ) -> Iterator[Statistic]:
     leader = next((series for series in every if series.period), None)
     for series in every:
@@ -140,7 +142,7 @@ def cycle_period(values: np.ndarray, times: np.ndarray) -> np.ndarray:
     return np.nan_to_num(periods, nan=np.ptp(times))
 
 
-def _levels(series: Series) -> Iterator[Statistic]:
+def _levels(series: PairedSeries) -> Iterator[Statistic]:
     name, both, subject = series.name, (series.one, series.other), series.subject
     one, other = (values.mean(axis=1) for values in both)
     is_amount = series.one.min() >= 0  # the mean of an anomaly is mostly noise
@@ -154,7 +156,7 @@ def _levels(series: Series) -> Iterator[Statistic]:
     ):
         one, other = map(measure, both)
         if max(one.mean(), other.mean()) > 1e-9 * series.size:
-            words = Words(f"{text.format(subject)} is {{}}", "smaller", "larger")
+            words = Phrase(f"{text.format(subject)} is {{}}", "smaller", "larger")
             if one.mean() < _SLIGHT * series.size:
                 words = words._replace(unit="% of its level", size=100 / series.size)
             scale = max(one.mean(), _SLIGHT * series.size)
@@ -171,7 +173,7 @@ def _scatter(values: np.ndarray) -> np.ndarray:
     return np.sqrt(((values - np.median(values, axis=0)) ** 2).mean(axis=1))
 
 
-def _course(series: Series, kind: str, name: str) -> Statistic:
+def _course(series: PairedSeries, kind: str, name: str) -> Statistic:
     """The level in each span: its trend, and the rest of its shape."""
     times, spans = series.times, series.spans
     one, other = (
@@ -188,7 +190,7 @@ def _course(series: Series, kind: str, name: str) -> Statistic:
     return Statistic(kind, name, one, other, words, scale=scale)
 
 
-def _timing(series: Series) -> Iterator[Statistic]:
+def _timing(series: PairedSeries) -> Iterator[Statistic]:
     """The mean time of a peak or a trough, against its width. Not if the series has neither."""
     curve, times = series.one.mean(axis=0), series.times
     for sign, turn in ((1, "peak"), (-1, "trough")):
@@ -211,11 +213,11 @@ def _noise(values: np.ndarray) -> float:
     return float(sd_of(values).max() / np.sqrt(len(values)))
 
 
-def _cycle(series: Series, leader: Series) -> Iterator[Statistic]:
+def _cycle(series: PairedSeries, leader: PairedSeries) -> Iterator[Statistic]:
     assert series.period and leader.period
     name, times, period, both = series.name, series.times, series.period, (series.one, series.other)
     one, other = (cycle_period(values, times) for values in both)
-    words = Words(f"the cycle of {series.subject} is {{}}", "shorter", "longer")
+    words = Phrase(f"the cycle of {series.subject} is {{}}", "shorter", "longer")
     yield Statistic("period", name, one, other, [words], scale=one.mean())
 
     def delay(kind: str, waves: list[np.ndarray], text: str) -> Iterator[Statistic]:
@@ -251,7 +253,7 @@ def _wave(values: np.ndarray, times: np.ndarray, period: np.ndarray | float) -> 
     return fits[:, 0, 0] + 1j * fits[:, 1, 0]
 
 
-def _extinction(series: Series) -> Iterator[Statistic]:
+def _extinction(series: PairedSeries) -> Iterator[Statistic]:
     both, subject = (series.one, series.other), series.subject
     if series.is_count:
         one, other = (values[:, -1] == 0 for values in both)
@@ -268,16 +270,16 @@ def _extinction(series: Series) -> Iterator[Statistic]:
         if series.one.min() < 0 or is_intermittent or not is_down.any():
             return
         text = f"the risk that {subject} collapses"
-    words = Words.of_share(text)
+    words = Phrase.of_share(text)
     yield Statistic("extinction", series.name, one * 1.0, other * 1.0, [words], is_event=True)
 
 
-def _response(series: Series, *perturbed: np.ndarray) -> Statistic:
+def _response(series: PairedSeries, *perturbed: np.ndarray) -> Statistic:
     one, other = (
         (np.nan_to_num(after) - values[:, -after.shape[1] :]).mean(axis=1) / series.size
         for after, values in zip(perturbed, (series.one, series.other), strict=True)
     )
-    words = Words(f"the disturbance leaves {series.subject} {{}}", "lower", "higher")
+    words = Phrase(f"the disturbance leaves {series.subject} {{}}", "lower", "higher")
     return Statistic("response", series.name, one, other, [words])
 
 

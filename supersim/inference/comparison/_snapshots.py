@@ -18,14 +18,14 @@ from supersim.inference._space_statistics import average
 from supersim.inference.comparison._compared import Compared
 
 #: A summary's kind, what it is of, and its values.
-Summary = tuple[str, str, np.ndarray]
+Snapshot = tuple[str, str, np.ndarray]
 #: Chosen. A map whose sd is below this share of its mean has no pattern to speak of.
 EVEN = 0.02
 #: Regions along each side, and the sides in cells of the squares among which patchiness is taken.
 REGIONS, SQUARES = 4, (1, 4, 16)
 
 
-def of_maps(batch: Batch, compared: Compared, with_fixed: bool) -> Iterator[Summary]:
+def of_maps(batch: Batch, compared: Compared, with_fixed: bool) -> Iterator[Snapshot]:
     """Fields are in SI."""
     grid = batch.grid
     inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
@@ -41,7 +41,7 @@ def of_maps(batch: Batch, compared: Compared, with_fixed: bool) -> Iterator[Summ
                 yield "use", f"{name}, {other}", _use(batch, abs(maps), other, inside.ravel())
 
 
-def of_traits(batch: Batch, compared: Compared) -> Iterator[Summary]:
+def of_traits(batch: Batch, compared: Compared) -> Iterator[Snapshot]:
     """The sd among the individuals of a world, in SI."""
     for name in (*compared.series, *compared.traits):
         if (output := batch.model._recordable[name]).trait and not output.dims:

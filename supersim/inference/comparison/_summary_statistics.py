@@ -13,7 +13,7 @@ from supersim.core.units._units import parse_unit
 from supersim.inference._space_statistics import average
 from supersim.inference.comparison._associations import partners
 from supersim.inference.comparison._compared import Compared
-from supersim.inference.comparison._paired_statistics import MARGINS, Statistic, Words, mean_of
+from supersim.inference.comparison._paired_statistics import MARGINS, Phrase, Statistic, mean_of
 from supersim.inference.comparison._perturbed_runs import Runs
 from supersim.inference.comparison._series_statistics import in_words
 from supersim.inference.comparison._snapshots import EVEN, REGIONS, SQUARES
@@ -49,7 +49,7 @@ def of_summaries(
         elif kind == "turnover":
             text = f"the share of {plural(name)} that die or leave in a twelfth of the run"
             scale = np.fmax(mean_of(_whole(one)), _FEW_LOST / one.shape[1])
-            words = [Words.of_share(text)]
+            words = [Phrase.of_share(text)]
             yield Statistic(kind, name, _whole(one), _whole(other), words, scale=scale)
         elif kind in ("step", "turn", "direction", "displacement", "dispersal"):
             yield from _of_moves(kind, name, one, other)
@@ -58,7 +58,7 @@ def of_summaries(
 
 
 def thirds(values: np.ndarray) -> np.ndarray:
-    """From (worlds, looks, parts) to the mean in each third of the run, or in the only look."""
+    """From (worlds, snapshots, parts) to the mean in each third of the run, if it has three."""
     pieces = np.array_split(values, 3 if values.shape[1] >= 3 else 1, axis=1)
     return np.stack([_whole(piece) for piece in pieces], axis=1)
 
@@ -67,7 +67,7 @@ def _whole(values: np.ndarray) -> np.ndarray:
     return average(values.swapaxes(1, 2))
 
 
-def _in_thirds(words: list[Words], values: np.ndarray) -> list[Words]:
+def _in_thirds(words: list[Phrase], values: np.ndarray) -> list[Phrase]:
     times = _THIRDS if values.shape[1] == 3 else ("",)
     return [said._replace(text=said.text + time) for time in times for said in words]
 
@@ -85,14 +85,14 @@ def _of_map(
         one, other = _whole(one), _whole(other)
         usual = float(np.clip(np.nan_to_num(abs(mean_of(one)[0]) / 5), 0.005, MARGINS[kind]))
         text = f"Moran's I of {subject} among neighbouring cells is {{}}"
-        return Statistic(kind, name, one, other, [Words(text, "lower", "higher", "")], usual=usual)
+        return Statistic(kind, name, one, other, [Phrase(text, "lower", "higher", "")], usual=usual)
     if kind in ("patchiness", "grain"):
         one, other = _whole(one), _whole(other)
         among = [f"squares of {side} × {side} cells" for side in SQUARES[1:]]
         among = ["cells", *among] if kind == "patchiness" else [f"neighbours {a}" for a in _AXES]
         scale = np.maximum(mean_of(one), _SLIGHT)
         words = [
-            Words(f"the variation of {subject} among {among[k]} is {{}}", "smaller", "larger")
+            Phrase(f"the variation of {subject} among {among[k]} is {{}}", "smaller", "larger")
             for k in range(parts)
         ]
         words = [
@@ -105,18 +105,18 @@ def _of_map(
         texts = (
             f"{name}[{k}] in {r} is {{}}" for k in range(parts // REGIONS**2) for r in _REGIONS
         )
-        words = [Words(text, "lower", "higher", "% of its mean length", 100) for text in texts]
+        words = [Phrase(text, "lower", "higher", "% of its mean length", 100) for text in texts]
         scale = np.fmax(abs(mean_of(one)), 1)
     elif kind == "place":
-        words = [Words.of_share(f"the share of {subject} in {region}") for region in _REGIONS]
+        words = [Phrase.of_share(f"the share of {subject} in {region}") for region in _REGIONS]
         scale = np.maximum(abs(mean_of(one)), REGIONS**-2.0)
     else:
         spread = mean_of(thirds(first.summaries["spread", name]))[:, :parts]
         scale = np.maximum(spread, 2 * np.array(model.grid.cell[::-1])[:parts])
         words = [
-            Words(f"the centre of {subject} lies {{}}", *_FURTHER[k], "m")
+            Phrase(f"the centre of {subject} lies {{}}", *_FURTHER[k], "m")
             if kind == "centre"
-            else Words(f"the spread of {subject} {_AXES[k]} is {{}}", "narrower", "wider", "m")
+            else Phrase(f"the spread of {subject} {_AXES[k]} is {{}}", "narrower", "wider", "m")
             for k in range(parts)
         ]
     return Statistic(kind, name, one, other, _in_thirds(words, one), scale=scale.ravel())
@@ -134,8 +134,8 @@ def _use(name: str, one: np.ndarray, other: np.ndarray, model: Model) -> Iterato
     where = f"{_called(used, model)} in the cells of {_called(user, model)}"
     shown = in_words(unit)
     words = [
-        Words(f"the mean of {where} is {{}}", "lower", "higher", shown),
-        Words(f"the spread of {where} is {{}}", "narrower", "wider", shown),
+        Phrase(f"the mean of {where} is {{}}", "lower", "higher", shown),
+        Phrase(f"the spread of {where} is {{}}", "narrower", "wider", shown),
     ]
     least = np.maximum(sd, 5 * EVEN * abs(mean))
     scale = np.stack([np.maximum(least, abs(shift)), 2 * np.maximum(least, width)], axis=-1)
@@ -153,7 +153,7 @@ def _diversity(
     if size < 2.0**50 and np.nanmax([one, other], initial=0) > 1e-9 * level:  # not ids, nor equals
         text = f"the sd of {output.trait} among {plural(output.source)} is {{}}"
         shown = in_words(output.unit)
-        words = _in_thirds([Words(text, "smaller", "larger", shown)], one)
+        words = _in_thirds([Phrase(text, "smaller", "larger", shown)], one)
         scale = np.fmax(mean_of(one).ravel(), max(size, _SLIGHT * level))
         yield Statistic("diversity", name.removesuffix(".mean"), one, other, words, scale=scale)
 
@@ -166,7 +166,7 @@ def _association(
     places = ["that of their neighbours", *(f"their place {axis}" for axis in _AXES)]
     others = [trait for trait in traits if trait != output.trait] + fields + places
     text = f"among {plural(output.source)}, the correlation of {output.trait} with"
-    words = [Words(f"{text} {o} is {{}}", "lower", "higher", "") for o in others[: one.shape[2]]]
+    words = [Phrase(f"{text} {o} is {{}}", "lower", "higher", "") for o in others[: one.shape[2]]]
     row = f"{output.source}.{output.trait}"
     return Statistic("association", row, _whole(one), _whole(other), words)
 
@@ -179,19 +179,19 @@ def _of_moves(kind: str, name: str, one: np.ndarray, other: np.ndarray) -> Itera
             values[:, 1] = np.sqrt(np.maximum(values[:, 1] - values[:, 0] ** 2, 0))
         mean, sd, _ = mean_of(one) if mean_of(one)[0] > 0 else mean_of(other)
         words = [
-            Words(f"the steps of {who} are {{}}", *sizes),
-            Words(f"the sd of the steps of {who} is {{}}", "smaller", "larger", "m"),
-            Words.of_share(f"the share of steps in which {who} stay still"),
+            Phrase(f"the steps of {who} are {{}}", *sizes),
+            Phrase(f"the sd of the steps of {who} is {{}}", "smaller", "larger", "m"),
+            Phrase.of_share(f"the share of steps in which {who} stay still"),
         ]
         yield Statistic(kind, name, one, other, words, scale=np.array([mean, mean + sd, 1]))
     elif kind == "turn":
         of = ("cosine of the", "sine of the", "cosine of twice the")
-        words = [Words(f"the mean {o} turns of {who} is {{}}", "lower", "higher", "") for o in of]
+        words = [Phrase(f"the mean {o} turns of {who} is {{}}", "lower", "higher", "") for o in of]
         yield Statistic(kind, name, _whole(one), _whole(other), words)
     elif kind == "direction":
         axes = (("north–south", "east–west"), ("northwest–southeast", "northeast–southwest"))
         words = [
-            Words(f"the mean heading of {who} is {{}}", f"more {less}", f"more {more}", "")
+            Phrase(f"the mean heading of {who} is {{}}", f"more {less}", f"more {more}", "")
             for less, more in (*axes, *_WAYS[:2], ("downward", "upward"))[: one.shape[2]]
         ]
         one, other = thirds(one), thirds(other)
@@ -202,10 +202,10 @@ def _of_moves(kind: str, name: str, one: np.ndarray, other: np.ndarray) -> Itera
         far = np.fmax(far, average(far))
         since = "a twelfth of the run" if kind == "displacement" else "the start"
         text = f"the distance that {who} go from {since} is {{}}"
-        words = _in_thirds([Words(text.replace("from a", "in a"), *sizes, "m")], one)
+        words = _in_thirds([Phrase(text.replace("from a", "in a"), *sizes, "m")], one)
         yield Statistic(kind, name, one[..., 0], other[..., 0], words, scale=far)
         if kind == "displacement":
             text, axes_ = f"in {since}, {who} drift {{}}", _FURTHER[: one.shape[2] - 1]
-            words = [Words(text, less, more, "m") for less, more in axes_]
+            words = [Phrase(text, less, more, "m") for less, more in axes_]
             shifts, scale = (one[..., 1:], other[..., 1:]), far.repeat(len(words))
             yield Statistic("drift", name, *shifts, _in_thirds(words, one), scale=scale)

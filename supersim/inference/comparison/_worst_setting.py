@@ -23,7 +23,7 @@ Setting = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Search:
+class SettingSearch:
     """Each setting was tried in one pair of worlds, so this is a guide and no verdict."""
 
     worst: Setting
@@ -41,14 +41,14 @@ def searched(
     run: Callable[[Mapping[str, np.ndarray], int], tuple[Runs, Runs]],
     compare: Callable[[Runs, Runs], list[Statistic]],
     margins: Mapping[str, float],
-) -> Search:
+) -> SettingSearch:
     """A Latin hypercube of `pairs` settings, and then more of them in each further round.
 
     Half of those lie near the largest differences. The others lie where the reference changes most
     from one setting to the next, since that is where a tipping point is.
     """
     low, high = np.transpose(list(ranges.values()))
-    random = np.random.default_rng(fresh_seed(seed, "settings"))
+    rng = np.random.default_rng(fresh_seed(seed, "settings"))
     draws, rounds, points = latin_hypercube(model, ranges, pairs, seed), [], np.empty((0, len(low)))
     for k in range(ROUNDS):
         rounds.append(run(draws, fresh_seed(seed, f"round {k}")))
@@ -56,13 +56,13 @@ def searched(
         statistics = compare(*(Runs.joined([sides[k] for sides in rounds]) for k in (0, 1)))
         nearest = np.argsort(cdist(points, points), axis=1, kind="stable")
         scores = _scores(statistics, nearest, margins)
-        new = low + _refined(points, nearest, scores.mean(axis=0), statistics, pairs, random) * (
+        new = low + _refined(points, nearest, scores.mean(axis=0), statistics, pairs, rng) * (
             high - low
         )
         draws = _named(model, ranges, new)
     settings = _named(model, ranges, low + points * (high - low))
     worst = scores.mean(axis=0).argmax()
-    return Search(
+    return SettingSearch(
         {name: float(values[worst]) for name, values in settings.items()},
         settings,
         scores.max(axis=0) > 1,
@@ -102,7 +102,7 @@ def _refined(
     scores: np.ndarray,
     statistics: list[Statistic],
     count: int,
-    random: np.random.Generator,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """New points, each on the line from an old one to one of its neighbours."""
     around = nearest[:, 1 : 1 + 2 * points.shape[1]]
@@ -112,7 +112,7 @@ def _refined(
     found = []
     for weights in (jumps, scores[:, None] + scores[around]):
         chances = (weights.ravel() / (weights.max() or 1)) ** 4 + 1e-9
-        lines = random.choice(len(chances), count // 2, p=chances / chances.sum())
+        lines = rng.choice(len(chances), count // 2, p=chances / chances.sum())
         begin, end = points[lines // around.shape[1]], points[around.ravel()[lines]]
-        found.append(begin + random.random((len(lines), 1)) * (end - begin))
+        found.append(begin + rng.random((len(lines), 1)) * (end - begin))
     return np.vstack(found)

@@ -18,7 +18,7 @@ from scipy.stats import rankdata
 
 from supersim.core._errors import ModelError
 from supersim.inference.fitting._diagnostics import ROUGH_ABC_R_HAT, agree
-from supersim.inference.fitting._mixture import Mixture
+from supersim.inference.fitting._mixture import StudentMixture
 from supersim.inference.fitting._priors import log_standard_normal
 
 #: For points, the patterns of a world of each, and whether that world lasted.
@@ -38,7 +38,7 @@ def sample(
     d: int,
     simulations: int,
     rng: np.random.Generator,
-    advanced: Callable[[float], None],
+    on_progress: Callable[[float], None],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points that each run kept, and for each pattern the share of the last worlds below it."""
     rounds = int(np.clip(simulations // _ROUND, 2, _MOST_ROUNDS))
@@ -48,7 +48,7 @@ def sample(
         kept, below = zip(*map(next, runs), strict=True)
         size = min(map(len, kept))
         points = np.array([own[np.arange(size) * len(own) // size] for own in kept])
-        advanced((done <= rounds) / rounds)
+        on_progress((done <= rounds) / rounds)
         if done >= rounds and agree(points, ROUGH_ABC_R_HAT):
             break
     return points, np.mean(below, axis=0)
@@ -85,7 +85,7 @@ class _Region:
     """Where the posterior has been found to lie in every round so far."""
 
     def __init__(self) -> None:
-        self._limits: list[tuple[Mixture, float]] = []
+        self._limits: list[tuple[StudentMixture, float]] = []
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         found = np.ones(len(points), bool)
@@ -97,7 +97,7 @@ class _Region:
         self, kept: np.ndarray, earlier: np.ndarray, n: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Shrink to around `kept`, and return n draws from the prior within it, by Metropolis."""
-        mixture = Mixture(
+        mixture = StudentMixture(
             kept[np.arange(len(kept)) % 3 > 0], rng
         )  # the rest show how far it must reach
         self._limits.append(

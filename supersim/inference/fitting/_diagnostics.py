@@ -15,14 +15,18 @@ from scipy.stats import rankdata
 from supersim.core.model._model import Model
 from supersim.core.model._observation import vague_priors
 from supersim.inference._sentences import listed
-from supersim.inference.fitting._optimisation import Summits
+from supersim.inference.fitting._optimisation import Optima
 
 # All are chosen. Spreads are in standard deviations of the prior.
 MOST_R_HAT, _LEAST_ESS = 1.05, 100
 #: The runs of abc also differ by what their regressions have learned, which rounds do not mend.
 #: At the first their means are about 0.8 sd apart, and at the second 1.5 sd.
 ROUGH_ABC_R_HAT, MOST_ABC_R_HAT = 1.1, 1.3
-_SAME_SUMMIT, _RIVAL, _APART = 0.1, 3, 4  # two drops in log density, and sds of the posterior
+_SAME_OPTIMUM, _COMPETITIVE, _APART = (
+    0.1,
+    3,
+    4,
+)  # two drops in log density, and sds of the posterior
 _WIDE, _UNTOUCHED, _FAR = 0.5, 0.9, 3.5
 _TIED, _CLOSE, _LOCKED = 0.35, 0.9, 0.985
 _MOST_MISSED, _FEWEST_SURVEYS = 1 / 3, 100
@@ -76,16 +80,16 @@ def few(size: float, remedy: str) -> Iterator[str]:
         yield f"The effective number of draws is as low as {size:.0f}. Use more {remedy}."
 
 
-def unconfirmed(names: Sequence[str], summits: Summits, covariance: np.ndarray) -> Iterator[str]:
+def unconfirmed(names: Sequence[str], optima: Optima, covariance: np.ndarray) -> Iterator[str]:
     """Of climbs that leave it open where the highest point is, or that one point will do."""
-    is_far = abs(summits.points - summits.points[0]) > _APART * np.sqrt(covariance.diagonal())
-    drops = summits.heights[0] - summits.heights
-    if (differs := is_far[drops < _RIVAL].any(axis=0)).any():
+    is_far = abs(optima.points - optima.points[0]) > _APART * np.sqrt(covariance.diagonal())
+    drops = optima.heights[0] - optima.heights
+    if (differs := is_far[drops < _COMPETITIVE].any(axis=0)).any():
         yield (
             "The fit has failed: its starts reached fits that are about as good, at very different "
             f"values of {listed(np.array(names)[differs])}. Use method='smc' to weigh them."
         )
-    elif len(drops) > 1 and drops[1] > _SAME_SUMMIT:
+    elif len(drops) > 1 and drops[1] > _SAME_OPTIMUM:
         yield (
             "The fit has failed: only one start reached the best fit, so there may be a better. "
             "Use more starts, or method='smc'."

@@ -18,11 +18,11 @@ from supersim.core.model._observation import observation_parameters
 from supersim.engine._batch_runner import spread_over
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.inference.fitting import _abc, _diagnostics, _smc, _smc_runs
-from supersim.inference.fitting._optimisation import climb, laplace
+from supersim.inference.fitting._optimisation import laplace, maximise
 from supersim.inference.fitting._posterior import FORMAT_VERSION, Fit
 from supersim.inference.fitting._priors import log_standard_normal
-from supersim.inference.fitting._problem import Problem, has_individuals
-from supersim.inference.validation._patterns import (
+from supersim.inference.fitting._problem import FitProblem, has_individuals
+from supersim.inference.patterns._patterns import (
     Pattern,
     checked_patterns,
     measured,
@@ -33,7 +33,7 @@ from supersim.io.models._provenance import code_attribute
 from supersim.io.models._references import described
 from supersim.io.results._seal import SEALED
 from supersim.surveys._data import as_data
-from supersim.surveys._design import Advanced, Design
+from supersim.surveys._design import Design, OnProgress
 from supersim.surveys._matching import matched
 
 CHAINS = 4
@@ -82,7 +82,7 @@ def fit(
         seed, threads, scheduler, progress: As in `ss.run`.
     """
     design = matched(model, as_data(data, model), needs_errors=True)
-    options = Options(priors, method, patterns, draws, simulations, particles, starts, ceiling)
+    options = FitOptions(priors, method, patterns, draws, simulations, particles, starts, ceiling)
     with spread_over(scheduler), Progress(f"Fitting {model.name}", 1, progress) as bar:
         found = fit_to(design, options, seed, threads, bar.add)
     for text in found.warnings:
@@ -91,7 +91,7 @@ def fit(
 
 
 @dataclass(frozen=True)
-class Options:
+class FitOptions:
     priors: Any = None
     method: str | None = None
     patterns: Any = None
@@ -120,9 +120,13 @@ class _Estimate:
 
 
 def fit_to(
-    design: Design, options: Options, seed: int | None, threads: int | None, advanced: Advanced
+    design: Design,
+    options: FitOptions,
+    seed: int | None,
+    threads: int | None,
+    on_progress: OnProgress,
 ) -> Fit:
-    """`advanced` is told each share of the work as it is done."""
+    """`on_progress` is told each share of the work as it is done."""
     methods = {"smc": _by_likelihood, "abc": _by_simulation, "gradient": _by_gradients}
     method, seed = options.method, chosen_seed(seed)
     if method is not None and method not in methods:
@@ -133,20 +137,22 @@ def fit_to(
     if needs_patterns and method not in (None, "abc"):
         raise ModelError(f"Patterns and tracks are fitted by method='abc', not by {method!r}.")
     rng, is_precise = np.random.default_rng(seed), method == "gradient"
-    problem = Problem(design, options.priors, rng, threads, options.ceiling, is_precise=is_precise)
+    problem = FitProblem(
+        design, options.priors, rng, threads, options.ceiling, is_precise=is_precise
+    )
     is_large = design.model.grid is not None or has_individuals(design.model)
     method = method or ("abc" if needs_patterns or (problem.has_chance and is_large) else "smc")
-    estimate = methods[method](problem, options, advanced)
+    estimate = methods[method](problem, options, on_progress)
     return _result(problem, estimate, {"method": method, "seed": seed})
 
 
-def _shape(problem: Problem, options: Options, usual: int) -> tuple[int, int]:
+def _shape(problem: FitProblem, options: FitOptions, usual: int) -> tuple[int, int]:
     d = len(problem.priors)
     draws = usual if options.draws is None else whole_number(options.draws, "draws", 10 * (d + 1))
     return -(-max(draws, 10 * d) // CHAINS) * CHAINS, d
 
 
-def _by_likelihood(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
+def _by_likelihood(problem: FitProblem, options: FitOptions, on_progress: OnProgress) -> _Estimate:
     particles, is_exact = whole_number(options.particles, "particles", 2), not problem.has_chance
 
     def likelihood(points: np.ndarray, times: int | None) -> np.ndarray:
@@ -158,7 +164,9 @@ def _by_likelihood(problem: Problem, options: Options, advanced: Advanced) -> _E
 
     shape = _shape(problem, options, 4000 if is_exact else 400)
     try:
-        cloud, runs = _smc_runs.sample(likelihood, shape, problem.rng, advanced, is_exact=is_exact)
+        cloud, runs = _smc_runs.sample(
+            likelihood, shape, problem.rng, on_progress, is_exact=is_exact
+        )
     except _smc.NoSupportError as error:
         at = f" at {problem.design.clock.show(problem.design.times[error.args[0]])}" * is_exact
         raise _no_support(problem, at) from None
@@ -167,7 +175,7 @@ def _by_likelihood(problem: Problem, options: Options, advanced: Advanced) -> _E
     return _Estimate(cloud.points, covariance, attrs=attrs, runs=runs)
 
 
-def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
+def _by_simulation(problem: FitProblem, options: FitOptions, on_progress: OnProgress) -> _Estimate:
     design, is_chosen = problem.design, options.patterns is not None
     shape = _shape(problem, options, 1000)
     patterns = (
@@ -186,7 +194,7 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
     def simulate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found, has_lasted = [], []
         for states, draws in design.states(
-            problem.swarm, problem.priors.draws(points), len(points), problem.rng
+            problem.runner, problem.priors.draws(points), len(points), problem.rng
         ):
             found.append(summed_up(design.counts(states, draws, problem.rng)))
             has_lasted.append(design.has_lasted(states))
@@ -194,7 +202,7 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
 
     observed = summed_up(design.observed[None])[0]
     simulations = whole_number(options.simulations, "simulations", 100 * (shape[1] + 1))
-    runs, below = _abc.sample(simulate, observed, shape[1], simulations, problem.rng, advanced)
+    runs, below = _abc.sample(simulate, observed, shape[1], simulations, problem.rng, on_progress)
     size = runs[..., 0].size
     points = runs.reshape(size, -1)[np.arange(shape[0]) * size // shape[0]]
     doubts = [
@@ -210,7 +218,7 @@ def _by_simulation(problem: Problem, options: Options, advanced: Advanced) -> _E
     )
 
 
-def _by_gradients(problem: Problem, options: Options, advanced: Advanced) -> _Estimate:
+def _by_gradients(problem: FitProblem, options: FitOptions, on_progress: OnProgress) -> _Estimate:
     priors = problem.priors
     if problem.has_chance:
         raise ModelError(
@@ -225,34 +233,37 @@ def _by_gradients(problem: Problem, options: Options, advanced: Advanced) -> _Es
         return found + np.minimum(priors.log_density(points), 1e300)
 
     shape = whole_number(options.starts, "starts", 1), len(priors)
-    if (summits := climb(height, shape, problem.rng, advanced)) is None:
+    if (optima := maximise(height, shape, problem.rng, on_progress)) is None:
         raise _no_support(problem, "")
-    ends = priors.draws(summits.points) | {"log_density": summits.heights}
+    ends = priors.draws(optima.points) | {"log_density": optima.heights}
     starts = xr.Dataset({name: ("start", values) for name, values in ends.items()})
     # The highest point may lie on a bound, where nothing curves. Among the points there are none.
     centre, covariance = laplace(
-        lambda z: problem.log_likelihoods(z).sum(axis=1) + log_standard_normal(z), summits.points[0]
+        lambda z: problem.log_likelihoods(z).sum(axis=1) + log_standard_normal(z), optima.points[0]
     )
-    doubts = [*_diagnostics.unconfirmed(list(priors.texts), summits, covariance)]
+    doubts = [*_diagnostics.unconfirmed(list(priors.texts), optima, covariance)]
     attrs = {"converged": int(not doubts)}
     return _Estimate(
-        summits.points[:1], covariance, doubts, attrs, {"starts": starts}, centre=centre
+        optima.points[:1], covariance, doubts, attrs, {"starts": starts}, centre=centre
     )
 
 
-def _no_support(problem: Problem, at: str) -> ModelError:
-    failed = " ".join(_diagnostics.failures(problem.swarm.failures, problem.swarm.worlds_run))
+def _no_support(problem: FitProblem, at: str) -> ModelError:
+    failed = " ".join(_diagnostics.failures(problem.runner.failures, problem.runner.worlds_run))
     return ModelError(
         f"No draw from the priors can give the data{at}: the model has none there, or fewer than "
         f"were seen, or has failed. Check the start, the priors and the error. {failed}".strip()
     )
 
 
-def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit:
-    design, priors, swarm, points = problem.design, problem.priors, problem.swarm, estimate.points
+def _result(problem: FitProblem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit:
+    design, priors, runner, points = problem.design, problem.priors, problem.runner, estimate.points
     is_point, names = len(points) == 1, list(priors.texts)
-    attrs |= {"worlds": swarm.worlds_run, "failed_worlds": swarm.failures.total()} | estimate.attrs
-    doubts = [*_diagnostics.failures(swarm.failures, swarm.worlds_run), *estimate.doubts]
+    attrs |= {
+        "worlds": runner.worlds_run,
+        "failed_worlds": runner.failures.total(),
+    } | estimate.attrs
+    doubts = [*_diagnostics.failures(runner.failures, runner.worlds_run), *estimate.doubts]
     posterior = _labelled(problem, points.reshape(1 if is_point else CHAINS, -1, len(names)))
     centre = points.mean(axis=0) if estimate.centre is None else estimate.centre
     if estimate.runs is None:
@@ -300,7 +311,7 @@ def _result(problem: Problem, estimate: _Estimate, attrs: dict[str, Any]) -> Fit
     return found
 
 
-def _labelled(problem: Problem, points: np.ndarray) -> xr.Dataset:
+def _labelled(problem: FitProblem, points: np.ndarray) -> xr.Dataset:
     model, variables = problem.design.model, {}
     of_observations = observation_parameters(model.observations)
     for name, values in problem.priors.draws(points).items():
@@ -313,16 +324,18 @@ def _labelled(problem: Problem, points: np.ndarray) -> xr.Dataset:
     return xr.Dataset(variables, coords, {"inference_library": "supersim"})
 
 
-def _predictions(problem: Problem, posterior: xr.Dataset, is_costly: bool) -> dict[str, xr.Dataset]:
+def _predictions(
+    problem: FitProblem, posterior: xr.Dataset, is_costly: bool
+) -> dict[str, xr.Dataset]:
     """A new world for each draw, or for some of them if that is much to run or to keep."""
     design, (chains, size) = problem.design, posterior.sizes.values()
     most = min(
         _MOST_PREDICTED / design.observed.size,
-        problem.swarm.worlds_run / 10 if is_costly else np.inf,
+        problem.runner.worlds_run / 10 if is_costly else np.inf,
     )
     kept = posterior.isel(draw=slice(None, None, int(np.ceil(chains * size / max(most, 1)))))
     draws = {str(name): values.values.ravel() for name, values in kept.items()}
-    parts = design.states(problem.swarm, draws, chains * kept.sizes["draw"], problem.rng)
+    parts = design.states(problem.runner, draws, chains * kept.sizes["draw"], problem.rng)
     states = np.concatenate([states for states, _ in parts])
     found = {"posterior_predictive": design.counts(states, draws, problem.rng)}
     if not problem.has_chance:

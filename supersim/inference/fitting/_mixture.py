@@ -9,7 +9,7 @@ _FREEDOM = 6.0  # of each Student's t, whose tails reach where the cloud has not
 _MOST_PARTS, _ROUNDS = 8, 6
 
 
-class Mixture:
+class StudentMixture:
     """Fitted as Gaussians by a few rounds of EM, and used with heavy tails.
 
     It need not converge: a poor fit costs a sampler time, and never its correctness.

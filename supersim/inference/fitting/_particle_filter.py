@@ -9,16 +9,16 @@ from supersim.inference.fitting._weights import log_mean, resampled
 from supersim.surveys._design import Design, Draws
 
 
-class Bootstrap:
+class BootstrapFilter:
     """A group of worlds for each draw. A count weighs the worlds, and each group is redrawn from
     its own, so the draws themselves are left as they were."""
 
     def __init__(
-        self, swarm: BatchRunner, draws: Draws, size: int, rng: np.random.Generator
+        self, runner: BatchRunner, draws: Draws, size: int, rng: np.random.Generator
     ) -> None:
         self.size, self._rng = size, rng
-        ensemble = swarm.ensemble(draws, size, int(rng.integers(2**48)))
-        self.particles, self.groups = Particles(swarm, ensemble), ensemble.size // size
+        ensemble = runner.ensemble(draws, size, int(rng.integers(2**48)))
+        self.particles, self.groups = Particles(runner, ensemble), ensemble.size // size
         #: The parameters of each world.
         self.draws = {name: values.repeat(size) for name, values in draws.items()}
 

@@ -24,7 +24,7 @@ from supersim.io.models._provenance import edited_since, models_of
 from supersim.io.results._hdf5_file import DeferredErrorFile
 from supersim.io.results._seal import SEALED, has_seal, seal
 from supersim.io.results._store import stored_attributes
-from supersim.surveys._clock import Clock
+from supersim.surveys._clock import DataClock
 from supersim.surveys._fitted_counts import remembering
 
 FORMAT_VERSION = 1
@@ -166,8 +166,8 @@ class Fit:
         return json.loads(self.groups.attrs["fit"])
 
     @property
-    def _clock(self) -> Clock:
-        return Clock(**self._about["clock"])
+    def _clock(self) -> DataClock:
+        return DataClock(**self._about["clock"])
 
     def _arrays(self, number: int) -> dict[str, np.ndarray]:
         return {str(name): values.values for name, values in self.draws(number).items()}

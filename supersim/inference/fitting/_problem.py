@@ -15,7 +15,7 @@ from supersim.core.model._prior import restated_prior
 from supersim.core.model._solver import Solver
 from supersim.core.model._state import Species
 from supersim.engine._batch_runner import BatchRunner, reason_of
-from supersim.inference.fitting._particle_filter import Bootstrap
+from supersim.inference.fitting._particle_filter import BootstrapFilter
 from supersim.inference.fitting._priors import Priors
 from supersim.surveys._design import Design, Draws
 
@@ -46,19 +46,19 @@ def has_individuals(model: Model) -> bool:
     return any(isinstance(item, Species) for item in model.state.values())
 
 
-def has_chance(swarm: BatchRunner, design: Design, draws: Draws) -> bool:
+def has_chance(runner: BatchRunner, design: Design, draws: Draws) -> bool:
     """Whether two worlds with the same parameters can differ."""
-    if has_individuals(swarm.model):
+    if has_individuals(runner.model):
         return True
     probes = {name: values[:_PROBES] for name, values in draws.items()}
-    ensemble = swarm.ensemble(probes, 2 if draws else 2 * _PROBES, 0)
-    states = swarm.trace(ensemble, design.times, design.reader)
-    swarm.worlds_run = 0
-    swarm.failures.clear()
+    ensemble = runner.ensemble(probes, 2 if draws else 2 * _PROBES, 0)
+    states = runner.trace(ensemble, design.times, design.reader)
+    runner.worlds_run = 0
+    runner.failures.clear()
     return not np.allclose(states[::2], states[1::2], rtol=1e-12, atol=0, equal_nan=True)
 
 
-class Problem:
+class FitProblem:
     def __init__(
         self,
         design: Design,
@@ -88,18 +88,18 @@ class Problem:
             ceiling = _usual_ceiling(model, design, probes)
         if model.solver == Solver() and not is_precise:
             model = model.replace(solver=_SAMPLING)
-        self.swarm = BatchRunner(model, threads, ceiling and whole_number(ceiling, "ceiling", 1))
-        self.has_chance = has_chance(self.swarm, design, probes)
+        self.runner = BatchRunner(model, threads, ceiling and whole_number(ceiling, "ceiling", 1))
+        self.has_chance = has_chance(self.runner, design, probes)
 
     def log_likelihoods(self, points: np.ndarray, times: int | None = None) -> np.ndarray:
         """Of a model without chance, at each of the first so many times."""
         design = self.design.rows(slice(times))
-        parts = design.states(self.swarm, self.priors.draws(points), len(points), self.rng)
+        parts = design.states(self.runner, self.priors.draws(points), len(points), self.rng)
         return np.concatenate([design.log_chances(*part).sum(axis=2) for part in parts])
 
     def filtered(self, points: np.ndarray, particles: int) -> np.ndarray:
         """Estimates of the whole log-likelihood, by a particle filter for each point."""
-        world = self.swarm.ensemble(self.priors.draws(points), 1, 0).world_bytes
+        world = self.runner.ensemble(self.priors.draws(points), 1, 0).world_bytes
         pieces = int(
             len(points) * particles * (world + 8 * self.design.observed.shape[1]) / _MOST_LIVE
         )
@@ -107,12 +107,12 @@ class Problem:
         parts = np.array_split(points, min(pieces, len(points)))
         # Each piece has random numbers of its own, so that it may be filtered anywhere.
         seeded = [(self.priors.draws(part), int(self.rng.integers(2**48))) for part in parts]
-        found = self.swarm.each(partial(_filtered, self.design, particles), seeded)
+        found = self.runner.each(partial(_filtered, self.design, particles), seeded)
         return np.concatenate(found)[:, None]
 
 
 def _filtered(
-    design: Design, particles: int, swarm: BatchRunner, piece: tuple[Draws, int]
+    design: Design, particles: int, runner: BatchRunner, piece: tuple[Draws, int]
 ) -> np.ndarray:
     rng = np.random.default_rng(piece[1])
 
@@ -120,10 +120,10 @@ def _filtered(
         """An error in one world stops every filter beside it, so halve them until it is alone."""
         size = len(next(iter(draws.values())))
         try:
-            return Bootstrap(swarm, draws, particles, rng).log_likelihoods(design)
+            return BootstrapFilter(runner, draws, particles, rng).log_likelihoods(design)
         except (MemoryLimitError, ModelError) as error:
             if size == 1:
-                swarm.failures[reason_of(error)] += particles
+                runner.failures[reason_of(error)] += particles
                 return np.array([-np.inf])
         halves = np.array_split(np.arange(size), 2)
         return np.concatenate([filter_all({n: v[h] for n, v in draws.items()}) for h in halves])

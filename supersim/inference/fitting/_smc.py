@@ -18,7 +18,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from scipy.special import expit
 
-from supersim.inference.fitting._mixture import Mixture
+from supersim.inference.fitting._mixture import StudentMixture
 from supersim.inference.fitting._priors import log_standard_normal
 from supersim.inference.fitting._weights import effective_size, resampled, shares
 
@@ -39,7 +39,7 @@ _REDRAWN = 0.1  # the share of moves on the way that draw some parameters from t
 
 
 @dataclass(frozen=True)
-class Cloud:
+class ParticleSet:
     #: Relatives lie next to each other, so that too little mixing shows in the effective size.
     points: np.ndarray
     #: The log-likelihood of each. A point keeps the estimate that it came with.
@@ -77,10 +77,10 @@ class Sampler:
     is_exact: bool
 
     def carried(
-        self, shape: tuple[int, int], path: Path, advanced: Callable[[float], None], worth: float
-    ) -> Task[Cloud | NoSupportError]:
+        self, shape: tuple[int, int], path: Path, on_progress: Callable[[float], None], worth: float
+    ) -> Task[ParticleSet | NoSupportError]:
         """A new cloud, which is left to `pooled` to move after its last stage. In all,
-        `advanced` is told of `worth`."""
+        `on_progress` is told of `worth`."""
         points = self.rng.standard_normal(shape)
         pieces = _ordered((yield points, None), path)
         total, reached, stages = pieces.shape[1], 0.0, 0
@@ -93,15 +93,17 @@ class Sampler:
                 return NoSupportError(math.floor(reached))
             kept = resampled(weights, self.rng)
             points, fits = points[kept], (before + weights)[kept]
-            advanced(worth * (target - reached) / total)
+            on_progress(worth * (target - reached) / total)
             if (reached := target) < total:
                 yield from self._move(points, fits, path, target, _ON_THE_WAY, may_search=True)
                 pieces = (
                     fits[:, None] / target if total == 1 else _ordered((yield points, None), path)
                 )
-        return Cloud(points, fits, (yield from self._evidence(points, fits)), stages)
+        return ParticleSet(points, fits, (yield from self._evidence(points, fits)), stages)
 
-    def pooled(self, clouds: Sequence[Cloud], size: int, *, is_mixed: bool = False) -> Task[Cloud]:
+    def pooled(
+        self, clouds: Sequence[ParticleSet], size: int, *, is_mixed: bool = False
+    ) -> Task[ParticleSet]:
         """Each cloud weighs by its evidence, which is the mass of the modes that it found. The
         moves then put right the share of a mode that some found and others did not."""
         weights = np.concatenate(
@@ -114,14 +116,14 @@ class Sampler:
         effort = _ON_THE_WAY if is_mixed else _AT_THE_END
         yield from self._move(points, fits, "tempered", 1, effort, may_search=False)
         stages = max(cloud.stages for cloud in clouds)
-        return Cloud(points, fits, (yield from self._evidence(points, fits)), stages)
+        return ParticleSet(points, fits, (yield from self._evidence(points, fits)), stages)
 
     def _evidence(self, points: np.ndarray, fits: np.ndarray) -> Task[float]:
         """By bridge sampling (Meng and Wong 1996) between one half of the cloud and a mixture that
         is fitted to the other. The product of the stages' weights would leave out a mode that the
         moves found on the way."""
         is_taught = _halves(len(points))[0]
-        mixture = Mixture(points[is_taught], self.rng, _POINTS_EACH)
+        mixture = StudentMixture(points[is_taught], self.rng, _POINTS_EACH)
         fresh = mixture.sample(int((~is_taught).sum()), self.rng)
         own, new = (
             heights + log_standard_normal(z) - mixture.log_density(z)
@@ -154,7 +156,7 @@ class Sampler:
         fresh_share, halves = most_fresh, _halves(n)
         for sweep in range(most if self.is_exact else most // _COSTLY):
             if sweep % _REFIT == 0:
-                mixtures = [Mixture(points[~half], rng, _POINTS_EACH) for half in halves]
+                mixtures = [StudentMixture(points[~half], rng, _POINTS_EACH) for half in halves]
             is_redrawn = rng.random(n) < _REDRAWN * may_search
             is_fresh = np.less(rng.random(n), fresh_share) & ~is_redrawn
             scales = 2.38 / math.sqrt(2 * d) * np.exp(rng.uniform(-3, 0, (n, 1)))
@@ -189,8 +191,8 @@ def _halves(n: int) -> np.ndarray:
 
 def _redrawn(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """With one parameter of each, or a few, from the prior."""
-    lots = rng.random(points.shape)
-    is_new = lots <= np.maximum(lots.min(axis=1, keepdims=True), 1 / points.shape[1])
+    uniforms = rng.random(points.shape)
+    is_new = uniforms <= np.maximum(uniforms.min(axis=1, keepdims=True), 1 / points.shape[1])
     return np.where(is_new, rng.standard_normal(points.shape), points)
 
 

@@ -11,17 +11,17 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from supersim.inference.fitting._diagnostics import MOST_R_HAT, highest_r_hat
-from supersim.inference.fitting._smc import Cloud, Likelihood, Path, Sampler, together
+from supersim.inference.fitting._smc import Likelihood, ParticleSet, Path, Sampler, together
 
 #: For each path the size of a new cloud, as a share of its run's.
-Search = Mapping[Path, float]
+SearchRound = Mapping[Path, float]
 # All of these are chosen. A run makes its next search only if the runs disagree.
-_EXACT: tuple[Search, ...] = (
+_EXACT: tuple[SearchRound, ...] = (
     {"forward": 0.4, "tempered": 0.4, "backward": 0.3},
     {"forward": 0.5, "tempered": 2, "backward": 0.8},
     {"forward": 2, "tempered": 8, "backward": 2},
 )
-_ESTIMATED: tuple[Search, ...] = ({"tempered": 1}, {"tempered": 3})
+_ESTIMATED: tuple[SearchRound, ...] = ({"tempered": 1}, {"tempered": 3})
 _RUNS = 4
 _FEWEST, _FEWEST_EACH = 200, 20  # points in a run, and for each parameter
 _BEHIND, _BEHIND_ESTIMATED = 0.4, 2.0  # in log evidence, beyond its own error
@@ -33,19 +33,19 @@ def sample(
     likelihood: Likelihood,
     shape: tuple[int, int],
     rng: np.random.Generator,
-    advanced: Callable[[float], None],
+    on_progress: Callable[[float], None],
     *,
     is_exact: bool,
-) -> tuple[Cloud, np.ndarray]:
+) -> tuple[ParticleSet, np.ndarray]:
     """The pooled cloud, and the points of each run."""
     draws, d = shape
     count = _RUNS if is_exact or draws >= _RUNS * _FEWEST_EACH * d else 2
     size = max(draws // count, _FEWEST, _FEWEST_EACH * d) if is_exact else draws // count
     first, *further = _EXACT if is_exact else _ESTIMATED
     samplers, every = [Sampler(own, is_exact) for own in rng.spawn(count)], [*range(count)]
-    runs: dict[int, Cloud] = {}
+    runs: dict[int, ParticleSet] = {}
 
-    def go_on(chosen: list[int], search: Search) -> None:
+    def go_on(chosen: list[int], search: SearchRound) -> None:
         """With no search, they only move."""
         clouds, errors = {k: [runs[k]] if k in runs else [] for k in chosen}, []
         # From the end suits few models, so at first one run alone looks there.
@@ -54,11 +54,11 @@ def sample(
         for is_forward in True, False:  # apart, since worlds on that path need not run to the end
             part = [(k, path) for k, path in plan if (path == "forward") == is_forward]
             tasks = [
-                samplers[k].carried((round(search[path] * size), d), path, advanced, worth)
+                samplers[k].carried((round(search[path] * size), d), path, on_progress, worth)
                 for k, path in part
             ]
             for (k, _), found in zip(part, together(tasks, likelihood), strict=True):
-                if isinstance(found, Cloud):
+                if isinstance(found, ParticleSet):
                     clouds[k].append(found)
                 else:
                     errors.append(found)
@@ -89,5 +89,5 @@ def sample(
             break
     last = Sampler(rng, is_exact).pooled([*runs.values()], draws, is_mixed=is_agreed)
     (cloud,) = together([last], likelihood)
-    advanced(0.1)
+    on_progress(0.1)
     return cloud, points()

@@ -19,12 +19,12 @@ from supersim.engine._batch_runner import BatchRunner
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.inference._cycles import usual_interval
 from supersim.inference.fitting._diagnostics import assumed, failures
-from supersim.inference.fitting._particle_filter import Bootstrap
+from supersim.inference.fitting._particle_filter import BootstrapFilter
 from supersim.inference.fitting._posterior import Fit, opened
 from supersim.inference.fitting._problem import has_chance
 from supersim.inference.fitting._weights import effective_size, log_mean, resampled
 from supersim.surveys._data import as_data
-from supersim.surveys._design import Advanced, Design, Series
+from supersim.surveys._design import Design, OnProgress, Series
 from supersim.surveys._fitted_counts import among
 from supersim.surveys._intervals import CUMULATIVE, IRREGULAR, Coverage
 from supersim.surveys._matching import matched
@@ -57,7 +57,7 @@ class Filter:
     ) -> None:
         self.model, self._fit = opened(model)
         self._worlds, self.seed = whole_number(replicates, "replicates", 2), chosen_seed(seed)
-        self._rng, self._swarm = np.random.default_rng(self.seed), BatchRunner(self.model, threads)
+        self._rng, self._runner = np.random.default_rng(self.seed), BatchRunner(self.model, threads)
         self._clock = self._fit._clock if self._fit else None
         # A fit to chosen patterns has taken little from the counts, which then reweigh its draws.
         has_seen = self._fit and not self._fit._about["patterns"]
@@ -81,10 +81,10 @@ class Filter:
         design = matched(self.model, data, clock=self._clock, follows_fit=True)
         if self._times and design.clock != self._clock:
             raise ModelError("These counts state another start than the earlier ones. Keep one.")
-        failed, is_first = self._swarm.failures.copy(), not self._times
+        failed, is_first = self._runner.failures.copy(), not self._times
         with Progress(f"Filtering {self.model.name}", 1, progress) as bar:
             sizes = self._take(design, bar.add)
-        texts = [*doubts(design, sizes, self._swarm.failures - failed, self._worlds * len(sizes))]
+        texts = [*doubts(design, sizes, self._runner.failures - failed, self._worlds * len(sizes))]
         if is_first and not self._fit:
             texts += assumed(self.model, design.series)
         if is_first and self._is_random and -np.inf < self._fitted_until < design.times[0]:
@@ -128,9 +128,9 @@ class Filter:
             length = count * usual
         times = steps.true(past[-1] + np.linspace(0, length, count + 1))
         design = _with_totals(self._design.at(times))
-        failed = self._swarm.failures.copy()
+        failed = self._runner.failures.copy()
         found = design.dataset(self._ahead(design), "replicate")
-        for text in failures(self._swarm.failures - failed, found.sizes["replicate"]):
+        for text in failures(self._runner.failures - failed, found.sizes["replicate"]):
             warnings.warn(f"{text} They are NaN in the forecast.", stacklevel=2)
         return found.rename({name: f"{name}.counted" for name in self._design.series})
 
@@ -144,10 +144,10 @@ class Filter:
     def _begin(self, design: Design) -> None:
         draws, groups = {}, 1
         if self._fit:
-            self._is_random = has_chance(self._swarm, design, self._fit._arrays(32))
+            self._is_random = has_chance(self._runner, design, self._fit._arrays(32))
             groups = round(np.sqrt(self._worlds) / 2 + 0.5) if self._is_random else self._worlds
             draws = self._fit._arrays(groups)
-        self._bootstrap = Bootstrap(self._swarm, draws, self._worlds // groups, self._rng)
+        self._bootstrap = BootstrapFilter(self._runner, draws, self._worlds // groups, self._rng)
         self._weights, self._taken, self._since = np.zeros(groups), {}, {}
 
     def _untaken(self, design: Design) -> Design:
@@ -171,7 +171,7 @@ class Filter:
                         "counts to a new filter."
                     )
 
-    def _take(self, design: Design, advanced: Advanced | None = None) -> dict[float, float]:
+    def _take(self, design: Design, on_progress: OnProgress | None = None) -> dict[float, float]:
         """Returns the effective worlds at each new time."""
         refuse_tracks(design)
         for name in design.series:
@@ -211,8 +211,8 @@ class Filter:
                 self.log_likelihood += float(log_mean(joint) - log_mean(self._weights))
             self._weights, sizes[time] = self._weights + gains, float(effective_size(joint))
             self._keep(row, states[resampled(joint, self._rng)], sizes[time])
-            if advanced:
-                advanced(1 / len(rows))
+            if on_progress:
+                on_progress(1 / len(rows))
         return sizes
 
     def _keep(self, row: Design, states: np.ndarray, size: float) -> None:

@@ -17,14 +17,14 @@ from supersim.core.model._model import Model
 from supersim.core.units._units import seconds
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.inference._cycles import REPEAT, usual_interval
-from supersim.inference.fitting._fit import Options, fit_to
+from supersim.inference.fitting._fit import FitOptions, fit_to
 from supersim.inference.fitting._posterior import Fit, as_text, wrapped
 from supersim.inference.fitting._problem import free_priors
 from supersim.inference.forecasting._baselines import BASELINES
 from supersim.inference.forecasting._filter import Filter, doubts, refuse_tracks
 from supersim.surveys._clock import one_time
 from supersim.surveys._data import as_data
-from supersim.surveys._design import Advanced, Design, over_places
+from supersim.surveys._design import Design, OnProgress, over_places
 from supersim.surveys._fitted_counts import was_fitted
 from supersim.surveys._matching import matched
 from supersim.surveys._scores import crps
@@ -114,8 +114,8 @@ def hindcast(
             sizes |= running._take(past)
             if len(later.times):
                 rows += _scored(past, later, running._ahead(later), interval, BASELINES)
-            failed += running._swarm.failures
-            running._swarm.failures.clear()
+            failed += running._runner.failures
+            running._runner.failures.clear()
             bar.add(1)
     if not rows:
         raise ModelError(f"No count lies within {ahead} of an earlier one. Look further ahead.")
@@ -180,7 +180,7 @@ def compare(
             for text in (
                 *(running._fit.warnings if running._fit else ()),
                 *_hindsight(running.model, later),
-                *doubts(design, sizes, running._swarm.failures, replicates * (len(sizes) + 1)),
+                *doubts(design, sizes, running._runner.failures, replicates * (len(sizes) + 1)),
             ):
                 warnings.warn(f"{name}: {text}", stacklevel=2)
             found[name] = pd.DataFrame(rows).set_index(["series", "time"])[["log_crps", "coverage"]]
@@ -229,18 +229,18 @@ def _filter(
     worlds: int,
     rng: np.random.Generator,
     threads: int | None,
-    advanced: Advanced,
+    on_progress: OnProgress,
 ) -> Filter:
     refuse_tracks(past)
-    known = [field.name for field in dataclasses.fields(Options)]
+    known = [field.name for field in dataclasses.fields(FitOptions)]
     for key in fitting.keys() - set(known):
         raise ModelError(f"There is no argument {key!r} for the fit. {suggest(key, known)}")
-    options, seeds = Options(**fitting), rng.integers(2**48, size=2).tolist()
+    options, seeds = FitOptions(**fitting), rng.integers(2**48, size=2).tolist()
     subject: Model | Fit = past.model
     if free_priors(past, options.priors):
-        subject = fit_to(past, options, seeds[0], threads, advanced)
+        subject = fit_to(past, options, seeds[0], threads, on_progress)
     else:
-        advanced(1)
+        on_progress(1)
     return Filter(subject, replicates=worlds, seed=seeds[1], threads=threads)
 
 

@@ -17,10 +17,10 @@ from scipy.special import ndtri
 
 from supersim.inference._sentences import LATER, Wording
 from supersim.inference._space_statistics import average, correlation, lengths
+from supersim.inference.patterns._patterns import kinds_of
+from supersim.inference.patterns._sample import Sample, extent
+from supersim.inference.patterns._spatial_measures import turns, usual_lengths
 from supersim.inference.validation import _ranking
-from supersim.inference.validation._patterns import kinds_of
-from supersim.inference.validation._sample import Sample, extent
-from supersim.inference.validation._spatial_measures import turns, usual_lengths
 
 _MOST_COUNTS = 2000  # of a series that are judged one by one
 _MOST_BINS = 32  # along each side of a map that is judged cell by cell
@@ -43,7 +43,7 @@ _OUTLINES = {
 
 
 @dataclass(frozen=True)
-class Statistic:
+class SurveyStatistic:
     """One row of a validation's table."""
 
     name: str
@@ -143,7 +143,7 @@ def _broadest_first(waves: np.ndarray) -> np.ndarray:
 
 def compared(
     name: str, data: Sample, parts: Mapping[str, np.ndarray], level: float, time_unit: str
-) -> tuple[list[Statistic], list[np.ndarray]]:
+) -> tuple[list[SurveyStatistic], list[np.ndarray]]:
     """The statistics of one series, and its features for the test of the whole survey."""
     features = {k: _ranking.scores(parts[k]) for k in _OUTLINES if k in parts and k != "course"}
     found = list(_one_by_one(parts["counts"], level)) if "counts" in parts else []
@@ -153,20 +153,20 @@ def compared(
         features["course"] = dct(residuals, axis=1, norm="ortho").reshape(len(course), -1)
         if len(data.times) >= _FEWEST_TIMES and not data.series.is_tracks:
             runs = 1.0 + (np.diff(np.sign(residuals[..., 0])) != 0).sum(axis=1)
-            found.append(Statistic("runs", _RUNS, runs))
+            found.append(SurveyStatistic("runs", _RUNS, runs))
             found += _phase(parts, data.times, time_unit) if "logs" in parts else []
     if "survival" in parts:  # real collars also fail, so the data's may be lower than the truth
         alive, wording = parts["survival"], Wording("survival", "share of {} that last to the end")
-        found.append(Statistic("survival", wording, alive, is_shown=alive < 1, is_upper=True))
+        found.append(SurveyStatistic("survival", wording, alive, is_shown=alive < 1, is_upper=True))
     if "cells" in parts:
         assert data.series.places is not None
         maps = np.nan_to_num(parts["cells"]).mean(axis=1)
         agreement = correlation(maps, maps.sum(axis=0) - maps)
-        found.append(Statistic("agreement", _AGREEMENT, agreement))
+        found.append(SurveyStatistic("agreement", _AGREEMENT, agreement))
         features["layout"] = _layout(parts["cells"], (data.series.places.T @ _bins(data)).T)
     for kind, own in features.items():
         distances = _ranking.smooth_distance(own)
-        found.append(Statistic(kind, _residual(*_OUTLINES[kind]), distances, is_upper=True))
+        found.append(SurveyStatistic(kind, _residual(*_OUTLINES[kind]), distances, is_upper=True))
     named = [
         replace(
             one,
@@ -179,14 +179,14 @@ def compared(
     return named, [own[:, :_BROADEST] for own in features.values()]
 
 
-def _one_by_one(counts: np.ndarray, level: float) -> Iterator[Statistic]:
+def _one_by_one(counts: np.ndarray, level: float) -> Iterator[SurveyStatistic]:
     if counts.shape[1] >= _FEWEST_TIMES:
         shares = _ranking.ranked(counts)
-        yield Statistic("coverage", _COVERAGE, (abs(shares - 0.5) <= level / 2).mean(axis=1))
-        yield Statistic("scatter", _SCATTER, np.sqrt((ndtri(shares) ** 2).mean(axis=1)))
+        yield SurveyStatistic("coverage", _COVERAGE, (abs(shares - 0.5) <= level / 2).mean(axis=1))
+        yield SurveyStatistic("scatter", _SCATTER, np.sqrt((ndtri(shares) ** 2).mean(axis=1)))
 
 
-def _phase(parts: Mapping[str, np.ndarray], times: np.ndarray, unit: str) -> list[Statistic]:
+def _phase(parts: Mapping[str, np.ndarray], times: np.ndarray, unit: str) -> list[SurveyStatistic]:
     """The time of a crest of the wave at the surveys' usual period, if they keep in step."""
     has_cycle = parts["has_cycle"]
     if has_cycle.mean() < 0.5:
@@ -198,7 +198,7 @@ def _phase(parts: Mapping[str, np.ndarray], times: np.ndarray, unit: str) -> lis
     if abs(usual) < 0.5 or (abs(periods / period - 1) > _OTHER_PERIOD).any():
         return []
     crests = (np.angle(usual) % (2 * np.pi) + np.angle(waves / usual)) * period / (2 * np.pi)
-    return [Statistic("phase", Wording("timing", "cycle of {}", LATER), crests, unit)]
+    return [SurveyStatistic("phase", Wording("timing", "cycle of {}", LATER), crests, unit)]
 
 
 def _layout(cells: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -213,11 +213,13 @@ def _layout(cells: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.hstack([broad.mT.reshape(len(cells), -1), left])
 
 
-def whole_survey(statistics: list[Statistic], features: list[np.ndarray], size: int) -> Statistic:
+def whole_survey(
+    statistics: list[SurveyStatistic], features: list[np.ndarray], size: int
+) -> SurveyStatistic:
     """It sees a survey whose parts are each common, but do not go together in the model."""
     usual = [one.values for one in statistics if np.mean(one.is_shown) >= 0.5 and not one.is_upper]
     values = np.column_stack([np.zeros((size, 0)), *usual])
-    return Statistic(
+    return SurveyStatistic(
         "whole survey",
         _residual("the whole survey", "all their features taken together"),
         _ranking.mahalanobis(np.hstack([*features, _ranking.scores(values)])),

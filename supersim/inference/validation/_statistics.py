@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from supersim.inference.validation._pattern_kinds import MEASURES
-from supersim.inference.validation._patterns import Pattern, checked_patterns, usual_patterns
-from supersim.inference.validation._residuals import Statistic, compared, condensed, whole_survey
-from supersim.inference.validation._sample import Surveys
+from supersim.inference.patterns._catalogue import MEASURES
+from supersim.inference.patterns._patterns import Pattern, checked_patterns, usual_patterns
+from supersim.inference.patterns._sample import Surveys
+from supersim.inference.validation._residuals import (
+    SurveyStatistic,
+    compared,
+    condensed,
+    whole_survey,
+)
 from supersim.surveys._clock import is_seasonal
 from supersim.surveys._design import Design
 from supersim.surveys._fitted_counts import was_fitted
@@ -20,7 +25,7 @@ _TIMED = ("final", "peak_time")
 _WHOLE = 0.95  # the share of the fixes that virtual collars must give for a home range. Chosen.
 
 
-class Statistics:
+class SurveyStatistics:
     """Of the chosen patterns, or else of all that the data hold."""
 
     def __init__(self, design: Design, patterns: Any, *, is_spun_up: bool) -> None:
@@ -68,7 +73,7 @@ class Statistics:
                 self._blocks[name, kind].append(values)
 
     @np.errstate(all="ignore")
-    def finished(self, level: float) -> list[Statistic]:
+    def finished(self, level: float) -> list[SurveyStatistic]:
         """With the data as the last survey."""
         self._measure(self._data, self._data.counts)
         pooled = {key: np.concatenate(blocks) for key, blocks in self._blocks.items()}
@@ -83,7 +88,9 @@ class Statistics:
                 is_shown &= pooled[names[0], "kept"].mean() >= _WHOLE
             is_fitted = pattern._is_fitted or self._was_fitted(pattern, names)
             wording, unit = pattern._wording, pattern._unit(design)
-            found.append(Statistic(pattern.name, wording, values, unit, is_shown, False, is_fitted))
+            found.append(
+                SurveyStatistic(pattern.name, wording, values, unit, is_shown, False, is_fitted)
+            )
         if self.is_chosen:
             return found
         for name in self.series:

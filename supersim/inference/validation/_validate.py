@@ -18,10 +18,10 @@ from supersim.engine._batch_runner import BatchRunner
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.inference.fitting._diagnostics import assumed, failures
 from supersim.inference.fitting._posterior import Fit, as_text, opened, wrapped
+from supersim.inference.patterns._patterns import Pattern
 from supersim.inference.validation import _ranking, _verdict
-from supersim.inference.validation._patterns import Pattern
-from supersim.inference.validation._statistics import Statistics
-from supersim.surveys._clock import Clock
+from supersim.inference.validation._statistics import SurveyStatistics
+from supersim.surveys._clock import DataClock
 from supersim.surveys._data import as_data
 from supersim.surveys._design import Design, Draws
 from supersim.surveys._matching import matched
@@ -113,19 +113,19 @@ def validate(
         raise ModelError("The run has a start, so it takes no spin_up. Make that start earlier.")
     clock = fit._clock if fit and not early else None
     design = matched(model, data, clock=clock, follows_fit=True, spin_up=early)
-    statistics = Statistics(design, patterns, is_spun_up=bool(early))
+    statistics = SurveyStatistics(design, patterns, is_spun_up=bool(early))
     seed, fewest = chosen_seed(seed), round(1 / (1 - level))
     rng, notes = np.random.default_rng(seed), list(design.notes)
     if runs is None:
-        swarm, replicates = (
+        runner, replicates = (
             BatchRunner(model, threads),
             whole_number(replicates, "replicates", fewest),
         )
         draws = fit._arrays(replicates) if fit else {}
         with Progress(f"Validating {model.name}", replicates * len(design.times), progress) as bar:
-            parts = design.states(swarm, draws, replicates, rng, bar.add)
+            parts = design.states(runner, draws, replicates, rng, bar.add)
             surveys, failed = _surveyed(parts, design, statistics, rng)
-        trouble = [*failures(swarm.failures, replicates)]
+        trouble = [*failures(runner.failures, replicates)]
     else:
         surveys, failed = _surveyed(_pieces(runs, design, early), design, statistics, rng)
         trouble = []
@@ -171,7 +171,7 @@ def validate(
 def _surveyed(
     parts: Iterator[tuple[np.ndarray, Draws]],
     design: Design,
-    statistics: Statistics,
+    statistics: SurveyStatistics,
     rng: np.random.Generator,
 ) -> tuple[list[np.ndarray], int]:
     """Measure the worlds that lasted. It returns some of their counts, and the number of others."""
@@ -193,7 +193,11 @@ def _pieces(runs: xr.Dataset, design: Design, spin_up: float) -> Iterator[tuple[
             "runs must be a result of ss.run, with its variable `failed` and its times."
         )
     model, dims, began = design.model, runs["failed"].dims, design.model._calendar.start
-    own = Clock(began.isoformat(), "day", model.calendar) if began else Clock(0.0, runs.time.units)
+    own = (
+        DataClock(began.isoformat(), "day", model.calendar)
+        if began
+        else DataClock(0.0, runs.time.units)
+    )
     recorded, times = own.seconds(runs.time.values), design.times
     interval = float(np.diff(times).min()) if len(times) > 1 else np.inf
     times = model._steps.rounded(times) if model._steps.follow_calendar else times

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from supersim.inference import _sentences
-from supersim.inference.validation._residuals import Statistic
-from supersim.inference.validation._statistics import Statistics
+from supersim.inference.validation._residuals import SurveyStatistic
+from supersim.inference.validation._statistics import SurveyStatistics
 from supersim.surveys._design import Series
 
 #: Fewer counts than the first are no evidence, and fewer than the second only if they fix the
@@ -19,7 +19,7 @@ _FEWEST, _ENOUGH, _FOLD = 5, 8, 2
 _MOST_SAID, _NOTABLE = 4, 0.02  # differences in a verdict, and the rarity that earns a place
 
 
-def tabulated(statistics: Sequence[Statistic], level: float) -> pd.DataFrame:
+def tabulated(statistics: Sequence[SurveyStatistic], level: float) -> pd.DataFrame:
     """A pattern that almost no world has, as a cycle of animals that died out, is missed."""
     values = np.column_stack([one.values for one in statistics])
     observed, simulated = values[-1], np.where(np.isfinite(values), values, np.nan)[:-1]
@@ -45,7 +45,7 @@ def tabulated(statistics: Sequence[Statistic], level: float) -> pd.DataFrame:
     )
 
 
-def differences(statistics: Sequence[Statistic], table: pd.DataFrame) -> dict[str, str]:
+def differences(statistics: Sequence[SurveyStatistic], table: pd.DataFrame) -> dict[str, str]:
     return {
         one.name: _sentences.distance(one.wording, (one.values[:-1] < one.values[-1]).mean())
         if one.is_upper and one.wording.is_residual
@@ -55,7 +55,7 @@ def differences(statistics: Sequence[Statistic], table: pd.DataFrame) -> dict[st
 
 
 def reached(
-    statistics: Statistics, table: pd.DataFrame, p_values: np.ndarray, level: float
+    statistics: SurveyStatistics, table: pd.DataFrame, p_values: np.ndarray, level: float
 ) -> tuple[str, str]:
     """The verdict, and its sentence. The last of the `p_values` is the data's."""
     name, p = statistics.design.model.name, f"p = {p_values[-1]:.3f}"
@@ -68,7 +68,7 @@ def reached(
 
 
 def _lack_of_evidence(
-    statistics: Statistics, table: pd.DataFrame, p_values: np.ndarray, level: float
+    statistics: SurveyStatistics, table: pd.DataFrame, p_values: np.ndarray, level: float
 ) -> str:
     design = statistics.design
     if not _is_rare(1 / len(p_values), level):
@@ -112,7 +112,7 @@ def _informative(series: Series) -> int:
 
 
 def explained(
-    statistics: Sequence[Statistic],
+    statistics: Sequence[SurveyStatistic],
     table: pd.DataFrame,
     rarities: np.ndarray,
     level: float,

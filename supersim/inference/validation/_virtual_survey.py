@@ -126,9 +126,9 @@ def _every_cell(model: Model, times: np.ndarray) -> xr.DataArray:
 
 def _sampled(model: Model, plan: Data, seed: int | None) -> xr.Dataset:
     design = matched(model, plan, follows_fit=True, is_plan=True)
-    swarm, seed = BatchRunner(model, None), chosen_seed(seed)
-    states = swarm.trace(swarm.ensemble({}, 1, seed), design.times, design.reader)
-    for reason in swarm.failures:
+    runner, seed = BatchRunner(model, None), chosen_seed(seed)
+    states = runner.trace(runner.ensemble({}, 1, seed), design.times, design.reader)
+    for reason in runner.failures:
         raise ModelError(
             f"The world failed before the last survey: {reason}. Check its parameters."
         )

@@ -1,1 +1,1 @@
-"""The dashboard. `_page.VIEWS` lists its tabs, and `_visit` is all that they share."""
+"""The dashboard. From the bottom up: `world`, `controls`, `views`, the page and its server."""

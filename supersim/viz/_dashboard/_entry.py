@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import panel as pn
 import xarray as xr
@@ -12,56 +11,10 @@ import xarray as xr
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.learned.renderer._renderer import Renderer
-from supersim.viz._dashboard._page import page
-from supersim.viz._dashboard._session import Limits, Session
+from supersim.viz._dashboard._server import Dashboard
+from supersim.viz._dashboard.controls._session import Limits
 
 _NOTEBOOK = Limits(upload=7e6, worlds=100_000, memory="4 GB", minutes=600)  # Jupyter passes 10 MB
-
-
-class Dashboard(pn.viewable.Viewer):
-    """Each time that it is shown or visited, it has a page and a world of its own."""
-
-    def __init__(
-        self,
-        model: Model,
-        result: xr.Dataset | None,
-        seed: int,
-        limits: Limits,
-        rivals: Mapping[str, Model] | None = None,
-        renderers: Sequence[Renderer] = (),
-    ) -> None:
-        super().__init__()
-        self._renderers = {renderer.view: renderer for renderer in renderers}
-        self._rivals = dict(rivals or {})
-        self._model, self._result, self._seed, self._limits = model, result, seed, limits
-        #: The visits that are still open.
-        self._visits: list[Session] = []
-
-    def __panel__(self) -> pn.Column:
-        visit = Session(self._model, self._seed, self._limits)
-        visit.rivals, visit.renderers = self._rivals, self._renderers
-
-        def leave(*_: Any) -> None:
-            visit.close()
-            if visit in self._visits:
-                self._visits.remove(visit)
-
-        try:
-            root = page(visit, self._result)
-        except BaseException:
-            visit.close()  # or its timer would hold the document for good
-            raise
-        self._visits.append(visit)
-        if pn.state.curdoc and pn.state.curdoc.session_context:
-            pn.state.on_session_destroyed(leave)
-        visit.on_removal = leave
-        return root
-
-    def show(self, *, port: int = 5006) -> None:  # type: ignore[override]
-        """Serve it to this machine's browser, until Ctrl-C."""
-        from supersim.viz._dashboard._server import serve
-
-        serve({self._model.name: self}, port=port, show=True)
 
 
 def dashboard(
@@ -72,14 +25,14 @@ def dashboard(
     renderers: Sequence[Renderer] = (),
     seed: int = 1,
 ) -> Dashboard:
-    """A page on which to watch, poke, fork and experiment with a model.
+    """A page on which to watch, change, fork and experiment with a model.
 
     In JupyterLab, end a cell with it. In a script, call its `show()`, or `servable()` for
     `panel serve`. `show(port=5006)` serves it to this machine's browser, until Ctrl-C.
 
     Args:
         result: One to scrub through, under "Saved result".
-        rivals: Models to hold this one to, under "Fidelity", by name.
+        rivals: Models to compare this one with, under "Fidelity", by name.
         renderers: Those that you trained, for "Take over".
         seed: That of the watched world, and of experiments, until it is changed on the page.
     """

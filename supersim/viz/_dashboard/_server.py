@@ -9,17 +9,20 @@ import json
 import logging
 import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import panel as pn
+import xarray as xr
 from bokeh.server.util import create_hosts_allowlist
 from panel.io.resources import get_dist_path
 
 from supersim.core._errors import ModelError, suggest
-from supersim.viz._dashboard._entry import Dashboard
-from supersim.viz._dashboard._page import FONT
-from supersim.viz._dashboard._widgets import text
+from supersim.core.model._model import Model
+from supersim.learned.renderer._renderer import Renderer
+from supersim.viz._dashboard._page import FONT, page
+from supersim.viz._dashboard.controls._session import Limits, Session
+from supersim.viz._dashboard.controls._widgets import text
 
 _CARD = (
     "display:block;padding:14px 16px;border-radius:8px;background:#F5F6F7;color:#555;"
@@ -27,8 +30,52 @@ _CARD = (
 )
 
 
+class Dashboard(pn.viewable.Viewer):
+    """Each time that it is shown or visited, it has a page and a world of its own."""
+
+    def __init__(
+        self,
+        model: Model,
+        result: xr.Dataset | None,
+        seed: int,
+        limits: Limits,
+        references: Mapping[str, Model] | None = None,
+        renderers: Sequence[Renderer] = (),
+    ) -> None:
+        super().__init__()
+        self._renderers = {renderer.view: renderer for renderer in renderers}
+        self._references = dict(references or {})
+        self._model, self._result, self._seed, self._limits = model, result, seed, limits
+        #: The sessions that are still open.
+        self._sessions: list[Session] = []
+
+    def __panel__(self) -> pn.Column:
+        session = Session(self._model, self._seed, self._limits)
+        session.references, session.renderers = self._references, self._renderers
+
+        def leave(*_: Any) -> None:
+            session.close()
+            if session in self._sessions:
+                self._sessions.remove(session)
+
+        try:
+            root = page(session, self._result)
+        except BaseException:
+            session.close()  # or its timer would hold the document for good
+            raise
+        self._sessions.append(session)
+        if pn.state.curdoc and pn.state.curdoc.session_context:
+            pn.state.on_session_destroyed(leave)
+        session.on_removal = leave
+        return root
+
+    def show(self, *, port: int = 5006) -> None:  # type: ignore[override]
+        """Serve it to this machine's browser, until Ctrl-C."""
+        serve({self._model.name: self}, port=port, show=True)
+
+
 def serve(
-    boards: Mapping[str, Dashboard],
+    dashboards: Mapping[str, Dashboard],
     *,
     port: int = 5006,
     address: str = "127.0.0.1",
@@ -38,7 +85,7 @@ def serve(
     **authentication: Any,
 ) -> None:
     """Until Ctrl-C. `authentication` goes to Panel as it is."""
-    first = next(iter(boards.values()))
+    first = next(iter(dashboards.values()))
     if authentication.get("basic_auth") == "":
         raise ModelError("The password is empty, and would guard nothing. Give one.")
     given = {key: value for key, value in authentication.items() if value}
@@ -49,23 +96,23 @@ def serve(
             f"Anyone who can reach {address} can use this. See --basic-auth.", stacklevel=2
         )
 
-    def visit(board: Dashboard) -> Any:
-        if sum(len(other._visits) for other in boards.values()) >= visitors:
+    def open_page(dashboard: Dashboard) -> Any:
+        if sum(len(other._sessions) for other in dashboards.values()) >= visitors:
             return text(
                 f"This server has its {visitors} visitors. Try again in a while.", margin=40
             )
         # Or a page that reconnects would ask a CDN for its styles.
         pn.state.curdoc.template_variables.setdefault("dist_url", get_dist_path(cdn=False))  # type: ignore[union-attr]
         try:
-            return board.__panel__()
+            return dashboard.__panel__()
         except Exception:  # which Panel would show to the visitor, with the server's paths
             logging.getLogger("supersim").exception("A page could not be made.")
             return text("This page could not be made. The server's log says why.", margin=40)
 
-    pages: dict[str, Any] = {"/": lambda: visit(first)}  # Panel calls only plain functions
-    if len(boards) > 1:
-        pages = {"/": lambda: _gallery(boards)} | {
-            n: lambda b=b: visit(b) for n, b in boards.items()
+    pages: dict[str, Any] = {"/": lambda: open_page(first)}  # Panel calls only plain functions
+    if len(dashboards) > 1:
+        pages = {"/": lambda: _gallery(dashboards)} | {
+            n: lambda b=b: open_page(b) for n, b in dashboards.items()
         }
     hosts = ["localhost", "127.0.0.1", *[address] * (":" not in address)]  # Bokeh takes no IPv6
     origins = list(dict.fromkeys([*(f"{host}:{port}" for host in hosts if port), *(origins or ())]))
@@ -96,7 +143,7 @@ def serve(
     except KeyboardInterrupt:
         pass
     finally:
-        for each in (each for board in boards.values() for each in board._visits):
+        for each in (each for dashboard in dashboards.values() for each in dashboard._sessions):
             each.close()
 
 
@@ -119,16 +166,16 @@ def oauth_options(given: Mapping[str, str]) -> dict[str, Any]:
     return found
 
 
-def _gallery(boards: Mapping[str, Dashboard]) -> pn.pane.HTML:
+def _gallery(dashboards: Mapping[str, Dashboard]) -> pn.pane.HTML:
     cards = "".join(
         f'<a href="./{name}" style="{_CARD}"><b style="font-size:16px;color:#0072B2">{name}</b>'
-        f"<br>{html.escape(board._model.doc)}</a>"
-        for name, board in boards.items()
+        f"<br>{html.escape(dashboard._model.doc)}</a>"
+        for name, dashboard in dashboards.items()
     )
     return pn.pane.HTML(
         '<h1 style="margin-bottom:0">SuperSim</h1>'
         '<p style="font-size:14px">Choose a world to watch, '
-        'poke and experiment with.</p><div style="display:grid;gap:14px;grid-template-columns:'
+        'change and experiment with.</p><div style="display:grid;gap:14px;grid-template-columns:'
         f'repeat(auto-fill,minmax(280px,1fr))">{cards}</div>',
         styles=FONT,
         sizing_mode="stretch_width",

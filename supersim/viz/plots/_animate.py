@@ -14,7 +14,7 @@ from supersim.core._errors import ModelError, whole_number
 from supersim.engine.loop._progress import Shown
 from supersim.viz.plots._maps import edges, first_world, frame, limits, tracked
 from supersim.viz.plots._style import MASKED, label, moment, palette_of, ramp, variable
-from supersim.viz.plots._video import reserved_reel, with_progress, write_reel
+from supersim.viz.plots._video import reserved_film, with_progress, write_film
 
 _CAPTION = 52
 
@@ -48,9 +48,9 @@ def animate(
         raise ModelError(f"{name} has depth. Choose one, as in result.isel(z=0).")
     values = values.isel({dim: 0 for dim in values.dims if dim not in ("time", "y", "x")})
     frames = values.sizes["time"]
-    with reserved_reel(path, frames, overwrite) as path:
+    with reserved_film(path, frames, overwrite) as path:
         images = with_progress(_frames(result, values, size), name, frames, progress)
-        write_reel(images, path, fps, overwrite)
+        write_film(images, path, fps, overwrite)
 
 
 def _frames(result: xr.Dataset, values: xr.DataArray, size: int) -> Iterator[Image.Image]:

@@ -22,7 +22,7 @@ from supersim.engine.loop._timeline import with_a_step
 from supersim.learned.renderer._renderer import Renderer
 from supersim.scenarios._renderers import renderer as shipped_renderer
 from supersim.viz.plots._style import moment
-from supersim.viz.plots._video import reserved_reel, with_progress, write_reel
+from supersim.viz.plots._video import reserved_film, with_progress, write_film
 
 #: For each way to draw, the steps of its sampler and the label of its pictures.
 RENDERERS = {
@@ -89,12 +89,12 @@ def film(
     options: dict[str, Any] = {"follow": follow, "size": size, "span": span, "scenery": scenery}
     if per_step is None:
         per_step = 1 if view == "top" and follow is None else 4
-    with reserved_reel(path, frames, overwrite) as path:
+    with reserved_film(path, frames, overwrite) as path:
         (steps, label), live = RENDERERS[renderer], Simulation(with_a_step(model), seed=seed)
         camera = Camera(live, view, renderer=learned, steps=steps or 1, **options)
         shots = camera.frames(frames, per_step=per_step)
         images = (_captioned(shot.values[0], camera, label) for shot in shots)
-        write_reel(with_progress(images, model.name, frames, progress), path, fps, overwrite)
+        write_film(with_progress(images, model.name, frames, progress), path, fps, overwrite)
     return live.seed
 
 

@@ -36,7 +36,7 @@ _FILM = FileKind("from an earlier film", (".gif", ".mp4", ".png"), _is_film)
 
 
 @contextmanager
-def reserved_reel(path: str | Path, frames: int, overwrite: bool) -> Iterator[Path]:
+def reserved_film(path: str | Path, frames: int, overwrite: bool) -> Iterator[Path]:
     """Refuse, before any work, what could not be written. A folder is held by its first frame."""
     if not isinstance(path, str | Path):
         raise ModelError(f"path is that of a file or a folder, but got {path!r:.60}.")
@@ -65,7 +65,7 @@ def with_progress(
             bar.add(1)
 
 
-def write_reel(frames: Iterator[Image.Image], path: Path, fps: int, overwrite: bool) -> None:
+def write_film(frames: Iterator[Image.Image], path: Path, fps: int, overwrite: bool) -> None:
     mark = PngInfo()
     mark.add_text("Software", _MAKER)
     kind = "" if path.is_dir() else path.suffix.lower()

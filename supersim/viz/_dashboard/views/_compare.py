@@ -16,9 +16,9 @@ from supersim.core._errors import ModelError
 from supersim.core.units._units import parse_unit, seconds, time_unit
 from supersim.io.counts._read import load_counts
 from supersim.io.tables._names import bare, first_known
-from supersim.surveys._clock import Clock, clock_for, plain_times
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import (
+from supersim.surveys._clock import DataClock, clock_for, plain_times
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import (
     WIDE,
     beside,
     button,
@@ -28,18 +28,18 @@ from supersim.viz._dashboard._widgets import (
     text,
     upload,
 )
-from supersim.viz._dashboard._world import plain_outputs
+from supersim.viz._dashboard.world._world import plain_outputs
 from supersim.viz.plots._series import series
 
 _AUTO = {"automatic": ""}
 _MOST_POINTS = 5000
 
 
-class Compare:
+class CompareView:
     title = "Compare"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._file, self._is_filling = visit, ("", b""), False
+    def __init__(self, session: Session) -> None:
+        self._session, self._file, self._is_filling = session, ("", b""), False
         self._counts: pd.DataFrame | None = None
 
         def choice(name: str, options: Any = _AUTO) -> Any:
@@ -60,8 +60,8 @@ class Compare:
             "decimal": choice("Decimal mark", _AUTO | {"point": ".", "comma": ","}),
             "date_order": choice("Dates", _AUTO | {"day first": "dmy", "month first": "mdy"}),
         }
-        counted = [f"{o.of or name}.total" for name, o in visit.model.observations.items()]
-        outputs = sorted(plain_outputs(visit.model), key=lambda name: name not in counted)
+        counted = [f"{o.of or name}.total" for name, o in session.model.observations.items()]
+        outputs = sorted(plain_outputs(session.model), key=lambda name: name not in counted)
         self._series, self._output = choice("Counts of", []), choice("Against", outputs)
         self._scale = pn.widgets.FloatInput(
             label="Scale the dots by", value=1, width=120, margin=(2, 10)
@@ -77,9 +77,9 @@ class Compare:
         on_change(self._read, *self._columns.values(), *self._reading.values())
         on_change(self._match, self._series)
         on_change(self._draw, self._output, self._scale)
-        visit.param.watch(lambda _: self._draw(), "result", onlychanged=False)
+        session.param.watch(lambda _: self._draw(), "result", onlychanged=False)
         controls = [
-            upload(visit, "A table of counts", self._received),
+            upload(session, "A table of counts", self._received),
             pn.FlexBox(*self._columns.values(), *self._reading.values(), **WIDE),
             heading("Show"),
             pn.FlexBox(self._series, self._output, self._scale, **WIDE),
@@ -95,7 +95,7 @@ class Compare:
         self._read()
 
     def _read(self) -> None:
-        (name, data), visit = self._file, self._visit
+        (name, data), session = self._file, self._session
         if self._is_filling or not name:
             return
         given = {key: widget.value for key, widget in self._reading.items() if widget.value}
@@ -108,12 +108,12 @@ class Compare:
                 path.write_bytes(data)
                 try:
                     options: dict[str, Any] = given | {
-                        "max_megabytes": math.ceil(5 * visit.limits.upload / 1e6)
+                        "max_megabytes": math.ceil(5 * session.limits.upload / 1e6)
                     }
-                    visit.soon(self._offer, list(table := ss.io.read_table(path, **options)))
+                    session.call_soon(self._offer, list(table := ss.io.read_table(path, **options)))
                     counts, problems, _ = load_counts(path, **columns, combine=combine, **options)
                     for column, problem in problems.items():
-                        is_wanted = bare(column) in map(bare, visit.model.state)
+                        is_wanted = bare(column) in map(bare, session.model.state)
                         if is_wanted or len(problems) == counts.shape[1]:
                             raise ModelError(problem)
                     return counts.drop(columns=list(problems)), table
@@ -124,27 +124,29 @@ class Compare:
                         .replace("upload", name, str(error).startswith("upload"))
                     ) from None
 
-        visit.work(job, lambda read: self._have(*read), lane="plots")
+        session.submit(job, lambda read: self._have(*read), worker="plots")
 
     def _offer(self, names: list[str]) -> None:
         for widget in self._columns.values():
             widget.options = _AUTO | {name: name for name in names[:200]}
 
     def _have(self, counts: pd.DataFrame, table: pd.DataFrame) -> None:
-        self._clock = _clock(counts, self._visit.model)
+        self._clock = _clock(counts, self._session.model)
         self._counts, names = counts, list(counts)[:200]
         has_places = all(first_known(axis, table) for axis in ("x easting", "y northing"))
-        self._visit.sites, self._visit.counts = table if has_places else None, counts[names]
-        alike = [n for n in names if bare(n) in map(bare, self._visit.model.state)]
+        self._session.sites, self._session.counts = table if has_places else None, counts[names]
+        alike = [n for n in names if bare(n) in map(bare, self._session.model.state)]
         self._is_filling = True
         self._series.param.update(
             options=names,
             value=self._series.value if self._series.value in names else (alike or names)[0],
         )
         self._is_filling = False
-        self._visit.say(f"Read {len(counts):,} times of {len(names)} series from {self._file[0]}.")
+        self._session.notify(
+            f"Read {len(counts):,} times of {len(names)} series from {self._file[0]}."
+        )
         self._match()
-        if self._visit.result is None:
+        if self._session.result is None:
             self._cover()
 
     def _match(self) -> None:
@@ -161,15 +163,15 @@ class Compare:
 
     def _cover(self) -> None:
         if self._counts is None:
-            self._visit.say("Upload a table first.", is_trouble=True)
+            self._session.notify("Upload a table first.", is_warning=True)
             return
-        model = self._visit.model
+        model = self._session.model
         unit = time_unit(model.duration or model.step or f"1 {self._clock.unit}")
         elapsed = self._clock.seconds(self._counts.index.get_level_values("time"))
-        self._visit.offers["run"](f"{max(math.ceil(elapsed.max() / unit.scale), 1)} {unit.text}")
+        self._session.shared["run"](f"{max(math.ceil(elapsed.max() / unit.scale), 1)} {unit.text}")
 
     def _draw(self) -> None:
-        result, model = self._visit.result, self._visit.model
+        result, model = self._session.result, self._session.model
         if self._counts is None or result is None:
             return
         clock = self._clock
@@ -177,14 +179,14 @@ class Compare:
             self._counts[self._series.value].dropna() * (self._scale.value or 1),
             self._output.value,
         )
-        self._visit.work(
+        self._session.submit(
             lambda: _plots(result, model, name, observed, clock),
             lambda parts: self._plots.param.update(objects=parts),
-            lane="plots",
+            worker="plots",
         )
 
 
-def _clock(counts: pd.DataFrame, model: ss.Model) -> Clock:
+def _clock(counts: pd.DataFrame, model: ss.Model) -> DataClock:
     """It places the counts in a run as a fit does."""
     leads = [
         seconds(o.lead, "lead", allow_zero=True) for o in model.observations.values() if o.lead
@@ -196,7 +198,7 @@ def _clock(counts: pd.DataFrame, model: ss.Model) -> Clock:
 
 
 def _plots(
-    result: xr.Dataset, model: ss.Model, name: str, observed: pd.Series, clock: Clock
+    result: xr.Dataset, model: ss.Model, name: str, observed: pd.Series, clock: DataClock
 ) -> list[Any]:
     shown = observed.iloc[:: -(-len(observed) // _MOST_POINTS) or 1]
     elapsed = clock.seconds(shown.index.get_level_values("time"))

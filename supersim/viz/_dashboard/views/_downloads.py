@@ -17,17 +17,20 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.io.models._scenario_files import write_scenario
 from supersim.io.results._store import write_result
-from supersim.viz._dashboard._script import script
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, Sender, beside, button, heading, text
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, Sender, beside, button, heading, text
+from supersim.viz._dashboard.world._script import script
+from supersim.viz._dashboard.world._world import LiveWorld
 
 
-class TakeHome:
+class DownloadsView:
     title = "Take it home"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._stem = visit, re.sub(r"[^\w-]+", "-", visit.model.name)[:40] or "model"
+    def __init__(self, session: Session) -> None:
+        self._session, self._stem = (
+            session,
+            re.sub(r"[^\w-]+", "-", session.model.name)[:40] or "model",
+        )
         self._sender = Sender(width=0, height=0, margin=0)
         self._preview = pn.pane.HTML(css_classes=["script"], **WIDE)
         offers = {
@@ -57,26 +60,26 @@ class TakeHome:
             look = "font-size:12px;max-height:max(480px,100vh - 220px);overflow:auto;margin:0"
             self._preview.object = f'<pre style="{look}">{html.escape(chr(10).join(lines))}</pre>'
 
-        self._visit.offers["player"].do(lambda world: self._script(world)[1].decode(), show)
+        self._session.shared["player"].do(lambda world: self._script(world)[1].decode(), show)
 
-    def _send(self, make: Callable[[World], tuple[str, bytes]]) -> None:
-        self._visit.offers["player"].do(make, lambda file: self._sender.send(*file))
+    def _send(self, make: Callable[[LiveWorld], tuple[str, bytes]]) -> None:
+        self._session.shared["player"].do(make, lambda file: self._sender.send(*file))
 
-    def _script(self, world: World) -> tuple[str, bytes]:
-        return f"{self._stem}.py", script(world, self._visit.offers.get("experiment")).encode()
+    def _script(self, world: LiveWorld) -> tuple[str, bytes]:
+        return f"{self._stem}.py", script(world, self._session.shared.get("experiment")).encode()
 
-    def _watched(self, world: World) -> tuple[str, bytes]:
+    def _watched(self, world: LiveWorld) -> tuple[str, bytes]:
         return "watched.nc", _netcdf(world.result())
 
-    def _experiment(self, world: World) -> tuple[str, bytes]:
-        if self._visit.result is None:
+    def _experiment(self, world: LiveWorld) -> tuple[str, bytes]:
+        if self._session.result is None:
             raise ModelError("There is no experiment yet. Run one under Experiment.")
-        return "experiment.nc", _netcdf(self._visit.result)
+        return "experiment.nc", _netcdf(self._session.result)
 
-    def _scenario(self, world: World) -> tuple[str, bytes]:
+    def _scenario(self, world: LiveWorld) -> tuple[str, bytes]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, self._stem, f"{self._stem}.toml")
-            write_scenario(self._visit.model, path, None, may_refer=False)
+            write_scenario(self._session.model, path, None, may_refer=False)
             if path.with_suffix(".data").exists():
                 path = Path(shutil.make_archive(str(path.parent), "zip", path.parent))
             return path.name, path.read_bytes()

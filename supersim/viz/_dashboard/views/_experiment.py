@@ -14,22 +14,22 @@ from supersim.core.units._units import seconds, time_unit
 from supersim.engine._run import run
 from supersim.engine.loop._ensemble import restated
 from supersim.experiments import paired_difference, quasi_extinction
-from supersim.viz._dashboard._job import THREADS, Job
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, beside, heading, on_change, plot, text
-from supersim.viz._dashboard._world import plain_outputs
+from supersim.viz._dashboard.controls._job import THREADS, Job
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, beside, heading, on_change, plot, text
+from supersim.viz._dashboard.world._world import plain_outputs
 from supersim.viz.plots._series import intervals, series, setting
 from supersim.viz.plots._style import label, with_unit
 
 _MOST_RECORDS, _MOST_VALUES = 400, 8
 
 
-class Experiment:
+class ExperimentView:
     title = "Experiment"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, model = visit, visit.model
-        visit.offers["run"] = self.run
+    def __init__(self, session: Session) -> None:
+        self._session, model = session, session.model
+        session.shared["run"] = self.run
         self._replicates = pn.widgets.IntInput(
             label="Replicates", value=20, start=1, css_classes=["replicates"], **WIDE
         )
@@ -39,7 +39,7 @@ class Experiment:
             css_classes=["duration"],
             **WIDE,
         )
-        self._seed = pn.widgets.IntInput(label="Seed", value=visit.seed, start=0, **WIDE)
+        self._seed = pn.widgets.IntInput(label="Seed", value=session.seed, start=0, **WIDE)
         numbers = {
             with_unit(n, p.unit): n
             for n, p in model.parameters.items()
@@ -51,7 +51,7 @@ class Experiment:
         self._values = pn.widgets.TextInput(
             label="Values, with the control first", visible=False, **WIDE
         )
-        self._job = Job(visit, "experiment", {"Run": self.run})
+        self._job = Job(session, "experiment", {"Run": self.run})
         self._output = pn.widgets.Select(label="Series", options=list(plain_outputs(model)), **WIDE)
         self._threshold = pn.widgets.FloatInput(label="Counts as lost at", value=0, **WIDE)
         self._plots = pn.Column(
@@ -64,7 +64,7 @@ class Experiment:
         )
         on_change(self._propose, self._swept)
         on_change(self._draw, self._output, self._threshold)
-        visit.param.watch(lambda _: self._draw(), "result", onlychanged=False)
+        session.param.watch(lambda _: self._draw(), "result", onlychanged=False)
         controls = [
             pn.Row(self._replicates, self._seed, **WIDE),
             self._duration,
@@ -78,34 +78,34 @@ class Experiment:
         self.panel = beside(controls, [self._plots])
 
     def run(self, duration: str | None = None) -> None:
-        visit, model = self._visit, self._visit.model
+        session, model = self._session, self._session.model
         self._duration.value = duration or self._duration.value
         try:
             options = self._options(model)
         except ModelError as error:
-            visit.complain(error)
+            session.report_error(error)
             return
 
         def done(result: xr.Dataset) -> None:
-            visit.offers["experiment"], visit.result = (model, options), result
+            session.shared["experiment"], session.result = (model, options), result
             failed, worlds = int(result["failed"].sum()), result["failed"].size
             if failed:
-                visit.say(
+                session.notify(
                     f"{failed:,} of {worlds:,} worlds failed, and are left out from then on. "
                     "Watch one to see why.",
-                    is_trouble=True,
+                    is_warning=True,
                 )
             else:
-                visit.say(f"Ran {worlds:,} worlds for {options['duration']}.")
+                session.notify(f"Ran {worlds:,} worlds for {options['duration']}.")
 
-        bounds: dict[str, Any] = {"memory": visit.limits.memory, "threads": THREADS}
+        bounds: dict[str, Any] = {"memory": session.limits.memory, "threads": THREADS}
         self._job.start(lambda: run(model, **options, **bounds, progress=self._job.check), done)
 
     def _options(self, model: Model) -> dict[str, Any]:
         duration, name, limit = (
             str(self._duration.value)[:50],
             self._swept.value,
-            self._visit.limits.worlds,
+            self._session.limits.worlds,
         )
         length, unit, sweep = seconds(duration, "The duration"), time_unit(duration), None
         if name:
@@ -134,20 +134,24 @@ class Experiment:
     def _propose(self) -> None:
         self._values.visible = bool(self._swept.value)
         if self._swept.value:
-            model, name = self._visit.model, self._swept.value
+            model, name = self._session.model, self._swept.value
             texts = [f"{value:.6g}" for value in _proposed(model, name)]
             if model._other_units.get(name):
                 texts = [model._restated(name, text) for text in texts]
             self._values.value = ", ".join(texts)
 
     def _draw(self) -> None:
-        result, name, threshold = self._visit.result, self._output.value, self._threshold.value or 0
+        result, name, threshold = (
+            self._session.result,
+            self._output.value,
+            self._threshold.value or 0,
+        )
         if result is not None:
-            colour = self._visit.palette[name]
-            self._visit.work(
+            colour = self._session.palette[name]
+            self._session.submit(
                 lambda: _plots(result, name, threshold, colour),
                 lambda parts: self._plots.param.update(objects=parts),
-                lane="plots",
+                worker="plots",
             )
 
 

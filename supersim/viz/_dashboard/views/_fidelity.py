@@ -8,10 +8,10 @@ import panel as pn
 
 from supersim import inference
 from supersim.core._errors import ModelError
-from supersim.viz._dashboard._candidates import rival_chooser, rivals
-from supersim.viz._dashboard._job import THREADS, Job
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import (
+from supersim.viz._dashboard.controls._job import THREADS, Job
+from supersim.viz._dashboard.controls._references import reference_chooser, references
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import (
     WIDE,
     Sender,
     beside,
@@ -25,21 +25,24 @@ from supersim.viz.plots._evidence import figures
 from supersim.viz.plots._evidence_report import report
 
 
-class Fidelity:
+class FidelityView:
     title = "Fidelity"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._rivals = visit, rivals(visit)
+    def __init__(self, session: Session) -> None:
+        self._session, self._references = session, references(session)
         self._found: inference.Fidelity | None = None
-        self._rival = rival_chooser(self._rivals, "rival")
+        self._reference = reference_chooser(self._references, "reference")
         self._pairs = pn.widgets.IntInput(
             label="Pairs of worlds", value=50, css_classes=["pairs"], **WIDE
         )
         self._duration = pn.widgets.TextInput(
-            label="Duration", value=visit.model.duration or "10 year", css_classes=["span"], **WIDE
+            label="Duration",
+            value=session.model.duration or "10 year",
+            css_classes=["span"],
+            **WIDE,
         )
         self._job, self._sender = (
-            Job(visit, "comparison", {"Run the comparison": self._start}),
+            Job(session, "comparison", {"Run the comparison": self._start}),
             Sender(width=0, height=0, margin=0),
         )
         self._send = button("Download the fidelity report", self._download, disabled=True, **WIDE)
@@ -50,7 +53,7 @@ class Fidelity:
         )
         self._shown = pn.Column(text(told), css_classes=["fidelity"], **WIDE)
         controls = [
-            self._rival,
+            self._reference,
             self._pairs,
             self._duration,
             self._job.panel,
@@ -60,31 +63,35 @@ class Fidelity:
         self.panel = beside(controls, [self._shown])
 
     def _start(self) -> None:
-        visit, rival, pairs = self._visit, self._rivals[self._rival.value], self._pairs.value or 0
-        model, duration = visit.model, self._duration.value
+        session, reference, pairs = (
+            self._session,
+            self._references[self._reference.value],
+            self._pairs.value or 0,
+        )
+        model, duration = session.model, self._duration.value
 
         def job() -> tuple[inference.Fidelity, list[Any]]:
-            if 4 * pairs > visit.limits.worlds:
+            if 4 * pairs > session.limits.worlds:
                 raise ModelError(
-                    f"Each pair takes four worlds, and a job here may have {visit.limits.worlds:,}."
+                    f"Each pair takes four worlds, and a job here may have {session.limits.worlds:,}."
                 )
             found = inference.fidelity(
-                rival(), model, duration=duration, replicates=pairs, seed=visit.seed,
-                threads=THREADS, memory=visit.limits.memory, progress=self._job.check,
+                reference(), model, duration=duration, replicates=pairs, seed=session.seed,
+                threads=THREADS, memory=session.limits.memory, progress=self._job.check,
             )  # fmt: skip
             return found, _parts(found)
 
         def done(outcome: tuple[inference.Fidelity, list[Any]]) -> None:
             self._found, self._shown[:] = outcome
             self._send.disabled = False
-            visit.say(outcome[0]._verdict)
+            session.notify(outcome[0]._verdict)
 
         self._job.start(job, done)
 
     def _download(self) -> None:
         found = self._found
         assert found
-        self._sender.deliver(self._visit, "fidelity.html", lambda path: report(found, path))
+        self._sender.deliver(self._session, "fidelity.html", lambda path: report(found, path))
 
 
 def _parts(found: inference.Fidelity) -> list[Any]:

@@ -19,9 +19,9 @@ from supersim.inference import Fit, Validation
 from supersim.io.tables._names import bare
 from supersim.surveys._columns import source
 from supersim.surveys._event_words import event_kind, may_be_events, meant
-from supersim.viz._dashboard._job import THREADS, Job
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import (
+from supersim.viz._dashboard.controls._job import THREADS, Job
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import (
     WIDE,
     Sender,
     beside,
@@ -35,15 +35,15 @@ from supersim.viz.plots._evidence import figures
 from supersim.viz.plots._evidence_report import report
 
 _MOST_SERIES, _MOST_COUNTS = 6, 5000
-_TROUBLE = "background:#FBEBDD;color:#7A2E00;padding:3px 10px;border-radius:6px"
+_WARNING = "background:#FBEBDD;color:#7A2E00;padding:3px 10px;border-radius:6px"
 _COLUMNS = {"low": "5%", "high": "95%", "r_hat": "R-hat", "ess": "effective draws"}
 
 
-class Fitting:
+class FitView:
     title = "Fit"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, model = visit, visit.model
+    def __init__(self, session: Session) -> None:
+        self._session, model = session, session.model
         self._found: list[Fit | Validation] = []
         self._series: dict[str, tuple[Any, Any]] = {}
         self._matches = pn.Column(text("Upload a table of counts under Compare."), **WIDE)
@@ -57,7 +57,7 @@ class Fitting:
             stylesheets=["textarea.bk-input {font-size: 11px; white-space: pre; padding: 4px}"],
             **WIDE,
         )
-        self._job = Job(visit, "fit", {"Fit": self._fit, "Validate": self._validate})
+        self._job = Job(session, "fit", {"Fit": self._fit, "Validate": self._validate})
         self._sender = Sender(width=0, height=0, margin=0)
         self._uses = [
             button("Use the fitted values", self._adopt, disabled=True, **WIDE),
@@ -73,12 +73,12 @@ class Fitting:
             css_classes=["evidence"],
             **WIDE,
         )
-        visit.param.watch(lambda _: self._match(), "counts", onlychanged=False)
+        session.param.watch(lambda _: self._match(), "counts", onlychanged=False)
         controls = [self._matches, self._priors, self._job.panel, *self._uses, self._sender]
         self.panel = beside(controls, [self._shown])
 
     def _match(self) -> None:
-        model, columns = self._visit.model, list(self._visit.counts)
+        model, columns = self._session.model, list(self._session.counts)
         names = [n for n, o in model.observations.items() if not (o.of or n).endswith(".tracks")]
         names += [n for n in model.state if f"{n}.total" in model._recordable and n not in names]
         like = {n: next((c for c in columns if bare(c) == bare(n)), "") for n in names}
@@ -116,7 +116,7 @@ class Fitting:
         self._matches[:] = [pn.Row(*pair) for pair in self._series.values()]
 
     def _study(self) -> tuple[Model, inference.Data]:
-        model, counts = self._visit.model, self._visit.counts
+        model, counts = self._session.model, self._session.counts
         if counts is None:
             raise ModelError("There are no counts yet. Upload a table under Compare.")
         observe = {name: pair[0].value for name, pair in self._series.items() if pair[0].value}
@@ -131,7 +131,7 @@ class Fitting:
         errors = {n: self._series[n][1].value for n in observe}
         model = model._with_errors({n: e for n, e in errors.items() if e != "automatic"})
         chosen = counts[list(dict.fromkeys(observe.values()))]
-        return model, inference.Data(chosen, observe=observe, sites=self._visit.sites)
+        return model, inference.Data(chosen, observe=observe, sites=self._session.sites)
 
     def _fit(self) -> None:
         def work(model: Model, data: inference.Data, **options: Any) -> list[Any]:
@@ -146,16 +146,16 @@ class Fitting:
         self._start(lambda model, data, **options: [inference.validate(model, data, **options)])
 
     def _start(self, work: Callable[..., list[Any]]) -> None:
-        visit = self._visit
+        session = self._session
         try:
             study = self._study()
         except ModelError as error:
-            visit.complain(error)
+            session.report_error(error)
             return
 
         def job() -> tuple[list[Any], list[Any]]:
-            with supervised(self._job.check, visit.limits.memory):
-                found = work(*study, seed=visit.seed, threads=THREADS)
+            with supervised(self._job.check, session.limits.memory):
+                found = work(*study, seed=session.seed, threads=THREADS)
             return found, [part for result in found for part in _parts(result)]
 
         def done(outcome: tuple[list[Any], list[Any]]) -> None:
@@ -164,26 +164,28 @@ class Fitting:
                 use.disabled = needs_fit and not isinstance(self._found[0], Fit)
             is_fit = isinstance(first := self._found[0], Fit)
             if isinstance(first, Fit) and not first.converged:
-                visit.complain(ModelError("The fit has failed to converge. Narrow the priors."))
+                session.report_error(
+                    ModelError("The fit has failed to converge. Narrow the priors.")
+                )
             else:
-                visit.say("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
+                session.notify("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
 
         self._job.start(job, done)
 
     def _adopt(self) -> None:
-        fit, known = self._found[0], self._visit.model.parameters
+        fit, known = self._found[0], self._session.model.parameters
         assert isinstance(fit, Fit)
         values = {n: fit.model.parameters[n].value for n in fit.table.index if n in known}
-        self._visit.offers["adopt"](values, fit.model.fitted_to)
+        self._session.shared["adopt"](values, fit.model.fitted_to)
 
     def _send_fit(self) -> None:
         fit = self._found[0]
         assert isinstance(fit, Fit)
-        self._sender.deliver(self._visit, "fit.nc", fit.save)
+        self._sender.deliver(self._session, "fit.nc", fit.save)
 
     def _send_report(self) -> None:
         found = self._found
-        self._sender.deliver(self._visit, "report.html", lambda path: report(found, path))
+        self._sender.deliver(self._session, "report.html", lambda path: report(found, path))
 
 
 def _parsed(typed: str) -> dict[str, str]:
@@ -206,8 +208,8 @@ def _parts(result: Fit | Validation) -> list[Any]:
 
     if isinstance(result, Fit):
         return [
-            text(result._title) if result.converged else text(result._title, _TROUBLE),
-            *(text(warning, _TROUBLE) for warning in result.warnings),
+            text(result._title) if result.converged else text(result._title, _WARNING),
+            *(text(warning, _WARNING) for warning in result.warnings),
             tiles("series", 490, 240),
             table(result.table.rename(columns=_COLUMNS)),
             text("Each parameter's posterior is blue, and its prior grey."),

@@ -12,8 +12,8 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.people._portrait import Minds, minds_of, people_of
 from supersim.people._traits import NEEDS, PERSONALITY
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import (
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import (
     WIDE,
     beside,
     button,
@@ -23,7 +23,7 @@ from supersim.viz._dashboard._widgets import (
     table,
     text,
 )
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._network import circle_of, network
 
 _MOST_MEMORIES = 10
@@ -31,15 +31,15 @@ _MOST_MEMORIES = 10
 Parts = tuple[str, dict[str, tuple[str, int]], list[Any], list[Any]]
 
 
-class People:
+class PeopleView:
     title = "People"
 
-    def __init__(self, visit: Session) -> None:
-        self._player, self._species = visit.offers["player"], people_of(visit.model)
+    def __init__(self, session: Session) -> None:
+        self._player, self._species = session.shared["player"], people_of(session.model)
         self._known: dict[str, tuple[str, int]] = {}
         self._who = pn.widgets.Select(label="Person", css_classes=["person"], **WIDE)
         self._trait = pn.widgets.Select(
-            label="Shade by", options=self._shades(visit.model), css_classes=["shade"], **WIDE
+            label="Shade by", options=self._shades(session.model), css_classes=["shade"], **WIDE
         )
         self._about, self._shown = pn.Column(**WIDE), pn.Column(css_classes=["people"], **WIDE)
         on_change(self._chosen, self._who)
@@ -69,14 +69,14 @@ class People:
 
     def _chosen(self) -> None:
         if self._who.value in self._known:
-            self._player.lens.followed = self._known[self._who.value]
+            self._player.display.followed = self._known[self._who.value]
             self.shown()
 
     def _step(self) -> None:
         self._player.step()
         self.shown()
 
-    def _parts(self, world: World, trait: str) -> Parts:
+    def _parts(self, world: LiveWorld, trait: str) -> Parts:
         everyone = {name: minds_of(world.main.simulation, name)[0] for name in self._species}
         species, row = self._followed(everyone)
         minds, known = everyone[species], {}
@@ -117,7 +117,7 @@ class People:
 
     def _followed(self, everyone: dict[str, Minds]) -> tuple[str, int]:
         """The person who is followed under Watch, or else the first."""
-        species, key = self._player.lens.followed or ("", 0)
+        species, key = self._player.display.followed or ("", 0)
         if species in everyone:
             for row in np.flatnonzero(everyone[species].table["id"] == key):
                 return species, int(row)

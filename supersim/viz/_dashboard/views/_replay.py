@@ -12,8 +12,16 @@ from bokeh.models.annotations import Span
 
 from supersim.core._errors import ModelError, check_format
 from supersim.io.results._store import FORMAT_VERSION
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, beside, heading, on_change, plot, text, upload
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import (
+    WIDE,
+    beside,
+    heading,
+    on_change,
+    plot,
+    text,
+    upload,
+)
 from supersim.viz.plots import _maps
 from supersim.viz.plots._series import series, setting
 from supersim.viz.plots._style import label, moment, time_axis
@@ -22,11 +30,11 @@ _MOST_GROWTH = 25  # times the limit on an upload, once it is decompressed
 _MOST_CHOICES = 500
 
 
-class Replay:
+class ReplayView:
     title = "Saved result"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._is_filling = visit, False
+    def __init__(self, session: Session) -> None:
+        self._session, self._is_filling = session, False
         self._result = xr.Dataset()
         self._map, self._series = (
             pn.widgets.Select(label=name, **WIDE) for name in ("Map", "Series")
@@ -52,23 +60,23 @@ class Replay:
         on_change(self._draw, self._map, self._series)
         on_change(self._scrub, self._time)
         controls = [
-            upload(visit, "A result (.nc)", self._received),
+            upload(session, "A result (.nc)", self._received),
             heading("Show"),
             self._map,
             self._series,
             self._others,
         ]
         self.panel = beside(controls, [self._words, self._time, self._plots])
-        visit.offers["replay"] = self.open
+        session.shared["replay"] = self.open
 
     def _received(self, name: str, data: bytes) -> None:
-        most = _MOST_GROWTH * self._visit.limits.upload
+        most = _MOST_GROWTH * self._session.limits.upload
 
         def done(result: xr.Dataset) -> None:
             self.open(result)
-            self._visit.say(f"Opened {name}.")
+            self._session.notify(f"Opened {name}.")
 
-        self._visit.work(lambda: _opened(name, data, most), done, lane="plots")
+        self._session.submit(lambda: _opened(name, data, most), done, worker="plots")
 
     def open(self, result: xr.Dataset) -> None:
         timed = {
@@ -126,7 +134,7 @@ class Replay:
             )
             self._scrub()
 
-        self._visit.work(job, done, lane="plots")
+        self._session.submit(job, done, worker="plots")
 
     def _scrub(self) -> None:
         if self._is_filling or not self._live:

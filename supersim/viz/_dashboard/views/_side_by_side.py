@@ -18,10 +18,10 @@ from bokeh.plotting import figure
 import supersim as ss
 from supersim.core.model._model import Model
 from supersim.core.units._units import seconds
-from supersim.viz._dashboard._candidates import rival_chooser, rivals
-from supersim.viz._dashboard._job import THREADS, Job
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, beside, on_change, text
+from supersim.viz._dashboard.controls._job import THREADS, Job
+from supersim.viz._dashboard.controls._references import reference_chooser, references
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, beside, on_change, text
 from supersim.viz.plots._maps import edges, frame, limits
 from supersim.viz.plots._style import MASKED, label, moment, ramp, shade, time_axis
 
@@ -30,38 +30,38 @@ _SIDES = ("Reference", "This model")
 
 
 @dataclass(frozen=True)
-class _Film:
+class _TimedRun:
     result: xr.Dataset
     seconds: float
 
 
-class SideBySide:
+class SideBySideView:
     title = "Side by side"
 
     @staticmethod
     def suits(model: Model) -> bool:
         return bool(_maps_of(model))
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._rivals = visit, rivals(visit)
-        self._films: list[_Film] = []
+    def __init__(self, session: Session) -> None:
+        self._session, self._references = session, references(session)
+        self._films: list[_TimedRun] = []
         self._sources: list[ColumnDataSource] = []
         self._marker = Span()
-        self._rival = rival_chooser(self._rivals, "teacher", first=1)
+        self._reference = reference_chooser(self._references, "teacher", first=1)
         self._duration = pn.widgets.TextInput(
             label="Duration",
-            value=visit.model.duration or "10 year",
+            value=session.model.duration or "10 year",
             css_classes=["length"],
             **WIDE,
         )
         self._layer = pn.widgets.Select(
-            label="Map", options=_maps_of(visit.model), css_classes=["layer"], **WIDE
+            label="Map", options=_maps_of(session.model), css_classes=["layer"], **WIDE
         )
         self._player = pn.widgets.Player(
             start=0, end=1, interval=150, show_loop_controls=False, css_classes=["both"],
             visible_buttons=["first", "previous", "pause", "play", "next", "last"], **WIDE,
         )  # fmt: skip
-        self._job = Job(visit, "pair of worlds", {"Run both": self._start})
+        self._job = Job(session, "pair of worlds", {"Run both": self._start})
         told = (
             "Run one world of a reference, such as a teacher, beside one of this model. They start "
             "alike, and chance then parts them: compare the kind of pattern, and not its places."
@@ -70,15 +70,19 @@ class SideBySide:
         self._now = text("")
         on_change(self._draw, self._layer)
         on_change(self._show_frame, self._player)
-        controls = [self._rival, self._duration, self._job.panel, self._layer]
+        controls = [self._reference, self._duration, self._job.panel, self._layer]
         self.panel = beside(controls, [self._shown])
 
     def _start(self) -> None:
-        visit, rival, duration = self._visit, self._rivals[self._rival.value], self._duration.value
-        model, duration = visit.model, duration or ""
+        session, reference, duration = (
+            self._session,
+            self._references[self._reference.value],
+            self._duration.value,
+        )
+        model, duration = session.model, duration or ""
 
-        def job() -> list[_Film]:
-            both, films = (rival(), model), list[_Film]()
+        def job() -> list[_TimedRun]:
+            both, films = (reference(), model), list[_TimedRun]()
             step, length = max(m._dt or 0 for m in both), seconds(duration, "duration")
             every = step * math.ceil(length / step / _FRAMES) if step else length / _FRAMES
             maps = [name for name in _maps_of(model).values() if name in both[0]._recordable]
@@ -86,17 +90,17 @@ class SideBySide:
                 raise ss.ModelError("The two models have no map in common.")
             for own in both:
                 live = ss.Simulation(
-                    own, seed=visit.seed, threads=THREADS, memory=visit.limits.memory
+                    own, seed=session.seed, threads=THREADS, memory=session.limits.memory
                 )
                 began = time.perf_counter()
                 result = live.run(
                     duration, every=own._steps.text(every), record=maps,
                     progress=lambda share: self._job.check((len(films) + share) / 2),
                 )  # fmt: skip
-                films.append(_Film(result.isel(replicate=0), time.perf_counter() - began))
+                films.append(_TimedRun(result.isel(replicate=0), time.perf_counter() - began))
             return films
 
-        def done(films: list[_Film]) -> None:
+        def done(films: list[_TimedRun]) -> None:
             self._films, self._sources = films, []
             self._layer.options = {
                 name: full for name, full in _maps_of(model).items() if full in films[0].result
@@ -104,7 +108,7 @@ class SideBySide:
             last = min(film.result.sizes["time"] for film in films) - 1
             self._player.param.update(end=max(last, 1), value=last)
             self._draw()
-            visit.say(
+            session.notify(
                 f"Both have run: the reference in {films[0].seconds:.2g} s, and this model in "
                 f"{films[1].seconds:.2g} s."
             )
@@ -114,7 +118,7 @@ class SideBySide:
     def _draw(self) -> None:
         if not self._films or (name := self._layer.value) not in self._films[0].result:
             return
-        colour, results = self._visit.palette[name], [film.result for film in self._films]
+        colour, results = self._session.palette[name], [film.result for film in self._films]
         low, high = limits(np.concatenate([result[name].values.ravel() for result in results]))
         if name.endswith(".density"):  # a few crowded cells would leave the rest white
             high = float(np.nanquantile(results[0][name], 0.995)) or high

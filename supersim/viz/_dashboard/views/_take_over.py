@@ -16,10 +16,10 @@ from supersim.core.model._model import Model
 from supersim.drawing._classical import VIEWS
 from supersim.drawing._scene import species_in
 from supersim.scenarios._renderers import renderer as shipped_renderer
-from supersim.viz._dashboard._follow_camera import Choice, Ride
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, beside, button, on_change, text
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, beside, button, on_change, text
+from supersim.viz._dashboard.world._follow_camera import FollowCamera, FollowSettings
+from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._film import RENDERERS
 
 _INTERVAL = 1 / 24  # seconds between frames, at the least
@@ -53,20 +53,20 @@ class Window(ReactiveHTML):
     }
 
 
-class TakeOver:
+class TakeOverView:
     """It moves the watched world itself, and what is steered goes into that world's script."""
 
     title = "Take over"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._player = visit, visit.offers["player"]
-        self._ride, self._keys = Ride(), set[str]()
+    def __init__(self, session: Session) -> None:
+        self._session, self._player = session, session.shared["player"]
+        self._follower, self._keys = FollowCamera(), set[str]()
         self._is_going = self._is_busy = False
         self._sent, self._last = 0, 0.0
         self._window = Window(margin=(4, 10), **WIDE)
         self._window.param.watch(self._acknowledged, "drawn")
         options = {
-            "Species": species_in(visit.model),
+            "Species": species_in(session.model),
             "View": VIEWS[::-1],
             "Renderer": RENDERERS,
             "Who decides": ("you", "the animal"),
@@ -88,7 +88,7 @@ class TakeOver:
 
     def shown(self) -> None:
         self._player.pause()
-        if followed := self._player.lens.followed:
+        if followed := self._player.display.followed:
             self._selects[0].value = followed[0]
         self._redraw()
 
@@ -103,24 +103,24 @@ class TakeOver:
     def _halt(self) -> None:
         self._is_going = False
 
-    def _choice(self) -> Choice:
+    def _choice(self) -> FollowSettings:
         species, view, kind, decider = (select.value for select in self._selects)
         learned = None
         if kind != "classical":
             try:
-                learned = self._visit.renderers.get(view) or shipped_renderer(
-                    self._visit.model, view
+                learned = self._session.renderers.get(view) or shipped_renderer(
+                    self._session.model, view
                 )
             except ModelError as lack:
-                self._visit.say(
-                    f"{lack} The classical renderer draws it meanwhile.", is_trouble=True
+                self._session.notify(
+                    f"{lack} The classical renderer draws it meanwhile.", is_warning=True
                 )
                 kind = "classical"
-        return Choice(species, view, kind, learned, decider == "you")
+        return FollowSettings(species, view, kind, learned, decider == "you")
 
     def _redraw(self, skip: bool = False) -> None:
         choice = self._choice()
-        self._draw(lambda world: self._ride.choose(world, self._player.lens, choice, skip))
+        self._draw(lambda world: self._follower.choose(world, self._player.display, choice, skip))
 
     def _acknowledged(self, event: Any) -> None:
         self._keys |= {key for key in event.new[1:] if isinstance(key, str) and len(self._keys) < 9}
@@ -128,24 +128,24 @@ class TakeOver:
             keys, self._keys = self._keys, set()
             self._draw(lambda world: self._advance(world, keys))
 
-    def _advance(self, world: World, keys: set[str]) -> None:
+    def _advance(self, world: LiveWorld, keys: set[str]) -> None:
         time.sleep(max(0.0, self._last + _INTERVAL - time.monotonic()))
         self._last = time.monotonic()
-        self._ride.advance(world, keys)
+        self._follower.advance(world, keys)
 
     def _draw(self, change: Any) -> None:
         def job() -> tuple[np.ndarray, dict[str, Any]]:
             if (world := self._player.world) is None:
                 raise ModelError("There is no world. Press Reset, under Watch.")
             change(world)
-            return self._ride.picture(self._player.lens)
+            return self._follower.picture(self._player.display)
 
         def done(outcome: tuple[np.ndarray, dict[str, Any]]) -> None:
             (pixels, about), self._is_busy, self._sent = outcome, False, self._sent + 1
             if reports := about.pop("reports"):
-                self._visit.say(reports)
+                self._session.notify(reports)
             if news := about.pop("news"):
-                self._visit.say(news, is_trouble=True)
+                self._session.notify(news, is_warning=True)
                 self._halt()
             told = {"number": self._sent, "is_going": self._is_going, "side": len(pixels)}
             self._window.frame = about | told | {"pixels": pixels.ravel()}
@@ -154,4 +154,4 @@ class TakeOver:
             self._is_busy = self._is_going = False
 
         self._is_busy = True
-        self._visit.work(job, done, failed=failed)
+        self._session.submit(job, done, failed=failed)

@@ -7,21 +7,21 @@ from typing import Any
 import panel as pn
 
 from supersim.drawing._scene import species_in
-from supersim.viz._dashboard._command_box import telling
-from supersim.viz._dashboard._player import Player
-from supersim.viz._dashboard._scene import Lens, backgrounds
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._sliders import Sliders
-from supersim.viz._dashboard._tools import Tools
-from supersim.viz._dashboard._widgets import WIDE, beside, button, heading, on_change
-from supersim.viz._dashboard._world import plain_outputs
+from supersim.viz._dashboard.controls._command_box import command_box
+from supersim.viz._dashboard.controls._player import Player
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._sliders import Sliders
+from supersim.viz._dashboard.controls._tools import Tools
+from supersim.viz._dashboard.controls._widgets import WIDE, beside, button, heading, on_change
+from supersim.viz._dashboard.world._scene import DisplaySettings, backgrounds
+from supersim.viz._dashboard.world._world import plain_outputs
 
 
-class Watch:
+class WatchView:
     title = "Watch"
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, model = visit, visit.model
+    def __init__(self, session: Session) -> None:
+        self._session, model = session, session.model
         species = species_in(model)
         outputs = sorted(
             plain_outputs(model),
@@ -29,8 +29,8 @@ class Watch:
         )
         top = model.grid.shape[0] - 1 if model.grid and "z" in model.grid.dims else 0
         ground = next((name for name in backgrounds(model) if name in model.state), "")
-        self._player = player = visit.offers["player"] = Player(
-            visit, Lens(ground, species, outputs[:3], top)
+        self._player = player = session.shared["player"] = Player(
+            session, DisplaySettings(ground, species, outputs[:3], top)
         )
 
         narrow: dict[str, Any] = {"width": 70, "margin": (5, 2)}
@@ -40,28 +40,30 @@ class Watch:
         paces = {f"{n} step{'s' * (n > 1)} a frame": n for n in (1, 2, 5, 20, 100)}
         pace = pn.widgets.Select(options=paces, width=160, css_classes=["pace"])
         on_change(lambda: setattr(player, "pace", pace.value), pace)
-        self._seed = pn.widgets.IntInput(label="Seed, for Reset", value=visit.seed, start=0, **WIDE)
+        self._seed = pn.widgets.IntInput(
+            label="Seed, for Reset", value=session.seed, start=0, **WIDE
+        )
         actions = {"Pause": player.pause, "Step": player.step, "Reset": self._reset}
         bar = pn.Row(
             self._play, *(button(*item, **narrow) for item in actions.items()), self._fork, pace
         )
-        self._sliders, visit.offers["adopt"] = Sliders(visit, player), self._adopt
+        self._sliders, session.shared["adopt"] = Sliders(session, player), self._adopt
         controls = [
-            telling(visit, player),
-            Tools(visit, player).panel,
+            command_box(session, player),
+            Tools(session, player).panel,
             heading("Parameters"),
             self._sliders.panel,
             heading("Show"),
-            *self._lens_controls(outputs),
+            *self._display_controls(outputs),
             self._seed,
         ]
         self.panel = beside(controls, [bar, player.screen])
 
     def start(self) -> None:
-        self._visit.say(
+        self._session.notify(
             "Building the world. The first time, its rules are compiled, which can take a minute."
         )
-        poke = "Move a slider or click the map" if self._visit.model.grid else "Move a slider"
+        poke = "Move a slider or click the map" if self._session.model.grid else "Move a slider"
         self._reset(
             f"Press Play. {poke} to change the world as it runs. Fork it first, to see what would "
             "have happened otherwise."
@@ -69,19 +71,19 @@ class Watch:
 
     def _reset(self, said: str = "Back at the start, with the parameters as they stand.") -> None:
         self._fork.label = "Fork"
-        standing = self._visit.notice.object  # news that comes meanwhile is not overwritten
+        standing = self._session.notice.object  # news that comes meanwhile is not overwritten
         self._player.reset(
             self._seed.value or 0,
-            lambda: self._visit.say(said) if self._visit.notice.object == standing else None,
+            lambda: self._session.notify(said) if self._session.notice.object == standing else None,
         )
 
     def _adopt(self, values: dict[str, float], fitted_to: Any) -> None:
-        self._visit.model = self._visit.model._with_own(values).replace(fitted_to=fitted_to)
+        self._session.model = self._session.model._with_own(values).replace(fitted_to=fitted_to)
         self._sliders.fill()
         self._reset(f"Watch and Experiment now use the {len(values)} fitted values.")
 
-    def _lens_controls(self, outputs: list[str]) -> list[Any]:
-        model, lens = self._visit.model, self._player.lens
+    def _display_controls(self, outputs: list[str]) -> list[Any]:
+        model, display = self._session.model, self._player.display
         grounds = {"nothing": ""} | {name: name for name in backgrounds(model)}
         heights = model.grid.coords.get("z", [0]) if model.grid else [0]
         depths = {f"{z:g} m": k for k, z in enumerate(heights)}
@@ -90,28 +92,31 @@ class Watch:
             "background": pn.widgets.Select(
                 label="Map",
                 options=grounds,
-                value=lens.background,
+                value=display.background,
                 css_classes=["ground"],
                 **mapped,
             ),
             "species": pn.widgets.CheckBoxGroup(
-                options=lens.species, value=lens.species, inline=len(lens.species) < 4, **mapped
+                options=display.species,
+                value=display.species,
+                inline=len(display.species) < 4,
+                **mapped,
             ),
             "depth": pn.widgets.Select(
                 label="Slice at z",
                 options=depths,
-                value=lens.depth,
+                value=display.depth,
                 visible=len(depths) > 1,
                 css_classes=["depth"],
                 **WIDE,
             ),
             "series": pn.widgets.MultiChoice(
-                label="Series", options=outputs, value=lens.series, max_items=5, **WIDE
+                label="Series", options=outputs, value=display.series, max_items=5, **WIDE
             ),
         }
 
         def chosen() -> None:
-            vars(lens).update({name: widget.value for name, widget in widgets.items()})
+            vars(display).update({name: widget.value for name, widget in widgets.items()})
             self._player.do(lambda world: None)
 
         on_change(chosen, *widgets.values())
@@ -124,7 +129,7 @@ class Watch:
     def _toggle_fork(self) -> None:
         def done(is_forked: bool) -> None:
             self._fork.label = "End fork" if is_forked else "Fork"
-            self._visit.say(
+            self._session.notify(
                 "Forked. Your changes act on “with”. “Without”, dashed, has the same luck and is "
                 "left alone."
                 if is_forked

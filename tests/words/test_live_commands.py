@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import supersim as ss
-from supersim.viz._dashboard._script import script
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.world._commands import Commands
+from supersim.viz._dashboard.world._script import script
+from supersim.viz._dashboard.world._world import LiveWorld
 
 
 def watched(model):
-    return World(model, 1, "1 GB")
+    return LiveWorld(model, 1, "1 GB")
 
 
 def stepped(world, steps):
@@ -53,19 +54,20 @@ def test_animals_come_and_go_where_it_was_said(pasture, tmp_path, monkeypatch):
     stepped(pasture, 2)
     before = live.individuals("wolf").id.values
     assert (
-        pasture.orders.obey("release 20 wolves in the north") == "Released 20 wolves in the north."
+        Commands(pasture).run("release 20 wolves in the north")
+        == "Released 20 wolves in the north."
     )
     wolves = live.individuals("wolf")
     new = wolves.y.values[~np.isin(wolves.id, before)]
     assert len(new) == 20 and new.min() >= 20
 
     x = live.individuals("sheep").x.values
-    pasture.orders.obey("kill all the lambs in the western half, and burn the grass in the south")
+    Commands(pasture).run("kill all the lambs in the western half, and burn the grass in the south")
     np.testing.assert_array_equal(np.sort(live.individuals("sheep").x), np.sort(x[x >= 15]))
     grass = live.look("grass")["grass"].values[0]
     assert grass[:10].sum() == 0 < grass[10:].sum()
 
-    assert "will happen in 3 days" in pasture.orders.obey("remove the wolves in 3 days")
+    assert "will happen in 3 days" in Commands(pasture).run("remove the wolves in 3 days")
     assert stepped(pasture, 2) == [] and live.look()["wolf.total"] > 0
     assert "Removed" in stepped(pasture, 1)[0] and live.look()["wolf.total"] == 0
     stepped(pasture, 2)
@@ -87,20 +89,20 @@ def test_animals_come_and_go_where_it_was_said(pasture, tmp_path, monkeypatch):
 )
 def test_what_cannot_be_done_says_why_and_changes_nothing(pasture, words, why):
     with pytest.raises(ss.ModelError, match=why):
-        pasture.orders.obey(words)
+        Commands(pasture).run(words)
     assert pasture.journal == []
 
 
 def test_a_cull_that_is_smaller_than_a_record_says_so():
     world = watched(ss.Model(step="1 day", state=[ss.Species("vole", initial=900, per_record=100)]))
     with pytest.raises(ss.ModelError, match="groups of up to 100"):
-        world.orders.obey("cull 5 voles")
-    assert world.orders.obey("cull 80 voles") == "Removed 100 of the 900 voles."
+        Commands(world).run("cull 5 voles")
+    assert Commands(world).run("cull 80 voles") == "Removed 100 of the 900 voles."
 
 
 def test_no_rain_ends_after_two_years(climate, tmp_path, monkeypatch):
     stepped(climate, 3)
-    assert "for 2 years" in climate.orders.obey("no rain for two years")
+    assert "for 2 years" in Commands(climate).run("no rain for two years")
     assert stepped(climate, 30) == ["“no rain” has ended."]
     is_wet = climate.result()["rain.total"].values[0, 1:] > 0
     assert is_wet.tolist() == [True] * 3 + [False] * 24 + [True] * 6
@@ -112,12 +114,12 @@ def test_spells_overlap_and_a_slider_wins(climate):
     def wetness():
         return climate.main.simulation.model.parameters["weather.wetness"].value
 
-    climate.orders.obey("a drought for 6 months")
-    climate.orders.obey("no rain for 2 months")
+    Commands(climate).run("a drought for 6 months")
+    Commands(climate).run("no rain for 2 months")
     seen = [wetness()] + [(stepped(climate, steps), wetness())[1] for steps in (2, 4)]
     assert seen == pytest.approx([0, 0.3, 2])
-    climate.orders.obey("no rain for 2 months")
-    climate.poke("set", "weather.wetness", 0.7)
+    Commands(climate).run("no rain for 2 months")
+    climate.intervene("set", "weather.wetness", 0.7)
     stepped(climate, 3)
     assert wetness() == 0.7
 
@@ -128,7 +130,7 @@ def test_a_world_with_only_dry_years_can_have_no_rain():
         ss.fields.Regrowth("grass", rate=1, capacity=1, pace="wetness"),
     ]
     world = watched(ss.Model(step="1 week", state=[ss.Field("grass")], processes=processes))
-    world.orders.obey("no rain for 2 weeks")
+    Commands(world).run("no rain for 2 weeks")
     stepped(world, 3)
     assert (world.result()["grass.total"].values[0] > 0).tolist() == [False, False, False, True]
     assert world.main.simulation.model.parameters["grass.pace"].value == "wetness"
@@ -142,10 +144,10 @@ def test_any_model_goes_by_its_own_names():
     ]
     decay = ss.fields.Decay("lynx", loss=1)
     world = watched(ss.Model(step="1 day", state=state, processes=[decay]))
-    said = world.orders.obey(
+    said = Commands(world).run(
         "cull 4 rabbits; add a dozen mud snails; remove 25% of the bobcats now!"
     )
     now = world.main.simulation.look()
     assert [now[f"{item.name}.total"].item() for item in state] == [6, 12, 6], said
     with pytest.raises(ss.ModelError, match="no map"):
-        world.orders.obey("release 2 bunnies in the north")
+        Commands(world).run("release 2 bunnies in the north")

@@ -14,37 +14,39 @@ from bokeh.document import Document
 from panel.io import document as panel_document
 
 import supersim as ss
-from supersim.viz._dashboard import _entry, _job
-from supersim.viz._dashboard._follow_camera import Choice, Ride
-from supersim.viz._dashboard._scene import Lens
-from supersim.viz._dashboard._screen import Camera
-from supersim.viz._dashboard._script import script
-from supersim.viz._dashboard._session import Limits, Session
-from supersim.viz._dashboard._sliders import span_of
-from supersim.viz._dashboard._world import World
-from supersim.viz._dashboard.views._compare import Compare
+from supersim.viz._dashboard import _server
+from supersim.viz._dashboard.controls import _job
+from supersim.viz._dashboard.controls._screen import FrameBuilder
+from supersim.viz._dashboard.controls._session import Limits, Session
+from supersim.viz._dashboard.controls._sliders import span_of
+from supersim.viz._dashboard.views._compare import CompareView
 from supersim.viz._dashboard.views._experiment import _proposed
-from supersim.viz._dashboard.views._fitting import Fitting
+from supersim.viz._dashboard.views._fitting import FitView
 from supersim.viz._dashboard.views._replay import _opened
+from supersim.viz._dashboard.world._commands import Commands
+from supersim.viz._dashboard.world._follow_camera import FollowCamera, FollowSettings
+from supersim.viz._dashboard.world._scene import DisplaySettings
+from supersim.viz._dashboard.world._script import script
+from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._style import Palette
 
 
 @pytest.mark.parametrize("name", ss.scenarios.names())
 def test_every_scenario_gets_a_page_that_shows_its_world(name):
-    board = ss.viz.dashboard(model := ss.scenarios.load(name))
-    board.__panel__().get_root()
-    (visit,) = board._visits
-    player = visit.offers["player"]
+    dashboard = ss.viz.dashboard(model := ss.scenarios.load(name))
+    dashboard.__panel__().get_root()
+    (session,) = dashboard._sessions
+    player = session.shared["player"]
     player.step()
-    visit._lanes["world"].submit(int).result()
-    assert player.screen.frame["step"] == 1, visit.notice.object
+    session._workers["world"].submit(int).result()
+    assert player.screen.frame["step"] == 1, session.notice.object
     assert len(player.screen.frame["scenes"]) == (model.grid is not None)
     for p in (p for p in model.parameters.values() if not isinstance(p.value, str)):
         low, high, _ = span_of(p)
         model.with_params({p.name: low}), model.with_params({p.name: high})
         for value in _proposed(model, p.name):
             model._checked(p.name, value)
-    visit.close()
+    session.close()
 
 
 def managed():
@@ -65,12 +67,12 @@ def managed():
 )
 def test_a_script_repeats_any_model(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    world = World(model, 3, "1 GB")
-    pokes = [("set", "hare.growth", 0.3), ("set", "lynx", 9)]
+    world = LiveWorld(model, 3, "1 GB")
+    edits = [("set", "hare.growth", 0.3), ("set", "lynx", 9)]
     if model.grid:
-        pokes = [("trigger", "vole.harvest"), ("trigger", "vole.harvest"), ("release", "vole", 5)]
-    for number, poke in enumerate(pokes):
-        world.poke(*poke)
+        edits = [("trigger", "vole.harvest"), ("trigger", "vole.harvest"), ("release", "vole", 5)]
+    for number, edit in enumerate(edits):
+        world.intervene(*edit)
         if number == 1:
             world.toggle_fork()
         for _ in range(7):
@@ -82,9 +84,9 @@ def test_a_script_repeats_any_model(model, tmp_path, monkeypatch):
 
 def uploaded(model, text, time=""):
     """The views Compare and Fit after an upload, and the duration that covers the counts."""
-    visit, asked = Session(model, 1, Limits()), []
-    visit.offers["run"], visit.work = asked.append, lambda job, then, lane: then(job())
-    compare, fitting = Compare(visit), Fitting(visit)
+    session, asked = Session(model, 1, Limits()), []
+    session.shared["run"], session.submit = asked.append, lambda job, then, worker: then(job())
+    compare, fitting = CompareView(session), FitView(session)
     compare._received("counts.csv", text.encode())
     compare._columns["time"].value = time
     return compare, fitting, asked[-1]
@@ -130,9 +132,11 @@ def test_the_places_of_uploaded_sites_reach_the_fit():
 
 def test_a_big_population_becomes_a_density_image_in_its_own_colour():
     model = managed().with_params({"vole.initial": 50_000})
-    world, palette = World(model, 1, "1 GB"), Palette(model.to_dict())
-    world.poke("remove", "vole", near=(340_500, 3_900_500), radius=800)
-    (scene,) = Camera(model, palette).frame(world, Lens("moss", ["vole"], []))["scenes"]
+    world, palette = LiveWorld(model, 1, "1 GB"), Palette(model.to_dict())
+    world.intervene("remove", "vole", near=(340_500, 3_900_500), radius=800)
+    (scene,) = FrameBuilder(model, palette).frame(world, DisplaySettings("moss", ["vole"], []))[
+        "scenes"
+    ]
     crowd = scene["layers"][1]
     levels = crowd["levels"].reshape(crowd["shape"])
     assert scene["dots"] == [] and levels[-1, 0] == 0 and levels[0].min() > 150
@@ -158,7 +162,7 @@ def test_a_change_that_is_queued_while_another_is_sent_still_arrives(monkeypatch
     class Connection:
         _socket, protocol = object(), SimpleNamespace(create=lambda kind, events: events[0])
 
-    async def visit_and_change():
+    async def open_and_change():
         document, connection, sent, is_done = Document(), Connection(), [], asyncio.Event()
 
         async def write(message):
@@ -171,20 +175,20 @@ def test_a_change_that_is_queued_while_another_is_sent_still_arrives(monkeypatch
         monkeypatch.setitem(
             panel_document.extra_socket_handlers, object, lambda _, msg: [write(msg)]
         )
-        visit = Session(managed(), 1, Limits())
-        visit._document = document
+        session = Session(managed(), 1, Limits())
+        session._document = document
         panel_document.schedule_write_events(document, [connection], ["first"])
         await asyncio.wait_for(is_done.wait(), 20)
-        visit.close()
+        session.close()
         return sent
 
     # Playwright may hold a running loop on this thread.
     with ThreadPoolExecutor(1) as thread:
-        assert thread.submit(asyncio.run, visit_and_change()).result() == ["first", "second"]
+        assert thread.submit(asyncio.run, open_and_change()).result() == ["first", "second"]
 
 
-def test_a_page_that_cannot_be_made_ends_its_visit(monkeypatch):
-    monkeypatch.setattr(_entry, "page", page := Mock(side_effect=KeyError))
+def test_a_page_that_cannot_be_made_ends_its_session(monkeypatch):
+    monkeypatch.setattr(_server, "page", page := Mock(side_effect=KeyError))
     with pytest.raises(KeyError):
         ss.viz.dashboard(managed()).__panel__()
     assert not page.call_args.args[0].is_open
@@ -199,12 +203,12 @@ def test_a_job_that_waits_its_turn_keeps_its_time_and_is_not_started_twice(monke
 
     monkeypatch.setattr(_job, "_TURNS", Mock(acquire=acquire))
     monkeypatch.setattr(_job, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    visit, queued = Session(managed(), 1, Limits(minutes=10)), []
-    visit.work = lambda work, then, **options: queued.append((work, then))
-    job = _job.Job(visit, "fit", {})
+    session, queued = Session(managed(), 1, Limits(minutes=10)), []
+    session.submit = lambda work, then, **options: queued.append((work, then))
+    job = _job.Job(session, "fit", {})
     for _ in range(2):
         job.start(job.check, done.append)
-    assert "still running" in visit.notice.object
+    assert "still running" in session.notice.object
     [(work, then)] = queued
     then(work())
     assert done == [None]
@@ -213,10 +217,12 @@ def test_a_job_that_waits_its_turn_keeps_its_time_and_is_not_started_twice(monke
         job.check()
 
 
-def test_one_who_has_taken_over_an_animal_is_told_of_orders_that_fall_due():
-    world = World(ss.scenarios.load("wolf-sheep", size=12), 1, "1 GB")
-    world.orders.obey("release 3 wolves in 1 day")
-    ride, lens = Ride(), Lens("", [], [])
-    ride.choose(world, lens, Choice("sheep", "top", "classical", None, False), skip=False)
-    ride.advance(world, set())
-    assert [ride.picture(lens)[1]["reports"] for _ in range(2)] == ["Released 3 wolves.", ""]
+def test_one_who_has_taken_over_an_animal_is_told_of_commands_that_fall_due():
+    world = LiveWorld(ss.scenarios.load("wolf-sheep", size=12), 1, "1 GB")
+    Commands(world).run("release 3 wolves in 1 day")
+    follower, display = FollowCamera(), DisplaySettings("", [], [])
+    follower.choose(
+        world, display, FollowSettings("sheep", "top", "classical", None, False), skip=False
+    )
+    follower.advance(world, set())
+    assert [follower.picture(display)[1]["reports"] for _ in range(2)] == ["Released 3 wolves.", ""]

@@ -18,8 +18,8 @@ from supersim.core._colours import rgb
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field
 from supersim.drawing._scene import species_in
-from supersim.viz._dashboard._scene import Lens, Scene, length, scene
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.world._scene import DisplaySettings, MapLayers, length, scene
+from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._maps import limits
 from supersim.viz.plots._style import MASKED, Palette, moment, ramp, time_axis, with_unit
 
@@ -50,7 +50,7 @@ class Screen(ReactiveHTML):
     }
 
 
-class Camera:
+class FrameBuilder:
     """Makes a world into what `Screen` draws. It remembers colour scales and trails."""
 
     def __init__(self, model: Model, palette: Palette) -> None:
@@ -58,7 +58,7 @@ class Camera:
         self._seen: dict[str, tuple[float, float]] = {}
         self._trails: dict[tuple[str, Any], list[list[float]]] = {}
 
-    def frame(self, world: World, lens: Lens) -> dict[str, Any]:
+    def frame(self, world: LiveWorld, display: DisplaySettings) -> dict[str, Any]:
         stride = 2 ** max(0, math.ceil(math.log2((world.steps + 1) / _POINTS)))
         steps = np.r_[np.arange(0, world.steps, stride), world.steps]
         end = 50 * 1.5 ** max(0, math.ceil(math.log((world.steps + 1) / 50, 1.5)))
@@ -66,7 +66,7 @@ class Camera:
         x, across = time_axis(times)
         x = x.astype("datetime64[ms]").astype(float) if x.dtype.kind == "M" else x
         plots, outputs = [], world.main.outputs
-        for name in lens.series:
+        for name in display.series:
             column = list(outputs).index(name)
             lines = [branch.history[steps, column] for branch in world.branches.values()]
             plots.append(
@@ -77,24 +77,24 @@ class Camera:
                     "lines": lines,
                 }
             )
-        scenes = {n: scene(b.batch, lens) for n, b in world.branches.items() if self._model.grid}
+        scenes = {n: scene(b.batch, display) for n, b in world.branches.items() if self._model.grid}
         return {
             "step": world.steps,
             "series": {"x": x[:-1], "end": float(x[-1]), "label": across, "plots": plots},
-            "words": self._words(moment(times[-2]), world, lens, scenes.get("with")),
-            **(self._maps(scenes, lens) if scenes else {"scenes": []}),
+            "words": self._words(moment(times[-2]), world, display, scenes.get("with")),
+            **(self._maps(scenes, display) if scenes else {"scenes": []}),
         }
 
-    def _maps(self, scenes: dict[str, Scene], lens: Lens) -> dict[str, Any]:
-        grid, ground, drawn = self._model.grid, lens.background, []
+    def _maps(self, scenes: dict[str, MapLayers], display: DisplaySettings) -> dict[str, Any]:
+        grid, ground, drawn = self._model.grid, display.background, []
         assert grid is not None
         low, high = span = self._span(ground, [one.image for one in scenes.values()])
-        colours = _shades(self._palette[ground] if ground else "#888888", bool(lens.species))
-        self._trails = {key: t for key, t in self._trails.items() if key[1] == lens.followed}
+        colours = _shades(self._palette[ground] if ground else "#888888", bool(display.species))
+        self._trails = {key: t for key, t in self._trails.items() if key[1] == display.followed}
         for branch, one in scenes.items():
             levels = np.nan_to_num(((one.image - low) / (high - low)).clip(0, 1) * 254, nan=255)
             layers = [_layer(levels, colours)]
-            for name, density in one.crowds.items():
+            for name, density in one.densities.items():
                 tint = np.c_[np.tile(rgb(self._palette[name]), (256, 1)), np.linspace(0, 170, 256)]
                 layers.append(_layer(255 * density, _packed(tint)))
             dots = [
@@ -114,7 +114,7 @@ class Camera:
                     "title": title,
                     "layers": layers,
                     "dots": dots,
-                    "trail": self._trail(branch, one, lens),
+                    "trail": self._trail(branch, one, display),
                 }
             )
         extent = [*grid.origin[:2], *(length(grid, axis) for axis in "xy")]
@@ -143,7 +143,7 @@ class Camera:
             self._seen[ground] = present.min(), present.max()
         return _rounded(*limits(present))
 
-    def _trail(self, branch: str, one: Scene, lens: Lens) -> list[list[float]]:
+    def _trail(self, branch: str, one: MapLayers, display: DisplaySettings) -> list[list[float]]:
         grid = self._model.grid
         if one.followed is None or grid is None:
             return []
@@ -151,22 +151,24 @@ class Camera:
             float(one.followed[a] - start) / length(grid, a)
             for a, start in zip("xy", grid.origin, strict=False)
         ]
-        past = self._trails.get((branch, lens.followed), [])[-_TRAIL:]
+        past = self._trails.get((branch, display.followed), [])[-_TRAIL:]
         has_wrapped = past and abs(np.subtract(now, past[-1])).max() > 0.5
-        self._trails[branch, lens.followed] = trail = [now] if has_wrapped else [*past, now]
+        self._trails[branch, display.followed] = trail = [now] if has_wrapped else [*past, now]
         return trail
 
-    def _words(self, time: str, world: World, lens: Lens, main: Scene | None) -> list[list[str]]:
+    def _words(
+        self, time: str, world: LiveWorld, display: DisplaySettings, main: MapLayers | None
+    ) -> list[list[str]]:
         words, totals = (
             [[time, _INK]],
             dict(zip(world.main.outputs, world.main.history[-1], strict=True)),
         )
         for number, name in enumerate(self._species):
-            mark = "▒" if main and name in main.crowds else _GLYPHS[number % len(_GLYPHS)]
+            mark = "▒" if main and name in main.densities else _GLYPHS[number % len(_GLYPHS)]
             count = f"{totals[f'{name}.total']:,.0f}".replace("nan", "unknown")
             words += [[f"      {mark} ", self._palette[name]], [f"{name} {count}", _INK]]
-        if lens.followed and main:
-            species: Any = self._model.state[lens.followed[0]]
+        if display.followed and main:
+            species: Any = self._model.state[display.followed[0]]
             units = dict.fromkeys("xyz", "m") | {name: t.unit for name, t in species.traits.items()}
             traits = [
                 f"{with_unit(n, units.get(n))} {_shown(v)}"
@@ -174,7 +176,7 @@ class Camera:
             ]
             about = ",  ".join(traits) or "has died"
             words.append(
-                [f"\n○ {species.name} {lens.followed[1] % 16**6:06x}:  {about}", "#555555"]
+                [f"\n○ {species.name} {display.followed[1] % 16**6:06x}:  {about}", "#555555"]
             )
         return words
 

@@ -21,7 +21,7 @@ _MOST_PIXELS = 400  # along a side. A larger grid shows every second cell, or th
 
 
 @dataclass
-class Lens:
+class DisplaySettings:
     """What the visitor has chosen to see."""
 
     background: str
@@ -32,12 +32,12 @@ class Lens:
 
 
 @dataclass
-class Scene:
+class MapLayers:
     image: np.ndarray
     #: For each species, x and y of each record, from the grid's corner.
     dots: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     #: For each species that is too many for dots, its density from 0 to 1.
-    crowds: dict[str, np.ndarray] = field(default_factory=dict)
+    densities: dict[str, np.ndarray] = field(default_factory=dict)
     #: The position and traits of the animal that is followed, while it lives.
     followed: dict[str, Any] | None = None
 
@@ -49,18 +49,20 @@ def backgrounds(model: Model) -> list[str]:
     return names + [f"{name}.density" for name in species_in(model)]
 
 
-def scene(batch: Batch, lens: Lens) -> Scene:
+def scene(batch: Batch, display: DisplaySettings) -> MapLayers:
     grid, recordable = batch.grid, batch.model._recordable
 
     def layer(name: str) -> np.ndarray:
         values = measure(batch, recordable[name])[0]
         values = np.linalg.norm(values, axis=1) if values.ndim > 1 else values
-        return _slice(values, grid, lens.depth)
+        return _slice(values, grid, display.depth)
 
     blank = np.zeros(grid.size) if grid.mask is None else np.where(grid.mask, 0, np.nan)
-    found = Scene(layer(lens.background) if lens.background else _slice(blank, grid, lens.depth))
-    for name in lens.species:
-        table, rows = batch.tables[name], _rows(batch, name, lens.depth)
+    found = MapLayers(
+        layer(display.background) if display.background else _slice(blank, grid, display.depth)
+    )
+    for name in display.species:
+        table, rows = batch.tables[name], _rows(batch, name, display.depth)
         if len(rows) <= MOST_DOTS:
             found.dots[name] = table["x"][rows], table["y"][rows]
         else:
@@ -72,17 +74,17 @@ def scene(batch: Batch, lens: Lens) -> Scene:
             counts = np.bincount(
                 np.ravel_multi_index(places, shape), table["count"][rows], math.prod(shape)
             )
-            found.crowds[name] = (counts / (counts.max() or 1)).reshape(shape)
-    if lens.followed:
-        found.followed = _about(batch, *lens.followed)
+            found.densities[name] = (counts / (counts.max() or 1)).reshape(shape)
+    if display.followed:
+        found.followed = _about(batch, *display.followed)
     return found
 
 
-def nearest(batch: Batch, lens: Lens, x: float, y: float) -> tuple[str, int] | None:
+def nearest(batch: Batch, display: DisplaySettings, x: float, y: float) -> tuple[str, int] | None:
     """The animal that a click means, if one is within a twentieth of the map."""
     grid, best, found = batch.grid, 0.05, None
-    for name in lens.species:
-        table, rows = batch.tables[name], _rows(batch, name, lens.depth)
+    for name in display.species:
+        table, rows = batch.tables[name], _rows(batch, name, display.depth)
         axes = zip("xy", (x, y), grid.origin, strict=False)
         gaps = np.hypot(*((table[a][rows] + start - at) / length(grid, a) for a, at, start in axes))
         if gaps.size and gaps.min() < best:

@@ -17,8 +17,8 @@ from supersim.drawing._scene import Geometry
 from supersim.engine._simulation import Simulation
 from supersim.engine.rules._manual_control import acts, movers
 from supersim.learned.renderer._renderer import Renderer
-from supersim.viz._dashboard._scene import Lens
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.world._scene import DisplaySettings
+from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._film import RENDERERS, counters
 
 _PER_STEP, _SIZE, _CELLS = 6, 320, 12  # frames, pixels, and the cells across a view from above
@@ -26,7 +26,7 @@ _WAYS = {"up": 1j, "down": -1j, "left": -1, "right": 1}
 
 
 @dataclass(frozen=True)
-class Choice:
+class FollowSettings:
     species: str
     view: str
     kind: str
@@ -34,19 +34,21 @@ class Choice:
     is_steered: bool
 
 
-class Ride:
+class FollowCamera:
     def __init__(self) -> None:
         self._keys, self._frame, self._news = set[str](), _PER_STEP, ""
         self._live: Simulation | None = None
         self._reports = ""
 
-    def choose(self, world: World, lens: Lens, choice: Choice, skip: bool) -> None:
+    def choose(
+        self, world: LiveWorld, display: DisplaySettings, choice: FollowSettings, skip: bool
+    ) -> None:
         """It takes the animal that is followed under Watch, if there is one."""
         known = np.sort(world.main.batch.tables[choice.species]["id"]).tolist()
         if not known:
             raise ModelError(f"No {choice.species} is alive. Release some, or press Reset.")
-        is_kept = lens.followed is not None and lens.followed[1] in known
-        number = known.index(lens.followed[1]) + skip if lens.followed and is_kept else 0
+        is_kept = display.followed is not None and display.followed[1] in known
+        number = known.index(display.followed[1]) + skip if display.followed and is_kept else 0
         pace, live = Geometry.of(world.model.grid).pace, world.main.simulation
         camera = Camera(
             live,
@@ -62,9 +64,9 @@ class Ride:
         self._camera: Camera = camera
         self._live = live
         self._choice, self._frame, self._counters = choice, _PER_STEP, counters(self._camera)
-        lens.followed = self._camera.following[0]
+        display.followed = self._camera.following[0]
 
-    def advance(self, world: World, keys: set[str]) -> None:
+    def advance(self, world: LiveWorld, keys: set[str]) -> None:
         """By a frame. A key counts if it was down at any time since the last step."""
         self._keys |= keys
         if self._frame < _PER_STEP:
@@ -74,7 +76,7 @@ class Ride:
         table = world.main.batch.tables[species]
         if not world.failure:
             if self._choice.is_steered and key in table["id"] and movers(model, species):
-                world.poke("steer", species, key, **self._order(model, species))
+                world.intervene("steer", species, key, **self._order(model, species))
             if species in world.step():
                 self._news = f"{species} died out. Release some, or press Reset."
             self._reports = " ".join(world.reports)
@@ -83,9 +85,9 @@ class Ride:
             self._news = f"Your {species} has died. Press Go to take over the nearest."
         self._frame, self._keys, self._counters = 1, set(), counters(self._camera)
 
-    def picture(self, lens: Lens) -> tuple[np.ndarray, dict[str, Any]]:
+    def picture(self, display: DisplaySettings) -> tuple[np.ndarray, dict[str, Any]]:
         pixels = self._camera.frame(share=self._frame / _PER_STEP).values[0]
-        species, key = lens.followed = self._camera.following[0]
+        species, key = display.followed = self._camera.following[0]
         table = self._camera._simulation._batches[0].tables[species]
         own = [f"○ {species} {key % 16**6:06x}"]
         for row in np.flatnonzero(table["id"] == key):

@@ -11,19 +11,19 @@ import panel as pn
 from supersim.core.model._state import Field, Species
 from supersim.drawing._scene import species_in
 from supersim.engine.loop._program import events
-from supersim.viz._dashboard._player import Player
-from supersim.viz._dashboard._scene import length, nearest
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, button, heading, on_change, text
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.controls._player import Player
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, button, heading, on_change, text
+from supersim.viz._dashboard.world._scene import length, nearest
+from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._style import with_unit
 
 _EVERYWHERE = {"Release": "Release at random", "Remove": "Remove all", "Paint": "Set everywhere"}
 
 
 class Tools:
-    def __init__(self, visit: Session, player: Player) -> None:
-        self._visit, self._player, model = visit, player, visit.model
+    def __init__(self, session: Session, player: Player) -> None:
+        self._session, self._player, model = session, player, session.model
         species = species_in(model)
         fields = [name for name, f in model.state.items() if isinstance(f, Field) and not f.size]
         self._subjects = {
@@ -51,7 +51,7 @@ class Tools:
         event = pn.widgets.Select(options=events(model), width=165, margin=(5, 0, 5, 10))
         trigger = button(
             "Trigger",
-            lambda: self._poke(f"{event.value} has acted.", "trigger", event.value),
+            lambda: self._intervene(f"{event.value} has acted.", "trigger", event.value),
             width=85,
         )
         self.panel = pn.Column(
@@ -69,7 +69,7 @@ class Tools:
             self._choose_tool()
 
     def _clicked(self, event: Any) -> None:
-        grid, lens = self._visit.model.grid, self._player.lens
+        grid, display = self._session.model.grid, self._player.display
         assert grid is not None
         spans = zip("xy", event.new, grid.origin, strict=False)
         place = {
@@ -77,23 +77,23 @@ class Tools:
         }
         if self._tool.value != "Follow":
             self._apply(
-                place | ({"z": float(grid.coords["z"][lens.depth])} if "z" in grid.dims else {})
+                place | ({"z": float(grid.coords["z"][display.depth])} if "z" in grid.dims else {})
             )
             return
 
-        def find(world: World) -> tuple[str, int] | None:
-            lens.followed = nearest(world.main.batch, lens, place["x"], place["y"])
-            return lens.followed
+        def find(world: LiveWorld) -> tuple[str, int] | None:
+            display.followed = nearest(world.main.batch, display, place["x"], place["y"])
+            return display.followed
 
         self._player.do(
             find,
-            lambda found: self._visit.say(
+            lambda found: self._session.notify(
                 f"Following a {found[0]}." if found else "There is no animal near there."
             ),
         )
 
     def _choose_tool(self) -> None:
-        tool, has_grid = self._tool.value, self._visit.model.grid is not None
+        tool, has_grid = self._tool.value, self._session.model.grid is not None
         self._card.visible, self._settings.visible = tool == "Follow", tool != "Follow"
         self._amount.visible = tool in ("Release", "Paint")
         self._radius.visible = has_grid and tool in ("Remove", "Paint")
@@ -109,7 +109,7 @@ class Tools:
         self._choose_subject()
 
     def _choose_subject(self) -> None:
-        item = self._visit.model.state[self._subject.value]
+        item = self._session.model.state[self._subject.value]
         if isinstance(item, Species):
             self._amount.param.update(
                 label="How many", value=10 * item.per_record, step=item.per_record
@@ -124,18 +124,18 @@ class Tools:
         patch = {"near": tuple(place.values()), "radius": self._radius.value} if place else {}
         if tool == "Release":
             number = int(amount) if amount is not None and amount % 1 == 0 else amount
-            self._poke(f"Released {number} {name}.", "release", name, number, **place)
+            self._intervene(f"Released {number} {name}.", "release", name, number, **place)
         elif tool == "Remove":
-            self._poke(f"Removed {name}{' there' * bool(place)}.", "remove", name, **patch)
+            self._intervene(f"Removed {name}{' there' * bool(place)}.", "remove", name, **patch)
         elif tool == "Paint":
-            self._poke(
+            self._intervene(
                 f"Set {name} to {amount}{' there' * bool(place)}.", "set", name, amount, **patch
             )
 
-    def _poke(self, said: str, method: str, *arguments: Any, **keywords: Any) -> None:
+    def _intervene(self, said: str, method: str, *arguments: Any, **keywords: Any) -> None:
         self._player.do(
-            lambda world: world.poke(method, *arguments, **keywords),
-            lambda _: self._visit.say(said),
+            lambda world: world.intervene(method, *arguments, **keywords),
+            lambda _: self._session.notify(said),
         )
 
 

@@ -8,18 +8,18 @@ from typing import Any
 from supersim.core.model._model import Model
 from supersim.core.model._plain_data import built_in_name
 from supersim.core.units._units import parse_unit, time_unit
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.world._world import LiveWorld
 
 _JOIN = '''
 
 def joined(parts):
-    """At the time of a poke, the state after it is kept."""
+    """At the time of an intervention, the state after it is kept."""
     return xr.concat(parts, "time", data_vars="all").drop_duplicates("time", keep="last")
 
 '''
 
 
-def script(world: World, experiment: tuple[Model, dict[str, Any]] | None) -> str:
+def script(world: LiveWorld, experiment: tuple[Model, dict[str, Any]] | None) -> str:
     lines = [
         '"""Repeats what was done in the SuperSim dashboard, with the same numbers."""',
         "",
@@ -62,7 +62,7 @@ def _model_lines(model: Model) -> list[str]:
     ]
 
 
-def _watched(world: World) -> list[str]:
+def _watched(world: LiveWorld) -> list[str]:
     model = world.model
     unit = time_unit(model.duration or model.step) if model.start is None else parse_unit("day")
     stepped = f"model.replace(step={world.added_step!r})" if world.added_step else "model"
@@ -72,15 +72,15 @@ def _watched(world: World) -> list[str]:
     def span(steps: int) -> str:
         return f'"{model._steps.text(steps * model._steps.dt, unit)}"'
 
-    for poke in world.journal:
-        if poke.step > done:
-            lines.append(f"parts.append(world.run({span(poke.step - done)}))")
-            done = poke.step
-        if poke.method == "fork":
+    for entry in world.journal:
+        if entry.step > done:
+            lines.append(f"parts.append(world.run({span(entry.step - done)}))")
+            done = entry.step
+        if entry.method == "fork":
             lines.append("fork, shared = world.fork(), list(parts)")
             forked = done
         else:
-            lines.append(f"world.{poke.method}({_listed(poke.arguments, poke.keywords)})")
+            lines.append(f"world.{entry.method}({_listed(entry.arguments, entry.keywords)})")
     lines += [f"parts.append(world.run({span(world.steps - done)}))", "result = joined(parts)"]
     if forked is not None:
         lines += [

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from supersim.inference._sentences import EAST, LATER, LONGER, NORTH, RATIO, Wording
-from supersim.inference.validation import _measures as counts
-from supersim.inference.validation import _spatial_measures as places
-from supersim.inference.validation._sample import Sample
+from supersim.inference.patterns import _measures as counts
+from supersim.inference.patterns import _spatial_measures as places
+from supersim.inference.patterns._sample import Sample
 
 
 @dataclass(frozen=True)

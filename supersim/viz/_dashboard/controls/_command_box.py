@@ -6,22 +6,25 @@ from typing import Any
 
 import panel as pn
 
-from supersim.viz._dashboard._commands import example
-from supersim.viz._dashboard._player import Player
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, heading
+from supersim.viz._dashboard.controls._player import Player
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, heading
+from supersim.viz._dashboard.world._commands import Commands, example
 from supersim.words._tokens import MOST_CHARACTERS
 
 
-def telling(visit: Session, player: Player) -> pn.Column:
+def command_box(session: Session, player: Player) -> pn.Column:
     box = pn.widgets.TextInput(
-        placeholder=example(visit.model), max_length=MOST_CHARACTERS, css_classes=["order"], **WIDE
+        placeholder=example(session.model),
+        max_length=MOST_CHARACTERS,
+        css_classes=["command"],
+        **WIDE,
     )
 
     def entered(_: Any) -> None:
         # Only Enter acts, so leaving the box does nothing, and Enter again does it again.
         if (words := box.value or "").strip():
-            player.do(lambda world: world.orders.obey(words), visit.say)
+            player.do(lambda world: Commands(world).run(words), session.notify)
 
     box.param.watch(entered, "enter_pressed")
     return pn.Column(heading("Say what happens, and press Enter"), box, **WIDE)

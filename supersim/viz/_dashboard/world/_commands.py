@@ -1,12 +1,10 @@
-"""Carry out words on the watched world, as pokes, now or when their time comes."""
+"""Carry out commands in plain English on the live world, at once or when they fall due."""
 
 from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from supersim.core._errors import MemoryLimitError, ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field, Species, extent
 from supersim.core.units._units import YEAR, parse_unit
+from supersim.viz._dashboard.world._world import Action, LiveWorld
 from supersim.words._animals import ANIMALS, named
 from supersim.words._clock import TimeOrigin, in_words
 from supersim.words._events import degrees_of, rain_factor, released
@@ -22,30 +21,20 @@ from supersim.words._live import heat_settings, plants_of, rain_settings, reques
 from supersim.words._spec import EventSpec, Region
 from supersim.words._timetable import end_of, usual_length
 
-if TYPE_CHECKING:
-    from supersim.viz._dashboard._world import World
-
-#: Does it, and says what it did.
-Deed = Callable[[], str]
 _SITES = 8  # at most, for one release, so that the script stays short
 _WEATHER = ("drought", "no rain", "rains", "flood", "cold", "heat", "warming")
 
 
-class Orders:
-    def __init__(self, world: World) -> None:
+class Commands:
+    def __init__(self, world: LiveWorld) -> None:
         self._world, self._model = world, world.model
-        #: Each with the step after which it is due.
-        self._waiting: list[tuple[int, Deed]] = []
-        #: The spells of weather that hold, oldest first, and the values that they displaced.
-        self._spells: list[dict[str, float]] = []
-        self._usual: dict[str, Any] = {}
 
-    def obey(self, text: str) -> str:
+    def run(self, text: str) -> str:
         """Say what was done and what was not. If nothing was, that is a ModelError."""
         asked, said, has_acted = request(text, self._model), [], False
         for event in asked.events:
             try:
-                said.append(self._book(event))
+                said.append(self._schedule(event))
                 has_acted = True
             except (ModelError, MemoryLimitError) as error:
                 said.append(str(error))
@@ -57,22 +46,10 @@ class Orders:
             raise ModelError(" ".join(said))
         return " ".join(said)
 
-    def due(self) -> list[str]:
-        """Do what has waited for this step."""
-        now, said = self._world.steps, []
-        ready = [deed for step, deed in self._waiting if step <= now]
-        self._waiting = [(step, deed) for step, deed in self._waiting if step > now]
-        for deed in ready:
-            try:
-                said.append(deed())
-            except (ModelError, MemoryLimitError) as error:
-                said.append(str(error))
-        return said
-
     def _steps_in(self, years: float) -> int:
         return round(years * YEAR / (self._model._dt or YEAR))
 
-    def _book(self, event: EventSpec) -> str:
+    def _schedule(self, event: EventSpec) -> str:
         if event.every:
             raise ModelError(f"“{event.words}” can be done once here, but cannot recur.")
         start = self._model._calendar.start
@@ -87,13 +64,13 @@ class Orders:
         if last is not None and (last <= first or event.kind not in _WEATHER):
             raise ModelError(f"“{event.words}” cannot last until then.")
         lasts = last - first if last else event.lasts or usual_length(event)
-        deed = self._deed(event, lasts)
+        action = self._action(event, lasts)
         if not (wait := self._steps_in(first - now)):
-            return deed()
-        self._waiting.append((self._world.steps + wait, deed))
+            return action()
+        self._world.scheduled.append((self._world.steps + wait, action))
         return f"“{event.words}” will happen in {in_words(first - now)}."
 
-    def _deed(self, event: EventSpec, lasts: float) -> Deed:
+    def _action(self, event: EventSpec, lasts: float) -> Action:
         """Whatever can be checked is checked now, even if it is done later."""
         if event.kind in _WEATHER:
             self._settings(event)
@@ -115,12 +92,12 @@ class Orders:
             raise ModelError(f"{lack}. It has {', '.join(subjects_of(self._model)[:8])}.")
         if event.amount and event.amount.times:
             raise ModelError(f"Give a number in place of “{event.amount.words}”.")
-        cells, deeds = self._cells(event.place), []
+        cells, actions = self._cells(event.place), []
         for name in names:
             act = self._release if event.kind == "release" else self._cull
             is_field = isinstance(self._model.state[name], Field)
-            deeds.append(partial(self._change if is_field else act, event, name, cells))
-        return lambda: " ".join(deed() for deed in deeds)
+            actions.append(partial(self._change if is_field else act, event, name, cells))
+        return lambda: " ".join(action() for action in actions)
 
     def _cells(self, place: Region | None) -> np.ndarray:
         """True for each habitable cell whose centre lies in the place."""
@@ -138,26 +115,26 @@ class Orders:
             raise ModelError(f"This world has no open cell in {place}.")
         return inside
 
-    def _lots(self) -> np.random.Generator:
-        """The script holds what was drawn, so this needs only to differ between pokes."""
+    def _rng(self) -> np.random.Generator:
+        """The script holds what was drawn, so this needs only to differ between interventions."""
         return np.random.default_rng([self._world.seed, len(self._world.journal)])
 
     def _release(self, event: EventSpec, name: str, cells: np.ndarray) -> str:
         number = released(event, name in ANIMALS and ANIMALS[name].hunts)
         grid = self._model.grid
         if event.place is None or grid is None:
-            self._world.poke("release", name, number)
+            self._world.intervene("release", name, number)
             return f"Released {number:,} {named(name, number)}."
-        sites = self._lots().permutation(np.argwhere(cells))[: min(_SITES, number)]
+        sites = self._rng().permutation(np.argwhere(cells))[: min(_SITES, number)]
         for k, site in enumerate(sites):
             place = {a: float(grid.coords[a][i]) for a, i in zip(grid.dims, site, strict=True)}
-            self._world.poke("release", name, (number + k) // len(sites), **place)
+            self._world.intervene("release", name, (number + k) // len(sites), **place)
         return f"Released {number:,} {named(name, number)} in {event.place}."
 
     def _cull(self, event: EventSpec, name: str, cells: np.ndarray) -> str:
         table, grid = self._world.main.batch.tables[name], self._model.grid
         is_there = cells.ravel()[grid._cells_at(table)] if grid else np.ones(table.size, bool)
-        rows = self._lots().permutation(np.flatnonzero(is_there & (table["count"] > 0)))
+        rows = self._rng().permutation(np.flatnonzero(is_there & (table["count"] > 0)))
         there, where = int(table["count"][rows].sum()), f" in {event.place}" * bool(event.place)
         if not there:
             raise ModelError(f"There are no {named(name)}{where}.")
@@ -172,9 +149,9 @@ class Orders:
             )
         taken = int(table["count"][rows].sum())
         if len(rows) == table.size:
-            self._world.poke("remove", name)
+            self._world.intervene("remove", name)
         else:
-            self._world.poke("remove", name, table["id"][rows].tolist())
+            self._world.intervene("remove", name, table["id"][rows].tolist())
         return f"Removed {taken:,} of the {there:,} {named(name)}{where}."
 
     def _change(self, event: EventSpec, name: str, cells: np.ndarray) -> str:
@@ -197,40 +174,40 @@ class Orders:
         new = np.asarray(unit.from_si(new))
         if field.high is not None and (new > field.high).any():
             raise ModelError(f"That would take {name} above its limit of {field.high:g}.")
-        self._world.poke("set", name, float(new.flat[0]) if np.ptp(new) == 0 else new.tolist())
+        self._world.intervene("set", name, float(new.flat[0]) if np.ptp(new) == 0 else new.tolist())
         return f"{said} {name}{f' in {event.place}' * bool(event.place)}."
 
     def _settings(self, event: EventSpec) -> dict[str, float]:
         model = self._world.main.simulation.model
-        model = model._with_own(self._usual) if self._usual else model
+        model = model._with_own(self._world.usual) if self._world.usual else model
         if event.kind in ("cold", "heat", "warming"):
             return heat_settings(model, degrees_of(event))
         return rain_settings(model, rain_factor(event))
 
     def _set(self, name: str, value: float) -> None:
-        self._world.poke("set", name, self._world.main.simulation.model._restated(name, value))
+        self._world.intervene("set", name, self._world.main.simulation.model._restated(name, value))
 
     def _begin_spell(self, event: EventSpec, lasts: float) -> str:
         spell, parameters = self._settings(event), self._world.main.simulation.model.parameters
         for name, value in spell.items():
-            self._usual.setdefault(name, parameters[name].value)
+            self._world.usual.setdefault(name, parameters[name].value)
             self._set(name, value)
-        self._spells.append(spell)
+        self._world.spells.append(spell)
         said = f"{event.words[:1].upper()}{event.words[1:]}"
         if lasts < math.inf:
             end = self._world.steps + max(1, self._steps_in(lasts))
-            self._waiting.append((end, partial(self._end_spell, spell, event.words)))
+            self._world.scheduled.append((end, partial(self._end_spell, spell, event.words)))
             said += f" for {in_words(lasts)}"
         changes = ", ".join(f"{name} is {value:g}" for name, value in spell.items())
         return f"{said}{', over the whole map' * bool(event.place)}: {changes}."
 
     def _end_spell(self, spell: dict[str, float], words: str) -> str:
         """Another spell may still hold, and a value that the visitor has since set is kept."""
-        self._spells = [other for other in self._spells if other is not spell]
+        self._world.spells = [other for other in self._world.spells if other is not spell]
         parameters = self._world.main.simulation.model.parameters
         for name, value in spell.items():
-            others = [other[name] for other in self._spells if name in other]
-            after = others[-1] if others else self._usual.pop(name)
+            others = [other[name] for other in self._world.spells if name in other]
+            after = others[-1] if others else self._world.usual.pop(name)
             if parameters[name].value == value != after:
                 self._set(name, after)
         return f"“{words}” has ended."

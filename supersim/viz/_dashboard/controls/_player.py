@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from supersim.viz._dashboard._scene import Lens
-from supersim.viz._dashboard._screen import Camera, Screen
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._world import World
+from supersim.viz._dashboard.controls._screen import FrameBuilder, Screen
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.world._scene import DisplaySettings
+from supersim.viz._dashboard.world._world import LiveWorld
 
 _INTERVAL = 1 / 30  # seconds between frames, at the least
 _LONGEST = 0.1  # seconds of stepping for one frame, so that a poke never waits long
@@ -21,40 +21,42 @@ Frame = tuple[dict[str, Any], str]
 
 
 class Player:
-    """The world is touched only on the lane "world", and the rest only on the page's own thread.
+    """The world is touched only on the worker "world", and the rest only on the page's own thread.
 
     A browser says when it has drawn a frame. So a slow one is not flooded, and the world of a
     hidden or closed page stands still.
     """
 
-    def __init__(self, visit: Session, lens: Lens) -> None:
-        self._visit, self.lens = visit, lens
-        self.world: World | None = None
+    def __init__(self, session: Session, display: DisplaySettings) -> None:
+        self._session, self.display = session, display
+        self.world: LiveWorld | None = None
         self.is_playing, self.pace = False, 1
         self.on_pause: Callable[[], Any] = lambda: None
         self._sent = self._drawn = 0
         self._is_busy, self._last, self._news = False, 0.0, ""
-        self._reports: deque[str] = deque()  # from the world's lane to the page's thread
+        self._reports: deque[str] = deque()  # from the world's worker to the page's thread
         self.screen = Screen(sizing_mode="stretch_width", margin=(4, 0, 0, 0))
         self.screen.param.watch(self._acknowledged, "drawn")
 
     def reset(self, seed: int, then: Callable[[], Any]) -> None:
-        model, self.lens.followed = self._visit.model, None
+        model, self.display.followed = self._session.model, None
         self.pause()
 
         def build() -> Frame:
             self.world = None  # so that two never take memory at once
-            self.world = World(model, seed, self._visit.limits.memory)
-            self._camera = Camera(model, self._visit.palette)
+            self.world = LiveWorld(model, seed, self._session.limits.memory)
+            self._frames = FrameBuilder(model, self._session.palette)
             return self._frame()
 
         def done(frame: Frame) -> None:
             then()
             self._show(frame)
 
-        self._visit.work(build, done)
+        self._session.submit(build, done)
 
-    def do(self, change: Callable[[World], Any], then: Callable[[Any], Any] | None = None) -> None:
+    def do(
+        self, change: Callable[[LiveWorld], Any], then: Callable[[Any], Any] | None = None
+    ) -> None:
         """Change or ask the world, and show it afresh."""
 
         def job() -> tuple[Any, Frame] | None:
@@ -62,13 +64,13 @@ class Player:
 
         def done(outcome: tuple[Any, Frame] | None) -> None:
             if outcome is None:
-                self._visit.say("There is no world. Press Reset.", is_trouble=True)
+                self._session.notify("There is no world. Press Reset.", is_warning=True)
                 return
             if then:
                 then(outcome[0])
             self._show(outcome[1])
 
-        self._visit.work(job, done)
+        self._session.submit(job, done)
 
     def play(self) -> None:
         self.is_playing, self._drawn = True, self._sent
@@ -89,7 +91,7 @@ class Player:
     def _go_on(self) -> None:
         if self.is_playing and not self._is_busy and self._sent - self._drawn < _AHEAD:
             self._is_busy = True
-            self._visit.work(self._advance, self._advanced, failed=self._stopped)
+            self._session.submit(self._advance, self._advanced, failed=self._stopped)
 
     def _advance(self) -> Frame | None:
         time.sleep(max(0.0, self._last + _INTERVAL - time.monotonic()))
@@ -98,11 +100,11 @@ class Player:
             return None
         for _ in range(self.pace):
             self._step(self.world)
-            if self._news or time.monotonic() > self._last + _LONGEST or not self._visit.is_open:
+            if self._news or time.monotonic() > self._last + _LONGEST or not self._session.is_open:
                 break
         return self._frame()
 
-    def _step(self, world: World) -> None:
+    def _step(self, world: LiveWorld) -> None:
         if not world.failure and (lost := world.step()):
             self._news = f"{' and '.join(lost)} died out. Play on, release some, or press Reset."
         if reports := " ".join(world.reports):
@@ -125,12 +127,12 @@ class Player:
         self._sent += 1
         self.screen.frame = frame[0] | {"number": self._sent}
         while self._reports:
-            self._visit.say(self._reports.popleft())
+            self._session.notify(self._reports.popleft())
         if frame[1]:
             self.pause()
-            self._visit.say(frame[1], is_trouble=True)
+            self._session.notify(frame[1], is_warning=True)
 
     def _frame(self) -> Frame:
         assert self.world is not None
         news, self._news = self._news, ""
-        return self._camera.frame(self.world, replace(self.lens)), news
+        return self._frames.frame(self.world, replace(self.display)), news

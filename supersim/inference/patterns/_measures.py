@@ -6,7 +6,7 @@ import numpy as np
 
 from supersim.inference import _cycles
 from supersim.inference._space_statistics import average, correlation
-from supersim.inference.validation._sample import Sample
+from supersim.inference.patterns._sample import Sample
 
 
 def mean(sample: Sample) -> np.ndarray:

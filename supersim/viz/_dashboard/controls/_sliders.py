@@ -11,9 +11,9 @@ import panel as pn
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._parameter import Parameter
-from supersim.viz._dashboard._player import Player
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, on_change
+from supersim.viz._dashboard.controls._player import Player
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, on_change
 from supersim.viz.plots._style import with_unit
 
 _AT_START = "At the start"
@@ -23,8 +23,8 @@ _MOST_TOGETHER = 7
 class Sliders:
     """One group is on the page at a time, since a model may have fifty parameters."""
 
-    def __init__(self, visit: Session, player: Player) -> None:
-        self._visit, self._player, self._groups = visit, player, _grouped(visit.model)
+    def __init__(self, session: Session, player: Player) -> None:
+        self._session, self._player, self._groups = session, player, _grouped(session.model)
         self._group = pn.widgets.Select(options=list(self._groups), css_classes=["group"], **WIDE)
         self._rows = pn.Column(**WIDE)
         self.panel = pn.Column(self._group, self._rows, visible=bool(self._groups), **WIDE)
@@ -35,8 +35,8 @@ class Sliders:
         self._rows[:] = [self._row(name) for name in self._groups.get(self._group.value, ())]
 
     def _row(self, name: str) -> pn.Column:
-        declared = self._visit.model.parameters[name]
-        low, high, step = span_of(self._visit.original.parameters[name])
+        declared = self._session.model.parameters[name]
+        low, high, step = span_of(self._session.original.parameters[name])
         slider = pn.widgets.FloatSlider(
             start=min(low, declared.value),
             end=max(high, declared.value),
@@ -52,13 +52,13 @@ class Sliders:
         )
 
         def typed() -> None:
-            before = self._visit.model.parameters[name].value
+            before = self._session.model.parameters[name].value
             if box.value == before:
                 return
             try:
                 self._set(name, box.value)
             except ModelError as error:
-                self._visit.complain(error)
+                self._session.report_error(error)
                 box.value = before
             slider.param.update(
                 start=min(slider.start, box.value), end=max(slider.end, box.value), value=box.value
@@ -74,15 +74,15 @@ class Sliders:
         return pn.Column(label, pn.Row(slider, box, **WIDE), css_classes=[f"slider-{kind}"], **WIDE)
 
     def _set(self, name: str, value: float) -> None:
-        visit = self._visit
-        stated = visit.model._restated(name, value)
-        visit.model = visit.model.with_params({name: stated})
-        said = f"{name} is now {visit.model.parameters[name]}."
+        session = self._session
+        stated = session.model._restated(name, value)
+        session.model = session.model.with_params({name: stated})
+        said = f"{name} is now {session.model.parameters[name]}."
         if name in self._groups.get(_AT_START, ()):
-            visit.say(f"{said} Press Reset to start again with it.")
+            session.notify(f"{said} Press Reset to start again with it.")
         else:
             self._player.do(
-                lambda world: world.poke("set", name, stated), lambda _: visit.say(said)
+                lambda world: world.intervene("set", name, stated), lambda _: session.notify(said)
             )
 
 

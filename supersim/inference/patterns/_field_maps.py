@@ -9,7 +9,7 @@ import numpy as np
 from supersim.core.model._state import Field
 from supersim.engine._batch_runner import BatchRunner
 from supersim.inference._space_statistics import average, correlation
-from supersim.inference.validation._sample import Sample, Surveys
+from supersim.inference.patterns._sample import Sample, Surveys
 from supersim.surveys._design import Design, Series
 
 _MOST_TIMES, _MOST_NUMBERS = 24, 2e6  # that are kept of a field that changes

@@ -12,8 +12,8 @@ from typing import Any
 import panel as pn
 
 from supersim.core._errors import ModelError
-from supersim.viz._dashboard._session import Session
-from supersim.viz._dashboard._widgets import WIDE, button
+from supersim.viz._dashboard.controls._session import Session
+from supersim.viz._dashboard.controls._widgets import WIDE, button
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 #: A job's share of the cores. The rest are for the pages.
@@ -28,8 +28,8 @@ class _StoppedError(Exception):
 class Job:
     """`panel` holds the buttons that start it, Cancel, and the bar."""
 
-    def __init__(self, visit: Session, name: str, actions: dict[str, Callable[[], Any]]) -> None:
-        self._visit, self._name, self._is_cancelled = visit, name, False
+    def __init__(self, session: Session, name: str, actions: dict[str, Callable[[], Any]]) -> None:
+        self._session, self._name, self._is_cancelled = session, name, False
         self._begun = self._shown = 0.0
         self._starters = [button(*action, is_main=True, **WIDE) for action in actions.items()]
         self._cancel = button("Cancel", self._stop, disabled=True, **WIDE)
@@ -39,9 +39,9 @@ class Job:
     def start(self, work: Callable[[], Any], then: Callable[[Any], Any]) -> None:
         """`work` must call `check` often."""
         if not self._cancel.disabled:
-            self._visit.say(
+            self._session.notify(
                 f"The last {self._name} is still running. Wait for it, or cancel it.",
-                is_trouble=True,
+                is_warning=True,
             )
             return
 
@@ -64,13 +64,15 @@ class Job:
 
         self._is_cancelled = False
         self._set_running(True)
-        self._visit.say(f"Running the {self._name}. Meanwhile, the rest of the page works.")
-        self._visit.work(waited, done, lane=self._name, failed=lambda: self._set_running(False))
+        self._session.notify(f"Running the {self._name}. Meanwhile, the rest of the page works.")
+        self._session.submit(
+            waited, done, worker=self._name, failed=lambda: self._set_running(False)
+        )
 
     def check(self, share: float | None = None) -> None:
         """From any thread. It raises if the work must stop."""
-        now, minutes = time.monotonic(), self._visit.limits.minutes
-        if self._is_cancelled or not self._visit.is_open:
+        now, minutes = time.monotonic(), self._session.limits.minutes
+        if self._is_cancelled or not self._session.is_open:
             raise _StoppedError(f"The {self._name} was cancelled.")
         if now - self._begun > 60 * minutes:
             raise _StoppedError(
@@ -79,7 +81,7 @@ class Job:
             )
         if share is not None and now - self._shown > 0.4:
             self._shown = now
-            self._visit.soon(setattr, self._bar, "value", int(100 * share))
+            self._session.call_soon(setattr, self._bar, "value", int(100 * share))
 
     def _stop(self) -> None:
         self._is_cancelled = True

@@ -35,7 +35,7 @@ class Limits:
 
 
 class Session(param.Parameterized):
-    """Views watch its parameters, and do whatever is slow through `work`."""
+    """Views watch its parameters, and do whatever is slow through `submit`."""
 
     model: Any = param.Parameter(doc="With the parameters as the visitor has set them")
     result: Any = param.Parameter(doc="Of the last experiment")
@@ -51,15 +51,15 @@ class Session(param.Parameterized):
         #: The table of the counts as it was written, if it holds the places of their sites.
         self.sites: Any = None
         #: Models to hold this one to, by name.
-        self.rivals: dict[str, Model] = {}
+        self.references: dict[str, Model] = {}
         #: Those that the visitor's host trained, by their view.
         self.renderers: dict[str, Any] = {}
         #: For a view to offer others what it can do, by name.
-        self.offers: dict[str, Any] = {}
+        self.shared: dict[str, Any] = {}
         #: The page, once it is laid out.
         self.root: pn.viewable.Viewable = self.notice
         self.on_removal: Callable[[], Any] = self.close
-        self._lanes: dict[str, ThreadPoolExecutor] = {}
+        self._workers: dict[str, ThreadPoolExecutor] = {}
         document = pn.state.curdoc
         self._document = document if document and document.session_context else None
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -73,46 +73,46 @@ class Session(param.Parameterized):
             schedule_write_events(self._document, [], [])
             self._loop.call_later(_FLUSH, self._flush)
 
-    def say(self, text: str, *, is_trouble: bool = False) -> None:
-        look = "background:#FBEBDD;color:#7A2E00" if is_trouble else "color:#444"
+    def notify(self, text: str, *, is_warning: bool = False) -> None:
+        look = "background:#FBEBDD;color:#7A2E00" if is_warning else "color:#444"
         self.notice.object = (
             f'<div role="status" style="{look};padding:3px 10px;border-radius:6px;line-height:17px;'
             f'max-height:34px;overflow:auto">{html.escape(text)}</div>'
         )
 
-    def work(
+    def submit(
         self,
         job: Callable[[], Any],
         then: Callable[[Any], Any] | None = None,
         *,
-        lane: str = "world",
+        worker: str = "world",
         failed: Callable[[], Any] | None = None,
     ) -> None:
-        """Do a job on a thread, in order within its lane, and hand its result to `then`.
+        """Do a job on a thread, in order within its worker, and hand its result to `then`.
 
         An error becomes a message, and the page goes on working.
         """
 
-        def complain(error: Exception) -> None:
+        def report_error(error: Exception) -> None:
             if failed:
                 failed()
-            self.complain(error)
+            self.report_error(error)
 
         def run() -> None:
             try:
                 outcome = job()
             except Exception as error:
-                self.soon(complain, error)
+                self.call_soon(report_error, error)
             else:
                 if then:
-                    self.soon(then, outcome)
+                    self.call_soon(then, outcome)
 
         if self.is_open:
-            if lane not in self._lanes:
-                self._lanes[lane] = ThreadPoolExecutor(1, f"supersim-{lane}")
-            self._lanes[lane].submit(run)
+            if worker not in self._workers:
+                self._workers[worker] = ThreadPoolExecutor(1, f"supersim-{worker}")
+            self._workers[worker].submit(run)
 
-    def soon(self, change: Callable[..., Any], *arguments: Any) -> None:
+    def call_soon(self, change: Callable[..., Any], *arguments: Any) -> None:
         """Change the page, from any thread."""
 
         def apply() -> None:
@@ -120,7 +120,7 @@ class Session(param.Parameterized):
                 if self.is_open:
                     change(*arguments)
             except Exception as error:
-                self.complain(error)
+                self.report_error(error)
 
         def on_loop() -> None:
             # From another thread, a callback can be lost among the events that Panel is holding.
@@ -139,18 +139,18 @@ class Session(param.Parameterized):
         else:
             apply()
 
-    def complain(self, error: Exception) -> None:
+    def report_error(self, error: Exception) -> None:
         if isinstance(error, ModelError | MemoryError):
-            self.say(str(error), is_trouble=True)
+            self.notify(str(error), is_warning=True)
         else:
             _LOG.error("The dashboard met an error.", exc_info=error)
-            self.say(
-                f"That failed, with a {type(error).__name__}. The log has more.", is_trouble=True
+            self.notify(
+                f"That failed, with a {type(error).__name__}. The log has more.", is_warning=True
             )
 
     def close(self) -> None:
         """Stop all work. What is under way sees `is_open`, and ends at its next step."""
         self.is_open, self._document = False, None
-        self.offers.clear()
-        for lane in self._lanes.values():
-            lane.shutdown(wait=False, cancel_futures=True)
+        self.shared.clear()
+        for worker in self._workers.values():
+            worker.shutdown(wait=False, cancel_futures=True)

@@ -18,7 +18,7 @@ import param
 from panel.reactive import ReactiveHTML
 
 from supersim.engine.state._memory import in_words
-from supersim.viz._dashboard._session import Session
+from supersim.viz._dashboard.controls._session import Session
 from supersim.viz.plots._style import number
 
 WIDE: dict[str, Any] = {"sizing_mode": "stretch_width"}
@@ -71,7 +71,7 @@ def beside(controls: list[Any], main: list[Any]) -> pn.Row:
 
 
 def plot(holoviews: Any) -> pn.pane.Bokeh:
-    """Rendering takes a while, so call this within `Session.work`."""
+    """Rendering takes a while, so call this within `Session.submit`."""
     with _RENDERING:
         return pn.pane.Bokeh(hv.render(holoviews, backend="bokeh"))
 
@@ -102,17 +102,19 @@ class Upload(ReactiveHTML):
     }
 
 
-def upload(visit: Session, label: str, received: Callable[[str, bytes], Any]) -> Upload:
-    chooser = Upload(label=label, limit=visit.limits.upload, height=45, margin=(8, 10), **WIDE)
+def upload(session: Session, label: str, received: Callable[[str, bytes], Any]) -> Upload:
+    chooser = Upload(label=label, limit=session.limits.upload, height=45, margin=(8, 10), **WIDE)
 
     def take(event: Any) -> None:
         if not event.new:
             return
         name, size, content, _ = event.new
         chooser.sent, data = [], base64.b64decode(content)
-        if max(size, len(data)) > visit.limits.upload:
-            most = in_words(visit.limits.upload)
-            visit.say(f"{name} is {in_words(size)}, and an upload may be {most}.", is_trouble=True)
+        if max(size, len(data)) > session.limits.upload:
+            most = in_words(session.limits.upload)
+            session.notify(
+                f"{name} is {in_words(size)}, and an upload may be {most}.", is_warning=True
+            )
         else:
             received(str(name), data)
 
@@ -140,7 +142,7 @@ class Sender(ReactiveHTML):
     def send(self, name: str, data: bytes) -> None:
         self.file = [name, base64.b64encode(data).decode(), secrets.token_hex(4)]
 
-    def deliver(self, visit: Session, name: str, write: Callable[[Path], None]) -> None:
+    def deliver(self, session: Session, name: str, write: Callable[[Path], None]) -> None:
         """Write a file in the background, and send it."""
 
         def written() -> bytes:
@@ -148,4 +150,4 @@ class Sender(ReactiveHTML):
                 write(path := Path(folder, name))
                 return path.read_bytes()
 
-        visit.work(written, lambda data: self.send(name, data), lane="plots")
+        session.submit(written, lambda data: self.send(name, data), worker="plots")

@@ -10,7 +10,7 @@ from scipy.spatial import ConvexHull, KDTree, QhullError
 from supersim.inference import _cycles
 from supersim.inference import _space_statistics as space
 from supersim.inference._space_statistics import average
-from supersim.inference.validation._sample import Sample
+from supersim.inference.patterns._sample import Sample
 from supersim.surveys._design import Series
 
 _CORE = 0.95  # the share of an animal's fixes that its home range holds

@@ -1,15 +1,16 @@
-"""The world that a visitor watches, and the journal of what was done to it. It knows no Panel."""
+"""The world that a visitor watches, and the journal of what was done to it."""
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
+from supersim.core._errors import MemoryLimitError, ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._outputs import Output
 from supersim.core.model._state import Species
@@ -19,13 +20,14 @@ from supersim.engine.loop._timeline import with_a_step
 from supersim.engine.output._recorder import chosen_outputs, time_coord
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
-from supersim.viz._dashboard._commands import Orders
 
 MOST_STEPS = 1_000_000
+#: Changes the world, and says what it did.
+Action = Callable[[], str]
 
 
 @dataclass(frozen=True)
-class Poke:
+class Intervention:
     """A call of one of `Simulation`'s methods, after a number of steps."""
 
     step: int
@@ -61,7 +63,7 @@ class Branch:
         return self._rows[: self.simulation._steps + 1]
 
     def note(self) -> None:
-        """A poke replaces the totals of its own time."""
+        """An intervention replaces the totals of its own time."""
         if (step := self.simulation._steps) == len(self._rows):
             self._rows = np.concatenate([self._rows, np.empty_like(self._rows)])
         totals = [measure(self.batch, output)[0] for output in self.outputs.values()]
@@ -73,8 +75,8 @@ class Branch:
         return twin
 
 
-class World:
-    """Pokes act on the branch "with". A fork, "without", goes on untouched."""
+class LiveWorld:
+    """Interventions act on the branch "with". A fork, "without", goes on untouched."""
 
     def __init__(self, model: Model, seed: int, memory: str) -> None:
         #: As it was given, and the step that it was given for watching if it had none.
@@ -82,9 +84,13 @@ class World:
         self.added_step = None if self.given.step else model.step
         self.model, self.seed = model, seed
         self.branches = {"with": Branch(Simulation(model, seed=seed, memory=memory))}
-        self.journal: list[Poke] = []
-        self.orders = Orders(self)
-        #: What the orders that fell due in the last step did.
+        self.journal: list[Intervention] = []
+        #: Each action with the step after which it is due.
+        self.scheduled: list[tuple[int, Action]] = []
+        #: The spells of weather that hold, oldest first, and the values that they displaced.
+        self.spells: list[dict[str, float]] = []
+        self.usual: dict[str, Any] = {}
+        #: What the actions that fell due in the last step did.
         self.reports: list[str] = []
 
     @property
@@ -108,7 +114,7 @@ class World:
         for branch in self.branches.values():
             branch.simulation.step()
             branch.note()
-        self.reports = [] if self.failure else self.orders.due()
+        self.reports = [] if self.failure else self._run_due()
         before, after = self.main.history[-2:]
         return [
             output.source
@@ -118,18 +124,28 @@ class World:
             and isinstance(self.model.state[output.source], Species)
         ]
 
-    def poke(self, method: str, *arguments: Any, **keywords: Any) -> None:
+    def _run_due(self) -> list[str]:
+        due, reports = [action for step, action in self.scheduled if step <= self.steps], []
+        self.scheduled = [(step, action) for step, action in self.scheduled if step > self.steps]
+        for action in due:
+            try:
+                reports.append(action())
+            except (ModelError, MemoryLimitError) as error:
+                reports.append(str(error))
+        return reports
+
+    def intervene(self, method: str, *arguments: Any, **keywords: Any) -> None:
         getattr(self.main.simulation, method)(*arguments, **keywords)
         self.main.note()
-        self.journal.append(Poke(self.steps, method, arguments, keywords))
+        self.journal.append(Intervention(self.steps, method, arguments, keywords))
 
     def toggle_fork(self) -> bool:
         """Returns whether there is now a fork. One that has ended left no mark on the world."""
         if self.branches.pop("without", None):
-            self.journal = [poke for poke in self.journal if poke.method != "fork"]
+            self.journal = [entry for entry in self.journal if entry.method != "fork"]
             return False
         self.branches["without"] = self.main.fork()
-        self.journal.append(Poke(self.steps, "fork"))
+        self.journal.append(Intervention(self.steps, "fork"))
         return True
 
     def times(self, steps: np.ndarray) -> xr.DataArray:
