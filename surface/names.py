@@ -15,6 +15,9 @@ import typer
 
 import supersim as ss
 from supersim.cli._commands import app
+from supersim.scenarios._catalogue import choices
+
+SECTION = re.compile(r"(?m)^(Args|Attributes|Parameters|Returns|Raises):\n((?:    .*(?:\n|$))+)")
 
 
 def namespaces() -> dict[str, ModuleType]:
@@ -79,6 +82,32 @@ def declared(cls: type) -> dict[str, ss.Parameter]:
 def commands() -> dict[str, Any]:
     program: Any = typer.main.get_command(app)
     return {"supersim": program} | {f"supersim {n}": c for n, c in program.commands.items()}
+
+
+def in_scenario(name: str) -> dict[str, dict[str, list[str]]]:
+    """Its names by kind: under "" by default, and under "OPTION=VALUE" for each other choice."""
+    usual = ss.scenarios.options(name)
+    found = {"": _in_model(ss.scenarios.load(name))}
+    for key, values in choices(name).items():
+        for value in (value for value in values if value != usual[key]):
+            found[f"{key}={value}"] = _in_model(ss.scenarios.load(name, **{key: value}))
+    return found
+
+
+def _in_model(model: ss.Model) -> dict[str, list[str]]:
+    """Without the fields and traits that its processes keep for themselves."""
+    given = {item.name for item in model._given_state}
+    given |= {f"{s.name}.{trait}" for s in model._given_state for trait in getattr(s, "traits", ())}
+    return {
+        "state": sorted(given),
+        "process": [process.name for process in model.processes],
+        "output": list(model.outputs),
+        "parameter": [
+            f"{key} in {p.unit}"
+            for key, p in model.parameters.items()
+            if not key.endswith(".initial") or key.removesuffix(".initial") in given
+        ],
+    }
 
 
 def _owners(cls: type) -> list[type]:

@@ -1,4 +1,4 @@
-"""What programs may rely on, as a line for each name: `NAME | FACT | FACT`.
+"""What the manual shows, which programs may rely on: a line for each name, `NAME | FACT | FACT`.
 
 Facts are such that a change which breaks a caller always loses one, and any other only adds.
 """
@@ -16,7 +16,6 @@ from catalogue import USES
 
 import supersim as ss
 from supersim.distillation._distil import STUDENTS
-from supersim.scenarios._catalogue import choices
 from surface import names
 
 PATH = Path(__file__).with_name("promised.txt")
@@ -35,18 +34,32 @@ _OPTIONAL = [
 ]
 
 
-def present() -> Surface:
+def shown() -> Surface:
+    """All that the reference gives a heading, and those plain attributes that the manual names."""
     found: Surface = {}
+    manual = _manual()
     for prefix, module in names.namespaces().items():
         for name, thing in names.contents(module).items():
             found[f"{prefix}.{name}"] = list(_facts(thing))
             for member, value in names.members(thing).items() if inspect.isclass(thing) else ():
+                if value is None and not _is_shown(thing, member, manual):
+                    continue
                 is_method = inspect.isroutine(value) and callable(value)
                 found[f"{prefix}.{name}.{member}"] = [*call(value)] if is_method else ["attribute"]
     for name, command in names.commands().items():
         found[name] = list(_flags(command))
     for name in ss.scenarios.names():
-        found |= _scenario(name)
+        for choice, held in names.in_scenario(name).items():
+            options = {} if choice else ss.scenarios.options(name)
+            found[f"scenario {name} {choice}".strip()] = [
+                *(f"{key}={value!r}" for key, value in options.items()),
+                *(
+                    f"{kind} {item}"
+                    for kind in ("state", "process", "output")
+                    for item in held[kind]
+                ),
+                *held["parameter"],
+            ]
     for student, teach in STUDENTS.items():
         kept = (p for p in inspect.signature(teach).parameters.values() if p.default is not p.empty)
         found[f"student {student}"] = [f"{p.name}={p.default!r}" for p in kept]
@@ -69,9 +82,11 @@ def lacking(wanted: Surface, found: Surface) -> list[str]:
 
 def extend() -> None:
     """Record what is new. Nothing is ever taken out."""
-    now = present()
+    now = shown()
     if lost := lacking(promised(), now):
-        raise SystemExit("\n".join(["These are promised, and are gone or changed:", *lost]))
+        raise SystemExit(
+            "\n".join(["These are promised, and are gone, changed or no longer shown:", *lost])
+        )
     lines = (" | ".join([name, *facts]) + "\n" for name, facts in now.items())
     PATH.write_text("".join(lines), encoding="utf-8")
 
@@ -91,6 +106,28 @@ def call(thing: Any) -> Iterator[str]:
         else:
             yield f"{p.name}={_default(p.default)}"
     yield f"needs({', '.join(needed)})"
+
+
+def _manual() -> str:
+    """The text of the pages and notebooks for users."""
+    root = PATH.parents[1]
+    files = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("notebooks/*.ipynb")]
+    for_users = (file for file in files if file.stem not in ("architecture", "contributing"))
+    return "\n".join(file.read_text(encoding="utf-8") for file in for_users)
+
+
+def _is_shown(cls: type, attribute: str, manual: str) -> bool:
+    """Listed under Attributes, quoted in its class's description, or read as in `grid.crs`.
+
+    An argument of the same name does not count.
+    """
+    text = inspect.getdoc(cls) or ""
+    listed = dict(names.SECTION.findall(text)).get("Attributes", "")
+    return bool(
+        re.search(rf"(?m)^    (\w+, )*{attribute}\b", listed)
+        or f"`{attribute}`" in names.SECTION.sub("", text)
+        or re.search(rf"(?i)\b{cls.__name__}\.{attribute}\b", manual)
+    )
 
 
 def _default(value: Any) -> str:
@@ -120,8 +157,8 @@ def _facts(thing: Any) -> Iterator[str]:
             process for case in [*USES, _OPTIONAL] for process in case if type(process) is thing
         )
         extra = (item for process in uses for item in process._extra.items())
-        # One with a dot or a number comes from the user's own names.
-        found = {k: p for k, p in extra if re.fullmatch(r"[a-z_]+", k)} | names.declared(thing)
+        words = re.findall(r"\w+", thing.__doc__)
+        found = {k: p for k, p in extra if k in words} | names.declared(thing)
         for keyword, p in sorted(found.items()):
             yield f"{keyword} in {p.unit}"
             if keyword in names.declared(thing) and p.value is not None:
@@ -136,26 +173,3 @@ def _flags(command: Any) -> Iterator[str]:
         default = "" if p.default is None or p.is_flag else f" ={p.default}"
         yield from (f"{flag}{takes}{default}" for flag in p.opts)
     yield f"needs({', '.join(p.opts[0] for p in command.params if p.required)})"
-
-
-def _scenario(name: str) -> Surface:
-    """A line for its defaults, and one for each other choice."""
-    options, usual = ss.scenarios.options(name), list(_names_in(ss.scenarios.load(name)))
-    found = {f"scenario {name}": [f"{key}={value!r}" for key, value in options.items()] + usual}
-    for key, values in choices(name).items():
-        for value in (value for value in values if value != options[key]):
-            facts = _names_in(ss.scenarios.load(name, **{key: value}))
-            found[f"scenario {name} {key}={value}"] = list(facts)
-    return found
-
-
-def _names_in(model: ss.Model) -> Iterator[str]:
-    """Without the fields and traits that its processes keep for themselves."""
-    given = {item.name for item in model._given_state}
-    given |= {f"{s.name}.{trait}" for s in model._given_state for trait in getattr(s, "traits", ())}
-    yield from (f"state {name}" for name in sorted(given))
-    yield from (f"process {process.name}" for process in model.processes)
-    yield from (f"output {output}" for output in model.outputs)
-    for key, p in model.parameters.items():
-        if not key.endswith(".initial") or key.removesuffix(".initial") in given:
-            yield f"{key} in {p.unit}"

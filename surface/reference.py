@@ -9,17 +9,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import supersim as ss
 from surface import names
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 _NOTICE = "<!-- Built from docstrings by `make surface`. Edit those, not this. -->"
-_SECTION = re.compile(r"(?m)^(Args|Attributes|Parameters|Returns|Raises):\n((?:    .*(?:\n|$))+)")
 _INDEX = """\
 # Reference
 
 Every public name, with `import supersim as ss`. These, the command line, and the names in the
-built-in scenarios [keep working in later releases](../contributing.md#promises). A name with a
-leading underscore, or in a package that is not listed here, is private.
+built-in scenarios [keep working in later releases](../contributing.md#promises). A name that the
+manual does not show is private.
 
 A process with `**keywords` takes its parameters there, and `name=`, `when=` and `where=` as
 [`ss.Process`](supersim.md#process) does.
@@ -39,6 +39,8 @@ def pages() -> dict[str, str]:
         rows.append(f"| [`{prefix}`]({file}) | {_summary(module)} |")
     found["command-line.md"] = "\n\n".join(_command_line())
     rows.append("| [`supersim`](command-line.md) | The command line. |")
+    found["scenario-names.md"] = "\n\n".join(_scenarios())
+    rows.append("| [Scenarios](scenario-names.md) | The names in each built-in scenario. |")
     found["README.md"] = "\n".join([_INDEX, *rows])
     return {file: f"{_NOTICE}\n{text}\n" for file, text in found.items()}
 
@@ -80,7 +82,7 @@ def _markdown(thing: Any) -> str:
         heading = "Arguments" if title == "Args" else title
         return f"**{heading}**\n\n" + "".join(f"- {item}\n" for item in items)
 
-    return _SECTION.sub(listed, inspect.getdoc(thing) or "").strip()
+    return names.SECTION.sub(listed, inspect.getdoc(thing) or "").strip()
 
 
 def _command_line() -> Iterator[str]:
@@ -97,3 +99,29 @@ def _command_line() -> Iterator[str]:
             cells = f"`{usage}`{' (required)' * p.required}", text
             rows.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
         yield from (f"## {name}", command.help, *["\n".join(rows)] * bool(command.params))
+
+
+def _scenarios() -> Iterator[str]:
+    yield "# The names in the scenarios"
+    yield (
+        "[The library](../library.md#scenarios) says what each scenario is, and `supersim describe`"
+        " gives its values. A parameter's unit, which a bare number is taken in, follows its name."
+    )
+    for name in ss.scenarios.names():
+        (_, usual), *others = names.in_scenario(name).items()
+        options = [f"{key}={value!r}" for key, value in ss.scenarios.options(name).items()]
+        yield f"## {name}"
+        yield _listed({"option": options} | usual)
+        for choice, held in others:
+            for verb, more, less in ("adds", held, usual), ("lacks", usual, held):
+                if text := _listed({k: [n for n in more[k] if n not in less[k]] for k in more}):
+                    yield from (f"With `{choice}` it {verb}:", text)
+
+
+def _listed(kinds: dict[str, list[str]]) -> str:
+    def entry(text: str) -> str:
+        name, _, unit = text.partition(" in ")
+        return f"`{name}`" if unit in ("", "1") else f"`{name}` (`{unit}`)"
+
+    rows = (f"- {kind}: {', '.join(map(entry, found))}" for kind, found in kinds.items() if found)
+    return "\n".join(rows)

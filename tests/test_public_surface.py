@@ -1,4 +1,4 @@
-"""What is released keeps working. Never edit surface/promised.txt: `make surface` adds to it."""
+"""What the manual shows keeps working. `make surface` adds to surface/promised.txt."""
 
 import inspect
 from pathlib import Path
@@ -10,16 +10,16 @@ from surface import names, record, reference
 
 
 @pytest.fixture(scope="module")
-def present():
-    return record.present()
+def shown():
+    return record.shown()
 
 
-def test_nothing_promised_is_gone_or_changed(present):
-    assert record.lacking(record.promised(), present) == []
+def test_all_that_is_promised_is_unchanged_and_in_the_manual(shown):
+    assert record.lacking(record.promised(), shown) == []
 
 
-def test_nothing_is_public_unless_it_is_recorded(present):
-    assert record.lacking(present, record.promised()) == [], "Hide it, or run `make surface`."
+def test_all_that_the_manual_shows_is_promised(shown):
+    assert record.lacking(shown, record.promised()) == [], "Hide it, or run `make surface`."
 
 
 @pytest.mark.parametrize(
