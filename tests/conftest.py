@@ -34,7 +34,7 @@ def pytest_collection_finish():
 
 #: Private sizes and waits. A test changes one so that a small case takes the path of a large one.
 THRESHOLDS = {
-    "scheduler_seconds": "supersim.engine.backends._dask._PATIENCE",
+    "scheduler_seconds": "supersim.engine.backends._dask._TIMEOUT",
     "rows_to_split": "supersim.engine.backends._threads._ROWS_TO_SPLIT",
     "chunk_bytes": "supersim.engine.backends._devices._CHUNK_BYTES",
     "inlined_laws": "supersim.engine.ode._rates_stage._MOST_LAWS",

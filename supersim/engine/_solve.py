@@ -246,9 +246,9 @@ class System:
         table = np.array([in_si(self._values[name], parameters[name].unit) for name in names])
         inputs = field, table, {name: row for row, name in enumerate(names)}, size
         clock, none = np.zeros(2), np.zeros(size, np.int64)
-        stops = Stops(self._switches.in_time, inputs, cells, clock, none, none.copy(), np.zeros)
+        stops = Stops(self._switches.in_time, inputs, cells, clock, none, none.copy())
         found = [stops.members[key].reshape(size, -1) for key in ("begins", "lengths")]
         for begin, end in pairwise(times.tolist()):
             clock[:] = begin * self._time_unit, (end - begin) * self._time_unit
-            spans = stops.spans(lambda kernel, rows: kernel(0, rows))
+            spans = stops.spans()
             yield ([torch.from_numpy(values / self._time_unit) for values in found] for _ in spans)

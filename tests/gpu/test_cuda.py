@@ -31,8 +31,8 @@ def script(*arguments):
 def test_every_built_in_kernel_compiles_to_ptx():
     done = script("to_ptx.py")
     assert done.returncode == 0, done.stderr[-3000:]
-    kinds = """each_row each_cell enlist round_up serve_in_turn hunt_in_cells catch_in_reach
-    add_up_by_cell _tally _plan _make_young _count _deal _tidy _find_crowds _by_id
+    kinds = """each_row each_cell enqueue list_prey serve_in_turn hunt_in_cells catch_in_reach
+    add_up_by_cell _count_changes _plan _make_young _count _fill_bins _sort_bins _build_trees _by_id
     _diffuse _carry _sweep
     _add_blocks _keep_small_worlds around nearest rays_to_animals choose commit"""
     assert set(done.stdout.split()) >= set(kinds.split())

@@ -57,10 +57,6 @@ class Backend:
         """Set an array to a number, or to an array of `xp`, and wait."""
         array[...] = values
 
-    def take(self, values: Any, indices: Any) -> Any:
-        """`values[indices]`, for arrays of `xp`."""
-        return values.take(indices)
-
     def repeat_indices(self, counts: Any) -> Any:
         """Each index i, `counts[i]` times, for arrays of `xp`."""
         return np.repeat(np.arange(len(counts)), counts)

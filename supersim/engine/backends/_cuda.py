@@ -8,7 +8,6 @@ for as long as only kernels and tensors use it.
 from __future__ import annotations
 
 import copy
-import math
 import os
 import warnings
 from collections.abc import Callable
@@ -60,7 +59,7 @@ class CudaBackend(Backend):
         self._finished, self._started = cuda.to_device(np.zeros(1, np.int64)), 0
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
-        size = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         block = _ManagedBlock(size, self._device)
         block.tensor.zero_()
         self.wait()
@@ -91,9 +90,6 @@ class CudaBackend(Backend):
         self.asarray(array)[...] = values
         self.wait()
 
-    def take(self, values: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-        return values[indices]
-
     def repeat_indices(self, counts: torch.Tensor) -> torch.Tensor:
         return torch.repeat_interleave(counts)
 
@@ -123,13 +119,11 @@ class CudaBackend(Backend):
         with warnings.catch_warnings(), suppress(*[Exception] * _IS_SIMULATED):
             warnings.filterwarnings("ignore", ".*Grid size")  # of a small world
             launch(self._frames[kernel][0], int(rows), grain, self._finished)
-        expected, self._started = self._started + blocks * _THREADS, self._count()
+        expected = self._started + blocks * _THREADS
+        self._started = int(self._finished.copy_to_host()[0])
         if self._started != expected:
             kernel(0, rows)  # the row that failed was not stored, so a CPU meets the same error
             raise RuntimeError("A kernel failed on the GPU. Run with device='cpu' to see why.")
-
-    def _count(self) -> int:
-        return int(self._finished.copy_to_host()[0])
 
     def _frame(self, kernel: Kernel) -> tuple[Any, list[np.ndarray]]:
         """An array of the host's is a constant, and is copied once."""

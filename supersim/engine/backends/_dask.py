@@ -17,8 +17,8 @@ from supersim.core._errors import ModelError, need_extra
 from supersim.core._version import version
 
 T = TypeVar("T")
-_PATIENCE = 10  # seconds to reach a scheduler
-_heard = threading.local()
+_TIMEOUT = 10  # seconds to reach a scheduler
+_captured = threading.local()
 
 
 class Cluster:
@@ -31,14 +31,14 @@ class Cluster:
 
         client = self._client
         # Sent once, as a task, because the scheduler can redo a task but not scattered data.
-        parcel = client.submit(bytes, _pickled(job), pure=False)
-        futures = [client.submit(_work, parcel, version(), [item], pure=False) for item in items]
+        payload = client.submit(bytes, _pickled(job), pure=False)
+        futures = [client.submit(_work, payload, version(), [item], pure=False) for item in items]
         numbers = {future.key: number for number, future in enumerate(futures)}
         try:
             for future in as_completed(futures, loop=client.loop):
-                found, said = future.result()
+                found, warned = future.result()
                 future.release()
-                for text, kind in said:
+                for text, kind in warned:
                     warnings.warn(text, kind, stacklevel=1)
                 yield numbers[future.key], found
         except KilledWorker:
@@ -52,7 +52,7 @@ class Cluster:
             ) from None
         finally:
             if client.status == "running":
-                client.cancel([parcel, *futures])
+                client.cancel([payload, *futures])
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def connected(scheduler: Any) -> Iterator[Cluster | None]:
     need_extra("cluster", "A scheduler", "distributed")
     from distributed import Client
 
-    with ExitStack() as held:
+    with ExitStack() as stack:
         client = scheduler
         if not isinstance(client, Client):
             address = getattr(scheduler, "scheduler_address", scheduler)
@@ -74,8 +74,8 @@ def connected(scheduler: Any) -> Iterator[Cluster | None]:
                     f"cluster, but got {scheduler!r:.60}."
                 )
             try:
-                client = held.enter_context(
-                    Client(address, timeout=_PATIENCE, set_as_default=False)
+                client = stack.enter_context(
+                    Client(address, timeout=_TIMEOUT, set_as_default=False)
                 )
             except (OSError, ValueError) as error:
                 raise ModelError(
@@ -90,7 +90,7 @@ def connected(scheduler: Any) -> Iterator[Cluster | None]:
 
 
 def check_visible(store: Path) -> None:
-    """On a worker."""
+    """On a worker: refuse a store that its machine cannot see."""
     if not (store / ".zgroup").exists():
         raise ModelError(
             f"A worker cannot see {store}. Write to a folder that every machine shares, under the "
@@ -127,28 +127,28 @@ def _pickled(job: Any) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _work(parcel: bytes, wanted: str, items: list[Any]) -> tuple[Any, list[Any]]:
+def _work(payload: bytes, wanted: str, items: list[Any]) -> tuple[Any, list[Any]]:
     """On a worker. It returns what it was warned of, for the user to see."""
     import cloudpickle
 
     if version() != wanted:
         raise ModelError(f"A worker has SuperSim {version()}, and not {wanted}. Install the same.")
-    _listen()
-    _heard.said = said = list[Any]()
+    _capture_warnings()
+    _captured.warned = warned = list[Any]()
     try:
-        return cloudpickle.loads(parcel)(*items), said
+        return cloudpickle.loads(payload)(*items), warned
     finally:
-        del _heard.said
+        del _captured.warned
 
 
 @cache
-def _listen() -> None:
+def _capture_warnings() -> None:
     """`catch_warnings` would not do, since a worker has several threads."""
     show = warnings.showwarning
 
     def note(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
-        if hasattr(_heard, "said") and category in (UserWarning, RuntimeWarning):
-            _heard.said.append((str(message), category))
+        if hasattr(_captured, "warned") and category in (UserWarning, RuntimeWarning):
+            _captured.warned.append((str(message), category))
         else:
             show(message, category, *where, **more)
 

@@ -31,9 +31,9 @@ from supersim.engine.stages._stage import Stage
 from supersim.engine.stages._tensor_stage import TensorStage, one_torch_thread
 from supersim.engine.stages._transport_stage import TransportStage
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._bounds import named_parameters
 from supersim.engine.state._indexes import sort_by_place
 from supersim.engine.state._initialisation import initialise
-from supersim.engine.state._named_parameters import named_parameters
 
 T = TypeVar("T")
 _ALL = slice(None)

@@ -11,8 +11,9 @@ from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import load, numbers, stack_array, store, with_own_frame
 from supersim.compiler.verbs._space import is_inside
-from supersim.engine.ode import _anchors, _laws
-from supersim.engine.ode._laws import Laws, is_outside, note, span
+from supersim.engine.ode import _laws
+from supersim.engine.ode import _solver_state as saved
+from supersim.engine.ode._laws import Laws, is_outside, set_status, span
 from supersim.engine.ode._stops import crossings
 
 STAGES = 7
@@ -33,23 +34,23 @@ _DORMAND_PRINCE = np.array(
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 # A cell is left to the implicit method once it has had this many sub-steps, and a sub-step is
 # longer than this share of its fastest time scale: then stability limits it, and not accuracy.
-_PATIENCE, _LONG = 100, 0.5
+_STIFF_AFTER, _LONG = 100, 0.5
 _SHORTEST = 5e-15  # sub-step, as a share of the time to be covered
-# With anchors, stiffness is tested after so many sub-steps in all, and again at this interval.
+# With saved state, stiffness is tested after so many sub-steps in all, and again at this interval.
 _FIRST_TEST, _NEXT_TEST = 500.0, 50.0
 # In seconds. If its slopes would allow a first sub-step beyond the one, a cell takes the other.
 _UNBOUNDED, _FIRST_AT_REST = 1e9, 3600.0
 _OFFSETS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 
 # The work space has a line of `lanes` numbers for each of these, and then `n` lines each for the
-# state, the trial and the slopes of every stage, and last a line for each word of an anchor. A lane
-# whose sub-step is 0 has finished. One that is on its `_OWN` sub-steps moves its anchor with it.
-_BEGIN, _LENGTH, _END, _OWN, _STEP, _DONE, _WORST, _STRAYED, _STATE = range(9)
+# state, the trial and the slopes of every stage, and last a line for each saved word. A lane
+# whose sub-step is 0 has finished. One is `_FREE`, and saves its state, until it nears the end.
+_BEGIN, _LENGTH, _END, _FREE, _STEP, _DONE, _WORST, _OUTSIDE, _STATE = range(9)
 
 
 def words(n: int) -> int:
     """Of one lane, for n fields."""
-    return _STATE + (3 + STAGES) * n + _anchors.STATE
+    return _STATE + (3 + STAGES) * n + saved.STATE
 
 
 def integrator(laws: Laws) -> Body:
@@ -60,7 +61,7 @@ def integrator(laws: Laws) -> Body:
     """
     add_slopes, tally, tallies = laws.add_slopes, laws.tally(_DORMAND_PRINCE), laws.tallies
 
-    @laws.usable
+    @laws.compiled
     def take_stage(k: Any, work: Any, w: int, begin: int, size: int, s: int) -> None:
         n, lanes = k.n, k.lanes
         for i in range(n):
@@ -68,9 +69,8 @@ def integrator(laws: Laws) -> Body:
             for lane in range(size):
                 change = 0.0
                 for before in range(STAGES - 1):
-                    slope = (
-                        work[_slope(k.common, min(before, max(s - 1, 0)), i) + lane] if s else 0.0
-                    )
+                    known = min(before, max(s - 1, 0))
+                    slope = work[_slope(k.common, known, i) + lane] if s else 0.0
                     change += _DORMAND_PRINCE[s, before] * slope
                 work[trial + lane] = work[y + lane] + work[_STEP * lanes + lane] * change
         for lane in range(size):
@@ -85,27 +85,26 @@ def integrator(laws: Laws) -> Body:
             for i in range(n):
                 work[_slope(k.common, s, i) + lane] = slopes[i]
 
-    @laws.usable
-    def look_closely(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
-        """The trouble, if any, with a sub-step whose error is small enough."""
+    @laws.compiled
+    def check_step(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
+        """The status of a sub-step whose error is small enough: 0, or what is wrong with it."""
         n, lanes = k.n, k.lanes
         y, slopes = stack_array(k.vector), stack_array(k.slopes)
         for i in range(n):
             y[i], trial = work[(_STATE + i) * lanes + lane], (_STATE + n + i) * lanes + lane
-            if is_outside(
-                k.common, i, work[trial], k.atol[i] + k.rtol * max(abs(y[i]), abs(work[trial]))
-            ):
+            allowed = k.atol[i] + k.rtol * max(abs(y[i]), abs(work[trial]))
+            if is_outside(k.common, i, work[trial], allowed):
                 return _laws.OUT_OF_BOUNDS
             work[trial] = min(max(work[trial], k.low[i]), k.high[i])
             for s in range(STAGES):
                 slopes[s * n + i] = work[_slope(k.common, s, i) + lane]
-        is_due = _is_due(k.common, work, lane) if k.is_anchored else attempt > _PATIENCE
+        is_due = _is_due(k.common, work, lane) if k.keeps_state else attempt > _STIFF_AFTER
         if is_due and _is_stiff(k.common, y, slopes):
             return _laws.STIFF
         tally(k, w, row, work[_DONE * lanes + lane], work[_STEP * lanes + lane], y, slopes)
         return 0
 
-    @laws.usable
+    @laws.compiled
     def advance_cells(k: Any, w: int, begin: int, size: int) -> None:
         work, lanes = stack_array(k), k.lanes
         for lane in range(size):
@@ -118,40 +117,45 @@ def integrator(laws: Laws) -> Body:
             work[_BEGIN * lanes + lane], work[_LENGTH * lanes + lane] = time, dt
             work[_STEP * lanes + lane], work[_DONE * lanes + lane] = 0.0 if is_inert else dt, 0.0
             work[_END * lanes + lane] = dt
-            if k.is_anchored:
-                _take_anchor(k, work, own, row, lane)
+            if k.keeps_state:
+                _load_state(k, work, own, row, lane)
         first, attempt, going = 0, 0, size
-        patience = _laws.MOST_SUBSTEPS if k.is_anchored else _PATIENCE
+        check_after = _laws.MOST_SUBSTEPS if k.keeps_state else _STIFF_AFTER
         while going:
             for s in range(first, STAGES):
                 take_stage(k, work, w, begin, going, s)
                 if s == attempt == 0:
-                    if k.is_anchored:
+                    if k.keeps_state:
                         _choose_first(k.common, work, going)
                     else:
                         _shorten_first(k.common, work, going)
             first, attempt = 1, attempt + 1
-            if _judge(k.common, work, going) or tallies or k.has_bands or attempt > patience:
+            if (
+                _estimate_errors(k.common, work, going)
+                or tallies
+                or k.has_bands
+                or attempt > check_after
+            ):
                 for lane in range(going):
                     own = begin + lane if k.lanes_are_worlds else w
-                    h, error, trouble = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0
+                    h, error, status = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0
                     is_shortest = 0 < h < _SHORTEST * work[_LENGTH * lanes + lane]
                     if k.has_thresholds:
                         error = _at_thresholds(k.watched, work, own, begin + lane, lane)
                     if h > 0 and error <= 1:
-                        first *= work[_STRAYED * lanes + lane] == 0
-                        trouble = look_closely(k, work, own, begin + lane, lane, attempt)
+                        first *= work[_OUTSIDE * lanes + lane] == 0
+                        status = check_step(k, work, own, begin + lane, lane, attempt)
                     elif is_shortest:
-                        trouble = _laws.NOT_FINITE
-                    if trouble or (h > 0 and attempt > _laws.MOST_SUBSTEPS):
-                        note(k, own, begin + lane, trouble or _laws.STIFF)
+                        status = _laws.NOT_FINITE
+                    if status or (h > 0 and attempt > _laws.MOST_SUBSTEPS):
+                        set_status(k, own, begin + lane, status or _laws.STIFF)
                         work[_STEP * lanes + lane] = work[_DONE * lanes + lane] = 0.0
-            _move_on(k.common, work, going)
+            _accept_steps(k.common, work, going)
             while going and work[_STEP * lanes + going - 1] == 0:
                 going -= 1
         for lane in range(size):
-            if k.is_anchored:
-                _leave_anchor(k, work, begin + lane, lane)
+            if k.keeps_state:
+                _store_state(k, work, begin + lane, lane)
             if work[_DONE * lanes + lane] > 0:
                 state = load(k.state, w, begin + lane, begin + lane)
                 for i in range(k.n):
@@ -163,7 +167,7 @@ def integrator(laws: Laws) -> Body:
         while begin < last:
             w = begin // k.cells
             end = min(begin + k.lanes, last if k.lanes_are_worlds else min(last, (w + 1) * k.cells))
-            if k.lanes_are_worlds or not (k.failed[w] or k.trouble[w]):
+            if k.lanes_are_worlds or not (k.failed[w] or k.status[w]):
                 advance_cells(k, w, begin, end - begin)
             begin = end
         return 0
@@ -172,34 +176,34 @@ def integrator(laws: Laws) -> Body:
 
 
 @jitable
-def _take_anchor(k: Any, work: Any, w: int, row: int, lane: int) -> None:
+def _load_state(k: Any, work: Any, w: int, row: int, lane: int) -> None:
     """Time is then counted from the start of the run."""
-    lanes, at, kept = k.lanes, row * k.anchor_words, _kept(k.common, 0) + lane
-    is_active, h = work[_STEP * lanes + lane] > 0, k.anchors[at + _anchors.STEP]
+    lanes, at, kept = k.lanes, row * k.saved_words, _kept(k.common, 0) + lane
+    is_active, h = work[_STEP * lanes + lane] > 0, k.saved[at + saved.STEP]
     time, count = work[_BEGIN * lanes + lane], _FIRST_TEST
     if h > 0:
-        time, count = k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.COUNT]
+        time, count = k.saved[at + saved.TIME], k.saved[at + saved.COUNT]
         for i in range(k.n):
-            work[(_STATE + i) * lanes + lane] = k.anchors[at + _anchors.STATE + i]
-    if is_active and count == _anchors.IS_STIFF:
-        note(k, w, row, _laws.STIFF)
+            work[(_STATE + i) * lanes + lane] = k.saved[at + saved.STATE + i]
+    if is_active and count == saved.IS_STIFF:
+        set_status(k, w, row, _laws.STIFF)
         is_active = False
-    work[_BEGIN * lanes + lane], work[_END * lanes + lane] = 0.0, _anchors.end_of(k, row)
-    work[_OWN * lanes + lane], work[_DONE * lanes + lane] = is_active, time * is_active
+    work[_BEGIN * lanes + lane], work[_END * lanes + lane] = 0.0, saved.end_of(k, row)
+    work[_FREE * lanes + lane], work[_DONE * lanes + lane] = is_active, time * is_active
     work[_STEP * lanes + lane] = (h if h > 0 else _UNBOUNDED) * is_active
-    work[kept + _anchors.STEP * lanes], work[kept + _anchors.COUNT * lanes] = h * is_active, count
+    work[kept + saved.STEP * lanes], work[kept + saved.COUNT * lanes] = h * is_active, count
 
 
 @jitable
-def _leave_anchor(k: Any, work: Any, row: int, lane: int) -> None:
-    at = row * k.anchor_words
-    if work[_kept(k.common, _anchors.STEP) + lane] > 0:
-        for word in range(_anchors.STATE + k.n):
-            k.anchors[at + word] = work[_kept(k.common, word) + lane]
+def _store_state(k: Any, work: Any, row: int, lane: int) -> None:
+    at = row * k.saved_words
+    if work[_kept(k.common, saved.STEP) + lane] > 0:
+        for word in range(saved.STATE + k.n):
+            k.saved[at + word] = work[_kept(k.common, word) + lane]
         if k.stiff[row]:
-            k.anchors[at + _anchors.COUNT] = _anchors.IS_STIFF
+            k.saved[at + saved.COUNT] = saved.IS_STIFF
         else:
-            _anchors.drop_at_a_stop(k, row)
+            saved.reset_at_stop(k, row)
 
 
 # These take `k.common`, which names no law, so that they are compiled once for many models.
@@ -217,43 +221,43 @@ def _kept(k: Any, word: int) -> int:
 
 @jitable
 def _is_due(k: Any, work: Any, lane: int) -> bool:
-    return (work[_kept(k, _anchors.COUNT) + lane] == 0) & (work[_OWN * k.lanes + lane] > 0)
+    return (work[_kept(k, saved.COUNT) + lane] == 0) & (work[_FREE * k.lanes + lane] > 0)
 
 
 @jitable
 def _choose_first(k: Any, work: Any, size: int) -> None:
-    """Where there is no anchor, from the slopes alone."""
+    """Where nothing is saved, from the slopes alone."""
     lanes, share = k.lanes, 3 * k.rtol**0.2
     for lane in range(size):
         h = work[_STEP * lanes + lane]
-        if h > 0 and work[_kept(k, _anchors.STEP) + lane] == 0:
+        if h > 0 and work[_kept(k, saved.STEP) + lane] == 0:
             for i in range(k.n):
                 level = abs(work[(_STATE + i) * lanes + lane]) + k.atol[i] / k.rtol
                 longest = share * level / abs(work[_slope(k, 0, i) + lane])
                 h = longest if 0 < longest < h else h
             work[_STEP * lanes + lane] = h if h < _UNBOUNDED else _FIRST_AT_REST
-    _move_anchors(k, work, size)
+    _save_state(k, work, size)
 
 
 @jitable
-def _move_anchors(k: Any, work: Any, size: int) -> None:
-    """To where their lanes are. A lane whose next sub-step would pass the end leaves its own."""
-    lanes, time, step = k.lanes, _kept(k, _anchors.TIME), _kept(k, _anchors.STEP)
+def _save_state(k: Any, work: Any, size: int) -> None:
+    """Of the free lanes. One whose next sub-step would pass the end is no longer free."""
+    lanes, time, step = k.lanes, _kept(k, saved.TIME), _kept(k, saved.STEP)
     for i in range(k.n):
-        kept = _kept(k, _anchors.STATE + i)
+        kept = _kept(k, saved.STATE + i)
         for lane in range(size):
-            is_own = (work[_OWN * lanes + lane] > 0) & (work[_STEP * lanes + lane] > 0)
+            is_free = (work[_FREE * lanes + lane] > 0) & (work[_STEP * lanes + lane] > 0)
             y, old = work[(_STATE + i) * lanes + lane], work[kept + lane]
-            work[kept + lane] = y if is_own else old
+            work[kept + lane] = y if is_free else old
     for lane in range(size):
         h, done = work[_STEP * lanes + lane], work[_DONE * lanes + lane]
         end, then, old = work[_END * lanes + lane], work[time + lane], work[step + lane]
-        is_own = (work[_OWN * lanes + lane] > 0) & (h > 0)
-        work[time + lane], work[step + lane] = done if is_own else then, h if is_own else old
-        is_own &= done + h < end
-        work[_OWN * lanes + lane] = 1.0 if is_own else 0.0
+        is_free = (work[_FREE * lanes + lane] > 0) & (h > 0)
+        work[time + lane], work[step + lane] = done if is_free else then, h if is_free else old
+        is_free &= done + h < end
+        work[_FREE * lanes + lane] = 1.0 if is_free else 0.0
         last = _up_to(end, done, h)
-        work[_STEP * lanes + lane] = h if is_own else last
+        work[_STEP * lanes + lane] = h if is_free else last
 
 
 @jitable
@@ -277,11 +281,11 @@ def _shorten_first(k: Any, work: Any, size: int) -> None:
 
 
 @jitable
-def _judge(k: Any, work: Any, size: int) -> bool:
+def _estimate_errors(k: Any, work: Any, size: int) -> bool:
     """Note each lane's error, in tolerances. Returns whether any needs a closer look."""
-    n, lanes, is_odd = k.n, k.lanes, 0
+    n, lanes, is_suspect = k.n, k.lanes, 0
     for lane in range(size):
-        work[_WORST * lanes + lane] = work[_STRAYED * lanes + lane] = 0.0
+        work[_WORST * lanes + lane] = work[_OUTSIDE * lanes + lane] = 0.0
     for i in range(n):
         atol, low, high = k.atol[i], k.low[i], k.high[i]
         for lane in range(size):
@@ -291,14 +295,14 @@ def _judge(k: Any, work: Any, size: int) -> bool:
                 estimate += _ERROR[s] * work[_slope(k, s, i) + lane]
             error = abs(h * estimate) / (atol + k.rtol * max(abs(y), abs(trial)))
             error = error if abs(trial + error) < np.inf else np.inf
-            has_strayed = (trial < low) | (trial > high)
+            is_beyond = (trial < low) | (trial > high)
             work[_WORST * lanes + lane] = max(work[_WORST * lanes + lane], error)
-            work[_STRAYED * lanes + lane] += has_strayed
-            is_odd |= (h > 0) & (has_strayed | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
-    if k.is_anchored:
+            work[_OUTSIDE * lanes + lane] += is_beyond
+            is_suspect |= (h > 0) & (is_beyond | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
+    if k.keeps_state:
         for lane in range(size):
-            is_odd |= _is_due(k, work, lane)
-    return is_odd != 0
+            is_suspect |= _is_due(k, work, lane)
+    return is_suspect != 0
 
 
 @jitable
@@ -313,7 +317,7 @@ def _at_thresholds(k: Any, work: Any, w: int, row: int, lane: int) -> float:
             y[i] = work[(_STATE + i) * lanes + lane]
             trial[i] = work[(_STATE + n + i) * lanes + lane]
         time = work[_BEGIN * lanes + lane] + work[_DONE * lanes + lane]
-        passed = crossings(k.tape, w, row, time, h, y, trial)
+        passed = crossings(k.switches, w, row, time, h, y, trial)
         if is_shortest and passed:
             error = 0.0
         elif passed > 1:
@@ -323,7 +327,7 @@ def _at_thresholds(k: Any, work: Any, w: int, row: int, lane: int) -> float:
 
 
 @jitable
-def _move_on(k: Any, work: Any, size: int) -> None:
+def _accept_steps(k: Any, work: Any, size: int) -> None:
     """Take the sub-steps that were accurate enough, and choose the length of the next."""
     n, lanes = k.n, k.lanes
     for i in range(n):
@@ -332,27 +336,25 @@ def _move_on(k: Any, work: Any, size: int) -> None:
             is_taken = (work[_WORST * lanes + lane] <= 1) & (work[_STEP * lanes + lane] > 0)
             new, old = work[trial + lane], work[y + lane]
             last, kept = work[_slope(k, STAGES - 1, i) + lane], work[first + lane]
-            work[y + lane], work[first + lane] = (
-                new if is_taken else old,
-                last if is_taken else kept,
-            )
+            work[y + lane] = new if is_taken else old
+            work[first + lane] = last if is_taken else kept
     for lane in range(size):
         h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
         done = work[_DONE * lanes + lane] + (h if error <= 1 else 0.0)
-        # The power -3/16 is near the usual -1/5, and roots vectorise. Anchored lanes never start
-        # afresh, so they need more caution to have as few attempts refused.
+        # The power -3/16 is near the usual -1/5, and roots vectorise. With saved state, lanes never
+        # start afresh, so they need more caution to have as few attempts refused.
         root = math.sqrt(math.sqrt(math.sqrt(error + 1e-300)))
-        h *= min(5.0, max(0.2, (0.8 if k.is_anchored else 0.9) / (root * math.sqrt(root))))
+        h *= min(5.0, max(0.2, (0.8 if k.keeps_state else 0.9) / (root * math.sqrt(root))))
         work[_DONE * lanes + lane] = done
-        if k.is_anchored:
-            count = work[_kept(k, _anchors.COUNT) + lane]
-            count -= work[_OWN * lanes + lane] if error <= 1 else 0.0
-            work[_kept(k, _anchors.COUNT) + lane] = count if count >= 0 else _NEXT_TEST
+        if k.keeps_state:
+            count = work[_kept(k, saved.COUNT) + lane]
+            count -= work[_FREE * lanes + lane] if error <= 1 else 0.0
+            work[_kept(k, saved.COUNT) + lane] = count if count >= 0 else _NEXT_TEST
             work[_STEP * lanes + lane] = h
         else:
             work[_STEP * lanes + lane] = _up_to(work[_END * lanes + lane], done, h)
-    if k.is_anchored:
-        _move_anchors(k, work, size)
+    if k.keeps_state:
+        _save_state(k, work, size)
 
 
 @jitable

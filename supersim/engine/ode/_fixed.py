@@ -30,7 +30,7 @@ def integrator(laws: Laws, method: str) -> Body:
     offsets, stages = table.sum(axis=1), len(table) - 1
     add_slopes, tally = laws.add_slopes, laws.tally(table)
 
-    @laws.usable
+    @laws.compiled
     def advance_cell(k: Any, w: int, row: int, time: float, done: float, h: float) -> bool:
         """Whether it stayed within bounds."""
         state, n = load(k.state, w, row, row), k.n
@@ -59,11 +59,11 @@ def integrator(laws: Laws, method: str) -> Body:
             for begin in range(max(first, w * k.cells), end, _BLOCK):
                 rows = range(begin, min(begin + _BLOCK, end))
                 for substep in range(0 if k.failed[w] else k.substeps):
-                    strayed = 0
+                    outside = 0
                     for row in rows:
                         if k.cells == 1 or is_inside(k.grid, row - w * k.cells):
-                            strayed |= not advance_cell(k, w, row, time, substep * h, h)
-                    if strayed and not _put_back(k, w, rows):
+                            outside |= not advance_cell(k, w, row, time, substep * h, h)
+                    if outside and not _clip_to_bounds(k, w, rows):
                         break
         return 0
 
@@ -71,8 +71,8 @@ def integrator(laws: Laws, method: str) -> Body:
 
 
 @jitable
-def _put_back(k: Any, w: int, rows: Any) -> bool:
-    """Those that passed a bound by a rounding. If any did by more, note the world's trouble."""
+def _clip_to_bounds(k: Any, w: int, rows: Any) -> bool:
+    """Those that passed a bound by a rounding. If any did by more, note the world's status."""
     for row in rows:
         if k.cells == 1 or is_inside(k.grid, row - w * k.cells):
             state = load(k.state, w, row, row)
@@ -80,7 +80,7 @@ def _put_back(k: Any, w: int, rows: Any) -> bool:
             for i in range(k.n):
                 is_finite = abs(y[i]) < np.inf
                 if not is_finite or is_outside(k, i, y[i], k.atol[i] + k.rtol * abs(y[i])):
-                    k.trouble[w] = _laws.OUT_OF_BOUNDS if is_finite else _laws.NOT_FINITE
+                    k.status[w] = _laws.OUT_OF_BOUNDS if is_finite else _laws.NOT_FINITE
                     return False
                 y[i] = min(max(y[i], k.low[i]), k.high[i])
             store(state)

@@ -9,8 +9,9 @@ import numpy as np
 from supersim.compiler._kernels import Body
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import load, numbers, stack_array, store
-from supersim.engine.ode import _anchors, _laws
-from supersim.engine.ode._laws import Laws, is_outside, note, span
+from supersim.engine.ode import _laws
+from supersim.engine.ode import _solver_state as saved
+from supersim.engine.ode._laws import Laws, is_outside, set_status, span
 from supersim.engine.ode._stops import crossings
 
 # Hairer and Wanner's SDIRK4. The last stage is the next state.
@@ -26,7 +27,7 @@ _TABLE = np.array(
 )
 _ERROR = _TABLE[-1] - np.array([59 / 48, -17 / 96, 225 / 32, -85 / 12, 0])
 _OFFSETS, _STAGES = _TABLE.sum(axis=1), len(_TABLE)
-_NUDGE = 1.5e-8  # the square root of a float's precision, for the Jacobian's differences
+_DELTA = 1.5e-8  # the square root of a float's precision, for the Jacobian's differences
 _NEWTON_TRIES, _NEWTON_TOLERANCE = 10, 0.01
 
 
@@ -34,24 +35,24 @@ def integrator(laws: Laws) -> Body:
     """Vectors and matrices are scaled by the error allowed, since fields differ in size."""
     add_slopes, tally = laws.add_slopes, laws.tally(_TABLE)
 
-    @laws.usable
+    @laws.compiled
     def linearise(
         k: Any, w: int, row: int, time: float, h: float, y: Any, allowed: Any, inverse: int
     ) -> None:
         """Put the inverse of I - γ h J at `k.matrices[inverse:]`."""
         n, matrix = k.n, inverse + k.n * k.n
         point, slopes = stack_array(k.vector), stack_array(k.slopes)
-        for j in range(-1, n):  # first at y itself, then with each field nudged
-            at, nudge = 0 if j < 0 else n, _NUDGE * allowed[max(j, 0)] / k.rtol
+        for j in range(-1, n):  # first at y itself, then with each field perturbed
+            at, delta = 0 if j < 0 else n, _DELTA * allowed[max(j, 0)] / k.rtol
             for i in range(n):
-                point[i], slopes[at + i] = y[i] + nudge * (i == j), 0.0
+                point[i], slopes[at + i] = y[i] + delta * (i == j), 0.0
             add_slopes(k.laws, n, w, row, time, point, slopes, at, 0)
             for i in range(0 if j < 0 else n):
-                derivative = (slopes[n + i] - slopes[i]) / nudge * allowed[j] / allowed[i]
+                derivative = (slopes[n + i] - slopes[i]) / delta * allowed[j] / allowed[i]
                 k.matrices[matrix + i * n + j] = (i == j) - _GAMMA * h * derivative
         _invert(k.matrices, matrix, inverse, n)
 
-    @laws.usable
+    @laws.compiled
     def solve_stages(
         k: Any,
         w: int,
@@ -92,27 +93,27 @@ def integrator(laws: Laws) -> Body:
                 slopes[s * n + i] = (trial[i] - base[i]) / (_GAMMA * h)
         return True
 
-    @laws.usable
+    @laws.compiled
     def advance_cell(k: Any, w: int, row: int, inverse: int) -> int:
         state, n = load(k.state, w, row, row), k.n
         y, trial = numbers(state), stack_array(k.vector)
         allowed, gap = stack_array(k.vector), stack_array(k.vector)
         slopes = stack_array(k.slopes)
         begin, dt = span(k, row)
-        done, h, end, is_own = 0.0, dt, dt, k.is_anchored
-        if k.is_anchored:
-            at, begin, end = row * k.anchor_words, 0.0, _anchors.end_of(k, row)
-            done, h = k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.STEP]
+        done, h, end, is_free = 0.0, dt, dt, k.keeps_state
+        if k.keeps_state:
+            at, begin, end = row * k.saved_words, 0.0, saved.end_of(k, row)
+            done, h = k.saved[at + saved.TIME], k.saved[at + saved.STEP]
             for i in range(n):
-                y[i] = k.anchors[at + _anchors.STATE + i]
+                y[i] = k.saved[at + saved.STATE + i]
         first = done
         for _ in range(_laws.MOST_SUBSTEPS):
-            if k.is_anchored and is_own:
-                k.anchors[at + _anchors.TIME], k.anchors[at + _anchors.STEP] = done, h
+            if k.keeps_state and is_free:
+                k.saved[at + saved.TIME], k.saved[at + saved.STEP] = done, h
                 for i in range(n):
-                    k.anchors[at + _anchors.STATE + i] = y[i]
-                is_own = done + h < end
-            is_last = not is_own and done + h * (1 + 1e-9) >= end
+                    k.saved[at + saved.STATE + i] = y[i]
+                is_free = done + h < end
+            is_last = not is_free and done + h * (1 + 1e-9) >= end
             h, time, error = end - done if is_last else h, begin + done, 1e6
             for i in range(n):
                 allowed[i] = k.atol[i] + k.rtol * abs(y[i])
@@ -125,7 +126,7 @@ def integrator(laws: Laws) -> Body:
                 error = 0.0
                 for i in range(n):  # the inverse damps the stiff parts, as the method itself does
                     error = max(error, abs(_row_times(k.matrices, inverse + i * n, gap, n)))
-            if k.has_bands and crossings(k.watched.tape, w, row, time, h, y, trial) > 1:
+            if k.has_bands and crossings(k.watched.switches, w, row, time, h, y, trial) > 1:
                 error = 1e6
             if error <= 1:
                 tally(k, w, row, done, h, y, slopes)
@@ -135,8 +136,8 @@ def integrator(laws: Laws) -> Body:
                     y[i] = min(max(trial[i], k.low[i]), k.high[i])
                 if is_last:
                     store(state)
-                    if k.is_anchored:
-                        _anchors.drop_at_a_stop(k, row)
+                    if k.keeps_state:
+                        saved.reset_at_stop(k, row)
                     return 0
                 done += h
             h *= min(5.0, max(0.2, 0.9 * (error + 1e-300) ** -0.25))
@@ -147,8 +148,8 @@ def integrator(laws: Laws) -> Body:
     def each_cell(k: Any, first: int, last: int) -> int:
         inverse = first // k.grain * 2 * k.n * k.n  # each range of rows has two matrices
         for row in range(first, last):
-            if k.stiff[row] and not k.trouble[row // k.cells]:
-                note(k, row // k.cells, row, advance_cell(k, row // k.cells, row, inverse))
+            if k.stiff[row] and not k.status[row // k.cells]:
+                set_status(k, row // k.cells, row, advance_cell(k, row // k.cells, row, inverse))
         return 0
 
     return each_cell

@@ -6,47 +6,21 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from types import CellType, FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler._proxy import is_users
 from supersim.core.model._coupling import reads_of
 from supersim.core.model._process import Process
 from supersim.core.model._state import Field
 from supersim.core.model._time_scales import Levels, TimeScales, rounded
 from supersim.core.units._units import YEAR
 
-_NUDGE = 1e-6
-_HOUR = 3600.0  # of a source, against which the nudge of an empty field is not lost in rounding
+_DELTA = 1e-6
+_HOUR = 3600.0  # of a source, against which a change to an empty field is not lost in rounding
 _TRACE = 1e-12  # of a level. It stands for none, at which a law may not be defined.
 _SEASONS = tuple(YEAR * k / 7 for k in range(7))  # at which a law that reads the time is tried
-
-
-@lru_cache(maxsize=1024)
-def in_python(function: Any, fingerprint: str) -> Any:
-    """A user's law that prints nothing, and calls its helpers as Python even if they are jitted.
-
-    It is made anew when the fingerprint tells that a constant or a helper has been changed.
-    """
-    return _uncompiled(function, {})
-
-
-def _uncompiled(value: Any, made: dict[Any, Any]) -> Any:
-    function = getattr(value, "py_func", value)
-    if not (isinstance(function, FunctionType) and is_users(function.__globals__)):
-        return function
-    if function not in made:
-        code, cells = function.__code__, function.__closure__ or ()
-        scope = function.__globals__ | {"print": lambda *_: None}
-        closure = tuple(CellType() for _ in cells)
-        made[function] = FunctionType(code, scope, None, function.__defaults__, closure)
-        for name in scope.keys() & code.co_names:
-            scope[name] = _uncompiled(scope[name], made)
-        for new, old in zip(closure, cells, strict=True):
-            new.cell_contents = _uncompiled(old.cell_contents, made)
-    return made[function]
 
 
 def law_scales(
@@ -104,11 +78,11 @@ def _at(
                 is_source |= here[name] > 0
                 continue
             level = state[name]
-            nudge = _NUDGE * max(abs(level), abs(here[name]) * _HOUR) or 1e-30
-            near = slopes({name: level + nudge})
+            delta = _DELTA * max(abs(level), abs(here[name]) * _HOUR) or 1e-30
+            near = slopes({name: level + delta})
             empty, twice = (slopes({name: k * _TRACE * level})[name] for k in (1, 2))
             for other in changed:
-                jacobian[other, name] = (near[other] - here[other]) / nudge
+                jacobian[other, name] = (near[other] - here[other]) / delta
             rates[name].append(abs((here[name] - empty) / level) if level else 0.0)
             is_source |= empty > max(0.0, 0.9 * twice)
             if level > 0 and 0 < empty < twice < math.inf and twice > 1.99 * empty:

@@ -28,7 +28,7 @@ class Laws:
         #: law's part apart.
         self.add_slopes = self._adding(laws)
         if has_sources:
-            self.add_slopes = self.usable(_with_sources(self.add_slopes))
+            self.add_slopes = self.compiled(_with_sources(self.add_slopes))
 
     def _adding(self, functions: Sequence[Any]) -> Callable[..., None]:
         """Every law is written into the loop, which then vectorises over cells."""
@@ -37,12 +37,12 @@ class Laws:
 
     def in_turn(self, adders: Iterable[Any], arguments: str) -> Callable[..., None]:
         """Calls the i-th with `k.law_i`, since compiled code cannot loop over unlike functions."""
-        named = {f"add_{i}": self.usable(add, f"_{i}") for i, add in enumerate(adders)}
+        named = {f"add_{i}": self.compiled(add, f"_{i}") for i, add in enumerate(adders)}
         own = ", ".join(name for name in arguments.split(", ") if not name.startswith("k."))
         calls = (f"    add_{i}(k.law_{i}, {arguments})" for i in range(len(named)))
-        return self.usable(from_source([f"def add_all(k, {own}):", *calls], **named))
+        return self.compiled(from_source([f"def add_all(k, {own}):", *calls], **named))
 
-    def usable(self, function: Any, suffix: str = "", *, is_inlined: bool = True) -> Any:
+    def compiled(self, function: Any, suffix: str = "", *, is_inlined: bool = True) -> Any:
         function.__qualname__ += suffix + self._label  # Numba names symbols after functions
         return function if self._debug else (jitable if is_inlined else outlined)(function)
 
@@ -60,13 +60,13 @@ class Laws:
                         point[i] += h * table[s, j] * slopes[j * n + i]
                 for i in range(size):
                     parts[i] = 0.0
-                time = (0.0 if k.is_anchored else span(k, row)[0]) + done + offsets[s] * h
+                time = (0.0 if k.keeps_state else span(k, row)[0]) + done + offsets[s] * h
                 add_slopes(k.laws, n, w, row, time, point, parts, 0, n)
                 for i in range(size):
                     earlier = k.tally[row * size + i] if done > 0 or s > 0 else 0.0
                     k.tally[row * size + i] = earlier + h * table[stages - 1, s] * parts[i]
 
-        return self.usable(tally) if self.tallies else jitable(_tally_nothing)
+        return self.compiled(tally) if self.tallies else jitable(_tally_nothing)
 
 
 def stack(size: int) -> View:
@@ -78,17 +78,17 @@ def stack(size: int) -> View:
 def span(k: Any, row: int) -> tuple[float, float]:
     """When the time that a cell is to cover begins, and its length."""
     if k.is_cut:
-        return k.begins[row // k.sharers], k.lengths[row // k.sharers]
+        return k.begins[row // k.per_span], k.lengths[row // k.per_span]
     return k.clock[0], k.clock[1]
 
 
 @jitable
-def note(k: Any, w: int, row: int, trouble: int) -> None:
-    """In `stiff` the cells left to the implicit loop, and in `trouble` the worlds that fail."""
-    if trouble == STIFF:
+def set_status(k: Any, w: int, row: int, status: int) -> None:
+    """In `stiff` the cells left to the implicit loop, and in `status` why worlds fail."""
+    if status == STIFF:
         k.stiff[row] = k.any_stiff[0] = 1
-    elif not k.trouble[w]:
-        k.trouble[w] = trouble
+    elif not k.status[w]:
+        k.status[w] = status
 
 
 @jitable

@@ -12,8 +12,9 @@ from supersim.core.model._process import Declaration, Process, readable_fields
 from supersim.core.model._state import Field, State
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
-from supersim.engine.ode._law_scales import in_python, law_scales
+from supersim.engine.ode._law_scales import law_scales
 from supersim.engine.ode._law_signs import law_signs
+from supersim.engine.ode._python_laws import in_python
 from supersim.engine.rules._rule import FromFunction, Function, check_function
 from supersim.engine.rules._rule_units import checked_law
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from supersim.engine.ode import _explicit, _fixed, _implicit, _laws, _terms
 from supersim.engine.ode._laws import stack
 from supersim.engine.ode._rates import Law, Rates
 from supersim.engine.ode._sources import Sources
-from supersim.engine.ode._stops import Stops, Switches
+from supersim.engine.ode._stops import SPANS, Stops, Switches
 from supersim.engine.rules._rule_views import field_value, parameters_view
 from supersim.engine.stages._diagnose import explained
 from supersim.engine.stages._stage import Stage
@@ -38,6 +37,8 @@ _MOST_ROOM = 8192  # words of the stack
 _MOST_LAWS, _MOST_PARAMETERS = 32, 256
 _MATRIX_WORDS = 2**24  # of work space for the implicit method, over all threads
 _SHARED = itemgetter("stiff", "any_stiff", "tally")
+# CUDA types the branches that a flag rules out, so the arrays that they name need a stand-in.
+_UNUSED = np.zeros(1)
 _MOST_NAMED = 12  # laws in a message
 _REASONS = {
     _laws.NOT_FINITE: "became NaN or infinite",
@@ -48,21 +49,17 @@ _REASONS = {
 
 class RatesStage(Stage):
     def __init__(
-        self, model: Model, laws: Sequence[tuple[Rates, Law]], debug: bool, is_anchored: bool
+        self, model: Model, laws: Sequence[tuple[Rates, Law]], debug: bool, keeps_state: bool
     ) -> None:
         super().__init__(model, laws[0][0].name)
         self.processes = [process.name for process, _ in laws]
-        laws = [*laws, *_carried(model, laws)]
+        laws = [*laws, *_global_laws(model, laws)]
         self._laws, self._debug, names = laws, debug, [process.name for process, _ in laws]
-        self._is_anchored = is_anchored
+        self._keeps_state = keeps_state
         self._changed = sorted({name for _, law in laws for name in law.changed.values()})
-        coupling = Coupling.of(model)
-        fed = (
-            k
-            for k, law in coupling.sources.items()
-            if coupling.nodes[law].processes[0].name == self.name
-        )
-        self._fed = sorted({name for k in fed for name in coupling.nodes[k].writes})
+        nodes, sources = Coupling.of(model).nodes, Coupling.of(model).sources
+        fed = (k for k, law in sources.items() if nodes[law].processes[0].name == self.name)
+        self._sourced = sorted({name for k in fed for name in nodes[k].writes})
         self._functions: dict[tuple[bool, bool], Callable[..., int]] = {}
         self._switches = Switches(model, laws, self._changed)
         parameters = sum(len(model._keywords[name]) for name in names)
@@ -74,60 +71,56 @@ class RatesStage(Stage):
         batch.bound(self, self._bind)
 
     def sources(self, batch: Batch) -> Sources:
-        return batch.bound((self, Sources), Sources, self._fed, self._changed)
+        return batch.bound((self, Sources), Sources, self._sourced, self._changed)
 
     def advance(self, batch: Batch, tick: Tick) -> None:
         if tick.number < 0:
             return
         kernel, view, stops = batch.bound(self, self._bind)
-        weights, trouble = view.members["weights"], view.members["trouble"]
+        weights, status = view.members["weights"], view.members["status"]
         # A law whose period covers part of the step acts throughout it, at that share of its rate.
         shares = [sum(self.model._schedules[p.name].spans(tick)) / tick.dt for p, _ in self._laws]
-        batch.backend.asarray(weights)[:] = batch.backend.asarray(np.array(shares))
-        batch.backend.wait()
+        batch.backend.fill(weights, batch.backend.asarray(np.array(shares)))
         batch.clock[0], batch.clock[1] = tick.time, tick.dt
-        if self._fed:
+        if self._sourced:
             self.sources(batch).spread(tick.dt)
-        self.watch_parameters(batch)
-        if self._tallies(batch) and self._is_anchored:
-            anchors = view.members["anchors"]
-            # Anchors lie before the tick, so its budget comes from a solution without them.
-            with _restored(batch, [anchors, *(batch.fields[name] for name in self._changed)]):
-                batch.backend.asarray(anchors)[:] = 0
-                batch.backend.wait()
-                sums = self._cover(batch, kernel, view, stops)
-            self._cover(batch, kernel, view, stops)
+        self.check_parameters(batch)
+        if self._tallies(batch) and self._keeps_state:
+            sums = self._budget_afresh(batch, kernel, view, stops)
+            self._integrate(batch, kernel, view, stops)
         else:
-            sums = self._cover(batch, kernel, view, stops)
+            sums = self._integrate(batch, kernel, view, stops)
         if batch.mass_balance and self._tallies(batch):
             batch.mass_balance.fluxes.update(zip(self._parts, sums.T, strict=True))
-        if np.count_nonzero(trouble):
+        if np.count_nonzero(status):
             names = " + ".join(self.processes[:_MOST_NAMED])
             if (more := len(self.processes) - _MOST_NAMED) > 0:
                 names += f" + {more} more"
             for code, reason in _REASONS.items():
-                batch.fail(np.flatnonzero(trouble == code), f"the solution of {names} {reason}")
-            trouble[:] = 0
+                batch.fail(np.flatnonzero(status == code), f"the solution of {names} {reason}")
+            status[:] = 0
         for share, (process, _) in zip(shares, self._laws, strict=True):
             for name in process._watched if share else ():
                 if 0 not in (values := _in_use(batch, name)).shape:
                     process._watch(name, float(values.min()), float(values.max()))
 
-    def _cover(self, batch: Batch, kernel: Kernel, view: View, stops: Stops | None) -> Any:
+    def _budget_afresh(self, batch: Batch, kernel: Kernel, view: View, stops: Stops | None) -> Any:
+        """The saved state lies before the tick, so its budget comes from a solution without it."""
+        arrays = [view.members["saved"], *(batch.fields[name] for name in self._changed)]
+        with batch.borrowing(sum(array.size for array in arrays), "A budget"):
+            copies = [batch.backend.asarray(array) * 1 for array in arrays]
+            batch.backend.fill(arrays[0], 0)
+            sums = self._integrate(batch, kernel, view, stops)
+            for array, values in zip(arrays, copies, strict=True):
+                batch.backend.fill(array, values)
+        return sums
+
+    def _integrate(self, batch: Batch, kernel: Kernel, view: View, stops: Stops | None) -> Any:
         for name, copies in batch.bound((self, "copies"), self._copies).items():
-            batch.backend.asarray(copies.reshape(batch.size, -1))[:] = batch.backend.asarray(
-                batch.fields[name]
-            )
-            batch.backend.wait()
+            batch.backend.fill(copies, batch.backend.asarray(batch.fields[name]))
         if stops is None:
             return self._solve(batch, kernel, view)
-        return sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.backend.launch))
-
-    def _anchors(self, batch: Batch) -> dict[str, Any]:
-        if not self._is_anchored:
-            return {}
-        anchors = batch.memories[f"{SOLVER_STATE}{self._cells(batch)}"]
-        return {"anchors": anchors.ravel(), "anchor_words": anchors.shape[-1]}
+        return sum(self._solve(batch, kernel, view) for _ in stops.spans(batch.backend))
 
     def _solve(self, batch: Batch, kernel: Kernel, view: View) -> Any:
         """Returns each part of each world's change, if they are tallied."""
@@ -154,10 +147,11 @@ class RatesStage(Stage):
         return max(batch.fields[name].shape[1] for name in self._changed)
 
     def _copies(self, batch: Batch) -> dict[str, np.ndarray]:
-        """Each cell's own, of the fields of the whole world that carried laws change."""
+        """Each cell's own, of the fields of the whole world that `_global_laws` change."""
         cells = self._cells(batch)
         names = (name for name in self._changed if batch.fields[name].shape[1] < cells)
-        return {name: batch.scratch((self, name), batch.size * cells)[:-1] for name in names}
+        flat = {name: batch.scratch((self, name), batch.size * cells)[:-1] for name in names}
+        return {name: values.reshape(batch.size, cells) for name, values in flat.items()}
 
     def _tallies(self, batch: Batch) -> bool:
         return len(self._laws) > 1 and bool(
@@ -177,16 +171,14 @@ class RatesStage(Stage):
         cells, tallies = self._cells(batch), self._tallies(batch)
         rows, arrays = batch.size * cells, batch.fields | self._copies(batch)
         parts = len(self._parts) * tallies
-        fields = [
-            item for name in self._changed if isinstance(item := self.model.state[name], Field)
-        ]
-        weights, trouble = batch.zeros(len(self._laws)), batch.zeros(batch.size, np.int64)
+        fields = [cast("Field", self.model.state[name]) for name in self._changed]
+        weights, status = batch.zeros(len(self._laws)), batch.zeros(batch.size, np.int64)
         if self._terms:
             laws = self._terms.view(batch, weights, tallies)
         else:
             nodes = (self._node(batch, *law, weights[k:]) for k, law in enumerate(self._laws))
             laws = View("laws", {f"law_{k}": node for k, node in enumerate(nodes)})
-        laws.members |= self.sources(batch).members if self._fed else {}
+        laws.members |= self.sources(batch).members if self._sourced else {}
         most_lanes = 1 if self._debug else batch.backend.vector_lanes
         lanes = max(1, min(most_lanes, _MOST_ROOM // _explicit.words(n)))
         low, high = np.array([bounds(item) for item in fields]).T.copy()
@@ -195,7 +187,7 @@ class RatesStage(Stage):
             for i, f in enumerate(fields)
         }
         common = {
-            "is_anchored": Constant(self._is_anchored),
+            "keeps_state": Constant(self._keeps_state),
             "clock": batch.clock,
             "n": Constant(n),
             "lanes": Constant(lanes),
@@ -206,19 +198,22 @@ class RatesStage(Stage):
         }
         switches = self._switches
         inputs = partial(field_value, batch), batch.parameters, batch.parameter_rows, batch.size
-        failures = batch.failed, trouble
-        stops = switches.stops(inputs, cells, batch.clock, *failures, batch.zeros)
-        tape = switches.on_state.view(*inputs)
-        watched = {"tape": tape, "vector": stack(n), "n": common["n"], "lanes": common["lanes"]}
+        stops = switches.stops(inputs, cells, batch.clock, batch.failed, status, batch.backend)
+        saved = batch.memories[f"{SOLVER_STATE}{cells}"] if self._keeps_state else _UNUSED
+        on_state = switches.on_state.view(*inputs)
+        watched = {
+            "switches": on_state,
+            "vector": stack(n),
+            "n": common["n"],
+            "lanes": common["lanes"],
+        }
         view = View(
             "rates",
             {
                 "is_cut": Constant(stops is not None),
-                # CUDA types the branches that a flag rules out, so their members need stand-ins.
-                **dict.fromkeys(("begins", "lengths", "ends", "resumes", "anchors"), batch.clock),
-                **dict.fromkeys(("sharers", "anchor_words"), 1),
-                **(stops.members if stops else {}),
-                **self._anchors(batch),
+                **(stops.members if stops else dict.fromkeys(SPANS, _UNUSED) | {"per_span": 1}),
+                "saved": saved.ravel(),
+                "saved_words": saved.shape[-1],
                 "has_bands": Constant(switches.has_bands),
                 "has_thresholds": Constant(bool(switches.on_state.switches)),
                 "watched": View("watched", watched),
@@ -226,7 +221,7 @@ class RatesStage(Stage):
                 "cells": cells,
                 "grid": View("mask", {k: batch.grid_view.members[k] for k in ("masked", "inside")}),
                 "failed": batch.failed,
-                "trouble": trouble,
+                "status": status,
                 "stiff": batch.scratch("stiff", rows, np.uint8),
                 "any_stiff": batch.zeros(1, np.int64),
                 "weights": weights,
@@ -256,9 +251,7 @@ class RatesStage(Stage):
                 for i, real in enumerate(self._changed)
             }
 
-        fixed = {
-            n: field_value(batch, real) for n, real in law.read.items() if real not in self._changed
-        }
+        fixed = {n: field_value(batch, f) for n, f in law.read.items() if f not in self._changed}
         u = variables(law.read, False) | {"time": Local(writable=False)} | fixed
         values = (batch.values[name] for name in self.model._keywords[process.name].values())
         named = [
@@ -280,31 +273,25 @@ class RatesStage(Stage):
     def _kernel(self, view: View, is_implicit: bool, tallies: bool) -> Kernel:
         if (is_implicit, tallies) not in self._functions:
             self._functions[is_implicit, tallies] = self._compile(view, is_implicit, tallies)
-        return Kernel(
-            self._functions[is_implicit, tallies], view, Proxy(view) if self._debug else None
-        )
+        proxy = Proxy(view) if self._debug else None
+        return Kernel(self._functions[is_implicit, tallies], view, proxy)
 
     def _compile(self, view: View, is_implicit: bool, tallies: bool) -> Callable[..., int]:
         solver, kind = self.model.solver, _terms.TabledLaws if self._terms else _laws.Laws
-        functions, analyses = zip(
-            *(
-                [(term.function, term.analysis) for term in self._terms.functions]
-                if self._terms
-                else [(process._function, law.analysis) for process, law in self._laws]
-            ),
-            strict=True,
-        )
+        pairs = [(process._function, law.analysis) for process, law in self._laws]
+        functions, analyses = zip(*(self._terms.functions if self._terms else pairs), strict=True)
         loop: Any = _implicit if is_implicit else _fixed if self.model._substeps else _explicit
         method = (solver.method,) if loop is _fixed else ()
-        sources = identity(_laws.note), identity(kind._adding), identity(loop.integrator)
-        is_fed = bool(self._fed)
-        name = "|".join(
-            [*sources, *method, str((tallies, is_fed)), *(s.fingerprint for s in analyses)]
-        )
+        sources = identity(_laws.set_status), identity(kind._adding), identity(loop.integrator)
+        has_sources = bool(self._sourced)
+        keys = (analysis.fingerprint for analysis in analyses)
+        name = "|".join([*sources, *method, str((tallies, has_sources)), *keys])
 
         def body(functions: list[Any]) -> Body:
             label = "_" + hashlib.sha256(name.encode()).hexdigest()[:12]
-            return loop.integrator(kind(functions, label, self._debug, tallies, is_fed), *method)
+            return loop.integrator(
+                kind(functions, label, self._debug, tallies, has_sources), *method
+            )
 
         if self._debug:
             return as_python(body([*map(checked_law, functions)]))
@@ -314,23 +301,11 @@ class RatesStage(Stage):
             raise self._explained(error) from None
 
     def _explained(self, error: Exception) -> BaseException:
-        found = [
-            explained(error, self.model, process, [law.analysis]) for process, law in self._laws
-        ]
+        found = [explained(error, self.model, p, [law.analysis]) for p, law in self._laws]
         return next((e for e in found if ", line " in str(e).partition("\n")[0]), found[0])
 
 
-@contextmanager
-def _restored(batch: Batch, arrays: Sequence[np.ndarray]) -> Iterator[None]:
-    with batch.borrowing(sum(array.size for array in arrays), "A budget"):
-        saved = [batch.backend.asarray(array) * 1 for array in arrays]
-        yield
-        for array, values in zip(arrays, saved, strict=True):
-            batch.backend.asarray(array)[:] = values
-        batch.backend.wait()
-
-
-def _carried(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rates, Law]]:
+def _global_laws(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rates, Law]]:
     """The laws of the whole world, if these laws of cells read what they change.
 
     A model without a step cannot have them take turns, so each cell solves them again for itself.
@@ -345,8 +320,6 @@ def _carried(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[Rate
 
 def _in_use(batch: Batch, field: str) -> Any:
     """A field without its failed worlds and masked cells."""
-    values, mask = (
-        batch.backend.asarray(batch.fields[field])[batch.backend.asarray(batch.failed) == 0],
-        batch.grid.mask,
-    )
-    return values if mask is None or values.shape[1] == 1 else values[:, batch.inside]
+    asarray = batch.backend.asarray
+    values = asarray(batch.fields[field])[asarray(batch.failed) == 0]
+    return values[:, batch.inside] if batch.is_masked(values) else values

@@ -17,7 +17,7 @@ class Sources:
     def __init__(self, batch: Batch, fields: Sequence[str], changed: Sequence[str]) -> None:
         rows = batch.fields[changed[0]].size
         rates = batch.scratch(Sources, len(fields) * rows)[:-1]
-        self._batch, self._rates = batch, rates.reshape(len(fields), rows)
+        self._backend, self._rates = batch.backend, rates.reshape(len(fields), rows)
         self._fields = [batch.fields[name].ravel() for name in fields]
         #: For `Laws`.
         self.members: dict[str, Any] = {
@@ -28,16 +28,13 @@ class Sources:
         }
 
     def note(self) -> None:
-        local = self._batch.backend.asarray
         for values, rates in zip(self._fields, self._rates, strict=True):
-            local(rates)[:] = local(values)
-        self._batch.backend.wait()
+            self._backend.fill(rates, self._backend.asarray(values))
 
     def spread(self, dt: float) -> None:
         """Take back what was added, and make it a rate."""
-        local = self._batch.backend.asarray
-        for values, rates in zip(self._fields, self._rates, strict=True):
-            added = local(values) - local(rates)
-            local(values)[:] = local(rates)
-            local(rates)[:] = added / dt
-        self._batch.backend.wait()
+        asarray = self._backend.asarray
+        for values, rates in zip(map(asarray, self._fields), asarray(self._rates), strict=True):
+            added = values - rates
+            values[:], rates[:] = rates, added / dt
+        self._backend.wait()

@@ -17,17 +17,20 @@ from supersim.compiler._lowering import floor, jitable
 from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, Value, View
 from supersim.core.model._model import Model
+from supersim.engine.backends._backend import SERIAL, Backend
 from supersim.engine.ode import _switches as op
 from supersim.engine.ode._laws import MOST_SUBSTEPS, TOO_FAST, stack
 from supersim.engine.ode._switches import Symbol, Trace
 
 _MARGIN = 1e-14  # of the time: left out around a switch, so that no rounding is on the wrong side
 _HALVINGS = 40
+#: Of each span: when it begins, how long it is, when it ends, and when the next begins.
+SPANS = "begins", "lengths", "ends", "resumes"
 #: A field by its name; a table of parameters by rows, and those rows; the number of worlds.
 Inputs = tuple[Callable[[str], Value], np.ndarray, Mapping[str, int], int]
 
 
-class Tape:
+class Expressions:
     """Some switches, and all the values that lead to them, in an order to work them out."""
 
     def __init__(self, switches: Iterable[Symbol], changed: Sequence[str]) -> None:
@@ -55,8 +58,7 @@ class Tape:
             op.STATE: self._changed.index,
             op.FIELD: self.fields.index,
             op.PARAMETER: lambda name: rows[name] * worlds,
-            op.TIME: lambda _: 0,
-            op.CONSTANT: lambda _: 0,
+            **dict.fromkeys((op.TIME, op.CONSTANT), lambda _: 0),
         }
         lines = [(kind, index.get(kind, int)(a), b) for kind, a, b in self._lines]
         weights = np.zeros(len(lines))
@@ -70,13 +72,13 @@ class Tape:
             "parameters": table.ravel(),
             "fields": View("fields", fields, loaded=True),
             "n": len(self._changed),
-            "vector": stack(_roomy(len(self._changed))),
-            "stack_size": Constant(_roomy(len(lines))),
+            "vector": stack(_padded(len(self._changed))),
+            "stack_size": Constant(_padded(len(lines))),
         }
-        return View("tape", members)
+        return View("switches", members)
 
 
-def _roomy(size: int) -> int:
+def _padded(size: int) -> int:
     """One of few sizes, so that many models share a kernel."""
     return max(128, 1 << size.bit_length())
 
@@ -94,17 +96,15 @@ class Switches:
         def source(field: str) -> tuple[int, str]:
             return op.STATE if field in changed else op.FIELD, field
 
+        def parameter(name: str) -> tuple[int, str]:
+            value = model.parameters[name].value
+            return source(value) if isinstance(value, str) else (op.PARAMETER, name)
+
         in_time, on_state, self.has_bands = list[Symbol](), list[Symbol](), False
         for process, law in laws:
             if not process._is_open or model._substeps:
                 continue
-            values = {
-                k: (n, model.parameters[n].value) for k, n in model._keywords[process.name].items()
-            }
-            parameters = {
-                keyword: source(value) if isinstance(value, str) else (op.PARAMETER, name)
-                for keyword, (name, value) in values.items()
-            }
+            parameters = {k: parameter(name) for k, name in model._keywords[process.name].items()}
             read = {name: source(real) for name, real in law.read.items()}
             trace = Trace(process._function, law.changed, read, parameters)
             found = [x for x in sorted(trace.switches, key=hash) if op.UNKNOWN not in x.sources]
@@ -112,7 +112,7 @@ class Switches:
             on_state += [x for x in found if x.sources - {op.TIME}]
             counts = Counter(name for x in found for name in x.sources - {op.TIME})
             self.has_bands |= any(count > 1 for count in counts.values())
-        self.in_time, self.on_state = Tape(in_time, changed), Tape(on_state, changed)
+        self.in_time, self.on_state = Expressions(in_time, changed), Expressions(on_state, changed)
 
     def stops(self, inputs: Inputs, *arguments: Any) -> Stops | None:
         return Stops(self.in_time, inputs, *arguments) if self.in_time.switches else None
@@ -123,58 +123,50 @@ class Stops:
 
     def __init__(
         self,
-        tape: Tape,
+        switches: Expressions,
         inputs: Inputs,
         cells: int,
         clock: np.ndarray,
         failed: np.ndarray,
-        trouble: np.ndarray,
-        zeros: Callable[..., np.ndarray],
+        status: np.ndarray,
+        backend: Backend = SERIAL,
     ) -> None:
         field, _, _, worlds = inputs
-        sharers = 1 if any(field(name).by == "cell" for name in tape.fields) else cells
-        self._size, self._flags = worlds * cells // sharers, zeros(2, np.int64)
-        #: For `span`. So many rows in a run share one.
-        self.members: dict[str, Any] = {
-            "begins": zeros(self._size),
-            "lengths": zeros(self._size),
-            "ends": zeros(self._size),
-            "resumes": zeros(self._size),
-            "sharers": sharers,
+        per_span = 1 if any(field(name).by == "cell" for name in switches.fields) else cells
+        self._size, self._flags = worlds * cells // per_span, backend.zeros(2, np.int64)
+        #: For `span`. Adjacent rows share one if the switches do not differ by cell.
+        self.members: dict[str, Any] = {name: backend.zeros(self._size) for name in SPANS}
+        self.members["per_span"] = per_span
+        own = {
+            "switches": switches.view(*inputs),
+            "clock": clock,
+            "cells": cells,
+            "flags": self._flags,
         }
-        self._kernel = bind(
-            _next_spans,
-            tape=tape.view(*inputs),
-            clock=clock,
-            cells=cells,
-            failed=failed,
-            trouble=trouble,
-            flags=self._flags,
-            **self.members,
-        )
+        self._kernel = bind(_next_spans, failed=failed, status=status, **own, **self.members)
 
-    def spans(self, over_rows: Callable[[Any, int], Any]) -> Iterator[None]:
+    def spans(self, backend: Backend = SERIAL) -> Iterator[None]:
         """Each time, the `members` hold the next span of every row."""
         flags = self._flags
         flags[:] = -1, 1  # the spans so far, and whether any row has another
         while flags[1]:
             flags[0], flags[1] = flags[0] + 1, 0
-            over_rows(self._kernel, self._size)
+            backend.launch(self._kernel, self._size)
             yield
 
 
 def _next_spans(k: Any, first: int, last: int) -> int:
-    end, no_state = k.clock[0] + k.clock[1], stack_array(k.tape.vector)
+    end, no_state = k.clock[0] + k.clock[1], stack_array(k.switches.vector)
     for i in range(first, last):
-        row = i * k.sharers
+        row = i * k.per_span
         w, begin = row // k.cells, k.resumes[i] if k.flags[0] else k.clock[0]
         if k.flags[0] == MOST_SUBSTEPS and begin < end:
-            k.trouble[w] = TOO_FAST
+            k.status[w] = TOO_FAST
         k.lengths[i], k.ends[i], k.resumes[i] = 0.0, end, end
-        while begin < end and k.lengths[i] == 0 and not (k.failed[w] or k.trouble[w]):
+        while begin < end and k.lengths[i] == 0 and not (k.failed[w] or k.status[w]):
             early, late = begin - _margin(begin) / 2, end + _margin(end) / 2
-            present = _signature(k.tape, w, row, early, no_state)
-            if _signature(k.tape, w, row, late, no_state) == present:
+            present = _signature(k.switches, w, row, early, no_state)
+            if _signature(k.switches, w, row, late, no_state) == present:
                 k.begins[i], k.ends[i], k.resumes[i] = begin, end, end
                 k.lengths[i] = k.clock[1] if begin == k.clock[0] else end - begin
                 break
@@ -184,7 +176,7 @@ def _next_spans(k: Any, first: int, last: int) -> int:
                 middle = (early + late) / 2 + 1 - 1
                 if middle <= early or middle >= late:
                     break
-                is_before = _signature(k.tape, w, row, middle, no_state) == present
+                is_before = _signature(k.switches, w, row, middle, no_state) == present
                 early, late = (middle, late) if is_before else (early, middle)
             k.begins[i], k.ends[i] = begin, early - _margin(early)
             k.lengths[i] = max(k.ends[i] - begin, 0.0)
@@ -200,17 +192,20 @@ def _margin(time: float) -> float:
 
 
 @jitable
-def crossings(tape: Any, w: int, row: int, time: float, h: float, y: Any, trial: Any) -> int:
+def crossings(switches: Any, w: int, row: int, time: float, h: float, y: Any, trial: Any) -> int:
     """At how many points switches change on the line from one state to another: 0, 1, or 2."""
-    before, after = _signature(tape, w, row, time, y), _signature(tape, w, row, time + h, trial)
+    before, after = (
+        _signature(switches, w, row, time, y),
+        _signature(switches, w, row, time + h, trial),
+    )
     if before == after:
         return 0
-    early, late, beyond, point = 0.0, 1.0, after, stack_array(tape.vector)
+    early, late, beyond, point = 0.0, 1.0, after, stack_array(switches.vector)
     for _ in range(_HALVINGS):
         share = (early + late) / 2
-        for i in range(tape.n):
+        for i in range(switches.n):
             point[i] = y[i] + share * (trial[i] - y[i])
-        found = _signature(tape, w, row, time + share * h, point)
+        found = _signature(switches, w, row, time + share * h, point)
         if found == before:
             early = share
         else:
@@ -219,22 +214,22 @@ def crossings(tape: Any, w: int, row: int, time: float, h: float, y: Any, trial:
 
 
 @jitable
-def _signature(tape: Any, w: int, row: int, time: float, y: Any) -> float:
+def _signature(switches: Any, w: int, row: int, time: float, y: Any) -> float:
     """A weighted sum of the switches, which changes when any of them does."""
-    values, fields, total = stack_array(tape), numbers(load(tape.fields, w, row, row)), 0.0
-    for i in range(tape.length):
-        kind, a, b = tape.lines[3 * i], tape.lines[3 * i + 1], tape.lines[3 * i + 2]
+    values, fields, total = stack_array(switches), numbers(load(switches.fields, w, row, row)), 0.0
+    for i in range(switches.length):
+        kind, a, b = switches.lines[3 * i], switches.lines[3 * i + 1], switches.lines[3 * i + 2]
         if kind > op.CONSTANT:
             x = _operation(kind, values[a], values[b])
         elif kind == op.PARAMETER:
-            x = tape.parameters[a + w]
+            x = switches.parameters[a + w]
         elif kind == op.CONSTANT:
-            x = tape.constants[i]
+            x = switches.constants[i]
         else:
             x = time if kind == op.TIME else y[a] if kind == op.STATE else fields[a]
         values[i] = x
-        if tape.weights[i] and abs(x) < 1e12:
-            total += tape.weights[i] * x
+        if switches.weights[i] and abs(x) < 1e12:
+            total += switches.weights[i] * x
     return total
 
 

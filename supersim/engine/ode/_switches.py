@@ -7,18 +7,18 @@ function in the law is smooth and monotonic in its argument, so it cannot hide a
 
 from __future__ import annotations
 
-import builtins
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial, reduce
-from types import CellType, FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from supersim.core._functions import MISSING, code_objects, is_library, look_up
+from supersim.core._functions import is_library
 from supersim.core.units._quantity import magnitude, unit
+from supersim.engine.ode._python_laws import substituted
 
 #: The first five are inputs.
 TIME, STATE, FIELD, PARAMETER, CONSTANT, ADD, TIMES, OVER, POWER, LESS, MOST = range(11)
@@ -263,22 +263,10 @@ def _on_symbols(value: Any, copies: dict[Any, Any]) -> Any:
     value = getattr(getattr(value, "_dispatcher", value), "py_func", value)
     if isinstance(value, ModuleType):
         return _Module(value, copies)
-    if value is print or value is breakpoint:
-        return lambda *arguments: None
     if not callable(value) or value in (unit, magnitude):
         return value
     if not isinstance(value, FunctionType) or is_library(value):
         is_known = getattr(value, "__name__", "") in _FUNCTIONS
         is_mathematical = is_known or getattr(value, "__module__", "") == "math"
         return partial(_apply, value) if is_mathematical else value
-    if value not in copies:
-        code, scope = value.__code__, {"__builtins__": vars(builtins)}
-        cells = tuple(CellType() for _ in code.co_freevars)
-        copies[value] = FunctionType(code, scope, None, value.__defaults__, cells)
-        copies[value].__kwdefaults__ = value.__kwdefaults__
-        for name, cell in zip(code.co_freevars, cells, strict=True):
-            cell.cell_contents = _on_symbols(look_up(value, name, True), copies)
-        for name in {name for inner in code_objects(code) for name in inner.co_names}:
-            if (found := look_up(value, name, False)) is not MISSING:
-                scope[name] = _on_symbols(found, copies)
-    return copies[value]
+    return substituted(value, _on_symbols, copies)

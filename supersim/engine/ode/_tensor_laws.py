@@ -49,32 +49,22 @@ class TensorNumber:
         function = getattr(torch, _TORCH_NAMES.get(ufunc.__name__, ufunc.__name__), None)
         if function is None or method != "__call__" or options:
             raise ModelError(f"ss.solve has no gradient for np.{ufunc.__name__}.")
-        return TensorNumber(
-            function(*(torch.as_tensor(bare(x), dtype=torch.float64) for x in inputs)).double()
-        )
+        tensors = (torch.as_tensor(bare(x), dtype=torch.float64) for x in inputs)
+        return TensorNumber(function(*tensors).double())
 
 
 def bare(value: Any) -> Any:
     return value.tensor if isinstance(value, TensorNumber) else value
 
 
-def _add_operator(name: str, function: Any, is_arithmetic: bool) -> None:
-    if is_arithmetic:
-        setattr(TensorNumber, f"__{name}__", lambda a, b: TensorNumber(function(a.tensor, bare(b))))
-        setattr(
-            TensorNumber, f"__r{name}__", lambda a, b: TensorNumber(function(bare(b), a.tensor))
-        )
-    else:
-        setattr(
-            TensorNumber,
-            f"__{name}__",
-            lambda a, b: TensorNumber(function(a.tensor, bare(b)).double()),
-        )
+def _define(name: str, function: Any) -> None:
+    setattr(TensorNumber, f"__{name}__", lambda a, b: TensorNumber(function(a.tensor, bare(b))))
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    _add_operator(_name, getattr(operator, _name), True)
-for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
-    _add_operator(_name, getattr(operator, _name), False)
-_add_operator("and", torch.minimum, True)
-_add_operator("or", torch.maximum, True)
+_ARITHMETIC = {name: getattr(operator, name) for name in "add sub mul truediv floordiv mod".split()}
+for _name, _f in (_ARITHMETIC | {"pow": pow, "and": torch.minimum, "or": torch.maximum}).items():
+    _define(_name, _f)
+    _define(f"r{_name}", lambda a, b, f=_f: f(b, a))
+for _name in "lt le gt ge eq ne".split():
+    _f = getattr(operator, _name)
+    _define(_name, lambda a, b, f=_f: f(a, b).double())

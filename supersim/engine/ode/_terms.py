@@ -53,7 +53,7 @@ class Terms:
     """The terms of adjacent laws, grouped by function.
 
     Attributes:
-        functions: One term of each group.
+        functions: The function of each group, and its analysis.
         parts: The process and the field of each entry of a tally.
     """
 
@@ -72,7 +72,7 @@ class Terms:
                 key = term.analysis.fingerprint, *map(tuple, term[2:])
                 groups.setdefault(key, []).append((k, term))
         self._groups = list(groups.values())
-        self.functions = [group[0][1] for group in self._groups]
+        self.functions = [(term.function, term.analysis) for (_, term), *_ in self._groups]
         self.parts = [(p.name, name) for p, law in laws for name in law.changed.values()]
 
     def view(self, batch: Batch, weights: np.ndarray, tallies: bool) -> View:
@@ -113,8 +113,8 @@ class Terms:
             "worlds": batch.size,
         }
         nodes = {
-            f"law_{g}": _node(term, int(starts[g]), int(starts[g + 1]))
-            for g, term in enumerate(self.functions)
+            f"law_{g}": _node(group[0][1], int(starts[g]), int(starts[g + 1]))
+            for g, group in enumerate(self._groups)
         }
         values = {f"_{i}": field_value(batch, name) for i, name in enumerate(fixed)}
         return View(
@@ -160,7 +160,7 @@ class TabledLaws(Laws):
             for i in range(size):
                 to[at + i] += values[k.sums + i]
 
-        return self.usable(add_slopes, is_inlined=False)
+        return self.compiled(add_slopes, is_inlined=False)
 
 
 def _adding(law: Any) -> Callable[..., None]:
@@ -168,17 +168,19 @@ def _adding(law: Any) -> Callable[..., None]:
         u, p, du = load(node.u, w, 0, 0), load(node.p, w, 0, 0), load(node.du, w, 0, 0)
         at, n_u, n_p, n_du = node.first, node.n_u, node.n_p, node.n_du
         while at < node.last:
-            weight = _gather(table, at, w, values, numbers(u), n_u, numbers(p), n_p)
+            weight = _load_inputs(table, at, w, values, numbers(u), n_u, numbers(p), n_p)
             at += 1 + n_u + n_p + 2 * n_du
             if weight != 0:
                 law(du, u, p)
-                _scatter(table, at, is_tally, weight, values, numbers(du), n_du)
+                _add_outputs(table, at, is_tally, weight, values, numbers(du), n_du)
 
     return add
 
 
 @jitable
-def _gather(table: Any, at: int, w: int, values: Any, u: Any, n_u: int, p: Any, n_p: int) -> float:
+def _load_inputs(
+    table: Any, at: int, w: int, values: Any, u: Any, n_u: int, p: Any, n_p: int
+) -> float:
     """Fill u and p from the line that begins at `at`. Returns the term's weight."""
     for i in range(n_u):
         u[i] = values[table.lines[at + 1 + i]]
@@ -189,7 +191,7 @@ def _gather(table: Any, at: int, w: int, values: Any, u: Any, n_u: int, p: Any, 
 
 
 @jitable
-def _scatter(
+def _add_outputs(
     table: Any, end: int, is_tally: int, weight: float, values: Any, du: Any, n_du: int
 ) -> None:
     """Empty du into the sums that are named last in the line."""

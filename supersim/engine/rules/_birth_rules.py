@@ -9,7 +9,7 @@ from supersim.core.model._state import IS_NEW
 from supersim.core.time._schedule import Tick
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._initialisation import restore
+from supersim.engine.state._initialisation import restore_given
 from supersim.engine.state._mass_balance import watching
 from supersim.engine.state._measure import note_births
 
@@ -38,8 +38,7 @@ class BirthRules:
             with watching(batch, stage.processes):
                 stage.act_for(batch, tick, 0.0)
                 if given:
-                    restore(table, given)
+                    restore_given(table, given)
         if name in batch.births:
             note_births(batch, name, table[IS_NEW], tick.time + tick.dt)
-        batch.backend.asarray(table[IS_NEW])[:] = False
-        batch.backend.wait()
+        batch.backend.fill(table[IS_NEW], False)

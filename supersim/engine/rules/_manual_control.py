@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._state import FEEDING, FENCE, Species
 from supersim.engine.rules._lines import line_processes, lines_view
 from supersim.engine.rules._rule import Rule
-
-if TYPE_CHECKING:
-    from supersim.engine.state._batch import Batch
+from supersim.engine.state._batch import Batch
 
 
 def movers(model: Model, species: str) -> list[Rule]:
@@ -45,46 +43,46 @@ def acts(model: Model, species: Species) -> list[str]:
 
 
 class ManualControl:
-    """Whenever a rule has moved the animal, they put it where it was steered instead."""
+    """Whenever a rule has moved the animal, this puts it where it was steered instead."""
 
     def __init__(
-        self, batch: Batch, species: Species, key: int, way: tuple[float, float], act: str | None
+        self, batch: Batch, species: Species, key: int, offset: tuple[float, float], act: str | None
     ) -> None:
-        self._name, self._key, self._way, self._act = species.name, key, way, act
+        self._name, self._key, self._offset, self._act = species.name, key, offset, act
         model, self._acts = batch.model, acts(batch.model, species)
         #: For each rule that moves it, whether that can also kill it other than by the move.
-        self._is_deadly = {rule.name: _kills(rule, model) for rule in movers(model, species.name)}
-        if not self._is_deadly:
+        self._can_kill = {rule.name: _kills(rule, model) for rule in movers(model, species.name)}
+        if not self._can_kill:
             raise ModelError(f"No rule or brain moves {species.name}, so it cannot be steered.")
         if act is not None and act not in self._acts:
             raise ModelError(f"{species.name} has no act {act!r}. {suggest(act, self._acts)}")
-        if act is not None and any(way):
+        if act is not None and any(offset):
             raise ModelError("An animal moves or acts in a step, but not both.")
         #: For each world that has it: the columns that it ends with, and its count before the rule.
         self._ends: dict[int, dict[str, Any]] = {}
         self._counts: dict[int, int] = {}
 
-    def take(self, batch: Batch, rule: str) -> None:
+    def before_rule(self, batch: Batch, rule: str) -> None:
         table = batch.tables[self._name]
         for world, row in self._rows(batch, rule):
             end: dict[str, Any] = dict(zip(table.axes, self._end(batch, world, row), strict=False))
             if (size := table.columns.get("heading", (0, 0, 0))[2]) in (2, 3):
-                way = np.array([*self._way, 0][:size]) / (math.hypot(*self._way) or 1)
+                way = np.array([*self._offset, 0][:size]) / (math.hypot(*self._offset) or 1)
                 end["heading"] = way if way.any() else table["heading"][row].copy()
             self._ends.setdefault(world, end | {act: act == self._act for act in self._acts})
             self._counts[world] = table["count"][row]
 
-    def hold(self, batch: Batch, rule: str) -> None:
-        """After the rule, and before its dead are cleared away."""
+    def after_rule(self, batch: Batch, rule: str) -> None:
+        """Before the rule's dead are cleared away."""
         table = batch.tables[self._name]
         for world, row in self._rows(batch, rule):
-            spared = {} if self._is_deadly[rule] else {"count": self._counts[world]}
+            spared = {} if self._can_kill[rule] else {"count": self._counts[world]}
             for name, value in (self._ends[world] | spared).items():
                 table[name][row] = value
             table.changes += 1
 
     def _rows(self, batch: Batch, rule: str) -> list[tuple[int, int]]:
-        if rule not in self._is_deadly:
+        if rule not in self._can_kill:
             return []
         table = batch.tables[self._name]
         rows = np.flatnonzero(table["id"] == self._key)
@@ -104,7 +102,7 @@ class ManualControl:
             lines.members["values"][MORTALITY::3] = 0
             ground.lines, me._stream = Proxy(lines), np.uint64(self._key) ^ batch.salt[0]
         with np.errstate(over="ignore"):
-            move(me, *self._way)
+            move(me, *self._offset)
         return [me._x, me._y, me._z] if me._count else start
 
 

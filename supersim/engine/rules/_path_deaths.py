@@ -16,12 +16,12 @@ from supersim.engine.state._table import Table
 
 
 def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[], None] | None]:
-    """What `die_on_path` writes to, and if the ledger counts any of it, what enters it there.
+    """What `die_on_path` writes to, and if the mass balance wants any of it, what enters it there.
 
     Each record has a tally for each cause, so that threads share none. The first cause is the
     risk of the path, and the others are the kinds of line.
     """
-    model, name, ledger = batch.model, table.species.name, batch.mass_balance
+    model, name, balance = batch.model, table.species.name, batch.mass_balance
     writers = (p for p in model.processes if name + PATH_RISK in model._declarations[p.name].writes)
     risks = [p.name for p in writers if "kills" in p._named_events()]
     causes = [[EventSource(process, "kills", (name,)) for process in risks]]
@@ -30,8 +30,8 @@ def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[]
             [EventSource(process.name, word, (name,)) for word in process._words(kind)]
             for kind in process._lines
         ]
-    wanted = [(k, f) for k, flows in enumerate(causes) for f in flows if ledger and ledger.wants(f)]
-    if not (ledger and wanted):
+    flows = ((cause, flow) for cause, own in enumerate(causes) for flow in own)
+    if not (balance and (wanted := [pair for pair in flows if balance.wants(pair[1])])):
         return {"causes": 0, "killed": np.zeros(1, np.int64)}, None
     if len(risks) > 1 and wanted[0][0] == 0:
         raise ModelError(
@@ -45,6 +45,6 @@ def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[]
         tallies = killed[: table.size * len(causes)].reshape(-1, len(causes))
         sums, tallies[:] = table.sums(tallies), 0
         for cause, flow in wanted:
-            ledger.count(flow, sums[:, cause])
+            balance.count(flow, sums[:, cause])
 
     return {"causes": len(causes), "killed": killed}, enter

@@ -1,8 +1,8 @@
 """Who stands in each cell, as linked lists, and the order in which they are served, as heaps.
 
-Threads join rows to a list in any order. A heap then hands them out by their own tickets, so that
+Threads join rows to a list in any order. A heap then hands them out by their own keys, so that
 order leaves no trace. The heaps are pairing heaps (Fredman, Sedgewick, Sleator and Tarjan 1986),
-which live in the links of the list, and so need no room that grows with a cell's crowd.
+which live in the links of the list, and so need no room that grows with the number in a cell.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def queues_view(
     batch: Batch, role: str, rows: int, cells: int, at: np.ndarray | None = None
 ) -> View:
     """Work space for `rows` records in `cells` cells. Those with an earlier `at` go first."""
-    tickets = batch.scratch((role, "tickets"), rows)
+    keys = batch.scratch((role, "keys"), rows)
     members = {
         "cells": cells,
         "heads": batch.scratch((role, "heads"), cells, np.int32),
@@ -29,9 +29,9 @@ def queues_view(
         "floor": batch.scratch((role, "floor", cells), 2, np.int64),
         "next": batch.scratch((role, "next"), rows, np.int32),
         "child": batch.scratch((role, "child"), rows, np.int32),
-        "tickets": tickets,
+        "keys": keys,
         "has_times": Constant(at is not None),
-        "at": tickets if at is None else at,
+        "at": keys if at is None else at,
     }
     return View("queues", members)
 
@@ -87,9 +87,9 @@ def by_row(queues: Any, cell: int) -> int:
 
 
 @jitable
-def push(queues: Any, top: int, row: int, ticket: float) -> int:
+def push(queues: Any, top: int, row: int, key: float) -> int:
     """Add a row to a heap, which is empty if `top` is negative, and return the new top."""
-    queues.tickets[row], queues.child[row] = ticket, -1
+    queues.keys[row], queues.child[row] = key, -1
     return row if top < 0 else _meld(queues, top, row)
 
 
@@ -113,7 +113,7 @@ def pop(queues: Any, top: int) -> int:
 
 @jitable
 def _meld(queues: Any, one: Any, other: Any) -> Any:
-    is_first = queues.tickets[one] < queues.tickets[other]
+    is_first = queues.keys[one] < queues.keys[other]
     if queues.has_times and queues.at[one] != queues.at[other]:
         is_first = queues.at[one] < queues.at[other]
     top = one if is_first else other

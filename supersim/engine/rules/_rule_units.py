@@ -90,32 +90,31 @@ def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declar
 
     def refusal(changes: Sequence[str]) -> Refusal | None:
         def member(name: str) -> Number | None:
-            return (
-                _parameter(name, parameters[name], name in changes) if name in parameters else None
-            )
+            given = parameters.get(name)
+            return None if given is None else _parameter(name, given, name in changes)
 
         found = (first_refusal(*call, _VERBS) for call in calls(View(cache(member))))
         return next(filter(None, found), None)
 
     if (first := refusal(())) is None:
         return declaration
-    doubtful = [
+    ambiguous = [
         keyword
         for keyword, parameter in parameters.items()
         if parse_unit(parameter.unit).offset and not isinstance(parameter.value, str)
     ]
     # Alone, as in `p.k * p.temperature`, one could be meant in kelvin as well as in degrees.
     mixed = set(getattr(first.mismatch, "temperatures", ()))
-    is_mixed = len(mixed) > 1 or mixed - {f"p.{keyword}" for keyword in doubtful}
-    if is_mixed and len(doubtful) <= _MOST_TEMPERATURES:
-        ways = (way for n in range(len(doubtful)) for way in combinations(doubtful, n + 1))
+    is_mixed = len(mixed) > 1 or mixed - {f"p.{keyword}" for keyword in ambiguous}
+    if is_mixed and len(ambiguous) <= _MOST_TEMPERATURES:
+        ways = (way for n in range(len(ambiguous)) for way in combinations(ambiguous, n + 1))
         if len(sound := [way for way in ways if refusal(way) is None]) == 1:
             for keyword in sound[0]:
                 change = parse_unit(parameters[keyword].unit).change
                 declaration = declaration.with_unit(keyword, change)
             return declaration
     cause = str(first.mismatch)
-    for keyword in doubtful:
+    for keyword in ambiguous:
         if f"p.{keyword}" in mixed and refusal([keyword]) is None:
             change = f"{parameters[keyword].value:g} {parse_unit(parameters[keyword].unit).change}"
             cause += f" If {keyword} is a change or a spread, write {keyword}={change!r}."
@@ -196,9 +195,8 @@ class _Views:
                 self.amount(name, f"an amount of {name}"),
             )
         if name == "cell_size":
-            return built_in(
-                label, combined(PLAIN, LENGTH, len(self._grid.shape) if self._grid else 2)
-            )
+            axes = len(self._grid.shape) if self._grid else 2
+            return built_in(label, combined(PLAIN, LENGTH, axes))
         return built_in(label, _WORLD[name]) if name in _WORLD else None
 
 
@@ -262,10 +260,6 @@ def _find(species: View, id: Number) -> Number:
     return Number(row_of=species.species)
 
 
-def _beside(me: Any, east: Any, north: Any, up: Any = None) -> Number:
-    return _draw("beside", east=east, north=north, up=up)
-
-
 _GAP = built_in("", LENGTH)
 _VERBS: dict[Any, Callable[..., Any]] = {
     _random.uniform: lambda me: _draw("uniform"),
@@ -284,7 +278,7 @@ _VERBS: dict[Any, Callable[..., Any]] = {
     _search.find: _find,
     _space.offset: lambda me, other: (_GAP,) * 3,
     _space.distance: lambda me, other: _GAP,
-    _space.beside: _beside,
+    _space.beside: lambda me, east, north, up=None: _draw("beside", east=east, north=north, up=up),
     **dict.fromkeys((_requests.eat, _requests.seize, _requests.deposit), _request),
     _requests.hunt: _hunt,
     _requests.catch: _catch,

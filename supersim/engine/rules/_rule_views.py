@@ -13,16 +13,16 @@ from supersim.compiler._views import Computed, Constant, Local, Value, View
 from supersim.compiler.verbs import _members as members
 from supersim.core.model._process import Process
 from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
-from supersim.engine.rules._channels import Channel
 from supersim.engine.rules._lines import line_processes, lines_view
 from supersim.engine.rules._path_deaths import path_deaths
+from supersim.engine.rules._requests import Requests
 from supersim.engine.rules._usage import Usage
 from supersim.engine.stages._selection import age_slack
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
+from supersim.engine.state._measure import field_sums
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
-from supersim.engine.state._totals import field_sums
 
 
 def parameters_view(batch: Batch, process: Process, table: Table | None = None) -> View:
@@ -51,24 +51,18 @@ class RuleViews:
     """The views, and what must be refreshed before each call so that they are true."""
 
     def __init__(
-        self,
-        batch: Batch,
-        rows: Rows,
-        subject: str,
-        used: Usage,
-        roles: Mapping[str, str],
-        channels: Mapping[tuple[str, str], Channel],
-        has_dead: bool,
+        self, rows: Rows, used: Usage, requests: Mapping[tuple[str, str], Requests], has_dead: bool
     ) -> None:
+        batch, subject = rows.batch, rows.subject
         self._batch, self._rows, self._used = batch, rows, used
-        self._roles, self._channels, self._has_dead = roles, channels, has_dead
+        self._requests, self._has_dead = requests, has_dead
         self._changed = {used.own[name] for name in used.written}
         self._grid = batch.grid_view if used.meets_edges else batch.any_grid_view
         if subject == "cells":  # each asks whether it is masked, in a loop that should vectorise
             masked = batch.grid_view.members["masked"]
             self._grid = View("grid", self._grid.members | {"masked": masked})
         self.refreshes: list[Callable[[], Any]] = []
-        #: What enters the deaths on paths in the ledger, after each call.
+        #: What enters the deaths on paths in the mass balance, after each call.
         self.count_kills: Callable[[], None] | None = None
         self.me = self._me(subject)
         self.world = self._world()
@@ -76,30 +70,24 @@ class RuleViews:
     def _me(self, subject: str) -> View:
         batch, used, table = self._batch, self._used, self._rows.table
         found: dict[str, Any] = {"_stream": Local("uint64"), "_fault": Local("int64")}
-        found["_grid"] = self._grid
+        found |= {"_grid": self._grid, "_count": Constant(1), "per_record": Constant(1)}
         if table is not None:
             found |= self._individual(table)
         elif subject == "cells":
+            depths = ("_z", "z") if len(batch.grid.shape) == 3 else ("_z",)
             found |= {
-                "cell": Computed(members.own_cell, "int64"),
-                "_cell": Computed(members.own_cell, "int64"),
+                **dict.fromkeys(("cell", "_cell"), Computed(members.own_cell, "int64")),
                 "x": Computed(members.centre_x),
                 "y": Computed(members.centre_y),
-                **dict.fromkeys(
-                    ["_z", "z"][: len(batch.grid.shape) - 1], Computed(members.centre_z)
-                ),
+                **dict.fromkeys(depths, Computed(members.centre_z)),
                 "_world_key": Value(batch.keys, "world"),
                 "_key": Computed(members.cell_key, "uint64"),
-                "_count": Constant(1),
-                "per_record": Constant(1),
                 "_acts": Computed(members.is_habitable, "bool"),
             }
         else:
             found |= {"_key": Value(batch.keys), "_acts": Constant(True)}
-            found |= dict.fromkeys(("_count", "per_record"), Constant(1))
-            found |= dict.fromkeys(
-                ["_cell", "cell"][: 2 if batch.grid.size == 1 else 1], Constant(0)
-            )
+            found |= {"_cell": Constant(0)}
+            found |= {"cell": Constant(0)} if batch.grid.size == 1 else {}
         if subject != "worlds":
             found |= self._map_coordinates(used.analysis.names(0))
         for name, real in used.own.items():
@@ -117,7 +105,7 @@ class RuleViews:
         return found and found | {"_corner": View("corner", corner)}
 
     def _individual(self, table: Table) -> dict[str, Any]:
-        used = self._used
+        used, name, per_record = self._used, table.species.name, table.species.per_record
         found: dict[str, Any] = {
             "_z": Local(),
             **{f"_{axis}": Value(table.storage(axis), writable=used.moves) for axis in table.axes},
@@ -126,27 +114,19 @@ class RuleViews:
             "parent": Value(table.storage("parent")),
             "_count": Value(table.storage("count"), writable=used.dies or used.moves),
             "count": Computed(members.own_count, "int64"),
-            "per_record": Constant(1)
-            if table.species.per_record == 1
-            else table.species.per_record,
-            "cell": Computed(members.cell_under, "int64"),
-            "_cell": Computed(members.cell_under, "int64"),
+            "per_record": Constant(1) if per_record == 1 else per_record,
+            **dict.fromkeys(("cell", "_cell"), Computed(members.cell_under, "int64")),
             "_key": Computed(members.own_key, "uint64"),
             "_acts": Computed(members.is_alive, "bool") if self._has_dead else Constant(True),
         }
         if used.moves:
             fields, nothing = self._batch.fields, np.zeros(1)
-            fence, risk = (
-                fields.get(table.species.name + end, nothing) for end in (FENCE, PATH_RISK)
-            )
-            lines, refresh = lines_view(self._batch, table.species.name)
-            if is_lined := bool(line_processes(self._batch.model, table.species.name)):
+            fence, risk = fields.get(name + FENCE, nothing), fields.get(name + PATH_RISK, nothing)
+            lines, refresh = lines_view(self._batch, name)
+            if is_lined := bool(line_processes(self._batch.model, name)):
                 self.refreshes.append(refresh)
-            flags = {
-                "lined": Constant(is_lined),
-                "fenced": Constant(fence is not nothing),
-                "risky": Constant(risk is not nothing),
-            }
+            flags = {"lined": Constant(is_lined), "fenced": Constant(fence is not nothing)}
+            flags["risky"] = Constant(risk is not nothing)
             tallies, self.count_kills = path_deaths(self._batch, table)
             maps = {"fence": fence.ravel(), "risk": risk.ravel(), "lines": lines}
             found["_ground"] = View("ground", maps | flags | tallies)
@@ -168,10 +148,8 @@ class RuleViews:
         for name, real in self._used.seen.items():
             item = batch.model.state[real]
             make = self._field if isinstance(item, Field) else self._species
-            requests = {
-                f"_{verb}": c.view for (verb, to), c in self._channels.items() if to == real
-            }
-            found[name] = make(f"world.{name}", real, requests)
+            own = {f"_{verb}": r.view for (verb, to), r in self._requests.items() if to == real}
+            found[name] = make(f"world.{name}", real, own)
         return View("world", found, loaded=True)
 
     def _field(self, role: str, name: str, requests: dict[str, Any]) -> View:
@@ -195,11 +173,7 @@ class RuleViews:
     def _species(self, role: str, name: str, requests: dict[str, Any]) -> View:
         batch, used, table = self._batch, self._used, self._batch.tables[name]
         is_mine = table is self._rows.table
-        changed = (
-            self._changed
-            | set(table.axes if used.moves else ())
-            | ({"count"} if used.dies else set())
-        )
+        changed = self._changed.union(table.axes * used.moves, ["count"] * used.dies)
 
         def column(real: str) -> np.ndarray:
             values = table.storage(real)
@@ -211,7 +185,7 @@ class RuleViews:
         one |= {"cell": Computed(members.cell_under, "int64")}
         one |= self._map_coordinates(used.attributes)
         for attribute in sorted(used.attributes):
-            real = self._roles.get(attribute, attribute)
+            real = used.roles.get(attribute, attribute)
             if real in table.species.traits or real in ("id", "parent", "count"):
                 one[attribute] = _member(f"{role}[...].{attribute}", column(real), writable=False)
         found = requests | {
@@ -244,14 +218,9 @@ class RuleViews:
         words = self._batch.scratch(("before", name), values.size, np.int64)[:-1]
         kept = words.view(bool)[::8] if values.dtype == bool else words.view(values.dtype)
         kept = kept.reshape(values.shape)
-        self.refreshes.append(
-            partial(_copy, self._batch.backend.asarray(kept), self._batch.backend.asarray(values))
-        )
+        to, source = map(self._batch.backend.asarray, (kept, values))
+        self.refreshes.append(partial(to.__setitem__, ..., source))
         return kept
-
-
-def _copy(to: Any, values: Any) -> None:
-    to[...] = values
 
 
 def _by_row(field: np.ndarray) -> np.ndarray:

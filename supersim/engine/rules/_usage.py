@@ -27,6 +27,13 @@ _INDEXES: dict[Any, str] = {
     _search.neighbours: "place",
     _search.find: "id",
 }
+_DRAWS = {_random.uniform, _random.integer, _random.exponential, _random.normal, _random.poisson}
+_DRAWS |= {_random.binomial, _random.binomial_from, _random.gamma, _random.rounded, _random.draw}
+_DRAWS |= {_random.mix, _random.fraction, _random.new_id}
+#: Any other verb or helper is taken to look at the grid's edges or its mask.
+_IGNORE_EDGES = {*_DRAWS, *_TARGETS, _requests.give_birth, _requests.add_young, _requests.die}
+_IGNORE_EDGES |= {_requests.die_on_path, _search.count, _search.find, _arithmetic.ratio}
+_IGNORE_EDGES |= {_arithmetic.birthday_age, _quantity.unit, _quantity.magnitude}
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Usage:
     """
 
     function: Callable[..., Any]
+    roles: Mapping[str, str]
     analysis: Analysis
     #: The traits, or for cells and worlds the fields, that it uses on `me`, and those it sets.
     own: Mapping[str, str]
@@ -97,10 +105,12 @@ def usage(
         if verb in _INDEXES
         for name in targets(None if verb is _search.find else named, (Species,))
     }
-    verbs = {verb for verb, _ in found.calls} if subject in state else set()
+    called = {verb for verb, _ in found.calls}
+    verbs = called if subject in state else set()
     moves = bool(verbs & _MOVES)
     return Usage(
         function=function,
+        roles=roles,
         analysis=found,
         own=own,
         written=frozenset(written),
@@ -109,17 +119,12 @@ def usage(
         requests=tuple(sorted(requests)),
         indexes=tuple(sorted(indexes)),
         moves=moves,
-        meets_edges=not all(_ignores_edges(verb) for verb, _ in found.calls),
+        meets_edges=not called <= _IGNORE_EDGES,
         dies=_requests.die in verbs
         or (moves and grid is not None and "absorbing" in grid.boundary)
         or (moves and (subject + PATH_RISK in state or subject + LINES in state)),
         breeds=_requests.give_birth in verbs,
     )
-
-
-def _ignores_edges(verb: Callable[..., Any]) -> bool:
-    homes = (module.__name__ for module in (_arithmetic, _quantity, _random, _requests))
-    return verb.__module__ in homes or verb in (_search.count, _search.find)
 
 
 def _known(names: set[str], roles: Mapping[str, str], known: Mapping[str, Any]) -> dict[str, str]:

@@ -25,7 +25,9 @@ _NUMBERS_ONLY = (
     "Keep several numbers in a vector trait, ss.Trait(size=...), and pass debug=True to run the "
     "function as plain Python."
 )
+_DECLARE = "Declare one as a keyword of the decorator."
 _UNKNOWN_NAME = r"NameError: name '(\w+)'"
+_UNKNOWN_ATTRIBUTE = r"Unknown attribute '(\w+)' of type (?:Module\(<module '([\w.]+)'|(\w+))"
 _LOST_CALL = "cannot be determined, operation: unknown operation"
 _OPERATORS = set("add sub mul truediv pow lt le gt ge eq ne iadd isub imul itruediv neg".split())
 _BUILT_IN = {
@@ -34,8 +36,7 @@ _BUILT_IN = {
     "u": ["time"],
 }
 _WRONG_VERB = {
-    "_x": "Only individuals can move.",
-    "_ground": "Only individuals can move.",
+    **dict.fromkeys(("_x", "_ground"), "Only individuals can move."),
     "_young": "Only individuals can give birth.",
     "_count": "Only individuals can die.",
     "_eat": "ss.eat needs a field. For a species, use ss.hunt.",
@@ -139,10 +140,8 @@ def _fault(problem: str, role: str, name: str, model: Model, process: Process) -
     if problem == "fraction":
         return f"{shown} holds whole numbers, but is given a float. Use int(...), or kind=float."
     if problem == "read-only" and role == "me":
-        remedies = {
-            "count": "ss.die or ss.give_birth",
-            **dict.fromkeys("xyz", "ss.move(me, dx, dy)"),
-        }
+        remedies = dict.fromkeys("xyz", "ss.move(me, dx, dy)")
+        remedies["count"] = "ss.die or ss.give_birth"
         return f"{shown} cannot be set." + (f" Use {remedies[name]}." if name in remedies else "")
     if role == "u":
         return f"{shown} cannot be set. A rate law adds to du.{name}."
@@ -160,9 +159,7 @@ def _missing(role: str, name: str, model: Model, process: Process) -> str:
     known = list(_BUILT_IN.get(role, ()))
     if role == "p":
         known = list(model._keywords[process.name])
-        return (
-            f"p has no {name!r}. {suggest(name, known)} Declare one as a keyword of the decorator."
-        )
+        return f"p has no {name!r}. {suggest(name, known)} {_DECLARE}"
     if role == "got":
         return f"got has no {name!r}. It holds one number for each name that the rule asks for."
     if role in ("u", "du"):
@@ -200,9 +197,7 @@ def _compiler_cause(text: str, analyses: Sequence[Analysis]) -> str:
         return f"{match[1]!r} is not defined. A parameter is read as p.NAME, a trait as me.NAME."
     if match := re.search(r"Untyped global name '(\w+)'.*?<class '([\w.]+)'>", text):
         return f"{match[1]!r} is a {match[2]}, which cannot be compiled. {_NUMBERS_ONLY}"
-    if match := re.search(
-        r"Unknown attribute '(\w+)' of type (?:Module\(<module '([\w.]+)'|(\w+))", text
-    ):
+    if match := re.search(_UNKNOWN_ATTRIBUTE, text):
         return f"{match[2] or match[3]} has no {match[1]!r} that can be compiled. {_NUMBERS_ONLY}"
     if re.search(r"NRT|NumbaRuntime|>>> empty\(|reflected list|list\(|DictType|unicode_type", text):
         return f"It makes a list, a string or an array, which needs memory. {_NUMBERS_ONLY}"
@@ -213,11 +208,9 @@ def _compiler_cause(text: str, analyses: Sequence[Analysis]) -> str:
         hint = _NUMBERS_ONLY
         for verb in {verb for analysis in analyses for verb, _ in analysis.calls}:
             if verb.__name__ == function:
-                names = (
-                    p.replace(annotation=p.empty)
-                    for p in inspect.signature(verb).parameters.values()
-                )
-                hint = f"Call it as ss.{function}({', '.join(map(str, names))})."
+                parameters = inspect.signature(verb).parameters.values()
+                names = ", ".join(str(p.replace(annotation=p.empty)) for p in parameters)
+                hint = f"Call it as ss.{function}({names})."
         if function in _OPERATORS and (view := re.search(r"world\.\w+(?![\w[])", readable)):
             hint = f"Read a field at my place as {view[0]}[me], or its sum as {view[0]}.total."
         return f"There is no {function}({readable}). {hint}"

@@ -13,7 +13,7 @@ from supersim.core.model._outputs import Output
 from supersim.core.space._shapes import Shapes
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
-from supersim.engine.state._subjects import Rows, local_worlds
+from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
 
 # Ages are sums of steps, so one that should equal a limit may miss it in the last digits.
@@ -22,11 +22,11 @@ _ROUNDING = 1e-9
 
 def chosen(batch: Batch, process: str, subject: str) -> np.ndarray:
     """True or False for each record of a species, or for each of "cells" or "worlds"."""
-    return batch.backend.to_numpy(local_chosen(batch, process, subject))
+    return batch.backend.to_numpy(chosen_on_backend(batch, process, subject))
 
 
-def local_chosen(batch: Batch, process: str, subject: str) -> Any:
-    """As `chosen`, worked out and left where the batch lives."""
+def chosen_on_backend(batch: Batch, process: str, subject: str) -> Any:
+    """As `chosen`, as an array of the back end's."""
     words = 4.5 if process in batch.model._conditions else 2.5
     with batch.borrowing(words * Rows(batch, subject).starts[-1], f"The work space of {process}"):
         return _chosen(batch, process, subject)
@@ -41,7 +41,7 @@ def age_slack(model: Model, process: str, species: str) -> float:
 
 
 def _chosen(batch: Batch, process: str, subject: str) -> Any:
-    table, model, worlds = batch.tables.get(subject), batch.model, local_worlds(batch, subject)
+    table, model, worlds = batch.tables.get(subject), batch.model, Rows(batch, subject).worlds()
     condition = model._conditions.get(process)
     found = worlds >= 0 if condition is None else worlds < 0
     for clauses in condition.alternatives if condition else ():
@@ -53,9 +53,8 @@ def _chosen(batch: Batch, process: str, subject: str) -> Any:
                 values = birthday_age(values, slack, model._steps.year_of_age)
             is_true = clause.compare(values, limit)
             if "float" in str(values.dtype):
-                is_true[abs(values - limit) <= _ROUNDING * abs(limit)] = clause.compare(
-                    limit, limit
-                )
+                is_equal = abs(values - limit) <= _ROUNDING * abs(limit)
+                is_true[is_equal] = clause.compare(limit, limit)
             holds &= is_true != clause.is_negated
         found |= holds
     if subject == "cells" and batch.grid.mask is not None:
@@ -64,36 +63,33 @@ def _chosen(batch: Batch, process: str, subject: str) -> Any:
 
 
 def _values(batch: Batch, source: str | Output | Shapes, subject: str, worlds: Any) -> Any:
-    table, grid, local = batch.tables.get(subject), batch.grid, batch.backend.asarray
+    table, grid, asarray = batch.tables.get(subject), batch.grid, batch.backend.asarray
     if isinstance(source, Output):
-        return local(measure(batch, source))[worlds]
+        return asarray(measure(batch, source))[worlds]
     if isinstance(source, Shapes):
-        area = batch.bound(source, _area, source)
+        area = batch.bound(source, _map_of, source)
         return area[_cells(batch, table, worlds)] if table else area
     if source == "time":
-        return local(np.full(batch.size, batch.clock[0]))[worlds]
+        return asarray(np.full(batch.size, batch.clock[0]))[worlds]
     if table and source in table.columns:
-        return local(table[source])
+        return asarray(table[source])
     if source in grid.dims:
-        return batch.bound(("centres", source), _centres, grid.dims.index(source))
-    values = local(batch.fields[source])
+        return batch.bound(("map", source), _map_of, source)
+    values = asarray(batch.fields[source])
     if values.shape[1] == 1:
         return values[:, 0][worlds]
     return values.reshape(-1)[_cells(batch, table, worlds)] if table else values.reshape(-1)
 
 
-def _centres(batch: Batch, axis: int) -> Any:
-    grid = batch.grid
-    centres = batch.scratch(("centres", axis), batch.size * grid.size)[:-1]
-    along = np.indices(grid.shape, sparse=True)[axis]
-    centres.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
-    return batch.backend.asarray(centres)
-
-
-def _area(batch: Batch, shapes: Shapes) -> Any:
-    inside = batch.scratch(shapes, batch.size * batch.grid.size)[:-1]
-    inside.reshape(-1, *batch.grid.shape)[...] = shapes.cells(batch.grid)
-    return batch.backend.asarray(inside)
+def _map_of(batch: Batch, source: str | Shapes) -> Any:
+    """For the cells of every world: their centres along an axis, or whether shapes cover them."""
+    grid, values = batch.grid, batch.scratch(("map", source), batch.size * batch.grid.size)[:-1]
+    if isinstance(source, Shapes):
+        values.reshape(-1, *grid.shape)[...] = source.cells(grid)
+    else:
+        along = np.indices(grid.shape, sparse=True)[axis := grid.dims.index(source)]
+        values.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
+    return batch.backend.asarray(values)
 
 
 def _cells(batch: Batch, table: Table, worlds: Any) -> Any:

@@ -6,7 +6,7 @@ from supersim.compiler.verbs._random import GOLDEN, name_key
 from supersim.core.model._model import Model
 from supersim.core.time._schedule import Tick
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._named_parameters import Named, named_parameters
+from supersim.engine.state._bounds import named_parameters
 
 _STEP, _REPEAT, _PART = int(GOLDEN), name_key("repeat"), name_key("part")
 
@@ -24,12 +24,12 @@ class Stage:
         self._is_nominal = process._counts_age and model._steps.follow_calendar
         #: The processes that it stands for, and the species to which it may add records.
         self.processes, self.adds = [name], set[str]()
-        #: The species whose surroundings it looks at.
+        #: The species that it searches by place, whose rows are best kept in order of place.
         self.spatially_sorted = set[str]()
 
     @property
     def members(self) -> list[str]:
-        """Its processes, also those that keep their own accounts."""
+        """Its processes, also those that enter their own changes in the mass balance."""
         return self.processes
 
     def prepare(self, batch: Batch) -> None:
@@ -51,16 +51,13 @@ class Stage:
             batch.year[0], batch.clock[2] = self.model._calendar.locate(tick.time)
         salt = self._key + tick.number * _STEP + repeat * _REPEAT + tick.part * _PART
         batch.salt[0] = salt & 2**64 - 1
-        self.watch_parameters(batch)
+        self.check_parameters(batch)
         self.act(batch)
         batch.backend.wait()
 
-    def watch_parameters(self, batch: Batch) -> None:
-        for named in batch.bound((self, "named"), self._named):
-            named.watch(batch)
-
-    def _named(self, batch: Batch) -> list[Named]:
-        return named_parameters(batch, self.processes)
+    def check_parameters(self, batch: Batch) -> None:
+        for named in batch.bound((self, "named"), named_parameters, self.processes):
+            named.check(batch)
 
     def act(self, batch: Batch) -> None:
         raise NotImplementedError

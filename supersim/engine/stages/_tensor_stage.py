@@ -17,7 +17,7 @@ from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._bounds import BoundsCheck
 from supersim.engine.state._initialisation import clear_masked
-from supersim.engine.state._subjects import Rows, local_worlds
+from supersim.engine.state._subjects import Rows
 
 if TYPE_CHECKING:
     import torch
@@ -42,7 +42,7 @@ class Worlds:
     def __init__(self, batch: Batch, process: Process) -> None:
         self._batch, self._process = batch, process
         self._declared = batch.model._declarations[process.name]
-        self._lent: list[tuple[str, torch.Tensor, int]] = []
+        self._read_only: list[tuple[str, torch.Tensor, int]] = []
         self._draws = 0
         self.time, self.dt = float(batch.clock[0]), float(batch.clock[1])
         self.grid = batch.model.grid
@@ -55,27 +55,24 @@ class Worlds:
         table = self._batch.tables.get(owner)
         declared = self._declared.reads | self._declared.writes
         built_in = table is not None and column in ("world", "id", "parent", "count", *table.axes)
-        if not (
-            name in declared or (built_in and any(d.partition(".")[0] == owner for d in declared))
-        ):
+        owners = {item.partition(".")[0] for item in declared}
+        if not (name in declared or (built_in and owner in owners)):
             raise ModelError(f"{self._process.name} uses {name!r}. List it in `reads` or `writes`.")
         if table is None:
-            return self._lend(name, self._field(name))
+            return self._as_tensor(name, self._field(name))
         if not column:
             raise ModelError(f"A species is read by column, as in worlds['{name}.x'].")
         if column == "world":
             import torch
 
-            return torch.as_tensor(local_worlds(self._batch, owner))
-        return self._lend(name, table[column])
+            return torch.as_tensor(Rows(self._batch, owner).worlds())
+        return self._as_tensor(name, table[column])
 
     def __setitem__(self, name: str, values: torch.Tensor | np.ndarray | float) -> None:
         import torch
 
-        into = self[name]
-        into[...] = (
-            torch.from_numpy(values).to(into.device) if isinstance(values, np.ndarray) else values
-        )
+        into, is_array = self[name], isinstance(values, np.ndarray)
+        into[...] = torch.from_numpy(values).to(into.device) if is_array else values
 
     def parameter(self, keyword: str) -> torch.Tensor:
         """One of the process's parameters, shaped to broadcast against a field.
@@ -90,7 +87,7 @@ class Worlds:
         value = self._batch.values[names[keyword]]
         values = self._field(value) if isinstance(value, str) else value
         ones = (1,) * (len(self.grid.shape) if self.grid and values.ndim == 1 else 0)
-        return self._lend(names[keyword], values.reshape(values.shape + ones))
+        return self._as_tensor(names[keyword], values.reshape(values.shape + ones))
 
     def uniform(self, subject: str) -> torch.Tensor:
         """A random number from 0 to 1 for each record of a species, or for "cells" or "worlds"."""
@@ -105,21 +102,18 @@ class Worlds:
         batch.backend.launch(kernel, len(values))
         if subject == "cells" and self.grid:
             values = values.reshape(-1, *self.grid.shape)
-        return self._lend("", values)
+        return self._as_tensor("", values)
 
     def _field(self, name: str) -> np.ndarray:
         values = self._batch.fields[name]
-        is_local = (
-            self.grid is not None and getattr(self._batch.model.state[name], "per", "") == "cell"
-        )
-        return values.reshape(
-            len(values), *(self.grid.shape if self.grid and is_local else ()), *values.shape[2:]
-        )
+        is_map = getattr(self._batch.model.state[name], "per", "") == "cell"
+        cells = self.grid.shape if self.grid and is_map else ()
+        return values.reshape(len(values), *cells, *values.shape[2:])
 
-    def _lend(self, name: str, values: np.ndarray) -> torch.Tensor:
+    def _as_tensor(self, name: str, values: np.ndarray) -> torch.Tensor:
         tensor = self._batch.backend.tensor(values)
         if name and name not in self._declared.writes:
-            self._lent.append((name, tensor, tensor._version))
+            self._read_only.append((name, tensor, tensor._version))
         return tensor
 
 
@@ -168,7 +162,7 @@ class TensorStage(Stage):
                 f"{self.name} draws from torch's generator, which would not follow the run's seed. "
                 "Use worlds.uniform(...)."
             )
-        for name, tensor, version in worlds._lent:
+        for name, tensor, version in worlds._read_only:
             if tensor._version != version:
                 raise ModelError(
                     f"{self.name} changed {name!r}. It may change only the fields and traits that "
@@ -176,4 +170,4 @@ class TensorStage(Stage):
                 )
         for name in self._writes & batch.fields.keys():
             clear_masked(batch, name)
-        batch.bound(self, lambda batch: BoundsCheck(batch, self.name, self._writes))()
+        batch.bound(self, BoundsCheck, self.name, self._writes)()

@@ -29,7 +29,7 @@ class TransportStage(Stage):
     def __init__(self, model: Model, processes: Sequence[KernelProcess]) -> None:
         super().__init__(model, processes[0].name)
         self._members = [KernelStage(model, process) for process in processes]
-        self.processes = []  # each member keeps its own account
+        self.processes = []  # each member enters its own change in the mass balance
 
     @property
     def members(self) -> list[str]:

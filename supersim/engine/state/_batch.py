@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,7 +29,7 @@ T = TypeVar("T")
 ONE_CELL = Grid((1, 1), boundary="periodic")
 _PAUSED = 2
 _MOST_ROWS = 2**30  # indexes hold rows as int32
-_NOTHING = nullcontext()
+_NO_CHARGE = nullcontext()
 
 
 class Batch:
@@ -66,22 +66,16 @@ class Batch:
         self.tables: dict[str, Table] = {}
         for name, item in model.state.items():
             if isinstance(item, Species):
-                means = {
-                    t: t
-                    for p in model.processes
-                    if p._rows(model.state) == name
-                    for t in p._last_step
-                }
+                own = (p for p in model.processes if p._rows(model.state) == name)
+                means = dict.fromkeys(trait for p in own for trait in p._last_step)
                 self.tables[name] = Table(item, self.grid, self.size, self.zeros, means)
             else:
                 shape = (self.size, self.cells_of(item), *([item.size] if item.size else []))
-                self.charge(8 * math.prod(shape), f"The field {name}")
-                self.fields[name] = self.zeros(shape)
+                self.fields[name] = self._allocate(shape, f"The field {name}")
         #: What processes remember that no other may read, as PROCESS/NAME.
         self.memories: dict[str, np.ndarray] = {}
-        for name, (own, dtype) in model._memories.items():
-            self.charge(self.size * math.prod(own) * np.dtype(dtype).itemsize, f"The memory {name}")
-            self.memories[name] = self.zeros((self.size, *own), dtype)
+        for name, (shape, dtype) in model._memories.items():
+            self.memories[name] = self._allocate((self.size, *shape), f"The memory {name}", dtype)
         #: Not zero for the worlds that have failed, and why each did.
         self.failed = self.zeros(self.size, np.int64)
         self.reasons: dict[int, str] = {}
@@ -119,14 +113,15 @@ class Batch:
 
         A kernel that never looks at them is then compiled once for all grids.
         """
-        members: dict[str, Any] = {
-            **self.grid_view.members,
-            "masked": int(self.grid.mask is not None),
-        }
+        members = self.grid_view.members | {"masked": int(self.grid.mask is not None)}
         for name in "xyz":
             axis = members[name].members
             members[name] = View("axis", axis | {"edge": axis["edge"].value})
         return View("grid", members)
+
+    def is_masked(self, field: np.ndarray) -> bool:
+        """Whether some cells of this field lie outside the grid's mask."""
+        return self.grid.mask is not None and field.shape[1] == self.grid.size
 
     @cached_property
     def inside(self) -> Any:
@@ -207,9 +202,12 @@ class Batch:
     def step_sums(self, field: str) -> np.ndarray:
         """Where a field's mean over the step is added up. Unlike work space, it is never lost."""
         if field not in self._step_sums:
-            self.charge(self.fields[field].nbytes, f"The field {field}")
-            self._step_sums[field] = self.zeros(self.fields[field].size)
+            self._step_sums[field] = self._allocate([self.fields[field].size], f"The field {field}")
         return self._step_sums[field]
+
+    def _allocate(self, shape: Sequence[int], what: str, dtype: Any = np.float64) -> np.ndarray:
+        self.charge(math.prod(shape) * np.dtype(dtype).itemsize, what)
+        return self.zeros(tuple(shape), dtype)
 
     def charge(self, size: float, what: str) -> None:
         self.memory_limit.charge(size, what)
@@ -223,7 +221,7 @@ class Batch:
 
     def borrowing(self, words: float, what: str) -> AbstractContextManager[None]:
         """Count temporary arrays, of so many 8-byte words at once, against the limit meanwhile."""
-        return self._borrowed(8 * int(words), what) if words > BLOCK else _NOTHING
+        return self._borrowed(8 * int(words), what) if words > BLOCK else _NO_CHARGE
 
     @contextmanager
     def _borrowed(self, size: int, what: str) -> Iterator[None]:

@@ -25,31 +25,30 @@ _BITS = 64  # rows whose fates are the bits of one word
 def apply_births_and_deaths(batch: Batch, name: str) -> None:
     """Carry out the deaths and births that stand in a table's `count` and `_young` columns."""
     table = batch.tables[name]
-    while needed := batch.bound(("renew", name), _Turnover, name)():
+    while needed := batch.bound(("births and deaths", name), _BirthsAndDeaths, name)():
         batch.make_room(name, needed)
     table.changes += 1
 
 
 def reorder(batch: Batch, name: str, source: np.ndarray) -> None:
     """Row r becomes a copy of row `source[r]`."""
-    rows, lines = (
-        batch.backend.asarray(source),
-        batch.backend.asarray(batch.tables[name].words)[:-1],
-    )
+    backend = batch.backend
+    rows = backend.xp.asarray(backend.asarray(source), dtype=backend.xp.int64)
+    lines = backend.asarray(batch.tables[name].words)[:-1]
 
     def move(first: int, last: int) -> int:
         for line in lines[first:last]:
-            line[: len(rows)] = batch.backend.take(line, rows)
+            line[: len(rows)] = line.take(rows)
         return 0
 
-    batch.backend.launch(move, len(lines), cost=len(rows))
-    batch.backend.wait()
+    backend.launch(move, len(lines), cost=len(rows))
+    backend.wait()
 
 
-class _Turnover:
+class _BirthsAndDeaths:
     def __init__(self, batch: Batch, name: str) -> None:
-        self._batch, self._name = batch, name
-        self._table = table = batch.tables[name]
+        table = batch.tables[name]
+        self._batch, self._name, self._table = batch, name, table
         self._block = 32 if batch.backend.is_fine_grained else 4096
         # For each line that newborns do not inherit: its number, then its value in each world.
         resets = []
@@ -59,7 +58,7 @@ class _Turnover:
                 words = initial.view(np.int64) if about.kind is float else initial.astype(np.int64)
                 first = table.columns[trait][0]
                 resets += [np.r_[line, words] for line in range(first, first + (about.size or 1))]
-        # For the part of a step before its birth, one has had its mother's ration, but no kills.
+        # For the part of a step before its birth, a newborn has its mother's rates, but no counts.
         rates = (n for n in table.step_sums if table.species.traits[n[1:]].unit != "1")
         resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in rates]
         is_grouped = table.species.per_record > 1
@@ -71,28 +70,25 @@ class _Turnover:
         self._before = batch.scratch("before", table.capacity // self._block + 2, np.int64)
         self._new_starts = batch.scratch("new_starts", batch.size, np.int64)
         self._source = batch.scratch("rows", table.capacity, np.int32)
-        self._news = batch.scratch("news", 2, np.int64)
+        self._happened = batch.scratch("happened", 2, np.int64)
         self._passes = Passes(
             batch,
-            "turnover",
+            "births and deaths",
             worlds=batch.size,
-            starts=table.starts,
             new_starts=self._new_starts,
             block=self._block,
             before=self._before,
-            news=self._news,
+            happened=self._happened,
             words=table.words,
             moved=np.array(lines, np.int64) * table.capacity,
             lines=len(lines),
             capacity=table.capacity,
-            id=table.storage("id"),
-            parent=table.storage("parent"),
-            count=table.storage("count"),
+            **table.members("id", "parent", "count"),
             young=table.storage("_young"),
             per_record=table.species.per_record,
             is_grouped=Constant(is_grouped),
             # The animals in each new row of young.
-            brood=batch.scratch("brood", table.capacity * is_grouped, np.int64),
+            group_size=batch.scratch("group_size", table.capacity * is_grouped, np.int64),
             resets=np.array(resets, np.int64),
             n_resets=len(resets),
             salt=batch.salt,
@@ -108,29 +104,29 @@ class _Turnover:
             table.most_rows = size
         if batch.backend.threads_for(size) == 1:
             return passes[_all_at_once](0, size)
-        self._news[:] = 0
-        passes.over(_tally, size, self._block)
-        if not (self._news[_BORN] or self._news[_DIED]):
+        self._happened[:] = 0
+        passes.launch(_count_changes, size, self._block)
+        if not (self._happened[_BORN] or self._happened[_DIED]):
             return 0
         before = batch.backend.asarray(self._before)[: -(-size // self._block) + 1]
         before[:] = before.cumsum(0)
         new_size = int(before[-1])
         if new_size >= table.capacity:
             return new_size
-        passes.over(_plan, size, self._block)
+        passes.launch(_plan, size, self._block)
         batch.backend.asarray(table.starts)[:] = batch.backend.asarray(self._new_starts)
         if batch.backend.is_fine_grained:
             reorder(batch, self._name, self._source[:new_size])
         else:
-            passes.over(_carry_out, self._lines, cost=size)
-        passes.over(_make_young, new_size)
+            passes.launch(_move_rows, self._lines, cost=size)
+        passes.launch(_make_young, new_size)
         return 0
 
 
 def _all_at_once(k: Any, first: int, last: int) -> int:
-    k.news[_BORN] = k.news[_DIED] = 0
-    _tally(k, 0, last)
-    if not (k.news[_BORN] or k.news[_DIED]):
+    k.happened[_BORN] = k.happened[_DIED] = 0
+    _count_changes(k, 0, last)
+    if not (k.happened[_BORN] or k.happened[_DIED]):
         return 0
     size = 0
     for block in range(1, (last + k.block - 1) // k.block + 1):
@@ -141,7 +137,7 @@ def _all_at_once(k: Any, first: int, last: int) -> int:
     _plan(k, 0, last)
     for w in range(k.worlds):
         k.starts[w + 1] = k.new_starts[w + 1]
-    _carry_out(k, 0, k.lines)
+    _move_rows(k, 0, k.lines)
     return _make_young(k, 0, size)
 
 
@@ -151,7 +147,7 @@ def _records(k: Any, young: int) -> int:
 
 
 @jitable
-def _tally(k: Any, first: int, last: int) -> int:
+def _count_changes(k: Any, first: int, last: int) -> int:
     born = dead = 0
     for begin in range(first, last, k.block):
         end, births, deaths = min(begin + k.block, last), 0, 0
@@ -161,9 +157,9 @@ def _tally(k: Any, first: int, last: int) -> int:
         k.before[begin // k.block + 1] = end - begin + births - deaths
         born, dead = born + births, dead + deaths
     if born:
-        k.news[_BORN] = 1
+        k.happened[_BORN] = 1
     if dead:
-        k.news[_DIED] = 1
+        k.happened[_DIED] = 1
     return 0
 
 
@@ -175,7 +171,7 @@ def _plan(k: Any, first: int, last: int) -> int:
     while w < k.worlds and k.starts[w] <= last:
         end = min(last, k.starts[w + 1])
         for begin in range(max(first, k.starts[w]), end, _BITS):
-            new = _list(k, begin, min(_BITS, end - begin), new, limit)
+            new = _plan_word(k, begin, min(_BITS, end - begin), new, limit)
         if k.starts[w + 1] <= last:
             k.new_starts[w + 1] = new
         w += 1
@@ -183,7 +179,7 @@ def _plan(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def _list(k: Any, begin: int, size: int, new: int, limit: int) -> int:
+def _plan_word(k: Any, begin: int, size: int, new: int, limit: int) -> int:
     """Writing every candidate, and moving on only past the true ones, avoids unsure branches."""
     count, young, source, sibling = k.count, k.young, k.source, k.sibling
     alive = mothers = litters = 0
@@ -197,9 +193,9 @@ def _list(k: Any, begin: int, size: int, new: int, limit: int) -> int:
             records = _records(k, young[row])
             for n in range(int(count[row] <= 0), records + 1):
                 if k.is_grouped and n:
-                    k.brood[new] = (young[row] + n - 1) // records
+                    k.group_size[new] = (young[row] + n - 1) // records
                 source[new], sibling[new], new = row, n, new + 1
-    elif k.news[_BORN]:
+    elif k.happened[_BORN]:
         for row in range(begin, begin + size):
             source[new], sibling[new], new = row, 0, new + (alive & 1)
             source[new], sibling[new], new = row, 1, new + (mothers & 1)
@@ -213,7 +209,7 @@ def _list(k: Any, begin: int, size: int, new: int, limit: int) -> int:
 
 
 @jitable
-def _carry_out(k: Any, first: int, last: int) -> int:
+def _move_rows(k: Any, first: int, last: int) -> int:
     """Over lines, in place: rows that move down go lowest first, and the others highest first."""
     source, size, begin = k.source, k.starts[k.worlds], 0
     while begin < size:
@@ -249,7 +245,7 @@ def _make_young(k: Any, first: int, last: int) -> int:
     salt = mix(k.salt[0] ^ _BIRTH)
     for row in range(first, first if k.is_grouped else last):
         k.count[row] = 1
-    for w in worlds_of(k, first, last) if k.news[_BORN] else range(0):
+    for w in worlds_of(k, first, last) if k.happened[_BORN] else range(0):
         end = min(last, k.starts[w + 1])
         for begin in range(max(first, k.starts[w]), end, _BITS):
             newborn = 0
@@ -259,7 +255,7 @@ def _make_young(k: Any, first: int, last: int) -> int:
                 row, newborn = begin + lowest_bit(newborn), newborn & (newborn - 1)
                 parent, sibling = k.id[row], np.uint64(k.sibling[row] - 1)
                 k.id[row] = new_id(mix(np.uint64(parent) + salt + sibling * GOLDEN))
-                k.parent[row], k.count[row] = parent, k.brood[row] if k.is_grouped else 1
+                k.parent[row], k.count[row] = parent, k.group_size[row] if k.is_grouped else 1
                 for reset in range(k.n_resets):
                     entry = reset * (k.worlds + 1)
                     k.words[k.resets[entry] * k.capacity + row] = k.resets[entry + 1 + w]

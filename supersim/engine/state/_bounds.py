@@ -1,90 +1,131 @@
-"""Mark a world as failed when a process leaves its state NaN, infinite or out of bounds."""
+"""Mark a world as failed when its state becomes NaN or infinite, or leaves its bounds.
+
+A parameter that names a field or a trait holds that to its own bounds too, as a number would be.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler.verbs._rows import rows_of, worlds_of
+from supersim.core._errors import ModelError
 from supersim.core.model._state import Field, Species, Trait, bounds
+from supersim.core.units._units import parse_unit
 from supersim.engine.state._batch import Batch
 
 
 class BoundsCheck:
-    """Watches some fields and SPECIES.TRAITs on behalf of a process."""
+    """Checks some fields and SPECIES.TRAITs on behalf of a process."""
 
     def __init__(self, batch: Batch, process: str, names: Iterable[str]) -> None:
-        self._batch, self._process = batch, process
         #: For each world, and last for any.
-        self._wrong = batch.scratch("wrong", batch.size, np.int64)
-        self._checks: list[tuple[str, Field | Trait, Kernel, np.ndarray]] = []
+        self._batch, self._wrong = batch, batch.scratch("wrong", batch.size, np.int64)
+        self._checks: list[tuple[Kernel, np.ndarray, str]] = []
+        shared = {"worlds": batch.size, "failed": batch.failed, "wrong": self._wrong}
         for name in sorted(names):
-            owner, _, trait = name.partition(".")
-            item = batch.model.state[owner]
-            if isinstance(item, Field):
-                values = batch.fields[name]
-                starts = np.arange(batch.size + 1) * values[0].size
-                mask = batch.grid.mask if batch.cells_of(item) > 1 else None
-                if mask is None:
-                    self._add(name, item, values.reshape(-1), starts)
-                else:
-                    inside = mask.ravel().repeat(item.size) if item.size else mask.ravel()
-                    self._add(name, item, values.reshape(-1), starts, inside.view(np.uint8))
-            elif isinstance(item, Species) and trait:
-                about, table = item.traits[trait], batch.tables[owner]
-                if about.kind is float or (about.low, about.high) != (None, None):
-                    for column in np.atleast_2d(table.storage(trait).T):
-                        self._add(name, about, column, table.starts, table.storage("count"), 0)
+            for item, values, starts, counts in _arrays(batch, name):
+                low, high = map(float, bounds(item))
+                own = {"starts": starts, "values": values, "low": low, "high": high}
+                own |= {"has_counts": int(counts is not None), "is_map": int(name in batch.fields)}
+                kernel = bind(_check, counts=starts if counts is None else counts, **shared, **own)
+                limits = f"low={item.low}, high={item.high}"
+                reason = f"{process} left {name} NaN, infinite or outside its bounds ({limits})"
+                self._checks.append((kernel, starts, reason))
 
     def __call__(self) -> None:
-        for name, item, kernel, starts in self._checks:
+        for kernel, starts, reason in self._checks:
             self._batch.backend.launch(kernel, int(starts[-1]))
             if self._wrong[-1]:
-                limits = f"low={item.low}, high={item.high}"
-                reason = (
-                    f"{self._process} left {name} NaN, infinite or outside its bounds ({limits})"
-                )
                 self._batch.fail(np.flatnonzero(self._wrong[:-1]), reason)
                 self._wrong[:] = 0
 
-    def _add(
-        self,
-        name: str,
-        item: Field | Trait,
-        values: np.ndarray,
-        starts: np.ndarray,
-        counts: np.ndarray | None = None,
-        per_world: int = 1,
-    ) -> None:
-        low, high = map(float, bounds(item))
-        kernel = bind(
-            _check,
-            worlds=self._batch.size,
-            failed=self._batch.failed,
-            wrong=self._wrong,
-            starts=starts,
-            values=values,
-            low=low,
-            high=high,
-            has_counts=int(counts is not None),
-            counts=starts if counts is None else counts,
-            per_world=per_world,
-        )
-        self._checks.append((name, item, kernel, starts))
+
+def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray, np.ndarray, Any]]:
+    """Flat values, where each world's begin, and any counts or mask that say which matter."""
+    owner, _, trait = name.partition(".")
+    item = batch.model.state[owner]
+    if isinstance(item, Field):
+        values, inside = batch.fields[name], None
+        if (mask := batch.grid.mask) is not None and batch.cells_of(item) > 1:
+            inside = (mask.ravel().repeat(item.size) if item.size else mask.ravel()).view(np.uint8)
+        yield item, values.reshape(-1), np.arange(batch.size + 1) * values[0].size, inside
+    elif isinstance(item, Species) and trait:
+        about, table = item.traits[trait], batch.tables[owner]
+        if about.kind is float or (about.low, about.high) != (None, None):
+            for column in np.atleast_2d(table.storage(trait).T):
+                yield about, column, table.starts, table.storage("count")
 
 
 def _check(k: Any, first: int, last: int) -> int:
     for w in worlds_of(k, first, last):
-        strayed = 0
+        outside = 0
         for row in rows_of(k, w, first, last):
-            strayed |= not (k.values[row] >= k.low) & (k.values[row] <= k.high)
-        if not strayed or k.failed[w]:
+            outside |= not (k.values[row] >= k.low) & (k.values[row] <= k.high)
+        if not outside or k.failed[w]:
             continue
         for row in rows_of(k, w, first, last):  # the dead and masked cells do not matter
-            matters = k.has_counts == 0 or k.counts[row - k.starts[w] * k.per_world] > 0
+            matters = k.has_counts == 0 or k.counts[row - k.starts[w] * k.is_map] > 0
             if matters and not k.low <= k.values[row] <= k.high:
                 k.wrong[w] = k.wrong[k.worlds] = 1
     return 0
+
+
+@dataclass(frozen=True)
+class NamedParameter:
+    #: A field, or SPECIES.TRAIT.
+    source: str
+    low: float
+    high: float
+    #: What to say if the source lies outside these.
+    reason: str
+
+    def check(self, batch: Batch) -> None:
+        if len(worlds := self._wrong(batch)):
+            batch.fail(worlds, self.reason)
+
+    def refuse_if_fixed(self, batch: Batch) -> None:
+        """If no process will change it first, a wrong value is a mistake in the model."""
+        later = (p.name for p in batch.model.processes if p.when not in ("start", "birth"))
+        is_fixed = not any(self.source in batch.model._declarations[p].writes for p in later)
+        if is_fixed and len(self._wrong(batch)):
+            raise ModelError(f"{self.reason}. Correct its values, or name another.")
+
+    def _wrong(self, batch: Batch) -> np.ndarray:
+        owner, _, trait = self.source.partition(".")
+        values = batch.backend.asarray(batch.tables[owner][trait] if trait else batch.fields[owner])
+        is_wrong = (values < self.low) | (values > self.high)
+        if not trait and batch.is_masked(values):
+            is_wrong &= batch.inside
+        if not is_wrong.any():
+            return np.zeros(0, int)
+        rows = batch.backend.to_numpy(is_wrong).nonzero()[0]
+        worlds = np.unique(batch.tables[owner].worlds()[rows] if trait else rows)
+        return worlds[batch.failed[worlds] == 0]
+
+
+def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParameter]:
+    """Those whose source's own bounds do not already keep it within theirs."""
+    model, found = batch.model, []
+    for process in (p for p in model.processes if p.name in processes):
+        traits = getattr(model.state.get(process._rows(model.state) or ""), "traits", {})
+        for name in model._keywords[process.name].values():
+            p = model.parameters[name]
+            if not isinstance(p.value, str):
+                continue
+            unit = parse_unit(p.unit)
+            low = -np.inf if p.low is None else unit.to_si(p.low)
+            low = low if p.above is None else max(low, np.nextafter(unit.to_si(p.above), np.inf))
+            high = np.inf if p.high is None else unit.to_si(p.high)
+            least, most = bounds(traits.get(p.value) or model.state[p.value])  # type: ignore[arg-type]
+            if least < low or most > high:
+                source = f"{process._rows(model.state)}.{p.value}" if p.value in traits else p.value
+                limits = {"low": p.low, "above": p.above, "high": p.high}
+                shown = ", ".join(f"{k}={v}" for k, v in limits.items() if v is not None)
+                reason = f"{name} reads {source}, which lies outside its bounds ({shown})"
+                found.append(NamedParameter(source, low, high, reason))
+    return found

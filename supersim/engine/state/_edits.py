@@ -34,13 +34,10 @@ class Patch:
     def holds(self, positions: Any) -> np.ndarray:
         """`positions[axis]` are in metres from the grid's corner."""
         grid, squares = self._grid, 0.0
-        for axis, n, side, edge in zip(
-            grid.dims, grid.shape, grid.cell, grid.boundary, strict=True
-        ):
+        lengths = np.multiply(grid.shape, grid.cell)
+        for axis, length, edge in zip(grid.dims, lengths, grid.boundary, strict=True):
             gap = abs(positions[axis] - self._centre[axis])
-            squares = (
-                squares + (np.minimum(gap, n * side - gap) if edge == "periodic" else gap) ** 2
-            )
+            squares = squares + (np.minimum(gap, length - gap) if edge == "periodic" else gap) ** 2
         return np.asarray(squares <= self._radius**2)
 
     def cells(self) -> np.ndarray:
@@ -58,11 +55,8 @@ def set_field(batches: Sequence[Batch], field: Field, value: Any, patch: Patch |
         values = field_values(field, value, batches[0].model.grid, f"The map for {field.name}")
         values = values.reshape(batches[0].fields[field.name].shape[1:])
     else:
-        values = _in_si(
-            Parameter(field.unit, f"value of {field.name}", low=field.low, high=field.high),
-            field.name,
-            value,
-        )
+        declared = Parameter(field.unit, f"value of {field.name}", low=field.low, high=field.high)
+        values = _in_si(declared, field.name, value)
     for batch in batches:
         held = batch.fields[field.name]
         chosen = (batch.failed == 0)[:, None] & (patch.cells() if patch else True)
@@ -93,11 +87,9 @@ def release_columns(
     species: Species, grid: Grid | None, records: int, given: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
     """Traits and map coordinates, checked and in SI, with one row, or one for each record."""
-    declared = {
-        name: parameter
-        for name in species.traits
-        for parameter in [initial_parameters(species)[f"{species.name}.{name}.initial"]]
-    } | {axis: Parameter("m") for axis in (grid.dims if grid else ())}
+    initial = initial_parameters(species)
+    declared = {name: initial[f"{species.name}.{name}.initial"] for name in species.traits}
+    declared |= {axis: Parameter("m") for axis in (grid.dims if grid else ())}
     columns = {}
     for name, value in given.items():
         if name not in declared:
@@ -154,18 +146,15 @@ def _placed(grid: Grid, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarr
         raise ModelError(f"Give all of {', '.join(grid.dims[::-1])}, or none for random places.")
     places, axes = {}, np.broadcast_arrays(*(columns[axis] for axis in grid.dims))
     columns = dict(zip(grid.dims, axes, strict=True))
-    for axis, n, side, start in zip(
-        grid.dims, grid.shape, grid.cell, grid.origin[::-1], strict=True
-    ):
+    lengths = np.multiply(grid.shape, grid.cell)
+    for axis, length, start in zip(grid.dims, lengths, grid.origin[::-1], strict=True):
         places[axis] = columns[axis] - start
-        for outside in columns[axis][(places[axis] < 0) | (places[axis] >= n * side)]:
+        for outside in columns[axis][(places[axis] < 0) | (places[axis] >= length)]:
             raise ModelError(
                 f"{axis} = {outside:.10g} is off the map, which runs from {start:.10g} up to "
-                f"{start + n * side:.10g} m."
+                f"{start + length:.10g} m."
             )
     if grid.mask is not None and not (inside := grid.mask.ravel()[grid._cells_at(places)]).all():
-        where = ", ".join(
-            f"{axis} = {columns[axis][inside.argmin()]:.10g}" for axis in grid.dims[::-1]
-        )
+        where = ", ".join(f"{a} = {columns[a][inside.argmin()]:.10g}" for a in grid.dims[::-1])
         raise ModelError(f"{where} lies in a masked cell. Choose a place within the mask.")
     return places

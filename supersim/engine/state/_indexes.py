@@ -1,13 +1,12 @@
 """Indexes of a species: by cell, by place and by id. Each is rebuilt only when it is stale.
 
-A CPU builds one in a single call. A GPU takes the same passes one at a time, with a thread for each
-row, and then puts each bin in the order that the CPU would have left.
+One thread builds one in a single call. A fine-grained back end launches the same passes one at a
+time, and then sorts each bin into the order that one thread would have left.
 """
 
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -35,16 +34,14 @@ class Index:
         self._batch, self._kind, self._built_at = batch, kind, -1
         self._table = table = batch.tables[name]
         rows = table.capacity
-        self.members: dict[str, Any] = {"starts": table.starts, "id": table.storage("id")}
+        self.members: dict[str, Any] = table.members("id")
         own: dict[str, Any] = {"worlds": batch.size, "count": table.storage("count")}
         if kind == "id":
             self.members["rows"] = batch.scratch((name, "ids"), 2 * rows, np.int32)
         else:
             self.members |= {
                 "grid": batch.grid_view,
-                "x": table.storage("x"),
-                "y": table.storage("y"),
-                "z": table.storage(table.axes[-1]),
+                **table.members("x", "y", "z"),
                 # The rows in bin b are order[edges[b]:edges[b + 1]].
                 "order": batch.scratch((name, kind, "order"), rows, np.int32),
                 "edges": batch.scratch((name, kind, "edges"), self._bins(rows) + 2, np.int32),
@@ -59,18 +56,16 @@ class Index:
                 # Each world's number of bins along x, y and z, and its first bin.
                 "shape": batch.scratch((name, "shape"), 4 * batch.size, np.int64),
                 "bin": batch.scratch((name, "bin"), rows, np.int32),
-                # Whether any bin is a tree, and what `_crowds` keeps of those that are.
+                # Whether any bin is a tree, and the k-d trees of those that are.
                 "crowded": batch.scratch((name, "crowded"), 1, np.int64),
                 "boxes": batch.scratch((name, "boxes"), 6 * (rows // PER_NODE + 1)),
                 "places": batch.scratch((name, "places"), rows, np.int32),
             }
-        self._passes = Passes(batch, "index", **self.members | own)
+        self.passes = Passes(batch, "index", **self.members | own)
 
     def _bins(self, rows: int) -> int:
-        batch = self._batch
-        return batch.size * (batch.grid.size if self._kind == "cell" else 1) + (
-            rows // _PER_BIN if self._kind == "place" else 0
-        )
+        worlds, cells = self._batch.size, self._batch.grid.size
+        return worlds * cells if self._kind == "cell" else worlds + rows // _PER_BIN
 
     def refresh(self) -> None:
         if self._built_at == self._table.changes:
@@ -78,33 +73,33 @@ class Index:
         self._built_at, rows = self._table.changes, self._table.size
         if self._kind == "id":
             self._batch.backend.asarray(self.members["rows"])[: 2 * rows] = -1
-            self._passes.over(_by_id, rows)
+            self.passes.launch(_by_id, rows)
         elif self._batch.backend.is_fine_grained:
             self._build_in_passes(rows, self._bins(rows))
         else:
-            self._passes[_by_cell if self._kind == "cell" else _by_place](0, self._bins(rows))
+            self.passes[_by_cell if self._kind == "cell" else _by_place](0, self._bins(rows))
 
     def _build_in_passes(self, rows: int, bins: int) -> None:
-        passes, local = self._passes, self._batch.backend.asarray
-        edges = local(self.members["edges"])[: bins + 2]
+        passes, asarray = self.passes, self._batch.backend.asarray
+        edges = asarray(self.members["edges"])[: bins + 2]
         edges[:] = 0
         if self._kind == "place":
             self.members["crowded"][0] = 0
-            passes.over(_lay_out, self._batch.size)
-        passes.over(_count, rows)
+            passes.launch(_choose_bins, self._batch.size)
+        passes.launch(_count, rows)
         edges[:] = edges.cumsum(0)
-        passes.over(_deal, rows)
-        passes.over(_tidy, bins)
+        passes.launch(_fill_bins, rows)
+        passes.launch(_sort_bins, bins)
         if self._kind == "place":
-            passes.over(_find_crowds, bins)
+            passes.launch(_build_trees, bins)
         else:
-            order = local(self.members["order"])[: int(edges[bins])]
-            animals = local(self._table.storage("count"))[order]
-            local(self.members["before"])[1 : len(order) + 1] = animals.cumsum(0)
+            order = asarray(self.members["order"])[: int(edges[bins])]
+            animals = asarray(self._table.storage("count"))[order]
+            asarray(self.members["before"])[1 : len(order) + 1] = animals.cumsum(0)
 
 
 def index(batch: Batch, name: str, kind: Kind) -> Index:
-    return batch.bound(("index", name, kind), partial(Index, name=name, kind=kind))
+    return batch.bound(("index", name, kind), Index, name, kind)
 
 
 def sort_by_place(batch: Batch, name: str) -> None:
@@ -115,7 +110,7 @@ def sort_by_place(batch: Batch, name: str) -> None:
         return
     near = index(batch, name, "place")
     near.refresh()
-    near._passes.over(_keep_small_worlds, table.size)
+    near.passes.launch(_keep_small_worlds, table.size)
     reorder(batch, name, near.members["order"][: table.size])
     table.changes += 1
 
@@ -129,7 +124,7 @@ def _keep_small_worlds(k: Any, first: int, last: int) -> int:
 
 
 def _by_cell(k: Any, first: int, last: int) -> int:
-    _sort(k, last)
+    _counting_sort(k, last)
     animals = 0
     for place in range(k.edges[last]):
         animals += k.count[k.order[place]]
@@ -139,14 +134,14 @@ def _by_cell(k: Any, first: int, last: int) -> int:
 
 def _by_place(k: Any, first: int, last: int) -> int:
     k.crowded[0] = 0
-    _lay_out(k, 0, k.worlds)
-    _sort(k, last)
-    return _find_crowds(k, 0, last)
+    _choose_bins(k, 0, k.worlds)
+    _counting_sort(k, last)
+    return _build_trees(k, 0, last)
 
 
 @jitable
-def _sort(k: Any, bins: int) -> None:
-    """A counting sort of the living."""
+def _counting_sort(k: Any, bins: int) -> None:
+    """Of the living, by bin."""
     for b in range(bins + 2):
         k.edges[b] = 0
     _count(k, 0, k.starts[k.worlds])
@@ -154,11 +149,11 @@ def _sort(k: Any, bins: int) -> None:
     for b in range(2, bins + 2):
         total += k.edges[b]
         k.edges[b] = total
-    _deal(k, 0, k.starts[k.worlds])
+    _fill_bins(k, 0, k.starts[k.worlds])
 
 
 @jitable
-def _lay_out(k: Any, first: int, last: int) -> int:
+def _choose_bins(k: Any, first: int, last: int) -> int:
     """Over worlds. Bins follow each world's own density, so one index serves every radius."""
     grid = k.grid
     for w in range(first, last):
@@ -193,7 +188,7 @@ def _count(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def _deal(k: Any, first: int, last: int) -> int:
+def _fill_bins(k: Any, first: int, last: int) -> int:
     alone = is_alone(k, first, last)
     for row in range(first, last):
         if k.count[row] > 0:
@@ -201,7 +196,7 @@ def _deal(k: Any, first: int, last: int) -> int:
     return 0
 
 
-def _tidy(k: Any, first: int, last: int) -> int:
+def _sort_bins(k: Any, first: int, last: int) -> int:
     """Over bins: sort their rows (Shell 1959)."""
     order = k.order
     for b in range(first, last):
@@ -219,7 +214,7 @@ def _tidy(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def _find_crowds(k: Any, first: int, last: int) -> int:
+def _build_trees(k: Any, first: int, last: int) -> int:
     for b in range(first, last):
         if k.edges[b + 1] - k.edges[b] > MOST_IN_BIN:
             k.crowded[0] = 1

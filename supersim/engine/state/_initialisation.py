@@ -15,7 +15,7 @@ from supersim.engine.state._table import Table
 
 
 def initialise(batch: Batch) -> None:
-    """Give fields their initial values, and scatter the founders."""
+    """Give fields their initial values, and place the first individuals at random."""
     for name, values in batch.fields.items():
         if name in batch.model._maps:
             values[...] = batch.model._maps[name].reshape(values.shape[1:])
@@ -27,8 +27,7 @@ def initialise(batch: Batch) -> None:
 
 
 def clear_masked(batch: Batch, name: str) -> None:
-    values, mask = batch.fields[name], batch.grid.mask
-    if mask is not None and values.shape[1] == mask.size:
+    if batch.is_masked(values := batch.fields[name]):
         batch.backend.asarray(values)[:, ~batch.inside] = 0
         batch.backend.wait()
 
@@ -57,7 +56,7 @@ def release(
     kept: dict[str, list[np.ndarray]] = {key: [] for key in ("id", *stated) if stated}
 
     def pieces() -> Iterator[Mapping[str, np.ndarray]]:
-        for nth, columns in _newcomers(batch, name, numbers, records, occasion, places):
+        for nth, columns in _new_records(batch, name, numbers, records, occasion, places):
             columns |= {key: value[nth % len(value)] for key, value in given.items()}
             for key, parts in kept.items():
                 parts.append(columns[key])
@@ -73,13 +72,8 @@ def release(
             batch.given[name] = {key: np.concatenate(parts) for key, parts in kept.items()}
 
 
-def _newcomers(
-    batch: Batch,
-    name: str,
-    numbers: np.ndarray,
-    records: np.ndarray,
-    occasion: str,
-    places: np.ndarray | None,
+def _new_records(
+    batch: Batch, name: str, numbers: np.ndarray, records: np.ndarray, occasion: str, places: Any
 ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
     """A block of records at a time: the number of each within its world, and their columns."""
     species, grid, ends = batch.tables[name].species, batch.grid, records.cumsum()
@@ -116,7 +110,7 @@ def _newcomers(
         yield nth, columns
 
 
-def restore(table: Table, given: Mapping[str, np.ndarray]) -> None:
+def restore_given(table: Table, given: Mapping[str, np.ndarray]) -> None:
     """Put back the traits that a release stated. A world's variants share both ids and those."""
     rows, order = np.flatnonzero(np.isin(table["id"], given["id"])), np.argsort(given["id"])
     places = order[np.searchsorted(given["id"], table["id"][rows], sorter=order)]

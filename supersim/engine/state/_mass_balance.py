@@ -14,7 +14,7 @@ from supersim.core.model._process import Process
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
 
-_NOBODY = nullcontext()
+_UNTRACKED = nullcontext()
 
 
 class MassBalance:
@@ -116,7 +116,7 @@ class MassBalance:
 
 
 def track_mass_balance(batch: Batch, outputs: Mapping[str, Output]) -> None:
-    """From now on, besides whatever the batch keeps account of already."""
+    """From now on, besides whatever the batch tracks already."""
     old = batch.mass_balance
     if outputs.keys() - (old.outputs if old else {}).keys():
         batch.mass_balance = MassBalance(batch, {**(old.outputs if old else {}), **outputs})
@@ -125,7 +125,7 @@ def track_mass_balance(batch: Batch, outputs: Mapping[str, Output]) -> None:
 
 
 def watching(batch: Batch, processes: Sequence[str]) -> AbstractContextManager[None]:
-    return batch.mass_balance.watching(processes) if batch.mass_balance else _NOBODY
+    return batch.mass_balance.watching(processes) if batch.mass_balance else _UNTRACKED
 
 
 def _subject(total: Output) -> str:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
+from supersim.compiler._lowering import jitable
 from supersim.core.model._outputs import Output
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._passes import Passes
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
-from supersim.engine.state._totals import field_sums
+
+_BLOCK = 1024
+_CHEAP = 8  # cells that are summed in the time that a rule takes over one row
 
 
 def measure(batch: Batch, output: Output) -> np.ndarray:
@@ -31,17 +36,17 @@ def measure(batch: Batch, output: Output) -> np.ndarray:
 
 
 def _of_field(batch: Batch, output: Output) -> np.ndarray:
-    values, unit, mask = batch.fields[output.source], output.unit, batch.grid.mask
-    inside = mask.ravel() if mask is not None and values.shape[1] == mask.size else None
+    values, unit = batch.fields[output.source], output.unit
+    mask = batch.grid.mask if batch.is_masked(values) else None
     if output.statistic == "values":
         values = unit.from_si(values)
-        if inside is not None:
-            values[:, ~inside] = np.nan
+        if mask is not None:
+            values[:, ~mask.ravel()] = np.nan
         return values
-    cells = values.shape[1] if inside is None else int(inside.sum())
-    if output.statistic == "mean":
-        return unit.from_si(field_sums(batch, output.source) / cells)
+    cells = values.shape[1] if mask is None else int(mask.sum())
     sums = field_sums(batch, output.source)
+    if output.statistic == "mean":
+        return unit.from_si(sums / cells)
     if (output.measure, unit.offset, unit.scale) == (1, 0, 1):
         return sums
     return (sums * output.measure - unit.offset * cells) / unit.scale
@@ -57,6 +62,62 @@ def at_rows(batch: Batch, values: np.ndarray, subject: str) -> np.ndarray:
     if (table := batch.tables.get(subject)) is not None:
         return values.ravel()[cells_under(batch, table) if values.shape[1] > 1 else table.worlds()]
     return np.broadcast_to(values, (batch.size, Rows(batch, subject).per_world)).ravel()
+
+
+def field_sums(batch: Batch, name: str) -> np.ndarray:
+    """For each world. They are taken in blocks, so that threads do not change their bits."""
+    values = batch.fields[name]
+    if values.ndim > 2 or values.shape[1] < _BLOCK:
+        return batch.backend.to_numpy(batch.backend.asarray(values).sum(1))
+    passes, sums = batch.bound(("sums", name), _bind, name)
+    if batch.backend.threads_for(values.size // _CHEAP) > 1:
+        passes.launch(
+            _add_blocks, batch.size * -(-values.shape[1] // _BLOCK), cost=_BLOCK // _CHEAP
+        )
+        passes.launch(_add_worlds, batch.size)
+    else:
+        passes[_add_up](0, batch.size)
+    return sums.copy()
+
+
+def _bind(batch: Batch, name: str) -> tuple[Passes, np.ndarray]:
+    values, sums = batch.fields[name], batch.scratch("sums", batch.size)[:-1]
+    blocks = -(-values.shape[1] // _BLOCK)
+    shape = {"cells": values.shape[1], "blocks": blocks}
+    parts = batch.scratch("parts of sums", batch.size * blocks)
+    return Passes(batch, "sums", values=values, parts=parts, sums=sums, **shape), sums
+
+
+def _add_up(k: Any, first: int, last: int) -> int:
+    _add_blocks(k, first * k.blocks, last * k.blocks)
+    return _add_worlds(k, first, last)
+
+
+@jitable
+def _add_worlds(k: Any, first: int, last: int) -> int:
+    for w in range(first, last):
+        total = 0.0
+        for item in range(w * k.blocks, (w + 1) * k.blocks):
+            total += k.parts[item]
+        k.sums[w] = total
+    return 0
+
+
+@jitable
+def _add_blocks(k: Any, first: int, last: int) -> int:
+    values = k.values
+    for item in range(first, last):
+        w, block = item // k.blocks, item % k.blocks
+        begin, n = w * k.cells + block * _BLOCK, min(_BLOCK, k.cells - block * _BLOCK)
+        a = b = c = d = e = f = g = h = 0.0  # so that no sum waits for the one before
+        for eighth in range(n // 8):
+            i = begin + 8 * eighth
+            a, b, c, d = a + values[i], b + values[i + 1], c + values[i + 2], d + values[i + 3]
+            e, f, g, h = e + values[i + 4], f + values[i + 5], g + values[i + 6], h + values[i + 7]
+        for i in range(begin + n // 8 * 8, begin + n):
+            a += values[i]
+        k.parts[item] = ((a + e) + (c + g)) + ((b + f) + (d + h))
+    return 0
 
 
 def note_births(batch: Batch, name: str, is_new: np.ndarray, time: float) -> None:

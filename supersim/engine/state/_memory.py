@@ -1,4 +1,4 @@
-"""How much memory a run may use, and the account of what it does use."""
+"""How much memory a run may use, and how much it does use."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class MemoryLimit:
 
     @contextmanager
     def part(self) -> Iterator[MemoryLimit]:
-        """An account within this one. Whatever it is charged is given back at the end."""
+        """A limit within this one. Whatever it is charged is given back at the end."""
         part = MemoryLimit(self.limit)
         part._whole = self
         try:

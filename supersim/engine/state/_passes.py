@@ -22,6 +22,6 @@ class Passes:
             self._kernels[body] = Kernel(engine_kernel(body, self._layout), self._view, self._frame)
         return self._kernels[body]
 
-    def over(self, body: Body, rows: int, grain: int = 1, cost: int = 1) -> None:
+    def launch(self, body: Body, rows: int, grain: int = 1, cost: int = 1) -> None:
         """See `Backend.launch`."""
         self._batch.backend.launch(self[body], rows, grain, cost)

@@ -14,7 +14,7 @@ class Rows:
     """World w has rows `starts[w]` to `starts[w + 1]`."""
 
     def __init__(self, batch: Batch, subject: str) -> None:
-        self._batch, self.table = batch, batch.tables.get(subject)
+        self.batch, self.subject, self.table = batch, subject, batch.tables.get(subject)
         self.per_world = batch.grid.size if subject == "cells" else 1
         if self.table is None:
             self.starts = np.arange(batch.size + 1) * self.per_world
@@ -25,16 +25,13 @@ class Rows:
     def ids(self) -> np.ndarray:
         if self.table is not None:
             return self.table.storage("id")
-        keys = key_of_cell(self._batch.keys[:, None], np.arange(self.per_world))
+        keys = key_of_cell(self.batch.keys[:, None], np.arange(self.per_world))
         return keys.view(np.int64).ravel()
 
     def counts(self) -> np.ndarray:
-        return (
-            np.ones(self.capacity, np.int64) if self.table is None else self.table.storage("count")
-        )
+        return self.table.storage("count") if self.table else np.ones(self.capacity, np.int64)
 
-
-def local_worlds(batch: Batch, subject: str) -> Any:
-    """The world of each row, as an array of the back end's."""
-    starts = batch.backend.asarray(Rows(batch, subject).starts)
-    return batch.backend.repeat_indices(starts[1:] - starts[:-1])
+    def worlds(self) -> Any:
+        """The world of each row, as an array of the back end's."""
+        starts = self.batch.backend.asarray(self.starts)
+        return self.batch.backend.repeat_indices(starts[1:] - starts[:-1])

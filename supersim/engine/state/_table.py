@@ -11,6 +11,8 @@ from supersim.core.model._state import Species
 from supersim.core.space._grid import Grid
 from supersim.engine.backends._backend import SERIAL, Backend
 
+Zeros = Callable[..., np.ndarray]
+
 
 class Table:
     """Rows `starts[w]` to `starts[w + 1]` belong to world w, and between processes all are alive.
@@ -19,22 +21,15 @@ class Table:
     """
 
     def __init__(
-        self,
-        species: Species,
-        grid: Grid,
-        worlds: int,
-        zeros: Callable[..., np.ndarray],
-        means: Iterable[str],
+        self, species: Species, grid: Grid, worlds: int, zeros: Zeros, means: Iterable[str]
     ) -> None:
         """`means` are the traits that hold a mean over the step. Each has a column of sums."""
         self.species, self._zeros = species, zeros
         self.axes = grid.dims[::-1]
-        kinds: list[tuple[str, type, int | None]] = [
-            (n, int, None) for n in ("id", "parent", "count")
-        ]
+        self.step_sums = [f"_{name}" for name in means]
+        kinds: list[Any] = [(name, int, None) for name in ("id", "parent", "count")]
         kinds += [(axis, float, None) for axis in self.axes]
         kinds += [(name, trait.kind, trait.size) for name, trait in species.traits.items()]
-        self.step_sums = [f"_{name}" for name in means]
         kinds += [(name, float, None) for name in self.step_sums]
         #: For each column its first line in `words`, its type, and its size if it is a vector.
         self.columns: dict[str, tuple[int, type, int | None]] = {}
@@ -56,14 +51,19 @@ class Table:
     def capacity(self) -> int:
         return self.words.shape[1]
 
-    def storage(self, name: str, words: np.ndarray | None = None) -> np.ndarray:
+    def storage(self, name: str) -> np.ndarray:
         """A column with its spare rows, without a copy. A vector's shape is (rows, size)."""
         line, kind, size = self.columns[name]
-        block = (self.words if words is None else words)[line : line + (size or 1)]
+        block = self.words[line : line + (size or 1)]
         if kind is bool:
             return block[0].view(bool)[::8]
         typed = block.view(np.float64) if kind is float else block
         return typed.T if size else typed[0]
+
+    def members(self, *names: str) -> dict[str, np.ndarray]:
+        """For a kernel: `starts`, and these columns. Without depth, z is a stand-in."""
+        columns = {n: self.storage(self.axes[-1] if n == "z" else n) for n in names}
+        return {"starts": self.starts} | columns
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.storage(name)[: self.size]

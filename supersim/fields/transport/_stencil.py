@@ -65,8 +65,8 @@ class Stencil:
     def __call__(self) -> None:
         batch, passes = self._batch, self._passes
         for self._round[0] in range(passes[_most_substeps]()):
-            passes.over(_set_aside, self._items)
-            passes.over(_sweep, self._items, cost=self._cost)
+            passes.launch(_set_aside, self._items)
+            passes.launch(_sweep, self._items, cost=self._cost)
         if passes[_is_any_stiff]():
             shares = batch.share.copy()
             batch.share *= self._pace * (batch.clock[1] * shares) / self._moves >= _MOST_SUBSTEPS

@@ -1,8 +1,8 @@
-"""Kernels that settle requests, by shares or by lottery, so that no row has an advantage.
+"""Kernels that settle requests, by shares or in random order, so that no row has an advantage.
 
 Each adds to `got` what one animal of the asking record received. Cells are settled apart from one
-another: `enlist` joins those who ask to their cell's queue, and marks the first of each cell in
-`leaders`, which has a word for each `block` of rows. A second pass serves the cells of those.
+another: `enqueue` adds those who ask to their cell's queue, and marks the first of each cell in
+`leaders`, a bit set with a word for each `block` of rows. A second pass serves the marked cells.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from supersim.compiler.verbs._search import CROWD, crowd_of, squared_gap, within
 from supersim.compiler.verbs._space import cell_at
 from supersim.engine.rules._queues import by_row, empty, head, in_order, join, pop, push
 
-_AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's lot as prey apart from its ticket
+_AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's draw as prey apart from that as hunter
 
 
 def share(k: Any, first: int, last: int) -> int:
@@ -48,7 +48,7 @@ def _take_share(k: Any, row: int, demand: float) -> None:
     k.got[row] += k.request.amount[row] * served / k.count[row]
 
 
-def pour(k: Any, first: int, last: int) -> int:
+def deposit(k: Any, first: int, last: int) -> int:
     """Deposits count even if their maker has died since: a carcass is one."""
     for row in range(first, last):
         k.stock[k.request.cell[row]] += k.request.amount[row] / k.measure
@@ -56,7 +56,7 @@ def pour(k: Any, first: int, last: int) -> int:
 
 
 def add_up_by_cell(k: Any, first: int, last: int) -> int:
-    """`share` and `pour` for a GPU. A sum is taken in order of rows, so its bits are theirs."""
+    """`share` and `deposit` for many threads. It sums in order of rows, so its bits are theirs."""
     queues, amount = k.queues, k.request.amount
     for leader in _leaders(k, first, last):
         cell = k.request.cell[leader]
@@ -76,27 +76,27 @@ def add_up_by_cell(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def enlist(k: Any, first: int, last: int) -> int:
+def enqueue(k: Any, first: int, last: int) -> int:
     """Sets of rows are bits of a word, which takes no branch and lets many loads be under way."""
     request, floor, alone = k.request, k.queues.floor[0], is_alone(k, first, last)
     for row in range(first, last if k.clears else first):
         k.got[row] = 0.0
     for begin in range(first, last, k.block):
-        entrants = leaders = 0
+        asking = leaders = 0
         for n in range(min(k.block, last - begin)):
             row = begin + n
-            enters = request.amount[row] > 0
+            asks = request.amount[row] > 0
             if k.hunts:
-                enters &= (k.count[row] > 0) & (head(k.herds, request.cell[row]) >= 0)
+                asks &= (k.count[row] > 0) & (head(k.victims, request.cell[row]) >= 0)
             elif not k.gives:
-                enters &= (k.count[row] > 0) & (k.stock[request.cell[row]] > k.floor)
-            entrants |= int(enters) << n
-        while entrants:
-            n, entrants = lowest_bit(entrants), entrants & (entrants - 1)
+                asks &= (k.count[row] > 0) & (k.stock[request.cell[row]] > k.floor)
+            asking |= int(asks) << n
+        while asking:
+            n, asking = lowest_bit(asking), asking & (asking - 1)
             row = begin + n
             leaders |= int(join(k.queues, request.cell[row], row, floor, alone)) << n
             if k.is_cannibal:
-                k.at_first[row] = k.count[row]
+                k.first_count[row] = k.count[row]
         k.leaders[begin // k.block] = leaders
     return 0
 
@@ -124,7 +124,7 @@ def serve_in_turn(k: Any, first: int, last: int) -> int:
     for leader in _leaders(k, first, last):
         cell = request.cell[leader]
         stock, has_rivals = k.stock[cell], head(k.queues, cell) != leader
-        row = _line_up(k, cell, salt) if has_rivals else leader
+        row = _random_order(k, cell, salt) if has_rivals else leader
         while row >= 0:
             k.got[row] += min(request.amount[row], (stock - k.floor) * k.measure) / k.count[row]
             stock = max(k.floor, stock - request.amount[row] / k.measure)
@@ -134,53 +134,53 @@ def serve_in_turn(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def round_up(k: Any, first: int, last: int) -> int:
-    """Join the prey to the lists of their cells."""
+def list_prey(k: Any, first: int, last: int) -> int:
+    """Add the prey to the lists of their cells."""
     prey, grid = k.prey, k.prey.grid
-    floor, alone = k.herds.floor[0], is_alone(prey, first, last)
+    floor, alone = k.victims.floor[0], is_alone(prey, first, last)
     for w in worlds_of(prey, first, last):
         for row in rows_of(prey, w, first, last):
             prey.cell[row] = w * grid.cells + cell_at(grid, prey.x[row], prey.y[row], prey.z[row])
     for row in range(first, last):
         if prey.count[row] > 0:
-            join(k.herds, prey.cell[row], row, floor, alone)
+            join(k.victims, prey.cell[row], row, floor, alone)
     return 0
 
 
 @jitable
 def hunt_in_cells(k: Any, first: int, last: int) -> int:
     """Each prey animal waits a random time, and the soonest is taken next."""
-    prey, herds, salt = k.prey, k.herds, _salt(k)
+    prey, victims, salt = k.prey, k.victims, _salt(k)
     for leader in _leaders(k, first, last):
         cell = k.request.cell[leader]
         if prey.is_grouped and not k.is_cannibal:
             _hunt_groups(k, cell, salt)
             continue
-        row, victim, now = head(herds, cell), -1, 0.0
-        is_a_pair = (herds.next[row] < 0) & (head(k.queues, cell) == leader)
-        if is_a_pair and not k.is_cannibal:  # no lot need be drawn
+        row, victim, now = head(victims, cell), -1, 0.0
+        is_a_pair = (victims.next[row] < 0) & (head(k.queues, cell) == leader)
+        if is_a_pair and not k.is_cannibal:  # nothing need be drawn
             prey.count[row] = 0
             k.got[leader] += 1 / k.count[leader]
             continue
         while row >= 0:
-            following = herds.next[row]
-            victim, row = push(herds, victim, row, _wait(prey, row, salt, 0.0)), following
-        row = _line_up(k, cell, salt)
+            following = victims.next[row]
+            victim, row = push(victims, victim, row, _wait(prey, row, salt, 0.0)), following
+        row = _random_order(k, cell, salt)
         while row >= 0 and victim >= 0:
             hunters, kills, is_aside = k.count[row], 0, False
-            if k.is_cannibal and prey.cell[row] != cell:  # its own fate is another cell's affair
-                hunters = k.at_first[row]
+            if k.is_cannibal and prey.cell[row] != cell:  # its own fate is settled in another cell
+                hunters = k.first_count[row]
             while hunters > 0 and kills < k.request.amount[row] and victim >= 0:
-                taken, now, victim = victim, herds.tickets[victim], pop(herds, victim)
+                taken, now, victim = victim, victims.keys[victim], pop(victims, victim)
                 if k.is_cannibal and taken == row:
                     is_aside = True
                     continue
                 kills += 1
                 prey.count[taken] -= 1
                 if prey.is_grouped and prey.count[taken] > 0:
-                    victim = push(herds, victim, taken, _wait(prey, taken, salt, now))
+                    victim = push(victims, victim, taken, _wait(prey, taken, salt, now))
             if is_aside:
-                victim = push(herds, victim, row, _wait(prey, row, ~salt, now))
+                victim = push(victims, victim, row, _wait(prey, row, ~salt, now))
             k.got[row] += kills / max(hunters, 1)
             row = pop(k.queues, row)
     return 0
@@ -189,11 +189,11 @@ def hunt_in_cells(k: Any, first: int, last: int) -> int:
 @jitable
 def _hunt_groups(k: Any, cell: int, salt: Any) -> None:
     """Large records see many kills, and who made which does not matter: so count them first."""
-    top, animals = in_order(k.herds, cell), 0
+    top, animals = in_order(k.victims, cell), 0
     row = top
     while row >= 0:
-        animals, row = animals + k.prey.count[row], k.herds.next[row]
-    row, left = _line_up(k, cell, salt), animals
+        animals, row = animals + k.prey.count[row], k.victims.next[row]
+    row, left = _random_order(k, cell, salt), animals
     while row >= 0 and left > 0:
         kills = int(min(k.request.amount[row], left))
         k.got[row] += kills / k.count[row]
@@ -217,7 +217,7 @@ def _kill_drawn(k: Any, row: int, animals: int, draws: int, state: Any) -> int:
         place *= math.exp(math.log(1 - fraction(mix(state))) / n)
         animal = min(int(place * animals), animals - 1)
         while animal < below:
-            row = k.herds.next[row]
+            row = k.victims.next[row]
             below -= count[row]
         count[row] -= animal < last
         kills, last = kills + (animal < last), animal
@@ -230,30 +230,27 @@ def _wait(prey: Any, row: int, salt: Any, now: float) -> float:
     key = np.uint64(prey.id[row]) + (salt ^ _AS_PREY)
     if not prey.is_grouped:
         return now + (1 - now) * fraction(mix(key))
-    lot = fraction(mix(key + np.uint64(prey.count[row]) * GOLDEN))
-    return now - math.log(1 - lot) / prey.count[row]
+    uniform = fraction(mix(key + np.uint64(prey.count[row]) * GOLDEN))
+    return now - math.log(1 - uniform) / prey.count[row]
 
 
-def seize_at_once(k: Any, first: int, last: int) -> int:
-    empty(k.queues, last)
-    enlist(k, 0, last)
+def settle_at_once(k: Any, first: int, last: int) -> int:
+    """Every pass of a request to seize or to hunt, for one thread."""
+    empty_all(k, 0, 1)
+    if k.hunts:
+        list_prey(k, 0, k.prey_starts[k.worlds])
+        enqueue(k, 0, last)
+        return hunt_in_cells(k, 0, last)
+    enqueue(k, 0, last)
     return serve_in_turn(k, 0, last)
 
 
-def hunt_at_once(k: Any, first: int, last: int) -> int:
-    prey = k.herd_starts[k.worlds]
-    empty(k.herds, prey)
-    round_up(k, 0, prey)
-    empty(k.queues, last)
-    enlist(k, 0, last)
-    return hunt_in_cells(k, 0, last)
-
-
+@jitable
 def empty_all(k: Any, first: int, last: int) -> int:
     """Over one item."""
     empty(k.queues, k.starts[k.worlds])
     if k.hunts:
-        empty(k.herds, k.herd_starts[k.worlds])
+        empty(k.victims, k.prey_starts[k.worlds])
     return 0
 
 
@@ -315,8 +312,8 @@ def _salt(k: Any) -> Any:
 
 
 @jitable
-def _line_up(k: Any, cell: int, salt: Any) -> int:
-    """Turn a cell's list into a heap, by time in the step and then by lot, and return its top."""
+def _random_order(k: Any, cell: int, salt: Any) -> int:
+    """Make a cell's list a heap, by time in the step and then at random, and return its top."""
     row, top = head(k.queues, cell), -1
     while row >= 0:
         following = k.queues.next[row]

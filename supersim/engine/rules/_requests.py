@@ -10,59 +10,44 @@ from supersim.compiler._views import Constant, Value, View
 from supersim.compiler.verbs._kd_tree import PER_NODE
 from supersim.compiler.verbs._random import name_key
 from supersim.core.model._state import Field, bounds, extent
-from supersim.engine.rules import _contests
+from supersim.engine.rules import _competition
 from supersim.engine.rules._queues import queues_view
-from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
 from supersim.engine.state._passes import Passes
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
 
 _COLUMNS = {"hunt": ("at",), "catch": ("at", "reach", "first", "x", "y", "z")}
+_TYPES = {"cell": np.int64, "first": np.int64}
 #: For requests of a field.
-_SERVICES = {
-    **dict.fromkeys(("eat", "deposit"), _contests.add_up_by_cell),
-    **dict.fromkeys(("seize", "hunt"), _contests.serve_in_turn),
-}
+_SERVICES = dict.fromkeys(("eat", "deposit"), _competition.add_up_by_cell)
+_SERVICES |= dict.fromkeys(("seize", "hunt"), _competition.serve_in_turn)
 
 
-class Channel:
+class Requests:
     """Requests such as ("eat", "willow") from the rows of one subject.
 
     Args:
-        number: Tells apart the channels that are open at once.
+        number: Tells apart the requests that are open at once.
         got: Where the outcome is added.
         clears: Whether it first sets `got` to zero.
     """
 
     def __init__(
-        self,
-        batch: Batch,
-        rows: Rows,
-        verb: str,
-        target: str,
-        number: int,
-        got: np.ndarray,
-        clears: bool,
+        self, rows: Rows, verb: str, target: str, number: int, got: np.ndarray, clears: bool
     ) -> None:
-        def column(name: str, dtype: Any = np.float64) -> np.ndarray:
-            return batch.scratch(("request", number, name), rows.capacity, dtype)
-
+        batch = rows.batch
         item = batch.model.state[target]
         cells = batch.cells_of(item) if isinstance(item, Field) else batch.grid.size
         columns = {
-            name: column(name, np.int64 if name in ("cell", "first") else np.float64)
+            name: batch.scratch(("request", number, name), rows.capacity, _TYPES.get(name, float))
             for name in ("amount", "cell", *_COLUMNS.get(verb, ()))
         }
         self._cleared = columns["amount"], columns["cell"]
         blank = {name: Value(c, writable=True, is_blank=True) for name, c in columns.items()}
+        shape = {"cells": cells, "is_local": Constant(cells > 1)}
         #: What the verb writes to.
-        self.view = View(
-            f"request {number}",
-            blank | {"cells": cells, "is_local": Constant(cells > 1)},
-            loaded=True,
-        )
-        request = View("request", columns)
+        self.view = View(f"request {number}", blank | shape, loaded=True)
 
         self._batch, self._rows, self._verb = batch, rows, verb
         self._block = 4 if batch.backend.is_fine_grained else 64
@@ -71,16 +56,16 @@ class Channel:
         members = {
             "worlds": batch.size,
             "starts": rows.starts,
-            "request": request,
+            "request": View("request", columns),
             "count": rows.counts(),
             "got": got,
-            "herd_starts": prey.starts if prey else rows.starts,
+            "prey_starts": prey.starts if prey else rows.starts,
             "clears": int(clears),
             "hunts": Constant(prey is not None),
             "gives": Constant(verb == "deposit"),
             "is_cannibal": Constant(prey is not None and prey is rows.table),
         }
-        #: Sums come out the same in one plain pass, which a CPU does faster than any queue.
+        #: Sums come out the same in one plain pass, which one thread does faster than any queue.
         self._is_plain = verb in ("eat", "deposit") and not batch.backend.is_fine_grained
         if isinstance(item, Field):
             members |= {
@@ -92,7 +77,7 @@ class Channel:
                 members["demand"] = batch.scratch("demand", batch.size * cells)
         if not self._is_plain:
             heads = 0 if verb == "catch" else batch.size * cells
-            queues = queues_view(batch, "askers", rows.capacity, heads, columns.get("at"))
+            queues = queues_view(batch, "requesters", rows.capacity, heads, columns.get("at"))
             members |= {
                 "queues": queues,
                 "block": Constant(self._block),
@@ -101,14 +86,14 @@ class Channel:
                 "salt": batch.salt,
                 "purpose": name_key(f"{verb} {target}") >> 1,
             }
-            # One kernel enlists for all, and so names what only some requests have.
-            unused = {"herds": queues, "at_first": members["count"]}
+            # CUDA types the branches that a flag rules out, so their members need stand-ins.
+            unused = {"victims": queues, "first_count": members["count"]}
             members = unused | {"stock": got, "floor": 0.0} | members
         if prey is not None:
-            members |= self._quarry(target, prey)
-        self._passes = Passes(batch, "contest", **members)
+            members |= self._prey_members(target, prey)
+        self._passes = Passes(batch, "requests", **members)
 
-    def _quarry(self, name: str, prey: Table) -> dict[str, Any]:
+    def _prey_members(self, name: str, prey: Table) -> dict[str, Any]:
         batch = self._batch
         if self._verb == "catch":
             self._index = index(batch, name, "place")
@@ -117,18 +102,18 @@ class Channel:
                 "bins": View("bins", self._index.members),
                 "alive": batch.scratch("alive", prey.capacity // PER_NODE + 1, np.int64),
             }
-        herds = queues_view(batch, "prey", prey.capacity, batch.size * batch.grid.size)
+        victims = queues_view(batch, "prey", prey.capacity, batch.size * batch.grid.size)
         columns = {
             "worlds": batch.size,
-            "starts": prey.starts,
             "grid": batch.any_grid_view,
-            **{key: prey.storage(key) for key in ("id", "count", "x", "y")},
-            "z": prey.storage(prey.axes[-1]),
+            **prey.members("id", "count", "x", "y", "z"),
             "cell": batch.scratch("rows", prey.capacity, np.int32),
             "is_grouped": Constant(prey.species.per_record > 1),
         }
-        at_first = batch.scratch("spare", prey.capacity * (prey is self._rows.table), np.int64)
-        return {"prey": View("prey", columns), "herds": herds, "at_first": at_first}
+        first_count = batch.scratch(
+            "first_count", prey.capacity * (prey is self._rows.table), np.int64
+        )
+        return {"prey": View("prey", columns), "victims": victims, "first_count": first_count}
 
     def clear(self, rows: int) -> None:
         """Needed only when the rule leaves out some rows."""
@@ -139,20 +124,19 @@ class Channel:
         passes, prey, rows = self._passes, self._prey, self._rows.starts.item(-1)
         if self._is_plain:
             self._got[:rows] = 0
-            passes[_contests.share if self._verb == "eat" else _contests.pour](0, rows)
+            passes[_competition.share if self._verb == "eat" else _competition.deposit](0, rows)
         elif self._verb == "catch":
             self._batch.backend.asarray(self._got)[:rows] = 0
             self._index.refresh()
-            passes.over(_contests.catch_in_reach, self._batch.size)
+            passes.launch(_competition.catch_in_reach, self._batch.size)
         elif self._batch.backend.threads_for(rows + (prey.size if prey else 0)) == 1:
-            passes[_contests.hunt_at_once if prey else _contests.seize_at_once](0, rows)
+            passes[_competition.settle_at_once](0, rows)
         else:
-            passes.over(_contests.empty_all, 1)
+            passes.launch(_competition.empty_all, 1)
             if prey:
-                passes.over(_contests.round_up, prey.size)
-            passes.over(_contests.enlist, rows, self._block)
-            passes.over(
-                _contests.hunt_in_cells if prey else _SERVICES[self._verb], rows, self._block
-            )
+                passes.launch(_competition.list_prey, prey.size)
+            passes.launch(_competition.enqueue, rows, self._block)
+            serve = _competition.hunt_in_cells if prey else _SERVICES[self._verb]
+            passes.launch(serve, rows, self._block)
         if prey:
             prey.changes += 1

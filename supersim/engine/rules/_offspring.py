@@ -1,8 +1,8 @@
 """Where the young of a grouped species go, so that their number is true and their records few.
 
-If no trait could tell the young from their mothers, they join those. Other broods are pooled within
-a cell, and any that are still small across the world. A pool goes to one of its mothers, by lot in
-proportion to her young, so every place and every inherited trait keeps its mean share.
+If no trait could tell the young from their mothers, they join those. Other young are pooled within
+a cell, and groups that are still small across the world. A pool goes to one of its mothers, drawn
+in proportion to her young, so every place and every inherited trait keeps its mean share.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ from supersim.engine.state._passes import Passes
 _POOL = np.uint64(name_key("pool"))
 
 
-def pool_broods(batch: Batch, name: str) -> None:
+def pool_offspring(batch: Batch, name: str) -> None:
     """Change a table's `count` and `_young` columns, and keep their sum in each world."""
     if (table := batch.tables[name]).species.per_record > 1:
-        passes = batch.bound(("broods", name), _passes, name)
-        passes.over(_pool_broods, batch.size, cost=table.size // batch.size + 1)
+        passes = batch.bound(("offspring", name), _passes, name)
+        passes.launch(_pool_offspring, batch.size, cost=table.size // batch.size + 1)
 
 
 def _passes(batch: Batch, name: str) -> Passes:
@@ -33,21 +33,19 @@ def _passes(batch: Batch, name: str) -> Passes:
     own = {f"_{n}" for n, trait in table.species.traits.items() if not trait.inherit}
     return Passes(
         batch,
-        "broods",
+        "offspring",
         worlds=batch.size,
         grid=batch.any_grid_view,
         salt=batch.salt,
-        starts=table.starts,
         per_record=table.species.per_record,
         are_alike=int(own <= set(table.step_sums)),
         young=table.storage("_young"),
-        z=table.storage(table.axes[-1]),
         pools=batch.scratch("pools", batch.size * batch.grid.size, np.int32),
-        **{column: table.storage(column) for column in ("id", "count", "x", "y")},
+        **table.members("id", "count", "x", "y", "z"),
     )
 
 
-def _pool_broods(k: Any, first: int, last: int) -> int:
+def _pool_offspring(k: Any, first: int, last: int) -> int:
     """Over worlds."""
     salt = mix(k.salt[0] ^ _POOL)
     for w in range(first, last):
@@ -76,7 +74,7 @@ def _place(k: Any, w: int, row: int) -> int:
 
 @jitable
 def _pooled(k: Any, row: int, pool: int, salt: Any) -> int:
-    """Join two rows' broods if one record holds them. Returns the row that has room for more."""
+    """Join two rows' young if one record holds them. Returns the row that has room for more."""
     if pool < 0:
         return row
     total = k.young[row] + k.young[pool]
