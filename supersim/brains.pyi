@@ -1,7 +1,7 @@
 from .learned.brains._brain import Brain as Brain
 from .learned.brains._environment import environment as environment
 from .learned.brains._imitate import imitate as imitate
-from .learned.brains._reinforce import reinforce as reinforce
+from .learned.brains._ppo import reinforce as reinforce
 from .learned.brains._senses import Around as Around
 from .learned.brains._senses import Here as Here
 from .learned.brains._senses import Nearest as Nearest

@@ -22,7 +22,7 @@ from supersim.engine.loop._progress import Shown
 from supersim.engine.ode._rates import Rates
 from supersim.inference.comparison._fidelity import fidelity
 from supersim.inference.comparison._fidelity_report import Fidelity
-from supersim.learned.brains import _distil as _brain_lessons
+from supersim.learned.brains._distil import distil_brain
 from supersim.learned.brains._think import Think
 from supersim.learned.students.fields import _distil as _teach_fields
 from supersim.learned.students.terms import _fit_term
@@ -243,7 +243,7 @@ def _check_keywords(function: Callable[..., Any], given: Mapping[str, Any], what
 
 
 STUDENTS: dict[str, Callable[..., Model]] = {
-    "brain": _brain_lessons.taught,
+    "brain": distil_brain,
     "diffusion": _diffusion,
     "leap": _teach_fields.taught,
     "one-step": _teach_world.taught,

@@ -29,8 +29,7 @@ def sensed(sense, boundary="periodic", mask=None):
     batch, think = TrainingEnv(model, 2, 1, "2 min").batch, thinker(model, None)
     runner, deer, wolves = think._prelude(batch), batch.tables["deer"], batch.tables["wolf"]
     deer["asleep"][::2] = True
-    runner.refresh()
-    runner.sense(0, deer.size)
+    runner.sense()
     assert runner.seen[:120, 0] == approx(0.007) and not runner.seen[:120, -1].any()
     places, others = ((t["x"] + 1j * t["y"])[t.starts[1] :] for t in (deer, wolves))
     return runner.seen[60:120, 1:-1], places, deer["heading"][60:, :2] @ [1, 1j], others

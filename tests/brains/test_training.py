@@ -13,7 +13,7 @@ from scipy import stats
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Think, brain_of
 from supersim.learned.brains._ppo import advantages
-from supersim.learned.brains._sequences import Trajectories
+from supersim.learned.brains._trajectories import Trajectories
 from supersim.scenarios._foraging import greedy, untrained
 from verification import brains as checks
 

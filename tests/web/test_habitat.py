@@ -49,8 +49,7 @@ def test_senses_are_the_engines():
     think = Think("hare", brain := Brain(senses, speed="1 m/day", network="memoryless"))
 
     def controller(runner):
-        runner.refresh()
-        runner.sense(0, 60)
+        runner.sense()
         found.extend([runner.seen[:60].copy(), tensors_of(runner.batch, 0)])
 
     think._controller = controller

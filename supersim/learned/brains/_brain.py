@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core._errors import ModelError, whole_number
 from supersim.core.files._overwriting import writing
 from supersim.core.model._state import check_name
 from supersim.core.units._units import convert, parse_unit
-from supersim.learned.brains._senses import SENSES, Own, Sense, bearing
+from supersim.learned.brains._sense import Sense
+from supersim.learned.brains._senses import SENSES, Own, bearing
 from supersim.learned.training._trained import Trained
 from supersim.learned.training._weights import read_file
 
@@ -29,7 +28,8 @@ if TYPE_CHECKING:
 
 #: The traits that hold the last step, as shares of what the speed allows.
 STEP = ("step_ahead", "step_left")
-_NO_ACTS = (*STEP, "stay", "heading", "memory", "genes")
+_RESERVED = (*STEP, "stay", "heading", "memory", "genes")
+_ACTIONS = ("speed", "directions", "paces", "acts")  # the arguments that define its actions
 
 
 class Brain(Trained):
@@ -71,12 +71,13 @@ class Brain(Trained):
                 raise ModelError(f"{sense!r:.60} is not a sense. Choose from: {', '.join(SENSES)}.")
         if speed is not None and not convert(speed, parse_unit("m/day"), "speed", 100) > 0:
             raise ModelError(f"A brain's speed must be more than 0, but got {speed!r}.")
-        if not (np.ndim(paces) == 1 and len(paces) and all(0 < _number(p) <= 1 for p in paces)):
+        is_list, one = np.ndim(paces) == 1 and len(paces), parse_unit("1")
+        if not (is_list and all(0 < convert(pace, one, "A pace") <= 1 for pace in paces)):
             raise ModelError(f"paces are shares of the speed, such as [0.3, 1], but got {paces!r}.")
         self._acts = (acts,) if isinstance(acts, str) else tuple(dict.fromkeys(acts or ()))
         for act in self._acts:
             check_name(act, "trait")
-            if act in _NO_ACTS:
+            if act in _RESERVED:
                 raise ModelError(f"{act!r} cannot name an act: a brain uses it. Choose another.")
         if speed is None and not self._acts:
             raise ModelError("This brain has nothing to choose. Give it a speed, or some acts.")
@@ -84,7 +85,7 @@ class Brain(Trained):
         self._directions = whole_number(directions, "directions", 1, 360)
         self._paces = tuple(map(float, paces))
         self._build(network, whole_number(seed, "seed", 0), sizes)
-        #: What training adds: each input's unit and range, the step, and a note of each course.
+        #: What training adds: the inputs' units and ranges, the step, and summaries as "courses".
         self._learned: dict[str, Any] = {}
         self._name = "The brain"
 
@@ -140,7 +141,7 @@ class Brain(Trained):
 
         Use it in place of `load` if the network was your own.
         """
-        return self._read(read_file(path), path, self._filled)
+        return self._read(read_file(path), path, self._with_tensors)
 
     def export(self, path: str | Path, *, int8: bool = False, overwrite: bool = False) -> None:
         """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`.
@@ -151,19 +152,19 @@ class Brain(Trained):
             int8: Whether to round the weights to bytes, which changes a few decisions.
             overwrite: Whether to replace a file that is not an exported brain.
         """
-        from supersim.learned.training._onnx import ONNX, export
+        from supersim.learned.training._onnx import ONNX, export_policy
 
         self._need_actions("Export")
         if not self._learned:
             raise ModelError("This brain is untrained, so it has no scale for its senses yet.")
         with writing(path, ONNX, overwrite) as draft:
-            export(self._policy, draft, self.card, int8)
+            export_policy(self._policy, draft, self.card, int8)
 
     def __repr__(self) -> str:
-        courses = [course["method"] for course in self._learned.get("courses", ())]
+        methods = [summary["method"] for summary in self._learned.get("courses", ())]
         return (
             f"<Brain: {self._kind}, {len(self.inputs)} inputs, {len(self.actions)} actions, "
-            f"{self._size:,} weights, {' then '.join(courses) or 'untrained'}>"
+            f"{self._size:,} weights, {' then '.join(methods) or 'untrained'}>"
         )
 
     @property
@@ -190,6 +191,15 @@ class Brain(Trained):
     def _history(self) -> Any:
         return self._learned
 
+    def _nearest_actions(self, steps: np.ndarray) -> np.ndarray:
+        """For complex steps in the animal's frame, as shares of its reach: by pace, then turn."""
+        if not self._speed:
+            return np.zeros(len(steps), int)
+        paces, n = np.array([*self._paces, 0]), self._directions
+        pace = abs(abs(steps)[:, None] - paces).argmin(axis=1)
+        turn = np.round(np.angle(steps) / (2 * np.pi) * n).astype(int) % n
+        return pace * n + turn * (pace < len(self._paces))
+
     def _need_actions(self, what: str) -> None:
         if self._draws:
             raise ModelError(
@@ -206,87 +216,21 @@ class Brain(Trained):
 
     def _like(self, network: Any, seed: int, **sizes: Any) -> Brain:
         """An untrained brain of the same senses and actions."""
-        moves: dict[str, Any] = {"directions": self._directions, "paces": self._paces}
-        return Brain(
-            self.senses,
-            speed=self._speed,
-            acts=self._acts,
-            network=network,
-            seed=seed,
-            **moves,
-            **sizes,
-        )
+        actions = {key: value for key, value in self.card.items() if key in _ACTIONS}
+        return Brain(self.senses, **actions, network=network, seed=seed, **sizes)
 
     def _build(self, network: Any, seed: int, sizes: Mapping[str, int]) -> None:
-        import torch
+        from supersim.learned.brains._new_policy import check_shapes, new_policy
 
-        from supersim.learned.networks._policies import Scaled, Stateless
-
+        self._kind = network if isinstance(network, str) else "own"
         inputs, actions = len(self.inputs), len(self._steps)
-        self._kind, self._sizes = network if isinstance(network, str) else "own", {}
-        if isinstance(network, str):
-            if network not in _networks():
-                raise ModelError(
-                    f"There is no network {network!r}. {suggest(network, _networks())}"
-                )
-            network = _networks()[network]
-            usual = {k: p.default for k, p in [*inspect.signature(network).parameters.items()][2:]}
-            for key in sizes.keys() - usual.keys():
-                raise ModelError(
-                    f"A {self._kind} brain has no setting {key!r}. {suggest(key, usual)}"
-                )
-            self._sizes = usual | {
-                k: whole_number(v, k, int(k not in ("memory", "steered")), 2048)
-                for k, v in sizes.items()
-            }
-        elif sizes or not callable(network):
-            raise ModelError(
-                f"{next(iter(sizes))} is a size of a built-in network, and not of your own."
-                if sizes
-                else f"network is a name or a torch module, but got {network!r:.60}."
-            )
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            is_made = isinstance(network, torch.nn.Module)
-            try:
-                made = (
-                    copy.deepcopy(network) if is_made else network(inputs, actions, **self._sizes)
-                )
-            except TypeError as error:
-                raise ModelError(
-                    f"network must take the numbers of inputs and actions: {error}"
-                ) from error
-        if not isinstance(made, torch.nn.Module):
-            raise ModelError(f"network must make a torch module, but made {made!r:.60}.")
-        self._draws = int(getattr(made, "draws", 0))
+        self._policy, self._sizes = new_policy(network, inputs, actions, seed, sizes)
+        #: The uniform numbers that it takes, if it draws a step and does not choose an action.
+        self._draws = int(getattr(self._policy.network, "draws", 0))
         if self._draws and (self._acts or not self._speed):
             raise ModelError(f"A {self._kind} brain only moves. Give it a speed, and no acts.")
-        made = made if hasattr(made, "memory") else Stateless(made)
-        self._policy = Scaled(made, torch.zeros(inputs), torch.ones(inputs)).cpu().float().eval()
         if self._kind == "own":
-            self._probe()
-
-    def _probe(self) -> None:
-        import torch
-
-        sizes = len(self.inputs), self._policy.memory, *[self._draws] * bool(self._draws)
-        wanted = [(3, len(self.actions)), (3, self._policy.memory)]
-        needs = (
-            f"The network must take {sizes[0]} inputs for each animal, and give {wanted[0][1]} "
-            "scores. If it has a `memory`, it takes and returns that many numbers too."
-        )
-        try:
-            with torch.no_grad():
-                shapes = [
-                    tuple(t.shape)
-                    for t in self._policy(
-                        *(torch.rand(3, n, generator=torch.Generator()) for n in sizes)
-                    )
-                ]
-        except Exception as error:
-            raise ModelError(f"{needs} It raised: {error}") from error
-        if shapes != wanted:
-            raise ModelError(f"{needs} For 3 animals it gave the shapes {shapes}.")
+            check_shapes(self._policy, len(self.actions), self._draws)
 
     @classmethod
     def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Brain:
@@ -295,11 +239,13 @@ class Brain(Trained):
                 f"{name} holds the weights of a network that is not built in. Make a Brain with "
                 "that network, and call its with_weights."
             )
-        given = {key: card[key] for key in ("speed", "directions", "paces", "acts", "network")}
+        given = {key: card[key] for key in (*_ACTIONS, "network")}
         sizes: Any = {key: int(value) for key, value in card["sizes"].items()}
-        return cls(_senses_on(card), **given, **sizes)._filled(tensors, card, name)
+        return cls(_senses_on(card), **given, **sizes)._with_tensors(tensors, card, name)
 
-    def _filled(self, tensors: Mapping[str, Any], card: Mapping[str, Any], name: object) -> Brain:
+    def _with_tensors(
+        self, tensors: Mapping[str, Any], card: Mapping[str, Any], name: object
+    ) -> Brain:
         saved = _senses_on(card)
         pairs = ("senses", saved, self.senses), ("actions", card["actions"], self.actions)
         for what, theirs, mine in pairs:
@@ -315,11 +261,10 @@ class Brain(Trained):
                     f"{name} is for another network: its {key} is {old}, and this brain's {new}."
                 )
         policy = copy.deepcopy(self._policy)
-        shapes = [
-            {n: tuple(t.shape) for n, t in own.items()} for own in (tensors, policy.state_dict())
-        ]
-        for key in sorted(shapes[0].keys() | shapes[1].keys()):
-            if (old := shapes[0].get(key)) != (new := shapes[1].get(key)):
+        saved_shapes = {key: tuple(t.shape) for key, t in tensors.items()}
+        shapes = {key: tuple(t.shape) for key, t in policy.state_dict().items()}
+        for key in sorted(saved_shapes.keys() | shapes.keys()):
+            if (old := saved_shapes.get(key)) != (new := shapes.get(key)):
                 raise ModelError(
                     f"{name} is for another network: its {key} has the shape {old}, "
                     f"and this brain's {new}."
@@ -330,24 +275,5 @@ class Brain(Trained):
         return filled
 
 
-@cache
-def _networks() -> dict[str, Any]:
-    from supersim.learned.movement._switching import Switching
-    from supersim.learned.networks import _policies as n
-    from supersim.learned.networks._diffusion_policy import DiffusionPolicy
-
-    choosing = {
-        "two-level": n.TwoLevel,
-        "gru": n.Gru,
-        "memoryless": n.Memoryless,
-        "student": n.Student,
-    }
-    return choosing | {"diffusion": DiffusionPolicy, "switching": Switching}
-
-
 def _senses_on(card: Mapping[str, Any]) -> list[Sense]:
     return [SENSES[s["sense"]](**{k: s[k] for k in s.keys() - {"sense"}}) for s in card["senses"]]
-
-
-def _number(value: Any) -> float:
-    return convert(value, parse_unit("1"), "A pace")

@@ -18,12 +18,12 @@ BLOCK = 2048
 
 @jitable
 def slot_of(k: Any, row: int) -> int:
-    """A record's row in the mind's work space, where a thread may use one block over and over."""
+    """A record's row in the runner's buffers, in which a thread may reuse one block."""
     return row - k.shifts[row // BLOCK]
 
 
 def recall(k: Any, first: int, last: int) -> int:
-    """Also gives a heading to those who have none."""
+    """Copy memories from the table, and give a heading to those who have none."""
     for row in range(first, last):
         east, north = k.east[row], k.north[row]
         squared = east * east + north * north
@@ -38,17 +38,19 @@ def recall(k: Any, first: int, last: int) -> int:
     return 0
 
 
-def draw_lots(k: Any, first: int, last: int) -> int:
+def draw_uniforms(k: Any, first: int, last: int) -> int:
     salt = mix(k.salt[0] ^ _CHOICE)
     for row in range(first, last):
         stream = mix(np.uint64(k.id[row]) + salt)
         for n in range(k.draws):
-            k.lots[slot_of(k, row) * k.draws + n] = fraction(mix(stream + np.uint64(n) * GOLDEN))
+            k.uniforms[slot_of(k, row) * k.draws + n] = fraction(
+                mix(stream + np.uint64(n) * GOLDEN)
+            )
     return 0
 
 
-def level(k: Any, first: int, last: int) -> int:
-    """Log odds: each score less the animal's highest. torch is slow along so short an axis."""
+def subtract_maximum(k: Any, first: int, last: int) -> int:
+    """The first half of a softmax. torch is slow along so short an axis."""
     for slot in range(first, last):
         out, top = slot * k.options, k.scores[slot * k.options]
         for n in range(1, k.options):
@@ -65,10 +67,10 @@ def choose(k: Any, first: int, last: int) -> int:
         slot, total = slot_of(k, row), 0.0
         for n in range(k.options):
             total += k.odds[slot * k.options + n]
-        lot, below, action = fraction(mix(np.uint64(k.id[row]) + salt)) * total, 0.0, 0
+        drawn, below, action = fraction(mix(np.uint64(k.id[row]) + salt)) * total, 0.0, 0
         for n in range(k.options - 1):
             below += k.odds[slot * k.options + n]
-            action += below <= lot
+            action += below <= drawn
         k.actions[slot] = action if 0 < total < math.inf else -1
     return 0
 
@@ -77,11 +79,11 @@ def commit(k: Any, first: int, last: int) -> int:
     """Write each decision in the traits of those who think, and mark worlds where it is NaN."""
     for w in worlds_of(k, first, last):
         for row in rows_of(k, w, first, last):
-            if k.failed[w] or (k.is_choosy and not k.thinks[row]):
+            if k.failed[w] or (k.has_condition and not k.thinks[row]):
                 continue
             slot = slot_of(k, row)
             action = k.actions[slot]
-            place = 2 * (slot if k.is_free else max(action, 0))
+            place = 2 * (slot if k.is_continuous else max(action, 0))
             ahead, left = float(k.steps[place]), float(k.steps[place + 1])
             if action < 0 or not abs(ahead) + abs(left) < math.inf:
                 k.wrong[w] = 1

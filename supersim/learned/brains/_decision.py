@@ -15,7 +15,7 @@ from supersim.learned.brains._think import thinker
 
 @dataclass(frozen=True)
 class Decision:
-    """`senses` are in SI, and `memory` is that after it. `place` and `facing` are complex."""
+    """`senses` are in SI, and `memory` is the new one. `place` and `facing` are complex."""
 
     brain: Brain
     senses: np.ndarray
@@ -31,18 +31,15 @@ def next_decisions(simulation: Simulation, species: str, animal: int, steps: int
     think, found = copy.copy(thinker(simulation.model, species)), []
 
     def controller(runner: PolicyRunner) -> None:
-        table = runner.table
-        runner.refresh()
-        runner.sense(0, table.size)
-        runner.decide_all()
-        runner.commit(0, table.size)
+        table, buffers = runner.table, (runner.seen, runner.scores, runner.memory)
+        runner.sense()
+        runner.decide()
+        runner.commit()
         for row in np.flatnonzero((table["id"] == animal) & runner.thinks[: table.size]):
-            own = (values[row].copy() for values in (runner.seen, runner.scores, runner.memory))
-            place, facing = (
-                complex(table["x"][row], table["y"][row]),
-                complex(*table["heading"][row, :2]),
-            )
-            found.append(Decision(think.brain, *own, int(runner.actions[row]), place, facing))  # type: ignore[call-arg]
+            seen, scores, memory = (a[row].copy() for a in buffers)
+            place = complex(table["x"][row], table["y"][row])
+            facing, action = complex(*table["heading"][row, :2]), int(runner.actions[row])
+            found.append(Decision(think.brain, seen, scores, memory, action, place, facing))
 
     think._controller = controller
     simulation.fork(simulation.model.replace({think.name: think})).step(steps)

@@ -13,17 +13,16 @@ from torch.nn.functional import kl_div
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.engine.loop._progress import Shown
-from supersim.learned.brains._sequences import Trajectories, replayed
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer, trainable
 from supersim.learned.brains._training_env import RolloutBuffer, episode_steps, with_controllers
+from supersim.learned.brains._trajectories import Trajectories, replayed
 from supersim.learned.networks._policies import Scaled
-from supersim.learned.training._trainer import gradient_step
 
-_RATE, _EPOCHS, _PARTS = 0.01, 3, 8
+_RATE, _EPOCHS, _MINIBATCHES = 0.01, 3, 8
 
 
-def taught(
+def distil_brain(
     model: Model,
     think: Think,
     *,
@@ -53,44 +52,44 @@ def taught(
     with trainer.session():
         teacher, blank = think.brain._policy, think.brain._like(network, trainer.seed, **sizes)
         student = Scaled(blank._policy.network, teacher.centre.clone(), teacher.spread.clone())
-        pair, buffer = _Pair(trainable(student), teacher), RolloutBuffer()
+        pair, buffer = _StudentAndTeacher(trainable(student), teacher), RolloutBuffer()
         trainer.buffers[think._over] = buffer
         both = Scaled(pair, torch.zeros_like(teacher.centre), torch.ones_like(teacher.spread))
-        school = with_controllers(model, {think: (think.brain._with(both), buffer)})
+        controlled = with_controllers(model, {think: (think.brain._with(both), buffer)})
         optimiser = torch.optim.Adam(student.parameters())
         for episode in trainer.loop(student, [optimiser], _RATE):
-            pair.is_led = not episode
-            losses = [
-                gradient_step(optimiser, loss)
-                for _, rollout in trainer.played(school, episode)
+            pair.teacher_acts = not episode
+            losses = (
+                loss
+                for _, rollout in trainer.rollouts(controlled, episode)
                 for loss in pair.losses(rollout, trainer.generator)
-            ]
-            trainer.log(think._over, sum(losses) / max(len(losses), 1))
+            )
+            trainer.minimise(think._over, optimiser, losses)
     kept = {key: think.brain._learned.get(key, ()) for key in ("units", "courses")}
-    pupil = blank._with(student, **kept, step=model._dt)
-    return trainer.finished(model, {think: pupil}, "KL divergence")
+    learner = blank._with(student, **kept, step=model._dt)
+    return trainer.trained_model(model, {think: learner}, "KL divergence")
 
 
-class _Pair(nn.Module):
+class _StudentAndTeacher(nn.Module):
     """Both follow the animal's life, each with its own memory, and one of them acts."""
 
     def __init__(self, student: Scaled, teacher: Scaled) -> None:
         super().__init__()
-        self.student, self.teacher, self.is_led = student, teacher, True
+        self.student, self.teacher, self.teacher_acts = student, teacher, True
         self.memory = student.memory + teacher.memory
 
     def forward(self, senses: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        own, taught = memory.split([self.student.memory, self.teacher.memory], -1)
-        (mine, own), (theirs, taught) = self.student(senses, own), self.teacher(senses, taught)
-        return theirs if self.is_led else mine, torch.cat([own, taught], -1)
+        own, its = memory.split([self.student.memory, self.teacher.memory], -1)
+        (mine, own), (theirs, its) = self.student(senses, own), self.teacher(senses, its)
+        return theirs if self.teacher_acts else mine, torch.cat([own, its], -1)
 
     def losses(self, rollout: Trajectories, generator: torch.Generator) -> Iterator[Tensor]:
-        """For each group of animals in turn, how far the student's odds are from the teacher's."""
-        own, taught = rollout.memory[0].split([self.student.memory, self.teacher.memory], -1)
+        """For each minibatch of animals, the KL divergence of the student from the teacher."""
+        own, its = rollout.memory[0].split([self.student.memory, self.teacher.memory], -1)
         with torch.no_grad():
-            wanted = replayed(self.teacher, rollout.senses, taught).softmax(-1)
+            wanted = replayed(self.teacher, rollout.senses, its).softmax(-1)
         for _ in range(_EPOCHS):
-            for animals in rollout.shuffled(_PARTS, generator):
+            for animals in rollout.minibatches(_MINIBATCHES, generator):
                 scores = replayed(self.student, rollout.senses[:, animals], own[animals])
                 gaps = kl_div(scores.log_softmax(-1), wanted[:, animals], reduction="none")
-                yield gaps.sum(-1)[rollout.is_real[:, animals]].mean()
+                yield gaps.sum(-1)[rollout.is_valid[:, animals]].mean()

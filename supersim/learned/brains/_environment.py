@@ -29,6 +29,6 @@ def environment(
         births: How many of each species' young become agents too. Later ones follow the brain.
     """
     need_extra("pettingzoo", "An environment", "pettingzoo", "gymnasium")
-    from supersim.learned.brains._parallel import Parallel
+    from supersim.learned.brains._parallel import PettingZooEnv
 
-    return Parallel(model, reward, death, duration, births, chosen_seed(None))
+    return PettingZooEnv(model, reward, death, duration, births, chosen_seed(None))

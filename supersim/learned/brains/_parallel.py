@@ -12,12 +12,16 @@ from pettingzoo import ParallelEnv
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.learned.brains._policy_runner import PolicyRunner
-from supersim.learned.brains._reinforce import rewards_of
 from supersim.learned.brains._think import thinker
-from supersim.learned.brains._training_env import TrainingEnv, episode_steps, with_controllers
+from supersim.learned.brains._training_env import (
+    TrainingEnv,
+    episode_steps,
+    rewards_of,
+    with_controllers,
+)
 
 
-class Parallel(ParallelEnv):
+class PettingZooEnv(ParallelEnv):
     metadata: ClassVar[dict[str, Any]] = {"name": "supersim", "render_modes": []}
     render_mode = None
 
@@ -37,15 +41,12 @@ class Parallel(ParallelEnv):
         self._thinks = {species: thinker(self._model, species) for species in self._rewards}
         self._duration, self._seed, births = duration, seed, whole_number(births, "births", 0)
         self.observation_spaces, self.action_spaces, self._names = {}, {}, {}
-        founders = TrainingEnv(self._model, 1, seed, duration).batch.tables
+        tables = TrainingEnv(self._model, 1, seed, duration).batch.tables
         for species, think in self._thinks.items():
-            self._names[species] = [
-                f"{species}_{n}" for n in range(founders[species].size + births)
-            ]
+            count, inputs = tables[species].size + births, len(think.brain.inputs)
+            self._names[species] = [f"{species}_{n}" for n in range(count)]
             for agent in self._names[species]:
-                self.observation_spaces[agent] = spaces.Box(
-                    -np.inf, np.inf, (len(think.brain.inputs),)
-                )
+                self.observation_spaces[agent] = spaces.Box(-np.inf, np.inf, (inputs,))
                 self.action_spaces[agent] = spaces.Discrete(len(think.brain.actions))
         self.possible_agents = list(self.action_spaces)
         self.agents: list[str] = []
@@ -64,7 +65,7 @@ class Parallel(ParallelEnv):
         self._pause = next(k for k, stage in enumerate(stages) if stage.name in own)
         self._agents: dict[str, dict[int, str]] = {species: {} for species in self._thinks}
         self._env.step(slice(self._pause))
-        seen, self._worth = self._look()
+        seen, self._totals = self._observe()
         self.agents = list(seen)
         return seen, {agent: {} for agent in seen}
 
@@ -77,50 +78,45 @@ class Parallel(ParallelEnv):
                     f"{agent} needs an action from 0 to {self.action_spaces[agent].n - 1}, but "
                     f"got {actions.get(agent)!r}."
                 )
-        self._actions, env, before = actions, self._env, self._worth
+        self._actions, env, before = actions, self._env, self._totals
         env.step(slice(self._pause, None))
         if not (is_over := env.taken == env.steps):
             env.step(slice(self._pause))
-        seen, self._worth = self._look()
+        seen, self._totals = self._observe()
         dead = {agent: agent not in seen for agent in [*self.agents, *seen]}
         rewards = {}
         for agent, has_died in dead.items():
             _, unit, cost = self._rewards[agent.rpartition("_")[0]]
-            now = self._worth.get(agent, 0.0)
+            now = self._totals.get(agent, 0.0)
             rewards[agent] = (-cost if has_died else now - before.get(agent, now)) / unit.scale
             seen.setdefault(agent, np.zeros(self.observation_spaces[agent].shape, np.float32))
         self.agents = [] if is_over else [agent for agent in dead if not dead[agent]]
         ended = {agent: is_over and not dead[agent] for agent in dead}
         return seen, rewards, dead, ended, {agent: {} for agent in dead}
 
-    def _look(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+    def _observe(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
         """Each living agent's senses and rewarded trait. The young get names while any are left."""
-        seen, worth, batch = {}, {}, self._env.batch
+        seen, totals, batch = {}, {}, self._env.batch
         for species, think in self._thinks.items():
-            runner, known, names = (
-                batch.bound(think, think._prelude),
-                self._agents[species],
-                self._names[species],
-            )
-            runner.refresh()
-            runner.sense(0, runner.table.size)
+            runner = batch.bound(think, think._prelude)
+            known, names = self._agents[species], self._names[species]
+            runner.sense()
             values = runner.table[self._rewards[species][0]]
             for row, key in enumerate(runner.table["id"].tolist()):
                 if key not in known and len(known) < len(names):
                     known[key] = names[len(known)]
                 if key in known:
-                    seen[known[key]], worth[known[key]] = (
+                    seen[known[key]], totals[known[key]] = (
                         runner.seen[row].copy(),
                         float(values[row]),
                     )
-        return seen, worth
+        return seen, totals
 
     def _controller(self, runner: PolicyRunner) -> None:
-        known, size = self._agents[runner.think._over], runner.table.size
-        runner.refresh()
-        runner.sense(0, size)
-        runner.decide_all()
+        known = self._agents[runner.species]
+        runner.sense()
+        runner.decide()
         for row, key in enumerate(runner.table["id"].tolist()):
             if key in known:
                 runner.actions[row] = self._actions[known[key]]
-        runner.commit(0, size)
+        runner.commit()

@@ -8,36 +8,29 @@ from supersim.core._errors import ModelError
 from supersim.drawing._classical import Shots, picture
 from supersim.drawing._scene import scene_of
 from supersim.drawing._scenery import Scenery
-from supersim.engine.state._batch import Batch
 from supersim.learned.brains._choosing import BLOCK
+from supersim.learned.brains._sense import SenseBinder
 
 _FINER = 2  # it is drawn at twice its size, so that a small thing is not missed between pixels
 
 
-class Eyes:
-    """`seen` is the sense's own columns of the mind's work space."""
+class PictureKernel:
+    """It is called with a range of rows, as the compiled kernels of other senses are."""
 
-    def __init__(
-        self,
-        batch: Batch,
-        species: str,
-        size: int,
-        scenery: Scenery,
-        unless: str | None,
-        seen: np.ndarray,
-        shifts: np.ndarray,
-    ) -> None:
-        self._batch, self._table, self._size = batch, batch.tables[species], size
-        self._unless, self._seen, self._shifts = unless, seen, shifts
-        # It may not go by what the first picture holds, or a resumed run would differ.
-        self._scenery = scenery._in(batch.model)
+    def __init__(self, binder: SenseBinder, size: int, scenery: Scenery, unless: str | None):
+        self._batch, self._table, self._shifts = binder.batch, binder.table, binder.shifts
+        self._size, self._unless = size, unless
+        self._seen = binder.seen[:, binder.column : binder.column + 3 * size**2]
+        binder.refreshes.append(self._refresh)
+        # `lush` may not be guessed from the first picture, or a resumed run would differ.
+        self._scenery = scenery._in(binder.batch.model)
         if self._scenery.vegetation and self._scenery.lush is None:
             raise ModelError(
                 f"Picture must know how much {self._scenery.vegetation} looks fully grown. Give it "
                 "scenery=ss.render.Scenery(lush=...)."
             )
 
-    def refresh(self) -> None:
+    def _refresh(self) -> None:
         batch = self._batch
         step = batch.model._steps.nominal(batch.clock[0]) / (batch.model._dt or 1)
         self._scene = scene_of([batch], self._scenery, step)

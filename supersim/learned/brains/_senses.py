@@ -3,115 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._views import Constant, View
+from supersim.compiler._views import Constant
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core.model._state import FEEDING, Field, Species, State, Trait
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import convert, parse_unit
 from supersim.drawing._scenery import Scenery
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._indexes import index
-from supersim.learned.brains import _sense_kernels as _sight
-from supersim.learned.brains._picture import Eyes
+from supersim.learned.brains import _sense_kernels as kernels
+from supersim.learned.brains._picture import PictureKernel
+from supersim.learned.brains._sense import Sense, SenseBinder, field_source
 
-_BY_NAME = Scenery()
-
-
-class Wiring:
-    """What the kernels of one species' senses share in one batch."""
-
-    def __init__(self, batch: Batch, species: str, seen: np.ndarray, shifts: np.ndarray) -> None:
-        self.batch, self.table = batch, batch.tables[species]
-        self._seen, self._shifts = seen, shifts
-        #: What must be called before the kernels are.
-        self.refreshes: list[Callable[[], object]] = []
-        self.column = 0
-
-    def kernel(self, body: Any, sense: Sense, /, **more: Any) -> Kernel:
-        table = self.table
-        return bind(
-            body,
-            worlds=self.batch.size,
-            starts=table.starts,
-            grid=self.batch.grid_view,
-            x=table.storage("x"),
-            y=table.storage("y"),
-            east=table.storage("heading")[:, 0],
-            north=table.storage("heading")[:, 1],
-            may_be_blind=Constant(sense.unless is not None),
-            blind=table.words[table.columns[sense.unless or "id"][0]],
-            seen=self._seen,
-            shifts=self._shifts,
-            width=self._seen.shape[1],
-            column=self.column,
-            size=Constant(len(sense.inputs)),
-            **more,
-        )
-
-    def source(self, name: str) -> dict[str, Any]:
-        """A field's values, or the sums from which a cell's head count comes."""
-        if name in self.batch.fields:
-            zero = parse_unit(self.batch.model.state[name].unit).offset  # type: ignore[union-attr]
-            return _amounts(self.batch.fields[name], float(zero))
-        census = index(self.batch, name, "cell")
-        self.refreshes.append(census.refresh)
-        found = {"values": census.members["before"], "edges": census.members["edges"]}
-        return found | {"is_field": Constant(False), "zero": 0.0}
-
-    def others(self, name: str) -> dict[str, Any]:
-        near = index(self.batch, name, "place")
-        self.refreshes.append(near.refresh)
-        return {"bins": View("bins", near.members), "is_own": name == self.table.species.name}
-
-
-def _amounts(values: np.ndarray, zero: float) -> dict[str, Any]:
-    return {
-        "values": values,
-        "edges": np.zeros(1, np.int32),
-        "is_field": Constant(True),
-        "zero": zero,
-    }
-
-
-@dataclass(frozen=True)
-class Sense:
-    _: KW_ONLY
-    #: A yes-or-no trait. While it holds, this sense gives zeros.
-    unless: str | None = None
-    _needs_grid = True
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """The name of each number that it gives."""
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
-        words = [
-            f"{k}={v!r}" for k, v in sorted(given.items(), key=lambda item: item[0] == "unless")
-        ]
-        return f"{type(self).__name__}({', '.join(words)})"
-
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
-        """The state that it reads, with the unit of each, once checked."""
-        raise NotImplementedError
-
-    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
-        return [*self._sources(species, state, grid).values()][:1] * len(self.inputs)
-
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
-        raise NotImplementedError
-
-    def _keep(self, **values: Any) -> None:
-        vars(self).update(values)
+_DEFAULT_SCENERY = Scenery()
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,12 +43,12 @@ class Own(Sense):
     def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
         return {f"{species.name}.{self.trait}": scalar_trait(species, self.trait).unit}
 
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
-        table = wiring.table
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        table = binder.table
         about, words = table.species.traits[self.trait], table.words[table.columns[self.trait][0]]
         values = words.view(float) if about.kind is float else words
-        own = _amounts(values, float(parse_unit(about.unit).offset))
-        yield wiring.kernel(_sight.here, self, cells=1, is_own=True, **own)
+        own = field_source(values, float(parse_unit(about.unit).offset))
+        yield binder.kernel(kernels.here, self, cells=1, is_own=True, **own)
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,12 +70,11 @@ class Here(Sense):
     def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
         return {self.source: getattr(_found(state, self.source, Field, Species), "unit", "1")}
 
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
-        field = wiring.batch.fields.get(self.source)
-        cells = wiring.batch.grid.size if field is None else field.shape[1]
-        yield wiring.kernel(
-            _sight.here, self, cells=cells, is_own=False, **wiring.source(self.source)
-        )
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        field = binder.batch.fields.get(self.source)
+        cells = binder.batch.grid.size if field is None else field.shape[1]
+        source = binder.source(self.source)
+        yield binder.kernel(kernels.here, self, cells=cells, is_own=False, **source)
 
 
 @dataclass(frozen=True, repr=False)
@@ -189,7 +98,7 @@ class Around(Sense):
         listed = self.distances if isinstance(self.distances, list | tuple) else [self.distances]
         if not listed:
             raise ModelError("Around needs at least one distance, such as ['10 m'].")
-        self._keep(
+        self._set(
             distances=tuple(_length(d, "A distance of Around") for d in listed),
             directions=whole_number(self.directions, "directions", 1, 360),
         )
@@ -201,7 +110,7 @@ class Around(Sense):
 
     @property
     def _pattern(self) -> np.ndarray:
-        ring = _ways(np.arange(self.directions) * 360 / self.directions)
+        ring = _unit_vectors(np.arange(self.directions) * 360 / self.directions)
         return np.concatenate([ring * metres(distance) for distance in self.distances])
 
     def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
@@ -210,12 +119,12 @@ class Around(Sense):
             raise ModelError(f"{self.source} is the same all over a world. Sense it with Here.")
         return {self.source: getattr(item, "unit", "1")}
 
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
         points = {"pattern": self._pattern, "reach": max(map(metres, self.distances))}
-        source = wiring.source(self.source)
+        source = binder.source(self.source)
         # A masked cell holds 0 in SI, which is not the 0 of a unit such as degC.
-        skips = Constant(bool(source["zero"]) and wiring.batch.grid.mask is not None)
-        yield wiring.kernel(_sight.around, self, skips_masked=skips, **points, **source)
+        skips = Constant(bool(source["zero"]) and binder.batch.grid.mask is not None)
+        yield binder.kernel(kernels.around, self, skips_masked=skips, **points, **source)
 
 
 @dataclass(frozen=True, repr=False)
@@ -236,7 +145,7 @@ class Nearest(Sense):
 
     def __post_init__(self) -> None:
         number = whole_number(self.number, "number", 1, 100)
-        self._keep(radius=_length(self.radius, "The radius of Nearest"), number=number)
+        self._set(radius=_length(self.radius, "The radius of Nearest"), number=number)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -247,13 +156,13 @@ class Nearest(Sense):
     def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
         return {_found(state, self.species, Species).name: "1"}
 
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
-        batch, others = wiring.batch, wiring.others(self.species)
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        batch, others = binder.batch, binder.others(self.species)
         table = batch.tables[self.species]
         others["lined"] = batch.scratch((self.species, "lined"), 2 * table.capacity)
-        line_up = bind(_sight.line_up, **others)
-        wiring.refreshes.append(lambda: batch.backend.launch(line_up, table.size))
-        yield wiring.kernel(_sight.nearest, self, reach=metres(self.radius), **others)
+        line_up = bind(kernels.line_up, **others)
+        binder.refreshes.append(lambda: batch.backend.launch(line_up, table.size))
+        yield binder.kernel(kernels.nearest, self, reach=metres(self.radius), **others)
 
 
 @dataclass(frozen=True, repr=False)
@@ -284,7 +193,7 @@ class Rays(Sense):
         spread = convert(self.spread, parse_unit("degree"), "The spread of Rays", 180)
         if not 0 < spread <= 360:
             raise ModelError(f"The spread of Rays is up to 360 degrees, but got {self.spread!r}.")
-        self._keep(
+        self._set(
             **{n: _length(getattr(self, n), f"The {n} of Rays") for n in ("length", "eye", "body")},
             number=whole_number(self.number, "number", 1, 360),
             spread=spread,
@@ -313,14 +222,18 @@ class Rays(Sense):
     def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
         return ["1"] * len(self.inputs)
 
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
-        rays = {"rays": self.number, "reach": metres(self.length), "pattern": _ways(self._angles)}
-        heights = wiring.batch.fields.get(self.terrain or "", np.zeros(1))
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        rays = {
+            "rays": self.number,
+            "reach": metres(self.length),
+            "pattern": _unit_vectors(self._angles),
+        }
+        heights = binder.batch.fields.get(self.terrain or "", np.zeros(1))
         ground = {"heights": heights, "has_heights": self.terrain is not None}
-        yield wiring.kernel(_sight.rays_to_ground, self, eye=metres(self.eye), **ground, **rays)
+        yield binder.kernel(kernels.rays_to_ground, self, eye=metres(self.eye), **ground, **rays)
         for line, name in enumerate(self.species, 1):
-            others = wiring.others(name) | {"line": line, "girth": metres(self.body)}
-            yield wiring.kernel(_sight.rays_to_animals, self, **others, **rays)
+            others = binder.others(name) | {"line": line, "girth": metres(self.body)}
+            yield binder.kernel(kernels.rays_to_animals, self, **others, **rays)
 
 
 @dataclass(frozen=True, repr=False)
@@ -341,8 +254,8 @@ class Place(Sense):
     def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
         return ["km", "km", "1", "1"]
 
-    def _bind(self, wiring: Wiring) -> Iterator[Kernel]:
-        yield wiring.kernel(_sight.place, self)
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        yield binder.kernel(kernels.place, self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -356,13 +269,13 @@ class Picture(Sense):
 
     size: int = 8
     _: KW_ONLY
-    scenery: Scenery = _BY_NAME
+    scenery: Scenery = _DEFAULT_SCENERY
 
     def __post_init__(self) -> None:
         scenery = Scenery(**self.scenery) if isinstance(self.scenery, dict) else self.scenery
         if not isinstance(scenery, Scenery):
             raise ModelError(f"scenery must be an ss.render.Scenery, but got {scenery!r:.60}.")
-        self._keep(size=whole_number(self.size, "size", 2, 32), scenery=scenery)
+        self._set(size=whole_number(self.size, "size", 2, 32), scenery=scenery)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -370,17 +283,13 @@ class Picture(Sense):
         return tuple(f"picture at {row}, {column}: {band}" for row, column, band in places)
 
     def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
-        herds = [item for item in state.values() if isinstance(item, Species)]
-        shown = [f"{s.name}.{t}" for s in herds for t in ("heading", *FEEDING) if t in s.traits]
+        animals = [item for item in state.values() if isinstance(item, Species)]
+        shown = [f"{s.name}.{t}" for s in animals for t in ("heading", *FEEDING) if t in s.traits]
         fields = filter(None, self.scenery._parts(state).values())
-        return dict.fromkeys([*(s.name for s in herds), *shown, *fields], "1")
+        return dict.fromkeys([*(s.name for s in animals), *shown, *fields], "1")
 
-    def _bind(self, wiring: Wiring) -> Iterator[Any]:
-        seen = wiring._seen[:, wiring.column : wiring.column + len(self.inputs)]
-        name = wiring.table.species.name
-        eyes = Eyes(wiring.batch, name, self.size, self.scenery, self.unless, seen, wiring._shifts)
-        wiring.refreshes.append(eyes.refresh)
-        yield eyes
+    def _bind(self, binder: SenseBinder) -> Iterator[Any]:
+        yield PictureKernel(binder, self.size, self.scenery, self.unless)
 
 
 SENSES: dict[str, type[Sense]] = {
@@ -413,7 +322,7 @@ def _length(value: Any, what: str) -> str:
     return f"{length:.10g} m"
 
 
-def _ways(degrees: np.ndarray) -> np.ndarray:
+def _unit_vectors(degrees: np.ndarray) -> np.ndarray:
     return np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 1).round(15)
 
 

@@ -55,7 +55,7 @@ class Think(Rule):
     """
 
     _uses_torch = _has_prelude = True
-    #: What training does in place of deciding. It is given the `PolicyRunner`.
+    #: Called with the `PolicyRunner` in place of the usual decision, as in training.
     _controller: Callable[[Any], None] | None = None
 
     def __init__(
@@ -69,9 +69,8 @@ class Think(Rule):
         brain = Brain._argument(brain, "Think", "brain", f"The brain of {species}")
         self.brain, self._evolves = brain, keywords.get("mutation") is not None
         self._follow_report(brain, outside)
-        self._arguments = (species, brain), self._arguments[1].copy()
-        for key in ("species", "brain"):
-            self._arguments[1].pop(key, None)
+        given = {k: v for k, v in self._arguments[1].items() if k not in ("species", "brain")}
+        self._arguments = (species, brain), given
         extra = {}
         if brain._speed:
             unit = split(brain._speed, "speed")[1] or parse_unit("m/day")
@@ -84,8 +83,8 @@ class Think(Rule):
                     f"Each animal would carry {brain._size:,} weights, and may have "
                     f"{_MOST_GENES:,}. Use a smaller network, such as network='student', width=8."
                 )
-        elif "mutation" in keywords:
-            del keywords["mutation"]
+        else:
+            keywords.pop("mutation", None)
         self._extra, self._acts = extra, brain._acts
         super().__init__(_stride if brain._speed else _stay, species, **keywords)
         if brain._kind == "own":  # a description can only name it
@@ -132,6 +131,7 @@ class Think(Rule):
                     "the species has another of that name. A species can have one brain."
                 )
         reads: set[str] = set()
+        subject = f"{self.name}: {self.brain._name}"
         for sense in self.brain._all_senses:
             try:
                 if grid is None and sense._needs_grid:
@@ -142,18 +142,13 @@ class Think(Rule):
                         raise ModelError(f"{sense.unless} is not a yes-or-no trait.")
                     reads.add(f"{species.name}.{sense.unless}")
             except ModelError as error:
-                raise ModelError(
-                    f"{self.name}: {self.brain._name} senses {sense!r}, but {error}"
-                ) from None
-        trained = self.brain._learned.get("units", ())
-        for name, old, new in zip(
-            self.brain.inputs, trained, self._units(state, grid), strict=False
-        ):
+                raise ModelError(f"{subject} senses {sense!r}, but {error}") from None
+        trained, units = self.brain._learned.get("units", ()), self._units(state, grid)
+        for name, old, new in zip(self.brain.inputs, trained, units, strict=False):
             before, now = parse_unit(old), parse_unit(new)
             if not before.fits(now) or before.offset != now.offset:
                 raise ModelError(
-                    f"{self.name}: {self.brain._name} was made to sense {name!r} in {old}, but "
-                    f"here that is in {new}."
+                    f"{subject} was made to sense {name!r} in {old}, but here that is in {new}."
                 )
         declared = super()._declare(state, grid)
         own = {f"{species.name}.{name}" for name in traits.keys() - {IS_NEW}}
@@ -181,18 +176,14 @@ class Think(Rule):
         return [u for sense in self.brain._all_senses for u in sense._units(species, state, grid)]
 
     def _speeds(self, batch: Batch) -> np.ndarray:
-        """Of each record."""
-        value, table = (
-            batch.values[batch.model._keywords[self.name]["speed"]],
-            batch.tables[self._over],
-        )
+        """The speed of each record, which may be a number, a trait or a field."""
+        value = batch.values[batch.model._keywords[self.name]["speed"]]
+        table = batch.tables[self._over]
         if not isinstance(value, str):
             return value[table.worlds()]
-        return (
-            table[value]
-            if value in table.columns
-            else at_rows(batch, batch.fields[value], self._over)
-        )
+        if value in table.columns:
+            return table[value]
+        return at_rows(batch, batch.fields[value], self._over)
 
     def _policy_in(self, model: Model) -> Scaled:
         """An untrained brain takes each sense in the unit that the model declares for it."""
@@ -213,7 +204,10 @@ class Think(Rule):
     def _prelude(self, batch: Batch) -> Any:
         from supersim.learned.brains._policy_runner import PolicyRunner
 
-        return PolicyRunner(self, batch)
+        policy = self._policy_in(batch.model)
+        return PolicyRunner(
+            batch, self.name, self._over, self.brain, policy, self._evolves, self._controller
+        )
 
 
 def _stride(me: Any, p: Any, world: Any) -> None:
@@ -269,18 +263,12 @@ def brain_of(source: Model | Simulation, species: str | None = None) -> Brain:
         raise ModelError(f"No {think._over} is left in the first world.")
     typical = genes[np.linalg.norm(genes - genes.mean(axis=0), axis=1).argmin()]
     policy = copy.deepcopy(think._policy_in(model))
-    weights = torch.nn.utils.parameters_to_vector(policy.parameters())
-    torch.nn.utils.vector_to_parameters(
-        weights.detach() + torch.tensor(typical).float(), policy.parameters()
-    )
-    course = {
-        "method": "evolution",
-        "model": model.name,
-        "seed": source.seed,
-        "seconds": source.time,
-    }
-    learned = think.brain._learned | {"courses": [*think.brain._learned.get("courses", ()), course]}
-    learned.pop("low", None), learned.pop("high", None)
+    weights = torch.nn.utils.parameters_to_vector(policy.parameters()).detach()
+    weights += torch.tensor(typical).float()
+    torch.nn.utils.vector_to_parameters(weights, policy.parameters())
+    summary = {"method": "evolution", "model": model.name, "seed": source.seed}
+    learned = {k: v for k, v in think.brain._learned.items() if k not in ("low", "high")}
+    learned["courses"] = [*learned.get("courses", ()), summary | {"seconds": source.time}]
     brain = think.brain._with(policy)
     brain._learned = learned | {"units": think._units(model.state, model.grid), "step": model._dt}
     return brain

@@ -17,20 +17,18 @@ from supersim.core.model._state import Field
 from supersim.engine.loop._progress import Shown
 from supersim.engine.state._initialisation import release
 from supersim.learned.brains._brain import STEP, Brain
-from supersim.learned.brains._policy_runner import PolicyRunner
-from supersim.learned.brains._sequences import Trajectories, surprise
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv
-from supersim.learned.training._track_steps import TrackSteps, nearest_actions, steps_of
-from supersim.learned.training._trainer import gradient_step
+from supersim.learned.brains._trajectories import Trajectories, cross_entropy
+from supersim.learned.training._track_steps import TrackSteps, steps_of
 
 _UPDATES, _RATE = 200, 0.003
-_MISFIT = 2  # chosen: the factor by which a brain's steps may differ from the tracks', unremarked
-_PIECE, _PIECES, _PLANS = 32, 32, 256  # steps in a piece; pieces, or plans, in a lesson
+_MISFIT = 2  # chosen: the factor by which a brain's steps may differ from the tracks'
+_PIECE, _PIECES, _PLANS = 32, 32, 256  # steps in a piece; pieces, or plans, in a minibatch
 
 
-def follow(
+def imitate_tracks(
     model: Model,
     think: Think,
     tracks: Any,
@@ -52,33 +50,28 @@ def follow(
                 )
     steps = steps_of(tracks, model._dt, grid.crs)
     digest = hashlib.sha256(steps.places.tobytes() + steps.nth.tobytes()).hexdigest()[:16]
-    trainer = BrainTrainer(
-        "imitation",
-        model,
-        episodes,
-        seed,
-        checkpoint,
-        progress,
-        steps=len(steps.nth),
-        tracks=digest,
-    )
+    settings = {"steps": len(steps.nth), "tracks": digest}
+    trainer = BrainTrainer("imitation", model, episodes, seed, checkpoint, progress, **settings)
     with trainer.session():
-        seen, moves, facing = _posed(model, think, steps, trainer.seed_of("map"))
+        seen, moves, facing = _senses_at_fixes(model, think, steps, trainer.seed_of("map"))
         buffer = trainer.buffers[species] = RolloutBuffer()
         buffer.low, buffer.high = seen.min(axis=0), seen.max(axis=0)
-        pupil = trainer.pupil(think, senses := torch.from_numpy(seen))
-        loss = (_of_plans if brain._draws else _of_actions)(pupil, steps, senses, moves, facing)
-        optimiser = torch.optim.Adam(pupil._policy.parameters())
-        for _ in trainer.loop(pupil._policy, [optimiser], _RATE):
-            losses = [gradient_step(optimiser, loss(trainer.generator)) for _ in range(_UPDATES)]
-            trainer.log(species, float(np.mean(losses)))
-    return trainer.finished(model, {think: pupil}, "loss" if brain._draws else "cross-entropy")
+        learner = trainer.copy_to_train(think, senses := torch.from_numpy(seen))
+        loss = (_diffusion_loss if brain._draws else _action_loss)(
+            learner, steps, senses, moves, facing
+        )
+        optimiser = torch.optim.Adam(learner._policy.parameters())
+        for _ in trainer.loop(learner._policy, [optimiser], _RATE):
+            trainer.minimise(species, optimiser, (loss(trainer.generator) for _ in range(_UPDATES)))
+    return trainer.trained_model(
+        model, {think: learner}, "loss" if brain._draws else "cross-entropy"
+    )
 
 
-def _posed(
+def _senses_at_fixes(
     model: Model, think: Think, steps: TrackSteps, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each step: the senses, on the map as a run starts; its share of reach; the heading."""
+    """For each step: the senses on the initial map, the move as a share of reach, the heading."""
     brain, species, n = think.brain, think._over, len(steps.nth)
     batch = TrainingEnv(model, 1, seed, f"{2 * steps.seconds!r} s").batch
     grid, table = batch.grid, batch.tables[species]
@@ -96,28 +89,25 @@ def _posed(
     table.starts[:] = 0
     release(batch, species, np.array([n * table.species.per_record]), "fixes", given)
     facing = steps.facing
-    chance = np.exp(2j * np.pi * np.random.default_rng(seed).random(n))  # as a founder faces
+    chance = np.exp(2j * np.pi * np.random.default_rng(seed).random(n))  # as a new animal faces
     facing = np.where(np.isnan(facing), chance[np.arange(n) - steps.nth], facing)
     if not (reach := think._speeds(batch) * steps.seconds).all():
         raise ModelError(f"To learn from tracks, the speed of {species} must be more than 0.")
     moves = steps.moves / reach
     own = moves / facing
-    done = (
-        np.stack([own.real, own.imag], 1)
-        if brain._draws
-        else brain._steps[nearest_actions(brain, own)]
-    )
-    if not brain._draws:
-        _watch_pace(species, steps, abs(done @ [1, 1j]) * reach)
+    if brain._draws:
+        done = np.stack([own.real, own.imag], 1)
+    else:
+        done = brain._steps[brain._nearest_actions(own)]
+        _warn_if_other_pace(species, steps, abs(done @ [1, 1j]) * reach)
     table["heading"][:, 0], table["heading"][:, 1] = facing.real, facing.imag
     table[STEP[0]][:], table[STEP[1]][:] = np.roll(done, 1, axis=0).T * (steps.nth > 0)
-    runner = PolicyRunner(think, batch)
-    runner.refresh()
-    runner.sense(0, n)
+    runner = think._prelude(batch)
+    runner.sense()
     return runner.seen[:n].copy(), moves, facing
 
 
-def _watch_pace(species: str, steps: TrackSteps, nearest: np.ndarray) -> None:
+def _warn_if_other_pace(species: str, steps: TrackSteps, nearest: np.ndarray) -> None:
     """`nearest` is the length of the action that stands for each step."""
     tracked, taken = abs(steps.moves).mean(), nearest.mean()
     if not tracked / _MISFIT <= taken <= tracked * _MISFIT:
@@ -131,28 +121,31 @@ def _watch_pace(species: str, steps: TrackSteps, nearest: np.ndarray) -> None:
 Loss = Callable[[torch.Generator], torch.Tensor]
 
 
-def _of_actions(
-    pupil: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
+def _action_loss(
+    learner: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
 ) -> Loss:
     pieces = torch.from_numpy(steps.pieces(_PIECE))
-    actions = torch.from_numpy(nearest_actions(pupil, moves / facing))[pieces]
-    memory, blank = torch.zeros(1, pieces.shape[1], pupil._policy.memory), torch.zeros(pieces.shape)
+    actions = torch.from_numpy(learner._nearest_actions(moves / facing))[pieces]
+    memory, blank = (
+        torch.zeros(1, pieces.shape[1], learner._policy.memory),
+        torch.zeros(pieces.shape),
+    )
     rollout = Trajectories(senses[pieces], memory, actions, blank, blank, pieces >= 0, blank.bool())
-    return lambda generator: surprise(
-        pupil._policy, rollout.of(torch.randint(pieces.shape[1], (_PIECES,), generator=generator))
+    return lambda generator: cross_entropy(
+        learner._policy, rollout.of(torch.randint(pieces.shape[1], (_PIECES,), generator=generator))
     )
 
 
-def _of_plans(
-    pupil: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
+def _diffusion_loss(
+    learner: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
 ) -> Loss:
-    network: Any = pupil._policy.network
+    network: Any = learner._policy.network
     now, later = np.arange(len(moves)), np.arange(network.horizon)
     ahead = np.minimum(now[:, None] + later, len(moves) - 1)
     plans = moves[ahead] / facing[:, None]
     plans[steps.nth[ahead] != steps.nth[:, None] + later] = complex(np.nan, np.nan)
     wanted = torch.view_as_real(torch.from_numpy(plans)).float()
-    seen = pupil._policy.scaled(senses)
+    seen = learner._policy.scaled(senses)
     seen = torch.cat([seen[now - (steps.nth > 0)], seen], 1)
 
     def loss(generator: torch.Generator) -> torch.Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,16 @@ import torch
 
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
+from supersim.core.units._units import Unit, convert, parse_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.state._memory import MemoryLimit
 from supersim.engine.state._table import Table
 from supersim.learned.brains._policy_runner import PolicyRunner
-from supersim.learned.brains._sequences import Trajectories
-from supersim.learned.brains._think import Think
+from supersim.learned.brains._senses import scalar_trait
+from supersim.learned.brains._think import Think, thinker
+from supersim.learned.brains._trajectories import Trajectories
 
 _MOST_FOLLOWED = 2048  # animals of a species, about. The rest act, but are not learned from.
 
@@ -40,8 +42,8 @@ class TrainingEnv:
         for reason in self.batch.reasons.values():
             raise ModelError(f"A world failed in training: {reason}.")
 
-    def rollouts(self, length: int) -> Any:
-        """Run the episode, and pause after each stretch of about so many steps."""
+    def rollouts(self, length: int) -> Iterator[float]:
+        """Run the episode in parts of about so many steps, and yield each one's share of it."""
         for steps in np.array_split(range(self.steps), max(1, round(self.steps / length))):
             for _ in steps:
                 self.step()
@@ -57,10 +59,29 @@ def episode_steps(model: Model, duration: str | None) -> int:
     return steps
 
 
+def rewards_of(model: Model, reward: Any, death: Any) -> dict[Think, tuple[str, Unit, float]]:
+    """For each rewarded process: the trait, its unit, and the cost of death in SI."""
+    if not isinstance(reward, str | Mapping) or not reward:
+        raise ModelError(
+            f"reward is a trait's name, or one for each species, but got {reward!r:.60}."
+        )
+    found = {}
+    for species, trait in reward.items() if isinstance(reward, Mapping) else [(None, reward)]:
+        think = thinker(model, species)
+        think.brain._need_actions("A reward")
+        about = scalar_trait(model.state[think._over], trait)  # type: ignore[arg-type]
+        unit = parse_unit(parse_unit(about.unit).change)
+        cost = death.get(think._over, 0) if isinstance(death, Mapping) else death
+        found[think] = trait, unit, convert(cost, unit, "death") * unit.scale
+    for species in death.keys() - {t._over for t in found} if isinstance(death, Mapping) else ():
+        raise ModelError(f"death names {species!r}, which has no reward.")
+    return found
+
+
 def with_controllers(
     model: Model, controllers: Mapping[Think, tuple[Any, Callable[[PolicyRunner], None]]]
 ) -> Model:
-    """The model in which each of these thinks by another brain, and under a pilot."""
+    """The model in which each of these processes has another brain, and a controller."""
     parts = {}
     for think, (brain, controller) in controllers.items():
         if think._evolves:
@@ -73,7 +94,7 @@ def with_controllers(
 
 
 class RolloutBuffer:
-    """A pilot that lets the brain decide, and keeps a record by id, since rows move.
+    """A controller that lets the brain decide, and records it by id, since rows move.
 
     Args:
         reward: The trait whose gain is the reward.
@@ -82,57 +103,58 @@ class RolloutBuffer:
 
     def __init__(self, reward: str | None = None, death: float = 0.0) -> None:
         self._reward, self._death = reward, death
-        self._pages: list[dict[str, np.ndarray]] = []
+        self._records: list[dict[str, np.ndarray]] = []
         self._limit = 0
         #: The range of each sense so far.
         self.low, self.high = np.array(np.inf), np.array(-np.inf)
 
     def __call__(self, runner: PolicyRunner) -> None:
-        rows = self.note_senses(runner)
-        runner.decide_all()
-        runner.commit(0, runner.table.size)
-        self.note(actions=runner.actions[rows], scores=runner.scores[rows])
+        rows = self.add_senses(runner)
+        runner.decide()
+        runner.commit()
+        self.add(actions=runner.actions[rows], scores=runner.scores[rows])
 
-    def note_senses(self, runner: PolicyRunner) -> np.ndarray:
-        """Begin a page. Returns the rows that are followed."""
+    def add_senses(self, runner: PolicyRunner) -> np.ndarray:
+        """Begin the record of a step. Returns the rows that it covers."""
         table = runner.table
-        runner.refresh()
-        runner.sense(0, table.size)
-        if not self._pages:  # ids are random numbers, so the least are a fair sample
+        runner.sense()
+        if not self._records:  # ids are random numbers, so the least are a fair sample
             self._limit = int(min(1, _MOST_FOLLOWED / max(table.size, 1)) * (2**63 - 1024))
         rows = np.flatnonzero(runner.thinks[: table.size] & (table["id"] <= self._limit))
-        seen, worth = runner.seen[rows], table[self._reward or "count"][rows].astype(float)
-        self._pages.append(
-            {"id": table["id"][rows], "senses": seen, "memory": runner.memory[rows], "worth": worth}
+        seen, total = runner.seen[rows], table[self._reward or "count"][rows].astype(float)
+        self._records.append(
+            {"id": table["id"][rows], "senses": seen, "memory": runner.memory[rows], "total": total}
         )
         self.low = np.minimum(self.low, seen.min(axis=0, initial=np.inf))
         self.high = np.maximum(self.high, seen.max(axis=0, initial=-np.inf))
         return rows
 
-    def note(self, **columns: np.ndarray) -> None:
-        self._pages[-1] |= columns
+    def add(self, **columns: np.ndarray) -> None:
+        self._records[-1] |= columns
 
     def take(self, table: Table) -> Trajectories | None:
-        """What is on the tape, which is then blank. Whoever is not in the table has died."""
-        pages, self._pages = self._pages, []
-        if not sum(len(page["id"]) for page in pages):
+        """Empty the buffer into trajectories. Whoever is not in the table has died."""
+        records, self._records = self._records, []
+        if not sum(len(record["id"]) for record in records):
             return None
-        ids = np.unique(np.concatenate([page["id"] for page in pages]))
+        ids = np.unique(np.concatenate([record["id"] for record in records]))
         lengths = np.zeros(len(ids), int)
         found = {
-            name: np.zeros((len(pages), len(ids), *column.shape[1:]), column.dtype)
-            for name, column in pages[0].items()
+            name: np.zeros((len(records), len(ids), *column.shape[1:]), column.dtype)
+            for name, column in records[0].items()
         }
-        for page in pages:
-            animals = np.searchsorted(ids, page["id"])
-            for name, column in page.items():
+        for record in records:
+            animals = np.searchsorted(ids, record["id"])
+            for name, column in record.items():
                 found[name][lengths[animals], animals] = column
             lengths[animals] += 1
-        turn = np.arange(len(pages))[:, None]
-        is_last = (turn == lengths - 1) & ~np.isin(ids, table["id"])
-        gains = np.diff(found["worth"], axis=0, append=0) * (turn < lengths - 1)
-        rewards = (gains - self._death * is_last).astype(np.float32)
+        turn = np.arange(len(records))[:, None]
+        is_terminal = (turn == lengths - 1) & ~np.isin(ids, table["id"])
+        gains = np.diff(found["total"], axis=0, append=0) * (turn < lengths - 1)
+        rewards = (gains - self._death * is_terminal).astype(np.float32)
         logs = torch.from_numpy(found["scores"]).log_softmax(-1).numpy()
         taken = np.take_along_axis(logs, found["actions"].clip(0)[..., None], -1)[..., 0]
         decided = found["senses"], found["memory"], found["actions"], taken
-        return Trajectories(*map(torch.from_numpy, (*decided, rewards, turn < lengths, is_last)))
+        return Trajectories(
+            *map(torch.from_numpy, (*decided, rewards, turn < lengths, is_terminal))
+        )

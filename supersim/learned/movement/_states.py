@@ -1,4 +1,4 @@
-"""Latent actions: behavioural states that are found in tracks without labels."""
+"""Behavioural states that are found in tracks without labels."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import gamma
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.units._units import seconds
 from supersim.learned.brains._brain import Brain
 from supersim.learned.brains._senses import Own
-from supersim.learned.movement._switching import HiddenMarkovModel, Switching, fitted
+from supersim.learned.movement._hidden_markov import HiddenMarkovModel, fit_by_em
 from supersim.learned.training._track_steps import steps_of
 
 _PIECE = 250  # steps. Longer runs are cut, so that the pieces can be followed side by side.
@@ -37,7 +38,7 @@ class States:
     fixes: pd.DataFrame
     gain: float
     log_likelihood: float
-    _mixture: HiddenMarkovModel = field(kw_only=True)
+    _hmm: HiddenMarkovModel = field(kw_only=True)
     _seconds: float = field(kw_only=True)
 
     def brain(self, *, steer: str | None = None) -> Brain:
@@ -54,17 +55,14 @@ class States:
             states=len(self.table),
             steered=int(bool(steer)),
         )
-        network = brain._policy.network
-        assert isinstance(network, Switching)
-        network.take(self._mixture, longest)
-        course = {
-            "method": "states",
-            "steps": int((self.fixes["state"] >= 0).sum()),
-            "gain": self.gain,
-        }
-        return brain._with(
-            brain._policy, units=["1"] * len(brain.inputs), step=self._seconds, courses=[course]
-        )
+        hmm = self._hmm
+        laws = np.array([hmm.shape, hmm.scale / longest, np.angle(hmm.turn), abs(hmm.turn)])
+        buffers = {"laws": laws, "switch": np.vstack([hmm.share, hmm.switch])}
+        brain._policy.network.load_state_dict({n: torch.tensor(b) for n, b in buffers.items()})
+        steps = int((self.fixes["state"] >= 0).sum())
+        summary = {"method": "states", "steps": steps, "gain": self.gain}
+        units = ["1"] * len(brain.inputs)
+        return brain._with(brain._policy, units=units, step=self._seconds, courses=[summary])
 
     def __repr__(self) -> str:
         title = f"{len(self.table)} states, at steps of {self._seconds:g} s. Gain: {self.gain:.2f}."
@@ -80,10 +78,8 @@ def find_states(tracks: Any, number: int = 2, *, every: str | None = None, seed:
         every: The step. By default, the usual time between fixes.
         seed: Of the starting points of the fit.
     """
-    number, rng = (
-        whole_number(number, "number", 1, 8),
-        np.random.default_rng(whole_number(seed, "seed", 0)),
-    )
+    number = whole_number(number, "number", 1, 8)
+    rng = np.random.default_rng(whole_number(seed, "seed", 0))
     steps = steps_of(tracks, None if every is None else seconds(every, "every"))
     lengths, pieces = abs(steps.moves), steps.pieces(_PIECE)
     if len(np.unique(lengths)) < 5 * number:
@@ -91,26 +87,26 @@ def find_states(tracks: Any, number: int = 2, *, every: str | None = None, seed:
     turns = np.where(lengths > 0, np.angle(steps.moves) - np.angle(steps.facing), np.nan)
     lengths = np.maximum(lengths, lengths[lengths > 0].min() / 2)  # a Weibull step is never 0
     is_step = pieces >= 0
-    laid = np.where(is_step, lengths[pieces], np.nan), np.where(is_step, turns[pieces], np.nan)
-    mixture = fitted(*laid, number, rng)
-    log_likelihood, laid_chances, _ = mixture.smoothed(*laid)
+    padded = np.where(is_step, lengths[pieces], np.nan), np.where(is_step, turns[pieces], np.nan)
+    hmm = fit_by_em(*padded, number, rng)
+    log_likelihood, padded_chances, _ = hmm.smoothed(*padded)
     chances = np.empty((len(lengths), number))
-    chances[pieces[is_step]] = laid_chances[is_step]
+    chances[pieces[is_step]] = padded_chances[is_step]
 
     state, chance = np.full(len(steps.fixes), -1), np.full(len(steps.fixes), np.nan)
     state[steps.rows], chance[steps.rows] = chances.argmax(axis=1), chances.max(axis=1)
     table = {
         "share": chances.mean(axis=0),
-        "step": mixture.scale * gamma(1 + 1 / mixture.shape),
-        "turn": np.degrees(np.angle(mixture.turn)),
-        "straightness": abs(mixture.turn),
-        "bout": 1 / np.maximum(1 - mixture.switch.diagonal(), 1e-12),
+        "step": hmm.scale * gamma(1 + 1 / hmm.shape),
+        "turn": np.degrees(np.angle(hmm.turn)),
+        "straightness": abs(hmm.turn),
+        "bout": 1 / np.maximum(1 - hmm.switch.diagonal(), 1e-12),
     }
     return States(
         pd.DataFrame(table).rename_axis("state"),
         steps.fixes.assign(state=state, chance=chance),
-        mixture.gain(*laid, rng),
+        hmm.gain(*padded, rng),
         log_likelihood,
-        _mixture=mixture,
+        _hmm=hmm,
         _seconds=steps.seconds,
     )

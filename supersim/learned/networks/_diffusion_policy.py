@@ -19,7 +19,7 @@ _FREQUENCIES = 8
 class DiffusionPolicy(nn.Module):
     """Steps are (ahead, left). The memory is the last senses, the plan, and its steps to go."""
 
-    #: The usual size and the greatest, of a squeezed step in training.
+    #: The root mean square and the greatest length of a compressed step in training.
     scale: Tensor
     longest: Tensor
 
@@ -39,21 +39,21 @@ class DiffusionPolicy(nn.Module):
             layer(2 * inputs + 2 * _FREQUENCIES, width), nn.SiLU(), layer(width, width), nn.SiLU()
         )
         self.enter, self.leave = layer(self.draws, width, 1.0), layer(width, self.draws, 0.01)
-        self.blocks = nn.ModuleList(_Film(width) for _ in range(3))
+        self.blocks = nn.ModuleList(_FilmBlock(width) for _ in range(3))
         self.register_buffer("scale", torch.zeros(()))
         self.register_buffer("longest", torch.zeros(()))
 
-    def forward(self, senses: Tensor, memory: Tensor, lots: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, senses: Tensor, memory: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
         before, flat, left = memory.split([self.inputs, 2 * self.execute, 1], -1)
         plan, is_due = flat.reshape(-1, self.execute, 2).clone(), left[:, 0] < 0.5
         if is_due.any():
             is_first = (before == 0).all(-1, keepdim=True)
             seen = torch.cat([torch.where(is_first, senses, before), senses], -1)[is_due]
-            drawn = self.draw(seen, torch.special.ndtri(lots[is_due].clamp(1e-7, 1 - 1e-7)))
+            drawn = self.draw(seen, torch.special.ndtri(uniforms[is_due].clamp(1e-7, 1 - 1e-7)))
             drawn = drawn.reshape(-1, self.horizon, 2)[:, : self.execute] * self.scale
             # It senses its own last step, so one longer than any it was shown could run away.
             cut = (self.longest / (drawn.norm(dim=-1, keepdim=True) + 1e-12)).clamp(max=1)
-            plan[is_due] = _stretched(drawn * cut)
+            plan[is_due] = _expanded(drawn * cut)
         step = plan[:, 0]
         plan = in_frame(plan.roll(-1, 1), step[:, None])
         left = torch.where(is_due[:, None], self.execute - 1.0, left - 1)
@@ -88,14 +88,14 @@ class DiffusionPolicy(nn.Module):
         """Past the end of a track, the last step goes on, and is not scored."""
         is_known = steps.isfinite()
         last = (is_known[..., :1].cumsum(1) - 1).expand_as(steps)
-        plan = _squeezed(steps.gather(1, last))
+        plan = _compressed(steps.gather(1, last))
         if not self.scale:
             self.scale.copy_(plan.square().mean().sqrt() + 1e-12)
         self.longest.clamp_(min=plan.norm(dim=-1).max())
         return (plan / self.scale).flatten(1), is_known.flatten(1)
 
 
-class _Film(nn.Module):
+class _FilmBlock(nn.Module):
     """A residual layer, whose units the context scales and shifts (Perez et al. 2018)."""
 
     def __init__(self, width: int) -> None:
@@ -109,16 +109,16 @@ class _Film(nn.Module):
 
 
 def in_frame(steps: Tensor, facing: Tensor) -> Tensor:
-    """Steps as (ahead, left) of one who faces that way. A way of no length changes nothing."""
+    """Rotate steps to (ahead, left) of `facing`. A direction of zero length changes nothing."""
     turn = torch.atan2(facing[..., 1], facing[..., 0])
     (x, y), cos, sin = steps.unbind(-1), turn.cos(), turn.sin()
     return torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
 
 
-def _squeezed(steps: Tensor) -> Tensor:
-    """To the square root of their length, since real steps range from metres to kilometres."""
+def _compressed(steps: Tensor) -> Tensor:
+    """Lengths become their square roots, since real steps range from metres to kilometres."""
     return steps / (steps.norm(dim=-1, keepdim=True).sqrt() + 1e-12)
 
 
-def _stretched(steps: Tensor) -> Tensor:
+def _expanded(steps: Tensor) -> Tensor:
     return steps * steps.norm(dim=-1, keepdim=True)

@@ -26,7 +26,7 @@ class Space:
 
 
 class RandomSource:
-    """A stream of random numbers for each world, so that none depends on its company."""
+    """A stream of random numbers for each world, so that none depends on its batch."""
 
     def __init__(self, seeds: Sequence[int] | np.ndarray) -> None:
         self._streams = [np.random.Generator(np.random.SFC64(int(seed))) for seed in seeds]
@@ -83,7 +83,7 @@ class Blocks(nn.Module):
 
 
 def padded(maps: Tensor, by: int, wraps: tuple[bool, bool]) -> Tensor:
-    """With a rim from the far side where an axis wraps, and of zeros where it does not."""
+    """Circular padding along an axis that wraps, and zeros along one that does not."""
     for axis, does_wrap in enumerate(wraps, 1):
         size = maps.shape[axis]
         if not does_wrap:

@@ -69,10 +69,8 @@ class Gru(nn.Module):
 
     def forward(self, senses: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         # Written out, because nn.GRUCell cannot take other weights for each animal.
-        given, kept = (
-            self.given(self.embed(senses).relu()).chunk(3, -1),
-            self.kept(memory).chunk(3, -1),
-        )
+        given = self.given(self.embed(senses).relu()).chunk(3, -1)
+        kept = self.kept(memory).chunk(3, -1)
         reset, gate = (given[0] + kept[0]).sigmoid(), (given[1] + kept[1]).sigmoid()
         memory = memory + gate * ((given[2] + reset * kept[2]).tanh() - memory)
         return self.head(memory), memory
@@ -100,11 +98,47 @@ class Student(nn.Module):
         self.hidden, self.head = layer(inputs + memory, width), layer(width, actions + memory, 0.1)
 
     def forward(self, senses: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        return self.ending(self.hidden(torch.cat([senses, memory], -1)))
+        return self.output(self.hidden(torch.cat([senses, memory], -1)))
 
-    def ending(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    def output(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         found = self.head(hidden.relu_())
         return found[..., : self.actions], found[..., self.actions :].clamp(-2, 2)
+
+
+class Switching(nn.Module):
+    """A walk that switches among the states of a hidden Markov model. Its memory is state + 1.
+
+    If it is `steered`, its first sense is the state to be in, or is negative to leave it free.
+    """
+
+    memory, draws = 1, 3
+    #: By state: the Weibull shape and scale of a step, and the mean and straightness of a turn.
+    laws: Tensor
+    #: The chances of the first state, and then the transition matrix.
+    switch: Tensor
+
+    def __init__(self, inputs: int, actions: int, states: int = 2, steered: bool = False) -> None:
+        super().__init__()
+        self.steered = steered
+        self.register_buffer("laws", torch.ones(4, states))
+        self.register_buffer("switch", torch.ones(states + 1, states) / states)
+
+    def forward(self, senses: Tensor, memory: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+        last = self.laws.shape[1] - 1
+        before = memory[:, 0].round().long().clamp(0, last + 1)
+        state = (self.switch[before].cumsum(1) < uniforms[:, :1]).sum(1).clamp(max=last)
+        is_unknown = torch.zeros(len(state), dtype=torch.bool)
+        if self.steered:
+            wanted = senses[:, 0].round().long()
+            state = torch.where(wanted < 0, state, wanted.clamp(max=last))
+            is_unknown = wanted > last
+        shape, scale, mean, straight = self.laws[:, state]
+        length = scale * (-(uniforms[:, 1].clamp(min=1e-9).log())) ** (1 / shape)
+        length[is_unknown] = math.nan  # which fails the world
+        turn = (
+            mean + 2 * ((1 - straight) / (1 + straight) * (math.pi * uniforms[:, 2]).tan()).atan()
+        )
+        return length[:, None] * torch.stack([turn.cos(), turn.sin()], 1), state[:, None] + 1.0
 
 
 class Stateless(nn.Module):
@@ -114,14 +148,14 @@ class Stateless(nn.Module):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.draws = module, getattr(module, "draws", 0)
 
     def forward(self, senses: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         return self.module(senses), memory
 
 
 class Scaled(nn.Module):
-    """A network behind the shift and scale that bring its senses from SI to about 0 ± 1."""
+    """A network whose inputs are first standardised, from SI to about 0 ± 1."""
 
     centre: Tensor
     spread: Tensor
@@ -139,19 +173,19 @@ class Scaled(nn.Module):
         return self.network(self.scaled(senses), memory, *noise)
 
     def folded(self) -> Callable[..., tuple[Tensor, Tensor]]:
-        """The same function, for running only. A student's scaling goes into its first layer."""
+        """The same function, for inference. A student's scaling is folded into its first layer."""
         if type(student := self.network) is not Student:
             return self
         sensed, kept = student.hidden.weight.detach().T.split([len(self.centre), self.memory])
         sensed = sensed / self.spread[:, None]
         bias = student.hidden.bias.detach() - self.centre @ sensed
-        return lambda senses, memory: student.ending(
+        return lambda senses, memory: student.output(
             bias.addmm(senses, sensed).addmm_(memory, kept)
         )
 
 
 def layer(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
-    """With the orthogonal start that PPO needs."""
+    """A linear layer with orthogonal initial weights, as is usual for PPO."""
     made = nn.Linear(inputs, outputs)
     nn.init.orthogonal_(made.weight, gain)
     nn.init.zeros_(made.bias)
@@ -164,6 +198,7 @@ def perceptron(inputs: int, width: int, outputs: int, gain: float = 1.0) -> nn.S
 
 
 def never_skipping(network: Module) -> Module:
+    """Remove the branches that depend on data, which tracing and `vmap` cannot follow."""
     for part in network.modules():
         if isinstance(part, TwoLevel):
             part.may_skip = False

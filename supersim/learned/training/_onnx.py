@@ -56,7 +56,7 @@ def traced(
     return found
 
 
-def export(policy: Scaled, path: Path, card: Mapping[str, Any], int8: bool) -> None:
+def export_policy(policy: Scaled, path: Path, card: Mapping[str, Any], int8: bool) -> None:
     need_onnx()
     import onnx
     from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -65,7 +65,7 @@ def export(policy: Scaled, path: Path, card: Mapping[str, Any], int8: bool) -> N
     if policy.memory:
         example["memory"] = torch.zeros(3, policy.memory)
     graph = traced(
-        _Graph(never_skipping(copy.deepcopy(policy))),
+        _PolicyGraph(never_skipping(copy.deepcopy(policy))),
         example,
         ["scores", "new_memory"][: len(example)],
         dynamic_shapes=({0: torch.export.Dim("animals")},) * len(example),
@@ -82,17 +82,17 @@ def export(policy: Scaled, path: Path, card: Mapping[str, Any], int8: bool) -> N
         onnx.save(graph, path)
 
 
-class _Graph(torch.nn.Module):
-    """ONNX has no use for a memory of no numbers."""
+class _PolicyGraph(torch.nn.Module):
+    """A policy, less the input and output of its memory if that is empty."""
 
     def __init__(self, policy: Scaled) -> None:
         super().__init__()
         self.policy = policy
 
     def forward(self, senses: torch.Tensor, memory: torch.Tensor | None = None) -> Any:
-        return (
-            self.policy(senses, senses[:, :0])[0] if memory is None else self.policy(senses, memory)
-        )
+        if memory is None:
+            return self.policy(senses, senses[:, :0])[0]
+        return self.policy(senses, memory)
 
 
 @contextmanager

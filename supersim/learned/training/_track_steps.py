@@ -14,9 +14,9 @@ from supersim.core.space._crs import is_in_metres, parse_crs
 from supersim.core.units._units import parse_unit
 from supersim.io.tables._mixed import refuse_mixed
 from supersim.io.tracks._read import read_tracks
-from supersim.learned.brains._brain import Brain
 
-_SLACK, _FEWEST = 0.2, 20  # a step may be this share too long or short; steps to learn from
+_SLACK = 0.2  # the share by which a step may be too long or too short
+_FEWEST = 20  # steps to learn from
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class TrackSteps:
 
     @property
     def facing(self) -> np.ndarray:
-        """The way of the run's last move before this step, or NaN if it has made none."""
+        """The direction of the run's last move before this step, or NaN if it has made none."""
         has_moved = self.moves != 0
         last = np.maximum.accumulate(np.where(has_moved, np.arange(len(self.nth)), -1))
         last = np.r_[-1, last[:-1]]
@@ -58,9 +58,8 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Trac
         raise ModelError(f"The tracks lack the columns {lacking}. See ss.io.read_tracks.")
     refuse_mixed(fixes, "time", "x", "y")
     times, places = _seconds(fixes), _places(fixes, crs)
-    animals = (
-        fixes.groupby([c for c in ("variant", "replicate", "id") if c in fixes]).ngroup().values
-    )
+    keys = [column for column in ("variant", "replicate", "id") if column in fixes]
+    animals = fixes.groupby(keys).ngroup().values
     rows = np.flatnonzero(np.isfinite(times) & np.isfinite(places) & (animals >= 0))
     rows = rows[np.lexsort((times[rows], animals[rows]))]
     gaps = np.diff(times[rows])[np.diff(animals[rows]) == 0]
@@ -71,7 +70,7 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Trac
         )
     seconds = seconds or float(f"{usual:.3g}" if usual < 300 else 60 * np.round(usual / 60))
     found: list[tuple[int, int, int]] = []
-    for own in np.split(rows, np.flatnonzero(np.diff(animals[rows])) + 1) if len(rows) else ():
+    for own in np.split(rows, np.flatnonzero(np.diff(animals[rows])) + 1):
         t, k, nth = times[own], 0, 0
         ends = np.searchsorted((t[1:] + t[:-1]) / 2, t + seconds)
         while k < len(own):
@@ -87,16 +86,6 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Trac
         )
     begins, ends, nths = np.transpose(found)
     return TrackSteps(fixes, begins, places[begins], places[ends] - places[begins], nths, seconds)
-
-
-def nearest_actions(brain: Brain, steps: np.ndarray) -> np.ndarray:
-    """For steps in the animal's own frame, as shares of its reach: the pace, and then the turn."""
-    if not brain._speed:
-        return np.zeros(len(steps), int)
-    paces, ways = np.array([*brain._paces, 0]), brain._directions
-    pace = abs(abs(steps)[:, None] - paces).argmin(axis=1)
-    turn = np.round(np.angle(steps) / (2 * np.pi) * ways).astype(int) % ways
-    return pace * ways + turn * (pace < len(brain._paces))
 
 
 def _seconds(fixes: pd.DataFrame) -> np.ndarray:

@@ -1,11 +1,12 @@
-"""What every holder of weights shares: one file format, and its checks. It loads no torch."""
+"""The base classes of all that holds trained weights. Importing this module loads no torch."""
 
 from __future__ import annotations
 
 import copy
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -20,8 +21,18 @@ if TYPE_CHECKING:
 Network = TypeVar("Network", bound="nn.Module")
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generator, and restore its state afterwards."""
+    import torch
+
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        yield
+
+
 class Trained:
-    """Weights and a card that never change. Write `card`, `_tensors` and `_restored`."""
+    """Weights and a card that never change. A subclass has `card`, `_tensors` and `_restored`."""
 
     #: The `kind` on its card, by which a file of anything else is refused.
     _holds: ClassVar[str]
@@ -38,7 +49,7 @@ class Trained:
 
     @classmethod
     def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Self:
-        """It may trip over a faulty card in any way. Errors call the file `name`."""
+        """Build one from a file's contents. `_read` reports any error from a faulty card."""
         raise NotImplementedError
 
     @property
@@ -47,7 +58,7 @@ class Trained:
         raise NotImplementedError
 
     def _add_report(self, report: Mapping[str, Any]) -> None:
-        """The last stage of making a student, before anything else holds it."""
+        """Put the fidelity report on a new student's card, before anything else refers to it."""
         self._history["report"] = report
         vars(self).pop("_as_bytes", None)
 
@@ -96,7 +107,7 @@ class Trained:
 
     @classmethod
     def _argument(cls, given: Any, process: str, keyword: str, name: str) -> Self:
-        """One of these, or its file, or its bytes as a description holds them."""
+        """A process's argument: an instance, a file, or bytes from a stored model."""
         is_named = isinstance(given, str) and given.endswith(".safetensors")
         if isinstance(given, Path) or (is_named and Path(given).expanduser().is_file()):
             return cls.load(given)
@@ -112,7 +123,7 @@ class Trained:
 
 
 class TrainedNetwork(Trained, Generic[Network]):
-    """One torch module, whose card tells how to build it. Write `_blank`."""
+    """One torch module, whose card tells how to build it. A subclass has `_blank`."""
 
     #: The function that trains one.
     _made_by: ClassVar[str]

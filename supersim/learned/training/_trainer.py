@@ -22,6 +22,7 @@ from supersim.core.model._process import Process
 from supersim.core.units._tons import with_tons
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.stages._tensor_stage import one_torch_thread
+from supersim.learned.training._trained import seeded
 from supersim.learned.training._weights import file_kind, packed, read_file, unpacked
 
 _TRAINING_SEEDS = 2**62  # training draws its seeds from here up, apart from those of ordinary runs
@@ -96,8 +97,7 @@ class Trainer:
     def session(self) -> Iterator[None]:
         """Lock the checkpoint, and run torch on one thread with its generator seeded."""
         held = reserved(self._path, file_kind(_CHECKPOINT)) if self._path else nullcontext()
-        with held, one_torch_thread(), torch.random.fork_rng([]), torch.enable_grad():
-            torch.manual_seed(self.seed_of("start"))
+        with held, one_torch_thread(), seeded(self.seed_of("start")), torch.enable_grad():
             yield
 
     def loop(self, module: nn.Module, optimisers: list[Optimizer], rate: float) -> Iterator[int]:

@@ -11,7 +11,8 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field
 from supersim.core.units._units import parse_unit
-from supersim.learned.brains._senses import Around, Here, Nearest, Own, Place, Sense, metres
+from supersim.learned.brains._sense import Sense
+from supersim.learned.brains._senses import Around, Here, Nearest, Own, Place, metres
 from supersim.learned.students.environment._student import item_of
 from supersim.learned.students.environment._torus import Tensors, Torus, own_way, turned
 

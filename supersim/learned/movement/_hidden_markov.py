@@ -1,4 +1,4 @@
-"""A walk that switches among behavioural states (Morales et al. 2004), and its fit by EM.
+"""A hidden Markov model of behavioural states (Morales et al. 2004), and its fit by EM.
 
 In each state, steps are Weibull and turns are wrapped Cauchy.
 """
@@ -9,17 +9,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.optimize import brentq
 from scipy.special import logsumexp
-from torch import Tensor, nn
 
 _ROUNDS, _TOLERANCE = 200, 1e-6
 
 
 @dataclass
 class HiddenMarkovModel:
-    """Each has a value for each state. `turn` is the complex mean of a turn's unit vector."""
+    """Arrays by state. `turn` is the mean of exp(i * angle); `switch` is the transition matrix."""
 
     shape: np.ndarray
     scale: np.ndarray
@@ -27,7 +25,7 @@ class HiddenMarkovModel:
     switch: np.ndarray
     share: np.ndarray
 
-    def logs(self, lengths: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    def log_densities(self, lengths: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """The log density of each step in each state. What is NaN adds nothing."""
         ratio = lengths[..., None] / self.scale
         steps = np.log(self.shape / self.scale) + (self.shape - 1) * np.log(ratio)
@@ -39,11 +37,11 @@ class HiddenMarkovModel:
     def filtered(
         self, lengths: np.ndarray, turns: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log-likelihood; each state's chance given the steps so far; and each step's factor.
+        """The forward pass: log-likelihood, filtered chances, and scaled emission densities.
 
         Both arguments are (step, run), and NaN past the end of a run.
         """
-        logs = self.logs(lengths, turns)
+        logs = self.log_densities(lengths, turns)
         most = logs.max(-1, keepdims=True)
         fits = np.exp(logs - most) + 1e-300
         ahead, sums = np.empty_like(fits), np.empty_like(most)
@@ -56,7 +54,7 @@ class HiddenMarkovModel:
     def smoothed(
         self, lengths: np.ndarray, turns: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log-likelihood, each step's chance of each state, and the expected switches."""
+        """Forward-backward: log-likelihood, smoothed chances, and expected transition counts."""
         score, ahead, fits = self.filtered(lengths, turns)
         behind, is_real = np.ones_like(fits), np.isfinite(lengths)
         for t in range(len(fits) - 1, 0, -1):
@@ -66,108 +64,71 @@ class HiddenMarkovModel:
         return score, ahead * behind, switches
 
     def gain(self, lengths: np.ndarray, turns: np.ndarray, rng: np.random.Generator) -> float:
-        """In the log density of the next step, from knowing the state and not a shuffled one."""
+        """How much the next step's log density gains from the state, over a shuffled state."""
         has_next = np.isfinite(lengths[1:])
         expected = self.filtered(lengths, turns)[1][:-1][has_next] @ self.switch
-        logs = self.logs(lengths, turns)[1:][has_next]
+        logs = self.log_densities(lengths, turns)[1:][has_next]
         true, shuffled = (logsumexp(logs, 1, b) for b in (expected, rng.permutation(expected)))
         return float((true - shuffled).mean()) if len(logs) else 0.0
 
 
-def fitted(
+def fit_by_em(
     lengths: np.ndarray, turns: np.ndarray, states: int, rng: np.random.Generator
 ) -> HiddenMarkovModel:
-    """The best of several climbs, with the states in order of their steps' scale."""
+    """The best of several starts, with the states in order of their steps' scale."""
     is_real, best, found = np.isfinite(lengths), -np.inf, None
     for start in range(5 if states > 1 else 1):
-        cuts = (
-            np.sort(rng.uniform(0.1, 0.9, states - 1)) if start else np.arange(1, states) / states
-        )
+        cuts = np.arange(1, states) / states
+        if start:
+            cuts = np.sort(rng.uniform(0.1, 0.9, states - 1))
         first = np.digitize(lengths[is_real], np.quantile(lengths[is_real], cuts))
         chances, switches = np.eye(states)[first] * 0.9 + 0.1 / states, np.eye(states) * 8 + 1
         before = -np.inf
         for _ in range(_ROUNDS):
-            mixture = _likeliest(lengths[is_real], turns[is_real], chances, switches)
-            score, chances, switches = mixture.smoothed(lengths, turns)
+            hmm = _maximised(lengths[is_real], turns[is_real], chances, switches)
+            score, chances, switches = hmm.smoothed(lengths, turns)
             chances, gain, before = chances[is_real], score - before, score
             if gain < _TOLERANCE * len(chances):
                 break
         if score > best:
-            best, found = score, mixture
+            best, found = score, hmm
     assert found is not None
     order = found.scale.argsort()
     parts = (found.shape, found.scale, found.turn, found.switch[:, order], found.share)
     return HiddenMarkovModel(*(part[order] for part in parts))
 
 
-def _likeliest(
+def _maximised(
     lengths: np.ndarray, turns: np.ndarray, chances: np.ndarray, switches: np.ndarray
 ) -> HiddenMarkovModel:
     weights, has_turn = chances.T + 1e-12, np.isfinite(turns)
-    shape, scale = np.transpose([_weibull(lengths, own) for own in weights])
-    turn = np.array([_cauchy(np.exp(1j * turns[has_turn]), own[has_turn]) for own in weights])
+    shape, scale = np.transpose([_fit_weibull(lengths, own) for own in weights])
+    turn = np.array(
+        [_fit_wrapped_cauchy(np.exp(1j * turns[has_turn]), own[has_turn]) for own in weights]
+    )
     switches = switches + 1e-3
     return HiddenMarkovModel(
         shape, scale, turn, switches / switches.sum(1)[:, None], weights.mean(1)
     )
 
 
-def _weibull(lengths: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def _fit_weibull(lengths: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     logs, weights = np.log(lengths / lengths.max()), weights / weights.sum()
 
     def slope(shape: float) -> float:
         tilted = weights * np.exp(shape * logs)
         return 1 / shape + weights @ logs - tilted @ logs / tilted.sum()
 
-    low, high = 0.05, 20.0  # a state of equal steps would have no end to its likelihood
+    low, high = 0.05, 20.0  # a state of equal steps would have an unbounded likelihood
     shape = high if slope(high) > 0 else low if slope(low) < 0 else brentq(slope, low, high)
     return shape, lengths.max() * (weights @ np.exp(shape * logs)) ** (1 / shape)
 
 
-def _cauchy(ways: np.ndarray, weights: np.ndarray) -> complex:
+def _fit_wrapped_cauchy(directions: np.ndarray, weights: np.ndarray) -> complex:
     """By the reweighting of Kent and Tyler (1988)."""
     pull = 0j
-    for _ in range(30 * bool(len(ways))):
-        own = weights / (1 - (pull.conjugate() * ways).real)
-        pull = own @ ways / own.sum()
+    for _ in range(30 * bool(len(directions))):
+        own = weights / (1 - (pull.conjugate() * directions).real)
+        pull = own @ directions / own.sum()
         pull *= min(1, 0.99999 / max(abs(pull), 1e-300))
     return pull / (1 + math.sqrt(1 - abs(pull) ** 2))
-
-
-class Switching(nn.Module):
-    """The walk as a network, whose memory is its state plus one.
-
-    If it is `steered`, its first sense is the state to be in, or is negative to leave it free.
-    """
-
-    memory, draws = 1, 3
-    laws: Tensor
-    switch: Tensor
-
-    def __init__(self, inputs: int, actions: int, states: int = 2, steered: bool = False) -> None:
-        super().__init__()
-        self.steered = steered
-        self.register_buffer("laws", torch.ones(4, states))
-        self.register_buffer("switch", torch.ones(states + 1, states) / states)
-
-    def take(self, mixture: HiddenMarkovModel, longest: float) -> None:
-        laws = mixture.shape, mixture.scale / longest, np.angle(mixture.turn), abs(mixture.turn)
-        self.laws.copy_(torch.tensor(np.array(laws)))
-        self.switch.copy_(torch.tensor(np.vstack([mixture.share, mixture.switch])))
-
-    def forward(self, senses: Tensor, memory: Tensor, lots: Tensor) -> tuple[Tensor, Tensor]:
-        last = self.laws.shape[1] - 1
-        before = memory[:, 0].round().long().clamp(0, last + 1)
-        state = (self.switch[before].cumsum(1) < lots[:, :1]).sum(1).clamp(max=last)
-        is_unknown = torch.zeros(len(state), dtype=torch.bool)
-        if self.steered:
-            wanted = senses[:, 0].round().long()
-            state, is_unknown = (
-                torch.where(wanted < 0, state, wanted.clamp(max=last)),
-                wanted > last,
-            )
-        shape, scale, mean, straight = self.laws[:, state]
-        length = scale * (-(lots[:, 1].clamp(min=1e-9).log())) ** (1 / shape)
-        length[is_unknown] = math.nan  # which fails the world
-        turn = mean + 2 * ((1 - straight) / (1 + straight) * (math.pi * lots[:, 2]).tan()).atan()
-        return length[:, None] * torch.stack([turn.cos(), turn.sin()], 1), state[:, None] + 1.0

@@ -1,0 +1,102 @@
+"""The base class of senses, and what binds their kernels to a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from supersim.compiler._kernels import Kernel, bind
+from supersim.compiler._views import Constant, View
+from supersim.core.model._state import Species, State
+from supersim.core.space._grid import Grid
+from supersim.core.units._units import parse_unit
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._indexes import index
+
+
+class SenseBinder:
+    """What the kernels of one species' senses share in one batch."""
+
+    def __init__(self, batch: Batch, species: str, seen: np.ndarray, shifts: np.ndarray) -> None:
+        self.batch, self.table = batch, batch.tables[species]
+        self.seen, self.shifts = seen, shifts
+        #: What must be called before the kernels are.
+        self.refreshes: list[Callable[[], object]] = []
+        self.column = 0
+
+    def kernel(self, body: Any, sense: Sense, /, **more: Any) -> Kernel:
+        table = self.table
+        return bind(
+            body,
+            worlds=self.batch.size,
+            starts=table.starts,
+            grid=self.batch.grid_view,
+            x=table.storage("x"),
+            y=table.storage("y"),
+            east=table.storage("heading")[:, 0],
+            north=table.storage("heading")[:, 1],
+            may_be_blind=Constant(sense.unless is not None),
+            blind=table.words[table.columns[sense.unless or "id"][0]],
+            seen=self.seen,
+            shifts=self.shifts,
+            width=self.seen.shape[1],
+            column=self.column,
+            size=Constant(len(sense.inputs)),
+            **more,
+        )
+
+    def source(self, name: str) -> dict[str, Any]:
+        """A field's values, or the sums from which a cell's head count comes."""
+        if name in self.batch.fields:
+            zero = parse_unit(self.batch.model.state[name].unit).offset  # type: ignore[union-attr]
+            return field_source(self.batch.fields[name], float(zero))
+        census = index(self.batch, name, "cell")
+        self.refreshes.append(census.refresh)
+        found = {"values": census.members["before"], "edges": census.members["edges"]}
+        return found | {"is_field": Constant(False), "zero": 0.0}
+
+    def others(self, name: str) -> dict[str, Any]:
+        near = index(self.batch, name, "place")
+        self.refreshes.append(near.refresh)
+        return {"bins": View("bins", near.members), "is_own": name == self.table.species.name}
+
+
+def field_source(values: np.ndarray, zero: float) -> dict[str, Any]:
+    """What a kernel needs to read some values, less the `zero` of their unit."""
+    unused = np.zeros(1, np.int32)
+    return {"values": values, "edges": unused, "is_field": Constant(True), "zero": zero}
+
+
+@dataclass(frozen=True)
+class Sense:
+    _: KW_ONLY
+    #: A yes-or-no trait. While it holds, this sense gives zeros.
+    unless: str | None = None
+    _needs_grid = True
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The name of each number that it gives."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+        keys = sorted(given, key=lambda key: key == "unless")
+        words = [f"{key}={given[key]!r}" for key in keys]
+        return f"{type(self).__name__}({', '.join(words)})"
+
+    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+        """The state that it reads, with the unit of each, once checked."""
+        raise NotImplementedError
+
+    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
+        return [*self._sources(species, state, grid).values()][:1] * len(self.inputs)
+
+    def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        raise NotImplementedError
+
+    def _set(self, **values: Any) -> None:
+        vars(self).update(values)
