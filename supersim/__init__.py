@@ -30,3 +30,5 @@ _registry.add_built_ins("supersim.surrogates", "Emulate Leap NeuralTerm")
 # What lower packages need of higher ones.
 _registry.provide("scenario names", "supersim.scenarios._catalogue:names")
 _registry.provide("built-in scenario", "supersim.scenarios._catalogue:built_in")
+_registry.provide("vector reader", "supersim.io.vectors._read:read_vector")
+_registry.provide("rasterizer", "supersim.io.vectors._rasterize:occupied")

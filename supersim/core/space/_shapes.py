@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from supersim.core._errors import ModelError
+from supersim.core._registry import provided
 from supersim.core.files._plain_arrays import MOST_LISTED
 from supersim.core.space._crs import crs_text, is_in_metres, parse_crs
 
@@ -45,11 +46,8 @@ def is_shapes(value: Any) -> bool:
 
 def as_frame(given: Any) -> Any:
     """A path as the GeoDataFrame that it holds, and anything else as it is."""
-    if not isinstance(given, str | os.PathLike):
-        return given
-    from supersim.io.vectors._read import read_vector
-
-    return read_vector(os.fspath(given))
+    is_path = isinstance(given, str | os.PathLike)
+    return provided("vector reader")(os.fspath(given)) if is_path else given
 
 
 def as_shapes(given: Any) -> Shapes:
@@ -198,9 +196,7 @@ class Shapes:
         """The share of each cell that polygons cover, or 1 where a line passes or a point lies."""
         key = grid.shape, grid.cell, grid.origin, grid.crs
         if (values := self._cells.get(key)) is None:
-            from supersim.io.vectors._rasterize import occupied
-
-            values = np.broadcast_to(occupied(self, grid), grid.shape)
+            values = np.broadcast_to(provided("rasterizer")(self, grid), grid.shape)
             self._cells = {key: values}
         return values
 
