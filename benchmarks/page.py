@@ -16,7 +16,9 @@ from playwright.sync_api import expect
 from scipy import stats
 
 import supersim as ss
-from supersim.viz._web._habitat_graph import habitat_graph, habitat_modules
+from supersim.learned.export._agent_graph import agent_graph, agent_modules
+from supersim.learned.students.environment._student import EnvironmentStudent
+from supersim.scenarios._shipped import shipped
 
 PAGES = {"foraging": {"brain": "student"}, "wolf-sheep": {"dynamics": "student", "size": 50}}
 STEPS = 240
@@ -79,13 +81,14 @@ def careless(model):
 
 def fidelity(model, label, worlds):
     """Each pair starts from the same landscape and places, and draws its own random numbers."""
-    graph, (step, _, start) = habitat_graph(model, 0), habitat_modules(model, 0)
+    parts = model, shipped("foraging-environment", EnvironmentStudent), ss.scenarios.renderer, 0
+    graph, (step, _, start) = agent_graph(*parts), agent_modules(*parts)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.step.SerializeToString(), options)
     pairs = []
     for seed in range(1000, 1000 + worlds):
-        ours = in_the_graph(session, step.habitat.noise, start | step.habitat.start(seed), seed)
+        ours = in_the_graph(session, step.agents.noise, start | step.agents.start(seed), seed)
         pairs.append([statistics(in_the_engine(model, seed)), statistics(ours)])
     print(f"{label} over {STEPS} steps, in {worlds} pairs of worlds, with 95% intervals:")
     for name in pairs[0][0]:

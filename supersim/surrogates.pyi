@@ -4,6 +4,6 @@ from .learned.students.fields._student import FieldStudent as FieldStudent
 from .learned.students.terms._fit_term import fit_term as fit_term
 from .learned.students.terms._neural_term import NeuralTerm as NeuralTerm
 from .learned.world_model._emulate import Emulate as Emulate
-from .learned.world_model._world_model import WorldModel as WorldModel
+from .learned.world_model._emulate import WorldModel as WorldModel
 from .learned.world_model.fitting._collect import collect as collect
 from .learned.world_model.fitting._train import train as train

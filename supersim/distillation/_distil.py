@@ -31,8 +31,8 @@ from supersim.learned.training._trainer import read_checkpoint
 from supersim.learned.training._weights import file_kind
 from supersim.learned.world_model._emulate import Emulate
 from supersim.learned.world_model._roles import check_model, chosen_processes, names_of, written
-from supersim.learned.world_model.fitting import _distil as _teach_world
 from supersim.learned.world_model.fitting._collect import collect
+from supersim.learned.world_model.fitting._distil import one_step_student
 from supersim.learned.world_model.fitting._train import train
 from supersim.people import _voice_training as _voice_lessons
 from supersim.people._voice import Voice
@@ -246,7 +246,7 @@ STUDENTS: dict[str, Callable[..., Model]] = {
     "brain": distil_brain,
     "diffusion": _diffusion,
     "leap": _teach_fields.taught,
-    "one-step": _teach_world.taught,
+    "one-step": one_step_student,
     "term": _fit_term.taught,
     "voice": _voice_lessons.taught,
 }

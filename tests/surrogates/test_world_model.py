@@ -9,7 +9,11 @@ from catalogue import DEATHS, MASK, WALK, world
 
 import supersim as ss
 from supersim.learned.world_model._match_total import drawn_levels
-from supersim.learned.world_model._sequential_sampling import EARLIER, lean, leaned
+from supersim.learned.world_model._sequential_sampling import (
+    EARLIER,
+    corrected_odds,
+    sample_levels,
+)
 from supersim.surrogates import Emulate, WorldModel, collect, distil, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside its training range")
@@ -211,24 +215,23 @@ def test_maps_that_cannot_be_learned_from_are_refused(spoil, message):
 def test_levels_follow_their_chances_and_reach_any_total_within_their_bounds():
     torch.manual_seed(0)
     chances = torch.tensor([7.0, 2, 1])[None, :, None].repeat(1, 1, 20_000)
-    lots, is_free = torch.rand(1, 20_000), torch.arange(20_000)[None] >= 100
-    free = drawn_levels(chances, lots, None, is_free, np.inf)
+    uniforms, is_free = torch.rand(1, 20_000), torch.arange(20_000)[None] >= 100
+    free = drawn_levels(chances, uniforms, None, is_free, np.inf)
     assert (free[is_free].long().bincount() / 19_900).tolist() == pytest.approx(
         [0.7, 0.2, 0.1], abs=0.012
     )
     for total in (0, 1, 7900, 39_800, 70_000):
-        levels = drawn_levels(chances, lots, torch.tensor([total]), is_free, 4)
+        levels = drawn_levels(chances, uniforms, torch.tensor([total]), is_free, 4)
         assert levels.sum() == total and levels.min() >= 0 and levels.max() <= 4
         assert not levels[~is_free].any() and (levels - free).abs().sum() == abs(total - free.sum())
 
 
 def test_the_sweep_draws_from_the_odds_that_it_is_trained_on():
     torch.manual_seed(0)
-    odds, lots, weights = torch.randn(2, 4, 90), torch.rand(2, 90), -0.3 * torch.rand(EARLIER)
+    odds, uniforms, weights = torch.randn(2, 4, 90), torch.rand(2, 90), -0.3 * torch.rand(EARLIER)
     chances, is_free = odds.exp(), torch.rand(2, 90) < 0.9
-    lean(chances, lots, is_free, weights, 9)
-    levels = drawn_levels(chances, lots, None, is_free, 3)
-    trained = leaned(odds, levels, is_free, weights.expand(2, -1), 9).softmax(1)
+    levels = sample_levels(chances, uniforms, is_free, weights, 9, None, 3)
+    trained = corrected_odds(odds, levels, is_free, weights.expand(2, -1), 9).softmax(1)
     torch.testing.assert_close(chances.mT[is_free], trained.mT[is_free], atol=1e-4, rtol=0)
     assert not torch.allclose(trained, odds.softmax(1), atol=0.05)
 

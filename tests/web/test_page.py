@@ -18,8 +18,10 @@ from playwright.sync_api import expect
 from pytest import approx
 
 import supersim as ss
+from supersim.learned.export._agent_graph import agent_modules
+from supersim.learned.students.environment._student import EnvironmentStudent
+from supersim.scenarios._shipped import shipped
 from supersim.viz._web import _export, _folder
-from supersim.viz._web._habitat_graph import habitat_modules
 
 MODELS = {
     "foraging": lambda: ss.scenarios.load("foraging", brain="student"),
@@ -155,7 +157,8 @@ def test_given_the_same_noise_foraging_goes_as_in_torch(pages, visit):
     here.page.keyboard.press("ArrowLeft")
     calls = here.calls(52)
     here.shoot("page-foraging")
-    step, draw, state = habitat_modules(MODELS["foraging"](), SEED)
+    student = shipped("foraging-environment", EnvironmentStudent)
+    step, draw, state = agent_modules(MODELS["foraging"](), student, ss.scenarios.renderer, SEED)
     steps = 0
     with torch.no_grad():
         for given, found in calls:
@@ -180,7 +183,7 @@ def test_given_the_same_noise_wolf_sheep_goes_as_in_python_and_a_tap_removes(pag
     here.shoot("page-wolf-sheep")
     assert calls[0][0]["control"].tolist() == approx([0.25, 0.75, 1], abs=0.01)
     assert not calls[1][0]["control"].any() and here.counters()["removed"] > 0
-    # Its loops exist only in ONNX. test_world_graph.py holds this session to the engine's torch.
+    # test_world_graph.py holds this session to the engine's torch.
     graph = graphs["wolf-sheep"]
     session = onnxruntime.InferenceSession(graph.step.SerializeToString())
     state = {name: calls[0][0][name].numpy() for name in graph.state}

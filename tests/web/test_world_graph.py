@@ -7,13 +7,11 @@ import pytest
 import torch
 
 import supersim as ss
+from supersim.learned.export._graph import as_onnx
+from supersim.learned.export._level_loops import with_level_loops
+from supersim.learned.export._world_model_graph import TAP, world_model_graph
 from supersim.learned.networks._maps import RandomSource
-from supersim.learned.world_model._match_total import drawn_levels
-from supersim.learned.world_model._sequential_sampling import EARLIER, lean
-from supersim.viz._web._level_loops import level_loops
-from supersim.viz._web._wires import OPSET
-from supersim.viz._web._world_graph import world_graph
-from supersim.viz._web._world_picture import TAP
+from supersim.learned.world_model._sequential_sampling import EARLIER, sample_levels
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside its training range")
 
@@ -34,7 +32,7 @@ def session_of(model):
 
 @pytest.fixture(scope="module")
 def graph():
-    return world_graph(student().with_params({"sheep.breed": 0.43}), SEED)
+    return world_model_graph(student().with_params({"sheep.breed": 0.43}), SEED)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +70,7 @@ def disc(across, down):
 
 
 def test_given_the_same_noise_each_step_is_the_engines(graph, step, monkeypatch):
-    """Rounding may tip a lot. So a total may be out by 1, and 1 in 1,000 values may differ."""
+    """Rounding may tip a draw. So a total may be out by 1, and 1 in 1,000 values may differ."""
     live = ss.Simulation(student().with_params({"sheep.breed": 0.43}), seed=SEED)
     np.testing.assert_array_equal(graph.state["maps"], maps_of(live))
     draws, kinds, drawn = [], [], RandomSource._drawn
@@ -164,25 +162,21 @@ def test_the_graph_needs_no_float64_and_only_standard_operators(graph):
 def test_the_loops_draw_what_the_compiled_ones_do(count, most, total):
     """On a masked map that is not square. The totals take many rounds, and one passes the top."""
     rng, plane = np.random.default_rng(2), (13, 23)
-    is_free, lots = rng.random(plane) < 0.8, rng.random((1, 13 * 23), np.float32)
-    chances = np.exp(rng.normal(-np.arange(count)[:, None], 1, (count, 13 * 23))).astype("f")
-    pulls = rng.normal(-0.05, 0.1, EARLIER).astype("f")
-    loops = level_loops("levels", count, most, pulls, is_free, total is not None)
-    inputs, outputs = (
-        [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names]
-        for names in (loops.input, loops.output)
-    )
-    model = onnx.helper.make_model_gen_version(
-        onnx.helper.make_graph(loops.node, "levels", inputs, outputs),
-        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
-    )
-    given = dict(zip(loops.input, (chances, lots, np.array(total, "f")), strict=False))
-    (found,) = session_of(model).run(None, given)
+    is_free = torch.tensor(rng.random(plane) < 0.8).reshape(1, -1)
+    given = {"uniforms": rng.random((1, 13 * 23), np.float32)}
+    logs = rng.normal(-np.arange(count)[:, None], 1, (1, count, 13 * 23))
+    given |= {"chances": np.exp(logs).astype("f")}
+    given |= {} if total is None else {"total": np.array([total], "f")}
+    weights = torch.tensor(rng.normal(-0.05, 0.1, EARLIER)).float()
 
-    own, free, lots = (torch.tensor(a) for a in (chances[None], is_free.reshape(1, -1), lots))
-    lean(own, lots, free, torch.tensor(pulls), plane[1])
-    wanted = drawn_levels(own, lots, None if total is None else torch.tensor([total]), free, most)
-    np.testing.assert_array_equal(found, wanted)
+    class Sampler(torch.nn.Module):
+        def forward(self, given):
+            drawing = given["chances"] * 1, given["uniforms"], is_free, weights, plane[1]
+            return {"levels": sample_levels(*drawing, given.get("total"), most)}
+
+    tensors = {name: torch.tensor(values) for name, values in given.items()}
+    (found,) = session_of(with_level_loops(as_onnx(Sampler(), tensors, {}))).run(None, given)
+    np.testing.assert_array_equal(found, Sampler()(tensors)["levels"])
     assert total is None or found.sum() == total
 
 
@@ -195,4 +189,4 @@ def test_what_a_page_cannot_run_is_refused():
         (culled, r"also has sheep\.harvest"),
     ):
         with pytest.raises(ss.ModelError, match=reason):
-            world_graph(refused, SEED)
+            world_model_graph(refused, SEED)

@@ -135,6 +135,12 @@ def pooled(maps: Tensor, side: int) -> Tensor:
 
 def blurred(maps: Tensor, radius: int, wraps: tuple[bool, bool]) -> Tensor:
     """The mean of the square around each cell."""
+    if torch.compiler.is_exporting():  # by running sums, since WebAssembly is slow to convolve
+        sums, side = padded(maps, radius + 1, wraps), 2 * radius + 1
+        for axis in (1, 2):
+            sums, size = sums.cumsum(axis), maps.shape[axis]
+            sums = sums.narrow(axis, side, size) - sums.narrow(axis, 0, size)
+        return sums / side**2
     wide, side = padded(maps, radius, wraps).permute(0, 3, 1, 2), 2 * radius + 1
     column = torch.full((maps.shape[3], 1, side, 1), 1 / side)
     for kernel in (column, column.mT):

@@ -1,13 +1,18 @@
-"""`Emulate`: the process by which a world model advances worlds."""
+"""`WorldModel`, and `Emulate`, the process that runs one. Each makes or opens the other.
+
+This module loads no torch, so what needs that is imported when it is used.
+"""
 
 from __future__ import annotations
 
+import json
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model, exact_text
@@ -17,11 +22,134 @@ from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, Species, State
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import MONTH, data_unit, parse_unit
+from supersim.engine.loop._progress import Shown
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import ONE_CELL, Batch
+from supersim.learned.training._trained import TrainedNetwork
 from supersim.learned.world_model._layers import Layer, spans
 from supersim.learned.world_model._roles import chosen_processes, warn_of_frozen_traits
-from supersim.learned.world_model._world_model import WorldModel
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from supersim.learned.world_model._network import WorldNetwork
+    from supersim.learned.world_model._predictor import Predictor
+    from supersim.learned.world_model._stepper import Stepper
+
+_SAMPLER_STEPS = 10
+
+
+class WorldModel(TrainedNetwork["WorldNetwork"]):
+    """Draws the next maps, given the past ones, the actions, the forcing and the parameters.
+
+    Returned by `ss.surrogates.train` and by `load`. It never changes, and `Emulate` runs it.
+    """
+
+    _holds, _made_by = "world model", "ss.surrogates.train"
+
+    @property
+    def card(self) -> dict[str, Any]:
+        """What it draws and is given, its training range, and how and how well it was trained."""
+        return super().card
+
+    def stand_in(self, model: Model, **options: Any) -> Model:
+        """The model with `Emulate` in place of the processes that this was trained to replace.
+
+        `options` are those of `Emulate`.
+        """
+        return _with_emulate(self, model, options)
+
+    def forecast(
+        self,
+        history: Any,
+        steps: int,
+        *,
+        future: xr.Dataset | None = None,
+        members: int = 20,
+        seed: int | None = None,
+        progress: Shown = None,
+    ) -> xr.Dataset:
+        """An ensemble of maps along `member` and `lead`, which go on from the last of `history`.
+
+        Args:
+            history: Maps along time, as `train` takes them. The longer, the more it remembers.
+            steps: How many of its steps to look ahead.
+            future: For each step from the last time of `history` on: what the model is given, and
+                any NAME.intervention, a change to a map that is made before the step.
+            members: The number of forecasts.
+        """
+        from supersim.learned.world_model._forecast import forecast
+
+        return forecast(self._predictor, history, steps, future, members, seed, progress)
+
+    def skill(
+        self,
+        data: Any,
+        *,
+        leads: Iterable[int] = (1, 5, 10),
+        block: int = 1,
+        cases: int = 20,
+        members: int = 10,
+        seed: int | None = None,
+        progress: Shown = None,
+    ) -> pd.DataFrame:
+        """Fair CRPS of forecasts of maps that it was not trained on, by layer and lead.
+
+        Lower is better. Beside the `model` stand `persistence`, `climatology`, its own maps with
+        their cells `shuffled`, and its forecasts from the actions of other cases. `spread/skill`
+        is 1 for an ensemble that is as wide as it should be.
+
+        Args:
+            data: Rollouts or observed maps, as `train` takes them.
+            leads: The numbers of steps ahead that are scored.
+            block: Sums over squares of so many cells a side are scored.
+            cases: The number of starting points, which are drawn at random.
+            members: The number of forecasts from each.
+        """
+        from supersim.learned.world_model._skill import skill
+
+        return skill(self._predictor, data, leads, block, cases, members, seed, progress)
+
+    def fill(
+        self, survey: Any, *, members: int = 20, seed: int | None = None, progress: Shown = None
+    ) -> xr.Dataset:
+        """Whole maps, along `member`, that agree with every surveyed cell.
+
+        Args:
+            survey: Maps with NaN where nobody looked, and whatever the model is given. A layer that
+                was not surveyed at all may be left out. Every cell is filled, unless a
+                variable `mask` is 0 there.
+            members: The number of sets of maps.
+        """
+        from supersim.learned.world_model._fill import fill
+
+        return fill(self._predictor, survey, members, seed, progress)
+
+    def __repr__(self) -> str:
+        drawn, steps = (a.name for a in self._predictor.drawn), self._predictor.sampler_steps
+        return (
+            f"<WorldModel of {self._about['model']}: draws {', '.join(drawn)} "
+            f"in {steps} sampler step{'s' * (steps > 1)}, {self._size:,} weights>"
+        )
+
+    @classmethod
+    def _of(cls, network: WorldNetwork, about: Mapping[str, Any]) -> WorldModel:
+        shape = json.loads(json.dumps(asdict(network.shape)), parse_constant=lambda _: None)
+        usual = {"kind": cls._holds, "sampler_steps": _SAMPLER_STEPS}
+        return super()._of(network, {**usual, **about, "network": shape})
+
+    @classmethod
+    def _blank(cls, card: Mapping[str, Any]) -> WorldNetwork:
+        from supersim.learned.world_model._network import Architecture, WorldNetwork
+
+        return WorldNetwork(Architecture.from_card(card["network"]))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        from supersim.learned.world_model._predictor import Predictor
+
+        return Predictor(self._network, self._about)
 
 
 class Emulate(KernelProcess):
@@ -63,18 +191,19 @@ class Emulate(KernelProcess):
         self.world, self._has_ledger = world, ledger
         self._follow_report(world, outside)
         self._arguments = (world,), {k: v for k, v in self._arguments[1].items() if k != "world"}
-        self._steps = world._steps if steps is None else whole_number(steps, "steps", 1, 1000)
+        steps = self._predictor.sampler_steps if steps is None else steps
+        self._steps = whole_number(steps, "steps", 1, 1000)
         self._tile = whole_number(tile, "tile", 8)
         self._extra = {
             p["name"]: Parameter(**{key: value for key, value in p.items() if key != "trained"})
             for p in world._about["parameters"]
         }
-        self._needs_date = any(layer.kind == "season" for layer in world._given)
+        self._needs_date = any(layer.kind == "season" for layer in self._predictor.given)
         super().__init__(name=name, **dotted(values or {}))
 
     def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        given = [layer for layer in self.world._given if layer.kind != "season"]
-        for layer in (*self.world._drawn, *given):
+        given = [layer for layer in self._predictor.given if layer.kind != "season"]
+        for layer in (*self._predictor.drawn, *given):
             self._check_layer(layer, Layer.of(self._find(state, layer.name, Field, Species), grid))
         cell = self.world._about["cell"]
         if grid and cell and not all(map(_is_close, cell, grid.cell[-2:])):
@@ -82,14 +211,18 @@ class Emulate(KernelProcess):
                 f"{self.name} was trained on cells of {cell[0]:g} x {cell[1]:g}, but the grid is "
                 f"{grid!r}. It can run a world of any size, but only with such cells, in metres."
             )
-        writes = [layer.name for layer in self.world._drawn]
+        writes = [layer.name for layer in self._predictor.drawn]
         reads = [*writes, *(layer.name for layer in given)]
         return replace(self._uses(state, grid, reads, writes), readable={})
 
+    @property
+    def _predictor(self) -> Predictor:
+        return self.world._predictor
+
     def _check_layer(self, trained: Layer, here: Layer) -> None:
-        is_count = here.kind == "species" and trained in self.world._drawn
-        at = spans(self.world._drawn).get(trained.name, slice(0))
-        if is_count and not all(c.is_whole for c in self.world._network.shape.channels[at]):
+        is_count = here.kind == "species" and trained in self._predictor.drawn
+        at = spans(self._predictor.drawn).get(trained.name, slice(0))
+        if is_count and not all(c.is_whole for c in self._predictor.channels[at]):
             raise ModelError(f"{self.name} draws {here.name} in fractions, so it must be a field.")
         if not data_unit(trained.unit, here.name).fits(parse_unit(here.unit)):
             raise ModelError(
@@ -127,30 +260,31 @@ class Emulate(KernelProcess):
     def _memory(self, state: State, grid: Grid | None) -> Mapping[str, tuple[tuple[int, ...], str]]:
         from supersim.learned.world_model._network import REMEMBERED
 
-        plane, n = (grid or ONE_CELL).shape[-2:], len(self.world._network.shape.channels)
-        forms = ((*plane, n), "float64"), ((*plane, REMEMBERED * n), "float32"), ((), "int64")
+        plane, n = (grid or ONE_CELL).shape[-2:], len(self._predictor.channels)
+        forms = {"left": ((*plane, n), "float64"), "traces": ((*plane, REMEMBERED * n), "float32")}
+        forms |= {"age": ((), "int64")}
         # So named that a fork to another world model takes over only a memory of the same things.
-        about = " ".join(f"{layer.name}[{layer.unit}]" for layer in self.world._drawn)
-        return {
-            f"{part} of {about}": f
-            for part, f in zip(("left", "traces", "age"), forms, strict=True)
-        }
+        about = " ".join(f"{layer.name}[{layer.unit}]" for layer in self._predictor.drawn)
+        return {f"{part} of {about}": form for part, form in forms.items()}
 
     def _events(self, state: State) -> Mapping[str, Sequence[str]]:
         shape = self.world._network.shape
         return {
             name: [e.name for e in shape.events if at.start <= e.channel < at.stop]
-            for name, at in spans(self.world._drawn).items()
+            for name, at in spans(self._predictor.drawn).items()
             if self._has_ledger and at.start in shape.booked
         }
 
-    def _bind(self, batch: Batch) -> Callable[[], Any]:
+    def _bind(self, batch: Batch) -> Stepper:
         from supersim.learned.world_model._stepper import Stepper
 
-        return Stepper(self, batch)
+        names = self._memory(batch.model.state, batch.model.grid)
+        memories = [batch.memories[f"{self.name}/{name}"] for name in names]
+        options = self._steps, self._tile, self._has_ledger, bool(self._outside)
+        return Stepper(self._predictor, batch, self.name, memories, *options)
 
 
-def standing_in(world: WorldModel, model: Model, options: Mapping[str, Any]) -> Model:
+def _with_emulate(world: WorldModel, model: Model, options: Mapping[str, Any]) -> Model:
     about = world._about
     if not about["replaces"]:
         raise ModelError(

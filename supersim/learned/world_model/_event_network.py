@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from supersim.learned.networks._maps import RandomSource
-from supersim.learned.world_model._map_diffusion import Channel
+from supersim.learned.world_model._map_diffusion import MapChannel, per_channel
 
 _WIDTH, _OWN_SHARE = 96, 0.8
 
 
 @dataclass(frozen=True)
-class Event:
+class LedgerEvent:
     """A way in which a channel's total changes. It only ever adds, or takes, if `sign` says so."""
 
     name: str
@@ -31,7 +31,7 @@ class Event:
     actor: int | None = None
 
 
-class Ledger(nn.Module):
+class EventNetwork(nn.Module):
     centre: Tensor
     spread: Tensor
     #: The usual size of each event, and of its noise, for one cell.
@@ -42,7 +42,9 @@ class Ledger(nn.Module):
     #: Projects onto the combinations of events that were ever seen, which keeps transfers exact.
     allowed: Tensor
 
-    def __init__(self, channels: Sequence[Channel], events: Sequence[Event], inputs: int) -> None:
+    def __init__(
+        self, channels: Sequence[MapChannel], events: Sequence[LedgerEvent], inputs: int
+    ) -> None:
         super().__init__()
         self.channels, self.events, n = channels, events, len(events)
         self.owners = torch.tensor([event.channel for event in events], dtype=torch.long)
@@ -69,9 +71,7 @@ class Ledger(nn.Module):
         found = self.network((inputs - self.centre) / self.spread)
         mean, variance, local = found[..., : 3 * len(self.events)].tensor_split(3, -1)
         own = present[..., self.owners]
-        usual = torch.tensor([self.channels[e.channel].centre for e in self.events]).clamp(
-            min=1e-30
-        )
+        usual = per_channel(self.channels, "centre")[self.owners].clamp(min=1e-30)
         some = (_OWN_SHARE * own + (1 - _OWN_SHARE) * _mean(own, cells)) / usual
         some = torch.where(torch.tensor([e.needs_some for e in self.events]), some, 1.0)
         variances = (v.clamp(-12, 8).exp() * some * self.noise**2 for v in (variance, local))
@@ -99,15 +99,12 @@ class Ledger(nn.Module):
         signs = torch.tensor([event.sign for event in self.events])
         has_actors = [totals[:, e.actor or 0].ne(0) | (e.actor is None) for e in self.events]
         drawn = self._shrunk(drawn, ((drawn * signs >= 0) & torch.stack(has_actors, 1)).double())
-        lows, highs = (
-            torch.tensor([getattr(c, side) for c in self.channels], dtype=torch.float64)
-            * cells.sum()
-            for side in ("low", "high")
-        )
+        ends = (per_channel(self.channels, side, dtype=torch.float64) for side in ("low", "high"))
+        lows, highs = (end * cells.sum() for end in ends)
         down, up = (totals - lows).clamp(min=0), (highs - totals).clamp(min=0)
         drawn = self._within(drawn, down, up)
-        # One lot for all, so that a transfer rounds alike on both of its sides.
-        is_whole = torch.tensor([self.channels[e.channel].is_whole for e in self.events])
+        # One uniform for all, so that a transfer rounds alike on both of its sides.
+        is_whole = per_channel(self.channels, "is_whole")[self.owners]
         drawn = torch.where(is_whole, drawn.sign() * (drawn.abs() + rng.uniform(1)).floor(), drawn)
         for e, event in enumerate(self.events):  # rounding may have passed a bound
             net = self.net(drawn)[:, event.channel]

@@ -14,21 +14,16 @@ from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.state._memory import MemoryLimit
 from supersim.learned.networks._maps import RandomSource
 from supersim.learned.world_model._ensembles import drawing, in_groups, labelled, seeds_of
-from supersim.learned.world_model._frames import Frames, carried
-from supersim.learned.world_model._layers import spans
+from supersim.learned.world_model._frames import Frames, forward_filled, scaled_parameters
+from supersim.learned.world_model._layers import of_each_channel, spans
+from supersim.learned.world_model._map_diffusion import per_channel
 from supersim.learned.world_model._network import Past
-from supersim.learned.world_model._stacks import ACTS, check_step, evenly, read
-from supersim.learned.world_model._stepper import warn_if_outside
-from supersim.learned.world_model._suitable import (
-    check_known,
-    frames_for,
-    one_world,
-)
-from supersim.learned.world_model._world_model import WorldModel, scaled_parameters
+from supersim.learned.world_model._predictor import Predictor, check_known
+from supersim.learned.world_model._stacks import ACTS, check_step, evenly, one_world, read
 
 
 def forecast(
-    world: WorldModel,
+    world: Predictor,
     history: Any,
     steps: int,
     future: Any,
@@ -38,19 +33,19 @@ def forecast(
 ) -> xr.Dataset:
     steps, members = whole_number(steps, "steps", 1), whole_number(members, "members", 1)
     data, seed = one_world(history, "history"), chosen_seed(seed)
-    frames = frames_for(world, data)
+    frames = world.frames(data)
     last, size = frames.maps.shape[1] - 1, frames.maps[0, 0].numel()
     MemoryLimit(None).require(8 * size * steps * members, "for the forecast", "Use fewer members")
     actions, given = _ahead(world, frames, _later(world, data, future, steps), steps)
     with drawing(), Progress("Forecasting", members, progress) as bar:
-        maps = rolled(world, frames, 0, last, actions, given, seeds_of(seed, members), bar)
-    maps = maps.masked_fill(_buried(world, frames), torch.nan)
-    found = labelled(maps, world._drawn, ("member", "lead"), data, frames.space)
+        maps = roll_out(world, frames, 0, last, actions, given, seeds_of(seed, members), bar)
+    maps = maps.masked_fill(_masked_depths(world, frames), torch.nan)
+    found = labelled(maps, world.drawn, ("member", "lead"), data, frames.space)
     return found.assign_coords(lead=np.arange(1, steps + 1)).assign_attrs(seed=seed)
 
 
-def rolled(
-    world: WorldModel,
+def roll_out(
+    world: Predictor,
     frames: Frames,
     replicate: int,
     time: int,
@@ -60,53 +55,51 @@ def rolled(
     bar: Progress,
 ) -> Tensor:
     """(members, steps, y, x, channels), after one of `actions` and `given` for each step."""
-    network, space, found = world._network, frames.space, []
+    network, space, found = world.network, frames.space, []
     start = frames.past(*torch.tensor([[replicate], [time], [time]]))
     values = frames.parameters[replicate, None]
     both = torch.cat([start.left.expand(len(given), -1, -1, -1), given], 3)
     means = both[:, space.inside].mean(1)
-    warn_if_outside(world, "The world model", means, values.expand(len(given), -1))
-    low, high = torch.tensor([(c.low, c.high) for c in network.shape.channels]).T
-    is_buried = _buried(world, frames)
-    fixed = torch.where(is_buried, 0, torch.nan)[None] if is_buried.any() else None
+    world.warn_if_outside("The world model", means, values.expand(len(given), -1))
+    scaled = scaled_parameters(world.about, values)
+    low, high = (per_channel(world.channels, side) for side in ("low", "high"))
+    is_masked = _masked_depths(world, frames)
+    fixed = torch.where(is_masked, 0, torch.nan)[None] if is_masked.any() else None
     for some in in_groups(seeds, space):
         past = Past(*(part.expand(len(some), *part.shape[1:]) for part in start))
-        rng, parameters = (
-            RandomSource(some),
-            scaled_parameters(world._about, values).expand(len(some), -1),
-        )
+        rng, parameters = RandomSource(some), scaled.expand(len(some), -1)
         found.append(torch.empty(len(some), *actions.shape))
         for step, (action, forcing) in enumerate(zip(actions, given, strict=True)):
             present = (past.left.double() + action).clamp(low, high) * space.inside[..., None]
             forcing = forcing.float().expand(len(some), -1, -1, -1)
             past = network.step(
-                present, past, forcing, parameters, space, world._steps, rng, True, fixed
+                present, past, forcing, parameters, space, world.sampler_steps, rng, True, fixed
             )[0]
             found[-1][:, step] = past.left
         bar.add(len(some))
     return torch.cat(found)
 
 
-def _buried(world: WorldModel, frames: Frames) -> Tensor:
+def _masked_depths(world: Predictor, frames: Frames) -> Tensor:
     """The (y, x, channels) at depths that are never known, and so are masked."""
-    is_deep = torch.tensor([a.depth > 1 for a in world._drawn for _ in range(a.channels)])
+    is_deep = torch.tensor([a.depth > 1 for a in of_each_channel(world.drawn)])
     return ~frames.is_known.flatten(0, 1).any(0) & is_deep if is_deep.any() else is_deep
 
 
 def _ahead(
-    world: WorldModel, frames: Frames, later: xr.Dataset, steps: int
+    world: Predictor, frames: Frames, later: xr.Dataset, steps: int
 ) -> tuple[Tensor, Tensor]:
     """The actions and what is given, for each step. What never changes need not be given again."""
     actions = torch.zeros(steps, *frames.maps.shape[2:])
-    done = read(later, world._drawn, ACTS).nan_to_num()
+    done = read(later, world.drawn, ACTS).nan_to_num()
     actions[: len(done)] += done
-    past, ranges = frames.given[0], world._about["ranges"][actions.shape[3] :]
+    past, ranges = frames.given[0], world.about["ranges"][actions.shape[3] :]
     given = past[-1].float().repeat(steps, 1, 1, 1)
-    for layer, at in zip(world._given, spans(world._given).values(), strict=True):
+    for layer, at in zip(world.given, spans(world.given).values(), strict=True):
         has_varied = len(past) == 1 and any(high > low for low, high in ranges[at])
         if layer.name in later:
             check_known([layer], (values := read(later, [layer])) == values, "future")
-            given[..., at] = carried(values)
+            given[..., at] = forward_filled(values)
         elif has_varied or (past[..., at] != past[:1, ..., at]).any():
             raise ModelError(
                 f"{layer.name} drives the world model. Give its next values in future=."
@@ -114,12 +107,12 @@ def _ahead(
     return actions, given
 
 
-def _later(world: WorldModel, history: xr.Dataset, future: Any, steps: int) -> xr.Dataset:
+def _later(world: Predictor, history: xr.Dataset, future: Any, steps: int) -> xr.Dataset:
     """What `future` holds for the steps ahead. If it has times, they begin at history's last."""
     if future is None:
         return xr.Dataset()
     later = one_world(future, "future").isel(replicate=0)
-    known = [a.name + end for a in world._drawn for end in ACTS] + [a.name for a in world._given]
+    known = [a.name + end for a in world.drawn for end in ACTS] + [a.name for a in world.given]
     is_whole = "rollouts" in later.attrs  # as `collect` gave it, with much that is not needed
     for name in () if is_whole else sorted({*map(str, later)} - {*known, *map(str, history)}):
         raise ModelError(f"The world model takes no {name!r}. {suggest(name, known)}")
@@ -131,19 +124,16 @@ def _later(world: WorldModel, history: xr.Dataset, future: Any, steps: int) -> x
         ):
             raise ModelError(f"future must be on the same cells as history, but its {dim} differs.")
     if "time" in later.indexes and "time" in history.indexes:
-        check_step(later, world._about)
+        check_step(later, world.about)
         if (last := history.indexes["time"][-1]) not in later.indexes["time"]:
             raise ModelError(
                 f"future must begin at the last time of history, {last}, since what holds at one "
                 "time drives the step to the next."
             )
         later = evenly(later.sel(time=slice(last, None)))
-    is_timeless = later.sizes["time"] == 1 and not any(a.name in later for a in world._given)
-    if (
-        later.sizes["time"] < steps
-        and not is_timeless
-        and "time" in getattr(future, "dims", "time")
-    ):
+    is_timeless = later.sizes["time"] == 1 and not any(a.name in later for a in world.given)
+    has_times = "time" in getattr(future, "dims", "time") and not is_timeless
+    if has_times and later.sizes["time"] < steps:
         raise ModelError(
             f"future has {later.sizes['time']} times from the last of history on, but needs one "
             f"for each of {steps} steps."

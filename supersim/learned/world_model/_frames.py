@@ -15,7 +15,7 @@ from torch import Tensor
 
 from supersim.engine.state._memory import MemoryLimit
 from supersim.learned.networks._maps import Space
-from supersim.learned.world_model._layers import Layer
+from supersim.learned.world_model._layers import layers_in
 from supersim.learned.world_model._network import Past, recalled
 from supersim.learned.world_model._stacks import ACTS, read
 
@@ -58,12 +58,17 @@ class Frames:
 
 def frames_of(data: xr.Dataset, about: Mapping[str, Any]) -> Frames:
     """The cells of which nothing is ever known lie outside the world."""
-    drawn, given = ([Layer(**a) for a in about[role]] for role in ("drawn", "given"))
+    drawn, given = layers_in(about, "drawn"), layers_in(about, "given")
     parts: list[list[Tensor]] = [[], [], [], []]
     for world in range(data.sizes["replicate"]):
         own = data.isel(replicate=world)
         maps, actions = read(own, drawn), read(own, drawn, ACTS)
-        found = carried(maps), maps == maps, actions.nan_to_num(), carried(read(own, given))
+        found = (
+            forward_filled(maps),
+            maps == maps,
+            actions.nan_to_num(),
+            forward_filled(read(own, given)),
+        )
         for part, values in zip(parts, found, strict=True):
             part.append(_compact(values))
         if not world:
@@ -90,7 +95,13 @@ def parameters_of(data: xr.Dataset, about: Mapping[str, Any]) -> Tensor:
     return torch.from_numpy(found)
 
 
-def carried(maps: Tensor) -> Tensor:
+def scaled_parameters(about: Mapping[str, Any], values: Tensor) -> Tensor:
+    """Those of (worlds, parameters) that varied in training, from -1 to 1 over that range."""
+    low, high = values.new_tensor([p["trained"] for p in about["parameters"]]).reshape(-1, 2).T
+    return (2 * (values - low) / (high - low) - 1)[:, high > low].float()
+
+
+def forward_filled(maps: Tensor) -> Tensor:
     """Gaps take the last value before them, or else the mean of the first frame that has any."""
     if not (is_gap := maps.isnan()).any():
         return maps

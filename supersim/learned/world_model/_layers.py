@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from supersim.core._errors import ModelError, suggest
 from supersim.core.model._state import Field, Species, bounds
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import DAY, Unit, data_unit
@@ -71,7 +72,7 @@ class Layer:
         return stacked.reshape(batch.size, *plane, self.channels) * inside.astype(float)
 
     def write(self, batch: Batch, maps: np.ndarray, worlds: np.ndarray, salt: int) -> None:
-        """Change some worlds. A cell loses its animals by lot, and those that it gains are new."""
+        """Change some worlds. A cell loses animals at random, and those that it gains are new."""
         if not self.is_mapped:
             maps = maps.mean((1, 2), where=self.inside(batch.grid), keepdims=True)
         values = np.moveaxis(maps.reshape(*maps.shape[:3], self.depth, self.size), 3, 1)
@@ -89,14 +90,14 @@ class Layer:
     def inside(self, grid: Grid) -> np.ndarray:
         """Which of (y, x, channels) are part of the world."""
         if grid.mask is None or self.depth == 1:
-            return np.repeat(plan(grid)[..., None], self.channels, 2)
+            return np.repeat(footprint(grid)[..., None], self.channels, 2)
         return np.repeat(np.moveaxis(grid.mask, 0, 2), self.size, 2)
 
 
 SEASON = Layer("time_of_year", "season", is_mapped=False, size=2)
 
 
-def plan(grid: Grid) -> np.ndarray:
+def footprint(grid: Grid) -> np.ndarray:
     """The places that are part of the world at any depth."""
     if grid.mask is None:
         return np.ones(grid.shape[-2:], bool)
@@ -114,6 +115,27 @@ def spans(layers: Sequence[Layer]) -> dict[str, slice]:
     return {a.name: slice(end - a.channels, end) for a, end in zip(layers, ends, strict=True)}
 
 
+def of_each_channel(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers for _ in range(layer.channels)]
+
+
+def layers_in(about: Mapping[str, Any], role: Literal["drawn", "given"]) -> list[Layer]:
+    """Those that a card, or a store of rollouts, lists."""
+    return [Layer(**layer) for layer in about[role]]
+
+
+def chosen_layers(layers: Sequence[Layer], choice: Any, refusal: str) -> list[Layer]:
+    """All, none, or those that are named. An unknown name takes the place of {} in `refusal`."""
+    if isinstance(choice, bool | None):
+        return list(layers) if choice else []
+    known = {layer.name: layer for layer in layers}
+    is_several = isinstance(choice, Iterable) and not isinstance(choice, str)
+    for name in (names := list(choice) if is_several else [choice]):
+        if name not in known:
+            raise ModelError(f"{refusal.format(repr(name))} {suggest(name, known)}")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
 def _recount(batch: Batch, name: str, heads: np.ndarray, worlds: np.ndarray, salt: int) -> None:
     table, grid = batch.tables[name], batch.grid
     cells, counts = cells_under(batch, table), table["count"]
@@ -121,8 +143,8 @@ def _recount(batch: Batch, name: str, heads: np.ndarray, worlds: np.ndarray, sal
     wanted = held.copy()
     wanted.reshape(batch.size, -1)[worlds] = heads.round()
     rows = np.flatnonzero((wanted < held)[cells])
-    lots = keyed_uniforms(table["id"][rows].view(np.uint64), salt, 1)[:, 0]
-    rows = rows[np.argsort(cells[rows] + lots / 2)]
+    uniforms = keyed_uniforms(table["id"][rows].view(np.uint64), salt, 1)[:, 0]
+    rows = rows[np.argsort(cells[rows] + uniforms / 2)]
     before = counts[rows].cumsum() - counts[rows]
     before -= before[np.searchsorted(cells[rows], cells[rows])]
     counts[rows] = (wanted[cells[rows]] - before).clip(0, counts[rows])

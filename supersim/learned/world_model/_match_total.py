@@ -1,4 +1,4 @@
-"""Make a drawn map agree with its total, by the changes that its own odds mind least.
+"""Make a drawn map agree with its total, by the changes that are least unlikely under its odds.
 
 Maps are flat here: (worlds, cells).
 """
@@ -12,48 +12,48 @@ from torch import Tensor
 
 from supersim.compiler._kernels import cached
 
-_TINY, _ROUNDS = 1e-7, 40
+TINY, _ROUNDS = 1e-7, 40
 
 
 def drawn_levels(
-    chances: Tensor, lots: Tensor, total: Tensor | None, is_free: Tensor, most: float
+    chances: Tensor, uniforms: Tensor, total: Tensor | None, is_free: Tensor, most: float
 ) -> Tensor:
     """Whole numbers from 0 to `most`, by the relative chances of (worlds, levels, cells).
 
-    A cell's level is where its lot falls among those. To reach the total, the cells whose lots fell
-    nearest to the next level go first, by one each.
+    A cell's level is where its uniform falls among those. To reach the total, the cells whose
+    uniforms fell nearest to the next level go first, by one each.
     """
-    totals = torch.full((len(lots),), torch.nan) if total is None else total
-    arrays = (t.contiguous().numpy() for t in (chances, lots, totals.double(), is_free))
+    totals = torch.full((len(uniforms),), torch.nan) if total is None else total
+    arrays = (t.contiguous().numpy() for t in (chances, uniforms, totals.double(), is_free))
     return torch.from_numpy(_drawn_levels(*arrays, float(most)))
 
 
 @cached
 @numba.njit(nogil=True, error_model="numpy")
 def _drawn_levels(
-    chances: np.ndarray, lots: np.ndarray, totals: np.ndarray, is_free: np.ndarray, most: float
+    chances: np.ndarray, uniforms: np.ndarray, totals: np.ndarray, is_free: np.ndarray, most: float
 ) -> np.ndarray:
     worlds, count, cells = chances.shape
     found, ease = np.zeros((worlds, cells), np.float32), np.empty(cells)
     below = np.zeros((count + 1, cells), np.float32)
     for w in range(worlds):
-        levels, lot, free = found[w], lots[w], is_free[w]
+        levels, u, free = found[w], uniforms[w], is_free[w]
         for k in range(count):
             for n in range(cells):
                 below[k + 1, n] = below[k, n] + chances[w, k, n]
         for k in range(1, count):
             for n in range(cells):
-                levels[n] += np.float32((lot[n] * below[count, n] >= below[k, n]) & free[n])
+                levels[n] += np.float32((u[n] * below[count, n] >= below[k, n]) & free[n])
         short = totals[w] - levels.astype(np.float64).sum()
         while abs(short) >= 1:
             way = 1 if short > 0 else -1
             for n in range(cells):
                 edge = int(levels[n]) + (way > 0)
                 under = below[min(edge, count), n] / below[count, n]
-                odds = (lot[n] + _TINY) * (1 - under + _TINY) / (1 - lot[n]) / (under + _TINY)
+                odds = (u[n] + TINY) * (1 - under + TINY) / (1 - u[n]) / (under + TINY)
                 odds = odds if way > 0 else 1 / odds
                 # Past the last level, the fullest cells are the last to gain and the first to lose.
-                odds *= 1.0 if edge < count else (_TINY / (edge - count + 1)) ** (4 * way)
+                odds *= 1.0 if edge < count else (TINY / (edge - count + 1)) ** (4 * way)
                 ease[n] = odds if free[n] and 0 <= levels[n] + way <= most else -1.0
             number = min(int(abs(short)), cells)
             least, before = max(np.partition(ease, cells - number)[cells - number], 0.0), short
@@ -66,28 +66,28 @@ def _drawn_levels(
     return found
 
 
-def settle_amounts(
-    values: Tensor, give: Tensor, total: Tensor, is_free: Tensor, low: float, high: float
+def matched_amounts(
+    values: Tensor, slack: Tensor, total: Tensor, is_free: Tensor, low: float, high: float
 ) -> Tensor:
-    """Each cell takes a share of the difference in proportion to its `give`, within the bounds."""
-    values, give = values.double(), give.double().clamp(min=1e-30) * is_free
+    """Each cell takes a share of the difference in proportion to its `slack`, within the bounds."""
+    values, slack = values.double(), slack.double().clamp(min=1e-30) * is_free
     for _ in range(_ROUNDS):
         short = (total - values.sum(1))[:, None]
         short = short * (short.abs() > 1e-14 * values.abs().sum(1, keepdim=True))
         if not short.any():
             break
-        shares = give * torch.where(short > 0, values < high, values > low)
+        shares = slack * torch.where(short > 0, values < high, values > low)
         moved = values + short * shares / shares.sum(1, keepdim=True).clamp(min=1e-300)
         values = torch.where(is_free, moved.clamp(low, high), values)
     return values
 
 
-def made_whole(values: Tensor, lots: Tensor, total: Tensor | None) -> Tensor:
+def made_whole(values: Tensor, uniforms: Tensor, total: Tensor | None) -> Tensor:
     """Rounded up with the chance of its fraction, in just so many cells as the total needs."""
     floor = values.floor()
     if total is None:
-        return floor + (lots < values - floor)
-    ease = (values - floor).logit(1e-9) - lots.logit(1e-7)
+        return floor + (uniforms < values - floor)
+    ease = (values - floor).logit(1e-9) - uniforms.logit(1e-7)
     return floor + _best(ease, values > floor, (total - floor.sum(1)).round().clamp(min=0))
 
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from supersim.learned.networks._maps import RandomSource, Space, blurred, pooled
-from supersim.learned.world_model._event_network import Event, Ledger
-from supersim.learned.world_model._map_diffusion import Channel, Draw, MapDiffusion
+from supersim.learned.world_model._event_network import EventNetwork, LedgerEvent
+from supersim.learned.world_model._map_diffusion import (
+    MapChannel,
+    MapDiffusion,
+    SamplerInputs,
+    per_channel,
+)
 
 #: What each fading trace keeps from one step to the next, and how many changes are kept whole.
 _FADES, _LAGS = (0.7, 0.88, 0.95), 2
@@ -35,24 +41,37 @@ class Past(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shape:
-    channels: Sequence[Channel]
+class Architecture:
+    channels: Sequence[MapChannel]
     #: Those with levels that are not counts of animals. It reads which level a cell has.
     staged: Sequence[int]
     #: The channels whose totals the ledger holds, and their events.
     booked: Sequence[int]
-    events: Sequence[Event]
+    events: Sequence[LedgerEvent]
     given: int
     parameters: int
     width: int
 
+    @classmethod
+    def from_card(cls, stored: Mapping[str, Any]) -> Architecture:
+        """JSON holds an infinite bound as None."""
+        endless: dict[str, Any] = {"low": -math.inf, "high": math.inf}
+        channels = [
+            MapChannel(
+                **{key: endless[key] if value is None else value for key, value in c.items()}
+            )
+            for c in stored["channels"]
+        ]
+        events = [LedgerEvent(**event) for event in stored["events"]]
+        return cls(**{**stored, "channels": channels, "events": events})
 
-class World(nn.Module):
+
+class WorldNetwork(nn.Module):
     #: Of the context: the maps, others' actions, the memory, the levels, what is given, the mask.
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.shape, channels, n = shape, shape.channels, len(shape.channels)
         stages = sum(channels[c].levels for c in shape.staged)
@@ -68,7 +87,7 @@ class World(nn.Module):
             channels, spreads, (3 + len(_RADII)) * n + shape.given + 1, 1 + shape.parameters,
             shape.width, ((1, 2, -4, 1), (1, -2, -4, 1)), 0.0,
         )  # fmt: skip
-        self.ledger = Ledger(channels, shape.events, 2 * inputs + extras)
+        self.ledger = EventNetwork(channels, shape.events, 2 * inputs + extras)
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("spread", torch.ones(inputs))
         self._update = torch.kron(_memory_step().T.contiguous(), torch.eye(n))
@@ -76,7 +95,7 @@ class World(nn.Module):
 
     def set_scales(self, contexts: Tensor) -> None:
         """From a sample of unscaled contexts. A rare action is not made to look large."""
-        n = len(changes := torch.tensor([c.change for c in self.shape.channels]))
+        n = len(changes := per_channel(self.shape.channels, "change"))
         moves, centre, spread = slice(n, (2 + REMEMBERED) * n), contexts.mean(0), contexts.std(0)
         centre[moves], spread[moves] = 0, spread[moves].maximum(changes.repeat(1 + REMEMBERED))
         levels = slice(moves.stop, self._given.start)
@@ -127,7 +146,8 @@ class World(nn.Module):
         context = self.context(
             now := present.float(), action, past.memory, self.stages(now), given, space.inside
         )
-        extras, wanted = self.extras(past.age, parameters), None
+        extras = self.extras(past.age, parameters)
+        wanted: list[Tensor | None] = [None] * present.shape[3]
         events = present.new_zeros(len(present), len(self.shape.events))
         if ledger:
             totals = present.sum((1, 2))
@@ -135,30 +155,22 @@ class World(nn.Module):
                 cells = pooled(space.inside[None, ..., None].float(), WINDOW)
                 means, own = (pooled(maps, WINDOW) / cells.clamp(min=1) for maps in (context, now))
                 events = self.ledger.draw(
-                    Ledger.inputs(means, cells, extras), own, cells, totals, rng
+                    EventNetwork.inputs(means, cells, extras), own, cells, totals, rng
                 )
             totals = totals + self.ledger.net(events)
             wanted = [t if c in self.shape.booked else None for c, t in enumerate(totals.T)]
-        draw = Draw(context, self._told(extras), present, space, steps, rng, wanted, fixed)
-        following = self.drawn(draw)
+        # Told of a little noise in a smooth context, it mends what its own draws roughened.
+        extras = torch.cat([extras, torch.full((len(extras), 1), 0.1 * self.is_smooth)], 1)
+        draw = SamplerInputs(context, extras, present, space, steps, rng, wanted, fixed)
+        following = self.next(draw)
         memory = torch.cat([past.memory, (following - present).float(), action], -1) @ self._update
         return Past(following, memory, past.age + 1), events
-
-    def drawn(self, draw: Draw) -> Tensor:
-        return self.next.sample(draw)
-
-    def _told(self, extras: Tensor) -> Tensor:
-        """Told of a little noise in a smooth context, it mends what its own draws roughened."""
-        return torch.cat([extras, torch.full((len(extras), 1), 0.1 * self.is_smooth)], 1)
 
     def survey_context(
         self, surveyed: Tensor, given: Tensor, parameters: Tensor, space: Space
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The context, extras and base from which the filler draws. Gaps are NaN."""
-        centre, spread = (
-            torch.tensor([getattr(c, name) for c in self.shape.channels])
-            for name in ("centre", "spread")
-        )
+        centre, spread = (per_channel(self.shape.channels, name) for name in ("centre", "spread"))
         mask = space.inside[None, ..., None].float().expand(len(surveyed), -1, -1, -1)
         known = (surveyed == surveyed) * mask
         values = ((surveyed.float() - centre) / spread).nan_to_num() * known

@@ -14,18 +14,17 @@ from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.learned.networks._maps import pooled
 from supersim.learned.world_model._ensembles import drawing
-from supersim.learned.world_model._forecast import rolled
+from supersim.learned.world_model._forecast import roll_out
 from supersim.learned.world_model._layers import spans
+from supersim.learned.world_model._predictor import Predictor
 from supersim.learned.world_model._stacks import opened
-from supersim.learned.world_model._suitable import frames_for
-from supersim.learned.world_model._world_model import WorldModel
 from supersim.surveys._scores import crps
 
 _CLIMATE = 40  # frames in the ensemble of climatology
 
 
 def skill(
-    world: WorldModel,
+    world: Predictor,
     data: Any,
     leads: Iterable[int],
     block: int,
@@ -38,7 +37,7 @@ def skill(
     ahead = torch.tensor(sorted({whole_number(lead, "Each lead", 1) for lead in several} or {1}))
     block, members = whole_number(block, "block", 1), whole_number(members, "members", 2)
     cases, random = whole_number(cases, "cases", 1), np.random.default_rng(chosen_seed(seed))
-    frames, longest = frames_for(world, opened(data)), int(ahead[-1])
+    frames, longest = world.frames(opened(data)), int(ahead[-1])
     is_seen = frames.is_known.flatten(2).any(2)
     possible = (is_seen[:, :-longest] & is_seen[:, longest:]).nonzero()
     if not len(possible):
@@ -51,7 +50,7 @@ def skill(
     with drawing(), Progress("Scoring", len(starts) * members * (1 + has_actions), progress) as bar:
         for k, (w, t) in enumerate(starts):
             given, seeds = frames.given[w, t : t + longest], random.integers(2**63, size=members)
-            drawn = rolled(world, frames, w, t, actions[k], given, seeds, bar)[:, ahead - 1]
+            drawn = roll_out(world, frames, w, t, actions[k], given, seeds, bar)[:, ahead - 1]
             shuffled = drawn.clone()
             for member in shuffled:
                 member[:, inside] = member[:, inside][:, random.permutation(frames.space.cells)]
@@ -63,7 +62,7 @@ def skill(
                 "shuffled": shuffled,
             }
             if has_actions:
-                other = rolled(world, frames, w, t, actions[k - 1], given, seeds, bar)
+                other = roll_out(world, frames, w, t, actions[k - 1], given, seeds, bar)
                 forecasts["shuffled actions"] = other[:, ahead - 1]
             is_known = frames.is_known[w, t + ahead]
             truth = _blocks(frames.maps[w, t + ahead][None], is_known, block)[0]
@@ -72,7 +71,7 @@ def skill(
             scores += [blocks[0].var(0) * (1 + 1 / members), (blocks[0].mean(0) - truth) ** 2]
             sums.append(torch.stack([*scores, pooled(is_known.double(), block) > 0]).sum(2))
     total, rows = torch.stack(sums).sum(0), {}
-    for name, at in spans(world._drawn).items():
+    for name, at in spans(world.drawn).items():
         for lead, own in zip(ahead.tolist(), total[..., at].sum(2).T, strict=True):
             rows[name, lead] = [*(own[:-3] / own[-1]).tolist(), float((own[-3] / own[-2]).sqrt())]
     index = pd.MultiIndex.from_tuples(list(rows), names=["layer", "lead"])

@@ -41,6 +41,12 @@ def opened(data: Any) -> xr.Dataset:
     return data
 
 
+def one_world(data: Any, what: str) -> xr.Dataset:
+    if (data := opened(data)).sizes["replicate"] > 1:
+        raise ModelError(f"{what} is of one world. Choose it, as with {what}.isel(replicate=0).")
+    return data
+
+
 def described(data: xr.Dataset, given: str | Iterable[str]) -> dict[str, Any]:
     """What `collect` said of its rollouts, or the same for observed maps."""
     given = [given] if isinstance(given, str) else list(given)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import supersim as ss
-from supersim.learned.students.environment._training import teach
+from supersim.learned.students.environment._training import train_environment
 from supersim.scenarios import _foraging, _valley, _wary_hares, load
 from supersim.scenarios.training import _scores
 
@@ -90,7 +90,7 @@ def _one_step(**plan: Any) -> ss.surrogates.WorldModel:
 
 
 def _environment(**plan: Any) -> Any:
-    return teach(_scores.players(), worlds=16, steps=_scores.PLAY, episodes=80, **plan)
+    return train_environment(_scores.players(), worlds=16, steps=_scores.PLAY, episodes=80, **plan)
 
 
 def renderer_recipe(model: Callable[[], ss.Model], view: str, **settings: Any) -> Recipe:

@@ -8,7 +8,7 @@ import torch
 
 import supersim as ss
 from supersim.learned.renderer._score import rollout_psnr
-from supersim.learned.students.environment._training import watched
+from supersim.learned.students.environment._training import collect_examples
 
 PLAY = 240  # the steps in the four hours of `foraging`
 
@@ -45,10 +45,10 @@ def of_renderer(model: ss.Model, renderer: ss.render.Renderer, seed: int) -> dic
 def of_environment(student: Any, seed: int) -> dict[str, str]:
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        lessons = watched(student, players(), 4, PLAY, seed)
+        examples = collect_examples(student, players(), 4, PLAY, seed)
     scores = {}
-    for name, understudy in student.understudies.items():
-        wrong, error = understudy.errors(lessons[name])
+    for name, surrogate in student.surrogates.items():
+        wrong, error = surrogate.errors(examples[name])
         scores[f"{name} for one step, in 8 new worlds"] = (
             f"{wrong:.3%} of outcomes of the wrong kind; mean error {error:.2%} of the mean change"
         )

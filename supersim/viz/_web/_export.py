@@ -7,11 +7,14 @@ from pathlib import Path
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.learned.brains._think import thinkers
+from supersim.learned.export._agent_graph import agent_graph
+from supersim.learned.export._graph import Graph
+from supersim.learned.students.environment._student import EnvironmentStudent
 from supersim.learned.training._onnx import need_onnx
 from supersim.learned.world_model._emulate import Emulate
+from supersim.scenarios._renderers import renderer
+from supersim.scenarios._shipped import shipped
 from supersim.viz._web import _folder
-from supersim.viz._web._graph import Graph
-from supersim.viz._web._habitat_graph import habitat_graph
 
 
 class NoPageError(ModelError):
@@ -49,11 +52,10 @@ def export(model: Model, path: str | Path, *, seed: int = 1, overwrite: bool = F
 
 def _graph(model: Model, seed: int) -> Graph:
     if any(isinstance(process, Emulate) for process in model.processes):
-        from supersim.viz._web._world_graph import (
-            world_graph,  # only once ONNX is known to be there
-        )
+        # It imports ONNX, which by now is known to be installed.
+        from supersim.learned.export._world_model_graph import world_model_graph
 
-        return world_graph(model, seed)
+        return world_model_graph(model, seed)
     if not thinkers(model):
         raise ModelError("it has neither a brain nor a world model, and a page runs no rules.")
-    return habitat_graph(model, seed)
+    return agent_graph(model, shipped("foraging-environment", EnvironmentStudent), renderer, seed)

@@ -1,6 +1,6 @@
 // Part of a page that SuperSim exported.
-// The science is all in WORLD's graphs. This feeds them state, noise and the player's wishes,
-// and shows what they return. supersim/viz/_web/_graph.py describes their inputs and outputs.
+// The science is all in WORLD's graphs. This feeds them state, noise and the player's input,
+// and shows what they return. supersim/learned/export/_graph.py lists their inputs and outputs.
 "use strict";
 
 const ARRAYS = { float32: Float32Array, int32: Int32Array, int64: BigInt64Array, bool: Uint8Array };

@@ -1,7 +1,7 @@
 """Small networks that each imitate one process, for one cell or one animal at a time.
 
-What a process reads and writes decides its understudy's form. Every number in it is learned. An
-understudy only proposes: whoever runs it does the arithmetic, and so keeps the budgets.
+What a process reads and writes decides its surrogate's form. Every number in it is learned. A
+surrogate only proposes: whoever runs it does the arithmetic, and so keeps the budgets.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class Role:
 
 
 class ProcessSurrogate(nn.Module):
-    """A lesson is a dict of tensors with a row for each example."""
+    """Its training `data` are a dict of tensors, with a row for each example."""
 
     centre: Tensor
     spread: Tensor
@@ -54,33 +54,32 @@ class ProcessSurrogate(nn.Module):
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("ends", torch.zeros(2))
 
-    def lesson(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
+    def examples(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
         """What the teacher did between two float64 states."""
         raise NotImplementedError
 
-    def prepare(self, lesson: Tensors) -> None:
-        """Take scales from the first lesson."""
-        self._standardise(lesson["seen"])
-        self.ends.copy_(torch.stack(list(lesson["new"].aminmax())))
-        changes = (lesson["new"] - lesson["old"])[self.labels(lesson) == _OTHER]
+    def prepare(self, data: Tensors) -> None:
+        """Take scales from the training examples."""
+        self._standardise(data["seen"])
+        self.ends.copy_(torch.stack(list(data["new"].aminmax())))
+        changes = (data["new"] - data["old"])[self.labels(data) == _OTHER]
         if len(changes):
             self.scale.copy_(changes.abs().mean())
 
-    def labels(self, lesson: Tensors) -> Tensor:
-        return torch.where(lesson["new"] == lesson["old"], _SAME, _OTHER)
+    def labels(self, data: Tensors) -> Tensor:
+        return torch.where(data["new"] == data["old"], _SAME, _OTHER)
 
-    def loss(self, lesson: Tensors) -> Tensor:
-        seen, labels = self._scaled(lesson["seen"]), self.labels(lesson)
-        error = self.amount(seen)[:, 0] - (lesson["new"] - lesson["old"]) / self.scale
+    def loss(self, data: Tensors) -> Tensor:
+        seen, labels = self._scaled(data["seen"]), self.labels(data)
+        error = self.amount(seen)[:, 0] - (data["new"] - data["old"]) / self.scale
         return cross_entropy(self.which(seen), labels) + (error.abs() * (labels == _OTHER)).mean()
 
-    def errors(self, lesson: Tensors) -> tuple[Tensor, Tensor]:
+    def errors(self, data: Tensors) -> tuple[Tensor, Tensor]:
         """The share of outcomes of the wrong kind, and the mean error over the mean change."""
-        is_wrong = self.which(self._scaled(lesson["seen"])).argmax(-1) != self.labels(lesson)
-        error = self._outcome(lesson["seen"], lesson["old"].float()) - lesson["new"]
-        return is_wrong.float().mean(), error.abs().sum() / (
-            lesson["new"] - lesson["old"]
-        ).abs().sum()
+        is_wrong = self.which(self._scaled(data["seen"])).argmax(-1) != self.labels(data)
+        error = self._outcome(data["seen"], data["old"].float()) - data["new"]
+        change = data["new"] - data["old"]
+        return is_wrong.float().mean(), error.abs().sum() / change.abs().sum()
 
     def _outcome(self, seen: Tensor, old: Tensor) -> Tensor:
         """The kind of outcome is chosen first, since regression alone never gives exactly zero."""
@@ -90,12 +89,12 @@ class ProcessSurrogate(nn.Module):
         new = torch.where(kind == _LOWEST, self.ends[0], new)
         return torch.where(kind == _HIGHEST, self.ends[1], new)
 
-    def _seen(self, torus: Torus, world: Tensors) -> Tensor:
+    def _inputs(self, torus: Torus, world: Tensors) -> Tensor:
         """An animal's traits, the fields under it, and how far the nearest of the others is."""
         role, place = self.role, world[f"{self.role.species}.position"]
         seen = _signed([world[n] if "." in n else torus.at(world[n], place) for n in role.inputs])
         if role.other:
-            seen += _remote(torus, torus.nearest(world, role.species, role.other, 1).gaps[:, 0])
+            seen += _distances(torus, torus.nearest(world, role.species, role.other, 1).gaps[:, 0])
         return torch.stack(seen, -1)
 
     def _standardise(self, seen: Tensor) -> None:
@@ -111,14 +110,14 @@ class Growth(ProcessSurrogate):
     """Proposes each cell's new value of a field, from the fields in that cell."""
 
     def forward(self, torus: Torus, world: Tensors) -> Tensor:
-        return self._outcome(self._seen(torus, world), world[self.role.field])
+        return self._outcome(self._inputs(torus, world), world[self.role.field])
 
-    def lesson(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
+    def examples(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
         rows = torch.randint(torus.grid.size, (32,))  # cells far outnumber animals
         old, new = (world[self.role.field].flatten()[rows] for world in (before, after))
-        return {"seen": self._seen(torus, before).flatten(0, 1)[rows], "old": old, "new": new}
+        return {"seen": self._inputs(torus, before).flatten(0, 1)[rows], "old": old, "new": new}
 
-    def _seen(self, torus: Torus, world: Tensors) -> Tensor:
+    def _inputs(self, torus: Torus, world: Tensors) -> Tensor:
         return torch.stack(_signed([world[name] for name in self.role.inputs]), -1)
 
 
@@ -126,32 +125,32 @@ class Feeding(ProcessSurrogate):
     """Proposes how much each animal asks of its cell."""
 
     def forward(self, torus: Torus, world: Tensors) -> Tensor:
-        return self._outcome(self._seen(torus, world), torch.zeros_like(world[self.role.trait]))
+        return self._outcome(self._inputs(torus, world), torch.zeros_like(world[self.role.trait]))
 
-    def lesson(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
+    def examples(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
         role = self.role
         got = after[role.trait] - before[role.trait]
         # Where a cell ran out, what an animal got is not what it asked for.
         rows = (torus.at(after[role.field], before[f"{role.species}.position"]) > 0) | (got == 0)
-        return {"seen": self._seen(torus, before)[rows], "old": 0 * got[rows], "new": got[rows]}
+        return {"seen": self._inputs(torus, before)[rows], "old": 0 * got[rows], "new": got[rows]}
 
 
-class Condition(ProcessSurrogate):
+class TraitChange(ProcessSurrogate):
     """Proposes each animal's new value of a trait, which may jump to either end of its range."""
 
     def forward(self, torus: Torus, world: Tensors) -> Tensor:
-        new = self._outcome(self._seen(torus, world), world[self.role.trait])
+        new = self._outcome(self._inputs(torus, world), world[self.role.trait])
         return new.maximum(self.ends[0]).minimum(self.ends[1])
 
-    def lesson(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
+    def examples(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
         trait = self.role.trait
-        return {"seen": self._seen(torus, before), "old": before[trait], "new": after[trait]}
+        return {"seen": self._inputs(torus, before), "old": before[trait], "new": after[trait]}
 
-    def labels(self, lesson: Tensors) -> Tensor:
-        new = lesson["new"].float()
+    def labels(self, data: Tensors) -> Tensor:
+        new = data["new"].float()
         moved = torch.where(new <= self.ends[0], _LOWEST, _OTHER)
         moved = torch.where(new >= self.ends[1], _HIGHEST, moved)
-        return torch.where(lesson["new"] == lesson["old"], _SAME, moved)
+        return torch.where(data["new"] == data["old"], _SAME, moved)
 
 
 class Pursuit(ProcessSurrogate):
@@ -169,13 +168,13 @@ class Pursuit(ProcessSurrogate):
         """The new heading, and the length of the step."""
         near, seen = self._candidates(torus, world)
         choice, turn = self._scores(seen).argmax(-1), self.roaming[1] * normal
-        roam = turned(world[f"{self.role.species}.heading"], turn.cos(), turn.sin())
-        ways = torch.cat([roam[:, None], near.ways], 1)
+        turned_way = turned(world[f"{self.role.species}.heading"], turn.cos(), turn.sin())
+        ways = torch.cat([turned_way[:, None], near.ways], 1)
         way = ways.gather(1, choice[:, None, None].expand(-1, 1, 2))[:, 0]
-        way = torch.where(way.square().sum(-1, keepdim=True) > 0, way, roam)
+        way = torch.where(way.square().sum(-1, keepdim=True) > 0, way, turned_way)
         return way, self._length(seen, choice).clamp(min=0) * self.scale
 
-    def lesson(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
+    def examples(self, torus: Torus, before: Tensors, after: Tensors) -> Tensors:
         place, heading = (f"{self.role.species}.{name}" for name in ("position", "heading"))
         near, seen = self._candidates(torus, before)
         # A random turn all but never points so exactly at another animal.
@@ -190,31 +189,30 @@ class Pursuit(ProcessSurrogate):
         has_heading = before[heading].norm(dim=-1) > 0
         return {name: values[has_heading] for name, values in found.items()}
 
-    def prepare(self, lesson: Tensors) -> None:
-        self._standardise(lesson["seen"])
-        self.scale.copy_(lesson["length"].mean())
+    def prepare(self, data: Tensors) -> None:
+        self._standardise(data["seen"])
+        self.scale.copy_(data["length"].mean())
 
-    def labels(self, lesson: Tensors) -> Tensor:
-        return lesson["choice"].clamp(max=2)
+    def labels(self, data: Tensors) -> Tensor:
+        return data["choice"].clamp(max=2)
 
-    def loss(self, lesson: Tensors) -> Tensor:
-        seen, choice, sd = lesson["seen"], lesson["choice"], self.roaming[1].abs()
-        error = self._length(seen, choice) - lesson["length"] / self.scale
-        surprise = (sd.log() + (lesson["turn"] / sd).square() / 2) * (choice == 0)
-        return cross_entropy(self._scores(seen), choice) + (error.abs() + surprise).mean()
+    def loss(self, data: Tensors) -> Tensor:
+        seen, choice, sd = data["seen"], data["choice"], self.roaming[1].abs()
+        error = self._length(seen, choice) - data["length"] / self.scale
+        turning = (sd.log() + (data["turn"] / sd).square() / 2) * (choice == 0)
+        return cross_entropy(self._scores(seen), choice) + (error.abs() + turning).mean()
 
-    def errors(self, lesson: Tensors) -> tuple[Tensor, Tensor]:
-        choice = self._scores(lesson["seen"]).argmax(-1)
-        error = self._length(lesson["seen"], choice) * self.scale - lesson["length"]
-        return (choice != lesson["choice"]).float().mean(), error.abs().sum() / lesson[
-            "length"
-        ].sum()
+    def errors(self, data: Tensors) -> tuple[Tensor, Tensor]:
+        choice = self._scores(data["seen"]).argmax(-1)
+        error = self._length(data["seen"], choice) * self.scale - data["length"]
+        is_wrong = choice != data["choice"]
+        return is_wrong.float().mean(), error.abs().sum() / data["length"].sum()
 
     def _candidates(self, torus: Torus, world: Tensors) -> tuple[Neighbours, Tensor]:
         role = self.role
         near = torus.nearest(world, role.species, role.other, _CANDIDATES)
         traits = [near.theirs(world[n]) if n in world else 0 * near.gaps for n in role.inputs]
-        return near, torch.stack(_signed(traits) + _remote(torus, near.gaps), -1)
+        return near, torch.stack(_signed(traits) + _distances(torus, near.gaps), -1)
 
     def _scores(self, seen: Tensor) -> Tensor:
         """Of going for nobody, and then for each candidate."""
@@ -227,7 +225,7 @@ class Pursuit(ProcessSurrogate):
         return torch.where(choice > 0, chasing, self.roaming[0])
 
 
-FORMS = {kind.__name__.lower(): kind for kind in (Growth, Feeding, Condition, Pursuit)}
+FORMS = {"growth": Growth, "feeding": Feeding, "condition": TraitChange, "pursuit": Pursuit}
 
 
 def _signed(values: Sequence[Tensor]) -> list[Tensor]:
@@ -235,6 +233,6 @@ def _signed(values: Sequence[Tensor]) -> list[Tensor]:
     return [part for value in values for part in (value, (value > 0).to(value.dtype))]
 
 
-def _remote(torus: Torus, gaps: Tensor) -> list[Tensor]:
+def _distances(torus: Torus, gaps: Tensor) -> list[Tensor]:
     cells = (gaps / torus.grid.cell[0]).clamp(max=_FAR)
     return [cells, (cells + 0.1).log()]

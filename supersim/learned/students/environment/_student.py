@@ -1,4 +1,4 @@
-"""`EnvironmentStudent`: an understudy for each process of a model but its brains."""
+"""`EnvironmentStudent`: a surrogate for each process of a model but its brains."""
 
 from __future__ import annotations
 
@@ -27,20 +27,24 @@ class EnvironmentStudent(TrainedNetwork[nn.ModuleList]):
 
     @classmethod
     def untrained(cls, model: Model) -> EnvironmentStudent:
-        roles = {p.name: asdict(_role(model, p)) for p in surroundings(model)}
+        if not (grid := model.grid) or grid.boundary != ("periodic",) * 2 or grid.mask is not None:
+            raise ModelError(
+                f"Surrogates of {model.name}'s processes need a periodic 2-D grid with no mask."
+            )
+        roles = {p.name: asdict(_role(model, p)) for p in environment_processes(model)}
         card = {"model": model.name, "roles": roles, "taught": _setting(model)}
         return cls._of(cls._blank(card), card)
 
     @property
-    def understudies(self) -> dict[str, ProcessSurrogate]:
+    def surrogates(self) -> dict[str, ProcessSurrogate]:
         """By the name of the process that each stands for."""
         return dict(zip(self._about["roles"], self._network, strict=True))  # type: ignore[arg-type]
 
     def check(self, model: Model) -> None:
         """Refuse a model in which it would stand for something that it never saw."""
         taught, student = self._about["taught"], f"the student of {self._about['model']}"
-        for process in surroundings(model):
-            if process.name not in self.understudies:
+        for process in environment_processes(model):
+            if process.name not in self.surrogates:
                 raise ModelError(f"{student} never learned the process {process.name}.")
         for what, value in _setting(model).items():
             if value != taught.get(what):
@@ -54,28 +58,27 @@ class EnvironmentStudent(TrainedNetwork[nn.ModuleList]):
         return nn.ModuleList(FORMS[role.form](role) for role in roles).requires_grad_(False)
 
 
-def surroundings(model: Model) -> list[Process]:
+def environment_processes(model: Model) -> list[Process]:
     """All that acts after the start, but the brains."""
     return [p for p in model.processes if p.when != "start" and not isinstance(p, Think)]
 
 
 def _setting(model: Model) -> dict[str, Any]:
-    """All on which the understudies' answers depend, as a card holds it."""
+    """All on which the surrogates' answers depend, as a card holds it."""
     grid = model.grid
+    masked = int((~grid.mask).sum()) if grid and grid.mask is not None else 0
     found: dict[str, Any] = {
         "the step in seconds": model._dt,
         "a cell's sides in metres": grid and grid.cell,
         "the boundary": grid and grid.boundary,
-        "the number of masked cells": 0
-        if not grid or grid.mask is None
-        else int((~grid.mask).sum()),
+        "the number of masked cells": masked,
         "the state": sorted(model.state),
     }
     for name, item in model.state.items():
         if isinstance(item, Species):
             found[f"{name}.per_record"] = item.per_record
     plain = dict(zip(model.processes, described(model)["processes"], strict=True))
-    for process in surroundings(model):
+    for process in environment_processes(model):
         # A scenario's options, such as its size, do not change what one of its rules does.
         origin = {key: value for key, value in plain[process].items() if key != "options"}
         found[process.name] = origin | {
@@ -88,11 +91,8 @@ def _setting(model: Model) -> dict[str, Any]:
 
 
 def _role(model: Model, process: Process) -> Role:
-    declared, rows, state = (
-        model._declarations[process.name],
-        process._rows(model.state),
-        model.state,
-    )
+    declared, state = model._declarations[process.name], model.state
+    rows = process._rows(state)
     fields, traits, animals = _sorted(model, declared.reads)
     changed, set_traits, moved = _sorted(model, declared.writes)
     others = [name for name in animals if name != rows]
@@ -113,7 +113,7 @@ def _role(model: Model, process: Process) -> Role:
                 inputs = [name for name in (*own, *fields) if name != trait]
                 return Role("feeding", inputs, rows, changed[0], trait, other)
     raise ModelError(
-        f"No understudy has the form of {process.name}. One can change a field cell by cell, eat "
+        f"No surrogate has the form of {process.name}. One can change a field cell by cell, eat "
         "from a field into a trait, change one trait, or chase one species, in every step."
     )
 

@@ -1,4 +1,4 @@
-"""Teach each understudy by what its process does in the engine, one stage at a time."""
+"""Train each surrogate on what its process does in the engine, one stage at a time."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from supersim.learned.training._trainer import Trainer, gradient_step
 _UPDATES, _ROWS, _RATE = 100, 512, 0.01  # in an episode, in an update, and at first; all chosen
 
 
-def teach(
+def train_environment(
     models: Sequence[Model],
     *,
     worlds: int,
@@ -35,31 +35,31 @@ def teach(
     trainer = Trainer("imitation", models[0].name, taught, *plan, worlds=worlds, steps=steps)
     with trainer.session():
         student = EnvironmentStudent.untrained(models[0])
-        lessons = watched(student, models, worlds, steps, trainer.seed_of("worlds"))
+        examples = collect_examples(student, models, worlds, steps, trainer.seed_of("worlds"))
         shares = {}
-        for name, understudy in student.understudies.items():
-            understudy.prepare(lessons[name])
+        for name, surrogate in student.surrogates.items():
+            surrogate.prepare(examples[name])
             # A wound is rare, so each kind of outcome is drawn about equally often.
-            labels = understudy.labels(lessons[name])
+            labels = surrogate.labels(examples[name])
             shares[name] = 1 / (labels.bincount()[labels] + len(labels) / 100)
         networks = student._network.requires_grad_()
         optimiser = torch.optim.Adam(networks.parameters(), betas=(0.9, 0.99), fused=True)
         for _ in trainer.loop(networks, [optimiser], _RATE):
-            for name, understudy in student.understudies.items():
+            for name, surrogate in student.surrogates.items():
                 drawn = torch.multinomial(shares[name], _UPDATES * _ROWS, replacement=True)
                 for rows in drawn.split(_ROWS):
-                    loss = understudy.loss({key: v[rows] for key, v in lessons[name].items()})
+                    loss = surrogate.loss({key: v[rows] for key, v in examples[name].items()})
                     gradient_step(optimiser, loss, None)
                 trainer.log(name, loss.item())
     networks.requires_grad_(False)
     return student._with(course=trainer.summary(curves=trainer.curves))
 
 
-def watched(
+def collect_examples(
     student: EnvironmentStudent, models: Sequence[Model], worlds: int, steps: int, seed: int
 ) -> dict[str, Tensors]:
-    """A lesson for each understudy, from so many worlds of each model."""
-    pieces: dict[str, list[Tensors]] = {name: [] for name in student.understudies}
+    """Training data for each surrogate, from so many worlds of each model."""
+    pieces: dict[str, list[Tensors]] = {name: [] for name in student.surrogates}
     for number, model in enumerate(models):
         assert model.grid and model._dt
         simulation = Simulation(model, replicates=worlds, seed=seed + number, threads=1)
@@ -73,14 +73,14 @@ def watched(
                     program.step(batch, model._steps.tick(step), slice(k, k + 1))
                     before = after
                     after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
-                    if understudy := student.understudies.get(stage.name):
+                    if surrogate := student.surrogates.get(stage.name):
                         for old, new in zip(before, after, strict=True):
                             if any(new.get(n, v[:0]).shape != v.shape for n, v in old.items()):
                                 raise ModelError(
-                                    f"{stage.name} changes the number of animals, which an "
-                                    "understudy cannot."
+                                    f"{stage.name} changes the number of animals, which a "
+                                    "surrogate cannot."
                                 )
-                            pieces[stage.name].append(understudy.lesson(torus, old, new))
+                            pieces[stage.name].append(surrogate.examples(torus, old, new))
     return {
         name: {key: torch.cat([piece[key] for piece in found]) for key in found[0]}
         for name, found in pieces.items()

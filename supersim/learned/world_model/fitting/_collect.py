@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
+from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core.files._overwriting import FileKind, writing
 from supersim.core.model._model import Model
 from supersim.core.space._grid import cf_coords
@@ -27,9 +27,9 @@ from supersim.engine.state._batch import ONE_CELL
 from supersim.io.models._references import files_of
 from supersim.io.results._store import FORMAT_VERSION, open_result, stored_attributes
 from supersim.learned.training._ranges import latin_hypercube, ranges_of
-from supersim.learned.world_model._layers import Layer
+from supersim.learned.world_model._layers import chosen_layers
 from supersim.learned.world_model._roles import Roles, names_of, written
-from supersim.learned.world_model.fitting._rollouts import Rollouts, fenced
+from supersim.learned.world_model.fitting._rollouts import Rollouts, grouped
 
 _ROLLOUTS = FileKind(
     "an earlier store of rollouts", (".zarr",), lambda path: "rollouts" in stored_attributes(path)
@@ -84,8 +84,12 @@ def collect(
         raise ModelError(f"{duration} is under two steps, which is too short to learn from.")
     check_span(model, model._steps.time((steps + 1) * stride - 1))
     draws = latin_hypercube(model, ranges_of(model, vary), replicates, seed)
-    ensemble = Ensemble(fenced(model, roles), 1 if draws else replicates, seed, None, draws or None)
-    rollouts = Rollouts(ensemble, roles, _disturbed(roles, disturb), steps, stride, threads)
+    ensemble = Ensemble(
+        grouped(model, roles), 1 if draws else replicates, seed, None, draws or None
+    )
+    refusal = "{} is not among what the replaced processes change."
+    disturbed = chosen_layers(roles.drawn, disturb, refusal)
+    rollouts = Rollouts(ensemble, roles, disturbed, steps, stride, threads)
     times = model._steps.time(np.arange(steps + 1) * stride)
     frame = xr.Dataset(
         {n: ("replicate", v, {"units": model.parameters[n].unit}) for n, v in draws.items()},
@@ -129,19 +133,6 @@ def _stepped(model: Model, roles: Roles, every: str | None) -> tuple[Model, int]
             "take them out of the model while you collect."
         )
     return model, round(stride)
-
-
-def _disturbed(roles: Roles, disturb: Any) -> list[Layer]:
-    drawn = {layer.name: layer for layer in roles.drawn}
-    if isinstance(disturb, bool | None):
-        return list(roles.drawn) if disturb else []
-    is_several = isinstance(disturb, Iterable) and not isinstance(disturb, str)
-    for name in (names := list(disturb) if is_several else [disturb]):
-        if name not in drawn:
-            raise ModelError(
-                f"{name!r} is not among what the replaced processes change. {suggest(name, drawn)}"
-            )
-    return [drawn[name] for name in dict.fromkeys(names)]
 
 
 def _about(

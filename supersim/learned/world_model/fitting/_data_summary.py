@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core._errors import ModelError
 from supersim.learned.networks._maps import pooled
-from supersim.learned.world_model._event_network import Event
+from supersim.learned.world_model._event_network import LedgerEvent
 from supersim.learned.world_model._frames import Frames
-from supersim.learned.world_model._layers import Layer, spans
-from supersim.learned.world_model._map_diffusion import Channel
+from supersim.learned.world_model._layers import Layer, layers_in, of_each_channel, spans
+from supersim.learned.world_model._map_diffusion import MapChannel
 from supersim.learned.world_model._network import WINDOW
 from supersim.learned.world_model._stacks import read
 
 _MOST_LEVELS, _RARE, _SAMPLE, _SMALLEST = 24, 2e-6, 4e6, 1e-13
 
 
-def channels_of(frames: Frames, layers: Sequence[Layer], steps: Tensor) -> list[Channel]:
+def channels_of(frames: Frames, layers: Sequence[Layer], steps: Tensor) -> list[MapChannel]:
     """`steps` are the (world, time) from which the next frame can be learned."""
     some = steps[:: max(1, int(len(steps) * frames.maps[0, 0, ..., 0].numel() / _SAMPLE)) | 1]
     worlds, times, found = some[:, 0], some[:, 1], []
     present, following = frames.present(worlds, times), frames.maps[worlds, times + 1].float()
     is_known = frames.is_known[worlds, times] & frames.is_known[worlds, times + 1]
-    for c, layer in enumerate(a for a in layers for _ in range(a.channels)):
+    for c, layer in enumerate(of_each_channel(layers)):
         old, new = (maps[..., c][is_known[..., c]].double() for maps in (present, following))
         if not len(new):
             old = new = torch.zeros(2).double()
@@ -38,9 +38,8 @@ def channels_of(frames: Frames, layers: Sequence[Layer], steps: Tensor) -> list[
         low = -math.inf if layer.low is None else layer.low
         high = math.inf if layer.high is None else layer.high
         if is_whole:
-            low, high = (
-                r(b) if math.isfinite(b) else b for r, b in ((math.ceil, low), (math.floor, high))
-            )
+            low = math.ceil(low) if math.isfinite(low) else low
+            high = math.floor(high) if math.isfinite(high) else high
         top = float(new.topk(1 + int(_RARE * len(new))).values[-1])
         levels = max(int(top - low) + 1, 2) if is_whole and top - low < _MOST_LEVELS else 0
         if 0 < (size := float(new.abs().max())) < _SMALLEST or size > 1 / _SMALLEST:
@@ -50,34 +49,22 @@ def channels_of(frames: Frames, layers: Sequence[Layer], steps: Tensor) -> list[
             )
         spread = float(torch.cat([old, new]).std()) or float(new.abs().mean()) or 1.0
         change = max(float((new - old).square().mean().sqrt()), 1e-4 * spread)
-        found.append(Channel(low, high, is_whole, levels, float(new.mean()), spread, change))
+        found.append(MapChannel(low, high, is_whole, levels, float(new.mean()), spread, change))
     return found
-
-
-def booked_of(layers: Sequence[Layer], ledger: Any) -> list[int]:
-    """The channels of the layers that `ledger` names."""
-    where = spans(layers)
-    if isinstance(ledger, bool | None):
-        ledger = list(where) if ledger else []
-    is_several = isinstance(ledger, Iterable) and not isinstance(ledger, str)
-    for name in (names := list(ledger) if is_several else [ledger]):
-        if name not in where:
-            raise ModelError(f"The ledger cannot hold {name!r}. {suggest(name, where)}")
-    return [c for name, at in where.items() if name in names for c in range(at.start, at.stop)]
 
 
 def events_of(
     data: xr.Dataset,
     frames: Frames,
     about: Mapping[str, Any],
-    channels: Sequence[Channel],
+    channels: Sequence[MapChannel],
     booked: Sequence[int],
-) -> tuple[list[Event], Tensor, Tensor]:
+) -> tuple[list[LedgerEvent], Tensor, Tensor]:
     """The events, their sums over each square in each step, and the cells that those cover.
 
     What only moves things about is no event. In observed maps, each channel has one: its change.
     """
-    layers = [Layer(**layer) for layer in about["drawn"]]
+    layers = layers_in(about, "drawn")
     where, sums, covered = spans(layers), [], []
     names: list[tuple[str, int, Layer]] = []
     for world in range(len(frames.maps)):
@@ -98,10 +85,8 @@ def events_of(
     totals = frames.maps[:, :-1].sum((2, 3), dtype=torch.float32)
     totals += frames.actions[:, :-1].sum((2, 3), dtype=torch.float32)
     for e, (name, c, layer) in enumerate(names):
-        whole, channel = seen[..., e].sum(2), channels[c]
-        rounding = 1e-6 * channel.change * frames.space.cells**0.5 + 1e-6 * seen[..., e].abs().sum(
-            2
-        )
+        whole, gross, channel = seen[..., e].sum(2), seen[..., e].abs().sum(2), channels[c]
+        rounding = 1e-6 * channel.change * frames.space.cells**0.5 + 1e-6 * gross
         adds, takes = bool((whole > rounding).any()), bool((whole < -rounding).any())
         is_amount = channel.low == 0 and channel.centre > 0
         comes_of_nothing = bool((whole.abs() > rounding)[totals[..., c] == 0].any())
@@ -110,6 +95,8 @@ def events_of(
         if actor is not None and (whole.abs() > rounding)[totals[..., actor] == 0].any():
             actor = None
         if adds or takes:
-            events.append(Event(name, c, adds - takes if about["events"] else 0, needs_some, actor))
+            events.append(
+                LedgerEvent(name, c, adds - takes if about["events"] else 0, needs_some, actor)
+            )
             kept.append(e)
     return events, seen[..., kept], torch.stack(covered)[..., [event.channel for event in events]]

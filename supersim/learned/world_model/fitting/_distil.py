@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from supersim.core._errors import whole_number
 from supersim.core.model._model import Model
@@ -13,38 +14,18 @@ from supersim.engine._simulation import Simulation
 from supersim.engine.loop._progress import Shown
 from supersim.learned.networks._maps import RandomSource, pooled
 from supersim.learned.training._trainer import Trainer
-from supersim.learned.world_model._emulate import Emulate
+from supersim.learned.world_model._emulate import Emulate, WorldModel
 from supersim.learned.world_model._layers import spans, stack
-from supersim.learned.world_model._map_diffusion import Draw
-from supersim.learned.world_model._network import World
-from supersim.learned.world_model._world_model import WorldModel
-from supersim.learned.world_model.fitting._interventions import poke
+from supersim.learned.world_model._map_diffusion import MapDiffusion, SamplerInputs
+from supersim.learned.world_model._network import WorldNetwork
+from supersim.learned.world_model.fitting._interventions import intervene
 
 # All chosen. In an episode, the student takes so many steps, of which the teacher redraws a few.
 _RATE, _STRETCH, _EVERY, _WORLDS = 2e-4, 96, 6, 2
 _GAINS, _SQUARE, _LOOKS = (1.0, 1.5, 2.0, 2.5), 8, 20
 
 
-class _Pupil(World):
-    """Keeps all that its latest draws were made from."""
-
-    tape: list[Draw]
-
-    def drawn(self, draw: Draw) -> torch.Tensor:
-        self.tape.append(draw)
-        return super().drawn(draw)
-
-    def loss(self, draw: Draw, teacher: World, teacher_steps: int) -> torch.Tensor:
-        """Its surprise at what the teacher draws in its place."""
-        rng = RandomSource(torch.randint(2**62, (len(draw.base),)).tolist())
-        with torch.no_grad():
-            truth = teacher.drawn(draw._replace(steps=teacher_steps, rng=rng))
-        maps = draw.base.float(), truth.float(), draw.space.inside[..., None].expand_as(truth)
-        noises = [torch.full((len(truth),), sd) for sd in self.next.noise_levels(draw.steps)[1:]]
-        return self.next.loss(draw.context, draw.extras, *maps, draw.space, noises)
-
-
-def taught(
+def one_step_student(
     model: Model,
     process: Emulate,
     *,
@@ -66,49 +47,54 @@ def taught(
         about["teacher_report"] = about.pop("report")
     with trainer.session(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is outside its training range")
-        pupil = _Pupil(teacher.shape)
-        pupil.load_state_dict(teacher.state_dict())
-        school = _swapped(model, process, WorldModel._of(pupil, about))
-        optimiser = torch.optim.Adam(pupil.next.parameters())
-        for episode in trainer.loop(pupil, [optimiser], _RATE):
-            live = Simulation(
-                _on_trial(school), replicates=_WORLDS, seed=trainer.seed_of(episode), threads=1
-            )
-            lessons = []
+        student, draws = WorldNetwork(teacher.shape), list[SamplerInputs]()
+        student.load_state_dict(teacher.state_dict())
+        training = _on_trial(_swapped(model, process, WorldModel._of(student, about)))
+        recording = student.next.register_forward_pre_hook(lambda _, given: draws.extend(given))
+        optimiser = torch.optim.Adam(student.next.parameters())
+        for episode in trainer.loop(student, [optimiser], _RATE):
+            own_seed, examples = trainer.seed_of(episode), []
+            live = Simulation(training, replicates=_WORLDS, seed=own_seed, threads=1)
             for step in range(_STRETCH):
-                pupil.tape = []
                 for batch in live._batches:
-                    poke(live._program, batch, world._drawn, live._now)
+                    intervene(live._program, batch, world._predictor.drawn, live._now)
                 live.step()
-                lessons += pupil.tape * (step % _EVERY == episode % _EVERY)
-            order = torch.randperm(len(lessons)).tolist()
-            losses = (pupil.loss(lessons[k], teacher, process._steps) for k in order)
+                examples += draws * (step % _EVERY == episode % _EVERY)
+                draws.clear()
+            order = torch.randperm(len(examples)).tolist()
+            losses = (_loss(student.next, teacher.next, examples[k], process._steps) for k in order)
             trainer.minimise("maps", optimiser, losses)
-        student = World(teacher.shape)
-        student.load_state_dict(pupil.state_dict())
+        recording.remove()
         trial = _swapped(model, process, WorldModel._of(student, about))
         gain = _calibrated(student, trial, model, world, trainer) if steps == 1 else 1.0
-    about["courses"] = [
-        *world._about["courses"],
-        trainer.summary(gain=gain, curves=trainer.curves),
-    ]
+    about["courses"] = [*about["courses"], trainer.summary(gain=gain, curves=trainer.curves)]
     about = {key: value for key, value in about.items() if key not in ("command", "scores")}
     return _swapped(model, process, WorldModel._of(student, about))
 
 
+def _loss(student: MapDiffusion, teacher: MapDiffusion, draw: SamplerInputs, steps: int) -> Tensor:
+    """The student's, on what the teacher draws in its place with so many steps."""
+    rng = RandomSource(torch.randint(2**62, (len(draw.base),)).tolist())
+    with torch.no_grad():
+        truth = teacher(draw._replace(steps=steps, rng=rng))
+    maps = draw.base.float(), truth.float(), draw.space.inside[..., None].expand_as(truth)
+    noises = [torch.full((len(truth),), sd) for sd in student.noise_levels(draw.steps)[1:]]
+    return student.loss(draw.context, draw.extras, *maps, draw.space, noises)
+
+
 @torch.no_grad()
 def _calibrated(
-    student: World, trial: Model, model: Model, world: WorldModel, trainer: Trainer
+    student: WorldNetwork, trial: Model, model: Model, world: WorldModel, trainer: Trainer
 ) -> float:
     """Strengthen the sweep of each species until long runs are as patchy as the teacher's.
 
     Real noise partly undoes itself: a birth leaves two hungry animals. One step cannot show that.
     """
-    species = [layer for layer in world._drawn if layer.kind == "species"]
+    species = [layer for layer in world._predictor.drawn if layer.kind == "species"]
     if not (species and model.grid and min(model.grid.shape[-2:]) >= 2 * _SQUARE):
         return 1.0
 
-    def patchiness(own: Model) -> torch.Tensor:
+    def patchiness(own: Model) -> Tensor:
         worlds, seed = 1 + trainer.episodes // 8, trainer.seed_of("calibration")
         live, found = Simulation(_on_trial(own), replicates=worlds, seed=seed, threads=1), []
         for _ in range(_LOOKS):
@@ -117,7 +103,7 @@ def _calibrated(
         return torch.cat(found).var(1).mean(0).log1p()
 
     wanted, misses, sweep = patchiness(model), [], student.next.sweep
-    learned, where = sweep.clone(), spans(world._drawn)
+    learned, where = sweep.clone(), spans(world._predictor.drawn)
 
     def strengthen(gain: float) -> None:
         for at in (where[layer.name] for layer in species):

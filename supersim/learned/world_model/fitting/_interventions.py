@@ -17,7 +17,7 @@ from supersim.learned.world_model._layers import Layer
 _CHANCE, _EVERYWHERE, _CLEARED, _ADDED = 1 / 25, 0.4, 0.2, 0.2
 
 
-def poke(program: Program, batch: Batch, layers: Sequence[Layer], tick: Tick) -> None:
+def intervene(program: Program, batch: Batch, layers: Sequence[Layer], tick: Tick) -> None:
     """Now and then, thin, clear or add to one layer, in a rectangle or everywhere."""
     salt = name_key(f"poke {tick.number}")
     is_due = keyed_uniforms(batch.keys, salt, 1)[:, 0] < _CHANCE
@@ -25,12 +25,12 @@ def poke(program: Program, batch: Batch, layers: Sequence[Layer], tick: Tick) ->
     for world in np.flatnonzero(is_due & is_open & bool(layers)):
         random = np.random.default_rng([batch.keys[world], salt])
         layer = layers[int(random.integers(len(layers)))]
-        maps = _poked(layer, layer.read(batch)[world], random) * layer.inside(batch.grid)
+        maps = _changed(layer, layer.read(batch)[world], random) * layer.inside(batch.grid)
         layer.write(batch, maps[None], np.array([world]), salt)
         program.births.run_for_new(batch, tick._replace(dt=0.0), [layer.name])
 
 
-def _poked(layer: Layer, old: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _changed(layer: Layer, old: np.ndarray, random: np.random.Generator) -> np.ndarray:
     is_everywhere = random.random() < _EVERYWHERE or not layer.is_mapped or old[..., 0].size == 1
     factor, way = random.uniform(0.2, 1), random.random()
     factor = 1.8 - factor if way < _ADDED else factor

@@ -23,12 +23,12 @@ from supersim.engine.state._batch import ONE_CELL, Batch
 from supersim.engine.state._memory import MemoryLimit
 from supersim.learned.world_model._layers import Layer
 from supersim.learned.world_model._roles import Roles, written
-from supersim.learned.world_model.fitting._interventions import poke
+from supersim.learned.world_model.fitting._interventions import intervene
 
 _BLOCK_BYTES = 1e6  # of one variable in one world
 
 
-class _Fence(KernelProcess):
+class _Barrier(KernelProcess):
     """Does nothing, but keeps the processes on its two sides from acting together."""
 
     _ends_section = True
@@ -58,7 +58,7 @@ class Rollouts:
         self._layers = {name: Layer.of(item, model.grid) for name, item in model.state.items()}
         self._layers |= {layer.name: layer for layer in roles.given}
         #: For each stage, the variables that its changes go to. And each layer's events.
-        self._books: list[list[str]] = []
+        self._destinations: list[list[str]] = []
         self.events: dict[str, list[str]] = {layer.name: [] for layer in roles.drawn}
         replaced = {p.name for p in roles.replaced}
         for k, stage in enumerate(self._program._stages):
@@ -70,11 +70,11 @@ class Rollouts:
                     self.events[name].append(ending.removeprefix("by."))
             else:
                 ending = "intervention" if stage.schedule.is_pulse else "action"
-            self._books.append([f"{name}.{ending}" for name in names])
+            self._destinations.append([f"{name}.{ending}" for name in names])
         self._first = next(
             k for k, s in enumerate(self._program._stages) if s.members[0] in replaced
         )
-        changes = [n for book in self._books for n in book]
+        changes = [n for book in self._destinations for n in book]
         changes += [f"{layer.name}.intervention" for layer in disturbed]
         self._variables = {n: self._layers[n.partition(".")[0]] for n in (*self._layers, *changes)}
         widest = max(layer.channels for layer in self._layers.values())
@@ -111,14 +111,8 @@ class Rollouts:
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rollouts, (
-            self._ensemble,
-            self._roles,
-            self._disturbed,
-            self._steps,
-            self._stride,
-            1,
-        )
+        plan = self._ensemble, self._roles, self._disturbed, self._steps, self._stride
+        return Rollouts, (*plan, 1)
 
     def run(self, arrays: Mapping[str, Any], bar: Progress, cluster: Cluster | None) -> None:
         most = max(1, int(1e8 / _BLOCK_BYTES / len(self._variables)))
@@ -174,7 +168,7 @@ class Rollouts:
     def _record(self, batch: Batch, time: int) -> dict[str, np.ndarray]:
         now = {layer.name: layer.read(batch) for layer in self._roles.drawn}
         found: dict[str, Any] = {name: now.get(name, 0.0) for name in self._variables}
-        steps, stages, has_failed = batch.model._steps, len(self._books), batch.failed > 0
+        steps, stages, has_failed = batch.model._steps, len(self._destinations), batch.failed > 0
 
         def book(names: Iterable[str]) -> None:
             for name in names:
@@ -190,14 +184,14 @@ class Rollouts:
             if some:
                 stages = slice(some.start, some.stop)
                 self._program.step(
-                    batch, steps.tick(number), stages, lambda k: book(self._books[k])
+                    batch, steps.tick(number), stages, lambda k: book(self._destinations[k])
                 )
 
         numbers = range(time * self._stride, (time + 1) * self._stride)
         for number in numbers if time < self._steps else ():
             advance(number - 1, range(self._last + 1, stages if number else 0))
             if number == numbers[0] and self._disturbed:
-                poke(
+                intervene(
                     self._program, batch, self._disturbed, steps.tick(number)._replace(number=time)
                 )
                 book(f"{layer.name}.intervention" for layer in self._disturbed)
@@ -226,7 +220,11 @@ class Rollouts:
         return np.moveaxis(parts, 3, 1).reshape(len(maps), *self._shape(layer))
 
 
-def fenced(model: Model, roles: Roles) -> Model:
+def grouped(model: Model, roles: Roles) -> Model:
     """The replaced processes together where the last of them stood, as their stand-in will be."""
-    group = [_Fence(name="before_the_replaced"), *roles.replaced, _Fence(name="after_the_replaced")]
+    group = [
+        _Barrier(name="before_the_replaced"),
+        *roles.replaced,
+        _Barrier(name="after_the_replaced"),
+    ]
     return model.replace({p.name: None for p in roles.replaced} | {roles.replaced[-1].name: group})

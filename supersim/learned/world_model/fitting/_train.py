@@ -14,13 +14,13 @@ from torch import Tensor
 from supersim.core._errors import ModelError, whole_number
 from supersim.engine.loop._progress import Shown
 from supersim.learned.training._trainer import Trainer
-from supersim.learned.world_model._frames import Frames, frames_of
-from supersim.learned.world_model._layers import Layer, spans
-from supersim.learned.world_model._network import Shape, World
+from supersim.learned.world_model._emulate import WorldModel
+from supersim.learned.world_model._frames import Frames, frames_of, scaled_parameters
+from supersim.learned.world_model._layers import chosen_layers, layers_in, of_each_channel
+from supersim.learned.world_model._network import Architecture, WorldNetwork
 from supersim.learned.world_model._stacks import described, evenly, opened
-from supersim.learned.world_model._world_model import WorldModel, scaled_parameters
-from supersim.learned.world_model.fitting._data_summary import booked_of, channels_of, events_of
-from supersim.learned.world_model.fitting._training_data import WorldLessons
+from supersim.learned.world_model.fitting._data_summary import channels_of, events_of
+from supersim.learned.world_model.fitting._training_data import WorldTrainingData
 
 # The rate of learning, and each network's steps of descent in one episode. All chosen.
 _RATE, _STEPS = 6e-3, {"maps": 24, "ledger": 24, "filler": 6}
@@ -51,8 +51,9 @@ def train(
     """
     data = opened(data)
     about, width = described(data, given), whole_number(width, "width", 2, 1024)
-    layers = [Layer(**layer) for layer in about["drawn"]]
-    booked, data = booked_of(layers, ledger), evenly(data)
+    layers = layers_in(about, "drawn")
+    held, data = chosen_layers(layers, ledger, "The ledger cannot hold {}."), evenly(data)
+    booked = [c for c, layer in enumerate(of_each_channel(layers)) if layer in held]
     whole_number(episodes, "episodes", 1)
     frames = frames_of(data, about)
     steps = (frames.is_known[:, 1:] & frames.is_known[:, :-1]).flatten(2).any(2).nonzero()
@@ -69,14 +70,14 @@ def train(
     with trainer.session():
         channels = channels_of(frames, layers, steps)
         events, seen, counted = events_of(data, frames, about, channels, booked)
-        fields = (spans(layers)[a.name] for a in layers if a.kind == "field")
-        staged = [c for at in fields for c in range(at.start, at.stop) if channels[c].levels > 2]
+        fields = (c for c, layer in enumerate(of_each_channel(layers)) if layer.kind == "field")
+        staged = [c for c in fields if channels[c].levels > 2]
         for p, values in zip(about["parameters"], frames.parameters.T, strict=True):
             p["trained"] = [float(values.min()), float(values.max())]
-        parameters = scaled_parameters(about, frames.parameters)
-        sizes = frames.given.shape[4], parameters.shape[1], width
-        world = World(Shape(channels, staged, booked, events, *sizes))
-        lessons = WorldLessons(world, replace(frames, parameters=parameters), steps, seen, counted)
+        frames = replace(frames, parameters=scaled_parameters(about, frames.parameters))
+        sizes = frames.given.shape[4], frames.parameters.shape[1], width
+        world = WorldNetwork(Architecture(channels, staged, booked, events, *sizes))
+        examples = WorldTrainingData(world, frames, steps, seen, counted)
         parts = {"maps": world.next, "ledger": world.ledger, "filler": world.filler}
         optimisers = {
             name: torch.optim.AdamW(part.parameters(), betas=(0.9, 0.98), weight_decay=0.01)
@@ -85,9 +86,9 @@ def train(
         }
         for _ in trainer.loop(world, list(optimisers.values()), _RATE):
             for name, optimiser in optimisers.items():
-                batch_loss = getattr(lessons, name)
+                batch_loss = getattr(examples, name)
                 trainer.minimise(name, optimiser, (batch_loss() for _ in range(_STEPS[name])))
-        lessons.finish()
+        examples.finish()
     about["ranges"] = _ranges(frames, steps)
     about["courses"] = [trainer.summary(curves=trainer.curves)]
     about["trained_on"] = dict(zip(("worlds", "times", "y", "x"), frames.maps.shape, strict=False))
@@ -96,11 +97,8 @@ def train(
 
 def _ranges(frames: Frames, steps: Tensor) -> list[list[float]]:
     """The least and the greatest mean of each drawn or given channel over a world."""
-    space = frames.space
-    means = torch.stack(
-        [
-            torch.cat([frames.present(w, slice(None)), frames.given[w]], 3)[:, space.inside].mean(1)
-            for w in range(len(frames.maps))
-        ]
-    )[tuple(steps.T)]
-    return torch.stack(means.aminmax(dim=0), 1).tolist()
+    means = []
+    for w, given in enumerate(frames.given):
+        maps = torch.cat([frames.present(w, slice(None)), given], 3)
+        means.append(maps[:, frames.space.inside].mean(1))
+    return torch.stack(torch.stack(means)[tuple(steps.T)].aminmax(dim=0), 1).tolist()

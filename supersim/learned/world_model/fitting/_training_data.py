@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from supersim.learned.networks._maps import pooled
-from supersim.learned.world_model._event_network import Ledger, invariant_projection
+from supersim.learned.world_model._event_network import EventNetwork, invariant_projection
 from supersim.learned.world_model._frames import Frames
-from supersim.learned.world_model._network import WINDOW, World
+from supersim.learned.world_model._network import WINDOW, WorldNetwork
 
 # All chosen. A sample has so many cells, in windows of at most this side, whose rim is not scored.
 _CELLS, _SIDE, _RIM = 2 * 64**2, 64, 8
@@ -21,11 +21,11 @@ _FORGETTING, _MOST_NOISE = 0.15, 0.7
 _ROUGH = 0.2
 
 
-class WorldLessons:
+class WorldTrainingData:
     """Each of `maps`, `ledger` and `filler` is that network's loss on a new sample."""
 
     def __init__(
-        self, world: World, frames: Frames, steps: Tensor, seen: Tensor, counted: Tensor
+        self, world: WorldNetwork, frames: Frames, steps: Tensor, seen: Tensor, counted: Tensor
     ) -> None:
         self._world, self._frames, self._steps = world, frames, steps
         self._seen, self._counted = seen, counted
@@ -50,18 +50,17 @@ class WorldLessons:
 
     def maps(self) -> Tensor:
         frames, is_scored = self._window()
-        world, (worlds, times, ages) = self._world, self._drawn(self._size)
+        world, (worlds, times, ages) = self._world, self._sample(self._size)
         noise = torch.rand(len(ages)) * _MOST_NOISE * (torch.rand(len(ages)) < 0.5)
         present, level = frames.present(worlds, times), noise[:, None, None, None]
         # A smooth map is drawn as a departure from the noisy one, so it learns to mend the noise.
-        shaken = torch.tensor([0 if c.levels else c.change for c in world.shape.channels])
-        base = present + level * shaken * torch.randn_like(present)
+        jitter = torch.tensor([0 if c.levels else c.change for c in world.shape.channels])
+        base = present + level * jitter * torch.randn_like(present)
         context, extras = self._context(frames, worlds, times, ages, base)
         is_rough = torch.ones(context.shape[3])
-        is_rough[: len(shaken)], is_rough[-1 - world.shape.given :] = shaken == 0, 0
-        context += (
-            _ROUGH * level * is_rough * torch.randn_like(context) * frames.space.inside[..., None]
-        )
+        is_rough[: len(jitter)], is_rough[-1 - world.shape.given :] = jitter == 0, 0
+        inside = frames.space.inside[..., None]
+        context += _ROUGH * level * is_rough * torch.randn_like(context) * inside
         is_known = frames.is_known[worlds, times] & frames.is_known[worlds, times + 1]
         return world.next.loss(
             context,
@@ -75,7 +74,7 @@ class WorldLessons:
         )
 
     def filler(self) -> Tensor:
-        (frames, is_scored), (worlds, times, _) = self._window(), self._drawn(self._size)
+        (frames, is_scored), (worlds, times, _) = self._window(), self._sample(self._size)
         truth, is_known = frames.maps[worlds, times].float(), frames.is_known[worlds, times]
         share = 0.01 * 80 ** torch.rand(len(times), 1, 1, 1)
         # Mostly a survey sees all that is in a cell, but sometimes only some of the layers.
@@ -87,27 +86,25 @@ class WorldLessons:
             frames.parameters[worlds],
             frames.space,
         )
-        noises, is_scored = (
-            [self._world.filler.training_noise(len(times))],
-            is_known & ~is_seen & is_scored,
-        )
+        noises = [self._world.filler.training_noise(len(times))]
+        is_scored = is_known & ~is_seen & is_scored
         return self._world.filler.loss(
             context, extras, base, truth, is_known, frames.space, noises, is_scored
         )
 
     def ledger(self) -> Tensor:
-        return self._world.ledger.loss(*self._accounts())[0]
+        return self._world.ledger.loss(*self._ledger_sample())[0]
 
     @torch.no_grad()
     def finish(self) -> None:
         """Let the ledger's draws go together as its errors do."""
         if ledger := self._world.shape.events and self._world.ledger:
-            errors = torch.cat([ledger.loss(*self._accounts())[1] for _ in range(60)]).double()
+            errors = torch.cat([ledger.loss(*self._ledger_sample())[1] for _ in range(60)]).double()
             errors = errors.nan_to_num().clamp(-5, 5)
             together = errors.T @ errors / len(errors) + 1e-6 * torch.eye(errors.shape[1])
             ledger.mixing.copy_(torch.linalg.cholesky(together))
 
-    def _drawn(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _sample(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
         """Worlds, times and ages. Some are young, as is a world model that takes over midway."""
         worlds, times = self._steps[torch.randint(len(self._steps), (number,))].T
         young = (60 ** torch.rand(number)).long() - 1
@@ -146,27 +143,27 @@ class WorldLessons:
         )
         return context, self._world.extras(ages, frames.parameters[worlds])
 
-    def _accounts(self) -> tuple[Tensor, ...]:
-        """The arguments of `Ledger.loss`."""
-        worlds, times, ages = self._drawn(min(max(1024 // self._cells.shape[1], 8), 256))
+    def _ledger_sample(self) -> tuple[Tensor, ...]:
+        """The arguments of `EventNetwork.loss`."""
+        worlds, times, ages = self._sample(min(max(1024 // self._cells.shape[1], 8), 256))
         present = self._squares.present(worlds, times)
         stages = self._stages[worlds, times]
         context, extras = self._context(self._squares, worlds, times, ages, present, stages)
-        inputs = Ledger.inputs(context[:, :, 0], self._cells, extras)
+        inputs = EventNetwork.inputs(context[:, :, 0], self._cells, extras)
         seen, counted = self._seen[worlds, times].float(), self._counted[worlds, times]
         return inputs, present[:, :, 0], self._cells, seen, counted
 
     def _set_scales(self) -> None:
         world, found = self._world, []
         for _ in range(24):
-            frames, drawn = self._window()[0], self._drawn(self._size)
+            frames, drawn = self._window()[0], self._sample(self._size)
             context = self._context(frames, *drawn, frames.present(*drawn[:2]))[0]
             found.append(context[:, frames.space.inside].flatten(0, 1)[::3])
         world.set_scales(torch.cat(found))
         if not world.shape.events:
             return
         ledger, is_counted = world.ledger, self._counted > 0
-        inputs = torch.cat([self._accounts()[0].flatten(0, 1) for _ in range(24)])
+        inputs = torch.cat([self._ledger_sample()[0].flatten(0, 1) for _ in range(24)])
         ledger.centre.copy_(inputs.mean(0))
         ledger.spread.copy_(inputs.std(0).clamp(min=0.05))
         rates = (self._seen / self._counted).where(is_counted, torch.nan).flatten(0, 2)

@@ -1,4 +1,4 @@
-"""One step of a world of brains and understudies, as a torch module that can be traced."""
+"""One step of a world of brains and process surrogates, as a torch module that can be traced."""
 
 from __future__ import annotations
 
@@ -10,29 +10,30 @@ from torch import Tensor, nn
 
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
-from supersim.core.units._units import parse_unit
+from supersim.core.model._state import bounds
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._ensemble import in_si
 from supersim.learned.brains._brain import STEP
 from supersim.learned.brains._think import Think, thinkers
+from supersim.learned.export._graph import Noise
+from supersim.learned.export._senses import TensorSenses
 from supersim.learned.networks._policies import never_skipping
 from supersim.learned.students.environment._process_surrogates import ProcessSurrogate
 from supersim.learned.students.environment._student import EnvironmentStudent, item_of
 from supersim.learned.students.environment._torus import Tensors, Torus, tensors_of, turned
-from supersim.viz._web import _ledger
-from supersim.viz._web._graph import Noise
-from supersim.viz._web._senses import Senses
 
 #: Every animal is compared with every other, and a page keeps the whole of each field.
 MOST_ANIMALS, MOST_CELLS = 1000, 256**2
 #: The state that holds the action which the player last asked for, or -1 while the brain steers.
 ORDER = "player/order"
+_LARGEST = torch.finfo(torch.float32).max  # that a graph's constants can hold
 
 
-class Habitat(nn.Module):
+class AgentWorld(nn.Module):
     """The model's processes in the model's order. The player is the first animal with a brain.
 
-    Besides the world's own, its state has `ORDER`, and for each process that changes a field
+    Networks only propose: the arithmetic here keeps each field's bounds and its budget. Besides
+    the world's own, its state has `ORDER`, and for each process that changes a field
     ledger/PROCESS: what that has added to the field's total so far.
     """
 
@@ -66,18 +67,14 @@ class Habitat(nn.Module):
                 self.parts[name] = _Thinking(model, process)
                 self.noise[f"noise/{name}"] = "uniform", (animals or 0,)
                 continue
-            self.parts[name] = part = student.understudies[name]
+            self.parts[name] = part = student.surrogates[name]
             if part.role.form == "pursuit":
                 self.noise[f"noise/{name}"] = "normal", (animals or 0,)
             for changed in filter(None, (part.role.field, part.role.trait)):
-                self._bounds[changed] = _bounds(model, changed)
+                low, high = bounds(item_of(model, changed))
+                self._bounds[changed] = max(float(low), -_LARGEST), min(float(high), _LARGEST)
+        self.roles = {n: p.role for n, p in self.parts.items() if isinstance(p, ProcessSurrogate)}
         self.networks = nn.ModuleList(self.parts.values())
-
-    @property
-    def understudies(self) -> dict[str, ProcessSurrogate]:
-        return {
-            name: part for name, part in self.parts.items() if isinstance(part, ProcessSurrogate)
-        }
 
     def start(self, seed: int) -> Tensors:
         """The engine's first world of this seed."""
@@ -87,7 +84,7 @@ class Habitat(nn.Module):
             angles = 2 * math.pi * torch.rand(len(world[name]), generator=random)
             is_set = world[name].any(1, keepdim=True)
             world[name] = world[name].where(is_set, torch.stack([angles.cos(), angles.sin()], 1))
-        events = [name for name, part in self.understudies.items() if part.role.field]
+        events = [name for name, role in self.roles.items() if role.field]
         return world | {f"ledger/{n}": torch.zeros(1) for n in events} | {ORDER: -torch.ones(1)}
 
     def forward(self, world: Tensors, noise: Tensors, asked: Tensor) -> Tensors:
@@ -100,10 +97,10 @@ class Habitat(nn.Module):
                 order = world[ORDER] if part.species == self.player else -torch.ones(1)
                 world |= part(world, noise[f"noise/{name}"], order)
             else:
-                world |= self._settled(name, part, world, noise)
+                world |= self._applied(name, part, world, noise)
         return world
 
-    def _settled(
+    def _applied(
         self, name: str, part: ProcessSurrogate, world: Tensors, noise: Tensors
     ) -> Tensors:
         role, torus, entry = part.role, self.torus, f"ledger/{name}"
@@ -115,14 +112,11 @@ class Habitat(nn.Module):
             return {role.trait: proposed.clamp(*self._bounds[role.trait])}
         field, (low, high) = world[role.field], self._bounds[role.field]
         if role.form == "growth":
-            field, change = _ledger.grown(field, proposed, low, high)
-            return {role.field: field, entry: world[entry] + change}
-        field, got = _ledger.shared(torus, field, world[f"{role.species}.position"], proposed, low)
-        return {
-            role.field: field,
-            role.trait: world[role.trait] + got,
-            entry: world[entry] - got.sum(),
-        }
+            new = proposed.clamp(low, high)
+            return {role.field: new, entry: world[entry] + (new - field).sum()}
+        field, got = eaten(torus, field, world[f"{role.species}.position"], proposed, low)
+        intake = world[role.trait] + got
+        return {role.field: field, role.trait: intake, entry: world[entry] - got.sum()}
 
 
 class _Thinking(nn.Module):
@@ -140,7 +134,10 @@ class _Thinking(nn.Module):
                 "step, and must not evolve."
             )
         self.policy = never_skipping(copy.deepcopy(think._policy_in(model))).requires_grad_(False)
-        self.senses, self.torus = Senses(model, self.species, brain._all_senses), Torus(model.grid)
+        self.senses, self.torus = (
+            TensorSenses(model, self.species, brain._all_senses),
+            Torus(model.grid),
+        )
         self.reach, self.acts = float(speed[0] * model._dt), brain._acts
         self.steps, self.stay = brain._steps.tolist(), brain.actions.index("stay")
 
@@ -149,11 +146,13 @@ class _Thinking(nn.Module):
         kept = torch.where((last >= 0) & (last < self.stay), self.stay, last)
         return torch.where(asked < 0, kept, torch.where(asked < len(self.steps), asked, -1))
 
-    def forward(self, world: Tensors, lots: Tensor, order: Tensor) -> Tensors:
+    def forward(self, world: Tensors, uniforms: Tensor, order: Tensor) -> Tensors:
         seen, own = self.senses(world), f"{self.species}."
         scores, memory = self.policy(seen, world.get(own + "memory", seen[:, :0]))
-        action = (scores.softmax(1).cumsum(1)[:, :-1] <= lots[:, None]).float().sum(1)
-        action = torch.where((torch.arange(len(lots)) == 0) & (order >= 0), order, action).long()
+        action = (scores.softmax(1).cumsum(1)[:, :-1] <= uniforms[:, None]).float().sum(1)
+        action = torch.where(
+            (torch.arange(len(uniforms)) == 0) & (order >= 0), order, action
+        ).long()
         ahead, left = torch.tensor(self.steps)[action].unbind(1)
         pace, heading = (ahead.square() + left.square()).sqrt(), world[own + "heading"]
         way = torch.where(pace[:, None] > 0, turned(heading, ahead, left), heading)
@@ -165,17 +164,20 @@ class _Thinking(nn.Module):
         return found | ({own + "memory": memory} if self.policy.memory else {})
 
 
+def eaten(
+    torus: Torus, field: Tensor, places: Tensor, asked: Tensor, low: float
+) -> tuple[Tensor, Tensor]:
+    """What is left, and what each animal gets. A cell that runs out is shared in proportion.
+
+    It is the tensor form of `ss.eat`, whose kernel cannot be exported. A test compares them.
+    """
+    asked = asked.clamp(min=0)
+    demand, supply = torus.sums(asked, places), field - low
+    served = torch.where(demand > supply, supply / demand, 1)
+    return (field - demand).clamp(min=low), asked * torus.at(served, places)
+
+
 def _moved(torus: Torus, world: Tensors, species: str, way: Tensor, length: Tensor) -> Tensors:
     way = way / way.square().sum(1, keepdim=True).sqrt()  # or rounding would add up
     place = torus.wrapped(world[f"{species}.position"] + way * length[:, None])
     return {f"{species}.position": place, f"{species}.heading": way}
-
-
-def _bounds(model: Model, name: str) -> tuple[float, float]:
-    """In SI, and finite, as a graph's constants must be for float32."""
-    item, most = item_of(model, name), float(torch.finfo(torch.float32).max)
-    ends = zip((item.low, item.high), (-most, most), strict=True)
-    low, high = (
-        far if end is None else float(parse_unit(item.unit).to_si(end)) for end, far in ends
-    )
-    return low, high

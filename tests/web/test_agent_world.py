@@ -7,14 +7,13 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Place, Rays, Think
+from supersim.learned.export._agent_graph import agent_modules
+from supersim.learned.export._agent_world import AgentWorld, eaten
+from supersim.learned.export._senses import TensorSenses
 from supersim.learned.students.environment._student import EnvironmentStudent
 from supersim.learned.students.environment._torus import Torus, tensors_of
-from supersim.learned.students.environment._training import teach, watched
+from supersim.learned.students.environment._training import collect_examples, train_environment
 from supersim.scenarios._shipped import shipped
-from supersim.viz._web import _ledger
-from supersim.viz._web._habitat import Habitat
-from supersim.viz._web._habitat_graph import habitat_modules
-from supersim.viz._web._senses import Senses
 
 STUDENT = shipped("foraging-environment", EnvironmentStudent)
 
@@ -23,13 +22,13 @@ def foraging(**options):
     return ss.scenarios.load("foraging", **{"brain": "student"} | options)
 
 
-def played(habitat, seed, steps, asked=lambda step: -1):
+def played(agents, seed, steps, asked=lambda step: -1):
     """Each state, from the first."""
-    random, states = torch.Generator().manual_seed(seed), [habitat.start(seed)]
+    random, states = torch.Generator().manual_seed(seed), [agents.start(seed)]
     draws = {"uniform": torch.rand, "normal": torch.randn}
     for step in range(steps):
-        noise = {n: draws[kind](s, generator=random) for n, (kind, s) in habitat.noise.items()}
-        states.append(habitat(states[-1], noise, torch.tensor([float(asked(step))])))
+        noise = {n: draws[kind](s, generator=random) for n, (kind, s) in agents.noise.items()}
+        states.append(agents(states[-1], noise, torch.tensor([float(asked(step))])))
     return states
 
 
@@ -69,7 +68,7 @@ def test_senses_are_the_engines():
     simulation.release("hare", 60, asleep=random.random(60) < 0.3)
     simulation.step()
     seen, world = found
-    assert Senses(model, "hare", brain._all_senses)(world).numpy() == approx(seen, abs=1e-4)
+    assert TensorSenses(model, "hare", brain._all_senses)(world).numpy() == approx(seen, abs=1e-4)
     unseen = [name for name, column in zip(brain.inputs, seen.T, strict=True) if not column.any()]
     assert {name.partition(":")[0] for name in unseen} == {
         *("fox 4", "lynx 1", "own step_ahead", "own step_left"),
@@ -82,7 +81,7 @@ def test_a_cell_that_runs_out_is_shared_as_in_the_engine():
 
     @ss.rule("hare", then=keep)
     def eat(me, p, world):
-        ss.eat(me, world.food, me.wish)
+        ss.eat(me, world.food, me.asked)
 
     random = np.random.default_rng(2)
     model = ss.Model(
@@ -90,32 +89,32 @@ def test_a_cell_that_runs_out_is_shared_as_in_the_engine():
         step="1 day",
         state=[
             ss.Field("food", initial=random.uniform(-0.5, 2, (4, 5)).clip(0)),
-            ss.Species("hare", traits={"wish": ss.Trait(), "got": ss.Trait()}),
+            ss.Species("hare", traits={"asked": ss.Trait(), "got": ss.Trait()}),
         ],
         processes=[eat],
     )
     simulation = ss.Simulation(model, seed=1)
-    simulation.release("hare", 50, wish=random.uniform(-0.2, 1, 50).clip(0))
+    simulation.release("hare", 50, asked=random.uniform(-0.2, 1, 50).clip(0))
     before = tensors_of(simulation._batches[0], 0)
     simulation.step()
     after = tensors_of(simulation._batches[0], 0)
-    left, got = _ledger.shared(
-        Torus(model.grid), before["food"], before["hare.position"], before["hare.wish"], 0
+    left, got = eaten(
+        Torus(model.grid), before["food"], before["hare.position"], before["hare.asked"], 0
     )
     assert left.numpy() == approx(after["food"].numpy(), abs=1e-6)
     assert got.numpy() == approx(after["hare.got"].numpy(), abs=1e-6)
-    assert 10 < (got < before["hare.wish"]).sum() < 40
+    assert 10 < (got < before["hare.asked"]).sum() < 40
 
 
 def test_the_books_close_even_with_networks_that_talk_nonsense():
     torch.manual_seed(3)
     student = EnvironmentStudent.untrained(foraging())
-    for understudy in student.understudies.values():
-        understudy.scale.fill_(0.01)
-        if understudy.role.field:
-            understudy.which[-1].bias.data[1] = 1e3  # always some change
-            understudy.amount[-1].bias.data += 0.5
-    first, *_, last = states = played(Habitat(foraging(), student), 1, 20)
+    for surrogate in student.surrogates.values():
+        surrogate.scale.fill_(0.01)
+        if surrogate.role.field:
+            surrogate.which[-1].bias.data[1] = 1e3  # always some change
+            surrogate.amount[-1].bias.data += 0.5
+    first, *_, last = states = played(AgentWorld(foraging(), student), 1, 20)
     grown, fed = last["ledger/food.regrow"].item(), last["ledger/forager.feed"].item()
     assert abs(grown) > 0.1 and fed < -0.01
     assert (last["food"] - first["food"]).sum().item() == approx(grown + fed, rel=1e-5)
@@ -128,14 +127,14 @@ def test_whole_worlds_are_like_the_engines_and_so_are_their_budgets():
     model, seeds = foraging(size=64), range(4)
     record = "food.budget"
     runs = [ss.run(model, "2 hour", seed=seed, record=record).isel(replicate=0) for seed in seeds]
-    pages = [played(Habitat(model, STUDENT), seed, 120) for seed in seeds]
+    pages = [played(AgentWorld(model, STUDENT), seed, 120) for seed in seeds]
 
     def mean(name):
         return np.mean([page[-1][name].sum() for page in pages])
 
     budget = sum(run["food.budget"][-1] for run in runs) / len(runs) / 1000
     for event, amount in budget.to_series().items():
-        if event in STUDENT.understudies:
+        if event in STUDENT.surrogates:
             assert mean(f"ledger/{event}") == approx(amount, rel=0.03)
     assert mean("forager.intake") * 10 == approx(np.mean([r["intake"][-1] for r in runs]), rel=0.03)
     assert mean("food") * 1000 == approx(np.mean([r["food.total"][-1] for r in runs]), rel=0.05)
@@ -145,40 +144,42 @@ def test_whole_worlds_are_like_the_engines_and_so_are_their_budgets():
 def test_foxes_wound_careless_foragers_as_often_as_in_the_engine(assert_mean):
     model = with_brain(Here("food")).with_params({"fox.initial": 6})
     runs = ss.run(model, "40 min", replicates=200, seed=9, record="forager.wound.mean")
-    habitat = Habitat(model, STUDENT)
-    pages = [[s["forager.wound"].mean() for s in played(habitat, seed, 40)] for seed in range(12)]
+    agents = AgentWorld(model, STUDENT)
+    pages = [[s["forager.wound"].mean() for s in played(agents, seed, 40)] for seed in range(12)]
     assert_mean(np.mean(pages, 1) / 60, runs["forager.wound.mean"].mean().item())
     assert np.mean(pages) > 60
 
 
-def test_each_shipped_understudy_does_what_its_process_does_in_new_worlds():
+def test_each_shipped_surrogate_does_what_its_process_does_in_new_worlds():
     torch.manual_seed(1)
-    lessons = watched(STUDENT, [foraging(), foraging(brain="random")], 2, 100, 77)
-    for name, understudy in STUDENT.understudies.items():
-        wrong, error = understudy.errors(lessons[name])
+    examples = collect_examples(STUDENT, [foraging(), foraging(brain="random")], 2, 100, 77)
+    for name, surrogate in STUDENT.surrogates.items():
+        wrong, error = surrogate.errors(examples[name])
         assert wrong < 0.02 and error < 0.02, name
-    foxes = lessons["fox.prowl"]
+    foxes = examples["fox.prowl"]
     turns = foxes["turn"][foxes["choice"] == 0]
-    sd = STUDENT.understudies["fox.prowl"].roaming[1].item()
+    sd = STUDENT.surrogates["fox.prowl"].roaming[1].item()
     assert sd == approx(turns.std().item(), rel=4 / (2 * len(turns)) ** 0.5)
 
 
 def test_teaching_follows_the_teachers_rates_and_the_weights_come_back(tmp_path):
     model = foraging().with_params({"food.regrow.renewal": "9 /hour"})
-    teach([model], worlds=2, steps=30, episodes=3, seed=1).save(path := tmp_path / "a.safetensors")
+    train_environment([model], worlds=2, steps=30, episodes=3, seed=1).save(
+        path := tmp_path / "a.safetensors"
+    )
     student = EnvironmentStudent.load(path)
-    lesson = watched(student, [model], 1, 30, 5)["food.regrow"]
-    errors = [s.understudies["food.regrow"].errors(lesson)[1] for s in (student, STUDENT)]
+    data = collect_examples(student, [model], 1, 30, 5)["food.regrow"]
+    errors = [s.surrogates["food.regrow"].errors(data)[1] for s in (student, STUDENT)]
     assert errors[0] < 0.2 < 0.6 < errors[1]
 
 
 def test_the_player_goes_waits_grazes_and_hands_back():
-    habitat = Habitat(foraging(), STUDENT)
+    agents = AgentWorld(foraging(), STUDENT)
     actions = shipped("foraging-student").actions
     orders = {0: actions.index("go 90° left"), 2: actions.index("grazing"), 5: len(actions)}
-    states = played(habitat, 1, 12, lambda step: orders.get(step, -1))
+    states = played(agents, 1, 12, lambda step: orders.get(step, -1))
     places = torch.stack([state["forager.position"][0] for state in states])
-    moves = habitat.torus.shortest(places.diff(dim=0))
+    moves = agents.torus.shortest(places.diff(dim=0))
     east, north = states[0]["forager.heading"][0].tolist()
     assert moves[0].tolist() == approx([-10 * north, 10 * east], abs=1e-3)
     assert not moves[1:5].any() and moves[5:].any()
@@ -187,14 +188,16 @@ def test_the_player_goes_waits_grazes_and_hands_back():
 
 
 def test_a_world_too_small_for_a_fox_has_no_wounds():
-    last = played(Habitat(foraging(size=12), STUDENT), 1, 30)[-1]
+    last = played(AgentWorld(foraging(size=12), STUDENT), 1, 30)[-1]
     assert "fox.position" not in last and not last["forager.wound"].any()
     assert last["forager.intake"].sum() > 0
 
 
 def test_without_a_renderer_the_ground_is_a_map_with_north_at_the_top():
     with pytest.warns(UserWarning, match="plain map.*no trained renderer"):
-        _, draw, state = habitat_modules(foraging().replace(name="mine"), 1)
+        _, draw, state = agent_modules(
+            foraging().replace(name="mine"), STUDENT, ss.scenarios.renderer, 1
+        )
     state["food"] = state["last/food"] = torch.zeros(32, 32)
     state["food"][1, 30] = 0.01
     for name in ("forager.position", "last/forager.position", "fox.position", "last/fox.position"):

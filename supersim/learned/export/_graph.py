@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+
+from supersim.learned.training._onnx import traced
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-#: How a random float32 input is drawn, from 0 to 1 or as standard normal, and its shape.
+#: How a random float32 input is drawn, from 0 to just below 1 or as standard normal, and its shape.
 Noise = tuple[Literal["uniform", "normal"], tuple[int, ...]]
 
 
@@ -57,3 +61,29 @@ class Graph:
     buttons: Sequence[tuple[str, int, Sequence[str]]] = ()
     #: Whether the enlarged picture is blended. Otherwise each pixel is a sharp square.
     is_smooth: bool = False
+
+
+def as_onnx(
+    module: nn.Module, given: Mapping[str, Tensor], noise: Mapping[str, Noise]
+) -> ModelProto:
+    """Trace a module that maps a dict of its inputs to a dict of its outputs."""
+    example = {**given, **{name: torch.zeros(shape) for name, (_, shape) in noise.items()}}
+    with torch.no_grad():
+        outputs = list(module(example))
+    found = traced(_Positional(module, list(example)), example, outputs)
+    # What a graph never reads would still be drawn and copied for it in every frame.
+    used = {name for node in found.graph.node for name in node.input}
+    for unused in [value for value in found.graph.input if value.name not in used]:
+        found.graph.input.remove(unused)
+    return found
+
+
+class _Positional(nn.Module):
+    """A graph's inputs and outputs are lists."""
+
+    def __init__(self, module: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.module, self.names = module, names
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.module(dict(zip(self.names, tensors, strict=True))).values())

@@ -1,4 +1,8 @@
-"""The engine's senses (`learned/brains/_sense_kernels.py`) again in traceable torch, for a periodic grid."""
+"""The senses in traceable torch, for a periodic grid.
+
+The engine's are compiled kernels (`brains/_sense_kernels.py`), which are far faster but cannot be
+exported. Both forms read the same `Sense`, and tests/web/test_agent_world.py compares them.
+"""
 
 from __future__ import annotations
 
@@ -9,21 +13,21 @@ from torch import Tensor
 
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
-from supersim.core.model._state import Field
+from supersim.core.model._state import Species
 from supersim.core.units._units import parse_unit
 from supersim.learned.brains._sense import Sense
 from supersim.learned.brains._senses import Around, Here, Nearest, Own, Place, metres
-from supersim.learned.students.environment._student import item_of
 from supersim.learned.students.environment._torus import Tensors, Torus, own_way, turned
 
 _SUPPORTED = Own, Here, Around, Nearest, Place
 
 
-class Senses:
+class TensorSenses:
     """Gives a row of a brain's inputs for each animal of a species."""
 
     def __init__(self, model: Model, species: str, senses: Sequence[Sense]) -> None:
-        assert model.grid
+        own = model.state[species]
+        assert model.grid and isinstance(own, Species)
         for sense in senses:
             if not isinstance(sense, _SUPPORTED):
                 names = ", ".join(kind.__name__ for kind in _SUPPORTED)
@@ -32,13 +36,8 @@ class Senses:
                 )
         self._torus, self._species, self._senses = Torus(model.grid), species, senses
         # Units are read here, because a trace should meet only numbers.
-        self._zeros = {
-            name: float(parse_unit(item_of(model, name).unit).offset)
-            for name in (
-                *(name for name, item in model.state.items() if isinstance(item, Field)),
-                *(f"{species}.{sense.trait}" for sense in senses if isinstance(sense, Own)),
-            )
-        }
+        sources = (sense._sources(own, model.state, model.grid) for sense in senses)
+        self._zeros = {n: float(parse_unit(u).offset) for read in sources for n, u in read.items()}
         self._patterns = {s: s._pattern.tolist() for s in senses if isinstance(s, Around)}
         self._radii = {s: metres(s.radius) for s in senses if isinstance(s, Nearest)}
 
@@ -72,7 +71,7 @@ class Senses:
     def _map(self, name: str, world: Tensors) -> Tensor:
         """A field, or a species' head count in each cell."""
         shape = self._torus.grid.shape
-        if name in self._zeros:
+        if name in world:
             return (world[name] - self._zeros[name]).expand(shape)
         if (places := world.get(f"{name}.position")) is None:
             return torch.zeros(shape)

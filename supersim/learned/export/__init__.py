@@ -1,0 +1,1 @@
+"""Learned students as ONNX graphs of a whole step, which a web page can run."""
