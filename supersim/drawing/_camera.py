@@ -169,7 +169,7 @@ class Camera:
         if self._view == "top":  # on whole pixels, so that nothing shimmers as it moves
             halves = np.array([columns, rows]) % 2 / 2
             poses[:, :2] = (np.round(poses[:, :2] / pixel - halves) + halves) * pixel
-        threads = self._simulation._program.threads
+        threads = self._simulation._program.workers.threads
         return Shots(self._view, rows, columns, pixel, worlds, poses, ids, threads)
 
     def _pose(self, at: Any, geometry: Geometry) -> list[float]:

@@ -18,10 +18,11 @@ import numpy as np
 from supersim.core._errors import MemoryLimitError, ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._outputs import Output
-from supersim.core.time._schedule import ROUNDING, Tick
+from supersim.core.time._schedule import ROUNDING
 from supersim.engine._resampling import copy_worlds, drop_rows
 from supersim.engine.backends._dask import Cluster, connected
 from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._observer import EachStep
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.state._batch import Batch
@@ -32,8 +33,8 @@ _FEWEST, _SHARES = 500, 4  # worlds that outweigh the Python around a chunk; chu
 _CROWDED_ROWS = 4e6  # in a chunk whose worlds have all reached the ceiling
 # If so many worlds raise an error before any has lasted, the fault is the model's own.
 _MOST_FAULTS = 200
-_SUPERVISION: ContextVar[tuple[Callable[[], object], str | None]] = ContextVar(
-    "supervision", default=(list, None)
+_SUPERVISION: ContextVar[tuple[Callable[[], object] | None, str | None]] = ContextVar(
+    "supervision", default=(None, None)
 )
 _CLUSTER: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 _TASKS = 256  # at most, in one call to a cluster
@@ -87,14 +88,16 @@ class BatchRunner:
 
     def __init__(self, model: Model, threads: int | None, ceiling: int | None = None) -> None:
         self.model, self._ceiling = model, ceiling
-        self._check, self._memory = _SUPERVISION.get()
-        self._program = Program(model, threads, None, False, keeps_solver_state=False)
+        check, self._memory = _SUPERVISION.get()
+        self._observers = [EachStep(lambda _: check())] if check else []
+        if ceiling and model._dt:
+            self._observers.append(EachStep(partial(_stop_the_crowded, ceiling)))
+        self._program = Program(model, threads, keeps_solver_state=False)
         self._budget = MemoryLimit(self._memory)
         self._cluster = _CLUSTER.get()
         self.worlds_run, self.failures = 0, Counter[str]()
-        rehearsal = Ensemble(model, 1, 0, None).batch(range(1), self._budget)
-        self._program.begin(rehearsal)  # what is wrong whatever the draw is raised here
-        rehearsal.close()
+        # What is wrong whatever the draw is raised here.
+        self._program.rehearse(Ensemble(model, 1, 0, None), self._budget)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BatchRunner, (self.model, 1, self._ceiling)
@@ -144,10 +147,9 @@ class BatchRunner:
         reasons: list[str] = []
         faults: list[Exception] = []
 
-        def run(worlds: range, share: Callable[[Batch], None]) -> None:
-            batch = ensemble.batch(worlds, self._budget)
+        def run(worlds: range) -> None:
+            batch = self._program.new_batch(ensemble, worlds, self._budget)
             try:
-                share(batch)
                 self._program.begin(batch)
                 found[worlds.start] = self._follow(batch, 0.0, times, reader())
                 reasons.extend(batch.reasons.values())
@@ -164,9 +166,9 @@ class BatchRunner:
                 batch.close()
             del batch
             for half in (worlds[: len(worlds) // 2], worlds[len(worlds) // 2 :]):
-                run(half, share)  # one world's fault stops its whole batch, so find that world
+                run(half)  # one world's fault stops its whole batch, so find that world
 
-        self._program.each(run, chunks)
+        self._program.workers.each(run, chunks)
         return [found[first] for first in sorted(found)], reasons, faults
 
     def _count(self, worlds: int, reasons: Sequence[str]) -> None:
@@ -186,32 +188,21 @@ class BatchRunner:
         for k, end in enumerate(map(float, times)):
             while batch.mass_balance and resets and resets[-1][0] < end - ROUNDING:
                 time, name = resets.pop()
-                self._run(batch, k, begin, begin := max(begin, time))
+                self._program.advance(batch, time, self._observers)
                 batch.mass_balance.entries[name][:] = 0
-            self._run(batch, k, begin, end)
-            values, begin = reader.read(batch, k), end
+            self._program.advance(batch, end, self._observers)
+            values = reader.read(batch, k)
             rows.append(
                 np.where(batch.failed[:, None], np.nan, values) if batch.reasons else values
             )
         return np.stack(rows, axis=1)
 
-    def _run(self, batch: Batch, k: int, begin: float, end: float) -> None:
-        steps = self.model._steps
-        self._check()
-        if not steps.dt and end > begin:
-            self._program.step(batch, Tick(k, begin, end - begin))
-        for tick in steps.ticks(steps.number(begin), steps.number(end)) if steps.dt else ():
-            if self._program.stop.is_set():
-                break
-            self._program.step(batch, tick)
-            self._stop_the_crowded(batch)
-            self._check()
 
-    def _stop_the_crowded(self, batch: Batch) -> None:
-        for name, table in batch.tables.items():
-            if self._ceiling and len(full := np.flatnonzero(np.diff(table.starts) > self._ceiling)):
-                batch.fail(full, f"{name} grew past the ceiling of {self._ceiling:,} records")
-                drop_rows(batch, full)
+def _stop_the_crowded(ceiling: int, batch: Batch) -> None:
+    for name, table in batch.tables.items():
+        if table.size > ceiling and len(full := np.flatnonzero(np.diff(table.starts) > ceiling)):
+            batch.fail(full, f"{name} grew past the ceiling of {ceiling:,} records")
+            drop_rows(batch, full)
 
 
 def _traced(
@@ -242,7 +233,7 @@ class Particles:
             "Use fewer worlds",
         )
         self._batches = self._empty()
-        swarm._program.each(lambda batch, _: swarm._program.begin(batch), self._batches)
+        swarm._program.each_batch(swarm._program.begin, self._batches)
         swarm._count(ensemble.size, [why for b in self._batches for why in b.reasons.values()])
 
     def advance(self, times: np.ndarray, reader: Callable[[], Reader]) -> np.ndarray:
@@ -276,11 +267,10 @@ class Particles:
         check_span(self._swarm.model, float(times[-1]))
         known, found = [set(batch.reasons) for batch in batches], {}
 
-        def run(batch: Batch, share: Callable[[Batch], None]) -> None:
-            share(batch)
+        def run(batch: Batch) -> None:
             found[id(batch)] = self._swarm._follow(batch, self.time, times, reader())
 
-        self._swarm._program.each(run, batches)
+        self._swarm._program.each_batch(run, batches)
         for batch, before in zip(batches, known, strict=True):
             self._swarm._count(0, [why for w, why in batch.reasons.items() if w not in before])
         return np.concatenate([found[id(batch)] for batch in batches])

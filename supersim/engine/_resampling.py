@@ -48,6 +48,7 @@ def copy_worlds(old: Sequence[Batch], new: Sequence[Batch], parents: np.ndarray,
         _copy_rows(old, new, name, parents)
     for batch, first in zip(new, edges, strict=False):
         batch.reasons = {int(w): "it had failed before" for w in np.flatnonzero(batch.failed)}
+        batch.steps_taken, batch.time = old[0].steps_taken, old[0].time
         batch.keys ^= salts[first : first + batch.size]
         _rename(batch, (salts[first : first + batch.size] & _ID_BITS).astype(np.int64))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from supersim.core.model._state import Field, Species
 from supersim.core.time._schedule import Tick
 from supersim.core.units._units import convert, parse_unit, time_unit
 from supersim.engine.loop._ensemble import Ensemble, in_si, restated
-from supersim.engine.loop._program import Program, events, warn_of_failures
+from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import Timeline, check_span
 from supersim.engine.output import _checkpoint
@@ -72,17 +72,14 @@ class Simulation:
     def _open(self, ensemble: Ensemble, chunk_size: int | None, options: _Options) -> None:
         self._ensemble, self._options = ensemble, options
         self._program = options.program(ensemble.model)
-        self._budget = MemoryLimit(options.memory)
-        self._budget.require(
+        self._limit = MemoryLimit(options.memory)
+        self._limit.require(
             ensemble.size * ensemble.world_bytes,
             f"for {ensemble.size:,} worlds at once",
             "Use fewer worlds, or ss.run, which holds only a few at a time",
         )
-        self._chunks = ensemble.chunks(chunk_size or self._program.chunk_size(ensemble))
-        self._batches = [
-            ensemble.batch(worlds, self._budget, backend=self._program.backend)
-            for worlds in self._chunks
-        ]
+        self._chunks = ensemble.chunks(chunk_size or ensemble.chunk_size(self._program.device))
+        self._batches = [self._program.new_batch(ensemble, w, self._limit) for w in self._chunks]
         # The time asked for is kept apart from the steps taken, so that rounding never adds up.
         self._steps, self._asked, self._releases = 0, 0.0, 0
         self._is_whole = True
@@ -124,12 +121,12 @@ class Simulation:
         self._check_whole()
         timeline = Timeline(self.model, duration, every, self._asked)
         live = dict(zip(self._chunks, self._batches, strict=True))
-        with self._budget.part() as room:
+        with self._limit.part() as room:
             recording = Recording(self._ensemble, self._program, timeline, record, room, live=live)
             self._is_whole = False
             result = recording.run(progress)
-        self._is_whole, self._asked, steps = True, timeline.end, self.model._steps
-        self._steps = steps.number(self._asked) if steps.dt else self._steps + 1
+        self._is_whole = True
+        self._arrive(timeline.end)
         return result
 
     def look(self, record: str | Iterable[str] | None = None) -> xr.Dataset:
@@ -140,7 +137,7 @@ class Simulation:
         for name in (n for n, o in outputs.items() if o.statistic in spanning):
             raise ModelError(f"{name} covers a span of time. Record it with `run`.")
         layout, chunks = layout_of(self.model, outputs), {}
-        with self._budget.part() as room:
+        with self._limit.part() as room:
             store = MemoryStore(self._ensemble, layout, 1, room)
             recorder = Recorder(self._ensemble, outputs, np.array([self.time]), store)
             for worlds, batch in zip(self._chunks, self._batches, strict=True):
@@ -235,7 +232,7 @@ class Simulation:
 
     def trigger(self, process: str) -> None:
         """Have an event, such as a harvest or a release, also happen now."""
-        if process not in (known := events(self.model)):
+        if process not in (known := event_names(self.model)):
             raise ModelError(f"The model has no event {process!r}. {suggest(process, known)}")
         self._releases += 1
         now = self._now._replace(dt=self.model._steps.tick(self._steps).dt)
@@ -330,38 +327,29 @@ class Simulation:
         restored._steps, restored._asked, restored._releases = header["clock"]
         for batch, saved in zip(restored._batches, arrays, strict=True):
             fill(batch, saved)
+            batch.steps_taken, batch.time = restored._steps, restored.time
         return restored
 
     def _advance_to(self, time: float) -> None:
-        steps, first = self.model._steps, self._steps
-        last = steps.number(time) if steps.dt else first + 1
-        check_span(self.model, steps.time(last) if steps.dt else time)
+        steps = self.model._steps
+        check_span(self.model, steps.time(steps.number(time)) if steps.dt else time)
+        self._each(lambda batch: self._program.advance(batch, time))
+        self._arrive(time)
 
-        def ticks() -> Iterator[Tick]:
-            for n in range(first, last):
-                if self._program.stop.is_set():
-                    return
-                yield steps.tick(n) if steps.dt else Tick(n, self._asked, time - self._asked)
-
-        def advance(batch: Batch) -> None:
-            for tick in ticks():
-                self._program.step(batch, tick)
-
-        self._each(advance)
-        self._steps, self._asked = last, time
+    def _arrive(self, time: float) -> None:
+        steps, self._asked = self.model._steps, time
+        self._steps = steps.number(time) if steps.dt else self._steps + 1
+        for batch in self._batches:  # a run's last record may fall a rounding short of its end
+            batch.time = self.time
 
     def _each(self, work: Callable[[Batch], None]) -> None:
-        def shared(batch: Batch, share: Callable[[Batch], None]) -> None:
-            share(batch)
-            work(batch)
-
         self._check_whole()
         known = [len(batch.reasons) for batch in self._batches]
         self._is_whole = False
-        self._program.each(shared, self._batches)
+        self._program.each_batch(work, self._batches)
         self._is_whole = True
         new = (list(b.reasons.values())[n:] for b, n in zip(self._batches, known, strict=True))
-        warn_of_failures((reason for reasons in new for reason in reasons), self._ensemble.size)
+        self._ensemble.warn_of_failures(reason for reasons in new for reason in reasons)
 
     def _patch(self, near: Any, radius: Any) -> _edits.Patch | None:
         return None if near is None else _edits.Patch(self.model.grid, near, radius)
@@ -380,3 +368,22 @@ class Simulation:
                 f"The model has no {kind.__name__.lower()} {name!r}. {suggest(name, known)}"
             )
         return self.model.state[name]
+
+
+def event_names(model: Model) -> list[str]:
+    """The processes that act at moments. Of those that set a world up, only pulses count."""
+    return [
+        p.name
+        for p in model.processes
+        if model._schedules[p.name].is_pulse
+        and p.when != "birth"
+        and (p.when != "start" or p._is_pulse)
+    ]
+
+
+def simulation_of(ensemble: Ensemble, threads: int | None, memory: str | None) -> Simulation:
+    """Live worlds that, unlike a user's, may each have their own draw of the parameters."""
+    live = Simulation.__new__(Simulation)
+    live._open(ensemble, None, _Options(threads, None, memory, False))
+    live._each(live._program.begin)
+    return live

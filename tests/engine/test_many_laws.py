@@ -83,6 +83,6 @@ def test_more_laws_of_the_same_functions_need_no_more_code():
         laws = [f.Decay("a", loss=1, name=f"loss{i}") for i in range(n)]
         live = ss.Simulation(ss.Model(state=[ss.Field("a", initial=1)], processes=laws))
         assert float(live.run("0.01 year")["a.total"][0, -1]) == approx(np.exp(-0.01 * n))
-        return [*live._program._stages[0]._functions.values()]
+        return [*live._program.stages[0]._functions.values()]
 
     assert functions(40) == functions(90)

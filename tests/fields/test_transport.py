@@ -5,7 +5,6 @@ from scipy import stats
 
 import supersim as ss
 from supersim import fields
-from supersim.core.time._schedule import Tick
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
 from supersim.engine.state._memory import MemoryLimit
@@ -225,12 +224,12 @@ def test_paused_worlds_are_left_as_they_are():
     ]
     state = [ss.Field("u", initial=np.eye(4))]
     model = ss.Model(grid=ss.Grid((4, 4)), step="1 day", state=state, processes=processes)
-    program = Program(model, 1, None, False)
+    program = Program(model)
     batch = Ensemble(model, 2, 1, None).batch(range(2), MemoryLimit(None))
     program.begin(batch)
     before = {name: values.copy() for name, values in batch.fields.items()}
     with batch.only(np.array([True, False])):
-        program.step(batch, Tick(0, 0.0, 86_400.0))
+        program.advance(batch, 86_400.0)
     for name, values in batch.fields.items():
         assert (values[0] != before[name][0]).any() and (values[1] == before[name][1]).all()
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core.model._model import Model
 from supersim.core.model._state import Species
 from supersim.core.units._units import parse_unit
+from supersim.engine.backends._backend import SERIAL, Backend
 from supersim.engine.backends._devices import chunk_size
 from supersim.engine.loop._draws import checked_draws
 from supersim.engine.loop._failed_students import runnable
@@ -100,7 +103,13 @@ class Ensemble:
     def chunks(self, size: int) -> list[range]:
         return [range(first, min(first + size, self.size)) for first in range(0, self.size, size)]
 
-    def batch(self, worlds: range, budget: MemoryLimit, **home: Any) -> Batch:
+    def batch(
+        self,
+        worlds: range,
+        limit: MemoryLimit,
+        backend: Backend = SERIAL,
+        reusable: Iterable[np.ndarray] = (),
+    ) -> Batch:
         """Empty worlds with their keys and parameters. Variants of a replicate share a key."""
         numbers = np.arange(worlds.start, worlds.stop)
         index = dict(zip(self.dims, np.unravel_index(numbers, self.shape), strict=True))
@@ -110,7 +119,17 @@ class Ensemble:
         for name, varied in self._varied.items():
             own = varied[index["draw" if name in self.draws else name]]
             values[name] = parse_unit(self.model.parameters[name].unit).to_si(own)
-        return Batch(self.model, keys, values, budget, **home)
+        return Batch(self.model, keys, values, limit, backend, reusable)
+
+    def warn_of_failures(self, reasons: Iterable[str]) -> None:
+        """Given the reason for each world that has failed."""
+        for reason, count in Counter(reasons).items():
+            warnings.warn(
+                f"{count} of {self.size} worlds failed: {reason}. They are NaN from then on, and "
+                "marked in the variable 'failed'.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
 
 def in_si(model: Model, name: str, worlds: int) -> np.ndarray | str:

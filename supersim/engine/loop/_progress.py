@@ -31,6 +31,11 @@ class Progress:
             bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
         )
 
+    @property
+    def is_read(self) -> bool:
+        """Whether anyone sees what is added."""
+        return bool(self._report or self._shown)
+
     def add(self, done: float) -> None:
         if self._report:
             with self._lock:

@@ -10,7 +10,7 @@ import numpy as np
 
 from supersim.compiler._interrupts import poll
 from supersim.core.model._coupling import Coupling, Group
-from supersim.core.time._schedule import ROUNDING, Tick
+from supersim.core.time._schedule import ROUNDING, SET_UP, Tick
 from supersim.engine.loop._step_means import MIDDLE, add_part, end_step
 from supersim.engine.loop._substep_counts import HALVED, SubstepCounts
 from supersim.engine.ode._rates_stage import RatesStage
@@ -20,36 +20,89 @@ from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import watching
 
 _PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
-_GLIMPSE = 1.0  # seconds that pass before an event reads a series, which so takes the day's value
+_LAG = 1.0  # seconds that pass before an event reads a series, so that it sees the day's value
+#: Where a step is cut: the continuous stages, each moment with its event, and the final pulses.
+Block = tuple[Sequence[int], Sequence[tuple[float, int | None]], Sequence[int]]
+_UNCUT: tuple[set[int], dict[int, Block]] = set(), {}
 
 
-class Step:
-    """`after(k)` is called each time that stage k has acted."""
+class OperatorSplitting:
+    """Has the stages act on one batch in turn. A stage is known by its number, k."""
 
-    def __init__(
-        self,
-        batch: Batch,
-        tick: Tick,
-        stages: Sequence[Stage],
-        births: BirthRules,
-        after: Callable[[int], Any] | None,
-    ) -> None:
-        self._batch, self._tick, self._stages, self._births = batch, tick, stages, births
-        self._after = after
-        self._plan: Plan = batch.bound(Plan, Plan)
-        self._nodes = self._plan.coupling.nodes
+    def __init__(self, batch: Batch, stages: Sequence[Stage], births: BirthRules) -> None:
+        self._batch, self._stages, self._births, self._tick = batch, stages, births, SET_UP
+        #: Each is called with k whenever stage k has acted.
+        self.after_stage: Sequence[Callable[[int], object]] = ()
+        self._coupling = coupling = Coupling.of(batch.model)
+        self._nodes = nodes = coupling.nodes
+        self._groups = {k: group for group in coupling.groups for k in group.nodes}
+        begun = {group.nodes[0]: group for group in coupling.groups}
+        #: The stages that act after the start, each with the group that it begins.
+        self._order = [
+            (k, stage, begun.get(k))
+            for k, stage in enumerate(stages)
+            if nodes[k].processes[0].when != "start"
+        ]
+        sections = coupling.sections
+        main = max(sections, key=len, default=())
+        #: For each section, its events, what else cuts it, and the pulses that end a step.
+        self._timed: list[tuple[Any, ...]] = []
+        for section, before in zip(sections, [(), *sections], strict=False):
+            earlier = range(max(before, default=0), max(section, default=0))
+            ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
+            periods: list[Callable[[Tick], Sequence[float]]]
+            periods = [nodes[k].breaks for k in section if nodes[k].has_breaks]
+            periods += [
+                partial(nodes[k].processes[0]._breaks, batch.model)
+                for k in section
+                if k in coupling.followed
+            ]
+            events = coupling.events if section is main else []
+            if events or ending or periods:
+                self._timed.append((section, events, periods, ending))
 
-    def take(self, some: slice) -> None:
-        moved, blocks = self._plan.cut(self._tick)
-        for k in range(len(self._stages))[some]:
-            if k in blocks:
+    def take(self, tick: Tick, stop: int | None) -> None:
+        """The stages from the batch's next one to the end of the step, or up to `stop`."""
+        batch, order, self._tick = self._batch, self._order, tick
+        moved, blocks = self._cut(tick) if self._timed else _UNCUT
+        is_plain = not (blocks or self._coupling.sources or self.after_stage or batch.mass_balance)
+        if batch.next_stage or stop is not None:
+            some = range(len(self._stages))[batch.next_stage : stop]
+            is_plain, order = False, [entry for entry in order if entry[0] in some]
+        for k, stage, group in order:
+            if is_plain and group is not None:
+                batch.substeps[group] = counts = self._counts(group, tick)
+                is_plain = counts is None
+            if is_plain:  # what the calls below would come to, at a cost that a small world feels
+                stage.advance(batch, tick)
+                if stage.adds:
+                    self._births.run_for_new(batch, tick, stage.adds)
+            elif k in blocks:
                 self._in_parts(*blocks[k])
             elif k not in moved:
-                self._in_its_place(k, self._tick, False)
+                self._in_its_place(k, tick, False)
+
+    def _cut(self, tick: Tick) -> tuple[set[int], dict[int, Block]]:
+        """The stages that leave their places in this step, and by place, what acts there."""
+        nodes, moved, blocks = self._nodes, set[int](), dict[int, Block]()
+        for section, events, periods, ending in self._timed:
+            dated = [(time, k) for k in events for time in nodes[k].schedules[0].moments(tick)]
+            ends = [(time, None) for period in periods for time in period(tick)]
+            due = [k for k in ending if nodes[k].schedules[0].spans(tick)]
+            if dated or ends or due:
+                members = {*section, *(k for _, k in dated)}
+                slot = self._coupling.slot(members)
+                early = [k for k in due if k < slot]
+                moved |= members.union(early)
+                blocks[slot] = section, sorted(dated + ends, key=lambda moment: moment[0]), early
+        return moved, blocks
+
+    def _counts(self, group: Group, tick: Tick) -> np.ndarray | None:
+        return self._batch.bound(group, SubstepCounts, self._coupling, group)(tick)
 
     def _act(self, k: int, tick: Tick, is_part: bool, span: float | None = None) -> None:
         """A source acts with the rate laws of its field, and not in its own place."""
-        sources = self._plan.coupling.sources
+        sources = self._coupling.sources
         if not sources:
             return self._act_alone(k, tick, is_part, span)
         if own := [source for source, laws in sources.items() if laws == k]:
@@ -68,16 +121,16 @@ class Step:
             add_part(batch, name, share)
         if stage.adds:
             self._births.run_for_new(batch, tick, stage.adds)
-        if self._after:
-            self._after(k)
+        for call in self.after_stage:
+            call(k)
 
     def _end_means(self, nodes: Iterable[int]) -> None:
         for k in nodes:
             for name in self._nodes[k].means:
                 with watching(self._batch, self._stages[k].processes):
                     end_step(self._batch, name)
-                if self._after:
-                    self._after(k)
+                for call in self.after_stage:
+                    call(k)
 
     def _in_parts(
         self,
@@ -86,13 +139,13 @@ class Step:
         at_end: Sequence[int],
     ) -> None:
         """Run up to each moment, and have its event act, if it has one."""
-        tick, now, readers = self._tick, self._tick.time, self._plan.coupling.series_readers
+        tick, now, readers = self._tick, self._tick.time, self._coupling.series_readers
         is_cut = any(time > now + ROUNDING or event in readers for time, event in moments)
         end = tick.time + tick.dt
         for part, (time, event) in enumerate([*moments, (end, None)]):
             stops = {part: time}
             if event in readers:
-                stops[part + len(moments) + 1] = min(time + _GLIMPSE, end)
+                stops[part + len(moments) + 1] = min(time + _LAG, end)
             for number, stop in stops.items():
                 if stop > now + ROUNDING:
                     span = tick._replace(time=now, dt=stop - now, part=number) if is_cut else tick
@@ -107,11 +160,11 @@ class Step:
 
     def _in_its_place(self, k: int, tick: Tick, is_part: bool) -> None:
         """A stage acts here in the worlds that need no sub-steps. The others wait for the slot."""
-        batch, group = self._batch, self._plan.groups.get(k)
+        batch, group = self._batch, self._groups.get(k)
         if group is None:
             return self._act(k, tick, is_part)
         if k == group.nodes[0]:
-            batch.substeps[group] = self._plan.counts(batch, group, tick)
+            batch.substeps[group] = self._counts(group, tick)
         if (counts := batch.substeps[group]) is None:
             return self._act(k, tick, is_part)
         if not counts.all():
@@ -132,14 +185,14 @@ class Step:
                 poll()
                 for half in range(2):
                     part = _part(tick, half, 2)
-                    again = self._plan.counts(batch, group, part)
+                    again = self._counts(group, part)
                     self._together(
                         group, part, np.maximum(0 * counts if again is None else again, 1)
                     )
 
     def _substeps(self, group: Group, tick: Tick, count: int) -> None:
         """Strang's splitting: rate laws take half a sub-step before the others, and half after."""
-        nodes = [k for k in group.nodes if k not in self._plan.coupling.sources]
+        nodes = [k for k in group.nodes if k not in self._coupling.sources]
         series = [k for k in nodes if self._nodes[k].is_series]
         laws = [k for k in nodes if self._nodes[k].is_halved]
         others = [k for k in nodes if k not in (*series, *laws)]
@@ -164,56 +217,3 @@ class Step:
 def _part(tick: Tick, n: int, count: int) -> Tick:
     dt = tick.dt / count
     return Tick(tick.number, tick.time + n * dt, dt, ((tick.part + 1) * _PARTS + n) % 2**64)
-
-
-Block = tuple[Sequence[int], Sequence[tuple[float, int | None]], Sequence[int]]
-
-
-class Plan:
-    """What a batch needs to know of its model's coupling."""
-
-    def __init__(self, batch: Batch) -> None:
-        self.coupling = coupling = Coupling.of(batch.model)
-        self.groups = {k: group for group in coupling.groups for k in group.nodes}
-        nodes, sections = coupling.nodes, coupling.sections
-        main = max(sections, key=len, default=())
-        #: For each section, its events, what else cuts it, and the pulses that end a step.
-        self._timed: list[tuple[Any, ...]] = []
-        for section, before in zip(sections, [(), *sections], strict=False):
-            earlier = range(max(before, default=0), max(section, default=0))
-            ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
-            periods: list[Callable[[Tick], Sequence[float]]]
-            periods = [nodes[k].breaks for k in section if nodes[k].has_breaks]
-            periods += [
-                partial(nodes[k].processes[0]._breaks, batch.model)
-                for k in section
-                if k in coupling.followed
-            ]
-            events = coupling.events if section is main else []
-            if events or ending or periods:
-                self._timed.append((section, events, periods, ending))
-        #: If only sub-steps can take a stage from its place, those that act after the start, each
-        #: with the group that it begins.
-        self.plain: list[tuple[int, Group | None]] | None = None
-        if not (self._timed or coupling.sources):
-            begun = {group.nodes[0]: group for group in coupling.groups}
-            acting = (k for k, node in enumerate(nodes) if node.processes[0].when != "start")
-            self.plain = [(k, begun.get(k)) for k in acting]
-
-    def counts(self, batch: Batch, group: Group, tick: Tick) -> np.ndarray | None:
-        return batch.bound(group, SubstepCounts, self.coupling, group)(tick)
-
-    def cut(self, tick: Tick) -> tuple[set[int], dict[int, Block]]:
-        """The stages that leave their places in this step, and by place, what acts there."""
-        nodes, moved, blocks = self.coupling.nodes, set[int](), dict[int, Block]()
-        for section, events, periods, ending in self._timed:
-            dated = [(time, k) for k in events for time in nodes[k].schedules[0].moments(tick)]
-            ends = [(time, None) for period in periods for time in period(tick)]
-            due = [k for k in ending if nodes[k].schedules[0].spans(tick)]
-            if dated or ends or due:
-                members = {*section, *(k for _, k in dated)}
-                slot = self.coupling.slot(members)
-                early = [k for k in due if k < slot]
-                moved |= members.union(early)
-                blocks[slot] = section, sorted(dated + ends, key=lambda moment: moment[0]), early
-        return moved, blocks

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
-from supersim.core.time._schedule import Tick, month_and_day
+from supersim.core.time._schedule import month_and_day
 from supersim.core.units._units import DAY, is_in_months, seconds, split, time_unit
 
 _DEFAULT_RECORDS = 200  # for a model that has no step
@@ -59,14 +58,6 @@ class Timeline:
         days = np.array([calendar.instant(year, *self._day) for year in years])
         days = steps.time(np.ceil(steps.nominal(days) / steps.dt - 1e-9)) if steps.dt else days
         return np.unique(np.clip([begin, *days, end], begin, end))
-
-    def ticks(self, times: np.ndarray, record: int, taken: int = 0) -> Iterator[Tick]:
-        """The steps that lead to a record from the one before, less those `taken` already."""
-        steps, begin, end = self._steps, float(times[record - 1]), float(times[record])
-        if steps.dt:
-            yield from steps.ticks(max(steps.number(begin), taken), steps.number(end))
-        elif taken < record:
-            yield Tick(record - 1, begin, end - begin)
 
 
 def check_span(model: Model, end: float) -> None:

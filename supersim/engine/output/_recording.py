@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,13 +12,14 @@ import xarray as xr
 
 from supersim.core._errors import MemoryLimitError
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._program import Program, warn_of_failures
+from supersim.engine.loop._observer import Observer
+from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output import _checkpoint
 from supersim.engine.output._identity import identity
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
-from supersim.engine.output._resume import Checkpoint
+from supersim.engine.output._resume import Checkpoint, SaveObserver
 from supersim.engine.output._stores import Chunk, DiskStore, MemoryStore, record_bytes
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import MemoryLimit, in_words
@@ -50,12 +51,12 @@ class Recording:
         self._outputs = chosen_outputs(ensemble.model, record)
         self._layout = layout = layout_of(ensemble.model, self._outputs)
         part = range(chunks[0].start, chunks[-1].stop) if chunks else None
-        per_chunk = len(chunks[0]) if chunks else program.chunk_size(ensemble)
+        per_chunk = len(chunks[0]) if chunks else ensemble.chunk_size(program.device)
         size = len(part) if part else ensemble.size
         #: Of the result, tracks aside.
         self.bytes = size * timeline.records * record_bytes(layout)
         kept = _PER_TIME * timeline.records + _PER_WORLD * size if folder else self.bytes
-        at_once = 0 if live else min(size, program.threads * per_chunk)
+        at_once = 0 if live else min(size, program.workers.threads * per_chunk)
         working = at_once * ensemble.world_bytes
         budget.require(
             kept + working,
@@ -84,10 +85,7 @@ class Recording:
         self._checkpoint = checkpoint
 
     def rehearse(self) -> None:
-        """Set up one world, so that a rule that does not compile is found before any run begins."""
-        batch = self._new(range(1))
-        self._program.begin(batch)
-        batch.close()
+        self._program.rehearse(self._ensemble, self._budget)
 
     def run(self, progress: Shown) -> xr.Dataset:
         ensemble, unit, begin = self._ensemble, self._timeline.unit, self.times[0]
@@ -96,7 +94,7 @@ class Recording:
         with Progress(ensemble.model.name, total, progress, done) as bar:
             while todo := [w for w, c in self._chunks.items() if c.records < len(self.times)]:
                 try:
-                    self._program.each(partial(self._run_chunk, bar=bar), todo)
+                    self._program.workers.each(partial(self._run_chunk, bar=bar), todo)
                 except MemoryLimitError as error:
                     cut_short = self._recorder.dataset(unit, self._chunks)
                     error.result = cut_short.assign_attrs(stopped=str(error))
@@ -113,13 +111,13 @@ class Recording:
             for world, reason in chunk.failures
             if reason  # a live world that had failed before has been warned of
         )
-        warn_of_failures(new, ensemble.size)
+        ensemble.warn_of_failures(new)
         return self._recorder.dataset(unit, self._chunks)
 
     def values(self, at_each_step: Shown) -> tuple[dict[str, np.ndarray], list[tuple[int, str]]]:
         """Run. Returns each array or table, and the failures, counted from the first world."""
         with Progress("", 1, at_each_step) as bar:
-            self._program.each(partial(self._run_chunk, bar=bar), list(self._chunks))
+            self._program.workers.each(partial(self._run_chunk, bar=bar), list(self._chunks))
         store, chunks, first = self._store, self._chunks, next(iter(self._chunks)).start
         found = {
             name: (store.array if isinstance(own, tuple) else store.table)(name, chunks)
@@ -127,17 +125,28 @@ class Recording:
         }
         return found, [(w[k] - first, why) for w, c in chunks.items() for k, why in c.failures]
 
-    def _run_chunk(self, worlds: range, share: Callable[[Batch], None], bar: Progress) -> None:
+    def _run_chunk(self, worlds: range, bar: Progress) -> None:
         chunk, checkpoint = self._chunks[worlds], self._checkpoint
         if checkpoint and checkpoint.is_due.is_set():
             return
-        batch = self._live[worlds] if self._live else self._new(worlds)
+        if self._live:
+            batch = self._live[worlds]
+            batch.backend = self._program.workers.backend
+        else:
+            batch = self._program.new_batch(self._ensemble, worlds, self._budget)
         known = set(batch.reasons)
         try:
-            share(batch)
-            self._open(batch, worlds, chunk)
-            self._advance(batch, worlds, chunk, bar)
-            if checkpoint and not self._program.stop.is_set():
+            self._open(batch, chunk)
+            records = _RecordObserver(self._recorder, self.times, worlds, chunk)
+            records.look(batch)
+            observers: list[Observer] = [records]
+            observers += [_ProgressObserver(bar, batch)] if bar.is_read else []
+            observers += [SaveObserver(checkpoint)] if checkpoint else []
+            try:
+                self._program.advance(batch, float(self.times[-1]), observers)
+            finally:
+                chunk.steps = batch.steps_taken
+            if checkpoint:
                 self._save(checkpoint, batch, worlds, chunk)
         except MemoryError as error:
             is_ours, unit = isinstance(error, MemoryLimitError), self._timeline.unit
@@ -155,36 +164,21 @@ class Recording:
             else:
                 self._program.finish(batch)
 
-    def _new(self, worlds: range) -> Batch:
-        return self._ensemble.batch(worlds, self._budget, **self._program.home())
-
-    def _open(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
+    def _open(self, batch: Batch, chunk: Chunk) -> None:
         if not chunk.records:
             if not self._live:
                 self._program.begin(batch)
             self._recorder.watch(batch, with_founders=True)
-            self._recorder.take(batch, worlds, chunk)
             return
         assert self._checkpoint and isinstance(self._store, DiskStore)
         arrays = self._checkpoint.state_of(self._store, chunk)
         _checkpoint.fill(batch, arrays)
-        batch.reasons = dict(chunk.failures)
+        steps, batch.reasons = batch.model._steps, dict(chunk.failures)
+        batch.steps_taken = chunk.steps
+        batch.time = steps.time(chunk.steps) if steps.dt else float(self.times[chunk.steps])
         self._recorder.watch(batch, with_founders=False)
         for name, entries in batch.mass_balance.entries.items() if batch.mass_balance else ():
             entries[...] = arrays[f"ledger/{name}"]
-
-    def _advance(self, batch: Batch, worlds: range, chunk: Chunk, bar: Progress) -> None:
-        while chunk.records < len(self.times):
-            for tick in self._timeline.ticks(self.times, chunk.records, chunk.steps):
-                if self._program.stop.is_set():
-                    return
-                began = time.monotonic()
-                self._program.step(batch, tick)
-                chunk.steps = tick.number + 1
-                bar.add(len(worlds) * tick.dt)
-                if self._checkpoint and self._checkpoint.should_pause(began):
-                    return
-            self._recorder.take(batch, worlds, chunk)
 
     def _save(self, checkpoint: Checkpoint, batch: Batch, worlds: range, chunk: Chunk) -> None:
         assert isinstance(self._store, DiskStore)
@@ -197,3 +191,28 @@ class Recording:
     def _reached(self, chunk: Chunk) -> float:
         recorded = float(self.times[max(chunk.records - 1, 0)])
         return max(recorded, self._ensemble.model._steps.time(chunk.steps))
+
+
+class _RecordObserver(Observer):
+    """Takes a chunk's records as their times come."""
+
+    def __init__(self, recorder: Recorder, times: np.ndarray, worlds: range, chunk: Chunk) -> None:
+        self._recorder, self._times, self._worlds, self._chunk = recorder, times, worlds, chunk
+        self.due = times.item(chunk.records)
+
+    def look(self, batch: Batch) -> bool:
+        times, chunk = self._times, self._chunk
+        while self.due <= batch.time:
+            self._recorder.take(batch, self._worlds, chunk)
+            self.due = times.item(chunk.records) if chunk.records < len(times) else math.inf
+        return False
+
+
+class _ProgressObserver(Observer):
+    def __init__(self, bar: Progress, batch: Batch) -> None:
+        self._bar, self._counted = bar, batch.time
+
+    def look(self, batch: Batch) -> bool:
+        self._bar.add(batch.size * (batch.time - self._counted))
+        self._counted = batch.time
+        return False

@@ -21,7 +21,7 @@ from supersim.core.files._overwriting import check_folder
 from supersim.engine.backends._dask import Cluster
 from supersim.engine.backends._devices import checked_device
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._program import Program, warn_of_failures
+from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._identity import identity
@@ -54,7 +54,7 @@ class _Job:
             return self._run(worlds, budget)
 
     def _run(self, worlds: range, budget: MemoryLimit) -> Share:
-        program = Program(self.ensemble.model, self.threads, self.device, False)
+        program = Program(self.ensemble.model, self.threads, self.device)
         chunks = [worlds[k : k + self.chunk] for k in range(0, len(worlds), self.chunk)]
         recording = Recording(
             self.ensemble, program, self.timeline, self.record, budget, chunks=chunks
@@ -93,10 +93,8 @@ class RemoteRecording:
         self._cluster, self._ensemble, self._timeline = cluster, ensemble, timeline
         self._outputs, self._budget = chosen_outputs(ensemble.model, record), budget
         self._layout, self._path = layout_of(ensemble.model, self._outputs), path
-        self._program = Program(ensemble.model, 1 if threads is None else threads, None, False)
-        self._job = _Job(
-            ensemble, timeline, record, self._program.threads, checked_device(device), memory
-        )
+        threads = Program(ensemble.model, 1 if threads is None else threads).workers.threads
+        self._job = _Job(ensemble, timeline, record, threads, checked_device(device), memory)
         self.bytes = ensemble.size * timeline.records * record_bytes(self._layout)
         if path is None:
             budget.require(self.bytes, "for its result", "Stream it to a file with out=")
@@ -127,7 +125,7 @@ class RemoteRecording:
                 for name, values in share.values.items():
                     store.put_whole(name, worlds, values)
                 bar.add(len(worlds))
-        warn_of_failures((why for c in chunks.values() for _, why in c.failures), ensemble.size)
+        ensemble.warn_of_failures(why for chunk in chunks.values() for _, why in chunk.failures)
         return Recorder(ensemble, self._outputs, times, store).dataset(self._timeline.unit, chunks)
 
     def _cut(self) -> tuple[int, int]:

@@ -24,6 +24,7 @@ from supersim.compiler._interrupts import stopped_by
 from supersim.core._errors import ModelError, check_format
 from supersim.core._version import version
 from supersim.core.files._atomic import flush, held_by_one_run, replacing
+from supersim.engine.loop._observer import Observer
 from supersim.engine.output import _checkpoint
 from supersim.engine.output._identity import difference
 from supersim.engine.output._stores import Chunk, DiskStore
@@ -219,6 +220,17 @@ class Checkpoint:
             f"The checkpoint {self.folder} is damaged: {path} is missing, cut short or changed. "
             "It is left as it was. Restore it from a copy, or start again in another folder."
         )
+
+
+class SaveObserver(Observer):
+    """Pauses a chunk when a save is due."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, self._looked = checkpoint, time.monotonic()
+
+    def look(self, batch: Batch) -> bool:
+        began, self._looked = self._looked, time.monotonic()
+        return self._checkpoint.should_pause(began)
 
 
 def _sum(data: Any) -> int:

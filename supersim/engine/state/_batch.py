@@ -79,6 +79,9 @@ class Batch:
         #: Not zero for the worlds that have failed, and why each did.
         self.failed = self.zeros(self.size, np.int64)
         self.reasons: dict[int, str] = {}
+        #: How far `Program.advance` has brought it: whole steps, the time at which they ended, and
+        #: the stage from which the next goes on.
+        self.steps_taken, self.time, self.next_stage = 0, 0.0, 0
         #: Whether some of them are only waiting: see `only`.
         self.has_paused = False
         #: For each group of processes, the sub-steps of each world in the present step.

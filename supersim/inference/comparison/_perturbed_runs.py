@@ -15,7 +15,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field
 from supersim.core.units._units import parse_unit
-from supersim.engine._simulation import Simulation, _Options
+from supersim.engine._simulation import Simulation, simulation_of
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._progress import Progress
 from supersim.engine.state._batch import Batch
@@ -106,7 +106,7 @@ def paired_runs(
     room = min(_GROUP_BYTES, _GROUP_SHARE * (limit := MemoryLimit(plan.memory).limit))
     size = max(1, int(room / max(Ensemble(m, 1, seed, None).world_bytes for m in on_trial)))
     # The disturbed copies have a limit of their own.
-    options, sides = _Options(plan.threads, None, f"{limit / 2:.0f} byte", False), []
+    memory, sides = f"{limit / 2:.0f} byte", []
     for model in on_trial:
         groups = []
         for first in range(0, worlds, size):
@@ -118,9 +118,7 @@ def paired_runs(
                 None,
                 own or None,
             )
-            live = Simulation.__new__(Simulation)
-            live._open(ensemble, None, options)
-            live._each(live._program.begin)
+            live = simulation_of(ensemble, plan.threads, memory)
             groups.append(_followed(live, plan, disturb, bar))
         sides.append(Runs.joined(groups))
     for found in (sides[1].series, sides[1].perturbed):

@@ -86,7 +86,7 @@ def sensitivity(
     if isinstance(output, str):
         output = f"{output}.total" if output in model.state else output
         record, every = output, every or duration or model.duration
-    program, timeline = Program(model, threads, None, False), Timeline(model, duration, every)
+    program, timeline = Program(model, threads), Timeline(model, duration, every)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # reported below
         runs = Recording(ensemble, program, timeline, record, MemoryLimit(None)).run(progress)
     values = _values(runs, output).reshape(samples, -1)

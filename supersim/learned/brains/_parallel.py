@@ -61,10 +61,10 @@ class PettingZooEnv(ParallelEnv):
         """With a seed, the world is the first replicate of `ss.run` with that seed."""
         self._seed = self._seed + 1 if seed is None else seed
         self._env = TrainingEnv(self._model, 1, self._seed, self._duration)
-        stages, own = self._env.program._stages, {t.name for t in self._thinks.values()}
+        stages, own = self._env.program.stages, {t.name for t in self._thinks.values()}
         self._pause = next(k for k, stage in enumerate(stages) if stage.name in own)
         self._agents: dict[str, dict[int, str]] = {species: {} for species in self._thinks}
-        self._env.step(slice(self._pause))
+        self._env.advance(0, self._pause)
         seen, self._totals = self._observe()
         self.agents = list(seen)
         return seen, {agent: {} for agent in seen}
@@ -79,9 +79,8 @@ class PettingZooEnv(ParallelEnv):
                     f"got {actions.get(agent)!r}."
                 )
         self._actions, env, before = actions, self._env, self._totals
-        env.step(slice(self._pause, None))
-        if not (is_over := env.taken == env.steps):
-            env.step(slice(self._pause))
+        is_over = env.batch.steps_taken + 1 == env.steps
+        env.advance(1, None if is_over else self._pause)
         seen, self._totals = self._observe()
         dead = {agent: agent not in seen for agent in [*self.agents, *seen]}
         rewards = {}

@@ -13,8 +13,10 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.units._units import Unit, convert, parse_unit
 from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._observer import EachStep
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._timeline import check_span
+from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import MemoryLimit
 from supersim.engine.state._table import Table
 from supersim.learned.brains._policy_runner import PolicyRunner
@@ -29,24 +31,26 @@ class TrainingEnv:
     """One batch of worlds, for one episode."""
 
     def __init__(self, model: Model, worlds: int, seed: int, duration: str | None) -> None:
-        self.steps, self.taken = episode_steps(model, duration), 0
+        self.steps = episode_steps(model, duration)
         check_span(model, model._steps.time(self.steps))
-        self.program = Program(model, 1, None, False)
+        self.program = Program(model)
         self.batch = Ensemble(model, worlds, seed, None).batch(range(worlds), MemoryLimit(None))
         self.program.begin(self.batch)
 
-    def step(self, stages: slice = slice(None)) -> None:
-        """Only the end of the list of stages ends a step."""
-        self.program.step(self.batch, self.batch.model._steps.tick(self.taken), stages)
-        self.taken += stages.stop is None
-        for reason in self.batch.reasons.values():
+    def advance(self, steps: int, stage: int | None = None) -> None:
+        """End so many steps. With `stage`, go on into the next, and stop before that stage."""
+        until = self.batch.model._steps.time(self.batch.steps_taken + steps)
+        self.program.advance(self.batch, until, [EachStep(self._check)], stage=stage)
+        self._check(self.batch)
+
+    def _check(self, batch: Batch) -> None:
+        for reason in batch.reasons.values():
             raise ModelError(f"A world failed in training: {reason}.")
 
     def rollouts(self, length: int) -> Iterator[float]:
         """Run the episode in parts of about so many steps, and yield each one's share of it."""
         for steps in np.array_split(range(self.steps), max(1, round(self.steps / length))):
-            for _ in steps:
-                self.step()
+            self.advance(len(steps))
             yield len(steps) / self.steps
 
 

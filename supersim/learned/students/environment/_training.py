@@ -67,10 +67,10 @@ def collect_examples(
         for batch in simulation._batches:
             after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
             for step in range(steps):
-                for k, stage in enumerate(program._stages):
+                for k, stage in enumerate(program.stages):
                     if stage.schedule.is_pulse:  # those of the start, as no other has a role
                         continue
-                    program.step(batch, model._steps.tick(step), slice(k, k + 1))
+                    program.advance(batch, model._steps.time(step), stage=k + 1)
                     before = after
                     after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
                     if surrogate := student.surrogates.get(stage.name):

@@ -12,7 +12,6 @@ from supersim.core.model._model import Model
 from supersim.core.model._process import Process
 from supersim.core.model._solver import Solver
 from supersim.core.model._state import Field
-from supersim.core.time._schedule import Tick
 from supersim.engine.loop._program import Program
 from supersim.engine.state._batch import Batch
 
@@ -37,7 +36,7 @@ class Teacher:
         ]
         alone = Model(grid=model.grid, state=state, processes=processes, step=step, solver=solver)
         self._model = alone.with_params({n: named[n] for n in named.keys() & alone.parameters})
-        self._program = Program(self._model, 1, None, False)
+        self._program = Program(self._model)
 
     @contextmanager
     def copy_of(self, batch: Batch, worlds: np.ndarray) -> Iterator[Batch]:
@@ -56,5 +55,5 @@ class Teacher:
 
     def advance(self, copy: Batch, span: float, time: float = 0.0) -> None:
         dt = self._model._dt or span
-        for n in range(round(span / dt)):
-            self._program.step(copy, Tick(n, time + n * dt, dt))
+        copy.steps_taken, copy.time = 0, 0.0
+        self._program.advance(copy, round(span / dt) * dt, delay=time)

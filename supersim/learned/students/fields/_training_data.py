@@ -58,7 +58,7 @@ class TrainingConfig:
         """Each stretch begins from a state that the whole model has reached."""
         ensemble = Ensemble(self.model, 1 if draws else worlds, seed, None, dict(draws) or None)
         batch, rng = ensemble.batch(range(worlds), MemoryLimit(None)), np.random.default_rng(seed)
-        program, found = Program(self.model, 1, None, False), []
+        program, found = Program(self.model), []
         dt, stretches = self.model._dt or self.leap, math.ceil(leaps / STRETCH)
         steps = STRETCH * round(self.leap / dt)
         check_span(self.model, self.model._steps.time((stretches - 1) * steps))
@@ -73,8 +73,7 @@ class TrainingConfig:
                 empty = [name for name in empty if self._stays_empty(batch, name)]
                 found.append(self._stretch(batch))
                 if not self.is_alone and k < stretches - 1:
-                    for tick in self.model._steps.ticks(k * steps, (k + 1) * steps):
-                        program.step(batch, tick)
+                    program.advance(batch, self.model._steps.time((k + 1) * steps))
                 bar.add(1)
         maps = np.concatenate(found)
         if 2 * len(maps) < worlds * stretches:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.engine.backends._dask import Cluster, check_visible
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._program import Program, warn_of_failures
+from supersim.engine.loop._observer import EachStage
+from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Progress
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import ONE_CELL, Batch
@@ -54,14 +55,14 @@ class Rollouts:
     ) -> None:
         self._ensemble, self._roles, self._disturbed = ensemble, roles, disturbed
         self._steps, self._stride, model = steps, stride, ensemble.model
-        self._program, self._grid = Program(model, threads, None, False), model.grid or ONE_CELL
+        self._program, self._grid = Program(model, threads), model.grid or ONE_CELL
         self._layers = {name: Layer.of(item, model.grid) for name, item in model.state.items()}
         self._layers |= {layer.name: layer for layer in roles.given}
         #: For each stage, the variables that its changes go to. And each layer's events.
         self._destinations: list[list[str]] = []
         self.events: dict[str, list[str]] = {layer.name: [] for layer in roles.drawn}
         replaced = {p.name for p in roles.replaced}
-        for k, stage in enumerate(self._program._stages):
+        for k, stage in enumerate(self._program.stages):
             own = [p for p in model.processes if p.name in stage.members and p.when != "start"]
             names = [name for name in self.events if name in written(model, own)]
             if stage.members[0] in replaced:
@@ -72,7 +73,7 @@ class Rollouts:
                 ending = "intervention" if stage.schedule.is_pulse else "action"
             self._destinations.append([f"{name}.{ending}" for name in names])
         self._first = next(
-            k for k, s in enumerate(self._program._stages) if s.members[0] in replaced
+            k for k, s in enumerate(self._program.stages) if s.members[0] in replaced
         )
         changes = [n for book in self._destinations for n in book]
         changes += [f"{layer.name}.intervention" for layer in disturbed]
@@ -118,7 +119,7 @@ class Rollouts:
         most = max(1, int(1e8 / _BLOCK_BYTES / len(self._variables)))
         chunks = self._ensemble.chunks(min(self._ensemble.chunk_size(), most))
         if cluster is None:
-            warn_of_failures(self._fill(arrays, 0, chunks, bar), self._ensemble.size)
+            self._ensemble.warn_of_failures(self._fill(arrays, 0, chunks, bar))
             return
         is_stored, reasons = not isinstance(next(iter(arrays.values())), np.ndarray), list[str]()
         job = partial(self._fill_remotely, arrays if is_stored else None)
@@ -127,7 +128,7 @@ class Rollouts:
                 arrays[name][chunks[number].start : chunks[number].stop] = values
             reasons += why
             bar.add(len(chunks[number]) * self._steps)
-        warn_of_failures(reasons, self._ensemble.size)
+        self._ensemble.warn_of_failures(reasons)
 
     def _fill_remotely(self, stored: Mapping[str, Any] | None, worlds: range) -> tuple[Any, Any]:
         """Into the store, or without one into arrays that go back."""
@@ -144,16 +145,14 @@ class Rollouts:
         """The arrays begin at the world `offset`. Returns why worlds failed."""
         budget, reasons = MemoryLimit(None), list[str]()
 
-        def work(worlds: range, share: Callable[[Batch], None]) -> None:
-            share(batch := self._ensemble.batch(worlds, budget))
+        def work(worlds: range) -> None:
+            batch = self._program.new_batch(self._ensemble, worlds, budget)
             self._program.begin(batch)
             rows = slice(worlds.start - offset, worlds.stop - offset)
             for first in range(0, self._steps + 1, self._block):
                 times = range(first, min(first + self._block, self._steps + 1))
                 records = []
                 for time in times:
-                    if self._program.stop.is_set():
-                        return
                     records.append(self._record(batch, time))
                     bar.add(batch.size * (time < self._steps))
                 for name, array in arrays.items():
@@ -162,13 +161,13 @@ class Rollouts:
             reasons.extend(batch.reasons.values())
             self._program.finish(batch)
 
-        self._program.each(work, chunks)
+        self._program.workers.each(work, chunks)
         return reasons
 
     def _record(self, batch: Batch, time: int) -> dict[str, np.ndarray]:
         now = {layer.name: layer.read(batch) for layer in self._roles.drawn}
         found: dict[str, Any] = {name: now.get(name, 0.0) for name in self._variables}
-        steps, stages, has_failed = batch.model._steps, len(self._destinations), batch.failed > 0
+        steps, first, has_failed = batch.model._steps, time * self._stride, batch.failed > 0
 
         def book(names: Iterable[str]) -> None:
             for name in names:
@@ -177,29 +176,24 @@ class Rollouts:
                 found[name] = found[name] + (now[layer.name] - old)
 
         def look() -> None:
-            batch.clock[0] = steps.time(time * self._stride)
+            batch.clock[0] = steps.time(first)
             found.update({n: a.read(batch) for n, a in self._layers.items() if n not in now})
 
-        def advance(number: int, some: range) -> None:
-            if some:
-                stages = slice(some.start, some.stop)
-                self._program.step(
-                    batch, steps.tick(number), stages, lambda k: book(self._destinations[k])
-                )
+        def advance(step: int, stage: int | None = None) -> None:
+            observer = EachStage(lambda k: book(self._destinations[k]))
+            self._program.advance(batch, steps.time(step), [observer], stage=stage)
 
-        numbers = range(time * self._stride, (time + 1) * self._stride)
-        for number in numbers if time < self._steps else ():
-            advance(number - 1, range(self._last + 1, stages if number else 0))
-            if number == numbers[0] and self._disturbed:
+        if time < self._steps:
+            advance(first)
+            if self._disturbed:
                 intervene(
-                    self._program, batch, self._disturbed, steps.tick(number)._replace(number=time)
+                    self._program, batch, self._disturbed, steps.tick(first)._replace(number=time)
                 )
                 book(f"{layer.name}.intervention" for layer in self._disturbed)
-            advance(number, range(self._first))
-            if number == numbers[0]:
-                look()
-            advance(number, range(self._first, self._last + 1))
-        if time == self._steps:
+            advance(first, self._first)
+            look()
+            advance(first + self._stride - 1, self._last + 1)
+        else:
             look()
         return {
             name: self._unstacked(

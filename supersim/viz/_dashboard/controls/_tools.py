@@ -10,7 +10,7 @@ import panel as pn
 
 from supersim.core.model._state import Field, Species
 from supersim.drawing._scene import species_in
-from supersim.engine.loop._program import events
+from supersim.engine._simulation import event_names
 from supersim.viz._dashboard.controls._player import Player
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.controls._widgets import WIDE, button, heading, on_change, text
@@ -48,7 +48,7 @@ class Tools:
         self._settings = pn.FlexBox(
             self._subject, self._amount, self._radius, self._everywhere, **WIDE
         )
-        event = pn.widgets.Select(options=events(model), width=165, margin=(5, 0, 5, 10))
+        event = pn.widgets.Select(options=event_names(model), width=165, margin=(5, 0, 5, 10))
         trigger = button(
             "Trigger",
             lambda: self._intervene(f"{event.value} has acted.", "trigger", event.value),

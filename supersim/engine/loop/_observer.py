@@ -1,0 +1,38 @@
+"""What `Program.advance` shows a batch to, and when."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from supersim.engine.state._batch import Batch
+
+
+class Observer:
+    """The steps before any observer is due are taken as one block, with nothing between them."""
+
+    #: It next looks after the first step that ends at or after this time. A model without a step
+    #: takes one that ends just then.
+    due = -math.inf
+    #: Called with k each time that stage k has acted, which sub-steps make many times a step.
+    after_stage: Callable[[int], object] | None = None
+
+    def look(self, batch: Batch) -> bool:
+        """Read or change the batch, and perhaps set a later `due`. Returns whether to pause."""
+        return False
+
+
+class EachStep(Observer):
+    def __init__(self, call: Callable[[Batch], object]) -> None:
+        self._call = call
+
+    def look(self, batch: Batch) -> bool:
+        self._call(batch)
+        return False
+
+
+class EachStage(Observer):
+    due = math.inf
+
+    def __init__(self, call: Callable[[int], object]) -> None:
+        self.after_stage = call
