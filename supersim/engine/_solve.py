@@ -18,6 +18,7 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field, bounds
 from supersim.core.units._units import parse_unit, seconds
+from supersim.engine.backends._backend import SERIAL
 from supersim.engine.loop._draws import in_declared_unit
 from supersim.engine.loop._failed_students import runnable
 from supersim.engine.ode._laws import SLACK
@@ -246,9 +247,10 @@ class System:
         table = np.array([in_si(self._values[name], parameters[name].unit) for name in names])
         inputs = field, table, {name: row for row, name in enumerate(names)}, size
         clock, none = np.zeros(2), np.zeros(size, np.int64)
-        stops = Stops(self._switches.in_time, inputs, cells, clock, none, none.copy())
+        shared = {"clock": clock, "failed": none, "status": none.copy()}
+        stops = Stops(self._switches.in_time, inputs, cells, SERIAL, **shared)
         found = [stops.members[key].reshape(size, -1) for key in ("begins", "lengths")]
         for begin, end in pairwise(times.tolist()):
             clock[:] = begin * self._time_unit, (end - begin) * self._time_unit
-            spans = stops.spans()
+            spans = stops.spans(SERIAL)
             yield ([torch.from_numpy(values / self._time_unit) for values in found] for _ in spans)

@@ -74,9 +74,8 @@ def connected(scheduler: Any) -> Iterator[Cluster | None]:
                     f"cluster, but got {scheduler!r:.60}."
                 )
             try:
-                client = stack.enter_context(
-                    Client(address, timeout=_TIMEOUT, set_as_default=False)
-                )
+                client = Client(address, timeout=_TIMEOUT, set_as_default=False)
+                stack.enter_context(client)
             except (OSError, ValueError) as error:
                 raise ModelError(
                     f"No Dask scheduler answers at {address!r} ({error}). Start one with "

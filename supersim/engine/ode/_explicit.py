@@ -130,12 +130,8 @@ def integrator(laws: Laws) -> Body:
                     else:
                         _shorten_first(k.common, work, going)
             first, attempt = 1, attempt + 1
-            if (
-                _estimate_errors(k.common, work, going)
-                or tallies
-                or k.has_bands
-                or attempt > check_after
-            ):
+            is_suspect = _estimate_errors(k.common, work, going)
+            if is_suspect or tallies or k.has_bands or attempt > check_after:
                 for lane in range(going):
                     own = begin + lane if k.lanes_are_worlds else w
                     h, error, status = work[_STEP * lanes + lane], work[_WORST * lanes + lane], 0

@@ -1,4 +1,4 @@
-"""What the explicit and the implicit loop share: the laws' slopes, bounds, and budgets."""
+"""What the explicit and implicit loops share: slopes, source terms, bounds and budgets."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from supersim.compiler._generated import from_source
 from supersim.compiler._lowering import jitable, outlined
 from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, View
+from supersim.engine.state._batch import Batch
 
 NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4
 MOST_SUBSTEPS = 1_000_000  # in one step of one cell
@@ -113,6 +114,38 @@ def _adding(law: Any, place: int) -> Any:
                 slopes[at + place * stride + i] += weight * numbers(du)[i]
 
     return add
+
+
+class Sources:
+    """What other processes add to fields, spread evenly over a call of those fields' laws.
+
+    The processes act as usual between `note` and `spread`, so budgets credit them as usual.
+    """
+
+    def __init__(self, batch: Batch, fields: Sequence[str], changed: Sequence[str]) -> None:
+        rows = batch.fields[changed[0]].size
+        rates = batch.scratch(Sources, len(fields) * rows)[:-1]
+        self._backend, self._rates = batch.backend, rates.reshape(len(fields), rows)
+        self._fields = [batch.fields[name].ravel() for name in fields]
+        #: For `Laws`.
+        self.members: dict[str, Any] = {
+            "n_sources": Constant(len(fields)),
+            "places": np.array([changed.index(name) for name in fields]),
+            "sources": rates,
+            "rows": rows,
+        }
+
+    def note(self) -> None:
+        for values, rates in zip(self._fields, self._rates, strict=True):
+            self._backend.fill(rates, self._backend.asarray(values))
+
+    def spread(self, dt: float) -> None:
+        """Take back what was added, and make it a rate."""
+        asarray = self._backend.asarray
+        for values, rates in zip(map(asarray, self._fields), asarray(self._rates), strict=True):
+            added = values - rates
+            values[:], rates[:] = rates, added / dt
+        self._backend.wait()
 
 
 def _with_sources(add_slopes: Callable[..., None]) -> Callable[..., None]:

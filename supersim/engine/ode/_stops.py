@@ -17,7 +17,7 @@ from supersim.compiler._lowering import floor, jitable
 from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, Value, View
 from supersim.core.model._model import Model
-from supersim.engine.backends._backend import SERIAL, Backend
+from supersim.engine.backends._backend import Backend
 from supersim.engine.ode import _switches as op
 from supersim.engine.ode._laws import MOST_SUBSTEPS, TOO_FAST, stack
 from supersim.engine.ode._switches import Symbol, Trace
@@ -114,22 +114,15 @@ class Switches:
             self.has_bands |= any(count > 1 for count in counts.values())
         self.in_time, self.on_state = Expressions(in_time, changed), Expressions(on_state, changed)
 
-    def stops(self, inputs: Inputs, *arguments: Any) -> Stops | None:
-        return Stops(self.in_time, inputs, *arguments) if self.in_time.switches else None
-
 
 class Stops:
-    """Cuts the time on a clock into spans in which no switch changes, for each world or cell."""
+    """Cuts the time on a `clock` into spans in which no switch changes, for each world or cell.
+
+    That array is `shared` with the solver, as are each world's `failed` and `status`.
+    """
 
     def __init__(
-        self,
-        switches: Expressions,
-        inputs: Inputs,
-        cells: int,
-        clock: np.ndarray,
-        failed: np.ndarray,
-        status: np.ndarray,
-        backend: Backend = SERIAL,
+        self, switches: Expressions, inputs: Inputs, cells: int, backend: Backend, **shared: Any
     ) -> None:
         field, _, _, worlds = inputs
         per_span = 1 if any(field(name).by == "cell" for name in switches.fields) else cells
@@ -137,15 +130,10 @@ class Stops:
         #: For `span`. Adjacent rows share one if the switches do not differ by cell.
         self.members: dict[str, Any] = {name: backend.zeros(self._size) for name in SPANS}
         self.members["per_span"] = per_span
-        own = {
-            "switches": switches.view(*inputs),
-            "clock": clock,
-            "cells": cells,
-            "flags": self._flags,
-        }
-        self._kernel = bind(_next_spans, failed=failed, status=status, **own, **self.members)
+        own = {"switches": switches.view(*inputs), "cells": cells, "flags": self._flags}
+        self._kernel = bind(_next_spans, **own, **shared, **self.members)
 
-    def spans(self, backend: Backend = SERIAL) -> Iterator[None]:
+    def spans(self, backend: Backend) -> Iterator[None]:
         """Each time, the `members` hold the next span of every row."""
         flags = self._flags
         flags[:] = -1, 1  # the spans so far, and whether any row has another
@@ -194,10 +182,8 @@ def _margin(time: float) -> float:
 @jitable
 def crossings(switches: Any, w: int, row: int, time: float, h: float, y: Any, trial: Any) -> int:
     """At how many points switches change on the line from one state to another: 0, 1, or 2."""
-    before, after = (
-        _signature(switches, w, row, time, y),
-        _signature(switches, w, row, time + h, trial),
-    )
+    before = _signature(switches, w, row, time, y)
+    after = _signature(switches, w, row, time + h, trial)
     if before == after:
         return 0
     early, late, beyond, point = 0.0, 1.0, after, stack_array(switches.vector)

@@ -25,21 +25,15 @@ TIME, STATE, FIELD, PARAMETER, CONSTANT, ADD, TIMES, OVER, POWER, LESS, MOST = r
 FLOOR, SINE, EXP, LOG, UNKNOWN = range(11, 16)
 _MOST_RUNS, _MOST_BRANCHES = 500, 2000
 _STEEP = 4.0  # beyond this argument, either way, an exponential's pulse or front is nearly over
+#: The input, as (kind, name), behind each name of `u` or of `p`.
+Names = Mapping[str, tuple[int, str]]
 
 
 class Trace:
-    """The values of one law, each as an operation on two earlier ones or as an input.
-
-    Args:
-        read, parameters: The input, as (kind, name), behind each name of `u` and of `p`.
-    """
+    """The values of one law, each as an operation on two earlier ones or as an input."""
 
     def __init__(
-        self,
-        function: Callable[..., None],
-        changed: Iterable[str],
-        read: Mapping[str, tuple[int, str]],
-        parameters: Mapping[str, tuple[int, str]],
+        self, function: Callable[..., None], changed: Iterable[str], read: Names, parameters: Names
     ) -> None:
         self.values: dict[tuple[int, Any, Any], Symbol] = {}
         self.switches: set[Symbol] = set()

@@ -1,4 +1,4 @@
-"""The lines that a species may cross, as its moves see them: see `compiler/verbs/_crossing`."""
+"""The lines that a species' moves may cross, and deaths on the way. See `verbs/_crossing`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ from supersim.compiler.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
 from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
-from supersim.core.model._state import LINES
+from supersim.core.model._outputs import EventSource
+from supersim.core.model._state import LINES, PATH_RISK
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import Shapes
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._table import Table
 
 _BINS_PER_SEGMENT, _FEWEST_BINS, _MOST_BINS = 32, 2**12, 2**20
 #: Lines are shifted in a direction that none is likely to have. So an animal that is put on one,
@@ -74,6 +76,41 @@ def lines_view(batch: Batch, species: str) -> tuple[View, Callable[[], None]]:
     own = {"values": values.reshape(-1), "shortest_stride": shortest, "salts": salts}
     index = _index_of(batch.model, species) if kinds else _NO_LINES
     return View("lines", index | own | {"n_kinds": len(kinds)}), refresh
+
+
+def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[], None] | None]:
+    """What `die_on_path` writes to, and if the mass balance wants any of it, what enters it there.
+
+    Each record has a tally for each cause, so that threads share none. The first cause is the
+    risk of the path, and the others are the kinds of line.
+    """
+    model, name, balance = batch.model, table.species.name, batch.mass_balance
+    writers = (p for p in model.processes if name + PATH_RISK in model._declarations[p.name].writes)
+    risks = [p.name for p in writers if "kills" in p._named_events()]
+    causes = [[EventSource(process, "kills", (name,)) for process in risks]]
+    for process in line_processes(model, name):
+        causes += [
+            [EventSource(process.name, word, (name,)) for word in process._words(kind)]
+            for kind in process._lines
+        ]
+    flows = ((cause, flow) for cause, own in enumerate(causes) for flow in own)
+    if not (balance and (wanted := [pair for pair in flows if balance.wants(pair[1])])):
+        return {"causes": 0, "killed": np.zeros(1, np.int64)}, None
+    if len(risks) > 1 and wanted[0][0] == 0:
+        raise ModelError(
+            f"{' and '.join(risks)} set one field, {name}{PATH_RISK}, so their kills cannot be "
+            "told apart. Use one PathRisk."
+        )
+    killed = batch.scratch("killed", table.capacity * len(causes), np.int64)
+
+    def enter() -> None:
+        batch.backend.wait()
+        tallies = killed[: table.size * len(causes)].reshape(-1, len(causes))
+        sums, tallies[:] = table.sums(tallies), 0
+        for cause, flow in wanted:
+            balance.count(flow, sums[:, cause])
+
+    return {"causes": len(causes), "killed": killed}, enter
 
 
 _NO_LINES: dict[str, Any] = {

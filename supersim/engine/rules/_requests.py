@@ -36,8 +36,7 @@ class Requests:
     def __init__(
         self, rows: Rows, verb: str, target: str, number: int, got: np.ndarray, clears: bool
     ) -> None:
-        batch = rows.batch
-        item = batch.model.state[target]
+        batch, item = rows.batch, rows.batch.model.state[target]
         cells = batch.cells_of(item) if isinstance(item, Field) else batch.grid.size
         columns = {
             name: batch.scratch(("request", number, name), rows.capacity, _TYPES.get(name, float))
@@ -110,10 +109,8 @@ class Requests:
             "cell": batch.scratch("rows", prey.capacity, np.int32),
             "is_grouped": Constant(prey.species.per_record > 1),
         }
-        first_count = batch.scratch(
-            "first_count", prey.capacity * (prey is self._rows.table), np.int64
-        )
-        return {"prey": View("prey", columns), "victims": victims, "first_count": first_count}
+        counts = batch.scratch("first_count", prey.capacity * (prey is self._rows.table), np.int64)
+        return {"prey": View("prey", columns), "victims": victims, "first_count": counts}
 
     def clear(self, rows: int) -> None:
         """Needed only when the rule leaves out some rows."""

@@ -231,11 +231,6 @@ def _request(me: Any, field: View, amount: Number) -> None:
         check_argument(field.amount, amount)
 
 
-def _hunt(me: Any, prey: View, number: Any = None, at: Any = None) -> None:
-    if prey.amount is not None:
-        check_argument(prey.amount, number or literal(1))
-
-
 def _catch(
     me: Any, prey: View, reach: Any, first: Any = None, number: Any = None, at: Any = None
 ) -> None:
@@ -280,7 +275,7 @@ _VERBS: dict[Any, Callable[..., Any]] = {
     _space.distance: lambda me, other: _GAP,
     _space.beside: lambda me, east, north, up=None: _draw("beside", east=east, north=north, up=up),
     **dict.fromkeys((_requests.eat, _requests.seize, _requests.deposit), _request),
-    _requests.hunt: _hunt,
+    _requests.hunt: lambda me, prey, number=None, at=None: _request(me, prey, number or literal(1)),
     _requests.catch: _catch,
     _requests.give_birth: lambda me, young=None: _need("give_birth", PLAIN, young=young),
     _requests.die: lambda me, chance=None: _need("die", PLAIN, chance=chance),

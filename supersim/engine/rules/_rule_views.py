@@ -13,8 +13,7 @@ from supersim.compiler._views import Computed, Constant, Local, Value, View
 from supersim.compiler.verbs import _members as members
 from supersim.core.model._process import Process
 from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
-from supersim.engine.rules._lines import line_processes, lines_view
-from supersim.engine.rules._path_deaths import path_deaths
+from supersim.engine.rules._lines import line_processes, lines_view, path_deaths
 from supersim.engine.rules._requests import Requests
 from supersim.engine.rules._usage import Usage
 from supersim.engine.stages._selection import age_slack
@@ -85,8 +84,7 @@ class RuleViews:
                 "_acts": Computed(members.is_habitable, "bool"),
             }
         else:
-            found |= {"_key": Value(batch.keys), "_acts": Constant(True)}
-            found |= {"_cell": Constant(0)}
+            found |= {"_key": Value(batch.keys), "_acts": Constant(True), "_cell": Constant(0)}
             found |= {"cell": Constant(0)} if batch.grid.size == 1 else {}
         if subject != "worlds":
             found |= self._map_coordinates(used.analysis.names(0))
@@ -188,11 +186,8 @@ class RuleViews:
             real = used.roles.get(attribute, attribute)
             if real in table.species.traits or real in ("id", "parent", "count"):
                 one[attribute] = _member(f"{role}[...].{attribute}", column(real), writable=False)
-        found = requests | {
-            "_starts": table.starts,
-            "_is_mine": Constant(is_mine),
-            "_one": View(f"{role}[...]", one),
-        }
+        found = requests | {"_starts": table.starts, "_is_mine": Constant(is_mine)}
+        found["_one"] = View(f"{role}[...]", one)
         for kind in (kind for kind, indexed in used.indexes if indexed == name):
             built = index(batch, name, kind)  # type: ignore[arg-type]
             self.refreshes.append(built.refresh)
@@ -232,13 +227,8 @@ def _member(role: str, values: np.ndarray, *, writable: bool) -> Value | View:
     if values.ndim == 1:
         return Value(values, writable=writable)
     row_stride, stride = (step // 8 for step in values.strides)
-    flat = np.lib.stride_tricks.as_strided(
-        values, ((len(values) - 1) * row_stride + (values.shape[1] - 1) * stride + 1,), (8,)
-    )
-    return View(
-        role,
-        {"_data": flat, "_size": values.shape[1], "_row_stride": row_stride, "_stride": stride},
-        get=members.component,
-        set=members.set_component if writable else None,
-        length=members.components,
-    )
+    words = (len(values) - 1) * row_stride + (values.shape[1] - 1) * stride + 1
+    flat = np.lib.stride_tricks.as_strided(values, (words,), (8,))
+    own = {"_data": flat, "_size": values.shape[1], "_row_stride": row_stride, "_stride": stride}
+    setter = members.set_component if writable else None
+    return View(role, own, get=members.component, set=setter, length=members.components)

@@ -71,8 +71,9 @@ class Worlds:
     def __setitem__(self, name: str, values: torch.Tensor | np.ndarray | float) -> None:
         import torch
 
-        into, is_array = self[name], isinstance(values, np.ndarray)
-        into[...] = torch.from_numpy(values).to(into.device) if is_array else values
+        if isinstance(values, np.ndarray):
+            values = torch.from_numpy(values).to(self[name].device)
+        self[name][...] = values
 
     def parameter(self, keyword: str) -> torch.Tensor:
         """One of the process's parameters, shaped to broadcast against a field.

@@ -72,9 +72,8 @@ class TransportStage(Stage):
         each, endings = (moved > 0) * whole / turns, set(turns.tolist())
         for turn in range(int(turns.max()) + 1):
             if turn < 2 or turn in endings or turn - 1 in endings:
-                shares = each * (
-                    in_first * (turn < turns) + (1 - in_first) * (turn > 0) * (turn <= turns)
-                )
+                late = (1 - in_first) * (turn > 0) * (turn <= turns)
+                shares = each * (in_first * (turn < turns) + late)
                 busy = np.flatnonzero(shares.any(axis=1)).tolist()
             for row in busy:
                 batch.share[:] = shares[row]

@@ -116,7 +116,7 @@ class Batch:
 
         A kernel that never looks at them is then compiled once for all grids.
         """
-        members = self.grid_view.members | {"masked": int(self.grid.mask is not None)}
+        members = dict[str, Any](self.grid_view.members, masked=int(self.grid.mask is not None))
         for name in "xyz":
             axis = members[name].members
             members[name] = View("axis", axis | {"edge": axis["edge"].value})

@@ -83,9 +83,8 @@ def in_words(size: float) -> str:
 
 def in_bytes(limit: Any) -> float:
     number, unit = split(limit, "memory")
-    if (
-        unit is not None and "bit" not in str(registry().get_root_units(unit.text)[1])
-    ) or number <= 0:
+    is_size = unit is None or "bit" in str(registry().get_root_units(unit.text)[1])
+    if not is_size or number <= 0:
         raise ModelError(f"memory is an amount such as '4 GB', but got {limit!r}.")
     return number if unit is None else number * unit.scale / parse_unit("byte").scale
 

@@ -60,7 +60,7 @@ class Table:
         typed = block.view(np.float64) if kind is float else block
         return typed.T if size else typed[0]
 
-    def members(self, *names: str) -> dict[str, np.ndarray]:
+    def members(self, *names: str) -> dict[str, Any]:
         """For a kernel: `starts`, and these columns. Without depth, z is a stand-in."""
         columns = {n: self.storage(self.axes[-1] if n == "z" else n) for n in names}
         return {"starts": self.starts} | columns
