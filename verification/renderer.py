@@ -22,8 +22,8 @@ from supersim.drawing._scene import Scene
 from supersim.learned.renderer._layout import aligned, layouts
 from supersim.learned.renderer._network import COARSE, RendererNetwork
 from supersim.learned.renderer._score import classical_twin, psnr
+from supersim.learned.renderer._train import RendererTraining
 from supersim.learned.renderer._training_clips import ModelClips
-from supersim.learned.renderer._training_stages import RendererTraining
 from supersim.render import Camera, Renderer
 from supersim.viz.plots._video import write_film
 

@@ -24,8 +24,8 @@ from supersim.inference.comparison._fidelity import fidelity
 from supersim.inference.comparison._fidelity_report import Fidelity
 from supersim.learned.brains._distil import distil_brain
 from supersim.learned.brains._think import Think
-from supersim.learned.students.fields import _distil as _teach_fields
-from supersim.learned.students.terms import _fit_term
+from supersim.learned.students.fields._distil import distil_leap
+from supersim.learned.students.terms._fit_term import distil_term
 from supersim.learned.training._trained import Trained
 from supersim.learned.training._trainer import read_checkpoint
 from supersim.learned.training._weights import file_kind
@@ -34,12 +34,12 @@ from supersim.learned.world_model._roles import check_model, chosen_processes, n
 from supersim.learned.world_model.fitting._collect import collect
 from supersim.learned.world_model.fitting._distil import one_step_student
 from supersim.learned.world_model.fitting._train import train
-from supersim.people import _voice_training as _voice_lessons
 from supersim.people._voice import Voice
+from supersim.people._voice_training import distil_voice
 
 _PAIRS = 16
 #: The students that each learn from one process of a class.
-_OF_ONE = {"one-step": Emulate, "brain": Think, "voice": Voice}
+_TEACHER_CLASS = {"one-step": Emulate, "brain": Think, "voice": Voice}
 #: The `kind` on the card of each student's weights.
 _HOLDS = {
     "brain": "brain",
@@ -99,52 +99,52 @@ def distil(
     """
     chosen, student = _teachers(model, processes, student)
     student = student or _usual_student(model, chosen)
-    teach = _course(model, chosen, student)
+    method = _method(model, chosen, student)
     outside = None if student == "leap" else options.pop("outside", None)
     check_outside(outside)
-    _check_keywords(teach, options, f"A {student} student")
+    _check_keywords(method, options, f"A {student} student")
     seed = chosen_seed(_resumed_seed(checkpoint) if seed is None else seed)
     usual = {"replicates": _PAIRS, "duration": model.duration or options.get("duration")}
     usual |= {"seed": seed, "progress": progress}
     if student == "voice":  # which learns from the run of `seed`, and gives no faulty answers
         usual |= {"seed": name_key(f"report {seed}") // 2}
-    plan = _checked_report(report, usual)
+    arguments = _checked_report(report, usual)
     with ExitStack() as held:
         if out is not None:
-            files = (checkpoint, *(weights._file for weights in _held(model)))
+            files = (checkpoint, *(weights._file for weights in _weights_in(model)))
             read = [Path(file).expanduser() for file in files if file]
             held.enter_context(reserved(out, file_kind(_HOLDS[student]), overwrite, read))
-        taught = teach(seed=seed, checkpoint=checkpoint, progress=progress, **options)
-        weights = next(new for new in _held(taught) if new not in _held(model))
+        swapped = method(seed=seed, checkpoint=checkpoint, progress=progress, **options)
+        weights = next(new for new in _weights_in(swapped) if new not in _weights_in(model))
         if outside:
-            pupil = _holder(taught, weights)
-            given, keywords = pupil._arguments
-            remade = type(pupil)(*given, **keywords | {"outside": outside})
-            taught = taught.replace({pupil.name: remade})._with_own(taught._changed)
+            holder = _holder(swapped, weights)
+            given, keywords = holder._arguments
+            remade = type(holder)(*given, **keywords | {"outside": outside})
+            swapped = swapped.replace({holder.name: remade})._with_own(swapped._changed)
         if out is not None:
             weights.save(out)
-    if plan is None:
-        return taught, None
+    if arguments is None:
+        return swapped, None
     if options.get("vary"):  # which may hold parameters of other processes too
-        plan.setdefault("vary", options["vary"])
+        arguments.setdefault("vary", options["vary"])
     try:
-        found = fidelity(model, taught, **plan)
+        found = fidelity(model, swapped, **arguments)
     except ModelError as error:
         kept = ModelError(f"{error} The student is trained: it is this error's `model`.")
-        vars(kept)["model"] = taught
+        vars(kept)["model"] = swapped
         raise kept from None
     weights._add_report(summary_of(found, model))
     if student not in ("leap", "voice"):  # one has its teacher, and the other's is a language model
-        TEACHERS[_holder(taught, weights)] = model, [p for p in model.processes if p in chosen]
+        TEACHERS[_holder(swapped, weights)] = model, [p for p in model.processes if p in chosen]
     if out is not None:
         weights.save(out)
-    return taught, found
+    return swapped, found
 
 
 def _teachers(model: Model, names: str | Iterable[str], student: Any) -> tuple[list[Process], Any]:
-    """And the student, if it is one that finds its own process."""
+    """The chosen processes, and the student if it is one that finds its own."""
     check_model(model)
-    for name, kind in _OF_ONE.items() if isinstance(names, str) and names == "all" else ():
+    for name, kind in _TEACHER_CLASS.items() if isinstance(names, str) and names == "all" else ():
         found = [p.name for p in model.processes if isinstance(p, kind)]
         if found and (student is None or student == name):
             return chosen_processes(model, found, (Think, Voice)), name
@@ -152,7 +152,7 @@ def _teachers(model: Model, names: str | Iterable[str], student: Any) -> tuple[l
 
 
 def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
-    for student, kind in _OF_ONE.items():
+    for student, kind in _TEACHER_CLASS.items():
         if len(chosen) == 1 and isinstance(chosen[0], kind):
             return student
     if model.grid is None:
@@ -163,10 +163,10 @@ def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
     return "leap" if is_of_fields and is_equation and not is_random else "diffusion"
 
 
-def _course(model: Model, chosen: Sequence[Process], student: str) -> Callable[..., Model]:
+def _method(model: Model, chosen: Sequence[Process], student: str) -> Callable[..., Model]:
     if not isinstance(student, str) or student not in STUDENTS:
         raise ModelError(f"There is no student {student!r}. {suggest(student, STUDENTS)}")
-    if not (kind := _OF_ONE.get(student)):
+    if not (kind := _TEACHER_CLASS.get(student)):
         return partial(STUDENTS[student], model, chosen)
     if len(chosen) > 1 or not isinstance(chosen[0], kind):
         raise ModelError(
@@ -176,7 +176,7 @@ def _course(model: Model, chosen: Sequence[Process], student: str) -> Callable[.
 
 
 def _resumed_seed(checkpoint: Any) -> Any:
-    """A student's lessons come from the seed, so it is needed before its course begins."""
+    """Training data come from the seed, so it is needed before a `Trainer` is made."""
     if not (isinstance(checkpoint, str | Path) and Path(checkpoint).expanduser().is_file()):
         return None
     return read_checkpoint(checkpoint)[1]["seed"]
@@ -190,16 +190,16 @@ def _checked_report(report: Any, usual: Mapping[str, Any]) -> dict[str, Any] | N
         raise ModelError(
             f"report is False, or a dict such as {{'duration': '20 year'}}, not {report!r:.60}."
         )
-    plan = {**usual, **({} if report is True else report)}
-    _check_keywords(fidelity, plan, "The fidelity report")
-    if plan["duration"] is None:
+    arguments = {**usual, **({} if report is True else report)}
+    _check_keywords(fidelity, arguments, "The fidelity report")
+    if arguments["duration"] is None:
         raise ModelError("The report needs a length of run. Give report={'duration': '20 year'}.")
-    seconds(plan["duration"], "duration")
-    whole_number(plan["replicates"], "The report's replicates", 2)
-    return plan
+    seconds(arguments["duration"], "duration")
+    whole_number(arguments["replicates"], "The report's replicates", 2)
+    return arguments
 
 
-def _held(model: Model) -> list[Trained]:
+def _weights_in(model: Model) -> list[Trained]:
     given = (a for p in model.processes for a in (*p._arguments[0], *p._arguments[1].values()))
     return [argument for argument in given if isinstance(argument, Trained)]
 
@@ -208,7 +208,7 @@ def _holder(model: Model, weights: Trained) -> Process:
     return next(process for process in model.processes if process._student is weights)
 
 
-def _diffusion(
+def _distil_diffusion(
     model: Model,
     processes: Sequence[Process],
     *,
@@ -244,9 +244,9 @@ def _check_keywords(function: Callable[..., Any], given: Mapping[str, Any], what
 
 STUDENTS: dict[str, Callable[..., Model]] = {
     "brain": distil_brain,
-    "diffusion": _diffusion,
-    "leap": _teach_fields.taught,
+    "diffusion": _distil_diffusion,
+    "leap": distil_leap,
     "one-step": one_step_student,
-    "term": _fit_term.taught,
-    "voice": _voice_lessons.taught,
+    "term": distil_term,
+    "voice": distil_voice,
 }

@@ -1,4 +1,4 @@
-"""Where a student's fidelity report found it wrong: as its card keeps it."""
+"""The summary of a fidelity report that a student's card keeps."""
 
 from __future__ import annotations
 
@@ -20,16 +20,13 @@ def summary_of(report: Fidelity, model: Model) -> dict[str, Any]:
     for own in filter(None, tested):
         found[_standing(own)].append([own.setting[name] for name in names])
     if report.searched is not None:
-        points, is_suspect = (
-            report.searched[names].to_numpy(),
-            report.searched["suspect"].to_numpy(),
-        )
+        points = report.searched[names].to_numpy()
+        is_suspect = report.searched["suspect"].to_numpy()
         standing = next((kind for kind in ("wrong", "doubtful") if found[kind]), "right")
         found[standing] += points[is_suspect].tolist()
         # The search says nothing of a fault that it cannot see, such as one of response.
-        nearest = [
-            (abs(points - p) / np.ptp(points, axis=0)).sum(1).argmin() for p in found["wrong"]
-        ]
+        widths = np.ptp(points, axis=0)
+        nearest = [(abs(points - p) / widths).sum(1).argmin() for p in found["wrong"]]
         if is_suspect[nearest].all():
             found["right"] += points[~is_suspect].tolist()
     units = [model._unit(name) for name in names]

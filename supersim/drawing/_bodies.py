@@ -14,26 +14,26 @@ from supersim.drawing._land import (
     HORIZON,
     NEARNESS,
     Colour,
-    between,
     blend,
+    corners_at,
     daylight,
     grain,
     hazed,
     height_at,
+    interpolated,
     is_within,
     lit,
-    lot,
     pixel_at,
     pose,
-    reading,
-    spot,
+    smoothstep,
+    table_value,
     wrapped,
 )
 from supersim.drawing._scene import ANGLE, COLOUR, GREEN, ROCK, SIZE, STOOP, SUN, WATER, X, Y
 
-#: A full-grown bush's radius, and how far one may stand from the middle of its square, in paces.
+#: A full-grown bush's radius, and how far one may stand from the middle of its square, in units.
 BUSH, STRAY = 0.46, 0.17
-#: The lines of the table between the lots for a bush's x and its y.
+#: The lines of the table between the random numbers for a bush's x and its y.
 JITTER = 99
 _SQUAT, _LOBES, _FURTHEST_BUSH, _NEAREST = 0.55, 5, 14.0, 0.08
 #: An animal, from the ground up: ahead, left, up, radius, paleness, and whether it stoops.
@@ -64,7 +64,7 @@ SWIMMER = np.array(
 _WIDTH = COLOUR + 3
 #: However far away, an animal's body has at least this radius, in pixels.
 _LEAST = 1.15
-#: What an animal stands in does not hide it, so only what is this many paces nearer does.
+#: What an animal stands in does not hide it, so only what is this many units nearer does.
 _CLEARANCE = 0.8
 
 
@@ -102,7 +102,7 @@ def _box(k: Any, eye: Any, x: float, y: float, z: float, radius: float, rise: fl
 
 @jitable
 def _ray(k: Any, eye: Any, row: int, column: int) -> Any:
-    """Where a pixel's line of sight starts, and its way. From above, it starts on the ground."""
+    """Where a pixel's line of sight starts, and its direction. From above, on the ground."""
     _, x, y, z, east, north, _, _ = eye
     right = column + 0.5 - k.columns / 2
     if k.is_above:
@@ -150,7 +150,7 @@ def _shadow(k: Any, shot: int, eye: Any, x: float, y: float, z: float, radius: f
             gap = 0.0 if k.is_above else 1 / max(k.image[at + NEARNESS], 1e-6)
             out = ((ox + dx * gap - x) ** 2 + (oy + dy * gap - y) ** 2) / (radius * radius)
             if out < 1.4:
-                _tint(k, at, (0.10, 0.16, 0.16), 0.3 * between(out, 1.4, 0.6))
+                _tint(k, at, (0.10, 0.16, 0.16), 0.3 * smoothstep(out, 1.4, 0.6))
 
 
 @jitable
@@ -193,12 +193,11 @@ def _ball(k: Any, shot: int, eye: Any, place: Any, radius: float, colour: Colour
             light = 0.80 + 0.36 * (nx * SUN[0] + ny * SUN[1] + nz * SUN[2]) / radius
             if k.is_bush:
                 u, v = home[0] + nx + 0.5 * nz, home[1] + ny + 0.3 * nz
-                light += 0.06 * grain(k, w, u, v, 7.0, pixel) + 0.07 * grain(
-                    k, w, u, v, 26.0, pixel
-                )
+                broad, fine = grain(k, w, u, v, 7.0, pixel), grain(k, w, u, v, 26.0, pixel)
+                light += 0.06 * broad + 0.07 * fine
                 k.image[at + COVER] += (1 - k.image[at + COVER]) * share
             shown = lit(colour, light * day)
-            if not k.is_above:  # an animal keeps more of its colour, so that it can be told
+            if not k.is_above:  # an animal keeps more of its colour, to be recognisable
                 shown = hazed(k, w, shown, gap if k.is_bush else 0.3 * gap)
             _tint(k, at, shown, share)
             if share > 0.5:
@@ -207,22 +206,20 @@ def _ball(k: Any, shot: int, eye: Any, place: Any, radius: float, colour: Colour
 
 @jitable
 def _bush(k: Any, shot: int, eye: Any, i: int, j: int, is_shadow: bool) -> None:
-    """There is one in each square pace, whose area shows the vegetation there."""
+    """There is one in each square unit, whose area shows the vegetation there."""
     w, x, y = eye[0], wrapped(k.x, i + 0.5), wrapped(k.y, j + 0.5)
     if not is_within(k, x, y):
         return
-    where = spot(k, w, x, y)
-    green = reading(k, where, GREEN)
-    if green <= 0 or max(reading(k, where, WATER), reading(k, where, ROCK)) > 0.5:
+    where = corners_at(k, w, x, y)
+    green = interpolated(k, where, GREEN)
+    if green <= 0 or max(interpolated(k, where, WATER), interpolated(k, where, ROCK)) > 0.5:
         return
     radius, column, line = BUSH * math.sqrt(green), int(x), int(y)
-    x, y = (
-        i + 0.5 + STRAY * lot(k, w, column, line),
-        j + 0.5 + STRAY * lot(k, w, column, line + JITTER),
-    )
+    x = i + 0.5 + STRAY * table_value(k, w, column, line)
+    y = j + 0.5 + STRAY * table_value(k, w, column, line + JITTER)
     if not k.is_above:
         ahead = (x - eye[1]) * eye[4] + (y - eye[2]) * eye[5]
-        radius *= between(ahead, _FURTHEST_BUSH, 0.6 * _FURTHEST_BUSH)
+        radius *= smoothstep(ahead, _FURTHEST_BUSH, 0.6 * _FURTHEST_BUSH)
     if radius < 0.02:
         return
     z = 0.0 if k.is_above else height_at(k, w, x, y)
@@ -231,7 +228,7 @@ def _bush(k: Any, shot: int, eye: Any, i: int, j: int, is_shadow: bool) -> None:
         return
     colour = blend((0.27, 0.53, 0.24), (0.80, 0.87, 0.86), 0.55 * k.weather[2 * w + 1])
     for lobe in range(_LOBES, -1, -1):  # the middle first, since it hides most of the others
-        angle = 3 * lot(k, w, column + JITTER, line) + lobe * (2 * math.pi / _LOBES)
+        angle = 3 * table_value(k, w, column + JITTER, line) + lobe * (2 * math.pi / _LOBES)
         out, size = (0.55 * radius, 0.47 * radius) if lobe < _LOBES else (0.0, 0.9 * radius)
         place = x + out * math.cos(angle), y + out * math.sin(angle), z + 0.26 * radius
         _ball(k, shot, eye, place, size, colour)
@@ -287,12 +284,11 @@ def _animal(k: Any, shot: int, eye: Any, row: int, x: float, y: float) -> None:
 
 @jitable
 def _copies(axis: Any, gap: float, reach: float) -> Any:
-    """The turns of a torus after which something is within reach."""
+    """The periodic images of something that are within reach, by their number."""
     if not axis.wraps:
         return range(0, 1 if abs(gap) < reach else 0)
-    return range(
-        -int(floor((reach + gap) * axis.inverse)), int(floor((reach - gap) * axis.inverse)) + 1
-    )
+    before, after = floor((reach + gap) * axis.inverse), floor((reach - gap) * axis.inverse)
+    return range(-int(before), int(after) + 1)
 
 
 def animals(k: Any, first: int, last: int) -> int:
@@ -322,9 +318,11 @@ def rainfall(k: Any, first: int, last: int) -> int:
         is_snow = k.weather[2 * w + 1] > 0
         length = 1 + k.rows // (170 if is_snow else 28)
         for drop in range(int(k.weather[2 * w] * (k.rows + k.columns) * 0.6)):
-            fall = lot(k, w, drop, drop // 256 + 7) * 5 + k.time * (0.13 if is_snow else 0.83)
+            fall = table_value(k, w, drop, drop // 256 + 7) * 5 + k.time * (
+                0.13 if is_snow else 0.83
+            )
             top = int((fall - floor(fall)) * k.rows)
-            left = int((lot(k, w, drop, drop // 256 + 150) + 1) / 2 * k.columns)
+            left = int((table_value(k, w, drop, drop // 256 + 150) + 1) / 2 * k.columns)
             for row in range(top, min(top + length, k.rows)):
                 for column in range(max(left, first), min(left + (length if is_snow else 1), last)):
                     at = pixel_at(k, shot, row, column)
@@ -332,7 +330,7 @@ def rainfall(k: Any, first: int, last: int) -> int:
     return 0
 
 
-def develop(k: Any, first: int, last: int) -> int:
+def to_bytes(k: Any, first: int, last: int) -> int:
     """The colours, as bytes."""
     for line in range(k.shots * k.rows):
         for at in range(line * k.columns + first, line * k.columns + last):

@@ -7,29 +7,44 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
 
 from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field
 from supersim.core.units._units import convert, parse_unit
 from supersim.drawing._classical import VIEWS, Shots, land, picture
-from supersim.drawing._scene import Geometry, Scene, scene_of, settled, species_in
+from supersim.drawing._scene import Geometry, Scene, resolved, scene_of, species_in
 from supersim.drawing._scenery import Scenery
 from supersim.drawing._viewers import Viewers
 from supersim.engine._simulation import Simulation
-from supersim.learned.renderer._renderer import Renderer
+from supersim.engine.stages._tensor_stage import one_torch_thread
 
-if TYPE_CHECKING:
-    from supersim.learned.renderer._session import RendererSession
-
-#: Rows, columns, and the paces in a pixel.
+#: Rows, columns, and scene units in a pixel.
 Shape = tuple[int, int, float]
 _SIZE, _MOST_PIXELS, _MOST_GENERATED = 256, 2048, 1024
-_SPAN = 12  # paces across a view from above that follows an animal
+_SPAN = 12  # scene units across a view from above that follows an animal
+
+
+class LandRenderer:
+    """The base class of what a camera may use in place of the classical renderer's land."""
+
+    #: With the `model` and the `scenery` that it is for, the `size` and `pixel` at which it draws,
+    #: the `maps` that it reads, and the parts of a scene that it has been `shown`.
+    _about: dict[str, Any]
+
+    def _start(self, simulation: Simulation, view: str, steps: int, memory: bool) -> LandSession:
+        """Check that it suits this model and view, and begin to draw."""
+        raise NotImplementedError
+
+
+class LandSession(Protocol):
+    def land(self, scene: Scene, shots: Shots) -> np.ndarray:
+        """As the classical `land`."""
+
+    def continue_from(self, other: Any) -> None:
+        """Take over what another session remembers of the same worlds, if it can."""
 
 
 class Camera:
@@ -61,7 +76,7 @@ class Camera:
         size: int | None = None,
         span: str | float | None = None,
         scenery: Scenery | None = None,
-        renderer: Renderer | None = None,
+        renderer: LandRenderer | None = None,
         steps: int = 4,
         memory: bool = True,
     ) -> None:
@@ -71,26 +86,27 @@ class Camera:
         if not isinstance(scenery, Scenery | None):
             raise ModelError(f"scenery must be an ss.render.Scenery, but got {scenery!r:.60}.")
         self._simulation, self._view, model = simulation, view, simulation.model
-        is_told = scenery is not None
+        has_scenery = scenery is not None
         self._maps: dict[str, str | None] = {}
-        self._session: RendererSession | None = None
-        if renderer is not None:
-            from supersim.learned.renderer._session import RendererSession
-
-            renderer = _suited(renderer, model, view)
-            steps, self._maps = whole_number(steps, "steps", 1, 4), renderer._about["maps"]
-            self._session = RendererSession(renderer._network, steps, bool(memory), simulation.seed)
-            scenery = scenery or renderer._scenery
-        self.scenery = settled(scenery or Scenery(), simulation._batches)
+        self._session: LandSession | None = None
+        if isinstance(renderer, LandRenderer):
+            self._session = renderer._start(simulation, view, steps, bool(memory))
+            self._maps = renderer._about["maps"]
+            scenery = scenery or Scenery(**renderer._about["scenery"])
+        elif renderer is not None:
+            raise ModelError(
+                f"renderer must be an ss.render.Renderer, but got {renderer!r:.60}. Get one from "
+                "ss.scenarios.renderer, ss.render.train or Renderer.load."
+            )
+        self.scenery = resolved(scenery or Scenery(), simulation._batches)
         self._before = self._now = self._captured()
         species = species_in(model)
         follow = species[0] if follow is None and view != "top" and species else follow
         self._viewers = None if follow is None else Viewers(follow, species, self._now)
-        self._drawn, self._shown = _shapes(
-            self._now.geometry, view, follow is None, size, span, renderer
-        )
+        geometry, is_whole = self._now.geometry, follow is None
+        self._drawn, self._shown = _shapes(geometry, view, is_whole, size, span, renderer)
         if renderer is not None:
-            self._warn_if_strange(renderer, is_told)
+            self._warn_if_unseen(renderer, has_scenery)
 
     @property
     def following(self) -> list[tuple[str, int]]:
@@ -108,10 +124,8 @@ class Camera:
         shots = self._shots(scene, at)
         image = self._session.land(scene, shots) if self._session else None
         if self._shown != self._drawn:  # before the animals are drawn, so that they stay sharp
-            from supersim.learned.renderer._session import resized
-
             rows, columns, pixel = self._shown
-            image = resized(land(scene, shots) if image is None else image, rows, columns)
+            image = _resized(land(scene, shots) if image is None else image, rows, columns)
             shots = replace(shots, rows=rows, columns=columns, pixel=pixel)
         if at is not None:  # from elsewhere, a viewer is seen like any other
             shots = replace(shots, viewers=0 * shots.viewers)
@@ -141,8 +155,8 @@ class Camera:
     def _continue_from(self, other: Camera) -> None:
         """Go on from where another camera on the same worlds left off."""
         self._before, self._now = other._before, other._now
-        if self._session and other._session and self._session.network is other._session.network:
-            other._session.steps, self._session = self._session.steps, other._session
+        if self._session and other._session:
+            self._session.continue_from(other._session)
 
     def _captured(self) -> Scene:
         live = self._simulation
@@ -162,7 +176,7 @@ class Camera:
             poses, worlds, ids = self._viewers.poses(scene), self._viewers.worlds, self._viewers.ids
         else:
             worlds = np.arange(len(scene.keys))
-            poses, ids = np.tile(scene.geometry.outlook, (len(worlds), 1)), 0 * worlds
+            poses, ids = np.tile(scene.geometry.middle_pose, (len(worlds), 1)), 0 * worlds
         if at is not None:
             poses[:] = self._pose(at, scene.geometry)
         rows, columns, pixel = self._drawn
@@ -177,17 +191,17 @@ class Camera:
             raise ModelError(f"at is (x, y) or (x, y, angle), but got {at!r:.60}.")
         grid, metre = self._simulation.model.grid, parse_unit("m")
         corner = grid.origin if grid else (0, 0)
-        place = geometry.paces(*(convert(at[n], metre, "at") - corner[n] for n in (0, 1)))
+        place = geometry.scaled(*(convert(at[n], metre, "at") - corner[n] for n in (0, 1)))
         place = np.where(geometry.wraps, place % geometry.lengths, place)
         if (np.abs(place - geometry.lengths / 2) > geometry.lengths).any():
             raise ModelError(f"at={at!r} is far from the grid. Give it in map coordinates.")
         return [*place, math.radians(convert([*at, 90][2], parse_unit("degree"), "The angle"))]
 
-    def _warn_if_strange(self, renderer: Renderer, is_told: bool) -> None:
-        """Also of what the classical renderer would show, and this one leaves out."""
+    def _warn_if_unseen(self, renderer: LandRenderer, has_scenery: bool) -> None:
+        """Of parts that training never showed, even if the renderer's scenery omits them."""
         batches, found = self._simulation._batches, parts_shown(self._now)
-        if not (is_told or self._maps):
-            found |= parts_shown(scene_of(batches, settled(Scenery(), batches), 0))
+        if not (has_scenery or self._maps):
+            found |= parts_shown(scene_of(batches, resolved(Scenery(), batches), 0))
         for part in sorted(found - {*renderer._about["shown"]}):
             warnings.warn(
                 f"The renderer of {renderer._about['model']} never saw {part}, and may draw this "
@@ -202,7 +216,7 @@ def check_view(view: Any) -> None:
 
 
 def parts_shown(scene: Scene) -> set[str]:
-    """Of those that a renderer must have met, to draw them."""
+    """The parts of a scene that a learned renderer can draw only if it was trained on them."""
     if scene.maps is not None:
         return set()
     names = "hills", "vegetation", "water", "", "masked cells", "rain", "snow", "an edge"
@@ -211,32 +225,26 @@ def parts_shown(scene: Scene) -> set[str]:
     return {name for name, is_there in zip(names, found, strict=True) if name and is_there}
 
 
-def _suited(renderer: Any, model: Model, view: str) -> Renderer:
-    if not isinstance(renderer, Renderer):
-        raise ModelError(
-            f"renderer must be an ss.render.Renderer, but got {renderer!r:.60}. Get one from "
-            "ss.scenarios.renderer, ss.render.train or Renderer.load."
+def _resized(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    import torch
+
+    with one_torch_thread():
+        planes, shrinks = torch.from_numpy(image).permute(0, 3, 1, 2), columns < image.shape[2]
+        planes = torch.nn.functional.interpolate(
+            planes, (rows, columns), mode="bilinear", antialias=shrinks
         )
-    if renderer.view != view:
-        raise ModelError(f"This renderer draws the {renderer.view} view, and not the {view} one.")
-    fields = {n: f for n, f in model.state.items() if isinstance(f, Field) and not f.size}
-    for name, unit in renderer._about["maps"].items():
-        if name not in fields:
-            raise ModelError(
-                f"This renderer draws a map {name!r}, but {model.name} has no such scalar field. "
-                f"{suggest(name, fields)}"
-            )
-        if unit and not parse_unit(unit).fits(parse_unit(fields[name].unit)):
-            raise ModelError(
-                f"This renderer learned {name} in {unit}, but here it is in {fields[name].unit}."
-            )
-    return renderer
+        return planes.permute(0, 2, 3, 1).contiguous().numpy()
 
 
 def _shapes(
-    geometry: Geometry, view: str, is_whole: bool, size: Any, span: Any, renderer: Renderer | None
+    geometry: Geometry,
+    view: str,
+    is_whole: bool,
+    size: Any,
+    span: Any,
+    renderer: LandRenderer | None,
 ) -> tuple[Shape, Shape]:
-    """That at which the land is drawn, and that of a frame."""
+    """The shape at which the land is drawn, and that of a frame."""
     size = None if size is None else whole_number(size, "size", 16, _MOST_PIXELS)
     own, pixel = (renderer._about["size"], renderer._about["pixel"]) if renderer else (_SIZE, 0)
     if view != "top":
@@ -246,24 +254,23 @@ def _shapes(
         return (own, own, 1.0) if renderer else shown, shown
     extent = geometry.lengths if is_whole else np.full(2, own * pixel or _SPAN)
     if span is not None:
-        extent = np.full(2, convert(span, parse_unit("m"), "span", 200) / geometry.pace)
+        extent = np.full(2, convert(span, parse_unit("m"), "span", 200) / geometry.unit_length)
         if not 0.1 <= extent[0] <= 4 * max(*geometry.lengths, _SPAN):
             raise ModelError(f"span must be from a tenth of a cell to four worlds, not {span!r}.")
     if renderer is None:
-        return (_fitted(extent, size or own),) * 2
+        return (_shape_of(extent, size or own),) * 2
     columns, rows = (int(n) for n in np.ceil(extent / pixel / 4 - 1e-9) * 4)
     if max(rows, columns) > _MOST_GENERATED:
+        most = _MOST_GENERATED * pixel * geometry.unit_length
         raise ModelError(
-            f"At the scale that it learned, this renderer can cover "
-            f"{_MOST_GENERATED * pixel * geometry.pace:g} m. Give a smaller span, or follow an "
-            "animal."
+            f"At the scale that it learned, this renderer can cover {most:g} m. Give a smaller "
+            "span, or follow an animal."
         )
-    return (rows, columns, pixel), _fitted(
-        np.array([columns, rows]) * pixel, size or max(rows, columns)
-    )
+    extent = np.array([columns, rows]) * pixel
+    return (rows, columns, pixel), _shape_of(extent, size or max(rows, columns))
 
 
-def _fitted(extent: np.ndarray, size: int) -> Shape:
+def _shape_of(extent: np.ndarray, size: int) -> Shape:
     pixel = float(extent.max() / size)
     columns, rows = np.maximum(np.round(extent / pixel), 1)
     return int(rows), int(columns), pixel

@@ -18,10 +18,10 @@ from supersim.drawing import _bodies, _land
 from supersim.drawing._scene import ANGLE, HEIGHT, ROCK, WATER, Geometry, Scene
 
 VIEWS = ("top", "first-person")
-#: In paces: the furthest that animals are drawn, and the ground if it is level or hilly.
+#: In scene units: the furthest that animals are drawn, and the ground if it is level or hilly.
 SIGHT, _FAR = 10.0, (26.0, 70.0)
 _PIXELS_TO_SPLIT = 20_000
-_BUSHY = 0.4  # paces in a pixel, beyond which bushes are too small to draw
+_BUSHY = 0.4  # scene units in a pixel, beyond which bushes are too small to draw
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Shots:
     view: str
     rows: int
     columns: int
-    #: The paces in a pixel, from above.
+    #: Scene units in a pixel, from above.
     pixel: float
     worlds: np.ndarray
     poses: np.ndarray
@@ -63,14 +63,19 @@ def picture(scene: Scene, shots: Shots, image: np.ndarray | None = None) -> np.n
     kernels = _land_kernels(shots, members, False) if image is None else []
     animals[:, ANGLE] = scene.facing()
     parts = _bodies.SWIMMER if scene.geometry.is_deep else _bodies.WALKER
-    herds = {"animals": animals, "ids": scene.ids, "starts": scene.starts, "viewers": shots.viewers}
-    looks = {"parts": parts, "numbers": parts.size, "sight": SIGHT, "is_plain": False}
-    kernels.append(bind(_bodies.animals, is_bush=Constant(False), **herds, **looks, **members))
+    bodies = {
+        "animals": animals,
+        "ids": scene.ids,
+        "starts": scene.starts,
+        "viewers": shots.viewers,
+    }
+    style = {"parts": parts, "numbers": parts.size, "sight": SIGHT, "is_plain": False}
+    kernels.append(bind(_bodies.animals, is_bush=Constant(False), **bodies, **style, **members))
     if scene.weather[:, 0].any():
         kernels.append(bind(_bodies.rainfall, **members))
     colours = np.empty((len(shots), shots.rows, shots.columns, 3), np.uint8)
     frame = {name: members[name] for name in ("image", "shots", "rows", "columns")}
-    _draw([*kernels, bind(_bodies.develop, colours=colours, **frame)], shots)
+    _draw([*kernels, bind(_bodies.to_bytes, colours=colours, **frame)], shots)
     return colours
 
 

@@ -16,13 +16,13 @@ from supersim.drawing._scene import GREEN, HEIGHT, LIGHT, ROCK, WATER
 #: The side of the table of random numbers, from -1 to 1, behind all that is irregular.
 TABLE = 256
 NEARNESS, COVER, CHANNELS = 3, 4, 5
-#: In paces, and as a share of the picture from its top. The field of view is a right angle.
+#: In scene units, and as a share of the picture from its top. The field of view is a right angle.
 EYE, HORIZON = 0.62, 0.36
 Colour = tuple[float, float, float]
 
 
 @jitable
-def between(value: float, low: float, high: float) -> float:
+def smoothstep(value: float, low: float, high: float) -> float:
     """Smoothly from 0 at `low` to 1 at `high`."""
     share = min(max((value - low) * (1 / (high - low)), 0.0), 1.0)
     return share * share * (3 - 2 * share)
@@ -43,7 +43,7 @@ def lit(colour: Colour, light: float) -> Colour:
 
 
 @jitable
-def lot(k: Any, w: int, i: int, j: int) -> float:
+def table_value(k: Any, w: int, i: int, j: int) -> float:
     column, line = (i + k.shifts[2 * w]) & (TABLE - 1), (j + k.shifts[2 * w + 1]) & (TABLE - 1)
     return k.table[line * TABLE + column]
 
@@ -52,14 +52,19 @@ def lot(k: Any, w: int, i: int, j: int) -> float:
 def noise(k: Any, w: int, x: float, y: float) -> float:
     i, j, u, v = int(floor(x)), int(floor(y)), x - floor(x), y - floor(y)
     u, v = u * u * (3 - 2 * u), v * v * (3 - 2 * v)
-    a, b, c, d = lot(k, w, i, j), lot(k, w, i + 1, j), lot(k, w, i, j + 1), lot(k, w, i + 1, j + 1)
+    a, b, c, d = (
+        table_value(k, w, i, j),
+        table_value(k, w, i + 1, j),
+        table_value(k, w, i, j + 1),
+        table_value(k, w, i + 1, j + 1),
+    )
     south = a + (b - a) * u
     return south + (c + (d - c) * u - south) * v
 
 
 @jitable
 def grain(k: Any, w: int, x: float, y: float, scale: float, pixel: float) -> float:
-    """Noise with `scale` bumps to a pace, which fades before it is finer than a pixel."""
+    """Noise with `scale` bumps to a unit, which fades before it is finer than a pixel."""
     strength = 1.6 - 1.6 * scale * pixel
     if k.is_plain or strength <= 0:
         return 0.0
@@ -82,14 +87,14 @@ def _neighbours(axis: Any, place: float) -> tuple[int, int, float]:
 
 
 @jitable
-def spot(k: Any, w: int, x: float, y: float) -> tuple[int, int, int, int, float, float]:
+def corners_at(k: Any, w: int, x: float, y: float) -> tuple[int, int, int, int, float, float]:
     (west, east, u), (south, north, v) = _neighbours(k.x, x), _neighbours(k.y, y)
     south, north = (w * k.y.n + south) * k.x.n, (w * k.y.n + north) * k.x.n
     return 5 * (south + west), 5 * (south + east), 5 * (north + west), 5 * (north + east), u, v
 
 
 @jitable
-def reading(k: Any, where: Any, channel: int) -> float:
+def interpolated(k: Any, where: Any, channel: int) -> float:
     a, b, c, d, u, v = where
     first, third = k.ground[a + channel], k.ground[c + channel]
     south = first + (k.ground[b + channel] - first) * u
@@ -98,7 +103,11 @@ def reading(k: Any, where: Any, channel: int) -> float:
 
 @jitable
 def height_at(k: Any, w: int, x: float, y: float) -> float:
-    return reading(k, spot(k, w, wrapped(k.x, x), wrapped(k.y, y)), HEIGHT) if k.is_hilly else 0.0
+    return (
+        interpolated(k, corners_at(k, w, wrapped(k.x, x), wrapped(k.y, y)), HEIGHT)
+        if k.is_hilly
+        else 0.0
+    )
 
 
 @jitable
@@ -124,18 +133,18 @@ def hazed(k: Any, w: int, colour: Colour, ahead: float) -> Colour:
 
 @jitable
 def _soil(k: Any, w: int, x: float, y: float, pixel: float) -> Colour:
-    """The ground's colour, where a pixel is so many paces wide."""
+    """The ground's colour, where a pixel is so many units wide."""
     x, y = wrapped(k.x, x), wrapped(k.y, y)
     if not is_within(k, x, y):
         return lit((0.80, 0.80, 0.78), daylight(k, w))
-    where = spot(k, w, x, y)
+    where = corners_at(k, w, x, y)
     broad, fine = grain(k, w, x, y, 1.5, pixel), grain(k, w, x, y, 4.0, pixel)
     finest = grain(k, w, x, y, 17.0, pixel) + grain(k, w, x, y, 43.0, 1.5 * pixel)
-    green = reading(k, where, GREEN)
-    colour = blend((0.78, 0.73, 0.50), (0.50, 0.66, 0.31), between(green, 0.0, 0.45))
+    green = interpolated(k, where, GREEN)
+    colour = blend((0.78, 0.73, 0.50), (0.50, 0.66, 0.31), smoothstep(green, 0.0, 0.45))
     # From far away, the ground takes the colour of the bushes that are too small to draw.
     if pixel > 0.2:
-        colour = blend(colour, (0.22, 0.46, 0.22), green * between(pixel, 0.2, 0.5))
+        colour = blend(colour, (0.22, 0.46, 0.22), green * smoothstep(pixel, 0.2, 0.5))
     if k.weather[2 * w + 1] > 0:
         colour = blend(colour, (0.95, 0.96, 0.98), 0.9 * k.weather[2 * w + 1])
     # The grain fades toward the edge, where that of a torus would not meet.
@@ -143,17 +152,17 @@ def _soil(k: Any, w: int, x: float, y: float, pixel: float) -> Colour:
     colour = lit(colour, 1 + inland * (0.035 * broad + 0.045 * fine) + 0.035 * finest)
     if k.is_meadow:
         return lit(colour, daylight(k, w))
-    colour = lit(colour, reading(k, where, LIGHT))
+    colour = lit(colour, interpolated(k, where, LIGHT))
     edge = min(0.02 + pixel / 2, 0.5)
-    wet, bare = reading(k, where, WATER), reading(k, where, ROCK)
+    wet, bare = interpolated(k, where, WATER), interpolated(k, where, ROCK)
     if wet > 0:
-        water = blend((0.50, 0.72, 0.76), (0.22, 0.48, 0.68), between(wet, 0.5, 1.0))
+        water = blend((0.50, 0.72, 0.76), (0.22, 0.48, 0.68), smoothstep(wet, 0.5, 1.0))
         water = blend(water, (0.20, 0.55, 0.45), 0.6 * green)
         water = lit(water, 1 + 0.04 * fine + 0.03 * finest)
-        colour = blend(colour, water, between(wet + 0.05 * fine, 0.5 - edge, 0.5 + edge))
+        colour = blend(colour, water, smoothstep(wet + 0.05 * fine, 0.5 - edge, 0.5 + edge))
     if bare > 0:
         rock = lit((0.58, 0.57, 0.56), 1 + 0.09 * fine + 0.06 * finest)
-        colour = blend(colour, rock, between(bare, 0.5 - edge, 0.5 + edge))
+        colour = blend(colour, rock, smoothstep(bare, 0.5 - edge, 0.5 + edge))
     return lit(colour, daylight(k, w))
 
 
@@ -166,7 +175,7 @@ def _sky(k: Any, w: int, east: float, north: float, up: float) -> Colour:
     x, y = east * reach + 0.02 * k.time, north * reach
     cloud = noise(k, w, x, y) + 0.35 * noise(k, w, 2.3 * x + 40, 2.3 * y)
     colour = blend(haze(k, w), blend((0.42, 0.64, 0.92), (0.48, 0.52, 0.58), rain), up / (up + 0.2))
-    cover = between(cloud + 0.7 * rain, 0.05, 0.9) * between(up, 0.0, 0.2)
+    cover = smoothstep(cloud + 0.7 * rain, 0.05, 0.9) * smoothstep(up, 0.0, 0.2)
     return blend(colour, lit((0.98, 0.98, 0.99), 1 - 0.35 * rain), 0.9 * cover)
 
 
@@ -183,7 +192,7 @@ def _put(k: Any, at: int, colour: Colour, nearness: float) -> None:
 
 @jitable
 def pose(k: Any, shot: int) -> tuple[int, float, float, float, float, float]:
-    """Its world, the place of its eye, and the way that it faces."""
+    """Its world, the place of its eye, and the direction that it faces."""
     w, x, y, angle = k.worlds[shot], k.poses[3 * shot], k.poses[3 * shot + 1], k.poses[3 * shot + 2]
     return w, x, y, height_at(k, w, x, y) + EYE, math.cos(angle), math.sin(angle)
 
@@ -200,22 +209,20 @@ def from_above(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def _survey(k: Any, shot: int, column: int) -> None:
-    """The nearness of a column's pixels, from the bottom up, by walking away over the hills."""
+def _trace_column(k: Any, shot: int, column: int) -> None:
+    """The nearness of a column's pixels, from the bottom up, by marching a ray over the hills."""
     (w, x, y, z, east, north), focus, horizon = pose(k, shot), k.columns / 2, HORIZON * k.rows
     right = (column + 0.5 - focus) / focus
     dx, dy = east + right * north, north - right * east
     row, ahead, line = k.rows - 1, 0.02, horizon + focus * EYE / 0.02
     while row >= 0 and ahead < k.far:
         further = min(ahead * 1.05 + 0.02, k.far)
-        higher = (
-            horizon + focus * (z - height_at(k, w, x + dx * further, y + dy * further)) / further
-        )
+        height = height_at(k, w, x + dx * further, y + dy * further)
+        higher = horizon + focus * (z - height) / further
         while row >= 0 and row + 0.5 > higher:
             share = min(max((line - row - 0.5) / (line - higher), 0.0), 1.0)
-            k.image[pixel_at(k, shot, row, column) + NEARNESS] = (
-                1 - share
-            ) / ahead + share / further
+            at = pixel_at(k, shot, row, column)
+            k.image[at + NEARNESS] = (1 - share) / ahead + share / further
             row -= 1
         ahead, line = further, higher
     for above in range(row + 1):
@@ -227,7 +234,7 @@ def from_the_eye(k: Any, first: int, last: int) -> int:
     for shot in range(k.shots):
         w, x, y, _, east, north = pose(k, shot)
         for column in range(first, last if k.is_hilly else first):
-            _survey(k, shot, column)
+            _trace_column(k, shot, column)
         for row in range(k.rows):
             up = (horizon - row - 0.5) * width
             nearness = -up / EYE if -up * k.far > EYE else 0.0

@@ -1,7 +1,7 @@
 """What there is to draw of some worlds at one moment.
 
-Lengths are in *paces*: a pace is the shorter side of a cell. So bushes and animals are drawn to
-the scale of the grid, whether a cell is a metre or a league.
+Lengths are in *scene units*, of which one is the shorter side of a cell. So bushes and animals
+are drawn to the scale of the grid, whatever the size of a cell.
 """
 
 from __future__ import annotations
@@ -32,13 +32,13 @@ _DOWNPOUR = 0.010 / DAY  # m/s of rain that looks as wet as can be. Chosen.
 
 @dataclass(frozen=True)
 class Geometry:
-    """The size of a world: cells along x and y, the paces in a cell, and whether each wraps."""
+    """The size of a world: cells along x and y, a cell's sides, and whether each wraps."""
 
     cells: tuple[int, int]
     sides: tuple[float, float]
     wraps: tuple[bool, bool]
-    #: In metres.
-    pace: float
+    #: The metres in a scene unit.
+    unit_length: float
     stretch: tuple[float, float] = (1.0, 1.0)
     is_deep: bool = False
 
@@ -46,29 +46,30 @@ class Geometry:
     def of(cls, grid: Grid | None) -> Geometry:
         grid = grid or _PLOT
         (ny, nx), (dy, dx), (north, east) = grid.shape[-2:], grid.cell[-2:], grid.boundary[-2:]
-        pace, wraps = min(dx, dy), (east == "periodic", north == "periodic")
+        side, wraps = min(dx, dy), (east == "periodic", north == "periodic")
         # A transect of one cell's width is drawn as a band, and not as a hairline.
         width = max(nx * dx, ny * dy) / 8
         wide, tall = (max(d, width) if n == 1 else d for n, d in ((nx, dx), (ny, dy)))
         stretch = wide / dx, tall / dy
-        return cls((nx, ny), (wide / pace, tall / pace), wraps, pace, stretch, len(grid.shape) == 3)
+        sides, is_deep = (wide / side, tall / side), len(grid.shape) == 3
+        return cls((nx, ny), sides, wraps, side, stretch, is_deep)
 
-    def paces(self, x: Any, y: Any) -> np.ndarray:
-        """Of places in metres from the corner, along a last axis."""
-        return np.stack([x, y], -1) / self.pace * self.stretch
+    def scaled(self, x: Any, y: Any) -> np.ndarray:
+        """From metres east and north of the corner to scene units, along a last axis."""
+        return np.stack([x, y], -1) / self.unit_length * self.stretch
 
     @property
     def lengths(self) -> np.ndarray:
         return np.multiply(self.cells, self.sides)
 
     @property
-    def outlook(self) -> list[float]:
-        """The pose of a viewer who is nobody: in the middle, facing along the longer side."""
+    def middle_pose(self) -> list[float]:
+        """The pose of a camera that follows no animal: central, facing along the longer side."""
         width, height = self.lengths
         return [width / 2, height / 2, math.pi if width > height else math.pi / 2]
 
     def shortest(self, gaps: np.ndarray) -> np.ndarray:
-        """Of the ways (x, y) along the last axis."""
+        """Offsets (x, y) along the last axis, across the edge of a torus if that is shorter."""
         return gaps - np.round(gaps / self.lengths) * self.lengths * self.wraps
 
 
@@ -90,8 +91,13 @@ class Scene:
     #: (worlds, y, x, fields), for a renderer that learned from pairs of maps and images.
     maps: np.ndarray | None = None
 
+    @property
+    def worlds(self) -> np.ndarray:
+        """That of each animal."""
+        return np.repeat(np.arange(len(self.keys)), np.diff(self.starts))
+
     def following(self, before: Scene) -> Scene:
-        """Those with no heading of their own face the way that they came."""
+        """Those with no heading of their own face along their last move."""
         if not np.isnan(self.animals[:, ANGLE]).any():
             return self
         rows, old = self._matches(before)
@@ -102,12 +108,12 @@ class Scene:
         return replace(self, animals=animals)
 
     def facing(self) -> np.ndarray:
-        """One that has never moved faces a way of its own."""
+        """Angles. That of an animal which has never moved comes from its id."""
         angles = self.animals[:, ANGLE]
         return np.where(np.isnan(angles), self.ids % 360 * (math.pi / 180), angles)
 
     def since(self, before: Scene, share: float) -> Scene:
-        """Part of the way here from the step before, with the animals of this one."""
+        """Interpolated from the step before, with the animals of this one."""
         (rows, old), animals, rest = self._matches(before), self.animals.copy(), 1 - share
         animals[:, ANGLE] = self.facing()
         gaps = animals[rows, :COLOUR] - before.animals[old, :COLOUR]
@@ -125,17 +131,15 @@ class Scene:
 
     def _matches(self, before: Scene) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the same animals, here and there. Paired worlds share their ids."""
-        marks = [
-            s.ids + np.repeat(np.arange(len(s.keys)), np.diff(s.starts)) for s in (self, before)
-        ]
-        return np.intersect1d(*marks, return_indices=True)[1:]
+        keys = (scene.ids + scene.worlds for scene in (self, before))
+        return np.intersect1d(*keys, return_indices=True)[1:]
 
 
 def species_in(model: Model) -> list[str]:
     return [name for name, item in model.state.items() if isinstance(item, Species)]
 
 
-def settled(scenery: Scenery, batches: Sequence[Batch]) -> Scenery:
+def resolved(scenery: Scenery, batches: Sequence[Batch]) -> Scenery:
     """The scenery of these worlds' model, with nothing left to guess."""
     model = batches[0].model
     scenery = scenery._in(model)
@@ -153,13 +157,13 @@ def scene_of(
     maps: Mapping[str, str | None] | None = None,
 ) -> Scene:
     geometry, first = Geometry.of(batches[0].model.grid), np.cumsum([0, *(b.size for b in batches)])
-    herds = [
-        (*_herd(batch, name, kind, geometry), batch.tables[name].worlds() + offset)
+    animals_by_species = [
+        (*_animals_of(batch, name, kind, geometry), batch.tables[name].worlds() + offset)
         for batch, offset in zip(batches, first, strict=False)
         for kind, name in enumerate(species_in(batch.model))
     ]
-    nobody = np.zeros((0, COLOUR + 3)), *[np.zeros(0, np.int64)] * 3
-    animals, ids, kinds, worlds = map(np.concatenate, zip(nobody, *herds, strict=True))
+    empty = np.zeros((0, COLOUR + 3)), *[np.zeros(0, np.int64)] * 3
+    animals, ids, kinds, worlds = map(np.concatenate, zip(empty, *animals_by_species, strict=True))
     order = np.argsort(worlds, kind="stable")
     return Scene(
         geometry,
@@ -205,13 +209,13 @@ def _ground(batch: Batch, scenery: Scenery, geometry: Geometry) -> np.ndarray:
         heights = np.broadcast_to(flat(batch, scenery.terrain), ground.shape[:3])
         # A masked cell holds no height, so it takes the lowest of the others.
         lowest = heights[:, ground[0, ..., ROCK] == 0].min(axis=1)[:, None, None]
-        ground[..., HEIGHT] = (heights - lowest).clip(0) * (scenery.relief / geometry.pace)
+        ground[..., HEIGHT] = (heights - lowest).clip(0) * (scenery.relief / geometry.unit_length)
         ground[..., LIGHT] = _sunlight(ground[..., HEIGHT], geometry)
     return ground
 
 
 def _maps(batch: Batch, names: Mapping[str, str | None], geometry: Geometry) -> np.ndarray:
-    """Each in the unit that it comes with, or else in its field's."""
+    """Each in the unit that `names` gives, or else in its field's."""
     maps = np.empty((batch.size, *geometry.cells[::-1], len(names)), np.float32)
     for n, name in enumerate(names):
         unit = parse_unit(names[name] or batch.model.state[name].unit)  # type: ignore[union-attr]
@@ -246,13 +250,13 @@ def _weather(batch: Batch, scenery: Scenery) -> np.ndarray:
     return weather.clip(0, 1)
 
 
-def _herd(batch: Batch, name: str, kind: int, geometry: Geometry) -> tuple[np.ndarray, ...]:
+def _animals_of(batch: Batch, name: str, kind: int, geometry: Geometry) -> tuple[np.ndarray, ...]:
     table = batch.tables[name]
     ids, animals = table["id"].copy(), np.zeros((table.size, COLOUR + 3))
     if batch.model.grid is None:
         animals[:, :2] = np.stack([ids >> 8, ids >> 32], 1) % 4096 / 4096 * geometry.lengths
     else:
-        animals[:, :2] = geometry.paces(table["x"], table["y"])
+        animals[:, :2] = geometry.scaled(table["x"], table["y"])
     animals[:, ANGLE] = np.nan
     if table.columns.get("heading", (0, 0, 0))[2] in (2, 3):
         east, north = table["heading"].T[:2]

@@ -15,7 +15,6 @@ class Viewers:
 
     def __init__(self, follow: Any, species: list[str], scene: Scene) -> None:
         self._species, chosen = species, []
-        owners = np.repeat(np.arange(len(scene.keys)), np.diff(scene.starts))
         for one in follow if isinstance(follow, list) else [follow]:
             name, key = one if isinstance(one, tuple) and len(one) == 2 else (one, None)
             if not isinstance(name, str) or name not in species:
@@ -25,14 +24,14 @@ class Viewers:
             kind = species.index(name)
             if key is None:
                 chosen += [(world, kind, 0) for world in range(len(scene.keys))]
-            elif len(worlds := owners[(scene.kinds == kind) & (scene.ids == key)]):
+            elif len(worlds := scene.worlds[(scene.kinds == kind) & (scene.ids == key)]):
                 chosen += [(world, kind, key) for world in worlds]
             else:
                 raise ModelError(f"No {name} has the id {key!r}. See simulation.individuals.")
         if not chosen:
             raise ModelError("follow is empty. Name a species, or leave it out.")
         self.worlds, self._kinds, self.ids = np.array(chosen, np.int64).T.copy()
-        self._poses = np.tile(scene.geometry.outlook, (len(chosen), 1))
+        self._poses = np.tile(scene.geometry.middle_pose, (len(chosen), 1))
         self.poses(scene)
 
     def __iter__(self) -> Any:

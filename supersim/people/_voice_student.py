@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from supersim.core._errors import ModelError, whole_number
-from supersim.learned.training._trained import TrainedNetwork
+from supersim.learned.training._trained import TrainedNetwork, seeded
 from supersim.people._voice_menus import INPUTS, Menus
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 
 class VoiceStudent(TrainedNetwork["nn.Module"]):
@@ -33,11 +33,8 @@ class VoiceStudent(TrainedNetwork["nn.Module"]):
 
     @classmethod
     def _untrained(cls, width: int, seed: int = 0) -> VoiceStudent:
-        import torch
-
         card = {"inputs": list(INPUTS), "width": width}
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             return cls._of(cls._blank(card), card)
 
     @classmethod
@@ -48,18 +45,13 @@ class VoiceStudent(TrainedNetwork["nn.Module"]):
             raise ModelError("This student has other inputs than people have. Distil it again.")
         return perceptron(len(INPUTS), whole_number(card["width"], "width", 1, 2048), 1, 0.01)
 
-    def _scores(self, inputs: np.ndarray, is_open: np.ndarray) -> Tensor:
-        """Log-odds by person and place in the menu."""
-        import torch
+    def _scores(self, inputs: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+        """Logits by person and place in the menu."""
+        from supersim.learned.language._choice_model import logits
 
-        scores = torch.full(is_open.shape, -torch.inf)
-        scores[torch.from_numpy(is_open)] = self._network(torch.from_numpy(inputs[is_open]))[:, 0]
-        return scores
+        return logits(self._network, inputs, is_open).detach().numpy()
 
-    def _draw(self, menus: Menus, lots: np.ndarray) -> np.ndarray:
-        """A code for each person. Its favourite every time would lose the teacher's variety."""
-        import torch
-
-        with torch.no_grad():
-            scores = self._scores(menus.inputs, menus.codes > 0).numpy()
-        return menus.codes[np.arange(len(lots)), (scores - np.log(-np.log(lots))).argmax(1)]
+    def _draw(self, menus: Menus, uniforms: np.ndarray) -> np.ndarray:
+        """A code for each person, by the Gumbel-max trick, to keep the teacher's variety."""
+        scores = self._scores(menus.inputs, menus.codes > 0) - np.log(-np.log(uniforms))
+        return menus.codes[np.arange(len(uniforms)), scores.argmax(1)]

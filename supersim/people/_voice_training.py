@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.engine.loop._progress import Shown
+from supersim.engine.stages._tensor_stage import one_torch_thread
 from supersim.io.models._references import described
-from supersim.learned.training._trainer import Trainer, gradient_step
+from supersim.learned.language._choice_model import fit_choices
+from supersim.learned.training._trainer import Trainer
 from supersim.people._portrait import DECISIONS
 from supersim.people._voice import Exchange, Voice
 from supersim.people._voice_menus import ALL_KINDS
 from supersim.people._voice_student import VoiceStudent
 
-# All chosen. The penalty is a normal prior on the weights, so it matters less as answers grow.
-_HELD_OUT, _FEWEST_ANSWERS, _RATE, _PENALTY = 4, 20, 0.02, 1.0
+_HELD_OUT, _FEWEST_ANSWERS = 4, 20  # both chosen
 
 
-def taught(
+def distil_voice(
     model: Model,
     voice: Voice,
     *,
@@ -50,38 +50,31 @@ def _student(
     exchanges: Sequence[Exchange], teacher: str, trainer: Trainer, width: int
 ) -> VoiceStudent:
     """One person's choices are alike, so a quarter of the people are held out whole."""
-    lessons = [e for e in exchanges if e.place is not None]
-    people = sorted({e.id for e in lessons})
-    if len(lessons) < _FEWEST_ANSWERS or len(people) < _HELD_OUT:
+    answered = [e for e in exchanges if e.place is not None]
+    people = sorted({e.id for e in answered})
+    if len(answered) < _FEWEST_ANSWERS or len(people) < _HELD_OUT:
         raise ModelError(
-            f"{teacher} gave {len(lessons)} usable answers of {len(exchanges)}, for {len(people)} "
+            f"{teacher} gave {len(answered)} usable answers of {len(exchanges)}, for {len(people)} "
             f"people. A student needs at least {_FEWEST_ANSWERS}, for {_HELD_OUT} people. Give a "
             "longer duration or more replicates, or see `transcript` for what went wrong."
         )
-    is_held_out = np.isin([e.id for e in lessons], people[::_HELD_OUT])
-    inputs, is_open = np.stack([e.inputs for e in lessons]), np.stack([e.is_open for e in lessons])
-    places, decisions = (
-        np.array([e.place for e in lessons]),
-        np.array([e.decision for e in lessons]),
+    is_held_out = np.isin([e.id for e in answered], people[::_HELD_OUT])
+    inputs, is_open = (
+        np.stack([e.inputs for e in answered]),
+        np.stack([e.is_open for e in answered]),
     )
-    seen = inputs[~is_held_out], is_open[~is_held_out]
-    chosen = torch.from_numpy(places[~is_held_out])
-    with trainer.session():
-        student = VoiceStudent._untrained(width, trainer.seed_of("weights"))
-        network = student._network
-        optimiser = torch.optim.Adam(network.parameters())
-        for _ in trainer.loop(network, [optimiser], _RATE):
-            loss = torch.nn.functional.cross_entropy(student._scores(*seen), chosen)
-            size = sum(weights.square().sum() for weights in network.parameters())
-            gradient_step(optimiser, loss + _PENALTY * size / len(chosen), None)
-            trainer.log("loss", loss.item())
-        scores = student._scores(inputs, is_open).detach().numpy()
+    places = np.array([e.place for e in answered])
+    decisions = np.array([e.decision for e in answered])
+    student, seen = VoiceStudent._untrained(width, trainer.seed_of("weights")), ~is_held_out
+    fit_choices(trainer, student._network, inputs[seen], is_open[seen], places[seen])
+    with one_torch_thread():
+        scores = student._scores(inputs, is_open)
 
-    hits = _hits(scores, inputs, is_open, places, ~is_held_out)
+    accuracy = _accuracy(scores, inputs, is_open, places, seen)
     groups = {"all": is_held_out} | {d: is_held_out & (decisions == d) for d in DECISIONS}
     agreement: dict[str, Any] = {
         name: {"choices": int(group.sum())}
-        | {guesser: round(float(own[group].mean()), 3) for guesser, own in hits.items()}
+        | {method: round(float(own[group].mean()), 3) for method, own in accuracy.items()}
         for name, group in groups.items()
         if group.any()
     }
@@ -89,12 +82,12 @@ def _student(
         teacher=teacher,
         course=trainer.summary(),
         asked=len(exchanges),
-        taught={d: int(np.sum(~is_held_out & (decisions == d))) for d in DECISIONS},
+        taught={d: int(np.sum(seen & (decisions == d))) for d in DECISIONS},
         agreement=agreement,
     )
 
 
-def _hits(
+def _accuracy(
     scores: np.ndarray,
     inputs: np.ndarray,
     is_open: np.ndarray,
@@ -106,9 +99,9 @@ def _hits(
     lines = np.arange(len(places))
     times_chosen = np.bincount(kinds[lines, places][seen], minlength=len(ALL_KINDS))
 
-    def hit(liking: np.ndarray) -> np.ndarray:
-        liking = np.where(is_open, liking, -np.inf)
-        is_best = liking == liking.max(1, keepdims=True)
+    def hit(score: np.ndarray) -> np.ndarray:
+        score = np.where(is_open, score, -np.inf)
+        is_best = score == score.max(1, keepdims=True)
         return is_best[lines, places] / is_best.sum(1)
 
     return {

@@ -45,7 +45,7 @@ class PictureKernel:
         self._seen[rows - self._shifts[rows // BLOCK]] = 0
         rows = rows if self._unless is None else rows[~table[self._unless][rows]]
         east, north = table["heading"][rows].T[:2]
-        places = scene.geometry.paces(table["x"][rows], table["y"][rows])
+        places = scene.geometry.scaled(table["x"][rows], table["y"][rows])
         poses, side = np.column_stack([places, np.arctan2(north, east)]), _FINER * size
         worlds = np.searchsorted(table.starts, rows, "right") - 1
         shots = Shots("first-person", side, side, 1.0, worlds, poses, table["id"][rows])

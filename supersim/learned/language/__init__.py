@@ -1,1 +1,1 @@
-"""A language model to put questions to: a local one, or one behind an OpenAI-compatible url."""
+"""Language models, local or behind an OpenAI-compatible url, and students of their choices."""

@@ -14,7 +14,7 @@ from supersim.learned.language._no_answer import Cause
 Outcome = tuple[Cause | None, str]
 
 
-class Answers:
+class AnswerCache:
     """One SQLite file, which threads and processes may share."""
 
     def __init__(self, path: Path) -> None:

@@ -164,14 +164,14 @@ def _seconds(retry_after: str) -> float:
         return 0.0
 
 
-class _StayPut(urllib.request.HTTPRedirectHandler):
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: Any, **__: Any) -> None:
         """urllib would send the key on to wherever a redirect points."""
 
 
 def _fetch(request: urllib.request.Request, timeout: float) -> bytes:
     end, reply = time.monotonic() + timeout, bytearray()
-    with urllib.request.build_opener(_StayPut).open(request, timeout=timeout) as response:
+    with urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout) as response:
         while len(reply) <= _MOST_BYTES and (part := response.read1(1 << 16)):
             if time.monotonic() > end:
                 raise TimeoutError

@@ -14,13 +14,13 @@ from typing import Any, Self
 import platformdirs
 
 from supersim.core._errors import ModelError, whole_number
-from supersim.learned.language._answers import Answers, Outcome
+from supersim.learned.language._answers import AnswerCache, Outcome
 from supersim.learned.language._endpoint import USUAL_VARIABLE, Endpoint
-from supersim.learned.language._local import Local
+from supersim.learned.language._local import LocalModel
 from supersim.learned.language._no_answer import NoAnswerError, NotTakenError
 
 # Chosen: the failures in a row after which a model is left alone, and for how many timeouts.
-_PATIENCE, _REST = 3, 10
+_MOST_FAILURES, _PAUSE = 3, 10
 # Chosen: the least seconds before each new try at a busy server, and the most that are waited.
 _BACKOFF, _LONGEST_WAIT = (1, 2, 4), 120
 
@@ -70,17 +70,19 @@ class LanguageModel:
             folder = os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim")
             cache = Path(folder) / "answers.sqlite"
         self.name, self._timeout = str(name), timeout
-        self._source = Local(self.name) if url is None else Endpoint(self.name, url, key_variable)
-        self._answers = Answers(Path(cache).expanduser().absolute()) if cache else None
+        self._source = (
+            LocalModel(self.name) if url is None else Endpoint(self.name, url, key_variable)
+        )
+        self._cache = AnswerCache(Path(cache).expanduser().absolute()) if cache else None
         self._options = {
             "url": url,
             "key_variable": key_variable,
-            "cache": self._answers.path if self._answers else False,
+            "cache": self._cache.path if self._cache else False,
             "timeout": timeout,
         }
-        # Threads that have the same question take turns, so that it is put only once.
-        self._turns = [threading.Lock() for _ in range(64)]
-        self._failures, self._rests_until, self._busy_until = 0, 0.0, 0.0
+        # Threads that have the same question take turns, so that it is sent only once.
+        self._locks = [threading.Lock() for _ in range(64)]
+        self._failures, self._paused_until, self._busy_until = 0, 0.0, 0.0
         self._last_failure = NoAnswerError("unreachable", "")
 
     def ask(
@@ -106,21 +108,21 @@ class LanguageModel:
         messages = [{"role": r, "content": _encodable(text)} for r, text in roles.items() if text]
         question = json.dumps([self.name, self._source.identity, messages, max_tokens])
         digest = hashlib.sha256(question.encode()).hexdigest()
-        with self._turns[int(digest, 16) % len(self._turns)]:
-            outcome = self._answers.find(digest) if self._answers else None
+        with self._locks[int(digest, 16) % len(self._locks)]:
+            outcome = self._cache.find(digest) if self._cache else None
             if outcome is None or (outcome[0] and retry):
-                outcome = self._put(messages, max_tokens)
-                if self._answers:
+                outcome = self._query(messages, max_tokens)
+                if self._cache:
                     asked = self._source.without_secrets(messages[-1]["content"])
-                    outcome = self._answers.keep(digest, self.name, asked, outcome)
+                    outcome = self._cache.keep(digest, self.name, asked, outcome)
         failure, text = outcome
         if failure:
             raise NoAnswerError(failure, text)
         return text
 
-    def _put(self, messages: list[dict[str, str]], max_tokens: int) -> Outcome:
-        """An outcome to keep. Any other is raised."""
-        if time.monotonic() < self._rests_until:
+    def _query(self, messages: list[dict[str, str]], max_tokens: int) -> Outcome:
+        """The outcome, if it may be cached. Any other failure is raised."""
+        if time.monotonic() < self._paused_until:
             raise NotTakenError(*self._last_failure.args)
         try:
             text = self._answer(messages, max_tokens).strip()
@@ -128,9 +130,9 @@ class LanguageModel:
             # The other causes come quickly, and may be due to this question alone.
             if error.cause in ("timeout", "rate_limit", "unreachable"):
                 self._failures, self._last_failure = self._failures + 1, error
-                if self._failures >= _PATIENCE:
-                    doublings = min(self._failures - _PATIENCE, 10)
-                    self._rest(_REST * self._timeout * 2**doublings)
+                if self._failures >= _MOST_FAILURES:
+                    doublings = min(self._failures - _MOST_FAILURES, 10)
+                    self._pause(_PAUSE * self._timeout * 2**doublings)
             if isinstance(error, NotTakenError):
                 raise
             return error.cause, str(error)
@@ -152,7 +154,7 @@ class LanguageModel:
                     raise
                 if asked > _LONGEST_WAIT:
                     self._last_failure = error
-                    self._rest(asked)
+                    self._pause(asked)
                     raise
                 until = time.monotonic() + max(asked, backoff[0] if backoff else 0)
                 self._busy_until = max(self._busy_until, until)
@@ -160,8 +162,8 @@ class LanguageModel:
                     raise
                 del backoff[0]
 
-    def _rest(self, seconds: float) -> None:
-        self._rests_until = max(self._rests_until, time.monotonic() + seconds)
+    def _pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def __repr__(self) -> str:
         place = f" at {self._source.host}" if self._source.host else ""

@@ -11,7 +11,7 @@ from supersim.core._errors import ModelError, need_extra
 from supersim.learned.language._no_answer import NoAnswerError
 
 
-class Local:
+class LocalModel:
     """Loaded at the first question that the cache cannot answer. Decoding is greedy."""
 
     host = ""
@@ -72,11 +72,9 @@ def _load(name: str) -> tuple[Any, Any]:
     for is_offline in (True, False):  # a model that is already here needs no network
         safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": is_offline}
         try:
-            return AutoTokenizer.from_pretrained(name, **safely), (
-                AutoModelForCausalLM.from_pretrained(
-                    name, use_safetensors=True, dtype="float32", **safely
-                )
-            )
+            tokenizer = AutoTokenizer.from_pretrained(name, **safely)
+            safely |= {"use_safetensors": True, "dtype": "float32"}
+            return tokenizer, AutoModelForCausalLM.from_pretrained(name, **safely)
         except Exception as error:  # the hub, its HTTP client and each file format have their own
             reason = str(error).strip().partition("\n")[0]
     raise ModelError(

@@ -25,7 +25,7 @@ class NoAnswerError(RuntimeError):
 
 
 class NotTakenError(NoAnswerError):
-    """The question was not sent, or was turned away. That says nothing of it, so is never kept."""
+    """The question was not sent, or was turned away. Such a failure is never cached."""
 
     #: Seconds after which the server invites another try, if it does.
     retry_after: float | None = None

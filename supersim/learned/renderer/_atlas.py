@@ -1,7 +1,7 @@
-"""The external map of a world's detail: read before a frame is drawn, and written after it.
+"""A texture atlas of a world's detail: read before a frame is drawn, and written after it.
 
 Each place keeps its best view until its sketch changes. So it cannot drift while it is watched,
-and all who look at it are told the same.
+and every viewer sees the same detail.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _MOST_TEXELS = 1024  # along a side. A larger world shares texels among places t
 _CHANGED, _BETTER = 0.02, 0.15
 
 
-def blank(geometry: Geometry, texel: float, margin: int) -> Tensor:
+def empty_atlas(geometry: Geometry, texel: float, margin: int) -> Tensor:
     """An atlas of (y, x, KEPT). It wraps, so one that should not has a margin, in texels."""
     nx, ny = (
         min(round(length / texel) + margin * (not wraps), _MOST_TEXELS)
@@ -29,7 +29,7 @@ def blank(geometry: Geometry, texel: float, margin: int) -> Tensor:
 
 
 def texels(atlas: Tensor, texel: float, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The index of those at some places."""
+    """The indexes of the texels at some places."""
     ny, nx = atlas.shape[:2]
     return ((y / texel).floor() % ny).long(), ((x / texel).floor() % nx).long()
 
@@ -48,7 +48,7 @@ def clarity(rows: int, columns: int) -> Tensor:
 
 
 def as_source(kept: Tensor, sketch: Tensor) -> Tensor:
-    """What a network is told of (KEPT, rows, columns), beside the present sketch."""
+    """The network's input from (KEPT, rows, columns), given the present sketch."""
     is_seen = (kept[QUALITY] > 0).float()
     change = (kept[SKETCH] - sketch).abs().mean(0, keepdim=True)
     return torch.cat([kept[DETAIL] * is_seen, change * is_seen, kept[QUALITY]])

@@ -1,4 +1,4 @@
-"""The coarse layout that a diffusion renderer is told: one value in 16 pixels, and no detail."""
+"""The coarse layout that conditions a diffusion renderer: one value in 16 pixels, and no detail."""
 
 from __future__ import annotations
 
@@ -64,11 +64,14 @@ def from_above(ground: Tensor, scene: Scene, worlds: Tensor, x: Tensor, y: Tenso
     soil = sampled(ground, geometry, worlds, column, line)
     is_fertile = torch.maximum(soil[..., WATER], soil[..., ROCK]) <= 0.5
     radius = BUSH * (soil[..., GREEN] * _is_within(geometry, column, line) * is_fertile).sqrt()
-    starts, lots = torch.from_numpy(shifts(scene.keys))[worlds], torch.from_numpy(table()).flatten()
+    starts, values = (
+        torch.from_numpy(shifts(scene.keys))[worlds],
+        torch.from_numpy(table()).flatten(),
+    )
     column, line = (column.long() + starts[..., 0]) % TABLE, line.long() + starts[..., 1]
-    dx, dy = (STRAY * lots[(line + n) % TABLE * TABLE + column] for n in (0, JITTER))
+    dx, dy = (STRAY * values[(line + n) % TABLE * TABLE + column] for n in (0, JITTER))
     gap = ((east + dx - x) ** 2 + (north + dy - y) ** 2).sqrt()
-    # A tent about a pace wide, so that a few samples of it tell a bush's size and place.
+    # A tent about a unit wide, so that a few samples of it give a bush's size and place.
     bushes = (radius * (1 - gap / 0.65).clamp(min=0)).sum((0, 1))
     within = _is_within(geometry, _wrapped(x, geometry, 0), _wrapped(y, geometry, 1))
     weather = torch.from_numpy(scene.weather).float()[worlds].expand(*bushes.shape, 2)

@@ -23,13 +23,13 @@ from supersim.learned.renderer._atlas import KEPT, QUALITY, SKETCH
 from supersim.learned.renderer._layout import places, sampled
 
 _BANK, _RETRIEVED = 400, 2  # frames
-_AGE = 0.2  # what the oldest frame loses in overlap, as in WorldMem
-_TEXEL, _REACH = 1 / 8, 28  # of the atlas under an eye: its side in paces, and how many it writes
+_AGE = 0.2  # the penalty on the overlap of the oldest frame, as in WorldMem
+_TEXEL, _REACH = 1 / 8, 28  # of the atlas under an eye: its side in units, and how many it writes
 _SKY = 1e-3  # the nearness that stands for none
 
 
 @dataclass(frozen=True)
-class Look:
+class SketchedShot:
     """One shot, once it is sketched. `nearness` is that of each pixel, through an eye."""
 
     viewer: int
@@ -48,58 +48,60 @@ class _Frame:
 
 
 class SpatialMemory:
-    """Without `is_lasting`, it has only each viewer's last frame."""
+    """Without `has_atlas`, it has no bank of frames either, but only each viewer's last."""
 
-    def __init__(self, geometry: Geometry, shots: Shots, is_lasting: bool) -> None:
-        self._geometry, self._shots, self._is_lasting = geometry, shots, is_lasting
+    def __init__(self, geometry: Geometry, shots: Shots, has_atlas: bool) -> None:
+        self._geometry, self._shots, self._has_atlas = geometry, shots, has_atlas
         self._texel = shots.pixel if shots.is_above else _TEXEL
         margin = max(shots.rows, shots.columns, 2 * _REACH)
-        self._atlas = _atlas.blank(geometry, self._texel, margin) if is_lasting else torch.zeros(0)
+        self._atlas = (
+            _atlas.empty_atlas(geometry, self._texel, margin) if has_atlas else torch.zeros(0)
+        )
         self._last: dict[int, _Frame] = {}
         self._bank: deque[_Frame] = deque(maxlen=_BANK)
         self._time = 0
 
-    def read(self, look: Look, scene: Scene, world: int) -> Tensor:
-        """As (SOURCES, EACH, rows, columns)."""
-        pose, last = self._raised(look.pose, scene, world), self._last.get(look.viewer)
-        best = recent = torch.zeros(KEPT, *look.sketch.shape[1:])
+    def read(self, shot: SketchedShot, scene: Scene, world: int) -> Tensor:
+        """As (SOURCES, 5, rows, columns)."""
+        pose, last = self._with_eye_height(shot.pose, scene, world), self._last.get(shot.viewer)
+        best = recent = torch.zeros(KEPT, *shot.sketch.shape[1:])
         if self._shots.is_above:
             if last is not None:
                 gap = self._geometry.shortest(pose[:2] - last.pose[:2]) / self._shots.pixel
                 recent = shifted(last.kept, torch.tensor(gap).float())
-            if self._is_lasting:
+            if self._has_atlas:
                 best = self._atlas[self._under(pose)].permute(2, 0, 1)
         else:
-            nearness = look.nearness.clamp(min=_SKY)
-            ways = _rays(pose, self._shots) / nearness
+            nearness = shot.nearness.clamp(min=_SKY)
+            offsets = _rays(pose, self._shots) / nearness
             if last is not None:
-                recent = self._moved(last, pose, ways, nearness)
-            if self._is_lasting:
-                best = self._from_atlas(pose, ways, nearness)
+                recent = self._reprojected(last, pose, offsets, nearness)
+            if self._has_atlas:
+                best = self._from_atlas(pose, offsets, nearness)
                 for frame in self._retrieved(pose, last):
-                    other = self._moved(frame, pose, ways, nearness)
+                    other = self._reprojected(frame, pose, offsets, nearness)
                     best = torch.where(other[QUALITY] > best[QUALITY], other, best)
-        return torch.stack([_atlas.as_source(kept, look.sketch) for kept in (recent, best)])
+        return torch.stack([_atlas.as_source(kept, shot.sketch) for kept in (recent, best)])
 
-    def write(self, look: Look, detail: Tensor, scene: Scene, world: int) -> None:
+    def write(self, shot: SketchedShot, detail: Tensor, scene: Scene, world: int) -> None:
         shots, self._time = self._shots, self._time + 1
         own = _atlas.clarity(shots.rows, shots.columns).permute(2, 0, 1)
-        kept = torch.cat([detail, look.sketch, own if shots.is_above else look.nearness])
-        frame = _Frame(kept, self._raised(look.pose, scene, world), self._time)
-        self._last.pop(look.viewer, None)
-        self._last[look.viewer] = frame
+        kept = torch.cat([detail, shot.sketch, own if shots.is_above else shot.nearness])
+        frame = _Frame(kept, self._with_eye_height(shot.pose, scene, world), self._time)
+        self._last.pop(shot.viewer, None)
+        self._last[shot.viewer] = frame
         if len(self._last) > _BANK:
             del self._last[next(iter(self._last))]
-        if self._is_lasting and shots.is_above:
+        if self._has_atlas and shots.is_above:
             index = self._under(frame.pose)
             self._atlas[index] = _atlas.merged(self._atlas[index], kept.permute(1, 2, 0))
-        elif self._is_lasting and not self._is_known(frame):
+        elif self._has_atlas and not self._is_known(frame):
             self._bank.append(frame)
             self._to_atlas(frame, scene, world)
 
-    def _raised(self, pose: np.ndarray, scene: Scene, world: int) -> np.ndarray:
-        place = torch.from_numpy(pose[:2]).float()
-        height = 0.0 if self._shots.is_above else float(_heights(scene, world, place[0], place[1]))
+    def _with_eye_height(self, pose: np.ndarray, scene: Scene, world: int) -> np.ndarray:
+        x, y = torch.from_numpy(pose[:2]).float()
+        height = 0.0 if self._shots.is_above else float(_heights(scene, world, x, y))
         return np.append(pose, height + EYE)
 
     def _under(self, pose: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -113,6 +115,7 @@ class SpatialMemory:
         return (1 - turns / (math.pi / 2)).clip(0) / (1 + 2 * gaps)
 
     def _retrieved(self, pose: np.ndarray, last: _Frame | None) -> list[_Frame]:
+        """The stored frames that best overlap this view, with a penalty for old ones."""
         frames = [frame for frame in self._bank if frame is not last]
         if not frames:
             return []
@@ -129,17 +132,19 @@ class SpatialMemory:
             for other in self._retrieved(frame.pose, None)
         )
 
-    def _moved(self, frame: _Frame, pose: np.ndarray, ways: Tensor, nearness: Tensor) -> Tensor:
-        """An earlier frame as it would look from here. `ways` lead from the eye to each pixel."""
+    def _reprojected(
+        self, frame: _Frame, pose: np.ndarray, offsets: Tensor, nearness: Tensor
+    ) -> Tensor:
+        """An earlier frame as it would look from here. `offsets` go from the eye to each pixel."""
         offset = [*self._geometry.shortest(pose[:2] - frame.pose[:2]), pose[3] - frame.pose[3]]
-        kept, then = _seen(frame, ways + torch.tensor(offset).float()[:, None, None])
+        kept, then = _sampled_at(frame, offsets + torch.tensor(offset).float()[:, None, None])
         sharpness = (then / nearness).clamp(max=1) * (0.6 + 0.4 * self._overlaps(pose, frame.pose))
         return torch.cat([kept[: QUALITY.start], kept[QUALITY] * sharpness])
 
-    def _from_atlas(self, pose: np.ndarray, ways: Tensor, nearness: Tensor) -> Tensor:
+    def _from_atlas(self, pose: np.ndarray, offsets: Tensor, nearness: Tensor) -> Tensor:
         ny, nx = self._atlas.shape[:2]
         geometry = Geometry((nx, ny), (_TEXEL, _TEXEL), (True, True), 1.0)
-        kept = sampled(self._atlas[None], geometry, 0, pose[0] + ways[0], pose[1] + ways[1])
+        kept = sampled(self._atlas[None], geometry, 0, pose[0] + offsets[0], pose[1] + offsets[1])
         kept = kept.permute(2, 0, 1)
         is_near = nearness * (_REACH * _TEXEL) > 1
         return torch.cat([kept[: QUALITY.start], kept[QUALITY] * is_near])
@@ -152,8 +157,9 @@ class SpatialMemory:
             for n, place in ((nx, frame.pose[0]), (ny, frame.pose[1]))
         )
         x, y = torch.broadcast_tensors(x[None], y[:, None])
-        ways = [x - frame.pose[0], y - frame.pose[1], _heights(scene, world, x, y) - frame.pose[3]]
-        kept, nearness = _seen(frame, torch.stack(ways))
+        east, north, _, up = frame.pose
+        offsets = torch.stack([x - east, y - north, _heights(scene, world, x, y) - up])
+        kept, nearness = _sampled_at(frame, offsets)
         new = torch.cat([kept[: QUALITY.start], kept[QUALITY] * 0.45 * nearness.clamp(max=1)])
         index = _atlas.texels(self._atlas, _TEXEL, x, y)
         self._atlas[index] = _atlas.merged(self._atlas[index], new.permute(1, 2, 0))
@@ -174,23 +180,23 @@ def _heights(scene: Scene, world: int, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _rays(pose: np.ndarray, shots: Shots) -> Tensor:
-    """East, north and up, for one pace ahead."""
+    """Each pixel's direction (east, north, up), scaled to reach one unit ahead."""
     focus, east, north = shots.columns / 2, math.cos(pose[2]), math.sin(pose[2])
     right = (torch.arange(shots.columns)[None] + 0.5 - focus) / focus
     up = (HORIZON * shots.rows - torch.arange(shots.rows)[:, None] - 0.5) / focus
     return torch.stack(torch.broadcast_tensors(east + right * north, north - right * east, up))
 
 
-def _seen(frame: _Frame, ways: Tensor) -> tuple[Tensor, Tensor]:
-    """What a frame shows at the ends of these ways from its eye, and their nearness to it.
+def _sampled_at(frame: _Frame, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """What a frame shows at these offsets from its eye, and their nearness to it.
 
     Its quality is 1 where it shows them, and 0 where it shows something else or nothing.
     """
     east, north = math.cos(frame.pose[2]), math.sin(frame.pose[2])
-    nearness = 1 / (ways[0] * east + ways[1] * north).clamp(min=1e-3)
+    nearness = 1 / (offsets[0] * east + offsets[1] * north).clamp(min=1e-3)
     rows, columns = frame.kept.shape[1:]
-    across = (ways[0] * north - ways[1] * east) * nearness
-    down = 2 * HORIZON - 1 - ways[2] * nearness * (columns / rows)
+    across = (offsets[0] * north - offsets[1] * east) * nearness
+    down = 2 * HORIZON - 1 - offsets[2] * nearness * (columns / rows)
     grid = torch.stack([across, down], 2)[None]
     kept = functional.grid_sample(frame.kept[None], grid, "bilinear", "border", False)[0]
     agrees = 1.5 - (kept[QUALITY] - nearness).abs() / (0.15 * nearness + 0.02)

@@ -21,7 +21,7 @@ SOURCES = 2
 #: The usual size of detail, where colours run from 0 to 1, and the most noise on past detail.
 GRAIN, CONTEXT_NOISE = 0.025, 0.04
 _MOST_NOISE, _LEAST_NOISE = 12.0, 0.5
-_BLOCK = 3 * COARSE**2
+_CELL_VALUES = 3 * COARSE**2
 
 
 class Sketch(NamedTuple):
@@ -30,14 +30,14 @@ class Sketch(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    """Of the detail, before any is drawn."""
+    """The predicted distribution of the detail, before any is sampled."""
 
     mean: Tensor
     sd: Tensor
     features: Tensor
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         self.around, self.back = nn.Conv2d(width, inner, 3, padding=1), nn.Conv2d(inner, width, 1)
@@ -59,8 +59,8 @@ class Sketcher(nn.Module):
         self.register_buffer("spread", torch.ones(channels, 1, 1))
         self.register_buffer("tints", torch.zeros(3, channels + 1))
         self.read = nn.Conv2d(channels, width, 3, padding=1, padding_mode="replicate")
-        self.blocks = nn.Sequential(*(_Block(width, width) for _ in range(depth)))
-        self.paint = nn.Conv2d(width, _BLOCK, 1)
+        self.blocks = nn.Sequential(*(_ResidualBlock(width, width) for _ in range(depth)))
+        self.paint = nn.Conv2d(width, _CELL_VALUES, 1)
         nn.init.zeros_(self.paint.weight)
 
     def calibrate(self, layouts: Tensor, frames: Tensor) -> None:
@@ -92,7 +92,7 @@ class Recaller(nn.Module):
     Neither depends on the past's own colours, so no noise can feed on itself.
     """
 
-    #: Makes three independent numbers into a colour such as detail has.
+    #: The Cholesky factor of the covariance of the detail's colours.
     mixing: Tensor
 
     def __init__(self, sketch: int, width: int) -> None:
@@ -100,9 +100,9 @@ class Recaller(nn.Module):
         self.register_buffer("mixing", torch.eye(3))
         self.read = nn.Conv2d(sketch + SOURCES * 2 * COARSE**2 + 1, width, 1)
         self.read_past = nn.Conv2d(COARSE**2, width, 1)
-        self.block = _Block(width, width // 2)
+        self.block = _ResidualBlock(width, width // 2)
         self.weigh = nn.Conv2d(width, (SOURCES + 1) * COARSE**2, 1)
-        #: Each pixel's own evidence, which a coarse cell cannot pass on whole.
+        #: A skip connection for each pixel's evidence, which a coarse cell would blur.
         self.direct = nn.Conv2d(SOURCES * 2, SOURCES + 1, 1)
         nn.init.zeros_(self.weigh.weight)
 
@@ -112,16 +112,15 @@ class Recaller(nn.Module):
         self.mixing = torch.linalg.cholesky(shape)
 
     def forward(self, sketch: Sketch, sources: Tensor, noise: Tensor) -> Expectation:
-        """`sources` are (frames, SOURCES, EACH, rows, columns), and `noise` is that on them."""
+        """`sources` are (frames, SOURCES, 5, rows, columns), and `noise` is that on them."""
         details, sure = sources[:, :, :3], sources[:, :, 4:]
         evidence = torch.cat([torch.log1p(sources[:, :, 3] * 100), 2 * sure[:, :, 0]], 1)
         level = (noise / GRAIN).reshape(-1, 1, 1, 1).expand_as(sketch.features[:, :1])
-        inputs = torch.cat(
-            [sketch.features, functional.pixel_unshuffle(evidence, COARSE), level], 1
-        )
+        blocks = functional.pixel_unshuffle(evidence, COARSE)
+        inputs = torch.cat([sketch.features, blocks, level], 1)
         features = self.block(self.read(inputs.contiguous(memory_format=torch.channels_last)))
         weights = functional.pixel_shuffle(self.weigh(features), COARSE) + self.direct(evidence)
-        # Shares of one, with the rest left to chance, so that copying never amplifies.
+        # The weights sum to under 1, so that copying never amplifies.
         odds = torch.exp(8 * torch.tanh(weights[:, :SOURCES, None] / 4)) * (sure > 0)
         trust = odds / (odds.sum(1, keepdim=True) + 0.3)
         sd = GRAIN * torch.exp(3 * torch.tanh(weights[:, SOURCES:] / 3) - 0.5)
@@ -131,13 +130,13 @@ class Recaller(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """Of detail in units of its expectation, with the preconditioning of EDM."""
+    """Denoises standardised detail, with the preconditioning of EDM (Karras et al. 2022)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.read, self.tell = nn.Conv2d(_BLOCK, width, 1), nn.Conv2d(width, width, 1)
+        self.read, self.tell = nn.Conv2d(_CELL_VALUES, width, 1), nn.Conv2d(width, width, 1)
         self.level = nn.Sequential(nn.Linear(1, 32), nn.SiLU(), nn.Linear(32, 3 * width))
-        self.block, self.paint = _Block(width, width), nn.Conv2d(width, _BLOCK, 1)
+        self.block, self.paint = _ResidualBlock(width, width), nn.Conv2d(width, _CELL_VALUES, 1)
         nn.init.zeros_(self.paint.weight)
 
     def forward(self, noisy: Tensor, sigma: Tensor, features: Tensor) -> Tensor:
@@ -161,10 +160,10 @@ class Denoiser(nn.Module):
 class RendererNetwork(nn.Module):
     def __init__(self, channels: int, width: int, depth: int) -> None:
         super().__init__()
-        lean = width * 3 // 4
-        self.sketcher, self.recaller = Sketcher(channels, width, depth), Recaller(width, lean)
+        narrow = width * 3 // 4
+        self.sketcher, self.recaller = Sketcher(channels, width, depth), Recaller(width, narrow)
         #: The student turns noise into what the denoiser's four steps would make of it.
-        self.denoiser, self.student = Denoiser(lean), Denoiser(lean)
+        self.denoiser, self.student = Denoiser(narrow), Denoiser(narrow)
 
     def detail(self, sketch: Sketch, sources: Tensor, noise: Tensor, steps: int) -> Tensor:
         """`noise` is standard normal, and of a frame's shape. One step is the student's."""

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.drawing._classical import Shots
-from supersim.drawing._scene import GREEN, lushness, scene_of, settled
+from supersim.drawing._scene import GREEN, lushness, resolved, scene_of
+from supersim.drawing._scenery import Scenery
 from supersim.engine._simulation import Simulation
 from supersim.learned.renderer import _atlas
 from supersim.learned.renderer._layout import from_above, places
@@ -29,25 +30,21 @@ class Portable(nn.Module):
     def __init__(self, renderer: Renderer, model: Model, seed: int, size: int = 96) -> None:
         super().__init__()
         batches = Simulation(model, seed=seed)._batches
-        scenery = settled(renderer._scenery, batches)
+        scenery = resolved(Scenery(**renderer._about["scenery"]), batches)
         if renderer.view != "top" or renderer._about["maps"] or not scenery.vegetation:
             raise ModelError(
                 "Only a renderer that learned a model's vegetation from above exports."
             )
         scene, pixel, none = scene_of(batches, scenery, 0), renderer._about["pixel"], np.zeros(0)
-        self.network, self._geometry, self._lush = (
-            renderer._network,
-            scene.geometry,
-            lushness(model, scenery),
-        )
+        self.network, self._lush = renderer._network, lushness(model, scenery)
         self._shots = Shots("top", size + COARSE, size + COARSE, pixel, none, none, none)
         self._scene, self._ground = scene, torch.from_numpy(scene.ground)
         wider = size + COARSE, size + COARSE
         #: The fields that it reads, the metres across it, and the shape of its normal noise.
         self.fields = (scenery.vegetation,)
-        self.span, self.noise_shape = size * pixel * scene.geometry.pace, (1, 3, *wider)
+        self.span, self.noise_shape = size * pixel * scene.geometry.unit_length, (1, 3, *wider)
         self.state = {
-            "atlas": _atlas.blank(scene.geometry, pixel, wider[0]),
+            "atlas": _atlas.empty_atlas(scene.geometry, pixel, wider[0]),
             "last": torch.zeros(_atlas.KEPT, *wider),
             "middle": torch.zeros(2),
             "centre": torch.zeros(2),
@@ -61,9 +58,9 @@ class Portable(nn.Module):
         noise: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Fields are in SI, and `centre` in metres. The picture is (rows, columns, 3)."""
-        geometry, shots, atlas = self._geometry, self._shots, state["atlas"]
+        geometry, shots, atlas = self._scene.geometry, self._shots, state["atlas"]
         # In pixels: the middle that is wanted, and the wider picture's, as `aligned` gives it.
-        wanted, half = (centre / (geometry.pace * shots.pixel)).round(), shots.rows // 2
+        wanted, half = (centre / (geometry.unit_length * shots.pixel)).round(), shots.rows // 2
         middle = ((wanted + COARSE // 2 - half) / COARSE).floor() * COARSE + half
         centre = middle * shots.pixel
         green = (fields[self.fields[0]] / self._lush).clamp(0, 1)[None, ..., None]
@@ -87,5 +84,5 @@ class Portable(nn.Module):
         atlas = atlas.flatten(0, 1).index_put((index,), new).reshape(atlas.shape)
         rim = slice(COARSE // 2, -COARSE // 2)
         picture = shifted((sketch.colours + detail)[0], wanted - middle)[:, rim, rim]
-        places_now = {"middle": centre, "centre": wanted * (shots.pixel * geometry.pace)}
+        places_now = {"middle": centre, "centre": wanted * (shots.pixel * geometry.unit_length)}
         return picture.permute(1, 2, 0).clamp(0, 1), {"atlas": atlas, "last": last} | places_now

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from supersim.drawing._scenery import Scenery
+from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core.model._state import Field
+from supersim.core.units._units import parse_unit
+from supersim.drawing._camera import LandRenderer, LandSession
+from supersim.engine._simulation import Simulation
 from supersim.learned.training._trained import TrainedNetwork
 
 if TYPE_CHECKING:
     from supersim.learned.renderer._network import RendererNetwork
 
 
-class Renderer(TrainedNetwork["RendererNetwork"]):
+class Renderer(TrainedNetwork["RendererNetwork"], LandRenderer):
     """Generates the land in one view, for a `Camera`.
 
     Returned by `ss.render.train`, `ss.scenarios.renderer` and `load`. It never changes.
@@ -33,9 +37,25 @@ class Renderer(TrainedNetwork["RendererNetwork"]):
     def __repr__(self) -> str:
         return f"<Renderer: {self.view} view of {self._about['model']}, {self._size:,} weights>"
 
-    @property
-    def _scenery(self) -> Scenery:
-        return Scenery(**self._about["scenery"])
+    def _start(self, simulation: Simulation, view: str, steps: int, memory: bool) -> LandSession:
+        from supersim.learned.renderer._session import RendererSession
+
+        model = simulation.model
+        if self.view != view:
+            raise ModelError(f"This renderer draws the {self.view} view, and not the {view} one.")
+        fields = {n: f for n, f in model.state.items() if isinstance(f, Field) and not f.size}
+        for name, unit in self._about["maps"].items():
+            if name not in fields:
+                raise ModelError(
+                    f"This renderer draws a map {name!r}, but {model.name} has no such scalar "
+                    f"field. {suggest(name, fields)}"
+                )
+            if unit and not parse_unit(unit).fits(parse_unit(own := fields[name].unit)):
+                raise ModelError(
+                    f"This renderer learned {name} in {unit}, but here it is in {own}."
+                )
+        steps = whole_number(steps, "steps", 1, 4)
+        return RendererSession(self._network, steps, memory, simulation.seed)
 
     @classmethod
     def _blank(cls, card: Mapping[str, Any]) -> RendererNetwork:

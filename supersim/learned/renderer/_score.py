@@ -22,17 +22,17 @@ def psnr(squared_errors: object) -> float:
 
 
 def classical_twin(camera: Camera) -> Camera:
-    """A classical camera that takes the very shots of a generating one."""
+    """A classical camera that takes the same shots as one with a learned renderer."""
     twin = copy.copy(camera)
     twin._session, twin._viewers = None, copy.deepcopy(camera._viewers)
     return twin
 
 
 def rollout_psnr(renderer: Renderer, model: Model, seed: int) -> dict[str, float]:
-    """Over up to 100 frames in each of four worlds, with nothing but its own frames to go by."""
+    """Over up to 100 frames in each of four worlds, conditioned only on its own frames."""
     live = Simulation(with_a_step(model), replicates=4, seed=seed)
     about, follow = renderer._about, next(iter(species_in(model)), None)
-    span = about["size"] * about["pixel"] * Geometry.of(model.grid).pace
+    span = about["size"] * about["pixel"] * Geometry.of(model.grid).unit_length
     options: dict[str, Any] = {"follow": follow, "span": span if renderer.view == "top" else None}
     cameras = {
         name: Camera(live, renderer.view, renderer=renderer, steps=steps, **options)

@@ -1,4 +1,4 @@
-"""What a renderer learns from: clips of play drawn by the classical one, or a user's own images."""
+"""What a renderer learns from: clips drawn by the classical renderer, or a user's images."""
 
 from __future__ import annotations
 
@@ -16,36 +16,36 @@ from supersim.core.model._model import Model
 from supersim.core.units._units import data_unit, parse_unit
 from supersim.drawing._camera import parts_shown
 from supersim.drawing._classical import Shots, land
-from supersim.drawing._scene import Geometry, Scene, scene_of, settled
+from supersim.drawing._scene import Geometry, Scene, resolved, scene_of
 from supersim.drawing._scenery import Scenery
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._timeline import usual_steps, with_a_step
 from supersim.learned.renderer._layout import aligned
 
 #: A scene, some shots of it, and their true land, as (shots, rows, columns, colours).
-Take = tuple[Scene, Shots, np.ndarray]
-_PIXEL = 1 / 8  # paces, from above
+TrueFrames = tuple[Scene, Shots, np.ndarray]
+_PIXEL = 1 / 8  # scene units, from above
 _LATEST_START, _MOST_WORLDS, _MOST_CELLS = 120, 8, 300_000
 
 
 class ModelClips:
-    """Views of a model's own animals as they live. With none, the viewers roam."""
+    """Views of a model's own animals as they live. With none, the viewers walk at random."""
 
     def __init__(self, model: Model, view: str, size: int, scenery: Scenery | None) -> None:
         model = with_a_step(model)
-        self._model, self.name, self.material = model, model.name, model.to_dict()
+        self._model, self.name, self.identity = model, model.name, model.to_dict()
         batches = Simulation(model, seed=2**62)._batches
-        self._scenery = settled(scenery or Scenery(), batches)
+        self._scenery = resolved(scenery or Scenery(), batches)
         self.about = {"view": view, "size": size, "pixel": _PIXEL, "maps": {}}
         self.about |= {"scenery": asdict(self._scenery)}
         parts = {"terrain": "hills", "temperature": "snow", "rain": "rain", "water": "water"}
         parts["vegetation"] = "vegetation"
-        #: What it will meet: all that is there at the start, or that its fields can bring.
+        #: The parts of a scene that are there at the start, or that its fields can bring.
         self.shown = parts_shown(scene_of(batches, self._scenery, 0))
         self.shown |= {name for part, name in parts.items() if getattr(self._scenery, part)}
 
-    def clip(self, seed: int, viewers: int, length: int, is_smooth: bool) -> Iterator[Take]:
-        """Pairs of viewers share a world. Unless it is smooth, each take has new viewers."""
+    def clip(self, seed: int, viewers: int, length: int, is_smooth: bool) -> Iterator[TrueFrames]:
+        """Pairs of viewers share a world. Unless it is smooth, each frame has new viewers."""
         model, rng = self._model, np.random.default_rng(seed)
         cells = model.grid.size if model.grid else 1
         count = max(1, min(viewers // 2, _MOST_WORLDS, _MOST_CELLS // cells))
@@ -54,20 +54,20 @@ class ModelClips:
         live.step(int(rng.integers(np.clip(usual - 2 * length, 0, _LATEST_START) + 1)))
         worlds, per_step = np.arange(viewers) % count, rng.choice([1, 2, 4]) if is_smooth else 1
         before = now = scene_of(live._batches, self._scenery, live._steps)
-        ids, poses = np.zeros(viewers, np.int64), _anywhere(rng, now.geometry.lengths, viewers)
+        ids, poses = np.zeros(viewers, np.int64), _random_poses(rng, now.geometry.lengths, viewers)
         for number in range(length):
             if number % per_step == 0:
                 live.step(min(1 if is_smooth else 2, usual - live._steps))
                 scene = scene_of(live._batches, self._scenery, live._steps)
                 before, now = now, scene.following(now)
             scene = now.since(before, (number % per_step + 1) / per_step)
-            poses = _roamed(rng, poses, 1 / per_step, 0, now.geometry.lengths)
+            poses = _walked(rng, poses, 1 / per_step, 0, now.geometry.lengths)
             if not is_smooth:
-                poses = _anywhere(rng, now.geometry.lengths, viewers)
+                poses = _random_poses(rng, now.geometry.lengths, viewers)
             for n, world in enumerate(worlds):
                 rows = np.arange(*scene.starts[world : world + 2])
                 own = rows[scene.ids[rows] == ids[n]] if is_smooth else rows[:0]
-                if len(rows) and n % 8 != 7:  # an eighth roam, as a player may
+                if len(rows) and n % 8 != 7:  # an eighth walk freely, as a player may
                     row = own[0] if len(own) else rng.choice(rows)
                     ids[n], poses[n] = scene.ids[row], scene.animals[row, :3]
             shots = _shots(self.about, worlds, poses)
@@ -75,7 +75,7 @@ class ModelClips:
 
 
 class ImageClips:
-    """A window that roams over each image, and over the maps of the same ground."""
+    """A window that moves at random over each image, and over the maps of the same ground."""
 
     name, shown = "maps and images", frozenset[str]()
 
@@ -83,7 +83,7 @@ class ImageClips:
         names = [str(n) for n, v in maps.items() if {"y", "x"} <= set(v.dims)]
         if not names:
             raise ModelError(f"The maps need dimensions y and x, but have {tuple(maps.dims)}.")
-        stack = _from_the_south(maps[names].to_dataarray("field")).transpose(..., "y", "x", "field")
+        stack = _south_first(maps[names].to_dataarray("field")).transpose(..., "y", "x", "field")
         self._maps = np.array(stack, np.float32).reshape(-1, *stack.shape[-3:])
         self._images = _colours(images, stack.dims[:-3])
         (count, ny, nx, _), (given, rows, columns, _) = self._maps.shape, self._images.shape
@@ -104,11 +104,10 @@ class ImageClips:
             "maps": {n: unit and _unit(unit, n) for n, unit in units.items()},
             "scenery": asdict(Scenery()),
         }
-        self.material = [
-            hashlib.sha256(a.tobytes()).hexdigest() for a in (self._maps, self._images)
-        ]
+        arrays = self._maps, self._images
+        self.identity = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
 
-    def clip(self, seed: int, viewers: int, length: int, is_smooth: bool) -> Iterator[Take]:
+    def clip(self, seed: int, viewers: int, length: int, is_smooth: bool) -> Iterator[TrueFrames]:
         rng, (count, ny, nx, _) = np.random.default_rng(seed), self._maps.shape
         geometry, size = Geometry((nx, ny), (1.0, 1.0), (False, False), 1.0), self.about["size"]
         pixel: Any = self.about["pixel"]
@@ -118,17 +117,15 @@ class ImageClips:
         scene = Scene(
             geometry, ground, weather, keys, none, none, none, none, 0, self._maps[chosen]
         )
-        margin, poses = size * pixel / 2, _anywhere(rng, geometry.lengths, viewers)
+        margin, poses = size * pixel / 2, _random_poses(rng, geometry.lengths, viewers)
         for _ in range(length):
-            poses = poses if is_smooth else _anywhere(rng, geometry.lengths, viewers)
-            poses = _roamed(rng, poses, 6 * pixel, margin, geometry.lengths)
+            poses = poses if is_smooth else _random_poses(rng, geometry.lengths, viewers)
+            poses = _walked(rng, poses, 6 * pixel, margin, geometry.lengths)
             shots = _shots(self.about, np.arange(viewers), poses)
-            corners = np.round(([0, ny] + shots.poses[:, :2] * [1, -1] - margin) / pixel).astype(
-                int
-            )
+            corners = np.round(([0, ny] + shots.poses[:, :2] * [1, -1] - margin) / pixel)
             crops = [
                 self._images[n, top : top + size, left : left + size]
-                for n, (left, top) in zip(chosen, corners, strict=True)
+                for n, (left, top) in zip(chosen, corners.astype(int), strict=True)
             ]
             yield scene, shots, np.stack(crops)
 
@@ -146,21 +143,20 @@ def _shots(about: dict[str, Any], worlds: np.ndarray, poses: np.ndarray) -> Shot
     return aligned(shots) if shots.is_above else shots
 
 
-def _anywhere(rng: np.random.Generator, lengths: np.ndarray, count: int) -> np.ndarray:
+def _random_poses(rng: np.random.Generator, lengths: np.ndarray, count: int) -> np.ndarray:
     return rng.random((count, 3)) * [*lengths, 2 * np.pi]
 
 
-def _roamed(
+def _walked(
     rng: np.random.Generator, poses: np.ndarray, stride: float, margin: float, lengths: np.ndarray
 ) -> np.ndarray:
     angles = poses[:, 2] + stride**0.5 * rng.normal(0, 0.7, len(poses))
-    ways = np.stack([np.cos(angles), np.sin(angles)], 1) * rng.uniform(
-        -0.5, 1, (len(poses), 1)
-    ).clip(0)
-    return np.column_stack([(poses[:, :2] + stride * ways).clip(margin, lengths - margin), angles])
+    speeds = rng.uniform(-0.5, 1, (len(poses), 1)).clip(0)
+    moves = np.stack([np.cos(angles), np.sin(angles)], 1) * speeds
+    return np.column_stack([(poses[:, :2] + stride * moves).clip(margin, lengths - margin), angles])
 
 
-def _from_the_south(values: xr.DataArray) -> xr.DataArray:
+def _south_first(values: xr.DataArray) -> xr.DataArray:
     return values.sortby([dim for dim in "yx" if dim in values.coords])
 
 
@@ -168,10 +164,9 @@ def _colours(images: Any, pairing: tuple[Any, ...]) -> np.ndarray:
     """As (images, rows, columns, 3) from 0 to 1, with the northern row first."""
     if isinstance(images, xr.DataArray) and {"y", "x"} <= set(images.dims):
         shared = [dim for dim in pairing if dim in images.dims]
-        bands = [
-            d for d in images.dims if d not in (*shared, "y", "x") and images.sizes[d] in (3, 4)
-        ]
-        images = _from_the_south(images).transpose(*shared, ..., "y", "x", *bands[-1:])
+        others = [dim for dim in images.dims if dim not in (*shared, "y", "x")]
+        bands = [dim for dim in others if images.sizes[dim] in (3, 4)]
+        images = _south_first(images).transpose(*shared, ..., "y", "x", *bands[-1:])
         images = images.isel(y=slice(None, None, -1))
     try:
         values = np.asarray(images)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from supersim.core.space._grid import Grid
 
-_TOLERANCE, _MOST_ROUNDS, _UNBOUNDED = 1e-14, 30, 1e300
+_TOLERANCE, _MOST_ITERATIONS, _UNBOUNDED = 1e-14, 30, 1e300
 
 
 @lru_cache(maxsize=8)
@@ -37,7 +37,7 @@ def restored(
     If that cannot be done, nothing changes: the answer is `old`.
     """
     wanted, size = sums @ old.sum(axis=1), abs(sums) @ abs(old).sum(axis=1)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MOST_ITERATIONS):
         new = new.clip(low, high)
         missing = wanted - sums @ new.sum(axis=1)
         if (abs(missing) <= _TOLERANCE * size).all():

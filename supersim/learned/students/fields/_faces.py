@@ -1,4 +1,4 @@
-"""How the cells of a grid are joined: diffusion and fluxes on tensors, which no barrier lets by.
+"""Diffusion and fluxes between the cells of a grid, on tensors. Nothing crosses a barrier.
 
 A stack of maps is a tensor of (channels, worlds, cells).
 """
@@ -38,7 +38,7 @@ class Faces:
         self.runs = [] if inside.all() else [self._cut(inside, a) for a in range(inside.ndim)]
 
     def inflow(self, potential: Tensor, drift: Tensor, carried: Tensor) -> Tensor:
-        """What each cell gains from fluxes through open faces. It sums to nothing."""
+        """What each cell gains from fluxes through open faces. It sums to zero."""
         potential, drift, carried = (
             maps.unflatten(-1, self.shape) for maps in (potential, drift, carried)
         )
@@ -65,16 +65,16 @@ class Faces:
 class Blur:
     """Diffuses each channel to an sd of `width` cells, one axis at a time, and keeps its sum.
 
-    With `lean`, of shape (axes, channels), it also shifts them by about so many sds.
+    With `drift`, of shape (axes, channels), it also shifts them by about so many sds.
     """
 
-    def __init__(self, faces: Faces, width: Tensor, lean: Tensor | None = None) -> None:
+    def __init__(self, faces: Faces, width: Tensor, drift: Tensor | None = None) -> None:
         self._faces = faces
-        lean = torch.zeros(len(faces.shape), 1) if lean is None else lean
+        drift = torch.zeros(len(faces.shape), 1) if drift is None else drift
         kinds = [[(cells.shape[1], is_ring) for cells, is_ring in runs] for runs, _ in faces.runs]
         kinds = kinds or [[line] for line in zip(faces.shape, faces.wraps, strict=True)]
         self._lines = [
-            [_Line(*kind, width, lean[axis]) for kind in own] for axis, own in enumerate(kinds)
+            [_Line(*kind, width, drift[axis]) for kind in own] for axis, own in enumerate(kinds)
         ]
 
     def __call__(self, maps: Tensor) -> Tensor:
@@ -96,12 +96,12 @@ class Blur:
 class _Line:
     """Diffusion along the third of four axes, solved exactly. Between walls, it is half a ring."""
 
-    def __init__(self, length: int, is_ring: bool, width: Tensor, lean: Tensor) -> None:
+    def __init__(self, length: int, is_ring: bool, width: Tensor, drift: Tensor) -> None:
         self._length, self._around = length, length if is_ring else 2 * length
         waves = torch.arange(self._around // 2 + 1) * (2 * math.pi / self._around)
-        width, lean = width.reshape(-1, 1, 1, 1), lean.reshape(-1, 1, 1, 1)
+        width, drift = width.reshape(-1, 1, 1, 1), drift.reshape(-1, 1, 1, 1)
         gain = (width**2 * (waves.cos() - 1)).clamp(min=-30).exp()  # subnormals would be slow
-        self._gain = torch.complex(gain, gain * lean * width * waves.sin())
+        self._gain = torch.complex(gain, gain * drift * width * waves.sin())
         self._matrix = None
         if length <= _LONGEST_MATRIX:
             self._matrix = self._transformed(torch.eye(length))[:, 0].contiguous()

@@ -1,6 +1,6 @@
 """A network that gives the change of some fields over one long step, as sources and fluxes.
 
-A stack of maps is a tensor of (channels, worlds, cells). Cells hear of each other only by
+A stack of maps is a tensor of (channels, worlds, cells). Cells exchange information only by
 diffusion along unbroken lines of the grid, so nothing is seen or moved through a barrier.
 """
 
@@ -19,7 +19,7 @@ from supersim.learned.students.fields._faces import Blur, Faces
 _TRACE = 1e-5
 
 
-class _Mix(nn.Linear):
+class _Pointwise(nn.Linear):
     """Mixes the channels within each cell."""
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -27,16 +27,16 @@ class _Mix(nn.Linear):
         return mixed.view(-1, *maps.shape[1:])
 
 
-class _Block(nn.Module):
-    """Some features spread, each over its own distance. Then they react, in pairs."""
+class _ReactionDiffusionBlock(nn.Module):
+    """Some features diffuse, each over its own distance. Then a gated layer mixes them all."""
 
     def __init__(self, width: int, spread: int, rank: int) -> None:
         super().__init__()
-        self.send = _Mix(width, spread)
+        self.send = _Pointwise(width, spread)
         self.log_width = nn.Parameter(torch.linspace(math.log(0.7), math.log(8), spread))
         self.lean = nn.Parameter(torch.zeros(rank * spread))
-        self.one, self.other = (_Mix(width + spread, width) for _ in range(2))
-        self.add = _Mix(width, width)
+        self.one, self.other = (_Pointwise(width + spread, width) for _ in range(2))
+        self.add = _Pointwise(width, width)
 
     def blur(self, faces: Faces) -> Blur:
         return Blur(faces, self.log_width.exp(), self.lean.view(len(faces.shape), -1))
@@ -79,11 +79,13 @@ class FluxNetwork(nn.Module):
             self.register_buffer(name, torch.full((inputs, 1, 1), value))
         #: How far each field mixes in a step, can seed empty ground, and feels a potential.
         self.log_width = nn.Parameter(torch.zeros(3 * fields))
-        self.first = _Mix(inputs, width)
+        self.first = _Pointwise(inputs, width)
         # From zero, so that a kind of edge which training never met is treated as a mirror.
         self.edges = nn.Parameter(torch.zeros(width * 3 * rank))
-        self.blocks = nn.ModuleList(_Block(width, spread, rank) for _ in range(depth))
-        self.last = _Mix(width, fields + (1 + rank) * len(self._moved))
+        self.blocks = nn.ModuleList(
+            _ReactionDiffusionBlock(width, spread, rank) for _ in range(depth)
+        )
+        self.last = _Pointwise(width, fields + (1 + rank) * len(self._moved))
         nn.init.zeros_(self.last.weight), nn.init.zeros_(self.last.bias)
 
     def on(self, faces: Faces) -> Callable[[Tensor], Tensor]:
@@ -115,8 +117,8 @@ class FluxNetwork(nn.Module):
         return change
 
     @torch.no_grad()
-    def begin_from(self, before: Tensor, after: Tensor, faces: Faces) -> None:
-        """Let each field mix as far as best explains these steps, which is slow to learn."""
+    def initialise_widths(self, before: Tensor, after: Tensor, faces: Faces) -> None:
+        """Start from the width of diffusion that best explains these steps. It is slow to learn."""
         widths = torch.logspace(-0.5, 1.5, 13)
         gaps = torch.stack([Blur(faces, w.repeat(self.fields))(before) - after for w in widths])
         best = widths[gaps.std(3, correction=0).mean(2).argmin(0)]
@@ -130,7 +132,7 @@ class FluxNetwork(nn.Module):
             return values - part * (values * weighted).sum(0) / ((part * weighted).sum(0) + 1e-12)
 
         parts: list[Tensor] = []
-        for row in self._conserved:  # Gram and Schmidt's method, weighted by what is present
+        for row in self._conserved:  # Gram-Schmidt, weighted by what is present
             for part in parts:
                 row = without(row, part)
             parts.append(row)

@@ -24,7 +24,7 @@ from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import Batch
 from supersim.learned.students.fields._conserve import regions_of, restored
 from supersim.learned.students.fields._student import FieldStudent, inputs_of
-from supersim.learned.students.fields._teacher import Teacher
+from supersim.learned.students.fields._teacher import FieldTeacher
 
 Outside = Literal["warn", "teacher"] | None
 _NO_TEACHER = (
@@ -76,9 +76,8 @@ class Leap(KernelProcess):
                 self._teachers = Reader(own).arguments(described)["processes"]
             except ModelError as error:
                 if outside == "teacher":
-                    raise ModelError(
-                        f"{_NO_TEACHER} {str(error).partition(' Pass it')[0]}"
-                    ) from None
+                    reason = str(error).partition(" Pass it")[0]
+                    raise ModelError(f"{_NO_TEACHER} {reason}") from None
         # A description can only name the user's process. Unless it was asked for, it is left out.
         if outside == "teacher" and any(process in own for process in self._teachers):
             self._is_own = True
@@ -121,11 +120,11 @@ class Leap(KernelProcess):
         return {n: p["cells"] for n, p in card["parameters"].items() if "scale" in p} | given
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
-        return _Leaper(self, batch)
+        return _BoundLeap(self, batch)
 
 
-class _Leaper:
-    """A `Leap` at work on one batch."""
+class _BoundLeap:
+    """A `Leap`, bound to one batch."""
 
     def __init__(self, leap: Leap, batch: Batch) -> None:
         import torch
@@ -150,29 +149,29 @@ class _Leaper:
         card, teachers = self._card, self._leap._teachers
         faults = [
             (f"is outside its training: {cause}.", worlds, name in card["parameters"])
-            for (name, cause), worlds in self._strangers().items()
+            for (name, cause), worlds in self._outside_training().items()
         ]
         if report := card.get("report"):
             worlds = known_wrong(report, batch.values, "wrong", *["doubtful"] * bool(teachers))
             text = f"is near a setting where its fidelity report found fault. {report['finding']}"
             faults.append((text, worlds, True))
-        for text, worlds, is_known in faults:
+        for text, worlds, is_wrong in faults:
             if (worlds & (batch.failed == 0)).any():
-                self._object(text, is_known)
+                self._warn_or_refuse(text, is_wrong)
             if teachers:
                 is_left &= ~worlds
-        self._hand_back(np.flatnonzero(~is_left & (batch.failed == 0)))
+        self._run_teacher(np.flatnonzero(~is_left & (batch.failed == 0)))
         inputs = [self._read(name) for name in inputs_of(self._card)]
         # One at a time, since the rounding of a product of matrices depends on their sizes.
         for world in np.flatnonzero(is_left):
-            new = self._after(np.stack(np.broadcast_arrays(*(maps[world] for maps in inputs))))
+            new = self._step(np.stack(np.broadcast_arrays(*(maps[world] for maps in inputs))))
             for name, values in zip(self._card["writes"], new, strict=True):
                 batch.fields[name][world] = values
 
-    def _object(self, fault: str, is_known: bool) -> None:
-        """A fault `is_known` if the results would be wrong, and not only untested."""
+    def _warn_or_refuse(self, fault: str, is_wrong: bool) -> None:
+        """With `is_wrong`, the results are known to be wrong, and are not only untested."""
         leap, text = self._leap, f"{self._leap.name} {fault}"
-        if is_known and not (leap._teachers or leap._outside or self._batch.model._is_on_trial):
+        if is_wrong and not (leap._teachers or leap._outside or self._batch.model._is_on_trial):
             raise ModelError(f"{text} {_NO_TEACHER} Or give it outside='warn'.")
         if leap._outside != "teacher" and fault not in self._warned:
             self._warned.add(fault)
@@ -183,7 +182,7 @@ class _Leaper:
         fields = self._batch.fields
         return fields[name] if name in fields else self._leap._value(self._batch, name)
 
-    def _after(self, maps: np.ndarray) -> np.ndarray:
+    def _step(self, maps: np.ndarray) -> np.ndarray:
         import torch
 
         torch.set_num_threads(1)  # see `one_torch_thread`; each thread has its own setting
@@ -194,26 +193,25 @@ class _Leaper:
         new = (old + change * self._scales[: len(change)]).clip(self._low, self._high)
         if len(self._sums) and np.isfinite(new).all():
             for cells in regions_of(self._batch.grid):
-                new[:, cells] = restored(
-                    new[:, cells], old[:, cells], self._sums, self._low, self._high
-                )
+                parts = new[:, cells], old[:, cells]
+                new[:, cells] = restored(*parts, self._sums, self._low, self._high)
         return new
 
-    def _strangers(self) -> dict[tuple[str, str], np.ndarray]:
+    def _outside_training(self) -> dict[tuple[str, str], np.ndarray]:
         """For each way to lie outside the training, by name and in words, the worlds that do."""
         batch, card, found = self._batch, self._card, {}
-        everyone = np.ones(batch.size, bool)
+        all_worlds = np.ones(batch.size, bool)
         for edge in sorted(edges_of(batch.grid) - set(card["edges"])):
-            found["", f"it never met {edge}"] = everyone
+            found["", f"it never met {edge}"] = all_worlds
         for name, about in (card["writes"] | card["reads"] | card["parameters"]).items():
             given, values = batch.values.get(name), self._read(name)
             is_mapped = values.shape[1] > 1
             if name in card["parameters"] and "cells" not in about:
                 if not (isinstance(given, str) and given == about["value"]):
-                    found[name, f"{name} always read the field {about['value']}"] = everyone
+                    found[name, f"{name} always read the field {about['value']}"] = all_worlds
                 continue
             if name in card["parameters"] and is_mapped:
-                found[name, f"{name} never differed from cell to cell"] = everyone
+                found[name, f"{name} never differed from cell to cell"] = all_worlds
             values = values.compress(self._inside, axis=1) if is_mapped else values
             measures = {"cells": (name, values.min(axis=1), values.max(axis=1))}
             if "mean" in about and is_mapped:
@@ -224,12 +222,11 @@ class _Leaper:
                 slack = 1e-9 * max(abs(low), abs(high))
                 if (is_out := (least < low - slack) | (most > high + slack)).any():
                     ends = dict.fromkeys(float(f"{unit.from_si(end):.4g}") for end in (low, high))
-                    found[name, f"it knows {what} only at {' to '.join(map(unit.show, ends))}"] = (
-                        is_out
-                    )
+                    shown = " to ".join(map(unit.show, ends))
+                    found[name, f"it knows {what} only at {shown}"] = is_out
         return found
 
-    def _hand_back(self, worlds: np.ndarray) -> None:
+    def _run_teacher(self, worlds: np.ndarray) -> None:
         if not len(worlds):
             return
         batch = self._batch
@@ -241,10 +238,10 @@ class _Leaper:
                 batch.fail(worlds[[world]], reason)
 
     @cached_property
-    def _teacher(self) -> Teacher:
+    def _teacher(self) -> FieldTeacher:
         card, about = self._card, self._card["teacher"]
         fields, solver = card["writes"] | card["reads"], Solver(**about["solver"])
-        return Teacher(self._batch.model, self._leap._teachers, fields, about["step"], solver)
+        return FieldTeacher(self._batch.model, self._leap._teachers, fields, about["step"], solver)
 
 
 def edges_of(grid: Grid) -> set[str]:

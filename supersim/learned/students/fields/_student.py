@@ -53,22 +53,18 @@ def inputs_of(card: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return card["writes"] | card["reads"] | varied
 
 
-def untrained(card: Mapping[str, Any], seed: int = 0) -> FluxNetwork:
-    import torch
-
+def untrained(card: Mapping[str, Any]) -> FluxNetwork:
     from supersim.learned.students.fields._flux_network import FluxNetwork
 
     writes = card["writes"]
     rows = [[row.get(n, 0) * f["scale"] for n, f in writes.items()] for row in card["conserves"]]
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        return FluxNetwork(
-            len(inputs_of(card)),
-            len(card["cell"]),
-            [[weight / max(map(abs, row)) for weight in row] for row in rows],
-            [about["stays_empty"] for about in writes.values()],
-            **card["sizes"],
-        )
+    return FluxNetwork(
+        len(inputs_of(card)),
+        len(card["cell"]),
+        [[weight / max(map(abs, row)) for weight in row] for row in rows],
+        [about["stays_empty"] for about in writes.values()],
+        **card["sizes"],
+    )
 
 
 def _need(table: Mapping[str, Any], keys: tuple[str, ...]) -> None:

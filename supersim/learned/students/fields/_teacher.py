@@ -16,7 +16,7 @@ from supersim.engine.loop._program import Program
 from supersim.engine.state._batch import Batch
 
 
-class Teacher:
+class FieldTeacher:
     """The `processes` take their parameters, and the `fields` that they use, from `model`."""
 
     def __init__(

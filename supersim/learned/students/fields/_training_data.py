@@ -1,4 +1,4 @@
-"""What a student of fields learns from: stretches of its teacher's work, and what they keep."""
+"""What a student of fields learns from: rollouts of its teacher, and the sums that they keep."""
 
 from __future__ import annotations
 
@@ -21,18 +21,18 @@ from supersim.engine.state._batch import Batch
 from supersim.engine.state._initialisation import clear_masked
 from supersim.engine.state._memory import MemoryLimit
 from supersim.learned.students.fields._conserve import regions_of
-from supersim.learned.students.fields._teacher import Teacher
+from supersim.learned.students.fields._teacher import FieldTeacher
 
-#: Leaps in a stretch, and the chance that a world is disturbed before one. Both chosen.
-STRETCH, _DISTURBED = 4, 0.25
+#: Leaps in a rollout, and the chance that a world is disturbed before one. Both chosen.
+ROLLOUT_LEAPS, _DISTURBED = 4, 0.25
 _ROUNDING = 1e-10  # a sum that changes by less than this share of itself is conserved
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingData:
     """In SI. The fields that change come first among the inputs, and parameters last."""
 
-    #: Of shape (stretches, STRETCH + 1, inputs, cells).
+    #: Of shape (rollouts, ROLLOUT_LEAPS + 1, inputs, cells).
     maps: np.ndarray
     #: Rows of weights on the fields that change.
     conserved: np.ndarray
@@ -44,7 +44,7 @@ class TrainingConfig:
     """Which fields the teacher changes and reads, and which of its parameters differ by world."""
 
     model: Model
-    teacher: Teacher
+    teacher: FieldTeacher
     writes: Sequence[str]
     reads: Sequence[str]
     varied: Sequence[str]
@@ -52,41 +52,41 @@ class TrainingConfig:
     #: Whether the teacher is all that acts in the model, once it has started.
     is_alone: bool
 
-    def lessons(
+    def collect(
         self, worlds: int, leaps: int, draws: Mapping[str, np.ndarray], seed: int, shown: Shown
-    ) -> Lessons:
-        """Each stretch begins from a state that the whole model has reached."""
+    ) -> TrainingData:
+        """Each rollout begins from a state that the whole model has reached."""
         ensemble = Ensemble(self.model, 1 if draws else worlds, seed, None, dict(draws) or None)
         batch, rng = ensemble.batch(range(worlds), MemoryLimit(None)), np.random.default_rng(seed)
         program, found = Program(self.model), []
-        dt, stretches = self.model._dt or self.leap, math.ceil(leaps / STRETCH)
-        steps = STRETCH * round(self.leap / dt)
-        check_span(self.model, self.model._steps.time((stretches - 1) * steps))
+        dt, rollouts = self.model._dt or self.leap, math.ceil(leaps / ROLLOUT_LEAPS)
+        steps = ROLLOUT_LEAPS * round(self.leap / dt)
+        check_span(self.model, self.model._steps.time((rollouts - 1) * steps))
         program.begin(batch)
         empty = list(self.writes)
-        with Progress(f"Watching the teacher in {self.model.name}", stretches, shown) as bar:
-            for k in range(stretches):
+        with Progress(f"Watching the teacher in {self.model.name}", rollouts, shown) as bar:
+            for k in range(rollouts):
                 if k:
                     self._disturb(batch, rng)
-                if k in (0, stretches - 1):
-                    self._refuse_a_clock(batch)
+                if k in (0, rollouts - 1):
+                    self._refuse_time_dependence(batch)
                 empty = [name for name in empty if self._stays_empty(batch, name)]
-                found.append(self._stretch(batch))
-                if not self.is_alone and k < stretches - 1:
+                found.append(self._rollout(batch))
+                if not self.is_alone and k < rollouts - 1:
                     program.advance(batch, self.model._steps.time((k + 1) * steps))
                 bar.add(1)
         maps = np.concatenate(found)
-        if 2 * len(maps) < worlds * stretches:
+        if 2 * len(maps) < worlds * rollouts:
             raise ModelError(
                 f"Most of the teacher's worlds failed: {next(iter(batch.reasons.values()))}. "
                 "Make the model run, also with its fields disturbed, before you distil it."
             )
-        return Lessons(maps, self._conserved(maps), [name in empty for name in self.writes])
+        return TrainingData(maps, self._conserved(maps), [name in empty for name in self.writes])
 
-    def _stretch(self, batch: Batch) -> np.ndarray:
+    def _rollout(self, batch: Batch) -> np.ndarray:
         with self.teacher.copy_of(batch, np.arange(batch.size)) as copy:
             frames = [self._inputs(copy)]
-            for _ in range(STRETCH):
+            for _ in range(ROLLOUT_LEAPS):
                 self.teacher.advance(copy, self.leap)
                 frames.append(self._inputs(copy))
             for name in self.writes if self.is_alone else ():
@@ -106,7 +106,8 @@ class TrainingConfig:
             name = self.writes[int(rng.integers(len(self.writes)))]
             field = self.model.state[name]
             assert isinstance(field, Field)
-            values, zero = batch.fields[name][world].reshape(batch.grid.shape), _zero(field)
+            values = batch.fields[name][world].reshape(batch.grid.shape)
+            zero = parse_unit(field.unit).offset  # in SI, so not 0 for degC
             if rng.random() < 0.6:
                 factor = rng.uniform(0.3, 1.3)
             else:
@@ -130,7 +131,7 @@ class TrainingConfig:
             return False
         return not self._after_a_leap(batch, emptied=name)[:, self.writes.index(name)].any()
 
-    def _refuse_a_clock(self, batch: Batch) -> None:
+    def _refuse_time_dependence(self, batch: Batch) -> None:
         later = math.pi * max(self.leap, YEAR)  # no whole number of any likely period
         one, other = self._after_a_leap(batch), self._after_a_leap(batch, later)
         if (abs(one - other) > 1e-6 * abs(one).max(axis=2, keepdims=True)).any():
@@ -147,18 +148,12 @@ class TrainingConfig:
         size = np.sqrt((fields**2).mean(axis=(0, 1, 3)))
         size[size == 0] = 1
         changes = (np.diff(totals, axis=2) / size).reshape(-1, len(size))
-        variation, ways = np.linalg.svd(
-            np.vstack([changes, np.zeros((len(size),) * 2)]), full_matrices=False
-        )[1:]
-        ways = ways[variation < _ROUNDING * math.sqrt(len(changes))]
-        if not len(ways):
-            return ways
+        padded = np.vstack([changes, np.zeros((len(size),) * 2)])
+        _, variation, directions = np.linalg.svd(padded, full_matrices=False)
+        directions = directions[variation < _ROUNDING * math.sqrt(len(changes))]
+        if not len(directions):
+            return directions
         # Each sum gets a field that is its alone, with a weight of 1, so that it can be read.
-        own = np.sort(linalg.qr(ways, pivoting=True)[2][: len(ways)])
-        rows = np.linalg.solve(ways[:, own], ways)
+        own = np.sort(linalg.qr(directions, pivoting=True)[2][: len(directions)])
+        rows = np.linalg.solve(directions[:, own], directions)
         return np.where(abs(rows) > 1e-8, rows, 0) * size[own, None] / size
-
-
-def _zero(field: Field) -> float:
-    """In SI. That of a temperature in degC is not 0."""
-    return parse_unit(field.unit).offset

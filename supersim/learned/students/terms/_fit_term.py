@@ -17,16 +17,16 @@ from supersim.core.model._state import Field
 from supersim.core.units._units import seconds
 from supersim.engine.loop._progress import Shown
 from supersim.engine.ode._rates import Rates
-from supersim.learned.students.terms._marquardt import Descent
+from supersim.learned.students.terms._marquardt import LevenbergMarquardt
 from supersim.learned.students.terms._neural_term import NeuralTerm
 from supersim.learned.students.terms._series import designs_of, series_of
 from supersim.learned.students.terms._shooting import Shooting
-from supersim.learned.students.terms._training_data import Lessons, Teacher
+from supersim.learned.students.terms._training_data import LawTeacher, RateMatching
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._roles import check_model
 from supersim.surveys._fitted_counts import remembering
 
-_TAUGHT_WIDTH = 8  # chosen
+_STUDENT_WIDTH = 8  # chosen
 
 
 def fit_term(
@@ -50,7 +50,7 @@ def fit_term(
             further dimensions, such as a result of `ss.run`.
         segment: The length of the pieces that are solved apart, such as "1 year". It should be
             well under one cycle. By default, a piece holds four times of the data.
-        episodes: The steps of Levenberg and Marquardt's method.
+        episodes: Iterations of the Levenberg-Marquardt method.
         seed: Sets the weights that it starts from.
         checkpoint: A .safetensors file, saved after each episode. The same call goes on from it.
         progress: As in `ss.run`.
@@ -62,17 +62,9 @@ def fit_term(
     series, scales = series_of(designs, fields)
     length = None if segment is None else seconds(segment, "segment")
     counts = [[own.tolist() for own in (one.times, *one.levels)] for one in series]
-    material = [model.to_dict(), model._exact_values, counts]
-    trainer = Trainer(
-        "multiple shooting",
-        model.name,
-        material,
-        episodes,
-        seed,
-        checkpoint,
-        progress,
-        segment=segment,
-    )
+    identity = [model.to_dict(), model._exact_values, counts]
+    options = episodes, seed, checkpoint, progress
+    trainer = Trainer("multiple shooting", model.name, identity, *options, segment=segment)
     with trainer.session():
         problem = Shooting(model, term, fields, series, scales, length)
         fitted, x = _fitted(term, problem, trainer)
@@ -94,7 +86,7 @@ def fit_term(
     )
 
 
-def taught(
+def distil_term(
     model: Model,
     processes: Sequence[Process],
     *,
@@ -109,9 +101,9 @@ def taught(
     model may have a grid, individuals and chance.
     """
     laws = _laws_of(model, processes)
-    teacher, material = Teacher(model, laws), [model.to_dict(), model._exact_values]
+    teacher, identity = LawTeacher(model, laws), [model.to_dict(), model._exact_values]
     trainer = Trainer(
-        "distillation", model.name, material, episodes, seed, checkpoint, progress,
+        "distillation", model.name, identity, episodes, seed, checkpoint, progress,
         teacher=[law.name for law in laws],
     )  # fmt: skip
     states = teacher.visited(trainer.seed_of("runs"))
@@ -119,26 +111,25 @@ def taught(
         teacher.changes,
         teacher.inputs,
         per_capita=teacher.per_capita(states),
-        width=_TAUGHT_WIDTH,
+        width=_STUDENT_WIDTH,
         name=laws[0].name,
         when=laws[0].when,
     )
     with trainer.session():
-        fitted, _ = _fitted(term, Lessons(model, term, states, teacher.rates(states)), trainer)
+        fitted, _ = _fitted(term, RateMatching(model, term, states, teacher.rates(states)), trainer)
     return model.replace({law.name: None for law in laws} | {term.name: fitted})
 
 
 def _fitted(
-    term: NeuralTerm, problem: Shooting | Lessons, trainer: Trainer
+    term: NeuralTerm, problem: Shooting | RateMatching, trainer: Trainer
 ) -> tuple[NeuralTerm, Tensor]:
     """The fitted term, and all the unknowns."""
-    descent = Descent(problem)
-    for episode in trainer.loop(descent, [], 0.0):
-        for name, miss in problem.misses(descent.step(episode / trainer.episodes)).items():
-            trainer.log(name, miss)
-    misses = {name: trainer.curves[name][-1] for name in sorted(trainer.curves)}
-    about = trainer.summary(misses=misses)
-    return term._with(problem.weights.network(descent.x[: problem.weights.size], about)), descent.x
+    fit = LevenbergMarquardt(problem)
+    for episode in trainer.loop(fit, [], 0.0):
+        for name, error in problem.rms_errors(fit.step(episode / trainer.episodes)).items():
+            trainer.log(name, error)
+    about = trainer.summary(misses={n: trainer.curves[n][-1] for n in sorted(trainer.curves)})
+    return term._with(problem.weights.network(fit.x[: problem.weights.size], about)), fit.x
 
 
 def _term_of(model: Model) -> NeuralTerm:

@@ -7,7 +7,8 @@ So noisy data get a smooth network, and exact data a close one, with nothing to 
 
 from __future__ import annotations
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -15,31 +16,42 @@ from torch import Tensor, nn
 _TRIES = 12  # of ever shorter steps
 
 
-class Problem(Protocol):
+class LeastSquares(ABC):
+    #: The names of the first groups, which hold the errors of the data.
+    names: Sequence[str]
     #: Where the unknowns start.
     start: Tensor
     #: The group of each residual, and the sd that each group starts with.
     groups: Tensor
     sd: Tensor
 
+    @abstractmethod
     def residuals(self, x: Tensor) -> Tensor:
         """They are not finite where `x` is impossible."""
 
+    @abstractmethod
     def linearised(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The residuals and their Jacobian."""
 
+    @abstractmethod
     def allowed(self, sd: Tensor, progress: float) -> Tensor:
         """The nearest sds that may be used when this share of the fit is done."""
 
+    def rms_errors(self, residuals: Tensor) -> dict[str, float]:
+        return {
+            name: float(residuals[self.groups == i].square().mean().sqrt())
+            for i, name in enumerate(self.names)
+        }
 
-class Descent(nn.Module):
+
+class LevenbergMarquardt(nn.Module):
     """Its whole state is in buffers, so that a checkpoint holds it."""
 
     x: Tensor
     sd: Tensor
     damping: Tensor
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LeastSquares) -> None:
         super().__init__()
         self._problem = problem
         self.register_buffer("x", problem.start.clone())

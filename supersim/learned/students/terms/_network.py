@@ -41,7 +41,7 @@ class TermNetwork(Trained):
     #: Any other field's loss fades away within `fade` of its `floor`, unless `fade` is zero.
     floor: np.ndarray
     fade: np.ndarray
-    #: How it was fitted, and its scores.
+    #: The summary of its training, under the name that its card gives it.
     course: Mapping[str, Any] = field(default_factory=dict)
 
     @property

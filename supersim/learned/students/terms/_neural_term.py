@@ -61,9 +61,9 @@ class NeuralTerm(Rates):
     ) -> None:
         self.changes = _names(changes, f"{name}'s changes")
         self.inputs = self.changes if inputs is None else _names(inputs, f"{name}'s inputs")
-        self._per_capita = (
-            None if per_capita is None else _names(per_capita, f"{name}'s per_capita", 0)
-        )
+        self._per_capita = None
+        if per_capita is not None:
+            self._per_capita = _names(per_capita, f"{name}'s per_capita", 0)
         for other in sorted(set(self._per_capita or ()) - set(self.changes)):
             raise ModelError(f"{name} does not change {other!r}. Take it out of per_capita.")
         self._width = whole_number(width, f"{name}'s width", 1)
@@ -74,7 +74,7 @@ class NeuralTerm(Rates):
         self._watched = self.inputs if network else ()
         fields = dict.fromkeys([*self.changes, *self.inputs])
         roles = {f"f{k}": field for k, field in enumerate(fields)}
-        law = network.law() if network else _nothing(len(self.changes), len(fields))
+        law = network.law() if network else _zero_law(len(self.changes), len(fields))
         super().__init__(law, roles=roles, name=name, when=when)
         given: dict[str, Any] = {"inputs": self.inputs, "per_capita": self._per_capita}
         given["outside"] = outside
@@ -103,7 +103,7 @@ class NeuralTerm(Rates):
 
         network, span = self._fitted(), seconds(f"1 {unit}", "unit")
         units = {name: parse_unit(text) for name, text in network.units.items()}
-        values = self._everywhere() if values is None else values
+        values = self._training_grid() if values is None else values
         if not hasattr(values, "keys") or any(name not in values for name in network.fields):
             example = dict.fromkeys(network.fields, 1.0)
             raise ModelError(f"{self.name} needs a value for each of its fields, as in {example}.")
@@ -132,7 +132,7 @@ class NeuralTerm(Rates):
         """
         self._fitted().save(path, overwrite=overwrite)
 
-    def _everywhere(self) -> dict[str, xr.DataArray]:
+    def _training_grid(self) -> dict[str, xr.DataArray]:
         import xarray as xr
 
         if lacking := [name for name in self.changes if name not in self.inputs]:
@@ -230,7 +230,7 @@ def _names(given: Any, what: str, fewest: int = 1) -> tuple[str, ...]:
     return names
 
 
-def _nothing(changes: int, fields: int) -> Any:
+def _zero_law(changes: int, fields: int) -> Any:
     """A law that uses the same fields as the fitted one will."""
     summed = " + ".join(f"u.f{k}" for k in range(fields))
     lines = [f"    du.f{i} += 0.0 * ({summed})" for i in range(changes)]

@@ -27,7 +27,7 @@ _KINDS = {"lognormal": "log", "index": "log", "normal": "plain"}  # the others a
 
 
 @dataclass(frozen=True)
-class Scale:
+class ErrorScale:
     """From a field's value in its unit to a level, whose errors are the same at any size."""
 
     kind: str
@@ -47,7 +47,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Series:
+class CountSeries:
     #: Seconds since the start of the run.
     times: np.ndarray
     #: For each field, its levels of shape (times, counts), with NaN in the gaps.
@@ -61,7 +61,9 @@ def designs_of(model: Model, data: Any) -> list[Design]:
     return designs
 
 
-def series_of(designs: Sequence[Design], fields: Sequence[str]) -> tuple[list[Series], list[Scale]]:
+def series_of(
+    designs: Sequence[Design], fields: Sequence[str]
+) -> tuple[list[CountSeries], list[ErrorScale]]:
     """The series of each design, and the scale of each field."""
     model, scales, levels = designs[0].model, [], []
     for field in fields:
@@ -70,7 +72,7 @@ def series_of(designs: Sequence[Design], fields: Sequence[str]) -> tuple[list[Se
         counts = [_counts(d, name, unit) for d, name in zip(designs, names, strict=True)]
         scales.append(scale := _scale(model, names[0], np.concatenate(counts, axis=None)))
         levels.append([scale.level(torch.tensor(own) / scale.factor).numpy() for own in counts])
-    return [Series(d.times, [own[k] for own in levels]) for k, d in enumerate(designs)], scales
+    return [CountSeries(d.times, [own[k] for own in levels]) for k, d in enumerate(designs)], scales
 
 
 def _parts(data: Any) -> Iterator[Any]:
@@ -112,11 +114,11 @@ def _counts(design: Design, name: str, unit: Unit) -> np.ndarray:
     return series.values if own == unit else unit.from_si(own.to_si(series.values))
 
 
-def _scale(model: Model, name: str, counts: np.ndarray) -> Scale:
+def _scale(model: Model, name: str, counts: np.ndarray) -> ErrorScale:
     if (about := model.observations.get(name)) is None:
         least = np.nanmin(counts)
         is_whole = least == 0 and not np.nansum(counts % 1)
-        return Scale("log" if least > 0 else "root" if is_whole else "plain")
+        return ErrorScale("log" if least > 0 else "root" if is_whole else "plain")
     if about.error == "presence":
         raise ModelError(f"A neural term cannot be fitted to the presence of {name}. Give counts.")
     factor = 1.0
@@ -127,4 +129,4 @@ def _scale(model: Model, name: str, counts: np.ndarray) -> Scale:
                 f"ss.inference.Observation({about.error!r}, {key}=0.5)."
             )
         factor = float(model.parameters[f"{name}.{key}"].value)
-    return Scale(_KINDS.get(about.error, "root"), factor)
+    return ErrorScale(_KINDS.get(about.error, "root"), factor)

@@ -1,6 +1,6 @@
 """Multiple shooting: time series cut into segments, each solved from a start of its own.
 
-The unknowns are the weights and those starts. The residuals are the misses at the counts, the
+The unknowns are the weights and those starts. The residuals are the errors at the counts, the
 gaps between one segment's end and the next one's start, and the weights under their priors. The
 gaps are closed as the fit goes on, so that in the end one solution runs through each series.
 
@@ -22,32 +22,33 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.units._units import parse_unit
 from supersim.engine._solve import System
+from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import NeuralTerm
-from supersim.learned.students.terms._series import Scale, Series
-from supersim.learned.students.terms._weights import Unknowns
+from supersim.learned.students.terms._series import CountSeries, ErrorScale
+from supersim.learned.students.terms._weights import TermWeights
 
 # All chosen.
 _TIMES, _MOST_SEGMENTS = 4, 60  # times in a segment, unless a series would have more segments
 _TOLERANCE, _MOST_STEPS = 1e-6, 200  # of the solver, in one segment
 _LEAST_NOISE = 1e-3  # as a share of a series' sd
 _LAST_GAP, _CLOSED = 0.03, 0.6  # a gap's sd as a share of the noise, and when in the fit that is
-_POOR = 0.7  # a miss, as a share of a series' sd, that leaves half of its variance unexplained
+_POOR = 0.7  # an error, as a share of a series' sd, that leaves half of its variance unexplained
 _MOST_NUMBERS = 2e7  # in the Jacobian
 
 
-class Shooting:
-    """A `Problem`. The groups are each field's noise, then each field's gaps, then the priors."""
+class Shooting(LeastSquares):
+    """The groups are each field's noise, then each field's gaps, then the priors."""
 
     def __init__(
         self,
         model: Model,
         term: NeuralTerm,
         fields: Sequence[str],
-        series: Sequence[Series],
-        scales: Sequence[Scale],
+        series: Sequence[CountSeries],
+        scales: Sequence[ErrorScale],
         segment: float | None,
     ) -> None:
-        self._term, self._fields, self._scales = term, list(fields), scales
+        self._term, self.names, self._scales = term, list(fields), scales
         known = System(model.replace({term.name: None}), {}, 1.0)
         self._known = known.slopes(torch.arange(1))
         self._state = {name: known.initial(name)[0] for name in model.state}
@@ -65,7 +66,7 @@ class Shooting:
         in_si = {name: self._units[name].to_si(values[name]) for name in term._roles.values()}
         span = float(self._spans.max())
         speeds = {n: float(in_si[n].std() or abs(in_si[n]).max() or 1) / span for n in term.changes}
-        self.weights = weights = Unknowns(model, term, in_si, speeds)
+        self.weights = weights = TermWeights(model, term, in_si, speeds)
 
         n, shots = len(fields), len(self._spans)
         self.start = torch.cat([weights.start, (guesses / self._spread).flatten()])
@@ -83,7 +84,7 @@ class Shooting:
                 "of the data's times."
             )
 
-    def _cut(self, series: Sequence[Series], length: float | None) -> Tensor:
+    def _cut(self, series: Sequence[CountSeries], length: float | None) -> Tensor:
         """List the shots, and return a first guess at the levels that each segment starts from."""
         shots: list[tuple[int, float, float, int, float, int]] = []
         guesses: list[list[float]] = []
@@ -94,13 +95,13 @@ class Shooting:
             else:
                 periods = (times[:-1] - times[0]) / length + 1e-9
                 cuts = times[np.unique(periods // 1, return_index=True)[1]]
-            homes, starts = np.searchsorted(cuts, times, "right") - 1, []
+            segments, starts = np.searchsorted(cuts, times, "right") - 1, []
             for i, levels in enumerate(one.levels):
                 is_counted = ~np.isnan(levels)
                 rows = is_counted.any(axis=1)
                 starts.append(np.interp(cuts, times[rows], np.nanmean(levels[rows], axis=1)))
                 for row, place in np.argwhere(is_counted):
-                    k = homes[row]
+                    k = segments[row]
                     shots.append((first + k, cuts[k], times[row], i, levels[row, place], -1))
                 for k in range(len(cuts) - 1):
                     shots.append((first + k, cuts[k], cuts[k + 1], i, 0.0, first + k + 1))
@@ -112,23 +113,16 @@ class Shooting:
 
     def first_values(self, x: Tensor) -> dict[str, float]:
         """Where the first series starts, in the fields' own units."""
-        levels = zip(self._fields, self._scales, self._starts(x)[0], strict=True)
+        levels = zip(self.names, self._scales, self._starts(x)[0], strict=True)
         return {name: float(scale.value(level)) for name, scale, level in levels}
-
-    def misses(self, residuals: Tensor) -> dict[str, float]:
-        """For each field, the root mean square miss at its counts, on the scale of its errors."""
-        return {
-            name: float(residuals[self.groups == i].square().mean().sqrt())
-            for i, name in enumerate(self._fields)
-        }
 
     def unexplained(self, x: Tensor) -> list[str]:
         """The fields whose counts vary, and are followed hardly better than by their mean."""
-        misses = zip(self.misses(self.residuals(x)).items(), self._spread.tolist(), strict=True)
-        return [name for (name, miss), spread in misses if miss > _POOR * spread]
+        errors = zip(self.rms_errors(self.residuals(x)).items(), self._spread.tolist(), strict=True)
+        return [name for (name, error), spread in errors if error > _POOR * spread]
 
     def allowed(self, sd: Tensor, progress: float) -> Tensor:
-        n = len(self._fields)
+        n = len(self.names)
         noise = sd[:n].maximum(_LEAST_NOISE * self._spread)
         gaps = noise * _LAST_GAP ** min(1, progress / _CLOSED)
         return torch.cat([noise, gaps, self.weights.allowed(sd[2 * n :], progress)])
@@ -142,7 +136,7 @@ class Shooting:
         return torch.cat([reached - self._targets(x), weights])
 
     def linearised(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        size, n, shots = self.weights.size, len(self._fields), torch.arange(len(self._spans))
+        size, n, shots = self.weights.size, len(self.names), torch.arange(len(self._spans))
         weights = x[:size].repeat(len(shots), 1).requires_grad_()
         starts = self._starts(x)[self._segment].requires_grad_()
         reached = self._shoot(weights, starts)
@@ -158,7 +152,7 @@ class Shooting:
         return torch.cat([reached.detach() - self._targets(x), x[:size]]), jacobian
 
     def _starts(self, x: Tensor) -> Tensor:
-        return x[self.weights.size :].reshape(-1, len(self._fields)) * self._spread
+        return x[self.weights.size :].reshape(-1, len(self.names)) * self._spread
 
     def _targets(self, x: Tensor) -> Tensor:
         return torch.where(self._next >= 0, self._starts(x)[self._next, self._field], self._level)
@@ -167,7 +161,7 @@ class Shooting:
         """The level that each shot reaches. Its time is scaled to run from 0 to 1."""
         names, spans, changes = list(self._state), self._spans[:, None], self._term.changes
         state = {name: value.expand(len(spans)) for name, value in self._state.items()}
-        for name, scale, level in zip(self._fields, self._scales, starts.T, strict=True):
+        for name, scale, level in zip(self.names, self._scales, starts.T, strict=True):
             state[name] = scale.value(level)
         units = [self._units[name] for name in names]
         per, offset = torch.tensor([[u.scale, u.offset] for u in units], dtype=torch.float64).T
@@ -184,6 +178,6 @@ class Shooting:
         options = {"norm": lambda e: e.abs().max(), "max_num_steps": _MOST_STEPS, "first_step": 0.2}
         times = y.new_tensor([0, 1])
         end = odeint(slopes, y, times, rtol=_TOLERANCE, atol=self._atol, options=options)[1, ..., 0]
-        ends = zip(self._fields, self._scales, strict=True)
+        ends = zip(self.names, self._scales, strict=True)
         levels = torch.stack([scale.level(end[:, names.index(name)]) for name, scale in ends], 1)
         return levels.gather(1, self._field[:, None])[:, 0]

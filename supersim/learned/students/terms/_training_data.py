@@ -16,8 +16,9 @@ from supersim.core.units._units import parse_unit, seconds
 from supersim.engine._run import run
 from supersim.engine.loop._ensemble import restated
 from supersim.engine.ode._rates import Rates
+from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import START_FACTOR, NeuralTerm
-from supersim.learned.students.terms._weights import Unknowns
+from supersim.learned.students.terms._weights import TermWeights
 
 # All chosen.
 _WORLDS, _RECORDS, _STATES = 16, 100, 800
@@ -25,7 +26,7 @@ _LEAST_NOISE = 1e-4  # as a share of a typical rate
 Values = Mapping[str, np.ndarray]
 
 
-class Teacher:
+class LawTeacher:
     """Some rate laws of a model, taken together."""
 
     def __init__(self, model: Model, processes: Sequence[Rates]) -> None:
@@ -109,15 +110,15 @@ class Teacher:
         return {n: u.to_si(row) for n, u, row in zip(self.inputs, units, table, strict=True)}
 
 
-class Lessons:
-    """A `Problem`. The groups are the misses in each field's rate, and then the priors."""
+class RateMatching(LeastSquares):
+    """The groups are the relative errors in each field's rate, and then the priors."""
 
     def __init__(self, model: Model, term: NeuralTerm, states: Values, rates: Values) -> None:
         if not all(np.isfinite(rate).all() for rate in rates.values()):
             raise ModelError("The rate laws are not finite at some states of the model's own runs.")
         speeds = {n: float(np.sqrt(np.mean(rates[n] ** 2))) or 1e-30 for n in term.changes}
-        self.weights = weights = Unknowns(model, term, states, speeds)
-        self._changes, self._states = term.changes, {n: torch.tensor(v) for n, v in states.items()}
+        self.weights = weights = TermWeights(model, term, states, speeds)
+        self.names, self._states = term.changes, {n: torch.tensor(v) for n, v in states.items()}
         self._rates = torch.tensor(np.array([rates[name] for name in term.changes]))
         # A small population needs its rate as exactly, for its size, as a large one does.
         sizes = torch.ones_like(self._rates)
@@ -131,26 +132,19 @@ class Lessons:
         self.groups = torch.cat([torch.arange(n).repeat_interleave(size), n + weights.groups])
         self.sd = torch.cat([weights.sd.new_full((n,), 0.2), weights.sd])
 
-    def misses(self, residuals: Tensor) -> dict[str, float]:
-        """For each field, the root mean square miss as a share of the rate's own."""
-        return {
-            name: float(residuals[self.groups == i].square().mean().sqrt())
-            for i, name in enumerate(self._changes)
-        }
-
     def allowed(self, sd: Tensor, progress: float) -> Tensor:
-        n = len(self._changes)
+        n = len(self.names)
         return torch.cat([sd[:n].clamp(min=_LEAST_NOISE), self.weights.allowed(sd[n:], progress)])
 
     def residuals(self, x: Tensor) -> Tensor:
-        return torch.cat([self._misses(x).flatten(), x])
+        return torch.cat([self._errors(x).flatten(), x])
 
     def linearised(self, x: Tensor) -> tuple[Tensor, Tensor]:
         weights = x.repeat(self._rates.shape[1], 1).requires_grad_()
-        misses = self._misses(weights)
-        rows = [torch.autograd.grad(own.sum(), weights, retain_graph=True)[0] for own in misses]
+        errors = self._errors(weights)
+        rows = [torch.autograd.grad(own.sum(), weights, retain_graph=True)[0] for own in errors]
         jacobian = torch.cat([*rows, torch.eye(len(x), dtype=x.dtype)])
-        return torch.cat([misses.detach().flatten(), x]), jacobian
+        return torch.cat([errors.detach().flatten(), x]), jacobian
 
-    def _misses(self, weights: Tensor) -> Tensor:
+    def _errors(self, weights: Tensor) -> Tensor:
         return (torch.stack(self.weights.rates(weights, self._states)) - self._rates) / self._sizes

@@ -18,13 +18,13 @@ from supersim.learned.students.terms._neural_term import NeuralTerm
 # All chosen.
 _FADE = 0.01  # the share of a field's typical height above its bound within which a loss fades
 _FIRST_SD, _LEAST_SD, _MOST_SD = 0.2, 1e-3, 10.0  # of the weights, which are of order one
-_WARM = 0.15  # the share of a fit before which no prior tightens, lest it silence a network
+_WARM_UP = 0.15  # the share of a fit before which no prior tightens, or a network may be zeroed
 
 
-class Unknowns:
+class TermWeights:
     """Each network has one prior for the weights from each input, and one for each other kind.
 
-    So an input that the data give no reason to use is switched off.
+    This automatic relevance determination switches off an input that the data do not need.
 
     Args:
         values: For each field that the term uses, the values in the data, in SI.
@@ -76,11 +76,11 @@ class Unknowns:
         return self._blank.rates(values, torch, self._layers(weights))
 
     def allowed(self, sd: Tensor, progress: float) -> Tensor:
-        return sd.clamp(_FIRST_SD if progress < _WARM else _LEAST_SD, _MOST_SD)
+        return sd.clamp(_FIRST_SD if progress < _WARM_UP else _LEAST_SD, _MOST_SD)
 
-    def network(self, weights: Tensor, course: Mapping[str, Any]) -> TermNetwork:
+    def network(self, weights: Tensor, summary: Mapping[str, Any]) -> TermNetwork:
         inner, outer = (layer.numpy().copy() for layer in self._layers(weights))
-        return replace(self._blank, inner=inner, outer=outer, course=course)
+        return replace(self._blank, inner=inner, outer=outer, course=summary)
 
     def _layers(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         inner = weights[..., : self._inner].unflatten(-1, self._blank.inner.shape)

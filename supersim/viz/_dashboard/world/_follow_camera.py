@@ -49,7 +49,7 @@ class FollowCamera:
             raise ModelError(f"No {choice.species} is alive. Release some, or press Reset.")
         is_kept = display.followed is not None and display.followed[1] in known
         number = known.index(display.followed[1]) + skip if display.followed and is_kept else 0
-        pace, live = Geometry.of(world.model.grid).pace, world.main.simulation
+        pace, live = Geometry.of(world.model.grid).unit_length, world.main.simulation
         camera = Camera(
             live,
             choice.view,
@@ -120,7 +120,11 @@ def _stride(model: Model, species: str) -> float:
     """In metres: what its speed allows in a step, or else a cell."""
     speed = model.parameters.get(f"{species}.speed")
     if speed is None or isinstance(speed.value, str) or not speed.value:
-        return Geometry.of(model.grid).pace
+        return Geometry.of(model.grid).unit_length
     unit = parse_unit(speed.unit)
     is_speed = unit.fits(parse_unit("m/s"))
-    return unit.to_si(speed.value) * (model._dt or 0) if is_speed else Geometry.of(model.grid).pace
+    return (
+        unit.to_si(speed.value) * (model._dt or 0)
+        if is_speed
+        else Geometry.of(model.grid).unit_length
+    )
