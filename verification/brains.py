@@ -287,7 +287,7 @@ def _networks(seed: int, arguments: Any) -> None:
     for network, width in (("two-level", 64), ("gru", 64), ("memoryless", 148)):
         if arguments.network in (None, network):
             for k in range(1, 4):
-                model = _recipes.taught(
+                model = _recipes.reinforced(
                     _foraging.untrained(network, width=width, seed=k), k, episodes=40
                 )
                 print(f"{brain_of(model)}, seed {k}: {interval(intake(model, seed))} g", flush=True)

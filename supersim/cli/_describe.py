@@ -30,9 +30,8 @@ def describe(
     model = load(scenario, option, settings, trust)
     text = f"{model!r}\n" if brief else model.odd()
     if options := ss.scenarios.options(scenario):
-        text += (
-            f"\nOptions, with their defaults: {', '.join(f'{k}={v}' for k, v in options.items())}\n"
-        )
+        defaults = ", ".join(f"{key}={value}" for key, value in options.items())
+        text += f"\nOptions, with their defaults: {defaults}\n"
     if out is None:
         print(text, end="")
         return

@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 import supersim as ss
+from supersim.cli._flags import sizes_of
 from supersim.core._errors import suggest
 from supersim.core.model._describe import aligned
 from supersim.core.space._crs import crs_of, parse_crs
@@ -40,9 +41,8 @@ def inspected(path: Path, kind: str | None, options: dict[str, Any]) -> str:
             if result.attrs.get("featureType") == "trajectory":
                 chosen = "tracks"
     reader = getattr(ss.io, f"read_{chosen}")
-    known = _keywords(reader) | (
-        _keywords(ss.io.read_table) if chosen in ("counts", "tracks") else set()
-    )
+    known = _keywords(reader)
+    known |= _keywords(ss.io.read_table) if chosen in ("counts", "tracks") else set()
     for key in sorted(options.keys() - known):
         raise ss.ModelError(f"read_{chosen} has no argument {key!r}. {suggest(key, known)}")
     if chosen == "vector" and "layer" not in options and len(layers := layers_of(path)) > 1:
@@ -148,17 +148,8 @@ def _vector(frame: Any) -> list[str]:
 
 
 def _result(result: xr.Dataset) -> list[str]:
-    about = [
-        [key, str(result.attrs[key])] for key in ("title", "version", "run") if key in result.attrs
-    ]
-    rows = [
-        [
-            str(name),
-            str(v.attrs.get("units", "")),
-            ", ".join(f"{d}: {n:,}" for d, n in v.sizes.items()),
-        ]
-        for name, v in result.items()
-    ]
+    about = [[k, str(result.attrs[k])] for k in ("title", "version", "run") if k in result.attrs]
+    rows = [[str(n), str(v.attrs.get("units", "")), sizes_of(v)] for n, v in result.items()]
     return [*aligned(about), "", *aligned([["variable", "unit", "dimensions"], *rows])]
 
 
@@ -166,7 +157,7 @@ def _raster(layer: xr.DataArray) -> list[str]:
     crs = crs_of(layer)
     rows = [
         ["variable", str(layer.name)],
-        ["shape", ", ".join(f"{dim}: {size:,}" for dim, size in layer.sizes.items())],
+        ["shape", sizes_of(layer)],
         ["unit", str(layer.attrs.get("units", "not stated"))],
         ["CRS", parse_crs(crs).name if crs else "none"],
     ]

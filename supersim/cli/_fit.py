@@ -9,35 +9,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import supersim as ss
-from supersim.cli._flags import (
-    Options,
-    Overwrite,
-    Reading,
-    Scenario,
-    Scheduler,
-    Seed,
-    Threads,
-    Trust,
-    argument,
-    flag,
-    load,
-    pairs,
-    typed_pairs,
-)
+from supersim.cli import _flags as flags
+from supersim.cli._flags import argument, flag, load, pairs, typed_pairs
 
 
 def fit(
-    scenario: Scenario,
+    scenario: flags.Scenario,
     data: Annotated[Path, argument("A table of counts, or maps in a .nc file.")],
     out: Annotated[Path, flag("Where to write the ArviZ data: a .nc.", "FILE")],
     observe: Annotated[
         list[str] | None,
-        flag(
-            "The column of a series or of events, if its name does not say.",
-            "NAME=COLUMN",
-        ),
+        flag("The column of a series or of events, if its name does not say.", "NAME=COLUMN"),
     ] = None,
-    seed: Seed = None,
+    seed: flags.Seed = None,
     error: Annotated[
         list[str] | None,
         flag(
@@ -54,12 +38,12 @@ def fit(
         list[str] | None,
         flag("Fix a parameter, so that it is not fitted.", "NAME=VALUE", "--set"),
     ] = None,
-    option: Options = None,
+    option: flags.Options = None,
     start: Annotated[str | None, flag("When the run starts, in the data's time.", "TIME")] = None,
     sites: Annotated[
         Path | None, flag("A table of site, x and y, or a vector map.", "FILE")
     ] = None,
-    read: Reading = None,
+    read: flags.Reading = None,
     method: Annotated[
         str | None, flag("smc, abc or gradient. By default, as suits the model.", "NAME")
     ] = None,
@@ -70,17 +54,17 @@ def fit(
     particles: Annotated[
         int, flag("The worlds in each filter, for smc with chance. By default, 100.", "N")
     ] = 100,
-    starts: Annotated[int, flag("The climbs that gradient makes. By default, 16.", "N")] = 16,
+    starts: Annotated[int, flag("The starting points of gradient. By default, 16.", "N")] = 16,
     ceiling: Annotated[
         int | None, flag("The records of a species at which a world counts as failed.", "N")
     ] = None,
     report: Annotated[
         Path | None, flag("Also validate the fit, and write an .html page.", "FILE")
     ] = None,
-    threads: Threads = None,
-    scheduler: Scheduler = None,
-    trust: Trust = False,
-    overwrite: Overwrite = False,
+    threads: flags.Threads = None,
+    scheduler: flags.Scheduler = None,
+    trust: flags.Trust = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Fit a scenario to field data, and write the posterior. A failed fit exits with 1."""
     model = load(scenario, option, None, trust)
@@ -89,13 +73,8 @@ def fit(
         raise ss.ModelError(f"{name} is given to both --set and --prior. Keep one.")
     with _reserved(out, report, overwrite, model, data, sites):
         model = model._with_errors(pairs(error, "--error")).with_params(fixed)
-        observed = _read(
-            data,
-            typed_pairs(read, "--read"),
-            observe=pairs(observe, "--observe"),
-            start=start,
-            sites=sites,
-        )
+        reading, columns = typed_pairs(read, "--read"), pairs(observe, "--observe")
+        observed = _read(data, reading, observe=columns, start=start, sites=sites)
         with warnings.catch_warnings(record=True) as caught:  # shown last, where they are seen
             warnings.simplefilter("always", UserWarning)
             fitted = ss.inference.fit(
@@ -146,18 +125,18 @@ def _reserved(
         yield
 
 
-def _read(path: Path, reading: dict[str, Any], **flags: Any) -> "ss.inference.Data":
-    """`flags` are the arguments of `Data` that have flags of their own."""
-    for key in reading.keys() & flags.keys():
+def _read(path: Path, reading: dict[str, Any], **given: Any) -> "ss.inference.Data":
+    """`given` are the arguments of `Data` that have flags of their own."""
+    for key in reading.keys() & given.keys():
         raise ss.ModelError(f"Give {key} as --{key}, not in --read.")
     if path.suffix == ".nc":
         import xarray as xr
 
-        layers = [ss.io.read_raster(path, name) for name in flags["observe"].values() or [None]]
+        layers = [ss.io.read_raster(path, name) for name in given["observe"].values() or [None]]
         maps = xr.Dataset({layer.name: layer for layer in layers})
-        return ss.inference.Data(maps, **reading, **flags)
+        return ss.inference.Data(maps, **reading, **given)
     try:
-        return ss.inference.Data(path, **reading, **flags)
+        return ss.inference.Data(path, **reading, **given)
     except ss.ModelError as error:
         if not re.search(r" [a-z_]+=", str(error)):
             raise

@@ -88,6 +88,10 @@ def scenery_of(items: list[str] | None) -> "ss.render.Scenery | None":
     return ss.render.Scenery(**parts) if parts else None
 
 
+def sizes_of(data: Any) -> str:
+    return ", ".join(f"{dim}: {size:,}" for dim, size in data.sizes.items())
+
+
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval(text.capitalize() if text in ("true", "false") else text)

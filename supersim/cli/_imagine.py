@@ -32,7 +32,5 @@ def imagine(
     imagined.save(out, overwrite=overwrite)
     print(imagined)
     print(f"Wrote {out}. Its parameters are illustrative. To run it, or to watch it:")
-    print(
-        f"  supersim run {shlex.quote(str(out))} --out {shlex.quote(str(out.with_suffix('.nc')))}"
-    )
-    print(f"  supersim serve {shlex.quote(str(out))}")
+    file, result = (shlex.quote(str(path)) for path in (out, out.with_suffix(".nc")))
+    print(f"  supersim run {file} --out {result}\n  supersim serve {file}")

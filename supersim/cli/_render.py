@@ -4,30 +4,19 @@ from pathlib import Path
 from typing import Annotated
 
 import supersim as ss
-from supersim.cli._flags import (
-    Options,
-    Overwrite,
-    Parts,
-    Scenario,
-    Seed,
-    Settings,
-    Trust,
-    View,
-    flag,
-    load,
-    scenery_of,
-)
+from supersim.cli import _flags as flags
+from supersim.cli._flags import flag, load, scenery_of
 
 
 def render(
-    scenario: Scenario,
+    scenario: flags.Scenario,
     out: Annotated[Path, flag("A folder for PNG frames, or a .gif, .mp4 or .png.", "DIR|FILE")],
-    view: View = "top",
+    view: flags.View = "top",
     renderer: Annotated[
         str, flag("classical, diffusion or student. By default, classical.", "NAME")
     ] = "classical",
     frames: Annotated[int, flag("By default, 100.", "N")] = 100,
-    seed: Seed = None,
+    seed: flags.Seed = None,
     weights: Annotated[Path | None, flag("Of a renderer that you trained.", "FILE")] = None,
     per_step: Annotated[
         int | None, flag("Frames in a step. By default, 1, or 4 with an animal.", "N")
@@ -36,11 +25,11 @@ def render(
     span: Annotated[str | None, flag('Across the view from above, as "200 m".', "LENGTH")] = None,
     size: Annotated[int, flag("Pixels along the longer side. By default, 512.", "N")] = 512,
     fps: Annotated[int, flag("By default, 12.", "N")] = 12,
-    scenery: Parts = None,
-    option: Options = None,
-    settings: Settings = None,
-    trust: Trust = False,
-    overwrite: Overwrite = False,
+    scenery: flags.Parts = None,
+    option: flags.Options = None,
+    settings: flags.Settings = None,
+    trust: flags.Trust = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Film one world from above, or through an animal's eyes."""
     seed = ss.viz.film(

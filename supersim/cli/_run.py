@@ -5,37 +5,23 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import supersim as ss
-from supersim.cli._flags import (
-    Checkpoint,
-    FixedSeed,
-    Options,
-    Overwrite,
-    Scenario,
-    Scheduler,
-    Seed,
-    Settings,
-    Threads,
-    Trust,
-    argument,
-    flag,
-    load,
-    pairs,
-)
+from supersim.cli import _flags as flags
+from supersim.cli._flags import argument, flag, load, pairs, sizes_of
 
 Out = Annotated[Path, flag("Where to write: a .nc, .zarr or .csv, or with tracks a .gpkg.", "FILE")]
 
 
 def run(
-    scenario: Scenario,
+    scenario: flags.Scenario,
     out: Out,
     duration: Annotated[str | None, flag('How long to run, such as "50 year".', "TIME")] = None,
     every: Annotated[
         str | None, flag("How often to record. By default, every step.", "TIME")
     ] = None,
     replicates: Annotated[int, flag("Worlds for each swept value. By default, 1.", "N")] = 1,
-    seed: Seed = None,
-    option: Options = None,
-    settings: Settings = None,
+    seed: flags.Seed = None,
+    option: flags.Options = None,
+    settings: flags.Settings = None,
     sweep: Annotated[
         list[str] | None, flag("Try several values of a parameter or option.", "NAME=V1,V2")
     ] = None,
@@ -43,16 +29,16 @@ def run(
     trajectories: Annotated[
         Path | None, flag("Also write one species' tracks as CF trajectories, to a .nc.", "FILE")
     ] = None,
-    threads: Threads = None,
+    threads: flags.Threads = None,
     device: Annotated[str | None, flag("Where to run: cpu or cuda.", "NAME")] = None,
-    scheduler: Scheduler = None,
+    scheduler: flags.Scheduler = None,
     memory: Annotated[str | None, flag('The most to use, such as "8 GB".', "SIZE")] = None,
-    checkpoint: Checkpoint = None,
+    checkpoint: flags.Checkpoint = None,
     checkpoint_every: Annotated[
         str, flag('The time between saves. By default, "5 min".', "TIME")
     ] = "5 min",
-    trust: Trust = False,
-    overwrite: Overwrite = False,
+    trust: flags.Trust = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Run a scenario, and write the result."""
     swept = {name: values.split(",") for name, values in pairs(sweep, "--sweep").items()}
@@ -97,9 +83,9 @@ def run(
 def repeat(
     result: Annotated[Path, argument("A .nc or .zarr result.")],
     out: Out,
-    threads: Threads = None,
-    trust: Trust = False,
-    overwrite: Overwrite = False,
+    threads: flags.Threads = None,
+    trust: flags.Trust = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Run again the experiment that gave a result."""
     again = ss.experiments.repeat(
@@ -110,9 +96,9 @@ def repeat(
 
 def demo(
     out: Annotated[Path, flag("The folder to write to. By default, out.", "DIR")] = Path("out"),
-    seed: FixedSeed = 1,
-    threads: Threads = None,
-    overwrite: Overwrite = False,
+    seed: flags.FixedSeed = 1,
+    threads: flags.Threads = None,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Run the lynx-hare study, and write results.nc and report.html."""
     from supersim.cli.demo._study import run_study
@@ -124,8 +110,8 @@ def _check_trajectories(path: Path, out: Path, record: list[str], overwrite: boo
     from supersim.core.files._overwriting import check_writable
     from supersim.io.tracks._write import TRACKS
 
-    is_fit = path.suffix == ".nc" and out.suffix in (".nc", ".zarr")
-    if not is_fit or path.resolve() == out.resolve() or ",".join(record).count(".tracks") != 1:
+    are_suited = path.suffix == ".nc" and out.suffix in (".nc", ".zarr")
+    if not are_suited or path.resolve() == out.resolve() or ",".join(record).count(".tracks") != 1:
         raise ss.ModelError(
             "--trajectories takes a .nc of its own. It needs --record SPECIES.tracks for one "
             "species, and --out as .nc or .zarr."
@@ -134,6 +120,5 @@ def _check_trajectories(path: Path, out: Path, record: list[str], overwrite: boo
 
 
 def _report(result: Any, out: Path) -> None:
-    sizes = ", ".join(f"{dim}: {size:,}" for dim, size in result.sizes.items())
-    print(f"Wrote {out} ({sizes}), with seed {result.attrs['seed']}.")
+    print(f"Wrote {out} ({sizes_of(result)}), with seed {result.attrs['seed']}.")
     result.close()

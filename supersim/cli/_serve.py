@@ -66,11 +66,10 @@ def serve(
 
     def dashboard(name: str) -> Dashboard:
         if result is None or option or isinstance(found := models_of(result, (), trust), ss.Model):
-            return Dashboard(
-                load(name, option, settings, trust), result, seed, limits, None, renderers
-            )
-        first = next(iter(found.values())).with_params(pairs(settings, "--set"))
-        return Dashboard(first, result, seed, limits, found, renderers)
+            model, found = load(name, option, settings, trust), {}
+        else:
+            model = next(iter(found.values())).with_params(pairs(settings, "--set"))
+        return Dashboard(model, result, seed, limits, found, renderers)
 
     dashboards = {
         name: dashboard(name) for name in ([scenario] if scenario else ss.scenarios.names())

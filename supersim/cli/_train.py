@@ -5,19 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 import supersim as ss
-from supersim.cli._flags import (
-    Checkpoint,
-    Options,
-    Overwrite,
-    Parts,
-    Settings,
-    Trust,
-    View,
-    argument,
-    flag,
-    load,
-    scenery_of,
-)
+from supersim.cli import _flags as flags
+from supersim.cli._flags import argument, flag, load, scenery_of
 
 # From the files' names, since the recipes need torch.
 _SHIPPED = sorted(
@@ -31,16 +20,16 @@ def train(
         Path | None, flag("By default, NAME or SCENARIO-VIEW, with .safetensors.", "FILE")
     ] = None,
     seed: Annotated[int, flag("By default, 1, as for those that are shipped.", "S")] = 1,
-    checkpoint: Checkpoint = None,
+    checkpoint: flags.Checkpoint = None,
     scenario: Annotated[
         str | None, flag("The scenario that a renderer learns.", "SCENARIO")
     ] = None,
-    view: View = "top",
-    scenery: Parts = None,
-    option: Options = None,
-    settings: Settings = None,
-    trust: Trust = False,
-    overwrite: Overwrite = False,
+    view: flags.View = "top",
+    scenery: flags.Parts = None,
+    option: flags.Options = None,
+    settings: flags.Settings = None,
+    trust: flags.Trust = False,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Train shipped weights again, or a renderer for any scenario."""
     from supersim.core.files._overwriting import reserved

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from supersim.surveys._clock import nearest
+
 _SHORTEST = 2.5  # intervals between counts
 _MOST_CYCLES = 600  # in a series: the frequencies that are tried would step over a sharper peak
 #: Up to so many counts, within this share of the time between visits, are one visit. Both chosen.
@@ -45,12 +47,10 @@ def has_cycle(counts: np.ndarray, length: np.ndarray, times: np.ndarray) -> np.n
     That is Fisher's test at 1%, of the share explained over the spectrum of an AR(1) process.
     """
     logs, n = _centred_logs(counts), len(times)
-    waves = _waves(1 / np.nan_to_num(length, nan=np.ptp(times)), times)
-    products, squares = waves @ logs[..., None], (logs**2).sum(axis=-1)
-    fits = np.linalg.solve(waves @ waves.mT + 1e-12 * np.eye(2), products)
-    memory = (logs[..., 1:] * logs[..., :-1]).sum(axis=-1) / squares
+    (fits, products), squares = _regressed(logs[..., None], length, times), (logs**2).sum(axis=-1)
+    lag_one = (logs[..., 1:] * logs[..., :-1]).sum(axis=-1) / squares
     turn = np.cos(2 * np.pi * usual_interval(times) / length)
-    noise = np.maximum((1 - memory**2) / (1 + memory**2 - 2 * memory * turn), 1)
+    noise = np.maximum((1 - lag_one**2) / (1 + lag_one**2 - 2 * lag_one * turn), 1)
     left = np.maximum(1 - (fits * products).sum(axis=(-2, -1)) / squares / noise, 0)
     return (n / 2 * left ** ((n - 3) / 2) < 0.01) & (_FEWEST_CYCLES * length <= np.ptp(times))
 
@@ -58,9 +58,8 @@ def has_cycle(counts: np.ndarray, length: np.ndarray, times: np.ndarray) -> np.n
 def lag(prey: np.ndarray, predator: np.ndarray, times: np.ndarray | None = None) -> Any:
     """The time by which the predator follows: the difference of phase at the prey's period."""
     length, times = np.asarray(period(prey, times)), _times(prey, times)
-    waves = _waves(1 / np.nan_to_num(length, nan=np.ptp(times)), times)
     logs = np.stack([_centred_logs(prey), _centred_logs(predator)], axis=-1)
-    fits = np.linalg.solve(waves @ waves.mT + 1e-12 * np.eye(2), waves @ logs)
+    fits = _regressed(logs, length, times)[0]
     phases = np.arctan2(fits[..., 1, :], fits[..., 0, :]) / (2 * np.pi)
     return ((phases[..., 1] - phases[..., 0] + 0.5) % 1 - 0.5) * length
 
@@ -90,9 +89,9 @@ def autocorrelation(counts: np.ndarray, apart: float, times: np.ndarray | None =
 
 
 def pairs_apart(times: np.ndarray, apart: float) -> tuple[np.ndarray, np.ndarray]:
-    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, times + apart)
-    is_pair = abs(times[nearest] - times - apart) < min(usual_interval(times), apart or np.inf) / 2
-    return np.flatnonzero(is_pair), nearest[is_pair]
+    partner = nearest(times, times + apart)
+    is_pair = abs(times[partner] - times - apart) < min(usual_interval(times), apart or np.inf) / 2
+    return np.flatnonzero(is_pair), partner[is_pair]
 
 
 def usual_interval(times: np.ndarray) -> float:
@@ -115,6 +114,13 @@ def _centred_logs(counts: np.ndarray) -> np.ndarray:
     logs = np.log(np.where((counts > 0) & (counts < np.inf), counts, np.nan))
     is_steady = np.ptp(logs, axis=-1, keepdims=True) < 1e-12
     return np.where(is_steady, np.nan, logs - logs.mean(axis=-1, keepdims=True))
+
+
+def _regressed(logs: np.ndarray, length: np.ndarray, times: np.ndarray) -> tuple[Any, Any]:
+    """The coefficients of a cosine and a sine of this period, and their products with the logs."""
+    waves = _waves(1 / np.nan_to_num(length, nan=np.ptp(times)), times)
+    products = waves @ logs
+    return np.linalg.solve(waves @ waves.mT + 1e-12 * np.eye(2), products), products
 
 
 def _waves(frequencies: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -1,14 +1,16 @@
-"""How a model's pattern differs from the data's, in a sentence."""
+"""Results as text: tables, and how a model's pattern differs from the data's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import textwrap
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _MOST_FOLD = 2  # beyond this ratio both values are given, since a percentage says little
+_TIME_UNITS = ("second", "minute", "hour", "day", "week", "month", "year")
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,12 @@ def distance(wording: Wording, share: float) -> str:
     return f"The data are more unusual than {many} of the model's surveys in {wording.subject}."
 
 
-def listed(names: Iterable[Any]) -> str:
-    *others, last = map(str, names)
-    return f"{', '.join(others)} and {last}" if others else last
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, 100)
+
+
+def as_text(table: pd.DataFrame) -> str:
+    return table.to_string(float_format=lambda x: f"{x:.4g}", na_rep="-", index_names=False)
 
 
 def _number(value: float, digits: int) -> str:
@@ -97,13 +102,5 @@ def _amount(value: float, unit: str, digits: int = 2) -> str:
     number = _number(value, digits)
     if unit in ("", "%"):
         return number + unit
-    is_plural = number != "1" and unit in (
-        "second",
-        "minute",
-        "hour",
-        "day",
-        "week",
-        "month",
-        "year",
-    )
+    is_plural = number != "1" and unit in _TIME_UNITS
     return f"{number} {unit.replace('/', ' per ').strip()}{'s' * is_plural}"

@@ -13,10 +13,15 @@ def average(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray
     """The weighted mean along the last axis. With amounts as the weights, the use of a field."""
     products = values * weights
     weights = np.broadcast_to(weights, products.shape)
-    if (is_lost := np.isnan(products)).any():
-        products, weights = np.where(is_lost, 0, products), np.where(is_lost, 0, weights)
+    if (is_missing := np.isnan(products)).any():
+        products, weights = np.where(is_missing, 0, products), np.where(is_missing, 0, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
         return products.sum(axis=-1) / weights.sum(axis=-1)
+
+
+def weighted_sd(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """Along the last axis."""
+    return np.sqrt(average((values - average(values, weights)[..., None]) ** 2, weights))
 
 
 def centre(amounts: np.ndarray | float, places: np.ndarray) -> np.ndarray:

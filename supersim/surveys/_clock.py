@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.time._calendar import Calendar
 from supersim.core.time._schedule import month_and_day
-from supersim.core.units._units import YEAR, is_in_months, parse_unit, time_unit
+from supersim.core.units._units import YEAR, is_in_months, parse_unit, seconds, time_unit
 
 _YEARS = (1000, 3000)  # numbers that are taken for years of the calendar
 
@@ -96,6 +96,17 @@ def one_time(label: Any) -> np.ndarray:
         return plain_times(label)
 
 
+def nearest(times: np.ndarray, wanted: Any) -> Any:
+    """The index of the nearest of the sorted `times`, for each that is `wanted`."""
+    return np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+
+
+def longest_lead(model: Model, series: Container[str]) -> float:
+    """The seconds by which the observations of these series ask the run to start early."""
+    leads = [o.lead for name, o in model.observations.items() if name in series and o.lead]
+    return max((seconds(text, "lead", allow_zero=True) for text in leads), default=0.0)
+
+
 def shown(label: Any) -> str:
     return f"{label:g}" if isinstance(label, float) else str(label)[:19].removesuffix("T00:00:00")
 
@@ -109,9 +120,8 @@ def clock_for(
     labels: np.ndarray,
     unit: str | None,
     start: Any,
+    is_day_of_year: bool,
     lead: float,
-    *,
-    is_day_of_year: bool = False,
 ) -> DataClock:
     """Plain numbers are time since the start. Dates and years go by the model's start, if it has
     one; if not, it starts `lead` seconds before the first of them."""
@@ -145,9 +155,8 @@ def clock_for(
         return DataClock(began.year + since, unit, model.calendar)
     if is_dated:
         origin = np.datetime64(str(first)[:19], "s") - np.timedelta64(round(lead), "s")
-        return DataClock(
-            str(origin.astype("M8[Y]").astype("M8[s]") if is_seasonal(model) else origin), unit
-        )
+        new_year = origin.astype("M8[Y]").astype("M8[s]")
+        return DataClock(str(new_year if is_seasonal(model) else origin), unit)
     if is_by_year:
         origin = first - lead / YEAR
         return DataClock(float(np.floor(origin) if is_seasonal(model) else origin), unit)
@@ -162,7 +171,7 @@ def fitted_clock(model: Model, labels: np.ndarray, unit: str | None) -> DataCloc
     origin = one_time(clock.origin)
     if clock.has_dates == (labels.dtype.kind == "f") or are_years(origin) != are_years(labels):
         return None
-    if model.start is not None and clock_for(model, labels, clock.unit, None, 0) != clock:
+    if model.start is not None and clock_for(model, labels, clock.unit, None, False, 0) != clock:
         return None
     return clock if clock.seconds(labels, unit).min() >= 0 else None
 

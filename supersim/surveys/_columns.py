@@ -65,9 +65,7 @@ def columns_for(model: Model, data: Data, *, is_plan: bool = False) -> dict[str,
         _check_meanings(model, data, found, usual[0])
     spare = [column for column in data._columns if column not in found.values()]
     if not found:
-        can_move = model.grid is not None and any(
-            isinstance(s, Species) for s in model.state.values()
-        )
+        can_move = any(isinstance(s, Species) for s in model.state.values()) and bool(model.grid)
         tracks = " Give tracks as Data(tracks={SPECIES: FILE})." * can_move
         raise ModelError(
             f"{data._name} has no column for {' or '.join(usual)}, only {spare}. {_REMEDY}{tracks}"
@@ -140,10 +138,8 @@ def _check_meanings(model: Model, data: Data, found: Mapping[str, str], first: s
         if _is_misread(model, data, name, column):
             raise ambiguity_error(model, array, where, None)
         output = source(model, name)
-        is_stated = name in data._observe or (
-            name in model.observations and key(name) == bare(column)
-        )
-        if is_stated or output.flows:
+        is_named = name in model.observations and key(name) == bare(column)
+        if name in data._observe or is_named or output.flows:
             continue
         if _is_infected(model, output) and not says_present(array, name):
             raise ambiguity_error(model, array, where, name)

@@ -14,7 +14,6 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._model import Model
-from supersim.core.model._observation import Observation
 from supersim.core.model._state import Species
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import as_frame
@@ -30,7 +29,6 @@ from supersim.io.vectors._read import holds_shapes
 from supersim.io.vectors._sites import SITE_COLUMNS, site_places
 from supersim.surveys._intervals import CUMULATIVE, IRREGULAR
 
-__all__ = ["Data", "Observation"]  # the stub in __init__.pyi can name only its own modules
 _FIX = ("id", "time", "x", "y")
 
 

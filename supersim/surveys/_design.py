@@ -16,10 +16,10 @@ from supersim.core.units._units import parse_unit
 from supersim.engine._batch_runner import BatchRunner, Reader
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
-from supersim.surveys._clock import DataClock
+from supersim.surveys._clock import DataClock, nearest
 from supersim.surveys._collars import Collars
 from supersim.surveys._intervals import UNEQUAL_MONTHS, check_steps
-from supersim.surveys._noise import counted, log_chance
+from supersim.surveys._noise import counted, log_likelihood
 
 Draws = Mapping[str, np.ndarray]
 OnProgress = Callable[[float], None]
@@ -80,6 +80,10 @@ class Design:
     def columns(self) -> dict[str, slice]:
         ends = np.cumsum([0, *(series.values.shape[1] for series in self.series.values())])
         return {name: slice(*ends[k : k + 2]) for k, name in enumerate(self.series)}
+
+    @property
+    def has_tracks(self) -> bool:
+        return any(series.is_tracks for series in self.series.values())
 
     def rows(self, chosen: Any) -> Design:
         series = {name: s.rows(chosen) for name, s in self.series.items()}
@@ -160,7 +164,7 @@ class Design:
             found.append(array[:, rows])
             if series.begins is not None:  # a run records the events so far
                 begins = np.nan_to_num(series.begins) + shift
-                first = np.searchsorted((recorded[1:] + recorded[:-1]) / 2, begins)
+                first = nearest(recorded, begins)
                 lengths = (recorded[rows] - recorded[first]) / (self.times - series.begins)
                 if (abs(lengths - 1) > UNEQUAL_MONTHS).any():
                     raise ModelError(
@@ -170,12 +174,12 @@ class Design:
                 found[-1] = found[-1] - array[:, first]
         return np.concatenate(found, axis=2)
 
-    def log_chances(self, states: np.ndarray, draws: Draws) -> np.ndarray:
+    def log_likelihoods(self, states: np.ndarray, draws: Draws) -> np.ndarray:
         """Of each count in each world, and 0 where nothing was counted."""
         found = np.zeros(states.shape)
         for name, error, numbers in self._errors(draws):
             y, own = self.series[name].values, self.columns[name]
-            chances = log_chance(error, y, states[..., own], numbers)
+            chances = log_likelihood(error, y, states[..., own], numbers)
             found[..., own] = np.where(np.isnan(y), 0, chances)
         return found
 

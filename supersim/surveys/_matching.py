@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,11 @@ from supersim.core.model._events import check_countable
 from supersim.core.model._model import Model
 from supersim.core.model._observation import check_source, source_of
 from supersim.core.model._state import Species
-from supersim.core.space._grid import on_grid
+from supersim.core.space._grid import Grid, on_grid
 from supersim.core.time._schedule import ROUNDING
 from supersim.core.units._units import parse_unit, seconds
 from supersim.engine.loop._timeline import check_span
-from supersim.surveys._clock import DataClock, clock_for, fitted_clock, plain_times
+from supersim.surveys._clock import DataClock, clock_for, fitted_clock, longest_lead, plain_times
 from supersim.surveys._columns import columns_for, converted, source, unit_of
 from supersim.surveys._data import Data
 from supersim.surveys._design import Design, Series
@@ -35,7 +34,7 @@ from supersim.surveys._intervals import (
 )
 from supersim.surveys._noise import impossible
 
-_STRAY = 10  # a gap this many times as long as all the others together is likely a slip
+_STRAY = 10  # a gap this many times as long as all the others together is likely a typing error
 
 
 def matched(
@@ -75,11 +74,10 @@ def matched(
     if spare := [column for column in data._columns if column not in columns.values()]:
         notes.append(f"Unused: {', '.join(map(repr, spare[:8]))}{', …' * (len(spare) > 8)}.")
     units = dict.fromkeys(columns, data._time_unit)
-    units |= {
-        f"{s}.tracks": t.attrs.get("time_unit") or data._time_unit for s, t in data._tracks.items()
-    }
     labels = {name: plain_times(data._columns[c].time.values) for name, c in columns.items()}
-    labels |= {f"{name}.tracks": plain_times(fixes["time"]) for name, fixes in data._tracks.items()}
+    for species, fixes in data._tracks.items():
+        units[f"{species}.tracks"] = fixes.attrs.get("time_unit") or data._time_unit
+        labels[f"{species}.tracks"] = plain_times(fixes["time"])
     for name in (name for name, own in labels.items() if not len(own)):
         raise ModelError(f"The data hold no rows of {name}. Check the file.")
     events = {
@@ -90,18 +88,12 @@ def matched(
         clock = clocks[0] if all(clocks) else None
     earlier = {name: Coverage(*own) for name, own in (clock.coverage if clock else {}).items()}
     if clock is None or data._start is not None:
-        leads = [o.lead for name, o in model.observations.items() if name in labels and o.lead]
-        lead = max((seconds(text, "lead", allow_zero=True) for text in leads), default=0.0)
+        lead = longest_lead(model, labels)
         forms = {name: (own.dtype, units[name]) for name, own in labels.items()}
         first = next(iter(forms.values()))
         every = np.concatenate([own for name, own in labels.items() if forms[name] == first])
         placed = partial(
-            clock_for,
-            model,
-            every,
-            data._time_unit,
-            data._start,
-            is_day_of_year=data._is_day_of_year,
+            clock_for, model, every, data._time_unit, data._start, data._is_day_of_year
         )
         clock = placed(lead + spin_up)
         if events:  # a run that starts with the data starts with their first interval
@@ -242,9 +234,8 @@ def _series(
                 f"y, or give sites=. If each is a count of all {of}, observe it with "
                 f"of='{of}.total'."
             )
-        return Series(
-            name, local, values, axes, _cells(model, axes["site"], places), places, factor
-        )
+        cells = _cells(grid, axes["site"], places)
+        return Series(name, local, values, axes, cells, places, factor)
     values = np.stack([on_grid(layer, grid, f"The map {column}").ravel() for layer in array])
     values = np.where(True if grid.mask is None else grid.mask.ravel(), values, np.nan)
     centres = np.meshgrid(*grid.coords.values(), indexing="ij")
@@ -252,9 +243,7 @@ def _series(
     return Series(name, local, values, grid.coords, np.arange(grid.size), places, factor)
 
 
-def _cells(model: Model, labels: np.ndarray, places: np.ndarray) -> np.ndarray:
-    grid = model.grid
-    assert grid is not None
+def _cells(grid: Grid, labels: np.ndarray, places: np.ndarray) -> np.ndarray:
     if len(grid.shape) != 2:
         raise ModelError("Sites need a grid of two dimensions. In three, give the data as maps.")
     within, size = places - grid.origin, np.multiply(grid.shape, grid.cell)[::-1]
@@ -345,7 +334,7 @@ def _check_values(design: Design, name: str, where: str) -> None:
             f"{name} is a temperature whose zero is arbitrary, so its error cannot be "
             f"{about.error}, which is relative to the value. Use the error 'normal'."
         )
-    checks: list[Any] = [(np.isinf(values), "a count must be finite. Leave the cell empty.")]
+    checks = [(np.isinf(values), "a count must be finite. Leave the cell empty.")]
     with np.errstate(invalid="ignore"):
         checks += [impossible(about.error, values)] if about else []
     for is_wrong, why in checks:

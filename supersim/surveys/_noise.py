@@ -13,7 +13,7 @@ _LEAST_DISPERSION = 1e-9  # below this the error is Poisson's, to rounding
 _MOST = 1e15  # NumPy cannot draw counts around a larger mean
 
 
-def log_chance(error: str, y: np.ndarray, x: np.ndarray, p: Mapping[str, Any]) -> np.ndarray:
+def log_likelihood(error: str, y: np.ndarray, x: np.ndarray, p: Mapping[str, Any]) -> np.ndarray:
     """Of seeing y where the truth is x. It is -inf where x is NaN."""
     with np.errstate(all="ignore"):
         x = x * p.get("scale", 1.0)

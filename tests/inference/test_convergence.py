@@ -108,7 +108,7 @@ def test_runs_of_abc_that_overlap_are_rough_and_those_further_apart_have_failed(
     assert found.converged == converged and said in about_runs and bool(said) == bool(about_runs)
 
 
-def test_climbs_that_reach_two_equal_summits_have_failed():
+def test_starts_that_reach_two_equal_optima_have_failed():
     model = VOLES.replace(observations={"vole": Observation("lognormal", sigma=0.2)})
     priors = {"cycle.period": "uniform(0.7, 3.5)", "cycle.swing": None}  # 0.75 looks like 3
     with pytest.warns(UserWarning, match=r"different values.*cycle.period"):

@@ -160,7 +160,7 @@ def test_a_small_difference_passes_though_it_has_no_noise_to_hide_in():
     )
 
 
-def test_other_luck_passes_and_is_seldom_failed():
+def test_other_random_numbers_pass_and_are_seldom_failed():
     true, same = voles(sd=0.2), voles("again", sd=0.2)
     assert (found := fidelity(true, same, seed=1)).passed and "period(vole)" not in found.findings
     plan = {"duration": "5 year", "replicates": 8}

@@ -12,7 +12,7 @@ import supersim as ss
 from supersim.inference import Data, Observation, collar, fit, survey
 from supersim.inference.fitting._priors import Marginal
 from supersim.surveys._matching import matched
-from supersim.surveys._noise import counted, log_chance
+from supersim.surveys._noise import counted, log_likelihood
 
 YEAR, DAY = ss.unit("year"), ss.unit("day")
 LAWS = {
@@ -33,19 +33,19 @@ def test_an_error_has_scipys_law(error, assert_mean):
     assert_mean(y, law.mean())
     assert_mean((y - law.mean()) ** 2, law.var())
     right = law.logpmf(y) if hasattr(law.dist, "pmf") else law.logpdf(y)
-    np.testing.assert_allclose(log_chance(error, y, np.array(12.0), numbers), right, rtol=1e-9)
+    np.testing.assert_allclose(log_likelihood(error, y, np.array(12.0), numbers), right, rtol=1e-9)
 
 
 @pytest.mark.parametrize("error", ["poisson", "negative-binomial", "binomial", "presence"])
 def test_where_there_are_none_only_zero_is_counted(error):
-    found = log_chance(error, np.array([0.0, 1, 0]), np.array([0, 0, np.nan]), LAWS[error][0])
+    found = log_likelihood(error, np.array([0.0, 1, 0]), np.array([0, 0, np.nan]), LAWS[error][0])
     assert found.tolist() == approx([0, -np.inf, -np.inf])
 
 
 @pytest.mark.parametrize("error", ["binomial", "presence"])
 def test_a_part_of_an_animal_is_counted_as_its_likelihood_says(error, assert_mean):
     numbers, values = {"detection": 0.6}, np.arange(4.0 if error == "binomial" else 2.0)
-    chances = np.exp(log_chance(error, values, np.array(2.3), numbers))
+    chances = np.exp(log_likelihood(error, values, np.array(2.3), numbers))
     assert chances.sum() == approx(1)
     drawn = counted(error, np.full(20_000, 2.3), numbers, np.random.default_rng(1))
     assert_mean(drawn, chances @ values)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 import xarray as xr
 
-from supersim import inference, io, scenarios
-from supersim.engine._run import run
+from supersim import inference, io, run, scenarios
 
 SPECIES = ("hare", "lynx")
 _QUANTILES = [0.05, 0.5, 0.95]

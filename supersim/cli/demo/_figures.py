@@ -16,10 +16,11 @@ from supersim.viz.plots._figure import (
     GREEN,
     GREY,
     ORANGE,
+    area,
     bands,
     dots,
     framed,
-    grid_map,
+    joined_dots,
     line,
 )
 
@@ -27,7 +28,7 @@ _COLOURS = {"hare": BLUE, "lynx": ORANGE}
 _BEFORE, _AFTER = 3, 8  # years around a peak of hares: as many as the pelts have for both of theirs
 
 
-def area(result: xr.Dataset) -> float:
+def world_area(result: xr.Dataset) -> float:
     """Of one world, in km²."""
     return float(np.prod([result.sizes[d] * np.diff(result[d])[0] / 1000 for d in "xy"]))
 
@@ -52,9 +53,8 @@ def _fit(result: xr.Dataset) -> Any:
     for name, colour in _COLOURS.items():
         years, path = result["fit.year"].values, result[f"fit.{name}"].values
         low, _, high = result[f"fit.{name}.predicted"].values
-        band = hv.Area((result["pelts.year"].values, low, high), vdims=["y", "upper"])
         layers += [
-            band.opts(color=colour, alpha=0.14, line_alpha=0),
+            area(result["pelts.year"].values, low, high, colour, 0.14),
             line(years, path, colour, f"{name}, fitted"),
             dots(result["pelts.year"], result[f"pelts.{name}"], colour, f"{name} pelts"),
         ]
@@ -63,7 +63,7 @@ def _fit(result: xr.Dataset) -> Any:
 
 def _density(result: xr.Dataset, name: str) -> xr.DataArray:
     """Hares for each hectare, and lynx for each 100 km², as field studies give them."""
-    return result[f"{name}.total"] / area(result) * (100 if name == "lynx" else 0.01)
+    return result[f"{name}.total"] / world_area(result) * (100 if name == "lynx" else 0.01)
 
 
 def _one_world(worlds: xr.Dataset) -> Any:
@@ -97,9 +97,7 @@ def _typical_cycle(worlds: xr.Dataset, name: str) -> Any:
     stack = xr.DataArray(simulated, {"year": years}, ("cycle", "year"))
     plot = bands(stack, "year", _COLOURS[name], f"simulated {name}")
     for observed in cycles(worlds["pelts.hare"].values, worlds[f"pelts.{name}"].values):
-        plot *= line(years, observed, "black", line_width=0.6) * dots(
-            years, observed, "black", "pelts"
-        )
+        plot *= joined_dots(years, observed, "pelts")
     return framed(
         plot, "years after a peak of hares", "relative to its mean", logy=True, ylim=(0.1, 8)
     )
@@ -109,30 +107,16 @@ def _phase_plane(worlds: xr.Dataset) -> Any:
     simulated = [relative(worlds[f"{name}.total"].values[0]) for name in _COLOURS]
     hare, lynx = (relative(worlds[f"pelts.{name}"].values) for name in _COLOURS)
     first = hv.Path([np.column_stack(simulated)], label="the first world")
-    plot = (
-        first.opts(color=BLUE, alpha=0.55, line_width=1.5, show_legend=True)
-        * line(hare, lynx, "black", line_width=0.8)
-        * dots(hare, lynx, "black", "pelts")
-    )
-    return framed(
-        plot,
-        "hares, relative to their mean",
-        "lynx, relative to their mean",
-        logx=True,
-        logy=True,
-        height=380,
-    )
+    plot = first.opts(color=BLUE, alpha=0.55, line_width=1.5, show_legend=True)
+    plot *= joined_dots(hare, lynx, "pelts", 0.8)
+    labels = "hares, relative to their mean", "lynx, relative to their mean"
+    return framed(plot, *labels, logx=True, logy=True, height=380)
 
 
 def _mackenzie() -> Any:
     record = io.dataset("mackenzie_lynx")
-    return framed(
-        line(record.year, record.lynx, "black", line_width=1.5),
-        "year",
-        "lynx trapped",
-        logy=True,
-        ylim=(20, 10_000),
-    )
+    plot = line(record.year, record.lynx, "black", line_width=1.5)
+    return framed(plot, "year", "lynx trapped", logy=True, ylim=(20, 10_000))
 
 
 def _autocorrelation(worlds: xr.Dataset) -> Any:
@@ -155,9 +139,35 @@ def _maps(worlds: xr.Dataset) -> dict[str, Any]:
         "lynx": (shown["lynx.density"] * 100, "Oranges"),
     }
     return {
-        f"{name}_map_{k}": grid_map(
+        f"{name}_map_{k}": _grid_map(
             moment, f"year {moment.time.item():.0f}", colours, float(values.max()), k == 3
         )
         for name, (values, colours) in layers.items()
         for k, moment in enumerate(values)
     }
+
+
+def _grid_map(values: xr.DataArray, title: str, colours: str, top: float, key: bool) -> hv.Image:
+    """A map in kilometres, coloured from 0 to `top`."""
+    image = hv.Image((values.x.values / 1000, values.y.values / 1000, values.values))
+    return image.opts(
+        title=title,
+        cmap=colours,
+        clim=(0, top),
+        colorbar=key,
+        frame_width=150,
+        frame_height=150,
+        xaxis=None,
+        yaxis=None,
+        toolbar=None,
+        tools=["hover"],
+        active_tools=[],
+        fontsize={"title": "9pt"},
+        colorbar_opts={"width": 10},
+        clabel="",
+        hooks=[_fit_to_frame],
+    )
+
+
+def _fit_to_frame(plot: Any, element: Any) -> None:
+    plot.state.sizing_mode = None

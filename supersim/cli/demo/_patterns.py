@@ -72,10 +72,9 @@ def compare(result: xr.Dataset) -> list[Any]:
             record=f"{place}, {record.year.min()}–{record.year.max()}",
             difference=list(found.differences.values()),
             conclusion=found.sentences[0],
+            is_met=found.table["verdict"] == "met",
         )
-        rows += (
-            table.assign(is_met=table["verdict"] == "met").reset_index(names="name").itertuples()
-        )
+        rows += table.reset_index(names="name").itertuples()
     return rows
 
 

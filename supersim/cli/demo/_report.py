@@ -7,7 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from supersim import io, scenarios
-from supersim.cli.demo._figures import area, figures
+from supersim.cli.demo._figures import figures, world_area
 from supersim.cli.demo._patterns import SPIN_UP, compare, headline, peak_delay, settled
 from supersim.viz.plots._page import write_page
 
@@ -32,8 +32,8 @@ def write_report(result: xr.Dataset, path: Path) -> None:
         parameters={name: p for name, p in model.parameters.items() if p.source},
         per_record=getattr(model.state["hare"], "per_record", 1),
         sizes=result.sizes,
-        area=area(result),
-        peak_hares=float(worlds["hare.total"].max("time").median()) / area(result) / 100,
+        area=world_area(result),
+        peak_hares=float(worlds["hare.total"].max("time").median()) / world_area(result) / 100,
         observed_delay=peak_delay(result["pelts.hare"].values, result["pelts.lynx"].values),
         delay=peak_delay(worlds["hare.total"].values, worlds["lynx.total"].values),
         spin_up=SPIN_UP,

@@ -12,7 +12,8 @@ from supersim.cli.demo._patterns import headline
 from supersim.cli.demo._report import write_report
 from supersim.core._errors import whole_number
 from supersim.core.files._overwriting import reserved
-from supersim.io.results._store import RESULT, write_result
+from supersim.io import write_result
+from supersim.io.results._store import RESULT
 from supersim.viz.plots._page import REPORT
 
 
@@ -28,9 +29,8 @@ def run_study(
     results, report = out / "results.nc", out / "report.html"
     whole_number(seed, "seed", 0)
     with reserved(results, RESULT, overwrite), reserved(report, REPORT, overwrite):
-        with _stage(
-            f"Running {worlds} boreal worlds for {years} years (a first run also compiles)"
-        ):
+        compiles = "(a first run also compiles)"
+        with _stage(f"Running {worlds} boreal worlds for {years} years {compiles}"):
             forest = run_forest(seed, threads, worlds, years)
         with _stage(f"Running {controls} of them again without lynx"):
             control = run_control(seed, threads, controls, years)

@@ -64,9 +64,8 @@ def _correlations(values: np.ndarray, count: int, regions: np.ndarray) -> np.nda
     scores = _scores(values)
     own, others = scores[:count], np.bincount(regions)[regions] - 1
     around = [(np.bincount(regions, row)[regions] - row) / np.maximum(others, 1) for row in own]
-    return (
-        np.column_stack([own @ scores.T, (own * _scores(np.array(around))).sum(1)]) / own.shape[1]
-    )
+    with_neighbours = (own * _scores(np.array(around))).sum(1)
+    return np.column_stack([own @ scores.T, with_neighbours]) / own.shape[1]
 
 
 def _scores(values: np.ndarray) -> np.ndarray:

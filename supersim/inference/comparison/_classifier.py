@@ -86,9 +86,8 @@ def _features(
             yield statistic.row, statistic.one / unit, statistic.other / unit
     for series in every:
         one, other = (np.quantile(v, _QUANTILES, axis=1).T for v in (series.one, series.other))
-        unit = (
-            np.maximum(mean_of(abs(one)), series.size) * MARGINS["course"] * _LEVEL_MARGIN * slack
-        )
+        level = np.maximum(mean_of(abs(one)), series.size)
+        unit = level * MARGINS["course"] * _LEVEL_MARGIN * slack
         yield f"the range of {series.name}", one / unit, other / unit
     # About one curve for both. Each model's own would mark its worlds with its own noise.
     noisy = [

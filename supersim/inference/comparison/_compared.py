@@ -11,6 +11,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._plain_data import to_plain
 from supersim.core.model._process import Process
 from supersim.core.model._state import IS_NEW, Field, Species
+from supersim.core.units._units import parse_unit
 
 #: The endings of names of what built-in processes keep for their own use.
 _COUNTERS = (IS_NEW, "stride_due", "_handling", "step_ahead", "step_left")
@@ -74,7 +75,7 @@ class Compared:
             followed if has_space else [],
             [n for n in followed if all(getattr(m.state[n], "per_record", 0) == 1 for m in models)],
             habitats,
-            frozenset(shared) - _changing(reference) - _changing(candidate),
+            frozenset(shared) - changing(reference) - changing(candidate),
             list(_unseen(reference, candidate, seen, redrawn, outputs is not None)),
         )
 
@@ -153,6 +154,12 @@ def _has_map(model: Model, name: str) -> bool:
     return not isinstance(item, Field) or item.per == "cell"
 
 
-def _changing(model: Model) -> set[str]:
+def zero_of(model: Model, name: str) -> float:
+    """The zero of a field's unit, in SI. That of a temperature in degC is not 0."""
+    return parse_unit(getattr(model.state[name], "unit", "1")).offset
+
+
+def changing(model: Model) -> set[str]:
+    """The names that some process writes after the start."""
     later = (p for p in model.processes if p.when != "start")
     return {name for p in later for name in model._declarations[p.name].writes}

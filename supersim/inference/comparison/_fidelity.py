@@ -13,7 +13,6 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core.model._model import Model
-from supersim.core.model._state import Species
 from supersim.core.units._units import Unit, convert, parse_unit, seconds, time_unit
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._progress import Progress, Shown
@@ -39,6 +38,7 @@ from supersim.inference.comparison._perturbed_runs import (
 from supersim.inference.comparison._series_statistics import PairedSeries, of_series, paired_series
 from supersim.inference.comparison._summary_statistics import of_summaries
 from supersim.inference.comparison._worst_setting import ROUNDS, searched
+from supersim.inference.fitting._problem import has_individuals
 from supersim.learned.training._ranges import ranges_of
 
 _RECORDS = 200
@@ -99,7 +99,7 @@ def fidelity(
     lead = seconds(spin_up, "spin_up", allow_zero=True) if spin_up else 0.0
     plan = RunPlan(compared, lead, step or length / _RECORDS, stride, records, threads, memory)
     limits, pairs = _margins(margins), whole_number(replicates, "replicates", 2)
-    disturb, told = chosen_disturbance(reference, candidate, disturbance)
+    disturb, description = chosen_disturbance(reference, candidate, disturbance)
     ranges, unit = _ranges(reference, candidate, vary), time_unit(duration)
     tried = max(_FEWEST_SETTINGS, pairs // 2, min(pairs, 4 * _FEWEST_SETTINGS)) // 2 * 2
     work = (1 + bool(ranges)) * pairs * (lead + 1.5 * plan.length)
@@ -110,7 +110,7 @@ def fidelity(
         def report(pair: tuple[Model, Model], own_seed: int) -> Fidelity:
             runs = paired_runs(pair, plan, pairs, own_seed, bar, disturb)
             rate = ERROR_RATE / (1 + bool(ranges))
-            found = _report(pair, runs, plan, unit, limits, rate, told)
+            found = _report(pair, runs, plan, unit, limits, rate, description)
             setting = {name: float(pair[0].parameters[name].value) for name in ranges}
             return replace(found, seed=own_seed, setting=setting, _where=_at(reference, setting))
 
@@ -184,7 +184,7 @@ def _report(
     table = pd.DataFrame(
         list(rows.values()), pd.Index(list(rows), name="statistic"), ReportRow._fields
     )
-    series_ = {
+    by_model = {
         name: (
             ("model", "replicate", "time"),
             np.stack([first.series[name], second.series[name]]),
@@ -205,7 +205,7 @@ def _report(
         table.drop(columns="finding"),
         {"reference": first.seconds, "candidate": second.seconds},
         failed,
-        xr.Dataset(series_, {"model": ["reference", "candidate"], "time": times}),
+        xr.Dataset(by_model, {"model": ["reference", "candidate"], "time": times}),
         0,
         notes,
         table["finding"].to_dict(),
@@ -214,9 +214,9 @@ def _report(
 
 
 def _is_random(model: Model, runs: Runs) -> bool:
-    """Founders stand at random places, and a process of the user's may draw without saying so."""
+    """Animals start at random places, and a user's process may draw numbers without saying so."""
     return (
-        any(isinstance(item, Species) for item in model.state.values())
+        has_individuals(model)
         or any(p._is_random(model.state, model.grid) for p in model.processes)
         or any(np.nanmax(abs(v - v[0]), initial=0) > 0 for v in runs.series.values())
     )
@@ -227,9 +227,7 @@ def _checked(found: Fidelity, margins: Mapping[str, float]) -> Fidelity:
     if not rows:
         raise ModelError(" ".join(found.reasons))
     for name in sorted(margins.keys() - MARGINS.keys() - rows) if not found.failed else ():
-        raise ModelError(
-            f"There is no statistic {name!r} to give a margin. {suggest(name, [*MARGINS, *rows])}"
-        )
+        raise _no_statistic(name, [*MARGINS, *rows])
     return found
 
 
@@ -239,13 +237,15 @@ def _margins(given: Any) -> dict[str, float]:
     found = {}
     for name, value in (given or {}).items():
         if str(name).partition("(")[0] not in MARGINS:
-            raise ModelError(
-                f"There is no statistic {name!r} to give a margin. {suggest(name, MARGINS)}"
-            )
+            raise _no_statistic(name, MARGINS)
         found[name] = convert(value, parse_unit("1"), f"The margin of {name}")
         if not found[name] > 0:
             raise ModelError(f"The margin of {name} must be more than 0, but got {value!r}.")
     return found
+
+
+def _no_statistic(name: str, known: Iterable[str]) -> ModelError:
+    return ModelError(f"There is no statistic {name!r} to give a margin. {suggest(name, known)}")
 
 
 def _ranges(reference: Model, candidate: Model, vary: Any) -> dict[str, list[float]]:

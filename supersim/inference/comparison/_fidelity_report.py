@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 import xarray as xr
 
-from supersim.inference.fitting._posterior import as_text, wrapped
+from supersim.inference._sentences import as_text, wrapped
 
 _MOST_FINDINGS = 6
 #: The order in which findings are told. Any other kind has rank 2.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from supersim.inference._space_statistics import average
+from supersim.inference._space_statistics import average, weighted_sd
 
 #: All chosen. docs/fidelity.md says what each is a share of.
 MARGINS = {
@@ -131,7 +131,7 @@ def mean_of(values: np.ndarray) -> np.ndarray:
 
 
 def sd_of(values: np.ndarray) -> np.ndarray:
-    return np.sqrt(mean_of((values - mean_of(values)) ** 2))
+    return weighted_sd(np.moveaxis(values, 0, -1))
 
 
 def judged(
@@ -160,13 +160,12 @@ def judged(
 
     margins = np.full(len(parts), statistic.margin(given))
     is_failed = is_shown & (size - half > margins)
-    if not (
-        statistic.is_strict or statistic.is_event or {*given} & {statistic.kind, statistic.row}
-    ):
+    has_own_margin = statistic.kind in given or statistic.row in given
+    if not (statistic.is_strict or statistic.is_event or has_own_margin):
         noise = sd_of(one) / statistic.scale[parts]
         noise = np.maximum(noise, np.sqrt((noise**2).mean()))  # a rare event may miss one part
-        is_lost = ~is_shown & (margins < size + half) & (size + half <= noise)
-        margins = np.where(is_lost, noise, margins)
+        is_within_noise = ~is_shown & (margins < size + half) & (size + half <= noise)
+        margins = np.where(is_within_noise, noise, margins)
     is_passed = size + half <= margins
     k = int(np.lexsort([size / margins, ~is_passed, is_failed])[-1])
     low, high, words = mean[k] - half[k], mean[k] + half[k], statistic.words[parts[k]]

@@ -14,7 +14,6 @@ from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field
-from supersim.core.units._units import parse_unit
 from supersim.engine._simulation import Simulation, simulation_of
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._progress import Progress
@@ -23,7 +22,7 @@ from supersim.engine.state._measure import measure
 from supersim.engine.state._memory import MemoryLimit
 from supersim.inference.comparison._associations import associations
 from supersim.inference.comparison._cohort import Cohort
-from supersim.inference.comparison._compared import Compared
+from supersim.inference.comparison._compared import Compared, changing, zero_of
 from supersim.inference.comparison._snapshots import Snapshot, of_maps, of_traits
 
 _SNAPSHOTS = 12  # times at which maps, traits and steps are summarised: chosen
@@ -147,10 +146,6 @@ def chosen_disturbance(
 ) -> tuple[Callable[[Simulation], Any], str]:
     if callable(given):
         return given, "your disturbance was made"
-    later = (
-        reference._declarations[p.name].writes for p in reference.processes if p.when != "start"
-    )
-    changing = frozenset().union(*later)
     shared = [n for n in reference.state if n in candidate.state]
     if not shared:
         raise ModelError("The models have no field or species in common, so nothing to compare.")
@@ -159,9 +154,9 @@ def chosen_disturbance(
         for n in shared
         if getattr(reference.state[n], "low", 0) == 0
         and getattr(reference.state[n], "per", "cell") == "cell"
-        and not _zero(reference, n)
+        and not zero_of(reference, n)
     ]
-    name = given or next((n for n in amounts if n in changing), shared[0])
+    name = given or next((n for n in amounts if n in changing(reference)), shared[0])
     if name not in shared:
         raise ModelError(
             f"The models do not both have {name!r} to disturb. {suggest(name, shared)}"
@@ -169,7 +164,7 @@ def chosen_disturbance(
 
     def halve(simulation: Simulation) -> None:
         if isinstance(simulation.model.state[name], Field):
-            zero = _zero(simulation.model, name)
+            zero = zero_of(simulation.model, name)
             for batch in simulation._batches:
                 values, mask = batch.fields[name], batch.grid.mask
                 batch.reset_solver()
@@ -183,11 +178,6 @@ def chosen_disturbance(
             simulation.remove(name, ids[ids & 2 > 0])
 
     return halve, f"{name} was halved"
-
-
-def _zero(model: Model, name: str) -> float:
-    """In SI. That of a temperature in degC is not 0."""
-    return parse_unit(getattr(model.state[name], "unit", "1")).offset
 
 
 def _followed(

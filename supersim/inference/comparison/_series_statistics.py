@@ -14,7 +14,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._state import Species
 from supersim.core.units._units import Unit
 from supersim.inference import _cycles
-from supersim.inference._space_statistics import average
+from supersim.inference._space_statistics import average, weighted_sd
 from supersim.inference.comparison._paired_statistics import Phrase, Statistic, mean_of, sd_of
 from supersim.inference.comparison._perturbed_runs import RunPlan, Runs
 
@@ -58,7 +58,7 @@ class PairedSeries:
         low, middle, high = np.quantile(periods, [0.25, 0.5, 0.75])
         if middle * _FEWEST_CYCLES > np.ptp(self.times) or high - low >= middle / 4:
             return None
-        power = abs(_wave(self.one, self.times, periods[:, None])) ** 2 / 2
+        power = abs(_sinusoid(self.one, self.times, periods[:, None])) ** 2 / 2
         is_clear = np.median(power - _EXPLAINED * signal.detrend(self.one).var(axis=1)) > 0
         return middle if is_clear and np.sqrt(power).mean() > _SLIGHT / 5 * self.size else None
 
@@ -94,7 +94,7 @@ def paired_series(
         if output.trait and np.nanmax(abs(one), initial=0) > 2.0**50:  # it holds ids
             continue
         if name.partition("[")[0] in plan.compared.traits:
-            one, other = _held(one), _held(other)
+            one, other = _forward_filled(one), _forward_filled(other)
             within = first.summaries.get(("diversity", name), np.zeros(1)) / output.unit.scale
             size = max(size, 2 * float(np.nan_to_num(average(within.ravel()))))
         else:  # a mean over no animals counts as nothing
@@ -201,7 +201,7 @@ def _timing(series: PairedSeries) -> Iterator[Statistic]:
             both = (sign * series.one, sign * series.other)
             weights = [np.maximum(v - np.median(v, axis=1)[:, None], 0) ** 2 for v in both]
             one, other = (average(times, w) for w in weights)
-            width = mean_of(np.sqrt(average((times - one[:, None]) ** 2, weights[0])))
+            width = mean_of(weighted_sd(times, weights[0]))
             words = series.time_words(f"the {turn} of {series.subject} comes {{}}")
             scale = max(2 * width, np.ptp(times) / 20)
             yield Statistic("timing", series.name, one, other, [words], scale=scale)
@@ -234,18 +234,18 @@ def _cycle(series: PairedSeries, leader: PairedSeries) -> Iterator[Statistic]:
 
     # Later, any small difference of period would have added up.
     early = times <= times[0] + 2 * period
-    waves = [_wave(values[:, early], times[early], period) for values in both]
+    waves = [_sinusoid(values[:, early], times[early], period) for values in both]
     yield from delay("phase", waves, f"the cycle of {series.subject} comes {{}}")
     if series is not leader and abs(period / leader.period - 1) < 0.1:
         waves = [
-            _wave(values, times, own[:, None]) * _wave(led, times, own[:, None]).conjugate()
+            _sinusoid(values, times, own[:, None]) * _sinusoid(led, times, own[:, None]).conjugate()
             for values, led, own in zip(both, (leader.one, leader.other), (one, other), strict=True)
         ]
         text = f"against that of {leader.subject}, the cycle of {series.subject} comes {{}}"
         yield from delay("lag", waves, text)
 
 
-def _wave(values: np.ndarray, times: np.ndarray, period: np.ndarray | float) -> np.ndarray:
+def _sinusoid(values: np.ndarray, times: np.ndarray, period: np.ndarray | float) -> np.ndarray:
     """The sinusoid that fits best beside a trend: its amplitude, with its delay as the angle."""
     angles = 2 * np.pi * (times - times[0]) / period
     waves = signal.detrend(np.stack([np.cos(angles), np.sin(angles)], axis=-2))
@@ -283,7 +283,7 @@ def _response(series: PairedSeries, *perturbed: np.ndarray) -> Statistic:
     return Statistic("response", series.name, one, other, [words])
 
 
-def _held(values: np.ndarray) -> np.ndarray:
+def _forward_filled(values: np.ndarray) -> np.ndarray:
     """A trait's mean keeps its last value while there are no animals, or else takes its first."""
     is_known, at = ~np.isnan(values), np.arange(values.shape[1])
     last = np.maximum.accumulate(np.where(is_known, at, is_known.argmax(axis=1)[:, None]), axis=1)

@@ -11,11 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import cells_under
-from supersim.inference._space_statistics import average
-from supersim.inference.comparison._compared import Compared
+from supersim.inference._space_statistics import average, weighted_sd
+from supersim.inference.comparison._compared import Compared, zero_of
 
 #: A summary's kind, what it is of, and its values.
 Snapshot = tuple[str, str, np.ndarray]
@@ -60,7 +59,7 @@ def map_of(batch: Batch, name: str) -> np.ndarray:
     values, mask = batch.fields[name], batch.grid.mask
     if values.ndim > 2:
         values = np.linalg.norm(values, axis=2)
-    elif zero := parse_unit(getattr(batch.model.state[name], "unit", "1")).offset:
+    elif zero := zero_of(batch.model, name):
         values = values - zero
     return values if mask is None else values * mask.ravel()
 
@@ -82,7 +81,7 @@ def _of_map(maps: np.ndarray, grid: Grid, inside: np.ndarray) -> Iterator[tuple[
         places = (np.arange(grid.shape[axis]) + 0.5) * grid.cell[axis]
         profile = amounts.sum(tuple(a for a in axes if a != axis + 1))
         centre.append(average(places, profile))
-        spread.append(np.sqrt(average((places - centre[-1][:, None]) ** 2, profile)))
+        spread.append(weighted_sd(places, profile))
     moran = alike / max(pairs, 1) / np.maximum(variance, (EVEN * level) ** 2)
     yield "pattern", moran[:, None]
     yield from {"grain": np.transpose(grain), "centre": np.transpose(centre)}.items()

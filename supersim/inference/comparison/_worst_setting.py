@@ -56,17 +56,12 @@ def searched(
         statistics = compare(*(Runs.joined([sides[k] for sides in rounds]) for k in (0, 1)))
         nearest = np.argsort(cdist(points, points), axis=1, kind="stable")
         scores = _scores(statistics, nearest, margins)
-        new = low + _refined(points, nearest, scores.mean(axis=0), statistics, pairs, rng) * (
-            high - low
-        )
-        draws = _named(model, ranges, new)
+        new = _refined(points, nearest, scores.mean(axis=0), statistics, pairs, rng)
+        draws = _named(model, ranges, low + new * (high - low))
     settings = _named(model, ranges, low + points * (high - low))
     worst = scores.mean(axis=0).argmax()
-    return SettingSearch(
-        {name: float(values[worst]) for name, values in settings.items()},
-        settings,
-        scores.max(axis=0) > 1,
-    )
+    values = {name: float(tried[worst]) for name, tried in settings.items()}
+    return SettingSearch(values, settings, scores.max(axis=0) > 1)
 
 
 def _named(

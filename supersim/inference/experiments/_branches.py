@@ -37,11 +37,7 @@ def branch(
         treatments: For each name, None for no change, another model (see `Simulation.fork`), a dict
             for `Simulation.set`, or a function that edits the fork that it is given.
     """
-    if (
-        not isinstance(simulation, Simulation)
-        or not isinstance(treatments, Mapping)
-        or not treatments
-    ):
+    if not (isinstance(simulation, Simulation) and isinstance(treatments, Mapping) and treatments):
         raise ModelError(
             "branch takes an ss.Simulation, and a dict such as {'control': None, ...}."
         )

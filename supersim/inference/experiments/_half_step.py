@@ -15,6 +15,7 @@ from supersim.engine.loop._progress import Shown
 from supersim.inference.experiments._statistics import paired_difference
 
 _RECORDS = 100
+_COLUMNS = ["step", "half", "change", "low", "high", "verdict"]
 
 
 def half_step(
@@ -53,19 +54,9 @@ def half_step(
     count = max(1, steps.number(steps.after(duration, "duration")))
     models = {"step": model, "half": model.replace(step=steps.text(steps.dt / 2))}
     length, every = (steps.text(n * steps.dt) for n in (count, -(-count // _RECORDS)))
-    result = run(
-        models,
-        length,
-        every=every,
-        replicates=replicates,
-        record=record,
-        seed=seed,
-        threads=threads,
-        device=device,
-        scheduler=scheduler,
-        progress=progress,
-        memory=memory,
-    )
+    options: dict[str, Any] = {"record": record, "seed": seed, "progress": progress}
+    options |= {"threads": threads, "device": device, "scheduler": scheduler, "memory": memory}
+    result = run(models, length, every=every, replicates=replicates, **options)
     summaries = {}
     for name, values in ((str(key), values) for key, values in result.items()):
         if set(values.dims) == {"variant", "replicate", "time"}:
@@ -76,21 +67,13 @@ def half_step(
     for (name, statistic), values in summaries.items():
         found = paired_difference(values, "step", level=1 - 0.05 / len(summaries)).squeeze()
         step, half = values.to_pandas().mean(axis="columns")
-        size = max(
-            abs(step), 1e-9 * abs(summaries[name, "mean"]).max().item(), np.finfo(float).tiny
-        )
+        least = 1e-9 * abs(summaries[name, "mean"]).max().item()
+        size = max(abs(step), least, np.finfo(float).tiny)
         change, low, high = (found[key].item() / size for key in ("difference", "low", "high"))
-        verdict = (
-            "steady"
-            if -tolerance <= low <= high <= tolerance
-            else "moved"
-            if low > tolerance or high < -tolerance
-            else "unclear"
-        )
+        is_steady, has_moved = -tolerance <= low <= high <= tolerance, max(low, -high) > tolerance
+        verdict = "steady" if is_steady else "moved" if has_moved else "unclear"
         rows[name, statistic] = step, half, change, low, high, verdict
     index = pd.MultiIndex.from_tuples(list(rows), names=["output", "statistic"])
-    table = pd.DataFrame(
-        list(rows.values()), index, ["step", "half", "change", "low", "high", "verdict"]
-    )
+    table = pd.DataFrame(list(rows.values()), index, _COLUMNS)
     table.attrs["seed"] = result.attrs["seed"]
     return table

@@ -21,10 +21,15 @@ from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._recording import Recording
 from supersim.engine.state._memory import MemoryLimit
-from supersim.inference.fitting._posterior import Fit, opened
+from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.inference.fitting._priors import Priors
 
 _EDGE = 0.01  # Morris's grid takes in both ends, which for an endless prior are these quantiles
+#: For each method, SALib's name of each column.
+_COLUMNS = {
+    "sobol": {"first": "S1", "first_error": "S1_conf", "total": "ST", "total_error": "ST_conf"},
+    "morris": {"mu_star": "mu_star", "mu_star_error": "mu_star_conf", "mu": "mu", "sigma": "sigma"},
+}
 
 
 def sensitivity(
@@ -66,7 +71,7 @@ def sensitivity(
 
     if method not in ("sobol", "morris"):
         raise ModelError(f"method is 'sobol' or 'morris', but got {method!r}.")
-    model, seed, is_sobol = opened(model)[0], chosen_seed(seed), method == "sobol"
+    model, seed, is_sobol = model_and_fit(model)[0], chosen_seed(seed), method == "sobol"
     priors = Priors(model, _as_priors(model, ranges))
     samples = (1024 if is_sobol else 50) if samples is None else whole_number(samples, "samples", 4)
     d, names = len(priors), list(priors.texts)
@@ -76,12 +81,10 @@ def sensitivity(
         cube = sobol_design.sample(problem, samples, calc_second_order=False, seed=own_seed)
     else:
         cube = morris_design.sample(problem, samples, seed=own_seed)
-    edges = np.array(
-        [1e-12 if is_sobol or m.is_bounded else _EDGE for m in priors.marginals.values()]
-    )
-    ensemble = Ensemble(
-        model, replicates, seed, None, priors.draws(ndtri(cube.clip(edges, 1 - edges)))
-    )
+    marginals = priors.marginals.values()
+    edges = np.array([1e-12 if is_sobol or m.is_bounded else _EDGE for m in marginals])
+    draws = priors.draws(ndtri(cube.clip(edges, 1 - edges)))
+    ensemble = Ensemble(model, replicates, seed, None, draws)
     ensemble.streams = ensemble.replicates
     if isinstance(output, str):
         output = f"{output}.total" if output in model.state else output
@@ -105,17 +108,10 @@ def sensitivity(
         )
     if is_sobol:
         found = sobol.analyze(problem, kept, calc_second_order=False, seed=own_seed)
-        columns = {"first": "S1", "first_error": "S1_conf", "total": "ST", "total_error": "ST_conf"}
     else:
         points = cube.reshape(samples, -1, d)[is_whole].reshape(-1, d)
         found = morris.analyze(problem, points, kept, seed=own_seed)
-        columns = {
-            "mu_star": "mu_star",
-            "mu_star_error": "mu_star_conf",
-            "mu": "mu",
-            "sigma": "sigma",
-        }
-    table = {name: np.asarray(found[key]) for name, key in columns.items()}
+    table = {name: np.asarray(found[key]) for name, key in _COLUMNS[method].items()}
     return pd.DataFrame(table, pd.Index(names, name="parameter"))
 
 

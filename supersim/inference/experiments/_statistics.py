@@ -56,9 +56,8 @@ def quasi_extinction(
         The `probability`, Wilson's interval from `low` to `high`, and the number of `worlds`.
     """
     _check(counts, level, "replicate", "time")
-    is_whole = counts.notnull().any("time") & ~(
-        counts.isnull() & counts.notnull().any("replicate")
-    ).any("time")
+    has_gap = (counts.isnull() & counts.notnull().any("replicate")).any("time")
+    is_whole = counts.notnull().any("time") & ~has_gap
     fallen = ((counts <= threshold).cumsum("time") > 0) & is_whole
     worlds, z = is_whole.sum("replicate"), stats.norm.ppf((1 + level) / 2)
     n = worlds.where(worlds > 0)

@@ -29,7 +29,7 @@ _RUNS = 2  # more would each have too few worlds to learn from
 _KEPT, _ENOUGH = 0.08, 400 // _RUNS
 _CUT, _MARGIN = 0.003, 0.5  # a region ends this far, in log density, beyond this quantile
 _SWEEPS = 25
-_MOST_BENDS = 300
+_MOST_RANDOM_FEATURES = 300
 
 
 def sample(
@@ -71,7 +71,7 @@ def _rounds(
                 f"Only {len(points)} of {n:,} worlds lasted through the data, which is too few to "
                 "fit. Narrow the priors, or run more simulations."
             )
-        # Each half is judged by what the other taught, or a world would give its own answer away.
+        # Two-fold cross-fitting: no world's estimate comes from a regression that it trained.
         features = _scores(np.vstack([patterns, observed]))
         halves = np.array_split(rng.permutation(len(points)), 2)
         kept = np.vstack(
@@ -97,12 +97,10 @@ class _Region:
         self, kept: np.ndarray, earlier: np.ndarray, n: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Shrink to around `kept`, and return n draws from the prior within it, by Metropolis."""
-        mixture = StudentMixture(
-            kept[np.arange(len(kept)) % 3 > 0], rng
-        )  # the rest show how far it must reach
-        self._limits.append(
-            (mixture, float(np.quantile(mixture.log_density(kept), _CUT)) - _MARGIN)
-        )
+        # A third is held out, to show how far the region must reach.
+        mixture = StudentMixture(kept[np.arange(len(kept)) % 3 > 0], rng)
+        least = float(np.quantile(mixture.log_density(kept), _CUT)) - _MARGIN
+        self._limits.append((mixture, least))
         inside = np.vstack([earlier[self.holds(earlier)], kept[self.holds(kept)]])
         if len(inside) < 8 * kept.shape[1]:  # the data lie beyond every world, and would mislead
             self._limits.pop()
@@ -112,59 +110,59 @@ class _Region:
             steps = points[rng.permutation(n)] - points[rng.permutation(n)]
             trial = points + steps * rng.uniform(0.2, 1.5, (n, 1)) / np.sqrt(points.shape[1])
             odds = log_standard_normal(trial) - log_standard_normal(points)
-            is_taken = -rng.standard_exponential(n) < odds
-            is_taken[is_taken] = self.holds(trial[is_taken])
-            points[is_taken] = trial[is_taken]
+            is_accepted = -rng.standard_exponential(n) < odds
+            is_accepted[is_accepted] = self.holds(trial[is_accepted])
+            points[is_accepted] = trial[is_accepted]
         return points
 
 
 def _nearest(
     features: np.ndarray,
     points: np.ndarray,
-    taught: np.ndarray,
-    judged: np.ndarray,
+    training: np.ndarray,
+    held_out: np.ndarray,
     keep: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Of the `judged` points, those most like the data, which are the last row of `features`."""
-    estimates = _estimates(features, points, taught, rng)
-    gaps, own = estimates[judged] - estimates[-1], points[judged]
+    """Of the `held_out` points, those most like the data, which are the last row of `features`."""
+    estimates = _estimates(features, points, training, rng)
+    gaps, own = estimates[held_out] - estimates[-1], points[held_out]
     # A parameter weighs by how well it is estimated, so those that cannot be count for little.
     errors = np.atleast_2d(np.cov((own - gaps).T)) + 1e-12 * np.eye(own.shape[1])
     near = np.sort(np.argsort((gaps @ np.linalg.inv(errors) * gaps).sum(axis=1))[:keep])
-    return _shifted(own[near], gaps[near])
+    return _adjusted(own[near], gaps[near])
 
 
 def _scores(patterns: np.ndarray) -> np.ndarray:
-    """Normal scores of ranks, which tame wild worlds, and a flag for a pattern that one lacks."""
-    is_lost = ~np.isfinite(patterns)
-    ranks = rankdata(np.where(is_lost, np.inf, patterns), axis=0)
-    scores = ndtri(np.where(is_lost, 0.5, ranks / ((~is_lost).sum(axis=0) + 1)))
-    return np.hstack([scores, is_lost[:, is_lost.any(axis=0)]])
+    """Normal scores of ranks, which limit outliers, and a flag for a pattern that one lacks."""
+    is_missing = ~np.isfinite(patterns)
+    ranks = rankdata(np.where(is_missing, np.inf, patterns), axis=0)
+    scores = ndtri(np.where(is_missing, 0.5, ranks / ((~is_missing).sum(axis=0) + 1)))
+    return np.hstack([scores, is_missing[:, is_missing.any(axis=0)]])
 
 
 def _estimates(
-    features: np.ndarray, points: np.ndarray, taught: np.ndarray, rng: np.random.Generator
+    features: np.ndarray, points: np.ndarray, training: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Of the parameters in every row, by ridge regression on the rows that are `taught`."""
+    """Of the parameters in every row, by ridge regression on the `training` rows."""
 
     def regressed(terms: np.ndarray) -> np.ndarray:
-        terms = terms - terms[taught].mean(axis=0)
-        known, centre = terms[taught], points[taught].mean(axis=0)
+        terms = terms - terms[training].mean(axis=0)
+        known, centre = terms[training], points[training].mean(axis=0)
         gram = known.T @ known + np.eye(terms.shape[1])
-        return centre + terms @ np.linalg.solve(gram, known.T @ (points[taught] - centre))
+        return centre + terms @ np.linalg.solve(gram, known.T @ (points[training] - centre))
 
-    # Random bends of the patterns, and of the first estimates, let a second regression curve.
+    # Random features of the patterns and of the first estimates make a second fit nonlinear.
     first = (regressed(features) - points.mean(axis=0)) / (points.std(axis=0) + 1e-12)
-    bends, terms = min(_MOST_BENDS, len(taught) // 15) // 2, [features]
+    width, terms = min(_MOST_RANDOM_FEATURES, len(training) // 15) // 2, [features]
     for inputs in (features, first):
-        slopes = rng.standard_normal((inputs.shape[1], bends)) / np.sqrt(inputs.shape[1])
-        terms.append(np.tanh(inputs @ slopes + rng.standard_normal(bends)))
+        slopes = rng.standard_normal((inputs.shape[1], width)) / np.sqrt(inputs.shape[1])
+        terms.append(np.tanh(inputs @ slopes + rng.standard_normal(width)))
     return regressed(np.hstack(terms))
 
 
-def _shifted(points: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """Each point less the part of it that goes with its world's gap from the data."""
+def _adjusted(points: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Regression adjustment: each point less what its world's gap from the data predicts."""
     design = np.column_stack([gaps, np.ones(len(gaps))])
     slopes = np.linalg.lstsq(design, points, rcond=1e-8)[0]
     n, terms = design.shape  # a fit leaves less than the true scatter, and its centre is uncertain

@@ -1,4 +1,4 @@
-"""What should make a user doubt a fit, in words."""
+"""Diagnostics of a fit, and the warnings that they give."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import xarray as xr
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from supersim.core._errors import listed
 from supersim.core.model._model import Model
 from supersim.core.model._observation import vague_priors
-from supersim.inference._sentences import listed
 from supersim.inference.fitting._optimisation import Optima
 
 # All are chosen. Spreads are in standard deviations of the prior.
@@ -65,7 +65,7 @@ def disagreement(found: xr.Dataset, limit: float, remedy: str) -> Iterator[str]:
         )
 
 
-def rough(found: xr.Dataset) -> Iterator[str]:
+def rough_estimates(found: xr.Dataset) -> Iterator[str]:
     """Of runs that have not failed."""
     if (differs := found["r_hat"].values > ROUGH_ABC_R_HAT).any():
         yield (
@@ -75,15 +75,17 @@ def rough(found: xr.Dataset) -> Iterator[str]:
         )
 
 
-def few(size: float, remedy: str) -> Iterator[str]:
+def few_draws(size: float, remedy: str) -> Iterator[str]:
     if size < _LEAST_ESS:
         yield f"The effective number of draws is as low as {size:.0f}. Use more {remedy}."
 
 
-def unconfirmed(names: Sequence[str], optima: Optima, covariance: np.ndarray) -> Iterator[str]:
-    """Of climbs that leave it open where the highest point is, or that one point will do."""
+def unconfirmed_optimum(
+    names: Sequence[str], optima: Optima, covariance: np.ndarray
+) -> Iterator[str]:
+    """Warns if distant optima are about as good, or if only one start reached the best."""
     is_far = abs(optima.points - optima.points[0]) > _APART * np.sqrt(covariance.diagonal())
-    drops = optima.heights[0] - optima.heights
+    drops = optima.log_densities[0] - optima.log_densities
     if (differs := is_far[drops < _COMPETITIVE].any(axis=0)).any():
         yield (
             "The fit has failed: its starts reached fits that are about as good, at very different "
@@ -136,7 +138,7 @@ def unidentified(names: Sequence[str], centre: np.ndarray, covariance: np.ndarra
         )
 
 
-def missed(observed: xr.Dataset, predicted: xr.Dataset) -> Iterator[str]:
+def missed_counts(observed: xr.Dataset, predicted: xr.Dataset) -> Iterator[str]:
     """A prior with hard ends that leaves out the truth has no tail in which that would show."""
     for name, counts in observed.items():
         surveys = predicted[name].values.reshape(-1, *counts.shape)
@@ -152,14 +154,14 @@ def missed(observed: xr.Dataset, predicted: xr.Dataset) -> Iterator[str]:
             )
 
 
-def failures(reasons: Counter[str], worlds: int) -> Iterator[str]:
+def failed_worlds(reasons: Counter[str], worlds: int) -> Iterator[str]:
     if reasons:
         causes = "; ".join(f"{why.rstrip('.')} ({n:,})" for why, n in reasons.most_common(3))
         text = f"{reasons.total():,} of {worlds:,} worlds failed, and were left out: {causes}."
         yield text + " If so many may be right, raise the fit's ceiling." * ("ceiling" in causes)
 
 
-def assumed(model: Model, series: Iterable[str]) -> Iterator[str]:
+def assumed_errors(model: Model, series: Iterable[str]) -> Iterator[str]:
     """Of a model that was not fitted, whose observations leave numbers out."""
     unknown = vague_priors({n: o for n, o in model.observations.items() if n in series})
     names = [n for n in unknown if n not in model._changed and not n.endswith(".scale")]

@@ -76,9 +76,9 @@ def fit(
         draws: The size of the posterior. By default 4,000; for "abc" 1,000; with a filter 400.
         simulations: The worlds that "abc" runs, and up to half as many again if its runs disagree.
         particles: The worlds in each draw's filter, for "smc" with chance.
-        starts: The climbs that "gradient" makes.
+        starts: The starting points from which "gradient" optimises.
         ceiling: The records of a species at which a world counts as failed. By default, 100 times
-            the founders or the largest count.
+            the initial number or the largest count.
         seed, threads, scheduler, progress: As in `ss.run`.
     """
     design = matched(model, as_data(data, model), needs_errors=True)
@@ -108,15 +108,16 @@ class _Estimate:
 
     points: np.ndarray
     covariance: np.ndarray
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
-    groups: dict[str, xr.Dataset] = field(default_factory=dict)
     #: The names of the patterns that it was fitted to, or None for the data themselves.
     patterns: list[str] | None = None
-    #: Where `covariance` is centred, if not at the mean of the points.
-    centre: np.ndarray | None = None
     #: The points of each independent run, before they were pooled.
     runs: np.ndarray | None = None
+    #: Where `covariance` is centred, if not at the mean of the points.
+    centre: np.ndarray | None = None
+    #: Where each optimisation ended.
+    starts: xr.Dataset | None = None
 
 
 def fit_to(
@@ -131,9 +132,7 @@ def fit_to(
     method, seed = options.method, chosen_seed(seed)
     if method is not None and method not in methods:
         raise ModelError(f"There is no method {method!r}. {suggest(method, methods)}")
-    needs_patterns = options.patterns is not None or any(
-        s.is_tracks for s in design.series.values()
-    )
+    needs_patterns = options.patterns is not None or design.has_tracks
     if needs_patterns and method not in (None, "abc"):
         raise ModelError(f"Patterns and tracks are fitted by method='abc', not by {method!r}.")
     rng, is_precise = np.random.default_rng(seed), method == "gradient"
@@ -141,7 +140,7 @@ def fit_to(
         design, options.priors, rng, threads, options.ceiling, is_precise=is_precise
     )
     is_large = design.model.grid is not None or has_individuals(design.model)
-    method = method or ("abc" if needs_patterns or (problem.has_chance and is_large) else "smc")
+    method = method or ("abc" if needs_patterns or (problem.is_stochastic and is_large) else "smc")
     estimate = methods[method](problem, options, on_progress)
     return _result(problem, estimate, {"method": method, "seed": seed})
 
@@ -153,59 +152,52 @@ def _shape(problem: FitProblem, options: FitOptions, usual: int) -> tuple[int, i
 
 
 def _by_likelihood(problem: FitProblem, options: FitOptions, on_progress: OnProgress) -> _Estimate:
-    particles, is_exact = whole_number(options.particles, "particles", 2), not problem.has_chance
+    particles, is_exact = whole_number(options.particles, "particles", 2), not problem.is_stochastic
 
     def likelihood(points: np.ndarray, times: int | None) -> np.ndarray:
-        return (
-            problem.log_likelihoods(points, times)
-            if is_exact
-            else problem.filtered(points, particles)
-        )
+        if is_exact:
+            return problem.log_likelihoods(points, times)
+        return problem.filtered(points, particles)
 
     shape = _shape(problem, options, 4000 if is_exact else 400)
     try:
-        cloud, runs = _smc_runs.sample(
+        found, runs = _smc_runs.sample(
             likelihood, shape, problem.rng, on_progress, is_exact=is_exact
         )
     except _smc.NoSupportError as error:
         at = f" at {problem.design.clock.show(problem.design.times[error.args[0]])}" * is_exact
         raise _no_support(problem, at) from None
-    attrs = {"log_evidence": cloud.log_evidence, "stages": cloud.stages}
-    covariance = _diagnostics.rank_covariance(cloud.points)
-    return _Estimate(cloud.points, covariance, attrs=attrs, runs=runs)
+    attrs = {"log_evidence": found.log_evidence, "stages": found.stages}
+    covariance = _diagnostics.rank_covariance(found.points)
+    return _Estimate(found.points, covariance, attrs=attrs, runs=runs)
 
 
 def _by_simulation(problem: FitProblem, options: FitOptions, on_progress: OnProgress) -> _Estimate:
     design, is_chosen = problem.design, options.patterns is not None
     shape = _shape(problem, options, 1000)
-    patterns = (
-        checked_patterns(options.patterns, design)
-        if is_chosen
-        else usual_patterns(design, design.series)
-    )
-    if not patterns:
+    if is_chosen:
+        patterns = checked_patterns(options.patterns, design)
+    elif not (patterns := usual_patterns(design, design.series)):
         raise ModelError("Too few points: the data show no pattern to fit to. Add data.")
 
-    def summed_up(counts: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):  # a wild world's patterns overflow, and then count as lost
+    def summaries(counts: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):  # extreme patterns overflow, and then count as missing
             found = measured(patterns, design, counts)
             return found if is_chosen else np.hstack([found, outline(design, counts)])
 
     def simulate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found, has_lasted = [], []
-        for states, draws in design.states(
-            problem.runner, problem.priors.draws(points), len(points), problem.rng
-        ):
-            found.append(summed_up(design.counts(states, draws, problem.rng)))
+        for states, draws in problem.states(design, points):
+            found.append(summaries(design.counts(states, draws, problem.rng)))
             has_lasted.append(design.has_lasted(states))
         return np.concatenate(found), np.concatenate(has_lasted)
 
-    observed = summed_up(design.observed[None])[0]
+    observed = summaries(design.observed[None])[0]
     simulations = whole_number(options.simulations, "simulations", 100 * (shape[1] + 1))
     runs, below = _abc.sample(simulate, observed, shape[1], simulations, problem.rng, on_progress)
     size = runs[..., 0].size
     points = runs.reshape(size, -1)[np.arange(shape[0]) * size // shape[0]]
-    doubts = [
+    texts = [
         f"Almost no world near the fit shows {pattern.name} = {value:.4g}, so the model or the "
         "priors do not suit the data."
         for pattern, value, share in zip(patterns, observed, below, strict=False)
@@ -213,14 +205,12 @@ def _by_simulation(problem: FitProblem, options: FitOptions, on_progress: OnProg
     ]
     names = [pattern._identity for pattern in patterns] if is_chosen else None
     covariance = _diagnostics.rank_covariance(points)
-    return _Estimate(
-        points, covariance, doubts, {"effective_draws": size}, patterns=names, runs=runs
-    )
+    return _Estimate(points, covariance, texts, {"effective_draws": size}, names, runs)
 
 
 def _by_gradients(problem: FitProblem, options: FitOptions, on_progress: OnProgress) -> _Estimate:
     priors = problem.priors
-    if problem.has_chance:
+    if problem.is_stochastic:
         raise ModelError(
             f"{problem.design.model.name} has individuals or chance, so its fit has no gradient. "
             "Leave out method= to get a posterior."
@@ -228,28 +218,27 @@ def _by_gradients(problem: FitProblem, options: FitOptions, on_progress: OnProgr
     for name in (name for name, marginal in priors.marginals.items() if marginal.is_whole):
         raise ModelError(f"{name} is a whole number, so it has no gradient. Use method='smc'.")
 
-    def height(points: np.ndarray) -> np.ndarray:
+    def log_density(points: np.ndarray) -> np.ndarray:
         found = problem.log_likelihoods(points).sum(axis=1)
         return found + np.minimum(priors.log_density(points), 1e300)
 
     shape = whole_number(options.starts, "starts", 1), len(priors)
-    if (optima := maximise(height, shape, problem.rng, on_progress)) is None:
+    if (optima := maximise(log_density, shape, problem.rng, on_progress)) is None:
         raise _no_support(problem, "")
-    ends = priors.draws(optima.points) | {"log_density": optima.heights}
+    ends = priors.draws(optima.points) | {"log_density": optima.log_densities}
     starts = xr.Dataset({name: ("start", values) for name, values in ends.items()})
-    # The highest point may lie on a bound, where nothing curves. Among the points there are none.
+    # The highest point may lie on a bound, where nothing curves. The standard space has none.
     centre, covariance = laplace(
         lambda z: problem.log_likelihoods(z).sum(axis=1) + log_standard_normal(z), optima.points[0]
     )
-    doubts = [*_diagnostics.unconfirmed(list(priors.texts), optima, covariance)]
-    attrs = {"converged": int(not doubts)}
-    return _Estimate(
-        optima.points[:1], covariance, doubts, attrs, {"starts": starts}, centre=centre
-    )
+    texts = [*_diagnostics.unconfirmed_optimum(list(priors.texts), optima, covariance)]
+    attrs = {"converged": int(not texts)}
+    return _Estimate(optima.points[:1], covariance, texts, attrs, centre=centre, starts=starts)
 
 
 def _no_support(problem: FitProblem, at: str) -> ModelError:
-    failed = " ".join(_diagnostics.failures(problem.runner.failures, problem.runner.worlds_run))
+    runner = problem.runner
+    failed = " ".join(_diagnostics.failed_worlds(runner.failures, runner.worlds_run))
     return ModelError(
         f"No draw from the priors can give the data{at}: the model has none there, or fewer than "
         f"were seen, or has failed. Check the start, the priors and the error. {failed}".strip()
@@ -263,7 +252,7 @@ def _result(problem: FitProblem, estimate: _Estimate, attrs: dict[str, Any]) -> 
         "worlds": runner.worlds_run,
         "failed_worlds": runner.failures.total(),
     } | estimate.attrs
-    doubts = [*_diagnostics.failures(runner.failures, runner.worlds_run), *estimate.doubts]
+    texts = [*_diagnostics.failed_worlds(runner.failures, runner.worlds_run), *estimate.warnings]
     posterior = _labelled(problem, points.reshape(1 if is_point else CHAINS, -1, len(names)))
     centre = points.mean(axis=0) if estimate.centre is None else estimate.centre
     if estimate.runs is None:
@@ -276,30 +265,31 @@ def _result(problem: FitProblem, estimate: _Estimate, attrs: dict[str, Any]) -> 
     else:
         checks = _diagnostics.mixing(estimate.runs).assign_coords(parameter=names)
         checks["ess"] = checks["ess"].clip(max=attrs.get("effective_draws", len(points)))
-        limit, remedy = _diagnostics.MOST_R_HAT, "draws" + " or particles" * problem.has_chance
+        limit, remedy = _diagnostics.MOST_R_HAT, "draws" + " or particles" * problem.is_stochastic
         if attrs["method"] == "abc":
             limit, remedy = _diagnostics.MOST_ABC_R_HAT, "simulations"
         failure = [*_diagnostics.disagreement(checks, limit, remedy)]
         attrs["converged"] = int(not failure)
         size = float(attrs.get("effective_draws", checks["ess"].min()))
-        doubts += failure or [*_diagnostics.rough(checks), *_diagnostics.few(size, remedy)]
-    doubts += _diagnostics.unidentified(names, centre, estimate.covariance)
+        weak = [*_diagnostics.rough_estimates(checks), *_diagnostics.few_draws(size, remedy)]
+        texts += failure or weak
+    texts += _diagnostics.unidentified(names, centre, estimate.covariance)
     if observation_parameters(design.model.observations).keys() >= set(names):
-        doubts.append("Only the error of observation was fitted, since nothing else has a prior.")
+        texts.append("Only the error of observation was fitted, since nothing else has a prior.")
     groups = {
         "posterior": posterior,
         "prior": _labelled(problem, problem.rng.standard_normal((1, 1000, len(names)))),
         "observed_data": design.dataset(design.observed),
         "diagnostics": checks,
         **_predictions(problem, posterior, attrs["method"] == "abc"),
-        **estimate.groups,
+        **({} if estimate.starts is None else {"starts": estimate.starts}),
     }
-    doubts += _diagnostics.missed(groups["observed_data"], groups["posterior_predictive"])
+    texts += _diagnostics.missed_counts(groups["observed_data"], groups["posterior_predictive"])
     medians = {name: np.quantile(values, 0.5, method="lower") for name, values in posterior.items()}
     model = design.model._with_own({str(name): float(value) for name, value in medians.items()})
     about = {
         "notes": design.notes,
-        "warnings": doubts,
+        "warnings": texts,
         "clock": asdict(design.clock),
         "patterns": estimate.patterns,
         "spans": {name: design.span(name) for name in design.series},
@@ -329,28 +319,24 @@ def _predictions(
 ) -> dict[str, xr.Dataset]:
     """A new world for each draw, or for some of them if that is much to run or to keep."""
     design, (chains, size) = problem.design, posterior.sizes.values()
-    most = min(
-        _MOST_PREDICTED / design.observed.size,
-        problem.runner.worlds_run / 10 if is_costly else np.inf,
-    )
+    affordable = problem.runner.worlds_run / 10 if is_costly else np.inf
+    most = min(_MOST_PREDICTED / design.observed.size, affordable)
     kept = posterior.isel(draw=slice(None, None, int(np.ceil(chains * size / max(most, 1)))))
     draws = {str(name): values.values.ravel() for name, values in kept.items()}
     parts = design.states(problem.runner, draws, chains * kept.sizes["draw"], problem.rng)
     states = np.concatenate([states for states, _ in parts])
     found = {"posterior_predictive": design.counts(states, draws, problem.rng)}
-    if not problem.has_chance:
-        found["log_likelihood"] = design.log_chances(states, draws)
+    if not problem.is_stochastic:
+        found["log_likelihood"] = design.log_likelihoods(states, draws)
     shape = (chains, -1, *design.observed.shape)
     groups = {
         name: design.dataset(values.reshape(shape), "chain", "draw").assign_coords(draw=kept.draw)
         for name, values in found.items()
     }
     # ArviZ would take each gap for a count, so a series with gaps has its counts in one row.
-    for name, series in design.series.items() if not problem.has_chance else ():
+    for name, series in design.series.items() if not problem.is_stochastic else ():
         if not (is_counted := ~np.isnan(series.values)).all():
             chances = found["log_likelihood"].reshape(shape)[..., design.columns[name]]
-            groups["log_likelihood"][name] = (
-                ("chain", "draw", f"{name}.count"),
-                chances[..., is_counted],
-            )
+            dims = "chain", "draw", f"{name}.count"
+            groups["log_likelihood"][name] = dims, chances[..., is_counted]
     return groups

@@ -10,8 +10,8 @@ from supersim.surveys._design import Design, Draws
 
 
 class BootstrapFilter:
-    """A group of worlds for each draw. A count weighs the worlds, and each group is redrawn from
-    its own, so the draws themselves are left as they were."""
+    """A group of worlds for each draw. Worlds are weighted by each count and resampled within
+    their own group, so the draws stay as they were."""
 
     def __init__(
         self, runner: BatchRunner, draws: Draws, size: int, rng: np.random.Generator
@@ -25,7 +25,7 @@ class BootstrapFilter:
     def update(self, row: Design) -> tuple[np.ndarray, np.ndarray]:
         """Go on to the one time of `row`. Returns log weights by group, and the worlds' states."""
         states = self.particles.advance(row.times, row.reader)
-        weights = row.log_chances(states, self.draws).sum(axis=(1, 2)).reshape(-1, self.size)
+        weights = row.log_likelihoods(states, self.draws).sum(axis=(1, 2)).reshape(-1, self.size)
         if self.size > 1:
             self.particles.resample(resampled(weights, self._rng), int(self._rng.integers(2**48)))
         return weights, states

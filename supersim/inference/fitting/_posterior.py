@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import textwrap
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +18,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._process import Process
 from supersim.core.units._tons import with_short_tons
 from supersim.core.units._udunits import label_for_file
+from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._diagnostics import MOST_R_HAT, arviz
 from supersim.io.models._provenance import edited_since, models_of
 from supersim.io.results._hdf5_file import DeferredErrorFile
@@ -60,7 +60,7 @@ class Fit:
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons to doubt it, as they were given when it was made."""
+        """The warnings that were given when it was made."""
         return self._about["warnings"]
 
     @property
@@ -77,10 +77,8 @@ class Fit:
         if len(draws) == 1:
             found = pd.DataFrame({"estimate": draws.iloc[0]})
         else:
-            low, high = draws.quantile(0.05), draws.quantile(0.95)
-            found = pd.DataFrame(
-                {"mean": draws.mean(), "sd": draws.std(), "low": low, "high": high}
-            )
+            ends = {"low": draws.quantile(0.05), "high": draws.quantile(0.95)}
+            found = pd.DataFrame({"mean": draws.mean(), "sd": draws.std(), **ends})
         found = found.join(self.groups["diagnostics"].to_dataset().to_dataframe())
         found["unit"] = [self.posterior[name].attrs.get("units", "") for name in found.index]
         found["prior"] = [self.posterior[name].attrs["prior"] for name in found.index]
@@ -124,8 +122,8 @@ class Fit:
         """
         path = Path(path).expanduser()
         try:
-            with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as opened:
-                groups = opened.load()
+            with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as file:
+                groups = file.load()
             json.loads(groups.attrs["fit"])
         except (LookupError, OSError, ValueError):
             raise ModelError(f"{path} is missing or damaged, or was not saved by a fit.") from None
@@ -181,7 +179,7 @@ def _is_fit(path: Path) -> bool:
 FIT = FileKind("an earlier fit, just as it was written", (".nc",), _is_fit)
 
 
-def opened(subject: Model | Fit) -> tuple[Model, Fit | None]:
+def model_and_fit(subject: Model | Fit) -> tuple[Model, Fit | None]:
     if isinstance(subject, Fit):
         if not subject.converged:
             text = "This fit failed to converge, so do not rely on what is made from it."
@@ -190,11 +188,3 @@ def opened(subject: Model | Fit) -> tuple[Model, Fit | None]:
     if not isinstance(subject, Model):
         raise ModelError(f"Expected an ss.Model or a fit, but got {subject!r:.60}.")
     return subject, None
-
-
-def wrapped(text: str) -> str:
-    return textwrap.fill(text, 100)
-
-
-def as_text(table: pd.DataFrame) -> str:
-    return table.to_string(float_format=lambda x: f"{x:.4g}", na_rep="-", index_names=False)

@@ -1,8 +1,8 @@
-"""What is to be fitted: which parameters are free, and how the data judge a point among them."""
+"""What is to be fitted: which parameters are free, and the likelihood of their values."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -46,7 +46,7 @@ def has_individuals(model: Model) -> bool:
     return any(isinstance(item, Species) for item in model.state.values())
 
 
-def has_chance(runner: BatchRunner, design: Design, draws: Draws) -> bool:
+def is_stochastic(runner: BatchRunner, design: Design, draws: Draws) -> bool:
     """Whether two worlds with the same parameters can differ."""
     if has_individuals(runner.model):
         return True
@@ -89,21 +89,23 @@ class FitProblem:
         if model.solver == Solver() and not is_precise:
             model = model.replace(solver=_SAMPLING)
         self.runner = BatchRunner(model, threads, ceiling and whole_number(ceiling, "ceiling", 1))
-        self.has_chance = has_chance(self.runner, design, probes)
+        self.is_stochastic = is_stochastic(self.runner, design, probes)
+
+    def states(self, design: Design, points: np.ndarray) -> Iterator[tuple[np.ndarray, Draws]]:
+        """As `Design.states`, with one world for each point."""
+        return design.states(self.runner, self.priors.draws(points), len(points), self.rng)
 
     def log_likelihoods(self, points: np.ndarray, times: int | None = None) -> np.ndarray:
         """Of a model without chance, at each of the first so many times."""
         design = self.design.rows(slice(times))
-        parts = design.states(self.runner, self.priors.draws(points), len(points), self.rng)
-        return np.concatenate([design.log_chances(*part).sum(axis=2) for part in parts])
+        parts = self.states(design, points)
+        return np.concatenate([design.log_likelihoods(*part).sum(axis=2) for part in parts])
 
     def filtered(self, points: np.ndarray, particles: int) -> np.ndarray:
         """Estimates of the whole log-likelihood, by a particle filter for each point."""
         world = self.runner.ensemble(self.priors.draws(points), 1, 0).world_bytes
-        pieces = int(
-            len(points) * particles * (world + 8 * self.design.observed.shape[1]) / _MOST_LIVE
-        )
-        pieces = max(pieces + 1, len(points) * particles // _WORLDS_IN_PIECE)
+        worlds, row = len(points) * particles, 8 * self.design.observed.shape[1]
+        pieces = max(int(worlds * (world + row) / _MOST_LIVE) + 1, worlds // _WORLDS_IN_PIECE)
         parts = np.array_split(points, min(pieces, len(points)))
         # Each piece has random numbers of its own, so that it may be filtered anywhere.
         seeded = [(self.priors.draws(part), int(self.rng.integers(2**48))) for part in parts]
@@ -136,18 +138,12 @@ def _usual_ceiling(model: Model, design: Design, probes: Draws) -> int | None:
     sizes = []
     for name, item in model.state.items():
         if isinstance(item, Species):
-            starts = [
-                probes.get(n, p.value)
-                for n, p in model.parameters.items()
-                if _founds(model, n, name)
-            ]
-            own = [s for s in design.series.values() if s.record.startswith(f"{name}.")]
-            counts = [
-                np.nansum(s.values, axis=1).max() / _share_seen(model, s.name)
-                for s in own
-                if not s.is_tracks
-            ]
-            sizes.append(max(_FEWEST_RECORDS, max(map(np.max, starts + counts)) / item.per_record))
+            initial = [n for n in model.parameters if _is_initial_number(model, n, name)]
+            numbers = [np.max(probes.get(n, model.parameters[n].value)) for n in initial]
+            for s in design.series.values():
+                if s.record.startswith(f"{name}.") and not s.is_tracks:
+                    numbers.append(np.nansum(s.values, axis=1).max() / _share_seen(model, s.name))
+            sizes.append(max(_FEWEST_RECORDS, max(numbers) / item.per_record))
     return round(_HEADROOM * max(sizes)) if sizes else None
 
 
@@ -157,8 +153,8 @@ def _share_seen(model: Model, series: str) -> float:
     return min([1.0, *(float(model.parameters[f"{series}.{key}"].value) or 1.0 for key in keys)])
 
 
-def _founds(model: Model, parameter: str, species: str) -> bool:
-    """Whether it may be a number of founders: the species' own, or one that a release names."""
+def _is_initial_number(model: Model, parameter: str, species: str) -> bool:
+    """Whether it may be the species' initial number, or the number in a release."""
     declared = model.parameters[parameter]
     is_number = not isinstance(declared.value, str) and declared.unit == "1"
     is_field = parameter.removesuffix(".initial") in model.state.keys() - {species}

@@ -1,11 +1,11 @@
-"""Sequential Monte Carlo: carry a cloud from the prior to the posterior, a batch at a time.
+"""Sequential Monte Carlo: move a set of particles from the prior to the posterior.
 
-The data come in by degrees. After each stage the cloud is resampled, and moved by
-Metropolis-Hastings until it has forgotten where it stood. Any one order of the data can lose a
-mode, so there are several: see `Path`.
+The data are added in stages. After each stage the particles are resampled, and moved by
+Metropolis-Hastings until they are nearly uncorrelated with where they were. Any one order of the
+data can lose a mode, so there are several: see `Path`.
 
-Each routine here is a `Task`: it yields the points whose likelihood it needs. So clouds that share
-nothing else can share a batch of worlds.
+Each routine here is a `Task`: it yields the points whose likelihood it needs. So independent sets
+of particles can be evaluated in one batch of worlds.
 """
 
 from __future__ import annotations
@@ -26,10 +26,10 @@ T = TypeVar("T")
 #: For points, and a number of pieces of the data or None for all: the log-likelihood of each piece.
 Likelihood = Callable[[np.ndarray, int | None], np.ndarray]
 Task = Generator[tuple[np.ndarray, int | None], np.ndarray, T]
-#: By order of time, a cycle's period is settled by its first turns, before later ones could hold
-#: the cloud at a wrong one. But early data may mislead, as they cannot from the end or all at once.
+#: Going forward, a cycle's period is settled by its first turns, before later ones could trap the
+#: particles at a wrong one. But early data may mislead, so there are two other orders.
 Path = Literal["forward", "backward", "tempered"]
-_KEPT = 0.4  # the share of the cloud that a stage leaves in effect
+_KEPT = 0.4  # the effective sample size after a stage, as a share of the particles
 _MOST_STAGES = 400
 #: The correlation with the old positions at which moves stop, and the most sweeps to reach it.
 _ON_THE_WAY, _AT_THE_END = (0.35, 8), (0.05, 40)
@@ -40,7 +40,7 @@ _REDRAWN = 0.1  # the share of moves on the way that draw some parameters from t
 
 @dataclass(frozen=True)
 class ParticleSet:
-    #: Relatives lie next to each other, so that too little mixing shows in the effective size.
+    #: Copies of one ancestor lie together, so that poor mixing shows in the effective size.
     points: np.ndarray
     #: The log-likelihood of each. A point keeps the estimate that it came with.
     fits: np.ndarray
@@ -49,11 +49,11 @@ class ParticleSet:
 
 
 class NoSupportError(Exception):
-    """No point of the cloud can give the piece of the data whose number is the argument."""
+    """No particle can give the piece of the data whose number is the argument."""
 
 
-def together(tasks: Sequence[Task[T]], likelihood: Likelihood) -> list[T]:
-    """What each task returns."""
+def run_batched(tasks: Sequence[Task[T]], likelihood: Likelihood) -> list[T]:
+    """What each task returns. The points that they ask for are evaluated in shared batches."""
     found: dict[int, T] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(tasks)))
     while True:
@@ -76,11 +76,11 @@ class Sampler:
     #: If not, the likelihood is an estimate, in one piece.
     is_exact: bool
 
-    def carried(
+    def sample(
         self, shape: tuple[int, int], path: Path, on_progress: Callable[[float], None], worth: float
     ) -> Task[ParticleSet | NoSupportError]:
-        """A new cloud, which is left to `pooled` to move after its last stage. In all,
-        `on_progress` is told of `worth`."""
+        """New particles, which `pooled` moves after their last stage. The progress that it reports
+        adds up to `worth`."""
         points = self.rng.standard_normal(shape)
         pieces = _ordered((yield points, None), path)
         total, reached, stages = pieces.shape[1], 0.0, 0
@@ -102,33 +102,33 @@ class Sampler:
         return ParticleSet(points, fits, (yield from self._evidence(points, fits)), stages)
 
     def pooled(
-        self, clouds: Sequence[ParticleSet], size: int, *, is_mixed: bool = False
+        self, sets: Sequence[ParticleSet], size: int, *, is_mixed: bool = False
     ) -> Task[ParticleSet]:
-        """Each cloud weighs by its evidence, which is the mass of the modes that it found. The
+        """Each set is weighted by its evidence, which is the mass of the modes that it found. The
         moves then put right the share of a mode that some found and others did not."""
         weights = np.concatenate(
-            [np.full(len(c.fits), c.log_evidence - math.log(len(c.fits))) for c in clouds]
+            [np.full(len(c.fits), c.log_evidence - math.log(len(c.fits))) for c in sets]
         )
         edges = shares(weights).cumsum()
         kept = np.searchsorted(edges / edges[-1], (np.arange(size) + self.rng.random()) / size)
-        points = np.vstack([cloud.points for cloud in clouds])[kept]
-        fits = np.concatenate([cloud.fits for cloud in clouds])[kept]
+        points = np.vstack([one.points for one in sets])[kept]
+        fits = np.concatenate([one.fits for one in sets])[kept]
         effort = _ON_THE_WAY if is_mixed else _AT_THE_END
         yield from self._move(points, fits, "tempered", 1, effort, may_search=False)
-        stages = max(cloud.stages for cloud in clouds)
+        stages = max(one.stages for one in sets)
         return ParticleSet(points, fits, (yield from self._evidence(points, fits)), stages)
 
     def _evidence(self, points: np.ndarray, fits: np.ndarray) -> Task[float]:
-        """By bridge sampling (Meng and Wong 1996) between one half of the cloud and a mixture that
+        """By bridge sampling (Meng and Wong 1996) between half of the particles and a mixture that
         is fitted to the other. The product of the stages' weights would leave out a mode that the
         moves found on the way."""
-        is_taught = _halves(len(points))[0]
-        mixture = StudentMixture(points[is_taught], self.rng, _POINTS_EACH)
-        fresh = mixture.sample(int((~is_taught).sum()), self.rng)
+        is_training = _halves(len(points))[0]
+        mixture = StudentMixture(points[is_training], self.rng, _POINTS_EACH)
+        fresh = mixture.sample(int((~is_training).sum()), self.rng)
         own, new = (
-            heights + log_standard_normal(z) - mixture.log_density(z)
-            for z, heights in (
-                (points[~is_taught], fits[~is_taught]),
+            logs + log_standard_normal(z) - mixture.log_density(z)
+            for z, logs in (
+                (points[~is_training], fits[~is_training]),
                 (fresh, (yield fresh, None).sum(axis=1)),
             )
         )
@@ -149,8 +149,8 @@ class Sampler:
     ) -> Task[None]:
         """Fresh points from a mixture cross between modes. Steps along the difference of two other
         points, at many scales, follow a ridge that the mixture does not. A parameter that is drawn
-        from its prior again may find a mode that the cloud has lost, which later stages fill."""
-        (n, d), old, (forgotten, most), rng = points.shape, points.copy(), effort, self.rng
+        from its prior again may find a mode that the particles have lost."""
+        (n, d), old, (tolerance, most), rng = points.shape, points.copy(), effort, self.rng
         # A mode that the mixtures leave out narrows only by steps, or else it dies out.
         most_fresh = 0.5 if may_search and path == "tempered" and self.is_exact else 0.9
         fresh_share, halves = most_fresh, _halves(n)
@@ -169,23 +169,23 @@ class Sampler:
             trial[is_redrawn], odds[is_redrawn] = _redrawn(points[is_redrawn], rng), 0
             pieces = yield trial, math.ceil(position) if path == "forward" else None
             trial_fits = _up_to(_ordered(pieces, path), position)
-            is_taken = -rng.standard_exponential(n) < odds + trial_fits - fits
-            gains = np.where(is_taken, trial_fits - fits, 0)
-            is_climbing = gains.sum() > 2 * np.linalg.norm(gains)  # two standard errors
-            points[is_taken], fits[is_taken] = trial[is_taken], trial_fits[is_taken]
-            taken = is_taken[is_fresh].sum() / (is_fresh.sum() + 1)
-            fresh_share = float(np.clip(8 * taken, 0.4, most_fresh))
+            is_accepted = -rng.standard_exponential(n) < odds + trial_fits - fits
+            gains = np.where(is_accepted, trial_fits - fits, 0)
+            is_improving = gains.sum() > 2 * np.linalg.norm(gains)  # two standard errors
+            points[is_accepted], fits[is_accepted] = trial[is_accepted], trial_fits[is_accepted]
+            acceptance = is_accepted[is_fresh].sum() / (is_fresh.sum() + 1)
+            fresh_share = float(np.clip(8 * acceptance, 0.4, most_fresh))
             a, b = old - old.mean(axis=0), points - points.mean(axis=0)
             spreads = np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0)) + 1e-300
-            memory = ((a * b).sum(axis=0) / spreads).max()
+            correlation = ((a * b).sum(axis=0) / spreads).max()
             unmoved = (points == old).all(axis=1).mean()
-            if max(memory - n**-0.5, unmoved) < forgotten and not is_climbing:
+            if max(correlation - n**-0.5, unmoved) < tolerance and not is_improving:
                 return
 
 
 def _halves(n: int) -> np.ndarray:
-    """In blocks, so that relatives stay together. A point moves by the other half's mixture: one
-    that was fitted to the point itself would drain the small modes."""
+    """In blocks, so that copies of one ancestor stay together. A point is moved by the other
+    half's mixture, since one fitted to the point itself would drain the small modes."""
     return np.arange(n) * 32 // n % 2 == np.arange(2)[:, None]
 
 
@@ -208,7 +208,7 @@ def _up_to(pieces: np.ndarray, position: float) -> np.ndarray:
 
 
 def _next(pieces: np.ndarray, before: np.ndarray, low: float) -> float:
-    """As far as leaves enough of the cloud, less the points that any step at all rules out."""
+    """The furthest position that keeps enough effective particles, of those not ruled out."""
     enough = _KEPT * np.isfinite(pieces[:, int(low)]).sum()
     begin, high = low, float(pieces.shape[1])
     if effective_size(_up_to(pieces, high) - before) >= enough > 0:

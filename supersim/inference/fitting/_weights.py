@@ -1,4 +1,4 @@
-"""Log weights: what they are worth, and drawing by them. Each works along the last axis."""
+"""Log weights: their effective sample size, and resampling. Each works along the last axis."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 def shares(logs: np.ndarray) -> np.ndarray:
     """They sum to 1. Where all are -inf, they are equal."""
     best = logs.max(axis=-1, keepdims=True)
-    is_lost = np.isinf(best)
-    weights = np.exp(np.where(is_lost, 0, logs - np.where(is_lost, 0, best)))
+    is_impossible = np.isinf(best)
+    weights = np.exp(np.where(is_impossible, 0, logs - np.where(is_impossible, 0, best)))
     return weights / weights.sum(axis=-1, keepdims=True)
 
 

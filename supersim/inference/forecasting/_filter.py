@@ -18,10 +18,10 @@ from supersim.core.units._units import seconds
 from supersim.engine._batch_runner import BatchRunner
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.inference._cycles import usual_interval
-from supersim.inference.fitting._diagnostics import assumed, failures
+from supersim.inference.fitting._diagnostics import assumed_errors, failed_worlds
 from supersim.inference.fitting._particle_filter import BootstrapFilter
-from supersim.inference.fitting._posterior import Fit, opened
-from supersim.inference.fitting._problem import has_chance
+from supersim.inference.fitting._posterior import Fit, model_and_fit
+from supersim.inference.fitting._problem import is_stochastic
 from supersim.inference.fitting._weights import effective_size, log_mean, resampled
 from supersim.surveys._data import as_data
 from supersim.surveys._design import Design, OnProgress, Series
@@ -55,7 +55,7 @@ class Filter:
         seed: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self.model, self._fit = opened(model)
+        self.model, self._fit = model_and_fit(model)
         self._worlds, self.seed = whole_number(replicates, "replicates", 2), chosen_seed(seed)
         self._rng, self._runner = np.random.default_rng(self.seed), BatchRunner(self.model, threads)
         self._clock = self._fit._clock if self._fit else None
@@ -84,9 +84,10 @@ class Filter:
         failed, is_first = self._runner.failures.copy(), not self._times
         with Progress(f"Filtering {self.model.name}", 1, progress) as bar:
             sizes = self._take(design, bar.add)
-        texts = [*doubts(design, sizes, self._runner.failures - failed, self._worlds * len(sizes))]
+        failed = self._runner.failures - failed
+        texts = [*filter_warnings(design, sizes, failed, self._worlds * len(sizes))]
         if is_first and not self._fit:
-            texts += assumed(self.model, design.series)
+            texts += assumed_errors(self.model, design.series)
         if is_first and self._is_random and -np.inf < self._fitted_until < design.times[0]:
             texts.append(
                 "The worlds ran blind through the time of the fit, so these counts alone tell them "
@@ -130,7 +131,7 @@ class Filter:
         design = _with_totals(self._design.at(times))
         failed = self._runner.failures.copy()
         found = design.dataset(self._ahead(design), "replicate")
-        for text in failures(self._runner.failures - failed, found.sizes["replicate"]):
+        for text in failed_worlds(self._runner.failures - failed, found.sizes["replicate"]):
             warnings.warn(f"{text} They are NaN in the forecast.", stacklevel=2)
         return found.rename({name: f"{name}.counted" for name in self._design.series})
 
@@ -144,7 +145,7 @@ class Filter:
     def _begin(self, design: Design) -> None:
         draws, groups = {}, 1
         if self._fit:
-            self._is_random = has_chance(self._runner, design, self._fit._arrays(32))
+            self._is_random = is_stochastic(self._runner, design, self._fit._arrays(32))
             groups = round(np.sqrt(self._worlds) / 2 + 0.5) if self._is_random else self._worlds
             draws = self._fit._arrays(groups)
         self._bootstrap = BootstrapFilter(self._runner, draws, self._worlds // groups, self._rng)
@@ -202,11 +203,11 @@ class Filter:
                     f"No world can give the counts at {design.clock.show(time)}: each has none, or "
                     "fewer than were seen, or has failed. Use more worlds or another error."
                 )
-            if is_seen[k].any():  # the draws already owe their place to these counts
-                chances = row.log_chances(states, self._bootstrap.draws)
-                owed = chances[:, 0, np.flatnonzero(is_seen[k])].sum(axis=1)
-                owed = np.nan_to_num(log_mean(owed.reshape(weights.shape)), neginf=0)
-                joint, gains = (weights + (self._weights - owed)[:, None]).ravel(), gains - owed
+            if is_seen[k].any():  # the fit has already weighted its draws by these counts
+                chances = row.log_likelihoods(states, self._bootstrap.draws)
+                fitted = chances[:, 0, np.flatnonzero(is_seen[k])].sum(axis=1)
+                fitted = np.nan_to_num(log_mean(fitted.reshape(weights.shape)), neginf=0)
+                joint, gains = (weights + (self._weights - fitted)[:, None]).ravel(), gains - fitted
             if (~is_seen[k] & ~np.isnan(new.observed[k])).any():
                 self.log_likelihood += float(log_mean(joint) - log_mean(self._weights))
             self._weights, sizes[time] = self._weights + gains, float(effective_size(joint))
@@ -245,15 +246,15 @@ class Filter:
 
 
 def refuse_tracks(design: Design) -> None:
-    if any(series.is_tracks for series in design.series.values()):
+    if design.has_tracks:
         raise ModelError("A filter takes counts, and not tracks. Leave the tracks out of the data.")
 
 
-def doubts(
+def filter_warnings(
     design: Design, sizes: dict[float, float], failed: Counter[str], worlds: int
 ) -> Iterator[str]:
     """Of a filter that was left with these effective worlds at each time."""
-    yield from failures(failed, worlds)
+    yield from failed_worlds(failed, worlds)
     if thin := [time for time, size in sizes.items() if size < _FEWEST]:
         yield (
             f"At {len(thin)} of {len(sizes)} times, first at {design.clock.show(thin[0])}, fewer "

@@ -17,11 +17,12 @@ from supersim.core.model._model import Model
 from supersim.core.units._units import seconds
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.inference._cycles import REPEAT, usual_interval
+from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._fit import FitOptions, fit_to
-from supersim.inference.fitting._posterior import Fit, as_text, wrapped
+from supersim.inference.fitting._posterior import Fit
 from supersim.inference.fitting._problem import free_priors
 from supersim.inference.forecasting._baselines import BASELINES
-from supersim.inference.forecasting._filter import Filter, doubts, refuse_tracks
+from supersim.inference.forecasting._filter import Filter, filter_warnings, refuse_tracks
 from supersim.surveys._clock import one_time
 from supersim.surveys._data import as_data
 from supersim.surveys._design import Design, OnProgress, over_places
@@ -119,17 +120,16 @@ def hindcast(
             bar.add(1)
     if not rows:
         raise ModelError(f"No count lies within {ahead} of an earlier one. Look further ahead.")
-    if doubted := [found for found in fits if found.warnings]:
-        text = f"{len(doubted)} of {len(fits)} fits have warnings, kept in `fits`. The last: "
-        warnings.warn(text + " ".join(doubted[-1].warnings), stacklevel=2)
-    notes = tuple(_hindsight(fits[0].model if fits else model, design.rows(slice(first + 1, None))))
-    for text in notes:
+    if warned := [found for found in fits if found.warnings]:
+        text = f"{len(warned)} of {len(fits)} fits have warnings, kept in `fits`. The last: "
+        warnings.warn(text + " ".join(warned[-1].warnings), stacklevel=2)
+    held_out = design.rows(slice(first + 1, None))
+    notes = tuple(_leakage_warnings(fits[0].model if fits else model, held_out))
+    worlds = replicates * (len(sizes) + len(times) - 1 - first)
+    for text in (*notes, *filter_warnings(design, sizes, failed, worlds)):
         warnings.warn(text, stacklevel=2)
-    for text in doubts(design, sizes, failed, replicates * (len(sizes) + len(times) - 1 - first)):
-        warnings.warn(text, stacklevel=2)
-    forecasts = pd.DataFrame(rows).sort_values(
-        ["series", "ahead"], kind="stable", ignore_index=True
-    )
+    forecasts = pd.DataFrame(rows)
+    forecasts = forecasts.sort_values(["series", "ahead"], kind="stable", ignore_index=True)
     return Hindcast(model.name, forecasts, design.clock.unit, tuple(fits), seed, notes)
 
 
@@ -144,10 +144,10 @@ def compare(
     progress: Shown = None,
     **fitting: Any,
 ) -> pd.DataFrame:
-    """Rank rival models by how they forecast counts that were held out of their fits.
+    """Rank competing models by how they forecast counts that were held out of their fits.
 
     Args:
-        models: The rivals by name. They are scored on the series that all of them observe.
+        models: The models by name. They are scored on the series that all of them observe.
         since: The date or number of the last count to fit to. By default, a quarter is held out.
         data, replicates, seed, threads, progress, **fitting: As in `hindcast`.
 
@@ -176,11 +176,12 @@ def compare(
             past, later = design.rows(slice(last + 1)), design.rows(slice(last + 1, None))
             running = _filter(past, fitting, replicates, rng, threads, bar.add)
             sizes = running._take(past)
+            worlds = replicates * (len(sizes) + 1)
             rows = _scored(past, later, running._ahead(later), usual_interval(design.times), {})
             for text in (
                 *(running._fit.warnings if running._fit else ()),
-                *_hindsight(running.model, later),
-                *doubts(design, sizes, running._runner.failures, replicates * (len(sizes) + 1)),
+                *_leakage_warnings(running.model, later),
+                *filter_warnings(design, sizes, running._runner.failures, worlds),
             ):
                 warnings.warn(f"{name}: {text}", stacklevel=2)
             found[name] = pd.DataFrame(rows).set_index(["series", "time"])[["log_crps", "coverage"]]
@@ -190,19 +191,17 @@ def compare(
         raise ModelError("No series that the models share was counted both before and after.")
     scores = shared["log_crps"].groupby("time").mean()
     behind = scores.sub(scores[scores.mean().idxmin()], axis=0)
-    table = pd.DataFrame(
-        {
-            "rank": scores.mean().rank(method="min").astype(int),
-            "log_crps": scores.mean(),
-            "behind": behind.mean(),
-            "error": behind.sem(),
-            "coverage": shared["coverage"].mean(),
-        }
-    )
-    return table.sort_values("rank").rename_axis("model")
+    columns = {
+        "rank": scores.mean().rank(method="min").astype(int),
+        "log_crps": scores.mean(),
+        "behind": behind.mean(),
+        "error": behind.sem(),
+        "coverage": shared["coverage"].mean(),
+    }
+    return pd.DataFrame(columns).sort_values("rank").rename_axis("model")
 
 
-def _hindsight(model: Model, later: Design) -> Iterator[str]:
+def _leakage_warnings(model: Model, later: Design) -> Iterator[str]:
     if was_fitted(dataclasses.replace(later, model=model), later.series):
         yield (
             "Some of the model's values were fitted to the counts that it forecasts, so its scores "
@@ -255,7 +254,7 @@ def _scored(
         is_counted = ~np.isnan(series.values)
         observed = over_places(series.values, is_counted)
         simulated = over_places(counts[..., later.columns[name]], is_counted)
-        scale = _Logs(earlier)
+        scale = _LogScale(earlier)
         places = np.round((past.times - now) / interval).astype(int)
         even = pd.Series(scale.of(earlier)).groupby(places).mean().reindex(range(places[0], 1))
         for k in np.flatnonzero(~np.isnan(observed)):
@@ -265,9 +264,8 @@ def _scored(
                     f"Every world had failed by {clock.show(later.times[k])}. Check the model."
                 )
             ensembles = {"model": simulated[np.isfinite(simulated[:, k]), k]}
-            ensembles |= {
-                key: scale.back(f(even.to_numpy(), steps)) for key, f in baselines.items()
-            }
+            for method, forecast in baselines.items():
+                ensembles[method] = scale.back(forecast(even.to_numpy(), steps))
             origin, time = clock.labels(np.array([now, later.times[k]]))
             for method, members in ensembles.items():
                 low, median, high = np.quantile(members, [0.05, 0.5, 0.95])
@@ -287,7 +285,7 @@ def _scored(
                 }
 
 
-class _Logs:
+class _LogScale:
     """Logs with a floor, so that a zero has one: half of the least count so far if there was a
     zero, and otherwise a thousandth of it. A series that has been negative is left as it is."""
 
@@ -300,7 +298,7 @@ class _Logs:
         return counts if self._is_signed else np.log(np.maximum(counts, self._floor))
 
     def back(self, logs: np.ndarray) -> np.ndarray:
-        """What stands for a zero is one again, and the trip leaves no error in the last digit."""
+        """The inverse of `of`. The floor is zero again, and whole numbers are exactly whole."""
         if self._is_signed:
             return logs
         counts = np.exp(np.minimum(logs, 300))

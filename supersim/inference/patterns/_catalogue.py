@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -45,11 +46,11 @@ MEASURES = {
         is_shown=counts.has_peak,
     ),
     "period": Measure(
-        counts.period,
+        attrgetter("period"),
         Wording("cycles", "period of {}", LONGER),
         8,
         unit="{time}",
-        is_shown=counts.has_cycle,
+        is_shown=attrgetter("has_cycle"),
     ),
     "lag": Measure(
         counts.lag,
@@ -57,7 +58,7 @@ MEASURES = {
         8,
         second="series",
         unit="{time}",
-        is_shown=counts.has_cycle,
+        is_shown=attrgetter("has_cycle"),
     ),
     "synchrony": Measure(
         counts.synchrony, Wording("correlation", "synchrony of {} and {}"), 6, second="series"

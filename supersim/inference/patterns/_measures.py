@@ -41,14 +41,6 @@ def _upper_half(sample: Sample) -> np.ndarray:
     return np.maximum(sample.means - middle[:, None], 0)
 
 
-def period(sample: Sample) -> np.ndarray:
-    return sample.period
-
-
-def has_cycle(sample: Sample) -> np.ndarray:
-    return sample.has_cycle
-
-
 def lag(prey: Sample, predator: Sample) -> np.ndarray:
     times, first, second = np.intersect1d(prey.times, predator.times, return_indices=True)
     return _cycles.lag(prey.positive[:, first], predator.positive[:, second], times)

@@ -241,7 +241,7 @@ def measured(patterns: Iterable[Pattern], design: Design, counts: np.ndarray) ->
 
 
 def outline(design: Design, counts: np.ndarray) -> np.ndarray:
-    """The counts themselves in a few numbers: their course, their roughness and their scatter."""
+    """The counts themselves in a few numbers: their time course, roughness and scatter."""
     found, surveys = [np.zeros((len(counts), 0))], Surveys(design, counts)
     for name in (name for name, series in design.series.items() if not series.is_tracks):
         sample, sizes = surveys[name], abs(design.series[name].values)
@@ -260,19 +260,14 @@ def outline(design: Design, counts: np.ndarray) -> np.ndarray:
 
 
 def _dynamics(course: np.ndarray) -> list[np.ndarray]:
-    """Of a long series, whose ups and downs fall at other times in each world: how they go."""
+    """Summaries of a long series that do not depend on its phase, which differs among worlds."""
     centred = course - course.mean(axis=1, keepdims=True)
     scores = centred / (centred.std(axis=1, keepdims=True) + 1e-300)
-    steps, lags = (
-        np.diff(scores),
-        np.unique(np.linspace(2, min(20, len(scores.T) / 3), 12).astype(int)),
-    )
+    lags = np.unique(np.linspace(2, min(20, len(scores.T) / 3), 12).astype(int))
     found = [(scores[:, k:] * scores[:, :-k]).mean(axis=1) for k in lags]
-    found += [
-        *np.quantile(scores, [0.1, 0.5, 0.9], axis=1),
-        *np.quantile(steps, [0.1, 0.5, 0.9], axis=1),
-    ]
-    # A curved autoregression, and what it leaves.
+    for values in (scores, np.diff(scores)):
+        found += [*np.quantile(values, [0.1, 0.5, 0.9], axis=1)]
+    # A quadratic autoregression, and its residuals.
     last, before = scores[:, 1:-1], scores[:, :-2]
     terms = np.stack([np.ones_like(last), last, before, last**2, before**2, last * before], axis=1)
     slopes = np.linalg.solve(terms @ terms.mT + 1e-3 * np.eye(6), terms @ scores[:, 2:, None])

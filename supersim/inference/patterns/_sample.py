@@ -42,9 +42,8 @@ class Sample:
         """The means, as something that has a logarithm. A zero is half of the least other count."""
         means = self.means
         if self.is_signed:
-            return np.exp(
-                (means - means.mean(axis=1)[:, None]) / (means.std(axis=1)[:, None] + 1e-300)
-            )
+            centred = means - means.mean(axis=1)[:, None]
+            return np.exp(centred / (means.std(axis=1)[:, None] + 1e-300))
         least = np.where(means > 0, means, np.inf).min(axis=1, keepdims=True)
         return np.where(np.isinf(least), np.nan, np.maximum(means, least / 2))
 

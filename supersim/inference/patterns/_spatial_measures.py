@@ -11,6 +11,7 @@ from supersim.inference import _cycles
 from supersim.inference import _space_statistics as space
 from supersim.inference._space_statistics import average
 from supersim.inference.patterns._sample import Sample
+from supersim.surveys._clock import nearest
 from supersim.surveys._design import Series
 
 _CORE = 0.95  # the share of an animal's fixes that its home range holds
@@ -69,16 +70,15 @@ def _rate(halves: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def use(sample: Sample, field: Sample) -> np.ndarray:
     """The mean of a field where the animals are."""
-    return average(*_under(sample, field))
+    return average(*_field_at(sample, field))
 
 
 def breadth(sample: Sample, field: Sample) -> np.ndarray:
     """The sd of a field where the animals are, which shows a liking for its middle values."""
-    values, amounts = _under(sample, field)
-    return np.sqrt(average((values - average(values, amounts)[:, None]) ** 2, amounts))
+    return space.weighted_sd(*_field_at(sample, field))
 
 
-def _under(sample: Sample, field: Sample) -> tuple[np.ndarray, np.ndarray | float]:
+def _field_at(sample: Sample, field: Sample) -> tuple[np.ndarray, np.ndarray | float]:
     """The field at each count or fix, from its map that is nearest in time, and their weights."""
     grid, worlds = sample.grid, len(field.values)
     assert grid is not None and field.series.cells is not None
@@ -86,7 +86,7 @@ def _under(sample: Sample, field: Sample) -> tuple[np.ndarray, np.ndarray | floa
     column[field.series.cells] = np.arange(len(field.series.cells))
     if len(field.times) == 1 and not sample.series.is_tracks:
         return field.values[:, 0, column[sample.series.cells]], sample.located[0]
-    rows = np.searchsorted((field.times[1:] + field.times[:-1]) / 2, sample.times)[:, None]
+    rows = nearest(field.times, sample.times)[:, None]
     if not sample.series.is_tracks:
         found = field.values[:, rows, column[sample.series.cells]].reshape(worlds, -1)
         return found, np.maximum(sample.values, 0).reshape(len(sample.values), -1)
@@ -99,11 +99,11 @@ def _under(sample: Sample, field: Sample) -> tuple[np.ndarray, np.ndarray | floa
 def separation(sample: Sample) -> np.ndarray:
     """The median distance from a tracked animal to the nearest other."""
     fixes = sample.fixes_on_grid[:, :: -(-len(sample.times) // _MOST_COMPARED), :_MOST_COMPARED]
-    nearest = [
+    gaps = [
         np.fmin.reduce(space.lengths(np.delete(fixes, k, axis=2) - fixes[:, :, k, None]), axis=2)
         for k in range(fixes.shape[2])
     ]
-    return _median(np.hstack(nearest))
+    return _median(np.hstack(gaps))
 
 
 def step_length(sample: Sample) -> np.ndarray:

@@ -17,20 +17,20 @@ _MOST_WHITENED = 48  # the leading features of a smooth test whose correlations 
 
 
 def rarity(values: np.ndarray, is_upper: np.ndarray) -> np.ndarray:
-    """For each value, the share of its column that is as far out, or that is lost as it is.
+    """For each value, the share of its column that is as far out, or is missing as it is.
 
     With many columns, many surveys are the outermost of one. Their shares are therefore cut by how
     far they lead. A column that `is_upper` has only its upper tail.
     """
     values = _levelled(values)
-    is_lost = np.isnan(values)
+    is_missing = np.isnan(values)
     upper, lower = (
-        rankdata(np.where(is_lost, np.inf, -side), "max", axis=0) / (1 + _lead(side)) ** 2
+        rankdata(np.where(is_missing, np.inf, -side), "max", axis=0) / (1 + _lead(side)) ** 2
         for side in (values, -values)
     )
-    lost = is_lost.sum(axis=0)
+    lost = is_missing.sum(axis=0)
     found = np.where(is_upper, upper, 2 * np.minimum(upper, lower))
-    return np.where(is_lost, lost / (1 + _MOST_LEAD * (lost == 1)) ** 2, found) / len(values)
+    return np.where(is_missing, lost / (1 + _MOST_LEAD * (lost == 1)) ** 2, found) / len(values)
 
 
 def p_values(rarities: np.ndarray, is_tested: np.ndarray) -> np.ndarray:
@@ -43,7 +43,7 @@ def p_values(rarities: np.ndarray, is_tested: np.ndarray) -> np.ndarray:
 
 
 def ranked(values: np.ndarray) -> np.ndarray:
-    """Each value's place in its column, between 0 and 1. Lost values come first."""
+    """Each value's place in its column, between 0 and 1. Missing values come first."""
     return (rankdata(np.nan_to_num(_levelled(values), nan=-np.inf), axis=0) - 0.5) / len(values)
 
 

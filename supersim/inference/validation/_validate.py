@@ -16,12 +16,13 @@ from supersim.core.model._model import Model
 from supersim.core.units._units import seconds
 from supersim.engine._batch_runner import BatchRunner
 from supersim.engine.loop._progress import Progress, Shown
-from supersim.inference.fitting._diagnostics import assumed, failures
-from supersim.inference.fitting._posterior import Fit, as_text, opened, wrapped
+from supersim.inference._sentences import as_text, wrapped
+from supersim.inference.fitting._diagnostics import assumed_errors, failed_worlds
+from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.inference.patterns._patterns import Pattern
 from supersim.inference.validation import _ranking, _verdict
 from supersim.inference.validation._statistics import SurveyStatistics
-from supersim.surveys._clock import DataClock
+from supersim.surveys._clock import DataClock, nearest
 from supersim.surveys._data import as_data
 from supersim.surveys._design import Design, Draws
 from supersim.surveys._matching import matched
@@ -104,7 +105,7 @@ def validate(
         level: The share of worlds that each interval holds.
         seed, threads, progress: As in `ss.run`.
     """
-    model, fit = opened(model)
+    model, fit = model_and_fit(model)
     data = as_data(data, model)
     if not (isinstance(level, float) and 0.5 <= level < 1):
         raise ModelError(f"level must be from 0.5 to below 1, such as 0.9, but got {level!r}.")
@@ -117,22 +118,20 @@ def validate(
     seed, fewest = chosen_seed(seed), round(1 / (1 - level))
     rng, notes = np.random.default_rng(seed), list(design.notes)
     if runs is None:
-        runner, replicates = (
-            BatchRunner(model, threads),
-            whole_number(replicates, "replicates", fewest),
-        )
+        runner = BatchRunner(model, threads)
+        replicates = whole_number(replicates, "replicates", fewest)
         draws = fit._arrays(replicates) if fit else {}
         with Progress(f"Validating {model.name}", replicates * len(design.times), progress) as bar:
             parts = design.states(runner, draws, replicates, rng, bar.add)
             surveys, failed = _surveyed(parts, design, statistics, rng)
-        trouble = [*failures(runner.failures, replicates)]
+        problems = [*failed_worlds(runner.failures, replicates)]
     else:
         surveys, failed = _surveyed(_pieces(runs, design, early), design, statistics, rng)
-        trouble = []
+        problems = []
     if not surveys:
-        raise ModelError(f"No world lasted through the data. {' '.join(trouble)}".strip())
-    trouble += [] if fit else assumed(model, design.series)
-    for text in trouble:
+        raise ModelError(f"No world lasted through the data. {' '.join(problems)}".strip())
+    problems += [] if fit else assumed_errors(model, design.series)
+    for text in problems:
         warnings.warn(text, stacklevel=2)
     if exact := [name for name in design.series if name not in model.observations]:
         notes.append(f"No error of observation was added to {' or '.join(exact)}.")
@@ -148,6 +147,7 @@ def validate(
     p_values, rows = _ranking.p_values(rarities, is_shown), np.flatnonzero(is_shown[-1])
     shown = [found[k] for k in rows]
     table = _verdict.tabulated(shown, level)
+    names = table.index.to_numpy(str)
     verdict, headline = _verdict.reached(statistics, table, p_values, level)
     return Validation(
         model.name,
@@ -157,14 +157,12 @@ def validate(
         table,
         float(p_values[-1]),
         level,
-        xr.DataArray(
-            values[:-1, rows], {"pattern": table.index.to_numpy(str)}, ("replicate", "pattern")
-        ),
+        xr.DataArray(values[:-1, rows], {"pattern": names}, ("replicate", "pattern")),
         design.dataset(design.observed),
         design.dataset(np.concatenate(surveys), "replicate"),
         failed,
         seed,
-        (*notes, *statistics.notes, *trouble),
+        (*notes, *statistics.notes, *problems),
     )
 
 
@@ -223,7 +221,7 @@ def _pieces(runs: xr.Dataset, design: Design, spin_up: float) -> Iterator[tuple[
     # Without a spin-up or with dates, the data belong to one stretch of the run and to no other.
     stride = np.ptp(times) + interval if spin_up and len(times) > 1 else recorded[-1] + 2 * slack
     for shift in np.arange(0, recorded[-1] - times[-1] + slack, stride):
-        rows = np.searchsorted((recorded[1:] + recorded[:-1]) / 2, times + shift)
+        rows = nearest(recorded, times + shift)
         if (is_far := abs(recorded[rows] - times - shift) > slack).any():
             if shift:
                 continue

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from supersim.core._errors import listed
 from supersim.inference import _sentences
 from supersim.inference.validation._residuals import SurveyStatistic
 from supersim.inference.validation._statistics import SurveyStatistics
@@ -120,7 +121,7 @@ def explained(
 ) -> list[str]:
     """The sentences that follow the verdict. `rarities` are those of the data's statistics."""
     said, is_missed = differences(statistics, table), (table["verdict"] != "met").to_numpy()
-    aspects = _sentences.listed(dict.fromkeys(one.wording.aspect for one in statistics))
+    aspects = listed(dict.fromkeys(one.wording.aspect for one in statistics))
     found = [
         f"The data lie within the {level:.0%} interval of {len(statistics[0].values) - 1:,} "
         f"simulated surveys on {(~is_missed).sum()} of {len(table)} patterns.",

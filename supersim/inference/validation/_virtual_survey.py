@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core.model._model import Model
 from supersim.core.model._observation import check_source
 from supersim.engine._batch_runner import BatchRunner
-from supersim.inference.fitting._posterior import Fit, opened
+from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.io.vectors._read import holds_shapes
 from supersim.io.vectors._sites import site_places
 from supersim.surveys._clock import plain_times
@@ -52,7 +52,7 @@ def survey(
     Returns:
         A table as `ss.io.read_counts` gives it, or for maps a Dataset.
     """
-    model = opened(model)[0]
+    model = model_and_fit(model)[0]
     labels = _labels(times)
     sites = site_places(sites, model.grid) if holds_shapes(sites) else sites
     usual = [name for name in model.observations or model.state if not name.endswith(".tracks")]
@@ -101,12 +101,10 @@ def collar(
     ids = [f"{species} {k + 1}" for k in range(whole_number(animals, "animals", 1))]
     plan = pd.MultiIndex.from_product([ids, _labels(times)], names=["id", "time"]).to_frame(False)
     data = Data(tracks={species: plan.assign(x=0.0, y=0.0)}, time_unit=time_unit)
-    model = opened(model)[0]
+    model = model_and_fit(model)[0]
     fixes = _sampled(model, data, seed)[f"{species}.tracks"]
-    table = (
-        fixes.rename({f"{species}.tracks.id": "id"}).to_dataset("axis").to_dataframe(["id", "time"])
-    )
-    table = table.dropna().reset_index()
+    by_axis = fixes.rename({f"{species}.tracks.id": "id"}).to_dataset("axis")
+    table = by_axis.to_dataframe(["id", "time"]).dropna().reset_index()
     table.attrs = {"crs": model.grid and model.grid.crs, "time_unit": fixes.time.attrs.get("units")}
     return table
 

@@ -21,7 +21,7 @@ class Recipe(NamedTuple):
     score: Callable[[Any, int], dict[str, str]]
 
 
-def taught(brain: ss.brains.Brain, seed: int, episodes: int, **options: Any) -> ss.Model:
+def reinforced(brain: ss.brains.Brain, seed: int, episodes: int, **options: Any) -> ss.Model:
     think = ss.brains.Think("forager", brain)
     model = load("foraging", brain="rule").replace({"forager.greedy": think})
     return ss.brains.reinforce(
@@ -30,9 +30,9 @@ def taught(brain: ss.brains.Brain, seed: int, episodes: int, **options: Any) -> 
 
 
 def _teacher(seed: int, checkpoint: Path | None) -> ss.Model:
-    """Short sight learns fastest. Then a second course looks further ahead, in more worlds."""
+    """A short horizon learns fastest. A second round then looks further ahead, in more worlds."""
     first = checkpoint and checkpoint.with_suffix(".first.safetensors")
-    model = taught(_foraging.untrained(width=96, seed=seed), seed, 110, checkpoint=first)
+    model = reinforced(_foraging.untrained(width=96, seed=seed), seed, 110, checkpoint=first)
     plan: dict[str, Any] = {"discount": 0.97, "trace": 0.99, "stretch": 60, "entropy": 0.003}
     return ss.brains.reinforce(
         model, "intake", episodes=100, replicates=64, seed=seed + 1, checkpoint=checkpoint, **plan

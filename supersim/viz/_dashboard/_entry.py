@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import panel as pn
 import xarray as xr
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.learned.renderer._renderer import Renderer
+from supersim import Model, ModelError
+from supersim.core._errors import whole_number
+from supersim.render import Renderer
 from supersim.viz._dashboard._server import Dashboard
 from supersim.viz._dashboard.controls._session import Limits
 
@@ -40,9 +40,8 @@ def dashboard(
         raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
     if not isinstance(result, xr.Dataset | None):
         raise ModelError(f"result is an xarray.Dataset, but got a {type(result).__name__}.")
-    if not isinstance(rivals := rivals or {}, Mapping) or not all(
-        isinstance(r, Model) for r in rivals.values()
-    ):
+    rivals = rivals or {}
+    if not (isinstance(rivals, Mapping) and all(isinstance(r, Model) for r in rivals.values())):
         raise ModelError("rivals holds models by name, such as {'teacher': model}.")
     if not (isinstance(renderers, Sequence) and all(isinstance(r, Renderer) for r in renderers)):
         raise ModelError("renderers is a list of what ss.render.train returns.")

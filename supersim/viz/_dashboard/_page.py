@@ -8,8 +8,8 @@ from typing import Any
 import panel as pn
 import xarray as xr
 
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE
 from supersim.viz._dashboard.views._compare import CompareView
 from supersim.viz._dashboard.views._decision import DecisionView
 from supersim.viz._dashboard.views._downloads import DownloadsView
@@ -53,7 +53,7 @@ class _Page(pn.Column):
 def page(session: Session, result: xr.Dataset | None = None) -> pn.Column:
     kinds = [kind for kind in VIEWS if getattr(kind, "suits", bool)(session.model)]
     views: list[Any] = [kind(session) for kind in kinds]
-    tabs = pn.Tabs(*((view.title, view.panel) for view in views), margin=(0, 10), **WIDE)
+    tabs = pn.Tabs(*((view.title, view.panel) for view in views), margin=(0, 10), **ui.WIDE)
     tabs.param.watch(lambda event: getattr(views[event.old], "hidden", list)(), "active")
     tabs.param.watch(lambda event: getattr(views[event.new], "shown", list)(), "active")
     name, doc = html.escape(session.model.name), html.escape(session.model.doc)
@@ -62,9 +62,9 @@ def page(session: Session, result: xr.Dataset | None = None) -> pn.Column:
         f'<span style="font-size:20px;font-weight:600">{name}</span>&emsp;'
         f'<span style="color:#555;font-size:13px">{doc}</span></div>',
         margin=(8, 20, 0, 20),
-        **WIDE,
+        **ui.WIDE,
     )
-    session.root = _Page(title, session.notice, tabs, styles=FONT, **WIDE)
+    session.root = _Page(title, session.notice, tabs, styles=FONT, **ui.WIDE)
     session.root._session = session
 
     def start() -> None:

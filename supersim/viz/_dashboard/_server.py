@@ -17,12 +17,12 @@ import xarray as xr
 from bokeh.server.util import create_hosts_allowlist
 from panel.io.resources import get_dist_path
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.learned.renderer._renderer import Renderer
+from supersim import Model, ModelError
+from supersim.core._errors import suggest
+from supersim.render import Renderer
 from supersim.viz._dashboard._page import FONT, page
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Limits, Session
-from supersim.viz._dashboard.controls._widgets import text
 
 _CARD = (
     "display:block;padding:14px 16px;border-radius:8px;background:#F5F6F7;color:#555;"
@@ -98,7 +98,7 @@ def serve(
 
     def open_page(dashboard: Dashboard) -> Any:
         if sum(len(other._sessions) for other in dashboards.values()) >= visitors:
-            return text(
+            return ui.text(
                 f"This server has its {visitors} visitors. Try again in a while.", margin=40
             )
         # Or a page that reconnects would ask a CDN for its styles.
@@ -107,13 +107,12 @@ def serve(
             return dashboard.__panel__()
         except Exception:  # which Panel would show to the visitor, with the server's paths
             logging.getLogger("supersim").exception("A page could not be made.")
-            return text("This page could not be made. The server's log says why.", margin=40)
+            return ui.text("This page could not be made. The server's log says why.", margin=40)
 
     pages: dict[str, Any] = {"/": lambda: open_page(first)}  # Panel calls only plain functions
     if len(dashboards) > 1:
-        pages = {"/": lambda: _gallery(dashboards)} | {
-            n: lambda b=b: open_page(b) for n, b in dashboards.items()
-        }
+        pages = {name: lambda own=own: open_page(own) for name, own in dashboards.items()}
+        pages = {"/": lambda: _gallery(dashboards)} | pages
     hosts = ["localhost", "127.0.0.1", *[address] * (":" not in address)]  # Bokeh takes no IPv6
     origins = list(dict.fromkeys([*(f"{host}:{port}" for host in hosts if port), *(origins or ())]))
     try:
@@ -143,24 +142,21 @@ def serve(
     except KeyboardInterrupt:
         pass
     finally:
-        for each in (each for dashboard in dashboards.values() for each in dashboard._sessions):
-            each.close()
+        for session in (s for dashboard in dashboards.values() for s in dashboard._sessions):
+            session.close()
 
 
 def oauth_options(given: Mapping[str, str]) -> dict[str, Any]:
     """Panel's keywords, from names such as "redirect-uri". A list, table or flag is JSON."""
-    known = [
-        name for name in inspect.signature(pn.io.server.get_server).parameters if "oauth" in name
-    ]
-    found = {}
+    keywords = inspect.signature(pn.io.server.get_server).parameters
+    known, found = [name for name in keywords if "oauth" in name], {}
     for key, value in given.items():
         if (name := f"oauth_{key.replace('-', '_')}") not in known:
             hint = suggest(key, (name.removeprefix("oauth_") for name in known))
             raise ModelError(f"Panel has no OAuth option {key!r}. {hint}")
+        is_json = value[0] in "[{" or value in ("true", "false")
         try:
-            found[name] = (
-                json.loads(value) if value[0] in "[{" or value in ("true", "false") else value
-            )
+            found[name] = json.loads(value) if is_json else value
         except ValueError:
             raise ModelError(f"--oauth {key} is not valid JSON.") from None
     return found

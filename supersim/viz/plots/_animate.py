@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 from PIL import Image, ImageDraw, ImageFont
 
+from supersim import ModelError
 from supersim.core._colours import rgb
-from supersim.core._errors import ModelError, whole_number
+from supersim.core._errors import whole_number
 from supersim.engine.loop._progress import Shown
 from supersim.viz.plots._maps import edges, first_world, frame, limits, tracked
 from supersim.viz.plots._style import MASKED, label, moment, palette_of, ramp, variable
@@ -54,13 +55,9 @@ def animate(
 
 
 def _frames(result: xr.Dataset, values: xr.DataArray, size: int) -> Iterator[Image.Image]:
-    values, palette = (
-        values.transpose("time", "y", "x").sortby("y", ascending=False),
-        palette_of(result),
-    )
-    animals = {
-        name: dict(list(first_world(result, name).groupby("time"))) for name in tracked(result)
-    }
+    values, palette = values.transpose("time", "y", "x"), palette_of(result)
+    values = values.sortby("y", ascending=False)
+    animals = {n: dict(list(first_world(result, n).groupby("time"))) for n in tracked(result)}
     colours = np.array([rgb(c) for c in ramp(palette[str(values.name)], 0.5 if animals else 1.45)])
     low, high = limits(np.array([[one.min(), one.max()] for one in values], float))
     (west, east), (south, north) = edges(values.x), edges(values.y)
@@ -70,14 +67,11 @@ def _frames(result: xr.Dataset, values: xr.DataArray, size: int) -> Iterator[Ima
     scale = f"{low:.3g} to {high:.3g}: {label(values)}".replace("²", "^2").replace("³", "^3")
     for time, one in zip(values.indexes["time"], values, strict=True):
         levels = np.nan_to_num((one.values - low) / (high - low)).clip(0, 1)
-        pixels = np.where(
-            one.notnull().values[..., None], colours[(levels * 255).astype(int)], rgb(MASKED)
-        )
-        cells = Image.fromarray(pixels.astype(np.uint8)).resize(
-            (width, height), Image.Resampling.NEAREST
-        )
+        is_open = one.notnull().values[..., None]
+        pixels = np.where(is_open, colours[(levels * 255).astype(int)], rgb(MASKED))
+        cells = Image.fromarray(pixels.astype(np.uint8))
         image = Image.new("RGB", (max(width, 320), height + _CAPTION), "white")
-        image.paste(cells)
+        image.paste(cells.resize((width, height), Image.Resampling.NEAREST))
         pen, left = ImageDraw.Draw(image), 130.0
         for name, by_time in animals.items():
             for x, y in by_time[time][["x", "y"]].values if time in by_time else ():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from supersim.core.model._model import Model
+from supersim import Model
 from supersim.core.units._units import parse_unit
 from supersim.learned.brains._senses import Around, Nearest, Rays, metres
 from supersim.learned.brains._think import thinker
@@ -30,10 +30,8 @@ def readings(model: Model, species: str, decision: Decision) -> pd.DataFrame:
         for n in range(column, column := column + len(sense.inputs)):
             if not isinstance(sense, Around | Nearest | Rays):
                 unit = parse_unit(units[n])
-                rows[brain.inputs[n]] = (
-                    float(decision.senses[n] / unit.scale),
-                    unit.text * (unit.text != "1"),
-                )
+                value = float(decision.senses[n] / unit.scale)
+                rows[brain.inputs[n]] = value, unit.text * (unit.text != "1")
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="sense"), ["value", "unit"])
 
 
@@ -41,8 +39,9 @@ def surroundings(model: Model, palette: Palette, decisions: list[Decision]) -> A
     """From above, with the animal facing up: what it senses, and the way that it will go."""
     now, layers, column, reach = decisions[0], [], 0, 1.0
 
-    def marks(places: np.ndarray, label: str = "", **style: Any) -> hv.Points:
-        return hv.Points((-places.imag, places.real), label=label).opts(**style)
+    def mark(places: np.ndarray, label: str, colour: str, **style: Any) -> None:
+        points = hv.Points((-places.imag, places.real), label=label)
+        layers.append(points.opts(color=colour, **style))
 
     for sense in now.brain.senses:
         span = slice(column, column := column + len(sense.inputs))
@@ -54,57 +53,31 @@ def surroundings(model: Model, palette: Palette, decisions: list[Decision]) -> A
             levels = ((values - least) / (most - least or 1.0)).clip(0, 1) * 255
             colours = np.take(ramp(palette[sense.source]), levels.astype(int))
             spots = hv.Points((-places.imag, places.real, colours), vdims="shade")
-            layers.append(
-                spots.opts(
-                    color="shade", size=16, line_color=GREY, line_width=0.5, show_legend=False
-                )
-            )
-            layers.append(
-                marks(np.array([np.nan + 0j]), sense.source, color=palette[sense.source], size=12)
-            )
+            outline = {"line_color": GREY, "line_width": 0.5}
+            layers.append(spots.opts(color="shade", size=16, show_legend=False, **outline))
+            mark(np.array([np.nan + 0j]), sense.source, palette[sense.source], size=12)
             reach = max(reach, abs(places).max())
         elif isinstance(sense, Nearest):
             near, ahead, left = values.reshape(-1, 3).T
-            places = np.where(
-                near > 0, (1 - near) * metres(sense.radius) * (ahead + 1j * left), np.nan
-            )
-            layers.append(
-                marks(
-                    places, sense.species, color=palette[sense.species], size=13, marker="diamond"
-                )
-            )
+            places = (1 - near) * metres(sense.radius) * (ahead + 1j * left)
+            places = np.where(near > 0, places, np.nan)
+            mark(places, sense.species, palette[sense.species], size=13, marker="diamond")
             reach = max(reach, metres(sense.radius))
         elif isinstance(sense, Rays):
-            ends = (
-                (1 - values[: sense.number])
-                * metres(sense.length)
-                * np.exp(1j * np.radians(sense._angles))
-            )
-            layers.append(
-                hv.Path([[(0, 0), (-end.imag, end.real)] for end in ends]).opts(
-                    color=GREY, alpha=0.5
-                )
-            )
-            for name, flags in zip(
-                sense.species, values.reshape(-1, sense.number)[1:], strict=True
-            ):
-                layers.append(
-                    marks(np.where(flags > 0, ends, np.nan), name, color=palette[name], size=10)
-                )
+            near, *hits = values.reshape(-1, sense.number)
+            ends = (1 - near) * metres(sense.length) * np.exp(1j * np.radians(sense._angles))
+            rays = hv.Path([[(0, 0), (-end.imag, end.real)] for end in ends])
+            layers.append(rays.opts(color=GREY, alpha=0.5))
+            for name, flags in zip(sense.species, hits, strict=True):
+                mark(np.where(flags > 0, ends, np.nan), name, palette[name], size=10)
             reach = max(reach, metres(sense.length))
     way = _way(model, decisions)
     layers.append(line(-way.imag, way.real, "black", "its way", line_dash="dotted"))
-    layers.append(marks(np.zeros(1, complex), color="black", size=13, marker="triangle"))
+    mark(np.zeros(1, complex), "", "black", size=13, marker="triangle")
     edge = 1.1 * max(reach, abs(way).max())
     size = {"responsive": False, "frame_width": 330, "frame_height": 330, "height": None}
-    return framed(
-        hv.Overlay(layers),
-        "to its right (m)",
-        "ahead (m)",
-        xlim=(-edge, edge),
-        ylim=(-edge, edge),
-        **size,
-    )
+    limits = {"xlim": (-edge, edge), "ylim": (-edge, edge)}
+    return framed(hv.Overlay(layers), "to its right (m)", "ahead (m)", **limits, **size)
 
 
 def chances(decision: Decision) -> Any:

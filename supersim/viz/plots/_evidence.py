@@ -9,9 +9,20 @@ import holoviews as hv
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.inference import Fidelity, Filter, Fit, Hindcast, Validation
-from supersim.viz.plots._figure import BLUE, GREEN, GREY, ORANGE, bands, dots, framed, line
+from supersim.viz.plots._figure import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    area,
+    bands,
+    dots,
+    framed,
+    joined_dots,
+    line,
+)
 from supersim.viz.plots._style import with_unit
 
 #: Figures by the part of a page that they belong in, and then by their titles.
@@ -115,8 +126,7 @@ def _of_hindcast(found: Hindcast) -> Figures:
         own = rows[rows.method == "model"]
         for ahead in sorted({own.ahead.min(), own.ahead.max()}):
             made = own[own.ahead == ahead].drop_duplicates("time").sort_values("time")
-            band = hv.Area((made.time, made.low, made.high), vdims=["y", "upper"])
-            layers = band.opts(color=BLUE, alpha=0.2, line_alpha=0)
+            layers = area(made.time.values, made.low.values, made.high.values, BLUE, 0.2)
             layers *= line(made.time, made["median"], BLUE, "forecast")
             layers *= dots(made.time, made.observed, "black", "observed")
             axis = _axis(made[["low", "high", "observed"]].to_numpy())
@@ -140,9 +150,7 @@ def _of_filter(running: Filter, ahead: str | None) -> Figures:
         found[name] = framed(layers, _time_label(past), name)
     for name in (str(n).removesuffix(".observed") for n in past if str(n).endswith(".observed")):
         seen = _over_places(past[f"{name}.observed"])
-        layers = line(seen.time, seen, "black", line_width=0.6) * dots(
-            seen.time, seen, "black", "observed"
-        )
+        layers = joined_dots(seen.time, seen, "observed")
         if future:
             layers *= bands(_over_places(future[f"{name}.counted"]), "time", ORANGE, "forecast")
         found[f"{name}, as counted"] = framed(layers, _time_label(past), name, **_axis(seen.values))
@@ -153,9 +161,8 @@ def _of_fidelity(found: Fidelity) -> Figures:
     series = {"Differences": _differences(found)}
     for name, values in found.series.items():
         if f"abundance({str(name).replace('.total', '')})" in found.table.index:
-            layers = bands(values[0], "time", BLUE, "reference") * bands(
-                values[1], "time", ORANGE, "candidate"
-            )
+            layers = bands(values[0], "time", BLUE, "reference")
+            layers *= bands(values[1], "time", ORANGE, "candidate")
             across = with_unit("time", found.series.time.units)
             series[str(name)] = framed(layers, across, with_unit(str(name), values.units))
     if found.worst:
@@ -171,14 +178,12 @@ def _differences(found: Fidelity) -> Any:
         reach=found.table[["low", "high"]].abs().max(axis=1) / found.table["margin"],
     )
     rows = rows.sort_values(["is_failed", "reach"])[-_MOST_ROWS:]
-    low, middle, high = (
-        np.clip(rows[k] / rows["margin"], -3, 3) for k in ("low", "difference", "high")
-    )
+    in_margins = (rows[k] / rows["margin"] for k in ("low", "difference", "high"))
+    low, middle, high = (np.clip(values, -3, 3) for values in in_margins)
     y, colours = np.arange(len(rows)), rows["verdict"].map(_VERDICTS)
     layers = hv.VSpan(-1, 1).opts(color=GREY, alpha=0.12, line_alpha=0)
-    layers *= hv.Segments((low, y, high, y, colours), vdims="colour").opts(
-        color="colour", line_width=3
-    )
+    intervals = hv.Segments((low, y, high, y, colours), vdims="colour")
+    layers *= intervals.opts(color="colour", line_width=3)
     layers *= hv.Scatter((middle, y, colours), vdims=["y", "colour"]).opts(color="colour", size=7)
     return framed(
         layers,
@@ -205,9 +210,8 @@ def _surveys(observed: xr.Dataset, simulated: xr.Dataset, *, one_world: bool) ->
         if one_world:  # worlds drift out of step, so their median can hide a cycle
             layers *= line(seen.time, first, ORANGE, "one world", line_width=1)
         layers *= dots(seen.time, seen, "black", "observed")
-        extent = np.append(
-            seen, worlds.quantile([0.05, 0.95], [d for d in worlds.dims if d != "time"])
-        )
+        across = [dim for dim in worlds.dims if dim != "time"]
+        extent = np.append(seen, worlds.quantile([0.05, 0.95], across))
         title = f"{name}, mean over places" if values.ndim > 1 else str(name)
         found[title] = framed(layers, _time_label(observed), str(name), **_axis(extent))
     return found
@@ -216,10 +220,8 @@ def _surveys(observed: xr.Dataset, simulated: xr.Dataset, *, one_world: bool) ->
 def _tracks(observed: xr.DataArray, simulated: xr.DataArray) -> Any:
     """Each from its own first fix."""
     layers, first = [], simulated.values.reshape(-1, *observed.shape)[0]
-    for fixes, colour, label in (
-        (first, BLUE, "one world"),
-        (observed.values, "black", "observed"),
-    ):
+    sides = {"one world": (first, BLUE), "observed": (observed.values, "black")}
+    for label, (fixes, colour) in sides.items():
         tracks = [one[~np.isnan(one[:, 0])] for one in fixes.swapaxes(0, 1)[:_MOST_TRACKS]]
         paths = hv.Path([one - one[0] for one in tracks if len(one)], label=label)
         layers.append(paths.opts(color=colour, alpha=0.6, show_legend=True))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.core.files._overwriting import check_writable
 from supersim.inference import Fidelity, Fit, Hindcast, Validation
 from supersim.viz.plots._evidence import figures
@@ -46,12 +46,6 @@ def report(
             plots |= {section[part][name]: figure for name, figure in drawn.items()}
         sections.append(section)
     name = results[0].model.name if isinstance(results[0], Fit) else results[0].name
-    write_page(
-        path,
-        Path(__file__).with_name("evidence.html"),
-        plots,
-        overwrite,
-        title=title
-        or f"{name} against {'another model' if isinstance(results[0], Fidelity) else 'the data'}",
-        sections=sections,
-    )
+    other = "another model" if isinstance(results[0], Fidelity) else "the data"
+    title, template = title or f"{name} against {other}", Path(__file__).with_name("evidence.html")
+    write_page(path, template, plots, overwrite, title=title, sections=sections)

@@ -35,10 +35,10 @@ def spread(x: np.ndarray, rows: np.ndarray, colour: str, label: str, **style: An
     return [*areas, line(x, median, colour, label, **style)]
 
 
-def area(x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> hv.Area:
+def area(x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, alpha: float = 0.16) -> Any:
     kept = np.isfinite(low) & np.isfinite(high)
     band = hv.Area((x[kept], low[kept], high[kept]), vdims=["y", "upper"])
-    return band.opts(color=colour, alpha=0.16, line_alpha=0)
+    return band.opts(color=colour, alpha=alpha, line_alpha=0)
 
 
 def line(x: Any, y: Any, colour: str, label: str = "", **style: Any) -> hv.Curve:
@@ -51,38 +51,17 @@ def dots(x: Any, y: Any, colour: str, label: str = "", **style: Any) -> hv.Scatt
     return points.opts(color=colour, size=6, tools=["hover"], **style)
 
 
+def joined_dots(x: Any, y: Any, label: str, width: float = 0.6) -> hv.Overlay:
+    """Observations, on a thin black line."""
+    return line(x, y, "black", line_width=width) * dots(x, y, "black", label)
+
+
 def framed(plot: Any, x: str, y: str, **options: Any) -> Any:
     """A plot with labelled axes, as wide as the place that it is given."""
     usual = {"height": 280, "legend_position": "top", "responsive": True, "toolbar": None}
     return hv.Overlay([plot]).opts(
         xlabel=x, ylabel=y, active_tools=[], hooks=[_tidy], **usual | options
     )
-
-
-def grid_map(values: xr.DataArray, title: str, colours: str, top: float, key: bool) -> hv.Image:
-    """A map in kilometres, coloured from 0 to `top`."""
-    image = hv.Image((values.x.values / 1000, values.y.values / 1000, values.values))
-    return image.opts(
-        title=title,
-        cmap=colours,
-        clim=(0, top),
-        colorbar=key,
-        frame_width=150,
-        frame_height=150,
-        xaxis=None,
-        yaxis=None,
-        toolbar=None,
-        tools=["hover"],
-        active_tools=[],
-        fontsize={"title": "9pt"},
-        colorbar_opts={"width": 10},
-        clabel="",
-        hooks=[_fit_to_frame],
-    )
-
-
-def _fit_to_frame(plot: Any, element: Any) -> None:
-    plot.state.sizing_mode = None
 
 
 def _tidy(plot: Any, element: Any) -> None:

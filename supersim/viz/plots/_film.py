@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from supersim import Model, ModelError, Simulation
 from supersim.core._colours import COLOURS
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._model import Model
+from supersim.core._errors import suggest, whole_number
 from supersim.core.units._units import time_unit
-from supersim.drawing._camera import Camera, check_view
+from supersim.drawing._camera import check_view
 from supersim.drawing._scene import species_in
-from supersim.drawing._scenery import Scenery
-from supersim.engine._simulation import Simulation
 from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import with_a_step
-from supersim.learned.renderer._renderer import Renderer
-from supersim.scenarios._renderers import renderer as shipped_renderer
+from supersim.render import Camera, Renderer, Scenery
+from supersim.scenarios import renderer as shipped_renderer
 from supersim.viz.plots._style import moment
 from supersim.viz.plots._video import reserved_film, with_progress, write_film
 
@@ -81,11 +80,8 @@ def film(
         raise ModelError("The classical renderer has no weights. Choose diffusion or student.")
     learned = Renderer.load(weights) if isinstance(weights, str | Path) else weights
     if learned is None and renderer != "classical":
-        try:
-            learned = shipped_renderer(model, view)
-        except ModelError as lack:
-            warnings.warn(f"{lack} The classical renderer draws it meanwhile.", stacklevel=2)
-            renderer = "classical"
+        learned = shipped(model, view, lambda text: warnings.warn(text, stacklevel=4))
+        renderer = renderer if learned else "classical"
     options: dict[str, Any] = {"follow": follow, "size": size, "span": span, "scenery": scenery}
     if per_step is None:
         per_step = 1 if view == "top" and follow is None else 4
@@ -96,6 +92,15 @@ def film(
         images = (_captioned(shot.values[0], camera, label) for shot in shots)
         write_film(with_progress(images, model.name, frames, progress), path, fps, overwrite)
     return live.seed
+
+
+def shipped(model: Model, view: str, warn: Callable[[str], None]) -> Renderer | None:
+    """The renderer that comes with a scenario. If there is none, it warns."""
+    try:
+        return shipped_renderer(model, view)
+    except ModelError as lack:
+        warn(f"{lack} The classical renderer draws it meanwhile.")
+        return None
 
 
 def counters(camera: Camera) -> list[tuple[str, str]]:
@@ -118,9 +123,8 @@ def counters(camera: Camera) -> list[tuple[str, str]]:
 def _captioned(pixels: np.ndarray, camera: Camera, label: str) -> Image.Image:
     rows, columns = pixels.shape[:2]
     # A video needs even sides.
-    image = Image.new(
-        "RGB", (max(columns + columns % 2, 256), rows + rows % 2 + 2 * _LINE), "white"
-    )
+    size = max(columns + columns % 2, 256), rows + rows % 2 + 2 * _LINE
+    image = Image.new("RGB", size, "white")
     image.paste(Image.fromarray(pixels))
     pen, font, left = ImageDraw.Draw(image), ImageFont.load_default(13), 5.0
     for words, colour in counters(camera):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import holoviews as hv
@@ -11,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.viz.plots._series import setting
+from supersim import ModelError
+from supersim.core._errors import suggest, whole_number
+from supersim.viz.plots._series import selections, setting
 from supersim.viz.plots._style import MASKED, label, moment, palette_of, ramp, shade, variable
 
 _MOST_MAPS = 12
@@ -38,7 +38,7 @@ def map(result: xr.Dataset, name: str) -> Any:
         words += [f"mean of {n} worlds"] if (n := values.sizes["replicate"]) > 1 else []
         values = values.mean("replicate", keep_attrs=True)
     dims = [dim for dim in values.dims if dim not in ("y", "x")]
-    choices = list(itertools.product(*(range(values.sizes[dim]) for dim in dims)))
+    choices = selections(values, dims)
     if len(choices) > _MOST_MAPS:
         raise ModelError(
             f"{name} would need {len(choices)} maps, along {dims}. Select at most {_MOST_MAPS}."
@@ -47,7 +47,7 @@ def map(result: xr.Dataset, name: str) -> Any:
     width, height = frame(east - west, north - south, 340 if len(choices) == 1 else 220)
     images: list[Any] = []
     for choice in choices:
-        own = values.isel(dict(zip(dims, choice, strict=True))).transpose("y", "x")
+        own = values.isel(choice).transpose("y", "x")
         image = hv.Image(
             own.sortby("y", ascending=False).values,
             bounds=(west, south, east, north),
@@ -111,12 +111,8 @@ def tracks(
 def first_world(result: xr.Dataset, species: str) -> pd.DataFrame:
     """A species' fixes in the first world that the result has, within its times and its depth."""
     prefix = f"{species}.tracks."
-    columns = {
-        str(n).removeprefix(prefix): v.values
-        for n, v in result.items()
-        if str(n).startswith(prefix)
-    }
-    fixes = pd.DataFrame(columns)
+    names = [str(name) for name in result if str(name).startswith(prefix)]
+    fixes = pd.DataFrame({name.removeprefix(prefix): result[name].values for name in names})
     for name in [name for name in fixes if name in result.coords and name not in ("time", *"xyz")]:
         fixes = fixes[fixes[name] == result[name].values.flat[0]]
     if "time" in result.dims:
@@ -132,11 +128,8 @@ def tracked(result: xr.Dataset) -> list[str]:
 
 
 def edges(centres: xr.DataArray) -> tuple[float, float]:
-    side = (
-        np.ptp(centres.values) / (centres.size - 1)
-        if centres.size > 1
-        else centres.attrs.get("cell_size", 1)
-    )
+    n = centres.size
+    side = np.ptp(centres.values) / (n - 1) if n > 1 else centres.attrs.get("cell_size", 1)
     return float(centres.min() - side / 2), float(centres.max() + side / 2)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,7 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, whole_number
+from supersim import ModelError
+from supersim.core._errors import whole_number
 from supersim.core.units._units import YEAR
 from supersim.io.tables._mixed import refuse_mixed
 from supersim.io.tables._names import bare
@@ -39,11 +39,8 @@ def series(
             column for each name.
     """
     if names is None:
-        names = [
-            str(name)
-            for name in getattr(result, "data_vars", ())
-            if str(name).count(".") == 1 and str(name).endswith(".total")
-        ][:6] or [""]
+        known = map(str, getattr(result, "data_vars", ()))
+        names = [name for name in known if name.partition(".")[2] == "total"][:6]
     wanted, plots = [names] if isinstance(names, str) else list(names) or [""], []
     counts = _counts_of(wanted, observed)
     for name in wanted:
@@ -59,8 +56,13 @@ def series(
                     f"{across!r}. Index them by that."
                 )
             layers.append(dots(times, counts[name].values, "#111111", "observed"))
-        plots.append(_framed(layers, across, label(values), **_height(len(wanted))))
-    return plots[0] if len(plots) == 1 else _column(plots)
+        plots.append(
+            _framed(layers, across, label(values), height=280 if len(wanted) == 1 else 200)
+        )
+    if len(plots) == 1:
+        return plots[0]
+    column = hv.Layout(plots).cols(1)
+    return column.opts(shared_axes=False, toolbar=None, sizing_mode="stretch_width")
 
 
 def phase_plane(result: xr.Dataset, x: str, y: str, *, replicates: int = 3) -> Any:
@@ -73,15 +75,13 @@ def phase_plane(result: xr.Dataset, x: str, y: str, *, replicates: int = 3) -> A
     """
     first, second = variable(result, x, "time"), variable(result, y, "time")
     layers, replicates = [], whole_number(replicates, "replicates", 1)
-    for (name, across, style), (_, up, _) in zip(
+    for (name, across, (colour, dash)), (_, up, _) in zip(
         *(groups(values, "time", palette_of(result)[y]) for values in (first, second)), strict=True
     ):
         paths = list(zip(across[:replicates], up[:replicates], strict=True))
         joined = [np.concatenate([np.r_[path[k], np.nan] for path in paths]) for k in (0, 1)]
-        layers.append(
-            line(joined[0], joined[1], style[0], name, line_dash=style[1], line_width=1.2)
-        )
-        layers.append(dots(across[:replicates, 0], up[:replicates, 0], style[0]))
+        layers.append(line(joined[0], joined[1], colour, name, line_dash=dash, line_width=1.2))
+        layers.append(dots(across[:replicates, 0], up[:replicates, 0], colour))
     return _framed(layers, label(first), label(second), height=360)
 
 
@@ -122,10 +122,8 @@ def intervals(
     (x, across), layers = time_axis(estimate.time), []
     parts = (groups(estimate[key], "time", colour, styles_from) for key in (centre, "low", "high"))
     for (group, middle, style), (_, low, _), (_, high, _) in zip(*parts, strict=True):
-        layers += [
-            area(x, low[0], high[0], style[0]),
-            line(x, middle[0], style[0], group, line_dash=style[1]),
-        ]
+        layers.append(area(x, low[0], high[0], style[0]))
+        layers.append(line(x, middle[0], style[0], group, line_dash=style[1]))
     return _framed(layers, across, name)
 
 
@@ -142,7 +140,7 @@ def groups(
 ) -> Iterator[tuple[str, np.ndarray, tuple[str, str]]]:
     """For each variant and swept value: its name, a row for each world, its shade and its dash."""
     dims = [dim for dim in values.dims if dim != along and dim not in _POOLED]
-    choices = list(itertools.product(*(range(values.sizes[dim]) for dim in dims)))
+    choices = selections(values, dims)
     if len(choices) > _MOST_GROUPS:
         raise ModelError(
             f"{values.name} would need {len(choices)} lines, along {', '.join(map(str, dims))}. "
@@ -150,13 +148,16 @@ def groups(
         )
     depths = np.linspace(0.65, 1.55, styles) if (styles := len(choices) + skipped) > 1 else [1]
     for number, choice in enumerate(choices, skipped):
-        own = values.isel(dict(zip(dims, choice, strict=True)))
+        own = values.isel(choice)
         name = ", ".join(setting(own[dim]) for dim in dims)
-        yield (
-            name,
-            rows_of(own, along),
-            (shade(colour, depths[number]), _DASHES[number % len(_DASHES)]),
-        )
+        style = shade(colour, depths[number]), _DASHES[number % len(_DASHES)]
+        yield name, rows_of(own, along), style
+
+
+def selections(values: xr.DataArray, dims: list[Any]) -> list[dict[Any, int]]:
+    """Every combination of places along these dimensions."""
+    shape = [values.sizes[dim] for dim in dims]
+    return [dict(zip(dims, at, strict=True)) for at in np.ndindex(*shape)]
 
 
 def setting(coordinate: xr.DataArray) -> str:
@@ -186,13 +187,3 @@ def _framed(layers: list[Any], x: str, y: str, **options: Any) -> Any:
     """HoloViews gives one range to all axes of the same name, so each is named for what it is."""
     up = y + " " * (x == y)
     return framed(hv.Overlay(layers).redim(x=x, y=up, upper=f"{y}, upper"), x, y, **options)
-
-
-def _height(plots: int) -> dict[str, int]:
-    return {"height": 280 if plots == 1 else 200}
-
-
-def _column(plots: list[Any]) -> hv.Layout:
-    return (
-        hv.Layout(plots).cols(1).opts(shared_axes=False, toolbar=None, sizing_mode="stretch_width")
-    )

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from supersim import ModelError
 from supersim.core._colours import COLOURS, rgb
-from supersim.core._errors import ModelError, suggest
+from supersim.core._errors import suggest
 
 MASKED = "#C8C8C8"
 
@@ -61,11 +62,8 @@ def ramp(colour: str, deepest: float = 1.45) -> list[str]:
 def with_unit(name: str, unit: str | None) -> str:
     shown = (unit or "").replace("^2", "²").replace("^3", "³")
     shown = shown.replace("delta_degC", "°C").replace("degC", "°C")
-    return (
-        name
-        if shown in ("", "1")
-        else f"{name} ({shown.replace('1/', 'per ', shown.startswith('1/'))})"
-    )
+    shown = shown.replace("1/", "per ", shown.startswith("1/"))
+    return name if shown in ("", "1") else f"{name} ({shown})"
 
 
 def label(values: xr.DataArray) -> str:
@@ -76,9 +74,13 @@ def time_axis(time: xr.DataArray) -> tuple[np.ndarray, str]:
     """Values that a plot can take, and their label. Dates of other calendars become years."""
     if time.dtype.kind == "O":
         return np.asarray(time.dt.decimal_year), "year"
-    return time.values, "date" if time.dtype.kind == "M" else with_unit(
-        "time", time.attrs.get("units")
-    )
+    is_date = time.dtype.kind == "M"
+    return time.values, "date" if is_date else with_unit("time", time.attrs.get("units"))
+
+
+def as_numbers(axis: np.ndarray) -> np.ndarray:
+    """The values of a time axis as a browser takes them, with dates in milliseconds."""
+    return axis.astype("datetime64[ms]").astype(float) if axis.dtype.kind == "M" else axis
 
 
 def moment(time: xr.DataArray) -> str:
@@ -92,11 +94,8 @@ def variable(result: Any, name: str, *dims: str) -> xr.DataArray:
     """A variable that has `dims`. "hare" stands for its total, or for a map its density."""
     if not isinstance(result, xr.Dataset):
         raise ModelError(f"Expected a whole result of ss.run, but got a {type(result).__name__}.")
-    known = [
-        str(n)
-        for n, v in result.items()
-        if set(dims) <= set(v.dims) and ("x" in v.dims) == ("x" in dims)
-    ]
+    sizes = {str(n): v.sizes for n, v in result.items() if set(dims) <= set(v.dims)}
+    known = [n for n, own in sizes.items() if ("x" in own) == ("x" in dims)]
     for full in (name, f"{name}.total", f"{name}.density"):
         if full in known:
             if not result[full].size:

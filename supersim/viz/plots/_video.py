@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from supersim.core._errors import ModelError, need_extra
+from supersim import ModelError
+from supersim.core._errors import need_extra
 from supersim.core.files._overwriting import FileKind, check_writable, marked_by, reserved, writing
 from supersim.engine.loop._progress import Progress, Shown
 

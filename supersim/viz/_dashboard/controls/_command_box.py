@@ -6,9 +6,9 @@ from typing import Any
 
 import panel as pn
 
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._player import Player
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE, heading
 from supersim.viz._dashboard.world._commands import Commands, example
 from supersim.words._tokens import MOST_CHARACTERS
 
@@ -18,7 +18,7 @@ def command_box(session: Session, player: Player) -> pn.Column:
         placeholder=example(session.model),
         max_length=MOST_CHARACTERS,
         css_classes=["command"],
-        **WIDE,
+        **ui.WIDE,
     )
 
     def entered(_: Any) -> None:
@@ -27,4 +27,4 @@ def command_box(session: Session, player: Player) -> pn.Column:
             player.do(lambda world: Commands(world).run(words), session.notify)
 
     box.param.watch(entered, "enter_pressed")
-    return pn.Column(heading("Say what happens, and press Enter"), box, **WIDE)
+    return pn.Column(ui.heading("Say what happens, and press Enter"), box, **ui.WIDE)

@@ -11,9 +11,9 @@ from typing import Any
 
 import panel as pn
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE, button
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 #: A job's share of the cores. The rest are for the pages.
@@ -31,17 +31,18 @@ class Job:
     def __init__(self, session: Session, name: str, actions: dict[str, Callable[[], Any]]) -> None:
         self._session, self._name, self._is_cancelled = session, name, False
         self._begun = self._shown = 0.0
-        self._starters = [button(*action, is_main=True, **WIDE) for action in actions.items()]
-        self._cancel = button("Cancel", self._stop, disabled=True, **WIDE)
-        self._bar = pn.indicators.Progress(value=0, max=100, active=False, height=8, **WIDE)
-        self.panel = pn.Column(pn.Row(*self._starters, self._cancel, **WIDE), self._bar, **WIDE)
+        self._starters = [ui.button(*action, is_main=True) for action in actions.items()]
+        self._cancel = ui.button("Cancel", self._stop, disabled=True)
+        self._bar = pn.indicators.Progress(value=0, max=100, active=False, height=8, **ui.WIDE)
+        self.panel = pn.Column(
+            pn.Row(*self._starters, self._cancel, **ui.WIDE), self._bar, **ui.WIDE
+        )
 
     def start(self, work: Callable[[], Any], then: Callable[[Any], Any]) -> None:
         """`work` must call `check` often."""
         if not self._cancel.disabled:
-            self._session.notify(
-                f"The last {self._name} is still running. Wait for it, or cancel it.",
-                is_warning=True,
+            self._session.warn(
+                f"The last {self._name} is still running. Wait for it, or cancel it."
             )
             return
 
@@ -77,7 +78,7 @@ class Job:
         if now - self._begun > 60 * minutes:
             raise _StoppedError(
                 f"The {self._name} was stopped after the {minutes:g} minutes that it may take "
-                "here. For longer, take the scenario file home."
+                "here. For longer, download the scenario file."
             )
         if share is not None and now - self._shown > 0.4:
             self._shown = now

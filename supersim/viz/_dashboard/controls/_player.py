@@ -14,14 +14,14 @@ from supersim.viz._dashboard.world._scene import DisplaySettings
 from supersim.viz._dashboard.world._world import LiveWorld
 
 _INTERVAL = 1 / 30  # seconds between frames, at the least
-_LONGEST = 0.1  # seconds of stepping for one frame, so that a poke never waits long
+_LONGEST = 0.1  # seconds of stepping for one frame, so that an intervention never waits long
 _AHEAD = 2  # frames that may be on their way
 #: What the screen draws, and any news for the visitor.
 Frame = tuple[dict[str, Any], str]
 
 
 class Player:
-    """The world is touched only on the worker "world", and the rest only on the page's own thread.
+    """The world is touched only by the worker "world", and the rest only on the page's own thread.
 
     A browser says when it has drawn a frame. So a slow one is not flooded, and the world of a
     hidden or closed page stands still.
@@ -64,7 +64,7 @@ class Player:
 
         def done(outcome: tuple[Any, Frame] | None) -> None:
             if outcome is None:
-                self._session.notify("There is no world. Press Reset.", is_warning=True)
+                self._session.warn("There is no world. Press Reset.")
                 return
             if then:
                 then(outcome[0])
@@ -130,7 +130,7 @@ class Player:
             self._session.notify(self._reports.popleft())
         if frame[1]:
             self.pause()
-            self._session.notify(frame[1], is_warning=True)
+            self._session.warn(frame[1])
 
     def _frame(self) -> Frame:
         assert self.world is not None

@@ -1,4 +1,4 @@
-"""The models that a visitor may hold theirs to."""
+"""The models that a visitor may compare theirs with."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-import panel as pn
-
-from supersim import scenarios
-from supersim.core.model._model import Model
+from supersim import Model, scenarios
 from supersim.scenarios._catalogue import built_in, choices
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE
 
 
 def references(session: Session) -> dict[str, Callable[[], Model]]:
@@ -30,6 +27,4 @@ def references(session: Session) -> dict[str, Callable[[], Model]]:
 def reference_chooser(names: Iterable[str], css_class: str, first: int = 0) -> Any:
     names = list(names)
     value = names[min(first, len(names) - 1)]
-    return pn.widgets.Select(
-        label="Reference", options=names, value=value, css_classes=[css_class], **WIDE
-    )
+    return ui.select("Reference", names, css_class, value=value)

@@ -14,14 +14,21 @@ import numpy as np
 import param
 from panel.reactive import ReactiveHTML
 
+from supersim import Grid, Model
 from supersim.core._colours import rgb
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field
 from supersim.drawing._scene import species_in
 from supersim.viz._dashboard.world._scene import DisplaySettings, MapLayers, length, scene
-from supersim.viz._dashboard.world._world import LiveWorld
+from supersim.viz._dashboard.world._world import LiveWorld, animal_name
 from supersim.viz.plots._maps import limits
-from supersim.viz.plots._style import MASKED, Palette, moment, ramp, time_axis, with_unit
+from supersim.viz.plots._style import (
+    MASKED,
+    Palette,
+    as_numbers,
+    moment,
+    ramp,
+    time_axis,
+    with_unit,
+)
 
 _GLYPHS, _INK = "●▲■◆▼", "#222222"
 _POINTS, _TRAIL = 400, 40
@@ -64,19 +71,14 @@ class FrameBuilder:
         end = 50 * 1.5 ** max(0, math.ceil(math.log((world.steps + 1) / 50, 1.5)))
         times = world.times(np.r_[steps, end])
         x, across = time_axis(times)
-        x = x.astype("datetime64[ms]").astype(float) if x.dtype.kind == "M" else x
+        x = as_numbers(x)
         plots, outputs = [], world.main.outputs
         for name in display.series:
             column = list(outputs).index(name)
             lines = [branch.history[steps, column] for branch in world.branches.values()]
-            plots.append(
-                {
-                    "label": with_unit(name.removesuffix(".total"), outputs[name].unit.text),
-                    "colour": self._palette[name],
-                    "span": _rounded(*limits(np.concatenate(lines))),
-                    "lines": lines,
-                }
-            )
+            label = with_unit(name.removesuffix(".total"), outputs[name].unit.text)
+            colour, span = self._palette[name], _rounded(*limits(np.concatenate(lines)))
+            plots.append({"label": label, "colour": colour, "span": span, "lines": lines})
         scenes = {n: scene(b.batch, display) for n, b in world.branches.items() if self._model.grid}
         return {
             "step": world.steps,
@@ -97,47 +99,28 @@ class FrameBuilder:
             for name, density in one.densities.items():
                 tint = np.c_[np.tile(rgb(self._palette[name]), (256, 1)), np.linspace(0, 170, 256)]
                 layers.append(_layer(255 * density, _packed(tint)))
-            dots = [
-                {
-                    "shape": self._species.index(name),
-                    "colour": int(_packed(np.r_[rgb(self._palette[name]), 255])[0]),
-                }
-                | {
-                    a: (65535 * at / length(grid, a)).astype(np.uint16)
-                    for a, at in zip("xy", places, strict=True)
-                }
-                for name, places in one.dots.items()
-            ]
+            dots = [self._dots(name, places, grid) for name, places in one.dots.items()]
             title = f"{branch.capitalize()} your changes" * (len(scenes) > 1)
-            drawn.append(
-                {
-                    "title": title,
-                    "layers": layers,
-                    "dots": dots,
-                    "trail": self._trail(branch, one, display),
-                }
-            )
+            trail = self._trail(branch, one, display)
+            drawn.append({"title": title, "layers": layers, "dots": dots, "trail": trail})
         extent = [*grid.origin[:2], *(length(grid, axis) for axis in "xy")]
         unit, scale = ("km", 1000) if max(extent[2:]) >= 5000 else ("m", 1)
         label = with_unit(ground, self._model._recordable[ground].unit.text) if ground else ""
-        about = {
-            "extent": [side / scale for side in extent],
-            "unit": unit,
-            "span": span,
-            "label": label,
-        }
-        return {"scenes": drawn, "map": about}
+        about = {"extent": [side / scale for side in extent], "unit": unit}
+        return {"scenes": drawn, "map": about | {"span": span, "label": label}}
+
+    def _dots(self, species: str, places: tuple[Any, Any], grid: Grid) -> dict[str, Any]:
+        colour = int(_packed(np.r_[rgb(self._palette[species]), 255])[0])
+        shares = (65535 * at / length(grid, axis) for axis, at in zip("xy", places, strict=True))
+        x, y = (own.astype(np.uint16) for own in shares)
+        return {"shape": self._species.index(species), "colour": colour, "x": x, "y": y}
 
     def _span(self, ground: str, images: list[np.ndarray]) -> tuple[float, float]:
         """The field's bounds, or else all that it has shown since the start."""
         item = self._model.state.get(ground)
-        if (
-            isinstance(item, Field)
-            and item.low is not None
-            and item.high is not None
-            and item.high > item.low
-        ):
-            return float(item.low), float(item.high)
+        low, high = getattr(item, "low", None), getattr(item, "high", None)
+        if low is not None and high is not None and high > low:
+            return float(low), float(high)
         values = np.concatenate([*(image.ravel() for image in images), self._seen.get(ground, ())])
         if (present := values[np.isfinite(values)]).size:
             self._seen[ground] = present.min(), present.max()
@@ -159,10 +142,8 @@ class FrameBuilder:
     def _words(
         self, time: str, world: LiveWorld, display: DisplaySettings, main: MapLayers | None
     ) -> list[list[str]]:
-        words, totals = (
-            [[time, _INK]],
-            dict(zip(world.main.outputs, world.main.history[-1], strict=True)),
-        )
+        words = [[time, _INK]]
+        totals = dict(zip(world.main.outputs, world.main.history[-1], strict=True))
         for number, name in enumerate(self._species):
             mark = "▒" if main and name in main.densities else _GLYPHS[number % len(_GLYPHS)]
             count = f"{totals[f'{name}.total']:,.0f}".replace("nan", "unknown")
@@ -170,23 +151,16 @@ class FrameBuilder:
         if display.followed and main:
             species: Any = self._model.state[display.followed[0]]
             units = dict.fromkeys("xyz", "m") | {name: t.unit for name, t in species.traits.items()}
-            traits = [
-                f"{with_unit(n, units.get(n))} {_shown(v)}"
-                for n, v in (main.followed or {}).items()
-            ]
-            about = ",  ".join(traits) or "has died"
-            words.append(
-                [f"\n○ {species.name} {display.followed[1] % 16**6:06x}:  {about}", "#555555"]
-            )
+            traits = (main.followed or {}).items()
+            about = ",  ".join(f"{with_unit(n, units.get(n))} {_shown(v)}" for n, v in traits)
+            name = animal_name(*display.followed)
+            words.append([f"\n○ {name}:  {about or 'has died'}", "#555555"])
         return words
 
 
 def _layer(levels: np.ndarray, colours: np.ndarray) -> dict[str, Any]:
-    return {
-        "levels": levels[::-1].astype(np.uint8).ravel(),
-        "shape": levels.shape,
-        "colours": colours,
-    }
+    pixels = levels[::-1].astype(np.uint8).ravel()
+    return {"levels": pixels, "shape": levels.shape, "colours": colours}
 
 
 @cache

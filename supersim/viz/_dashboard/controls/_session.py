@@ -1,4 +1,4 @@
-"""One visitor's stay: their model, their background work, and what they are told."""
+"""One visitor's session: their model, their background jobs, and their notices."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ import panel as pn
 import param
 from panel.io.document import schedule_write_events
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim import Model, ModelError
 from supersim.io.models._references import described
 from supersim.viz.plots._style import Palette
 
 _LOG = logging.getLogger("supersim")
+WARNING = "background:#FBEBDD;color:#7A2E00"
 _FLUSH = 0.25  # seconds
 
 
@@ -50,11 +50,11 @@ class Session(param.Parameterized):
         )
         #: The table of the counts as it was written, if it holds the places of their sites.
         self.sites: Any = None
-        #: Models to hold this one to, by name.
+        #: Models to compare this one with, by name.
         self.references: dict[str, Model] = {}
         #: Those that the visitor's host trained, by their view.
         self.renderers: dict[str, Any] = {}
-        #: For a view to offer others what it can do, by name.
+        #: What each view shares with the others, by name.
         self.shared: dict[str, Any] = {}
         #: The page, once it is laid out.
         self.root: pn.viewable.Viewable = self.notice
@@ -73,8 +73,10 @@ class Session(param.Parameterized):
             schedule_write_events(self._document, [], [])
             self._loop.call_later(_FLUSH, self._flush)
 
-    def notify(self, text: str, *, is_warning: bool = False) -> None:
-        look = "background:#FBEBDD;color:#7A2E00" if is_warning else "color:#444"
+    def warn(self, text: str) -> None:
+        self.notify(text, WARNING)
+
+    def notify(self, text: str, look: str = "color:#444") -> None:
         self.notice.object = (
             f'<div role="status" style="{look};padding:3px 10px;border-radius:6px;line-height:17px;'
             f'max-height:34px;overflow:auto">{html.escape(text)}</div>'
@@ -88,12 +90,12 @@ class Session(param.Parameterized):
         worker: str = "world",
         failed: Callable[[], Any] | None = None,
     ) -> None:
-        """Do a job on a thread, in order within its worker, and hand its result to `then`.
+        """Do a job on a thread, in order within its `worker`, and hand its result to `then`.
 
         An error becomes a message, and the page goes on working.
         """
 
-        def report_error(error: Exception) -> None:
+        def fail(error: Exception) -> None:
             if failed:
                 failed()
             self.report_error(error)
@@ -102,7 +104,7 @@ class Session(param.Parameterized):
             try:
                 outcome = job()
             except Exception as error:
-                self.call_soon(report_error, error)
+                self.call_soon(fail, error)
             else:
                 if then:
                     self.call_soon(then, outcome)
@@ -111,6 +113,10 @@ class Session(param.Parameterized):
             if worker not in self._workers:
                 self._workers[worker] = ThreadPoolExecutor(1, f"supersim-{worker}")
             self._workers[worker].submit(run)
+
+    def fill(self, column: pn.Column, make: Callable[[], list[Any]]) -> None:
+        """Replace what a column holds with parts that are made in the background."""
+        self.submit(make, lambda parts: column.param.update(objects=parts), worker="plots")
 
     def call_soon(self, change: Callable[..., Any], *arguments: Any) -> None:
         """Change the page, from any thread."""
@@ -141,12 +147,10 @@ class Session(param.Parameterized):
 
     def report_error(self, error: Exception) -> None:
         if isinstance(error, ModelError | MemoryError):
-            self.notify(str(error), is_warning=True)
+            self.warn(str(error))
         else:
             _LOG.error("The dashboard met an error.", exc_info=error)
-            self.notify(
-                f"That failed, with a {type(error).__name__}. The log has more.", is_warning=True
-            )
+            self.warn(f"That failed, with a {type(error).__name__}. The log has more.")
 
     def close(self) -> None:
         """Stop all work. What is under way sees `is_open`, and ends at its next step."""

@@ -8,12 +8,11 @@ from typing import Any
 
 import panel as pn
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._parameter import Parameter
+from supersim import Model, ModelError, Parameter
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._player import Player
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE, on_change
+from supersim.viz._dashboard.world._world import numeric_parameters
 from supersim.viz.plots._style import with_unit
 
 _AT_START = "At the start"
@@ -25,10 +24,10 @@ class Sliders:
 
     def __init__(self, session: Session, player: Player) -> None:
         self._session, self._player, self._groups = session, player, _grouped(session.model)
-        self._group = pn.widgets.Select(options=list(self._groups), css_classes=["group"], **WIDE)
-        self._rows = pn.Column(**WIDE)
-        self.panel = pn.Column(self._group, self._rows, visible=bool(self._groups), **WIDE)
-        on_change(self.fill, self._group)
+        self._group = ui.select("", list(self._groups), "group")
+        self._rows = pn.Column(**ui.WIDE)
+        self.panel = pn.Column(self._group, self._rows, visible=bool(self._groups), **ui.WIDE)
+        ui.on_change(self.fill, self._group)
         self.fill()
 
     def fill(self) -> None:
@@ -45,7 +44,7 @@ class Sliders:
             show_value=False,
             tooltips=False,
             margin=(4, 4, 0, 12),
-            **WIDE,
+            **ui.WIDE,
         )
         box: Any = pn.widgets.FloatInput(
             value=declared.value, step=step, width=88, margin=(0, 10, 0, 8)
@@ -64,14 +63,18 @@ class Sliders:
                 start=min(slider.start, box.value), end=max(slider.end, box.value), value=box.value
             )
 
-        on_change(typed, box)
+        ui.on_change(typed, box)
         slider.param.watch(
             lambda e: box.param.update(value=float(f"{e.new:.10g}")), "value_throttled"
         )
         title, words = (html.escape(t) for t in (declared.doc, with_unit(name, declared.unit)))
-        label = pn.pane.HTML(f'<span title="{title}">{words}</span>', margin=(3, 10, 0, 10), **WIDE)
+        label = pn.pane.HTML(
+            f'<span title="{title}">{words}</span>', margin=(3, 10, 0, 10), **ui.WIDE
+        )
         kind = "".join(c if c.isalnum() else "-" for c in name)
-        return pn.Column(label, pn.Row(slider, box, **WIDE), css_classes=[f"slider-{kind}"], **WIDE)
+        return pn.Column(
+            label, pn.Row(slider, box, **ui.WIDE), css_classes=[f"slider-{kind}"], **ui.WIDE
+        )
 
     def _set(self, name: str, value: float) -> None:
         session = self._session
@@ -91,16 +94,12 @@ def span_of(declared: Parameter) -> tuple[float, float, float]:
     value, floor = declared.value, declared.low if declared.above is None else declared.above
     reach = 4 * abs(value) or 1.0
     low = floor if floor is not None else 0.0 if value > 0 else -reach
-    high = (
-        declared.high if declared.high is not None else max(reach if value >= 0 else 0, low + reach)
-    )
+    high = max(reach if value >= 0 else 0, low + reach) if declared.high is None else declared.high
     step = 10.0 ** math.floor(math.log10((high - low or 1) / 50))
     step = max(step, 1.0) if declared.whole else step
-    return (
-        low + step * (declared.above is not None),
-        high if declared.high is not None and high > low else max(high, low + 2 * step),
-        step,
-    )
+    if declared.high is None or high <= low:
+        high = max(high, low + 2 * step)
+    return low + step * (declared.above is not None), high, step
 
 
 def _grouped(model: Model) -> dict[str, list[str]]:
@@ -110,7 +109,7 @@ def _grouped(model: Model) -> dict[str, list[str]]:
         if p.when != "start" or p._is_pulse
         for n in model._keywords[p.name].values()
     }
-    numbers = [name for name, p in model.parameters.items() if not isinstance(p.value, str)]
+    numbers = numeric_parameters(model)
     live = [name for name in numbers if name in running]
     groups: dict[str, Any] = {}
     for name in live:

@@ -11,28 +11,22 @@ import pandas as pd
 import panel as pn
 import xarray as xr
 
-import supersim as ss
-from supersim.core._errors import ModelError
-from supersim.core.units._units import parse_unit, seconds, time_unit
+from supersim import Model, ModelError, io
+from supersim.core.units._units import parse_unit, time_unit
 from supersim.io.counts._read import load_counts
 from supersim.io.tables._names import bare, first_known
-from supersim.surveys._clock import DataClock, clock_for, plain_times
+from supersim.surveys._clock import DataClock, clock_for, longest_lead, plain_times
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import (
-    WIDE,
-    beside,
-    button,
-    heading,
-    on_change,
-    plot,
-    text,
-    upload,
-)
 from supersim.viz._dashboard.world._world import plain_outputs
 from supersim.viz.plots._series import series
 
 _AUTO = {"automatic": ""}
 _MOST_POINTS = 5000
+_INTRODUCTION = (
+    "Upload a table of counts, as CSV, text or Excel: long, wide, or with years as columns. It is "
+    "shown over the worlds of your last experiment."
+)
 
 
 class CompareView:
@@ -43,10 +37,7 @@ class CompareView:
         self._counts: pd.DataFrame | None = None
 
         def choice(name: str, options: Any = _AUTO) -> Any:
-            kind = name.lower().replace(" ", "-")
-            return pn.widgets.Select(
-                label=name, options=options, width=120, margin=(2, 10), css_classes=[kind]
-            )
+            return ui.select(name, options, name.lower().replace(" ", "-"), **ui.HALF)
 
         self._columns = {
             "time": choice("Time column"),
@@ -63,29 +54,20 @@ class CompareView:
         counted = [f"{o.of or name}.total" for name, o in session.model.observations.items()]
         outputs = sorted(plain_outputs(session.model), key=lambda name: name not in counted)
         self._series, self._output = choice("Counts of", []), choice("Against", outputs)
-        self._scale = pn.widgets.FloatInput(
-            label="Scale the dots by", value=1, width=120, margin=(2, 10)
-        )
-        self._plots = pn.Column(
-            text(
-                "Upload a table of counts, as CSV, text or Excel: long, wide, or with years as "
-                "columns. It is shown over the worlds of your last experiment."
-            ),
-            css_classes=["comparison"],
-            **WIDE,
-        )
-        on_change(self._read, *self._columns.values(), *self._reading.values())
-        on_change(self._match, self._series)
-        on_change(self._draw, self._output, self._scale)
+        self._scale = pn.widgets.FloatInput(label="Scale the dots by", value=1, **ui.HALF)
+        self._plots = ui.results(_INTRODUCTION, "comparison")
+        ui.on_change(self._read, *self._columns.values(), *self._reading.values())
+        ui.on_change(self._match, self._series)
+        ui.on_change(self._draw, self._output, self._scale)
         session.param.watch(lambda _: self._draw(), "result", onlychanged=False)
         controls = [
-            upload(session, "A table of counts", self._received),
-            pn.FlexBox(*self._columns.values(), *self._reading.values(), **WIDE),
-            heading("Show"),
-            pn.FlexBox(self._series, self._output, self._scale, **WIDE),
-            button("Run worlds to cover the counts", self._cover, **WIDE),
+            ui.upload(session, "A table of counts", self._received),
+            pn.FlexBox(*self._columns.values(), *self._reading.values(), **ui.WIDE),
+            ui.heading("Show"),
+            pn.FlexBox(self._series, self._output, self._scale, **ui.WIDE),
+            ui.button("Run worlds to cover the counts", self._cover),
         ]
-        self.panel = beside(controls, [self._plots])
+        self.panel = ui.beside(controls, [self._plots])
 
     def _received(self, name: str, data: bytes) -> None:
         self._file, self._is_filling = (name, data), True
@@ -98,19 +80,17 @@ class CompareView:
         (name, data), session = self._file, self._session
         if self._is_filling or not name:
             return
-        given = {key: widget.value for key, widget in self._reading.items() if widget.value}
+        options = {key: widget.value for key, widget in self._reading.items() if widget.value}
         columns = {key: widget.value or None for key, widget in self._columns.items()}
-        combine = given.pop("combine", None)
+        combine = options.pop("combine", None)
+        options["max_megabytes"] = math.ceil(5 * session.limits.upload / 1e6)
 
         def job() -> tuple[pd.DataFrame, pd.DataFrame]:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "upload")
                 path.write_bytes(data)
                 try:
-                    options: dict[str, Any] = given | {
-                        "max_megabytes": math.ceil(5 * session.limits.upload / 1e6)
-                    }
-                    session.call_soon(self._offer, list(table := ss.io.read_table(path, **options)))
+                    session.call_soon(self._offer, list(table := io.read_table(path, **options)))
                     counts, problems, _ = load_counts(path, **columns, combine=combine, **options)
                     for column, problem in problems.items():
                         is_wanted = bare(column) in map(bare, session.model.state)
@@ -118,11 +98,9 @@ class CompareView:
                             raise ModelError(problem)
                     return counts.drop(columns=list(problems)), table
                 except ModelError as error:
-                    raise ModelError(
-                        str(error)
-                        .replace(str(path), name)
-                        .replace("upload", name, str(error).startswith("upload"))
-                    ) from None
+                    message = str(error).replace(str(path), name)
+                    is_named = str(error).startswith("upload")
+                    raise ModelError(message.replace("upload", name, is_named)) from None
 
         session.submit(job, lambda read: self._have(*read), worker="plots")
 
@@ -137,10 +115,8 @@ class CompareView:
         self._session.sites, self._session.counts = table if has_places else None, counts[names]
         alike = [n for n in names if bare(n) in map(bare, self._session.model.state)]
         self._is_filling = True
-        self._series.param.update(
-            options=names,
-            value=self._series.value if self._series.value in names else (alike or names)[0],
-        )
+        chosen = self._series.value if self._series.value in names else (alike or names)[0]
+        self._series.param.update(options=names, value=chosen)
         self._is_filling = False
         self._session.notify(
             f"Read {len(counts):,} times of {len(names)} series from {self._file[0]}."
@@ -151,11 +127,8 @@ class CompareView:
 
     def _match(self) -> None:
         if not self._is_filling:
-            alike = [
-                n
-                for n in self._output.options
-                if bare(n.removesuffix(".total")) == bare(self._series.value)
-            ]
+            wanted = bare(self._series.value)
+            alike = [n for n in self._output.options if bare(n.removesuffix(".total")) == wanted]
             if alike and alike[0] != self._output.value:
                 self._output.value = alike[0]
             else:
@@ -163,7 +136,7 @@ class CompareView:
 
     def _cover(self) -> None:
         if self._counts is None:
-            self._session.notify("Upload a table first.", is_warning=True)
+            self._session.warn("Upload a table first.")
             return
         model = self._session.model
         unit = time_unit(model.duration or model.step or f"1 {self._clock.unit}")
@@ -174,31 +147,21 @@ class CompareView:
         result, model = self._session.result, self._session.model
         if self._counts is None or result is None:
             return
-        clock = self._clock
-        observed, name = (
-            self._counts[self._series.value].dropna() * (self._scale.value or 1),
-            self._output.value,
-        )
-        self._session.submit(
-            lambda: _plots(result, model, name, observed, clock),
-            lambda parts: self._plots.param.update(objects=parts),
-            worker="plots",
-        )
+        name, clock = self._output.value, self._clock
+        observed = self._counts[self._series.value].dropna() * (self._scale.value or 1)
+        self._session.fill(self._plots, lambda: _plots(result, model, name, observed, clock))
 
 
-def _clock(counts: pd.DataFrame, model: ss.Model) -> DataClock:
+def _clock(counts: pd.DataFrame, model: Model) -> DataClock:
     """It places the counts in a run as a fit does."""
-    leads = [
-        seconds(o.lead, "lead", allow_zero=True) for o in model.observations.values() if o.lead
-    ]
     times = plain_times(counts.index.get_level_values("time"))
     unit, is_day_of_year = counts.attrs.get("time_unit"), "is_day_of_year" in counts.attrs
-    lead = max(leads, default=0.0)
-    return clock_for(model, times, unit, None, lead, is_day_of_year=is_day_of_year)
+    lead = longest_lead(model, model.observations)
+    return clock_for(model, times, unit, None, is_day_of_year, lead)
 
 
 def _plots(
-    result: xr.Dataset, model: ss.Model, name: str, observed: pd.Series, clock: DataClock
+    result: xr.Dataset, model: Model, name: str, observed: pd.Series, clock: DataClock
 ) -> list[Any]:
     shown = observed.iloc[:: -(-len(observed) // _MOST_POINTS) or 1]
     elapsed = clock.seconds(shown.index.get_level_values("time"))
@@ -208,10 +171,9 @@ def _plots(
     else:
         dates = xr.DataArray(model._calendar.dates(elapsed), dims="time")
         times = dates.values if dates.dtype.kind == "M" else dates.dt.decimal_year.values
-    sites = " Each site has a dot." * (shown.index.nlevels > 1)
-    thinned = f" {len(shown):,} of {len(observed):,} counts are shown." * (
-        len(shown) < len(observed)
-    )
+    how += " Each site has a dot." * (shown.index.nlevels > 1)
+    if len(shown) < len(observed):
+        how += f" {len(shown):,} of {len(observed):,} counts are shown."
     picture = series(result, name, observed=pd.Series(shown.values, times))
-    title = heading(f"{observed.name}, over the bands that hold 50% and 90% of the worlds")
-    return [title, plot(picture.opts(height=430)), text(how + sites + thinned)]
+    title = ui.heading(f"{observed.name}, over the bands that hold 50% and 90% of the worlds")
+    return [title, ui.plot(picture.opts(height=430)), ui.text(how)]

@@ -7,21 +7,12 @@ from typing import Any
 import numpy as np
 import panel as pn
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim import Model, ModelError
 from supersim.learned.brains._think import thinkers
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import (
-    WIDE,
-    beside,
-    button,
-    heading,
-    plot,
-    table,
-    text,
-)
-from supersim.viz._dashboard.world._world import LiveWorld
-from supersim.viz.plots import _decision as _mind
+from supersim.viz._dashboard.world._world import LiveWorld, animal_name
+from supersim.viz.plots._decision import chances, memories, readings, surroundings
 
 _AHEAD = 12  # steps
 
@@ -31,11 +22,11 @@ class DecisionView:
 
     def __init__(self, session: Session) -> None:
         self._session, self._player = session, session.shared["player"]
-        self._about, self._shown = pn.Column(**WIDE), pn.Column(css_classes=["mind"], **WIDE)
+        self._about, self._shown = pn.Column(**ui.WIDE), pn.Column(css_classes=["mind"], **ui.WIDE)
         actions = {"Take this step": self._step, "Another animal": lambda: self.shown(1)}
         told = "The animal that you follow under Watch, as it makes its next decision."
-        self.panel = beside(
-            [text(told), *(button(*a, **WIDE) for a in actions.items()), self._about], [self._shown]
+        self.panel = ui.beside(
+            [ui.text(told), *(ui.button(*a) for a in actions.items()), self._about], [self._shown]
         )
 
     @staticmethod
@@ -64,36 +55,27 @@ class DecisionView:
             raise ModelError("No animal with a brain is alive. Release some, or press Reset.")
         number = known.index(display.followed) + skip if display.followed in known else 0
         species, animal = display.followed = known[number % len(known)]
-        name = f"{species} {animal % 16**6:06x}"
+        name = animal_name(species, animal)
         if not (decisions := next_decisions(world.main.simulation, species, animal, _AHEAD)):
-            return [], [text(f"{name} makes no decision in the next {_AHEAD} steps.")]
+            return [], [ui.text(f"{name} makes no decision in the next {_AHEAD} steps.")]
         now, brain = decisions[0], decisions[0].brain
-        panels = (
-            {"It sees": _mind.surroundings(model, self._session.palette, decisions)}
-            if model.grid
-            else {}
-        )
-        actions = [
-            f"{d.scores[0]:.2f} ahead, {d.scores[1]:.2f} left"
-            if brain._draws
-            else brain.actions[d.action]
-            for d in decisions
-        ]
-        panels |= {} if brain._draws else {"It weighs": _mind.chances(now)}
-
-        def tiles(figures: dict[str, Any]) -> pn.FlexBox:
-            return pn.FlexBox(
-                *(pn.Column(heading(n), plot(f), width=440) for n, f in figures.items()), **WIDE
-            )
-
+        panels = {}
+        if model.grid:
+            panels["It sees"] = surroundings(model, self._session.palette, decisions)
+        if brain._draws:
+            actions = [f"{d.scores[0]:.2f} ahead, {d.scores[1]:.2f} left" for d in decisions]
+        else:
+            actions = [brain.actions[d.action] for d in decisions]
+            panels["It weighs"] = chances(now)
         about = [
-            heading(name),
-            text(repr(brain).strip("<>")),
-            table(_mind.readings(model, species, now)),
+            ui.heading(name),
+            ui.text(repr(brain).strip("<>")),
+            ui.table(readings(model, species, now)),
         ]
         told = f"At step {world.steps:,} it chooses: {actions[0]}."
         later = f"If nothing is changed, then: {'; '.join(actions[1:]) or 'nothing'}."
         for trait in sorted({sense.unless for sense in brain.senses if sense.unless}):
             if tables[species][trait][tables[species]["id"] == animal].any():
                 later += f" Some of its senses are shut, while {trait} holds."
-        return about, [heading(told), text(later), tiles(panels), tiles(_mind.memories(decisions))]
+        drawn = [ui.tiles(figures, 440) for figures in (panels, memories(decisions))]
+        return about, [ui.heading(told), ui.text(later), *drawn]

@@ -14,11 +14,11 @@ from typing import Any
 import panel as pn
 import xarray as xr
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
+from supersim.io import write_result
 from supersim.io.models._scenario_files import write_scenario
-from supersim.io.results._store import write_result
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE, Sender, beside, button, heading, text
 from supersim.viz._dashboard.world._script import script
 from supersim.viz._dashboard.world._world import LiveWorld
 
@@ -27,31 +27,20 @@ class DownloadsView:
     title = "Take it home"
 
     def __init__(self, session: Session) -> None:
-        self._session, self._stem = (
-            session,
-            re.sub(r"[^\w-]+", "-", session.model.name)[:40] or "model",
-        )
-        self._sender = Sender(width=0, height=0, margin=0)
-        self._preview = pn.pane.HTML(css_classes=["script"], **WIDE)
-        offers = {
-            "Script": (
-                self._script,
-                "Repeats the watched world, pokes included, and the last experiment.",
-            ),
+        self._session, self._sender = session, ui.sender()
+        self._stem = re.sub(r"[^\w-]+", "-", session.model.name)[:40] or "model"
+        self._preview = pn.pane.HTML(css_classes=["script"], **ui.WIDE)
+        files = {
+            "Script": (self._script, "Repeats the watched world, your changes and the experiment."),
             "Watched result": (self._watched, "Its totals after every step, as NetCDF."),
-            "Experiment result": (
-                self._experiment,
-                "Every world of the last experiment, as NetCDF.",
-            ),
+            "Experiment result": (self._experiment, "Every world of the last one, as NetCDF."),
             "Scenario file": (self._scenario, "The model, with the parameters as they now stand."),
         }
-        controls: list[Any] = [heading("Download")]
-        for name, (make, about) in offers.items():
-            controls += [
-                button(name, partial(self._send, make), **WIDE),
-                text(about, margin=(0, 10, 8, 10)),
-            ]
-        self.panel = beside([*controls, self._sender], [heading("The script"), self._preview])
+        controls: list[Any] = [ui.heading("Download")]
+        for name, (make, about) in files.items():
+            controls.append(ui.button(name, partial(self._send, make)))
+            controls.append(ui.text(about, margin=(0, 10, 8, 10)))
+        self.panel = ui.beside([*controls, self._sender], [ui.heading("The script"), self._preview])
 
     def shown(self) -> None:
         def show(code: str) -> None:
@@ -86,6 +75,4 @@ class DownloadsView:
 
 
 def _netcdf(result: xr.Dataset) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        write_result(result, path := Path(folder, "result.nc"))
-        return path.read_bytes()
+    return ui.written("result.nc", partial(write_result, result))

@@ -1,28 +1,21 @@
-"""The view that holds the model, as the visitor has set it, to another."""
+"""The view that compares the model, as the visitor has set it, with another."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import panel as pn
-
-from supersim import inference
-from supersim.core._errors import ModelError
+from supersim import ModelError, inference
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._job import THREADS, Job
 from supersim.viz._dashboard.controls._references import reference_chooser, references
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import (
-    WIDE,
-    Sender,
-    beside,
-    button,
-    heading,
-    plot,
-    table,
-    text,
-)
 from supersim.viz.plots._evidence import figures
 from supersim.viz.plots._evidence_report import report
+
+_INTRODUCTION = (
+    "Does this model, as you have set it, give the same ecology as a reference? Both run on the "
+    "same random numbers. A statistic passes if all of its interval is within its margin."
+)
 
 
 class FidelityView:
@@ -32,49 +25,23 @@ class FidelityView:
         self._session, self._references = session, references(session)
         self._found: inference.Fidelity | None = None
         self._reference = reference_chooser(self._references, "reference")
-        self._pairs = pn.widgets.IntInput(
-            label="Pairs of worlds", value=50, css_classes=["pairs"], **WIDE
+        self._pairs = ui.integer("Pairs of worlds", 50, "pairs")
+        self._duration, self._sender = ui.duration(session.model, "span"), ui.sender()
+        self._job = Job(session, "comparison", {"Run the comparison": self._start})
+        self._send = ui.button("Download the fidelity report", self._download, disabled=True)
+        self._shown = ui.results(_INTRODUCTION, "fidelity")
+        settings = [self._reference, self._pairs, self._duration]
+        self.panel = ui.beside(
+            [*settings, self._job.panel, self._send, self._sender], [self._shown]
         )
-        self._duration = pn.widgets.TextInput(
-            label="Duration",
-            value=session.model.duration or "10 year",
-            css_classes=["span"],
-            **WIDE,
-        )
-        self._job, self._sender = (
-            Job(session, "comparison", {"Run the comparison": self._start}),
-            Sender(width=0, height=0, margin=0),
-        )
-        self._send = button("Download the fidelity report", self._download, disabled=True, **WIDE)
-        told = (
-            "Does this model, as you have set it, give the same ecology as a reference? Both run "
-            "on the same random numbers. A statistic passes if all of its interval is within its "
-            "margin."
-        )
-        self._shown = pn.Column(text(told), css_classes=["fidelity"], **WIDE)
-        controls = [
-            self._reference,
-            self._pairs,
-            self._duration,
-            self._job.panel,
-            self._send,
-            self._sender,
-        ]
-        self.panel = beside(controls, [self._shown])
 
     def _start(self) -> None:
-        session, reference, pairs = (
-            self._session,
-            self._references[self._reference.value],
-            self._pairs.value or 0,
-        )
-        model, duration = session.model, self._duration.value
+        session, reference = self._session, self._references[self._reference.value]
+        model, duration, pairs = session.model, self._duration.value, self._pairs.value or 0
 
         def job() -> tuple[inference.Fidelity, list[Any]]:
-            if 4 * pairs > session.limits.worlds:
-                raise ModelError(
-                    f"Each pair takes four worlds, and a job here may have {session.limits.worlds:,}."
-                )
+            if 4 * pairs > (most := session.limits.worlds):
+                raise ModelError(f"Each pair takes four worlds, and a job here may have {most:,}.")
             found = inference.fidelity(
                 reference(), model, duration=duration, replicates=pairs, seed=session.seed,
                 threads=THREADS, memory=session.limits.memory, progress=self._job.check,
@@ -95,14 +62,10 @@ class FidelityView:
 
 
 def _parts(found: inference.Fidelity) -> list[Any]:
-    drawn, rows = figures(found), found.table
-    tiles = [
-        pn.Column(heading(name), plot(f.opts(responsive=False, width=480, toolbar=None)), width=490)
-        for name, f in drawn["series"].items()
-    ]
+    drawn, rows = ui.tiles(figures(found)["series"], 490, width=480), found.table
     marked = rows.index[rows["verdict"] != "passed"]
-    said = [heading(found._verdict)]
+    said = [ui.heading(found._verdict)]
     for about, sentences in found._paragraphs:
-        said += [text(about), *(text(f"• {s}", "", margin=(0, 20)) for s in sentences)]
-    shown = table(rows.assign(finding=found.findings), marked=marked)
-    return [*said, text(" ".join(found.notes)), pn.FlexBox(*tiles, **WIDE), shown]
+        said += [ui.text(about), *(ui.text(f"• {s}", "", margin=(0, 20)) for s in sentences)]
+    shown = ui.table(rows.assign(finding=found.findings), marked=marked)
+    return [*said, ui.text(" ".join(found.notes)), drawn, shown]

@@ -9,34 +9,28 @@ from typing import Any
 import panel as pn
 import xarray as xr
 
-from supersim import inference
-from supersim.core._errors import ModelError
+from supersim import Model, ModelError, inference
 from supersim.core.model._events import usual_events
-from supersim.core.model._model import Model
 from supersim.core.model._observation import ERRORS
 from supersim.engine._batch_runner import supervised
 from supersim.inference import Fit, Validation
 from supersim.io.tables._names import bare
 from supersim.surveys._columns import source
 from supersim.surveys._event_words import event_kind, may_be_events, meant
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._job import THREADS, Job
-from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import (
-    WIDE,
-    Sender,
-    beside,
-    button,
-    heading,
-    plot,
-    table,
-    text,
-)
+from supersim.viz._dashboard.controls._session import WARNING, Session
+from supersim.viz._dashboard.world._world import numeric_parameters
 from supersim.viz.plots._evidence import figures
 from supersim.viz.plots._evidence_report import report
 
 _MOST_SERIES, _MOST_COUNTS = 6, 5000
-_WARNING = "background:#FBEBDD;color:#7A2E00;padding:3px 10px;border-radius:6px"
+_WARNING = f"{WARNING};padding:3px 10px;border-radius:6px"
 _COLUMNS = {"low": "5%", "high": "95%", "r_hat": "R-hat", "ess": "effective draws"}
+_INTRODUCTION = (
+    "Fit estimates each parameter that has a prior, and then validates the fitted model. Validate "
+    "alone asks whether the counts could have come from the model as you have set it."
+)
 
 
 class FitView:
@@ -46,8 +40,8 @@ class FitView:
         self._session, model = session, session.model
         self._found: list[Fit | Validation] = []
         self._series: dict[str, tuple[Any, Any]] = {}
-        self._matches = pn.Column(text("Upload a table of counts under Compare."), **WIDE)
-        example = next((n for n, p in model.parameters.items() if not isinstance(p.value, str)), "")
+        self._matches = pn.Column(ui.text("Upload a table of counts under Compare."), **ui.WIDE)
+        example = next(iter(numeric_parameters(model)), "")
         self._priors = pn.widgets.TextAreaInput(
             label="Priors (the rest stay as set)",
             value="\n".join(f"{name} = {prior}" for name, prior in model.priors.items()),
@@ -55,27 +49,19 @@ class FitView:
             rows=8,
             css_classes=["priors"],
             stylesheets=["textarea.bk-input {font-size: 11px; white-space: pre; padding: 4px}"],
-            **WIDE,
+            **ui.WIDE,
         )
         self._job = Job(session, "fit", {"Fit": self._fit, "Validate": self._validate})
-        self._sender = Sender(width=0, height=0, margin=0)
+        self._sender = ui.sender()
         self._uses = [
-            button("Use the fitted values", self._adopt, disabled=True, **WIDE),
-            button("Download the fit", self._send_fit, disabled=True, **WIDE),
-            button("Download the report", self._send_report, disabled=True, **WIDE),
+            ui.button("Use the fitted values", self._adopt, disabled=True),
+            ui.button("Download the fit", self._send_fit, disabled=True),
+            ui.button("Download the report", self._send_report, disabled=True),
         ]
-        self._shown = pn.Column(
-            text(
-                "Fit estimates each parameter that has a prior, and then validates the fitted "
-                "model. Validate alone asks whether the counts could have come from the model as "
-                "you have set it."
-            ),
-            css_classes=["evidence"],
-            **WIDE,
-        )
+        self._shown = ui.results(_INTRODUCTION, "evidence")
         session.param.watch(lambda _: self._match(), "counts", onlychanged=False)
         controls = [self._matches, self._priors, self._job.panel, *self._uses, self._sender]
-        self.panel = beside(controls, [self._shown])
+        self.panel = ui.beside(controls, [self._shown])
 
     def _match(self) -> None:
         model, columns = self._session.model, list(self._session.counts)
@@ -88,29 +74,20 @@ class FitView:
             events = [*dict.fromkeys([*events, *usual_events(model)])]
             names = [*dict.fromkeys([*names[:2], *events[:3], *names, *events])]
             like = {name: like.get(name, "") for name in names}
-            for column in (
-                c for c in of_events if event_kind(arrays[c]) and c not in like.values()
-            ):
-                if len(fitting := meant(model, arrays[column], events)) == 1:
-                    like[fitting[0]] = column
+            for column in of_events:
+                if event_kind(arrays[column]) and column not in like.values():
+                    fitting = meant(model, arrays[column], events)
+                    like |= {fitting[0]: column} if len(fitting) == 1 else {}
         elif len(columns) == 1 and names and not any(like.values()):
             like[names[0]] = columns[0]
-        self._series = {}
+        self._series, choices = {}, {"not counted": ""} | {f"“{c}”": c for c in columns}
         for name in sorted(names, key=lambda n: not like[n])[:_MOST_SERIES]:
-            known, look = model.observations.get(name), {"width": 120, "margin": (2, 10)}
+            known = model.observations.get(name)
+            errors = [*["automatic"] * (known is None), *ERRORS]
             self._series[name] = (
-                pn.widgets.Select(
-                    label=name,
-                    options={"not counted": ""} | {f"“{c}”": c for c in columns},
-                    value=like[name],
-                    css_classes=[f"column-{bare(name)}"],
-                    **look,
-                ),
-                pn.widgets.Select(
-                    label="Its error",
-                    options=[*["automatic"] * (known is None), *ERRORS],
-                    value=known.error if known else "automatic",
-                    **look,
+                ui.select(name, dict(choices), f"column-{bare(name)}", value=like[name], **ui.HALF),
+                ui.select(
+                    "Its error", errors, value=known.error if known else errors[0], **ui.HALF
                 ),
             )
         self._matches[:] = [pn.Row(*pair) for pair in self._series.values()]
@@ -126,7 +103,7 @@ class FitView:
         if (size := rows * len(observe)) > _MOST_COUNTS:
             raise ModelError(
                 f"That is {size:,} counts, and a fit here may have {_MOST_COUNTS:,}. For more, "
-                "take the scenario file home and use `supersim fit`."
+                "download the scenario file and use `supersim fit`."
             )
         errors = {n: self._series[n][1].value for n in observe}
         model = model._with_errors({n: e for n, e in errors.items() if e != "automatic"})
@@ -160,15 +137,13 @@ class FitView:
 
         def done(outcome: tuple[list[Any], list[Any]]) -> None:
             self._found, self._shown[:] = outcome
+            first, last = outcome[0][0], outcome[0][-1]
             for use, needs_fit in zip(self._uses, (True, True, False), strict=True):
-                use.disabled = needs_fit and not isinstance(self._found[0], Fit)
-            is_fit = isinstance(first := self._found[0], Fit)
+                use.disabled = needs_fit and not isinstance(first, Fit)
             if isinstance(first, Fit) and not first.converged:
-                session.report_error(
-                    ModelError("The fit has failed to converge. Narrow the priors.")
-                )
+                session.warn("The fit has failed to converge. Narrow the priors.")
             else:
-                session.notify("Fitted. " * is_fit + " ".join(outcome[0][-1].sentences[:2]))
+                session.notify("Fitted. " * isinstance(first, Fit) + " ".join(last.sentences[:2]))
 
         self._job.start(job, done)
 
@@ -200,27 +175,21 @@ def _parsed(typed: str) -> dict[str, str]:
 
 def _parts(result: Fit | Validation) -> list[Any]:
     drawn = figures(result)
-
-    def tiles(part: str, width: int, height: int) -> pn.FlexBox:
-        size = {"responsive": False, "width": width, "height": height, "toolbar": None}
-        parts = ((heading(name), plot(f.opts(**size))) for name, f in drawn[part].items())
-        return pn.FlexBox(*(pn.Column(*pair, width=width + 10) for pair in parts), **WIDE)
-
     if isinstance(result, Fit):
         return [
-            text(result._title) if result.converged else text(result._title, _WARNING),
-            *(text(warning, _WARNING) for warning in result.warnings),
-            tiles("series", 490, 240),
-            table(result.table.rename(columns=_COLUMNS)),
-            text("Each parameter's posterior is blue, and its prior grey."),
-            tiles("small", 235, 130),
+            ui.text(result._title) if result.converged else ui.text(result._title, _WARNING),
+            *(ui.text(warning, _WARNING) for warning in result.warnings),
+            ui.tiles(drawn["series"], 500, width=490, height=240),
+            ui.table(result.table.rename(columns=_COLUMNS)),
+            ui.text("Each parameter's posterior is blue, and its prior grey."),
+            ui.tiles(drawn["small"], 245, width=235, height=130),
         ]
     rows, is_fitted = result.table.rename(columns=_COLUMNS), result.table["fitted"]
     rows["fitted"] = is_fitted.map({True: "yes, so it is no test", False: "no"})
     return [
-        heading(result.sentences[0]),
-        text(" ".join(result.sentences[1:])),
-        text(" ".join(result.notes)),
-        *([] if is_fitted.any() else [tiles("series", 490, 240)]),
-        table(rows, marked=rows.index[rows["verdict"] != "met"]),
+        ui.heading(result.sentences[0]),
+        ui.text(" ".join(result.sentences[1:])),
+        ui.text(" ".join(result.notes)),
+        *([] if is_fitted.any() else [ui.tiles(drawn["series"], 500, width=490, height=240)]),
+        ui.table(rows, marked=rows.index[rows["verdict"] != "met"]),
     ]

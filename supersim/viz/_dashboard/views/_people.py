@@ -8,21 +8,11 @@ import numpy as np
 import pandas as pd
 import panel as pn
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim import Model, ModelError
 from supersim.people._portrait import Minds, minds_of, people_of
 from supersim.people._traits import NEEDS, PERSONALITY
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import (
-    WIDE,
-    beside,
-    button,
-    heading,
-    on_change,
-    plot,
-    table,
-    text,
-)
 from supersim.viz._dashboard.world._world import LiveWorld
 from supersim.viz.plots._network import circle_of, network
 
@@ -37,15 +27,16 @@ class PeopleView:
     def __init__(self, session: Session) -> None:
         self._player, self._species = session.shared["player"], people_of(session.model)
         self._known: dict[str, tuple[str, int]] = {}
-        self._who = pn.widgets.Select(label="Person", css_classes=["person"], **WIDE)
-        self._trait = pn.widgets.Select(
-            label="Shade by", options=self._shades(session.model), css_classes=["shade"], **WIDE
+        self._who = ui.select("Person", [], "person")
+        self._trait = ui.select("Shade by", self._shades(session.model), "shade")
+        self._about, self._shown = (
+            pn.Column(**ui.WIDE),
+            pn.Column(css_classes=["people"], **ui.WIDE),
         )
-        self._about, self._shown = pn.Column(**WIDE), pn.Column(css_classes=["people"], **WIDE)
-        on_change(self._chosen, self._who)
-        on_change(self.shown, self._trait)
-        step = button("Take a step", self._step, **WIDE)
-        self.panel = beside([self._who, self._trait, step, self._about], [self._shown])
+        ui.on_change(self._chosen, self._who)
+        ui.on_change(self.shown, self._trait)
+        step = ui.button("Take a step", self._step)
+        self.panel = ui.beside([self._who, self._trait, step, self._about], [self._shown])
 
     @staticmethod
     def suits(model: Model) -> bool:
@@ -94,26 +85,27 @@ class PeopleView:
             [(m.words, m.source, m.when, m.importance, round(m.score, 2)) for m in person.memories],
             columns=["memory", "source", "made", "importance", "retrieval"],
         ).set_index("memory")
+        readiest = memories.head(_MOST_MEMORIES)
         shade = trait if trait in minds.table.columns else "norm"
         talking = [f"{person.name} is talking with {person.partner}."] if person.partner else []
         drawn = pn.Column(
-            plot(network(minds, row, shade)),
-            text(f"{person.name} knows {len(person.ties)}. Wider is more trust; darker, {shade}."),
+            ui.plot(network(minds, row, shade)),
+            ui.text(
+                f"{person.name} knows {len(person.ties)}. Wider is more trust; darker, {shade}."
+            ),
             width=460,
         )
         told = pn.Column(
-            heading("Reasons"),
-            text(" ".join(person.reasons + talking)),
-            heading(
-                f"Memories: the {min(len(memories), _MOST_MEMORIES)} readiest of {len(memories)}"
-            ),
-            table(memories.head(_MOST_MEMORIES)),
-            heading("Plan"),
-            table(plan) if person.plan else text("None yet."),
+            ui.heading("Reasons"),
+            ui.text(" ".join(person.reasons + talking)),
+            ui.heading(f"Memories: the {len(readiest)} readiest of {len(memories)}"),
+            ui.table(readiest),
+            ui.heading("Plan"),
+            ui.table(plan) if person.plan else ui.text("None yet."),
             width=540,
         )
-        main = [heading(f"{person.name}, {person.time}"), pn.FlexBox(drawn, told, **WIDE)]
-        return label(species, row), dict(sorted(known.items())), [table(levels)], main
+        main = [ui.heading(f"{person.name}, {person.time}"), pn.FlexBox(drawn, told, **ui.WIDE)]
+        return label(species, row), dict(sorted(known.items())), [ui.table(levels)], main
 
     def _followed(self, everyone: dict[str, Minds]) -> tuple[str, int]:
         """The person who is followed under Watch, or else the first."""

@@ -10,24 +10,18 @@ import panel as pn
 import xarray as xr
 from bokeh.models.annotations import Span
 
-from supersim.core._errors import ModelError, check_format
+from supersim import ModelError
+from supersim.core._errors import check_format
 from supersim.io.results._store import FORMAT_VERSION
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import (
-    WIDE,
-    beside,
-    heading,
-    on_change,
-    plot,
-    text,
-    upload,
-)
 from supersim.viz.plots import _maps
 from supersim.viz.plots._series import series, setting
-from supersim.viz.plots._style import label, moment, time_axis
+from supersim.viz.plots._style import as_numbers, label, moment, time_axis
 
 _MOST_GROWTH = 25  # times the limit on an upload, once it is decompressed
 _MOST_CHOICES = 500
+_INTRODUCTION = "Open a .nc file that SuperSim wrote, to move through its maps and series in time."
 
 
 class ReplayView:
@@ -36,10 +30,8 @@ class ReplayView:
     def __init__(self, session: Session) -> None:
         self._session, self._is_filling = session, False
         self._result = xr.Dataset()
-        self._map, self._series = (
-            pn.widgets.Select(label=name, **WIDE) for name in ("Map", "Series")
-        )
-        self._others = pn.Column(**WIDE)
+        self._map, self._series = ui.select("Map", []), ui.select("Series", [])
+        self._others = pn.Column(**ui.WIDE)
         self._time = pn.widgets.IntSlider(
             start=0,
             end=1,
@@ -47,26 +39,16 @@ class ReplayView:
             tooltips=False,
             visible=False,
             css_classes=["scrubber"],
-            **WIDE,
+            **ui.WIDE,
         )
-        self._words = pn.pane.HTML(css_classes=["moment"], **WIDE)
-        self._plots = pn.Row(
-            text(
-                "Open a .nc file that SuperSim wrote, to move through its maps and series in time."
-            ),
-            **WIDE,
-        )
+        self._words = pn.pane.HTML(css_classes=["moment"], **ui.WIDE)
+        self._plots = pn.Row(ui.text(_INTRODUCTION), **ui.WIDE)
         self._live: dict[str, Any] = {}
-        on_change(self._draw, self._map, self._series)
-        on_change(self._scrub, self._time)
-        controls = [
-            upload(session, "A result (.nc)", self._received),
-            heading("Show"),
-            self._map,
-            self._series,
-            self._others,
-        ]
-        self.panel = beside(controls, [self._words, self._time, self._plots])
+        ui.on_change(self._draw, self._map, self._series)
+        ui.on_change(self._scrub, self._time)
+        chooser = ui.upload(session, "A result (.nc)", self._received)
+        controls = [chooser, ui.heading("Show"), self._map, self._series, self._others]
+        self.panel = ui.beside(controls, [self._words, self._time, self._plots])
         session.shared["replay"] = self.open
 
     def _received(self, name: str, data: bytes) -> None:
@@ -79,11 +61,8 @@ class ReplayView:
         self._session.submit(lambda: _opened(name, data, most), done, worker="plots")
 
     def open(self, result: xr.Dataset) -> None:
-        timed = {
-            str(n): v
-            for n, v in result.items()
-            if "time" in v.dims and v.dtype.kind in "iuf" and v.size
-        }
+        numbers = {str(n): v for n, v in result.items() if v.dtype.kind in "iuf" and v.size}
+        timed = {name: values for name, values in numbers.items() if "time" in values.dims}
         if not timed:
             raise ModelError("That file holds nothing along `time`.")
         self._result, self._is_filling = result, True
@@ -91,16 +70,12 @@ class ReplayView:
         lines = [name for name, values in timed.items() if not {"y", "x"} & set(values.dims)]
         for widget, names in ((self._map, maps), (self._series, lines)):
             widget.param.update(options=names, value=next(iter(names), None), visible=bool(names))
-        dims = dict.fromkeys(
-            d for v in timed.values() for d in v.dims if d not in ("time", "y", "x")
-        )
+        dims = dict.fromkeys(dim for values in timed.values() for dim in values.dims)
         self._choices = {
-            dim: pn.widgets.Select(
-                options={setting(c): k for k, c in enumerate(result[dim][:_MOST_CHOICES])}, **WIDE
-            )
-            for dim in list(dims)[:8]
+            dim: ui.select("", {setting(c): k for k, c in enumerate(result[dim][:_MOST_CHOICES])})
+            for dim in [dim for dim in dims if dim not in ("time", "y", "x")][:8]
         }
-        on_change(self._draw, *self._choices.values())
+        ui.on_change(self._draw, *self._choices.values())
         self._others[:] = [widget for widget in self._choices.values() if len(widget.options) > 1]
         self._time.param.update(end=max(result.sizes["time"] - 1, 1), value=0, visible=True)
         self._is_filling = False
@@ -118,20 +93,17 @@ class ReplayView:
                 values = world[shown]
                 sample = values.isel(time=slice(None, None, -(-values.sizes["time"] // 50)))
                 image = _maps.map(world[[shown]].isel(time=0), shown)
-                panes["map"] = plot(image.opts(clim=_maps.limits(sample.values), title=""))
+                panes["map"] = ui.plot(image.opts(clim=_maps.limits(sample.values), title=""))
             if line:
                 marker = hv.VLine(time_axis(world.time)[0][0]).opts(color="#555555", line_width=1)
                 picture = series(world[[line]], line)
-                panes["series"] = plot(
-                    (picture * marker).opts(**picture.opts.get("plot").kwargs | {"height": 380})
-                )
+                options = picture.opts.get("plot").kwargs | {"height": 380}
+                panes["series"] = ui.plot((picture * marker).opts(**options))
             return panes
 
         def done(panes: dict[str, Any]) -> None:
-            self._plots[:], self._live = (
-                list(panes.values()),
-                panes | {"world": world, "names": names},
-            )
+            self._plots[:] = list(panes.values())
+            self._live = panes | {"world": world, "names": names}
             self._scrub()
 
         self._session.submit(job, done, worker="plots")
@@ -142,13 +114,12 @@ class ReplayView:
         world, (shown, line) = self._live["world"], self._live["names"]
         now = world.isel(time=min(self._time.value or 0, world.sizes["time"] - 1))
         words = moment(now.time) + (f", {label(now[line])} {float(now[line]):,.6g}" if line else "")
-        self._words.object = text(words, "font-weight:600").object
+        self._words.object = ui.text(words, "font-weight:600").object
         if shown:
             image = now[shown].transpose("y", "x").sortby("y").values
             self._live["map"].object.renderers[0].data_source.data.update(image=[image])
         if line:
-            at = time_axis(now.time.expand_dims("time"))[0][0]
-            at = at.astype("datetime64[ms]").astype(float) if at.dtype.kind == "M" else float(at)
+            at = float(as_numbers(time_axis(now.time.expand_dims("time"))[0])[0])
             self._live["series"].object.select_one({"type": Span}).location = at
 
 

@@ -15,18 +15,21 @@ from bokeh.models.annotations.geometry import Span
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
-import supersim as ss
-from supersim.core.model._model import Model
+from supersim import Model, ModelError, Simulation
 from supersim.core.units._units import seconds
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._job import THREADS, Job
 from supersim.viz._dashboard.controls._references import reference_chooser, references
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE, beside, on_change, text
 from supersim.viz.plots._maps import edges, frame, limits
 from supersim.viz.plots._style import MASKED, label, moment, ramp, shade, time_axis
 
 _FRAMES = 100
 _SIDES = ("Reference", "This model")
+_INTRODUCTION = (
+    "Run one world of a reference, such as a teacher, beside one of this model. They start alike, "
+    "and then diverge by chance: compare the kind of pattern, and not its places."
+)
 
 
 @dataclass(frozen=True)
@@ -44,81 +47,65 @@ class SideBySideView:
 
     def __init__(self, session: Session) -> None:
         self._session, self._references = session, references(session)
-        self._films: list[_TimedRun] = []
+        self._runs: list[_TimedRun] = []
         self._sources: list[ColumnDataSource] = []
         self._marker = Span()
         self._reference = reference_chooser(self._references, "teacher", first=1)
-        self._duration = pn.widgets.TextInput(
-            label="Duration",
-            value=session.model.duration or "10 year",
-            css_classes=["length"],
-            **WIDE,
-        )
-        self._layer = pn.widgets.Select(
-            label="Map", options=_maps_of(session.model), css_classes=["layer"], **WIDE
-        )
+        self._duration = ui.duration(session.model, "length")
+        self._layer = ui.select("Map", _maps_of(session.model), "layer")
         self._player = pn.widgets.Player(
             start=0, end=1, interval=150, show_loop_controls=False, css_classes=["both"],
-            visible_buttons=["first", "previous", "pause", "play", "next", "last"], **WIDE,
+            visible_buttons=["first", "previous", "pause", "play", "next", "last"], **ui.WIDE,
         )  # fmt: skip
         self._job = Job(session, "pair of worlds", {"Run both": self._start})
-        told = (
-            "Run one world of a reference, such as a teacher, beside one of this model. They start "
-            "alike, and chance then parts them: compare the kind of pattern, and not its places."
-        )
-        self._shown = pn.Column(text(told), css_classes=["side-by-side"], **WIDE)
-        self._now = text("")
-        on_change(self._draw, self._layer)
-        on_change(self._show_frame, self._player)
+        self._shown, self._now = ui.results(_INTRODUCTION, "side-by-side"), ui.text("")
+        ui.on_change(self._draw, self._layer)
+        ui.on_change(self._show_frame, self._player)
         controls = [self._reference, self._duration, self._job.panel, self._layer]
-        self.panel = beside(controls, [self._shown])
+        self.panel = ui.beside(controls, [self._shown])
 
     def _start(self) -> None:
-        session, reference, duration = (
-            self._session,
-            self._references[self._reference.value],
-            self._duration.value,
-        )
-        model, duration = session.model, duration or ""
+        session, reference = self._session, self._references[self._reference.value]
+        model, duration = session.model, self._duration.value or ""
 
         def job() -> list[_TimedRun]:
-            both, films = (reference(), model), list[_TimedRun]()
+            both, runs = (reference(), model), list[_TimedRun]()
             step, length = max(m._dt or 0 for m in both), seconds(duration, "duration")
             every = step * math.ceil(length / step / _FRAMES) if step else length / _FRAMES
             maps = [name for name in _maps_of(model).values() if name in both[0]._recordable]
             if not maps:
-                raise ss.ModelError("The two models have no map in common.")
+                raise ModelError("The two models have no map in common.")
             for own in both:
-                live = ss.Simulation(
+                live = Simulation(
                     own, seed=session.seed, threads=THREADS, memory=session.limits.memory
                 )
                 began = time.perf_counter()
                 result = live.run(
                     duration, every=own._steps.text(every), record=maps,
-                    progress=lambda share: self._job.check((len(films) + share) / 2),
+                    progress=lambda share: self._job.check((len(runs) + share) / 2),
                 )  # fmt: skip
-                films.append(_TimedRun(result.isel(replicate=0), time.perf_counter() - began))
-            return films
+                runs.append(_TimedRun(result.isel(replicate=0), time.perf_counter() - began))
+            return runs
 
-        def done(films: list[_TimedRun]) -> None:
-            self._films, self._sources = films, []
+        def done(runs: list[_TimedRun]) -> None:
+            self._runs, self._sources = runs, []
             self._layer.options = {
-                name: full for name, full in _maps_of(model).items() if full in films[0].result
+                name: full for name, full in _maps_of(model).items() if full in runs[0].result
             }
-            last = min(film.result.sizes["time"] for film in films) - 1
+            last = min(run.result.sizes["time"] for run in runs) - 1
             self._player.param.update(end=max(last, 1), value=last)
             self._draw()
             session.notify(
-                f"Both have run: the reference in {films[0].seconds:.2g} s, and this model in "
-                f"{films[1].seconds:.2g} s."
+                f"Both have run: the reference in {runs[0].seconds:.2g} s, and this model in "
+                f"{runs[1].seconds:.2g} s."
             )
 
         self._job.start(job, done)
 
     def _draw(self) -> None:
-        if not self._films or (name := self._layer.value) not in self._films[0].result:
+        if not self._runs or (name := self._layer.value) not in self._runs[0].result:
             return
-        colour, results = self._session.palette[name], [film.result for film in self._films]
+        colour, results = self._session.palette[name], [run.result for run in self._runs]
         low, high = limits(np.concatenate([result[name].values.ravel() for result in results]))
         if name.endswith(".density"):  # a few crowded cells would leave the rest white
             high = float(np.nanquantile(results[0][name], 0.995)) or high
@@ -157,12 +144,12 @@ class SideBySideView:
         self._shown[:] = [row, pn.pane.Bokeh(lines), self._now, self._player]
 
     def _show_frame(self) -> None:
-        for film, source in zip(self._films, self._sources, strict=False):
-            now = film.result.isel(time=min(self._player.value, film.result.sizes["time"] - 1))
+        for run, source in zip(self._runs, self._sources, strict=False):
+            now = run.result.isel(time=min(self._player.value, run.result.sizes["time"] - 1))
             values = now[self._layer.value]
             source.data = {"image": [(values.mean("z") if "z" in values.dims else values).values]}
             self._marker.location = time_axis(now.time.expand_dims("time"))[0][0]
-            self._now.object = text(f"Both at {moment(now.time)}.").object
+            self._now.object = ui.text(f"Both at {moment(now.time)}.").object
 
 
 def _maps_of(model: Model) -> dict[str, str]:

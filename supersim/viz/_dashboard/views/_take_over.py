@@ -11,16 +11,14 @@ import panel as pn
 import param
 from panel.reactive import ReactiveHTML
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim import Model, ModelError
 from supersim.drawing._classical import VIEWS
 from supersim.drawing._scene import species_in
-from supersim.scenarios._renderers import renderer as shipped_renderer
+from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
-from supersim.viz._dashboard.controls._widgets import WIDE, beside, button, on_change, text
 from supersim.viz._dashboard.world._follow_camera import FollowCamera, FollowSettings
 from supersim.viz._dashboard.world._world import LiveWorld
-from supersim.viz.plots._film import RENDERERS
+from supersim.viz.plots._film import RENDERERS, shipped
 
 _INTERVAL = 1 / 24  # seconds between frames, at the least
 _KEYS = (
@@ -63,7 +61,7 @@ class TakeOverView:
         self._follower, self._keys = FollowCamera(), set[str]()
         self._is_going = self._is_busy = False
         self._sent, self._last = 0, 0.0
-        self._window = Window(margin=(4, 10), **WIDE)
+        self._window = Window(margin=(4, 10), **ui.WIDE)
         self._window.param.watch(self._acknowledged, "drawn")
         options = {
             "Species": species_in(session.model),
@@ -71,15 +69,12 @@ class TakeOverView:
             "Renderer": RENDERERS,
             "Who decides": ("you", "the animal"),
         }
-        self._selects = [
-            pn.widgets.Select(label=name, options=list(known), **WIDE)
-            for name, known in options.items()
-        ]
-        on_change(self._redraw, *self._selects)
-        actions = button("Go", self._go, is_main=True, **WIDE), button("Halt", self._halt, **WIDE)
-        another = button("Take another", lambda: self._redraw(skip=True), **WIDE)
-        self.panel = beside(
-            [pn.Row(*actions), *self._selects, another, text(_KEYS)], [self._window]
+        self._selects = [ui.select(name, list(known)) for name, known in options.items()]
+        ui.on_change(self._redraw, *self._selects)
+        actions = ui.button("Go", self._go, is_main=True), ui.button("Halt", self._halt)
+        another = ui.button("Take another", lambda: self._redraw(skip=True))
+        self.panel = ui.beside(
+            [pn.Row(*actions), *self._selects, another, ui.text(_KEYS)], [self._window]
         )
 
     @staticmethod
@@ -104,18 +99,11 @@ class TakeOverView:
         self._is_going = False
 
     def _choice(self) -> FollowSettings:
-        species, view, kind, decider = (select.value for select in self._selects)
-        learned = None
+        species, view, kind, decider = (widget.value for widget in self._selects)
+        session, learned = self._session, None
         if kind != "classical":
-            try:
-                learned = self._session.renderers.get(view) or shipped_renderer(
-                    self._session.model, view
-                )
-            except ModelError as lack:
-                self._session.notify(
-                    f"{lack} The classical renderer draws it meanwhile.", is_warning=True
-                )
-                kind = "classical"
+            learned = session.renderers.get(view) or shipped(session.model, view, session.warn)
+        kind = kind if learned else "classical"
         return FollowSettings(species, view, kind, learned, decider == "you")
 
     def _redraw(self, skip: bool = False) -> None:
@@ -145,7 +133,7 @@ class TakeOverView:
             if reports := about.pop("reports"):
                 self._session.notify(reports)
             if news := about.pop("news"):
-                self._session.notify(news, is_warning=True)
+                self._session.warn(news)
                 self._halt()
             told = {"number": self._sent, "is_going": self._is_going, "side": len(pixels)}
             self._window.frame = about | told | {"pixels": pixels.ravel()}

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field, Species, extent
+from supersim import Field, MemoryLimitError, Model, ModelError
+from supersim.core.model._state import extent
 from supersim.core.units._units import YEAR, parse_unit
+from supersim.drawing._scene import species_in
 from supersim.viz._dashboard.world._world import Action, LiveWorld
 from supersim.words._animals import ANIMALS, named
 from supersim.words._clock import TimeOrigin, in_words
@@ -82,13 +82,10 @@ class Commands:
             if not (names := plants_of(self._model)):
                 raise ModelError(f"Name the field for “{event.words}” to act on.")
         elif event.subject == "animals" and event.kind != "release":
-            names = [n for n, item in self._model.state.items() if isinstance(item, Species)]
+            names = species_in(self._model)
         if not names or names[0] not in self._model.state:
-            lack = (
-                f"This world has no {named(event.subject)}"
-                if event.subject.isalpha()
-                else "Say what"
-            )
+            is_named = event.subject.isalpha()
+            lack = f"This world has no {named(event.subject)}" if is_named else "Say what"
             raise ModelError(f"{lack}. It has {', '.join(subjects_of(self._model)[:8])}.")
         if event.amount and event.amount.times:
             raise ModelError(f"Give a number in place of “{event.amount.words}”.")
@@ -221,7 +218,7 @@ def _taken(event: EventSpec, name: str, there: float) -> float:
 
 def example(model: Model) -> str:
     """Something that can be said to this model."""
-    species = [name for name, item in model.state.items() if isinstance(item, Species)]
+    species = species_in(model)
     place = " in the north" * bool(model.grid)
     if species:
         return f"release 20 {named(species[-1])}{place}"

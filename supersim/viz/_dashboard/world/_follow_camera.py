@@ -1,4 +1,4 @@
-"""A camera on one animal of the watched world, and the keys that steer it. It knows no Panel."""
+"""A camera on one animal of the watched world, and the keys that steer it."""
 
 from __future__ import annotations
 
@@ -9,16 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim import Model, ModelError, Simulation
 from supersim.core.units._units import parse_unit
-from supersim.drawing._camera import Camera
 from supersim.drawing._scene import Geometry
-from supersim.engine._simulation import Simulation
 from supersim.engine.rules._manual_control import acts, movers
-from supersim.learned.renderer._renderer import Renderer
+from supersim.render import Camera, Renderer
 from supersim.viz._dashboard.world._scene import DisplaySettings
-from supersim.viz._dashboard.world._world import LiveWorld
+from supersim.viz._dashboard.world._world import LiveWorld, animal_name
 from supersim.viz.plots._film import RENDERERS, counters
 
 _PER_STEP, _SIZE, _CELLS = 6, 320, 12  # frames, pixels, and the cells across a view from above
@@ -76,7 +73,7 @@ class FollowCamera:
         table = world.main.batch.tables[species]
         if not world.failure:
             if self._choice.is_steered and key in table["id"] and movers(model, species):
-                world.intervene("steer", species, key, **self._order(model, species))
+                world.intervene("steer", species, key, **self._steering(model, species))
             if species in world.step():
                 self._news = f"{species} died out. Release some, or press Reset."
             self._reports = " ".join(world.reports)
@@ -89,7 +86,7 @@ class FollowCamera:
         pixels = self._camera.frame(share=self._frame / _PER_STEP).values[0]
         species, key = display.followed = self._camera.following[0]
         table = self._camera._simulation._batches[0].tables[species]
-        own = [f"○ {species} {key % 16**6:06x}"]
+        own = [f"○ {animal_name(species, key)}"]
         for row in np.flatnonzero(table["id"] == key):
             for name, trait in [*table.species.traits.items()][:3]:
                 unit, value = parse_unit(trait.unit), table[name][row]
@@ -104,7 +101,7 @@ class FollowCamera:
             "reports": reports,
         }
 
-    def _order(self, model: Model, species: str) -> dict[str, Any]:
+    def _steering(self, model: Model, species: str) -> dict[str, Any]:
         known = acts(model, model.state[species])  # type: ignore[arg-type]
         way = complex(sum(_WAYS.get(key, 0) for key in self._keys))
         if "act" in self._keys and known:

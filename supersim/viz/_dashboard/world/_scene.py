@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._model import Model
-from supersim.core.model._state import IS_NEW, Field
-from supersim.core.space._grid import Grid
+from supersim import Field, Grid, Model
+from supersim.core.model._state import IS_NEW
 from supersim.core.units._units import parse_unit
 from supersim.drawing._scene import species_in
 from supersim.engine.state._batch import Batch
@@ -71,9 +70,8 @@ def scene(batch: Batch, display: DisplaySettings) -> MapLayers:
                 (table[a][rows] / length(grid, a) * n).astype(int).clip(0, n - 1)
                 for a, n in zip("yx", shape, strict=True)
             ]
-            counts = np.bincount(
-                np.ravel_multi_index(places, shape), table["count"][rows], math.prod(shape)
-            )
+            cells = np.ravel_multi_index(places, shape)
+            counts = np.bincount(cells, table["count"][rows], math.prod(shape))
             found.densities[name] = (counts / (counts.max() or 1)).reshape(shape)
     if display.followed:
         found.followed = _about(batch, *display.followed)
@@ -113,19 +111,12 @@ def _slice(values: np.ndarray, grid: Grid, depth: int) -> np.ndarray:
 def _about(batch: Batch, species: str, wanted: int) -> dict[str, Any] | None:
     table = batch.tables[species]
     for row in np.flatnonzero(table["id"] == wanted):
-        places = {
-            a: table[a][row] + start for a, start in zip(table.axes, batch.grid.origin, strict=True)
-        }
-        traits = {
-            name: parse_unit(t.unit).from_si(table[name][row])
-            if t.kind is float
-            else table[name][row].copy()
-            for name, t in table.species.traits.items()
-            if name != IS_NEW
-        }
-        return (
-            places
-            | ({"count": table["count"][row]} if table.species.per_record > 1 else {})
-            | traits
-        )
+        origin = zip(table.axes, batch.grid.origin, strict=True)
+        found = {axis: table[axis][row] + start for axis, start in origin}
+        if table.species.per_record > 1:
+            found["count"] = table["count"][row]
+        for name, trait in table.species.traits.items():
+            value = table[name][row].copy()
+            found[name] = parse_unit(trait.unit).from_si(value) if trait.kind is float else value
+        return {name: value for name, value in found.items() if name != IS_NEW}
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pprint
 from typing import Any
 
-from supersim.core.model._model import Model
+from supersim import Model
 from supersim.core.model._plain_data import built_in_name
 from supersim.core.units._units import parse_unit, time_unit
 from supersim.viz._dashboard.world._world import LiveWorld
@@ -45,7 +45,7 @@ def script(world: LiveWorld, experiment: tuple[Model, dict[str, Any]] | None) ->
 def _model_lines(model: Model) -> list[str]:
     if "scenario" in model._derived:
         name, options = model._derived["scenario"]
-        lines = [f"model = ss.scenarios.load({_listed((name,), options)})"]
+        lines = [f"model = ss.scenarios.load({_arguments((name,), options)})"]
         changed = {n: model._restated(n, value) for n, value in model._changed.items()}
         return lines + [f"model = model.with_params({changed!r})"] * bool(changed)
     text = pprint.pformat(model.to_dict(), width=100, compact=True, sort_dicts=False)
@@ -80,7 +80,7 @@ def _watched(world: LiveWorld) -> list[str]:
             lines.append("fork, shared = world.fork(), list(parts)")
             forked = done
         else:
-            lines.append(f"world.{entry.method}({_listed(entry.arguments, entry.keywords)})")
+            lines.append(f"world.{entry.method}({_arguments(entry.arguments, entry.keywords)})")
     lines += [f"parts.append(world.run({span(world.steps - done)}))", "result = joined(parts)"]
     if forked is not None:
         lines += [
@@ -91,5 +91,5 @@ def _watched(world: LiveWorld) -> list[str]:
     return [*lines, 'ss.io.write_result(result, "watched-repeated.nc")']
 
 
-def _listed(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
+def _arguments(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
     return ", ".join([*map(repr, arguments), *(f"{k}={v!r}" for k, v in keywords.items())])

@@ -10,12 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.model._model import Model
+from supersim import MemoryLimitError, Model, ModelError, Simulation, Species
 from supersim.core.model._outputs import Output
-from supersim.core.model._state import Species
 from supersim.core.units._units import parse_unit, time_unit
-from supersim.engine._simulation import Simulation
 from supersim.engine.loop._timeline import with_a_step
 from supersim.engine.output._recorder import chosen_outputs, time_coord
 from supersim.engine.state._batch import Batch
@@ -43,6 +40,14 @@ def plain_outputs(model: Model) -> dict[str, Output]:
         for name, output in chosen_outputs(model, None).items()
         if not output.dims and output.statistic not in ("tracks", "pedigree", "events")
     }
+
+
+def numeric_parameters(model: Model) -> list[str]:
+    return [name for name, p in model.parameters.items() if not isinstance(p.value, str)]
+
+
+def animal_name(species: str, key: int) -> str:
+    return f"{species} {key % 16**6:06x}"
 
 
 class Branch:

@@ -7,7 +7,8 @@ import html
 import secrets
 import tempfile
 import threading
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,12 +18,14 @@ import panel as pn
 import param
 from panel.reactive import ReactiveHTML
 
+from supersim import Model
 from supersim.engine.state._memory import in_words
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz.plots._style import number
 
 WIDE: dict[str, Any] = {"sizing_mode": "stretch_width"}
-SIDE = 284
+HALF: dict[str, Any] = {"width": 120, "margin": (2, 10)}
+_SIDE = 284
 _RENDERING = threading.Lock()  # HoloViews keeps one renderer for all threads
 
 
@@ -47,10 +50,34 @@ def table(frame: pd.DataFrame, marked: Container[Any] = ()) -> pn.pane.HTML:
     return pn.pane.HTML(f'<table style="border-collapse:collapse">{"".join(rows)}</table>', **WIDE)
 
 
+def _layout(css: str, given: dict[str, Any]) -> dict[str, Any]:
+    """A widget fills its column, unless it is given a width."""
+    return {"css_classes": [css] * bool(css)} | ({} if "width" in given else WIDE) | given
+
+
 def button(label: str, action: Callable[[], Any], *, is_main: bool = False, **layout: Any) -> Any:
-    made = pn.widgets.Button(label=label, color="primary" if is_main else "default", **layout)
+    colour: Any = "primary" if is_main else "default"
+    made = pn.widgets.Button(label=label, color=colour, **_layout("", layout))
     made.on_click(lambda _: action())
     return made
+
+
+def select(label: str, options: Any, css: str = "", **layout: Any) -> Any:
+    return pn.widgets.Select(label=label, options=options, **_layout(css, layout))
+
+
+def integer(label: str, value: int, css: str = "", **layout: Any) -> Any:
+    return pn.widgets.IntInput(label=label, value=value, **_layout(css, layout))
+
+
+def duration(model: Model, css: str) -> Any:
+    value = model.duration or "10 year"
+    return pn.widgets.TextInput(label="Duration", value=value, **_layout(css, {}))
+
+
+def results(introduction: str, css: str) -> pn.Column:
+    """The place for a view's results, which says what the view does until there are some."""
+    return pn.Column(text(introduction), css_classes=[css], **WIDE)
 
 
 def on_change(action: Callable[[], Any], *widgets: Any) -> None:
@@ -66,7 +93,7 @@ def beside(controls: list[Any], main: list[Any]) -> pn.Row:
         "overflow-y": "auto",
         "max-height": "max(560px, 100vh - 140px)",
     }
-    side = pn.Column(*controls, width=SIDE, styles=look, margin=(8, 8, 0, 0))
+    side = pn.Column(*controls, width=_SIDE, styles=look, margin=(8, 8, 0, 0))
     return pn.Row(side, pn.Column(*main, **WIDE, margin=(8, 0, 0, 0)), **WIDE)
 
 
@@ -74,6 +101,13 @@ def plot(holoviews: Any) -> pn.pane.Bokeh:
     """Rendering takes a while, so call this within `Session.submit`."""
     with _RENDERING:
         return pn.pane.Bokeh(hv.render(holoviews, backend="bokeh"))
+
+
+def tiles(figures: Mapping[str, Any], tile: int, **size: int) -> pn.FlexBox:
+    """Figures under their titles, side by side, each with the `size` that is given or its own."""
+    fixed = {"responsive": False, "toolbar": None} | size
+    drawn = {name: plot(f.opts(**fixed) if size else f) for name, f in figures.items()}
+    return pn.FlexBox(*(pn.Column(heading(n), p, width=tile) for n, p in drawn.items()), **WIDE)
 
 
 class Upload(ReactiveHTML):
@@ -112,9 +146,7 @@ def upload(session: Session, label: str, received: Callable[[str, bytes], Any]) 
         chooser.sent, data = [], base64.b64decode(content)
         if max(size, len(data)) > session.limits.upload:
             most = in_words(session.limits.upload)
-            session.notify(
-                f"{name} is {in_words(size)}, and an upload may be {most}.", is_warning=True
-            )
+            session.warn(f"{name} is {in_words(size)}, and an upload may be {most}.")
         else:
             received(str(name), data)
 
@@ -144,10 +176,14 @@ class Sender(ReactiveHTML):
 
     def deliver(self, session: Session, name: str, write: Callable[[Path], None]) -> None:
         """Write a file in the background, and send it."""
+        session.submit(partial(written, name, write), partial(self.send, name), worker="plots")
 
-        def written() -> bytes:
-            with tempfile.TemporaryDirectory() as folder:
-                write(path := Path(folder, name))
-                return path.read_bytes()
 
-        session.submit(written, lambda data: self.send(name, data), worker="plots")
+def sender() -> Sender:
+    return Sender(width=0, height=0, margin=0)
+
+
+def written(name: str, write: Callable[[Path], None]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write(path := Path(folder, name))
+        return path.read_bytes()
