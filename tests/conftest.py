@@ -46,7 +46,7 @@ THRESHOLDS = {
     "forcing_block_values": "supersim.fields.weather._record._BLOCK_VALUES",
     "embedded_values": "supersim.io.models._references._MOST_EMBEDDED",
     "csv_rows": "supersim.io.results._store._CSV_ROWS",
-    "track_rows": "supersim.io.tracks._fixes._ROWS",
+    "track_rows": "supersim.io.results._fixes._ROWS",
     "updates_on_tracks": "supersim.learned.brains._track_examples._UPDATES",
 }
 

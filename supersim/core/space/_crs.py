@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 MAPPING = "spatial_ref"
 #: A path within a PROJ string, WKT or JSON. A name such as "WGS 84 / UTM zone 11N" is none.
 NAMES_A_FILE = re.compile(r"""(?:^|[\s="',@])(?:/\S|[.~]/|[A-Za-z]:/)|\.\./|\\""")
+#: Stands for plain metres with no place on the globe.
+LOCAL = "local"
 
 
 def parse_crs(crs: Any, what: str = "crs") -> pyproj.CRS:

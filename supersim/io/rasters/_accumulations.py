@@ -76,7 +76,7 @@ _PER_DAY = Accumulation("it is a mean of daily accumulations", DAY)
 _AT_END = Accumulation(stamps="end")
 
 
-def reading(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Accumulation:
+def accumulation_of(layer: xr.DataArray, attrs: dict[Any, Any], history: str) -> Accumulation:
     """`attrs` are the variable's, with `time_units`, and `history` is the file's, with its name."""
     step, methods = attrs.get("GRIB_stepType", ""), str(attrs.get("cell_methods", ""))
     units, times = str(attrs.get("units", "")).replace("**", ""), layer.time.values

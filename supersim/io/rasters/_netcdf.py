@@ -16,7 +16,7 @@ from supersim.core._errors import ModelError, suggest
 from supersim.core.space._crs import parse_crs
 from supersim.core.units._units import data_unit, parse_unit
 from supersim.io._guesses import Guesses
-from supersim.io.rasters._accumulations import reading
+from supersim.io.rasters._accumulations import accumulation_of
 from supersim.io.rasters._cf_times import decoded, for_xarray, period_coords
 
 _NAMES = {
@@ -77,7 +77,7 @@ def _dated(
     about, ends = layer.time.attrs, None
     dates = decoded(layer.time.values, about)
     layer = layer.assign_coords(time=for_xarray(dates))
-    found = reading(layer, attrs | {"time_units": about["units"]}, history)
+    found = accumulation_of(layer, attrs | {"time_units": about["units"]}, history)
     if bounds is not None and bounds.shape == (len(dates), 2):
         ends = [decoded(side, about) for side in np.sort(bounds.values, axis=1).T]
     if stamps not in (None, found.stamps) or (ends and not found.is_running):

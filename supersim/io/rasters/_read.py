@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import gzip
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +12,14 @@ import xarray as xr
 from xarray.core import indexing
 
 from supersim.core._errors import ModelError
-from supersim.core.space._crs import MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
+from supersim.core.space._crs import LOCAL, MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
+from supersim.io._damaged import reading
 from supersim.io._guesses import Guesses
 from supersim.io.rasters._axes import could_be_degrees
 from supersim.io.rasters._esri import KEYS, open_esri
 from supersim.io.rasters._geotiff import open_geotiff
 from supersim.io.rasters._netcdf import open_netcdf
 
-#: Stands for plain metres with no place on the globe.
-LOCAL = "local"
 _MOST_LOADED = 20_000_000
 _FILLS = (-9999.0, -32768.0, -99999.0)
 _HUGE = 9e19  # CMIP fills with 1e20, netCDF with 9.97e36, and a GIS with -3.4e38
@@ -188,14 +185,3 @@ class _Cleaned(xr.backends.BackendArray):
         if self._scaled:
             values = values * self._scaled[0] + self._scaled[1]
         return np.where(gaps, np.nan, values)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, PermissionError):
-        raise
-    except (EOFError, LookupError, OSError, OverflowError, TypeError, ValueError, zlib.error) as e:
-        cause = str(e.__cause__ or e).partition("\n")[0]
-        raise ModelError(f"{path} is damaged, cut short, or of a rare kind: {cause:.200}") from None

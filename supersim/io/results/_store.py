@@ -17,11 +17,11 @@ from supersim.core._errors import ModelError, check_format
 from supersim.core.files._overwriting import FileKind, writing
 from supersim.core.space._crs import MAPPING
 from supersim.core.units._udunits import label_for_file
+from supersim.io.results._fixes import fixes_of, tracked
+from supersim.io.results._geopackage import write_layer, write_points
 from supersim.io.results._hdf5_file import DeferredErrorFile
 from supersim.io.results._seal import SEALED, has_seal, seal
 from supersim.io.tables._csv import note_written, write_csv, written_as
-from supersim.io.tracks._fixes import fixes_of, tracked
-from supersim.io.tracks._geopackage import write_layer, write_points
 
 FORMAT_VERSION = 1
 _FORMATS = (".nc", ".zarr", ".csv", ".gpkg")

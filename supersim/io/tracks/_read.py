@@ -150,7 +150,7 @@ def _stored(
     if ending not in (".gpkg", ".nc", ".zarr"):
         return None
     if ending == ".gpkg":
-        from supersim.io.tracks._geopackage import read_points
+        from supersim.io.results._geopackage import read_points
 
         frame, crs, is_plain = read_points(path, species)
     else:

@@ -12,9 +12,9 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core._version import version
 from supersim.core.space._crs import MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
+from supersim.io.results._fixes import chosen_species, fixes_of, in_degrees, real_dates, tracked
 from supersim.io.results._seal import has_seal
 from supersim.io.results._store import open_result, stored_attributes, write_netcdf
-from supersim.io.tracks._fixes import chosen_species, fixes_of, in_degrees, real_dates, tracked
 
 _MARK = {"written_by": "supersim.io.write_tracks"}
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from supersim.core._errors import ModelError
 from supersim.core.space._crs import crs_text, parse_crs
-from supersim.io.tracks._fixes import chosen_species, real_dates
+from supersim.io.results._fixes import chosen_species, real_dates
 
 _MARK = {"written_by": "supersim.io.write_tracks"}
 
