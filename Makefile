@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 WEB_RUNTIME := 1.31.1
+COMMA := ,
+# Without bytecode on disk, every process would compile each module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-docs test-install surface lint verify verify-inference verify-brains verify-surrogates verify-rendering verify-people verify-language ptx bench cycles notebook web-runtime
 
@@ -11,7 +14,7 @@ test: .venv/with-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not manual and not ptx"
 
 test-docs: .venv/with-test  ## Every notebook, and every block of code in the docs
-	$(BIN)/python -m pytest -n 2 -m manual tests/test_documents.py --durations 0
+	$(BIN)/python -m pytest -n 2 --maxschedchunk 1 -m manual tests/test_documents.py --durations 10
 
 test-install: .venv/with-base  ## A wheel and a git URL of the last commit, each in a clean environment
 	$(BIN)/python -m verification.installation
@@ -85,12 +88,10 @@ web-runtime: .venv/with-export  ## Repack onnxruntime-web for exported pages. Ne
 		--mtime=@0 --owner=0 --group=0 --numeric-owner --mode=644 LICENSE ThirdPartyNotices.txt \
 		ort.wasm.min.js ort-wasm-simd-threaded.mjs ort-wasm-simd-threaded.wasm
 
-# Each job installs only the extra that it needs.
-.venv/with-base: pyproject.toml constraints.txt
+# Each job installs only the extra that it needs, and `.venv/with-test+lint` installs two at once.
+# Python compiles the few modules that are imported, which is far quicker than pip compiling all.
+.venv/with-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e .
-	touch $@
-
-.venv/with-%: .venv/with-base
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[$*]"
-	touch $@
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt \
+		-e ".$(if $(filter base,$*),,[$(subst +,$(COMMA),$*)])"
+	touch $(addprefix .venv/with-,$(sort base $* $(subst +, ,$*)))

@@ -37,25 +37,41 @@ def blocks(page, language):
     return [code for kind, code in fenced(page) if kind == language]
 
 
-def run_in_a_shell(line):
+def run_line(line, command):
+    """`command` runs a plain line of `supersim` in this process. With None, a shell runs it."""
     words = shlex.split(line, comments=True)
     if words[:1] == ["make"]:  # too long to run here, and one of them would run this
-        assert " ".join(words) in (ROOT / ".ci/run").read_text().splitlines()
+        made = re.findall(r"(?m)^make ([\w -]+)", (ROOT / ".ci/run").read_text())
+        assert set(words[1:]) <= set(" ".join(made).split())
     elif words[:2] == ["supersim", "serve"]:
         with listening([*(w for w in words if w != "--show"), "--port", "{port}"]) as url:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             assert b"<html" in direct.open(url).read()
+    elif command and words[:1] == ["supersim"] and not re.search(r"[|&;<>$*]", line):
+        status, printed = command(shlex.join(words[1:]))
+        assert status == 0, printed
     elif words:
         subprocess.run(line, shell=True, check=True)
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("path", NOTEBOOKS[::-1], ids=named)  # the long ones first
+def test_a_notebook_runs_and_draws(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("application/vnd.holoviews_exec.v0+json" in o.get("data", {}) for o in outputs)
 
 
 @pytest.mark.manual
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if any(blocks(p, k) for k in ("python", "sh", "toml"))], ids=named
 )
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    """A TOML block begins with its name. It is written first, and is run last."""
-    monkeypatch.chdir(tmp_path)
+def test_the_code_on_a_page_runs(page, monkeypatch, command):
+    """A TOML block begins with its name. It is written first, and is run last.
+
+    Each of the README's commands starts a new process, as a user's would. Other pages' need not.
+    """
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     shutil.copytree(ROOT / "datasets", "datasets")
     files = {re.match(r"# (\S+\.toml)", text)[1]: text for text in blocks(page, "toml")}
@@ -63,18 +79,9 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
         Path(name).write_text(text, encoding="utf-8")
     exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
-        run_in_a_shell(line)
+        run_line(line, None if page == PAGES[0] else command)
     for name in files:
         assert not ss.run(ss.scenarios.load(name), seed=1)["failed"].any()
-
-
-@pytest.mark.manual
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=named)
-def test_a_notebook_runs_and_draws(path, tmp_path):
-    notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("application/vnd.holoviews_exec.v0+json" in o.get("data", {}) for o in outputs)
 
 
 def test_notebooks_are_numbered_and_listed_and_use_public_names():
