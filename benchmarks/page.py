@@ -82,13 +82,13 @@ def careless(model):
 def fidelity(model, label, worlds):
     """Each pair starts from the same landscape and places, and draws its own random numbers."""
     parts = model, shipped("foraging-environment", EnvironmentStudent), ss.scenarios.renderer, 0
-    graph, (step, _, start) = agent_graph(*parts), agent_modules(*parts)
+    graph, (agents, _, start) = agent_graph(*parts), agent_modules(*parts)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.step.SerializeToString(), options)
     pairs = []
     for seed in range(1000, 1000 + worlds):
-        ours = in_the_graph(session, step.agents.noise, start | step.agents.start(seed), seed)
+        ours = in_the_graph(session, agents.noise, start | agents.start(seed), seed)
         pairs.append([statistics(in_the_engine(model, seed)), statistics(ours)])
     print(f"{label} over {STEPS} steps, in {worlds} pairs of worlds, with 95% intervals:")
     for name in pairs[0][0]:

@@ -28,7 +28,8 @@ def played(agents, seed, steps, asked=lambda step: -1):
     draws = {"uniform": torch.rand, "normal": torch.randn}
     for step in range(steps):
         noise = {n: draws[kind](s, generator=random) for n, (kind, s) in agents.noise.items()}
-        states.append(agents(states[-1], noise, torch.tensor([float(asked(step))])))
+        found = agents(states[-1] | noise | {"control": torch.tensor([asked(step), 0.0, 0.0])})
+        states.append(states[-1] | {name.removeprefix("next_"): v for name, v in found.items()})
     return states
 
 
@@ -171,6 +172,45 @@ def test_teaching_follows_the_teachers_rates_and_the_weights_come_back(tmp_path)
     data = collect_examples(student, [model], 1, 30, 5)["food.regrow"]
     errors = [s.surrogates["food.regrow"].errors(data)[1] for s in (student, STUDENT)]
     assert errors[0] < 0.2 < 0.6 < errors[1]
+
+
+def meadow(boundary):
+    @ss.rule("cells", name="grass.grow")
+    def grow(me, p, world):
+        me.grass += 0.1 * (1 - me.grass)
+
+    def keep(me, p, got):
+        me.fat += got.grass
+
+    @ss.rule("hare", then=keep)
+    def bite(me, p, world):
+        ss.eat(me, world.grass, 0.2 * me.biting)
+
+    brain = Brain([Here("grass")], speed="1 m/day", acts="biting", network="memoryless")
+    return ss.Model(
+        grid=ss.Grid((6, 6), boundary=boundary),
+        step="1 day",
+        state=[
+            ss.Field("grass", initial=0.5),
+            ss.Species("hare", initial=20, traits={"fat": ss.Trait()}),
+            ss.Species("stone", initial=2),
+        ],
+        processes=[grow, Think("hare", brain), bite],
+    )
+
+
+def test_a_page_takes_its_names_and_forms_from_the_model():
+    model = meadow("periodic")
+    student = train_environment([model], worlds=2, steps=20, episodes=1, seed=1)
+    with pytest.warns(UserWarning, match="plain map"):
+        agents, draw, _ = agent_modules(model, student, ss.scenarios.renderer, 1)
+    shown = draw(played(agents, 1, 10)[-1] | {"phase": torch.ones(1)})
+    counters = dict(zip(draw.counters, shown["counters"].tolist(), strict=True))
+    assert list(draw.legend) == ["hare", "stone", "hare biting"] and len(shown["marks"]) == 22
+    assert counters["grass"] == approx(18 + counters["grass grown"] - counters["grass eaten"])
+    assert 20 * counters["mean fat"] == approx(counters["grass eaten"]) and counters["mean fat"] > 0
+    with pytest.raises(ss.ModelError, match="periodic"):
+        EnvironmentStudent.untrained(meadow("reflecting"))
 
 
 def test_the_player_goes_waits_grazes_and_hands_back():

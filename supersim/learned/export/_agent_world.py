@@ -33,8 +33,8 @@ class AgentWorld(nn.Module):
     """The model's processes in the model's order. The player is the first animal with a brain.
 
     Networks only propose: the arithmetic here keeps each field's bounds and its budget. Besides
-    the world's own, its state has `ORDER`, and for each process that changes a field
-    ledger/PROCESS: what that has added to the field's total so far.
+    the world's own, its state has `ORDER`, clock/steps, last/NAME for each of `changing`, and for
+    each process that changes a field ledger/PROCESS: what that has added to the total so far.
     """
 
     def __init__(self, model: Model, student: EnvironmentStudent) -> None:
@@ -64,7 +64,7 @@ class AgentWorld(nn.Module):
             if process.when == "start" or animals == 0:
                 continue
             if isinstance(process, Think):
-                self.parts[name] = _Thinking(model, process)
+                self.parts[name] = _Thinking(model, process, self.torus)
                 self.noise[f"noise/{name}"] = "uniform", (animals or 0,)
                 continue
             self.parts[name] = part = student.surrogates[name]
@@ -74,38 +74,43 @@ class AgentWorld(nn.Module):
                 low, high = bounds(item_of(model, changed))
                 self._bounds[changed] = max(float(low), -_LARGEST), min(float(high), _LARGEST)
         self.roles = {n: p.role for n, p in self.parts.items() if isinstance(p, ProcessSurrogate)}
+        self.species = [name for name, count in self.counts.items() if count]
+        #: What a frame shows part of the way from its last value to its present one.
+        self.changing = [f"{name}.position" for name in self.species]
+        self.changing += dict.fromkeys(role.field for role in self.roles.values() if role.field)
         self.networks = nn.ModuleList(self.parts.values())
 
     def start(self, seed: int) -> Tensors:
         """The engine's first world of this seed."""
         batch = Simulation(self.model, seed=seed, threads=1)._batches[0]
         world, random = tensors_of(batch, 0), torch.Generator().manual_seed(seed)
-        for name in (name for name in world if name.endswith(".heading")):
-            angles = 2 * math.pi * torch.rand(len(world[name]), generator=random)
-            is_set = world[name].any(1, keepdim=True)
-            world[name] = world[name].where(is_set, torch.stack([angles.cos(), angles.sin()], 1))
-        events = [name for name, role in self.roles.items() if role.field]
-        return world | {f"ledger/{n}": torch.zeros(1) for n in events} | {ORDER: -torch.ones(1)}
+        for species in self.species:
+            heading = world.get(f"{species}.heading", 0 * world[f"{species}.position"])
+            angles = 2 * math.pi * torch.rand(len(heading), generator=random)
+            drawn = torch.stack([angles.cos(), angles.sin()], 1)
+            world[f"{species}.heading"] = heading.where(heading.any(1, keepdim=True), drawn)
+        world |= {f"ledger/{n}": torch.zeros(1) for n, role in self.roles.items() if role.field}
+        world |= {ORDER: -torch.ones(1), "clock/steps": torch.zeros(1)}
+        return world | {f"last/{name}": world[name] for name in self.changing}
 
-    def forward(self, world: Tensors, noise: Tensors, asked: Tensor) -> Tensors:
-        """`asked` is the player's action, or -1 for none. One past the last hands back control."""
-        world = dict(world)
+    def forward(self, given: Tensors) -> Tensors:
+        """From a `Graph`'s inputs to its outputs. One past the last action hands back control."""
+        world = given | {f"last/{name}": given[name].clone() for name in self.changing}
+        world["clock/steps"] = given["clock/steps"] + 1
         for name, part in self.parts.items():
             if isinstance(part, _Thinking):
                 if part.species == self.player:
-                    world[ORDER] = part.order(world[ORDER], asked)
+                    world[ORDER] = part.order(world[ORDER], given["control"][:1])
                 order = world[ORDER] if part.species == self.player else -torch.ones(1)
-                world |= part(world, noise[f"noise/{name}"], order)
+                world |= part(world, world[f"noise/{name}"], order)
             else:
-                world |= self._applied(name, part, world, noise)
-        return world
+                world |= self._applied(name, part, world)
+        return {f"next_{name}": new for name, new in world.items() if new is not given[name]}
 
-    def _applied(
-        self, name: str, part: ProcessSurrogate, world: Tensors, noise: Tensors
-    ) -> Tensors:
+    def _applied(self, name: str, part: ProcessSurrogate, world: Tensors) -> Tensors:
         role, torus, entry = part.role, self.torus, f"ledger/{name}"
         if role.form == "pursuit":
-            way, length = part(torus, world, noise[f"noise/{name}"])
+            way, length = part(torus, world, world[f"noise/{name}"])
             return _moved(torus, world, role.species, way, length)
         proposed = part(torus, world)
         if role.form == "condition":
@@ -122,10 +127,10 @@ class AgentWorld(nn.Module):
 class _Thinking(nn.Module):
     """As `Think`: sense, score, draw an action, and move or act."""
 
-    def __init__(self, model: Model, think: Think) -> None:
+    def __init__(self, model: Model, think: Think, torus: Torus) -> None:
         super().__init__()
         brain, self.species = think.brain, think._over
-        assert model.grid and model._dt
+        assert model._dt
         speed = brain._speed and in_si(model, model._keywords[think.name]["speed"], 1)
         is_plain = not (think.when or think.where or think._evolves or brain._draws)
         if not is_plain or speed is None or isinstance(speed, str):
@@ -134,10 +139,7 @@ class _Thinking(nn.Module):
                 "step, and must not evolve."
             )
         self.policy = never_skipping(copy.deepcopy(think._policy_in(model))).requires_grad_(False)
-        self.senses, self.torus = (
-            TensorSenses(model, self.species, brain._all_senses),
-            Torus(model.grid),
-        )
+        self.senses, self.torus = TensorSenses(model, self.species, brain._all_senses), torus
         self.reach, self.acts = float(speed[0] * model._dt), brain._acts
         self.steps, self.stay = brain._steps.tolist(), brain.actions.index("stay")
 
@@ -150,17 +152,15 @@ class _Thinking(nn.Module):
         seen, own = self.senses(world), f"{self.species}."
         scores, memory = self.policy(seen, world.get(own + "memory", seen[:, :0]))
         action = (scores.softmax(1).cumsum(1)[:, :-1] <= uniforms[:, None]).float().sum(1)
-        action = torch.where(
-            (torch.arange(len(uniforms)) == 0) & (order >= 0), order, action
-        ).long()
+        is_steered = (torch.arange(len(uniforms)) == 0) & (order >= 0)
+        action = torch.where(is_steered, order, action).long()
         ahead, left = torch.tensor(self.steps)[action].unbind(1)
         pace, heading = (ahead.square() + left.square()).sqrt(), world[own + "heading"]
         way = torch.where(pace[:, None] > 0, turned(heading, ahead, left), heading)
         found = _moved(self.torus, world, self.species, way, pace * self.reach)
         found |= {own + STEP[0]: ahead, own + STEP[1]: left}
-        found |= {
-            own + act: (action == self.stay + n).float() for n, act in enumerate(self.acts, 1)
-        }
+        for number, act in enumerate(self.acts, self.stay + 1):
+            found[own + act] = (action == number).float()
         return found | ({own + "memory": memory} if self.policy.memory else {})
 
 

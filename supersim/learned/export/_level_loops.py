@@ -40,26 +40,13 @@ def with_level_loops(model: ModelProto) -> ModelProto:
 
 
 def _levels(op: OpBuilder, *inputs: Value, count: int, most: float, plane: list[int]) -> Value:
-    chances, uniforms, is_free, kernel, *total = inputs
-    levels, below = _swept(op, chances, uniforms, is_free, kernel, count, plane)
-    return _matched(op, levels, below, uniforms, is_free, total[0], most) if total else levels
-
-
-def _swept(
-    op: OpBuilder,
-    chances: Value,
-    uniforms: Value,
-    is_free: Value,
-    kernel: Value,
-    count: int,
-    plane: list[int],
-) -> tuple[Value, list[Value]]:
-    """Each cell's level, and the sums of its corrected chances up to each level.
+    """The sweep, and then the moves that bring the map to its total, if it has one.
 
     A graph is far too slow to visit cells in turn. So all are drawn at once, again and again with
     the same uniforms, each corrected for the last pass, until none changes. A cell depends only on
     those before it, so that must happen, and only the sweep's own map is left unchanged by a pass.
     """
+    chances, uniforms, is_free, kernel, *total = inputs
     powers = np.float32(np.arange(count) ** np.arange(3)[:, None])
     sums = op.MatMul(op.Constant(value=ir.tensor(powers)), chances)
     whole, first, second = op.Split(sums, num_outputs=3, _outputs=3)
@@ -70,6 +57,7 @@ def _swept(
     largest = 1e36 ** (1 / (count - 1))  # beyond which float32 would overflow
 
     def below(factor: Value) -> list[Value]:
+        """The sums of the corrected chances up to each level."""
         tilts = accumulate([factor] * (count - 1), mul)
         return list(accumulate([rows[0], *map(mul, rows[1:], tilts)], add))
 
@@ -87,19 +75,15 @@ def _swept(
         return op.Greater(op.ReduceL1(following - levels, keepdims=0), 0.0), following, factor
 
     levels, factor = _while(op, True, again, drawn(op, list(accumulate(rows, add))), scale)
-    return levels * is_free, below(factor)
+    levels = levels * is_free
+    return _matched(op, levels, below(factor), inputs, most) if total else levels
 
 
 def _matched(
-    op: OpBuilder,
-    levels: Value,
-    below: list[Value],
-    uniforms: Value,
-    is_free: Value,
-    total: Value,
-    most: float,
+    op: OpBuilder, levels: Value, below: list[Value], inputs: Sequence[Value], most: float
 ) -> Value:
     """Cells whose uniforms fell nearest to the next level move first, by one each, to the total."""
+    _, uniforms, is_free, _, total = inputs
     count, edges = float(len(below)), op.Concat(uniforms * 0.0, *below, axis=0)
     odds, is_open = (uniforms + TINY) / (1.0 - uniforms), op.Cast(is_free, to=_BOOL)
 

@@ -31,15 +31,11 @@ class TensorSenses:
         for sense in senses:
             if not isinstance(sense, _SUPPORTED):
                 names = ", ".join(kind.__name__ for kind in _SUPPORTED)
-                raise ModelError(
-                    f"the brain of {species} senses {sense!r}, and a page has {names}."
-                )
+                raise ModelError(f"{species}'s brain senses {sense!r}, and a page has {names}.")
         self._torus, self._species, self._senses = Torus(model.grid), species, senses
-        # Units are read here, because a trace should meet only numbers.
+        # Where each unit has its zero, in SI, such as 273.15 for degC.
         sources = (sense._sources(own, model.state, model.grid) for sense in senses)
         self._zeros = {n: float(parse_unit(u).offset) for read in sources for n, u in read.items()}
-        self._patterns = {s: s._pattern.tolist() for s in senses if isinstance(s, Around)}
-        self._radii = {s: metres(s.radius) for s in senses if isinstance(s, Nearest)}
 
     def __call__(self, world: Tensors) -> Tensor:
         parts = []
@@ -58,12 +54,12 @@ class TensorSenses:
         if isinstance(sense, Here):
             return self._torus.at(self._map(sense.source, world), place[:, None])
         if isinstance(sense, Around):
-            ahead, left = torch.tensor(self._patterns[sense]).unbind(1)
+            ahead, left = torch.tensor(sense._pattern.tolist()).unbind(1)
             points = place[:, None] + turned(heading[:, None], ahead, left)
             return self._torus.at(self._map(sense.source, world), points)
         if isinstance(sense, Nearest):
             near = self._torus.nearest(world, self._species, sense.species, sense.number)
-            nearness = 1 - near.gaps / self._radii[sense]
+            nearness = 1 - near.gaps / metres(sense.radius)
             seen = torch.stack([nearness, *own_way(heading[:, None], near.ways)], -1)
             return torch.where(nearness[..., None] > 0, seen, 0).flatten(1)
         return torch.cat([place, heading], 1)

@@ -107,7 +107,7 @@ class WorldModel(TrainedNetwork["WorldNetwork"]):
             cases: The number of starting points, which are drawn at random.
             members: The number of forecasts from each.
         """
-        from supersim.learned.world_model._skill import skill
+        from supersim.learned.world_model._forecast import skill
 
         return skill(self._predictor, data, leads, block, cases, members, seed, progress)
 

@@ -12,11 +12,16 @@ from torch import Tensor
 from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.learned.networks._maps import RandomSource, Space
-from supersim.learned.world_model._ensembles import drawing, in_groups, labelled, seeds_of
 from supersim.learned.world_model._frames import forward_filled, parameters_of, scaled_parameters
 from supersim.learned.world_model._layers import Layer, spans
 from supersim.learned.world_model._map_diffusion import SamplerInputs
-from supersim.learned.world_model._predictor import Predictor, check_known
+from supersim.learned.world_model._predictor import (
+    Predictor,
+    check_known,
+    drawing,
+    in_groups,
+    seeds_of,
+)
 from supersim.learned.world_model._stacks import one_world, read
 
 _STEPS = 16  # of the sampler, chosen
@@ -52,7 +57,7 @@ def fill(
             found.append(network.filler(draw))
             bar.add(len(some))
     maps = torch.cat(found).where(is_open, torch.nan)
-    filled = labelled(maps, world.drawn, ("member",), data, space)
+    filled = world.labelled(maps, ("member",), data, space)
     for layer in seen:  # to the last digit, which the network's numbers lack
         counted, drawn = own[layer.name], filled[layer.name]
         if counted.attrs.get("units", layer.unit) == layer.unit and {*counted.dims} < {*drawn.dims}:

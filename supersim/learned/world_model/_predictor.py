@@ -1,9 +1,10 @@
-"""A trained network with what its card says, and the checks of what it is asked to work on."""
+"""A trained network with what its card says: it checks given maps, and labels drawn ones."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import xarray as xr
 from torch import Tensor
 
 from supersim.core._errors import ModelError
+from supersim.engine.stages._tensor_stage import one_torch_thread
+from supersim.learned.networks._maps import Space
 from supersim.learned.world_model._frames import Frames, frames_of
 from supersim.learned.world_model._layers import Layer, layers_in, of_each_channel, spans
 from supersim.learned.world_model._network import WorldNetwork
@@ -20,6 +23,7 @@ from supersim.learned.world_model._stacks import cell_of, check_step, evenly
 _MARGIN = 0.1  # of a training range, by which state may leave it unremarked
 #: The relative difference within which a value counts as the one in training.
 ROUNDING = 1e-5
+_CELLS_AT_ONCE = 2 * 64**2  # of members that are drawn together, whose features stay in the cache
 
 
 class Predictor:
@@ -91,6 +95,42 @@ class Predictor:
                 "results may be wrong. Train it on a wider range, or use the teacher.",
                 stacklevel=1,
             )
+
+    def labelled(
+        self, maps: Tensor, lead: tuple[str, ...], like: xr.Dataset, space: Space
+    ) -> xr.Dataset:
+        """Drawn maps of (*lead, y, x, channels), with the coordinates of `like`."""
+        found = {}
+        for layer, at in zip(self.drawn, spans(self.drawn).values(), strict=True):
+            values = maps[..., at].where(space.inside[..., None], torch.nan).double().numpy()
+            parts = ("z", f"{layer.name}.component")
+            values = values.reshape(*values.shape[:-1], layer.depth, layer.size)
+            array = xr.DataArray(values, dims=(*lead, "y", "x", *parts))
+            array = array.squeeze([dim for dim in parts if array.sizes[dim] == 1])
+            array = array if layer.is_mapped else array.mean(("y", "x"))
+            own = like[layer.name].dims if layer.name in like else ()
+            if layer.size > 1 and len(others := {*own} - {"replicate", "time", *"zyx"}) == 1:
+                array = array.rename({parts[1]: others.pop()})
+            array = array.transpose(*lead, "z", "y", "x", ..., missing_dims="ignore")
+            found[layer.name] = array.assign_attrs(units=layer.unit)
+        dims = {dim for array in found.values() for dim in array.dims}
+        coords = {name: coord for name, coord in like.coords.items() if {*coord.dims} <= dims}
+        return xr.Dataset(found, coords)
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    with one_torch_thread(), torch.no_grad():
+        yield
+
+
+def seeds_of(seed: int, members: int) -> np.ndarray:
+    return np.random.SeedSequence(seed).generate_state(members, np.uint64)
+
+
+def in_groups(seeds: np.ndarray, space: Space) -> list[np.ndarray]:
+    together = max(_CELLS_AT_ONCE // space.inside.numel(), 1)
+    return np.split(seeds, range(together, len(seeds), together))
 
 
 def check_known(layers: Sequence[Layer], is_known: Tensor, what: str) -> None:

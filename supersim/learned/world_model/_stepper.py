@@ -1,4 +1,4 @@
-"""One step of `Emulate` in one batch: read the maps, draw the next, write them and book them."""
+"""One step of `Emulate` in one batch: read the maps, draw and write the next, and keep budgets."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from supersim.learned.training._trained import TrainedNetwork
 
 
 class EnvironmentStudent(TrainedNetwork[nn.ModuleList]):
-    """It is tied to the processes, parameter values, step and cell size that it was taught with."""
+    """It is tied to the processes, parameter values, step and cell size of its training."""
 
     _holds, _made_by = "student of an environment", "supersim train foraging-environment"
 

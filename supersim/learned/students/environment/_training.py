@@ -30,9 +30,9 @@ def train_environment(
     progress: Shown = None,
 ) -> EnvironmentStudent:
     """A student of the first model. The others differ in how animals decide, to show it more."""
-    taught = [described(model) for model in models]
+    teachers = [described(model) for model in models]
     plan = episodes, seed, checkpoint, progress
-    trainer = Trainer("imitation", models[0].name, taught, *plan, worlds=worlds, steps=steps)
+    trainer = Trainer("imitation", models[0].name, teachers, *plan, worlds=worlds, steps=steps)
     with trainer.session():
         student = EnvironmentStudent.untrained(models[0])
         examples = collect_examples(student, models, worlds, steps, trainer.seed_of("worlds"))

@@ -75,7 +75,7 @@ class Rollouts:
         self._first = next(
             k for k, s in enumerate(self._program.stages) if s.members[0] in replaced
         )
-        changes = [n for book in self._destinations for n in book]
+        changes = [n for names in self._destinations for n in names]
         changes += [f"{layer.name}.intervention" for layer in disturbed]
         self._variables = {n: self._layers[n.partition(".")[0]] for n in (*self._layers, *changes)}
         widest = max(layer.channels for layer in self._layers.values())
