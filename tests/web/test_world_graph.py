@@ -180,13 +180,13 @@ def test_the_loops_draw_what_the_compiled_ones_do(count, most, total):
     assert total is None or found.sum() == total
 
 
-def test_what_a_page_cannot_run_is_refused():
+def test_what_a_page_cannot_run_is_refused(tmp_path):
     cull = ss.management.Harvest("sheep", quota=10, when="5 day")
     culled = (model := student()).replace({"emulate": [model.processes[-1], cull]})
     for refused, reason in (
-        (student(dynamics="rules"), "has no world model"),
+        (student(dynamics="rules"), "neither a brain nor a world model"),
         (student(dynamics="diffusion"), "one sampler step, but emulate takes 10"),
         (culled, r"also has sheep\.harvest"),
     ):
         with pytest.raises(ss.ModelError, match=reason):
-            world_model_graph(refused, SEED)
+            ss.viz.export(refused, tmp_path)

@@ -161,12 +161,7 @@ def _rgb(colour: str) -> Tensor:
 
 def _lone_world_model(model: Model) -> Emulate:
     acting = [p for p in model.processes if p.when != "start"]
-    process = next((p for p in acting if isinstance(p, Emulate)), None)
-    if process is None:
-        raise ModelError(
-            f"{model.name} has no world model for a page to run. Train one with "
-            "ss.surrogates.train, distil it, and export world.stand_in(model)."
-        )
+    process = next(p for p in acting if isinstance(p, Emulate))
     if others := [p.name for p in acting if p is not process]:
         raise ModelError(
             f"A page runs only the world model, but {model.name} also has {', '.join(others)}. "
