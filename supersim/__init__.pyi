@@ -1,5 +1,6 @@
 from . import brains as brains
 from . import experiments as experiments
+from . import extend as extend
 from . import fields as fields
 from . import hybrid as hybrid
 from . import inference as inference

@@ -156,7 +156,7 @@ def _facts(thing: Any) -> Iterator[str]:
         uses = (
             process for case in [*USES, _OPTIONAL] for process in case if type(process) is thing
         )
-        extra = (item for process in uses for item in process._extra.items())
+        extra = (item for process in uses for item in process.extra_parameters.items())
         words = re.findall(r"\w+", thing.__doc__)
         found = {k: p for k, p in extra if k in words} | names.declared(thing)
         for keyword, p in sorted(found.items()):

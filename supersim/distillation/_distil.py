@@ -13,7 +13,8 @@ from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core.files._overwriting import reserved
 from supersim.core.model._model import Model
-from supersim.core.model._process import Process, check_outside
+from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import check_outside, students_in
 from supersim.core.model._state import Field
 from supersim.core.units._units import seconds
 from supersim.distillation._known_errors import summary_of
@@ -158,8 +159,10 @@ def _usual_student(model: Model, chosen: Sequence[Process]) -> str:
     if model.grid is None:
         return "term" if all(isinstance(p, Rates) for p in chosen) else "diffusion"
     is_of_fields = all(isinstance(model.state.get(n), Field) for n in written(model, chosen))
-    is_random = any(p._is_random(model.state, model.grid) for p in chosen)
-    is_equation = all(isinstance(p, Rates) or p._is_transport for p in chosen)
+    is_random = any(model._declarations[p.name].is_random for p in chosen)
+    is_equation = all(
+        isinstance(p, Rates) or model._declarations[p.name].coupling == "transport" for p in chosen
+    )
     return "leap" if is_of_fields and is_equation and not is_random else "diffusion"
 
 
@@ -205,7 +208,7 @@ def _weights_in(model: Model) -> list[Trained]:
 
 
 def _holder(model: Model, weights: Trained) -> Process:
-    return next(process for process in model.processes if process._student is weights)
+    return next(process for process in students_in(model) if process._student is weights)
 
 
 def _distil_diffusion(

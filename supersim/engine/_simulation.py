@@ -252,7 +252,9 @@ class Simulation:
         branch = self._restored(model, header, arrays, self._options, _checkpoint.graft)
         before = {process.name: process.where for process in self.model.processes}
         moved = {
-            p.name for p in model.processes if p._is_standing and p.where != before.get(p.name)
+            p.name
+            for p in model.processes
+            if getattr(p, "_is_standing", False) and p.where != before.get(p.name)
         }
         done = before.keys() - moved
         branch._each(lambda batch: branch._program.set_up(batch, self._now, done))
@@ -377,7 +379,7 @@ def event_names(model: Model) -> list[str]:
         for p in model.processes
         if model._schedules[p.name].is_pulse
         and p.when != "birth"
-        and (p.when != "start" or p._is_pulse)
+        and (p.when != "start" or p.acts_as == "pulse")
     ]
 
 

@@ -1,9 +1,10 @@
 """Equations on grids: populations, transport, weather and landscapes."""
 
 from supersim.fields._fire import Fire
+from supersim.fields._food_web import FoodWeb
 from supersim.fields._growth import Allee, Decay, Flow, Logistic, Supply
 from supersim.fields._infection import Infection
-from supersim.fields._interactions import Competition, FoodWeb, Predation
+from supersim.fields._interactions import Competition, Predation
 from supersim.fields._landscape import Landscape
 from supersim.fields._stages import StageMatrix
 from supersim.fields._vegetation import Regrowth, Vegetation

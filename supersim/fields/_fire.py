@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import uniform
-from supersim.compiler.verbs._space import beside
-from supersim.core._errors import ModelError
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
-from supersim.core.model._state import Field, State
-from supersim.core.model._substeps import FIRST_ORDER
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.core.time._schedule import ROUNDING
-from supersim.engine.rules._rule import Rule
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, Model, ModelError, Parameter, beside, uniform
+from supersim.extend import FIRST_ORDER, AddedState, Declaration, Levels, Rule, State, TimeScales
+from supersim.extend.queries import begins_step
 
 _BURNT = 0.5  # in the field of the front, until the fire is out
 _CLUSTER = 43 / 18  # the exponent of a cluster's mean size, in two-dimensional percolation
@@ -39,35 +31,50 @@ class Fire(Rule):
     consumed = Parameter("1", "share of the fuel that burns", value=1, low=0, high=1)
     east = Parameter("1", "log of how much the wind favours spread along x", value=0)
     north = Parameter("1", "log of how much the wind favours spread along y", value=0)
-    _is_rate = _is_continuous = _acts_when_idle = _uses_amounts = _has_prelude = True
+    acts_as, uses_amounts = "rate", True
+    over, repeats_while = "cells", "burning"
 
     def __init__(self, fuel: str, *, name: str = "fire", **keywords: Any) -> None:
         roles = {"fuel": fuel, "age": f"{name}_age", "burning": f"{name}_front"}
-        super().__init__(_burn, "cells", roles=roles, name=name, **keywords)
-        self._repeats_while = roles["burning"]
+        super().__init__(roles=roles, name=name, **keywords)
         if self.where is not None:
             raise ModelError(f"{name} takes no `where`. Give ignition or spread a field's name.")
 
-    def _fields(self, state: State) -> list[Field]:
-        return [
-            Field(self._roles["age"], unit="year", initial=100, doc="time since the cell burnt"),
-            Field(self._roles["burning"], high=1, doc="1 while a cell burns, within a step"),
-        ]
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        me.burning = _BURNT * (me.burning > 0)
+        if me.burning or me.fuel <= 0:
+            return
+        readiness = me.fuel / (p.half_fuel + me.fuel)
+        spared = math.exp(-readiness * p.ignition * world.cell_size * world.dt)
+        for east, north in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            if world.burning[beside(me, -east, -north)] == 1:
+                spared *= (1 - readiness * p.spread) ** math.exp(east * p.east + north * p.north)
+        if uniform(me) >= spared:
+            me.burning, me.age = 1, 0
+            me.fuel *= 1 - p.consumed
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_state(self, state: State) -> AddedState:
+        fields = [
+            Field(self.roles["age"], unit="year", initial=100, doc="time since the cell burnt"),
+            Field(self.roles["burning"], high=1, doc="1 while a cell burns, within a step"),
+        ]
+        return AddedState(fields)
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if (
             grid is None
             or len(grid.shape) != 2
-            or self._find(state, self._roles["fuel"], Field).per != "cell"
+            or self.find_in_state(state, self.roles["fuel"], Field).per != "cell"
         ):
             raise ModelError(
-                f"{self.name} needs a 2-D grid, with {self._roles['fuel']} in each cell."
+                f"{self.name} needs a 2-D grid, with {self.roles['fuel']} in each cell."
             )
-        return super()._declare(state, grid)
+        return replace(super().declare_use(state, grid), acts_when_idle=True)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         """The rate at which a cell burns."""
-        fuel = levels.level(self._roles["fuel"], "most")
+        fuel = levels.level(self.roles["fuel"], "most")
         readiness = np.where(
             fuel > 0, fuel / (levels.parameter(self, "half_fuel", "least") + fuel), 1
         )
@@ -77,41 +84,27 @@ class Fire(Rule):
         burns_again = levels.parameter(self, "consumed", "least") < 1
         return TimeScales(rate, alone=burns_again * rate / FIRST_ORDER)
 
-    def _needs_substeps(self, model: Any) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
         return True
 
-    def _prelude(self, batch: Batch) -> _Ageing:
-        return _Ageing(batch, self._roles["age"])
+    def prelude(self, batch: Any) -> _Ageing:
+        return _Ageing(batch, self.roles["age"])
 
 
 class _Ageing:
     """A cell that has burnt keeps the age of 0 through the rest of the step."""
 
-    def __init__(self, batch: Batch, field: str) -> None:
+    def __init__(self, batch: Any, field: str) -> None:
         self._batch, self._field = batch, field
 
     def __call__(self, chosen: Any) -> None:
         batch = self._batch
         if elapsed := batch.clock[3]:
             age, time = batch.backend.asarray(batch.fields[self._field]), batch.clock[0]
-            is_first = bool(abs(batch.model._steps.rounded(time) - time) < ROUNDING)
+            is_first = begins_step(batch.model, time)
             ages = ((age > 0) | is_first) & (batch.backend.asarray(batch.failed) == 0)[:, None]
             age[ages if batch.grid.mask is None else ages & batch.inside] += float(elapsed)
             batch.backend.wait()
 
     def rest(self) -> None:
         pass
-
-
-def _burn(me: Any, p: Any, world: Any) -> None:
-    me.burning = _BURNT * (me.burning > 0)
-    if me.burning or me.fuel <= 0:
-        return
-    readiness = me.fuel / (p.half_fuel + me.fuel)
-    spared = math.exp(-readiness * p.ignition * world.cell_size * world.dt)
-    for east, north in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-        if world.burning[beside(me, -east, -north)] == 1:
-            spared *= (1 - readiness * p.spread) ** math.exp(east * p.east + north * p.north)
-    if uniform(me) >= spared:
-        me.burning, me.age = 1, 0
-        me.fuel *= 1 - p.consumed

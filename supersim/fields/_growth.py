@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.core.model._parameter import Parameter
-from supersim.engine.ode._rates import Rates
+from supersim import Parameter
+from supersim.extend import Rates
 
 
 class Logistic(Rates):
@@ -16,14 +16,14 @@ class Logistic(Rates):
 
     rate = Parameter("1/year", "growth rate when rare", low=0)
     capacity = Parameter("{n}", "level at which growth stops", above=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
-        super().__init__(_logistic, field, roles={"n": field}, **keywords)
+        super().__init__(field, roles={"n": field}, **keywords)
 
-
-def _logistic(du: Any, u: Any, p: Any) -> None:
-    du.n += p.rate / p.capacity * u.n * (p.capacity - u.n)  # one division for a whole world
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.n += p.rate / p.capacity * u.n * (p.capacity - u.n)  # one division for a whole world
 
 
 class Allee(Rates):
@@ -35,14 +35,14 @@ class Allee(Rates):
     rate = Parameter("1/year", "scale of the growth rate", low=0)
     capacity = Parameter("{n}", "level at which growth stops", above=0)
     threshold = Parameter("{n}", "level below which the population declines", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
-        super().__init__(_allee, field, roles={"n": field}, **keywords)
+        super().__init__(field, roles={"n": field}, **keywords)
 
-
-def _allee(du: Any, u: Any, p: Any) -> None:
-    du.n += p.rate * u.n * (1 - u.n / p.capacity) * (u.n - p.threshold) / p.capacity
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.n += p.rate * u.n * (1 - u.n / p.capacity) * (u.n - p.threshold) / p.capacity
 
 
 class Supply(Rates):
@@ -51,25 +51,25 @@ class Supply(Rates):
     supply = Parameter("({n.change})/year", "input", low=0)
 
     def __init__(self, field: str, **keywords: Any) -> None:
-        super().__init__(_supply, field, roles={"n": field}, **keywords)
+        super().__init__(field, roles={"n": field}, **keywords)
 
-
-def _supply(du: Any, u: Any, p: Any) -> None:
-    du.n += p.supply
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.n += p.supply
 
 
 class Decay(Rates):
     """Death or loss at a constant rate: du/dt = -loss * u."""
 
     loss = Parameter("1/year", "share lost", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
-        super().__init__(_decay, field, roles={"n": field}, **keywords)
+        super().__init__(field, roles={"n": field}, **keywords)
 
-
-def _decay(du: Any, u: Any, p: Any) -> None:
-    du.n -= p.loss * u.n
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.n -= p.loss * u.n
 
 
 class Flow(Rates):
@@ -82,13 +82,13 @@ class Flow(Rates):
     """
 
     rate = Parameter("1/year", "share of the source that passes", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, source: str, target: str, **keywords: Any) -> None:
         keywords.setdefault("name", f"{source}_to_{target}")
-        super().__init__(_flow, source, roles={"source": source, "target": target}, **keywords)
+        super().__init__(source, roles={"source": source, "target": target}, **keywords)
 
-
-def _flow(du: Any, u: Any, p: Any) -> None:
-    du.source -= p.rate * u.source
-    du.target += p.rate * u.source
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.source -= p.rate * u.source
+        du.target += p.rate * u.source

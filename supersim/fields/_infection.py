@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from supersim.compiler.verbs._arithmetic import ratio
-from supersim.core.model._parameter import Parameter
-from supersim.engine.ode._rates import Rates
+from supersim import Grid, Parameter
+from supersim.extend import Declaration, Rates, State
+from supersim.extend.verbs import ratio
 
 
 class Infection(Rates):
@@ -27,7 +27,7 @@ class Infection(Rates):
 
     transmission = Parameter("1/day", "infections by one case among susceptibles", low=0)
     recovery = Parameter("1/day", "rate of recovery", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(
         self,
@@ -42,12 +42,16 @@ class Infection(Rates):
         roles = {"s": susceptible, "i": infected, "r": recovered}
         if exposed is not None:
             roles["e"] = exposed
-            self._extra = {"incubation": Parameter("day", "mean time until infectious", above=0)}
-        super().__init__(_sir if exposed is None else _seir, roles=roles, name=name, **keywords)
+            self.extra_parameters = {
+                "incubation": Parameter("day", "mean time until infectious", above=0)
+            }
+        self.law = _sir if exposed is None else _seir
+        super().__init__(roles=roles, name=name, **keywords)
 
-    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
-        s, i, r = map(self._roles.__getitem__, "sir")
-        return {"cases": ("losses", s), "onsets": ("gains", i, r)}
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        s, i, r = map(self.roles.__getitem__, "sir")
+        events = {"cases": ("losses", s), "onsets": ("gains", i, r)}
+        return replace(super().declare_use(state, grid), events=events)
 
 
 def _sir(du: Any, u: Any, p: Any) -> None:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from supersim.compiler._bytecode import analyse
-from supersim.compiler._generated import from_source
-from supersim.core._errors import ModelError
-from supersim.core.model._parameter import Parameter
-from supersim.engine.ode._rates import Rates
-from supersim.engine.ode._terms import RatesInTerms, Subtotal, Term
-from supersim.fields._matrix import entries
+from supersim import Grid, ModelError, Parameter
+from supersim.extend import Declaration, Rates, State
 
 
 class Competition(Rates):
@@ -22,15 +17,15 @@ class Competition(Rates):
     """
 
     effect = Parameter("1/({rival})/year", "loss for each unit of the rival", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, field: str, rival: str, **keywords: Any) -> None:
         keywords.setdefault("name", f"{rival}_on_{field}")
-        super().__init__(_compete, field, roles={"n": field, "rival": rival}, **keywords)
+        super().__init__(field, roles={"n": field, "rival": rival}, **keywords)
 
-
-def _compete(du: Any, u: Any, p: Any) -> None:
-    du.n -= p.effect * u.n * u.rival
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.n -= p.effect * u.n * u.rival
 
 
 class Predation(Rates):
@@ -44,21 +39,23 @@ class Predation(Rates):
     attack = Parameter("1/({predator})/year", "attack rate", low=0)
     handling = Parameter("year*({predator})/({prey})", "time to handle prey", value=0, low=0)
     efficiency = Parameter("({predator})/({prey})", "growth for each unit eaten", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, predator: str, prey: str, *, holling: int = 2, **keywords: Any) -> None:
         keywords.setdefault("name", f"{predator}_on_{prey}")
         if holling not in (1, 2, 3) or (holling == 1 and keywords.get("handling")):
             raise ModelError(f"{keywords['name']} takes holling=1 (without handling), 2 or 3.")
         if holling == 3:
-            self._extra = {
+            self.extra_parameters = {
                 "attack": Parameter("1/({predator})/({prey})/year", "attack rate", low=0)
             }
-        function = _sigmoid if holling == 3 else _saturating
-        super().__init__(function, predator, roles={"predator": predator, "prey": prey}, **keywords)
+        self.law = _sigmoid if holling == 3 else _saturating
+        super().__init__(predator, roles={"predator": predator, "prey": prey}, **keywords)
 
-    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
-        return {"kills": ("losses", self._roles["prey"])}
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return replace(
+            super().declare_use(state, grid), events={"kills": ("losses", self.roles["prey"])}
+        )
 
 
 def _saturating(du: Any, u: Any, p: Any) -> None:
@@ -73,79 +70,3 @@ def _eat(du: Any, u: Any, p: Any, found: Any) -> None:
     eaten = u.predator * found / (1 + p.handling * found)
     du.prey -= eaten
     du.predator += p.efficiency * eaten
-
-
-class FoodWeb(RatesInTerms):
-    """Many predators and prey, from a matrix of attack rates.
-
-    `attacks[i][j]` is that of `fields[i]` on `fields[j]`, and becomes the parameter
-    web.PREDATOR_on_PREY. Predator i eats a_ij N_j / (1 + h Σ_k a_ik N_k) of prey j, so time spent
-    on one prey is lost to the others. The fields share a kind of unit. `handling` and `efficiency`
-    are one value, or a list with one for each field. Add growth and death as other processes.
-    """
-
-    _uses_amounts = True
-
-    def __init__(
-        self,
-        fields: Sequence[str],
-        attacks: Any,
-        *,
-        handling: Any = 0,
-        efficiency: Any = 0.1,
-        name: str = "web",
-        **keywords: Any,
-    ) -> None:
-        links = entries(name, fields, attacks)
-        extra = {}
-        for (i, j), value in links.items():
-            doc = f"attack rate of {fields[i]} on {fields[j]}"
-            full = f"{name}.{fields[i]}_on_{fields[j]}"
-            extra[f"a{i}_{j}"] = Parameter(f"1/({{f{i}}})/year", doc, value=value, low=0, name=full)
-            for key, unit, given in (
-                ("handling", "year", handling),
-                ("efficiency", "1", efficiency),
-            ):
-                if isinstance(given, list | tuple) and len(given) != len(fields):
-                    raise ModelError(f"{name}'s {key} needs one value, or {len(fields)}.")
-                own = given[i] if isinstance(given, list | tuple) else given
-                full = f"{name}.{fields[i]}_{key}"
-                extra[f"{key}{i}"] = Parameter(
-                    unit, f"{key} of {fields[i]}", value=own, low=0, name=full
-                )
-        self._extra, self._links = extra, list(links)
-        roles = {f"f{i}": field for i, field in enumerate(fields)}
-        super().__init__(_web(links), roles=roles, name=name, **keywords)
-
-    def _terms(self, parameters: Mapping[str, str]) -> Iterator[Term]:
-        find, feed = analyse(_find), analyse(_feed)
-        for i, j in self._links:
-            prey, found = {"prey": self._roles[f"f{j}"]}, {"found": Subtotal(self.name, i)}
-            pair, attack = prey | {"predator": self._roles[f"f{i}"]}, parameters[f"a{i}_{j}"]
-            own = {key: parameters[f"{key}{i}"] for key in ("handling", "efficiency")}
-            yield Term(_find, find, found, prey, {"attack": attack})
-            yield Term(_feed, feed, pair, {**pair, **found}, own | {"attack": attack})
-
-
-def _find(du: Any, u: Any, p: Any) -> None:
-    du.found += p.attack * u.prey
-
-
-def _feed(du: Any, u: Any, p: Any) -> None:
-    eaten = u.predator * p.attack * u.prey / (1 + p.handling * u.found)
-    du.prey -= eaten
-    du.predator += p.efficiency * eaten
-
-
-def _web(links: Collection[tuple[int, int]]) -> Callable[..., None]:
-    lines = ["def web(du, u, p):"]
-    for i in sorted({i for i, _ in links}):
-        prey = [j for eater, j in links if eater == i]
-        found = " + ".join(f"p.a{i}_{j} * u.f{j}" for j in prey)
-        lines += [
-            f"    found = {found}",
-            f"    searching = u.f{i} / (1 + p.handling{i} * found)",
-            f"    du.f{i} += p.efficiency{i} * searching * found",
-            *(f"    du.f{j} -= searching * p.a{i}_{j} * u.f{j}" for j in prey),
-        ]
-    return from_source(lines)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import State, bounds
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
@@ -32,23 +32,24 @@ class Landscape(KernelProcess):
 
     extent = Parameter("m", "distance over which the landscape stays alike", above=0)
     smoothness = Parameter("1", "smoothness of the landscape", value=1, above=0, high=10)
-    _usual_time, _is_pulse, _draws = "start", True, True
+    acts_as, default_when = "pulse", "start"
     _words_per_row = 3.2
 
     def __init__(self, field: str, **keywords: Any) -> None:
-        self._extra = {
+        self.extra_parameters = {
             "average": Parameter("{u}", "mean over the map"),
             "spread": Parameter("{u.change}", "standard deviation over the map", low=0),
         }
         if "cover" in keywords:
-            self._extra = {"cover": Parameter("1", "share of the map in patches", low=0, high=1)}
+            self.extra_parameters = {
+                "cover": Parameter("1", "share of the map in patches", low=0, high=1)
+            }
         super().__init__(field, **keywords)
         self._roles = {"u": field}
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return self._uses(
-            state, grid, (), [self._mapped(state, grid, self.subject).name], per="world"
-        )
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        names = [self._mapped(state, grid, self.subject).name]
+        return self._declaration(state, grid, (), names, per="world", is_random=True)
 
     def _temporary_words(self, batch: Batch) -> float:
         shape = _padded(batch.grid)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import Batch
-from supersim.fields._matrix import entries
+from supersim.extend._matrix import entries
 
 
 class StageMatrix(KernelProcess):
@@ -25,8 +25,7 @@ class StageMatrix(KernelProcess):
     stages.FROM_to_TO. It acts every year, unless `when` names other moments.
     """
 
-    _usual_time, _is_pulse = "every 1 year", True
-    _is_net = True
+    acts_as, default_when = "pulse", "every 1 year"
 
     def __init__(
         self, fields: Sequence[str], matrix: Any, *, name: str = "stages", **keywords: Any
@@ -34,7 +33,7 @@ class StageMatrix(KernelProcess):
         found = entries(name, fields, matrix)
         self._stages, self._words_per_row = list(fields), len(fields) + 1
         self._links = {f"{fields[j]}_to_{fields[i]}": (fields[j], fields[i]) for i, j in found}
-        self._extra = {
+        self.extra_parameters = {
             keyword: Parameter("1", f"what one {source} adds to {target}", value=value, low=0)
             for (keyword, (source, target)), value in zip(
                 self._links.items(), found.values(), strict=True
@@ -42,20 +41,12 @@ class StageMatrix(KernelProcess):
         }
         super().__init__(name=name, **keywords)
 
-    def _amounts(self, state: State, grid: Grid | None) -> set[str]:
-        return set(self._stages)
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         fields = [self._scalar(state, name) for name in self._stages]
         if len({(parse_unit(field.unit).dimension, field.per) for field in fields}) > 1:
             raise ModelError(f"{self.name} needs {', '.join(self._stages)} in one kind of unit.")
-        return self._uses(
-            state,
-            grid,
-            self._stages,
-            self._stages,
-            per="world" if fields[0].per == "world" else None,
-        )
+        names, per = self._stages, "world" if fields[0].per == "world" else None
+        return self._declaration(state, grid, names, names, per=per, amounts=names, net=names)
 
     def _act(self, batch: Batch) -> None:
         projected = {name: np.zeros_like(batch.fields[name]) for name in self._stages}

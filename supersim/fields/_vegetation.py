@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.core.model._parameter import Parameter
-from supersim.engine.ode._rates import Rates
+from supersim import Parameter
+from supersim.extend import Rates
 
 
 class Regrowth(Rates):
@@ -18,14 +18,14 @@ class Regrowth(Rates):
     rate = Parameter("1/year", "share of the missing crop that regrows", low=0)
     capacity = Parameter("{plant}", "standing crop without grazing", low=0)
     pace = Parameter("1", "factor on the rate of regrowth", value=1, low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
-        super().__init__(_regrow, field, roles={"plant": field}, **keywords)
+        super().__init__(field, roles={"plant": field}, **keywords)
 
-
-def _regrow(du: Any, u: Any, p: Any) -> None:
-    du.plant += p.pace * p.rate * (p.capacity - u.plant)
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        du.plant += p.pace * p.rate * (p.capacity - u.plant)
 
 
 class Vegetation(Rates):
@@ -44,13 +44,13 @@ class Vegetation(Rates):
     )
     efficiency = Parameter("({plant})/({water})", "growth for each unit of water", low=0)
     mortality = Parameter("1/year", "share of the plants lost", low=0)
-    _uses_amounts = True
+    uses_amounts = True
 
     def __init__(self, plant: str, water: str, **keywords: Any) -> None:
-        super().__init__(_drink, plant, roles={"plant": plant, "water": water}, **keywords)
+        super().__init__(plant, roles={"plant": plant, "water": water}, **keywords)
 
-
-def _drink(du: Any, u: Any, p: Any) -> None:
-    taken = u.water * u.plant * (p.uptake + p.facilitation * u.plant)
-    du.water += p.rain - p.evaporation * u.water - taken
-    du.plant += p.efficiency * taken - p.mortality * u.plant
+    @staticmethod
+    def law(du: Any, u: Any, p: Any) -> None:
+        taken = u.water * u.plant * (p.uptake + p.facilitation * u.plant)
+        du.water += p.rain - p.evaporation * u.water - taken
+        du.plant += p.efficiency * taken - p.mortality * u.plant

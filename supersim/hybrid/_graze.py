@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._requests import eat
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State, Trait, extent
-from supersim.core.model._substeps import FIRST_ORDER
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.engine.rules._rule import Rule
+from supersim import Grid, Model, Parameter, Trait, eat
+from supersim.extend import (
+    FIRST_ORDER,
+    AddedState,
+    Declaration,
+    Levels,
+    Rule,
+    State,
+    TimeScales,
+    extent,
+)
 
 _BARE = 0.1  # chosen: of the food at the start
 
@@ -27,24 +32,36 @@ class Graze(Rule):
     appetite = Parameter("{food.total}/day", "intake of one animal when food is plentiful", low=0)
     half_saturation = Parameter("{food}", "food at which intake is halved", value=0, low=0)
 
-    _is_rate = _is_continuous = _is_local = _uses_amounts = True
+    acts_as, uses_amounts = "rate", True
+    action_name = "graze_{food}"
 
     def __init__(self, species: str, food: str, **keywords: Any) -> None:
         roles = {"food": food, "ration": f"{food}_ration"}
-        super().__init__(_graze, species, then=_digest, roles=roles, **keywords)
-        self._last_step = (roles["ration"],)
+        super().__init__(species, roles=roles, **keywords)
 
-    @property
-    def _action(self) -> str:
-        return f"graze_{self._roles['food']}"
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        food = world.food[me]
+        share = food / (p.half_saturation + food) if food > 0 else 0.0
+        eat(me, world.food, p.appetite * share * world.dt)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {
-            self._roles["ration"]: Trait(initial=1, doc="share of appetite met in the last step")
-        }
+    @staticmethod
+    def then(me: Any, p: Any, got: Any, world: Any) -> None:
+        wanted = p.appetite * world.dt
+        me.ration = min(1.0, got.food / wanted) if wanted > 0 else 1.0
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        model, food = levels.model, self._roles["food"]
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(
+            traits={
+                self.roles["ration"]: Trait(initial=1, doc="share of appetite met in the last step")
+            }
+        )
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return replace(super().declare_use(state, grid), means=[self.roles["ration"]])
+
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
+        model, food = levels.model, self.roles["food"]
         field: Any = model.state[food]
         half, appetite = (
             levels.parameter(self, "half_saturation", "least"),
@@ -55,21 +72,10 @@ class Graze(Rule):
         stock = (half + plenty) * extent(field, model.grid)[0]
         stock = stock / (levels.cells if field.per == "world" else 1)
         each = np.where(stock > 0, appetite / stock, 0)
-        toll = each * levels.in_a_cell(self._over)
-        record = getattr(model.state[self._over], "per_record", 1) * (field.per == "cell")
+        toll = each * levels.in_a_cell(self.subject)
+        record = getattr(model.state[self.subject], "per_record", 1) * (field.per == "cell")
         contact = np.maximum(toll, each * record)
         return TimeScales(toll, contact=contact, alone=(half > 0) * contact / FIRST_ORDER)
 
-    def _needs_substeps(self, model: Any) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
         return True
-
-
-def _graze(me: Any, p: Any, world: Any) -> None:
-    food = world.food[me]
-    share = food / (p.half_saturation + food) if food > 0 else 0.0
-    eat(me, world.food, p.appetite * share * world.dt)
-
-
-def _digest(me: Any, p: Any, got: Any, world: Any) -> None:
-    wanted = p.appetite * world.dt
-    me.ration = min(1.0, got.food / wanted) if wanted > 0 else 1.0

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import chain
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from supersim.compiler.verbs._requests import deposit
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, extent
-from supersim.core.model._substeps import FIRST_ORDER
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._shapes import Shapes
-from supersim.engine.rules._rule import Rule
+from supersim import Field, Grid, Parameter, deposit
+from supersim.extend import FIRST_ORDER, Declaration, Levels, Rule, State, TimeScales, extent
+from supersim.extend.queries import clauses_of
 
 
 class Shed(Rule):
@@ -23,27 +19,28 @@ class Shed(Rule):
     """
 
     shedding = Parameter("({field.total})/day", "amount that one animal adds", low=0)
-    _is_rate = _is_continuous = _is_local = _only_adds = True
+    acts_as = "rate"
+    action_name = "shed_{field}"
 
     def __init__(self, species: str, field: str, **keywords: Any) -> None:
-        super().__init__(_shed, species, roles={"field": field}, **keywords)
+        super().__init__(species, roles={"field": field}, **keywords)
 
-    @property
-    def _action(self) -> str:
-        return f"shed_{self._roles['field']}"
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        deposit(me, world.field, p.shedding * world.dt)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return replace(super().declare_use(state, grid), coupling="source")
+
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         """A condition on the field itself must be looked at before much of its limit is added."""
-        model, field, filling = levels.model, self._roles["field"], 0.0
+        model, field, filling = levels.model, self.roles["field"], 0.0
         size = extent(cast("Field", model.state[field]), model.grid)[0]
-        condition = model._conditions.get(self.name)
-        for clause in chain(*condition.alternatives) if condition else ():
-            read = clause.source
-            if isinstance(read, Shapes) or clause.limit <= 0:
+        for clause in clauses_of(model, self):
+            read: Any = clause.source
+            if clause.limit <= 0 or field != (read if isinstance(read, str) else read.source):
                 continue
-            if field != (read if isinstance(read, str) else read.source):
-                continue
-            animals = levels.in_a_cell(self.subject or "")
+            animals = levels.in_a_cell(self.subject)
             if isinstance(read, str):
                 share = np.maximum(animals, 1) / (clause.limit * size)
             else:
@@ -51,7 +48,3 @@ class Shed(Rule):
                 share = share * levels.cells if read.statistic == "total" else share / size
             filling = np.maximum(filling, share * levels.parameter(self, "shedding"))
         return TimeScales(is_source=True, is_uneven=True, alone=filling / FIRST_ORDER)
-
-
-def _shed(me: Any, p: Any, world: Any) -> None:
-    deposit(me, world.field, p.shedding * world.dt)

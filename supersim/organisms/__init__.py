@@ -7,10 +7,11 @@ from supersim.organisms._disease import Disease
 from supersim.organisms._flock import Flock
 from supersim.organisms._genetics import Heritable, Loci
 from supersim.organisms._habitat import IdealFree, SelectHabitat
-from supersim.organisms._home import Disperse, HomeRange, Territory
+from supersim.organisms._home import Disperse, HomeRange
 from supersim.organisms._hunt import Hunt
 from supersim.organisms._life_course import Age, Develop, Metabolism
 from supersim.organisms._regroup import Regroup
+from supersim.organisms._territory import Territory
 from supersim.organisms._walk import CorrelatedWalk, Drift, PathRisk, Walk
 
 __all__ = [

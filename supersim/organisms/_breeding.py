@@ -2,52 +2,54 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from supersim.compiler.verbs._arithmetic import birthday_age
-from supersim.compiler.verbs._random import binomial, integer, poisson, rounded, uniform
-from supersim.compiler.verbs._requests import add_young, give_birth
-from supersim.compiler.verbs._search import find, neighbours
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration, Process
-from supersim.core.model._state import Species, State, Trait
-from supersim.core.space._grid import Grid
-from supersim.core.time._schedule import SET_UP
-from supersim.engine.rules._rule import Function, Rule
+from supersim import (
+    Grid,
+    Model,
+    ModelError,
+    Parameter,
+    Species,
+    Trait,
+    binomial,
+    find,
+    give_birth,
+    integer,
+    neighbours,
+    poisson,
+    uniform,
+)
+from supersim.extend import AddedState, Declaration, Rule, State
+from supersim.extend.queries import first_to_act
+from supersim.extend.verbs import add_young, birthday_age, rounded
 
 _GUESSES = 16  # rows tried at random, before all are looked through
-_MOST_STEPS = 400  # searched for a first act. Beyond them, only equal schedules are seen to meet.
 
 
-class _Breeding(Rule):
-    """A rule whose code depends on the traits that other processes gave its species."""
-
-    def _has(self, state: State, trait: str) -> bool:
-        return trait in self._find(state, self._over, Species).traits
+def _has(rule: Rule, state: State, trait: str) -> bool:
+    return trait in rule.find_in_state(state, rule.subject, Species).traits
 
 
 class Sexes(Rule):
     """Each founder and newborn is female by chance, which sets the trait `is_female`."""
 
     female_share = Parameter("1", "chance of being female", value=0.5, low=0, high=1)
-    _usual_time, _is_pulse = "birth", True
+    acts_as, default_when = "pulse", "birth"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_sex, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {"is_female": Trait(kind=bool, doc="whether it is female")}
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        me.is_female = uniform(me) < p.female_share
+
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits={"is_female": Trait(kind=bool, doc="whether it is female")})
 
 
-def _sex(me: Any, p: Any, world: Any) -> None:
-    me.is_female = uniform(me) < p.female_share
-
-
-class Mate(_Breeding):
+class Mate(Rule):
     """Each female picks a male at random within `mate_radius`, or else anywhere in the world.
 
     His id is kept in her trait `mate`, which is 0 if she finds none, so a sparse population suffers
@@ -59,34 +61,29 @@ class Mate(_Breeding):
         maturity: An optional parameter, in years: younger males are passed over. It needs `Age`.
     """
 
+    action_name = "mating"
+
     def __init__(self, species: str, *, lasting: bool = False, **keywords: Any) -> None:
         optional = {
             "mate_radius": Parameter("km", "distance within which a mate is found", low=0),
             "maturity": Parameter("year", "age at which a male can mate", low=0),
         }
-        self._extra = {name: p for name, p in optional.items() if name in keywords}
-        function = _courting(lasting, "mate_radius" in keywords, "maturity" in keywords)
-        super().__init__(function, species, roles={"kin": species}, **keywords)
+        self.extra_parameters = {name: p for name, p in optional.items() if name in keywords}
+        self.rule = _courting(lasting, "mate_radius" in keywords, "maturity" in keywords)
+        super().__init__(species, roles={"kin": species}, **keywords)
 
-    @property
-    def _action(self) -> str:
-        return "mating"
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits={"mate": Trait(kind=int, doc="id of her mate, or 0")})
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {"mate": Trait(kind=int, doc="id of her mate, or 0")}
-
-    def _implied(self, state: State) -> str:
-        return "is_female"
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        self._need(state, "is_female", "Sexes")
-        self._need_singles(state, "pairs single animals")
-        if "maturity" in self._parameters:
-            self._need(state, "age", "Age")
-        return super()._declare(state, grid)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        self.require_trait(state, "is_female", "Sexes")
+        self.require_individuals(state, "pairs single animals")
+        if "maturity" in self.extra_parameters:
+            self.require_trait(state, "age", "Age")
+        return replace(super().declare_use(state, grid), condition="is_female")
 
 
-def _courting(lasting: bool, is_local: bool, needs_age: bool) -> Function:
+def _courting(lasting: bool, is_local: bool, needs_age: bool) -> Callable[..., Any]:
     def suits(other: Any, p: Any, world: Any) -> bool:
         if needs_age:
             age = birthday_age(other.age, p._age_slack, world._year_length)
@@ -111,7 +108,7 @@ def _courting(lasting: bool, is_local: bool, needs_age: bool) -> Function:
     return court
 
 
-def _anyone(suits: Function) -> Function:
+def _anyone(suits: Callable[..., Any]) -> Callable[..., Any]:
     def pick(me: Any, p: Any, world: Any) -> int:
         """A row at random among all that suit, or -1."""
         for _ in range(_GUESSES):
@@ -128,7 +125,7 @@ def _anyone(suits: Function) -> Function:
     return pick
 
 
-class Litter(_Breeding):
+class Litter(Rule):
     """At each moment of `when`, each mother by chance has a litter of Poisson size.
 
     In a species with `Sexes` only females do, and with `Mate` only those whose mate is alive.
@@ -143,33 +140,32 @@ class Litter(_Breeding):
 
     litter = Parameter("1", "mean number of young", low=0)
     breeding = Parameter("1", "chance of having a litter", value=1, low=0, high=1)
-    _is_pulse = True
+    acts_as = "pulse"
+    action_name = "births"
 
     def __init__(self, species: str, *, exact: bool = False, **keywords: Any) -> None:
         if "litter_cost" in keywords:
-            self._extra = {"litter_cost": Parameter("MJ", "energy that one young costs", above=0)}
-        self._is_exact = bool(exact)
-        super().__init__(_bearing(exact, False, False), species, roles={"kin": species}, **keywords)
+            self.extra_parameters = {
+                "litter_cost": Parameter("MJ", "energy that one young costs", above=0)
+            }
+        self._is_exact, self.rule = bool(exact), _bearing(exact, False, False)
+        super().__init__(species, roles={"kin": species}, **keywords)
 
-    @property
-    def _action(self) -> str:
-        return "births"
+    def rule_for(self, state: State) -> Callable[..., Any]:
+        return _bearing(self._is_exact, _has(self, state, "mate"), bool(self.extra_parameters))
 
-    def _implied(self, state: State) -> str | None:
-        return "is_female" if self._has(state, "is_female") else None
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        if self.extra_parameters:
+            self.require_trait(state, "energy", "Metabolism")
+            self.require_individuals(state, "charges each mother for her young")
+        condition = "is_female" if _has(self, state, "is_female") else None
+        return replace(super().declare_use(state, grid), condition=condition)
 
-    def _body(self, state: State) -> Function:
-        return _bearing(self._is_exact, self._has(state, "mate"), bool(self._extra))
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        if self._extra:
-            self._need(state, "energy", "Metabolism")
-            self._need_singles(state, "charges each mother for her young")
-        return super()._declare(state, grid)
-
-    def _check_in(self, model: Model) -> None:
+    def check_in_model(self, model: Model, end: float) -> None:
+        if end:
+            return
         mates = [p for p in model.processes if isinstance(p, Mate) and p.subject == self.subject]
-        first = _first_to_act(model, [p for p in model.processes if p is self or p in mates])
+        first = first_to_act(model, [p for p in model.processes if p is self or p in mates])
         if mates and len(first) > 1 and first[0] is self:
             raise ModelError(
                 f"{self.name} comes before {first[1].name} when both first act, so "
@@ -178,19 +174,7 @@ class Litter(_Breeding):
             )
 
 
-def _first_to_act(model: Model, processes: list[Process]) -> list[Process]:
-    """Those that act at the first date, or else in the first step, at which any does."""
-    schedules = {p: model._schedules[p.name] for p in processes}
-    ticks = model._steps.ticks(0, _MOST_STEPS if model._dt and len(processes) > 1 else 0)
-    for tick in itertools.chain([SET_UP], ticks):
-        if acting := [p for p in processes if schedules[p].spans(tick)]:
-            dates = {p: schedules[p].moments(tick)[0] for p in acting if schedules[p].is_dated}
-            first = min(dates.values(), default=0.0)
-            return [p for p in acting if model.discrete or dates.get(p, first) == first]
-    return [p for p in processes if schedules[p] == schedules[processes[0]]]
-
-
-def _bearing(is_exact: bool, needs_mate: bool, pays: bool) -> Function:
+def _bearing(is_exact: bool, needs_mate: bool, pays: bool) -> Callable[..., Any]:
     def is_mated(me: Any, world: Any) -> bool:
         return find(world.kin, me.mate) >= 0
 
@@ -218,39 +202,39 @@ def _bearing(is_exact: bool, needs_mate: bool, pays: bool) -> Function:
     return bear
 
 
-class Parentage(_Breeding):
+class Parentage(Rule):
     """Each newborn gets a `father`, which lets a run record SPECIES.pedigree.
 
     He is its mother's mate. Without `Mate`, he is drawn for each young from all the older males, or
     without `Sexes` from all the older animals, the mother too. If there is none, the trait is 0.
     """
 
-    _usual_time = "birth"
+    default_when = "birth"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_from_mate, species, roles={"kin": species}, **keywords)
+        super().__init__(species, roles={"kin": species}, **keywords)
         if self.when != "birth":
             raise ModelError(f"{self.name} acts at birth, so it takes no `when`.")
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        self._need_singles(state, "follows single animals")
-        return {"father": Trait(kind=int, doc="id of its father, or 0")}
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        mother = find(world.kin, me.parent)
+        me.father = world.kin[mother].mate if mother >= 0 else 0
 
-    def _body(self, state: State) -> Function:
-        if self._has(state, "mate"):
-            return _from_mate
-        pick = _anyone(_is_older_male if self._has(state, "is_female") else _is_older)
+    def declare_state(self, state: State) -> AddedState:
+        self.require_individuals(state, "follows single animals")
+        return AddedState(traits={"father": Trait(kind=int, doc="id of its father, or 0")})
+
+    def rule_for(self, state: State) -> Callable[..., Any]:
+        if _has(self, state, "mate"):
+            return self.rule
+        pick = _anyone(_is_older_male if _has(self, state, "is_female") else _is_older)
 
         def from_anyone(me: Any, p: Any, world: Any) -> None:
             row = pick(me, p, world) if me.parent else -1
             me.father = world.kin[row].id if row >= 0 else 0
 
         return from_anyone
-
-
-def _from_mate(me: Any, p: Any, world: Any) -> None:
-    mother = find(world.kin, me.parent)
-    me.father = world.kin[mother].mate if mother >= 0 else 0
 
 
 def _is_older(other: Any, p: Any, world: Any) -> bool:

@@ -10,15 +10,14 @@ from typing import Any
 
 from supersim.compiler.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._model import Model
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import LINES, Field, Species, State
-from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import POINT, Shapes, as_frame, as_shapes, is_shapes
 from supersim.engine.rules._lines import LineProcess
-from supersim.organisms._mover import BrownianMover
+from supersim.extend._mover import BrownianMover
 
 _MOST_KINDS = 50
 _STRIDE = Parameter("m", "mean length of the straight strides of a Brownian walk", above=0)
@@ -28,7 +27,7 @@ class Crossing(LineProcess):
     """Each time that a move of the species meets a line, the animal may turn back, or else die.
 
     It holds for the moves of every process, by the lines' own geometry and not by cells. One that
-    is turned back goes the rest of its move the opposite way, and each attempt has a new lot. One
+    is turned back goes the rest of its move the opposite way, and each attempt is drawn anew. One
     that steps between cells stays where it was. A current keeps pressing, so under `Drift` a share
     `turn_back` of the animals never cross, and slide along the line. The lines stand from the
     start, or from a moment, or through a period. The deaths are counted as the events NAME.kills,
@@ -46,14 +45,13 @@ class Crossing(LineProcess):
 
     mortality = Parameter("1", "chance of death in one crossing", value=0, low=0, high=1)
     turn_back = Parameter("1", "chance that an attempt to cross fails", value=0, low=0, high=1)
-    _usual_time = "start"
-    _owns_parameters = _draws = _acts_when_idle = _is_continuous = _is_series = True
+    default_when = "start"
 
     def __init__(self, species: str, lines: Any, *, by: str | None = None, **keywords: Any) -> None:
         self._lines = _by_kind(lines, by)
         given = {key: value for key, value in self._arguments[1].items() if key in keywords}
         self._arguments = (species, self._lines.get("", self._lines)), given
-        self._extra = extra = {"stride": _STRIDE} if "stride" in keywords else {}
+        self.extra_parameters = extra = {"stride": _STRIDE} if "stride" in keywords else {}
         self._keywords = named = {kind: {STRIDE: "stride"} if extra else {} for kind in self._lines}
         chances = {MORTALITY: "mortality", TURN_BACK: "turn_back"}
         if not keywords.keys() & chances.values():
@@ -70,7 +68,7 @@ class Crossing(LineProcess):
         super().__init__(species, **keywords)
         used = {keyword for own in named.values() for keyword in own.values()}
         self._parameters = {key: p for key, p in self._parameters.items() if key in used}
-        self._precedes_moves = self.when != "start"
+        self.parameter_owner = self.name
 
     def _for_each_kind(self, name: str, values: Mapping[Any, Any]) -> dict[str, Any]:
         if "" in self._lines:
@@ -83,18 +81,21 @@ class Crossing(LineProcess):
             )
         return found
 
-    def _fields(self, state: State) -> list[Field]:
-        name = self._find(state, self.subject, Species).name
-        return [Field(name + LINES, per="world", doc=f"which Crossings of {name} stand, as bits")]
+    def declare_state(self, state: State) -> AddedState:
+        name = self.find_in_state(state, self.subject, Species).name
+        return AddedState(
+            [Field(name + LINES, per="world", doc=f"which Crossings of {name} stand, as bits")]
+        )
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if grid is None:
             raise ModelError(f"{self.name} needs a grid.")
-        names = frozenset([self.subject + LINES])
-        return Declaration(names, names, self._with_units(state, grid))
+        names = [self.subject + LINES]
+        declared = self._declaration(state, grid, names, names, readable={}, events=self._events())
+        return replace(declared, is_random=True, acts_when_idle=True)
 
-    def _check_in(self, model: Model) -> None:
-        super()._check_in(model)
+    def check_in_model(self, model: Model, end: float) -> None:
+        super().check_in_model(model, end)
         for mover in model.processes if "stride" not in self._parameters else ():
             if isinstance(mover, BrownianMover) and mover.subject == self.subject:
                 raise ModelError(
@@ -102,9 +103,6 @@ class Crossing(LineProcess):
                     "has no number of crossings. Give the mean distance that the animal goes "
                     "without turning, such as stride='200 m'."
                 )
-
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales()
 
 
 def _by_kind(lines: Any, by: str | None) -> dict[str, Shapes]:

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import exprel
 
-from supersim.compiler.verbs._random import binomial, exponential, gamma, poisson, uniform
-from supersim.compiler.verbs._requests import add_young, die, give_birth
-from supersim.compiler.verbs._search import count
-from supersim.core.model._coupling import reads_of
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
-from supersim.core.model._state import State
-from supersim.core.model._substeps import FIRST_ORDER
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.engine.rules._rule import Rule
-from supersim.engine.stages._kernel_stage import row_uniforms
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import at_rows
+from supersim import (
+    Grid,
+    Model,
+    Parameter,
+    binomial,
+    count,
+    die,
+    exponential,
+    give_birth,
+    poisson,
+    uniform,
+)
+from supersim.extend import FIRST_ORDER, Declaration, Levels, Rule, State, TimeScales
+from supersim.extend.queries import birth_rates, reads_of
+from supersim.extend.verbs import add_young, gamma
 
 _MOST_YOUNG = 2.0**31  # more than any table holds
 _MOST_IN_ALL, _MOST_GROWTH = 2.0**60, 600.0  # which keep numbers finite
@@ -42,51 +44,39 @@ class BirthDeath(Rule):
     birth = Parameter("1/year", "births per individual", value=0, low=0)
     death = Parameter("1/year", "deaths per individual", value=0, low=0)
 
-    _is_rate = _is_continuous = _breeds = True
+    acts_as = "rate"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_live, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        if me.per_record > 1:
+            _live_together(me, p.birth, p.death, world.dt)
+            return
+        lifespan, time, young = exponential(me, p.death), exponential(me, p.birth), 0.0
+        while time < min(lifespan, world.dt) and young < _MOST_YOUNG:
+            young += _family(me, p.birth, p.death, world.dt - time)
+            time += exponential(me, p.birth)
+        give_birth(me, young)
+        if lifespan < world.dt:
+            die(me)
+
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         birth, death = levels.size(self, "birth"), levels.size(self, "death")
         is_even = not (levels.varies(self) or self.where)
         net = abs(birth - death) if is_even else np.maximum(birth, death)
         # Within a step, the young live by the rates of the parent who began it.
-        alone = 0.0 if is_even or not self._needs_substeps(levels.model) else birth / FIRST_ORDER
+        alone = 0.0 if is_even or not self.needs_own_substeps(levels.model) else birth / FIRST_ORDER
         return TimeScales(net, births=birth, alone=alone)
 
-    def _births(self, batch: Batch, species: str) -> np.ndarray:
-        table, dt = batch.tables[species], batch.clock[1]
-        mothers = np.flatnonzero(table["_young"])
-
-        def per_step(keyword: str) -> np.ndarray:
-            value = batch.values[batch.model._keywords[self.name][keyword]]
-            if isinstance(value, str) and value in table.species.traits:
-                return table[value][mothers] * dt
-            values = batch.fields[value] if isinstance(value, str) else value[:, None]
-            return at_rows(batch, values, species)[mothers] * dt
-
-        birth, death = per_step("birth"), per_step("death")
+    def count_births(self, young: np.ndarray, parameter: Callable[[str], Any], dt: float) -> Any:
+        birth, death = parameter("birth") * dt, parameter("death") * dt
         # The mean births in a family, over the mean of its young that are alive at the end.
-        born = table["_young"][mothers] * exprel(death - birth) / exprel(-birth)
-        total = np.bincount(table.worlds()[mothers], born, batch.size)
-        return np.floor(total + row_uniforms(batch, "worlds"))
+        return young * exprel(death - birth) / exprel(-birth)
 
-    def _needs_substeps(self, model: Any) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
         return bool(self.where) or any("." in name for name in reads_of(model, self))
-
-
-def _live(me: Any, p: Any, world: Any) -> None:
-    if me.per_record > 1:
-        _live_together(me, p.birth, p.death, world.dt)
-        return
-    lifespan, time, young = exponential(me, p.death), exponential(me, p.birth), 0.0
-    while time < min(lifespan, world.dt) and young < _MOST_YOUNG:
-        young += _family(me, p.birth, p.death, world.dt - time)
-        time += exponential(me, p.birth)
-    give_birth(me, young)
-    if lifespan < world.dt:
-        die(me)
 
 
 def _live_together(me: Any, birth: float, death: float, time: float) -> None:
@@ -131,18 +121,18 @@ class Survival(Rule):
 
     survival = Parameter("1", "chance of surviving one period", low=0, high=1)
     survival_period = Parameter("year", "period that survival is given for", value=1, above=0)
-    _is_rate = _is_continuous = True
+    acts_as = "rate"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_survive, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        die(me, 1 - p.survival ** (world.dt / p.survival_period))
+
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         hazard = -np.log(np.maximum(levels.parameter(self, "survival", "least"), 1e-9))
         return TimeScales(hazard / levels.parameter(self, "survival_period", "least"))
-
-
-def _survive(me: Any, p: Any, world: Any) -> None:
-    die(me, 1 - p.survival ** (world.dt / p.survival_period))
 
 
 class Crowding(Rule):
@@ -154,36 +144,33 @@ class Crowding(Rule):
 
     crowding = Parameter("1/year", "added death rate at the capacity", low=0)
     capacity = Parameter("1/km^2", "density at which that rate is reached", low=0)
-    _is_rate = _is_continuous = _is_local = True
+    acts_as = "rate"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_jostle, species, roles={"kin": species}, **keywords)
+        super().__init__(species, roles={"kin": species}, **keywords)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        """After a step of growth at the rate `crowding`, this leaves the logistic's solution."""
+        pressure, room = (
+            -math.expm1(-p.crowding * world.dt) * (count(me, world.kin) - 1),
+            p.capacity * world.cell_size,
+        )
+        die(me, pressure / (room + pressure) if room > 0 else 1.0)
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         unit = "1" if grid is None else "1/km^2" if len(grid.shape) == 2 else "1/m^3"
-        return super()._declare(state, grid).with_unit("capacity", unit)
+        return super().declare_use(state, grid).with_unit("capacity", unit)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         rate = levels.size(self, "crowding")
         room = levels.parameter(self, "capacity", "mean") * levels.cell_size
-        births = sum(
-            levels.size(other, "birth")
-            for other in levels.model.processes
-            if isinstance(other, BirthDeath) and other.subject == self.subject
-        )
+        breeding = birth_rates(levels.model, self.subject)
+        births = sum(levels.size(process, "birth") for process in breeding)
         # The young crowd their parents until they have moved, which lowers the capacity by a
         # share of 2 * births * sub-step / room.
         contact = np.maximum(rate, 4 * np.maximum(births, rate) / room * (rate > 0))
         return TimeScales(rate, contact=contact, alone=rate / FIRST_ORDER)
 
-    def _needs_substeps(self, model: Any) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
         return True
-
-
-def _jostle(me: Any, p: Any, world: Any) -> None:
-    """After a step of growth at the rate `crowding`, this leaves the logistic's own solution."""
-    pressure, room = (
-        -math.expm1(-p.crowding * world.dt) * (count(me, world.kin) - 1),
-        p.capacity * world.cell_size,
-    )
-    die(me, pressure / (room + pressure) if room > 0 else 1.0)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -13,9 +14,9 @@ from supersim.compiler._kernels import bind
 from supersim.compiler._lowering import jitable
 from supersim.compiler.verbs._members import key_of_cell, value_at
 from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._outputs import EventSource
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Species, State, Trait
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
@@ -64,7 +65,7 @@ class Disease(KernelProcess):
     incubation = Parameter("day", "mean time until infectious", value=0, low=0)
     virulence = Parameter("1/day", "added death rate of cases", value=0, low=0)
     waning = Parameter("1/day", "rate at which immunity is lost", value=0, low=0)
-    _is_rate = _is_continuous = _is_local = _acts_at_start = _draws = True
+    acts_as = "rate"
 
     def __init__(
         self,
@@ -76,31 +77,30 @@ class Disease(KernelProcess):
     ) -> None:
         if reservoir is not None:
             self._roles = {"reservoir": reservoir}
-            self._extra = {
+            self.extra_parameters = {
                 "uptake": Parameter(
                     "1/({reservoir})/day", "infection rate for each unit of the reservoir", low=0
                 )
             }
         super().__init__(species, name=name, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        self._need_singles(state, "infects one animal at a time")
-        return {
+    def declare_state(self, state: State) -> AddedState:
+        self.require_individuals(state, "infects one animal at a time")
+        traits = {
             name: Trait(kind=bool, initial=name == _CLASSES[_S], doc=f"whether it is {name[3:]}")
             for name in _CLASSES
         }
+        return AddedState(traits=traits)
 
-    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
-        return {word: (word, self.subject) for word in _COUNTED}
-
-    def _signs(self, model: Any, source: str) -> set[int]:
-        """A host may pass through several classes in one step."""
-        return set() if source == self.subject else {1, -1}
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         own = [self.subject, *(f"{self.subject}.{name}" for name in _CLASSES)]
         sources = [self._scalar(state, name).name for name in self._roles.values()]
-        declared = self._uses(state, grid, own + sources, own)
+        declared = replace(
+            self._declaration(state, grid, own + sources, own, coupling="local", is_random=True),
+            events={word: (word, self.subject) for word in _COUNTED},
+            net=own[1:],  # a host may pass through several classes in one step
+            acts_at_start=True,
+        )
         return declared.with_unit(
             "contact",
             "1/day" if grid is None else "km^2/day" if len(grid.shape) == 2 else "m^3/day",
@@ -146,7 +146,7 @@ class Disease(KernelProcess):
 
         return call
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         def size(keyword: str) -> Any:
             return levels.size(self, keyword)
 
@@ -210,13 +210,13 @@ def _simulate(k: Any, w: int, cell: int) -> None:
         time -= math.log1p(-fraction(wait)) / total
         if not 0 <= time < k.clock[1]:
             return
-        lot = fraction(event) * total
-        if lot < infect:
+        drawn = fraction(event) * total
+        if drawn < infect:
             source, target = _S, _E if incubation > 0 else _I
-        elif lot < onset:
+        elif drawn < onset:
             source, target = _E, _I
-        elif lot < perish:
-            source, target = _I, _R if lot < recover else _DEAD
+        elif drawn < perish:
+            source, target = _I, _R if drawn < recover else _DEAD
         else:
             source, target = _R, _S
         k.cases[w] += source == _S

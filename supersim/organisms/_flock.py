@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._search import neighbours
-from supersim.compiler.verbs._space import offset
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State, Trait
-from supersim.core.model._substeps import SYMMETRIC
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.organisms._direction import HEADING, advance, gaussian, heading_of, unit_vector
-from supersim.organisms._mover import Mover
+from supersim import Model, Parameter, neighbours, offset
+from supersim.extend import SYMMETRIC, AddedState, Levels, Mover, State, TimeScales
+from supersim.extend.verbs import HEADING, advance, gaussian, heading_of, unit_vector
 
 
 class Flock(Mover):
@@ -34,15 +28,37 @@ class Flock(Mover):
     )
     separation = Parameter("1/s", "turning away from one that touches", value=0, low=0)
     wander = Parameter("1/s", "rotational diffusion of the heading", value=0, low=0)
-    _is_local = True
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_fly, species, roles={"kin": species}, **keywords)
+        super().__init__(species, roles={"kin": species}, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return HEADING
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        seen, pull = 0, p.cohesion / p.sight
+        x, y, z, away_x, away_y, away_z = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for row in neighbours(me, world.kin, p.sight):
+            other, seen = world.kin[row], seen + 1
+            dx, dy, dz = offset(me, other)
+            x += p.alignment * other.heading[0] + pull * dx
+            y += p.alignment * other.heading[1] + pull * dy
+            z += p.alignment * other.heading[2] + pull * dz
+            squared = dx * dx + dy * dy + dz * dz
+            if 0 < squared < p.spacing**2:
+                push = p.separation * (1 / math.sqrt(squared) - 1 / p.spacing)
+                away_x, away_y, away_z = away_x - push * dx, away_y - push * dy, away_z - push * dz
+        way, noise, sd = heading_of(me), gaussian(me), math.sqrt(2 * p.wander * world.dt)
+        each = 1 / max(seen, 1)
+        turned = unit_vector(
+            way[0] + (x * each + away_x) * world.dt + sd * noise[0],
+            way[1] + (y * each + away_y) * world.dt + sd * noise[1],
+            way[2] + (z * each + away_z) * world.dt + sd * noise[2],
+        )
+        advance(me, turned, p.speed * world.dt)
 
-    def _motion(self, levels: Levels) -> TimeScales:
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits=HEADING)
+
+    def declare_motion(self, levels: Levels) -> TimeScales:
         speed, urges = levels.size(self, "speed"), ("alignment", "cohesion", "wander")
         turning = sum(levels.size(self, urge) for urge in urges)
         passing = speed / levels.parameter(self, "sight", "least")
@@ -52,28 +68,5 @@ class Flock(Mover):
         fastest = np.maximum(np.maximum(turning, passing), avoiding)
         return TimeScales(turning, speed=speed, alone=fastest / SYMMETRIC)
 
-    def _needs_substeps(self, model: Any) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
         return True
-
-
-def _fly(me: Any, p: Any, world: Any) -> None:
-    seen, pull = 0, p.cohesion / p.sight
-    x, y, z, away_x, away_y, away_z = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-    for row in neighbours(me, world.kin, p.sight):
-        other, seen = world.kin[row], seen + 1
-        dx, dy, dz = offset(me, other)
-        x += p.alignment * other.heading[0] + pull * dx
-        y += p.alignment * other.heading[1] + pull * dy
-        z += p.alignment * other.heading[2] + pull * dz
-        squared = dx * dx + dy * dy + dz * dz
-        if 0 < squared < p.spacing**2:
-            push = p.separation * (1 / math.sqrt(squared) - 1 / p.spacing)
-            away_x, away_y, away_z = away_x - push * dx, away_y - push * dy, away_z - push * dz
-    way, noise, sd = heading_of(me), gaussian(me), math.sqrt(2 * p.wander * world.dt)
-    each = 1 / max(seen, 1)
-    turned = unit_vector(
-        way[0] + (x * each + away_x) * world.dt + sd * noise[0],
-        way[1] + (y * each + away_y) * world.dt + sd * noise[1],
-        way[2] + (z * each + away_z) * world.dt + sd * noise[2],
-    )
-    advance(me, turned, p.speed * world.dt)

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from supersim.compiler.verbs._random import integer, normal, uniform
-from supersim.compiler.verbs._search import find
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Species, State, Trait
-from supersim.core.units._units import parse_unit
-from supersim.engine.rules._rule import Rule
+from supersim import Grid, ModelError, Parameter, Species, Trait, find, integer, normal, uniform
+from supersim.extend import AddedState, Declaration, Rule, State, parse_unit, whole_number
 
 
 class _Inherited(Rule):
     """Runs at birth, when the young still holds its mother's genes. Without a father, she selfs."""
 
-    _usual_time = "birth"
+    default_when = "birth"
 
     def _check_order(self, state: State) -> None:
-        self._need(state, "father", "Parentage", "before it")
+        self.require_trait(state, "father", "Parentage", "before it")
         if self.when != "birth":
             raise ModelError(f"{self.name} acts at birth, so it takes no `when`.")
 
@@ -44,33 +38,43 @@ class Heritable(_Inherited):
     mutation = Parameter(
         "1", "new genetic variance in a birth, over the founders' total", value=0, low=0
     )
+    action_name = "inherit_{value}"
 
     def __init__(self, species: str, trait: str, *, unit: str = "1", **keywords: Any) -> None:
         self._unit = parse_unit(unit, trait)
-        self._extra = {
+        self.extra_parameters = {
             "average": Parameter(self._unit.text, f"mean {trait} of founders"),
             "spread": Parameter(
                 self._unit.change, f"standard deviation of founders' {trait}", low=0
             ),
         }
         roles = {"kin": species, "value": trait, "genes": f"{trait}_genes"}
-        super().__init__(_blend, species, roles=roles, **keywords)
-        self._owner = keywords.get("name") or f"{species}.{trait}"
+        super().__init__(species, roles=roles, **keywords)
+        self.parameter_owner = keywords.get("name") or f"{species}.{trait}"
 
-    @property
-    def _action(self) -> str:
-        return f"inherit_{self._roles['value']}"
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        if me.genes == 0:  # neither inherited nor stated in a release
+            me.genes = p.average + p.spread * math.sqrt(p.heritability) * normal(me)
+        elif me.parent:
+            father = find(world.kin, me.father)
+            midparent = (me.genes + world.kin[father].genes) / 2 if father >= 0 else me.genes
+            me.genes = midparent + p.spread * math.sqrt(p.heritability / 2 + p.mutation) * normal(
+                me
+            )
+        me.value = me.genes + p.spread * math.sqrt(1 - p.heritability) * normal(me)
 
-    def _is_change(self, keyword: str) -> bool:
-        return keyword == "spread"
-
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         self._check_order(state)
-        name, genes = self._roles["value"], self._roles["genes"]
-        if not getattr(self._find(state, self._over, Species).traits.get(genes), "inherit", True):
-            raise ModelError(f"{self.name} needs {self._over}.{genes} declared with inherit=True.")
+        name, genes = self.roles["value"], self.roles["genes"]
+        if not getattr(
+            self.find_in_state(state, self.subject, Species).traits.get(genes), "inherit", True
+        ):
+            raise ModelError(
+                f"{self.name} needs {self.subject}.{genes} declared with inherit=True."
+            )
         value = Trait(self._unit.text, doc="a heritable trait")
-        return {
+        traits = {
             name: value,
             genes: replace(
                 value,
@@ -79,16 +83,10 @@ class Heritable(_Inherited):
                 doc=f"breeding value of {name}",
             ),
         }
+        return AddedState(traits=traits)
 
-
-def _blend(me: Any, p: Any, world: Any) -> None:
-    if me.genes == 0:  # neither inherited nor stated in a release
-        me.genes = p.average + p.spread * math.sqrt(p.heritability) * normal(me)
-    elif me.parent:
-        father = find(world.kin, me.father)
-        midparent = (me.genes + world.kin[father].genes) / 2 if father >= 0 else me.genes
-        me.genes = midparent + p.spread * math.sqrt(p.heritability / 2 + p.mutation) * normal(me)
-    me.value = me.genes + p.spread * math.sqrt(1 - p.heritability) * normal(me)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return replace(super().declare_use(state, grid), differences=["spread"])
 
 
 class Loci(_Inherited):
@@ -109,35 +107,38 @@ class Loci(_Inherited):
     allele_mutation = Parameter("1", "chance that a copy mutates", value=0, low=0, high=1)
 
     def __init__(self, species: str, *, loci: int = 10, **keywords: Any) -> None:
-        super().__init__(_segregate, species, roles={"kin": species}, **keywords)
+        super().__init__(species, roles={"kin": species}, **keywords)
         self._loci = whole_number(loci, f"{self.name}'s number of loci", 1)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        father, kinds, unlike = find(world.kin, me.father), int(p.allele_count), 0
+        for at in range(0, len(me.alleles), 2):
+            if (
+                me.parent == 0 or world._elapsed == 0
+            ):  # a fork that adds loci founds them in everyone
+                egg, sperm = (
+                    _changed(me, 0, kinds, p.allele_frequency),
+                    _changed(me, 0, kinds, p.allele_frequency),
+                )
+            else:
+                egg, side = me.alleles[at + integer(me, 2)], at + integer(me, 2)
+                sperm = world.kin[father].alleles[side] if father >= 0 else me.alleles[side]
+                egg, sperm = (
+                    _changed(me, egg, kinds, p.allele_mutation),
+                    _changed(me, sperm, kinds, p.allele_mutation),
+                )
+            me.alleles[at], me.alleles[at + 1] = egg, sperm
+            unlike += egg != sperm
+        me.heterozygosity = 2 * unlike / len(me.alleles)
+
+    def declare_state(self, state: State) -> AddedState:
         self._check_order(state)
-        return {
+        traits = {
             "alleles": Trait(kind=int, size=2 * self._loci, inherit=True, doc="two for each locus"),
             "heterozygosity": Trait(low=0, high=1, doc="share of loci with unlike alleles"),
         }
-
-
-def _segregate(me: Any, p: Any, world: Any) -> None:
-    father, kinds, unlike = find(world.kin, me.father), int(p.allele_count), 0
-    for at in range(0, len(me.alleles), 2):
-        if me.parent == 0 or world._elapsed == 0:  # a fork that adds loci founds them in everyone
-            egg, sperm = (
-                _changed(me, 0, kinds, p.allele_frequency),
-                _changed(me, 0, kinds, p.allele_frequency),
-            )
-        else:
-            egg, side = me.alleles[at + integer(me, 2)], at + integer(me, 2)
-            sperm = world.kin[father].alleles[side] if father >= 0 else me.alleles[side]
-            egg, sperm = (
-                _changed(me, egg, kinds, p.allele_mutation),
-                _changed(me, sperm, kinds, p.allele_mutation),
-            )
-        me.alleles[at], me.alleles[at + 1] = egg, sperm
-        unlike += egg != sperm
-    me.heterozygosity = 2 * unlike / len(me.alleles)
+        return AddedState(traits=traits)
 
 
 def _changed(me: Any, allele: int, kinds: int, chance: float) -> int:

@@ -3,78 +3,59 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
-from supersim.compiler.verbs._movement import can_enter, hop, parameters_here
-from supersim.compiler.verbs._random import exponential, integer, poisson, uniform
-from supersim.compiler.verbs._search import count
-from supersim.compiler.verbs._space import beside
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration, Process
-from supersim.core.model._state import Field, State, Trait
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.core.time._schedule import Tick
-from supersim.core.units._units import YEAR
-from supersim.engine.rules._rule import Function, Rule
-from supersim.organisms._home import HOME, Disperse, from_home, settle
-from supersim.organisms._mover import Mover, can_hold
-
-_HORIZON = 100 * YEAR  # searched for a time at which two processes both act
+from supersim import (
+    Field,
+    Grid,
+    Model,
+    ModelError,
+    Parameter,
+    beside,
+    count,
+    exponential,
+    integer,
+    poisson,
+    uniform,
+)
+from supersim.extend import AddedState, Declaration, Levels, Mover, State, TimeScales
+from supersim.extend.queries import rival_movers
+from supersim.extend.verbs import HOME, can_enter, from_home, hop, parameters_here, settle
 
 
 class _Choosy(Mover):
     looks = Parameter("1/day", "rate at which a neighbouring cell is considered", low=0)
-    _uses_amounts = True
+    uses_amounts = True
     #: How to get what another mover was meant to give.
     _instead: str
 
-    def __init__(self, function: Function, species: str, mixed: bool, **keywords: Any) -> None:
+    def __init__(self, species: str, mixed: bool, **keywords: Any) -> None:
         self._is_mixed = bool(mixed)
-        super().__init__(function, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        habitat = self._find(state, self._roles["habitat"], Field)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        habitat = self.find_in_state(state, self.roles["habitat"], Field)
         if habitat.per != "cell" or habitat.size or habitat.low is None or habitat.low < 0:
             raise ModelError(
                 f"{self.name} needs {habitat.name} as one number in each cell, with low=0."
             )
-        return super()._declare(state, grid)
+        return super().declare_use(state, grid)
 
-    def _check_span(self, model: Model, end: float) -> None:
+    def check_in_model(self, model: Model, end: float) -> None:
         """A model that is read from a file opens, and is refused only when it is run."""
-        key = f"{self.name} moves alone"
-        if self._is_mixed or (self._is_read and not end) or key in model._derived:
-            return
-        for other in model.processes:
-            if other is not self and self._is_undone_by(other, model):
+        if not (self._is_mixed or (self.was_loaded and not end)):
+            for other in rival_movers(model, self):
                 raise ModelError(
-                    f"{self.name} cannot hold {self._over} in proportion to "
-                    f"{self._roles['habitat']}, because {other.name} moves the same animals at the "
+                    f"{self.name} cannot hold {self.subject} in proportion to "
+                    f"{self.roles['habitat']}, because {other.name} moves the same animals at the "
                     f"same time. Remove {other.name}: {self._instead} Or give the two a `where` or "
                     "a `when` that keeps them apart. If you mean the weaker preference that both "
                     f"give together, pass mixed=True to {type(self).__name__}."
                 )
-        model._derived[key] = True
 
-    def _is_undone_by(self, other: Process, model: Model) -> bool:
-        if not isinstance(other, Rule) or other._over != self._over or isinstance(other, Disperse):
-            return False
-        own, others = (model._schedules[process.name] for process in (self, other))
-        if (others.is_pulse and not other._is_rate) or not other._moves(model.state, model.grid):
-            return False
-        periods = [schedule for schedule in (own, others) if schedule.is_period]
-        ends = {time for period in periods for time in period.moments(Tick(0, 0.0, _HORIZON))}
-        spans = (Tick(0, a, b - a) for a, b in pairwise(sorted({0.0, *ends, _HORIZON})))
-        is_at_once = any(all(period.spans(span) for period in periods) for span in spans)
-        return is_at_once and can_hold(model, other, self._area or self.where)
-
-    def _motion(self, levels: Levels) -> TimeScales:
+    def declare_motion(self, levels: Levels) -> TimeScales:
         grid = levels.model.grid
         assert grid is not None
         spread = min(grid.cell) ** 2 / (2 * len(grid.shape))
@@ -105,23 +86,23 @@ class SelectHabitat(_Choosy):
     def __init__(self, species: str, habitat: str, *, mixed: bool = False, **keywords: Any) -> None:
         if "home_radius" in keywords:
             about = "standard deviation of the range along each axis"
-            self._extra = {"home_radius": Parameter("m", about, above=0)}
-        function = _selecting(bool(self._extra))
-        super().__init__(function, species, mixed, roles={"habitat": habitat}, **keywords)
+            self.extra_parameters = {"home_radius": Parameter("m", about, above=0)}
+        self.rule = _selecting(bool(self.extra_parameters))
+        super().__init__(species, mixed, roles={"habitat": habitat}, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return HOME if self._extra else {}
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits=HOME if self.extra_parameters else {})
 
 
-def _selecting(has_home: bool) -> Function:
+def _selecting(has_home: bool) -> Callable[..., Any]:
     pull = _homeward if has_home else lambda me, p, way: 1.0
     begin = settle if has_home else lambda me: None
 
     def consider(me: Any, p: Any, world: Any) -> None:
-        (cell, way), lot = _look(me), uniform(me)
+        (cell, way), drawn = _look(me), uniform(me)
         if cell >= 0:
             gain = (world.habitat[cell] / world.habitat[me]) ** p.selection
-            if not lot >= (1.0 if math.isnan(gain) else gain) * pull(me, p, way):
+            if not drawn >= (1.0 if math.isnan(gain) else gain) * pull(me, p, way):
                 hop(me, way)
 
     def select(me: Any, p: Any, world: Any) -> None:
@@ -157,7 +138,6 @@ class IdealFree(_Choosy):
         mixed: Whether to allow such a process, and with it a weaker preference.
     """
 
-    _is_local = True
     _instead = (
         "IdealFree moves the animals by itself. For the same mean distribution among animals that "
         "keep roaming, use SelectHabitat alone."
@@ -165,23 +145,23 @@ class IdealFree(_Choosy):
 
     def __init__(self, species: str, habitat: str, *, mixed: bool = False, **keywords: Any) -> None:
         roles = {"habitat": habitat, "kin": species}
-        super().__init__(_share, species, mixed, roles=roles, **keywords)
+        super().__init__(species, mixed, roles=roles, **keywords)
 
-    def _motion(self, levels: Levels) -> TimeScales:
-        return replace(super()._motion(levels), alone=2 * levels.size(self, "looks"))
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        cell, way = _look(me)
+        if cell < 0 or world.habitat[cell] == 0:
+            return
+        here, there = world.habitat[me], world.habitat[cell]
+        ratio = here * (count(cell, world.kin) + me.count) / (there * count(me, world.kin))
+        if uniform(me) < min(1.0, p.looks * world.dt) * (1 - ratio) * there / (here + there):
+            hop(me, way)
 
-    def _needs_substeps(self, model: Model) -> bool:
+    def declare_motion(self, levels: Levels) -> TimeScales:
+        return replace(super().declare_motion(levels), alone=2 * levels.size(self, "looks"))
+
+    def needs_own_substeps(self, model: Model) -> bool:
         return True
-
-
-def _share(me: Any, p: Any, world: Any) -> None:
-    cell, way = _look(me)
-    if cell < 0 or world.habitat[cell] == 0:
-        return
-    here, there = world.habitat[me], world.habitat[cell]
-    ratio = here * (count(cell, world.kin) + me.count) / (there * count(me, world.kin))
-    if uniform(me) < min(1.0, p.looks * world.dt) * (1 - ratio) * there / (here + there):
-        hop(me, way)
 
 
 def _look(me: Any) -> tuple[int, tuple[int, int, int]]:

@@ -3,38 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
+from supersim import Grid, Parameter, Trait, move
+from supersim.extend import AddedState, BrownianMover, Declaration, Levels, Rule, State, TimeScales
+from supersim.extend.verbs import (
+    ABSORBING,
+    HOME,
+    PERIODIC,
+    from_home,
+    gamma,
+    gaussian,
+    kernel_mixture,
+    kernel_power,
+    metropolis,
+    parameters_here,
+    settle,
+    wander,
+)
 
-from supersim.compiler.verbs._dispersal import kernel_mixture, kernel_power
-from supersim.compiler.verbs._movement import move, parameters_here, wander
-from supersim.compiler.verbs._random import gamma
-from supersim.compiler.verbs._space import ABSORBING, PERIODIC, shortest
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
-from supersim.core.model._state import State, Trait
-from supersim.core.model._substeps import crossing
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.engine.rules._rule import Function, Rule
-from supersim.engine.stages._kernel_stage import KernelProcess, row_uniforms
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import cells_under
-from supersim.organisms._direction import Vector, gaussian
-from supersim.organisms._mover import BrownianMover, Mover, can_hold, metropolis
-
-HOME = {
-    "home": Trait("m", size=3, doc="centre of its range, from the grid's corner"),
-    "has_home": Trait(kind=bool, doc="whether it has settled"),
-}
 _FAR = 5.5  # radii from home, at which an edge is never met
 # In units of `home_time`. One jump is exact only in open space, so a path that may meet a barrier
 # is followed in short legs: all of it if it may end in death, and otherwise the last part.
 _LEG, _LAST = 0.1, 1.5
-_ROAMING = 0.04  # the share of a cell's roamers that may leave it between two draws for territories
 
 
 class Disperse(Rule):
@@ -49,22 +42,23 @@ class Disperse(Rule):
     dispersal_tail = Parameter(
         "1", "thinness of the tail of Student's kernel", value=1, low=1, high=20
     )
-    _is_continuous = True
 
     def __init__(self, species: str, *, kernel: str = "exponential", **keywords: Any) -> None:
-        super().__init__(_leaving(kernel_power(kernel)), species, **keywords)
+        self.rule = _leaving(kernel_power(kernel))
+        super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {"has_dispersed": Trait(kind=bool, doc="whether it has left its birthplace")}
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(
+            traits={"has_dispersed": Trait(kind=bool, doc="whether it has left its birthplace")}
+        )
 
-    def _implied(self, state: State) -> str:
-        return "not has_dispersed"
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return replace(
+            super().declare_use(state, grid), coupling="continuous", condition="not has_dispersed"
+        )
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales()
 
-
-def _leaving(power: float) -> Function:
+def _leaving(power: float) -> Callable[..., Any]:
     def leave(me: Any, p: Any, world: Any) -> None:
         dims = 3 if me._grid.deep else 2
         shape, scale = kernel_mixture(power, p.dispersal_distance, p.dispersal_tail, dims)
@@ -86,48 +80,35 @@ class HomeRange(BrownianMover):
     home_time = Parameter("day", "time in which the range is crossed", above=0)
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_range, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return HOME
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        settle(me)
+        grid, span = me._grid, world.dt / p.home_time
+        room = min(_room(grid.x, me.home[0]), _room(grid.y, me.home[1]))
+        room = min(room, _room(grid.z, me.home[2])) if grid.deep else room
+        is_near = room < _FAR * p.home_radius
+        followed = min(span, _LAST) if is_near or grid.masked or me._ground.fenced else 0.0
+        may_leave = is_near and ABSORBING in (grid.x.edge, grid.y.edge, grid.z.edge)
+        if me._ground.risky or me._ground.lined or may_leave:
+            followed = span
+        if followed < span:
+            _leg(me, p, span - followed, False)
+        legs = math.ceil(followed / _LEG - 1e-9)
+        for _ in range(legs):
+            if me.count > 0:
+                _leg(me, parameters_here(me, p), followed / legs, True)
 
-    def _motion(self, levels: Levels) -> TimeScales:
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits=HOME)
+
+    def declare_motion(self, levels: Levels) -> TimeScales:
         radius, time = (
             levels.size(self, "home_radius"),
             levels.parameter(self, "home_time", "least"),
         )
-        return self._diffusion(levels, radius * radius / time, 1 / time)
-
-
-def settle(me: Any) -> None:
-    if not me.has_home:
-        me.home[0], me.home[1], me.home[2], me.has_home = me.x, me.y, me._z, True
-
-
-def from_home(me: Any) -> Vector:
-    return (
-        shortest(me._grid.x, me.x - me.home[0]),
-        shortest(me._grid.y, me.y - me.home[1]),
-        shortest(me._grid.z, me._z - me.home[2]),
-    )
-
-
-def _range(me: Any, p: Any, world: Any) -> None:
-    settle(me)
-    grid, span = me._grid, world.dt / p.home_time
-    room = min(_room(grid.x, me.home[0]), _room(grid.y, me.home[1]))
-    room = min(room, _room(grid.z, me.home[2])) if grid.deep else room
-    is_near = room < _FAR * p.home_radius
-    followed = min(span, _LAST) if is_near or grid.masked or me._ground.fenced else 0.0
-    may_leave = is_near and ABSORBING in (grid.x.edge, grid.y.edge, grid.z.edge)
-    if me._ground.risky or me._ground.lined or may_leave:
-        followed = span
-    if followed < span:
-        _leg(me, p, span - followed, False)
-    legs = math.ceil(followed / _LEG - 1e-9)
-    for _ in range(legs):
-        if me.count > 0:
-            _leg(me, parameters_here(me, p), followed / legs, True)
+        return self.diffusion_scales(levels, radius * radius / time, 1 / time)
 
 
 def _leg(me: Any, p: Any, span: float, is_followed: bool) -> None:
@@ -143,64 +124,3 @@ def _leg(me: Any, p: Any, span: float, is_followed: bool) -> None:
 
 def _room(axis: Any, home: float) -> float:
     return axis.length / 2 if axis.edge == PERIODIC else min(home, axis.length - home)
-
-
-class Territory(KernelProcess):
-    """Each cell holds some territories. Animals without one draw lots for those free in their cell.
-
-    A holder keeps its own for life, wherever it goes, unless the cell's number falls. Use the trait
-    in other processes: where="has_territory" to breed, and "not has_territory" to roam.
-    """
-
-    territories = Parameter("1", "territories in a cell, rounded down", value=1, low=0)
-    _draws, _words_per_row = True, 6
-    _is_continuous = _is_local = True
-
-    def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(species, **keywords)
-
-    @property
-    def _action(self) -> str:
-        return "claim"
-
-    def _rows(self, state: State) -> str:
-        return self.subject
-
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        self._need_singles(state, "gives a territory to one animal")
-        return {
-            "has_territory": Trait(kind=bool, doc="whether it holds a territory"),
-            "territory": Trait(kind=int, doc="the cell of its territory"),
-        }
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        traits = [f"{self.subject}.{name}" for name in self._traits(state)]
-        return self._uses(state, grid, [self.subject, *traits], traits)
-
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        """Those who roam must try each cell that they pass."""
-        model = levels.model
-        roaming = (
-            crossing(mover._motion(levels), model.grid)
-            for mover in model.processes
-            if isinstance(mover, Mover)
-            and mover.subject == self.subject
-            and can_hold(model, mover, "not has_territory")
-        )
-        return TimeScales(alone=sum(roaming) / _ROAMING)
-
-    def _act(self, batch: Batch) -> None:
-        table, cells = batch.tables[self.subject], batch.grid.size
-        holds, worlds = table["has_territory"], table.worlds()
-        own = worlds * cells + table["territory"].clip(0, cells - 1)
-        wanted = np.where(holds, own, cells_under(batch, table))
-        rows = np.flatnonzero(
-            holds & (batch.failed[worlds] == 0) | chosen(batch, self.name, self.subject)
-        )
-        rows = rows[
-            np.lexsort([row_uniforms(batch, self.subject)[rows], ~holds[rows], wanted[rows]])
-        ]
-        place = np.arange(len(rows)) - np.searchsorted(wanted[rows], wanted[rows])
-        room = np.broadcast_to(self._value(batch, "territories"), (batch.size, cells)).ravel()
-        holds[rows] = place + 1 <= room[wanted[rows]]
-        table["territory"][rows] = wanted[rows] % cells * holds[rows]

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler._generated import from_source
-from supersim.compiler.verbs._random import exponential
-from supersim.compiler.verbs._requests import die
-from supersim.core._errors import ModelError
-from supersim.core.model._coupling import Coupling
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import IS_NEW, NEWNESS, Species, State, Trait
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.engine.rules._rule import Rule
+from supersim import ModelError, Parameter, Species, Trait, die, exponential
+from supersim.extend import NEWNESS, AddedState, Levels, Rule, State, TimeScales
+from supersim.extend.generated import from_source
+from supersim.extend.queries import limits_on
 
 
 class Age(Rule):
@@ -27,35 +21,26 @@ class Age(Rule):
     """
 
     longevity = Parameter("year", "greatest age", value=10_000, above=0)
-    _is_rate = _is_continuous = _counts_age = True
+    acts_as = "rate"
+    action_name = "ageing"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_age, species, **keywords)
+        super().__init__(species, **keywords)
 
-    @property
-    def _action(self) -> str:
-        return "ageing"
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        me.age += world.dt
+        if me.age > p.longevity * (1 + 1e-9):
+            die(me)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {"age": Trait("year", low=0, doc="time since birth")}
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits={"age": Trait("year", low=0, doc="time since birth")})
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         lifetimes = 1 / levels.parameter(self, "longevity", "least")
-        limits = [
-            clause.limit
-            for node in Coupling.of(levels.model).nodes
-            if node.is_continuous and node.species == self.subject
-            for clause in node.clauses
-            if clause.source == "age" and clause.limit > 0
-        ]
+        limits = [limit for limit in limits_on(levels.model, self.subject, "age") if limit > 0]
         rate = np.maximum(lifetimes, 1 / min(limits, default=np.inf))
-        return TimeScales(rate, {self._over: lifetimes})
-
-
-def _age(me: Any, p: Any, world: Any) -> None:
-    me.age += world.dt
-    if me.age > p.longevity * (1 + 1e-9):
-        die(me)
+        return TimeScales(rate, {self.subject: lifetimes})
 
 
 class Develop(Rule):
@@ -65,24 +50,27 @@ class Develop(Rule):
     SPECIES.development_0, SPECIES.development_1 and so on.
     """
 
-    _is_rate = _is_continuous = True
+    acts_as = "rate"
 
     def __init__(self, species: str, rates: Sequence[Any], **keywords: Any) -> None:
         if isinstance(rates, str) or not np.ndim(rates) or not len(rates):
             raise ModelError(f"Develop needs a list of rates for {species}, such as ['2 /year'].")
-        self._extra = {
+        self.extra_parameters = {
             f"development_{k}": Parameter("1/year", f"rate of leaving stage {k}", value=rate, low=0)
             for k, rate in enumerate(rates)
         }
-        listed = "".join(f"p.{keyword}, " for keyword in self._extra)
+        listed = "".join(f"p.{keyword}, " for keyword in self.extra_parameters)
         lines = ["def develop(me, p, world):", f"    progress(me, ({listed}), world.dt)"]
-        super().__init__(from_source(lines, progress=_progress), species, **keywords)
+        self.rule = from_source(lines, progress=_progress)
+        super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {"stage": Trait(kind=int, low=0, doc="stage of life, from 0")}
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits={"stage": Trait(kind=int, low=0, doc="stage of life, from 0")})
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales(reduce(np.maximum, (levels.size(self, key) for key in self._extra)))
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
+        return TimeScales(
+            reduce(np.maximum, (levels.size(self, key) for key in self.extra_parameters))
+        )
 
 
 def _progress(me: Any, rates: tuple[float, ...], left: float) -> None:
@@ -107,38 +95,35 @@ class Metabolism(Rule):
     ration_energy = Parameter("MJ/day", "energy of a full ration", value=0, low=0)
     meals = Parameter("1/day", "rate of kills", value=0, low=0)
     meal_energy = Parameter("MJ", "energy of one kill", value=0, low=0)
-    _is_rate = _is_continuous = True
+    acts_as = "rate"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_metabolise, species, **keywords)
+        super().__init__(species, **keywords)
         self._energy = Trait("MJ", low=0, doc="stored energy")
         for pair in (("ration", "ration_energy"), ("meals", "meal_energy")):
             if len(keywords.keys() & pair) == 1:
                 raise ModelError(f"{self.name} needs both {pair[0]}= and {pair[1]}=, or neither.")
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return {"energy": self._energy, IS_NEW: NEWNESS}
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        income = p.ration * p.ration_energy + p.meals * p.meal_energy
+        left = me.energy + (income - p.upkeep) * world.dt
+        me.energy = max(0.0, min(left, p.reserve))
+        if left < 0:
+            die(me)
 
-    def _at_birth(self, state: State) -> Rule | None:
-        if self._find(state, self._over, Species).traits["energy"] is not self._energy:
-            return None
-        filling = copy.copy(self)
-        filling._function = _fill
-        return filling
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(traits={"energy": self._energy, "is_new": NEWNESS})
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def rule_at_birth(self, state: State) -> Callable[..., Any] | None:
+        is_own = self.find_in_state(state, self.subject, Species).traits["energy"] is self._energy
+        return _fill if is_own else None
+
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         rate = levels.parameter(self, "upkeep", "mean") / levels.parameter(self, "reserve", "mean")
-        return TimeScales(rate, {self._over: rate / 3})  # chosen: few starve all at once
+        return TimeScales(rate, {self.subject: rate / 3})  # chosen: few starve all at once
 
 
 def _fill(me: Any, p: Any, world: Any) -> None:
     if me.is_new:
         me.energy = p.reserve
-
-
-def _metabolise(me: Any, p: Any, world: Any) -> None:
-    income = p.ration * p.ration_energy + p.meals * p.meal_energy
-    left = me.energy + (income - p.upkeep) * world.dt
-    me.energy = max(0.0, min(left, p.reserve))
-    if left < 0:
-        die(me)

@@ -10,7 +10,7 @@ from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._lowering import jitable
 from supersim.compiler.verbs._random import fraction, mix
 from supersim.compiler.verbs._space import cell_at
-from supersim.core.model._process import Declaration
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._state import Species, State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess
@@ -28,18 +28,15 @@ class Regroup(KernelProcess):
     The joined record has the id and place of one of its animals, picked at random.
     """
 
-    _draws = True
-
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(species, **keywords)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        species = self._find(state, self.subject, Species)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        species = self.find_in_state(state, self.subject, Species)
         traits = {f"{species.name}.{name}": t.kind for name, t in species.traits.items()}
         averaged = {name for name, kind in traits.items() if kind is float}
-        return Declaration(
-            frozenset({species.name, *traits}), frozenset({species.name, *averaged}), {}
-        )
+        reads, writes = [species.name, *traits], [species.name, *averaged]
+        return self._declaration(state, grid, reads, writes, is_random=True)
 
     def _bind(self, batch: Batch) -> Kernel:
         table = batch.tables[self.subject]

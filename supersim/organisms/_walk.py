@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from supersim.compiler.verbs._movement import drift, parameters_here, wander
-from supersim.compiler.verbs._random import exponential, uniform
-from supersim.core._errors import ModelError
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
-from supersim.core.model._state import PATH_RISK, Field, Species, State, Trait
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.engine.rules._rule import Rule
-from supersim.organisms._direction import (
+from supersim import Field, Grid, ModelError, Parameter, Species, Trait, exponential, uniform
+from supersim.extend import (
+    AddedState,
+    BrownianMover,
+    Declaration,
+    Levels,
+    Mover,
+    Rule,
+    State,
+    TimeScales,
+)
+from supersim.extend.verbs import (
     HEADING,
     Vector,
     advance,
+    drift,
     gaussian,
     heading_of,
+    metropolis,
+    parameters_here,
     unit_vector,
+    wander,
 )
-from supersim.organisms._mover import BrownianMover, Mover, metropolis
 
 _WHERE_CURRENTS_MEET = 0.05  # cells that a drifter goes at least, or time would stand still
 
@@ -38,18 +43,18 @@ class Walk(BrownianMover):
     diffusivity = Parameter("km^2/year", "diffusion coefficient of the walk", low=0)
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_walk, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _motion(self, levels: Levels) -> TimeScales:
-        return self._diffusion(levels, levels.size(self, "diffusivity"))
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        variance = 2 * p.diffusivity * world.dt
+        sd, noise, start = math.sqrt(variance), gaussian(me), (me.x, me.y, me._z)
+        wander(me, sd * noise[0], sd * noise[1], sd * noise[2], variance)
+        if p._is_mapped:
+            metropolis(me, start, noise, p.diffusivity, parameters_here(me, p).diffusivity)
 
-
-def _walk(me: Any, p: Any, world: Any) -> None:
-    variance = 2 * p.diffusivity * world.dt
-    sd, noise, start = math.sqrt(variance), gaussian(me), (me.x, me.y, me._z)
-    wander(me, sd * noise[0], sd * noise[1], sd * noise[2], variance)
-    if p._is_mapped:
-        metropolis(me, start, noise, p.diffusivity, parameters_here(me, p).diffusivity)
+    def declare_motion(self, levels: Levels) -> TimeScales:
+        return self.diffusion_scales(levels, levels.size(self, "diffusivity"))
 
 
 class CorrelatedWalk(Mover):
@@ -64,33 +69,36 @@ class CorrelatedWalk(Mover):
     straightness = Parameter("1", "mean cosine of a turn", low=0, high=1)
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_stride, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        return HEADING | {"stride_due": Trait(doc="share of the wait for a stride that has passed")}
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        me.stride_due += world.dt / p.stride_time
+        while me.stride_due > 1 - 1e-9 and me.count > 0:
+            here = parameters_here(me, p)
+            way, wait = _turned(me, heading_of(me), here.straightness), here.stride_time
+            advance(me, way, here.stride * exponential(me, 1.0))
+            me.stride_due = (me.stride_due - 1) * (wait / parameters_here(me, p).stride_time)
 
-    def _motion(self, levels: Levels) -> TimeScales:
+    def declare_state(self, state: State) -> AddedState:
+        return AddedState(
+            traits=HEADING
+            | {"stride_due": Trait(doc="share of the wait for a stride that has passed")}
+        )
+
+    def declare_motion(self, levels: Levels) -> TimeScales:
         period = levels.parameter(self, "stride_time", "least")
         return TimeScales(speed=levels.size(self, "stride") / period)
 
 
-def _stride(me: Any, p: Any, world: Any) -> None:
-    me.stride_due += world.dt / p.stride_time
-    while me.stride_due > 1 - 1e-9 and me.count > 0:
-        here = parameters_here(me, p)
-        way, wait = _turned(me, heading_of(me), here.straightness), here.stride_time
-        advance(me, way, here.stride * exponential(me, 1.0))
-        me.stride_due = (me.stride_due - 1) * (wait / parameters_here(me, p).stride_time)
-
-
 def _turned(me: Any, way: Vector, g: float) -> Vector:
-    lot = uniform(me)
+    drawn = uniform(me)
     if not me._grid.deep:
-        cosine = math.cos(2 * math.atan((1 - g) / (1 + g) * math.tan(math.pi * lot / 2)))
+        cosine = math.cos(2 * math.atan((1 - g) / (1 + g) * math.tan(math.pi * drawn / 2)))
     elif g < 1e-6:
-        cosine = 2 * lot - 1
+        cosine = 2 * drawn - 1
     else:
-        cosine = (1 + g * g - ((1 - g * g) / (1 + g - 2 * g * lot)) ** 2) / (2 * g)
+        cosine = (1 + g * g - ((1 - g * g) / (1 + g - 2 * g * drawn)) ** 2) / (2 * g)
     x, y, z = gaussian(me)
     along = x * way[0] + y * way[1] + z * way[2]
     x, y, z = unit_vector(x - along * way[0], y - along * way[1], z - along * way[2])
@@ -109,24 +117,24 @@ class Drift(Mover):
     up = Parameter("m/day", "velocity along z", value=0)
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_drift, species, **keywords)
+        super().__init__(species, **keywords)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        self._check_depth(grid, "up")
-        return super()._declare(state, grid)
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        left, before = world.dt, (0.0, 0.0, 0.0)
+        while left > 0 and me.count > 0:
+            here = parameters_here(me, p)
+            now = here.east, here.north, here.up
+            is_turned = min(now[0] * before[0], now[1] * before[1], now[2] * before[2]) < 0
+            left -= drift(me, now, left, p._is_mapped, _WHERE_CURRENTS_MEET * is_turned)
+            before = now
 
-    def _motion(self, levels: Levels) -> TimeScales:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        self.require_depth(grid, "up")
+        return super().declare_use(state, grid)
+
+    def declare_motion(self, levels: Levels) -> TimeScales:
         return TimeScales(speed=levels.size(self, "east", "north", "up"))
-
-
-def _drift(me: Any, p: Any, world: Any) -> None:
-    left, before = world.dt, (0.0, 0.0, 0.0)
-    while left > 0 and me.count > 0:
-        here = parameters_here(me, p)
-        now = here.east, here.north, here.up
-        is_turned = min(now[0] * before[0], now[1] * before[1], now[2] * before[2]) < 0
-        left -= drift(me, now, left, p._is_mapped, _WHERE_CURRENTS_MEET * is_turned)
-        before = now
 
 
 class PathRisk(Rule):
@@ -141,34 +149,29 @@ class PathRisk(Rule):
     """
 
     path_risk = Parameter("1/km", "deaths for each distance travelled", low=0)
-    _acts_at_start = _acts_when_idle = _is_rate = True
+    acts_as, over = "rate", "cells"
+    action_name = "risk_paths"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        roles = {"risk": f"{species}{PATH_RISK}"}
-        function = _lay_risk if keywords.get("when") is None else _lay_risk_in_season
-        super().__init__(function, "cells", owner=species, roles=roles, **keywords)
-        if self.when is not None:
-            self._is_continuous = self._precedes_moves = True
-            self._last_step = (roles["risk"],)
+        roles = {"risk": f"{species}_path_risk"}
+        self.rule = _lay_risk if keywords.get("when") is None else _lay_risk_in_season
+        super().__init__(species, roles=roles, **keywords)
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales()
+    def declare_state(self, state: State) -> AddedState:
+        name = self.find_in_state(state, self.subject, Species).name
+        return AddedState(
+            [Field(self.roles["risk"], unit="1/km", doc=f"risk to {name} for each distance")]
+        )
 
-    @property
-    def _action(self) -> str:
-        return "risk_paths"
-
-    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
-        return {"kills": ("kills", self.subject or "")}
-
-    def _fields(self, state: State) -> list[Field]:
-        name = self._find(state, self.subject or "", Species).name
-        return [Field(self._roles["risk"], unit="1/km", doc=f"risk to {name} for each distance")]
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if grid is None:
             raise ModelError(f"{self.name} needs a grid.")
-        return super()._declare(state, grid)
+        declared = replace(
+            super().declare_use(state, grid), acts_at_start=True, acts_when_idle=True
+        )
+        if self.when is not None:
+            declared = replace(declared, coupling="continuous", means=[self.roles["risk"]])
+        return replace(declared, events={"kills": ("kills", self.subject)})
 
 
 def _lay_risk(me: Any, p: Any, world: Any) -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from supersim.compiler.verbs._movement import move
 from supersim.compiler.verbs._space import shortest
-from supersim.core.model._state import State, Trait
+from supersim.core.model._declaration import AddedState
+from supersim.core.model._state import State
 from supersim.engine.rules._rule import Rule
 from supersim.people import _terms as terms
 from supersim.people._traits import chosen_value, need_people
@@ -25,14 +25,15 @@ class Act(Rule):
 
     pace = chosen_value("km/hour", "speed of walking", 4, low=0)
     urgency = chosen_value("1", "level at which a need overrules the plan", 0.85, low=0, high=1)
-    _is_rate = True
+    acts_as = "rate"
 
     def __init__(self, species: str, **keywords: Any) -> None:
-        super().__init__(_act, species, **keywords)
+        self.rule = _act
+        super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         need_people(self, state)
-        return {}
+        return AddedState()
 
 
 def _presses(need: float, urgency: float, is_being_met: bool) -> bool:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from supersim.compiler._kernels import Kernel
 from supersim.compiler._lowering import floor, jitable
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, State, Trait
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import DAY
@@ -59,14 +58,12 @@ class Agree(PeopleProcess):
     def _limit(self) -> str:
         return f"{self.subject}_limit"
 
-    def _fields(self, state: State) -> Sequence[Field]:
-        return [Field(self._limit, initial=1, high=1, per="world", doc="agreed limit to effort")]
-
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         need_gatherers(self, state)
-        return _TRAITS
+        limit = Field(self._limit, initial=1, high=1, per="world", doc="agreed limit to effort")
+        return AddedState([limit], _TRAITS)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if self._scalar(state, self._limit).per != "world":
             raise ModelError(f"{self.name} needs {self._limit} as a field with per='world'.")
         reads = (*PERSONALITY, *TIES, "norm", "effort", "catch", "best_catch", "margin")

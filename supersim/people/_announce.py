@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from supersim.compiler._lowering import jitable
 from supersim.compiler.verbs._random import name_key
 from supersim.compiler.verbs._space import cell_at
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import State, Trait, check_name
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._selection import chosen
@@ -39,7 +40,7 @@ class Announce(PeopleProcess):
     conceived = Parameter("hour", "time at which the first person has it", value=0, low=0)
     begins = Parameter("hour", "time at which the gathering begins", value=0, low=0)
     lasts = Parameter("hour", "length of the gathering, or 0 for plain news", value=0, low=0)
-    _acts_at_start = True
+    _takes_where = True
 
     def __init__(self, species: str, topic: str, *, says: str = "", **keywords: Any) -> None:
         check_name(topic, "topic")
@@ -49,23 +50,20 @@ class Announce(PeopleProcess):
         self._key = name_key(topic) >> 12
         super().__init__(species, **{"name": topic} | keywords)
 
-    def _rows(self, state: State) -> str:
-        return self.subject
-
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         need_people(self, state)
-        return {
+        traits = {
             f"knows_{self._topic}": Trait(kind=bool, doc=f"whether they know of {self._topic}"),
             f"attended_{self._topic}": Trait(kind=bool, doc=f"whether they came to {self._topic}"),
         }
+        return AddedState(traits=traits)
 
-    def _memory(self, state: State, grid: Grid | None) -> Mapping[str, tuple[tuple[int, ...], str]]:
-        return {"is_out": ((1,), "int64")}
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         outing = ("outing_topic", "outing_place", "outing_with")
         reads = ("haunt", "activity", "chosen_telling", "chosen_plan", *outing)
-        return self._touches(state, grid, reads, (*STREAM, "plan_day", *self._traits(state)))
+        writes = (*STREAM, "plan_day", *self.declare_state(state).traits)
+        declared = self._touches(state, grid, reads, writes)
+        return replace(declared, acts_at_start=True, memory={"is_out": ((1,), "int64")})
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         table, is_out = batch.tables[self.subject], batch.memories[f"{self.name}/is_out"]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from supersim.compiler._views import View
 from supersim.compiler.verbs._random import binomial_from, mix
 from supersim.compiler.verbs._space import cell_at
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, Species, State, Trait, extent
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import DAY, parse_unit
@@ -65,33 +66,30 @@ class Gather(PeopleProcess):
     luck = chosen_value("1", "most that a step's catch strays, as a share", 0.5, low=0, high=1)
     ration = chosen_value("kg/day", "what one eats from their stores", 0.5, low=0)
     larder = chosen_value("kg", "most that one keeps", 20, low=0)
+    _takes_where = True
 
     def __init__(self, species: str, stock: str, **keywords: Any) -> None:
         self._stock = stock
         if "weight" in keywords:
-            self._extra = {"weight": Parameter("kg", "mass that one animal yields", above=0)}
+            self.extra_parameters = {
+                "weight": Parameter("kg", "mass that one animal yields", above=0)
+            }
         super().__init__(species, **keywords)
 
-    def _rows(self, state: State) -> str:
-        return self.subject
-
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         need_people(self, state)
-        return _TRAITS
+        return AddedState(traits=_TRAITS)
 
-    def _amounts(self, state: State, grid: Grid | None) -> set[str]:
-        return {self._stock}
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        if isinstance(self._find(state, self._stock, Field, Species), Species):
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        if isinstance(self.find_in_state(state, self._stock, Field, Species), Species):
             if self._stock == self.subject:
                 raise ModelError(f"{self.name} needs a stock other than {self.subject} itself.")
-            if not self._extra:
+            if not self.extra_parameters:
                 raise ModelError(
                     f"{self.name} takes animals, so give it the mass that one {self._stock} "
                     "yields, as in weight='40 kg'."
                 )
-        elif self._extra:
+        elif self.extra_parameters:
             raise ModelError(f"{self.name} takes from the field {self._stock}. Leave out weight=.")
         elif not extent(field := self._scalar(state, self._stock), grid)[1].fits(parse_unit("kg")):
             raise ModelError(
@@ -100,7 +98,8 @@ class Gather(PeopleProcess):
             )
         reads = ("openness", "work", "activity", "plan", "chosen_telling", "chosen_plan")
         writes = (*(name for name in _TRAITS if name != "allowance"), *STREAM)
-        return self._touches(state, grid, (*reads, "allowance"), writes, [self._stock])
+        declared = self._touches(state, grid, (*reads, "allowance"), writes, [self._stock])
+        return replace(declared, amounts=[self._stock])
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         table, members = batch.tables[self.subject], dict[str, Any]()
@@ -135,7 +134,7 @@ class Gather(PeopleProcess):
 
 def need_gatherers(process: PeopleProcess, state: State) -> None:
     need_people(process, state)
-    if "best_catch" not in process._find(state, process.subject, Species).traits:
+    if "best_catch" not in process.find_in_state(state, process.subject, Species).traits:
         raise ModelError(
             f"{process.name} needs people who harvest. Put "
             f"ss.people.Gather({process.subject!r}, STOCK, ...) before it."

@@ -7,7 +7,7 @@ from typing import Any
 
 from supersim.compiler._kernels import Kernel
 from supersim.compiler._lowering import jitable, outlined
-from supersim.core.model._process import Declaration
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.engine.state._batch import Batch
@@ -43,7 +43,7 @@ class Plan(PeopleProcess):
     reflection = chosen_value("1", "summed importance that prompts reflection", 20, above=0)
     whim = chosen_value("1", "scale of chance in reflecting and planning", 0.15, low=0)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         reads = (*PERSONALITY, *NEEDS, *PLACES, *TIES, "chosen_telling")
         writes = (*PLAN, *STREAM, "trust", "norm", "chosen_insight", "chosen_plan")
         return self._touches(state, grid, reads, writes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
 from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._process import Declaration
-from supersim.core.model._state import Species, State, Trait
+from supersim.core.model._declaration import AddedState, Declaration
+from supersim.core.model._state import Species, State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import keyed_uniforms
 from supersim.engine.state._batch import Batch
@@ -49,7 +49,7 @@ class Settle(PeopleProcess):
     acquaintances = chosen_value(
         "1", "people known on arrival, rounded down to an even number", 4, low=0, whole=True
     )
-    _is_rate, _acts_at_start = False, True
+    acts_as = "step"
 
     def __init__(
         self, species: str, *, memories: int = 32, ties: int = 24, **keywords: Any
@@ -57,24 +57,28 @@ class Settle(PeopleProcess):
         self._sizes = whole_number(memories, "memories", 4), whole_number(ties, "ties", 1)
         super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
-        self._need_singles(state, "gives each person a mind of their own")
-        traits, own = traits_of_people(*self._sizes), self._find(state, self.subject, Species)
+    def declare_state(self, state: State) -> AddedState:
+        self.require_individuals(state, "gives each person a mind of their own")
+        traits, own = (
+            traits_of_people(*self._sizes),
+            self.find_in_state(state, self.subject, Species),
+        )
         for name in sorted(traits.keys() & own.traits.keys()):
             if own.traits[name].size != traits[name].size:
                 raise ModelError(
                     f"{self.name} needs {self.subject}.{name} with size={traits[name].size}, as "
                     f"the {traits[name].doc}. Rename the other trait."
                 )
-        return traits
+        return AddedState(traits=traits)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if grid is None or len(grid.shape) != 2:
             raise ModelError(
                 f"{self.name} needs a 2-D grid, whose cells are the places where people meet. "
                 "Try grid=ss.Grid((10, 10), cell='50 m')."
             )
-        return self._touches(state, grid, (), ("number", "goal", *PERSONALITY, *PLACES, *TIES))
+        declared = self._touches(state, grid, (), ("number", "goal", *PERSONALITY, *PLACES, *TIES))
+        return replace(declared, acts_at_start=True)
 
     def _act(self, batch: Batch) -> None:
         table = batch.tables[self.subject]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from supersim.compiler._lowering import jitable, outlined
-from supersim.core.model._process import Declaration
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.engine.state._batch import Batch
@@ -45,7 +45,7 @@ class Talk(PeopleProcess):
     small_talk = chosen_value("1", "score of small talk, against a memory's retrieval", 2.5)
     persuasion = chosen_value("1", "share of a gap in norms that trust closes", 0.2, low=0, high=1)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         reads = (*PERSONALITY, "activity", "home", "chosen_plan")
         writes = (*STREAM, *TIES, "partner", "loneliness", "norm", "plan_day", "chosen_telling")
         return self._touches(state, grid, reads, writes)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import State, Trait
 from supersim.core.space._grid import Grid
 from supersim.engine.state._batch import Batch
@@ -29,13 +29,15 @@ class Trade(PeopleProcess):
 
     local_price = Parameter("1/kg", "money that a neighbour pays", above=0)
     wariness = chosen_value("1", "least trust at which people deal", 0.3, low=0, high=1)
-    _draws = False
+    _is_random = False
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         need_gatherers(self, state)
-        return {"bought": Trait("kg", low=0, doc="all that they have bought from neighbours")}
+        return AddedState(
+            traits={"bought": Trait("kg", low=0, doc="all that they have bought from neighbours")}
+        )
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         reads = (*TIES, "partner", "agreeableness", "home", "chosen_telling", "chosen_plan")
         return self._touches(state, grid, reads, ("stores", "money", "bought", "trust", *STREAM))
 

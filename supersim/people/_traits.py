@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 import numpy as np
 
 from supersim.compiler._kernels import Body, Kernel, bind
 from supersim.compiler._views import View
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration, Process
+from supersim.core.model._process import Process
 from supersim.core.model._state import Species, State, Trait
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess
@@ -110,7 +111,7 @@ def people_view(batch: Batch, species: str) -> View:
 
 def need_people(process: Process, state: State) -> None:
     """Kernels trust the traits' sizes, so those that were declared by hand must be the same."""
-    own = process._find(state, process.subject or "", Species).traits
+    own = process.find_in_state(state, process.subject or "", Species).traits
     sizes = (getattr(own.get(name), "size", None) or 1 for name in ("memory_kind", "ties"))
     if any(
         name not in own or (own[name].kind, own[name].size) != (trait.kind, trait.size)
@@ -135,14 +136,20 @@ def refreshing(kernel: Kernel, *indexes: Any) -> Callable[[], None]:
 class PeopleProcess(KernelProcess):
     """A process over people, whose parameters have one value in each world."""
 
-    _is_rate = _draws = True
+    acts_as: Literal["step", "rate", "pulse"] = "rate"
+    _is_random = True
+    _takes_where = False
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(species, **keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         need_people(self, state)
-        return {}
+        return AddedState()
+
+    def _declaration(self, *arguments: Any, **stated: Any) -> Declaration:
+        rows = self.subject if self._takes_where else None
+        return super()._declaration(*arguments, rows=rows, is_random=self._is_random, **stated)
 
     def _touches(
         self,
@@ -155,7 +162,7 @@ class PeopleProcess(KernelProcess):
         """Reads and writes are traits. Whatever it writes it also reads."""
         written = {f"{self.subject}.{name}" for name in writes} | set(fields)
         read = {self.subject, *(f"{self.subject}.{name}" for name in reads), *written}
-        return self._uses(state, grid, read, written, per="world")
+        return self._declaration(state, grid, read, written, per="world")
 
     def _kernel(self, body: Body, batch: Batch, *traits: str, **members: Any) -> Kernel:
         """The kernel finds people as `people`, further traits by name, and parameters by world."""

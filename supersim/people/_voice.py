@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._model import Model
-from supersim.core.model._process import Declaration
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
 from supersim.engine._simulation import Simulation
@@ -61,7 +62,7 @@ class Exchange:
     place: int | None
 
 
-class Voice(PeopleProcess):
+class Voice(StudentProcess, PeopleProcess):
     """Let a language model, or a student of one, reflect, plan and talk for people.
 
     It is shown a person and, in random order, up to three legal choices of each kind. Whoever gets
@@ -86,6 +87,7 @@ class Voice(PeopleProcess):
     """
 
     _listener: Callable[[Batch, Exchange], None] | None = None
+    _takes_where = True
 
     def __init__(
         self,
@@ -117,7 +119,7 @@ class Voice(PeopleProcess):
             # A description can only name it, and a checkpoint must know it from another.
             about = mind._source.identity, self._decisions, max_tokens, self.when, self.where
             digest = hashlib.sha256(repr(about).encode()).hexdigest()[:16]
-            self._is_own, self._origin = True, {"weights": f"{mind.name} {digest}"}
+            self._origin = {"weights": f"{mind.name} {digest}"}
         else:
             self._uses_torch = True
             learned = self.mind.card.get("taught", {})  # type: ignore[union-attr]
@@ -183,23 +185,22 @@ class Voice(PeopleProcess):
         found = [replace(e, replicate=firsts[id(batch)] + e.replicate) for batch, e in heard]
         return sorted(found, key=lambda e: (e.replicate, e.second))
 
-    def _rows(self, state: State) -> str:
-        return self.subject
-
-    def _fields(self, state: State) -> Sequence[Field]:
-        return [
+    def declare_state(self, state: State) -> AddedState:
+        super().declare_state(state)
+        fields = [
             Field(f"voice_{outcome}", per="world", doc=f"decisions put to a voice: {outcome}")
             for outcome in OUTCOMES
         ]
+        return AddedState(fields)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         writes = [
             *(f"{self.subject}.{trait}" for trait in OVERRIDES.values()),
-            *(field.name for field in self._fields(state)),
+            *(field.name for field in self.declare_state(state).fields),
         ]
-        return self._uses(state, grid, [*Minds.reads(state, self.subject), *writes], writes)
+        return self._declaration(state, grid, [*Minds.reads(state, self.subject), *writes], writes)
 
-    def _check_in(self, model: Model) -> None:
+    def check_in_model(self, model: Model, end: float) -> None:
         own = [p for p in model.processes if p.subject == self.subject]
         place = [p.name for p in own].index(self.name)
         before, later = ({type(p) for p in part} for part in (own[:place], own[place:]))

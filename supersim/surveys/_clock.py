@@ -188,4 +188,4 @@ def _own_span(model: Model) -> str:
 def is_seasonal(model: Model) -> bool:
     """Such a model's time begins on 1 January."""
     days = (month_and_day((p.when or "").partition(" to ")[0]) for p in model.processes)
-    return any(days) or any(p._reads_date(model.state, model.grid) for p in model.processes)
+    return any(days) or any(model._declarations[p.name].reads_date for p in model.processes)

@@ -27,7 +27,7 @@ def sensed(sense, boundary="periodic", mask=None):
         processes=[Think("deer", Brain([Own("mass"), sense], acts="eating", width=2))],
     )
     batch, think = TrainingEnv(model, 2, 1, "2 min").batch, thinker(model, None)
-    runner, deer, wolves = think._prelude(batch), batch.tables["deer"], batch.tables["wolf"]
+    runner, deer, wolves = think.prelude(batch), batch.tables["deer"], batch.tables["wolf"]
     deer["asleep"][::2] = True
     runner.sense()
     assert runner.seen[:120, 0] == approx(0.007) and not runner.seen[:120, -1].any()

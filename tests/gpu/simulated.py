@@ -71,7 +71,9 @@ def launch(self, kernel, *arguments, real=CudaBackend.launch, **keywords):
 
 
 def step(self, batch, *arguments, real=Program._step):
-    stays = all(p._has_gpu_form or p.when == "start" for p in batch.model.processes)
+    stays = all(
+        getattr(p, "_has_gpu_form", True) or p.when == "start" for p in batch.model.processes
+    )
     with locked(isinstance(batch.backend, CudaBackend) and stays), TorchMayTouch():
         real(self, batch, *arguments)
 

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._condition import parse_condition
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._events import event_outputs
 from supersim.core.model._outputs import Output, budgets, recordable
-from supersim.core.model._process import Declaration, Process
+from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import (
     IS_NEW,
     NEWNESS,
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
 
 
 def declaration_of(model: Model, process: Process) -> Declaration:
-    declared = process._declare(model.state, model.grid)
-    for name in sorted(process._amounts(model.state, model.grid)):
+    declared = process.declare_use(model.state, model.grid)
+    for name in sorted(declared.amounts):
         item = model.state.get(name)
         if isinstance(item, Field) and (unit := parse_unit(item.unit)).offset:
             declared = dataclasses.replace(
@@ -39,7 +41,7 @@ def declaration_of(model: Model, process: Process) -> Declaration:
                 f"{name} in {unit.change}, as a departure from a reference, or in K.",
             )
     if declared.fault:
-        if not (model._is_stored or process._defers_fault):
+        if not (model._is_stored or (process._is_open and not process._is_law)):
             raise ModelError(declared.fault)
         warn_of_fault(declared.fault)
     return declared
@@ -48,20 +50,20 @@ def declaration_of(model: Model, process: Process) -> Declaration:
 def with_added_state(model: Model) -> dict[str, Field | Species]:
     state = {item.name: item for item in model._given_state}
     for process in model.processes:
-        for field in process._fields(state):
+        needed = process.declare_state(state)
+        for field in needed.fields:
             declared = state.setdefault(field.name, field)
             if not (
                 isinstance(declared, Field)
                 and parse_unit(declared.unit).fits(parse_unit(field.unit))
             ):
                 raise ModelError(f"{process.name} needs {field.name} as a field in {field.unit}.")
-        added = dict(process._traits(state))
+        added = dict(needed.traits)
         if process.when == "birth":
-            if not isinstance(state.get(process._rows(state) or ""), Species):
-                raise ModelError(f"{process.name} acts at birth, so it must act on individuals.")
+            _check_individuals(process, state.get(process.subject or ""))
             added[IS_NEW] = NEWNESS
         for name, trait in added.items():
-            species = process._find(state, process.subject or "", Species)
+            species = process.find_in_state(state, process.subject or "", Species)
             own = species.traits.get(name, trait)
             if own.kind is not trait.kind or not parse_unit(own.unit).fits(parse_unit(trait.unit)):
                 raise ModelError(
@@ -73,19 +75,24 @@ def with_added_state(model: Model) -> dict[str, Field | Species]:
     return state
 
 
+def _check_individuals(process: Process, item: Any) -> None:
+    if not isinstance(item, Species):
+        raise ModelError(f"{process.name} acts at birth, so it must act on individuals.")
+
+
 def schedule_of(model: Model, process: Process) -> Schedule:
-    needs_step = process._needs_step or process.when is not None
+    needs_step = not process._is_law or process.when is not None
     if model._dt is None and needs_step and process.when != "start":
         raise ModelError(f"{process.name} acts step by step. Give the model step='1 day' or so.")
     schedule = parse_schedule(process.when, model._steps, process.name)
-    if (schedule.is_pulse and not process._needs_step) or (
-        process._is_rate and not schedule.covers_time
+    if (schedule.is_pulse and process._is_law) or (
+        process.acts_as == "rate" and not schedule.covers_time
     ):
         raise ModelError(
             f"{process.name} is a rate, so it needs a period such as '1 May to 15 Sep', not "
             f"the moment {process.when!r}. For a pulse, see ss.management, or write an ss.rule."
         )
-    if process._is_pulse and not schedule.is_pulse:
+    if process.acts_as == "pulse" and not schedule.is_pulse:
         raise ModelError(
             f"{process.name} is a pulse, so it needs a moment such as when='1 May' or "
             "when='every 1 year'. In every step, its effect would depend on the step."
@@ -94,9 +101,12 @@ def schedule_of(model: Model, process: Process) -> Schedule:
 
 
 def add_condition(model: Model, process: Process) -> None:
-    name, rows = process.name, process._rows(model.state)
+    name, declared = process.name, model._declarations[process.name]
+    rows = declared.rows
+    if process.when == "birth":
+        _check_individuals(process, model.state.get(rows or ""))
     where = process._area or process.where
-    texts = where, process._implied(model.state), IS_NEW * (process.when == "birth")
+    texts = where, declared.condition, IS_NEW * (process.when == "birth")
     for text in filter(None, texts):
         if rows is None:
             raise ModelError(f"{name} acts everywhere, so it takes no `where`.")
@@ -114,7 +124,8 @@ def outputs_of(model: Model) -> dict[str, Output]:
     found = recordable(model.state, model.grid)
     later = [p for p in model.processes if p.when != "start"]
     writes = {p.name: model._declarations[p.name].writes for p in later}
-    found |= budgets(found, writes, {p.name: p._events(model.state) for p in later})
+    lines = {p.name: p._budget_lines() if isinstance(p, StudentProcess) else {} for p in later}
+    found |= budgets(found, writes, lines)
     traits = {name.removesuffix(".mean") for name in found if name.endswith(".mean")}
     taken = found.keys() | model.state.keys() | traits
     for name in sorted(taken & model.parameters.keys()):

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, permutations
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field, Species
+from supersim.core.model._process import Process, readable_fields
+from supersim.core.model._process_kinds import SeriesProcess
+from supersim.core.model._state import LINES, PATH_RISK, Field, Species
 from supersim.core.time._schedule import ROUNDING, Tick
 
 if TYPE_CHECKING:
@@ -51,24 +52,29 @@ class Node:
         self.schedules = [model._schedules[p.name] for p in processes]
         self.reads = {name for p in processes for name in reads_of(model, p)}
         self.writes = {name for p in processes for name in model._declarations[p.name].writes}
-        self.is_law = not first._needs_step
+        #: Of the first, which stands for all.
+        self.declared = declared = model._declarations[first.name]
+        self.is_law, self.only_adds = first._is_law, declared.coupling == "source"
+        self.moved = first.subject if declared.moves else None
         #: Of its `where`. Rate laws and transports have none.
         self.condition = model._conditions.get(first.name)
         self.clauses = [c for option in getattr(self.condition, "alternatives", ()) for c in option]
         #: The fields and the totals of species by which that condition switches it on and off.
         self.thresholds = model.state.keys() & getattr(self.condition, "reads", ())
         #: Whether it takes half a sub-step before the others, and half after.
-        self.is_halved = self.is_law or first._only_adds
-        self.is_series = first._is_series
-        self.is_continuous = first._is_continuous and not any(s.is_pulse for s in self.schedules)
+        self.is_halved = self.is_law or self.only_adds
+        self.is_series = declared.coupling == "series"
+        #: The process, if it is a series that knows the times of its values.
+        self.series = first if isinstance(first, SeriesProcess) else None
+        self.is_continuous = declared.is_continuous and not any(s.is_pulse for s in self.schedules)
         #: The species that it runs over, and the traits or fields that hold a mean over the step.
-        rows = first._rows(model.state) or first.subject or ""
+        rows = declared.rows or first.subject or ""
         self.species = rows if isinstance(model.state.get(rows), Species) else ""
-        self.means = {f"{self.species}.{name}".lstrip(".") for name in first._last_step}
+        self.means = {f"{self.species}.{name}".lstrip(".") for name in declared.means}
 
     def may_bend(self, name: str) -> bool:
         """Whether it takes this field in a user's law or in a condition, and not as a rate."""
-        is_own = any(process._is_open for process in self.processes)
+        is_own = self.is_law and any(process._is_users for process in self.processes)
         return is_own or any(clause.source == name for clause in self.clauses)
 
     def breaks(self, tick: Tick) -> list[float]:
@@ -82,16 +88,15 @@ class Node:
         is_timed = any(clause.source == "time" for clause in self.clauses)
         return is_timed or any(schedule.is_period for schedule in self.schedules)
 
-    @cached_property
-    def moved(self) -> str | None:
-        first, model = self.processes[0], self._model
-        return first.subject if first._moves(model.state, model.grid) else None
+    @property
+    def _is_local(self) -> bool:
+        return self.declared.coupling in ("local", "source")
 
     @cached_property
     def amounts(self) -> set[str]:
         """The names whose changes matter to it. Its own numbers do only if they meet."""
         condition = self.condition
-        counts = self.processes[0]._is_local or (condition and self.species in condition.reads)
+        counts = self._is_local or (condition and self.species in condition.reads)
         fields = {name for name in self.writes if isinstance(self._model.state.get(name), Field)}
         found = (self.reads | fields) - (set() if counts else {self.species})
         cues = (name for p in self.processes for role, name in p._roles.items() if role != "u")
@@ -105,7 +110,7 @@ class Node:
             return set()
         items = (model.state.get(name) for name in self.amounts)
         found = {item.name for item in items if item and getattr(item, "per", "cell") == "cell"}
-        if not self.processes[0]._is_local:
+        if not self._is_local:
             found = {name for name in found if isinstance(model.state[name], Field)}
         is_placed = self.condition is not None and self.condition.is_placed(model.grid)
         return found | {self.moved or (self.species if found or is_placed else "")}
@@ -115,14 +120,12 @@ class Coupling:
     """How a model's step is put together."""
 
     def __init__(self, model: Model) -> None:
-        def company(process: Process) -> Any:
-            return process._company(model.state, model.grid)
-
+        company = partial(_company, model)
         # Without a step, all the laws of cells act as one, and then all those of the whole world.
-        together = () if model._dt else [p for p in model.processes if not p._needs_step]
-        others = [p for p in model.processes if model._dt or p._needs_step]
-        for process in [p for p in others if p._precedes_moves and not model.discrete]:
-            movers = (p for p in others if p._moves(model.state, model.grid) or p is process)
+        together = () if model._dt else [p for p in model.processes if p._is_law]
+        others = [p for p in model.processes if model._dt or not p._is_law]
+        for process in [p for p in others if _precedes_moves(model, p) and not model.discrete]:
+            movers = (p for p in others if model._declarations[p.name].moves or p is process)
             place = others.index(next(p for p in movers if p.subject == process.subject))
             others.insert(place, others.pop(others.index(process)))
         runs = groupby([*others, *sorted(together, key=company)], company)
@@ -145,12 +148,13 @@ class Coupling:
         for section in self._sections():
             links = [link for pair in permutations(section, 2) for link in self._links(*pair)]
             for source, target, _, name in links:
-                series, laws = self.nodes[source].processes[0], self.nodes[target]
+                giver, laws = self.nodes[source], self.nodes[target]
                 # All that a source adds in a step stands in the field for a moment.
                 has_room = getattr(model.state.get(name), "high", None) is None
-                if series._only_adds and laws.is_law and name in laws.writes and has_room:
+                if giver.only_adds and laws.is_law and name in laws.writes and has_room:
                     self.sources.setdefault(source, target)
-                if series._is_series and (series._is_followed or self.nodes[target].may_bend(name)):
+                is_followed = giver.series is not None and giver.series._is_followed
+                if is_followed or (giver.is_series and laws.may_bend(name)):
                     self.followed.add(source)
             linked = {k for link in links for k in link[:2]}
             for k in section:
@@ -164,7 +168,7 @@ class Coupling:
             self.sections.append(tuple(kept))
             for nodes in _components(kept, links):
                 own = tuple(link for link in links if link.source in nodes)
-                if own or self.nodes[nodes[0]].processes[0]._needs_substeps(model):
+                if own or self.nodes[nodes[0]].processes[0].needs_own_substeps(model):
                     self.groups.append(Group(nodes, own, self.slot(nodes)))
 
     @staticmethod
@@ -201,7 +205,7 @@ class Coupling:
                 awaits = bool(node.reads & awaited)
                 awaited |= node.writes - {node.species} if awaits else set()
                 feeds = awaits and any(self._feeds(k, j) for j in continuous if j > k)
-                if feeds or node.processes[0]._ends_section:
+                if feeds or node.declared.coupling == "barrier":
                     sections.append([])
                     awaited = set()
         return sections
@@ -227,12 +231,12 @@ class Coupling:
         if a.moved and a.moved in b.places:
             yield Link(source, target, "place", a.moved)
         for name in sorted(a.writes - {a.moved} & b.amounts):
-            if a.is_law and b.processes[0]._only_adds and name in b.writes and not b.may_bend(name):
+            if a.is_law and b.only_adds and name in b.writes and not b.may_bend(name):
                 continue
             yield Link(source, target, "amount", name)
         traits = (name for name in b.reads | b.writes if name.startswith(f"{a.species}."))
         kills = a.species in b.writes and not b.moved
-        if a.processes[0]._breeds and (kills or any(name not in b.means for name in traits)):
+        if a.declared.breeds and (kills or any(name not in b.means for name in traits)):
             yield Link(source, target, "births", a.species)
 
     def slot(self, members: Collection[int]) -> int:
@@ -257,6 +261,22 @@ class Coupling:
 
     def _is_background(self, k: int) -> bool:
         return bool(self.nodes[k].moved or self.nodes[k].is_series)
+
+
+def _company(model: Model, process: Process) -> Any:
+    """Adjacent processes for which this is the same act as one."""
+    declared, grid = model._declarations[process.name], model.grid
+    if process._is_law:  # those of the whole world are apart from those of cells
+        whole = readable_fields(model.state, "world") if grid and grid.size > 1 else {}
+        return "laws", not declared.writes.isdisjoint(whole)
+    return ("transport", process.subject) if declared.coupling == "transport" else process.name
+
+
+def _precedes_moves(model: Model, process: Process) -> bool:
+    """Lines and risks that come and go act before their subject's movers, wherever listed."""
+    declared, ground = model._declarations[process.name], (LINES, PATH_RISK)
+    is_timed = declared.is_continuous and declared.acts_when_idle and process.when != "start"
+    return is_timed and any(f"{process.subject}{ending}" in declared.writes for ending in ground)
 
 
 def _components(nodes: Sequence[int], links: Iterable[Link]) -> list[tuple[int, ...]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError
 from supersim.core.model._outputs import EventSource, Output
@@ -21,12 +21,15 @@ BY = "_by."
 def event_outputs(model: Model, outputs: Mapping[str, Output]) -> dict[str, Output]:
     """By name. Each has the unit of the total that it changes."""
     flows: dict[str, list[EventSource]] = defaultdict(list)
-    for process in (p for p in model.processes if p.when != "start" or p._is_continuous):
-        for word, (kind, *sources) in process._named_events().items():
-            flows[f"{process.name}.{word}"].append(EventSource(process.name, kind, tuple(sources)))
-        if process._is_transport or process.when == "start":
+    for process in model.processes:
+        declared = model._declarations[process.name]
+        if process.when == "start" and not declared.is_continuous:
             continue
-        for source in model._declarations[process.name].writes:
+        for word, (kind, *sources) in declared.events.items():
+            flows[f"{process.name}.{word}"].append(EventSource(process.name, kind, tuple(sources)))
+        if declared.coupling == "transport" or process.when == "start":
+            continue
+        for source in declared.writes:
             for kind in _kinds(model, source, outputs):
                 flow = EventSource(process.name, kind, (source,))
                 flows[f"{source}.{kind}"].append(flow)
@@ -56,10 +59,13 @@ def _kinds(model: Model, source: str, outputs: Mapping[str, Output]) -> tuple[st
 
 def signs(model: Model, flow: EventSource) -> set[int]:
     """Whether its process is known to add to its source (1), to take from it (-1), or both."""
-    process = next(p for p in model.processes if p.name == flow.process)
-    if (flow.kind, *flow.sources) in process._named_events().values():
+    declared, source = model._declarations[flow.process], flow.sources[0]
+    process: Any = next(p for p in model.processes if p.name == flow.process)
+    if (flow.kind, *flow.sources) in declared.events.values():
         return set()
-    return process._signs(model, flow.sources[0])
+    if source in declared.net:
+        return {1, -1}
+    return process._signs(model, source) if process._is_law else set()
 
 
 def check_countable(model: Model, output: Output) -> None:

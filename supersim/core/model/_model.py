@@ -173,10 +173,10 @@ class Model:
         self._memories = {
             f"{p.name}/{name}": form
             for p in self.processes
-            for name, form in p._memory(self.state, grid).items()
+            for name, form in self._declarations[p.name].memory.items()
         }
         if self._dt is None:  # see `engine/ode/_solver_state`
-            laws = (self._declarations[p.name] for p in self.processes if not p._needs_step)
+            laws = (self._declarations[p.name] for p in self.processes if p._is_law)
             words = 3 + len({name for law in laws for name in law.writes})
             for cells in 1, grid.size if grid else 1:
                 self._memories[f"{SOLVER_STATE}{cells}"] = (cells, words), "float64"
@@ -193,8 +193,7 @@ class Model:
         #: What takes time to derive, and is the same whatever `with_params` sets.
         self._derived: dict[str, Any] = {}
         for process in self.processes:
-            process._check_in(self)
-            process._check_span(self, 0.0)
+            process.check_in_model(self, 0.0)
         self._is_built = True
 
     def with_params(self, values: Mapping[str, Any]) -> Model:

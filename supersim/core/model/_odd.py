@@ -10,6 +10,7 @@ from supersim.core.model._coupling import Coupling, reads_of
 from supersim.core.model._describe import state_rows, summary
 from supersim.core.model._plain_data import built_in_name
 from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import is_forcing
 from supersim.core.model._state import Species
 from supersim.core.model._substeps import in_words as substeps_in_words
 
@@ -101,7 +102,7 @@ def _concepts(model: Model) -> list[str]:
         }
         senses += [f"`{process.name}` reads {_names(reads)}"] * bool(reads)
         effects += [f"`{process.name}` changes {_names(writes)}"] * bool(writes)
-    random = _names(p.name for p in model.processes if p._is_random(model.state, model.grid))
+    random = _names(p.name for p in model.processes if model._declarations[p.name].is_random)
     groups = [
         f"a record of `{n}` is up to {s.per_record} animals"
         for n, s in species.items()
@@ -148,7 +149,7 @@ def _initialisation(model: Model) -> list[str]:
 
 
 def _inputs(model: Model) -> list[str]:
-    forced = [p for p in model.processes if p._is_forcing]
+    forced = [p for p in model.processes if is_forcing(p)]
     return ["\n".join(f"- {_line(p)}" for p in forced) or "No data drive the model over time."]
 
 

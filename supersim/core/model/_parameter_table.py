@@ -58,12 +58,12 @@ def gather_parameters(model: Model) -> Gathered:
     for process in model.processes:
         declaration = model._declarations[process.name]
         for keyword, declared in declaration.parameters.items():
-            name = declared.name or f"{process._owner}.{keyword}"
+            name = declared.name or f"{process.parameter_owner}.{keyword}"
             readable = declaration.readable
             if keyword in declaration.uniform:
                 readable = readable_fields(model.state, "world")
             change = None
-            if process._is_change(keyword):
+            if keyword in declaration.differences:
                 change = dataclasses.replace(parse_unit(declared.unit or "K"), is_change=True)
             new = read(name, declared, readable, change)
             if declared.name:

@@ -167,7 +167,7 @@ class Reader:
             if kind not in known:
                 raise ModelError(f"There is no built-in process {kind!r}. {suggest(kind, known)}")
             process = self._built(class_named(kind), given)
-            process._is_read = True
+            process.was_loaded = True
             return process
 
     def _own_process(

@@ -69,7 +69,7 @@ def _scales_of(node: Node, levels: Levels) -> TimeScales:
         }
         return replace(a, **found)
 
-    return reduce(fastest, (process._time_scales(levels) for process in node.processes))
+    return reduce(fastest, (process.declare_time_scales(levels) for process in node.processes))
 
 
 def crossing(scales: TimeScales, grid: Grid | None) -> Values:

@@ -118,7 +118,7 @@ class Levels:
         value = self._parameters[self.model._keywords[process.name][keyword]]
         if not isinstance(value, str):
             return value
-        rows = process._rows(self.model.state) or ""
+        rows = self.model._declarations[process.name].rows or ""
         is_trait = value in getattr(self.model.state.get(rows), "traits", ())
         return self.level(f"{rows}.{value}" if is_trait else value, statistic)
 

@@ -13,6 +13,7 @@ import numpy as np
 from supersim.compiler.verbs._random import GOLDEN, mix, name_key
 from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core.model._model import Model
+from supersim.core.model._process_kinds import students_in
 from supersim.core.model._state import Species
 from supersim.core.units._units import parse_unit
 from supersim.engine.backends._backend import SERIAL, Backend
@@ -61,7 +62,7 @@ class Ensemble:
 
     def checked(self, model: Model, *, can_hand_over: bool = False) -> Model:
         """As `runnable`, for each combination of the swept values."""
-        if all(process._student is None for process in model.processes):
+        if all(process._student is None for process in students_in(model)):
             return model
         index = dict(zip(self.dims, np.indices(self.shape[:-1]), strict=False))
         varied = {

@@ -12,6 +12,7 @@ import numpy as np
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import StudentProcess, students_in
 from supersim.core.units._units import parse_unit
 
 #: Chosen. A world counts as wrong unless it is this many times nearer to a setting that is right.
@@ -26,7 +27,7 @@ def runnable(model: Model, varied: Mapping[str, Any], *, can_hand_over: bool = F
     Args:
         varied: For some parameters, their values in the worlds, in the declared units.
     """
-    for process in () if model._is_on_trial else model.processes:
+    for process in () if model._is_on_trial else students_in(model):
         if process._student is None or not (finding := _finding(process, model, varied)):
             continue
         text = f"{process.name} is known to be wrong here. Its fidelity report says: {finding}"
@@ -59,7 +60,7 @@ def known_wrong(report: Mapping[str, Any], values: Mapping[str, Any], *kinds: st
     return to_bad <= _CAUTION * to_good + 1e-12
 
 
-def _finding(process: Process, model: Model, varied: Mapping[str, Any]) -> str | None:
+def _finding(process: StudentProcess, model: Model, varied: Mapping[str, Any]) -> str | None:
     history = process._student._history
     for report in (history[key] for key in ("report", "teacher_report") if key in history):
         values = {

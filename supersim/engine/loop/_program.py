@@ -67,10 +67,10 @@ class Program:
         for process in model.processes:
             first = process._at_birth(model.state) if isinstance(process, Rule) else None
             if at_birth := process if process.when == "birth" else first:
-                species = process._rows(model.state) or ""
+                species = model._declarations[process.name].rows or ""
                 self.births.stages.setdefault(species, []).append(_stage(model, at_birth, debug))
         self._spatially_sorted = sorted({n for s in self.stages for n in s.spatially_sorted})
-        uses_torch = any(p._uses_torch for p in model.processes)
+        uses_torch = any(getattr(p, "_uses_torch", False) for p in model.processes)
         uses_torch |= any(isinstance(stage, TensorStage) for stage in self.stages)
         threads = threads if backend.is_thread_safe and not debug else 1
         self.workers = Workers(threads, backend, uses_torch=uses_torch)

@@ -53,9 +53,9 @@ class OperatorSplitting:
             periods: list[Callable[[Tick], Sequence[float]]]
             periods = [nodes[k].breaks for k in section if nodes[k].has_breaks]
             periods += [
-                partial(nodes[k].processes[0]._breaks, batch.model)
+                partial(series._breaks, batch.model)
                 for k in section
-                if k in coupling.followed
+                if k in coupling.followed and (series := nodes[k].series)
             ]
             events = coupling.events if section is main else []
             if events or ending or periods:
@@ -116,7 +116,7 @@ class OperatorSplitting:
             stage.advance(batch, tick) if span is None else stage.act_for(batch, tick, span)
         for name in self._nodes[k].means if is_part else ():
             share = tick.dt / self._tick.dt
-            if self._nodes[k].processes[0]._sets_classes:
+            if (series := self._nodes[k].series) and series._sets_classes:
                 share = float(0 <= self._tick.time + MIDDLE * self._tick.dt - tick.time < tick.dt)
             add_part(batch, name, share)
         if stage.adds:

@@ -62,7 +62,7 @@ class Timeline:
 
 def check_span(model: Model, end: float) -> None:
     for process in model.processes:
-        process._check_span(model, end)
+        process.check_in_model(model, end)
 
 
 def with_a_step(model: Model) -> Model:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from supersim.compiler._bytecode import Analysis, analyse
 from supersim.core._errors import ModelError, suggest
-from supersim.core.model._process import Declaration, Process, readable_fields
+from supersim.core.model._declaration import Declaration
+from supersim.core.model._process import Process, readable_fields
 from supersim.core.model._state import Field, State
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.engine.ode._law_scales import law_scales
 from supersim.engine.ode._law_signs import law_signs
 from supersim.engine.ode._python_laws import in_python
-from supersim.engine.rules._rule import FromFunction, Function, check_function
+from supersim.engine.rules._rule import FromFunction, Function, is_users_function, plain_function
 from supersim.engine.rules._rule_units import checked_law
 
 
@@ -31,35 +32,41 @@ class Law:
 
 
 class Rates(Process):
-    """Rates of change of fields, written for one cell. See `rates`."""
+    """Rates of change of fields, written for one cell, as by `ss.rates`.
 
-    _needs_step = False
-    _is_continuous = True
+    Write them as the static method `law(du, u, p)`, and declare each `Parameter` as a class
+    attribute. What it reads and writes, and how fast it acts, are found from its code.
+
+    Args:
+        subject: The field that owns its parameters.
+        roles: For names in its code, the fields that they stand for.
+        **keywords: As for `Process`.
+
+    Attributes:
+        law: The function. If it depends on the arguments, set it before `super().__init__`.
+    """
+
+    roles: Mapping[str, str] = {}
+    law: Any = None
+
+    _is_law = True
     _has_units = True
     #: The fields whose extremes `_watch` is shown, after each step or solution.
     _watched: Sequence[str] = ()
 
     def __init__(
-        self,
-        function: Function,
-        subject: str | None = None,
-        *,
-        roles: dict[str, str] | None = None,
-        name: str | None = None,
-        **values: Any,
+        self, subject: str | None = None, *, roles: Mapping[str, str] | None = None, **keywords: Any
     ) -> None:
-        check_function(function, "du, u, p", (3,))
-        self._function = function
-        super().__init__(subject, name=name, **values)
-        self._roles = roles or {}
+        self._function = plain_function(self.law, "du, u, p", (3,))
+        self._is_users = self._is_open or is_users_function(self._function)
+        self.roles = self._roles = roles or {}
+        super().__init__(subject, **keywords)
 
     def _watch(self, field: str, least: float, most: float) -> None:
         """Warn if the law does not hold for these values, which are in SI."""
 
-    def _company(self, state: State, grid: Grid | None) -> Hashable:
-        return "laws", self._law(state, grid).is_global
-
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
+        """Hook: as found by running the law as Python, near the present state."""
         model = levels.model
         if (key := f"law {self.name}") not in model._derived:
             law = self._law(model.state, model.grid)
@@ -70,8 +77,7 @@ class Rates(Process):
         return law_scales(self, function, changed, read, is_timed, levels)
 
     def _signs(self, model: Any, source: str) -> set[int]:
-        if self._is_net:
-            return super()._signs(model, source)
+        """As far as is known, whether it adds to this (1), takes from it (-1), or both."""
         if (key := f"signs {self.name}") not in model._derived:
             law = self._law(model.state, model.grid)
             function = in_python(self._function, law.analysis.fingerprint)
@@ -85,7 +91,7 @@ class Rates(Process):
             if list(self._roles.values()).count(name) > 1:
                 raise ModelError(f"{self.name} is given {name!r} twice. It needs separate fields.")
         for name in sorted(found.direct.get(0, set()) | found.direct.get(1, set()) - {"time"}):
-            if self._find(state, self._roles.get(name, name), Field).size:
+            if self.find_in_state(state, self._roles.get(name, name), Field).size:
                 raise ModelError(f"{self.name}: a rate law cannot use the vector field {name!r}.")
         for name in sorted(found.direct.get(2, set()) - self._parameters.keys()):
             raise ModelError(f"{self.name}: p has no {name!r}. {suggest(name, self._parameters)}")
@@ -106,16 +112,19 @@ class Rates(Process):
             )
         return Law(found, changed, read, is_global)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        """Hook: as read from its code, whose units are checked too."""
         law = self._law(state, grid)
-        readable = readable_fields(state, "world" if law.is_global else None)
-        reads, writes = frozenset(law.read.values()), frozenset(law.changed.values())
-        declaration = Declaration(reads, writes, self._with_units(state, grid), readable)
+        reads, writes = law.read.values(), law.changed.values()
+        per = "world" if law.is_global else None
+        declaration = self._declaration(state, grid, reads, writes, per=per)
         return checked_law(self, declaration, state, grid) if self._has_units else declaration
 
 
 class _FunctionRates(FromFunction, Rates):
-    pass
+    def __init__(self, function: Any, /, **keywords: Any) -> None:
+        self.law = function
+        super().__init__(**keywords)
 
 
 def rates(

@@ -102,7 +102,7 @@ class Switches:
 
         in_time, on_state, self.has_bands = list[Symbol](), list[Symbol](), False
         for process, law in laws:
-            if not process._is_open or model._substeps:
+            if not process._is_users or model._substeps:
                 continue
             parameters = {k: parameter(name) for k, name in model._keywords[process.name].items()}
             read = {name: source(real) for name, real in law.read.items()}

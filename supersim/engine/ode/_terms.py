@@ -41,8 +41,8 @@ class Term(NamedTuple):
 class RatesInTerms(Rates):
     """A law that can be too long to compile as one function."""
 
-    def _terms(self, parameters: Mapping[str, str]) -> Iterable[Term]:
-        """`parameters` has the full name of each keyword.
+    def terms(self, parameters: Mapping[str, str]) -> Iterable[Term]:
+        """Hook: the law as a sum of terms. `parameters` has the full name of each keyword.
 
         Every term of one function acts before any term of the next.
         """
@@ -68,7 +68,7 @@ class Terms:
         for k, (process, law) in enumerate(laws):
             own = keywords[process.name]
             whole = Term(process._function, law.analysis, law.changed, law.read, own)
-            for term in process._terms(own) if isinstance(process, RatesInTerms) else [whole]:
+            for term in process.terms(own) if isinstance(process, RatesInTerms) else [whole]:
                 key = term.analysis.fingerprint, *map(tuple, term[2:])
                 groups.setdefault(key, []).append((k, term))
         self._groups = list(groups.values())

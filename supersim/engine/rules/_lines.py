@@ -14,6 +14,7 @@ from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.model._outputs import EventSource
+from supersim.core.model._process_kinds import SeriesProcess
 from supersim.core.model._state import LINES, PATH_RISK
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import Shapes
@@ -27,7 +28,7 @@ _BINS_PER_SEGMENT, _FEWEST_BINS, _MOST_BINS = 32, 2**12, 2**20
 _SHIFT = np.array([1.0, (math.sqrt(5) - 1) / 2])
 
 
-class LineProcess(KernelProcess):
+class LineProcess(SeriesProcess, KernelProcess):
     """While its bit of the field SPECIES_lines is set, the moves of its subject meet its lines."""
 
     #: The lines of each kind, and for each kind the keywords of MORTALITY, TURN_BACK and STRIDE.
@@ -38,11 +39,12 @@ class LineProcess(KernelProcess):
         """The events that a death on a line of this kind counts as."""
         return ["kills", *[f"kills_{kind}"] * bool(kind)]
 
-    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
+    def _events(self) -> Mapping[str, tuple[str, ...]]:
         return {word: (word, self.subject) for kind in self._lines for word in self._words(kind)}
 
-    def _check_in(self, model: Model) -> None:
-        _index_of(model, self.subject)
+    def check_in_model(self, model: Model, end: float) -> None:
+        if not end:
+            _index_of(model, self.subject)
 
     def _act(self, batch: Batch) -> None:
         bit = 1 << line_processes(batch.model, self.subject).index(self)
@@ -86,7 +88,7 @@ def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[]
     """
     model, name, balance = batch.model, table.species.name, batch.mass_balance
     writers = (p for p in model.processes if name + PATH_RISK in model._declarations[p.name].writes)
-    risks = [p.name for p in writers if "kills" in p._named_events()]
+    risks = [p.name for p in writers if "kills" in model._declarations[p.name].events]
     causes = [[EventSource(process, "kills", (name,)) for process in risks]]
     for process in line_processes(model, name):
         causes += [

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
+
+from supersim.compiler._proxy import is_users
 from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration, Process, readable_fields
+from supersim.core.model._declaration import Declaration
+from supersim.core.model._process import Process, readable_fields
 from supersim.core.model._state import FENCE, LINES, PATH_RISK, Field, Species, State, extent
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit, per_space
 from supersim.engine.rules._rule_units import checked_rule, is_kelvin_change
 from supersim.engine.rules._usage import Usage, usage
+from supersim.engine.stages._kernel_stage import row_uniforms
+from supersim.engine.state._measure import at_rows
 
 Function = Callable[..., Any]
 
@@ -28,75 +35,67 @@ class Prelude(Protocol):
 
 
 class Rule(Process):
-    """A function that is compiled and run once for each row of its subject. See `rule`."""
+    """A function that is compiled and run once for each row of its subject, as by `ss.rule`.
+
+    Write it as the static method `rule(me, p, world)`, and declare each `Parameter` as a class
+    attribute. What it reads and writes is found from its code.
+
+    Args:
+        subject: The species that it runs over, or with `over` whatever owns its parameters.
+        roles: For names in its code, the fields, species and traits that they stand for.
+        **keywords: As for `Process`.
+
+    Attributes:
+        rule: The function. If it depends on the arguments, set it before `super().__init__`.
+        then: `then(me, p, got)`, run once requests are settled. It may also take `world`.
+        over: "cells" or "worlds", if it does not run over its subject.
+        turns: The rows are split at random into this many turns, each settled before the next.
+        repeats_while: The role of a field. The rule runs again, with dt = 0, while that is 1
+            anywhere. It is then cleared.
+    """
+
+    subject: Any
+    roles: Mapping[str, str] = {}
+    rule: Any = None
+    then: Any = None
+    over: str | None = None
+    turns: int = 1
+    repeats_while: str | None = None
+
+    _acts: tuple[str, ...] = ()  # yes-or-no traits that it sets in place of a move
 
     def __init__(
-        self,
-        function: Function,
-        subject: str,
-        *,
-        then: Function | None = None,
-        turns: int = 1,
-        roles: dict[str, str] | None = None,
-        owner: str | None = None,
-        name: str | None = None,
-        **values: Any,
+        self, subject: str | None = None, *, roles: Mapping[str, str] | None = None, **keywords: Any
     ) -> None:
-        check_function(function, "me, p, world", (3,))
-        if then is not None:
-            check_function(then, "me, p, got", (3, 4))
-        self._function, self._then, self._over = function, then, subject
-        self._turns = whole_number(turns, "turns", 1)
-        owner = owner or (None if subject in ("cells", "worlds") else subject)
-        self._roles = roles or {}
-        super().__init__(owner, name=name, **values)
+        self._function = plain_function(self.rule, "me, p, world", (3,))
+        self._then = None if self.then is None else plain_function(self.then, "me, p, got", (3, 4))
+        self._over, self._turns = self.over or subject or "", whole_number(self.turns, "turns", 1)
+        self._is_users = self._is_open or is_users_function(self._function)
+        self._has_prelude = type(self).prelude is not Rule.prelude
+        self.roles = self._roles = roles or {}
+        super().__init__(None if subject in ("cells", "worlds") else subject, **keywords)
 
-    #: A field. The rule runs again, with dt = 0, while that is 1 anywhere. It is then cleared.
-    _repeats_while: str | None = None
-
-    #: Yes-or-no traits that it sets in place of a move.
-    _acts: tuple[str, ...] = ()
-
-    _has_prelude = False
-
-    def _prelude(self, batch: Any) -> Prelude:
-        raise NotImplementedError
-
-    def _at_birth(self, state: State) -> Rule | None:
-        """A rule of the same name and parameters that also runs at birth. It must test `is_new`."""
-        return None
-
-    def _rows(self, state: State) -> str:
-        return self._over
-
-    def _births(self, batch: Any, species: str) -> Any:
-        return (table := batch.tables[species]).sums(table["_young"])
-
-    def _is_random(self, state: State, grid: Grid | None) -> bool:
-        verbs = {verb for used in self._usages(state, grid) for verb, _ in used.analysis.calls}
-        by_lot = {"seize", "hunt", "catch", "die", "give_birth", "climb"}
-        return any(v.__module__.endswith("_random") or v.__name__ in by_lot for v in verbs)
-
-    def _moves(self, state: State, grid: Grid | None) -> bool:
-        return any(used.moves for used in self._usages(state, grid))
-
-    def _reads_date(self, state: State, grid: Grid | None) -> bool:
-        named = (used.analysis.names(2, 3) for used in self._usages(state, grid))
-        return self._needs_date or any(names & {"year", "day_of_year"} for names in named)
-
-    def _body(self, state: State) -> Function:
-        """The function to run, which a built-in rule may choose by what the model holds."""
+    def rule_for(self, state: State) -> Function:
+        """Hook: the function to run in place of `rule`, if it depends on what the model holds."""
         return self._function
 
-    def _usages(self, state: State, grid: Grid | None) -> list[Usage]:
-        """Of the rule, and of its `then` if it has one."""
-        return [
-            usage(function, self._over, world_argument, self._roles, state, grid)
-            for function, world_argument in ((self._body(state), 2), (self._then, 3))
-            if function is not None
-        ]
+    def rule_at_birth(self, state: State) -> Function | None:
+        """Hook: a function that also runs at birth. It must test the trait `is_new`."""
+        return None
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def count_births(self, young: np.ndarray, parameter: Callable[[str], Any], dt: float) -> Any:
+        """Hook: each mother's births, if more are born in a step than the `young` that outlive it.
+
+        `parameter(keyword)` gives a value for each mother.
+        """
+        return young
+
+    def prelude(self, batch: Any) -> Prelude:
+        """Hook: what is called just before the rule in each step, on the engine's own batch."""
+        raise NotImplementedError
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        """Hook: as read from its code. The units of a user's code are checked too."""
         subject = self._over
         if subject not in ("cells", "worlds") and not isinstance(state.get(subject), Species):
             known = [n for n, s in state.items() if isinstance(s, Species)] + ["cells", "worlds"]
@@ -107,8 +106,8 @@ class Rule(Process):
         species = state.get(subject)
         prefix = f"{subject}." if species else ""
         reads, writes = {subject} if species else set(), set()
-        first = self._at_birth(state)
-        for used in self._usages(state, grid) + (first._usages(state, grid) if first else []):
+        first, usages = self._at_birth(state), self._usages(state, grid)
+        for used in usages + (first._usages(state, grid) if first else []):
             reads |= {prefix + name for name in used.own.values()} | set(used.seen.values())
             for name in used.seen.values():
                 traits = getattr(state[name], "traits", ())
@@ -129,9 +128,50 @@ class Rule(Process):
                 for name, trait in species.traits.items()
                 if trait.kind is float and not trait.size
             }
-        return Declaration(
-            frozenset(reads), frozenset(writes), self._with_units(state, grid), readable
+        declared = replace(
+            self._declaration(state, grid, reads, writes, readable=readable, rows=subject),
+            moves=any(used.moves for used in usages),
+            breeds=any(used.breeds for used in usages),
+            is_random=any(used.is_random for used in usages),
+            reads_date=any(used.reads_date for used in usages),
         )
+        if declared.is_continuous and any(used.requests or used.indexes for used in usages):
+            declared = replace(declared, coupling="local")
+        return checked_rule(self, declared, state, grid) if self._is_users else declared
+
+    def _at_birth(self, state: State) -> Rule | None:
+        """A rule of the same name and parameters."""
+        if (function := self.rule_at_birth(state)) is None:
+            return None
+        first = copy.copy(self)
+        vars(first).update(rule_for=lambda state: function, _then=None, _has_prelude=False)
+        return first
+
+    def _births(self, batch: Any, species: str) -> Any:
+        """In each world, once it has acted and before the young have records of their own."""
+        table = batch.tables[species]
+        if type(self).count_births is Rule.count_births:
+            return table.sums(table["_young"])
+        mothers = np.flatnonzero(table["_young"])
+
+        def parameter(keyword: str) -> np.ndarray:
+            value = batch.values[batch.model._keywords[self.name][keyword]]
+            if isinstance(value, str) and value in table.species.traits:
+                return table[value][mothers]
+            values = batch.fields[value] if isinstance(value, str) else value[:, None]
+            return at_rows(batch, values, species)[mothers]
+
+        born = self.count_births(table["_young"][mothers], parameter, batch.clock[1])
+        total = np.bincount(table.worlds()[mothers], born, batch.size)
+        return np.floor(total + row_uniforms(batch, "worlds"))
+
+    def _usages(self, state: State, grid: Grid | None) -> list[Usage]:
+        """Of the rule, and of its `then` if it has one."""
+        return [
+            usage(function, self._over, world_argument, self._roles, state, grid)
+            for function, world_argument in ((self.rule_for(state), 2), (self._then, 3))
+            if function is not None
+        ]
 
     def _check_space(self, used: Usage, state: State, grid: Grid | None) -> None:
         if grid is None and (used.moves or any(kind == "place" for kind, _ in used.indexes)):
@@ -156,31 +196,31 @@ class Rule(Process):
                     )
 
 
-class FromFunction:
+class FromFunction(Process):
     """A process that takes its name and its doc from a user's function."""
 
     _is_open = True
     _function: Function
-    _parameters: dict[str, Parameter]
 
     @property
-    def _action(self) -> str:
+    def action_name(self) -> str:  # type: ignore[override]
         return self._function.__name__.strip("<>")
-
-    def _is_change(self, keyword: str) -> bool:
-        return is_kelvin_change(self._parameters[keyword])
 
     @property
     def doc(self) -> str:
         """What it does: the docstring of its function."""
         return inspect.cleandoc(self._function.__doc__ or "")
 
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        declared = super().declare_use(state, grid)
+        changes = {keyword for keyword, p in self._parameters.items() if is_kelvin_change(p)}
+        return replace(declared, differences=changes)
+
 
 class _FunctionRule(FromFunction, Rule):
-    _defers_fault = True
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return checked_rule(self, super()._declare(state, grid), state, grid)
+    def __init__(self, function: Any, then: Any, turns: int, subject: str, /, **keywords: Any):
+        self.rule, self.then, self.turns, self.over = function, then, turns, subject
+        super().__init__(subject, **keywords)
 
 
 def rule(
@@ -216,28 +256,25 @@ def rule(
     """
     if not isinstance(subject, str):
         raise ModelError("ss.rule needs a subject: @ss.rule('hare'), or 'cells' or 'worlds'.")
-    for reserved in parameters.keys() & {"function", "subject", "roles", "owner"}:
+    for reserved in parameters.keys() & {"function", "subject", "roles"}:
         raise ModelError(f"A rule's parameter cannot be called {reserved!r}. Choose another name.")
 
-    def make(function: Function) -> Process:
-        return _FunctionRule(
-            function,
-            subject,
-            then=then,
-            turns=turns,
-            name=name,
-            when=when,
-            where=where,
-            **parameters,
-        )
-
-    return make
+    keywords = {"name": name, "when": when, "where": where} | parameters
+    return lambda function: _FunctionRule(function, then, turns, subject, **keywords)
 
 
-def check_function(function: Any, arguments: str, counts: tuple[int, ...]) -> None:
+def plain_function(given: Any, arguments: str, counts: tuple[int, ...]) -> Function:
+    """A function of a class counts as static, whether or not it is marked so."""
+    is_own_method = inspect.ismethod(given) and isinstance(given.__self__, Process)
+    function = given.__func__ if is_own_method else given
     if isinstance(function, Process) or not inspect.isfunction(
         getattr(function, "py_func", function)
     ):
         raise ModelError(f"Expected a plain function of ({arguments}), but got {function!r}.")
     if function.__code__.co_argcount not in counts:
         raise ModelError(f"{function.__name__} must take the arguments ({arguments}).")
+    return function
+
+
+def is_users_function(function: Any) -> bool:
+    return is_users(getattr(function, "py_func", function).__globals__)

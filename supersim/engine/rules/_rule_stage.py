@@ -48,7 +48,7 @@ class RuleStage(Stage):
         super().__init__(model, rule.name)
         self.rule, self.debug = rule, debug
         self.usages = rule._usages(model.state, model.grid)
-        self.needs_date |= rule._reads_date(model.state, model.grid)
+        self.needs_date |= any(used.reads_date for used in self.usages)
         #: The compiled form of the rule and of its `then`, which every batch shares.
         self.functions: dict[int, Callable[..., int]] = {}
         species = {name for name, item in model.state.items() if isinstance(item, Species)}
@@ -64,13 +64,13 @@ class RuleStage(Stage):
             rule._over in hunted or self.usages[0].dies or (self.can_die and rule._turns > 1)
         )
         #: The traits that hold a mean over the step.
-        self._means = rule._last_step if rule._over in species else ()
+        self._means = self.declared.means if rule._over in species else ()
         self._resized = sorted(hunted - {rule._over}) + sorted(own | hunted & {rule._over})
 
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._bind)
         if self.rule._has_prelude:
-            batch.bound(self.rule, self.rule._prelude)
+            batch.bound(self.rule, self.rule.prelude)
 
     def advance(self, batch: Batch, tick: Tick) -> None:
         super().advance(batch, tick)
@@ -79,13 +79,13 @@ class RuleStage(Stage):
             for trait in self._means:
                 batch.backend.asarray(batch.tables[self.rule._over][trait])[:] *= share
             if self.rule._has_prelude and not share:
-                batch.bound(self.rule, self.rule._prelude).rest()
+                batch.bound(self.rule, self.rule.prelude).rest()
             batch.backend.wait()
 
     def act(self, batch: Batch) -> None:
         self._act_once(batch)
-        if self.rule._repeats_while:
-            front = batch.backend.asarray(batch.fields[self.rule._repeats_while])
+        if self.rule.repeats_while:
+            front = batch.backend.asarray(batch.fields[self.rule.roles[self.rule.repeats_while]])
             while (front == 1).any():
                 batch.clock[1], batch.clock[3], batch.salt[:] = 0, 0, mix(batch.salt)
                 self._act_once(batch)
@@ -104,7 +104,7 @@ class RuleStage(Stage):
         for control in batch.manual_controls.values():
             control.before_rule(batch, self.name)
         if self.rule._has_prelude:
-            batch.bound(self.rule, self.rule._prelude)(holds)
+            batch.bound(self.rule, self.rule.prelude)(holds)
         try:
             for turn in range(self.rule._turns):
                 for phase in phases:

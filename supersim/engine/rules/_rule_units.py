@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
@@ -30,8 +30,9 @@ from supersim.compiler.units._values import (
     literal,
 )
 from supersim.compiler.verbs import _arithmetic, _movement, _random, _requests, _search, _space
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter, checked
-from supersim.core.model._process import Declaration, Process
+from supersim.core.model._process import Process
 from supersim.core.model._state import Field, Species, State, Trait, extent, initial_parameters
 from supersim.core.space._grid import Grid
 from supersim.core.units._quantity import combined
@@ -46,18 +47,22 @@ _MOST_TEMPERATURES = 6  # of a rule's keywords, whose every reading is tried
 def checked_rule(
     rule: Any, declaration: Declaration, state: State, grid: Grid | None
 ) -> Declaration:
-    views = _Views(state, grid)
+    views = _Views(state, grid, rule.roles)
     me, world = views.row(rule._over, "me"), View(views.of_world)
-    got = View(lambda name: views.amount(name, f"got.{name}") if name in state else None)
+    rules = list(filter(None, (rule.rule_for(state), rule.rule_at_birth(state))))
+
+    def received(name: str) -> Number | None:
+        real = rule.roles.get(name, name)
+        return views.amount(real, f"got.{name}") if real in state else None
 
     def calls(p: View) -> list[tuple[Any, Sequence[View]]]:
-        return [(rule._function, (me, p, world)), (rule._then, (me, p, got, world))]
+        return [*((f, (me, p, world)) for f in rules), (rule._then, (me, p, View(received), world))]
 
     return _checked(rule, declaration, calls)
 
 
 def checked_law(law: Any, declaration: Declaration, state: State, grid: Grid | None) -> Declaration:
-    views = _Views(state, grid)
+    views = _Views(state, grid, law.roles)
     day = parse_unit("day")
 
     def level(name: str) -> Any:
@@ -81,7 +86,7 @@ def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declar
     """The declaration, in which a keyword such as "2 degC" is a change if it can only be that."""
     parameters = {
         keyword: checked(
-            replace(given, name=given.name or f"{process._owner}.{keyword}"),
+            replace(given, name=given.name or f"{process.parameter_owner}.{keyword}"),
             given.value,
             declaration.readable,
         )
@@ -141,8 +146,8 @@ def _parameter(keyword: str, parameter: Parameter, is_change: bool) -> Number:
 class _Views:
     """The members of `me` and `world`, as `RuleViews` makes them."""
 
-    def __init__(self, state: State, grid: Grid | None) -> None:
-        self._state, self._grid = state, grid
+    def __init__(self, state: State, grid: Grid | None, roles: Mapping[str, str]) -> None:
+        self._state, self._grid, self._roles = state, grid, roles
         self.of_world = cache(self._of_world)
 
     def held(self, item: Any, name: str) -> Any:
@@ -165,8 +170,8 @@ class _Views:
 
         def member(name: str) -> Any:
             full = f"{label}.{name}"
-            if name in own:
-                return self.held(own[name], full)
+            if (real := self._roles.get(name, name)) in own:
+                return self.held(own[real], full)
             if name.removeprefix("map_") in ("x", "y", "z"):
                 return built_in(full, LENGTH, axis=self._axis(name))
             if name in ("id", "parent", "cell", "count", "per_record"):
@@ -184,7 +189,7 @@ class _Views:
         return Axis(name, origin, grid.shape[k] * grid.cell[k]) if origin else None
 
     def _of_world(self, name: str) -> Any:
-        label = f"world.{name}"
+        label, name = f"world.{name}", self._roles.get(name, name)
         if (item := self._state.get(name)) is not None:
             total = self.amount(name, f"{label}.total")
             is_species = isinstance(item, Species)

@@ -14,6 +14,7 @@ from supersim.core.units import _quantity
 
 _MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
 _MOVES |= {_movement.wander, _movement.drift, _movement.hop}
+_BY_CHANCE = {"seize", "hunt", "catch", "die", "give_birth", "climb"}
 _TARGETS: dict[Any, tuple[type, ...]] = {
     _requests.eat: (Field,),
     _requests.seize: (Field,),
@@ -60,6 +61,15 @@ class Usage:
     meets_edges: bool
     dies: bool
     breeds: bool
+
+    @property
+    def is_random(self) -> bool:
+        verbs = (verb for verb, _ in self.analysis.calls)
+        return any(v.__module__ == _random.__name__ or v.__name__ in _BY_CHANCE for v in verbs)
+
+    @property
+    def reads_date(self) -> bool:
+        return not self.analysis.names(2, 3).isdisjoint(("year", "day_of_year"))
 
 
 def own_state(subject: str, state: State, grid: Grid | None) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from supersim.compiler._views import View
 from supersim.compiler.verbs._random import GOLDEN, fraction, mix
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
-from supersim.core.model._process import Declaration, Process, readable_fields
+from supersim.core.model._process import Process
 from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._stage import Stage
@@ -34,10 +34,10 @@ class KernelProcess(Process):
     _words_per_row = 0.0
 
     def _temporary_words(self, batch: Batch) -> float:
-        subject = self._rows(batch.model.state) or "cells"
-        if subject in batch.tables:
-            return self._words_per_row * batch.tables[subject].size
-        written = batch.model._declarations[self.name].writes & batch.fields.keys()
+        declared = batch.model._declarations[self.name]
+        if declared.rows in batch.tables:
+            return self._words_per_row * batch.tables[declared.rows].size
+        written = declared.writes & batch.fields.keys()
         cells = max((batch.fields[name].shape[1] for name in written), default=0)
         return self._words_per_row * batch.size * cells
 
@@ -51,23 +51,8 @@ class KernelProcess(Process):
     def _act(self, batch: Batch) -> None:
         raise NotImplementedError
 
-    def _uses(
-        self,
-        state: State,
-        grid: Grid | None,
-        reads: Iterable[str],
-        writes: Iterable[str],
-        *,
-        per: str | None = None,
-    ) -> Declaration:
-        """With `per="world"`, its parameters may name only fields of the whole world."""
-        readable = readable_fields(state, per if grid else None)
-        return Declaration(
-            frozenset(reads), frozenset(writes), self._with_units(state, grid), readable
-        )
-
     def _scalar(self, state: State, name: str) -> Field:
-        if (field := self._find(state, name, Field)).size:
+        if (field := self.find_in_state(state, name, Field)).size:
             raise ModelError(f"{self.name} needs one number of {name} in a cell, not a vector.")
         return field
 
@@ -113,10 +98,10 @@ def keyed_uniforms(keys: np.ndarray, salt: int, n: int, first: int = 0) -> np.nd
 class KernelStage(Stage):
     def __init__(self, model: Model, process: KernelProcess) -> None:
         super().__init__(model, process.name)
-        self._process, self._writes = process, model._declarations[process.name].writes
+        self._process, self._writes = process, self.declared.writes
         self._fields = sorted(n for n in self._writes if isinstance(model.state.get(n), Field))
         self.adds = (model.state.keys() & self._writes) - set(self._fields)
-        if process._is_transport:  # which never writes to a masked cell
+        if self.declared.coupling == "transport":  # which never writes to a masked cell
             self._fields = []
 
     def prepare(self, batch: Batch) -> None:
@@ -124,7 +109,8 @@ class KernelStage(Stage):
 
     def act(self, batch: Batch) -> None:
         # A series is written for all worlds at once, so those that are paused get theirs back.
-        paused = batch.failed > 1 if batch.has_paused and self._process._is_series else None
+        is_series = self.declared.coupling == "series"
+        paused = batch.failed > 1 if batch.has_paused and is_series else None
         kept = {name: batch.fields[name][paused] for name in self._fields if paused is not None}
         words = self._process._temporary_words(batch) if self._process._words_per_row else 0
         traits = batch.mass_balance.traits(self._process) if batch.mass_balance else {}

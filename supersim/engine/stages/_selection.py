@@ -36,7 +36,7 @@ def age_slack(model: Model, process: str, species: str) -> float:
     """By how much an age may be off as a process acts: a step, unless it has run up to the date."""
     coupling = Coupling.of(model)
     nodes = (coupling.nodes[k] for k in max(coupling.sections, key=len, default=()))
-    is_aged = any(node.species == species and node.processes[0]._counts_age for node in nodes)
+    is_aged = any(node.species == species and node.declared.counts_age for node in nodes)
     return 0.0 if is_aged and model._schedules[process].is_dated else model._dt or 0.0
 
 

@@ -18,10 +18,10 @@ class Stage:
         self.model, self.name = model, name
         self.schedule = model._schedules[name]
         self._key = name_key(name)
-        process = next(p for p in model.processes if p.name == name)
-        self.needs_date, self._acts_at_start = process._needs_date, process._acts_at_start
-        self._acts_when_idle = process._acts_when_idle and not self.schedule.is_pulse
-        self._is_nominal = process._counts_age and model._steps.follow_calendar
+        self.declared = declared = model._declarations[name]
+        self.needs_date, self._acts_at_start = declared.reads_date, declared.acts_at_start
+        self._acts_when_idle = declared.acts_when_idle and not self.schedule.is_pulse
+        self._is_nominal = declared.counts_age and model._steps.follow_calendar
         #: The processes that it stands for, and the species to which it may add records.
         self.processes, self.adds = [name], set[str]()
         #: The species that it searches by place, whose rows are best kept in order of place.

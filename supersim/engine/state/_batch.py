@@ -66,8 +66,8 @@ class Batch:
         self.tables: dict[str, Table] = {}
         for name, item in model.state.items():
             if isinstance(item, Species):
-                own = (p for p in model.processes if p._rows(model.state) == name)
-                means = dict.fromkeys(trait for p in own for trait in p._last_step)
+                own = (its for its in model._declarations.values() if its.rows == name)
+                means = dict.fromkeys(trait for its in own for trait in its.means)
                 self.tables[name] = Table(item, self.grid, self.size, self.zeros, means)
             else:
                 shape = (self.size, self.cells_of(item), *([item.size] if item.size else []))

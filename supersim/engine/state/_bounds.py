@@ -112,7 +112,9 @@ def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParam
     """Those whose source's own bounds do not already keep it within theirs."""
     model, found = batch.model, []
     for process in (p for p in model.processes if p.name in processes):
-        traits = getattr(model.state.get(process._rows(model.state) or ""), "traits", {})
+        traits = getattr(
+            model.state.get(model._declarations[process.name].rows or ""), "traits", {}
+        )
         for name in model._keywords[process.name].values():
             p = model.parameters[name]
             if not isinstance(p.value, str):
@@ -123,7 +125,11 @@ def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParam
             high = np.inf if p.high is None else unit.to_si(p.high)
             least, most = bounds(traits.get(p.value) or model.state[p.value])  # type: ignore[arg-type]
             if least < low or most > high:
-                source = f"{process._rows(model.state)}.{p.value}" if p.value in traits else p.value
+                source = (
+                    f"{model._declarations[process.name].rows}.{p.value}"
+                    if p.value in traits
+                    else p.value
+                )
                 limits = {"low": p.low, "above": p.above, "high": p.high}
                 shown = ", ".join(f"{k}={v}" for k, v in limits.items() if v is not None)
                 reason = f"{name} reads {source}, which lies outside its bounds ({shown})"

@@ -111,7 +111,7 @@ class MassBalance:
                 self.count(flow, table.sums(animals * (table[trait] == (flow.kind == "gains"))))
         flows = (flow for _, flow in self._flows.get(process.name, ()))
         for species in {flow.sources[0] for flow in flows if flow.kind in ("births", "deaths")}:
-            born = process._births(self._batch, species)
+            born = process._births(self._batch, species) if hasattr(process, "_births") else 0
             self._born[process.name, species] = self._born.get((process.name, species), 0) + born
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from supersim.compiler._lowering import jitable
 from supersim.compiler._views import Constant
 from supersim.compiler.verbs._members import value_at
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import FENCE, State
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
@@ -47,23 +47,19 @@ class Advection(_Directed):
         super().__init__(field, **keywords)
         self._roles = {"u": field}
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return self._transported(state, grid)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._transported(state, grid, is_amount=bool(grid and self._piles_up(state, grid)))
 
-    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
+    def _piles_up(self, state: State, grid: Grid) -> bool:
         """A temperature can be carried along, unless the flow piles it up."""
-        if grid is None:
-            return set()
         is_walled = grid.mask is not None or self.subject + FENCE in state
-        for keyword, edge in zip(("east", "north", "up"), grid.boundary[::-1], strict=False):
-            if self._parameters[keyword].value and (is_walled or edge == "reflecting"):
-                return {self.subject}
-        return set()
+        axes = zip(("east", "north", "up"), grid.boundary[::-1], strict=False)
+        return any(self._parameters[k].value and (is_walled or e == "reflecting") for k, e in axes)
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         return self._call(batch, climbs=Constant(False), cue=np.zeros(1), **self._values(batch))
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         return TimeScales(speed=levels.size(self, "east", "north", "up"))
 
 
@@ -84,11 +80,8 @@ class Taxis(_Directed):
         super().__init__(field, **keywords)
         self._roles = {"cue": cue}
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return self._transported(state, grid, [self._roles["cue"]])
-
-    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
-        return {self.subject}
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._transported(state, grid, [self._roles["cue"]], is_amount=True)
 
     def _is_nonlinear(self, batch: Batch) -> bool:
         return self._roles["cue"] == self.subject or super()._is_nonlinear(batch)
@@ -99,7 +92,7 @@ class Taxis(_Directed):
             batch, climbs=Constant(True), cue=batch.fields[self._roles["cue"]], **values
         )
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         cue, grid = self._roles["cue"], levels.model.grid
         assert grid is not None
         rise = levels.level(cue, "most") - levels.level(cue, "least")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from supersim.compiler._lowering import jitable
 from supersim.compiler.verbs._members import value_at
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import FENCE, State, bounds
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
@@ -35,14 +35,14 @@ class Diffusion(Transport):
 
     def __init__(self, field: str, **keywords: Any) -> None:
         if "vertical" in keywords:
-            self._extra = {"vertical": Parameter("m^2/day", "diffusion coefficient along z", low=0)}
+            self.extra_parameters = {
+                "vertical": Parameter("m^2/day", "diffusion coefficient along z", low=0)
+            }
         super().__init__(field, **keywords)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return self._transported(state, grid)
-
-    def _amounts(self, state: State, grid: Grid | None) -> Set[str]:
-        return {self.subject} if grid and "absorbing" in grid.boundary else set()
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        is_absorbed = grid is not None and "absorbing" in grid.boundary
+        return self._transported(state, grid, is_amount=is_absorbed)
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         values: dict[str, Any] = self._values(batch)
@@ -67,7 +67,7 @@ class Diffusion(Transport):
         low, high = bounds(self._scalar(batch.model.state, self.subject))
         return low <= 0 <= high or "absorbing" not in batch.grid.boundary
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         sizes = (levels.size(self, keyword) for keyword in self._parameters)
         return TimeScales(diffusivity=reduce(np.maximum, sizes))
 

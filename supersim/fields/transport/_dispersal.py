@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler.verbs._dispersal import kernel_mixture, kernel_power
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess
@@ -30,18 +29,16 @@ class Dispersal(KernelProcess):
     distance = Parameter("m", "mean length of a jump", low=0)
     share = Parameter("1", "share that jumps", value=1, low=0, high=1)
     tail = Parameter("1", "thinness of the tail of Student's kernel", value=1, low=1, high=20)
-    _is_pulse = _uses_amounts = True
+    acts_as, uses_amounts = "pulse", True
     _words_per_row = 8
 
     def __init__(self, field: str, *, kernel: str = "exponential", **keywords: Any) -> None:
         super().__init__(field, **keywords)
         self._power = kernel_power(kernel)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         names = [self._mapped(state, grid, self.subject).name]
-        return replace(
-            self._uses(state, grid, names, names), uniform=frozenset(["distance", "tail"])
-        )
+        return self._declaration(state, grid, names, names, uniform=["distance", "tail"])
 
     def _act(self, batch: Batch) -> None:
         values, grid = batch.fields[self.subject], batch.grid

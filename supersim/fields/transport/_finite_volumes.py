@@ -17,7 +17,7 @@ from supersim.compiler._kernels import Body, bind
 from supersim.compiler._lowering import jitable
 from supersim.compiler._views import Constant, View
 from supersim.core._errors import ModelError
-from supersim.core.model._process import Declaration
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._state import FENCE, State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess
@@ -33,14 +33,17 @@ _TINY = 1e-305  # below this, rounding could change a sign
 class Transport(KernelProcess):
     """Moves one field through the faces of cells, and obeys the field's fence."""
 
-    _is_rate = _is_continuous = _is_transport = _has_gpu_form = True
+    acts_as, _has_gpu_form = "rate", True
 
     def _transported(
-        self, state: State, grid: Grid | None, more: Iterable[str] = ()
+        self, state: State, grid: Grid | None, more: Iterable[str] = (), *, is_amount: bool
     ) -> Declaration:
-        self._check_depth(grid, "up", "vertical")
+        """`is_amount` tells whether the field's unit must start at zero."""
+        self.require_depth(grid, "up", "vertical")
         names = [self._mapped(state, grid, name).name for name in (self.subject, *more)]
-        return self._uses(state, grid, {*names, *state.keys() & {self.subject + FENCE}}, names[:1])
+        reads, moved = {*names, *state.keys() & {self.subject + FENCE}}, names[:1]
+        declared = self._declaration(state, grid, reads, moved, amounts=moved * is_amount)
+        return replace(declared, coupling="transport", moves=True)
 
     def _is_nonlinear(self, batch: Batch) -> bool:
         """Whether a coefficient is the field that it moves."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from supersim.compiler._lowering import jitable
 from supersim.compiler.verbs._members import value_at
 from supersim.compiler.verbs._space import is_inside
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess
@@ -58,26 +57,25 @@ class Atmosphere(KernelProcess):
         "m", "lift that wrings out all but 1/e of the water", value=2500, above=0, source="chosen"
     )
     lapse = Parameter("K/km", "cooling with height", value=6.5, source="chosen")
-    _is_rate = True
+    acts_as = "rate"
 
     def __init__(self, rain: str, temperature: str, *, name: str = "air", **keywords: Any) -> None:
         super().__init__(name=name, **keywords)
         self._roles = {"rain": rain, "temperature": temperature, "moisture": f"{name}_moisture"}
 
-    def _fields(self, state: State) -> list[Field]:
-        return [
+    def declare_state(self, state: State) -> AddedState:
+        fields = [
             Field(self._roles["rain"], unit="mm/day"),
             Field(self._roles["temperature"], unit="degC", low=None),
             Field(self._roles["moisture"], unit="mm", doc="water in the air"),
         ]
+        return AddedState(fields)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         names = [self._mapped(state, grid, name).name for name in self._roles.values()]
         if grid and len(grid.shape) != 2:
             raise ModelError(f"{self.name} is one layer of air, so it needs a 2-D grid.")
-        return replace(
-            self._uses(state, grid, names[1:], names), uniform=frozenset(["east", "north"])
-        )
+        return self._declaration(state, grid, names[1:], names, uniform=["east", "north"])
 
     def _bind(self, batch: Batch) -> Kernel:
         fields = {role: batch.fields[name] for role, name in self._roles.items()}

@@ -10,8 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._model import Model
-from supersim.core.model._process import Declaration
+from supersim.core.model._process_kinds import SeriesProcess
 from supersim.core.model._state import Field, State, bounds
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
@@ -30,7 +31,7 @@ from supersim.io.tables._mixed import refuse_mixed
 _ROUNDING = 1.0  # seconds
 
 
-class Forcing(KernelProcess):
+class Forcing(SeriesProcess, KernelProcess):
     """Set a field to the mean, over each step, of a series or a series of maps.
 
     A value holds from its own time until the next, and the last for as long as the one before.
@@ -50,7 +51,7 @@ class Forcing(KernelProcess):
             data are classes. It is the default for maps that are marked so, and else "mean" is.
     """
 
-    _is_rate = _is_continuous = _is_series = _acts_at_start = _is_forcing = True
+    acts_as, _is_forcing = "rate", True
 
     def __init__(
         self,
@@ -84,14 +85,14 @@ class Forcing(KernelProcess):
         data = data if data.indexes["time"].is_monotonic_increasing else data.sortby("time")
         data = data.transpose("time", ...)
         self._data = data.assign_attrs(units=unit) if unit else data
-        self._last_step, self._sets_classes = (field,), resample == "mode"
+        self._sets_classes = resample == "mode"
         self._repeats, self._holds, self._resample = repeat, hold, resample or "mean"
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        self._scalar(state, self.subject)
-        return self._uses(state, grid, (), [self.subject])
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        names = [self._scalar(state, self.subject).name]
+        return self._declaration(state, grid, (), names, means=names, acts_at_start=True)
 
-    def _check_span(self, model: Model, end: float) -> None:
+    def check_in_model(self, model: Model, end: float) -> None:
         is_opening = model._is_stored and not hasattr(model, "_is_built")
         if is_opening and ACCUMULATED in self._data.coords:
             return  # its file may have been saved with another reading of these periods
@@ -138,7 +139,7 @@ class Forcing(KernelProcess):
             *bounds(self._scalar(model.state, self.subject))
         )
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         model = levels.model
         record = _record(self, model._calendar, model.grid, model.state[self.subject])
         return TimeScales(interval=float(np.median(np.diff(record.edges))))

@@ -14,8 +14,9 @@ from scipy.special import gamma, log_ndtr, ndtri
 
 from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
+from supersim.core.model._process_kinds import SeriesProcess
 from supersim.core.model._state import Field, State
 from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
@@ -32,7 +33,7 @@ _TODAY, _ANOMALY, _RAIN_YEAR, _WARM_YEAR = range(4)  # the components of the gen
 _POINTS = np.linspace(0, 12, 361)  # months at which the seasonal curve is tabulated
 
 
-class Weather(KernelProcess):
+class Weather(SeriesProcess, KernelProcess):
     """Daily rain and temperature, with seasons, spells, good and bad years, and trends.
 
     Wet and dry days follow a Markov chain, a wet day's rain is Weibull, and temperature has an
@@ -63,7 +64,6 @@ class Weather(KernelProcess):
     extent = Parameter(
         "km", "distance at which correlation falls to 1/e", value=50, low=0, source="chosen"
     )
-    _is_continuous = _is_series = _draws = _needs_date = True
     _words_per_row = 9.5
 
     def __init__(
@@ -82,7 +82,6 @@ class Weather(KernelProcess):
     ) -> None:
         super().__init__(name=name, **keywords)
         self._roles = {"rain": rain, "temperature": temperature, "memory": f"{name}_memory"}
-        self._last_step = rain, temperature
         self._after_dry = monthly_table("wet_after_dry", wet_after_dry, name)
         self._after_wet = monthly_table("wet_after_wet", wet_after_wet, name)
         self._wet_share = self._after_dry / np.maximum(1 + self._after_dry - self._after_wet, 1e-12)
@@ -111,9 +110,9 @@ class Weather(KernelProcess):
         """
         return cls(rain, temperature, **estimate(record, rain, temperature, units or {}) | keywords)
 
-    def _fields(self, state: State) -> list[Field]:
+    def declare_state(self, state: State) -> AddedState:
         per: Any = getattr(state.get(self._roles["rain"]), "per", "world")
-        return [
+        fields = [
             Field(self._roles["rain"], unit="mm/day", per=per),
             Field(self._roles["temperature"], unit="degC", low=None, per=per),
             Field(
@@ -124,8 +123,9 @@ class Weather(KernelProcess):
                 doc="today's weather, and this year's",
             ),
         ]
+        return AddedState(fields)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         rain, temperature = (self._scalar(state, self._roles[k]) for k in ("rain", "temperature"))
         if rain.per != temperature.per:
             raise ModelError(
@@ -134,14 +134,12 @@ class Weather(KernelProcess):
             )
         if self.when is not None:
             raise ModelError(f"{self.name} makes the weather of every day, so it takes no `when`.")
-        declared = self._uses(
-            state,
-            grid,
-            [self._roles["memory"]],
-            self._roles.values(),
-            per="world" if rain.per == "world" else None,
+        reads, per = [self._roles["memory"]], "world" if rain.per == "world" else None
+        declared = self._declaration(
+            state, grid, reads, self._roles.values(), per=per, uniform=["extent"]
         )
-        return replace(declared, uniform=frozenset(["extent"]))
+        means = rain.name, temperature.name
+        return replace(declared, means=means, is_random=True, reads_date=True)
 
     def _act(self, batch: Batch) -> None:
         (begin, dt), calendar = batch.clock[:2], batch.model._calendar
@@ -206,7 +204,7 @@ class Weather(KernelProcess):
         kept = 0 if is_first else p["persistence"]
         memory[_ANOMALY] = kept * memory[_ANOMALY] + np.sqrt(1 - kept**2) * noise[:, 2]
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         return TimeScales(interval=DAY)
 
     def _breaks(self, model: Any, tick: Tick) -> list[float]:

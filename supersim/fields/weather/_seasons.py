@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import normal
-from supersim.core._errors import ModelError
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
-from supersim.core.model._state import Field, State
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import DAY, YEAR
-from supersim.engine.rules._rule import Rule
+from supersim import Field, Grid, ModelError, Parameter, normal
+from supersim.extend import (
+    DAY,
+    YEAR,
+    AddedState,
+    Declaration,
+    Levels,
+    Rule,
+    State,
+    TimeScales,
+    parse_unit,
+)
 
 
 class Seasons(Rule):
@@ -31,33 +35,35 @@ class Seasons(Rule):
     peak = Parameter("day", "time from 1 January to the top of the wave", value=196, low=0)
     spread = Parameter("{weather.change}", "standard deviation of the anomaly", value=0, low=0)
     memory = Parameter("day", "time in which an anomaly fades to 1/e", value=10, above=0)
-    _is_continuous = _is_series = True
+    over = "worlds"
 
     def __init__(self, field: str, **keywords: Any) -> None:
         roles = {"weather": field, "anomaly": f"{field}_anomaly"}
-        super().__init__(_weather, "worlds", owner=field, roles=roles, **keywords)
-        self._last_step = (field,)
+        super().__init__(field, roles=roles, **keywords)
 
-    def _fields(self, state: State) -> list[Field]:
-        field = self._find(state, self._roles["weather"], Field)
-        unit = self._unit_of("{weather.change}", state, None)
+    @staticmethod
+    def rule(me: Any, p: Any, world: Any) -> None:
+        kept = math.exp(-world.dt / p.memory) if world.time > 0 else 0.0
+        me.anomaly = kept * me.anomaly + p.spread * math.sqrt(1 - kept * kept) * normal(me)
+        midstep = (world.day_of_year - 1) * DAY + world.dt / 2
+        wave = math.cos(2 * math.pi * (midstep - p.peak) / YEAR)
+        me.weather = p.average + p.amplitude * wave + me.anomaly
+
+    def declare_state(self, state: State) -> AddedState:
+        field = self.find_in_state(state, self.roles["weather"], Field)
+        unit = parse_unit(field.unit).change
         doc = f"departure of {field.name} from its seasonal mean"
-        return [Field(self._roles["anomaly"], unit=unit, low=None, per="world", doc=doc)]
+        return AddedState([Field(self.roles["anomaly"], unit=unit, low=None, per="world", doc=doc)])
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        if grid is not None and self._find(state, self._roles["weather"], Field).per != "world":
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        if (
+            grid is not None
+            and self.find_in_state(state, self.roles["weather"], Field).per != "world"
+        ):
             raise ModelError(f"{self.name} needs {self.subject} declared with per='world'.")
-        return super()._declare(state, grid)
+        return replace(super().declare_use(state, grid), coupling="series", means=[self.subject])
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
         memory = levels.parameter(self, "memory", "least")
         noise = np.where(levels.size(self, "spread") > 0, memory / 2, np.inf)
         return TimeScales(interval=np.minimum(YEAR / 32, noise))
-
-
-def _weather(me: Any, p: Any, world: Any) -> None:
-    kept = math.exp(-world.dt / p.memory) if world.time > 0 else 0.0
-    me.anomaly = kept * me.anomaly + p.spread * math.sqrt(1 - kept * kept) * normal(me)
-    midstep = (world.day_of_year - 1) * DAY + world.dt / 2
-    wave = math.cos(2 * math.pi * (midstep - p.peak) / YEAR)
-    me.weather = p.average + p.amplitude * wave + me.anomaly

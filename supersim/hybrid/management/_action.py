@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any, Literal
+
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._state import Field, Species, State, extent
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._kernel_stage import KernelProcess
@@ -11,16 +14,24 @@ from supersim.engine.stages._kernel_stage import KernelProcess
 class Action(KernelProcess):
     """Acts on a field or a species. Its parameters are named as deer.harvest.quota is."""
 
-    _owns_parameters = _is_pulse = True
+    acts_as: Literal["step", "rate", "pulse"] = "pulse"
     _words_per_row = 3
 
+    def __init__(self, subject: str, **keywords: Any) -> None:
+        super().__init__(subject, **keywords)
+        self.parameter_owner = self.name
+
     def _target(self, state: State) -> Field | Species:
-        item = self._find(state, self.subject, Field, Species)
+        item = self.find_in_state(state, self.subject, Field, Species)
         return self._scalar(state, self.subject) if isinstance(item, Field) else item
 
     def _rows(self, state: State) -> str:
+        """What `where` chooses among."""
         item = self._target(state)
         return item.name if isinstance(item, Species) else f"{item.per}s"
+
+    def _declaration(self, state: State, *arguments: Any, **stated: Any) -> Declaration:
+        return super()._declaration(state, *arguments, rows=self._rows(state), **stated)
 
     def _amount_unit(self, state: State, grid: Grid | None) -> str:
         item = self._target(state)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, Species, State, Trait
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit
@@ -38,20 +38,14 @@ class Change(Action):
         }
         ways = {name: way for name, way in ways.items() if name in keywords}
         chance = Parameter("1", "chance of being changed", low=0, high=1)
-        self._extra = ways | ({"fraction": chance} if "fraction" in keywords else {})
+        self.extra_parameters = ways | ({"fraction": chance} if "fraction" in keywords else {})
         owner, _, self._trait = str(target).partition(".")
+        self.action_name = f"change_{self._trait}".rstrip("_")
         super().__init__(owner, **keywords)
         if not ways or ("to" in ways and len(ways) > 1):
             raise ModelError(f"{self.name} needs to=, or else times= or plus=.")
-        self._is_pulse = self._extra.keys() != {"to"}
-        self._draws = "fraction" in self._extra
-
-    @property
-    def _action(self) -> str:
-        return f"change_{self._trait}".rstrip("_")
-
-    def _is_change(self, keyword: str) -> bool:
-        return keyword == "plus"
+        self.acts_as = "step" if self.extra_parameters.keys() == {"to"} else "pulse"
+        self._draws = "fraction" in self.extra_parameters
 
     def _changed(self, state: State) -> Field | Trait:
         item = self._target(state)
@@ -71,14 +65,14 @@ class Change(Action):
         item = self._target(state)
         return susceptibility(item, [self._trait]) if isinstance(item, Species) else []
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         about, names = self._changed(state), [".".join(filter(None, (self.subject, self._trait)))]
         per = "world" if self._rows(state) == "worlds" else None
         reads = [self.subject, *names]
         if classes := self._classes(state):
             reads += [f"{self.subject}.{name}" for name in classes]
             names.append(f"{self.subject}.is_susceptible")
-        declared = self._uses(state, grid, reads, names, per=per)
+        declared = self._declaration(state, grid, reads, names, per=per, is_random=self._draws)
         kind, unit = getattr(about, "kind", float), parse_unit(about.unit)
         low, high = (0, 1) if kind is bool else (about.low, about.high)
         forms: dict[str, dict[str, Any]] = {
@@ -86,20 +80,20 @@ class Change(Action):
             "plus": {"unit": unit.change},
             "times": {},
         }
-        if "times" in self._extra and unit.offset:
+        if "times" in self.extra_parameters and unit.offset:
             raise ModelError(f"{self.name} cannot multiply a temperature. Use plus=.")
         parameters = {
             k: replace(p, whole=kind is not float, **forms[k]) if k in forms else p
             for k, p in declared.parameters.items()
         }
-        return replace(declared, parameters=parameters)
+        return replace(declared, parameters=parameters, differences=["plus"])
 
     def _act(self, batch: Batch) -> None:
         rows = self._rows(batch.model.state)
         values = (
             batch.tables[rows][self._trait] if self._trait else batch.fields[self.subject].ravel()
         )
-        given = {keyword: self._by_row(batch, keyword, rows) for keyword in self._extra}
+        given = {keyword: self._by_row(batch, keyword, rows) for keyword in self.extra_parameters}
         new = (
             given["to"] if "to" in given else values * given.get("times", 1) + given.get("plus", 0)
         )

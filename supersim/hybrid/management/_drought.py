@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler.verbs._random import name_key
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
+from supersim.core.model._process_kinds import SeriesProcess
 from supersim.core.model._state import Field, State
-from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.core.time._schedule import ROUNDING, Tick
 from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
 from supersim.engine.state._batch import Batch
 
 
-class Drought(KernelProcess):
+class Drought(SeriesProcess, KernelProcess):
     """Dry years. A field of the whole world is 1 - severity in a dry calendar year, and else 1.
 
     Give the field's name to what the drought should scale, such as the `wetness` of `Weather` or
@@ -28,15 +29,13 @@ class Drought(KernelProcess):
     chance = Parameter("1", "share of years that are dry", low=0, high=1)
     severity = Parameter("1", "share lost in a dry year", low=0, high=1)
     persistence = Parameter("1", "correlation of one year with the next", value=0, low=0, high=1)
-    _is_rate = _acts_when_idle = _needs_date = _draws = _uses_amounts = True
-    _is_continuous = _is_series = _is_followed = True
+    acts_as, uses_amounts, _is_followed = "rate", True, True
 
     def __init__(self, field: str, *, name: str = "drought", **keywords: Any) -> None:
         super().__init__(field, name=name, **keywords)
-        self._last_step = (field,)
 
-    def _fields(self, state: State) -> list[Field]:
-        return [
+    def declare_state(self, state: State) -> AddedState:
+        fields = [
             Field(
                 self.subject, initial=1, per="world", doc="1 in a usual year, and less in a dry one"
             ),
@@ -47,15 +46,14 @@ class Drought(KernelProcess):
                 doc="the next year to draw, and whether this is dry",
             ),
         ]
+        return AddedState(fields)
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        memory = f"{self.name}_memory"
-        return self._uses(
-            state, grid, [memory], [self._scalar(state, self.subject).name, memory], per="world"
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        memory, field = f"{self.name}_memory", self._scalar(state, self.subject).name
+        declared = self._declaration(
+            state, grid, [memory], [field, memory], per="world", means=[field]
         )
-
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales()
+        return replace(declared, is_random=True, reads_date=True, acts_when_idle=True)
 
     def _breaks(self, model: Any, tick: Tick) -> list[float]:
         calendar, end = model._calendar, tick.time + tick.dt - ROUNDING

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError
-from supersim.core.model._process import Declaration
+from supersim.core.model._declaration import AddedState, Declaration
+from supersim.core.model._process_kinds import SeriesProcess
 from supersim.core.model._state import FENCE, Field, State
-from supersim.core.model._time_scales import Levels, TimeScales
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import as_shapes, is_shapes
 from supersim.engine.stages._selection import chosen
@@ -17,7 +17,7 @@ from supersim.engine.state._batch import Batch
 from supersim.hybrid.management._action import Action
 
 
-class Fence(Action):
+class Fence(SeriesProcess, Action):
     """Fence in the cells for which `where` holds, so that a species or a field cannot cross.
 
     Every move of the species bounces off it, from both sides, and no diffusion, advection or taxis
@@ -25,8 +25,7 @@ class Fence(Action):
     field SUBJECT_fence numbers the enclosures. `where` may be polygons, or closed lines.
     """
 
-    _usual_time, _is_pulse = "start", False
-    _acts_when_idle = _is_standing = _is_continuous = _is_series = True
+    acts_as, default_when, _is_standing = "step", "start", True
 
     def __init__(self, subject: str, *, where: Any, **keywords: Any) -> None:
         if is_shapes(where) and (where := as_shapes(where).enclosed()) is None:
@@ -40,16 +39,13 @@ class Fence(Action):
     def _rows(self, state: State) -> str:
         return "cells"
 
-    def _fields(self, state: State) -> list[Field]:
+    def declare_state(self, state: State) -> AddedState:
         name = self._target(state).name
-        return [Field(name + FENCE, doc=f"enclosure; {name} cannot cross to another")]
+        return AddedState([Field(name + FENCE, doc=f"enclosure; {name} cannot cross to another")])
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         names = [self._mapped(state, grid, self.subject + FENCE).name]
-        return self._uses(state, grid, names, names)
-
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales()
+        return self._declaration(state, grid, names, names, acts_when_idle=True)
 
     def _act(self, batch: Batch) -> None:
         """Each fence of a subject has one bit of the enclosure's number."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 from supersim.compiler._kernels import bind
 from supersim.compiler.verbs._random import GOLDEN, binomial_from, fraction, mix
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, State, bounds, extent
 from supersim.core.space._grid import Grid
 from supersim.engine.stages._selection import chosen
@@ -37,30 +37,27 @@ class Harvest(Action):
     """
 
     fraction = Parameter("1", "share taken", value=1, low=0, high=1)
-    _draws = True
 
     def __init__(self, subject: str, **keywords: Any) -> None:
         limits = {
             "quota": Parameter("1", "most that is taken", low=0),
             "above": Parameter("1", "least that is left", low=0),
         }
-        self._extra = {name: limit for name, limit in limits.items() if name in keywords}
+        self.extra_parameters = {name: limit for name, limit in limits.items() if name in keywords}
         super().__init__(subject, **keywords)
-        if not self._extra and "fraction" not in keywords:
+        if not self.extra_parameters and "fraction" not in keywords:
             raise ModelError(f"{self.name} needs fraction=, quota= or above=.")
 
-    def _named_events(self) -> Mapping[str, tuple[str, ...]]:
-        return {"catch": ("losses", self.subject)}
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         per = "world" if self._rows(state) == "worlds" else None
         declared, unit = (
-            self._uses(state, grid, [self.subject], [self.subject], per=per),
+            self._declaration(state, grid, [self.subject], [self.subject], per=per),
             self._amount_unit(state, grid),
         )
-        for limit in self._extra:
+        for limit in self.extra_parameters:
             declared = declared.with_unit(limit, unit)
-        return replace(declared, uniform=frozenset(self._extra))
+        events = {"catch": ("losses", self.subject)}
+        return replace(declared, uniform=list(self.extra_parameters), events=events, is_random=True)
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         item = self._target(batch.model.state)
@@ -91,8 +88,12 @@ class Harvest(Action):
         return call
 
     def _allowed(self, batch: Batch, totals: np.ndarray) -> np.ndarray:
-        most = self._value(batch, "quota")[:, 0] if "quota" in self._extra else np.inf
-        spare = totals - self._value(batch, "above")[:, 0] if "above" in self._extra else np.inf
+        most = self._value(batch, "quota")[:, 0] if "quota" in self.extra_parameters else np.inf
+        spare = (
+            totals - self._value(batch, "above")[:, 0]
+            if "above" in self.extra_parameters
+            else np.inf
+        )
         return np.maximum(0, np.minimum(most, spare))
 
     def _mow(self, batch: Batch, field: Field) -> None:

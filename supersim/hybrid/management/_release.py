@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import Field, Species, State, extent
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import POINT, is_shapes
@@ -36,7 +36,6 @@ class Release(Action):
     """
 
     amount = Parameter("1", "number or amount released", low=0)
-    _draws = True
 
     def __init__(
         self,
@@ -56,7 +55,7 @@ class Release(Action):
     def _rows(self, state: State) -> str:
         return "cells" if getattr(self._target(state), "per", "cell") == "cell" else "worlds"
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         item = self._target(state)
         if (self._at or self._sites) and (
             grid is None
@@ -69,7 +68,7 @@ class Release(Action):
         if self._given and isinstance(item, Field):
             raise ModelError(f"{self.name} has `traits`, but {item.name} is a field.")
         self._columns(state, grid)
-        declared = self._uses(state, grid, (), [self.subject], per="world")
+        declared = self._declaration(state, grid, (), [self.subject], per="world", is_random=True)
         amount = replace(
             declared.parameters["amount"],
             unit=self._amount_unit(state, grid),

@@ -10,6 +10,7 @@ from supersim.core.model._fingerprint import fingerprints
 from supersim.core.model._model import Model
 from supersim.core.model._plain_data import to_plain
 from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import students_in
 from supersim.core.model._state import IS_NEW, Field, Species
 from supersim.core.units._units import parse_unit
 
@@ -47,7 +48,7 @@ class Compared:
         redrawn = {
             name: process.name
             for model in models
-            for process in model.processes
+            for process in students_in(model)
             if process._redraws_animals
             for name in sorted(model._declarations[process.name].writes & set(species))
         }

@@ -13,6 +13,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core.model._model import Model
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.units._units import Unit, convert, parse_unit, seconds, time_unit
 from supersim.engine._simulation import Simulation
 from supersim.engine.loop._progress import Progress, Shown
@@ -217,7 +218,7 @@ def _is_random(model: Model, runs: Runs) -> bool:
     """Animals start at random places, and a user's process may draw numbers without saying so."""
     return (
         has_individuals(model)
-        or any(p._is_random(model.state, model.grid) for p in model.processes)
+        or any(model._declarations[p.name].is_random for p in model.processes)
         or any(np.nanmax(abs(v - v[0]), initial=0) > 0 for v in runs.series.values())
     )
 
@@ -259,6 +260,7 @@ def _ranges(reference: Model, candidate: Model, vary: Any) -> dict[str, list[flo
     return {
         name: [float(reference._unit(name).from_si(end)) for end in ends]
         for process in swapped(candidate, reference)
+        if isinstance(process, StudentProcess)
         for name, ends in process._trained_ranges(candidate).items()
         if name in mine
         and mine[name] == theirs.get(name)

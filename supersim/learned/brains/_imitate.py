@@ -12,8 +12,9 @@ import pandas as pd
 import torch
 
 from supersim.core._errors import ModelError, whole_number
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._model import Model
-from supersim.core.model._process import Declaration, Process
+from supersim.core.model._process import Process
 from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.engine.loop._progress import Shown
@@ -56,7 +57,7 @@ def imitate(
         return imitate_tracks(model, think, example, episodes, seed, checkpoint, progress)
     think.brain._need_actions("Imitation of a rule")
     episode_steps(model, duration)
-    if example._rows(model.state) != think._over:
+    if getattr(example, "_over", None) != think._over:
         raise ModelError(f"{example.name} is not a rule over {think._over}, so it is no example.")
     demonstration = _Demonstration(think, example)
     untrained = demonstration.in_model(model, think.brain)
@@ -138,10 +139,8 @@ class _Call(KernelProcess):
         super().__init__(species, **keywords)
         self._function, self._arguments = function, ((), {})
 
-    _is_open = True  # so that its arguments are not copied
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return self._uses(state, grid, [self.subject], [])
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._declaration(state, grid, [self.subject], [])
 
     def _act(self, batch: Batch) -> None:
         self._function(batch)

@@ -97,7 +97,7 @@ class PettingZooEnv(ParallelEnv):
         """Each living agent's senses and rewarded trait. The young get names while any are left."""
         seen, totals, batch = {}, {}, self._env.batch
         for species, think in self._thinks.items():
-            runner = batch.bound(think, think._prelude)
+            runner = batch.bound(think, think.prelude)
             known, names = self._agents[species], self._names[species]
             runner.sense()
             values = runner.table[self._rewards[species][0]]

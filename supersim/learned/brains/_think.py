@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,9 +14,10 @@ import numpy as np
 
 from supersim.compiler.verbs._random import normal
 from supersim.core._errors import ModelError, suggest
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._model import Model
 from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Declaration
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import IS_NEW, NEWNESS, Species, State, Trait
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit, split
@@ -24,9 +25,9 @@ from supersim.engine._simulation import Simulation
 from supersim.engine.rules._rule import Rule
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import at_rows
+from supersim.extend._motion import HEADING, advance
 from supersim.learned.brains._brain import STEP, Brain
 from supersim.learned.brains._senses import Picture, scalar_trait
-from supersim.organisms._direction import HEADING, advance
 
 if TYPE_CHECKING:
     from supersim.learned.networks._policies import Scaled
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 _MOST_GENES = 5000
 
 
-class Think(Rule):
+class Think(StudentProcess, Rule):
     """Sense, decide by a brain, and move or act, once in each step.
 
     All the animals of a batch of worlds decide in one pass of the network. A move is an ordinary
@@ -54,7 +55,7 @@ class Think(Rule):
         brain: The one that it follows.
     """
 
-    _uses_torch = _has_prelude = True
+    _uses_torch = True
     #: Called with the `PolicyRunner` in place of the usual decision, as in training.
     _controller: Callable[[Any], None] | None = None
 
@@ -85,19 +86,16 @@ class Think(Rule):
                 )
         else:
             keywords.pop("mutation", None)
-        self._extra, self._acts = extra, brain._acts
-        super().__init__(_stride if brain._speed else _stay, species, **keywords)
+        self.extra_parameters, self._acts = extra, brain._acts
+        self.rule = _stride if brain._speed else _stay
+        super().__init__(species, **keywords)
         if brain._kind == "own":  # a description can only name it
             self._origin = {"weights": brain._digest}
-
-    @property
-    def _is_own(self) -> bool:  # type: ignore[override]
-        return self.brain._kind == "own"
 
     def _with(self, brain: Brain, **keywords: Any) -> Think:
         return Think(self._over, brain, **self._arguments[1] | keywords)
 
-    def _traits(self, state: State) -> Mapping[str, Trait]:
+    def declare_state(self, state: State) -> AddedState:
         brain, traits = self.brain, dict(HEADING)
         if brain._speed:
             doc = "the last step, as a share of what the speed allows"
@@ -108,20 +106,16 @@ class Think(Rule):
         if self._evolves:
             genes = Trait(size=brain._size, inherit=True, doc="added to its brain's weights")
             traits |= {"genes": genes, IS_NEW: NEWNESS}
-        return traits
+        return AddedState(traits=traits)
 
-    def _at_birth(self, state: State) -> Rule | None:
-        if not self._evolves:
-            return None
-        mutating = copy.copy(self)
-        mutating._function, mutating._has_prelude = _mutate, False
-        return mutating
+    def rule_at_birth(self, state: State) -> Callable[..., Any] | None:
+        return _mutate if self._evolves else None
 
-    def _is_random(self, state: State, grid: Grid | None) -> bool:
-        return True
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        species, traits = self._find(state, self._over, Species), self._traits(state)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        species, traits = (
+            self.find_in_state(state, self._over, Species),
+            self.declare_state(state).traits,
+        )
         if grid is not None and len(grid.shape) > 2:
             raise ModelError(f"{self.name}: a brain senses and moves on a 2-D grid only.")
         for name, trait in traits.items():
@@ -150,19 +144,20 @@ class Think(Rule):
                 raise ModelError(
                     f"{subject} was made to sense {name!r} in {old}, but here that is in {new}."
                 )
-        declared = super()._declare(state, grid)
+        declared = super().declare_use(state, grid)
         own = {f"{species.name}.{name}" for name in traits.keys() - {IS_NEW}}
-        return replace(declared, reads=declared.reads | reads | own, writes=declared.writes | own)
+        reads |= declared.reads | own
+        return replace(
+            declared, reads=frozenset(reads), writes=declared.writes | own, is_random=True
+        )
 
-    def _check_in(self, model: Model) -> None:
+    def check_in_model(self, model: Model, end: float) -> None:
         rivals = [p for p in model.processes if isinstance(p, Think) and p._over == self._over]
         if len(names := [p.name for p in rivals if p._controller is None]) > 1:
             raise ModelError(
                 f"{' and '.join(names)} both decide for {self._over}. A species can have one "
                 "brain. Let it sense the trait that tells its animals apart, with Own."
             )
-
-    def _check_span(self, model: Model, end: float) -> None:
         step = self.brain._learned.get("step", model._dt)
         if end and not math.isclose(step or 0, model._dt or 0):
             warnings.warn(
@@ -172,7 +167,7 @@ class Think(Rule):
             )
 
     def _units(self, state: State, grid: Grid | None) -> list[str]:
-        species = self._find(state, self._over, Species)
+        species = self.find_in_state(state, self._over, Species)
         return [u for sense in self.brain._all_senses for u in sense._units(species, state, grid)]
 
     def _speeds(self, batch: Batch) -> np.ndarray:
@@ -201,7 +196,7 @@ class Think(Rule):
     def _has_gpu_form(self) -> bool:  # type: ignore[override]
         return not any(isinstance(sense, Picture) for sense in self.brain._all_senses)
 
-    def _prelude(self, batch: Batch) -> Any:
+    def prelude(self, batch: Batch) -> Any:
         from supersim.learned.brains._policy_runner import PolicyRunner
 
         policy = self._policy_in(batch.model)

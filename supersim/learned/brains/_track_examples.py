@@ -102,7 +102,7 @@ def _senses_at_fixes(
         _warn_if_other_pace(species, steps, abs(done @ [1, 1j]) * reach)
     table["heading"][:, 0], table["heading"][:, 1] = facing.real, facing.imag
     table[STEP[0]][:], table[STEP[1]][:] = np.roll(done, 1, axis=0).T * (steps.nth > 0)
-    runner = think._prelude(batch)
+    runner = think.prelude(batch)
     runner.sense()
     return runner.seen[:n].copy(), moves, facing
 

@@ -60,7 +60,10 @@ class AgentWorld(nn.Module):
         self.noise: dict[str, Noise] = {}
         self._bounds: dict[str, tuple[float, float]] = {}
         for process in model.processes:
-            name, animals = process.name, self.counts.get(process._rows(model.state) or "")
+            name, animals = (
+                process.name,
+                self.counts.get(model._declarations[process.name].rows or ""),
+            )
             if process.when == "start" or animals == 0:
                 continue
             if isinstance(process, Think):

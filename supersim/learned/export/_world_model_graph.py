@@ -40,7 +40,7 @@ def world_model_graph(model: Model, seed: int) -> Graph:
     The counters are the ledger's totals, and the animals that taps have removed.
     """
     process = _lone_world_model(model)
-    process._check_span(model, model._dt or 0)
+    process.check_in_model(model, model._dt or 0)
     stepper = process._bind(Simulation(model, seed=seed, threads=1)._batches[0])
     step = _WorldModelStep(stepper, model)
     traced = as_onnx(step, step.start | {"control": torch.zeros(3)}, step.noise)
@@ -173,7 +173,7 @@ def _lone_world_model(model: Model) -> Emulate:
             f"{process._steps}. Make its student with ss.surrogates.distil(model, "
             f"{process.name!r})."
         )
-    if process._needs_date:
+    if model._declarations[process.name].reads_date:
         raise ModelError(f"{process.name} is told the time of year, but a page has no calendar.")
     if model.grid is None or len(model.grid.shape) != 2:
         raise ModelError(f"A page shows a map along y and x, but {model.name} has no such grid.")

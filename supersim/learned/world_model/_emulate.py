@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from supersim.core._errors import ModelError, whole_number
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._model import Model, exact_text
 from supersim.core.model._parameter import Parameter
 from supersim.core.model._plain_data import dotted
-from supersim.core.model._process import Declaration
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import Field, Species, State
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import MONTH, data_unit, parse_unit
@@ -152,7 +153,7 @@ class WorldModel(TrainedNetwork["WorldNetwork"]):
         return Predictor(self._network, self._about)
 
 
-class Emulate(KernelProcess):
+class Emulate(StudentProcess, KernelProcess):
     """A learned world model draws the next maps of some fields and species.
 
     Whatever other processes did to those since its last step are the actions that it responds to.
@@ -172,7 +173,7 @@ class Emulate(KernelProcess):
         world: Its weights and card.
     """
 
-    _uses_torch = _draws = _is_net = _redraws_animals = True
+    _uses_torch = _redraws_animals = True
 
     def __init__(
         self,
@@ -194,17 +195,18 @@ class Emulate(KernelProcess):
         steps = self._predictor.sampler_steps if steps is None else steps
         self._steps = whole_number(steps, "steps", 1, 1000)
         self._tile = whole_number(tile, "tile", 8)
-        self._extra = {
+        self.extra_parameters = {
             p["name"]: Parameter(**{key: value for key, value in p.items() if key != "trained"})
             for p in world._about["parameters"]
         }
-        self._needs_date = any(layer.kind == "season" for layer in self._predictor.given)
         super().__init__(name=name, **dotted(values or {}))
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         given = [layer for layer in self._predictor.given if layer.kind != "season"]
         for layer in (*self._predictor.drawn, *given):
-            self._check_layer(layer, Layer.of(self._find(state, layer.name, Field, Species), grid))
+            self._check_layer(
+                layer, Layer.of(self.find_in_state(state, layer.name, Field, Species), grid)
+            )
         cell = self.world._about["cell"]
         if grid and cell and not all(map(_is_close, cell, grid.cell[-2:])):
             raise ModelError(
@@ -213,7 +215,11 @@ class Emulate(KernelProcess):
             )
         writes = [layer.name for layer in self._predictor.drawn]
         reads = [*writes, *(layer.name for layer in given)]
-        return replace(self._uses(state, grid, reads, writes), readable={})
+        declared = self._declaration(
+            state, grid, reads, writes, readable={}, net=writes, is_random=True
+        )
+        is_seasonal = len(given) < len(self._predictor.given)
+        return replace(declared, reads_date=is_seasonal, memory=self._memory(grid))
 
     @property
     def _predictor(self) -> Predictor:
@@ -236,7 +242,7 @@ class Emulate(KernelProcess):
                 f"{_in_words(here)}."
             )
 
-    def _check_span(self, model: Model, end: float) -> None:
+    def check_in_model(self, model: Model, end: float) -> None:
         step = self.world._about["step"]
         if end and not step:
             warnings.warn(
@@ -257,7 +263,7 @@ class Emulate(KernelProcess):
             if p["trained"][0] < p["trained"][1]
         }
 
-    def _memory(self, state: State, grid: Grid | None) -> Mapping[str, tuple[tuple[int, ...], str]]:
+    def _memory(self, grid: Grid | None) -> Mapping[str, tuple[tuple[int, ...], str]]:
         from supersim.learned.world_model._network import REMEMBERED
 
         plane, n = (grid or ONE_CELL).shape[-2:], len(self._predictor.channels)
@@ -267,7 +273,7 @@ class Emulate(KernelProcess):
         about = " ".join(f"{layer.name}[{layer.unit}]" for layer in self._predictor.drawn)
         return {f"{part} of {about}": form for part, form in forms.items()}
 
-    def _events(self, state: State) -> Mapping[str, Sequence[str]]:
+    def _budget_lines(self) -> Mapping[str, Sequence[str]]:
         shape = self.world._network.shape
         return {
             name: [e.name for e in shape.events if at.start <= e.channel < at.stop]
@@ -278,7 +284,7 @@ class Emulate(KernelProcess):
     def _bind(self, batch: Batch) -> Stepper:
         from supersim.learned.world_model._stepper import Stepper
 
-        names = self._memory(batch.model.state, batch.model.grid)
+        names = self._memory(batch.model.grid)
         memories = [batch.memories[f"{self.name}/{name}"] for name in names]
         options = self._steps, self._tile, self._has_ledger, bool(self._outside)
         return Stepper(self._predictor, batch, self.name, memories, *options)

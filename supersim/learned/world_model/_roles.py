@@ -37,7 +37,7 @@ class Roles:
             )
         warn_of_frozen_traits(model, replaced)
         given = [layer for layer in layers if layer.name in reads - writes]
-        is_seasonal = any(p.when or p._reads_date(model.state, model.grid) for p in replaced)
+        is_seasonal = any(p.when or model._declarations[p.name].reads_date for p in replaced)
         return cls(tuple(replaced), tuple(drawn), (*given, *[SEASON] * is_seasonal))
 
 

@@ -92,7 +92,7 @@ def _setting(model: Model) -> dict[str, Any]:
 
 def _role(model: Model, process: Process) -> Role:
     declared, state = model._declarations[process.name], model.state
-    rows = process._rows(state)
+    rows = declared.rows
     fields, traits, animals = _sorted(model, declared.reads)
     changed, set_traits, moved = _sorted(model, declared.writes)
     others = [name for name in animals if name != rows]

@@ -17,6 +17,7 @@ from supersim.core.model._coupling import reads_of
 from supersim.core.model._model import Model
 from supersim.core.model._plain_data import built_in_name, to_plain
 from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import is_forcing
 from supersim.core.model._state import Field, Species, bounds
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit, seconds, time_unit
@@ -108,9 +109,9 @@ def _why_unsuitable(model: Model, process: Process) -> str:
             refuse_a_fence(model.state, name)
     if process.when is not None:
         return f"acts at {process.when!r}, and not in every step"
-    if process._is_random(model.state, model.grid):
+    if model._declarations[process.name].is_random:
         return "draws random numbers"
-    if process._is_forcing or process._reads_date(model.state, model.grid):
+    if is_forcing(process) or model._declarations[process.name].reads_date:
         return "follows the date"
     return "" if writes else "changes no field"
 

@@ -11,10 +11,12 @@ from typing import Literal
 import numpy as np
 
 from supersim.core._errors import ModelError
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._model import Model
 from supersim.core.model._parameter import Parameter
 from supersim.core.model._plain_data import Reader
-from supersim.core.model._process import Declaration, Process
+from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._solver import Solver
 from supersim.core.model._state import FENCE, State, bounds
 from supersim.core.space._grid import Grid
@@ -33,7 +35,7 @@ _NO_TEACHER = (
 )
 
 
-class Leap(KernelProcess):
+class Leap(StudentProcess, KernelProcess):
     """Advance some fields by one long step of a trained student, in place of their equations.
 
     The student gives sources in cells and fluxes through faces. Every sum of fields that its
@@ -52,7 +54,7 @@ class Leap(KernelProcess):
         student: Its weights and card.
     """
 
-    _uses_torch = _is_rate = _is_net = True
+    acts_as, _uses_torch = "rate", True
 
     def __init__(
         self,
@@ -80,16 +82,15 @@ class Leap(KernelProcess):
                     raise ModelError(f"{_NO_TEACHER} {reason}") from None
         # A description can only name the user's process. Unless it was asked for, it is left out.
         if outside == "teacher" and any(process in own for process in self._teachers):
-            self._is_own = True
             self._origin = {"weights": student._digest}
         declared = ("unit", "doc", "value", "low", "high", "above", "whole", "source")
-        self._extra = {
+        self.extra_parameters = {
             full: Parameter(name=full, **{key: about[key] for key in declared if key in about})
             for full, about in card["parameters"].items()
         }
         super().__init__(next(iter(card["writes"])), name=name, when=f"every {card['step']}")
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         card = self.student._about
         for name, about in (card["writes"] | card["reads"]).items():
             field = self._scalar(state, name)
@@ -108,7 +109,8 @@ class Leap(KernelProcess):
                 f"{self.name}: the student learned on cells of {sides[0]} m, but these are "
                 f"{sides[1]} m. The grid may have any number of cells, but of that size."
             )
-        return self._uses(state, grid, card["writes"] | card["reads"], card["writes"])
+        writes = list(card["writes"])
+        return self._declaration(state, grid, [*writes, *card["reads"]], writes, net=writes)
 
     def _trained_ranges(self, model: Model) -> dict[str, list[float]]:
         card = self.student._about

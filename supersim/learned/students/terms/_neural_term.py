@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from supersim.compiler._generated import from_source
 from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._process import Declaration
+from supersim.core.model._declaration import Declaration
+from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit, seconds
@@ -27,7 +29,7 @@ _WIDEST = 64  # each weight is a number in the compiled law, and a column in the
 _MOST_PLOTTED, _POINTS = 100_000, 50  # in all, and along one input
 
 
-class NeuralTerm(Rates):
+class NeuralTerm(StudentProcess, Rates):
     """An unknown part of the equations, as a network g: du/dt = u * g(inputs) for each field u.
 
     It adds up with the rate laws next to it. It adds nothing until `ss.surrogates.fit_term` has
@@ -74,8 +76,8 @@ class NeuralTerm(Rates):
         self._watched = self.inputs if network else ()
         fields = dict.fromkeys([*self.changes, *self.inputs])
         roles = {f"f{k}": field for k, field in enumerate(fields)}
-        law = network.law() if network else _zero_law(len(self.changes), len(fields))
-        super().__init__(law, roles=roles, name=name, when=when)
+        self.law = network.law() if network else _zero_law(len(self.changes), len(fields))
+        super().__init__(roles=roles, name=name, when=when)
         given: dict[str, Any] = {"inputs": self.inputs, "per_capita": self._per_capita}
         given["outside"] = outside
         given |= {"width": self._width, "weights": network, "name": name, "when": when}
@@ -168,28 +170,27 @@ class NeuralTerm(Rates):
         keywords: dict[str, Any] = self._arguments[1] | {"weights": network}
         return NeuralTerm(self.changes, **keywords)
 
-    _is_net = True
     _has_units = False  # its weights carry none, so the fields' are held to those of the fit
 
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        declared = super()._declare(state, grid)
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        declared = super().declare_use(state, grid)
         for name, old in self._network.units.items() if self._network else ():
-            new = self._find(state, name, Field).unit
+            new = self.find_in_state(state, name, Field).unit
             if not parse_unit(old).fits(parse_unit(new)):
                 raise ModelError(
                     f"{self.name} was fitted with {name} in {old}, but here that is in {new}. "
                     "Fit it again in this model."
                 )
         for name in self._per_capita or ():
-            item = self._find(state, name, Field)
+            item = self.find_in_state(state, name, Field)
             if item.low is None or parse_unit(item.unit).to_si(item.low) != 0:
                 raise ModelError(
                     f"{self.name}: a rate per capita needs a field whose lower bound is zero, "
                     f"unlike {name}'s. Take it out of per_capita."
                 )
-        return declared
+        return replace(declared, net=declared.writes)
 
-    def _check_span(self, model: Any, end: float) -> None:
+    def check_in_model(self, model: Any, end: float) -> None:
         if end and self._network is None:
             warnings.warn(
                 f"{self.name} is not fitted, so it adds nothing. See ss.surrogates.fit_term.",

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from supersim.core.model._declaration import Declaration
 from supersim.core.model._model import Model
-from supersim.core.model._process import Declaration
 from supersim.core.model._state import State
 from supersim.core.space._grid import Grid
 from supersim.engine.backends._dask import Cluster, check_visible
@@ -32,10 +32,8 @@ _BLOCK_BYTES = 1e6  # of one variable in one world
 class _Barrier(KernelProcess):
     """Does nothing, but keeps the processes on its two sides from acting together."""
 
-    _ends_section = True
-
-    def _declare(self, state: State, grid: Grid | None) -> Declaration:
-        return self._uses(state, grid, (), ())
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._declaration(state, grid, (), (), coupling="barrier")
 
     def _act(self, batch: Batch) -> None:
         pass

@@ -106,7 +106,7 @@ def _grouped(model: Model) -> dict[str, list[str]]:
     running = {
         n
         for p in model.processes
-        if p.when != "start" or p._is_pulse
+        if p.when != "start" or p.acts_as == "pulse"
         for n in model._keywords[p.name].values()
     }
     numbers = numeric_parameters(model)

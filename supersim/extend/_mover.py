@@ -2,66 +2,43 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import uniform
-from supersim.core.model._condition import Condition, parse_condition
 from supersim.core.model._model import Model
-from supersim.core.model._process import Process
 from supersim.core.model._state import FENCE, PATH_RISK, Field
 from supersim.core.model._substeps import CROSSING, crossing
 from supersim.core.model._time_scales import Levels, TimeScales, Values
 from supersim.core.space._feature_size import narrowness
 from supersim.engine.rules._rule import Rule
-from supersim.organisms._direction import Vector
 
 # The longest stride that keeps means within a few percent, as a standard deviation: over the width
 # of a passage, over the distance in which a field changes, and over that between absorbing edges.
 _IN_PASSAGE, _IN_FIELD, _BETWEEN_EDGES = 0.18, 0.125, 1 / 3
 
 
-def can_hold(model: Model, process: Process, where: Any) -> bool:
-    """Whether a process may apply to an animal that meets a condition."""
-    species = process.subject or ""
-    both = model._conditions.get(process.name, Condition(((),), frozenset()))
-    if where:
-        both = both.both(parse_condition(where, species, model.state, model.grid, model._steps, ""))
-    traits = getattr(model.state[species], "traits", {})
-    return both.can_hold([name for name, trait in traits.items() if trait.kind is not float])
-
-
-def metropolis(me: Any, start: Vector, noise: Vector, before: float, after: float) -> None:
-    """By chance undo a stride between unlike diffusivities (Bou-Rabee, Donev and Vanden-Eijnden).
-
-    Without this, the density beside a sharp change is wrong even at very short strides.
-    """
-    if after > 0 and after != before:
-        ratio, squared = before / after, noise[0] ** 2 + noise[1] ** 2 + noise[2] ** 2
-        if uniform(me) >= ratio ** (2 + me._grid.deep / 2) * math.exp((1 - ratio) * squared / 2):
-            me._x, me._y, me._z = start
-
-
 class Mover(Rule):
-    _is_rate = _is_continuous = True
+    """A rule that keeps animals moving. It takes the sub-steps that its `where` calls for."""
 
-    def _motion(self, levels: Levels) -> TimeScales:
+    acts_as = "rate"
+
+    def declare_motion(self, levels: Levels) -> TimeScales:
+        """Hook: its speed or diffusivity, in place of `declare_time_scales`."""
         raise NotImplementedError
 
-    def _time_scales(self, levels: Levels) -> TimeScales:
-        scales = self._motion(levels)
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
+        """Those of `declare_motion`, with the sub-steps needed to stop at the edge of `where`."""
+        scales = self.declare_motion(levels)
         stopping = self._is_placed(levels.model) * crossing(scales, levels.model.grid) / CROSSING
         return replace(scales, alone=np.maximum(scales.alone, stopping))
 
-    def _needs_substeps(self, model: Model) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
+        """Whether an animal can move out of its `where`."""
         return self._is_placed(model)
 
     def _is_placed(self, model: Model) -> bool:
-        """Whether an animal can move out of its `where`."""
         assert model.grid is not None
         if (condition := model._conditions.get(self.name)) is None:
             return False
@@ -74,20 +51,24 @@ class Mover(Rule):
 
 
 class BrownianMover(Mover):
-    """Its strides stand for crooked paths, so they must be short beside what those would meet."""
+    """A `Mover` whose strides stand for crooked paths, and so must be short near obstacles."""
 
-    def _needs_substeps(self, model: Model) -> bool:
+    def needs_own_substeps(self, model: Model) -> bool:
+        """Also if there is any obstacle, or any map that it reads."""
         grid = model.grid
         assert grid is not None
         is_walled = grid.mask is not None or self._over + FENCE in model.state
         is_plain = not (is_walled or self._maps(model) or "absorbing" in grid.boundary)
-        return not is_plain or super()._needs_substeps(model)
+        return not is_plain or super().needs_own_substeps(model)
 
     def _maps(self, model: Model) -> list[str]:
         values = [model.parameters[name].value for name in model._keywords[self.name].values()]
         return [name for name in (*values, self._over + PATH_RISK) if self._is_map(model, name)]
 
-    def _diffusion(self, levels: Levels, diffusivity: Values, rate: Values = 0.0) -> TimeScales:
+    def diffusion_scales(
+        self, levels: Levels, diffusivity: Values, rate: Values = 0.0
+    ) -> TimeScales:
+        """For `declare_motion`: strides that are short beside edges, passages and maps."""
         model, fence = levels.model, self._over + FENCE
         grid = model.grid
         assert grid is not None

@@ -1,4 +1,4 @@
-"""Headings, as unit vectors. On a 2-D grid the third component is 0."""
+"""Headings, homes and strides, for rules. On a 2-D grid a vector's third component is 0."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ import math
 from typing import Any
 
 from supersim.compiler.verbs._movement import move
-from supersim.compiler.verbs._random import normal
+from supersim.compiler.verbs._random import normal, uniform
 from supersim.compiler.verbs._space import PERIODIC, shortest
 from supersim.core.model._state import Trait
 
 Vector = tuple[float, float, float]
 HEADING = {"heading": Trait(size=3, doc="direction of travel along x, y and z")}
+HOME = {
+    "home": Trait("m", size=3, doc="centre of its range, from the grid's corner"),
+    "has_home": Trait(kind=bool, doc="whether it has settled"),
+}
 
 
 def gaussian(me: Any) -> Vector:
@@ -46,3 +50,27 @@ def _after(axis: Any, component: float, shortfall: float) -> float:
         > 1e-7 * axis.side
     )
     return -component if has_bounced else component
+
+
+def settle(me: Any) -> None:
+    if not me.has_home:
+        me.home[0], me.home[1], me.home[2], me.has_home = me.x, me.y, me._z, True
+
+
+def from_home(me: Any) -> Vector:
+    return (
+        shortest(me._grid.x, me.x - me.home[0]),
+        shortest(me._grid.y, me.y - me.home[1]),
+        shortest(me._grid.z, me._z - me.home[2]),
+    )
+
+
+def metropolis(me: Any, start: Vector, noise: Vector, before: float, after: float) -> None:
+    """By chance undo a stride between unlike diffusivities (Bou-Rabee, Donev and Vanden-Eijnden).
+
+    Without this, the density beside a sharp change is wrong even at very short strides.
+    """
+    if after > 0 and after != before:
+        ratio, squared = before / after, noise[0] ** 2 + noise[1] ** 2 + noise[2] ** 2
+        if uniform(me) >= ratio ** (2 + me._grid.deep / 2) * math.exp((1 - ratio) * squared / 2):
+            me._x, me._y, me._z = start

@@ -1,0 +1,83 @@
+"""Territories in cells."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from supersim.core.model._declaration import AddedState, Declaration
+from supersim.core.model._parameter import Parameter
+from supersim.core.model._state import State, Trait
+from supersim.core.model._substeps import crossing
+from supersim.core.model._time_scales import Levels, TimeScales
+from supersim.core.space._grid import Grid
+from supersim.engine.stages._kernel_stage import KernelProcess, row_uniforms
+from supersim.engine.stages._selection import chosen
+from supersim.engine.state._batch import Batch
+from supersim.engine.state._measure import cells_under
+from supersim.extend._mover import Mover
+from supersim.extend.queries import can_hold
+
+_ROAMING = (
+    0.04  # the share of a cell's floaters that may leave it between two draws for territories
+)
+
+
+class Territory(KernelProcess):
+    """Each cell holds some territories. Animals without one draw lots for those free in their cell.
+
+    A holder keeps its own for life, wherever it goes, unless the cell's number falls. Use the trait
+    in other processes: where="has_territory" to breed, and "not has_territory" to roam.
+    """
+
+    territories = Parameter("1", "territories in a cell, rounded down", value=1, low=0)
+    _words_per_row = 6
+    action_name = "claim"
+
+    def __init__(self, species: str, **keywords: Any) -> None:
+        super().__init__(species, **keywords)
+
+    def declare_state(self, state: State) -> AddedState:
+        self.require_individuals(state, "gives a territory to one animal")
+        traits = {
+            "has_territory": Trait(kind=bool, doc="whether it holds a territory"),
+            "territory": Trait(kind=int, doc="the cell of its territory"),
+        }
+        return AddedState(traits=traits)
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        traits = [f"{self.subject}.{name}" for name in self.declare_state(state).traits]
+        declared = self._declaration(
+            state, grid, [self.subject, *traits], traits, rows=self.subject
+        )
+        return replace(declared, coupling="local", is_random=True)
+
+    def declare_time_scales(self, levels: Levels) -> TimeScales:
+        """Those who roam must try each cell that they pass."""
+        model = levels.model
+        roaming = (
+            crossing(mover.declare_motion(levels), model.grid)
+            for mover in model.processes
+            if isinstance(mover, Mover)
+            and mover.subject == self.subject
+            and can_hold(model, mover, "not has_territory")
+        )
+        return TimeScales(alone=sum(roaming) / _ROAMING)
+
+    def _act(self, batch: Batch) -> None:
+        table, cells = batch.tables[self.subject], batch.grid.size
+        holds, worlds = table["has_territory"], table.worlds()
+        own = worlds * cells + table["territory"].clip(0, cells - 1)
+        wanted = np.where(holds, own, cells_under(batch, table))
+        rows = np.flatnonzero(
+            holds & (batch.failed[worlds] == 0) | chosen(batch, self.name, self.subject)
+        )
+        rows = rows[
+            np.lexsort([row_uniforms(batch, self.subject)[rows], ~holds[rows], wanted[rows]])
+        ]
+        place = np.arange(len(rows)) - np.searchsorted(wanted[rows], wanted[rows])
+        room = np.broadcast_to(self._value(batch, "territories"), (batch.size, cells)).ravel()
+        holds[rows] = place + 1 <= room[wanted[rows]]
+        table["territory"][rows] = wanted[rows] % cells * holds[rows]
