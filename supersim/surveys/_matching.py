@@ -73,7 +73,7 @@ def matched(
     ]
     if spare := [column for column in data._columns if column not in columns.values()]:
         notes.append(f"Unused: {', '.join(map(repr, spare[:8]))}{', …' * (len(spare) > 8)}.")
-    units = dict.fromkeys(columns, data._time_unit)
+    units: dict[str, str | None] = dict.fromkeys(columns, data._time_unit)
     labels = {name: plain_times(data._columns[c].time.values) for name, c in columns.items()}
     for species, fixes in data._tracks.items():
         units[f"{species}.tracks"] = fixes.attrs.get("time_unit") or data._time_unit
