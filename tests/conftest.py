@@ -38,7 +38,7 @@ THRESHOLDS = {
     "rows_to_split": "supersim.engine.backends._threads._ROWS_TO_SPLIT",
     "chunk_bytes": "supersim.engine.backends._devices._CHUNK_BYTES",
     "inlined_laws": "supersim.engine.ode._rates_stage._MOST_LAWS",
-    "grace_seconds": "supersim.engine.output._resume._GRACE",
+    "grace_seconds": "supersim.engine.output._checkpoint._GRACE",
     "row_file_block": "supersim.engine.output._row_files.RowFile.block",
     "stored_block_values": "supersim.engine.output._stores._BLOCK_VALUES",
     "rows_to_sort": "supersim.engine.state._indexes._ROWS_TO_SORT",

@@ -11,7 +11,7 @@ import supersim as ss
 from supersim.core._registry import built_in_names, class_named
 from supersim.core.model._describe import reads_of
 from supersim.engine.ode._rates_stage import RatesStage
-from supersim.engine.output import _checkpoint
+from supersim.engine.output._batch_arrays import arrays_of, fill
 from supersim.engine.stages._stage import Stage
 
 
@@ -63,7 +63,7 @@ def test_declared_reads_and_writes_are_true(model, monkeypatch):
         def audit(stage, batch, *arguments):
             if stage.name != process.name:
                 return act(stage, batch, *arguments)
-            saved = {key: values.copy() for key, values in _checkpoint.arrays_of(batch).items()}
+            saved = {key: values.copy() for key, values in arrays_of(batch).items()}
             for name in snapshot(batch).keys() - declared - batch.tables.keys():
                 owner, _, trait = name.partition(".")
                 values = batch.tables[owner][trait] if trait else batch.fields[name]
@@ -73,7 +73,7 @@ def test_declared_reads_and_writes_are_true(model, monkeypatch):
                 batch.tables[name].changes += 1
             act(stage, batch, *arguments)
             scrambled = snapshot(batch)
-            _checkpoint.fill(batch, saved)
+            fill(batch, saved)
             for table in batch.tables.values():
                 table.changes += 1
             before = snapshot(batch)

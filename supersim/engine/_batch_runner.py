@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -30,7 +30,7 @@ from supersim.engine.state._mass_balance import track_mass_balance
 from supersim.engine.state._memory import MemoryLimit
 
 _FEWEST, _SHARES = 500, 4  # worlds that outweigh the Python around a chunk; chunks for the threads
-_CROWDED_ROWS = 4e6  # in a chunk whose worlds have all reached the ceiling
+_MOST_ROWS = 4e6  # in a chunk whose worlds have all reached the ceiling
 # If so many worlds raise an error before any has lasted, the fault is the model's own.
 _MOST_FAULTS = 200
 _SUPERVISION: ContextVar[tuple[Callable[[], object] | None, str | None]] = ContextVar(
@@ -41,10 +41,10 @@ _TASKS = 256  # at most, in one call to a cluster
 T = TypeVar("T")
 
 
-class Reader(NamedTuple):
+class Readout(NamedTuple):
     #: Gives some numbers for each world of a batch, at the k-th of the times asked for.
     read: Callable[[Batch, int], np.ndarray]
-    #: The events that the batch's ledger is to count, by name.
+    #: The events that the batch is to count, by name.
     events: Mapping[str, Output]
     #: For each, the times at which its count starts again from zero, after any reading then.
     resets: Mapping[str, np.ndarray]
@@ -52,7 +52,7 @@ class Reader(NamedTuple):
 
 @contextmanager
 def spread_over(scheduler: Any) -> Iterator[None]:
-    """Swarms that are made within run on this scheduler's workers, if it is not None."""
+    """Runners that are made within run on this scheduler's workers, if it is not None."""
     with connected(scheduler) as cluster:
         token = _CLUSTER.set(cluster)
         try:
@@ -63,7 +63,7 @@ def spread_over(scheduler: Any) -> Iterator[None]:
 
 @contextmanager
 def supervised(check: Callable[[], object], memory: str) -> Iterator[None]:
-    """Swarms that are made within keep to `memory`, and call `check` at every step.
+    """Runners that are made within keep to `memory`, and call `check` at every step.
 
     To stop them it raises anything but a ModelError, which would be taken for one world's failure.
     """
@@ -91,19 +91,19 @@ class BatchRunner:
         check, self._memory = _SUPERVISION.get()
         self._observers = [EachStep(lambda _: check())] if check else []
         if ceiling and model._dt:
-            self._observers.append(EachStep(partial(_stop_the_crowded, ceiling)))
+            self._observers.append(EachStep(partial(_fail_above, ceiling)))
         self._program = Program(model, threads, keeps_solver_state=False)
-        self._budget = MemoryLimit(self._memory)
+        self._limit = MemoryLimit(self._memory)
         self._cluster = _CLUSTER.get()
         self.worlds_run, self.failures = 0, Counter[str]()
         # What is wrong whatever the draw is raised here.
-        self._program.rehearse(Ensemble(model, 1, 0, None), self._budget)
+        self._program.try_one_world(Ensemble(model, 1, 0, None), self._limit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BatchRunner, (self.model, 1, self._ceiling)
 
     def each(self, work: Callable[[BatchRunner, T], Any], items: Sequence[T]) -> list[Any]:
-        """`work(swarm, item)` for each item, here or on the cluster's workers."""
+        """`work(runner, item)` for each item, here or on the cluster's workers."""
         if self._cluster is None:
             return [work(self, item) for item in items]
         found = dict(self._cluster.each(partial(_counted, self, work), items))
@@ -116,7 +116,7 @@ class BatchRunner:
         return Ensemble(self.model, replicates, seed, None, draws or None)
 
     def trace(
-        self, ensemble: Ensemble, times: np.ndarray, reader: Callable[[], Reader]
+        self, ensemble: Ensemble, times: np.ndarray, reader: Callable[[], Readout]
     ) -> np.ndarray:
         """Of shape (worlds, times, numbers), and NaN from when a world failed.
 
@@ -126,7 +126,9 @@ class BatchRunner:
         chunks = self._chunks(ensemble)
         size = -(-len(chunks) // _TASKS) if self._cluster else len(chunks)
         shares = [chunks[first : first + size] for first in range(0, len(chunks), size)]
-        parts = self.each(partial(_traced, ensemble, times, reader), shares)
+        parts = self.each(
+            partial(BatchRunner._trace, ensemble=ensemble, times=times, reader=reader), shares
+        )
         found = [values for part in parts for values in part[0]]
         whole = [values for values in found if values is not None]
         if not whole:
@@ -137,10 +139,10 @@ class BatchRunner:
 
     def _trace(
         self,
+        chunks: list[range],
         ensemble: Ensemble,
         times: np.ndarray,
-        reader: Callable[[], Reader],
-        chunks: list[range],
+        reader: Callable[[], Readout],
     ) -> tuple[list[np.ndarray | None], list[str], list[Exception]]:
         """In pieces, with None for a world that raised; why worlds failed; and what was raised."""
         found: dict[int, np.ndarray | None] = {}
@@ -148,7 +150,7 @@ class BatchRunner:
         faults: list[Exception] = []
 
         def run(worlds: range) -> None:
-            batch = self._program.new_batch(ensemble, worlds, self._budget)
+            batch = self._program.new_batch(ensemble, worlds, self._limit)
             try:
                 self._program.begin(batch)
                 found[worlds.start] = self._follow(batch, 0.0, times, reader())
@@ -178,10 +180,10 @@ class BatchRunner:
     def _chunks(self, ensemble: Ensemble) -> list[range]:
         size = min(ensemble.chunk_size(), max(_FEWEST, math.ceil(ensemble.size / _SHARES)))
         if self._ceiling:
-            size = min(size, math.ceil(_CROWDED_ROWS / self._ceiling))
+            size = min(size, math.ceil(_MOST_ROWS / self._ceiling))
         return ensemble.chunks(size)
 
-    def _follow(self, batch: Batch, begin: float, times: np.ndarray, reader: Reader) -> np.ndarray:
+    def _follow(self, batch: Batch, begin: float, times: np.ndarray, reader: Readout) -> np.ndarray:
         track_mass_balance(batch, reader.events)
         resets = [(float(time), name) for name, own in reader.resets.items() for time in own]
         resets, rows = sorted((r for r in resets if r[0] >= begin - ROUNDING), reverse=True), []
@@ -198,79 +200,65 @@ class BatchRunner:
         return np.stack(rows, axis=1)
 
 
-def _stop_the_crowded(ceiling: int, batch: Batch) -> None:
+def _fail_above(ceiling: int, batch: Batch) -> None:
     for name, table in batch.tables.items():
         if table.size > ceiling and len(full := np.flatnonzero(np.diff(table.starts) > ceiling)):
             batch.fail(full, f"{name} grew past the ceiling of {ceiling:,} records")
             drop_rows(batch, full)
 
 
-def _traced(
-    ensemble: Ensemble,
-    times: np.ndarray,
-    reader: Callable[[], Reader],
-    swarm: BatchRunner,
-    chunks: Any,
-) -> Any:
-    return swarm._trace(ensemble, times, reader, chunks)
-
-
 def _counted(
-    swarm: BatchRunner, work: Callable[[BatchRunner, T], Any], item: T
+    runner: BatchRunner, work: Callable[[BatchRunner, T], Any], item: T
 ) -> tuple[Any, int, Any]:
-    return work(swarm, item), swarm.worlds_run, swarm.failures
+    return work(runner, item), runner.worlds_run, runner.failures
 
 
 class Particles:
-    """Live worlds of a swarm, any of which can be overwritten by a copy of another."""
+    """Live worlds of a runner, any of which can be overwritten by a copy of another."""
 
-    def __init__(self, swarm: BatchRunner, ensemble: Ensemble) -> None:
-        self._swarm, self._ensemble, self.time = swarm, ensemble, 0.0
-        self._budget = MemoryLimit(swarm._memory)
-        self._budget.require(
+    def __init__(self, runner: BatchRunner, ensemble: Ensemble) -> None:
+        self._runner, self._ensemble, self.time = runner, ensemble, 0.0
+        self._limit = MemoryLimit(runner._memory)
+        self._limit.require(
             2 * ensemble.size * ensemble.world_bytes,
             f"for {ensemble.size:,} worlds at once",
             "Use fewer worlds",
         )
         self._batches = self._empty()
-        swarm._program.each_batch(swarm._program.begin, self._batches)
-        swarm._count(ensemble.size, [why for b in self._batches for why in b.reasons.values()])
+        runner._count(
+            ensemble.size, runner._program.each_batch(runner._program.begin, self._batches)
+        )
 
-    def advance(self, times: np.ndarray, reader: Callable[[], Reader]) -> np.ndarray:
+    def advance(self, times: np.ndarray, reader: Callable[[], Readout]) -> np.ndarray:
         """As `BatchRunner.trace`, from the present to the last of `times`."""
         found = self._advance(self._batches, times, reader)
         self.time = float(times[-1])
         return found
 
     def look_ahead(
-        self, parents: np.ndarray, seed: int, times: np.ndarray, reader: Callable[[], Reader]
+        self, parents: np.ndarray, seed: int, times: np.ndarray, reader: Callable[[], Readout]
     ) -> np.ndarray:
         """As `advance`, on copies of the `parents`, so that these worlds stay where they are."""
-        copies = self._empty()
-        try:
+        with ExitStack() as held:
+            copies = [held.enter_context(closing(batch)) for batch in self._empty()]
             copy_worlds(self._batches, copies, parents, seed)
             return self._advance(copies, times, reader)
-        finally:
-            for batch in copies:
-                batch.close()
 
     def resample(self, parents: np.ndarray, seed: int) -> None:
         """World w becomes a copy of `parents[w]`, with random numbers of its own."""
         copy_worlds(self._batches, self._batches, parents, seed)
 
     def _empty(self) -> list[Batch]:
-        return [self._ensemble.batch(w, self._budget) for w in self._swarm._chunks(self._ensemble)]
+        return [self._ensemble.batch(w, self._limit) for w in self._runner._chunks(self._ensemble)]
 
     def _advance(
-        self, batches: list[Batch], times: np.ndarray, reader: Callable[[], Reader]
+        self, batches: list[Batch], times: np.ndarray, reader: Callable[[], Readout]
     ) -> np.ndarray:
-        check_span(self._swarm.model, float(times[-1]))
-        known, found = [set(batch.reasons) for batch in batches], {}
+        check_span(self._runner.model, float(times[-1]))
+        found = {}
 
         def run(batch: Batch) -> None:
-            found[id(batch)] = self._swarm._follow(batch, self.time, times, reader())
+            found[id(batch)] = self._runner._follow(batch, self.time, times, reader())
 
-        self._swarm._program.each_batch(run, batches)
-        for batch, before in zip(batches, known, strict=True):
-            self._swarm._count(0, [why for w, why in batch.reasons.items() if w not in before])
+        self._runner._count(0, self._runner._program.each_batch(run, batches))
         return np.concatenate([found[id(batch)] for batch in batches])

@@ -35,10 +35,10 @@ def copy_worlds(old: Sequence[Batch], new: Sequence[Batch], parents: np.ndarray,
         carry(lambda batch, name: batch.fields[name], name)
     for name in old[0].memories:
         carry(lambda batch, name: batch.memories[name], name)
-    if ledger := old[0].mass_balance:
+    if balance := old[0].mass_balance:
         for batch in new:
-            track_mass_balance(batch, ledger.outputs)
-        for name in ledger.entries:
+            track_mass_balance(batch, balance.outputs)
+        for name in balance.entries:
             carry(lambda batch, name: batch.mass_balance.entries[name], name)
     for name in (n for n, values in old[0].values.items() if not isinstance(values, str)):
         carry(lambda batch, name: batch.values[name], name)
@@ -50,7 +50,7 @@ def copy_worlds(old: Sequence[Batch], new: Sequence[Batch], parents: np.ndarray,
         batch.reasons = {int(w): "it had failed before" for w in np.flatnonzero(batch.failed)}
         batch.steps_taken, batch.time = old[0].steps_taken, old[0].time
         batch.keys ^= salts[first : first + batch.size]
-        _rename(batch, (salts[first : first + batch.size] & _ID_BITS).astype(np.int64))
+        _give_new_ids(batch, (salts[first : first + batch.size] & _ID_BITS).astype(np.int64))
 
 
 def drop_rows(batch: Batch, worlds: np.ndarray) -> None:
@@ -78,7 +78,7 @@ def _copy_rows(old: Sequence[Batch], new: Sequence[Batch], name: str, parents: n
         table.changes += 1
 
 
-def _rename(batch: Batch, salts: np.ndarray) -> None:
+def _give_new_ids(batch: Batch, salts: np.ndarray) -> None:
     """New ids, also in every trait that holds the id of someone alive, such as a mate's."""
     ids = [table["id"].copy() for table in batch.tables.values()]
     for table in batch.tables.values():

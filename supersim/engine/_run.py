@@ -13,22 +13,22 @@ from typing import Any
 import xarray as xr
 
 from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.files._atomic import explaining_no_room, unused_name, workspace
+from supersim.core.files._atomic import explaining_no_room, held_by_one_run, unused_name, workspace
 from supersim.core.files._overwriting import check_folder, reserved
 from supersim.core.model._model import Model
 from supersim.core.model._outputs import asked_for
 from supersim.core.model._plain_data import to_plain
 from supersim.core.units._units import seconds
-from supersim.engine._variants import run_variants, shared_out
+from supersim.engine._variants import records_by_variant, run_variants
 from supersim.engine.backends._dask import connected
 from supersim.engine.loop._draws import stated_draws
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import Timeline
-from supersim.engine.output._identity import with_steps_as_saved
+from supersim.engine.output._checkpoint import INDEX, Checkpoint
+from supersim.engine.output._identity import with_steps_of
 from supersim.engine.output._recording import Recording
-from supersim.engine.output._resume import Checkpoint
 from supersim.engine.state._memory import MemoryLimit, in_words
 from supersim.io.models._references import files_of
 from supersim.io.results._store import RESULT, TABLES, check_result_name, open_result, write_result
@@ -109,7 +109,7 @@ def run(
     record = asked_for(record)
     out = None if out is None else Path(out).expanduser()
     interval = seconds(checkpoint_every, "checkpoint_every")
-    budget = MemoryLimit(memory)
+    limit = MemoryLimit(memory)
     runs: dict[str, Any] = {}
     with ExitStack() as held:
         if out:
@@ -119,36 +119,35 @@ def run(
                 raise ModelError(f"{out} would hold places, and this model has no grid. Write .nc.")
             read = (path for v in models for path in files_of(v))
             held.enter_context(reserved(out, RESULT, overwrite, read))
-        keeper = folder = None
+        saver = folder = None
         if debug and scheduler is not None:
             raise ModelError("debug=True runs in this process, so leave out the scheduler.")
         cluster = held.enter_context(connected(scheduler))
         if checkpoint is not None:
             folder = _checked_folder(Path(checkpoint).expanduser(), out, is_remote=bool(cluster))
         if cluster:
-            from supersim.engine.output._parts import saved_run
-            from supersim.engine.output._remote import RemoteRecording, kept_parts
+            from supersim.engine.output._cluster_store import saved_state
+            from supersim.engine.output._remote import RemoteRecording, holding_stores
 
             if folder := folder or (out and out.with_name(f"{out.name}.parts")):
-                saved = held.enter_context(kept_parts(folder, is_temporary=checkpoint is None))
-                seed = saved if seed is None else seed
+                held.enter_context(holding_stores(folder, is_temporary=checkpoint is None))
         elif folder:
             held.enter_context(explaining_no_room(folder, " The run goes on from its last save."))
-            keeper = held.enter_context(Checkpoint(folder, interval))
-            keeper.check_variants(list(map(str, variants)))
-            seed = keeper.seed if seed is None else seed
+            held.enter_context(held_by_one_run(folder))
+            saver = Checkpoint(folder, interval, list(map(str, variants)))
         elif out:
             held.enter_context(explaining_no_room(out))
             folder = held.enter_context(workspace(out))
         for (name, variant), wanted in zip(
-            variants.items(), shared_out(variants, record), strict=True
+            variants.items(), records_by_variant(variants, record), strict=True
         ):
             place = folder and folder / f"worlds-{len(runs)}"
-            was = keeper.identity_of(str(name)) if keeper else {}
+            saved = saver.saved if saver else None
             if cluster and place:
-                was = saved_run(place := place.with_suffix(".zarr")).get("identity", {})
-            if was and isinstance(variant, Model):
-                variant = with_steps_as_saved(variant, json.loads(was["its step"]))
+                saved = saved_state(place := place.with_suffix(".zarr"))
+            if saved and isinstance(variant, Model):
+                variant = with_steps_of(variant, saved.runs[str(name) if saver else ""].identity)
+                seed = saved.seed if seed is None else seed
             drawn = stated_draws(variant, draws)
             ensemble = Ensemble(variant, replicates, seed, sweep, drawn, can_hand_over=True)
             seed = ensemble.seed
@@ -156,29 +155,25 @@ def run(
             if cluster:
                 how: dict[str, Any] = {"threads": threads, "device": device, "memory": memory}
                 runs[name] = RemoteRecording(
-                    cluster, ensemble, timeline, wanted, budget, place, **how
+                    cluster, ensemble, timeline, wanted, limit, place, **how
                 )
                 continue
             program = Program(ensemble.model, threads, device, debug)
-            runs[name] = Recording(ensemble, program, timeline, wanted, budget, folder=place)
-            if keeper:
-                runs[name].resume_from(keeper, str(name))
+            runs[name] = Recording(ensemble, program, timeline, wanted, limit, folder=place)
+            if saver:
+                runs[name].resume_from(saver, str(name))
         if folder:
-            _check_room(sum(recording.bytes for recording in runs.values()), folder, out, budget)
-        for recording in runs.values() if keeper or len(runs) > 1 else ():
-            recording.rehearse()
-        asked: dict[str, Any] = {
-            "duration": duration,
-            "every": every,
-            "replicates": replicates,
-            "seed": seed,
-        }
+            _check_room(sum(recording.bytes for recording in runs.values()), folder, out, limit)
+        for recording in runs.values() if saver or len(runs) > 1 else ():
+            recording.try_one_world()
+        asked: dict[str, Any]
+        asked = {"duration": duration, "every": every, "replicates": replicates, "seed": seed}
         asked |= {"draws": ensemble.draws} if ensemble.draws else {}
         about = json.dumps(to_plain(asked | {"sweep": ensemble.swept_lists, "record": record}))
         try:
-            with keeper.catching_signals() if keeper else nullcontext():
-                if keeper:
-                    keeper.commit(ensemble.seed)
+            with saver.catching_signals() if saver else nullcontext():
+                if saver:
+                    saver.commit(ensemble.seed)
                 calls = {name: partial(recording.run, progress) for name, recording in runs.items()}
                 result = run_variants(calls) if isinstance(model, Mapping) else calls[""]()
         except MemoryLimitError as error:
@@ -190,7 +185,7 @@ def run(
 
 def _checked_folder(folder: Path, out: Path | None, *, is_remote: bool) -> Path:
     check_folder(folder)
-    if (folder / ("checkpoint.json" if is_remote else "worlds-0.zarr")).exists():
+    if (folder / (INDEX if is_remote else "worlds-0.zarr")).exists():
         raise ModelError(
             f"The checkpoint {folder} is of a run {'without' if is_remote else 'with'} a "
             "scheduler, and can go on only in that way. It is left as it was."
@@ -200,10 +195,10 @@ def _checked_folder(folder: Path, out: Path | None, *, is_remote: bool) -> Path:
     return folder
 
 
-def _check_room(size: float, folder: Path, out: Path | None, budget: MemoryLimit) -> None:
+def _check_room(size: float, folder: Path, out: Path | None, limit: MemoryLimit) -> None:
     """Records are kept as they come, and then copied to the result, which may not compress."""
     if out is None:
-        budget.require(size, "for its result", "Stream it to a file with out=")
+        limit.require(size, "for its result", "Stream it to a file with out=")
     written = sum(p.stat().st_size for p in folder.glob("worlds-*/**/*") if p.is_file())
     needs: dict[int, tuple[Path, float]] = {}
     for place, more in [

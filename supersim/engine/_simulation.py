@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._fingerprint import fingerprints
 from supersim.core.model._model import Model
 from supersim.core.model._outputs import asked_for
 from supersim.core.model._state import Field, Species
@@ -20,7 +19,8 @@ from supersim.engine.loop._ensemble import Ensemble, in_si, restated
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import Timeline, check_span
-from supersim.engine.output import _checkpoint
+from supersim.engine.output._batch_arrays import arrays_of, fill, fill_branch
+from supersim.engine.output._identity import branch_model, simulation_identity
 from supersim.engine.output._recorder import (
     Recorder,
     chosen_outputs,
@@ -29,6 +29,8 @@ from supersim.engine.output._recorder import (
     layout_of,
 )
 from supersim.engine.output._recording import Recording
+from supersim.engine.output._run_state import RunState, SavedRun
+from supersim.engine.output._simulation_file import read_simulation, write_simulation
 from supersim.engine.output._stores import Chunk, MemoryStore
 from supersim.engine.rules._manual_control import ManualControl
 from supersim.engine.state import _edits
@@ -149,7 +151,7 @@ class Simulation:
 
     def individuals(self, species: str) -> xr.Dataset:
         """Every record of a species, along the dimension `individual`, in map coordinates."""
-        traits = self._state(species, Species).traits
+        traits = self._declared(species, Species).traits
         pieces = [
             individuals(batch, species, worlds.start, traits=True)
             for worlds, batch in zip(self._chunks, self._batches, strict=True)
@@ -179,7 +181,7 @@ class Simulation:
             batch.reset_solver()
         if isinstance(self.model.state.get(name), Field) or near is not None:
             _edits.set_field(
-                self._batches, self._state(name, Field), value, self._patch(near, radius)
+                self._batches, self._declared(name, Field), value, self._patch(near, radius)
             )
             return
         if name.removesuffix(".initial") in self.model.state.keys() - {name}:
@@ -203,13 +205,15 @@ class Simulation:
         Other keywords set traits. Each takes one value, or one for each new record.
         """
         occasion = f"release {self._releases}"
-        _edits.add(self._batches, self._state(species, Species), number, occasion, given)
+        _edits.add(self._batches, self._declared(species, Species), number, occasion, given)
         self._releases += 1
         self._each(lambda batch: self._program.births.run_for_new(batch, self._now, [species]))
 
     def remove(self, species: str, ids: Any = None, *, near: Any = None, radius: Any = 0) -> None:
         """Remove all of a species, or those with these ids, or within `radius` of `near=(x, y)`."""
-        _edits.remove(self._batches, self._state(species, Species), ids, self._patch(near, radius))
+        _edits.remove(
+            self._batches, self._declared(species, Species), ids, self._patch(near, radius)
+        )
 
     def steer(
         self, species: str, id: int, *, east: Any = 0, north: Any = 0, act: str | None = None
@@ -220,7 +224,7 @@ class Simulation:
         A rule that also eats, hunts or dies still does so where it would have gone. A fork or a
         saved copy is not steered.
         """
-        kind, key = self._state(species, Species), whole_number(id, "id", 1)
+        kind, key = self._declared(species, Species), whole_number(id, "id", 1)
         if not any(key in batch.tables[species]["id"] for batch in self._batches):
             raise ModelError(f"No {species} has the id {key}. See `individuals`.")
         dx, dy = (convert(length, parse_unit("m"), "A steered move") for length in (east, north))
@@ -245,11 +249,11 @@ class Simulation:
         same grid and clock. State that it adds starts from its initial values, and the processes
         that it adds with when="start" act now.
         """
-        header, arrays = self._header(), map(_checkpoint.arrays_of, self._batches)
+        state, arrays = self._run_state({}), map(arrays_of, self._batches)
         if model is None:
-            return self._restored(self.model, header, arrays, self._options)
-        model = _checkpoint.successor(self.model, model)
-        branch = self._restored(model, header, arrays, self._options, _checkpoint.graft)
+            return self._restored(self.model, state, arrays, self._options)
+        model = branch_model(self.model, model)
+        branch = self._restored(model, state, arrays, self._options, fill_branch)
         before = {process.name: process.where for process in self.model.processes}
         moved = {
             p.name
@@ -266,8 +270,8 @@ class Simulation:
         Args:
             overwrite: Whether to replace a file that is not a saved simulation.
         """
-        header = self._header() | {"code": fingerprints(self.model.processes)}
-        _checkpoint.write(path, header, self._batches, overwrite)
+        state = self._run_state(simulation_identity(self.model, self.model.parameters))
+        write_simulation(path, state, self._batches, overwrite)
 
     @classmethod
     def load(
@@ -288,9 +292,9 @@ class Simulation:
             raise ModelError(f"load takes a path and then an ss.Model, but got {model!r}.")
         if not (path := Path(path).expanduser()).is_file():
             raise ModelError(f"There is no file {path}. Write one with Simulation.save.")
-        model, header, arrays = _checkpoint.read(path, model)
-        model = model._with_own(header["parameters"])
-        return cls._restored(model, header, arrays, _Options(threads, device, memory, debug))
+        return cls._restored(
+            *read_simulation(path, model), _Options(threads, device, memory, debug)
+        )
 
     def __repr__(self) -> str:
         return (
@@ -301,36 +305,36 @@ class Simulation:
     def _now(self) -> Tick:
         return Tick(self._steps, self.time, 0.0)
 
-    def _header(self) -> dict[str, Any]:
+    def _run_state(self, identity: dict[str, str]) -> RunState:
         self._check_whole()
-        return {
-            "structure": _checkpoint.structure(self.model),
+        details = {
             "parameters": {name: p.value for name, p in self.model.parameters.items()},
             "replicates": self._ensemble.replicates,
-            "seed": self.seed,
             "sweep": self._ensemble.swept_lists,
-            "chunk_size": len(self._chunks[0]),
-            "clock": [self._steps, self._asked, self._releases],
+            "time": self._asked,
+            "releases": self._releases,
         }
+        chunks = {worlds: Chunk(self._steps) for worlds in self._chunks}
+        return RunState(self.seed, {"": SavedRun(identity, chunks, details)})
 
     @classmethod
     def _restored(
         cls,
         model: Model,
-        header: dict[str, Any],
+        state: RunState,
         arrays: Iterable[Any],
         options: _Options,
-        fill: Callable[[Batch, Any], None] = _checkpoint.fill,
+        fill: Callable[[Batch, Any], None] = fill,
     ) -> Simulation:
-        restored = cls.__new__(cls)
-        sweep = restated(model, header["sweep"])
-        ensemble = Ensemble(model, header["replicates"], header["seed"], sweep)
-        restored._open(ensemble, header["chunk_size"], options)
-        restored._steps, restored._asked, restored._releases = header["clock"]
-        for batch, saved in zip(restored._batches, arrays, strict=True):
+        live, details = cls.__new__(cls), state.runs[""].details
+        worlds, chunk = next(iter(state.runs[""].chunks.items()))
+        sweep = restated(model, details["sweep"])
+        live._open(Ensemble(model, details["replicates"], state.seed, sweep), len(worlds), options)
+        live._steps, live._asked, live._releases = chunk.steps, details["time"], details["releases"]
+        for batch, saved in zip(live._batches, arrays, strict=True):
             fill(batch, saved)
-            batch.steps_taken, batch.time = restored._steps, restored.time
-        return restored
+            batch.steps_taken, batch.time = live._steps, live.time
+        return live
 
     def _advance_to(self, time: float) -> None:
         steps = self.model._steps
@@ -346,12 +350,10 @@ class Simulation:
 
     def _each(self, work: Callable[[Batch], None]) -> None:
         self._check_whole()
-        known = [len(batch.reasons) for batch in self._batches]
         self._is_whole = False
-        self._program.each_batch(work, self._batches)
+        reasons = self._program.each_batch(work, self._batches)
         self._is_whole = True
-        new = (list(b.reasons.values())[n:] for b, n in zip(self._batches, known, strict=True))
-        self._ensemble.warn_of_failures(reason for reasons in new for reason in reasons)
+        self._ensemble.warn_of_failures(reasons)
 
     def _patch(self, near: Any, radius: Any) -> _edits.Patch | None:
         return None if near is None else _edits.Patch(self.model.grid, near, radius)
@@ -363,7 +365,7 @@ class Simulation:
                 "on. Start again, or go back to a fork or a saved copy."
             )
 
-    def _state(self, name: str, kind: type[Any]) -> Any:
+    def _declared(self, name: str, kind: type[Any]) -> Any:
         known = [n for n, item in self.model.state.items() if isinstance(item, kind)]
         if name not in known:
             raise ModelError(

@@ -17,7 +17,9 @@ from supersim.core.units._units import parse_unit
 _LISTED = re.compile(r"\w+\.(tracks|pedigree)\.")
 
 
-def shared_out(models: Mapping[str, Any], record: str | Iterable[str] | None) -> list[list[str]]:
+def records_by_variant(
+    models: Mapping[str, Any], record: str | Iterable[str] | None
+) -> list[list[str]]:
     """What each model records: the names that it has, and any that none has, to be refused."""
     asked = asked_for(record)
     known = [getattr(model, "_recordable", {}) for model in models.values()]

@@ -13,7 +13,7 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.core.units._units import parse_unit
-from supersim.engine._batch_runner import BatchRunner, Reader
+from supersim.engine._batch_runner import BatchRunner, Readout
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
 from supersim.surveys._clock import DataClock, nearest
@@ -112,7 +112,7 @@ class Design:
         """For each world, whether it did not fail."""
         return ~np.isnan(states[:, -1]).all(axis=1)
 
-    def reader(self, on_progress: OnProgress | None = None) -> Reader:
+    def reader(self, on_progress: OnProgress | None = None) -> Readout:
         collars = {s.name: Collars(s.record, s.values) for s in self.series.values() if s.is_tracks}
 
         def one(series: Series, batch: Batch, k: int) -> np.ndarray:
@@ -134,7 +134,7 @@ class Design:
 
         events = {name: s for name, s in self.series.items() if s.begins is not None}
         outputs = {name: self.model._recordable[s.record] for name, s in events.items()}
-        return Reader(read, outputs, {name: s.edges for name, s in events.items()})
+        return Readout(read, outputs, {name: s.edges for name, s in events.items()})
 
     def states(
         self,

@@ -85,11 +85,11 @@ def test_a_rerun_computes_only_what_is_missing_or_damaged(client, flock, tmp_pat
         time.sleep(0.05)
     store = tmp_path / "a.nc.parts/worlds-0.zarr"
     done = sorted(int(note.stem) for note in store.glob("done/*.json"))
-    size = json.loads((store / ".zattrs").read_text())["cut"][1]
+    size = json.loads((store / ".zattrs").read_text())["runs"][""]["cut"][1]
     assert 2 < len(done) < 60 / size
     (store / f"wolf.total/{done[0] // size}.0").unlink()
 
-    with pytest.raises(ss.ModelError, match=r"another run.*sheep\.gain"):
+    with pytest.raises(ss.ModelError, match=r"another model or run.*sheep\.gain"):
         ss.run(flock.with_params({"sheep.gain": 4}), "200 day", scheduler=client, out=out, **plan)
     tasks = []
     with pytest.warns(UserWarning, match=r"60 worlds.*before"):

@@ -1,6 +1,6 @@
 """The store that a cluster's workers wrote in an earlier release is still taken up.
 
-In version 1 it is of two worlds of the sample scenario, for 2 days with seed 7, a world to a share.
+Each sample is of two worlds of the sample scenario, for 2 days with seed 7, a world to a share.
 The second share was not finished.
 """
 
@@ -18,8 +18,9 @@ SAMPLES = Path(__file__).with_name("version-1")
 RECORD = ["moss", "deer.age.mean", "deer.tracks"]
 
 
-def test_a_clusters_store_goes_on_and_a_later_format_is_refused(tmp_path):
-    shutil.unpack_archive(SAMPLES / "cluster.zip", tmp_path)
+@pytest.mark.parametrize("form", [1, 2])
+def test_a_clusters_store_goes_on_and_a_later_format_is_refused(tmp_path, form):
+    shutil.unpack_archive(SAMPLES.with_name(f"version-{form}") / "cluster.zip", tmp_path)
     model, shares = ss.scenarios.load(SAMPLES / "scenario.toml"), []
     plan = {"replicates": 2, "record": RECORD, "checkpoint": tmp_path, "progress": shares.append}
     with distributed.Client(
@@ -33,7 +34,7 @@ def test_a_clusters_store_goes_on_and_a_later_format_is_refused(tmp_path):
         with pytest.warns(UserWarning, match=r"1 of 2 worlds.*before"):
             result = ss.run(model, "2 day", scheduler=client, **plan)
         about = tmp_path / "worlds-0.zarr/.zattrs"
-        about.write_text(about.read_text().replace('"format_version": 1', '"format_version": 2'))
+        about.write_text(about.read_text().replace(f'_version": {form}', '_version": 3'))
         with pytest.raises(ss.ModelError, match="later version"):
             ss.run(model, "2 day", scheduler=client, **plan)
     assert (shares, result.attrs["seed"]) == ([1], 7)

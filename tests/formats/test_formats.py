@@ -18,6 +18,8 @@ The monthly checkpoint and simulation are a year of equal steps, of voles that d
 `reported.safetensors` is the student of a flow, with a made-up report that it is wrong everywhere.
 `fitted.toml` is the model of the fit, with what it remembers of the counts.
 `shapes.toml` sows a disc of 300 m that is stored in degrees, and releases deer at a point.
+
+Version 2 is of run state alone. Its checkpoint and its simulation are of the same run as before.
 """
 
 import json
@@ -81,17 +83,33 @@ def test_a_result_finds_the_rules_of_its_built_in_scenario(samples):
     assert again["deer.total"][0, 0] == stored["deer.total"][0, 0] == 30
 
 
-def test_a_checkpoint(samples):
-    result = run(samples, "4 day", checkpoint=samples / "checkpoint")
+@pytest.fixture(params=["version-1", "version-2"])
+def run_states(request, tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "states"))
+
+
+def test_a_checkpoint(samples, run_states):
+    result = run(samples, "4 day", checkpoint=run_states / "checkpoint")
     assert_whole(result, 4)
     assert result.attrs["seed"] == 7
 
 
-def test_a_saved_simulation(samples):
+def test_a_saved_simulation(samples, run_states):
     model = ss.scenarios.load(samples / "scenario.toml")
-    live = ss.Simulation.load(samples / "simulation.npz", model)
+    live = ss.Simulation.load(run_states / "simulation.npz", model)
+    assert (live.seed, live.time) == (7, 3 * 86_400)
     live.step()
     np.testing.assert_allclose(live.look("moss")["moss"][0], MAP * np.exp(-0.4), rtol=1e-5)
+
+
+def test_a_saved_simulation_is_refused_to_another_model(samples, run_states):
+    model = ss.scenarios.load(samples / "scenario.toml")
+    for part, other in {
+        "its step": model.replace(step="2 day"),
+        "its processes": model.replace({model.processes[-1].name: None}),
+    }.items():
+        with pytest.raises(ss.ModelError, match=f"differs in ({part}|its state)"):
+            ss.Simulation.load(run_states / "simulation.npz", other)
 
 
 def test_a_saved_fit_of_events_reads_later_rows_alike(samples):
@@ -223,7 +241,7 @@ def test_a_later_format_is_refused(samples):
         open_result(samples / "result.nc").assign_attrs(format_version=2), samples / "new.nc"
     )
     index = samples / "checkpoint/checkpoint.json"
-    index.write_text(index.read_text().replace('"format_version": 1', '"format_version": 2'))
+    index.write_text(index.read_text().replace('"format_version": 1', '"format_version": 3'))
     with pytest.raises(ss.ModelError, match="later version"):
         ss.experiments.repeat(samples / "new.nc")
     with pytest.raises(ss.ModelError, match="later version"):

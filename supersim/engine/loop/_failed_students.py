@@ -76,12 +76,12 @@ def _finding(process: StudentProcess, model: Model, varied: Mapping[str, Any]) -
 
 def _handed_over(model: Model, student: Process) -> Model:
     """Each teacher returns to its old place, and keeps any values that were since changed."""
-    school, teachers = TEACHERS[student]
-    order = [p.name for p in school.processes]
+    original, teachers = TEACHERS[student]
+    order = [p.name for p in original.processes]
     processes = [teachers[-1] if p is student else p for p in model.processes]
     for teacher in reversed(teachers[:-1]):
         later = order[order.index(teacher.name) + 1 :]
         processes.insert(next(k for k, p in enumerate(processes) if p.name in later), teacher)
     new = model.replace(processes=processes)
-    changed = {**school._changed, **model._changed}
+    changed = {**original._changed, **model._changed}
     return new._with_own({name: changed[name] for name in changed if name in new.parameters})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
 from supersim.compiler._interrupts import Abandoned
@@ -81,7 +82,7 @@ class Program:
             worlds, limit, self.workers.backend, vars(self._left).pop("reusable", ())
         )
 
-    def rehearse(self, ensemble: Ensemble, limit: MemoryLimit) -> None:
+    def try_one_world(self, ensemble: Ensemble, limit: MemoryLimit) -> None:
         """Set up one world, so that a rule that does not compile is found before a run begins."""
         with closing(self.new_batch(ensemble, range(1), limit)) as batch:
             self.begin(batch)
@@ -181,14 +182,17 @@ class Program:
         stage.act_for(batch, tick, getattr(stage.schedule, "interval", tick.dt), -occasion)
         self.births.run_for_new(batch, tick._replace(dt=0.0), stage.adds)
 
-    def each_batch(self, work: Callable[[Batch], object], batches: Sequence[Batch]) -> None:
-        """As `Workers.each`, for batches that were made before."""
+    def each_batch(self, work: Callable[[Batch], object], batches: Sequence[Batch]) -> list[str]:
+        """As `Workers.each`, for live batches. Returns why each world failed that did meanwhile."""
 
         def on_worker(batch: Batch) -> None:
             batch.backend = self.workers.backend
             work(batch)
 
+        known = [len(batch.reasons) for batch in batches]
         self.workers.each(on_worker, batches)
+        new = (islice(b.reasons.values(), n, None) for b, n in zip(batches, known, strict=True))
+        return [*chain.from_iterable(new)]
 
 
 def _stage(model: Model, process: Process, debug: bool) -> Stage:

@@ -1,170 +1,171 @@
-"""The whole state of a batch as plain arrays, which is all that forking and saving need."""
+"""A folder from which a run goes on after it was stopped or killed.
+
+`checkpoint.json` is the only file that is ever replaced, and says how much of the others is valid.
+"""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import zipfile
-from collections.abc import Mapping
+import signal
+import threading
+import time
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, check_format
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.model._fingerprint import edited
-from supersim.core.model._model import Model
-from supersim.core.model._plain_data import to_plain
-from supersim.core.model._solver import SOLVER_STATE
-from supersim.core.units._tons import with_short_tons, with_tons
-from supersim.core.units._units import parse_unit
-from supersim.engine.output._identity import saved_step, with_steps_as_saved
+from supersim.compiler._interrupts import stopped_by
+from supersim.core._version import version
+from supersim.core.files._atomic import flush
+from supersim.engine.loop._observer import Observer
+from supersim.engine.output._batch_arrays import arrays_of
+from supersim.engine.output._run_state import RunState, SavedRun, StateFile, write_arrays
+from supersim.engine.output._stores import Chunk, DiskStore
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._initialisation import initialise
 
-FORMAT_VERSION = 1
-
-
-def arrays_of(batch: Batch) -> dict[str, np.ndarray]:
-    arrays = {f"field/{name}": values for name, values in batch.fields.items()}
-    arrays |= {f"memory/{name}": values for name, values in batch.memories.items()}
-    for name, table in batch.tables.items():
-        arrays[f"starts/{name}"] = table.starts
-        arrays |= {f"column/{name}/{c}": table[c] for c in table.columns if not c.startswith("_")}
-    return arrays | {"failed": batch.failed}
+INDEX = "checkpoint.json"
+# After a signal, a rule's loop may go on for these seconds, and this many of the longest step yet.
+_GRACE, _GRACE_STEPS = 2.0, 3
 
 
-def fill(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
-    """Make an empty batch the same as the one that `arrays_of` was given."""
-    for name, table in batch.tables.items():
-        batch.make_room(name, arrays[f"starts/{name}"][-1])
-        table.starts[:] = arrays[f"starts/{name}"]
-    for key, values in arrays_of(batch).items():
-        values[...] = arrays.get(key, 0) if SOLVER_STATE in key else arrays[key]
-    batch.reasons = {int(w): "it had failed before" for w in np.flatnonzero(batch.failed)}
+class Checkpoint:
+    """Of a folder that this run alone holds."""
 
-
-def graft(batch: Batch, arrays: Mapping[str, np.ndarray]) -> None:
-    """As `fill`, from another model's batch. What that lacks starts from its initial values."""
-    initialise(batch)
-    for name, table in batch.tables.items():
-        if (starts := arrays.get(f"starts/{name}")) is not None:
-            batch.make_room(name, starts[-1])
-            table.starts[:] = starts
-            for trait in table.species.traits:
-                table[trait].T[...] = batch.values[f"{name}.{trait}.initial"][table.worlds()]
-    fill(
-        batch,
-        arrays_of(batch) | {k: values for k, values in arrays.items() if SOLVER_STATE not in k},
-    )
-
-
-def successor(old: Model, new: Model) -> Model:
-    """The new model, unless it could not go on from the old one's state."""
-    if not isinstance(new, Model):
-        raise ModelError(f"Expected an ss.Model, but got {new!r}.")
-    new = with_steps_as_saved(new, saved_step(old))
-    before, after = structure(old), structure(new)
-    for part in ("grid", "step", "start", "calendar"):
-        if before[part] != after[part]:
-            raise ModelError(
-                f"A branch must keep the {part} of the simulation that it starts from."
-            )
-    forms = _forms(new)
-    for name, form in _forms(old).items():
-        if forms.get(name, form) != form:
-            raise ModelError(
-                f"A branch must declare {name} as the simulation that it starts from did."
-            )
-    return new
-
-
-def _forms(model: Model) -> dict[str, tuple[Any, ...]]:
-    items: dict[str, Any] = dict(model.state)
-    for owner, item in model.state.items():
-        items |= {f"{owner}.{name}": t for name, t in getattr(item, "traits", {}).items()}
-    return {
-        name: (
-            parse_unit(getattr(item, "unit", "1")).dimension,
-            *(getattr(item, key, None) for key in ("per", "size", "per_record", "kind")),
+    def __init__(self, folder: Path, every: float, variants: list[str]) -> None:
+        self._folder, self._every = folder, every
+        self._file = StateFile(
+            folder / INDEX,
+            f"The checkpoint {folder}",
+            "Run the same as before, or choose another folder.",
+            "Restore it from a copy, or start again in another folder.",
         )
-        for name, item in items.items()
-    }
+        is_begun = self._file.path.exists() or any(folder.glob("worlds-*/*.bin"))
+        self.saved = self._file.read() if is_begun else None
+        if self.saved and self.saved.version != version():
+            warnings.warn(
+                f"{folder} was saved by SuperSim {self.saved.version}, so the result may differ "
+                "from that of a run by one version alone.",
+                stacklevel=2,
+            )
+        if self.saved and list(self.saved.runs) != variants:
+            raise self._file.different("its variants")
+        #: Set when every thread should save its chunk and return.
+        self.is_due = threading.Event()
+        self._runs: dict[str, SavedRun] = {}
+        self._stores: dict[str, DiskStore] = {}
+        self._signal, self._deadline, self._signal_time, self._longest_step = 0, 0.0, 0.0, 0.0
 
+    def join(
+        self,
+        name: str,
+        identity: dict[str, str],
+        times: np.ndarray,
+        store: DiskStore,
+        chunks: dict[range, Chunk],
+    ) -> dict[range, Chunk]:
+        """The chunks as far as they had come. A run may be longer than the one that was saved."""
+        if self.saved:
+            self._file.check(saved := self.saved.runs[name], identity)
+            (records, checksum), chunks = saved.details["times"], saved.chunks
+            if _checksum(times[:records]) != checksum:
+                raise self._file.different(
+                    "the times that it records (a run may only be made longer, at the same "
+                    "`every`, and from an end that falls on it)"
+                )
+            for worlds, chunk in chunks.items():
+                if damaged := store.damaged(worlds, chunk):
+                    raise self._file.damaged(damaged)
+                if 0 < chunk.records < len(times):
+                    self.arrays_of(store, chunk)
+        self._runs[name] = SavedRun(identity, chunks, {"times": [len(times), _checksum(times)]})
+        self._stores[name] = store
+        return chunks
 
-def structure(model: Model) -> dict[str, Any]:
-    """What must agree for saved state to mean the same in a model. Parameters are saved."""
-    grid = to_plain(model.grid, lambda mask: hashlib.sha256(mask.tobytes()).hexdigest())
-    state = [
-        [item.name, *(getattr(item, key, None) for key in ("unit", "per", "size", "per_record"))]
-        + [[n, t.unit, t.kind.__name__, t.size] for n, t in getattr(item, "traits", {}).items()]
-        for item in model.state.values()
-    ]
-    return {
-        "grid": grid,
-        "start": model._calendar.start and str(model._calendar.start),
-        "calendar": model.calendar,
-        "step": saved_step(model),
-        "state": state,
-        "processes": [[process.name, process.when, process.where] for process in model.processes],
-        "parameters": {name: p.unit for name, p in model.parameters.items()},
-    }
+    def arrays_of(self, store: DiskStore, chunk: Chunk) -> Mapping[str, np.ndarray]:
+        if chunk.state is None:
+            raise self._file.different("its duration (its worlds were too large to keep)")
+        return self._file.read_arrays(store.folder / chunk.state)
 
+    def keep(self, store: DiskStore, worlds: range, chunk: Chunk, batch: Batch) -> None:
+        """Write a chunk's state under a new name. It counts once `commit` has named it."""
+        chunk.state = f"state-{worlds.start}-{chunk.steps}-{chunk.records}.npz"
+        write_arrays(store.folder / chunk.state, arrays_of(batch))
 
-def _is_saved_simulation(path: Path) -> bool:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
-        return {"structure", "format_version"} <= json.loads(str(saved["header"])).keys()
+    def commit(self, seed: int) -> None:
+        for store in self._stores.values():
+            if store.folder.exists():
+                store.flush()
+        flush(self._folder)
+        self._file.write(RunState(seed, self._runs))
+        for name, store in self._stores.items():
+            named = {chunk.state for chunk in self._runs[name].chunks.values()}
+            for path in store.folder.glob("state-*.npz"):
+                if path.name not in named:
+                    path.unlink()
+        self._deadline = time.monotonic() + self._every
+        self.is_due.clear()
+        if self._signal:
+            raise self._stop()
 
+    def should_pause(self, seconds: float) -> bool:
+        """Asked only after a step, which took so long, so that every round makes progress."""
+        self._longest_step = max(self._longest_step, seconds)
+        if self._signal or time.monotonic() > self._deadline:
+            self.is_due.set()
+        return self.is_due.is_set()
 
-_SIMULATION = FileKind("a saved simulation", (), _is_saved_simulation)
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Ctrl-C and SIGTERM wait for the next save, unless a rule's loop goes on and on.
 
+        A second Ctrl-C does not wait. Neither way saves a step that has not ended.
+        """
 
-def write(path: str | Path, header: dict[str, Any], batches: list[Batch], overwrite: bool) -> None:
-    """A NumPy .npz file, with no pickles."""
-    arrays: dict[str, Any] = {
-        f"{k}/{key}": values
-        for k, batch in enumerate(batches)
-        for key, values in arrays_of(batch).items()
-    }
-    text = json.dumps(header | {"format_version": FORMAT_VERSION})
-    with writing(path, _SIMULATION, overwrite) as draft, draft.open("wb") as file:
-        np.savez(file, header=np.array(text), **arrays)
+        def stop_if_overdue() -> None:
+            waited = time.monotonic() - self._signal_time
+            if self._signal and waited > _GRACE + _GRACE_STEPS * self._longest_step:
+                raise self._stop(is_saved=False)
 
+        def note(number: int, frame: Any) -> None:
+            if self._signal == number == signal.SIGINT:
+                raise self._stop(is_saved=False)
+            stop_if_overdue()
+            self._signal_time, self._signal = self._signal_time or time.monotonic(), number
 
-def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    try:
-        with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as saved:
-            return dict(saved)
-    except (zipfile.BadZipFile, ValueError, EOFError, TypeError, NotImplementedError):
-        raise ModelError(f"{path} is damaged, or was not written by Simulation.save.") from None
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        before = {number: signal.signal(number, note) for number in numbers}
+        try:
+            with stopped_by(stop_if_overdue):
+                yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self._signal:
+            raise self._stop()
 
-
-def read(
-    path: str | Path, model: Model
-) -> tuple[Model, dict[str, Any], list[dict[str, np.ndarray]]]:
-    """The model to go on with, the header, and the arrays of each batch."""
-    arrays = read_arrays(path)
-    if "header" not in arrays:
-        raise ModelError(f"{path} was not written by Simulation.save.")
-    header = json.loads(str(arrays.pop("header")))
-    check_format(header["format_version"], FORMAT_VERSION, path)
-    batches: dict[int, dict[str, np.ndarray]] = {}
-    for name, values in arrays.items():
-        number, _, key = name.partition("/")
-        batches.setdefault(int(number), {})[key] = values
-    model = with_steps_as_saved(model, header["structure"]["step"])
-    for part, value in structure(model).items():
-        saved = header["structure"][part]
-        if part == "parameters":  # a later release may give a process more of them
-            value = {name: unit for name, unit in value.items() if name in saved}
-        if saved != value and with_tons(json.dumps(saved)) != with_tons(json.dumps(value)):
-            raise ModelError(f"{path} was saved from another model: it differs in its {part}.")
-    if changed := edited(header.get("code", {}), model.processes):
-        raise ModelError(
-            f"{path} was saved from another model: {changed}, or a value that it reads, has "
-            "changed since. Load it with the process as it was. To go on under the new code, then "
-            "call fork(new_model)."
+    def _stop(self, is_saved: bool = True) -> BaseException:
+        stop = (
+            KeyboardInterrupt() if self._signal == signal.SIGINT else SystemExit(128 + self._signal)
         )
-    header["parameters"] = with_short_tons(header["parameters"])
-    return model, header, [batches[k] for k in sorted(batches)]
+        how = ", and saved" if is_saved else " within a step. The last save is"
+        stop.add_note(f"Stopped{how} in {self._folder}. Run the same again to go on.")
+        return stop
+
+
+class SaveObserver(Observer):
+    """Pauses a chunk when a save is due."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, self._looked = checkpoint, time.monotonic()
+
+    def look(self, batch: Batch) -> bool:
+        began, self._looked = self._looked, time.monotonic()
+        return self._checkpoint.should_pause(self._looked - began)
+
+
+def _checksum(times: np.ndarray) -> int:
+    return zlib.crc32(times.astype("<f8").tobytes())

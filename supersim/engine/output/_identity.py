@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+from supersim.core._errors import ModelError
 from supersim.core.model._fingerprint import fingerprints
 from supersim.core.model._model import Model
+from supersim.core.model._plain_data import to_plain
 from supersim.core.units._tons import with_tons
+from supersim.core.units._units import parse_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.io.models._references import described
 
@@ -22,7 +25,7 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     parts: dict[str, Any] = {
         "its state": list(model.state),
         "its processes": [p.name for p in model.processes] + ["in discrete time"] * model.discrete,
-        "its step": saved_step(model),
+        "its step": _saved_step(model),
         **{f"its {key}": data.get(key) for key in ("grid", "start", "calendar", "solver")},
         "its sweep": list(ensemble.swept_lists.items()),
         "its draws": ensemble.drawn_lists,
@@ -34,15 +37,78 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
     }
     for process, plain in zip(model.processes, data["processes"], strict=True):
         parts[f"the process {process.name}"] = [plain, process.when, process.where]
-    codes = fingerprints(process for process in model.processes if not process._origin)
-    texts = {part: json.dumps(_essence(value), sort_keys=True) for part, value in parts.items()}
+    return as_identity(parts, fingerprints(p for p in model.processes if not p._origin))
+
+
+def simulation_identity(model: Model, parameters: Container[str]) -> dict[str, str]:
+    """Less than a run's, since a simulation brings the values of its `parameters` with it."""
+    parts = _structure(model)
+    # A later release may give a process more parameters.
+    parts["parameters"] = {n: p.unit for n, p in model.parameters.items() if n in parameters}
+    return as_identity({f"its {k}": v for k, v in parts.items()}, fingerprints(model.processes))
+
+
+def as_identity(parts: Mapping[str, Any], codes: Mapping[str, str]) -> dict[str, str]:
+    """Each part as JSON, or if that is long as its hash; and the fingerprints of the code."""
+    texts = {part: json.dumps(_essential(value), sort_keys=True) for part, value in parts.items()}
     texts |= {f"{p}|ton": with_tons(text) for p, text in texts.items() if with_tons(text) != text}
-    return {part: _brief(text) for part, text in texts.items()} | {
-        part: f"#{code}" for part, code in codes.items()
+    return {p: _shortened(text) for p, text in texts.items()} | {
+        p: f"#{c}" for p, c in codes.items()
     }
 
 
-def saved_step(model: Model) -> float | str | None:
+def branch_model(old: Model, new: Model) -> Model:
+    """The new model, unless it could not go on from the old one's state."""
+    if not isinstance(new, Model):
+        raise ModelError(f"Expected an ss.Model, but got {new!r}.")
+    new = with_steps_as_saved(new, _saved_step(old))
+    before, after = _structure(old), _structure(new)
+    for part in ("grid", "step", "start", "calendar"):
+        if before[part] != after[part]:
+            raise ModelError(
+                f"A branch must keep the {part} of the simulation that it starts from."
+            )
+    forms = _forms(new)
+    for name, form in _forms(old).items():
+        if forms.get(name, form) != form:
+            raise ModelError(
+                f"A branch must declare {name} as the simulation that it starts from did."
+            )
+    return new
+
+
+def _forms(model: Model) -> dict[str, tuple[Any, ...]]:
+    items: dict[str, Any] = dict(model.state)
+    for owner, item in model.state.items():
+        items |= {f"{owner}.{name}": t for name, t in getattr(item, "traits", {}).items()}
+    return {
+        name: (
+            parse_unit(getattr(item, "unit", "1")).dimension,
+            *(getattr(item, key, None) for key in ("per", "size", "per_record", "kind")),
+        )
+        for name, item in items.items()
+    }
+
+
+def _structure(model: Model) -> dict[str, Any]:
+    """What must agree for saved state to mean the same in a model."""
+    grid = to_plain(model.grid, lambda mask: hashlib.sha256(mask.tobytes()).hexdigest())
+    state = [
+        [item.name, *(getattr(item, key, None) for key in ("unit", "per", "size", "per_record"))]
+        + [[n, t.unit, t.kind.__name__, t.size] for n, t in getattr(item, "traits", {}).items()]
+        for item in model.state.values()
+    ]
+    return {
+        "grid": grid,
+        "start": model._calendar.start and str(model._calendar.start),
+        "calendar": model.calendar,
+        "step": _saved_step(model),
+        "state": state,
+        "processes": [[process.name, process.when, process.where] for process in model.processes],
+    }
+
+
+def _saved_step(model: Model) -> float | str | None:
     """Seconds if the steps are equal, and months if they follow the calendar."""
     steps = model._steps
     return steps.text(steps.dt) if steps.follow_calendar else model._dt
@@ -54,6 +120,10 @@ def with_steps_as_saved(model: Model, saved: float | str | None) -> Model:
     return model.replace(step=f"{saved!r} s") if is_changed else model
 
 
+def with_steps_of(model: Model, identity: Mapping[str, str]) -> Model:
+    return with_steps_as_saved(model, json.loads(identity["its step"]))
+
+
 def difference(saved: Mapping[str, str], now: Mapping[str, str]) -> str:
     """In words. A part that only one has is named in the lists of state or processes, or is new."""
     for part, value in now.items():
@@ -63,16 +133,16 @@ def difference(saved: Mapping[str, str], now: Mapping[str, str]) -> str:
     return ""
 
 
-def _brief(text: str) -> str:
+def _shortened(text: str) -> str:
     return text if len(text) <= _SHOWN else "#" + hashlib.sha256(text.encode()).hexdigest()
 
 
-def _essence(data: Any) -> Any:
+def _essential(data: Any) -> Any:
     """Without words that change no number. Data stand as their checksum, wherever they lie."""
     if isinstance(data, list):
-        return [_essence(item) for item in data]
+        return [_essential(item) for item in data]
     if not isinstance(data, dict):
         return data
     idle = {"doc"} | ({"file", "packed"} if "sha256" in data else set())
     idle |= {"source"} if data.get("type") == "parameter" else set()
-    return {key: _essence(item) for key, item in data.items() if key not in idle}
+    return {key: _essential(item) for key, item in data.items() if key not in idle}

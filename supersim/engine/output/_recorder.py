@@ -74,12 +74,10 @@ class Recorder:
         self._ensemble, self._outputs, self._times, self._store = ensemble, outputs, times, store
         self._layout = layout_of(ensemble.model, outputs)
 
-    def watch(self, batch: Batch, *, with_founders: bool) -> None:
+    def start(self, batch: Batch, *, with_founders: bool) -> None:
         """Have the batch keep account of budgets, events and pedigrees from now on."""
-        kept = ("budget", "events")
-        track_mass_balance(
-            batch, {name: o for name, o in self._outputs.items() if o.statistic in kept}
-        )
+        counted = {n: o for n, o in self._outputs.items() if o.statistic in ("budget", "events")}
+        track_mass_balance(batch, counted)
         for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
             founders = np.full(batch.tables[name].size, with_founders)
             batch.births[name] = []
@@ -97,10 +95,8 @@ class Recorder:
         chunk.records += 1
 
     def _take(self, batch: Batch, worlds: range, chunk: Chunk, name: str) -> None:
-        output, entries = (
-            self._outputs[name],
-            batch.mass_balance.entries if batch.mass_balance else {},
-        )
+        output = self._outputs[name]
+        entries = batch.mass_balance.entries if batch.mass_balance else {}
         if output.statistic == "tracks":
             fixes = individuals(batch, output.source, 0, traits=False)
             self._append(name, worlds, chunk, fixes | {"time": self._times[chunk.records]})

@@ -16,10 +16,10 @@ from supersim.engine.loop._observer import Observer
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.loop._timeline import Timeline
-from supersim.engine.output import _checkpoint
+from supersim.engine.output._batch_arrays import fill
+from supersim.engine.output._checkpoint import Checkpoint, SaveObserver
 from supersim.engine.output._identity import identity
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
-from supersim.engine.output._resume import Checkpoint, SaveObserver
 from supersim.engine.output._stores import Chunk, DiskStore, MemoryStore, record_bytes
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import MemoryLimit, in_words
@@ -40,14 +40,14 @@ class Recording:
         program: Program,
         timeline: Timeline,
         record: str | Iterable[str] | None,
-        budget: MemoryLimit,
+        limit: MemoryLimit,
         *,
         live: Mapping[range, Batch] | None = None,
         folder: Path | None = None,
         chunks: Sequence[range] | None = None,
     ) -> None:
         self._ensemble, self._program, self._timeline = ensemble, program, timeline
-        self._budget, self._live = budget, live
+        self._limit, self._live = limit, live
         self._outputs = chosen_outputs(ensemble.model, record)
         self._layout = layout = layout_of(ensemble.model, self._outputs)
         part = range(chunks[0].start, chunks[-1].stop) if chunks else None
@@ -58,7 +58,7 @@ class Recording:
         kept = _PER_TIME * timeline.records + _PER_WORLD * size if folder else self.bytes
         at_once = 0 if live else min(size, program.workers.threads * per_chunk)
         working = at_once * ensemble.world_bytes
-        budget.require(
+        limit.require(
             kept + working,
             f"{in_words(kept)} to record {size:,} worlds {timeline.records:,} times, and "
             f"{in_words(working)} for the worlds in progress",
@@ -71,7 +71,7 @@ class Recording:
         self._store = (
             DiskStore(ensemble, layout, len(self.times), folder)
             if folder
-            else MemoryStore(ensemble, layout, len(self.times), budget, part)
+            else MemoryStore(ensemble, layout, len(self.times), limit, part)
         )
         self._chunks = {worlds: Chunk() for worlds in chunks or live or ensemble.chunks(per_chunk)}
         self._recorder = Recorder(ensemble, self._outputs, self.times, self._store)
@@ -84,8 +84,8 @@ class Recording:
         self._chunks = checkpoint.join(name, about, self.times, self._store, self._chunks)
         self._checkpoint = checkpoint
 
-    def rehearse(self) -> None:
-        self._program.rehearse(self._ensemble, self._budget)
+    def try_one_world(self) -> None:
+        self._program.try_one_world(self._ensemble, self._limit)
 
     def run(self, progress: Shown) -> xr.Dataset:
         ensemble, unit, begin = self._ensemble, self._timeline.unit, self.times[0]
@@ -105,13 +105,10 @@ class Recording:
                     raise
                 if self._checkpoint:
                     self._checkpoint.commit(ensemble.seed)
-        new = (
-            reason
-            for chunk in self._chunks.values()
-            for world, reason in chunk.failures
-            if reason  # a live world that had failed before has been warned of
+        # A live world that had failed before has been warned of, and has no reason.
+        ensemble.warn_of_failures(
+            why for c in self._chunks.values() for _, why in c.failures if why
         )
-        ensemble.warn_of_failures(new)
         return self._recorder.dataset(unit, self._chunks)
 
     def values(self, at_each_step: Shown) -> tuple[dict[str, np.ndarray], list[tuple[int, str]]]:
@@ -133,7 +130,7 @@ class Recording:
             batch = self._live[worlds]
             batch.backend = self._program.workers.backend
         else:
-            batch = self._program.new_batch(self._ensemble, worlds, self._budget)
+            batch = self._program.new_batch(self._ensemble, worlds, self._limit)
         known = set(batch.reasons)
         try:
             self._open(batch, chunk)
@@ -143,7 +140,7 @@ class Recording:
             observers += [_ProgressObserver(bar, batch)] if bar.is_read else []
             observers += [SaveObserver(checkpoint)] if checkpoint else []
             try:
-                self._program.advance(batch, float(self.times[-1]), observers)
+                self._program.advance(batch, self.times.item(-1), observers)
             finally:
                 chunk.steps = batch.steps_taken
             if checkpoint:
@@ -168,17 +165,14 @@ class Recording:
         if not chunk.records:
             if not self._live:
                 self._program.begin(batch)
-            self._recorder.watch(batch, with_founders=True)
+            self._recorder.start(batch, with_founders=True)
             return
         assert self._checkpoint and isinstance(self._store, DiskStore)
-        arrays = self._checkpoint.state_of(self._store, chunk)
-        _checkpoint.fill(batch, arrays)
+        self._recorder.start(batch, with_founders=False)
+        fill(batch, self._checkpoint.arrays_of(self._store, chunk))
         steps, batch.reasons = batch.model._steps, dict(chunk.failures)
         batch.steps_taken = chunk.steps
-        batch.time = steps.time(chunk.steps) if steps.dt else float(self.times[chunk.steps])
-        self._recorder.watch(batch, with_founders=False)
-        for name, entries in batch.mass_balance.entries.items() if batch.mass_balance else ():
-            entries[...] = arrays[f"ledger/{name}"]
+        batch.time = steps.time(chunk.steps) if steps.dt else self.times.item(chunk.steps)
 
     def _save(self, checkpoint: Checkpoint, batch: Batch, worlds: range, chunk: Chunk) -> None:
         assert isinstance(self._store, DiskStore)

@@ -24,8 +24,8 @@ from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.loop._timeline import Timeline
+from supersim.engine.output._cluster_store import ClusterStore, Share
 from supersim.engine.output._identity import identity
-from supersim.engine.output._parts import Parts, Share, saved_run
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
 from supersim.engine.output._recording import Recording
 from supersim.engine.output._stores import Chunk, MemoryStore, record_bytes
@@ -45,32 +45,31 @@ class _Job:
     device: str
     memory: str | None
     chunk: int = 0
-    parts: Parts | None = None
+    store: ClusterStore | None = None
 
     def __call__(self, worlds: range) -> Share:
-        with (
-            worker_memory_limit() if self.memory is None else MemoryLimit(self.memory)
-        ).part() as budget:
-            return self._run(worlds, budget)
+        whole = worker_memory_limit() if self.memory is None else MemoryLimit(self.memory)
+        with whole.part() as limit:
+            return self._run(worlds, limit)
 
-    def _run(self, worlds: range, budget: MemoryLimit) -> Share:
+    def _run(self, worlds: range, limit: MemoryLimit) -> Share:
         program = Program(self.ensemble.model, self.threads, self.device)
         chunks = [worlds[k : k + self.chunk] for k in range(0, len(worlds), self.chunk)]
         recording = Recording(
-            self.ensemble, program, self.timeline, self.record, budget, chunks=chunks
+            self.ensemble, program, self.timeline, self.record, limit, chunks=chunks
         )
         due = 0.0
 
         def give_up_if_abandoned(_: float) -> None:
             nonlocal due
-            if self.parts and time.monotonic() > due:
-                self.parts.check()
+            if self.store and time.monotonic() > due:
+                self.store.check()
                 due = time.monotonic() + _SECONDS_TO_CHECK
 
         share = Share(*recording.values(give_up_if_abandoned))
-        if self.parts is None:
+        if self.store is None:
             return share
-        self.parts.put(worlds, share)
+        self.store.put(worlds, share)
         return Share({}, share.failures)
 
 
@@ -83,7 +82,7 @@ class RemoteRecording:
         ensemble: Ensemble,
         timeline: Timeline,
         record: Sequence[str],
-        budget: MemoryLimit,
+        limit: MemoryLimit,
         path: Path | None,
         *,
         threads: Any,
@@ -91,28 +90,28 @@ class RemoteRecording:
         memory: str | None,
     ) -> None:
         self._cluster, self._ensemble, self._timeline = cluster, ensemble, timeline
-        self._outputs, self._budget = chosen_outputs(ensemble.model, record), budget
+        self._outputs, self._limit = chosen_outputs(ensemble.model, record), limit
         self._layout, self._path = layout_of(ensemble.model, self._outputs), path
         threads = Program(ensemble.model, 1 if threads is None else threads).workers.threads
         self._job = _Job(ensemble, timeline, record, threads, checked_device(device), memory)
         self.bytes = ensemble.size * timeline.records * record_bytes(self._layout)
         if path is None:
-            budget.require(self.bytes, "for its result", "Stream it to a file with out=")
+            limit.require(self.bytes, "for its result", "Stream it to a file with out=")
 
-    def rehearse(self) -> None:
+    def try_one_world(self) -> None:
         """Left to the workers, since this machine may be too small for even one world."""
 
     def run(self, progress: Shown) -> xr.Dataset:
         ensemble, times, cut = self._ensemble, self._timeline.times(), self._cut()
         store: Any = None
         if self._path:
-            store = Parts(self._path, ensemble, self._layout, len(times))
+            store = ClusterStore(self._path, ensemble, self._layout, len(times))
             about = {"the times that it records": f"#{hashlib.sha256(times.data).hexdigest()}"}
             about["its device"] = self._job.device
             cut = store.open(identity(ensemble, self._outputs) | about, ensemble.seed, cut)
-        job, shares = replace(self._job, chunk=cut[0], parts=store), ensemble.chunks(cut[1])
+        job, shares = replace(self._job, chunk=cut[0], store=store), ensemble.chunks(cut[1])
         chunks: dict[range, Any] = {worlds: store and store.finished(worlds) for worlds in shares}
-        store = store or MemoryStore(ensemble, self._layout, len(times), self._budget)
+        store = store or MemoryStore(ensemble, self._layout, len(times), self._limit)
         todo = [worlds for worlds in shares if chunks[worlds] is None]
         done = ensemble.size - sum(map(len, todo))
         if done and self._path:
@@ -136,8 +135,8 @@ class RemoteRecording:
 
 
 @contextmanager
-def kept_parts(folder: Path, *, is_temporary: bool) -> Iterator[int | None]:
-    """Hold the folder of a run's stores, and give the seed of the run that it has, if any.
+def holding_stores(folder: Path, *, is_temporary: bool) -> Iterator[None]:
+    """Keep other runs out of the folder of a run's stores.
 
     A temporary folder goes once the run has succeeded, or if it has nothing finished to keep.
     """
@@ -150,7 +149,7 @@ def kept_parts(folder: Path, *, is_temporary: bool) -> Iterator[int | None]:
     try:
         with held_by_one_run(folder), explaining_no_room(folder):
             is_kept = not is_temporary
-            yield saved_run(folder / "worlds-0.zarr").get("seed")
+            yield
     except BaseException as error:
         if any(folder.glob("worlds-*.zarr/done/*.json")):
             is_kept = True

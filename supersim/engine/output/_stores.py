@@ -44,13 +44,13 @@ class MemoryStore:
         ensemble: Ensemble,
         layout: Layout,
         times: int,
-        budget: MemoryLimit,
+        limit: MemoryLimit,
         part: range | None = None,
     ) -> None:
         """With `part`, it holds only those worlds, along one dimension."""
         size, self._first = (len(part), part.start) if part else (ensemble.size, 0)
-        budget.charge(size * times * record_bytes(layout), "The result")
-        self._shape, self._budget = (size,) if part else ensemble.shape, budget
+        limit.charge(size * times * record_bytes(layout), "The result")
+        self._shape, self._limit = (size,) if part else ensemble.shape, limit
         self._arrays = {
             name: np.full((size, times, *shape), np.nan)
             for name, shape in layout.items()
@@ -72,7 +72,7 @@ class MemoryStore:
             self._arrays[name][worlds.start : worlds.stop] = values
 
     def append(self, name: str, worlds: range, chunk: Chunk, rows: np.ndarray) -> None:
-        self._budget.charge(4 * rows.nbytes, f"The record of {name}")  # sorting copies them
+        self._limit.charge(4 * rows.nbytes, f"The record of {name}")  # sorting copies them
         self._rows[name].append(rows)
 
     def array(self, name: str, chunks: Mapping[range, Chunk]) -> Any:

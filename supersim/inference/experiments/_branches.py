@@ -11,7 +11,7 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.engine._simulation import Simulation
-from supersim.engine._variants import run_variants, shared_out
+from supersim.engine._variants import records_by_variant, run_variants
 from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._recorder import chosen_outputs
@@ -42,7 +42,7 @@ def branch(
             "branch takes an ss.Simulation, and a dict such as {'control': None, ...}."
         )
     forks = {name: _treated(simulation, name, treatment) for name, treatment in treatments.items()}
-    records = shared_out({name: fork.model for name, fork in forks.items()}, record)
+    records = records_by_variant({name: fork.model for name, fork in forks.items()}, record)
     runs = {}
     for (name, fork), wanted in zip(forks.items(), records, strict=True):
         # A mistake in the last branch is found before the first has run.

@@ -19,13 +19,12 @@ from typing import Any
 import numpy as np
 import zarr
 
-from supersim.core._errors import ModelError, check_format
+from supersim.core._errors import ModelError
 from supersim.engine.backends._dask import check_visible
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.output._identity import difference
+from supersim.engine.output._run_state import RunState, SavedRun, StateFile
 from supersim.engine.output._stores import Chunk, Layout
 
-FORMAT_VERSION = 1
 _BLOCK_VALUES = 1_000_000
 
 
@@ -44,21 +43,25 @@ class Share:
         return found
 
 
-def saved_run(path: Path) -> dict[str, Any]:
-    """What the store at `path` says of its run, or nothing if there is none yet."""
-    if not (path / ".zattrs").exists():
-        if path.is_file() or (any(path.glob("[!.]*")) and not (path / ".zgroup").exists()):
-            raise ModelError(f"{path} is in the way of this run's parts. Choose another name.")
-        return {}
-    try:
-        saved = json.loads((path / ".zattrs").read_text(encoding="utf-8"))
-        check_format(saved["format_version"], FORMAT_VERSION, path)
-        return {key: saved[key] for key in ("identity", "seed", "cut", "token")}
-    except (LookupError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
-        raise ModelError(f"{path} is damaged. Remove it, to start the run again.") from None
+def saved_state(path: Path) -> RunState | None:
+    """What the store at `path` says of its run, if there is one yet."""
+    if (file := _header(path)).path.exists():
+        return file.read()
+    if path.is_file() or (any(path.glob("[!.]*")) and not (path / ".zgroup").exists()):
+        raise ModelError(f"{path} is in the way of this run's parts. Choose another name.")
+    return None
 
 
-class Parts:
+def _header(path: Path) -> StateFile:
+    return StateFile(
+        path / ".zattrs",
+        f"The store {path}",
+        "Run the same as before, remove it, or write elsewhere.",
+        "Remove it, to start the run again.",
+    )
+
+
+class ClusterStore:
     """Light enough to send to a worker, which opens the store by its path."""
 
     def __init__(self, path: Path, ensemble: Ensemble, layout: Layout, times: int) -> None:
@@ -68,14 +71,10 @@ class Parts:
 
     def open(self, identity: dict[str, str], seed: int, cut: tuple[int, int]) -> tuple[int, int]:
         """Create the store or take it up. Returns its `cut`: the worlds in a chunk and a share."""
-        if saved := saved_run(self.path):
-            if found := difference(saved["identity"], identity):
-                raise ModelError(
-                    f"{self.path} holds part of another run, which differs in {found}. It is left "
-                    "as it was. Run the same as before, remove it, or write elsewhere."
-                )
-            self._token = saved["token"]
-            return tuple(saved["cut"])
+        if state := saved_state(self.path):
+            _header(self.path).check(saved := state.runs[""], identity)
+            self._token = saved.details["token"]
+            return tuple(saved.details["cut"])
         group = zarr.open_group(str(self.path), mode="w", zarr_format=2)
         for name, own in self._layout.items():
             if isinstance(own, tuple):
@@ -89,14 +88,15 @@ class Parts:
                 )
         for name in ("done", "rows"):
             group.create_group(name)
-        about = {"identity": identity, "seed": seed, "cut": list(cut), "token": self._token}
-        group.update_attributes({"format_version": FORMAT_VERSION, **about})
+        run = SavedRun(identity, {}, {"cut": cut, "token": self._token})
+        _header(self.path).write(RunState(seed, {"": run}))
         return cut
 
     def check(self) -> None:
         """A cancelled task runs on, and must not write to a later run's store of the same name."""
         check_visible(self.path)
-        if saved_run(self.path).get("token") != self._token:
+        state = saved_state(self.path)
+        if not state or state.runs[""].details["token"] != self._token:
             raise ModelError(f"{self.path} was replaced while this run was writing to it.")
 
     def put(self, worlds: range, share: Share) -> None:
