@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
+import numpy as np
+
 from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core.files._overwriting import reserved
@@ -17,7 +19,6 @@ from supersim.core.model._process import Process
 from supersim.core.model._process_kinds import check_outside, students_in
 from supersim.core.model._state import Field
 from supersim.core.units._units import seconds
-from supersim.distillation._known_errors import summary_of
 from supersim.engine.loop._failed_students import TEACHERS
 from supersim.engine.loop._progress import Shown
 from supersim.engine.ode._rates import Rates
@@ -26,10 +27,9 @@ from supersim.inference.comparison._fidelity_report import Fidelity
 from supersim.learned.brains._distil import distil_brain
 from supersim.learned.brains._think import Think
 from supersim.learned.students.fields._distil import distil_leap
-from supersim.learned.students.terms._fit_term import distil_term
-from supersim.learned.training._trained import Trained
+from supersim.learned.students.terms._distil import distil_term
 from supersim.learned.training._trainer import read_checkpoint
-from supersim.learned.training._weights import file_kind
+from supersim.learned.training._weights import Trained, file_kind
 from supersim.learned.world_model._emulate import Emulate
 from supersim.learned.world_model._roles import check_model, chosen_processes, names_of, written
 from supersim.learned.world_model.fitting._collect import collect
@@ -134,7 +134,7 @@ def distil(
         kept = ModelError(f"{error} The student is trained: it is this error's `model`.")
         vars(kept)["model"] = swapped
         raise kept from None
-    weights._add_report(summary_of(found, model))
+    weights._add_report(_summary(found, model))
     if student not in ("leap", "voice"):  # one has its teacher, and the other's is a language model
         TEACHERS[_holder(swapped, weights)] = model, [p for p in model.processes if p in chosen]
     if out is not None:
@@ -253,3 +253,37 @@ STUDENTS: dict[str, Callable[..., Model]] = {
     "term": distil_term,
     "voice": distil_voice,
 }
+
+
+def _summary(report: Fidelity, model: Model) -> dict[str, Any]:
+    """The verdict, and settings in SI at which the student is `wrong`, `doubtful` or `right`.
+
+    A doubtful one was not failed, but a level or a risk of extinction seemed beyond its margin.
+    """
+    names, tested = list(report.setting), [report, *[report.worst] * bool(report.worst)]
+    found: dict[str, list[Any]] = {"wrong": [], "doubtful": [], "right": []}
+    for own in filter(None, tested):
+        found[_standing(own)].append([own.setting[name] for name in names])
+    if report.searched is not None:
+        points = report.searched[names].to_numpy()
+        is_suspect = report.searched["suspect"].to_numpy()
+        standing = next((kind for kind in ("wrong", "doubtful") if found[kind]), "right")
+        found[standing] += points[is_suspect].tolist()
+        # The search says nothing of a fault that it cannot see, such as one of response.
+        widths = np.ptp(points, axis=0)
+        nearest = [(abs(points - p) / widths).sum(1).argmin() for p in found["wrong"]]
+        if is_suspect[nearest].all():
+            found["right"] += points[~is_suspect].tolist()
+    units = [model._unit(name) for name in names]
+    settings = {
+        kind: [[float(unit.to_si(x)) for unit, x in zip(units, p, strict=True)] for p in own]
+        for kind, own in found.items()
+    }
+    return {"verdict": report.verdict, "finding": report._verdict, "parameters": names} | settings
+
+
+def _standing(report: Fidelity) -> str:
+    if report._own_verdict == "failed":
+        return "wrong"
+    rows = report.table[report.table.index.str.startswith(("abundance", "extinction"))]
+    return "doubtful" if (rows["difference"].abs() > rows["margin"]).any() else "right"

@@ -17,7 +17,6 @@ from supersim.core.units._units import convert, parse_unit
 from supersim.drawing._classical import VIEWS, Shots, land, picture
 from supersim.drawing._scene import Geometry, Scene, resolved, scene_of, species_in
 from supersim.drawing._scenery import Scenery
-from supersim.drawing._viewers import Viewers
 from supersim.engine._simulation import Simulation
 from supersim.engine.stages._tensor_stage import one_torch_thread
 
@@ -86,13 +85,13 @@ class Camera:
         if not isinstance(scenery, Scenery | None):
             raise ModelError(f"scenery must be an ss.render.Scenery, but got {scenery!r:.60}.")
         self._simulation, self._view, model = simulation, view, simulation.model
-        has_scenery = scenery is not None
+        has_scenery, card = scenery is not None, None
         self._maps: dict[str, str | None] = {}
         self._session: LandSession | None = None
         if isinstance(renderer, LandRenderer):
             self._session = renderer._start(simulation, view, steps, bool(memory))
-            self._maps = renderer._about["maps"]
-            scenery = scenery or Scenery(**renderer._about["scenery"])
+            card = renderer._about
+            self._maps, scenery = card["maps"], scenery or Scenery(**card["scenery"])
         elif renderer is not None:
             raise ModelError(
                 f"renderer must be an ss.render.Renderer, but got {renderer!r:.60}. Get one from "
@@ -102,11 +101,11 @@ class Camera:
         self._before = self._now = self._captured()
         species = species_in(model)
         follow = species[0] if follow is None and view != "top" and species else follow
-        self._viewers = None if follow is None else Viewers(follow, species, self._now)
+        self._viewers = None if follow is None else _Viewers(follow, species, self._now)
         geometry, is_whole = self._now.geometry, follow is None
-        self._drawn, self._shown = _shapes(geometry, view, is_whole, size, span, renderer)
-        if renderer is not None:
-            self._warn_if_unseen(renderer, has_scenery)
+        self._drawn, self._shown = _shapes(geometry, view, is_whole, size, span, card)
+        if card:
+            self._warn_if_unseen(card, has_scenery)
 
     @property
     def following(self) -> list[tuple[str, int]]:
@@ -197,14 +196,14 @@ class Camera:
             raise ModelError(f"at={at!r} is far from the grid. Give it in map coordinates.")
         return [*place, math.radians(convert([*at, 90][2], parse_unit("degree"), "The angle"))]
 
-    def _warn_if_unseen(self, renderer: LandRenderer, has_scenery: bool) -> None:
+    def _warn_if_unseen(self, card: dict[str, Any], has_scenery: bool) -> None:
         """Of parts that training never showed, even if the renderer's scenery omits them."""
         batches, found = self._simulation._batches, parts_shown(self._now)
         if not (has_scenery or self._maps):
             found |= parts_shown(scene_of(batches, resolved(Scenery(), batches), 0))
-        for part in sorted(found - {*renderer._about["shown"]}):
+        for part in sorted(found - {*card["shown"]}):
             warnings.warn(
-                f"The renderer of {renderer._about['model']} never saw {part}, and may draw this "
+                f"The renderer of {card['model']} never saw {part}, and may draw this "
                 "world wrongly. Train one on it.",
                 stacklevel=3,
             )
@@ -237,27 +236,22 @@ def _resized(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
 
 def _shapes(
-    geometry: Geometry,
-    view: str,
-    is_whole: bool,
-    size: Any,
-    span: Any,
-    renderer: LandRenderer | None,
+    geometry: Geometry, view: str, is_whole: bool, size: Any, span: Any, card: dict[str, Any] | None
 ) -> tuple[Shape, Shape]:
     """The shape at which the land is drawn, and that of a frame."""
     size = None if size is None else whole_number(size, "size", 16, _MOST_PIXELS)
-    own, pixel = (renderer._about["size"], renderer._about["pixel"]) if renderer else (_SIZE, 0)
+    own, pixel = (card["size"], card["pixel"]) if card else (_SIZE, 0)
     if view != "top":
         if span is not None:
             raise ModelError("span is for the view from above.")
         shown = size or own, size or own, 1.0
-        return (own, own, 1.0) if renderer else shown, shown
+        return (own, own, 1.0) if card else shown, shown
     extent = geometry.lengths if is_whole else np.full(2, own * pixel or _SPAN)
     if span is not None:
         extent = np.full(2, convert(span, parse_unit("m"), "span", 200) / geometry.unit_length)
         if not 0.1 <= extent[0] <= 4 * max(*geometry.lengths, _SPAN):
             raise ModelError(f"span must be from a tenth of a cell to four worlds, not {span!r}.")
-    if renderer is None:
+    if card is None:
         return (_shape_of(extent, size or own),) * 2
     columns, rows = (int(n) for n in np.ceil(extent / pixel / 4 - 1e-9) * 4)
     if max(rows, columns) > _MOST_GENERATED:
@@ -274,3 +268,42 @@ def _shape_of(extent: np.ndarray, size: int) -> Shape:
     pixel = float(extent.max() / size)
     columns, rows = np.maximum(np.round(extent / pixel), 1)
     return int(rows), int(columns), pixel
+
+
+class _Viewers:
+    """The animals that a camera follows. With none of a kind left, its view stays put."""
+
+    def __init__(self, follow: Any, species: list[str], scene: Scene) -> None:
+        self._species, chosen = species, []
+        for one in follow if isinstance(follow, list) else [follow]:
+            name, key = one if isinstance(one, tuple) and len(one) == 2 else (one, None)
+            if not isinstance(name, str) or name not in species:
+                raise ModelError(
+                    f"There is no species {name!r:.40} to follow. {suggest(name, species)}"
+                )
+            kind = species.index(name)
+            if key is None:
+                chosen += [(world, kind, 0) for world in range(len(scene.keys))]
+            elif len(worlds := scene.worlds[(scene.kinds == kind) & (scene.ids == key)]):
+                chosen += [(world, kind, key) for world in worlds]
+            else:
+                raise ModelError(f"No {name} has the id {key!r}. See simulation.individuals.")
+        if not chosen:
+            raise ModelError("follow is empty. Name a species, or leave it out.")
+        self.worlds, self._kinds, self.ids = np.array(chosen, np.int64).T.copy()
+        self._poses = np.tile(scene.geometry.middle_pose, (len(chosen), 1))
+        self.poses(scene)
+
+    def __iter__(self) -> Any:
+        return ((self._species[k], int(key)) for k, key in zip(self._kinds, self.ids, strict=True))
+
+    def poses(self, scene: Scene) -> np.ndarray:
+        facing = scene.facing()
+        for n, (world, kind) in enumerate(zip(self.worlds, self._kinds, strict=True)):
+            first, last = scene.starts[world : world + 2]
+            rows = first + np.flatnonzero(scene.kinds[first:last] == kind)
+            if len(rows):
+                gaps = scene.geometry.shortest(scene.animals[rows, :2] - self._poses[n, :2])
+                row = rows[np.where(scene.ids[rows] == self.ids[n], -1, np.hypot(*gaps.T)).argmin()]
+                self.ids[n], self._poses[n] = scene.ids[row], [*scene.animals[row, :2], facing[row]]
+        return self._poses.copy()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from supersim.core._errors import ModelError, whole_number
-from supersim.learned.training._trained import TrainedNetwork, seeded
+from supersim.learned.training._weights import TrainedNetwork, seeded
 from supersim.people._voice_menus import INPUTS, Menus
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ import xarray as xr
 from pytest import approx
 
 import supersim as ss
+from supersim.learned.students.terms._fit_term import Shooting
 from supersim.learned.students.terms._network import TermNetwork
 from supersim.learned.students.terms._series import designs_of, series_of
-from supersim.learned.students.terms._shooting import Shooting
 from supersim.surrogates import NeuralTerm, fit_term
 from verification.neural_term import FIELDS, counted, errors, mass_action, truth, with_a_hole
 

@@ -18,8 +18,7 @@ from supersim.core.model._state import check_name
 from supersim.core.units._units import convert, parse_unit
 from supersim.learned.brains._sense import Sense
 from supersim.learned.brains._senses import SENSES, Own, bearing
-from supersim.learned.training._trained import Trained
-from supersim.learned.training._weights import read_file
+from supersim.learned.training._weights import Trained, read_file
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -64,6 +63,8 @@ class Brain(Trained):
         seed: int = 0,
         **sizes: int,
     ) -> None:
+        from supersim.learned.brains._new_policy import check_shapes, new_policy
+
         is_several = isinstance(senses, Iterable) and not isinstance(senses, str)
         self._senses: tuple[Any, ...] = tuple(senses) if is_several else (senses,)
         for sense in self._senses:
@@ -84,7 +85,15 @@ class Brain(Trained):
         self._speed = None if speed is None else str(speed)
         self._directions = whole_number(directions, "directions", 1, 360)
         self._paces = tuple(map(float, paces))
-        self._build(network, whole_number(seed, "seed", 0), sizes)
+        self._kind = network if isinstance(network, str) else "own"
+        shape, seed = (len(self.inputs), len(self._steps)), whole_number(seed, "seed", 0)
+        self._policy, self._sizes = new_policy(network, *shape, seed, sizes)
+        #: The uniform numbers that it takes, if it draws a step and does not choose an action.
+        self._draws = int(getattr(self._policy.network, "draws", 0))
+        if self._draws and (self._acts or not self._speed):
+            raise ModelError(f"A {self._kind} brain only moves. Give it a speed, and no acts.")
+        if self._kind == "own":
+            check_shapes(self._policy, len(self.actions), self._draws)
         #: What training adds: the inputs' units and ranges, the step, and summaries as "courses".
         self._learned: dict[str, Any] = {}
         self._name = "The brain"
@@ -141,7 +150,7 @@ class Brain(Trained):
 
         Use it in place of `load` if the network was your own.
         """
-        return self._read(read_file(path), path, self._with_tensors)
+        return self._read(read_file(path), path, self._holding)
 
     def export(self, path: str | Path, *, int8: bool = False, overwrite: bool = False) -> None:
         """Write an .onnx file, from `senses` and `memory` to `scores` and `new_memory`.
@@ -219,19 +228,6 @@ class Brain(Trained):
         actions = {key: value for key, value in self.card.items() if key in _ACTIONS}
         return Brain(self.senses, **actions, network=network, seed=seed, **sizes)
 
-    def _build(self, network: Any, seed: int, sizes: Mapping[str, int]) -> None:
-        from supersim.learned.brains._new_policy import check_shapes, new_policy
-
-        self._kind = network if isinstance(network, str) else "own"
-        inputs, actions = len(self.inputs), len(self._steps)
-        self._policy, self._sizes = new_policy(network, inputs, actions, seed, sizes)
-        #: The uniform numbers that it takes, if it draws a step and does not choose an action.
-        self._draws = int(getattr(self._policy.network, "draws", 0))
-        if self._draws and (self._acts or not self._speed):
-            raise ModelError(f"A {self._kind} brain only moves. Give it a speed, and no acts.")
-        if self._kind == "own":
-            check_shapes(self._policy, len(self.actions), self._draws)
-
     @classmethod
     def _restored(cls, tensors: Mapping[str, Tensor], card: dict[str, Any], name: object) -> Brain:
         if card.get("network") == "own":
@@ -241,11 +237,9 @@ class Brain(Trained):
             )
         given = {key: card[key] for key in (*_ACTIONS, "network")}
         sizes: Any = {key: int(value) for key, value in card["sizes"].items()}
-        return cls(_senses_on(card), **given, **sizes)._with_tensors(tensors, card, name)
+        return cls(_senses_on(card), **given, **sizes)._holding(tensors, card, name)
 
-    def _with_tensors(
-        self, tensors: Mapping[str, Any], card: Mapping[str, Any], name: object
-    ) -> Brain:
+    def _holding(self, tensors: Mapping[str, Any], card: Mapping[str, Any], name: object) -> Brain:
         saved = _senses_on(card)
         pairs = ("senses", saved, self.senses), ("actions", card["actions"], self.actions)
         for what, theirs, mine in pairs:
@@ -255,7 +249,7 @@ class Brain(Trained):
                         f"{name} was made for other {what}: it has {old!r}, "
                         f"where this brain has {new!r}."
                     )
-        for key in ("period", "loops"):  # no weight's shape tells of these
+        for key in ("period", "loops"):  # these change the shape of no weight
             if (old := card["sizes"].get(key)) and (new := self._sizes.get(key, old)) != old:
                 raise ModelError(
                     f"{name} is for another network: its {key} is {old}, and this brain's {new}."

@@ -13,7 +13,7 @@ from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.learned.networks import _policies
 from supersim.learned.networks._diffusion_policy import DiffusionPolicy
 from supersim.learned.networks._policies import Scaled, Stateless
-from supersim.learned.training._trained import seeded
+from supersim.learned.training._weights import seeded
 
 _NETWORKS: dict[str, Any] = {
     "two-level": _policies.TwoLevel,

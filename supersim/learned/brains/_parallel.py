@@ -34,9 +34,8 @@ class PettingZooEnv(ParallelEnv):
             raise ModelError(
                 f"{think.name} has when={think.when!r}, but an agent decides as the world steps."
             )
-        self._model = with_controllers(
-            model, {think: (think.brain, self._controller) for think in rewards}
-        )
+        controllers = {think: (think.brain, self._controller) for think in rewards}
+        self._model = with_controllers(model, controllers)
         self._rewards = {think._over: about for think, about in rewards.items()}
         self._thinks = {species: thinker(self._model, species) for species in self._rewards}
         self._duration, self._seed, births = duration, seed, whole_number(births, "births", 0)
@@ -105,10 +104,8 @@ class PettingZooEnv(ParallelEnv):
                 if key not in known and len(known) < len(names):
                     known[key] = names[len(known)]
                 if key in known:
-                    seen[known[key]], totals[known[key]] = (
-                        runner.seen[row].copy(),
-                        float(values[row]),
-                    )
+                    seen[known[key]] = runner.seen[row].copy()
+                    totals[known[key]] = float(values[row])
         return seen, totals
 
     def _controller(self, runner: PolicyRunner) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._views import Constant, View
 from supersim.core.model._state import Species, State
-from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
@@ -88,12 +87,13 @@ class Sense:
         words = [f"{key}={given[key]!r}" for key in keys]
         return f"{type(self).__name__}({', '.join(words)})"
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         """The state that it reads, with the unit of each, once checked."""
         raise NotImplementedError
 
-    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
-        return [*self._sources(species, state, grid).values()][:1] * len(self.inputs)
+    def _units(self, species: Species, state: State) -> list[str]:
+        """That of each input. By default, the unit of its first source."""
+        return [next(iter(self._sources(species, state).values()), "1")] * len(self.inputs)
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
         raise NotImplementedError

@@ -14,7 +14,6 @@ from supersim.compiler._kernels import Kernel, bind
 from supersim.compiler._views import Constant
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core.model._state import FEEDING, Field, Species, State, Trait
-from supersim.core.space._grid import Grid
 from supersim.core.units._units import convert, parse_unit
 from supersim.drawing._scenery import Scenery
 from supersim.learned.brains import _sense_kernels as kernels
@@ -40,7 +39,7 @@ class Own(Sense):
     def inputs(self) -> tuple[str, ...]:
         return (f"own {self.trait}",)
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         return {f"{species.name}.{self.trait}": scalar_trait(species, self.trait).unit}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
@@ -67,7 +66,7 @@ class Here(Sense):
     def inputs(self) -> tuple[str, ...]:
         return (f"{self.source} here",)
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         return {self.source: getattr(_found(state, self.source, Field, Species), "unit", "1")}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
@@ -113,7 +112,7 @@ class Around(Sense):
         ring = _unit_vectors(np.arange(self.directions) * 360 / self.directions)
         return np.concatenate([ring * metres(distance) for distance in self.distances])
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         item = _found(state, self.source, Field, Species)
         if getattr(item, "per", "cell") != "cell":
             raise ModelError(f"{self.source} is the same all over a world. Sense it with Here.")
@@ -153,7 +152,7 @@ class Nearest(Sense):
         parts = (f"nearness within {self.radius}", "ahead", "left")
         return tuple(f"{rank}: {part}" for rank in ranks for part in parts)
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         return {_found(state, self.species, Species).name: "1"}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
@@ -210,7 +209,7 @@ class Rays(Sense):
         parts = (f"nearness within {self.length}", *self.species)
         return tuple(f"ray {bearing(a)}: {part}" for part in parts for a in self._angles)
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         found = {_found(state, name, Species).name: "1" for name in self.species}
         if self.terrain is not None:
             terrain = _found(state, self.terrain, Field)
@@ -218,9 +217,6 @@ class Rays(Sense):
                 raise ModelError(f"Rays needs {self.terrain} as a height in each cell, in m or so.")
             found[self.terrain] = "1"
         return found
-
-    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
-        return ["1"] * len(self.inputs)
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
         rays = {
@@ -248,10 +244,10 @@ class Place(Sense):
     def inputs(self) -> tuple[str, ...]:
         return "x", "y", "facing east", "facing north"
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         return {}
 
-    def _units(self, species: Species, state: State, grid: Grid | None) -> list[str]:
+    def _units(self, species: Species, state: State) -> list[str]:
         return ["km", "km", "1", "1"]
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
@@ -282,7 +278,7 @@ class Picture(Sense):
         places = product(range(self.size), range(self.size), ("red", "green", "blue"))
         return tuple(f"picture at {row}, {column}: {band}" for row, column, band in places)
 
-    def _sources(self, species: Species, state: State, grid: Grid | None) -> dict[str, str]:
+    def _sources(self, species: Species, state: State) -> dict[str, str]:
         animals = [item for item in state.values() if isinstance(item, Species)]
         shown = [f"{s.name}.{t}" for s in animals for t in ("heading", *FEEDING) if t in s.traits]
         fields = filter(None, self.scenery._parts(state).values())

@@ -130,14 +130,14 @@ class Think(StudentProcess, Rule):
             try:
                 if grid is None and sense._needs_grid:
                     raise ModelError("the model has no grid.")
-                reads |= sense._sources(species, state, grid).keys()
+                reads |= sense._sources(species, state).keys()
                 if sense.unless is not None:
                     if scalar_trait(species, sense.unless).kind is not bool:
                         raise ModelError(f"{sense.unless} is not a yes-or-no trait.")
                     reads.add(f"{species.name}.{sense.unless}")
             except ModelError as error:
                 raise ModelError(f"{subject} senses {sense!r}, but {error}") from None
-        trained, units = self.brain._learned.get("units", ()), self._units(state, grid)
+        trained, units = self.brain._learned.get("units", ()), self._units(state)
         for name, old, new in zip(self.brain.inputs, trained, units, strict=False):
             before, now = parse_unit(old), parse_unit(new)
             if not before.fits(now) or before.offset != now.offset:
@@ -166,9 +166,9 @@ class Think(StudentProcess, Rule):
                 stacklevel=1,
             )
 
-    def _units(self, state: State, grid: Grid | None) -> list[str]:
+    def _units(self, state: State) -> list[str]:
         species = self.find_in_state(state, self._over, Species)
-        return [u for sense in self.brain._all_senses for u in sense._units(species, state, grid)]
+        return [u for sense in self.brain._all_senses for u in sense._units(species, state)]
 
     def _speeds(self, batch: Batch) -> np.ndarray:
         """The speed of each record, which may be a number, a trait or a field."""
@@ -189,7 +189,7 @@ class Think(StudentProcess, Rule):
         policy = self.brain._policy
         if self.brain._learned:
             return policy
-        scales = [parse_unit(unit).scale for unit in self._units(model.state, model.grid)]
+        scales = [parse_unit(unit).scale for unit in self._units(model.state)]
         return Scaled(policy.network, policy.centre, torch.tensor(scales))
 
     @property
@@ -265,5 +265,5 @@ def brain_of(source: Model | Simulation, species: str | None = None) -> Brain:
     learned = {k: v for k, v in think.brain._learned.items() if k not in ("low", "high")}
     learned["courses"] = [*learned.get("courses", ()), summary | {"seconds": source.time}]
     brain = think.brain._with(policy)
-    brain._learned = learned | {"units": think._units(model.state, model.grid), "step": model._dt}
+    brain._learned = learned | {"units": think._units(model.state), "step": model._dt}
     return brain

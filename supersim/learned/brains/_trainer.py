@@ -44,7 +44,7 @@ class BrainTrainer(Trainer):
             policy.centre.copy_(centre)
             # A sense that never varied keeps its scale.
             policy.spread.copy_(torch.where(spread > 1e-5 * centre.abs(), spread, policy.spread))
-        units = think._units(model.state, model.grid)
+        units = think._units(model.state)
         return think.brain._with(policy, units=units, step=model._dt)
 
     def sample_senses(self, model: Model, buffer: RolloutBuffer, species: str) -> torch.Tensor:

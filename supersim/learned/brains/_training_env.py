@@ -126,9 +126,8 @@ class RolloutBuffer:
             self._limit = int(min(1, _MOST_FOLLOWED / max(table.size, 1)) * (2**63 - 1024))
         rows = np.flatnonzero(runner.thinks[: table.size] & (table["id"] <= self._limit))
         seen, total = runner.seen[rows], table[self._reward or "count"][rows].astype(float)
-        self._records.append(
-            {"id": table["id"][rows], "senses": seen, "memory": runner.memory[rows], "total": total}
-        )
+        self._records.append({"id": table["id"][rows], "senses": seen, "total": total})
+        self.add(memory=runner.memory[rows])
         self.low = np.minimum(self.low, seen.min(axis=0, initial=np.inf))
         self.high = np.maximum(self.high, seen.max(axis=0, initial=-np.inf))
         return rows
@@ -159,6 +158,5 @@ class RolloutBuffer:
         logs = torch.from_numpy(found["scores"]).log_softmax(-1).numpy()
         taken = np.take_along_axis(logs, found["actions"].clip(0)[..., None], -1)[..., 0]
         decided = found["senses"], found["memory"], found["actions"], taken
-        return Trajectories(
-            *map(torch.from_numpy, (*decided, rewards, turn < lengths, is_terminal))
-        )
+        outcomes = rewards, turn < lengths, is_terminal
+        return Trajectories(*map(torch.from_numpy, (*decided, *outcomes)))

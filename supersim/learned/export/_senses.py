@@ -34,7 +34,7 @@ class TensorSenses:
                 raise ModelError(f"{species}'s brain senses {sense!r}, and a page has {names}.")
         self._torus, self._species, self._senses = Torus(model.grid), species, senses
         # Where each unit has its zero, in SI, such as 273.15 for degC.
-        sources = (sense._sources(own, model.state, model.grid) for sense in senses)
+        sources = (sense._sources(own, model.state) for sense in senses)
         self._zeros = {n: float(parse_unit(u).offset) for read in sources for n, u in read.items()}
 
     def __call__(self, world: Tensors) -> Tensor:

@@ -2,6 +2,9 @@
 
 There are two sources. One is the viewer's last frame, moved by the viewer's action. The other
 takes each pixel from the atlas or from a bank of earlier frames, whichever shows it best.
+
+The atlas is a texture of the ground. Each texel keeps its best view until its sketch changes, so it
+cannot drift while it is watched, and every viewer sees the same detail.
 """
 
 from __future__ import annotations
@@ -18,14 +21,16 @@ from torch.nn import functional
 from supersim.drawing._classical import Shots
 from supersim.drawing._land import EYE, HORIZON
 from supersim.drawing._scene import HEIGHT, Geometry, Scene
-from supersim.learned.renderer import _atlas
-from supersim.learned.renderer._atlas import KEPT, QUALITY, SKETCH
 from supersim.learned.renderer._layout import places, sampled
 
 _BANK, _RETRIEVED = 400, 2  # frames
 _AGE = 0.2  # the penalty on the overlap of the oldest frame, as in WorldMem
 _TEXEL, _REACH = 1 / 8, 28  # of the atlas under an eye: its side in units, and how many it writes
 _SKY = 1e-3  # the nearness that stands for none
+#: A texel, or a remembered pixel, holds its detail, its sketch, and how well it was seen.
+DETAIL, SKETCH, QUALITY, KEPT = slice(0, 3), slice(3, 6), slice(6, 7), 7
+_MOST_TEXELS = 1024  # along a side. A larger world shares texels among places that far apart.
+_CHANGED, _BETTER = 0.02, 0.15
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,7 @@ class SpatialMemory:
         self._geometry, self._shots, self._has_atlas = geometry, shots, has_atlas
         self._texel = shots.pixel if shots.is_above else _TEXEL
         margin = max(shots.rows, shots.columns, 2 * _REACH)
-        self._atlas = (
-            _atlas.empty_atlas(geometry, self._texel, margin) if has_atlas else torch.zeros(0)
-        )
+        self._atlas = empty_atlas(geometry, self._texel, margin) if has_atlas else torch.zeros(0)
         self._last: dict[int, _Frame] = {}
         self._bank: deque[_Frame] = deque(maxlen=_BANK)
         self._time = 0
@@ -81,12 +84,11 @@ class SpatialMemory:
                 for frame in self._retrieved(pose, last):
                     other = self._reprojected(frame, pose, offsets, nearness)
                     best = torch.where(other[QUALITY] > best[QUALITY], other, best)
-        return torch.stack([_atlas.as_source(kept, shot.sketch) for kept in (recent, best)])
+        return torch.stack([as_source(kept, shot.sketch) for kept in (recent, best)])
 
     def write(self, shot: SketchedShot, detail: Tensor, scene: Scene, world: int) -> None:
         shots, self._time = self._shots, self._time + 1
-        own = _atlas.clarity(shots.rows, shots.columns).permute(2, 0, 1)
-        kept = torch.cat([detail, shot.sketch, own if shots.is_above else shot.nearness])
+        kept = torch.cat([detail, shot.sketch, clarity(shots) if shots.is_above else shot.nearness])
         frame = _Frame(kept, self._with_eye_height(shot.pose, scene, world), self._time)
         self._last.pop(shot.viewer, None)
         self._last[shot.viewer] = frame
@@ -94,7 +96,7 @@ class SpatialMemory:
             del self._last[next(iter(self._last))]
         if self._has_atlas and shots.is_above:
             index = self._under(frame.pose)
-            self._atlas[index] = _atlas.merged(self._atlas[index], kept.permute(1, 2, 0))
+            self._atlas[index] = merged(self._atlas[index], kept.permute(1, 2, 0))
         elif self._has_atlas and not self._is_known(frame):
             self._bank.append(frame)
             self._to_atlas(frame, scene, world)
@@ -106,7 +108,7 @@ class SpatialMemory:
 
     def _under(self, pose: np.ndarray) -> tuple[Tensor, Tensor]:
         x, y = places(torch.tensor(pose[:2]).float(), self._shots)
-        return _atlas.texels(self._atlas, self._texel, x, y)
+        return texels(self._atlas, self._texel, x, y)
 
     def _overlaps(self, pose: np.ndarray, others: np.ndarray) -> np.ndarray:
         """1 for the same view, and less as either turns or walks away."""
@@ -161,8 +163,8 @@ class SpatialMemory:
         offsets = torch.stack([x - east, y - north, _heights(scene, world, x, y) - up])
         kept, nearness = _sampled_at(frame, offsets)
         new = torch.cat([kept[: QUALITY.start], kept[QUALITY] * 0.45 * nearness.clamp(max=1)])
-        index = _atlas.texels(self._atlas, _TEXEL, x, y)
-        self._atlas[index] = _atlas.merged(self._atlas[index], new.permute(1, 2, 0))
+        index = texels(self._atlas, _TEXEL, x, y)
+        self._atlas[index] = merged(self._atlas[index], new.permute(1, 2, 0))
 
 
 def shifted(kept: Tensor, gap: Tensor) -> Tensor:
@@ -202,3 +204,39 @@ def _sampled_at(frame: _Frame, offsets: Tensor) -> tuple[Tensor, Tensor]:
     agrees = 1.5 - (kept[QUALITY] - nearness).abs() / (0.15 * nearness + 0.02)
     kept[QUALITY] = agrees.clamp(0, 1) * (torch.maximum(across.abs(), down.abs()) < 1)
     return kept, nearness
+
+
+def empty_atlas(geometry: Geometry, texel: float, margin: int) -> Tensor:
+    """An atlas of (y, x, KEPT). It wraps, so one that should not has a margin, in texels."""
+    nx, ny = (
+        min(round(length / texel) + margin * (not wraps), _MOST_TEXELS)
+        for length, wraps in zip(geometry.lengths, geometry.wraps, strict=True)
+    )
+    return torch.zeros(max(ny, 1), max(nx, 1), KEPT)
+
+
+def texels(atlas: Tensor, texel: float, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The indexes of the texels at some places."""
+    ny, nx = atlas.shape[:2]
+    return ((y / texel).floor() % ny).long(), ((x / texel).floor() % nx).long()
+
+
+def merged(old: Tensor, new: Tensor) -> Tensor:
+    """What some texels hold after a new look at them, along the last axis."""
+    has_changed = (new[..., SKETCH] - old[..., SKETCH]).abs().mean(-1, keepdim=True) > _CHANGED
+    least = torch.where(has_changed, 0.6, 1 + _BETTER) * old[..., QUALITY]
+    return torch.where(new[..., QUALITY] > least, new, old)
+
+
+def clarity(shots: Shots) -> Tensor:
+    """Of each pixel, as (1, rows, columns). At the rim a network sees less of what is around."""
+    sides = shots.rows, shots.columns
+    down, across = (torch.sin((torch.arange(n) + 0.5) * (math.pi / n)) for n in sides)
+    return (0.4 + 3 * torch.minimum(down[:, None], across[None]))[None].clamp(max=1)
+
+
+def as_source(kept: Tensor, sketch: Tensor) -> Tensor:
+    """The network's input from (KEPT, rows, columns), given the present sketch."""
+    is_seen = (kept[QUALITY] > 0).float()
+    change = (kept[SKETCH] - sketch).abs().mean(0, keepdim=True)
+    return torch.cat([kept[DETAIL] * is_seen, change * is_seen, kept[QUALITY]])

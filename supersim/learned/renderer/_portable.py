@@ -14,9 +14,8 @@ from supersim.drawing._classical import Shots
 from supersim.drawing._scene import GREEN, lushness, resolved, scene_of
 from supersim.drawing._scenery import Scenery
 from supersim.engine._simulation import Simulation
-from supersim.learned.renderer import _atlas
+from supersim.learned.renderer import _memory
 from supersim.learned.renderer._layout import from_above, places
-from supersim.learned.renderer._memory import shifted
 from supersim.learned.renderer._network import COARSE
 from supersim.learned.renderer._renderer import Renderer
 
@@ -44,8 +43,8 @@ class Portable(nn.Module):
         self.fields = (scenery.vegetation,)
         self.span, self.noise_shape = size * pixel * scene.geometry.unit_length, (1, 3, *wider)
         self.state = {
-            "atlas": _atlas.empty_atlas(scene.geometry, pixel, wider[0]),
-            "last": torch.zeros(_atlas.KEPT, *wider),
+            "atlas": _memory.empty_atlas(scene.geometry, pixel, wider[0]),
+            "last": torch.zeros(_memory.KEPT, *wider),
             "middle": torch.zeros(2),
             "centre": torch.zeros(2),
         }
@@ -71,18 +70,17 @@ class Portable(nn.Module):
 
         gap, lengths = centre - state["middle"], torch.tensor(geometry.lengths).float()
         gap = gap - (gap / lengths).round() * lengths * torch.tensor(geometry.wraps).float()
-        line, column = _atlas.texels(atlas, shots.pixel, *places(centre, shots))
+        line, column = _memory.texels(atlas, shots.pixel, *places(centre, shots))
         index = (line * atlas.shape[1] + column).flatten()
         old = atlas.flatten(0, 1)[index].reshape(shots.rows, shots.columns, -1)
-        past = shifted(state["last"], gap / shots.pixel), old.permute(2, 0, 1)
-        sources = torch.stack([_atlas.as_source(kept, sketch.colours[0]) for kept in past])
+        past = _memory.shifted(state["last"], gap / shots.pixel), old.permute(2, 0, 1)
+        sources = torch.stack([_memory.as_source(kept, sketch.colours[0]) for kept in past])
         detail = self.network.detail(sketch, sources[None], noise, 1)
 
-        clarity = _atlas.clarity(shots.rows, shots.columns).permute(2, 0, 1)
-        last = torch.cat([detail[0], sketch.colours[0], clarity])
-        new = _atlas.merged(old, last.permute(1, 2, 0)).flatten(0, 1)
+        last = torch.cat([detail[0], sketch.colours[0], _memory.clarity(shots)])
+        new = _memory.merged(old, last.permute(1, 2, 0)).flatten(0, 1)
         atlas = atlas.flatten(0, 1).index_put((index,), new).reshape(atlas.shape)
         rim = slice(COARSE // 2, -COARSE // 2)
-        picture = shifted((sketch.colours + detail)[0], wanted - middle)[:, rim, rim]
+        picture = _memory.shifted((sketch.colours + detail)[0], wanted - middle)[:, rim, rim]
         places_now = {"middle": centre, "centre": wanted * (shots.pixel * geometry.unit_length)}
         return picture.permute(1, 2, 0).clamp(0, 1), {"atlas": atlas, "last": last} | places_now

@@ -10,7 +10,7 @@ from supersim.core.model._state import Field
 from supersim.core.units._units import parse_unit
 from supersim.drawing._camera import LandRenderer, LandSession
 from supersim.engine._simulation import Simulation
-from supersim.learned.training._trained import TrainedNetwork
+from supersim.learned.training._weights import TrainedNetwork
 
 if TYPE_CHECKING:
     from supersim.learned.renderer._network import RendererNetwork

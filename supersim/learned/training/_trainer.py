@@ -22,8 +22,7 @@ from supersim.core.model._process import Process
 from supersim.core.units._tons import with_tons
 from supersim.engine.loop._progress import Progress, Shown
 from supersim.engine.stages._tensor_stage import one_torch_thread
-from supersim.learned.training._trained import seeded
-from supersim.learned.training._weights import file_kind, packed, read_file, unpacked
+from supersim.learned.training._weights import file_kind, packed, read_file, seeded, unpacked
 
 _TRAINING_SEEDS = 2**62  # training draws its seeds from here up, apart from those of ordinary runs
 _CHECKPOINT = "training checkpoint"

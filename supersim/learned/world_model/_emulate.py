@@ -26,7 +26,7 @@ from supersim.core.units._units import MONTH, data_unit, parse_unit
 from supersim.engine.loop._progress import Shown
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import ONE_CELL, Batch
-from supersim.learned.training._trained import TrainedNetwork
+from supersim.learned.training._weights import TrainedNetwork
 from supersim.learned.world_model._layers import Layer, spans
 from supersim.learned.world_model._roles import chosen_processes, warn_of_frozen_traits
 

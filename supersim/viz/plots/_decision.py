@@ -25,7 +25,7 @@ _MOST_BARS = 14
 def readings(model: Model, species: str, decision: Decision) -> pd.DataFrame:
     """The senses that are not on the picture, in the model's units."""
     brain, rows, column = decision.brain, {}, 0
-    units = thinker(model, species)._units(model.state, model.grid)
+    units = thinker(model, species)._units(model.state)
     for sense in brain._all_senses:
         for n in range(column, column := column + len(sense.inputs)):
             if not isinstance(sense, Around | Nearest | Rays):

@@ -17,7 +17,7 @@ from supersim.core.units._units import parse_unit
 from supersim.io.models._references import described
 from supersim.learned.brains._think import Think
 from supersim.learned.students.environment._process_surrogates import FORMS, ProcessSurrogate, Role
-from supersim.learned.training._trained import TrainedNetwork
+from supersim.learned.training._weights import TrainedNetwork
 
 
 class EnvironmentStudent(TrainedNetwork[nn.ModuleList]):

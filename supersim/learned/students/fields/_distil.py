@@ -41,8 +41,8 @@ from supersim.learned.students.fields._training_data import (
     TrainingData,
 )
 from supersim.learned.training._ranges import latin_hypercube, ranges_of
-from supersim.learned.training._trained import seeded
 from supersim.learned.training._trainer import Trainer
+from supersim.learned.training._weights import seeded
 
 # All chosen.
 _SIZES = {"width": 16, "spread": 8, "depth": 3}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from supersim.core.units._units import seconds
-from supersim.learned.training._trained import TrainedNetwork
+from supersim.learned.training._weights import TrainedNetwork
 
 if TYPE_CHECKING:
     from supersim.learned.students.fields._flux_network import FluxNetwork

@@ -11,7 +11,7 @@ import numpy as np
 
 from supersim.compiler._generated import from_source
 from supersim.core._errors import ModelError
-from supersim.learned.training._trained import Trained
+from supersim.learned.training._weights import Trained
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -12,8 +12,10 @@ from torch import Tensor
 
 from supersim.core.model._model import Model
 from supersim.core.model._state import Field, bounds
+from supersim.learned.students.terms._marquardt import LeastSquares, LevenbergMarquardt
 from supersim.learned.students.terms._network import TermNetwork
 from supersim.learned.students.terms._neural_term import NeuralTerm
+from supersim.learned.training._trainer import Trainer
 
 # All chosen.
 _FADE = 0.01  # the share of a field's typical height above its bound within which a loss fades
@@ -86,3 +88,15 @@ class TermWeights:
         inner = weights[..., : self._inner].unflatten(-1, self._blank.inner.shape)
         outer = weights[..., self._inner :].unflatten(-1, self._blank.outer.shape)
         return inner, outer * self._sizes
+
+
+def fitted_term(
+    term: NeuralTerm, problem: LeastSquares, weights: TermWeights, trainer: Trainer
+) -> tuple[NeuralTerm, Tensor]:
+    """The fitted term, and all the unknowns."""
+    fit = LevenbergMarquardt(problem)
+    for episode in trainer.loop(fit, [], 0.0):
+        for name, error in problem.rms_errors(fit.step(episode / trainer.episodes)).items():
+            trainer.log(name, error)
+    about = trainer.summary(misses={n: trainer.curves[n][-1] for n in sorted(trainer.curves)})
+    return term._with(weights.network(fit.x[: weights.size], about)), fit.x

@@ -1,8 +1,9 @@
-"""What a neural term learns from rate laws: their rates, at the states that a model visits."""
+"""Distil rate laws into a neural term: match their rates at the states that a model visits."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,19 +12,72 @@ from torch import Tensor
 
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
+from supersim.core.model._process import Process
 from supersim.core.model._state import bounds
 from supersim.core.units._units import parse_unit, seconds
 from supersim.engine._run import run
 from supersim.engine.loop._ensemble import restated
+from supersim.engine.loop._progress import Shown
 from supersim.engine.ode._rates import Rates
 from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import START_FACTOR, NeuralTerm
-from supersim.learned.students.terms._weights import TermWeights
+from supersim.learned.students.terms._weights import TermWeights, fitted_term
+from supersim.learned.training._trainer import Trainer
 
 # All chosen.
-_WORLDS, _RECORDS, _STATES = 16, 100, 800
+_WORLDS, _RECORDS, _STATES, _STUDENT_WIDTH = 16, 100, 800, 8
 _LEAST_NOISE = 1e-4  # as a share of a typical rate
 Values = Mapping[str, np.ndarray]
+
+
+def distil_term(
+    model: Model,
+    processes: Sequence[Process],
+    *,
+    seed: int,
+    checkpoint: str | Path | None,
+    progress: Shown,
+    episodes: int = 200,
+) -> Model:
+    """The model with one `NeuralTerm` in place of these rate laws, fitted to its own runs.
+
+    The laws' rates are known at every state, so nothing need be solved while it learns. So the
+    model may have a grid, individuals and chance.
+    """
+    laws = _laws_of(model, processes)
+    teacher, identity = LawTeacher(model, laws), [model.to_dict(), model._exact_values]
+    trainer = Trainer(
+        "distillation", model.name, identity, episodes, seed, checkpoint, progress,
+        teacher=[law.name for law in laws],
+    )  # fmt: skip
+    states = teacher.visited(trainer.seed_of("runs"))
+    term = NeuralTerm(
+        teacher.changes,
+        teacher.inputs,
+        per_capita=teacher.per_capita(states),
+        width=_STUDENT_WIDTH,
+        name=laws[0].name,
+        when=laws[0].when,
+    )
+    with trainer.session():
+        problem = RateMatching(model, term, states, teacher.rates(states))
+        fitted, _ = fitted_term(term, problem, problem.weights, trainer)
+    return model.replace({law.name: None for law in laws} | {term.name: fitted})
+
+
+def _laws_of(model: Model, processes: Sequence[Process]) -> list[Rates]:
+    for other in (p for p in processes if not isinstance(p, Rates)):
+        raise ModelError(f"{other.name} is no rate law, so a neural term cannot stand in for it.")
+    laws = [p for p in processes if isinstance(p, Rates)]
+    first, last = (model.processes.index(law) for law in (laws[0], laws[-1]))
+    is_apart = not all(isinstance(p, Rates) for p in model.processes[first:last])
+    kinds = {(law.when, law._law(model.state, model.grid).is_global) for law in laws}
+    if is_apart or len(kinds) > 1:
+        raise ModelError(
+            f"{' and '.join(law.name for law in laws)} do not act together, so one neural term "
+            "cannot stand in for them. Distil each on its own."
+        )
+    return laws
 
 
 class LawTeacher:
