@@ -14,7 +14,6 @@ from supersim.core.units import _quantity
 
 _MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
 _MOVES |= {_movement.wander, _movement.drift, _movement.hop}
-_BY_CHANCE = {"seize", "hunt", "catch", "die", "give_birth", "climb"}
 _TARGETS: dict[Any, tuple[type, ...]] = {
     _requests.eat: (Field,),
     _requests.seize: (Field,),
@@ -31,6 +30,8 @@ _INDEXES: dict[Any, str] = {
 _DRAWS = {_random.uniform, _random.integer, _random.exponential, _random.normal, _random.poisson}
 _DRAWS |= {_random.binomial, _random.binomial_from, _random.gamma, _random.rounded, _random.draw}
 _DRAWS |= {_random.mix, _random.fraction, _random.new_id}
+_RANDOM = {*_DRAWS, _requests.seize, _requests.hunt, _requests.catch, _requests.die}
+_RANDOM |= {_requests.give_birth, _movement.climb}
 #: Any other verb or helper is taken to look at the grid's edges or its mask.
 _IGNORE_EDGES = {*_DRAWS, *_TARGETS, _requests.give_birth, _requests.add_young, _requests.die}
 _IGNORE_EDGES |= {_requests.die_on_path, _search.count, _search.find, _arithmetic.ratio}
@@ -64,8 +65,7 @@ class Usage:
 
     @property
     def is_random(self) -> bool:
-        verbs = (verb for verb, _ in self.analysis.calls)
-        return any(v.__module__ == _random.__name__ or v.__name__ in _BY_CHANCE for v in verbs)
+        return any(verb in _RANDOM for verb, _ in self.analysis.calls)
 
     @property
     def reads_date(self) -> bool:
