@@ -65,6 +65,7 @@ class _WorldModelStep(nn.Module):
         super().__init__()
         layers, shape = stepper.world.drawn, stepper.world.network.shape
         self.network, self._has_ledger = copy.deepcopy(stepper.world.network), stepper.has_ledger
+        del self.network.filler  # whose weights would only slow the trace
         maps, self._given, self._values = stepper.inputs(np.arange(1))
         _, memory, age = (torch.tensor(part).float() for part in stepper.memories)
         self.start = {"maps": maps.float(), "memory": memory, "age": age, "removed": torch.zeros(1)}
@@ -88,10 +89,8 @@ class _WorldModelStep(nn.Module):
         is_animal = torch.tensor([float(c in self.picture.animals) for c in range(maps.shape[3])])
         taken = maps * is_animal * _tapped(given["control"], space)[..., None]
         present, removed = maps - taken, given["removed"] + taken.sum()
-        past, rng = (
-            Past(maps, given["memory"], given["age"]),
-            _GivenDraws(given[name] for name in self.noise),
-        )
+        past = Past(maps, given["memory"], given["age"])
+        rng = _GivenDraws(given[name] for name in self.noise)
         past, events = self.network.step(
             present, past, self._given, self._values, space, 1, rng, self._has_ledger, self._fixed
         )
@@ -123,10 +122,8 @@ class _MapPicture:
         colours, names = dict(zip(species, cycle(COLOURS))), [layer.name for layer in world.drawn]
         #: The colour of each channel that counts animals.
         self.animals = {c: colours[name] for c, name in enumerate(names) if name in colours}
-        self._ground = [(c, own) for c, own in enumerate(world.channels) if c not in self.animals][
-            :1
-        ]
-        self._inside = None if space.inside.all() else space.inside
+        fields = [(c, own) for c, own in enumerate(world.channels) if c not in self.animals]
+        self._ground, self._inside = fields[:1], None if space.inside.all() else space.inside
         self.legend = {names[c]: colour for c, colour in self.animals.items()}
         self.legend |= {names[c]: _GROWN for c, _ in self._ground}
 
@@ -145,10 +142,8 @@ class _MapPicture:
 
 def _tapped(control: Tensor, space: Space) -> Tensor:
     """Which of (y, x) have their centres in the disc, which wraps where the world does."""
-    gaps = []
-    for at, size, wraps in zip(
-        (1 - control[1], control[0]), space.inside.shape, space.wraps, strict=True
-    ):
+    gaps, centre = [], (1 - control[1], control[0])
+    for at, size, wraps in zip(centre, space.inside.shape, space.wraps, strict=True):
         gap = (torch.arange(size) + 0.5 - at * size).abs()
         gaps.append(gap.minimum(size - gap) if wraps else gap)
     radius = max(TAP * min(space.inside.shape), 1.0)

@@ -133,9 +133,14 @@ def pooled(maps: Tensor, side: int) -> Tensor:
     return maps.flatten(1, 2)
 
 
+def is_traced(values: Tensor) -> bool:
+    """Whether an export is tracing these. Its flag alone would also mislead other threads."""
+    return torch.compiler.is_exporting() and type(values) is not Tensor
+
+
 def blurred(maps: Tensor, radius: int, wraps: tuple[bool, bool]) -> Tensor:
     """The mean of the square around each cell."""
-    if torch.compiler.is_exporting():  # by running sums, since WebAssembly is slow to convolve
+    if is_traced(maps):  # by running sums, since WebAssembly is slow to convolve
         sums, side = padded(maps, radius + 1, wraps), 2 * radius + 1
         for axis in (1, 2):
             sums, size = sums.cumsum(axis), maps.shape[axis]

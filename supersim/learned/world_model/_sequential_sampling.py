@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from supersim.compiler._kernels import cached
+from supersim.learned.networks._maps import is_traced
 from supersim.learned.world_model._match_total import drawn_levels
 
 REACH = 3
@@ -62,7 +63,7 @@ def sample_levels(
     The compiled loops are the fastest, but cannot be exported. So they are written a second time,
     in `export/_level_loops.py`, and tests/web/test_world_graph.py compares the two.
     """
-    if torch.compiler.is_exporting():
+    if is_traced(chances):
         kernel = functional.pad(weights, (0, REACH + 1)).reshape(1, 1, REACH + 1, -1)
         inputs = [chances[0], uniforms, is_free, kernel, *([] if total is None else [total[0]])]
         count, cells = chances.shape[1:]
