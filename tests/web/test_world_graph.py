@@ -146,6 +146,18 @@ def test_the_picture_shows_each_cell_with_north_at_the_top(graph, step):
         np.testing.assert_array_equal(((state["picture"] * 255).round() == colour).all(2), cells)
 
 
+def test_without_a_ledger_the_counters_are_the_sums_of_the_maps_inside_the_mask():
+    mask = np.arange(20 * 20).reshape(20, 20) % 7 > 0
+    rules = student(dynamics="rules", size=20).replace(grid=ss.Grid((20, 20), mask=mask))
+    graph = world_model_graph(student().processes[-1].world.stand_in(rules, ledger=False), SEED)
+    rng = np.random.default_rng(1)
+    given = {name: rng.random(shape, np.float32) for name, (_, shape) in graph.noise.items()}
+    given |= graph.state | {"control": np.zeros(3, np.float32)}
+    maps, counters = session_of(graph.step).run(["next_maps", "counters"], given)
+    assert maps[0, mask].any(0).all() and not maps[0, ~mask].any()
+    np.testing.assert_array_equal(counters, [*maps.sum((0, 1, 2)), 0])
+
+
 def test_the_graph_needs_no_float64_and_only_standard_operators(graph):
     onnx.checker.check_model(graph.step, full_check=True)
     inferred = onnx.shape_inference.infer_shapes(graph.step).graph

@@ -94,7 +94,7 @@ class _WorldModelStep(nn.Module):
         past, events = self.network.step(
             present, past, self._given, self._values, space, 1, rng, self._has_ledger, self._fixed
         )
-        totals = past.left.sum((1, 2))
+        totals = past.left.float().sum((1, 2))
         if self._booked:
             totals = present.sum((1, 2)) + self.network.ledger.net(events).float()
         state = zip(self.start, (*past, removed), strict=True)
