@@ -42,7 +42,7 @@ class MassBalance:
                     self._totals[flow.process][source] = replace(budget, statistic="total")
         #: Left by rate laws that are integrated together: by law and field, the change in SI.
         self.fluxes: dict[tuple[str, str], np.ndarray] = {}
-        self._born: dict[tuple[str, str], np.ndarray] = {}
+        self._born: dict[tuple[str, str], np.ndarray | int] = {}
 
     def watches(self, processes: Sequence[str]) -> bool:
         return any(self._totals.get(process) for process in processes)
