@@ -244,7 +244,8 @@ class _Inference:
             return beside_unknown(numbers[0])
         if function in COMPARISONS and len(numbers) == 2:
             self._tested |= {a.sample for a, b in (numbers, numbers[::-1]) if is_negligible(b, a)}
-        if function is operator.truediv and isinstance(made, Number) and numbers[1].dimension:
+        is_quotient = function is operator.truediv and isinstance(made, Number)
+        if is_quotient and len(numbers) == 2 and numbers[1].dimension:
             return replace(made, is_guarded=made.is_guarded or numbers[1].sample in self._tested)
         return made
 
