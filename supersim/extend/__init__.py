@@ -13,6 +13,7 @@ from supersim.core.units._units import DAY, YEAR, parse_unit
 from supersim.engine.ode._rates import Rates
 from supersim.engine.rules._rule import Rule
 from supersim.extend._mover import BrownianMover, Mover
+from supersim.extend._register import register
 
 __all__ = [
     "DAY",
@@ -32,5 +33,6 @@ __all__ = [
     "TimeScales",
     "extent",
     "parse_unit",
+    "register",
     "whole_number",
 ]

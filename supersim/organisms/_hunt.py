@@ -18,6 +18,7 @@ from supersim import (
     count,
     exponential,
     hunt,
+    unit,
 )
 from supersim.extend import (
     FIRST_ORDER,
@@ -64,13 +65,13 @@ class Hunt(Rule):
             first, kills, left = first if kills else time, kills + 1, left - 1
             time += p.handling
             me.busy = max(0.0, time - world.dt)
-        me.kills = kills
+        me.kills = kills * unit("1/s")  # until `then`, the trait holds the number asked for
         hunt(me, world.prey, kills, first)
 
     @staticmethod
     def then(me: Any, p: Any, got: Any, world: Any) -> None:
-        if got.prey < me.kills:  # others took the last prey first, so there is nothing to handle
-            me.busy = 0.0
+        if got.prey * unit("1/s") < me.kills:
+            me.busy = 0.0  # others took the last prey first, so there is nothing to handle
         me.kills = got.prey / world.dt
 
     def declare_state(self, state: State) -> AddedState:
@@ -92,10 +93,8 @@ class Hunt(Rule):
                 f"{self.name} needs {prey.name} in a unit such as '1/ha', not {prey.unit}."
             )
         self.require_individuals(state, "times each hunter's kills")
-        events = {"kills": ("losses", prey.name)}
-        declared = replace(
-            super().declare_use(state, grid), events=events, means=[self.roles["kills"]]
-        )
+        events, means = {"kills": ("losses", prey.name)}, [self.roles["kills"]]
+        declared = replace(super().declare_use(state, grid), events=events, means=means)
         return declared.with_unit("search", "m^3/day") if len(grid.shape) == 3 else declared
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:

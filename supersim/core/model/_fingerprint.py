@@ -31,6 +31,7 @@ from supersim.core.model._process import Process
 
 #: Members that the engine, Python or torch calls without the user's code naming them.
 _HOOKS = {"advance", "forward", "_modules", "__call__", "__getitem__"}
+_DECLARING = {"declare_state", "declare_use", "declare_time_scales", "needs_own_substeps"}
 _MOST_LOADED = 1_000_000  # values of an array that may be lazy
 
 
@@ -58,13 +59,24 @@ def _fingerprint(process: Process) -> tuple[str, str]:
     settings = [process.when, process.where, sorted(process.reads), sorted(process.writes)]
     settings += [getattr(process, name, None) for name in ("_over", "_turns", "_then")]
     # A counter, a log or a memo is no part of the code. It may be read before it is known as one.
-    written: set[str] = set()
+    written = {".was_loaded"}
+    classes = _classes_with_hooks(process)
+    package = package_of(type(process) if classes else function or type(process))
     while True:
-        reader = _Reader(package_of(function or type(process)), written)
+        reader = _Reader(package, written)
         reader.read([settings, function, process])
+        if classes:
+            reader.read_classes(classes, process._roles)
         reader.read_members()
         if not reader.used & written:
             return reader.portable.hexdigest()[:16], reader.exact.hexdigest()[:16]
+
+
+def _classes_with_hooks(process: Process) -> list[type]:
+    """The user's classes of a process, unless `advance` is all that SuperSim calls of them."""
+    own = [cls for cls in type(process).__mro__[:-1] if package_of(cls) != "supersim"]
+    has_hooks = any(_DECLARING.intersection(vars(cls)) for cls in own)
+    return own if has_hooks or type(process).advance is Process.advance else []
 
 
 class _Reader:
@@ -101,6 +113,17 @@ class _Reader:
         else:
             self._seen[id(value)] = len(self._seen), value
             self._read_object(value)
+
+    def read_classes(self, classes: list[type], roles: Mapping[str, str]) -> None:
+        """Every member, since the engine calls the hooks."""
+        members = {name for cls in classes for name in vars(cls) if not name.startswith("__")}
+        self._members |= {f".{name}" for name in members - {"_written_doc", "_registered_as"}}
+        self.read(sorted(roles.items()))
+        # It is read apart, or the attributes that it sets would count as memos.
+        setting_up = _Reader(self._package, set())
+        setting_up.read([vars(cls).get("__init__") for cls in classes])
+        self.portable.update(setting_up.portable.digest())
+        self.exact.update(setting_up.exact.digest())
 
     def read_members(self) -> None:
         """An object may be asked for any attribute that the code names."""

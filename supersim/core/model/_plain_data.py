@@ -165,7 +165,11 @@ class Reader:
             if (kind := given.pop("type", None)) == "own":
                 return self._own_process(**given)
             if kind not in known:
-                raise ModelError(f"There is no built-in process {kind!r}. {suggest(kind, known)}")
+                raise ModelError(
+                    f"There is no built-in process {kind!r}, and none is registered so. If it is "
+                    "your own, first run the code that registers it, or name that Python file as "
+                    f"the `code` of a scenario file. {suggest(kind, known)}"
+                )
             process = self._built(class_named(kind), given)
             process.was_loaded = True
             return process
@@ -258,11 +262,27 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def stored_type(process: Process) -> str | None:
     """Its type name, if a description can hold all of it. Otherwise only its name is stored."""
-    return None if "weights" in process._origin else type_name(type(process))
+    kind = type_name(type(process))
+    if kind is None or kind in built_in_names():
+        return built_in_name(process)
+    return kind if _is_data(process._arguments) else None
 
 
 def built_in_name(process: Process) -> str | None:
-    return kind if (kind := stored_type(process)) in built_in_names() else None
+    kind = type_name(type(process))
+    return kind if kind in built_in_names() and "weights" not in process._origin else None
+
+
+def _is_data(value: Any) -> bool:
+    """Whether an argument comes back from plain data, as a function or another object does not."""
+    if isinstance(value, Mapping):
+        return all(isinstance(key, str) and _is_data(item) for key, item in value.items())
+    if isinstance(value, tuple | list):
+        return all(map(_is_data, value))
+    is_array = isinstance(value, np.ndarray | np.generic) or hasattr(value, "dims")
+    is_quantity = hasattr(value, "magnitude") and not np.ndim(value)
+    is_plain = isinstance(value, str | int | float | Parameter | None)
+    return is_plain or is_array or is_quantity or is_shapes(value)
 
 
 def _is_usual(value: Any, default: Any) -> bool:
