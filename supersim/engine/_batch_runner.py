@@ -120,15 +120,14 @@ class BatchRunner:
     ) -> np.ndarray:
         """Of shape (worlds, times, numbers), and NaN from when a world failed.
 
-        `reader` makes a reader for each chunk, so that one may remember what it has seen.
+        `reader` makes a readout for each chunk, so that one may remember what it has seen.
         """
         check_span(self.model, float(times[-1]))
         chunks = self._chunks(ensemble)
         size = -(-len(chunks) // _TASKS) if self._cluster else len(chunks)
         shares = [chunks[first : first + size] for first in range(0, len(chunks), size)]
-        parts = self.each(
-            partial(BatchRunner._trace, ensemble=ensemble, times=times, reader=reader), shares
-        )
+        work = partial(BatchRunner._trace, ensemble=ensemble, times=times, reader=reader)
+        parts = self.each(work, shares)
         found = [values for part in parts for values in part[0]]
         whole = [values for values in found if values is not None]
         if not whole:
@@ -183,9 +182,11 @@ class BatchRunner:
             size = min(size, math.ceil(_MOST_ROWS / self._ceiling))
         return ensemble.chunks(size)
 
-    def _follow(self, batch: Batch, begin: float, times: np.ndarray, reader: Readout) -> np.ndarray:
-        track_mass_balance(batch, reader.events)
-        resets = [(float(time), name) for name, own in reader.resets.items() for time in own]
+    def _follow(
+        self, batch: Batch, begin: float, times: np.ndarray, readout: Readout
+    ) -> np.ndarray:
+        track_mass_balance(batch, readout.events)
+        resets = [(float(time), name) for name, own in readout.resets.items() for time in own]
         resets, rows = sorted((r for r in resets if r[0] >= begin - ROUNDING), reverse=True), []
         for k, end in enumerate(map(float, times)):
             while batch.mass_balance and resets and resets[-1][0] < end - ROUNDING:
@@ -193,7 +194,7 @@ class BatchRunner:
                 self._program.advance(batch, time, self._observers)
                 batch.mass_balance.entries[name][:] = 0
             self._program.advance(batch, end, self._observers)
-            values = reader.read(batch, k)
+            values = readout.read(batch, k)
             rows.append(
                 np.where(batch.failed[:, None], np.nan, values) if batch.reasons else values
             )
@@ -225,9 +226,8 @@ class Particles:
             "Use fewer worlds",
         )
         self._batches = self._empty()
-        runner._count(
-            ensemble.size, runner._program.each_batch(runner._program.begin, self._batches)
-        )
+        program = runner._program
+        runner._count(ensemble.size, program.each_batch(program.begin, self._batches))
 
     def advance(self, times: np.ndarray, reader: Callable[[], Readout]) -> np.ndarray:
         """As `BatchRunner.trace`, from the present to the last of `times`."""

@@ -11,27 +11,20 @@ import xarray as xr
 
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core.model._model import Model
-from supersim.core.model._outputs import asked_for
 from supersim.core.model._state import Field, Species
 from supersim.core.time._schedule import Tick
-from supersim.core.units._units import convert, parse_unit, time_unit
+from supersim.core.units._units import convert, parse_unit
 from supersim.engine.loop._ensemble import Ensemble, in_si, restated
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import Shown
 from supersim.engine.loop._timeline import Timeline, check_span
 from supersim.engine.output._batch_arrays import arrays_of, fill, fill_branch
 from supersim.engine.output._identity import branch_model, simulation_identity
-from supersim.engine.output._recorder import (
-    Recorder,
-    chosen_outputs,
-    individuals,
-    labelled,
-    layout_of,
-)
+from supersim.engine.output._recorder import individuals, snapshot
 from supersim.engine.output._recording import Recording
 from supersim.engine.output._run_state import RunState, SavedRun
 from supersim.engine.output._simulation_file import read_simulation, write_simulation
-from supersim.engine.output._stores import Chunk, MemoryStore
+from supersim.engine.output._stores import Chunk
 from supersim.engine.rules._manual_control import ManualControl
 from supersim.engine.state import _edits
 from supersim.engine.state._batch import Batch
@@ -80,8 +73,9 @@ class Simulation:
             f"for {ensemble.size:,} worlds at once",
             "Use fewer worlds, or ss.run, which holds only a few at a time",
         )
-        self._chunks = ensemble.chunks(chunk_size or ensemble.chunk_size(self._program.device))
-        self._batches = [self._program.new_batch(ensemble, w, self._limit) for w in self._chunks]
+        chunks = ensemble.chunks(chunk_size or ensemble.chunk_size(self._program.device))
+        self._live = {w: self._program.new_batch(ensemble, w, self._limit) for w in chunks}
+        self._batches = list(self._live.values())
         # The time asked for is kept apart from the steps taken, so that rounding never adds up.
         self._steps, self._asked, self._releases = 0, 0.0, 0
         self._is_whole = True
@@ -122,54 +116,22 @@ class Simulation:
         """As `advance`, but return a result, as `ss.run` does, that begins with the present."""
         self._check_whole()
         timeline = Timeline(self.model, duration, every, self._asked)
-        live = dict(zip(self._chunks, self._batches, strict=True))
         with self._limit.part() as room:
-            recording = Recording(self._ensemble, self._program, timeline, record, room, live=live)
+            run = Recording(self._ensemble, self._program, timeline, record, room, live=self._live)
             self._is_whole = False
-            result = recording.run(progress)
+            result = run.run(progress)
         self._is_whole = True
         self._arrive(timeline.end)
         return result
 
     def look(self, record: str | Iterable[str] | None = None) -> xr.Dataset:
         """The present, as one time of a result. `record` is as in `ss.run`."""
-        outputs, asked = chosen_outputs(self.model, record), asked_for(record)
-        outputs = {name: o for name, o in outputs.items() if name in asked or not o.flows}
-        spanning = ("budget", "events", "pedigree")
-        for name in (n for n, o in outputs.items() if o.statistic in spanning):
-            raise ModelError(f"{name} covers a span of time. Record it with `run`.")
-        layout, chunks = layout_of(self.model, outputs), {}
         with self._limit.part() as room:
-            store = MemoryStore(self._ensemble, layout, 1, room)
-            recorder = Recorder(self._ensemble, outputs, np.array([self.time]), store)
-            for worlds, batch in zip(self._chunks, self._batches, strict=True):
-                chunks[worlds] = Chunk(failures=list(batch.reasons.items()))
-                recorder.take(batch, worlds, chunks[worlds])
-        unit = self.model.duration or self.model.step
-        now = recorder.dataset(time_unit(unit) if unit else parse_unit("year"), chunks)
-        return now.isel(time=0)
+            return snapshot(self._ensemble, self._live, record, self.time, room)
 
     def individuals(self, species: str) -> xr.Dataset:
         """Every record of a species, along the dimension `individual`, in map coordinates."""
-        traits = self._declared(species, Species).traits
-        pieces = [
-            individuals(batch, species, worlds.start, traits=True)
-            for worlds, batch in zip(self._chunks, self._batches, strict=True)
-        ]
-        joined = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
-        units = dict.fromkeys("xyz", "m") | {
-            name: t.unit for name, t in traits.items() if t.unit != "1"
-        }
-        return xr.Dataset(
-            {
-                key: (
-                    ("individual", f"{key}.component")[: values.ndim],
-                    values,
-                    {"units": units[key]} if key in units else {},
-                )
-                for key, values in labelled(self._ensemble, joined).items()
-            }
-        )
+        return individuals(self._ensemble, self._live, self._declared(species, Species))
 
     def set(self, name: str, value: Any, *, near: Any = None, radius: Any = 0) -> None:
         """Change a parameter, or a field to a number or a map, in every world.
@@ -180,9 +142,8 @@ class Simulation:
         for batch in self._batches:
             batch.reset_solver()
         if isinstance(self.model.state.get(name), Field) or near is not None:
-            _edits.set_field(
-                self._batches, self._declared(name, Field), value, self._patch(near, radius)
-            )
+            field = self._declared(name, Field)
+            _edits.set_field(self._batches, field, value, self._patch(near, radius))
             return
         if name.removesuffix(".initial") in self.model.state.keys() - {name}:
             raise ModelError(
@@ -211,9 +172,8 @@ class Simulation:
 
     def remove(self, species: str, ids: Any = None, *, near: Any = None, radius: Any = 0) -> None:
         """Remove all of a species, or those with these ids, or within `radius` of `near=(x, y)`."""
-        _edits.remove(
-            self._batches, self._declared(species, Species), ids, self._patch(near, radius)
-        )
+        kind = self._declared(species, Species)
+        _edits.remove(self._batches, kind, ids, self._patch(near, radius))
 
     def steer(
         self, species: str, id: int, *, east: Any = 0, north: Any = 0, act: str | None = None
@@ -292,9 +252,8 @@ class Simulation:
             raise ModelError(f"load takes a path and then an ss.Model, but got {model!r}.")
         if not (path := Path(path).expanduser()).is_file():
             raise ModelError(f"There is no file {path}. Write one with Simulation.save.")
-        return cls._restored(
-            *read_simulation(path, model), _Options(threads, device, memory, debug)
-        )
+        options = _Options(threads, device, memory, debug)
+        return cls._restored(*read_simulation(path, model), options)
 
     def __repr__(self) -> str:
         return (
@@ -314,7 +273,7 @@ class Simulation:
             "time": self._asked,
             "releases": self._releases,
         }
-        chunks = {worlds: Chunk(self._steps) for worlds in self._chunks}
+        chunks = [Chunk(worlds, self._steps) for worlds in self._live]
         return RunState(self.seed, {"": SavedRun(identity, chunks, details)})
 
     @classmethod
@@ -327,9 +286,9 @@ class Simulation:
         fill: Callable[[Batch, Any], None] = fill,
     ) -> Simulation:
         live, details = cls.__new__(cls), state.runs[""].details
-        worlds, chunk = next(iter(state.runs[""].chunks.items()))
-        sweep = restated(model, details["sweep"])
-        live._open(Ensemble(model, details["replicates"], state.seed, sweep), len(worlds), options)
+        chunk, sweep = state.runs[""].chunks[0], restated(model, details["sweep"])
+        ensemble = Ensemble(model, details["replicates"], state.seed, sweep)
+        live._open(ensemble, len(chunk.worlds), options)
         live._steps, live._asked, live._releases = chunk.steps, details["time"], details["releases"]
         for batch, saved in zip(live._batches, arrays, strict=True):
             fill(batch, saved)

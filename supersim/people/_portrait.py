@@ -285,7 +285,7 @@ class Minds:
 
 def minds_of(simulation: Simulation, species: str, world: int = 0) -> tuple[Minds, range]:
     """The minds as they stand before the next step, and the rows of one world."""
-    for worlds, batch in zip(simulation._chunks, simulation._batches, strict=True):
+    for worlds, batch in simulation._live.items():
         if world in worlds:
             minds = Minds(batch, species, simulation.time)
             return minds, range(*minds.table.starts[world - worlds.start :][:2])

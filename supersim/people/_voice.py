@@ -179,9 +179,7 @@ class Voice(StudentProcess, PeopleProcess):
             raise ModelError("This model has no duration of its own. Give one, such as '2 day'.")
         simulation = Simulation(model, replicates=replicates, seed=seed)
         simulation.run(duration, every=duration, progress=progress)
-        firsts = {
-            id(b): w.start for w, b in zip(simulation._chunks, simulation._batches, strict=True)
-        }
+        firsts = {id(b): w.start for w, b in simulation._live.items()}
         found = [replace(e, replicate=firsts[id(batch)] + e.replicate) for batch, e in heard]
         return sorted(found, key=lambda e: (e.replicate, e.second))
 

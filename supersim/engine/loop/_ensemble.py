@@ -76,10 +76,6 @@ class Ensemble:
         return {name: values.tolist() for name, values in self.sweep.items()}
 
     @property
-    def drawn_lists(self) -> dict[str, list[float]] | None:
-        return {name: values.tolist() for name, values in self.draws.items()} or None
-
-    @property
     def world_bytes(self) -> float:
         """What the largest world needs at the start."""
         model, total = self.model, 8.0 * (len(self.model.parameters) + 8)

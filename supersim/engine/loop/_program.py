@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import closing
-from itertools import chain, islice
 from typing import Any
 
 from supersim.compiler._interrupts import Abandoned
@@ -52,7 +51,7 @@ class Program:
         model._check_runnable()
         self.device = checked_device(device)
         backend, threads = backend_for(self.device, model, debug), thread_count(threads)
-        self._left = threading.local()  # by each thread's last batch
+        self._finished = threading.local()  # what is left of each thread's last batch
         self._rows_needed: dict[str, float] = {}
         self.stages: list[Stage] = []
         self.births, keeps_solver_state = BirthRules(), keeps_solver_state and not model._dt
@@ -78,9 +77,8 @@ class Program:
 
     def new_batch(self, ensemble: Ensemble, worlds: range, limit: MemoryLimit) -> Batch:
         """Empty worlds, in the memory of the last batch that this thread finished."""
-        return ensemble.batch(
-            worlds, limit, self.workers.backend, vars(self._left).pop("reusable", ())
-        )
+        reusable = vars(self._finished).pop("reusable", ())
+        return ensemble.batch(worlds, limit, self.workers.backend, reusable)
 
     def try_one_world(self, ensemble: Ensemble, limit: MemoryLimit) -> None:
         """Set up one world, so that a rule that does not compile is found before a run begins."""
@@ -113,7 +111,8 @@ class Program:
             if not 0.75 * rows < self._rows_needed.get(name, 0) < 2 * rows:
                 self._rows_needed[name] = rows
         reusable = batch.reusable()
-        self._left.reusable = reusable if sum(a.nbytes for a in reusable) < _MOST_REUSED else ()
+        is_small = sum(array.nbytes for array in reusable) < _MOST_REUSED
+        self._finished.reusable = reusable if is_small else ()
         batch.close()
 
     def advance(
@@ -183,16 +182,15 @@ class Program:
         self.births.run_for_new(batch, tick._replace(dt=0.0), stage.adds)
 
     def each_batch(self, work: Callable[[Batch], object], batches: Sequence[Batch]) -> list[str]:
-        """As `Workers.each`, for live batches. Returns why each world failed that did meanwhile."""
+        """As `Workers.each`, for live batches. Returns the reasons of the new failures."""
 
         def on_worker(batch: Batch) -> None:
             batch.backend = self.workers.backend
             work(batch)
 
-        known = [len(batch.reasons) for batch in batches]
+        known = [(batch, len(batch.reasons)) for batch in batches]
         self.workers.each(on_worker, batches)
-        new = (islice(b.reasons.values(), n, None) for b, n in zip(batches, known, strict=True))
-        return [*chain.from_iterable(new)]
+        return [reason for batch, n in known for reason in [*batch.reasons.values()][n:]]
 
 
 def _stage(model: Model, process: Process, debug: bool) -> Stage:

@@ -64,8 +64,8 @@ class Checkpoint:
         identity: dict[str, str],
         times: np.ndarray,
         store: DiskStore,
-        chunks: dict[range, Chunk],
-    ) -> dict[range, Chunk]:
+        chunks: list[Chunk],
+    ) -> list[Chunk]:
         """The chunks as far as they had come. A run may be longer than the one that was saved."""
         if self.saved:
             self._file.check(saved := self.saved.runs[name], identity)
@@ -75,8 +75,8 @@ class Checkpoint:
                     "the times that it records (a run may only be made longer, at the same "
                     "`every`, and from an end that falls on it)"
                 )
-            for worlds, chunk in chunks.items():
-                if damaged := store.damaged(worlds, chunk):
+            for chunk in chunks:
+                if damaged := store.damaged(chunk):
                     raise self._file.damaged(damaged)
                 if 0 < chunk.records < len(times):
                     self.arrays_of(store, chunk)
@@ -89,9 +89,9 @@ class Checkpoint:
             raise self._file.different("its duration (its worlds were too large to keep)")
         return self._file.read_arrays(store.folder / chunk.state)
 
-    def keep(self, store: DiskStore, worlds: range, chunk: Chunk, batch: Batch) -> None:
+    def keep(self, store: DiskStore, chunk: Chunk, batch: Batch) -> None:
         """Write a chunk's state under a new name. It counts once `commit` has named it."""
-        chunk.state = f"state-{worlds.start}-{chunk.steps}-{chunk.records}.npz"
+        chunk.state = f"state-{chunk.worlds.start}-{chunk.steps}-{chunk.records}.npz"
         write_arrays(store.folder / chunk.state, arrays_of(batch))
 
     def commit(self, seed: int) -> None:
@@ -101,7 +101,7 @@ class Checkpoint:
         flush(self._folder)
         self._file.write(RunState(seed, self._runs))
         for name, store in self._stores.items():
-            named = {chunk.state for chunk in self._runs[name].chunks.values()}
+            named = {chunk.state for chunk in self._runs[name].chunks}
             for path in store.folder.glob("state-*.npz"):
                 if path.name not in named:
                     path.unlink()

@@ -11,7 +11,7 @@ import math
 import os
 import secrets
 import zlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,7 +88,7 @@ class ClusterStore:
                 )
         for name in ("done", "rows"):
             group.create_group(name)
-        run = SavedRun(identity, {}, {"cut": cut, "token": self._token})
+        run = SavedRun(identity, [], {"cut": cut, "token": self._token})
         _header(self.path).write(RunState(seed, {"": run}))
         return cut
 
@@ -126,23 +126,24 @@ class ClusterStore:
         except Exception:  # each codec has errors of its own
             return None
         is_whole = Share(values, failures).checksum == checksum
-        return Chunk(records=self._times, failures=failures) if is_whole else None
+        return Chunk(worlds, records=self._times, failures=failures) if is_whole else None
 
-    def array(self, name: str, chunks: Mapping[range, Chunk]) -> Any:
+    def array(self, name: str, chunks: Sequence[Chunk]) -> Any:
         import dask.array
 
         stored = self._array(name)
         shape = (*self._shape, *stored.shape[1:])
         return dask.array.from_zarr(stored).reshape(shape) if stored.size else np.empty(shape)
 
-    def table(self, name: str, chunks: Mapping[range, Chunk]) -> Any:
+    def table(self, name: str, chunks: Sequence[Chunk]) -> Any:
         import dask
         import dask.array
 
         dtype, read = self._layout[name], dask.delayed(self._rows)
-        sizes = {w: zarr.open_array(str(self._rows_path(name, w))).shape[0] for w in chunks}
         pieces = [
-            dask.array.from_delayed(read(name, w), (n,), dtype) for w, n in sizes.items() if n
+            dask.array.from_delayed(read(name, chunk.worlds), (size,), dtype)
+            for chunk in chunks
+            if (size := zarr.open_array(str(self._rows_path(name, chunk.worlds))).shape[0])
         ]
         return dask.array.concatenate(pieces) if pieces else np.empty(0, dtype)
 

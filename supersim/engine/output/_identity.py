@@ -28,7 +28,7 @@ def identity(ensemble: Ensemble, outputs: Iterable[str]) -> dict[str, str]:
         "its step": _saved_step(model),
         **{f"its {key}": data.get(key) for key in ("grid", "start", "calendar", "solver")},
         "its sweep": list(ensemble.swept_lists.items()),
-        "its draws": ensemble.drawn_lists,
+        "its draws": {name: values.tolist() for name, values in ensemble.draws.items()} or None,
         **{f"the parameter {name}": value for name, value in data["parameters"].items()},
         **{f"the declaration of {name}": item for name, item in data["state"].items()},
         "its replicates": ensemble.replicates,
@@ -52,9 +52,8 @@ def as_identity(parts: Mapping[str, Any], codes: Mapping[str, str]) -> dict[str,
     """Each part as JSON, or if that is long as its hash; and the fingerprints of the code."""
     texts = {part: json.dumps(_essential(value), sort_keys=True) for part, value in parts.items()}
     texts |= {f"{p}|ton": with_tons(text) for p, text in texts.items() if with_tons(text) != text}
-    return {p: _shortened(text) for p, text in texts.items()} | {
-        p: f"#{c}" for p, c in codes.items()
-    }
+    hashes = {part: f"#{code}" for part, code in codes.items()}
+    return {part: _shortened(text) for part, text in texts.items()} | hashes
 
 
 def branch_model(old: Model, new: Model) -> Model:

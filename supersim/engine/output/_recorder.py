@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,21 +15,24 @@ from supersim.core._version import version
 from supersim.core.model._events import BY, check_countable
 from supersim.core.model._model import Model
 from supersim.core.model._outputs import Output, asked_for
+from supersim.core.model._state import Species
 from supersim.core.space._crs import MAPPING
 from supersim.core.space._grid import cf_coords
 from supersim.core.units._udunits import spelt_out
-from supersim.core.units._units import Unit, cf_text, parse_unit
+from supersim.core.units._units import Unit, cf_text, parse_unit, time_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.output._stores import Chunk, DiskStore, Layout, MemoryStore
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import track_mass_balance
 from supersim.engine.state._measure import measure, note_births
+from supersim.engine.state._memory import MemoryLimit
 from supersim.io.models._provenance import code_attribute
 from supersim.io.models._references import described
 from supersim.io.results._seal import SEALED
 from supersim.io.results._store import FORMAT_VERSION
 
 _COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".split()}
+_COUNTED = ("budget", "events")  # by the batch, as it runs
 
 
 def chosen_outputs(model: Model, record: str | Iterable[str] | None) -> dict[str, Output]:
@@ -76,59 +79,59 @@ class Recorder:
 
     def start(self, batch: Batch, *, with_founders: bool) -> None:
         """Have the batch keep account of budgets, events and pedigrees from now on."""
-        counted = {n: o for n, o in self._outputs.items() if o.statistic in ("budget", "events")}
+        counted = {n: o for n, o in self._outputs.items() if o.statistic in _COUNTED}
         track_mass_balance(batch, counted)
         for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
             founders = np.full(batch.tables[name].size, with_founders)
             batch.births[name] = []
             note_births(batch, name, founders, self._times[0])
 
-    def take(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
+    def take(self, batch: Batch, chunk: Chunk) -> None:
         """The chunk's next record."""
         for name, output in self._outputs.items():
             if output.statistic == "total" and not output.trait:  # needs no work space
-                self._take(batch, worlds, chunk, name)
+                self._take(batch, chunk, name)
                 continue
             with batch.borrowing(_temporary_words(batch, output), "Taking a record"):
-                self._take(batch, worlds, chunk, name)
-        self.take_births(batch, worlds, chunk)
+                self._take(batch, chunk, name)
+        self.take_births(batch, chunk)
         chunk.records += 1
 
-    def _take(self, batch: Batch, worlds: range, chunk: Chunk, name: str) -> None:
+    def _take(self, batch: Batch, chunk: Chunk, name: str) -> None:
         output = self._outputs[name]
         entries = batch.mass_balance.entries if batch.mass_balance else {}
         if output.statistic == "tracks":
-            fixes = individuals(batch, output.source, 0, traits=False)
-            self._append(name, worlds, chunk, fixes | {"time": self._times[chunk.records]})
+            fixes = _columns(batch, output.source, 0, traits=False)
+            self._append(name, chunk, fixes | {"time": self._times[chunk.records]})
         elif output.statistic != "pedigree":
             values = entries[name] if name in entries else measure(batch, output)
             if batch.reasons:
                 values = np.where(batch.failed != 0, np.nan, values.T).T
-            self._store.put(name, worlds, chunk, values)
+            self._store.put(name, chunk, values)
 
-    def take_births(self, batch: Batch, worlds: range, chunk: Chunk) -> None:
+    def take_births(self, batch: Batch, chunk: Chunk) -> None:
         for name, output in self._outputs.items() if batch.births else ():
             for born in batch.births[output.source] if output.statistic == "pedigree" else ():
-                self._append(name, worlds, chunk, born)
+                self._append(name, chunk, born)
         for pieces in batch.births.values():
             batch.charge(-sum(column.nbytes for born in pieces for column in born.values()), "")
             pieces.clear()
 
-    def _append(self, name: str, worlds: range, chunk: Chunk, columns: Mapping[str, Any]) -> None:
+    def _append(self, name: str, chunk: Chunk, columns: Mapping[str, Any]) -> None:
         rows: Any = np.empty(len(columns["id"]), self._layout[name])
         for key, values in columns.items():
             rows[key] = values
-        rows["world"] += worlds.start
-        self._store.append(name, worlds, chunk, rows)
+        rows["world"] += chunk.worlds.start
+        self._store.append(name, chunk, rows)
 
-    def dataset(self, time_unit: Unit, chunks: Mapping[range, Chunk]) -> xr.Dataset:
+    def dataset(self, unit: Unit, chunks: Sequence[Chunk]) -> xr.Dataset:
         ensemble, model = self._ensemble, self._ensemble.model
-        coords = world_coords(ensemble) | {"time": time_coord(model, self._times, time_unit)}
+        coords = _world_coords(ensemble) | {"time": time_coord(model, self._times, unit)}
         variables: dict[str, Any] = {}
         listed: dict[str, Any] = {}
         for name, output in self._outputs.items():
             if output.statistic in _COLUMNS:
-                listed |= self._listed(name, self._store.table(name, chunks), time_unit)
+                listed |= self._listed(name, self._store.table(name, chunks), unit)
                 continue
             dims = (*ensemble.dims, "time", *(dim for dim, _ in output.dims))
             about = {"long_name": output.doc} | _units(output.unit)
@@ -139,7 +142,7 @@ class Recorder:
                 about |= {"grid_mapping": MAPPING} if model.grid.crs else {}
             variables[name] = dims, self._store.array(name, chunks), about
         failed = np.zeros(ensemble.size, bool)
-        failed[[worlds[k] for worlds, chunk in chunks.items() for k, _ in chunk.failures]] = True
+        failed[[chunk.worlds[k] for chunk in chunks for k, _ in chunk.failures]] = True
         about = {"long_name": "whether the world stopped early; it is NaN from then on"}
         variables["failed"] = ensemble.dims, failed.reshape(ensemble.shape), about
         attrs: dict[str, Any] = {
@@ -166,7 +169,7 @@ class Recorder:
                 return time_coord(model, moments, unit)[1][index]
             if key in rows.dtype.names:
                 return piece[key].copy()
-            return labelled(self._ensemble, {"world": piece["world"]})[key]
+            return _labelled(self._ensemble, {"world": piece["world"]})[key]
 
         units = {"time": time_coord(model, self._times[:1], unit)[2].get("units")}
         units |= dict.fromkeys("xyz", "m")
@@ -196,14 +199,38 @@ def _temporary_words(batch: Batch, output: Output) -> float:
     return 21 * table.size if output.statistic == "tracks" else 0
 
 
-def individuals(
-    batch: Batch, name: str, first_world: int, *, traits: bool
-) -> dict[str, np.ndarray]:
+def snapshot(
+    ensemble: Ensemble, live: Mapping[range, Batch], record: Any, time: float, limit: MemoryLimit
+) -> xr.Dataset:
+    """Live worlds, as one time of a result."""
+    model, asked = ensemble.model, asked_for(record)
+    outputs = {n: o for n, o in chosen_outputs(model, record).items() if n in asked or not o.flows}
+    for name in (n for n, o in outputs.items() if o.statistic in (*_COUNTED, "pedigree")):
+        raise ModelError(f"{name} covers a span of time. Record it with `run`.")
+    store = MemoryStore(ensemble, layout_of(model, outputs), 1, limit)
+    recorder = Recorder(ensemble, outputs, np.array([time]), store)
+    chunks = [Chunk(worlds, failures=[*batch.reasons.items()]) for worlds, batch in live.items()]
+    for chunk in chunks:
+        recorder.take(live[chunk.worlds], chunk)
+    unit = model.duration or model.step
+    return recorder.dataset(time_unit(unit) if unit else parse_unit("year"), chunks).isel(time=0)
+
+
+def individuals(ensemble: Ensemble, live: Mapping[range, Batch], species: Species) -> xr.Dataset:
+    pieces = [_columns(b, species.name, worlds.start, traits=True) for worlds, b in live.items()]
+    joined = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+    units = dict.fromkeys("xyz", "m") | {name: t.unit for name, t in species.traits.items()}
+    found = {}
+    for key, values in _labelled(ensemble, joined).items():
+        about = {} if units.get(key, "1") == "1" else {"units": units[key]}
+        found[key] = ("individual", f"{key}.component")[: values.ndim], values, about
+    return xr.Dataset(found)
+
+
+def _columns(batch: Batch, name: str, first_world: int, *, traits: bool) -> dict[str, np.ndarray]:
     """A copy of a species' columns, in map coordinates and declared units, less failed worlds."""
     table, worlds = batch.tables[name], batch.tables[name].worlds()
-    columns = {"world": first_world + worlds} | {
-        key: table[key] for key in ("id", "parent", "count")
-    }
+    columns = {"world": first_world + worlds} | {k: table[k] for k in ("id", "parent", "count")}
     if batch.model.grid:
         columns |= {
             axis: table[axis] + start
@@ -215,14 +242,14 @@ def individuals(
     return {key: values[batch.failed[worlds] == 0] for key, values in columns.items()}
 
 
-def labelled(ensemble: Ensemble, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _labelled(ensemble: Ensemble, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The columns with each world's number replaced by its swept values and its replicate."""
     places = np.unravel_index(columns.pop("world"), ensemble.shape)
     index = dict(zip(ensemble.dims, places, strict=True))
     return index | {name: values[index[name]] for name, values in ensemble.sweep.items()} | columns
 
 
-def world_coords(ensemble: Ensemble) -> dict[str, Any]:
+def _world_coords(ensemble: Ensemble) -> dict[str, Any]:
     parameters = ensemble.model.parameters
     swept = {
         name: (

@@ -73,7 +73,7 @@ class Recording:
             if folder
             else MemoryStore(ensemble, layout, len(self.times), limit, part)
         )
-        self._chunks = {worlds: Chunk() for worlds in chunks or live or ensemble.chunks(per_chunk)}
+        self._chunks = [Chunk(worlds) for worlds in chunks or live or ensemble.chunks(per_chunk)]
         self._recorder = Recorder(ensemble, self._outputs, self.times, self._store)
         self._checkpoint: Checkpoint | None = None
 
@@ -89,10 +89,10 @@ class Recording:
 
     def run(self, progress: Shown) -> xr.Dataset:
         ensemble, unit, begin = self._ensemble, self._timeline.unit, self.times[0]
-        done = sum(len(w) * (self._reached(c) - begin) for w, c in self._chunks.items())
+        done = sum(len(chunk.worlds) * (self._reached(chunk) - begin) for chunk in self._chunks)
         total = ensemble.size * float(np.ptp(self.times))
         with Progress(ensemble.model.name, total, progress, done) as bar:
-            while todo := [w for w, c in self._chunks.items() if c.records < len(self.times)]:
+            while todo := [chunk for chunk in self._chunks if chunk.records < len(self.times)]:
                 try:
                     self._program.workers.each(partial(self._run_chunk, bar=bar), todo)
                 except MemoryLimitError as error:
@@ -106,24 +106,22 @@ class Recording:
                 if self._checkpoint:
                     self._checkpoint.commit(ensemble.seed)
         # A live world that had failed before has been warned of, and has no reason.
-        ensemble.warn_of_failures(
-            why for c in self._chunks.values() for _, why in c.failures if why
-        )
+        ensemble.warn_of_failures(why for c in self._chunks for _, why in c.failures if why)
         return self._recorder.dataset(unit, self._chunks)
 
     def values(self, at_each_step: Shown) -> tuple[dict[str, np.ndarray], list[tuple[int, str]]]:
         """Run. Returns each array or table, and the failures, counted from the first world."""
         with Progress("", 1, at_each_step) as bar:
-            self._program.workers.each(partial(self._run_chunk, bar=bar), list(self._chunks))
-        store, chunks, first = self._store, self._chunks, next(iter(self._chunks)).start
+            self._program.workers.each(partial(self._run_chunk, bar=bar), self._chunks)
+        store, chunks, first = self._store, self._chunks, self._chunks[0].worlds.start
         found = {
             name: (store.array if isinstance(own, tuple) else store.table)(name, chunks)
             for name, own in self._layout.items()
         }
-        return found, [(w[k] - first, why) for w, c in chunks.items() for k, why in c.failures]
+        return found, [(c.worlds[k] - first, why) for c in chunks for k, why in c.failures]
 
-    def _run_chunk(self, worlds: range, bar: Progress) -> None:
-        chunk, checkpoint = self._chunks[worlds], self._checkpoint
+    def _run_chunk(self, chunk: Chunk, bar: Progress) -> None:
+        worlds, checkpoint = chunk.worlds, self._checkpoint
         if checkpoint and checkpoint.is_due.is_set():
             return
         if self._live:
@@ -134,7 +132,7 @@ class Recording:
         known = set(batch.reasons)
         try:
             self._open(batch, chunk)
-            records = _RecordObserver(self._recorder, self.times, worlds, chunk)
+            records = _RecordObserver(self._recorder, self.times, chunk)
             records.look(batch)
             observers: list[Observer] = [records]
             observers += [_ProgressObserver(bar, batch)] if bar.is_read else []
@@ -144,7 +142,7 @@ class Recording:
             finally:
                 chunk.steps = batch.steps_taken
             if checkpoint:
-                self._save(checkpoint, batch, worlds, chunk)
+                self._save(checkpoint, batch, chunk)
         except MemoryError as error:
             is_ours, unit = isinstance(error, MemoryLimitError), self._timeline.unit
             raise MemoryLimitError(
@@ -174,13 +172,13 @@ class Recording:
         batch.steps_taken = chunk.steps
         batch.time = steps.time(chunk.steps) if steps.dt else self.times.item(chunk.steps)
 
-    def _save(self, checkpoint: Checkpoint, batch: Batch, worlds: range, chunk: Chunk) -> None:
+    def _save(self, checkpoint: Checkpoint, batch: Batch, chunk: Chunk) -> None:
         assert isinstance(self._store, DiskStore)
-        self._recorder.take_births(batch, worlds, chunk)
+        self._recorder.take_births(batch, chunk)
         chunk.state = None
         all_worlds = self._ensemble.size * self._ensemble.world_bytes
         if chunk.records < len(self.times) or all_worlds <= _MOST_KEPT:
-            checkpoint.keep(self._store, worlds, chunk, batch)
+            checkpoint.keep(self._store, chunk, batch)
 
     def _reached(self, chunk: Chunk) -> float:
         recorded = float(self.times[max(chunk.records - 1, 0)])
@@ -190,14 +188,14 @@ class Recording:
 class _RecordObserver(Observer):
     """Takes a chunk's records as their times come."""
 
-    def __init__(self, recorder: Recorder, times: np.ndarray, worlds: range, chunk: Chunk) -> None:
-        self._recorder, self._times, self._worlds, self._chunk = recorder, times, worlds, chunk
+    def __init__(self, recorder: Recorder, times: np.ndarray, chunk: Chunk) -> None:
+        self._recorder, self._times, self._chunk = recorder, times, chunk
         self.due = times.item(chunk.records)
 
     def look(self, batch: Batch) -> bool:
         times, chunk = self._times, self._chunk
         while self.due <= batch.time:
-            self._recorder.take(batch, self._worlds, chunk)
+            self._recorder.take(batch, chunk)
             self.due = times.item(chunk.records) if chunk.records < len(times) else math.inf
         return False
 

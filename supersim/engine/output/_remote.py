@@ -120,12 +120,15 @@ class RemoteRecording:
         with Progress(ensemble.model.name, ensemble.size, progress, done) as bar:
             for number, share in self._cluster.each(job, todo):
                 worlds = todo[number]
-                chunks[worlds] = Chunk(records=len(times), failures=share.failures)
+                chunks[worlds] = Chunk(worlds, records=len(times), failures=share.failures)
                 for name, values in share.values.items():
                     store.put_whole(name, worlds, values)
                 bar.add(len(worlds))
-        ensemble.warn_of_failures(why for chunk in chunks.values() for _, why in chunk.failures)
-        return Recorder(ensemble, self._outputs, times, store).dataset(self._timeline.unit, chunks)
+        finished = list(chunks.values())
+        ensemble.warn_of_failures(why for chunk in finished for _, why in chunk.failures)
+        return Recorder(ensemble, self._outputs, times, store).dataset(
+            self._timeline.unit, finished
+        )
 
     def _cut(self) -> tuple[int, int]:
         ensemble = self._ensemble

@@ -40,7 +40,7 @@ class SavedRun:
 
     #: What must be the same for them to go on.
     identity: dict[str, str]
-    chunks: dict[range, Chunk]
+    chunks: list[Chunk]
     #: What only one kind of holder needs, such as the times of a checkpoint's records.
     details: dict[str, Any]
 
@@ -55,7 +55,7 @@ class RunState:
     def to_json(self) -> str:
         runs = {}
         for name, run in self.runs.items():
-            chunks = [{"worlds": [w.start, w.stop]} | asdict(c) for w, c in run.chunks.items()]
+            chunks = [asdict(c) | {"worlds": [c.worlds.start, c.worlds.stop]} for c in run.chunks]
             runs[name] = {"identity": run.identity, "chunks": chunks} | run.details
         body = {"version": self.version, "seed": self.seed, "runs": runs}
         return json.dumps({"format_version": FORMAT_VERSION, "crc32": _checksum(body)} | body)
@@ -86,7 +86,7 @@ class StateFile:
                 raise self.damaged()
             runs = {}
             for name, run in body["runs"].items():
-                chunks = {range(*c.pop("worlds")): Chunk(**c) for c in run.pop("chunks")}
+                chunks = [Chunk(range(*c.pop("worlds")), **c) for c in run.pop("chunks")]
                 runs[name] = SavedRun(run.pop("identity"), chunks, run)
             return RunState(body["seed"], runs, body["version"])
         except ModelError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ Layout = Mapping[str, Any]
 class Chunk:
     """How far one chunk of worlds has come."""
 
+    worlds: range
     steps: int = 0
     records: int = 0
     #: For each variable on disk, the CRC-32 of what the chunk has written, and its number of rows.
@@ -58,27 +59,26 @@ class MemoryStore:
         }
         self._rows = {n: [np.empty(0, k)] for n, k in layout.items() if isinstance(k, np.dtype)}
 
-    def put(self, name: str, worlds: range, chunk: Chunk, values: np.ndarray) -> None:
-        into = self._arrays[name][
-            worlds.start - self._first : worlds.stop - self._first, chunk.records
-        ]
+    def put(self, name: str, chunk: Chunk, values: np.ndarray) -> None:
+        first = chunk.worlds.start - self._first
+        into = self._arrays[name][first : first + len(chunk.worlds), chunk.records]
         into[...] = values.reshape(into.shape)
 
     def put_whole(self, name: str, worlds: range, values: np.ndarray) -> None:
         """All the times, or all the rows, of some worlds."""
         if name in self._rows:
-            self.append(name, worlds, Chunk(), values)
+            self.append(name, Chunk(worlds), values)
         else:
             self._arrays[name][worlds.start : worlds.stop] = values
 
-    def append(self, name: str, worlds: range, chunk: Chunk, rows: np.ndarray) -> None:
+    def append(self, name: str, chunk: Chunk, rows: np.ndarray) -> None:
         self._limit.charge(4 * rows.nbytes, f"The record of {name}")  # sorting copies them
         self._rows[name].append(rows)
 
-    def array(self, name: str, chunks: Mapping[range, Chunk]) -> Any:
+    def array(self, name: str, chunks: Sequence[Chunk]) -> Any:
         return self._arrays[name].reshape(self._shape + self._arrays[name].shape[1:])
 
-    def table(self, name: str, chunks: Mapping[range, Chunk]) -> Any:
+    def table(self, name: str, chunks: Sequence[Chunk]) -> Any:
         return sorted_rows(np.concatenate(self._rows[name]))
 
 
@@ -94,15 +94,15 @@ class DiskStore:
         self._paths = {name: folder / f"{k}.bin" for k, name in enumerate(sorted(layout))}
         self._unflushed: set[Path] = set()
 
-    def put(self, name: str, worlds: range, chunk: Chunk, values: np.ndarray) -> None:
+    def put(self, name: str, chunk: Chunk, values: np.ndarray) -> None:
         data = np.ascontiguousarray(values, "<f8").tobytes()
-        place = (chunk.records * self._ensemble.size + worlds.start) * self._width(name)
+        place = (chunk.records * self._ensemble.size + chunk.worlds.start) * self._width(name)
         self._write(self._paths[name], place, data)
         chunk.sums[name] = zlib.crc32(data, chunk.sums.get(name, 0))
 
-    def append(self, name: str, worlds: range, chunk: Chunk, rows: np.ndarray) -> None:
+    def append(self, name: str, chunk: Chunk, rows: np.ndarray) -> None:
         data, before = rows.tobytes(), chunk.rows.get(name, 0)
-        self._write(self._row_file(name, worlds, chunk).path, before * rows.itemsize, data)
+        self._write(self._row_file(name, chunk).path, before * rows.itemsize, data)
         chunk.sums[name] = zlib.crc32(data, chunk.sums.get(name, 0))
         chunk.rows[name] = before + len(rows)
 
@@ -111,15 +111,15 @@ class DiskStore:
             flush(path)
         self._unflushed.clear()
 
-    def damaged(self, worlds: range, chunk: Chunk) -> Path | None:
+    def damaged(self, chunk: Chunk) -> Path | None:
         """The first file that does not hold what the chunk wrote."""
         for name, expected in chunk.sums.items():
             pieces: Iterator[np.ndarray]
             if isinstance(self._layout[name], np.dtype):
-                file = self._row_file(name, worlds, chunk)
+                file = self._row_file(name, chunk)
                 path, pieces = file.path, file.blocks()
             else:
-                path, times = self._paths[name], range(chunk.records)
+                path, worlds, times = self._paths[name], chunk.worlds, range(chunk.records)
                 step = max(1, 8 * _BLOCK_VALUES // max(len(worlds) * self._width(name), 1))
                 pieces = (self._read(name, worlds, times[k : k + step]) for k in times[::step])
             found = 0
@@ -132,15 +132,13 @@ class DiskStore:
                 return path
         return None
 
-    def array(self, name: str, chunks: Mapping[range, Chunk]) -> Any:
+    def array(self, name: str, chunks: Sequence[Chunk]) -> Any:
         import dask.array
 
         sizes, own = self._ensemble.shape, self._layout[name]
         if not math.prod(own):
             return np.empty((*sizes, self._times, *own))
-        reached = np.repeat(
-            [c.records for c in chunks.values()], [len(worlds) for worlds in chunks]
-        )
+        reached = np.repeat([c.records for c in chunks], [len(c.worlds) for c in chunks])
 
         def block(block_info: Any) -> np.ndarray:
             *corners, (begin, end) = block_info[None]["array-location"][: len(sizes) + 1]
@@ -160,10 +158,10 @@ class DiskStore:
         empty = np.empty((0,) * len(cuts))
         return dask.array.map_blocks(block, chunks=cuts, meta=empty, name=self._key(name))
 
-    def table(self, name: str, chunks: Mapping[range, Chunk]) -> Any:
+    def table(self, name: str, chunks: Sequence[Chunk]) -> Any:
         import dask.array
 
-        files = [self._row_file(name, worlds, chunk) for worlds, chunk in chunks.items()]
+        files = [self._row_file(name, chunk) for chunk in chunks]
         whole = sort_into(self._paths[name].with_suffix(".sorted"), files)
         if not whole.shape[0]:
             return np.empty(0, whole.dtype)
@@ -176,8 +174,8 @@ class DiskStore:
     def _width(self, name: str) -> int:
         return int(record_bytes({name: self._layout[name]}))
 
-    def _row_file(self, name: str, worlds: range, chunk: Chunk) -> RowFile:
-        path = self._paths[name].with_suffix(f".{worlds.start}.bin")
+    def _row_file(self, name: str, chunk: Chunk) -> RowFile:
+        path = self._paths[name].with_suffix(f".{chunk.worlds.start}.bin")
         return RowFile(path, self._layout[name], chunk.rows.get(name, 0))
 
     def _write(self, path: Path, place: int, data: bytes) -> None:

@@ -1,0 +1,65 @@
+"""The one loop that advances a batch, and its observers."""
+
+import math
+
+import pytest
+from pytest import approx
+
+import supersim as ss
+from supersim.engine.loop._ensemble import Ensemble
+from supersim.engine.loop._observer import EachStage, EachStep, Observer
+from supersim.engine.loop._program import Program
+from supersim.engine.state._memory import MemoryLimit
+
+DAY = 86_400.0
+
+
+class Looks(Observer):
+    def __init__(self, days, pause_on=None):
+        self.days, self.pause_on, self.seen = iter(days), pause_on, {}
+        self.due = next(self.days) * DAY
+
+    def look(self, batch):
+        self.seen[batch.time / DAY] = batch.fields["n"].item()
+        self.due = next(self.days, math.inf) * DAY
+        return batch.time / DAY == self.pause_on
+
+
+def begun(step, *more):
+    decay = ss.fields.Decay("n", loss="0.1 /day")
+    state = [ss.Field("n", initial=1)]
+    model = ss.Model(grid=ss.Grid((1, 1)), step=step, state=state, processes=[decay, *more])
+    program = Program(model, debug=True)
+    batch = program.new_batch(Ensemble(model, 1, 0, None), range(1), MemoryLimit(None))
+    program.begin(batch)
+    return program, batch
+
+
+@pytest.mark.parametrize(("step", "days", "steps"), [("1 day", [3, 7], 9), (None, [2.2, 7], 3)])
+def test_an_observer_looks_only_when_it_is_due(step, days, steps):
+    (program, batch), looks, ends = begun(step), Looks([2.2, 7]), []
+    program.advance(batch, 9 * DAY, [looks, EachStep(ends.append)])
+    assert list(looks.seen) == approx(days)
+    assert list(looks.seen.values()) == approx([math.exp(-0.1 * day) for day in days], rel=1e-5)
+    assert (batch.time, batch.steps_taken, len(ends)) == (9 * DAY, steps, steps)
+
+
+def test_a_pause_changes_no_bit():
+    (program, paused), (_, whole) = begun("1 day"), begun("1 day")
+    program.advance(paused, 9 * DAY, [Looks([2, 4, 6], pause_on=4)])
+    assert paused.steps_taken == 4
+    for batch in (paused, whole):
+        program.advance(batch, 9 * DAY)
+    assert paused.fields["n"].item() == whole.fields["n"].item()
+
+
+def test_a_step_that_stops_before_a_stage_is_ended_by_the_next_call():
+    @ss.rule("cells")
+    def refill(me, p, world):
+        me.n = 1.0
+
+    (program, batch), acted = begun("1 day", refill), []
+    program.advance(batch, DAY, [EachStage(acted.append)], stage=1)
+    assert (acted, batch.fields["n"].item()) == ([0, 1, 0], approx(math.exp(-0.1)))
+    program.advance(batch, 2 * DAY, [EachStage(acted.append)])
+    assert (acted, batch.steps_taken, batch.fields["n"].item()) == ([0, 1, 0, 1], 2, 1)
