@@ -119,8 +119,9 @@ def test_it_survives_a_round_trip_through_its_description(model, tmp_path):
     model = model.with_params({"a.initial": "0.04 t/ha"})
     restored = ss.Model.from_dict(json.loads(json.dumps(model.to_dict(), allow_nan=False)))
     ss.scenarios.save(model, tmp_path / "model.toml")
+    expected = run(model)
     for again in (restored, ss.scenarios.load(tmp_path / "model.toml")):
-        xr.testing.assert_identical(run(again), run(model))
+        xr.testing.assert_identical(run(again), expected)
     assert model.processes[-1].doc in restored.odd()
 
 

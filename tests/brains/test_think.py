@@ -102,7 +102,7 @@ def test_a_large_world_gives_the_same_bits_on_any_number_of_threads():
 
 
 def test_the_fast_ways_of_a_crowd_change_no_decision(set_thresholds):
-    """Against a pilot's plain pass, which has no shared blocks, folded scales or sorted rows."""
+    """Against the pass of training, which has no shared blocks, folded scales or sorted rows."""
     model = ss.scenarios.load("foraging", brain="student", size=1200)
     think = thinker(model, None)
     fast, plain = (

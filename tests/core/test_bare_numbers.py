@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pandas as pd
+import pint
 import pytest
 import torch
 import xarray as xr
 from pytest import approx
 
 import supersim as ss
-from supersim.core.units._units import registry
 
 BOTH = r"'0\.2 /day' or '0\.2 /year'"
 BARE_PRIOR = {"virus.loss": "uniform(0.05, 0.2)"}
@@ -80,7 +80,7 @@ def test_zero_is_ambiguous_only_on_a_scale_of_temperature():
         ["0.1 /day", "0.2 /day"],
         ([0.1, 0.2], "/day"),
         (np.array([0.1, 0.2]), "1/day"),
-        registry().Quantity(np.array([0.1, 0.2]), "1/day"),
+        pint.Quantity(np.array([0.1, 0.2]), "1/day"),
         xr.DataArray([0.1, 0.2], attrs={"units": "1/day"}),
     ],
 )

@@ -97,8 +97,8 @@ class Tax(ss.Process):
         totals = torch.zeros(len(worlds), dtype=torch.float64).index_add(
             0, worlds["person.world"], taken
         )
-        lots = worlds.uniform("cells")
-        worlds["pile"] += totals[:, None, None] * (lots == lots.amax(dim=(1, 2), keepdim=True))
+        draws = worlds.uniform("cells")
+        worlds["pile"] += totals[:, None, None] * (draws == draws.amax(dim=(1, 2), keepdim=True))
 
 
 def town(process):

@@ -33,7 +33,8 @@ def test_one_forager_is_steered_for_one_step_and_the_others_are_not(brain):
     assert place(live, "forager", key) == pytest.approx(((x + 3) % 320, (y - 4) % 320))
     assert steered["heading"][0].values == pytest.approx([0.6, -0.8, 0])
     assert np.array_equal(steered.x[1:], others.x[1:])
-    assert not live._batches[0].manual_controls
+    live.step()
+    assert place(live, "forager", key) != pytest.approx(((x + 6) % 320, (y - 8) % 320))
 
 
 def test_an_act_has_its_effect():

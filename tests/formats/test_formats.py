@@ -148,8 +148,8 @@ def test_a_scenario_file_with_a_brain_and_its_training(samples):
     model, shares = ss.scenarios.load(samples / "brains/scenario.toml"), []
     plan = {"episodes": 3, "replicates": 2, "checkpoint": samples / "brains/training.safetensors"}
     trained = ss.brains.reinforce(model, "resting", progress=shares.append, **plan)
-    course = ss.brains.brain_of(trained).card["learned"]["courses"][-1]
-    assert (shares, course["seed"], len(course["curve"])) == ([1], 7, 3)
+    training = ss.brains.brain_of(trained).card["learned"]["courses"][-1]
+    assert (shares, training["seed"], len(training["curve"])) == ([1], 7, 3)
 
 
 @pytest.mark.filterwarnings("ignore:.*outside its training")

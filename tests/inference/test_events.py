@@ -237,7 +237,7 @@ def test_cumulative_counts_are_fitted_by_their_increases():
 )
 def test_doubtful_events_are_refused(columns, options, message):
     with pytest.raises(ss.ModelError, match=message):
-        matched(SIR, Data(pd.DataFrame({"week": [1, 2, 3, 4]} | columns), **options))
+        inference.validate(SIR, Data(pd.DataFrame({"week": [1, 2, 3, 4]} | columns), **options))
 
 
 HERD = ss.Model(

@@ -202,9 +202,9 @@ def test_sites_and_maps_with_gaps_are_fitted(where):
 def test_a_site_needs_a_place_on_the_grid():
     table = pd.DataFrame({"day": [1, 1], "site": ["a", "b"], "deer": [3, 4]})
     with pytest.raises(ss.ModelError, match="not their places"):
-        matched(meadow(), Data(table))
+        ss.inference.validate(meadow(), Data(table))
     with pytest.raises(ss.ModelError, match=r"'b'.*0\.0, 0\.0.*off the grid"):
-        matched(meadow(), Data(table, sites={"a": (1000, 5000), "b": (0, 0)}))
+        ss.inference.validate(meadow(), Data(table, sites={"a": (1000, 5000), "b": (0, 0)}))
 
 
 def test_a_site_that_moves_is_warned_of():
@@ -235,7 +235,9 @@ def test_a_density_is_counted_as_the_number_in_its_cell():
 
 def test_a_lone_column_is_not_taken_for_a_series_that_it_does_not_name():
     with pytest.raises(ss.ModelError, match="no column for infected"):
-        matched(ss.scenarios.load("epidemic"), Data(pd.DataFrame({"day": [1], "recovered": [3]})))
+        ss.inference.validate(
+            ss.scenarios.load("epidemic"), Data(pd.DataFrame({"day": [1], "recovered": [3]}))
+        )
 
 
 def test_seasons_keep_their_dates_whenever_the_counts_begin():
@@ -247,7 +249,7 @@ def test_seasons_keep_their_dates_whenever_the_counts_begin():
     july = pd.DataFrame({"date": ["2001-07-15", "2001-07-16"], "heat": [10, 10]})
     assert matched(model, Data(july)).times[0] == 195 * DAY
     with pytest.raises(ss.ModelError, match="begins on 1 January"):
-        matched(model, Data(july, start="2001-07-01"))
+        ss.inference.validate(model, Data(july, start="2001-07-01"))
 
 
 def test_counts_and_tracks_each_keep_their_unit_of_time():

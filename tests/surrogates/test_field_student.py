@@ -175,7 +175,7 @@ def test_training_that_is_interrupted_resumes_to_the_same_weights(tmp_path, save
         if path.exists():
             raise KeyboardInterrupt
 
-    path = tmp_path / "course.safetensors"
+    path = tmp_path / "checkpoint.safetensors"
     with pytest.raises(KeyboardInterrupt):
         briefly(meadow(), episodes=2, checkpoint=path, progress=stop)
     models = [

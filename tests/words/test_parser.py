@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from words.scoring import misses, prompts
 
 import supersim as ss
-from supersim.core.model._plain_data import built_in_name
 from supersim.words._animals import ANIMALS
 from supersim.words._vocabulary import EVENTS, GRAMMAR, LANDS, vocabulary
 
@@ -142,7 +141,7 @@ def test_every_animal_landscape_and_event_makes_a_model():
         verb = others.split()[0].replace("_", " ")
         imagined = imagine(f"a {land} with {', '.join(animals)}. In year 2 {verb} {animals[0]}")
         assert set(names[k :: len(lands)]) <= imagined.model.state.keys()
-        assert all(map(built_in_name, imagined.model.processes))
+        assert "own" not in {process["type"] for process in imagined.model.to_dict()["processes"]}
 
 
 WORDS = st.one_of(
