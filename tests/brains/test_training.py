@@ -280,7 +280,7 @@ def test_an_agents_actions_and_rewards_are_the_worlds_own(learner):
         assert {agent for agent in rewards if rewards[agent]} <= fed
         eaten += sum(rewards.values())
     assert (
-        eaten == approx(world._arena.batch.tables["forager"]["intake"].sum() * 1000) and eaten > 0
+        eaten == approx(world._env.batch.tables["forager"]["intake"].sum() * 1000) and eaten > 0
     )
 
 

@@ -193,7 +193,7 @@ class Think(StudentProcess, Rule):
         return Scaled(policy.network, policy.centre, torch.tensor(scales))
 
     @property
-    def _has_gpu_form(self) -> bool:  # type: ignore[override]
+    def _has_gpu_form(self) -> bool:
         return not any(isinstance(sense, Picture) for sense in self.brain._all_senses)
 
     def prelude(self, batch: Batch) -> Any:
