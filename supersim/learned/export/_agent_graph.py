@@ -131,7 +131,7 @@ class _PlainGround:
         self.span = self._CELLS * agents.torus.grid.cell[1]
 
     def __call__(
-        self, fields: Tensors, centre: Tensor, state: Tensors, noise: None
+        self, fields: Tensors, centre: Tensor, state: Tensors, noise: Tensor | None
     ) -> tuple[Tensor, Tensors]:
         line = ((torch.arange(_PIXELS) + 0.5) / _PIXELS - 0.5) * self.span
         points = centre + torch.stack(torch.meshgrid(line, -line, indexing="xy"), -1)

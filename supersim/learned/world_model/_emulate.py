@@ -204,9 +204,8 @@ class Emulate(StudentProcess, KernelProcess):
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         given = [layer for layer in self._predictor.given if layer.kind != "season"]
         for layer in (*self._predictor.drawn, *given):
-            self._check_layer(
-                layer, Layer.of(self.find_in_state(state, layer.name, Field, Species), grid)
-            )
+            item = self.find_in_state(state, layer.name, Field, Species)
+            self._check_layer(layer, Layer.of(item, grid))
         cell = self.world._about["cell"]
         if grid and cell and not all(map(_is_close, cell, grid.cell[-2:])):
             raise ModelError(

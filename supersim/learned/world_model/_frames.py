@@ -63,12 +63,8 @@ def frames_of(data: xr.Dataset, about: Mapping[str, Any]) -> Frames:
     for world in range(data.sizes["replicate"]):
         own = data.isel(replicate=world)
         maps, actions = read(own, drawn), read(own, drawn, ACTS)
-        found = (
-            forward_filled(maps),
-            maps == maps,
-            actions.nan_to_num(),
-            forward_filled(read(own, given)),
-        )
+        forcing = forward_filled(read(own, given))
+        found = forward_filled(maps), maps == maps, actions.nan_to_num(), forcing
         for part, values in zip(parts, found, strict=True):
             part.append(_compact(values))
         if not world:

@@ -221,9 +221,8 @@ class MapDiffusion(nn.Module):
         residual = (noisy - mean) * space.inside[..., None]
         both = torch.cat([residual * variance.rsqrt(), residual * sd**2 / variance], -1)
         about = self.read_noise(torch.cat([level, level.tanh(), level**2], 1))[:, None, None]
-        return self.denoiser(
-            torch.addcmul(features + about, self.read_noisy(both), gate + 1), space
-        )
+        joined = torch.addcmul(features + about, self.read_noisy(both), gate + 1)
+        return self.denoiser(joined, space)
 
     def _heads(self, features: Tensor) -> tuple[Tensor, ...]:
         """For each channel, (worlds, features, cells)."""

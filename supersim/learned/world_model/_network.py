@@ -53,17 +53,13 @@ class Architecture:
     width: int
 
     @classmethod
-    def from_card(cls, stored: Mapping[str, Any]) -> Architecture:
+    def from_card(cls, card: Mapping[str, Any]) -> Architecture:
         """JSON holds an infinite bound as None."""
         endless: dict[str, Any] = {"low": -math.inf, "high": math.inf}
-        channels = [
-            MapChannel(
-                **{key: endless[key] if value is None else value for key, value in c.items()}
-            )
-            for c in stored["channels"]
-        ]
-        events = [LedgerEvent(**event) for event in stored["events"]]
-        return cls(**{**stored, "channels": channels, "events": events})
+        rows = [{k: endless[k] if v is None else v for k, v in c.items()} for c in card["channels"]]
+        channels = [MapChannel(**row) for row in rows]
+        events = [LedgerEvent(**event) for event in card["events"]]
+        return cls(**{**card, "channels": channels, "events": events})
 
 
 class WorldNetwork(nn.Module):

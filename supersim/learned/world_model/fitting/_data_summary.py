@@ -95,8 +95,7 @@ def events_of(
         if actor is not None and (whole.abs() > rounding)[totals[..., actor] == 0].any():
             actor = None
         if adds or takes:
-            events.append(
-                LedgerEvent(name, c, adds - takes if about["events"] else 0, needs_some, actor)
-            )
+            sign = adds - takes if about["events"] else 0
+            events.append(LedgerEvent(name, c, sign, needs_some, actor))
             kept.append(e)
     return events, seen[..., kept], torch.stack(covered)[..., [event.channel for event in events]]

@@ -67,7 +67,8 @@ def one_step_student(
         recording.remove()
         trial = _swapped(model, process, WorldModel._of(student, about))
         gain = _calibrated(student, trial, model, world, trainer) if steps == 1 else 1.0
-    about["courses"] = [*about["courses"], trainer.summary(gain=gain, curves=trainer.curves)]
+    earlier = world._about["courses"]
+    about["courses"] = [*earlier, trainer.summary(gain=gain, curves=trainer.curves)]
     about = {key: value for key, value in about.items() if key not in ("command", "scores")}
     return _swapped(model, process, WorldModel._of(student, about))
 

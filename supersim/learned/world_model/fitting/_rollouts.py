@@ -59,20 +59,19 @@ class Rollouts:
         #: For each stage, the variables that its changes go to. And each layer's events.
         self._destinations: list[list[str]] = []
         self.events: dict[str, list[str]] = {layer.name: [] for layer in roles.drawn}
-        replaced = {p.name for p in roles.replaced}
+        replaced, places = {p.name for p in roles.replaced}, []
         for k, stage in enumerate(self._program.stages):
             own = [p for p in model.processes if p.name in stage.members and p.when != "start"]
             names = [name for name in self.events if name in written(model, own)]
             if stage.members[0] in replaced:
-                self._last, ending = k, f"by.{'+'.join(stage.members)}"
+                places.append(k)
+                ending = f"by.{'+'.join(stage.members)}"
                 for name in names:
                     self.events[name].append(ending.removeprefix("by."))
             else:
                 ending = "intervention" if stage.schedule.is_pulse else "action"
             self._destinations.append([f"{name}.{ending}" for name in names])
-        self._first = next(
-            k for k, s in enumerate(self._program.stages) if s.members[0] in replaced
-        )
+        self._first, self._last = places[0], places[-1]
         changes = [n for names in self._destinations for n in names]
         changes += [f"{layer.name}.intervention" for layer in disturbed]
         self._variables = {n: self._layers[n.partition(".")[0]] for n in (*self._layers, *changes)}
@@ -214,9 +213,6 @@ class Rollouts:
 
 def grouped(model: Model, roles: Roles) -> Model:
     """The replaced processes together where the last of them stood, as their stand-in will be."""
-    group = [
-        _Barrier(name="before_the_replaced"),
-        *roles.replaced,
-        _Barrier(name="after_the_replaced"),
-    ]
+    before, after = (_Barrier(name=f"{side}_the_replaced") for side in ("before", "after"))
+    group = [before, *roles.replaced, after]
     return model.replace({p.name: None for p in roles.replaced} | {roles.replaced[-1].name: group})
