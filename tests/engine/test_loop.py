@@ -1,6 +1,8 @@
 """The one loop that advances a batch, and its observers."""
 
+import gc
 import math
+import weakref
 
 import pytest
 from pytest import approx
@@ -51,6 +53,18 @@ def test_a_pause_changes_no_bit():
     for batch in (paused, whole):
         program.advance(batch, 9 * DAY)
     assert paused.fields["n"].item() == whole.fields["n"].item()
+
+
+def test_the_loop_does_not_keep_a_dropped_batch_in_memory():
+    live = ss.Simulation(ss.Model(step="1 day", state=[ss.Field("n")], processes=[]))
+    live.step()
+    batch = weakref.ref(live._batches[0])
+    gc.disable()
+    try:
+        del live
+        assert batch() is None
+    finally:
+        gc.enable()
 
 
 def test_a_step_that_stops_before_a_stage_is_ended_by_the_next_call():

@@ -169,7 +169,7 @@ class Program:
         if tick.number % _STEPS_BETWEEN_SORTS == 0 and not batch.next_stage:
             for name in self._spatially_sorted:
                 sort_by_place(batch, name)
-        splitting.take(tick._replace(time=tick.time + delay) if delay else tick, stop)
+        splitting.take(batch, tick._replace(time=tick.time + delay) if delay else tick, stop)
         batch.manual_controls.clear()
         batch.steps_taken += stop is None
         batch.next_stage = stop or 0

@@ -29,8 +29,11 @@ _UNCUT: tuple[set[int], dict[int, Block]] = set(), {}
 class OperatorSplitting:
     """Has the stages act on one batch in turn. A stage is known by its number, k."""
 
+    #: Set only during `take`. The batch keeps this object, and a cycle would delay freeing it.
+    _batch: Batch
+
     def __init__(self, batch: Batch, stages: Sequence[Stage], births: BirthRules) -> None:
-        self._batch, self._stages, self._births, self._tick = batch, stages, births, SET_UP
+        self._stages, self._births, self._tick = stages, births, SET_UP
         #: Each is called with k whenever stage k has acted.
         self.after_stage: Sequence[Callable[[int], object]] = ()
         self._coupling = coupling = Coupling.of(batch.model)
@@ -61,9 +64,9 @@ class OperatorSplitting:
             if events or ending or periods:
                 self._timed.append((section, events, periods, ending))
 
-    def take(self, tick: Tick, stop: int | None) -> None:
+    def take(self, batch: Batch, tick: Tick, stop: int | None) -> None:
         """The stages from the batch's next one to the end of the step, or up to `stop`."""
-        batch, order, self._tick = self._batch, self._order, tick
+        self._batch, self._tick, order = batch, tick, self._order
         moved, blocks = self._cut(tick) if self._timed else _UNCUT
         is_plain = not (blocks or self._coupling.sources or self.after_stage or batch.mass_balance)
         if batch.next_stage or stop is not None:
@@ -73,7 +76,7 @@ class OperatorSplitting:
             if is_plain and group is not None:
                 batch.substeps[group] = counts = self._counts(group, tick)
                 is_plain = counts is None
-            if is_plain:  # what the calls below would come to, at a cost that a small world feels
+            if is_plain:  # as the calls below would do, without their cost to a small world
                 stage.advance(batch, tick)
                 if stage.adds:
                     self._births.run_for_new(batch, tick, stage.adds)
@@ -81,6 +84,7 @@ class OperatorSplitting:
                 self._in_parts(*blocks[k])
             elif k not in moved:
                 self._in_its_place(k, tick, False)
+        del self._batch
 
     def _cut(self, tick: Tick) -> tuple[set[int], dict[int, Block]]:
         """The stages that leave their places in this step, and by place, what acts there."""

@@ -126,9 +126,8 @@ class RemoteRecording:
                 bar.add(len(worlds))
         finished = list(chunks.values())
         ensemble.warn_of_failures(why for chunk in finished for _, why in chunk.failures)
-        return Recorder(ensemble, self._outputs, times, store).dataset(
-            self._timeline.unit, finished
-        )
+        recorder = Recorder(ensemble, self._outputs, times, store)
+        return recorder.dataset(self._timeline.unit, finished)
 
     def _cut(self) -> tuple[int, int]:
         ensemble = self._ensemble
