@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import importlib
 import inspect
+import pkgutil
 import re
 import textwrap
 from collections.abc import Iterator
+from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, get_origin
 
 import typer
 
@@ -21,13 +24,31 @@ SECTION = re.compile(r"(?m)^(Args|Attributes|Parameters|Returns|Raises):\n((?:  
 
 
 def namespaces() -> dict[str, ModuleType]:
-    found = {f"ss.{name}": getattr(ss, name) for name in ss.__all__}
-    return {"ss": ss} | {name: m for name, m in found.items() if isinstance(m, ModuleType)}
+    """`ss`, the modules that it lists, and any of their own that have no underscore."""
+    found = {"ss": ss}
+    for name in ss.__all__:
+        if isinstance(module := getattr(ss, name), ModuleType):
+            found[f"ss.{name}"] = module
+            for inner in pkgutil.iter_modules(getattr(module, "__path__", ())):
+                if not (inner.ispkg or inner.name.startswith("_")):
+                    path = f"{name}.{inner.name}"
+                    found[f"ss.{path}"] = importlib.import_module(f"supersim.{path}")
+    return found
 
 
 def contents(module: ModuleType) -> dict[str, Any]:
     found = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
     return {name: thing for name, thing in found.items() if not isinstance(thing, ModuleType)}
+
+
+def is_repeated(prefix: str, name: str, thing: Any) -> bool:
+    """Whether `ss` itself offers it too."""
+    return prefix != "ss" and name in ss.__all__ and getattr(ss, name) is thing
+
+
+def is_constant(thing: Any) -> bool:
+    """A number, a name or an alias of a type, which has no docstring of its own."""
+    return not callable(thing) or get_origin(thing) is not None
 
 
 def is_built_in_process(thing: Any) -> bool:
@@ -37,7 +58,7 @@ def is_built_in_process(thing: Any) -> bool:
 def signature(thing: Any) -> inspect.Signature | None:
     """Without annotations, `self` or private arguments. None for a class that users never build."""
     if inspect.isclass(thing):
-        is_given = re.search(r"(?i)returned\s+by|handed\s+to", thing.__doc__)
+        is_given = re.search(r"(?i)returned\s+by|handed\s+to", thing.__doc__ or "")
         if is_given or issubclass(thing, Exception):
             return None
         thing = thing.__init__
@@ -49,8 +70,9 @@ def signature(thing: Any) -> inspect.Signature | None:
     return inspect.Signature(kept)
 
 
+@cache
 def members(cls: type) -> dict[str, Any]:
-    """Methods and properties, and None for each plain attribute. Those of `Process` stand there."""
+    """Methods and properties, and None for each plain attribute. Hooks stand where they begin."""
     found: dict[str, Any] = {}
     for owner in reversed(_owners(cls)):
         found |= dict.fromkeys(_attributes(owner))
@@ -63,8 +85,9 @@ def members(cls: type) -> dict[str, Any]:
                 found[name] = getattr(cls, name)
             else:
                 found[name] = None
-    shared = members(ss.Process) if is_built_in_process(cls) else {}
-    return {n: found[n] for n in sorted(found) if not n.startswith("_") and n not in shared}
+    bases = (base for base in _owners(cls)[1:] if issubclass(base, ss.Process) and _is_public(base))
+    hooks = {name for base in bases for name in members(base)}
+    return {n: found[n] for n in sorted(found) if not n.startswith("_") and n not in hooks}
 
 
 def operators(cls: type) -> list[str]:
@@ -108,6 +131,11 @@ def _in_model(model: ss.Model) -> dict[str, list[str]]:
             if not key.endswith(".initial") or key.removesuffix(".initial") in given
         ],
     }
+
+
+@cache
+def _is_public(cls: type) -> bool:
+    return any(cls.__name__ in module.__all__ for module in namespaces().values())
 
 
 def _owners(cls: type) -> list[type]:

@@ -40,6 +40,9 @@ def shown() -> Surface:
     manual = _manual()
     for prefix, module in names.namespaces().items():
         for name, thing in names.contents(module).items():
+            if names.is_repeated(prefix, name, thing):
+                found[f"{prefix}.{name}"] = [f"is ss.{name}"]
+                continue
             found[f"{prefix}.{name}"] = list(_facts(thing))
             for member, value in names.members(thing).items() if inspect.isclass(thing) else ():
                 if value is None and not _is_shown(thing, member, manual):
@@ -145,7 +148,7 @@ def _meets(found: str, wanted: str) -> bool:
 
 def _facts(thing: Any) -> Iterator[str]:
     if not inspect.isclass(thing):
-        yield from call(thing)
+        yield from ["constant"] if names.is_constant(thing) else call(thing)
         return
     bases = (b for b in thing.__mro__[1:-1] if b is ss.Process or issubclass(b, Exception))
     yield "class"
@@ -157,7 +160,7 @@ def _facts(thing: Any) -> Iterator[str]:
             process for case in [*USES, _OPTIONAL] for process in case if type(process) is thing
         )
         extra = (item for process in uses for item in process.extra_parameters.items())
-        words = re.findall(r"\w+", thing.__doc__)
+        words = re.findall(r"\w+", thing.__doc__ or "")
         found = {k: p for k, p in extra if k in words} | names.declared(thing)
         for keyword, p in sorted(found.items()):
             yield f"{keyword} in {p.unit}"

@@ -34,7 +34,7 @@ def pages() -> dict[str, str]:
     """The text of each file."""
     found, rows = {}, []
     for prefix, module in names.namespaces().items():
-        file = f"{module.__name__.rpartition('.')[2]}.md"
+        file = f"{module.__name__.removeprefix('supersim.').replace('.', '-')}.md"
         found[file] = "\n\n".join(_namespace(prefix, module))
         rows.append(f"| [`{prefix}`]({file}) | {_summary(module)} |")
     found["command-line.md"] = "\n\n".join(_command_line())
@@ -59,6 +59,13 @@ def _namespace(prefix: str, module: ModuleType) -> Iterator[str]:
     yield " · ".join(f"[`{name}`](#{to})" for name, to in zip(contents, anchors, strict=True))
     for name, thing in contents.items():
         yield f"## {name}"
+        if names.is_repeated(prefix, name, thing):
+            yield f"The same as [`ss.{name}`](supersim.md#{name.lower()})."
+            continue
+        if names.is_constant(thing):
+            value = re.sub(r"\b([a-z_]\w*\.)+(?=[A-Za-z])", "", repr(thing))  # without modules
+            yield f"`{prefix}.{name} = {value}`"
+            continue
         if (signature := names.signature(thing)) is not None:
             yield f"`{prefix}.{name}{signature}`"
         yield _markdown(thing)

@@ -75,9 +75,10 @@ def test_a_rule_has_its_members_and_a_result_its_names():
 
 
 def test_only_the_listed_packages_offer_names():
-    """Every other module has a leading underscore, or lies in a package that has one."""
+    """A module has a leading underscore, unless the reference has a page for it."""
+    listed = {Path(module.__file__) for module in names.namespaces().values()}
     for path in Path(ss.__file__).parent.glob("*/*.py"):
-        assert path.name.startswith("_"), path
+        assert path.name.startswith("_") or path in listed, path
 
 
 def test_the_reference_is_current():
@@ -89,7 +90,7 @@ def test_every_public_name_is_explained():
     silent = []
     for module in names.namespaces().values():
         for name, thing in names.contents(module).items():
-            silent += [name] * (not thing.__doc__)
+            silent += [name] * (not names.is_constant(thing) and not thing.__doc__)
             for member, value in names.members(thing).items() if inspect.isclass(thing) else ():
                 is_told = member in thing.__doc__ if value is None else inspect.getdoc(value)
                 silent += [f"{name}.{member}"] * (not is_told)
