@@ -14,13 +14,13 @@ import numpy as np
 from supersim.compiler.verbs._random import name_key
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
 from supersim.core.files._overwriting import reserved
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._process import Process
 from supersim.core.model._process_kinds import check_outside, students_in
 from supersim.core.model._state import Field
 from supersim.core.units._units import seconds
 from supersim.engine.loop._failed_students import TEACHERS
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.ode._rates import Rates
 from supersim.inference.comparison._fidelity import fidelity
 from supersim.inference.comparison._fidelity_report import Fidelity
@@ -31,7 +31,7 @@ from supersim.learned.students.terms._distil import distil_term
 from supersim.learned.training._trainer import read_checkpoint
 from supersim.learned.training._weights import Trained, file_kind
 from supersim.learned.world_model._emulate import Emulate
-from supersim.learned.world_model._roles import check_model, chosen_processes, names_of, written
+from supersim.learned.world_model._roles import chosen_processes, names_of, written
 from supersim.learned.world_model.fitting._collect import collect
 from supersim.learned.world_model.fitting._distil import one_step_student
 from supersim.learned.world_model.fitting._train import train
@@ -70,7 +70,7 @@ def distil(
     overwrite: bool = False,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     **options: Any,
 ) -> tuple[Model, Fidelity | None]:
     """The model with a student in place of some processes, and the fidelity report of the two.
@@ -216,7 +216,7 @@ def _distil_diffusion(
     processes: Sequence[Process],
     *,
     seed: int,
-    progress: Shown,
+    progress: ShowProgress,
     checkpoint: str | Path | None,
     replicates: int = 32,
     duration: str | None = None,

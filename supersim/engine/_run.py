@@ -24,7 +24,7 @@ from supersim.engine.backends._dask import connected
 from supersim.engine.loop._draws import stated_draws
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._checkpoint import INDEX, Checkpoint
 from supersim.engine.output._identity import with_steps_of
@@ -47,7 +47,7 @@ def run(
     threads: int | None = None,
     device: str | None = None,
     scheduler: Any = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     memory: str | None = None,
     debug: bool = False,
     out: str | Path | None = None,

@@ -16,7 +16,7 @@ from supersim.core.time._schedule import Tick
 from supersim.core.units._units import convert, parse_unit
 from supersim.engine.loop._ensemble import Ensemble, in_si, restated
 from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.loop._timeline import Timeline, check_span
 from supersim.engine.output._batch_arrays import arrays_of, fill, fill_branch
 from supersim.engine.output._identity import branch_model, simulation_identity
@@ -111,7 +111,7 @@ class Simulation:
         *,
         every: str | None = None,
         record: str | Iterable[str] | None = None,
-        progress: Shown = None,
+        progress: ShowProgress = None,
     ) -> xr.Dataset:
         """As `advance`, but return a result, as `ss.run` does, that begins with the present."""
         self._check_whole()

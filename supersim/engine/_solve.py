@@ -15,7 +15,7 @@ from torchdiffeq import odeint
 
 from supersim.compiler._views import Value
 from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._state import Field, bounds
 from supersim.core.units._units import parse_unit, seconds
 from supersim.engine.backends._backend import SERIAL
@@ -49,8 +49,7 @@ def solve(
         Each field in its own unit, as a float64 tensor of shape (worlds, times, *grid.shape).
         Masked cells are NaN, and so is a world that could not be solved, with a warning.
     """
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r}. See ss.scenarios.load.")
+    check_model(model)
     moments = torch.as_tensor(np.asarray(times, dtype=float))
     is_ordered = moments.ndim == 1 and len(moments) and (moments.diff() > 0).all()
     if not (is_ordered and moments[0] >= 0 and moments.isfinite().all()):

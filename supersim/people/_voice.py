@@ -14,12 +14,12 @@ import numpy as np
 
 from supersim.core._errors import ModelError, suggest, whole_number
 from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
 from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.stages._kernel_stage import keyed_uniforms
 from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
@@ -127,8 +127,7 @@ class Voice(StudentProcess, PeopleProcess):
 
     def added_to(self, model: Model) -> Model:
         """The model with this process in its proper place, instead of any other of its name."""
-        if not isinstance(model, Model):
-            raise ModelError(f"Expected an ss.Model, but got {model!r:.60}.")
+        check_model(model)
         if any(p.name == self.name for p in model.processes):
             return model.replace({self.name: self})
         for process in model.processes:
@@ -145,7 +144,7 @@ class Voice(StudentProcess, PeopleProcess):
         *,
         replicates: int = 1,
         seed: int,
-        progress: Shown = None,
+        progress: ShowProgress = None,
     ) -> pd.DataFrame:
         """Every question of a run, with the language model's own words and what came of them.
 
@@ -169,7 +168,7 @@ class Voice(StudentProcess, PeopleProcess):
         return self.mind
 
     def _exchanges(
-        self, model: Model, duration: str | None, replicates: int, seed: int, progress: Shown
+        self, model: Model, duration: str | None, replicates: int, seed: int, progress: ShowProgress
     ) -> list[Exchange]:
         heard: list[tuple[Batch, Exchange]] = []
         twin = copy.copy(self)

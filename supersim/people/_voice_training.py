@@ -10,7 +10,7 @@ import numpy as np
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.stages._tensor_stage import one_torch_thread
 from supersim.io.models._references import described
 from supersim.learned.language._choice_model import fit_choices
@@ -29,7 +29,7 @@ def distil_voice(
     *,
     seed: int,
     checkpoint: str | Path | None,
-    progress: Shown,
+    progress: ShowProgress,
     width: int = 16,
     replicates: int = 1,
     duration: str | None = None,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._events import check_countable
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._observation import check_source, source_of
 from supersim.core.model._state import Species
 from supersim.core.space._grid import Grid, on_grid
@@ -56,8 +56,7 @@ def matched(
         needs_errors: Whether a series with no observation model is given one.
         is_plan: Whether the values only mark when and where to count.
     """
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
+    check_model(model)
     columns = columns_for(model, data, is_plan=is_plan) if data._columns else {}
     notes = [f"{name} is the column {column!r}." for name, column in columns.items()]
     notes += [
@@ -237,7 +236,7 @@ def _series(
         cells = _cells(grid, axes["site"], places)
         return Series(name, local, values, axes, cells, places, factor)
     values = np.stack([on_grid(layer, grid, f"The map {column}").ravel() for layer in array])
-    values = np.where(True if grid.mask is None else grid.mask.ravel(), values, np.nan)
+    values = np.where(grid._inside.ravel(), values, np.nan)
     centres = np.meshgrid(*grid.coords.values(), indexing="ij")
     places = np.column_stack([axis.ravel() for axis in centres[::-1]])
     return Series(name, local, values, grid.coords, np.arange(grid.size), places, factor)
@@ -249,7 +248,7 @@ def _cells(grid: Grid, labels: np.ndarray, places: np.ndarray) -> np.ndarray:
     within, size = places - grid.origin, np.multiply(grid.shape, grid.cell)[::-1]
     is_inside = ((within >= 0) & (within <= size)).all(axis=1)
     cells = grid._cells_at(dict(zip("xy", np.where(is_inside, within.T, 0), strict=True)))
-    is_inside &= True if grid.mask is None else grid.mask.ravel()[cells]
+    is_inside &= grid._inside.ravel()[cells]
     for k in np.flatnonzero(~is_inside):
         raise ModelError(
             f"The site {str(labels[k])!r} at {tuple(places[k].tolist())} is masked or off the "

@@ -56,7 +56,8 @@ def test_a_pause_changes_no_bit():
 
 
 def test_the_loop_does_not_keep_a_dropped_batch_in_memory():
-    live = ss.Simulation(ss.Model(step="1 day", state=[ss.Field("n")], processes=[]))
+    decay = ss.fields.Decay("n", loss="1 /day")
+    live = ss.Simulation(ss.Model(step="1 day", state=[ss.Field("n")], processes=[decay]))
     live.step()
     batch = weakref.ref(live._batches[0])
     gc.disable()

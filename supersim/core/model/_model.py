@@ -402,6 +402,11 @@ class Model:
             raise ModelError(fault)
 
 
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
+
+
 def exact_text(parameter: Parameter) -> str:
     if isinstance(parameter.value, str):
         return parameter.value

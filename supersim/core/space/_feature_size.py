@@ -19,7 +19,7 @@ _known: dict[tuple[object, ...], float] = {}
 
 def roughness(grid: Grid, maps: np.ndarray) -> np.ndarray:
     """The root mean square of a field's gradient, over that of its values."""
-    inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
+    inside = grid._inside
     values = np.where(inside, maps.reshape(-1, *grid.shape), np.nan)
     slopes = sum(
         _sum_of_squares(np.diff(values, axis=k)) / side**2 for k, side in enumerate(grid.cell, 1)
@@ -34,7 +34,7 @@ def _sum_of_squares(values: np.ndarray) -> np.ndarray:
 def narrowness(grid: Grid, fences: np.ndarray) -> np.ndarray:
     """Of the passages that the mask leaves within the enclosures that these maps number."""
     is_same = (fences == fences[0]).all()
-    zones = np.where(True if grid.mask is None else grid.mask.ravel(), fences, -1.0)
+    zones = np.where(grid._inside.ravel(), fences, -1.0)
     found = []
     for own in zones[:1] if is_same else zones:
         key = grid.shape, grid.cell, grid.boundary, hashlib.sha256(own.tobytes()).digest()

@@ -96,6 +96,11 @@ class Grid:
         return math.prod(self.shape)
 
     @property
+    def _inside(self) -> np.ndarray:
+        """True for each cell that is not masked."""
+        return np.ones(self.shape, bool) if self.mask is None else self.mask
+
+    @property
     def coords(self) -> dict[str, np.ndarray]:
         """Map coordinates of the cells' centres, in metres."""
         axes = zip(self.dims, self.shape, self.cell, self.origin[::-1], strict=True)

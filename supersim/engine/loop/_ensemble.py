@@ -12,7 +12,7 @@ import numpy as np
 
 from supersim.compiler.verbs._random import GOLDEN, mix, name_key
 from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._process_kinds import students_in
 from supersim.core.model._state import Species
 from supersim.core.units._units import parse_unit
@@ -42,8 +42,7 @@ class Ensemble:
         *,
         can_hand_over: bool = False,
     ) -> None:
-        if not isinstance(model, Model):
-            raise ModelError(f"Expected an ss.Model, but got {model!r}. See ss.scenarios.load.")
+        check_model(model)
         if not isinstance(sweep, Mapping | None):
             raise ModelError("sweep is a dict, such as {'hare.initial': [10, 100]}.")
         self.replicates = whole_number(replicates, "replicates", 1)

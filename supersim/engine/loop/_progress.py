@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tqdm.auto import tqdm
 
-Shown = bool | Callable[[float], object] | None
+ShowProgress = bool | Callable[[float], object] | None
 
 
 class Progress:
@@ -17,7 +17,7 @@ class Progress:
     A function in place of `shown` is called with the share that is done.
     """
 
-    def __init__(self, name: str, total: float, shown: Shown, done: float = 0) -> None:
+    def __init__(self, name: str, total: float, shown: ShowProgress, done: float = 0) -> None:
         self._report, self._done, self._total = shown if callable(shown) else None, done, total
         shown = False if callable(shown) else shown
         is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules

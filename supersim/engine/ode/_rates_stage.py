@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import product
@@ -133,7 +134,8 @@ class _Solver:
     """The laws of a stage, bound to one batch."""
 
     def __init__(self, batch: Batch, stage: RatesStage) -> None:
-        self._batch, self._stage, model, balance = batch, stage, stage.model, batch.mass_balance
+        self._batch = batch = weakref.proxy(batch)  # which holds this, and must be freed at once
+        self._stage, model, balance = stage, stage.model, batch.mass_balance
         n, cells = len(stage.changed), max(batch.fields[name].shape[1] for name in stage.changed)
         self._rows = rows = batch.size * cells
         self._cost = (model._substeps or _ADAPTIVE_COST) * (len(stage.laws) if stage.terms else 1)

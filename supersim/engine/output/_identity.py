@@ -9,7 +9,7 @@ from typing import Any
 
 from supersim.core._errors import ModelError
 from supersim.core.model._fingerprint import fingerprints
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._plain_data import to_plain
 from supersim.core.units._tons import with_tons
 from supersim.core.units._units import parse_unit
@@ -58,8 +58,7 @@ def as_identity(parts: Mapping[str, Any], codes: Mapping[str, str]) -> dict[str,
 
 def branch_model(old: Model, new: Model) -> Model:
     """The new model, unless it could not go on from the old one's state."""
-    if not isinstance(new, Model):
-        raise ModelError(f"Expected an ss.Model, but got {new!r}.")
+    check_model(new)
     new = with_steps_as_saved(new, _saved_step(old))
     before, after = _structure(old), _structure(new)
     for part in ("grid", "step", "start", "calendar"):

@@ -14,7 +14,7 @@ from supersim.core._errors import MemoryLimitError
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._observer import Observer
 from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._batch_arrays import fill
 from supersim.engine.output._checkpoint import Checkpoint, SaveObserver
@@ -87,7 +87,7 @@ class Recording:
     def try_one_world(self) -> None:
         self._program.try_one_world(self._ensemble, self._limit)
 
-    def run(self, progress: Shown) -> xr.Dataset:
+    def run(self, progress: ShowProgress) -> xr.Dataset:
         ensemble, unit, begin = self._ensemble, self._timeline.unit, self.times[0]
         done = sum(len(chunk.worlds) * (self._reached(chunk) - begin) for chunk in self._chunks)
         total = ensemble.size * float(np.ptp(self.times))
@@ -109,7 +109,9 @@ class Recording:
         ensemble.warn_of_failures(why for c in self._chunks for _, why in c.failures if why)
         return self._recorder.dataset(unit, self._chunks)
 
-    def values(self, at_each_step: Shown) -> tuple[dict[str, np.ndarray], list[tuple[int, str]]]:
+    def values(
+        self, at_each_step: ShowProgress
+    ) -> tuple[dict[str, np.ndarray], list[tuple[int, str]]]:
         """Run. Returns each array or table, and the failures, counted from the first world."""
         with Progress("", 1, at_each_step) as bar:
             self._program.workers.each(partial(self._run_chunk, bar=bar), self._chunks)

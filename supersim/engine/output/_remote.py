@@ -22,7 +22,7 @@ from supersim.engine.backends._dask import Cluster
 from supersim.engine.backends._devices import checked_device
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._cluster_store import ClusterStore, Share
 from supersim.engine.output._identity import identity
@@ -101,7 +101,7 @@ class RemoteRecording:
     def try_one_world(self) -> None:
         """Left to the workers, since this machine may be too small for even one world."""
 
-    def run(self, progress: Shown) -> xr.Dataset:
+    def run(self, progress: ShowProgress) -> xr.Dataset:
         ensemble, times, cut = self._ensemble, self._timeline.times(), self._cut()
         store: Any = None
         if self._path:

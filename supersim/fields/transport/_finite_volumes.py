@@ -172,7 +172,7 @@ def _cells(grid: Grid) -> View:
     Across its side s lies number `beside[i * sides + s]`, which is i at a wall, and n beyond an
     absorbing edge. Even sides face backward along `axis[s]`, where x is 0, and odd ones forward.
     """
-    inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
+    inside = grid._inside
     edges = grid.boundary[::-1]
     axes = [a for a, n in enumerate(grid.shape[::-1]) if n > 1 or edges[a] == "absorbing"] or [0]
     axis_of, place = np.repeat(axes, 2).astype(np.int64), np.flatnonzero(inside).astype(np.int32)

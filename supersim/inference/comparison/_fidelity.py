@@ -16,7 +16,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.units._units import Unit, convert, parse_unit, seconds, time_unit
 from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.inference.comparison._classifier import classified
 from supersim.inference.comparison._compared import Compared, swapped
 from supersim.inference.comparison._fidelity_report import Fidelity
@@ -60,7 +60,7 @@ def fidelity(
     seed: int | None = None,
     threads: int | None = None,
     memory: str | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Fidelity:
     """Run two models on the same random numbers, and compare the candidate with the reference.
 

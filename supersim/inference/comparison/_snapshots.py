@@ -27,7 +27,7 @@ REGIONS, SQUARES = 4, (1, 4, 16)
 def of_maps(batch: Batch, compared: Compared, with_fixed: bool) -> Iterator[Snapshot]:
     """Fields are in SI."""
     grid = batch.grid
-    inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
+    inside = grid._inside
     for name in (n for n in compared.maps if with_fixed or n not in compared.fixed):
         maps = map_of(batch, name)
         for kind, values in _of_map(maps.reshape(-1, *grid.shape), grid, inside):

@@ -12,7 +12,7 @@ from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.engine._simulation import Simulation
 from supersim.engine._variants import records_by_variant, run_variants
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._recorder import chosen_outputs
 
@@ -26,7 +26,7 @@ def branch(
     *,
     every: str | None = None,
     record: str | Iterable[str] | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> xr.Dataset:
     """Run each treatment on from a simulation's present state, along the dimension `variant`.
 

@@ -11,7 +11,7 @@ import pandas as pd
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.engine._run import run
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.inference.experiments._statistics import paired_difference
 
 _RECORDS = 100
@@ -29,7 +29,7 @@ def half_step(
     threads: int | None = None,
     device: str | None = None,
     scheduler: Any = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     memory: str | None = None,
 ) -> pd.DataFrame:
     """Run a model at its own step and at half of it, and report what moved.

@@ -17,7 +17,7 @@ from supersim.core.model._observation import observation_parameters
 from supersim.core.model._prior import restated_prior
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._recording import Recording
 from supersim.engine.state._memory import MemoryLimit
@@ -45,7 +45,7 @@ def sensitivity(
     replicates: int = 1,
     seed: int | None = None,
     threads: int | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> pd.DataFrame:
     """How much each parameter moves an output.
 

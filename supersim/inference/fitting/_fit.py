@@ -16,7 +16,7 @@ from supersim.core._version import version
 from supersim.core.model._model import Model
 from supersim.core.model._observation import observation_parameters
 from supersim.engine._batch_runner import spread_over
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.inference.fitting import _abc, _diagnostics, _smc, _smc_runs
 from supersim.inference.fitting._optimisation import laplace, maximise
 from supersim.inference.fitting._posterior import FORMAT_VERSION, Fit
@@ -55,7 +55,7 @@ def fit(
     seed: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Fit:
     """Estimate the parameters that have priors. The others keep their values.
 

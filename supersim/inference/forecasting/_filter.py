@@ -16,7 +16,7 @@ from supersim.core.model._model import Model
 from supersim.core.time._schedule import ROUNDING
 from supersim.core.units._units import seconds
 from supersim.engine._batch_runner import BatchRunner
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.inference._cycles import usual_interval
 from supersim.inference.fitting._diagnostics import assumed_errors, failed_worlds
 from supersim.inference.fitting._particle_filter import BootstrapFilter
@@ -70,7 +70,7 @@ class Filter:
         self._since: dict[str, float] = {}
         self._is_random, self.log_likelihood = False, 0.0
 
-    def assimilate(self, data: Any, *, progress: Shown = None) -> None:
+    def assimilate(self, data: Any, *, progress: ShowProgress = None) -> None:
         """Run on through these counts. Rows up to the last one taken in are passed over.
 
         Args:

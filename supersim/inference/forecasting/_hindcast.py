@@ -15,7 +15,7 @@ import pandas as pd
 from supersim.core._errors import ModelError, chosen_seed, suggest
 from supersim.core.model._model import Model
 from supersim.core.units._units import seconds
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.inference._cycles import REPEAT, usual_interval
 from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._fit import FitOptions, fit_to
@@ -77,7 +77,7 @@ def hindcast(
     replicates: int = 4000,
     seed: int | None = None,
     threads: int | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     **fitting: Any,
 ) -> Hindcast:
     """Forecast from each count in turn, beside persistence, climatology and AR(2).
@@ -141,7 +141,7 @@ def compare(
     replicates: int = 4000,
     seed: int | None = None,
     threads: int | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     **fitting: Any,
 ) -> pd.DataFrame:
     """Rank competing models by how they forecast counts that were held out of their fits.

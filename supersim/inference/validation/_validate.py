@@ -15,7 +15,7 @@ from supersim.core._errors import ModelError, chosen_seed, whole_number
 from supersim.core.model._model import Model
 from supersim.core.units._units import seconds
 from supersim.engine._batch_runner import BatchRunner
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._diagnostics import assumed_errors, failed_worlds
 from supersim.inference.fitting._posterior import Fit, model_and_fit
@@ -86,7 +86,7 @@ def validate(
     level: float = 0.9,
     seed: int | None = None,
     threads: int | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Validation:
     """Compare patterns in the data with those in worlds that are surveyed as the data were.
 

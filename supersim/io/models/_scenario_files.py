@@ -20,7 +20,7 @@ from supersim.core._errors import ModelError, check_format
 from supersim.core.files._atomic import replacing
 from supersim.core.files._overwriting import FileKind, writing
 from supersim.core.files._plain_arrays import embedded
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._plain_data import model_to_plain
 from supersim.core.model._process import Process
 from supersim.io.models._confinement import TRUST
@@ -65,8 +65,7 @@ def save(
 def write_scenario(
     model: Model, path: Path, code: str | None, *, may_refer: bool, overwrite: bool = False
 ) -> None:
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}.")
+    check_model(model)
     data = {"format_version": FORMAT_VERSION, "name": model.name} | (
         {"code": str(code)} if code else {}
     )

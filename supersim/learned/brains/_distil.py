@@ -12,7 +12,7 @@ from torch.nn.functional import kl_div
 
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer, trainable
 from supersim.learned.brains._training_env import RolloutBuffer, episode_steps, with_controllers
@@ -28,7 +28,7 @@ def distil_brain(
     *,
     seed: int,
     checkpoint: str | Path | None,
-    progress: Shown,
+    progress: ShowProgress,
     network: Any = "student",
     episodes: int = 10,
     replicates: int = 32,

@@ -19,7 +19,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._process import Process
 from supersim.core.model._state import Field, State
 from supersim.core.space._grid import Grid
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._initialisation import release
@@ -48,7 +48,7 @@ def imitate(
     duration: str | None = None,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Model:
     """The model, with a brain that has learned to do as an example does.
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.core.units._units import convert, parse_unit
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.learned.brains._trainer import ROLLOUT_STEPS, BrainTrainer
 from supersim.learned.brains._training_env import (
     RolloutBuffer,
@@ -47,7 +47,7 @@ def reinforce(
     learning_rate: float = 0.003,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Model:
     """Train brains by PPO to gain as much of a trait as they can, and return the model with them.
 

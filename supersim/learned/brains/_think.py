@@ -15,7 +15,7 @@ import numpy as np
 from supersim.compiler.verbs._random import normal
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._parameter import Parameter
 from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import IS_NEW, NEWNESS, Species, State, Trait
@@ -224,8 +224,7 @@ def _mutate(me: Any, p: Any, world: Any) -> None:
 
 
 def thinkers(model: Model) -> dict[str, Think]:
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}.")
+    check_model(model)
     return {p._over: p for p in model.processes if isinstance(p, Think)}
 
 

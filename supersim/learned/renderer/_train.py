@@ -14,7 +14,7 @@ from supersim.core._errors import ModelError, whole_number
 from supersim.core.model._model import Model
 from supersim.drawing._camera import check_view
 from supersim.drawing._scenery import Scenery
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.learned.renderer._layout import layouts
 from supersim.learned.renderer._network import (
     CONTEXT_NOISE,
@@ -48,7 +48,7 @@ def train(
     scenery: Scenery | None = None,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Renderer:
     """A renderer of one view, with its one-step student.
 
@@ -97,7 +97,7 @@ class RendererTraining:
         width: int,
         seed: int | None,
         checkpoint: str | Path | None,
-        progress: Shown,
+        progress: ShowProgress,
     ) -> None:
         self._clips, self._width, self._seed = clips, width, seed
         self._checkpoint, self._progress = checkpoint and Path(checkpoint), progress

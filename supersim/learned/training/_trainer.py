@@ -20,7 +20,7 @@ from supersim.core.files._overwriting import reserved, writing
 from supersim.core.model._fingerprint import edited, fingerprints
 from supersim.core.model._process import Process
 from supersim.core.units._tons import with_tons
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.engine.stages._tensor_stage import one_torch_thread
 from supersim.learned.training._weights import file_kind, packed, read_file, seeded, unpacked
 
@@ -49,7 +49,7 @@ class Trainer:
         episodes: int,
         seed: int | None,
         checkpoint: str | Path | None,
-        progress: Shown,
+        progress: ShowProgress,
         own: Sequence[Process] = (),
         **settings: Any,
     ) -> None:

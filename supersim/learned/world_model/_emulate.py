@@ -23,7 +23,7 @@ from supersim.core.model._process_kinds import StudentProcess
 from supersim.core.model._state import Field, Species, State
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import MONTH, data_unit, parse_unit
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import ONE_CELL, Batch
 from supersim.learned.training._weights import TrainedNetwork
@@ -69,7 +69,7 @@ class WorldModel(TrainedNetwork["WorldNetwork"]):
         future: xr.Dataset | None = None,
         members: int = 20,
         seed: int | None = None,
-        progress: Shown = None,
+        progress: ShowProgress = None,
     ) -> xr.Dataset:
         """An ensemble of maps along `member` and `lead`, which go on from the last of `history`.
 
@@ -93,7 +93,7 @@ class WorldModel(TrainedNetwork["WorldNetwork"]):
         cases: int = 20,
         members: int = 10,
         seed: int | None = None,
-        progress: Shown = None,
+        progress: ShowProgress = None,
     ) -> pd.DataFrame:
         """Fair CRPS of forecasts of maps that it was not trained on, by layer and lead.
 
@@ -113,7 +113,12 @@ class WorldModel(TrainedNetwork["WorldNetwork"]):
         return skill(self._predictor, data, leads, block, cases, members, seed, progress)
 
     def fill(
-        self, survey: Any, *, members: int = 20, seed: int | None = None, progress: Shown = None
+        self,
+        survey: Any,
+        *,
+        members: int = 20,
+        seed: int | None = None,
+        progress: ShowProgress = None,
     ) -> xr.Dataset:
         """Whole maps, along `member`, that agree with every surveyed cell.
 

@@ -10,7 +10,7 @@ import xarray as xr
 from torch import Tensor
 
 from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.learned.networks._maps import RandomSource, Space
 from supersim.learned.world_model._frames import forward_filled, parameters_of, scaled_parameters
 from supersim.learned.world_model._layers import Layer, spans
@@ -28,7 +28,7 @@ _STEPS = 16  # of the sampler, chosen
 
 
 def fill(
-    world: Predictor, survey: Any, members: int, seed: int | None, progress: Shown
+    world: Predictor, survey: Any, members: int, seed: int | None, progress: ShowProgress
 ) -> xr.Dataset:
     members, seed = whole_number(members, "members", 1), chosen_seed(seed)
     data = one_world(survey, "survey")

@@ -12,7 +12,7 @@ import xarray as xr
 from torch import Tensor
 
 from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.engine.state._memory import MemoryLimit
 from supersim.learned.networks._maps import RandomSource, pooled
 from supersim.learned.world_model._frames import Frames, forward_filled, scaled_parameters
@@ -39,7 +39,7 @@ def forecast(
     future: Any,
     members: int,
     seed: int | None,
-    progress: Shown,
+    progress: ShowProgress,
 ) -> xr.Dataset:
     steps, members = whole_number(steps, "steps", 1), whole_number(members, "members", 1)
     data, seed = one_world(history, "history"), chosen_seed(seed)
@@ -62,7 +62,7 @@ def skill(
     cases: int,
     members: int,
     seed: int | None,
-    progress: Shown,
+    progress: ShowProgress,
 ) -> pd.DataFrame:
     several = leads if isinstance(leads, Iterable) else [leads]
     ahead = torch.tensor(sorted({whole_number(lead, "Each lead", 1) for lead in several} or {1}))

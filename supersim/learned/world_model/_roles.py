@@ -9,7 +9,7 @@ from typing import Any
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._coupling import reads_of
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._process import Process
 from supersim.fields import Atmosphere, Forcing, Seasons, Weather
 from supersim.hybrid.management._drought import Drought
@@ -39,11 +39,6 @@ class Roles:
         given = [layer for layer in layers if layer.name in reads - writes]
         is_seasonal = any(p.when or model._declarations[p.name].reads_date for p in replaced)
         return cls(tuple(replaced), tuple(drawn), (*given, *[SEASON] * is_seasonal))
-
-
-def check_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
 
 
 def chosen_processes(

@@ -10,6 +10,7 @@ import xarray as xr
 
 from supersim import Model, ModelError
 from supersim.core._errors import whole_number
+from supersim.core.model._model import check_model
 from supersim.render import Renderer
 from supersim.viz._dashboard._server import Dashboard
 from supersim.viz._dashboard.controls._session import Limits
@@ -36,8 +37,7 @@ def dashboard(
         renderers: Those that you trained, for "Take over".
         seed: That of the watched world, and of experiments, until it is changed on the page.
     """
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
+    check_model(model)
     if not isinstance(result, xr.Dataset | None):
         raise ModelError(f"result is an xarray.Dataset, but got a {type(result).__name__}.")
     rivals = rivals or {}

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from supersim import ModelError
 from supersim.core._colours import rgb
 from supersim.core._errors import whole_number
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.viz.plots._maps import edges, first_world, frame, limits, tracked
 from supersim.viz.plots._style import MASKED, label, moment, palette_of, ramp, variable
 from supersim.viz.plots._video import reserved_film, with_progress, write_film
@@ -27,7 +27,7 @@ def animate(
     *,
     fps: int = 12,
     size: int = 512,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     overwrite: bool = False,
 ) -> None:
     """Film a map of a result's first world, with every species whose tracks were recorded.

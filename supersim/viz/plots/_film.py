@@ -13,10 +13,11 @@ from PIL import Image, ImageDraw, ImageFont
 from supersim import Model, ModelError, Simulation
 from supersim.core._colours import COLOURS
 from supersim.core._errors import suggest, whole_number
+from supersim.core.model._model import check_model
 from supersim.core.units._units import time_unit
 from supersim.drawing._camera import check_view
 from supersim.drawing._scene import species_in
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.loop._timeline import with_a_step
 from supersim.render import Camera, Renderer, Scenery
 from supersim.scenarios import renderer as shipped_renderer
@@ -47,7 +48,7 @@ def film(
     span: str | None = None,
     scenery: Scenery | None = None,
     seed: int | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
     overwrite: bool = False,
 ) -> int:
     """Run one world and film it, over a caption with its time and its counts. Returns its seed.
@@ -70,8 +71,7 @@ def film(
         scenery: Which fields to draw as what. By default, guessed from their names.
         overwrite: Whether to replace a file that is not from an earlier film.
     """
-    if not isinstance(model, Model):
-        raise ModelError(f"Expected an ss.Model, but got {model!r:.60}. See ss.scenarios.load.")
+    check_model(model)
     frames, fps = whole_number(frames, "frames", 1), whole_number(fps, "fps", 1, 50)
     check_view(view)
     if renderer not in RENDERERS:

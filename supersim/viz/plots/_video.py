@@ -16,7 +16,7 @@ from PIL.PngImagePlugin import PngInfo
 from supersim import ModelError
 from supersim.core._errors import need_extra
 from supersim.core.files._overwriting import FileKind, check_writable, marked_by, reserved, writing
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 
 _MOST_GIF_FRAMES, _USUAL_COLOURS, _MAKER = 2000, 192, "SuperSim"
 _NOTE = f"Filmed by {_MAKER}"
@@ -58,7 +58,7 @@ def reserved_film(path: str | Path, frames: int, overwrite: bool) -> Iterator[Pa
 
 
 def with_progress(
-    frames: Iterator[Image.Image], name: str, total: int, progress: Shown
+    frames: Iterator[Image.Image], name: str, total: int, progress: ShowProgress
 ) -> Iterator[Image.Image]:
     with Progress(f"Filming {name}", total, progress) as bar:
         for frame in frames:

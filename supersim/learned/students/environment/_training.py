@@ -10,7 +10,7 @@ import torch
 from supersim.core._errors import ModelError
 from supersim.core.model._model import Model
 from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.io.models._references import described
 from supersim.learned.students.environment._student import EnvironmentStudent
 from supersim.learned.students.environment._torus import Tensors, Torus, tensors_of
@@ -27,7 +27,7 @@ def train_environment(
     episodes: int,
     seed: int,
     checkpoint: Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> EnvironmentStudent:
     """A student of the first model. The others differ in how animals decide, to show it more."""
     teachers = [described(model) for model in models]

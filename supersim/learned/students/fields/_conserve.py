@@ -15,7 +15,7 @@ _TOLERANCE, _MOST_ITERATIONS, _UNBOUNDED = 1e-14, 30, 1e300
 @lru_cache(maxsize=8)
 def regions_of(grid: Grid) -> list[np.ndarray]:
     """The cells of each part of the world that barriers cut off from the others."""
-    inside = np.ones(grid.size, bool) if grid.mask is None else grid.mask.ravel()
+    inside = grid._inside.ravel()
     numbers, pairs = np.arange(grid.size).reshape(grid.shape), []
     for axis, edge in enumerate(grid.boundary):
         both = np.moveaxis(np.stack([numbers, np.roll(numbers, -1, axis)]), 1 + axis, -1)

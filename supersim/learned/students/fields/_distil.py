@@ -22,7 +22,7 @@ from supersim.core.model._state import Field, Species, bounds
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import parse_unit, seconds, time_unit
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.output._identity import identity, with_steps_as_saved
 from supersim.learned.students.fields._faces import Faces
 from supersim.learned.students.fields._flux_network import FluxNetwork
@@ -60,7 +60,7 @@ def distil_leap(
     *,
     seed: int,
     checkpoint: str | Path | None,
-    progress: Shown,
+    progress: ShowProgress,
     step: str | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     outside: Outside = None,
@@ -169,7 +169,7 @@ def _parameters(model: Model, processes: Iterable[Process]) -> list[str]:
 
 
 def _training_data(
-    config: TrainingConfig, ranges: Mapping[str, list[float]], trainer: Trainer, shown: Shown
+    config: TrainingConfig, ranges: Mapping[str, list[float]], trainer: Trainer, shown: ShowProgress
 ) -> TrainingData:
     model = config.model
     assert model.grid
@@ -248,7 +248,7 @@ def _trained_network(
 ) -> FluxNetwork:
     grid, inputs = config.model.grid, inputs_of(card).values()
     assert grid
-    faces = Faces(np.ones(grid.shape, bool) if grid.mask is None else grid.mask, grid.boundary)
+    faces = Faces(grid._inside, grid.boundary)
     scales = np.array([[about["scale"]] for about in inputs])
     # Of shape (times, inputs, rollouts, cells).
     maps = torch.tensor(data.maps / scales, dtype=torch.float32).permute(1, 2, 0, 3)

@@ -135,7 +135,7 @@ class _BoundLeap:
 
         self._leap, self._batch, self._card = leap, batch, leap.student._about
         grid, writes = batch.grid, self._card["writes"]
-        self._inside = np.ones(grid.size, bool) if grid.mask is None else grid.mask.ravel()
+        self._inside = grid._inside.ravel()
         torch.set_num_threads(1)
         with torch.inference_mode():
             faces = Faces(self._inside.reshape(grid.shape), grid.boundary)

@@ -15,7 +15,7 @@ from supersim.core.model._state import Field, bounds
 from supersim.core.units._units import YEAR, parse_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._initialisation import clear_masked
@@ -53,7 +53,12 @@ class TrainingConfig:
     is_alone: bool
 
     def collect(
-        self, worlds: int, leaps: int, draws: Mapping[str, np.ndarray], seed: int, shown: Shown
+        self,
+        worlds: int,
+        leaps: int,
+        draws: Mapping[str, np.ndarray],
+        seed: int,
+        shown: ShowProgress,
     ) -> TrainingData:
         """Each rollout begins from a state that the whole model has reached."""
         ensemble = Ensemble(self.model, 1 if draws else worlds, seed, None, dict(draws) or None)

@@ -17,7 +17,7 @@ from supersim.core.model._state import bounds
 from supersim.core.units._units import parse_unit, seconds
 from supersim.engine._run import run
 from supersim.engine.loop._ensemble import restated
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.ode._rates import Rates
 from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import START_FACTOR, NeuralTerm
@@ -36,7 +36,7 @@ def distil_term(
     *,
     seed: int,
     checkpoint: str | Path | None,
-    progress: Shown,
+    progress: ShowProgress,
     episodes: int = 200,
 ) -> Model:
     """The model with one `NeuralTerm` in place of these rate laws, fitted to its own runs.

@@ -22,18 +22,17 @@ from torch import Tensor
 from torchdiffeq import odeint
 
 from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim.core.model._model import Model, check_model
 from supersim.core.model._state import Field
 from supersim.core.units._units import parse_unit, seconds
 from supersim.engine._solve import System
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.ode._rates import Rates
 from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import NeuralTerm
 from supersim.learned.students.terms._series import CountSeries, ErrorScale, designs_of, series_of
 from supersim.learned.students.terms._weights import TermWeights, fitted_term
 from supersim.learned.training._trainer import Trainer
-from supersim.learned.world_model._roles import check_model
 from supersim.surveys._fitted_counts import remembering
 
 # All chosen.
@@ -53,7 +52,7 @@ def fit_term(
     episodes: int = 60,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Model:
     """The model with its `NeuralTerm` fitted to time series, by multiple shooting.
 

@@ -20,7 +20,7 @@ from supersim.core.space._grid import cf_coords
 from supersim.core.units._units import seconds, time_unit
 from supersim.engine.backends._dask import connected
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._progress import Progress, Shown
+from supersim.engine.loop._progress import Progress, ShowProgress
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.output._recorder import time_coord
 from supersim.engine.state._batch import ONE_CELL
@@ -50,7 +50,7 @@ def collect(
     seed: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> xr.Dataset:
     """Run a model, and keep each step as maps for `train`.
 

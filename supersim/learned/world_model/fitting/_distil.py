@@ -11,7 +11,7 @@ from torch import Tensor
 from supersim.core._errors import whole_number
 from supersim.core.model._model import Model
 from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.learned.networks._maps import RandomSource, pooled
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._emulate import Emulate, WorldModel
@@ -33,7 +33,7 @@ def one_step_student(
     episodes: int = 20,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> Model:
     """Self-forcing: the student runs, and learns what its teacher would have drawn in its place."""
     world = process.world

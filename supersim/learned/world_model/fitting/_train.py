@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from supersim.core._errors import ModelError, whole_number
-from supersim.engine.loop._progress import Shown
+from supersim.engine.loop._progress import ShowProgress
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._emulate import WorldModel
 from supersim.learned.world_model._frames import Frames, frames_of, scaled_parameters
@@ -35,7 +35,7 @@ def train(
     width: int = 32,
     seed: int | None = None,
     checkpoint: str | Path | None = None,
-    progress: Shown = None,
+    progress: ShowProgress = None,
 ) -> WorldModel:
     """A diffusion world model, learned from rollouts or from observed maps.
 

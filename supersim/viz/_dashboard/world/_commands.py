@@ -103,7 +103,7 @@ class Commands:
             if place:
                 raise ModelError(f"This world has no map, so nothing can happen in {place}.")
             return np.ones((), bool)
-        inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask.copy()
+        inside = grid._inside.copy()
         for axis, (low, high) in (place.bounds() if place else {}).items():
             k = grid.dims.index(axis)
             share = (np.indices(grid.shape)[k] + 0.5) / grid.shape[k]
