@@ -279,9 +279,7 @@ def test_an_agents_actions_and_rewards_are_the_worlds_own(learner):
         rewards = world.step(dict.fromkeys(world.agents, 9))[1]
         assert {agent for agent in rewards if rewards[agent]} <= fed
         eaten += sum(rewards.values())
-    assert (
-        eaten == approx(world._env.batch.tables["forager"]["intake"].sum() * 1000) and eaten > 0
-    )
+    assert eaten == approx(world._env.batch.tables["forager"]["intake"].sum() * 1000) and eaten > 0
 
 
 @pytest.mark.parametrize(
