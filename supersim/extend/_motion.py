@@ -45,10 +45,8 @@ def advance(me: Any, way: Vector, length: float) -> None:
 
 
 def _after(axis: Any, component: float, shortfall: float) -> float:
-    has_bounced = (
-        abs(shortest(axis, shortfall % axis.length if axis.edge == PERIODIC else shortfall))
-        > 1e-7 * axis.side
-    )
+    wrapped = shortfall % axis.length if axis.edge == PERIODIC else shortfall
+    has_bounced = abs(shortest(axis, wrapped)) > 1e-7 * axis.side
     return -component if has_bounced else component
 
 

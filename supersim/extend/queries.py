@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+import numpy as np
+
 from supersim.core.model._condition import Comparison, Condition, parse_condition
 from supersim.core.model._coupling import Coupling, reads_of
 from supersim.core.model._model import Model
@@ -30,7 +32,7 @@ _MOST_STEPS = 400  # searched for a first act. Beyond them, only equal schedules
 
 def begins_step(model: Model, time: float) -> bool:
     """Whether a time is that at which a whole step begins."""
-    return bool(abs(model._steps.rounded(time) - time) < ROUNDING)
+    return bool(abs(model._steps.rounded(np.asarray(time)) - time) < ROUNDING)
 
 
 def birth_rates(model: Model, species: str) -> list[Process]:

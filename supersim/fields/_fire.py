@@ -45,11 +45,11 @@ class Fire(Rule):
         me.burning = _BURNT * (me.burning > 0)
         if me.burning or me.fuel <= 0:
             return
-        readiness = me.fuel / (p.half_fuel + me.fuel)
-        spared = math.exp(-readiness * p.ignition * world.cell_size * world.dt)
+        flammability = me.fuel / (p.half_fuel + me.fuel)
+        spared = math.exp(-flammability * p.ignition * world.cell_size * world.dt)
         for east, north in ((1, 0), (-1, 0), (0, 1), (0, -1)):
             if world.burning[beside(me, -east, -north)] == 1:
-                spared *= (1 - readiness * p.spread) ** math.exp(east * p.east + north * p.north)
+                spared *= (1 - flammability * p.spread) ** math.exp(east * p.east + north * p.north)
         if uniform(me) >= spared:
             me.burning, me.age = 1, 0
             me.fuel *= 1 - p.consumed
@@ -62,36 +62,31 @@ class Fire(Rule):
         return AddedState(fields)
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        if (
-            grid is None
-            or len(grid.shape) != 2
-            or self.find_in_state(state, self.roles["fuel"], Field).per != "cell"
-        ):
-            raise ModelError(
-                f"{self.name} needs a 2-D grid, with {self.roles['fuel']} in each cell."
-            )
+        fuel = self.roles["fuel"]
+        is_flat = grid is not None and len(grid.shape) == 2
+        if not is_flat or self.find_in_state(state, fuel, Field).per != "cell":
+            raise ModelError(f"{self.name} needs a 2-D grid, with {fuel} in each cell.")
         return replace(super().declare_use(state, grid), acts_when_idle=True)
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
         """The rate at which a cell burns."""
         fuel = levels.level(self.roles["fuel"], "most")
-        readiness = np.where(
-            fuel > 0, fuel / (levels.parameter(self, "half_fuel", "least") + fuel), 1
-        )
-        spread = readiness * levels.parameter(self, "spread")
+        half = levels.parameter(self, "half_fuel", "least")
+        flammability = np.where(fuel > 0, fuel / (half + fuel), 1)
+        spread = flammability * levels.parameter(self, "spread")
         size = np.minimum(levels.cells, np.maximum(1 - 2 * spread, 0) ** -_CLUSTER)
-        rate = readiness * levels.parameter(self, "ignition", "mean") * levels.cell_size * size
+        rate = flammability * levels.parameter(self, "ignition", "mean") * levels.cell_size * size
         burns_again = levels.parameter(self, "consumed", "least") < 1
         return TimeScales(rate, alone=burns_again * rate / FIRST_ORDER)
 
     def needs_own_substeps(self, model: Model) -> bool:
         return True
 
-    def prelude(self, batch: Any) -> _Ageing:
-        return _Ageing(batch, self.roles["age"])
+    def prelude(self, batch: Any) -> _TimeSinceFire:
+        return _TimeSinceFire(batch, self.roles["age"])
 
 
-class _Ageing:
+class _TimeSinceFire:
     """A cell that has burnt keeps the age of 0 through the rest of the step."""
 
     def __init__(self, batch: Any, field: str) -> None:

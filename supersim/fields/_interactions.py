@@ -46,16 +46,14 @@ class Predation(Rates):
         if holling not in (1, 2, 3) or (holling == 1 and keywords.get("handling")):
             raise ModelError(f"{keywords['name']} takes holling=1 (without handling), 2 or 3.")
         if holling == 3:
-            self.extra_parameters = {
-                "attack": Parameter("1/({predator})/({prey})/year", "attack rate", low=0)
-            }
+            attack = replace(self.attack, unit="1/({predator})/({prey})/year")
+            self.extra_parameters = {"attack": attack}
         self.law = _sigmoid if holling == 3 else _saturating
         super().__init__(predator, roles={"predator": predator, "prey": prey}, **keywords)
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        return replace(
-            super().declare_use(state, grid), events={"kills": ("losses", self.roles["prey"])}
-        )
+        events = {"kills": ("losses", self.roles["prey"])}
+        return replace(super().declare_use(state, grid), events=events)
 
 
 def _saturating(du: Any, u: Any, p: Any) -> None:

@@ -51,11 +51,8 @@ class Graze(Rule):
         me.ration = min(1.0, got.food / wanted) if wanted > 0 else 1.0
 
     def declare_state(self, state: State) -> AddedState:
-        return AddedState(
-            traits={
-                self.roles["ration"]: Trait(initial=1, doc="share of appetite met in the last step")
-            }
-        )
+        ration = Trait(initial=1, doc="share of appetite met in the last step")
+        return AddedState(traits={self.roles["ration"]: ration})
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         return replace(super().declare_use(state, grid), means=[self.roles["ration"]])
@@ -63,19 +60,17 @@ class Graze(Rule):
     def declare_time_scales(self, levels: Levels) -> TimeScales:
         model, food = levels.model, self.roles["food"]
         field: Any = model.state[food]
-        half, appetite = (
-            levels.parameter(self, "half_saturation", "least"),
-            levels.size(self, "appetite"),
-        )
+        half = levels.parameter(self, "half_saturation", "least")
+        appetite = levels.size(self, "appetite")
         # Food that is all but gone is not followed further: what grows back is simply eaten.
         plenty = np.maximum(levels.level(food), _BARE * levels.initial(food))
         stock = (half + plenty) * extent(field, model.grid)[0]
         stock = stock / (levels.cells if field.per == "world" else 1)
         each = np.where(stock > 0, appetite / stock, 0)
-        toll = each * levels.in_a_cell(self.subject)
+        depletion = each * levels.in_a_cell(self.subject)
         record = getattr(model.state[self.subject], "per_record", 1) * (field.per == "cell")
-        contact = np.maximum(toll, each * record)
-        return TimeScales(toll, contact=contact, alone=(half > 0) * contact / FIRST_ORDER)
+        contact = np.maximum(depletion, each * record)
+        return TimeScales(depletion, contact=contact, alone=(half > 0) * contact / FIRST_ORDER)
 
     def needs_own_substeps(self, model: Model) -> bool:
         return True

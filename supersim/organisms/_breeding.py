@@ -69,7 +69,7 @@ class Mate(Rule):
             "maturity": Parameter("year", "age at which a male can mate", low=0),
         }
         self.extra_parameters = {name: p for name, p in optional.items() if name in keywords}
-        self.rule = _courting(lasting, "mate_radius" in keywords, "maturity" in keywords)
+        self.rule = _mating_rule(lasting, "mate_radius" in keywords, "maturity" in keywords)
         super().__init__(species, roles={"kin": species}, **keywords)
 
     def declare_state(self, state: State) -> AddedState:
@@ -83,7 +83,7 @@ class Mate(Rule):
         return replace(super().declare_use(state, grid), condition="is_female")
 
 
-def _courting(lasting: bool, is_local: bool, needs_age: bool) -> Callable[..., Any]:
+def _mating_rule(lasting: bool, is_local: bool, needs_age: bool) -> Callable[..., Any]:
     def suits(other: Any, p: Any, world: Any) -> bool:
         if needs_age:
             age = birthday_age(other.age, p._age_slack, world._year_length)
@@ -148,11 +148,11 @@ class Litter(Rule):
             self.extra_parameters = {
                 "litter_cost": Parameter("MJ", "energy that one young costs", above=0)
             }
-        self._is_exact, self.rule = bool(exact), _bearing(exact, False, False)
+        self._is_exact, self.rule = bool(exact), _litter_rule(exact, False, False)
         super().__init__(species, roles={"kin": species}, **keywords)
 
     def rule_for(self, state: State) -> Callable[..., Any]:
-        return _bearing(self._is_exact, _has(self, state, "mate"), bool(self.extra_parameters))
+        return _litter_rule(self._is_exact, _has(self, state, "mate"), bool(self.extra_parameters))
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if self.extra_parameters:
@@ -174,7 +174,7 @@ class Litter(Rule):
             )
 
 
-def _bearing(is_exact: bool, needs_mate: bool, pays: bool) -> Callable[..., Any]:
+def _litter_rule(is_exact: bool, needs_mate: bool, pays: bool) -> Callable[..., Any]:
     def is_mated(me: Any, world: Any) -> bool:
         return find(world.kin, me.mate) >= 0
 

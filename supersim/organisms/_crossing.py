@@ -83,9 +83,8 @@ class Crossing(LineProcess):
 
     def declare_state(self, state: State) -> AddedState:
         name = self.find_in_state(state, self.subject, Species).name
-        return AddedState(
-            [Field(name + LINES, per="world", doc=f"which Crossings of {name} stand, as bits")]
-        )
+        doc = f"which Crossings of {name} stand, as bits"
+        return AddedState([Field(name + LINES, per="world", doc=doc)])
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if grid is None:
@@ -110,11 +109,8 @@ def _by_kind(lines: Any, by: str | None) -> dict[str, Shapes]:
     if not all(map(is_shapes, lines.values() if isinstance(lines, Mapping) else [lines])):
         raise ModelError(f"A Crossing needs lines, as from a vector file, but got {lines!r:.60}.")
     if isinstance(lines, Mapping):
-        if (
-            by is not None
-            or not lines
-            or any(isinstance(v, str | os.PathLike) for v in lines.values())
-        ):
+        has_paths = any(isinstance(v, str | os.PathLike) for v in lines.values())
+        if by is not None or not lines or has_paths:
             raise ModelError("Lines by kind take no by=, and no paths. Read each file first.")
         groups = list(lines.items())
     elif by is not None:

@@ -152,10 +152,8 @@ class Crowding(Rule):
     @staticmethod
     def rule(me: Any, p: Any, world: Any) -> None:
         """After a step of growth at the rate `crowding`, this leaves the logistic's solution."""
-        pressure, room = (
-            -math.expm1(-p.crowding * world.dt) * (count(me, world.kin) - 1),
-            p.capacity * world.cell_size,
-        )
+        pressure = -math.expm1(-p.crowding * world.dt) * (count(me, world.kin) - 1)
+        room = p.capacity * world.cell_size
         die(me, pressure / (room + pressure) if room > 0 else 1.0)
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:

@@ -101,16 +101,13 @@ class Disease(KernelProcess):
             net=own[1:],  # a host may pass through several classes in one step
             acts_at_start=True,
         )
-        return declared.with_unit(
-            "contact",
-            "1/day" if grid is None else "km^2/day" if len(grid.shape) == 2 else "m^3/day",
-        )
+        unit = "1/day" if grid is None else "km^2/day" if len(grid.shape) == 2 else "m^3/day"
+        return declared.with_unit("contact", unit)
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         table, cells = batch.tables[self.subject], index(batch, self.subject, "cell")
-        source = (
-            batch.fields[self._roles["reservoir"]] if self._roles else np.zeros((batch.size, 1))
-        )
+        reservoir = self._roles.get("reservoir")
+        source = batch.fields[reservoir] if reservoir else np.zeros((batch.size, 1))
         values, counts = self._values(batch), np.zeros((len(_COUNTED), batch.size), np.int64)
         kernel = bind(
             _spread,

@@ -59,31 +59,19 @@ class Heritable(_Inherited):
         elif me.parent:
             father = find(world.kin, me.father)
             midparent = (me.genes + world.kin[father].genes) / 2 if father >= 0 else me.genes
-            me.genes = midparent + p.spread * math.sqrt(p.heritability / 2 + p.mutation) * normal(
-                me
-            )
+            segregation = p.spread * math.sqrt(p.heritability / 2 + p.mutation)
+            me.genes = midparent + segregation * normal(me)
         me.value = me.genes + p.spread * math.sqrt(1 - p.heritability) * normal(me)
 
     def declare_state(self, state: State) -> AddedState:
         self._check_order(state)
         name, genes = self.roles["value"], self.roles["genes"]
-        if not getattr(
-            self.find_in_state(state, self.subject, Species).traits.get(genes), "inherit", True
-        ):
-            raise ModelError(
-                f"{self.name} needs {self.subject}.{genes} declared with inherit=True."
-            )
-        value = Trait(self._unit.text, doc="a heritable trait")
-        traits = {
-            name: value,
-            genes: replace(
-                value,
-                initial=self._unit.from_si(0),
-                inherit=True,
-                doc=f"breeding value of {name}",
-            ),
-        }
-        return AddedState(traits=traits)
+        own = self.find_in_state(state, self.subject, Species)
+        if genes in own.traits and not own.traits[genes].inherit:
+            raise ModelError(f"{self.name} needs {own.name}.{genes} declared with inherit=True.")
+        unit, zero = self._unit.text, self._unit.from_si(0)
+        inherited = Trait(unit, initial=zero, inherit=True, doc=f"breeding value of {name}")
+        return AddedState(traits={name: Trait(unit, doc="a heritable trait"), genes: inherited})
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         return replace(super().declare_use(state, grid), differences=["spread"])
@@ -114,20 +102,14 @@ class Loci(_Inherited):
     def rule(me: Any, p: Any, world: Any) -> None:
         father, kinds, unlike = find(world.kin, me.father), int(p.allele_count), 0
         for at in range(0, len(me.alleles), 2):
-            if (
-                me.parent == 0 or world._elapsed == 0
-            ):  # a fork that adds loci founds them in everyone
-                egg, sperm = (
-                    _changed(me, 0, kinds, p.allele_frequency),
-                    _changed(me, 0, kinds, p.allele_frequency),
-                )
+            # A fork that adds loci gives founders' alleles to everyone.
+            if me.parent == 0 or world._elapsed == 0:
+                egg, sperm, chance = 0, 0, p.allele_frequency
             else:
                 egg, side = me.alleles[at + integer(me, 2)], at + integer(me, 2)
                 sperm = world.kin[father].alleles[side] if father >= 0 else me.alleles[side]
-                egg, sperm = (
-                    _changed(me, egg, kinds, p.allele_mutation),
-                    _changed(me, sperm, kinds, p.allele_mutation),
-                )
+                chance = p.allele_mutation
+            egg, sperm = _changed(me, egg, kinds, chance), _changed(me, sperm, kinds, chance)
             me.alleles[at], me.alleles[at + 1] = egg, sperm
             unlike += egg != sperm
         me.heterozygosity = 2 * unlike / len(me.alleles)

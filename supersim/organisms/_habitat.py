@@ -25,7 +25,7 @@ from supersim.extend.queries import rival_movers
 from supersim.extend.verbs import HOME, can_enter, from_home, hop, parameters_here, settle
 
 
-class _Choosy(Mover):
+class _HabitatChoice(Mover):
     looks = Parameter("1/day", "rate at which a neighbouring cell is considered", low=0)
     uses_amounts = True
     #: How to get what another mover was meant to give.
@@ -62,7 +62,7 @@ class _Choosy(Mover):
         return TimeScales(diffusivity=levels.size(self, "looks") * spread)
 
 
-class SelectHabitat(_Choosy):
+class SelectHabitat(_HabitatChoice):
     """Step between cells, so that time is spent in each in proportion to habitat ** selection.
 
     An animal considers a random neighbouring cell. It goes if that is better, and otherwise with a
@@ -87,14 +87,14 @@ class SelectHabitat(_Choosy):
         if "home_radius" in keywords:
             about = "standard deviation of the range along each axis"
             self.extra_parameters = {"home_radius": Parameter("m", about, above=0)}
-        self.rule = _selecting(bool(self.extra_parameters))
+        self.rule = _selection_rule(bool(self.extra_parameters))
         super().__init__(species, mixed, roles={"habitat": habitat}, **keywords)
 
     def declare_state(self, state: State) -> AddedState:
         return AddedState(traits=HOME if self.extra_parameters else {})
 
 
-def _selecting(has_home: bool) -> Callable[..., Any]:
+def _selection_rule(has_home: bool) -> Callable[..., Any]:
     pull = _homeward if has_home else lambda me, p, way: 1.0
     begin = settle if has_home else lambda me: None
 
@@ -127,7 +127,7 @@ def _homeward(me: Any, p: Any, way: tuple[int, int, int]) -> float:
     return math.exp(min(100.0, -farther / (2 * p.home_radius**2)))
 
 
-class IdealFree(_Choosy):
+class IdealFree(_HabitatChoice):
     """Move to a neighbouring cell if one's share of its habitat would be greater.
 
     Numbers settle in proportion to the habitat: the ideal free distribution. Each goes only by a

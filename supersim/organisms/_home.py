@@ -44,21 +44,19 @@ class Disperse(Rule):
     )
 
     def __init__(self, species: str, *, kernel: str = "exponential", **keywords: Any) -> None:
-        self.rule = _leaving(kernel_power(kernel))
+        self.rule = _dispersal_rule(kernel_power(kernel))
         super().__init__(species, **keywords)
 
     def declare_state(self, state: State) -> AddedState:
-        return AddedState(
-            traits={"has_dispersed": Trait(kind=bool, doc="whether it has left its birthplace")}
-        )
+        has_left = Trait(kind=bool, doc="whether it has left its birthplace")
+        return AddedState(traits={"has_dispersed": has_left})
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        return replace(
-            super().declare_use(state, grid), coupling="continuous", condition="not has_dispersed"
-        )
+        declared = super().declare_use(state, grid)
+        return replace(declared, coupling="continuous", condition="not has_dispersed")
 
 
-def _leaving(power: float) -> Callable[..., Any]:
+def _dispersal_rule(power: float) -> Callable[..., Any]:
     def leave(me: Any, p: Any, world: Any) -> None:
         dims = 3 if me._grid.deep else 2
         shape, scale = kernel_mixture(power, p.dispersal_distance, p.dispersal_tail, dims)
@@ -104,10 +102,8 @@ class HomeRange(BrownianMover):
         return AddedState(traits=HOME)
 
     def declare_motion(self, levels: Levels) -> TimeScales:
-        radius, time = (
-            levels.size(self, "home_radius"),
-            levels.parameter(self, "home_time", "least"),
-        )
+        radius = levels.size(self, "home_radius")
+        time = levels.parameter(self, "home_time", "least")
         return self.diffusion_scales(levels, radius * radius / time, 1 / time)
 
 

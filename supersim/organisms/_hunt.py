@@ -102,8 +102,10 @@ class Hunt(Rule):
         sweep = levels.size(self, "search") / levels.cell_size
         busy = sweep * levels.parameter(self, "handling", "least") * levels.in_a_cell(prey)
         each = sweep / (1 + busy)  # the risk to one prey from one hunter in its cell
-        toll = each * hunters
-        return TimeScales(toll, contact=np.maximum(toll, each), alone=toll / FIRST_ORDER)
+        mortality = each * hunters
+        return TimeScales(
+            mortality, contact=np.maximum(mortality, each), alone=mortality / FIRST_ORDER
+        )
 
     def needs_own_substeps(self, model: Model) -> bool:
         return True

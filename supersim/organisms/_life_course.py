@@ -68,9 +68,8 @@ class Develop(Rule):
         return AddedState(traits={"stage": Trait(kind=int, low=0, doc="stage of life, from 0")})
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
-        return TimeScales(
-            reduce(np.maximum, (levels.size(self, key) for key in self.extra_parameters))
-        )
+        rates = (levels.size(self, keyword) for keyword in self.extra_parameters)
+        return TimeScales(reduce(np.maximum, rates))
 
 
 def _progress(me: Any, rates: tuple[float, ...], left: float) -> None:

@@ -20,13 +20,12 @@ from supersim.engine.state._measure import cells_under
 from supersim.extend._mover import Mover
 from supersim.extend.queries import can_hold
 
-_ROAMING = (
-    0.04  # the share of a cell's floaters that may leave it between two draws for territories
-)
+#: The share of the animals without a territory that may leave a cell between two draws.
+_LEAVING = 0.04
 
 
 class Territory(KernelProcess):
-    """Each cell holds some territories. Animals without one draw lots for those free in their cell.
+    """Each cell holds some territories. Animals without one get the free ones at random.
 
     A holder keeps its own for life, wherever it goes, unless the cell's number falls. Use the trait
     in other processes: where="has_territory" to breed, and "not has_territory" to roam.
@@ -49,10 +48,8 @@ class Territory(KernelProcess):
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         traits = [f"{self.subject}.{name}" for name in self.declare_state(state).traits]
-        declared = self._declaration(
-            state, grid, [self.subject, *traits], traits, rows=self.subject
-        )
-        return replace(declared, coupling="local", is_random=True)
+        declared = self._declaration(state, grid, [self.subject, *traits], traits)
+        return replace(declared, rows=self.subject, coupling="local", is_random=True)
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
         """Those who roam must try each cell that they pass."""
@@ -64,19 +61,17 @@ class Territory(KernelProcess):
             and mover.subject == self.subject
             and can_hold(model, mover, "not has_territory")
         )
-        return TimeScales(alone=sum(roaming) / _ROAMING)
+        return TimeScales(alone=sum(roaming) / _LEAVING)
 
     def _act(self, batch: Batch) -> None:
         table, cells = batch.tables[self.subject], batch.grid.size
         holds, worlds = table["has_territory"], table.worlds()
         own = worlds * cells + table["territory"].clip(0, cells - 1)
         wanted = np.where(holds, own, cells_under(batch, table))
-        rows = np.flatnonzero(
-            holds & (batch.failed[worlds] == 0) | chosen(batch, self.name, self.subject)
-        )
-        rows = rows[
-            np.lexsort([row_uniforms(batch, self.subject)[rows], ~holds[rows], wanted[rows]])
-        ]
+        keeps = holds & (batch.failed[worlds] == 0)
+        rows = np.flatnonzero(keeps | chosen(batch, self.name, self.subject))
+        draws = row_uniforms(batch, self.subject)[rows]
+        rows = rows[np.lexsort([draws, ~holds[rows], wanted[rows]])]
         place = np.arange(len(rows)) - np.searchsorted(wanted[rows], wanted[rows])
         room = np.broadcast_to(self._value(batch, "territories"), (batch.size, cells)).ravel()
         holds[rows] = place + 1 <= room[wanted[rows]]

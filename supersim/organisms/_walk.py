@@ -81,10 +81,8 @@ class CorrelatedWalk(Mover):
             me.stride_due = (me.stride_due - 1) * (wait / parameters_here(me, p).stride_time)
 
     def declare_state(self, state: State) -> AddedState:
-        return AddedState(
-            traits=HEADING
-            | {"stride_due": Trait(doc="share of the wait for a stride that has passed")}
-        )
+        due = Trait(doc="share of the wait for a stride that has passed")
+        return AddedState(traits=HEADING | {"stride_due": due})
 
     def declare_motion(self, levels: Levels) -> TimeScales:
         period = levels.parameter(self, "stride_time", "least")
@@ -159,19 +157,16 @@ class PathRisk(Rule):
 
     def declare_state(self, state: State) -> AddedState:
         name = self.find_in_state(state, self.subject, Species).name
-        return AddedState(
-            [Field(self.roles["risk"], unit="1/km", doc=f"risk to {name} for each distance")]
-        )
+        doc = f"risk to {name} for each distance"
+        return AddedState([Field(self.roles["risk"], unit="1/km", doc=doc)])
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if grid is None:
             raise ModelError(f"{self.name} needs a grid.")
-        declared = replace(
-            super().declare_use(state, grid), acts_at_start=True, acts_when_idle=True
-        )
+        declared, events = super().declare_use(state, grid), {"kills": ("kills", self.subject)}
         if self.when is not None:
             declared = replace(declared, coupling="continuous", means=[self.roles["risk"]])
-        return replace(declared, events={"kills": ("kills", self.subject)})
+        return replace(declared, events=events, acts_at_start=True, acts_when_idle=True)
 
 
 def _lay_risk(me: Any, p: Any, world: Any) -> None:

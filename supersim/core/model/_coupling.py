@@ -72,8 +72,8 @@ class Node:
         self.species = rows if isinstance(model.state.get(rows), Species) else ""
         self.means = {f"{self.species}.{name}".lstrip(".") for name in declared.means}
 
-    def may_bend(self, name: str) -> bool:
-        """Whether it takes this field in a user's law or in a condition, and not as a rate."""
+    def is_nonlinear_in(self, name: str) -> bool:
+        """Whether that is possible, since a user's law or a condition takes this field."""
         is_own = self.is_law and any(process._is_users for process in self.processes)
         return is_own or any(clause.source == name for clause in self.clauses)
 
@@ -120,7 +120,7 @@ class Coupling:
     """How a model's step is put together."""
 
     def __init__(self, model: Model) -> None:
-        company = partial(_company, model)
+        grouping = partial(_grouping, model)
         # Without a step, all the laws of cells act as one, and then all those of the whole world.
         together = () if model._dt else [p for p in model.processes if p._is_law]
         others = [p for p in model.processes if model._dt or not p._is_law]
@@ -128,7 +128,7 @@ class Coupling:
             movers = (p for p in others if model._declarations[p.name].moves or p is process)
             place = others.index(next(p for p in movers if p.subject == process.subject))
             others.insert(place, others.pop(others.index(process)))
-        runs = groupby([*others, *sorted(together, key=company)], company)
+        runs = groupby([*others, *sorted(together, key=grouping)], grouping)
         members = (list(run) for _, run in runs)
         self.nodes = [Node(model, run) for run in members if run[0].when != "birth"]
         self.groups: list[Group] = []
@@ -154,7 +154,7 @@ class Coupling:
                 if giver.only_adds and laws.is_law and name in laws.writes and has_room:
                     self.sources.setdefault(source, target)
                 is_followed = giver.series is not None and giver.series._is_followed
-                if is_followed or (giver.is_series and laws.may_bend(name)):
+                if is_followed or (giver.is_series and laws.is_nonlinear_in(name)):
                     self.followed.add(source)
             linked = {k for link in links for k in link[:2]}
             for k in section:
@@ -231,7 +231,7 @@ class Coupling:
         if a.moved and a.moved in b.places:
             yield Link(source, target, "place", a.moved)
         for name in sorted(a.writes - {a.moved} & b.amounts):
-            if a.is_law and b.only_adds and name in b.writes and not b.may_bend(name):
+            if a.is_law and b.only_adds and name in b.writes and not b.is_nonlinear_in(name):
                 continue
             yield Link(source, target, "amount", name)
         traits = (name for name in b.reads | b.writes if name.startswith(f"{a.species}."))
@@ -263,7 +263,7 @@ class Coupling:
         return bool(self.nodes[k].moved or self.nodes[k].is_series)
 
 
-def _company(model: Model, process: Process) -> Any:
+def _grouping(model: Model, process: Process) -> Any:
     """Adjacent processes for which this is the same act as one."""
     declared, grid = model._declarations[process.name], model.grid
     if process._is_law:  # those of the whole world are apart from those of cells

@@ -63,7 +63,7 @@ def _fingerprint(process: Process) -> tuple[str, str]:
     classes = _classes_with_hooks(process)
     package = package_of(type(process) if classes else function or type(process))
     while True:
-        reader = _Reader(package, written)
+        reader = _Hasher(package, written)
         reader.read([settings, function, process])
         if classes:
             reader.read_classes(classes, process._roles)
@@ -79,7 +79,7 @@ def _classes_with_hooks(process: Process) -> list[type]:
     return own if has_hooks or type(process).advance is Process.advance else []
 
 
-class _Reader:
+class _Hasher:
     """Hashes a value and all of the user's that it leads to."""
 
     def __init__(self, package: str, written: set[str]) -> None:
@@ -120,7 +120,7 @@ class _Reader:
         self._members |= {f".{name}" for name in members - {"_written_doc", "_registered_as"}}
         self.read(sorted(roles.items()))
         # It is read apart, or the attributes that it sets would count as memos.
-        setting_up = _Reader(self._package, set())
+        setting_up = _Hasher(self._package, set())
         setting_up.read([vars(cls).get("__init__") for cls in classes])
         self.portable.update(setting_up.portable.digest())
         self.exact.update(setting_up.exact.digest())

@@ -155,9 +155,8 @@ class Reader:
                 trait: self._built(Trait, about)
                 for trait, about in _table(given.pop("traits", {})).items()
             }
-            return self._built(
-                _STATE[kind], given, name=name, **({"traits": traits} if traits else {})
-            )
+            fixed = {"traits": traits} if traits else {}
+            return self._built(_STATE[kind], given, name=name, **fixed)
 
     def _process(self, number: int, data: Any) -> Process:
         with _within(f"process {number}"):

@@ -152,18 +152,20 @@ class Rule(Process):
         table = batch.tables[species]
         if type(self).count_births is Rule.count_births:
             return table.sums(table["_young"])
-        mothers = np.flatnonzero(table["_young"])
-
-        def parameter(keyword: str) -> np.ndarray:
-            value = batch.values[batch.model._keywords[self.name][keyword]]
-            if isinstance(value, str) and value in table.species.traits:
-                return table[value][mothers]
-            values = batch.fields[value] if isinstance(value, str) else value[:, None]
-            return at_rows(batch, values, species)[mothers]
-
-        born = self.count_births(table["_young"][mothers], parameter, batch.clock[1])
+        mothers, dt = np.flatnonzero(table["_young"]), batch.clock[1]
+        young = table["_young"][mothers]
+        born = self.count_births(young, lambda key: self._by_row(batch, key)[mothers], dt)
         total = np.bincount(table.worlds()[mothers], born, batch.size)
         return np.floor(total + row_uniforms(batch, "worlds"))
+
+    def _by_row(self, batch: Any, keyword: str) -> np.ndarray:
+        """A parameter in SI for each record. It may be a number, a trait or a field."""
+        value = batch.values[batch.model._keywords[self.name][keyword]]
+        table = batch.tables[self._over]
+        if not isinstance(value, str):
+            return value[table.worlds()]
+        is_trait = value in table.species.traits
+        return table[value] if is_trait else at_rows(batch, batch.fields[value], self._over)
 
     def _usages(self, state: State, grid: Grid | None) -> list[Usage]:
         """Of the rule, and of its `then` if it has one."""
@@ -267,9 +269,7 @@ def plain_function(given: Any, arguments: str, counts: tuple[int, ...]) -> Funct
     """A function of a class counts as static, whether or not it is marked so."""
     is_own_method = inspect.ismethod(given) and isinstance(given.__self__, Process)
     function = given.__func__ if is_own_method else given
-    if isinstance(function, Process) or not inspect.isfunction(
-        getattr(function, "py_func", function)
-    ):
+    if not inspect.isfunction(getattr(function, "py_func", function)):
         raise ModelError(f"Expected a plain function of ({arguments}), but got {function!r}.")
     if function.__code__.co_argcount not in counts:
         raise ModelError(f"{function.__name__} must take the arguments ({arguments}).")

@@ -19,7 +19,7 @@ from supersim.engine.state._batch import Batch
 from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
 
 # A face can carry twice a cell's mean, so a little less than 1/2 keeps it from going negative.
-# `_series` then uses Taylor's polynomials, which also suit the nonlinear limited slopes.
+# `series` then uses Taylor's polynomials, which also suit the nonlinear limited slopes.
 _COURANT = 0.499
 
 

@@ -17,9 +17,8 @@ _REACH = 38  # standard deviations, beyond which a Gaussian underflows
 def blurred(maps: np.ndarray, grid: Grid, sd: float, *, keeps_variance: bool = False) -> np.ndarray:
     """Maps of shape (worlds, cells). The sum is kept, or else the variance of white noise."""
     values = maps.reshape(-1, *grid.shape)
-    for axis, (n, side, edge) in enumerate(
-        zip(grid.shape, grid.cell, grid.boundary, strict=True), 1
-    ):
+    axes = zip(grid.shape, grid.cell, grid.boundary, strict=True)
+    for axis, (n, side, edge) in enumerate(axes, 1):
         direct, mirrored = _matrices(sd / side, n, edge)
         values = np.ascontiguousarray(np.moveaxis(values, axis, -1))
         product = np.empty((len(values), grid.size // n, n))

@@ -1,7 +1,7 @@
 """Finite volumes on any grid: what diffusion, advection and taxis share.
 
 A process gives the coefficient of each face and the rate of change of each cell. All axes are
-advanced together, by the polynomials of `_series`.
+advanced together, by the polynomials of `_polynomials`.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class Pieces:
     """How a long time is cut. It ends early if a piece leaves the field as it was.
 
     Args:
-        first, longest: Limits on the q of `_series`, for the first pieces and for all.
+        first, longest: Limits on the q of `series`, for the first pieces and for all.
         patience, most: Having done `patience` pieces, it gives up if `most` are still to come.
     """
 

@@ -143,12 +143,8 @@ def _upwind(
         return rate, 0.0, rate * water, rate * heat
     there = w * k.grid.cells + source
     lift = value_at(k.elevation, w, cell) - value_at(k.elevation, w, source)
-    return (
-        rate,
-        rate * lift,
-        rate * k.moisture[there],
-        rate * (k.temperature[there] + _chill(k, w, source)),
-    )
+    heat = k.temperature[there] + _chill(k, w, source)
+    return rate, rate * lift, rate * k.moisture[there], rate * heat
 
 
 @jitable
@@ -158,19 +154,14 @@ def _chill(k: Any, w: int, cell: int) -> float:
 
 @jitable
 def _settle(k: Any, w: int, cell: int, dt: float, one: Any, other: Any) -> None:
-    rate, lift, water, heat = (
-        one[0] + other[0],
-        one[1] + other[1],
-        one[2] + other[2],
-        one[3] + other[3],
-    )
+    rate, lift = one[0] + other[0], one[1] + other[1]
+    water, heat = one[2] + other[2], one[3] + other[3]
     here, mixing = w * k.grid.cells + cell, 1 / value_at(k.relaxation, w, cell)
     loss = 1 / value_at(k.residence, w, cell) + max(0.0, lift) / value_at(k.scale_height, w, cell)
     water += value_at(k.evaporation, w, cell)
     k.moisture[here] = (k.moisture[here] + dt * water) / (1 + dt * (rate + loss))
     k.rain[here] = loss * k.moisture[here]
     heat += mixing * value_at(k.ground, w, cell) + _WARMING * k.rain[here]
-    at_sea_level = (k.temperature[here] + _chill(k, w, cell) + dt * heat) / (
-        1 + dt * (rate + mixing)
-    )
+    before = k.temperature[here] + _chill(k, w, cell)
+    at_sea_level = (before + dt * heat) / (1 + dt * (rate + mixing))
     k.temperature[here] = at_sea_level - _chill(k, w, cell)

@@ -64,28 +64,24 @@ def estimate(
     }
     warmth, is_long = days.temperature, days.dropna().shape[0] >= 365 * _YEARS_FOR_TRENDS
     normal = warmth.groupby(month).mean()
-    anomaly = warmth - seasonal_curve(
-        normal.values, (month - 1 + (days.index.day - 0.5) / days.index.days_in_month).values
-    )
+    months = (month - 1 + (days.index.day - 0.5) / days.index.days_in_month).values
+    anomaly = warmth - seasonal_curve(normal.values, months)
     if is_long:
         usual = fell.groupby(month).transform("mean")
         slow, anomaly = _between_years(anomaly, (fell - usual) / usual.mean())
         found |= slow
-    shift = (
-        anomaly.where(wet == 1).groupby(month).mean()
-        - anomaly.where(wet == 0).groupby(month).mean()
-    ).fillna(0)
+    if_wet, if_dry = (anomaly.where(wet == k).groupby(month).mean() for k in (1, 0))
+    shift = (if_wet - if_dry).fillna(0)
     rest = anomaly - (wet - share.reindex(month).values) * shift.reindex(month).values
     spread = rest.groupby(month).std()
     yearly = found.get("year_warmth", 0) ** 2 / max(rest.var(), 1e-12)
-    lingering = (np.nan_to_num((rest / spread.reindex(month).values).autocorr()) - yearly) / (
-        1 - min(yearly, 0.9)
-    )
+    autocorrelation = np.nan_to_num((rest / spread.reindex(month).values).autocorr())
+    persistence = (autocorrelation - yearly) / (1 - min(yearly, 0.9))
     found |= {
         "mean_temperature": normal,
         "temperature_spread": spread * np.sqrt(max(0, 1 - yearly)),
         "wet_day_warmth": shift,
-        "persistence": np.clip(lingering, 0, 0.99),
+        "persistence": np.clip(persistence, 0, 0.99),
     }
     return {name: np.round(np.asarray(value, float), 5).tolist() for name, value in found.items()}
 
@@ -108,15 +104,11 @@ def _daily(
         )
     refuse_mixed(record, rain, temperature, "date")
     try:
-        dates = (
-            record.index
-            if isinstance(record.index, pd.DatetimeIndex)
-            else record["date"].astype(str)
-        )
+        is_indexed = isinstance(record.index, pd.DatetimeIndex)
+        dates = record.index if is_indexed else record["date"].astype(str)
         index = pd.DatetimeIndex(pd.to_datetime(dates, format="ISO8601")).normalize()
-        days = pd.DataFrame(
-            record[[rain, temperature]].to_numpy(float), index, ["rain", "temperature"]
-        )
+        values = record[[rain, temperature]].to_numpy(float)
+        days = pd.DataFrame(values, index, ["rain", "temperature"])
     except (KeyError, ValueError) as error:
         raise ModelError(
             f"The record needs numbers, and dates as its index or as YYYY-MM-DD in a column "
@@ -131,9 +123,8 @@ def _daily(
         own = units.get(name) or _unit_of(record, name, unit)
         days[column] = _converted(days[column], own, name, unit)
         source = f", once converted from {own}" * (own != unit)
-        for date, value in (
-            days[column].dropna().loc[lambda v, k=limits: ~v.between(*MONTHLY[k])].items()
-        ):
+        known = days[column].dropna()
+        for date, value in known[~known.between(*MONTHLY[limits])].items():
             raise ModelError(
                 f"{name} is {value:g} on {date:%Y-%m-%d}{source}. Give it in {unit}, or its unit "
                 f"as units={{{name!r}: ...}}, with NaN for a gap."
@@ -209,19 +200,13 @@ def _between_years(warmth: pd.Series, wetness: pd.Series) -> tuple[dict[str, flo
     ):
         found[trend] = np.polyfit(years[series.notna()], series.dropna(), 1)[0]
         residuals[trend] = series - found[trend] * years
-        table = (
-            residuals[trend]
-            .groupby([series.index.year, series.index.month])
-            .mean()
-            .unstack()
-            .values
-        )
+        months = [series.index.year, series.index.month]
+        table = residuals[trend].groupby(months).mean().unstack().values
         apart = abs(np.subtract.outer(range(12), range(12))) > 1  # neighbours share their spells
         shared = max(0.0, np.nanmean((table[:, :, None] * table[:, None, :])[:, apart]))
         found[spread] = np.sqrt(shared)
-        memory.append(
-            (np.nanmean(table[1:, 1:, None] * table[:-1, None, :]), shared, np.nanvar(table))
-        )
+        lagged = np.nanmean(table[1:, 1:, None] * table[:-1, None, :])
+        memory.append((lagged, shared, np.nanvar(table)))
     weights = [(shared / max(total, 1e-12)) ** 2 for _, shared, total in memory]
     ratios = [lagged / max(shared, 1e-12) for lagged, shared, _ in memory]
     found["year_memory"] = np.clip(np.dot(weights, ratios) / max(sum(weights), 1e-12), -0.95, 0.95)

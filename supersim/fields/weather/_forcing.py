@@ -135,9 +135,8 @@ class Forcing(SeriesProcess, KernelProcess):
             total, covered = total + record.weighted(first, overlaps), covered + overlaps.sum()
             left = left - (end - begin) if self._repeats and end == edges[-1] else 0
             begin = edges[0]
-        batch.fields[self.subject][...] = (total / covered).clip(
-            *bounds(self._scalar(model.state, self.subject))
-        )
+        low, high = bounds(self._scalar(model.state, self.subject))
+        batch.fields[self.subject][...] = (total / covered).clip(low, high)
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
         model = levels.model

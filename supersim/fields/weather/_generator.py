@@ -112,16 +112,11 @@ class Weather(SeriesProcess, KernelProcess):
 
     def declare_state(self, state: State) -> AddedState:
         per: Any = getattr(state.get(self._roles["rain"]), "per", "world")
+        about = "today's weather, and this year's"
         fields = [
             Field(self._roles["rain"], unit="mm/day", per=per),
             Field(self._roles["temperature"], unit="degC", low=None, per=per),
-            Field(
-                self._roles["memory"],
-                low=None,
-                per=per,
-                size=4,
-                doc="today's weather, and this year's",
-            ),
+            Field(self._roles["memory"], low=None, per=per, size=4, doc=about),
         ]
         return AddedState(fields)
 
@@ -170,9 +165,8 @@ class Weather(SeriesProcess, KernelProcess):
         self, batch: Batch, p: dict[str, np.ndarray], memory: np.ndarray, day: int, is_first: bool
     ) -> None:
         kept = 0 if is_first else p["year_memory"]
-        noise = ndtri(keyed_uniforms(batch.keys, name_key(f"{self.name} year {day}"), 2)).T[
-            ..., None
-        ]
+        salt = name_key(f"{self.name} year {day}")
+        noise = ndtri(keyed_uniforms(batch.keys, salt, 2)).T[..., None]
         memory[_RAIN_YEAR:] = kept * memory[_RAIN_YEAR:] + np.sqrt(1 - kept**2) * noise
 
     def _new_day(
@@ -187,9 +181,8 @@ class Weather(SeriesProcess, KernelProcess):
         cells = memory.shape[-1]
         noise, salt = np.empty((batch.size, 3 * cells)), name_key(f"{self.name} day {day}")
         for part in blocks(3 * cells, batch.size if cells > 1 else 0):
-            noise[:, part] = ndtri(
-                keyed_uniforms(batch.keys, salt, part.stop - part.start, part.start)
-            )
+            n = part.stop - part.start
+            noise[:, part] = ndtri(keyed_uniforms(batch.keys, salt, n, part.start))
         noise = noise.reshape(-1, 3, cells)
         for extent in np.unique(p["extent"]) if cells > 1 else ():
             for part in blocks(3, batch.size * cells // 4):

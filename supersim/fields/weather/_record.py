@@ -138,9 +138,8 @@ class Record:
         """Values of shape (times, cells), with 0 for those that are wrong, and which those are."""
         rows, grid = slice(number * self._rows, (number + 1) * self._rows), self._grid
         source, runs_on = self._source[rows], np.flatnonzero(self._runs_on[rows])
-        needed, places = np.unique(
-            np.r_[source, self._source[rows.start + runs_on - 1]], return_inverse=True
-        )
+        earlier = self._source[rows.start + runs_on - 1]
+        needed, places = np.unique(np.r_[source, earlier], return_inverse=True)
         is_span = len(needed) > np.ptp(needed)
         piece = self._data[slice(needed[0], needed[-1] + 1) if is_span else needed]
         inside = np.ones(1, bool)
@@ -205,13 +204,8 @@ def _periods(time: xr.DataArray, calendar: Calendar, what: str) -> tuple[np.ndar
         own = name if name in _EVEN_YEARS else "proleptic_gregorian"
         dates = [parse_date(text, own, f"A time of {what}") for text in texts]
         if set(PERIOD) <= set(time.coords):
-            sides = [
-                [
-                    date + datetime.timedelta(seconds=s)
-                    for date, s in zip(dates, time[key].values, strict=True)
-                ]
-                for key in PERIOD
-            ]
+            pairs = (zip(dates, time[key].values, strict=True) for key in PERIOD)
+            sides = [[date + datetime.timedelta(seconds=s) for date, s in side] for side in pairs]
         else:
             sides = [dates, _ends(dates)]
         starts, ends = (np.array([_seconds_to(d, calendar, what) for d in side]) for side in sides)
@@ -220,9 +214,8 @@ def _periods(time: xr.DataArray, calendar: Calendar, what: str) -> tuple[np.ndar
 
 def _in_order(data: xr.DataArray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, ...]:
     """Rows, and their periods. A month's mean for an hour of the day recurs on each of its days."""
-    rows = np.repeat(
-        np.arange(len(data)), data[DAYS].values.astype(int) if DAYS in data.coords else 1
-    )
+    days = data[DAYS].values.astype(int) if DAYS in data.coords else 1
+    rows = np.repeat(np.arange(len(data)), days)
     later = (np.arange(len(rows)) - np.searchsorted(rows, rows)) * DAY
     starts, ends = starts[rows] + later, ends[rows] + later
     order = np.lexsort((ends, starts))

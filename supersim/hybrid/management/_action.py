@@ -31,7 +31,9 @@ class Action(KernelProcess):
         return item.name if isinstance(item, Species) else f"{item.per}s"
 
     def _declaration(self, state: State, *arguments: Any, **stated: Any) -> Declaration:
-        return super()._declaration(state, *arguments, rows=self._rows(state), **stated)
+        rows = self._rows(state)
+        stated.setdefault("per", "world" if rows == "worlds" else None)
+        return super()._declaration(state, *arguments, rows=rows, **stated)
 
     def _amount_unit(self, state: State, grid: Grid | None) -> str:
         item = self._target(state)

@@ -67,12 +67,11 @@ class Change(Action):
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         about, names = self._changed(state), [".".join(filter(None, (self.subject, self._trait)))]
-        per = "world" if self._rows(state) == "worlds" else None
         reads = [self.subject, *names]
         if classes := self._classes(state):
             reads += [f"{self.subject}.{name}" for name in classes]
             names.append(f"{self.subject}.is_susceptible")
-        declared = self._declaration(state, grid, reads, names, per=per, is_random=self._draws)
+        declared = self._declaration(state, grid, reads, names, is_random=self._draws)
         kind, unit = getattr(about, "kind", float), parse_unit(about.unit)
         low, high = (0, 1) if kind is bool else (about.low, about.high)
         forms: dict[str, dict[str, Any]] = {

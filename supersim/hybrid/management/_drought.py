@@ -35,18 +35,10 @@ class Drought(SeriesProcess, KernelProcess):
         super().__init__(field, name=name, **keywords)
 
     def declare_state(self, state: State) -> AddedState:
-        fields = [
-            Field(
-                self.subject, initial=1, per="world", doc="1 in a usual year, and less in a dry one"
-            ),
-            Field(
-                f"{self.name}_memory",
-                per="world",
-                size=2,
-                doc="the next year to draw, and whether this is dry",
-            ),
-        ]
-        return AddedState(fields)
+        about = "1 in a usual year, and less in a dry one"
+        factor = Field(self.subject, initial=1, per="world", doc=about)
+        about = "the next year to draw, and whether this is dry"
+        return AddedState([factor, Field(f"{self.name}_memory", per="world", size=2, doc=about)])
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         memory, field = f"{self.name}_memory", self._scalar(state, self.subject).name

@@ -25,9 +25,9 @@ class Harvest(Action):
     """Take from a species or a field, at each moment of `when`.
 
     It takes `fraction` of what `where` allows, such as "not is_female and age >= 2 year". It takes
-    no more than `quota`, and leaves at least `above` in the whole world. Animals are taken by lot,
-    and their number is rounded down; a field is taken in proportion. The yield is counted as the
-    events NAME.catch, such as deer.harvest.catch.
+    no more than `quota`, and leaves at least `above` in the whole world. Animals are taken at
+    random, and their number is rounded down; a field is taken in proportion. The yield is counted
+    as the events NAME.catch, such as deer.harvest.catch.
 
     Give at least one of the three. Each may name a field, which for `quota` and `above` must be one
     of the whole world. So a rule that is listed earlier can set the quota from a survey.
@@ -49,11 +49,8 @@ class Harvest(Action):
             raise ModelError(f"{self.name} needs fraction=, quota= or above=.")
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        per = "world" if self._rows(state) == "worlds" else None
-        declared, unit = (
-            self._declaration(state, grid, [self.subject], [self.subject], per=per),
-            self._amount_unit(state, grid),
-        )
+        declared = self._declaration(state, grid, [self.subject], [self.subject])
+        unit = self._amount_unit(state, grid)
         for limit in self.extra_parameters:
             declared = declared.with_unit(limit, unit)
         events = {"catch": ("losses", self.subject)}
@@ -79,9 +76,8 @@ class Harvest(Action):
         )
 
         def call() -> None:
-            chance[: table.size] = self._by_row(batch, "fraction", item.name) * chosen(
-                batch, self.name, item.name
-            )
+            is_open = chosen(batch, self.name, item.name)
+            chance[: table.size] = self._by_row(batch, "fraction", item.name) * is_open
             allowed[:] = self._allowed(batch, table.head_counts())
             kernel()
 
@@ -89,11 +85,8 @@ class Harvest(Action):
 
     def _allowed(self, batch: Batch, totals: np.ndarray) -> np.ndarray:
         most = self._value(batch, "quota")[:, 0] if "quota" in self.extra_parameters else np.inf
-        spare = (
-            totals - self._value(batch, "above")[:, 0]
-            if "above" in self.extra_parameters
-            else np.inf
-        )
+        has_floor = "above" in self.extra_parameters
+        spare = totals - self._value(batch, "above")[:, 0] if has_floor else np.inf
         return np.maximum(0, np.minimum(most, spare))
 
     def _mow(self, batch: Batch, field: Field) -> None:
@@ -101,10 +94,8 @@ class Harvest(Action):
         is_open = chosen(batch, self.name, self._rows(batch.model.state)).reshape(values.shape)
         floor = max(0.0, bounds(field)[0])
         wanted = np.maximum(values - floor, 0) * self._value(batch, "fraction") * is_open
-        allowed, total = (
-            self._allowed(batch, values.sum(axis=1) * measure),
-            wanted.sum(axis=1) * measure,
-        )
+        allowed = self._allowed(batch, values.sum(axis=1) * measure)
+        total = wanted.sum(axis=1) * measure
         taken = wanted * np.where(total > allowed, allowed / total, 1)[:, None]
         values[...] = np.where(taken > 0, np.maximum(values - taken, floor), values)
 

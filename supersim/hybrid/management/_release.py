@@ -57,11 +57,8 @@ class Release(Action):
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         item = self._target(state)
-        if (self._at or self._sites) and (
-            grid is None
-            or len(self._at) not in (0, len(grid.shape))
-            or self._rows(state) != "cells"
-        ):
+        fits = grid is not None and len(self._at) in (0, len(grid.shape))
+        if (self._at or self._sites) and not (fits and self._rows(state) == "cells"):
             raise ModelError(
                 f"{self.name}'s `at` needs a map, and one coordinate for each of its axes."
             )
@@ -69,20 +66,16 @@ class Release(Action):
             raise ModelError(f"{self.name} has `traits`, but {item.name} is a field.")
         self._columns(state, grid)
         declared = self._declaration(state, grid, (), [self.subject], per="world", is_random=True)
-        amount = replace(
-            declared.parameters["amount"],
-            unit=self._amount_unit(state, grid),
-            whole=isinstance(item, Species),
-        )
+        unit = self._amount_unit(state, grid)
+        amount = replace(declared.parameters["amount"], unit=unit, whole=isinstance(item, Species))
         return replace(declared, parameters={"amount": amount})
 
     def _columns(self, state: State, grid: Grid | None) -> dict[str, np.ndarray]:
         item = self._target(state)
         species = item if isinstance(item, Species) else Species(item.name)
         try:
-            columns = release_columns(
-                species, grid, 1, self._given | dict(zip("xyz", self._at, strict=False))
-            )
+            place = dict(zip("xyz", self._at, strict=False))
+            columns = release_columns(species, grid, 1, self._given | place)
             if grid and self._sites and self._sites.kinds == {POINT} and len(grid.shape) == 2:
                 x, y = self._sites.points(grid).T
                 columns |= release_columns(species, grid, len(x), {"x": x, "y": y})
@@ -110,9 +103,8 @@ class Release(Action):
             places &= self._sites.cells(batch.grid).ravel()
         amounts = self._value(batch, "amount")[:, 0] * places.any(axis=1)
         if isinstance(item, Species):
-            release(
-                batch, item.name, np.round(amounts), f"{self.name} {batch.salt[0]}", columns, places
-            )
+            stream = f"{self.name} {batch.salt[0]}"
+            release(batch, item.name, np.round(amounts), stream, columns, places)
         else:
             each = amounts / np.maximum(places.sum(axis=1), 1) / extent(item, grid)[0]
             batch.fields[item.name] += places * each[:, None]

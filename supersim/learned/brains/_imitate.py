@@ -118,7 +118,7 @@ class _Demonstration:
         self._rows, self._brain = rows, brain
         self._reach = np.ones(table.size)
         if brain._speed:
-            self._reach = self._watching._speeds(runner.batch) * runner.batch.clock[1]
+            self._reach = self._watching._by_row(runner.batch, "speed") * runner.batch.clock[1]
 
     def _after(self, batch: Batch) -> None:
         table, brain, was = batch.tables[self._think._over], self._brain, self._was
@@ -208,7 +208,7 @@ def _senses_at_fixes(
     facing = steps.facing
     chance = np.exp(2j * np.pi * np.random.default_rng(seed).random(n))  # as a new animal faces
     facing = np.where(np.isnan(facing), chance[np.arange(n) - steps.nth], facing)
-    if not (reach := think._speeds(batch) * steps.seconds).all():
+    if not (reach := think._by_row(batch, "speed") * steps.seconds).all():
         raise ModelError(f"To learn from tracks, the speed of {species} must be more than 0.")
     moves = steps.moves / reach
     own = moves / facing

@@ -24,7 +24,6 @@ from supersim.core.units._units import parse_unit, split
 from supersim.engine._simulation import Simulation
 from supersim.engine.rules._rule import Rule
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import at_rows
 from supersim.extend._motion import HEADING, advance
 from supersim.learned.brains._brain import STEP, Brain
 from supersim.learned.brains._senses import Picture, scalar_trait
@@ -169,16 +168,6 @@ class Think(StudentProcess, Rule):
     def _units(self, state: State) -> list[str]:
         species = self.find_in_state(state, self._over, Species)
         return [u for sense in self.brain._all_senses for u in sense._units(species, state)]
-
-    def _speeds(self, batch: Batch) -> np.ndarray:
-        """The speed of each record, which may be a number, a trait or a field."""
-        value = batch.values[batch.model._keywords[self.name]["speed"]]
-        table = batch.tables[self._over]
-        if not isinstance(value, str):
-            return value[table.worlds()]
-        if value in table.columns:
-            return table[value]
-        return at_rows(batch, batch.fields[value], self._over)
 
     def _policy_in(self, model: Model) -> Scaled:
         """An untrained brain takes each sense in the unit that the model declares for it."""
