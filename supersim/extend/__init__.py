@@ -9,7 +9,7 @@ from supersim.core.model._process import Process
 from supersim.core.model._state import NEWNESS, State, extent
 from supersim.core.model._substeps import FIRST_ORDER, SYMMETRIC
 from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.units._units import DAY, YEAR, parse_unit
+from supersim.core.units._units import DAY, YEAR
 from supersim.engine.ode._rates import Rates
 from supersim.engine.rules._rule import Rule
 from supersim.extend._mover import BrownianMover, Mover
@@ -32,7 +32,6 @@ __all__ = [
     "State",
     "TimeScales",
     "extent",
-    "parse_unit",
     "register",
     "whole_number",
 ]

@@ -1,4 +1,4 @@
-"""What a hook can ask about the other processes of its model."""
+"""What a hook can ask about its model, its units and its other processes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from supersim.core.model._model import Model
 from supersim.core.model._process import Process
 from supersim.core.space._shapes import Shapes
 from supersim.core.time._schedule import ROUNDING, SET_UP, Tick
-from supersim.core.units._units import YEAR
+from supersim.core.units._units import YEAR, parse_unit
 
 __all__ = [
     "begins_step",
@@ -22,6 +22,7 @@ __all__ = [
     "clauses_of",
     "first_to_act",
     "limits_on",
+    "parse_unit",
     "reads_of",
     "rival_movers",
 ]

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from supersim import Grid, ModelError, Parameter, Species, Trait, find, integer, normal, uniform
-from supersim.extend import AddedState, Declaration, Rule, State, parse_unit, whole_number
+from supersim.extend import AddedState, Declaration, Rule, State, whole_number
+from supersim.extend.queries import parse_unit
 
 
 class _Inherited(Rule):

@@ -29,7 +29,6 @@ from supersim.extend import (
     State,
     TimeScales,
     extent,
-    parse_unit,
 )
 
 
@@ -88,7 +87,7 @@ class Hunt(Rule):
                 f"{self.name} searches an area, so the model needs one. For a well-mixed world, "
                 "use grid=ss.Grid((1, 1), cell='10 km')."
             )
-        if isinstance(prey, Field) and not extent(prey, grid)[1].fits(parse_unit("1")):
+        if isinstance(prey, Field) and extent(prey, grid)[1].dimension:
             raise ModelError(
                 f"{self.name} needs {prey.name} in a unit such as '1/ha', not {prey.unit}."
             )

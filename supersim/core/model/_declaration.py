@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal
 
 from supersim.core.model._parameter import Parameter
@@ -60,6 +60,7 @@ class Declaration:
     reads: frozenset[str]
     writes: frozenset[str]
     parameters: Mapping[str, Parameter]
+    _: KW_ONLY
     readable: Mapping[str, Unit] = field(default_factory=dict)
     rows: str | None = None
     amounts: Collection[str] = ()

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from supersim.core.model._coupling import Coupling, Group, Link, Node
-from supersim.core.model._time_scales import Levels, TimeScales, Values
+from supersim.core.model._time_scales import Levels, TimeScales, Values, initial_levels
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import YEAR
 
@@ -157,7 +157,7 @@ def _of_link(link: Link, coupling: Coupling, scales: dict[int, TimeScales], leve
 
 def in_words(model: Model) -> list[str]:
     """A line for each group that takes sub-steps as the model starts."""
-    coupling, levels, step, lines = Coupling.of(model), Levels.at_start(model), model._dt or 0.0, []
+    coupling, levels, step, lines = Coupling.of(model), initial_levels(model), model._dt or 0.0, []
     for group in coupling.groups:
         if count := int(np.max(need_of(coupling, group, levels).within(step))):
             symmetric = any(coupling.nodes[k].is_halved for k in group.nodes)

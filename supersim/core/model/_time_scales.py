@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,26 +23,33 @@ Values = Any
 
 @dataclass(frozen=True)
 class TimeScales:
-    """Rates are relative: the share of something that is gained or lost in a second."""
+    """How fast a continuous process acts, from which its sub-steps are chosen.
 
-    #: The fastest rate at which it changes anything.
+    Each is a number in SI, or one for each world. Rates are relative: the share of something that
+    is gained or lost in a second.
+
+    Args:
+        rate: The fastest rate at which it changes anything.
+        rates: Slower rates, for some of the names that it writes.
+        births: The rate at which it breeds, or at which a mere trace of a field grows.
+        is_source: Whether it adds to a field however little that holds, so others set the pace.
+        is_uneven: Whether that source differs from cell to cell.
+        contact: The rate at which it goes wrong if all stay in their cells. By default, `rate`.
+        diffusivity, speed: How it moves its subject.
+        interval: For a series such as weather, the time between its values.
+        alone: The sub-steps in a second that it needs by itself, such as a rate over `FIRST_ORDER`.
+    """
+
     rate: Values = 0.0
-    #: Slower rates, for some of the names that it writes.
     rates: Mapping[str, Values] = field(default_factory=dict)
-    #: For a rate law, the rate at which a mere trace of a field grows.
+    _: KW_ONLY
     births: Values = 0.0
-    #: Whether it adds to a field however little that holds, so that others set the pace.
     is_source: Values = False
-    #: Whether that source differs from cell to cell.
     is_uneven: Values = False
-    #: The rate at which it goes wrong if all stay in their cells. By default, `rate`.
     contact: Values = None
-    #: How it moves its subject.
     diffusivity: Values = 0.0
     speed: Values = 0.0
-    #: For a series such as weather, the time between its values.
     interval: Values = math.inf
-    #: The sub-steps in a second that it needs by itself.
     alone: Values = 0.0
 
 
@@ -74,47 +81,32 @@ def digits_of(model: Model, name: str, statistic: str = "") -> int:
 class Levels:
     """A model's parameters, and the rough size of its state, in each of some worlds.
 
-    Args:
-        parameters: Each in SI, or the name that it reads.
-        read: Gives the "mean", "most" or "least" of a field or of SPECIES.TRAIT, and the "total"
-            of a species. For a field in each cell it also gives any of `FEATURES`.
+    It is handed to `declare_time_scales`. Every value is in SI.
+
+    Attributes:
+        model: The model.
+        cells, cell_size: The number of habitable cells, and the area or volume of one.
     """
 
     def __init__(
         self, model: Model, parameters: Mapping[str, Any], read: Callable[[str, str], Values]
     ) -> None:
+        """`parameters` are in SI or are names, and `read` is as `level`, before rounding."""
         self.model, self._parameters, self._read = model, parameters, read
         grid = model.grid
         self.cells, self.cell_size = (grid.size, math.prod(grid.cell)) if grid else (1, 1.0)
         if grid and grid.mask is not None:
             self.cells = int(grid.mask.sum())
 
-    @classmethod
-    def at_start(cls, model: Model) -> Levels:
-        """Of one world as the model declares it, before any process has set it up."""
-        values = {
-            name: p.value
-            if isinstance(p.value, str)
-            else np.array([parse_unit(p.unit).to_si(p.value)])
-            for name, p in model.parameters.items()
-        }
-
-        def read(name: str, statistic: str) -> Values:
-            if statistic in FEATURES and (grid := model.grid):
-                first = model._maps.get(name, np.zeros(grid.size))
-                return FEATURES[statistic](grid, first.reshape(1, -1))
-            if name not in model._maps:
-                return values[f"{name}.initial"]
-            reduce: Any = {"mean": np.mean, "most": np.max, "least": np.min}[statistic]
-            return np.array([reduce(model._maps[name])])
-
-        return cls(model, values, read)
-
     def level(self, name: str, statistic: str = "mean") -> Values:
+        """The rough "mean", "most" or "least" of a field or a trait, or a species' "total".
+
+        For a field in each cell it also gives "roughness" and "narrowness", which are per metre.
+        """
         return rounded(self._read(name, statistic), digits_of(self.model, name, statistic))
 
     def parameter(self, process: Process, keyword: str, statistic: str = "most") -> Values:
-        """One that names a field or a trait stands for a statistic of that."""
+        """A parameter. One that names a field or a trait stands for a statistic of that."""
         value = self._parameters[self.model._keywords[process.name][keyword]]
         if not isinstance(value, str):
             return value
@@ -146,3 +138,22 @@ class Levels:
         if isinstance(item, Species):
             return self.level(name, "total") / self.cells
         return self.level(name) * extent(item, self.model.grid)[0]
+
+
+def initial_levels(model: Model) -> Levels:
+    """Of one world as the model declares it, before any process has set it up."""
+    values = {
+        name: p.value if isinstance(p.value, str) else np.array([parse_unit(p.unit).to_si(p.value)])
+        for name, p in model.parameters.items()
+    }
+
+    def read(name: str, statistic: str) -> Values:
+        if statistic in FEATURES and (grid := model.grid):
+            first = model._maps.get(name, np.zeros(grid.size))
+            return FEATURES[statistic](grid, first.reshape(1, -1))
+        if name not in model._maps:
+            return values[f"{name}.initial"]
+        reduce: Any = {"mean": np.mean, "most": np.max, "least": np.min}[statistic]
+        return np.array([reduce(model._maps[name])])
+
+    return Levels(model, values, read)

@@ -18,8 +18,8 @@ from supersim.extend import (
     Rule,
     State,
     TimeScales,
-    parse_unit,
 )
+from supersim.extend.queries import parse_unit
 
 
 class Seasons(Rule):
