@@ -32,7 +32,8 @@ COPIED = {
 
 
 @pytest.fixture(autouse=True)
-def nothing_registered(monkeypatch):
+def nothing_registered(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(_registry, "_REGISTERED", {})
 
 
