@@ -19,16 +19,18 @@ HOME = {
 
 
 def gaussian(me: Any) -> Vector:
+    """A standard normal draw along each axis of the grid."""
     return normal(me), normal(me), normal(me) if me._grid.deep else 0.0
 
 
 def unit_vector(x: float, y: float, z: float) -> Vector:
+    """Of length 1, or else zero."""
     length = math.sqrt(x * x + y * y + z * z)
     return (x / length, y / length, z / length) if length > 0 else (0.0, 0.0, 0.0)
 
 
 def heading_of(me: Any) -> Vector:
-    """One that has not been set is drawn at random."""
+    """The trait `heading`, as a unit vector. One that has not been set is drawn at random."""
     x, y, z = me.heading[0], me.heading[1], me.heading[2]
     if x == 0 and y == 0 and z == 0:
         x, y, z = gaussian(me)
@@ -51,11 +53,13 @@ def _after(axis: Any, component: float, shortfall: float) -> float:
 
 
 def settle(me: Any) -> None:
+    """Make this place home, unless there is one. It needs the traits `HOME`."""
     if not me.has_home:
         me.home[0], me.home[1], me.home[2], me.has_home = me.x, me.y, me._z, True
 
 
 def from_home(me: Any) -> Vector:
+    """The shortest way from home to here."""
     return (
         shortest(me._grid.x, me.x - me.home[0]),
         shortest(me._grid.y, me.y - me.home[1]),

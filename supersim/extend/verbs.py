@@ -5,7 +5,7 @@ from supersim.compiler.verbs._dispersal import kernel_mixture, kernel_power
 from supersim.compiler.verbs._movement import can_enter, drift, hop, parameters_here, wander
 from supersim.compiler.verbs._random import gamma, rounded
 from supersim.compiler.verbs._requests import add_young
-from supersim.compiler.verbs._space import ABSORBING, PERIODIC, shortest
+from supersim.compiler.verbs._space import ABSORBING, PERIODIC
 from supersim.extend._motion import (
     HEADING,
     HOME,
@@ -42,7 +42,6 @@ __all__ = [
     "ratio",
     "rounded",
     "settle",
-    "shortest",
     "unit_vector",
     "wander",
 ]

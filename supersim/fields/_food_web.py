@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from supersim import ModelError, Parameter
-from supersim.extend.generated import RatesInTerms, Subtotal, Term, analyse, entries, from_source
+from supersim.extend.generated import RatesInTerms, Subtotal, Term, entries, from_source
 
 
 class FoodWeb(RatesInTerms):
@@ -53,13 +53,12 @@ class FoodWeb(RatesInTerms):
         super().__init__(roles=roles, name=name, **keywords)
 
     def terms(self, parameters: Mapping[str, str]) -> Iterator[Term]:
-        find, feed = analyse(_find), analyse(_feed)
         for i, j in self._links:
             prey, found = {"prey": self.roles[f"f{j}"]}, {"found": Subtotal(self.name, i)}
             pair, attack = prey | {"predator": self.roles[f"f{i}"]}, parameters[f"a{i}_{j}"]
             own = {key: parameters[f"{key}{i}"] for key in ("handling", "efficiency")}
-            yield Term(_find, find, found, prey, {"attack": attack})
-            yield Term(_feed, feed, pair, {**pair, **found}, own | {"attack": attack})
+            yield Term(_find, found, prey, {"attack": attack})
+            yield Term(_feed, pair, {**pair, **found}, own | {"attack": attack})
 
 
 def _find(du: Any, u: Any, p: Any) -> None:

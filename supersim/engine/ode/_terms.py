@@ -7,11 +7,12 @@ that change, the time, the fields that are only read, and then the sums that ter
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from supersim.compiler._bytecode import Analysis
+from supersim.compiler._bytecode import analyse
 from supersim.compiler._lowering import jitable
 from supersim.compiler._proxy import load, numbers, stack_array
 from supersim.compiler._views import Constant, Local, View
@@ -22,17 +23,19 @@ from supersim.engine.state._batch import Batch
 
 
 class Subtotal(NamedTuple):
-    """A sum that some terms of a process add to, and that its later terms read."""
+    """A sum that some terms of a `process` add to, and its later terms read, by its `number`."""
 
     process: str
     number: int
 
 
 class Term(NamedTuple):
-    """One use of a function of (du, u, p). Mappings lead from its names to the model's."""
+    """One use of a `function` of (du, u, p).
+
+    `changed`, `read` and `parameters` lead from its names on du, u and p to the model's.
+    """
 
     function: Callable[..., None]
-    analysis: Analysis
     changed: Mapping[str, str | Subtotal]
     read: Mapping[str, str | Subtotal]
     parameters: Mapping[str, str]
@@ -65,14 +68,17 @@ class Terms:
     ) -> None:
         self._changed, self._names = changed, [process.name for process, _ in laws]
         groups: dict[Hashable, list[tuple[int, Term]]] = {}
+        analysed = cache(analyse)
         for k, (process, law) in enumerate(laws):
             own = keywords[process.name]
-            whole = Term(process._function, law.analysis, law.changed, law.read, own)
+            whole = Term(process._function, law.changed, law.read, own)
             for term in process.terms(own) if isinstance(process, RatesInTerms) else [whole]:
-                key = term.analysis.fingerprint, *map(tuple, term[2:])
+                key = analysed(term.function).fingerprint, *map(tuple, term[1:])
                 groups.setdefault(key, []).append((k, term))
         self._groups = list(groups.values())
-        self.functions = [(term.function, term.analysis) for (_, term), *_ in self._groups]
+        self.functions = [
+            (term.function, analysed(term.function)) for (_, term), *_ in self._groups
+        ]
         self.parts = [(p.name, name) for p, law in laws for name in law.changed.values()]
 
     def view(self, batch: Batch, weights: np.ndarray, tallies: bool) -> View:
