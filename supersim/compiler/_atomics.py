@@ -8,24 +8,21 @@ from __future__ import annotations
 from typing import Any
 
 from numba.core import types
-from numba.extending import intrinsic
 
-from supersim.compiler._lowering import jitable
+from supersim.compiler._lowering import in_place, jitable
 
 
 def _locked(operation: str) -> Any:
-    def typed(typing: Any, items: Any, index: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            item = builder.gep(args[0], [args[1]])
-            if operation == "claim":
-                swapped = builder.cmpxchg(item, args[2].type(-1), args[2], "monotonic")
-                return builder.extract_value(swapped, 0)
-            return builder.atomic_rmw(operation, item, args[2], "monotonic")
+    @in_place(lambda items, index, value: items.dtype)
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        index = context.cast(builder, args[1], signature.args[1], types.int64)
+        item = builder.gep(args[0], [index])
+        value = context.cast(builder, args[2], signature.args[2], signature.return_type)
+        if operation != "claim":
+            return builder.atomic_rmw(operation, item, value, "monotonic")
+        return builder.extract_value(builder.cmpxchg(item, value.type(-1), value, "monotonic"), 0)
 
-        return items.dtype(items, types.int64, items.dtype), generate
-
-    typed.__name__ = typed.__qualname__ = f"locked_{operation}"
-    return intrinsic(typed)
+    return write
 
 
 _exchange, _add, _claim = map(_locked, ("xchg", "add", "claim"))

@@ -13,17 +13,16 @@ import types
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import is_jitted
-from numba.np.ufunc.dufunc import DUFunc
 
-from supersim.compiler._checks import Checks
+from supersim.compiler import _numba_internals as internals
 from supersim.compiler._kernels import identity
-from supersim.compiler._lowering import INLINE, LIBRARY
+from supersim.compiler._lowering import LIBRARY
 from supersim.core._errors import ModelError
 from supersim.core._functions import MISSING, code_objects, is_library, look_up, package_of
 
@@ -51,8 +50,10 @@ class Analysis:
     #: The code of the function and of its helpers.
     codes: list[types.CodeType] = field(default_factory=list)
     fingerprint: str = ""
-    #: A copy that compiled code can call, with its globals as they were when analysed.
-    compilable: Any = None
+    #: The function and then its helpers, each with a copy whose globals stay as they were analysed.
+    copies: dict[Any, Any] = field(default_factory=dict)
+    #: What `_checks` made of those, once they are to be compiled.
+    checks: Any = None
 
     def names(self, *arguments: int) -> set[str]:
         """The attributes that may be used on the arguments at these positions."""
@@ -61,76 +62,60 @@ class Analysis:
 
 def analyse(function: Callable[..., Any]) -> Analysis:
     found, hasher = Analysis(), hashlib.sha256()
-    copies: dict[Any, Any] = {}
-    reader = _Reader(found, hasher, copies)
-    found.compilable = reader.copy(function, is_entry=True)
-    reader.read_loose_modules()
+    reader = _Analyser(found, hasher)
+    reader.copy(function, is_entry=True)
+    reader.read_passed_modules()
     found.fingerprint = hasher.hexdigest()
-    for copy in copies.values():
+    for copy in found.copies.values():
         # Numba names symbols after functions, and cached code from two runs may meet in a third.
         copy.__qualname__ += f"_{found.fingerprint[:12]}"
-    found.compilable._copies = copies
     return found
 
 
-def register(found: Analysis) -> Any:
-    """Make the analysed copy callable from compiled code, with its arithmetic checked."""
-    entry = found.compilable
-    if copies := vars(entry).pop("_copies", None):
-        options = INLINE | {"boundscheck": True} if found.has_arrays else INLINE
-        entry._checks = Checks(copies, found, options)
-    return entry._checks.twin(entry, is_entry=True) or entry
-
-
 @dataclass
-class _Reader:
+class _Analyser:
     found: Analysis
     hasher: Any
-    copies: dict[Any, Any]
-    stand_ins: dict[types.ModuleType, _StandIn] = field(default_factory=dict)
+    copied: dict[types.ModuleType, _ModuleCopy] = field(default_factory=dict)
     #: Modules that are used as values, each with the attributes already read from it.
-    loose: dict[types.ModuleType, set[str]] = field(default_factory=dict)
+    passed: dict[types.ModuleType, set[str]] = field(default_factory=dict)
 
     def copy(self, function: Any, is_entry: bool = False) -> Any:
         function = getattr(function, "py_func", function)
-        if function in self.copies:
-            self._hash(list(self.copies).index(function))
-            return self.copies[function]
+        if function in self.found.copies:
+            self._hash(list(self.found.copies).index(function))
+            return self.found.copies[function]
         code = function.__code__
         # Loading cached code imports the module named here, so it must be one that is always there.
         scope = {"__name__": "__main__", "__builtins__": function.__builtins__}
-        cells = {name: types.CellType() for name in code.co_freevars}
-        copy = types.FunctionType(code, scope, None, None, tuple(cells.values()))
-        self.copies[function] = copy
+        cells = tuple(types.CellType() for _ in code.co_freevars)
+        copy = types.FunctionType(code, scope, None, None, cells)
+        self.found.copies[function] = copy
         copy.__defaults__ = self._resolve(function.__defaults__)
         keywords = function.__kwdefaults__ or {}
         copy.__kwdefaults__ = dict(self._resolve(tuple(keywords.items())))
         arguments = code.co_varnames[: code.co_argcount] if is_entry else ()
         for inner in code_objects(code):
-            self._read(inner, function, arguments if inner is code else (), scope, cells)
+            self._read(inner, function, arguments if inner is code else ())
         return copy
 
-    def read_loose_modules(self) -> None:
+    def read_passed_modules(self) -> None:
         """A module in a variable or an argument may be asked for any name in the code."""
-        while self.loose:
+        while self.passed:
             names = self.found.indirect
-            unread = [(m, name) for m, read in self.loose.items() for name in sorted(names - read)]
+            unread = [(m, name) for m, read in self.passed.items() for name in sorted(names - read)]
             if not unread:
                 return
             for module, name in unread:
-                self.loose[module].add(name)
+                self.passed[module].add(name)
                 if (value := getattr(module, name, MISSING)) is not MISSING:
                     self._hash((module, name))
-                    self._holding(module, name, self._resolve(value))
+                    self._with_attribute(module, name, self._resolve(value))
 
-    def _read(
-        self,
-        code: types.CodeType,
-        function: Any,
-        arguments: tuple[str, ...],
-        scope: dict[str, Any],
-        cells: dict[str, types.CellType],
-    ) -> None:
+    def _read(self, code: types.CodeType, function: Any, arguments: tuple[str, ...]) -> None:
+        """`code` is the function's own, or of one within it. Its globals go to the copy."""
+        copy = self.found.copies[function]
+        cells = dict(zip(function.__code__.co_freevars, copy.__closure__ or (), strict=True))
         self.found.codes.append(code)
         constants = tuple(c for c in code.co_consts if not isinstance(c, types.CodeType))
         self._hash((code.co_code, code.co_names, code.co_varnames, code.co_argcount, constants))
@@ -151,9 +136,9 @@ class _Reader:
                 _refuse_foreign_randomness(value, [name, *path], function, step)
                 kept = self._resolve(value, _target(steps, k))
                 for module, attribute in zip(modules[::-1], path[::-1], strict=True):
-                    kept = self._holding(module, attribute, kept)
+                    kept = self._with_attribute(module, attribute, kept)
                 if kept is not MISSING:
-                    scope[name] = kept
+                    copy.__globals__[name] = kept
                     if is_free:
                         cells[name].cell_contents = kept
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
@@ -164,12 +149,10 @@ class _Reader:
             self.found.stored.add(step.argval)
             if before.opname == "SWAP":  # `me.x += 1`, whose load was noted
                 return
-        owner = (
-            before.argval[-1]
-            if isinstance(before.argval, tuple) and before.argval
-            else before.argval
-        )
-        if "LOAD_FAST" in before.opname and owner in arguments:
+        owner = None
+        if "LOAD_FAST" in before.opname:  # which may load two variables
+            owner = before.argval[-1] if isinstance(before.argval, tuple) else before.argval
+        if owner in arguments:
             self.found.direct.setdefault(arguments.index(owner), set()).add(step.argval)
         else:
             self.found.indirect.add(step.argval)
@@ -182,14 +165,13 @@ class _Reader:
             return tuple.__new__(type(value), map(self._resolve_item, value))
         if isinstance(value, types.ModuleType):
             self._hash(value)
-            self.loose.setdefault(value, set())
-            return self._stand_in(value)
-        if isinstance(value, DUFunc):
+            self.passed.setdefault(value, set())
+            return self._module_copy(value)
+        function = internals.python_function(value)
+        if (signatures := internals.ufunc_signatures(value)) is not None:
             self.found.has_ufuncs = True
-            signatures = tuple(value._dispatcher.overloads) if value._frozen else ()
             self._hash(("vectorize", str(signatures)))
-            return _Vectorized(self.copy(value._dispatcher.py_func), signatures)
-        function = getattr(value, "py_func", value)
+            return internals.LazyUfunc(self.copy(function), signatures)
         if isinstance(function, types.FunctionType):
             if function in LIBRARY:
                 self.found.calls.add((function, target))
@@ -203,20 +185,19 @@ class _Reader:
         """Only jitted functions can stand in a tuple. One with a signature is already compiled."""
         if not is_jitted(item):
             return self._resolve(item)
-        if item._can_compile:
+        if not internals.has_fixed_signatures(item):
             return numba.njit(self.copy(item))
         self._hash((_THIS_PROCESS, id(item)))
         return item
 
-    def _stand_in(self, module: types.ModuleType) -> types.ModuleType:
-        return module if is_library(module) else self.stand_ins.setdefault(module, _StandIn(module))
+    def _module_copy(self, module: types.ModuleType) -> types.ModuleType:
+        return module if is_library(module) else self.copied.setdefault(module, _ModuleCopy(module))
 
-    def _holding(self, module: types.ModuleType, name: str, value: Any) -> types.ModuleType:
+    def _with_attribute(self, module: types.ModuleType, name: str, value: Any) -> types.ModuleType:
         """What compiled code sees for a module, with this value under that name."""
-        stand_in = self._stand_in(module)
-        if stand_in is not module and value is not MISSING:
-            setattr(stand_in, name, value)
-        return stand_in
+        if (copy := self._module_copy(module)) is not module and value is not MISSING:
+            setattr(copy, name, value)
+        return copy
 
     def _hash(self, value: Any) -> None:
         self.hasher.update(type(value).__qualname__.encode())
@@ -266,7 +247,7 @@ def _target(steps: list[dis.Instruction], k: int) -> str | None:
     return steps[k].argval if loaded == 2 and _is_attribute(steps, k) else None
 
 
-class _StandIn(types.ModuleType):
+class _ModuleCopy(types.ModuleType):
     """A module in which the attributes that were analysed are replaced by their copies."""
 
     def __init__(self, module: types.ModuleType) -> None:
@@ -275,19 +256,6 @@ class _StandIn(types.ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._module, name)
-
-
-@dataclass(eq=False)
-class _Vectorized:
-    """A `numba.vectorize` function, built again, since the original keeps old globals."""
-
-    copy: Any
-    signatures: tuple[Any, ...]
-
-    @cached_property
-    def _numba_type_(self) -> Any:
-        ufunc = self._ufunc = numba.vectorize(list(self.signatures))(self.copy)
-        return ufunc._dispatcher.targetdescr.typing_context.resolve_value_type(ufunc)
 
 
 def _refuse_foreign_randomness(value: Any, path: list[str], function: Any, step: Any) -> None:

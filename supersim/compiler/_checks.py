@@ -1,8 +1,8 @@
 """A pass over Numba's form of a user's function, which checks its arithmetic and watches its loops.
 
 A checked function raises a `Fault`. But a loop over rows that can raise is never vectorised, so a
-rule or a law is compiled as a twin that only notes the fault and goes on with 0, as do the helpers
-that it calls by name. Such a helper returns (its result, its fault).
+rule or a law is compiled as a *noting* variant, which only notes the fault and goes on with 0, as
+do the helpers that it calls by name. Such a helper returns (its result, its fault).
 """
 
 from __future__ import annotations
@@ -10,24 +10,19 @@ from __future__ import annotations
 import dis
 import inspect
 import operator
-import sys
 import traceback
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
-
-from numba.core import rewrites
-from numba.core.analysis import compute_cfg_from_blocks
-from numba.extending import overload
+from typing import Any
 
 from supersim.compiler import _interrupts, _sites
+from supersim.compiler import _numba_internals as internals
 from supersim.compiler._arithmetic import OPERATIONS
+from supersim.compiler._bytecode import Analysis
+from supersim.compiler._lowering import INLINE
 from supersim.compiler._proxy import FLOAT_BY_ZERO, PLACES, is_users
-
-if TYPE_CHECKING:
-    from supersim.compiler._bytecode import Analysis
 
 _NAME = "__checks__"  # among a function's globals, which the functions made within it share
 
@@ -61,40 +56,45 @@ def checked_rule(function: Any, codes: Sequence[CodeType], fingerprint: str) -> 
     return rule
 
 
-class Checks:
-    """Of one rule or law. `copies` leads from it and its helpers to their analysed copies."""
+def register(analysis: Analysis) -> Any:
+    """The analysed function as compiled code can call it, with its arithmetic checked."""
+    entry = next(iter(analysis.copies.values()))
+    analysis.checks = analysis.checks or _Checks(analysis)
+    return analysis.checks.noting(entry, is_entry=True) or entry
 
-    def __init__(self, copies: Mapping[Any, Any], found: Analysis, options: Any) -> None:
-        self._options, self._twins = options, dict[Any, Any]()
+
+class _Checks:
+    """Of one rule or law, and its helpers."""
+
+    def __init__(self, found: Analysis) -> None:
+        self._options = INLINE | {"boundscheck": True} if found.has_arrays else INLINE
+        self._variants: dict[tuple[Any, bool], Any] = {}
         self.numbers = {place: number for number, place in places(found.codes, found.fingerprint)}
-        self._checked = [copy for own, copy in copies.items() if is_users(own.__globals__)]
+        self._checked = [copy for own, copy in found.copies.items() if is_users(own.__globals__)]
         self.has_while = any(map(_has_while, found.codes))
         self._has_try = any(code.co_exceptiontable for code in found.codes)
         #: Numba drops what a ufunc raises, and takes its result for 0.
         self.may_raise = not found.has_ufuncs
         #: Known once the entry's arguments are.
         self.is_law = False
-        for copy in copies.values():
-            self._register(copy)
+        for copy in found.copies.values():
+            internals.make_callable(copy, self._options)
         for copy in self._checked:
             copy.__globals__[_NAME] = self
 
-    def twin(self, function: Any, is_entry: bool = False) -> Any:
-        """The function that notes its faults, or None if this one has to raise them."""
+    def noting(self, function: Any, is_entry: bool = False) -> Any:
+        """The variant that notes its faults, or None if the function has to raise them."""
         is_checked = any(function is copy for copy in self._checked)
         if not is_checked or self._has_try or inspect.isgeneratorfunction(function):
             return None
-        if (function, is_entry) not in self._twins:
-            code, scope = function.__code__, function.__globals__
-            twin: Any = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
-            twin.__kwdefaults__, twin.is_entry = function.__kwdefaults__, is_entry
-            twin.__qualname__ = f"{function.__qualname__}_{'entry' if is_entry else 'noting'}"
-            self._twins[function, is_entry] = self._register(twin)
-        return self._twins[function, is_entry]
-
-    def _register(self, function: Any) -> Any:
-        overload(function, jit_options=self._options, strict=False)(lambda *args, **named: function)
-        return function
+        if (function, is_entry) not in self._variants:
+            code, scope, closure = function.__code__, function.__globals__, function.__closure__
+            variant: Any = FunctionType(code, scope, None, function.__defaults__, closure)
+            variant.__kwdefaults__, variant.is_entry = function.__kwdefaults__, is_entry
+            variant.__qualname__ = f"{function.__qualname__}_{'entry' if is_entry else 'noting'}"
+            internals.make_callable(variant, self._options)
+            self._variants[function, is_entry] = variant
+        return self._variants[function, is_entry]
 
 
 def _has_while(code: CodeType) -> bool:
@@ -103,36 +103,30 @@ def _has_while(code: CodeType) -> bool:
     return any(target.opname != "FOR_ITER" for target in targets)
 
 
-def install(target: ModuleType) -> None:
-    """Add the pass to the `rewrites` of Numba, or to those of its CUDA target."""
-
-    @target.register_rewrite("before-inference")
-    class Check(target.Rewrite):  # type: ignore[name-defined]
-        def __init__(self, state: Any) -> None:
-            function = state.func_ir.func_id.func
-            # An inner function on its way to being inlined has no `args`, and is checked there.
-            checks, is_entry = function.__globals__.get(_NAME), getattr(function, "is_entry", None)
-            if checks and state.args is not None and (checks.may_raise or is_entry is not None):
-                first = getattr(next(iter(state.args), None), "layout", None)
-                checks.is_law |= bool(first and first.role == "du")
-                _Pass(state.func_ir, checks, is_entry).run()
-                state.typingctx.refresh()  # for the twins that it made
+def _add_checks(state: Any) -> None:
+    function = state.func_ir.func_id.func
+    checks, is_entry = function.__globals__.get(_NAME), getattr(function, "is_entry", None)
+    if checks and (checks.may_raise or is_entry is not None):
+        first = getattr(next(iter(state.args), None), "layout", None)
+        checks.is_law |= bool(first and first.role == "du")
+        _Pass(state.func_ir, checks, is_entry).run()
+        state.typingctx.refresh()  # for the variants that it made
 
 
-install(rewrites)
+internals.PASSES["before-inference"].append(_add_checks)
 
 
 @dataclass
 class _Pass:
     function: Any
-    checks: Checks
-    #: None if it is no twin.
+    checks: _Checks
+    #: None if it raises its faults.
     is_entry: bool | None
 
     def run(self) -> None:
         blocks = self.function.blocks
-        self._ir = ir = sys.modules[type(self.function).__module__]  # CUDA has classes of its own
-        heads, first = compute_cfg_from_blocks(blocks).loops(), min(blocks)
+        self._ir = ir = internals.ir_classes(self.function)
+        heads, first = internals.loop_heads(self.function), min(blocks)
         self._scope, self._loc = blocks[first].scope, blocks[first].loc
         self._body: list[Any] = []
         self._noted = self._constant(None) if self.is_entry is None else self._call(_sites.begin)
@@ -150,9 +144,7 @@ class _Pass:
                 self._loc = statement.loc
                 self._rewrite(statement)
             block.body = self._body
-        self.function._definitions.clear()
-        for statement in (s for block in blocks.values() for s in block.find_insts(ir.Assign)):
-            self.function._definitions.setdefault(statement.target.name, []).append(statement.value)
+        internals.note_changes(self.function)
 
     def _rewrite(self, statement: Any) -> None:
         ir = self._ir
@@ -164,9 +156,8 @@ class _Pass:
         elif isinstance(statement, ir.Return) and self.is_entry:
             self._call(_sites.report, self._noted, self._subject)
         elif isinstance(statement, ir.Return) and self.is_entry is not None:
-            pair = ir.Expr.build_tuple(
-                [statement.value, self._call(_sites.end, self._noted)], self._loc
-            )
+            fault = self._call(_sites.end, self._noted)
+            pair = ir.Expr.build_tuple([statement.value, fault], self._loc)
             statement.value = self._assign(ir.Expr.cast(self._assign(pair), self._loc))
         self._body.append(statement)
 
@@ -177,8 +168,8 @@ class _Pass:
             function, operands = expression.fn, [expression.value]
         elif expression.op == "call":
             function, operands = self._value(expression.func), list(expression.args)
-            if self.is_entry is not None and (twin := self.checks.twin(function)):
-                expression.func = self._constant(twin)
+            if self.is_entry is not None and (variant := self.checks.noting(function)):
+                expression.func = self._constant(variant)
                 return self._call(_sites.take, self._noted, self._assign(expression))
             if expression.vararg or expression.kws or not operands:
                 return expression
@@ -195,20 +186,14 @@ class _Pass:
 
     def _is_negative(self, exponent: Any) -> bool:
         """As written. A power's type must be known before its value."""
-        found, value = self._definition(exponent), self._value(exponent)
+        found, value = internals.definition(self.function, exponent), self._value(exponent)
         if isinstance(found, self._ir.Expr) and found.op == "unary":
             return found.fn is operator.neg
         return isinstance(value, int) and value < 0
 
-    def _definition(self, variable: Any) -> Any:
-        try:
-            return self.function.get_definition(variable)
-        except KeyError:  # it has several
-            return None
-
     def _value(self, variable: Any) -> Any:
         """Of a constant, a global or a module's attribute. Otherwise None."""
-        ir, found = self._ir, self._definition(variable)
+        ir, found = self._ir, internals.definition(self.function, variable)
         if isinstance(found, ir.Expr) and found.op == "getattr":
             owner = self._value(found.value)
             return getattr(owner, found.attr, None) if isinstance(owner, ModuleType) else None
@@ -216,9 +201,8 @@ class _Pass:
 
     def _site(self, operation: Any) -> Any:
         number = self.checks.numbers.get((self._loc.filename, self._loc.line), 1)
-        return self._constant(
-            _sites.Site(operation, number, self.checks.is_law, self.checks.has_while)
-        )
+        site = _sites.Site(operation, number, self.checks.is_law, self.checks.has_while)
+        return self._constant(site)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._assign(self._ir.Expr.call(self._constant(function), arguments, (), self._loc))

@@ -17,10 +17,8 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.core.imputils import lower_builtin
-from numba.extending import type_callable
 
-from supersim.compiler._lowering import WORD
+from supersim.compiler._lowering import WORD, in_place, is_cuda
 
 _SECONDS = 0.1
 _SHORT_RANGE = 32  # is not watched, so that a rule which goes through one can still be vectorised
@@ -75,37 +73,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_expire)
 
 
-def timer() -> int:
-    """In compiled code, the `seen` with which a function begins."""
-    raise NotImplementedError
-
-
-def watch(seen: int, iterator: Any) -> int:
-    """At the head of a compiled loop: `seen = watch(seen, iterator)`, with None for a `while`."""
-    raise NotImplementedError
-
-
-type_callable(timer)(lambda context: lambda: types.int64)
-type_callable(watch)(lambda context: lambda seen, iterator: types.int64)
-
-
 def _symbol(builder: Any, name: str, kind: Any) -> Any:
     return builder.module.globals.get(name) or ir.GlobalVariable(builder.module, kind, name)
 
 
-@lower_builtin(timer)
-def _read_timer(context: Any, builder: Any, signature: Any = None, args: Any = ()) -> Any:
-    if builder.module.triple.startswith("nvptx"):
+@in_place(lambda: types.int64)
+def timer(context: Any, builder: Any, signature: Any = None, args: Any = ()) -> Any:
+    """`seen = timer()`, with which a compiled function begins."""
+    if is_cuda(builder):
         return WORD(0)
     now = builder.load(_symbol(builder, "supersim_timer", WORD))
     return builder.select(cgutils.is_null(builder, now), WORD(-1), now)
 
 
-@lower_builtin(watch, types.Any, types.Any)
-def _watch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+@in_place(lambda seen, iterator: types.int64)
+def watch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """At the head of a compiled loop: `seen = watch(seen, iterator)`, with None for a `while`."""
     kind, is_long = signature.args[1], cgutils.true_bit
     is_finite = kind != types.none and "range" not in kind.name
-    if is_finite or builder.module.triple.startswith("nvptx"):
+    if is_finite or is_cuda(builder):
         return args[0]
     if isinstance(kind, types.RangeIteratorType):
         left = builder.load(context.make_helper(builder, kind, args[1]).count)
@@ -122,5 +108,5 @@ def _watch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             python.gil_release(lock)
             with builder.if_then(cgutils.is_null(builder, result)):
                 context.call_conv.return_exc(builder)
-            builder.store(_read_timer(context, builder), seen)
+            builder.store(timer(context, builder), seen)
     return builder.load(seen)

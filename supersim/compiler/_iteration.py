@@ -6,33 +6,29 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl, lower_builtin
-from numba.extending import models, register_model, type_callable
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
 
-from supersim.compiler._lowering import WORD, call, fields_of
+from supersim.compiler._lowering import WORD, call, in_place
 
 
 class _RowsType(types.SimpleIteratorType):
     def __init__(self, step: Callable[..., Any], state: types.Type) -> None:
-        self.step, self.state = step, state
+        self.step, self.state, self.held = step, state, types.EphemeralPointer(state)
         super().__init__(f"Rows[{step.__qualname__}|{state}]", types.int64)
-
-
-@register_model(_RowsType)
-class _RowsModel(models.StructModel):
-    def __init__(self, manager: Any, rows: _RowsType) -> None:
-        super().__init__(manager, rows, [("state", types.EphemeralPointer(rows.state))])
 
 
 class _SearchType(types.SimpleIterableType):
     def __init__(self, rows: _RowsType) -> None:
+        self.held = rows.state
         super().__init__(f"Search[{rows}]", rows)
 
 
+@register_model(_RowsType)
 @register_model(_SearchType)
-class _SearchModel(models.StructModel):
-    def __init__(self, manager: Any, search: _SearchType) -> None:
-        super().__init__(manager, search, [("state", search.iterator_type.state)])
+class _StateModel(models.StructModel):
+    def __init__(self, manager: Any, kind: _RowsType | _SearchType) -> None:
+        super().__init__(manager, kind, [("state", kind.held)])
 
 
 def iteration(step: Callable[[Any], tuple[int, Any]]) -> Callable[[Any], Iterator[int]]:
@@ -47,31 +43,22 @@ def iteration(step: Callable[[Any], tuple[int, Any]]) -> Callable[[Any], Iterato
             yield row
             row, state = step(state)
 
-    @type_callable(iterate)
-    def _type(context: Any) -> Any:
-        return lambda state: _SearchType(_RowsType(step, state))
-
-    @lower_builtin(iterate, types.Any)
+    @in_place(lambda state: _SearchType(_RowsType(step, state)), iterate)
     def _begin(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        search = fields_of(context, builder, signature.return_type)
-        search.state = args[0]
-        return search._getvalue()
+        return cgutils.pack_struct(builder, args)
 
     return iterate
 
 
 @lower_builtin("getiter", _SearchType)
 def _get_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    state = fields_of(context, builder, signature.args[0], args[0]).state
-    rows = fields_of(context, builder, signature.return_type)
-    rows.state = cgutils.alloca_once_value(builder, state)
-    return rows._getvalue()
+    state = cgutils.alloca_once_value(builder, builder.extract_value(args[0], 0))
+    return cgutils.pack_struct(builder, [state])
 
 
 @iternext_impl(RefType.UNTRACKED)
 def _next_row(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    rows_type = signature.args[0]
-    state = fields_of(context, builder, rows_type, args[0]).state
+    rows_type, state = signature.args[0], builder.extract_value(args[0], 0)
     pair, _ = call(context, builder, rows_type.step, rows_type.state, builder.load(state))
     row = builder.extract_value(pair, 0)
     builder.store(builder.extract_value(pair, 1), state)

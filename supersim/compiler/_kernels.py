@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -18,9 +16,9 @@ import numba
 import numpy as np
 import pint
 
-from supersim.compiler import _pruning, _unit_constants  # noqa: F401 (they register with Numba)
-from supersim.compiler._cache import KernelCache
-from supersim.compiler._lowering import LIBRARY, OPTIONS, entrance, jitable
+from supersim.compiler._lowering import LIBRARY, jitable
+from supersim.compiler._numba_internals import OPTIONS, compiling, use_kernel_cache
+from supersim.compiler._view_type import view_of_frame
 from supersim.compiler._views import Layout, View, digest
 from supersim.core._version import version
 
@@ -58,18 +56,19 @@ def engine_kernel(body: Body, layout: Layout) -> Callable[..., int]:
 
 def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> Callable[..., int]:
     """Compile, or load from disk. `name` must identify the body and all that it depends on."""
-    key = hashlib.sha256(f"{_environment()}|{name}|{_layout_key(layout)}".encode()).hexdigest()[:32]
+    text = f"{_environment()}|{name}|{digest(layout, identity)}"
+    key = hashlib.sha256(text.encode()).hexdigest()[:32]
     with _lock:
         if key not in compiled:
-            body, enter = jitable(make_body()), entrance(layout)
+            body, as_view = jitable(make_body()), view_of_frame(layout)
 
             def kernel(frame: np.ndarray, first: int, last: int) -> int:
-                return body(enter(frame), first, last)
+                return body(as_view(frame), first, last)
 
             kernel.__qualname__ = f"kernel_{key}"  # Numba names symbols after functions
             function = numba.njit(nogil=True, **OPTIONS)(kernel)
-            function._cache = KernelCache(key)
-            with _without_collection():
+            use_kernel_cache(function, key)
+            with compiling():
                 function.compile(_SIGNATURE)
             function.disable_compile()
             compiled[key] = function
@@ -78,20 +77,8 @@ def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> Ca
 
 def cached(function: Any) -> Any:
     """Keep one of SuperSim's own `numba.njit` functions in the cache of kernels."""
-    function._cache = KernelCache(f"{_environment()}|{identity(function.py_func)}")
+    use_kernel_cache(function, f"{_environment()}|{identity(function.py_func)}")
     return function
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Numba makes so many objects that Python would look for garbage a hundred times a kernel."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def as_python(body: Body) -> Body:
@@ -129,24 +116,12 @@ def _source(name: str) -> bytes:
 
 
 @cache
-def _layout_key(layout: Layout) -> str:
-    def functions(part: Any) -> Iterator[str]:
-        if isinstance(part, tuple):
-            for item in part:
-                yield from functions(item)
-        elif isinstance(part, FunctionType):
-            yield identity(part)
-
-    return "|".join([digest(layout), *functions(layout)])
-
-
-@cache
 def _environment() -> str:
     """The versions and the source that any kernel may depend on."""
     versions = version(), sys.version, numba.__version__, llvmlite.__version__, np.__version__
     hasher = hashlib.sha256(repr(versions).encode())
     hasher.update(pint.__version__.encode())  # for the constants of `ss.unit`
-    for pattern in ("compiler/*.py", "compiler/verbs/*.py", "core/units/_units.py"):
-        for path in sorted(Path(__file__).parents[1].glob(pattern)):
+    for folder in ("compiler", "compiler/verbs", "core/units"):
+        for path in sorted(Path(__file__).parents[1].glob(f"{folder}/_[!_]*.py")):
             hasher.update(path.read_bytes())
     return hasher.hexdigest()

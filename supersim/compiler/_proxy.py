@@ -1,10 +1,11 @@
 """Views as plain Python objects, and the operations on views as the debug switch runs them.
 
-`_lowering` gives each function here its compiled form.
+`_view_type` gives each function here its compiled form.
 """
 
 from __future__ import annotations
 
+import operator
 import sys
 import zlib
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._views import Computed, Constant, Local, Value, View
+from supersim.compiler._views import Alias, Computed, Constant, Local, Value, View
 
 
 class MemberError(AttributeError):
@@ -52,6 +53,8 @@ class Proxy:
             return member.array[_position(member, self._world, self._row, 0)]
         if isinstance(member, Computed):
             return member.function(self)
+        if isinstance(member, Alias):
+            return getattr(self, member.name).astype(member.dtype)
         return member.value if isinstance(member, Constant) else member
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -123,15 +126,20 @@ def _position(member: Value, world: int, row: int, cell: int) -> int:
     return {"row": row, "world": world, "cell": cell, "all": 0}[member.by]
 
 
+def cell_index(where: Any) -> int:
+    """The cell of an individual or of a cell's `me`. A cell's number stands for itself."""
+    return where.cell if isinstance(where, Proxy) else operator.index(where)
+
+
 def with_own_frame(view: Any) -> Any:
     """The view with a frame of its own, which the optimiser knows that no write can change."""
     return view
 
 
 def interleave() -> None:
-    """As a loop's last statement, asks for four vectors of rounds at a time, if it can vectorise.
+    """As a loop's last statement, asks for four vectors of iterations at a time, if it vectorises.
 
-    One round of a rule is a long chain of dependent steps, which alone leaves a core half idle.
+    One call of a rule is a long chain of dependent steps, which alone leaves a core half idle.
     """
 
 

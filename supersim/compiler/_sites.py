@@ -6,84 +6,53 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.imputils import lower_builtin
-from numba.core.typing import templates
-from numba.extending import models, register_model
 
 from supersim.compiler._arithmetic import Operation
-from supersim.compiler._lowering import WORD, ViewType, fields_of
+from supersim.compiler._lowering import WORD, in_place
 from supersim.compiler._proxy import FLOAT_BY_ZERO, OVERFLOW, PLACES, Fault
+from supersim.compiler._view_type import ViewType, local
 
 
-@dataclass(frozen=True)
-class Site:
-    """A place in a function, with its operation, or the name of the member that it sets."""
+class Site(types.Dummy):
+    """A place in a function, with its operation, or the name of the member that it sets.
 
-    operation: Any
-    number: int
-    is_law: bool
-    #: Whether the rule or law has one, which going on with 0 could keep from ending.
-    has_while: bool
+    It is a type, so that it is known while the call is compiled. `has_while` is whether the rule or
+    law has such a loop, which going on with 0 could keep from ending.
+    """
 
-    @property
-    def _numba_type_(self) -> types.Type:
-        return _SiteType(self)
+    def __init__(self, operation: Any, number: int, is_law: bool, has_while: bool) -> None:
+        self.operation, self.number = operation, number
+        self.is_law, self.has_while = is_law, has_while
+        super().__init__(f"Site{operation, number, is_law, has_while}")
 
 
-class _SiteType(types.Dummy):
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        super().__init__(repr(site))
-
-
-register_model(_SiteType)(models.OpaqueModel)
-
-
-def _in_place(result: Callable[..., types.Type]) -> Callable[[Any], Any]:
-    """Make a function that writes LLVM callable. `result` gives its type from its arguments'."""
-
-    def define(function: Any) -> Any:
-        class Typing(templates.AbstractTemplate):
-            key = function
-
-            def generic(self, args: Any, keywords: Any) -> Any:
-                return templates.signature(result(*args), *args)
-
-        templates.infer_global(function, types.Function(Typing))
-        return lower_builtin(function, types.VarArg(types.Any))(function)
-
-    return define
-
-
-@_in_place(lambda: types.CPointer(types.int64))
+@in_place(lambda: types.CPointer(types.int64))
 def begin(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`noted = begin()`."""
     return cgutils.alloca_once_value(builder, WORD(0))
 
 
-@_in_place(lambda noted: types.int64)
+@in_place(lambda noted: types.int64)
 def end(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`fault = end(noted)`."""
     return builder.load(args[0])
 
 
-@_in_place(lambda noted, pair: pair[0])
+@in_place(lambda noted, pair: pair[0])
 def take(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`result = take(noted, helper(...))`."""
     _note(builder, args[0], builder.extract_value(args[1], 1))
     return builder.extract_value(args[1], 0)
 
 
-@_in_place(lambda site, noted, result, *operands: result)
+@in_place(lambda site, noted, result, *operands: result)
 def check(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`result = check(site, noted, result, *operands)`, or `check(site, noted, value, owner)`."""
-    site = signature.args[0].site
+    site = signature.args[0].instance_type
     (kind, result), *operands = zip(signature.args[2:], args[2:], strict=True)
     if context.enable_nrt:
         context.nrt.incref(builder, kind, result)
@@ -101,7 +70,7 @@ def check(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         ]
         operation = Operation(context, builder, (kind, result), present)
         faults, result = list(operation.faults(site.operation, site.is_law)), operation.result
-        # A solver tries states that it then rejects, so a law's floats may go astray.
+        # A solver tries states that it then rejects, so a law's floats may be NaN or infinite.
         raises = site.is_law and not operation.has_floats
     for is_wrong, code in faults:
         is_endless, code = site.has_while and code != FLOAT_BY_ZERO, code + site.number
@@ -116,21 +85,19 @@ def check(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return result
 
 
-@_in_place(lambda noted, subject: types.none)
+@in_place(lambda noted, subject: types.none)
 def report(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`report(noted, me)` hands a rule's fault on, and `report(noted, du)` makes the rates NaN."""
     subject: ViewType = signature.args[1]
-    fault, words = builder.load(args[0]), fields_of(context, builder, subject, args[1]).locals
-    is_rule = "_fault" in subject.entries
+    fault, is_rule = builder.load(args[0]), "_fault" in subject.entries
     for entry in [subject.entries["_fault"]] if is_rule else subject.layout.entries:
-        word = builder.gep(words, [WORD(entry.local)])
+        word = local(builder, args[1], entry)
         old, new = builder.load(word), fault if is_rule else ir.DoubleType()(math.nan).bitcast(WORD)
         is_kept = cgutils.is_null(builder, fault)
         if is_rule:  # a verb's fault ends the run, so it outranks one that ends only a world
             is_minor = builder.icmp_signed("<", fault, WORD(PLACES))
-            is_kept = builder.or_(
-                is_kept, builder.and_(is_minor, cgutils.is_not_null(builder, old))
-            )
+            is_outranked = builder.and_(is_minor, cgutils.is_not_null(builder, old))
+            is_kept = builder.or_(is_kept, is_outranked)
         builder.store(builder.select(is_kept, old, new), word)
     return context.get_dummy_value()
 

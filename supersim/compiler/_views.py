@@ -11,7 +11,7 @@ from __future__ import annotations
 import hashlib
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -59,6 +59,15 @@ class Computed:
     dtype: str = "float64"
 
 
+@dataclass(frozen=True)
+class Alias:
+    """Another member under a name that cannot be set. An int64 may be read as a uint64."""
+
+    name: str
+    dtype: str = "float64"
+
+
+@dataclass(eq=False)
 class View:
     """Members by name. An array stands for a pointer to it, and a number for itself.
 
@@ -68,18 +77,13 @@ class View:
         get, set, length: Functions behind `view[i]`, `view[i] = x` and `len(view)`.
     """
 
-    def __init__(
-        self,
-        role: str,
-        members: dict[str, Any],
-        *,
-        loaded: bool = False,
-        get: Callable[..., Any] | None = None,
-        set: Callable[..., Any] | None = None,
-        length: Callable[..., Any] | None = None,
-    ) -> None:
-        self.role, self.members, self.loaded = role, members, loaded
-        self.get, self.set, self.length = get, set, length
+    role: str
+    members: dict[str, Any]
+    _: KW_ONLY
+    loaded: bool = False
+    get: Callable[..., Any] | None = None
+    set: Callable[..., Any] | None = None
+    length: Callable[..., Any] | None = None
 
     def frame(self, address: Address = lambda array: array.ctypes.data) -> np.ndarray:
         """One word for each array and number. It is valid while this view is alive."""
@@ -100,6 +104,8 @@ class View:
                 entries.append(Entry(name, "constant", _dtype(member.value), detail=member.value))
             elif isinstance(member, Computed):
                 entries.append(Entry(name, "computed", member.dtype, detail=member.function))
+            elif isinstance(member, Alias):
+                entries.append(Entry(name, "alias", member.dtype, detail=member.name))
             elif isinstance(member, Value):
                 flags = member.writable, member.by, member.is_blank, member.bounds is not None
                 entries.append(Entry(name, "value", _dtype(member.array), slot, held, *flags))
@@ -139,7 +145,7 @@ def _dtype_name(dtype: Any) -> str:
 
 class Entry(NamedTuple):
     name: str
-    kind: Literal["value", "local", "constant", "computed", "array", "number", "view"]
+    kind: Literal["value", "local", "constant", "computed", "alias", "array", "number", "view"]
     dtype: str = ""
     #: Where it stands in the frame, and among the words that `load` sets aside.
     slot: int = 0
@@ -161,13 +167,17 @@ class Layout(NamedTuple):
     length: Callable[..., Any] | None
 
 
+def _qualified(function: Any) -> str:
+    return f"{function.__module__}.{function.__qualname__}"
+
+
 @cache
-def digest(layout: Layout) -> str:
-    """A name for a layout that is the same in every process."""
+def digest(layout: Layout, name_of: Callable[[Any], str] = _qualified) -> str:
+    """A name for a layout that is the same in every process. `name_of` names its functions."""
 
     def text(part: Any) -> str:
         if isinstance(part, tuple):
             return f"({','.join(map(text, part))})"
-        return f"{part.__module__}.{part.__qualname__}" if callable(part) else repr(part)
+        return name_of(part) if callable(part) else repr(part)
 
     return hashlib.sha256(text(layout).encode()).hexdigest()[:20]

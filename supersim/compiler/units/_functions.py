@@ -1,12 +1,14 @@
-"""The units that Python's, `math`'s and NumPy's functions take and give."""
+"""The units of constants, and those that Python's, `math`'s and NumPy's functions take and give."""
 
 from __future__ import annotations
 
+import enum
 import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,15 +25,36 @@ from supersim.compiler.units._values import (
     declared,
     literal,
 )
-from supersim.core.units._quantity import Quantity, magnitude, unit
+from supersim.core.units._quantity import Quantity, holds_quantities, magnitude, unit
 from supersim.core.units._units import parse_unit
 
 Signature = Callable[..., Any]
 
 
-def quantity(value: Quantity, name: str) -> Number:
+def _quantity(value: Quantity, name: str) -> Number:
     number = float(value)
     return declared(name, value.unit, constant=number, usual=number, sample=number)
+
+
+def as_value(value: Any, name: str) -> Any:
+    """An object of the user's program, as a value."""
+    if isinstance(value, Quantity):
+        return _quantity(value, name)
+    if isinstance(value, enum.Enum):
+        return as_value(value.value, name)
+    if isinstance(value, float):
+        return replace(literal(float(value)), is_float=True)
+    if isinstance(value, Real | np.bool_):
+        return literal(math.inf if isinstance(value, int) and abs(value) > 1e308 else float(value))
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf" or holds_quantities(value):
+            return None
+        any_number = Number(is_bare=True, has_literal=True, factor=2.0)
+        item: Any = any_number if value.any() else literal(0)
+        return reduce(lambda inner, _: (inner,), range(value.ndim), item)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [as_value(item, name) for item in value])
+    return value
 
 
 def _text(text: Any, function: str) -> str:
@@ -42,7 +65,7 @@ def _text(text: Any, function: str) -> str:
 
 def _unit(text: Any) -> Number:
     value = unit(_text(text, "ss.unit"))
-    return quantity(value, f"ss.unit({text!r})") if isinstance(value, Quantity) else literal(value)
+    return _quantity(value, f"ss.unit({text!r})") if isinstance(value, Quantity) else literal(value)
 
 
 def _magnitude(value: Any, unit: Any) -> Number:

@@ -1,12 +1,11 @@
 """Follow values through a function and its helpers, on Numba's reading of their bytecode.
 
-A value is a `Number`, a `View`, a tuple of values, a `Function`, or any other object as it stands.
+A value is a `Number`, a `ViewUnits`, a `Function`, a tuple of values, or any other object.
 None is one of which nothing is known. It is taken to fit what it is added to or stands in for.
 """
 
 from __future__ import annotations
 
-import enum
 import inspect
 import linecache
 import math
@@ -15,28 +14,25 @@ import types
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial, reduce
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
-from numba.core.compiler import run_frontend
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from supersim.compiler._numba_internals import python_function, untyped_blocks
 from supersim.compiler.units._agreement import check_cell, check_row, check_store, is_negligible
 from supersim.compiler.units._functions import (
     FUNCTIONS,
     Signature,
+    as_value,
     leaves,
     of_plain_numbers,
-    quantity,
 )
 from supersim.compiler.units._operators import COMPARISONS, beside_unknown, either
-from supersim.compiler.units._values import Mismatch, Number, View, arbitrary, literal
+from supersim.compiler.units._values import Mismatch, Number, ViewUnits, arbitrary, literal
 from supersim.core._errors import ModelError
 from supersim.core._functions import is_library, look_up
-from supersim.core.units._quantity import Quantity, holds_quantities
 
 _MOST_SWEEPS = 8
 _MOST_DEPTH = 24
@@ -79,50 +75,13 @@ def first_refusal(
 
 
 @lru_cache(maxsize=1024)
-def _blocks(code: types.CodeType) -> list[tuple[int, Any, list[int], set[str]]]:
-    """Each block's label, statements, predecessors and live variables, in the order of the flow.
-
-    Globals are left out, to be looked up by name. There are no blocks if Numba cannot read it.
-    """
+def _blocks(code: types.CodeType) -> list[Any]:
+    """Globals are left out, to be looked up by name. Unreadable code has no blocks."""
     cells = tuple(types.CellType(None) for _ in code.co_freevars)
     try:
-        blocks = run_frontend(types.FunctionType(code, {"__name__": ""}, closure=cells)).blocks
+        return untyped_blocks(types.FunctionType(code, {"__name__": ""}, closure=cells))
     except (NumbaError, UnsupportedBytecodeError):  # the compiler reports that, with a remedy
         return []
-    graph = compute_cfg_from_blocks(blocks)
-    live = compute_live_map(graph, blocks, *compute_use_defs(blocks))
-    return [
-        (
-            label,
-            blocks[label].body,
-            sorted(way for way, _ in graph.predecessors(label)),
-            live[label],
-        )
-        for label in graph.topo_order()
-    ]
-
-
-def _known(value: Any, name: str) -> Any:
-    """An object of the user's program, as a value."""
-    if isinstance(value, Quantity):
-        return quantity(value, name)
-    if isinstance(value, enum.Enum):
-        return _known(value.value, name)
-    if isinstance(value, float):
-        return replace(literal(float(value)), is_float=True)
-    if isinstance(value, Real | np.bool_):
-        return literal(math.inf if isinstance(value, int) and abs(value) > 1e308 else float(value))
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind not in "biuf" or holds_quantities(value):
-            return None
-        item: Any = (
-            Number(is_bare=True, has_literal=True, factor=2.0) if value.any() else literal(0)
-        )
-        return reduce(lambda inner, _: (inner,), range(value.ndim), item)
-    if isinstance(value, tuple):
-        items = [_known(item, name) for item in value]
-        return tuple.__new__(type(value), items)
-    return value
 
 
 def _joined(a: Any, b: Any, at_loop: bool = False) -> Any:
@@ -154,7 +113,7 @@ def _sampled(value: Any, name: str) -> Any:
 
 def _item(container: Any, index: Any) -> Any:
     """What indexing gives. With no index, what a loop does."""
-    if isinstance(container, View):
+    if isinstance(container, ViewUnits):
         if isinstance(index, Number) and container.species:
             check_row(index, container.species)
         elif isinstance(index, Number) and container.amount:
@@ -181,7 +140,7 @@ class _Inference:
         self._tested: set[float] = set()
 
     def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        function = getattr(getattr(function, "_dispatcher", function), "py_func", function)
+        function = python_function(function)
         if isinstance(function, Function):
             return self._run(function, arguments, keywords)
         if isinstance(function, partial):
@@ -204,9 +163,9 @@ class _Inference:
         own = Function(
             function.__code__,
             function.__globals__,
-            tuple(_known(look_up(function, n, True), n) for n in function.__code__.co_freevars),
-            _known(function.__defaults__ or (), "a default"),
-            tuple((k, _known(v, k)) for k, v in (function.__kwdefaults__ or {}).items()),
+            tuple(as_value(look_up(function, n, True), n) for n in function.__code__.co_freevars),
+            as_value(function.__defaults__ or (), "a default"),
+            tuple((k, as_value(v, k)) for k, v in (function.__kwdefaults__ or {}).items()),
         )
         return self._run(own, arguments, keywords)
 
@@ -302,7 +261,7 @@ class _Inference:
 
     def _store(self, statement: Any, variables: Variables) -> None:
         owner, value = variables.get(statement.target.name), variables.get(statement.value.name)
-        if isinstance(owner, View):
+        if isinstance(owner, ViewUnits):
             is_member = isinstance(statement, ir.SetAttr)
             target = owner.member(statement.attr) if is_member else owner.item
             self._apply(check_store, [target, value], {})
@@ -325,9 +284,9 @@ class _Inference:
         if isinstance(source, ir.FreeVar):
             return _item(function.closure, literal(source.index))
         if isinstance(source, ir.Global) and source.name in function.scope:
-            return _known(function.scope[source.name], source.name)
+            return as_value(function.scope[source.name], source.name)
         if isinstance(source, ir.Const | ir.Global):
-            return _known(source.value, "")
+            return as_value(source.value, "")
         match getattr(source, "op", None):
             case "binop" | "inplace_binop" | "unary":
                 called = source.immutable_fn if source.op == "inplace_binop" else source.fn
@@ -345,7 +304,7 @@ class _Inference:
             case "getitem":
                 return _item(value(source.value), value(source.index))
             case "static_getitem":
-                return _item(value(source.value), _known(source.index, ""))
+                return _item(value(source.value), as_value(source.index, ""))
             case "build_tuple" | "build_list":
                 return tuple(map(value, source.items))
             case "cast" | "getiter" | "iternext" | "exhaust_iter":
@@ -363,7 +322,7 @@ class _Inference:
 
 
 def _member(owner: Any, name: str) -> Any:
-    if isinstance(owner, View):
+    if isinstance(owner, ViewUnits):
         return owner.member(name)
     if isinstance(owner, tuple):
         if name in getattr(owner, "_fields", ()):
@@ -374,7 +333,7 @@ def _member(owner: Any, name: str) -> Any:
     if isinstance(owner, Number):
         return owner if name in ("value", "real") else None
     is_constant = isinstance(owner, types.ModuleType | type)
-    return _known(getattr(owner, name, None), name) if is_constant else None
+    return as_value(getattr(owner, name, None), name) if is_constant else None
 
 
 def _merged(ways: list[Variables], live: set[str], label: int, at_loop: bool) -> Variables:

@@ -113,7 +113,7 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ViewUnits:
     """`me`, `p`, `world` or a part of one. `member` gives None for a name that it lacks."""
 
     member: Callable[[str], Any]

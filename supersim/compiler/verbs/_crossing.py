@@ -19,7 +19,7 @@ from supersim.compiler.verbs._space import shortest
 
 #: What each kind of line has in `lines.values`, for each world.
 MORTALITY, TURN_BACK, STRIDE = range(3)
-#: What one who is turned back does: go back, stay, or stay by a lot that is drawn once in a life.
+#: What one who is turned back does: go back, stay, or stay by one draw for its whole life.
 RETURNS, STAYS, IS_HELD = range(3)
 #: Metres by which it then stops short of the line.
 SHORT = 1e-6
@@ -64,10 +64,10 @@ def _refuses(me: Any, kind: int, sd: float, manner: int) -> bool:
     mortality, turn_back = lines.values[first + MORTALITY], lines.values[first + TURN_BACK]
     weight = sd / (_SD_OF_STRIDE * lines.values[first + STRIDE]) if sd > 0 else 1.0
     weight = turn_back + weight * (1 - turn_back)
-    lot = uniform(me)
+    u = uniform(me)
     if manner == IS_HELD:
-        lot = fraction(mix(me._key + np.uint64(lines.salts[kind])))
-    if lot * weight < turn_back:
+        u = fraction(mix(me._key + np.uint64(lines.salts[kind])))
+    if u * weight < turn_back:
         return True
     if mortality > 0:
         die_on_path(me, 1 - (1 - mortality) ** weight, 1 + kind)

@@ -138,7 +138,7 @@ def next_nearer(crowd: Any, query: Any, place: int, most: int) -> tuple[int, int
 
 @outlined
 def nearest_of(crowd: Any, query: Any, own: int, state: Any) -> tuple[int, float, int]:
-    """One of the nearest rows in reach, by lot; its squared distance; and how many are as near."""
+    """One of the nearest rows in reach, at random; its squared distance; and how many tie."""
     order, places, begin, end = crowd[0], crowd[2], crowd[5], crowd[6]
     x, y, z, closest = query
     low, high = begin, end
@@ -208,7 +208,7 @@ def _others(crowd: Any, count: Any, alive: Any, own: int, low: int, high: int) -
 def draw_within(
     crowd: Any, query: Any, count: Any, alive: Any, own: int, state: Any
 ) -> tuple[int, int]:
-    """The row of one of the animals in reach, by lot, and how many there are."""
+    """The row of one of the animals in reach, at random, and how many there are."""
     order, end = crowd[0], crowd[6]
     seen, high, chosen = 0, crowd[5], (end, end)
     while high < end:

@@ -7,37 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import cell_index, jitable
-from supersim.compiler._proxy import at
+from supersim.compiler._lowering import jitable
+from supersim.compiler._proxy import at, cell_index
 from supersim.compiler.verbs._random import GOLDEN, mix
 from supersim.compiler.verbs._space import cell_at, is_inside
 
 # Individuals.
-
-
-@jitable
-def own_x(me: Any) -> float:
-    return me._x
-
-
-@jitable
-def own_y(me: Any) -> float:
-    return me._y
-
-
-@jitable
-def own_z(me: Any) -> float:
-    return me._z
-
-
-@jitable
-def own_count(me: Any) -> int:
-    return me._count
-
-
-@jitable
-def own_key(me: Any) -> Any:
-    return np.uint64(me.id)
 
 
 @jitable

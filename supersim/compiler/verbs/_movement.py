@@ -95,7 +95,7 @@ def move_away(me: Any, other: Any, length: float) -> None:
 
 @jitable
 def climb(me: Any, field: Any) -> None:
-    """Step to whichever has the most of a field, of my cell and those around. Ties go by lot."""
+    """Step to whichever has the most of a field, of my cell and those around. A tie is random."""
     grid = me._grid
     best, ties, east, north, up = -math.inf, 0, 0, 0, 0
     for k in range(27 if grid.deep else 9):
@@ -265,7 +265,7 @@ def _cross(me: Any, axis: Any, index: int, speed: float, cell: int, stride: int)
 
 
 @jitable
-def _held(axis: Any, index: int, position: float) -> float:
+def _inside_cell(axis: Any, index: int, position: float) -> float:
     return min(max(position, (index + _MARGIN) * axis.side), (index + 1 - _MARGIN) * axis.side)
 
 
@@ -283,11 +283,8 @@ def _trace(me: Any, dx: float, dy: float, dz: float, length: float, sd: float, m
     x, y, z, left, exposure, segment, returns = me._x, me._y, me._z, 1.0, 0.0, -1, 0
     i, j, k = along(grid.x, x), along(grid.y, y), along(grid.z, z)
     while True:
-        tx, ty, tz = (
-            _to_face(grid.x, i, x, dx),
-            _to_face(grid.y, j, y, dy),
-            _to_face(grid.z, k, z, dz),
-        )
+        tx, ty = _to_face(grid.x, i, x, dx), _to_face(grid.y, j, y, dy)
+        tz = _to_face(grid.z, k, z, dz)
         t = min(tx, ty, tz, left)
         if me._ground.lined:
             share, segment = turned_back(me, (x, y, t * dx, t * dy), sd, manner)
@@ -307,9 +304,9 @@ def _trace(me: Any, dx: float, dy: float, dz: float, length: float, sd: float, m
             j, y, dy = _cross(me, grid.y, j, dy, cell, grid.x.n)
         else:
             k, z, dz = _cross(me, grid.z, k, dz, cell, grid.x.n * grid.y.n)
-    me._x, me._y = _held(grid.x, i, x), _held(grid.y, j, y)
+    me._x, me._y = _inside_cell(grid.x, i, x), _inside_cell(grid.y, j, y)
     if grid.deep:
-        me._z = _held(grid.z, k, z)
+        me._z = _inside_cell(grid.z, k, z)
     if me._ground.risky:
         die_on_path(me, -math.expm1(-exposure * length), 0)
     return left, segment

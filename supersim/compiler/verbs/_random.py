@@ -120,8 +120,8 @@ def gamma(me: Any, shape: float) -> float:
 @jitable
 def rounded(me: Any, amount: Any) -> Any:
     """Rounded up or down at random, so that the mean is kept."""
-    whole, lot = floor(amount), uniform(me)
-    return whole + 1 if amount != whole and lot < amount - whole else whole
+    whole, u = floor(amount), uniform(me)
+    return whole + 1 if amount != whole and u < amount - whole else whole
 
 
 def _layers(n: int = 256, edge: float = 3.6541528853610088) -> np.ndarray:

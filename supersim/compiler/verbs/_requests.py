@@ -51,7 +51,7 @@ def hunt(me: Any, prey: Any, number: float = 1, at: float = 0.0) -> None:
     Args:
         prey: A species or a field, such as `world.hare`. The kills are then `got.hare`.
         number: For one animal. A fraction is rounded at random, so its mean is kept.
-        at: My time within the step. Hunters are served in its order, and then by lot.
+        at: My time within the step. Hunters are served in its order, and then at random.
     """
     _ask(me, prey._hunt, _whole(me, number))
     prey._hunt.at = at
@@ -80,7 +80,7 @@ def give_birth(me: Any, young: float = 1) -> None:
     """Have young, here. They first act in the next process.
 
     A fraction is rounded at random, so its mean is kept. Where a record stands for many animals,
-    each has `young`, rounded by a lot of its own.
+    each has `young`, rounded by a draw of its own.
     """
     require(me, young >= 0, _BAD_YOUNG)
     if me.per_record == 1:

@@ -29,31 +29,28 @@ def neighbours(me: Any, species: Any, radius: float) -> Any:
 
 @jitable
 def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
-    """The row of the nearest other of a species within `radius` metres, or -1. Ties go by lot."""
+    """The row of the nearest other of a species within `radius` metres, or -1. A tie is random."""
     if not radius >= 0:
         raise ValueError("A search radius was negative or NaN.")
-    bins, grid, lot = species._near, me._grid, draw(me)
+    bins, grid, bits = species._near, me._grid, draw(me)
     first, own = bins.starts[bins._world], _own_row(me, species)
     widest = min(float(radius), grid.x.length + grid.y.length + grid.z.length)
     reach = min(widest, grid.x.length / bins.shape[4 * bins._world])
-    found, closest, ticket = -1, math.inf, -1.0
+    found, closest, highest = -1, math.inf, -1.0
     while True:  # widen the search until it finds someone, so that a far sight costs little
         for item in within_or_crowds(bins, me.x, me.y, me._z, reach, own):
             if item < CROWD:
-                row, squared, ties = (
-                    first + item,
-                    squared_gap(bins, first + item, me.x, me.y, me._z),
-                    1,
-                )
+                row, ties = first + item, 1
+                squared = squared_gap(bins, first + item, me.x, me.y, me._z)
             else:
                 query = me.x, me.y, me._z, min(closest, reach * reach)
                 crowd, me_there = crowd_of(bins, item - CROWD), first + own if own >= 0 else -1
-                row, squared, ties = nearest_of(crowd, query, me_there, lot)
+                row, squared, ties = nearest_of(crowd, query, me_there, bits)
             if squared <= closest and ties:
-                drawn = fraction(mix(lot + np.uint64(bins.id[row])))
-                drawn = drawn if ties == 1 else drawn ** (1 / ties)  # the best of so many lots
-                if squared < closest or drawn > ticket:
-                    found, closest, ticket = row - first, squared, drawn
+                drawn = fraction(mix(bits + np.uint64(bins.id[row])))
+                drawn = drawn if ties == 1 else drawn ** (1 / ties)  # the highest of so many
+                if squared < closest or drawn > highest:
+                    found, closest, highest = row - first, squared, drawn
         if found >= 0 or reach >= widest:
             return int(found)
         reach = min(widest, 2 * reach)
@@ -120,7 +117,7 @@ def _period(axis: Any) -> float:
 
 @jitable
 def crowd_of(bins: Any, b: int) -> Any:
-    """A bin, as `_crowds` takes it."""
+    """A bin, as `_kd_tree` takes it."""
     grid = bins.grid
     periods = _period(grid.x), _period(grid.y), _period(grid.z) if grid.deep else 0.0
     begin, end = np.int64(bins.edges[b]), np.int64(bins.edges[b + 1])
@@ -135,12 +132,8 @@ def _next_within(state: Any) -> Any:
     """
     bins, query, own, opens, spans, run, b, last, at, end = state
     (x, y, z, squared), (i, ni, j, nj, k, nk), shape = query, spans, 4 * bins._world
-    nx, ny, nz, base = (
-        bins.shape[shape],
-        bins.shape[shape + 1],
-        bins.shape[shape + 2],
-        bins.shape[shape + 3],
-    )
+    nx, ny, nz = bins.shape[shape], bins.shape[shape + 1], bins.shape[shape + 2]
+    base = bins.shape[shape + 3]
     first, found = bins.starts[bins._world], -1
     while found < 0:
         if at < end:

@@ -20,10 +20,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 from numba import cuda
-from numba.cuda.core import rewrites
 from numpy.lib.array_utils import byte_bounds
 
-from supersim.compiler import _checks
 from supersim.compiler._kernels import Kernel
 from supersim.core._errors import ModelError
 from supersim.engine.backends._backend import Backend
@@ -31,7 +29,6 @@ from supersim.engine.backends._backend import Backend
 # Numba's simulator starts a Python thread for each of the device's, so it gets only a few.
 _IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
 _THREADS, _MOST_BLOCKS = (3, 1) if _IS_SIMULATED else (128, 2**16)
-_checks.install(rewrites)
 
 
 class CudaBackend(Backend):

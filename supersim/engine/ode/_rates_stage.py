@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from supersim.compiler._bytecode import register
+from supersim.compiler._checks import register
 from supersim.compiler._kernels import Body, Kernel, as_python, identity, machine_code
 from supersim.compiler._proxy import Proxy, checked_law
 from supersim.compiler._views import Constant, Local, Value, View

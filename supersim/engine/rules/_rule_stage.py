@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._bytecode import register
-from supersim.compiler._checks import checked_rule
+from supersim.compiler._checks import checked_rule, register
 from supersim.compiler._kernels import Body, Kernel, as_python, identity, machine_code
 from supersim.compiler._proxy import (
     PLACES,

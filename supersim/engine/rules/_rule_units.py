@@ -24,7 +24,7 @@ from supersim.compiler.units._values import (
     Axis,
     Declared,
     Number,
-    View,
+    ViewUnits,
     built_in,
     declared,
     literal,
@@ -40,7 +40,7 @@ from supersim.core.units._units import Unit, parse_unit
 from supersim.engine.rules._usage import own_state
 
 #: Each function, with its arguments for a given `p`.
-Calls = Callable[[View], Sequence[tuple[Any, Sequence[View]]]]
+Calls = Callable[[ViewUnits], Sequence[tuple[Any, Sequence[ViewUnits]]]]
 _MOST_TEMPERATURES = 6  # of a rule's keywords, whose every reading is tried
 
 
@@ -48,15 +48,18 @@ def checked_rule(
     rule: Any, declaration: Declaration, state: State, grid: Grid | None
 ) -> Declaration:
     views = _Views(state, grid, rule.roles)
-    me, world = views.row(rule._over, "me"), View(views.of_world)
+    me, world = views.row(rule._over, "me"), ViewUnits(views.of_world)
     rules = list(filter(None, (rule.rule_for(state), rule.rule_at_birth(state))))
 
     def received(name: str) -> Number | None:
         real = rule.roles.get(name, name)
         return views.amount(real, f"got.{name}") if real in state else None
 
-    def calls(p: View) -> list[tuple[Any, Sequence[View]]]:
-        return [*((f, (me, p, world)) for f in rules), (rule._then, (me, p, View(received), world))]
+    def calls(p: ViewUnits) -> list[tuple[Any, Sequence[ViewUnits]]]:
+        return [
+            *((f, (me, p, world)) for f in rules),
+            (rule._then, (me, p, ViewUnits(received), world)),
+        ]
 
     return _checked(rule, declaration, calls)
 
@@ -78,7 +81,7 @@ def checked_law(law: Any, declaration: Declaration, state: State, grid: Grid | N
         unit = replace(unit, text=f"{parse_unit(field.unit).change}/day")
         return replace(declared(f"du.{name}", unit), declared=Declared(f"du.{name}", unit))
 
-    du, u = View(cache(rate)), View(cache(level))
+    du, u = ViewUnits(cache(rate)), ViewUnits(cache(level))
     return _checked(law, declaration, lambda p: [(law._function, (du, u, p))])
 
 
@@ -98,7 +101,7 @@ def _checked(process: Process, declaration: Declaration, calls: Calls) -> Declar
             given = parameters.get(name)
             return None if given is None else _parameter(name, given, name in changes)
 
-        found = (first_refusal(*call, _VERBS) for call in calls(View(cache(member))))
+        found = (first_refusal(*call, _VERBS) for call in calls(ViewUnits(cache(member))))
         return next(filter(None, found), None)
 
     if (first := refusal(())) is None:
@@ -158,14 +161,14 @@ class _Views:
         number = declared(name, parse_unit(item.unit), is_stored=True, is_whole=is_whole)
         if number.weights == EITHER and isinstance(item, Field) and _starts_warm(item):
             number = replace(number, weights=ABSOLUTE)
-        return View(lambda _: None, number) if item.size else number
+        return ViewUnits(lambda _: None, number) if item.size else number
 
     def amount(self, name: str, label: str) -> Number:
         item = self._state[name]
         unit = extent(item, self._grid)[1] if isinstance(item, Field) else parse_unit("1")
         return declared(label, unit)
 
-    def row(self, subject: str, label: str) -> View:
+    def row(self, subject: str, label: str) -> ViewUnits:
         own = own_state(subject, self._state, self._grid)
 
         def member(name: str) -> Any:
@@ -178,7 +181,7 @@ class _Views:
                 return built_in(full, PLAIN, is_id=name in ("id", "parent"))
             return None
 
-        return View(cache(member))
+        return ViewUnits(cache(member))
 
     def _axis(self, name: str) -> Axis | None:
         grid = self._grid
@@ -193,7 +196,7 @@ class _Views:
         if (item := self._state.get(name)) is not None:
             total = self.amount(name, f"{label}.total")
             is_species = isinstance(item, Species)
-            return View(
+            return ViewUnits(
                 {"total": replace(total, weights=None) if total.shifted else total}.get,
                 self.row(name, f"{label}[...]") if is_species else self.held(item, label),
                 name if is_species else "",
@@ -231,13 +234,13 @@ def _draw(verb: str, **arguments: Any) -> Number:
     return Number(is_bare=is_bare, has_literal=is_bare and bool(arguments))
 
 
-def _request(me: Any, field: View, amount: Number) -> None:
+def _request(me: Any, field: ViewUnits, amount: Number) -> None:
     if field.amount is not None:
         check_argument(field.amount, amount)
 
 
 def _catch(
-    me: Any, prey: View, reach: Any, first: Any = None, number: Any = None, at: Any = None
+    me: Any, prey: ViewUnits, reach: Any, first: Any = None, number: Any = None, at: Any = None
 ) -> None:
     _need("catch", LENGTH, reach=reach)
     _need("catch", PLAIN, number=number)
@@ -245,17 +248,17 @@ def _catch(
         check_row(first, prey.species)
 
 
-def _nearest(me: Any, species: View, radius: Any = None) -> Number:
+def _nearest(me: Any, species: ViewUnits, radius: Any = None) -> Number:
     _need("nearest", LENGTH, radius=radius)
     return Number(row_of=species.species)
 
 
-def _neighbours(me: Any, species: View, radius: Any) -> tuple[Number]:
+def _neighbours(me: Any, species: ViewUnits, radius: Any) -> tuple[Number]:
     _need("neighbours", LENGTH, radius=radius)
     return (Number(row_of=species.species),)
 
 
-def _find(species: View, id: Number) -> Number:
+def _find(species: ViewUnits, id: Number) -> Number:
     check_id(id)
     return Number(row_of=species.species)
 

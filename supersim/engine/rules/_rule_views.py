@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._views import Computed, Constant, Local, Value, View
+from supersim.compiler._views import Alias, Computed, Constant, Local, Value, View
 from supersim.compiler.verbs import _members as members
 from supersim.core.model._process import Process
 from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
@@ -107,14 +107,14 @@ class RuleViews:
         found: dict[str, Any] = {
             "_z": Local(),
             **{f"_{axis}": Value(table.storage(axis), writable=used.moves) for axis in table.axes},
-            **{axis: Computed(getattr(members, f"own_{axis}")) for axis in table.axes},
+            **{axis: Alias(f"_{axis}") for axis in table.axes},
             "id": Value(table.storage("id")),
             "parent": Value(table.storage("parent")),
             "_count": Value(table.storage("count"), writable=used.dies or used.moves),
-            "count": Computed(members.own_count, "int64"),
+            "count": Alias("_count", "int64"),
             "per_record": Constant(1) if per_record == 1 else per_record,
             **dict.fromkeys(("cell", "_cell"), Computed(members.cell_under, "int64")),
-            "_key": Computed(members.own_key, "uint64"),
+            "_key": Alias("id", "uint64"),
             "_acts": Computed(members.is_alive, "bool") if self._has_dead else Constant(True),
         }
         if used.moves:
