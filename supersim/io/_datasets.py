@@ -9,11 +9,9 @@ from supersim.core._errors import ModelError, suggest
 from supersim.io.rasters._read import read_raster
 from supersim.io.tables import read_table
 
-_PACKAGE = Path(__file__).parents[1]
 # A wheel holds the folder inside the package. A checkout holds it alongside.
-_FOLDER = (
-    _PACKAGE / "datasets" if (_PACKAGE / "datasets").is_dir() else _PACKAGE.parent / "datasets"
-)
+_IN_WHEEL, _IN_CHECKOUT = (Path(__file__).parents[up] / "datasets" for up in (1, 2))
+_FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_CHECKOUT
 
 
 def dataset(name: str) -> Any:

@@ -9,13 +9,12 @@ from typing import Any
 import pandas as pd
 
 from supersim.core._errors import ModelError
-from supersim.io.tables._cells import Cells
 from supersim.io.tables._dates import Dates, season_year
-from supersim.io.tables._names import bare, degrees_axis, first_known, is_label, words
+from supersim.io.tables._names import bare, degrees_axis, first_known, is_label, part_of, words
 from supersim.io.tables._numbers import marks_of
 from supersim.io.tables._options import as_list
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import combined, is_datetime, numbered_periods, part_of
+from supersim.io.tables._time_parts import combined, numbered_periods
 
 _TIMES = (
     "date time year yr jahr jaar annee ano years t day days week month season generation step "
@@ -53,10 +52,10 @@ def check_sightings(table: ParsedTable, free: list[str], times: pd.Series | None
 
 
 def time_column(table: ParsedTable) -> str | None:
-    frame = table.frame[[n for n in table.frame if n in table.problems or table.frame[n].count()]]
+    frame = table.frame[list(filter(table.is_filled, table.frame))]
     if frame.empty:
         return None
-    dates = [name for name, column in frame.items() if is_datetime(column)]
+    dates = table.date_columns()
     # A spoilt column of dates must not give way to a later one, such as when it was uploaded.
     dates = [n for n in frame if n in dates or (n in table.problems and "date" in words(n))]
     ending = [name for name in frame if words(name)[-1:] in (["year"], ["date"])]
@@ -95,22 +94,19 @@ def row_times(table: ParsedTable, given: Any) -> tuple[pd.Series, list[str]]:
     if times.dtype.kind not in "ifM":
         texts = times.astype(object).fillna("").astype(str)
         years = {text: season_year(text) for text in texts.unique() if text}
-        cells = Cells(names[0], texts.to_numpy(object), table.lines, table.source)
         if years and all(years.values()):
             table.guesses.add("time", names[0], "a season such as 2017/18 is put at New Year 2018")
             times = texts.map(years).astype(float).rename("season year")
         elif names[0] in table.mixed:
             raise table.mixed[names[0]]
-        elif (found := Dates(cells, cells.texts == "")).is_match.any() and found.is_dates:
+        elif (found := Dates.of(names[0], texts, table.lines, table.source)).is_dates:
             times = found.read(set())
         elif (is_odd := (texts != "") & pd.to_numeric(times, errors="coerce").isna()).any():
             is_odd &= texts.map(years).isna()
-            raise table.error(
-                is_odd,
-                names[0],
-                f"{texts[is_odd.idxmax()]!r} is not a time such as 2019, 2019-12-16, 2019-W51, "
-                "2019-Q3 or 2017/18. Correct it, or name another column with time=.",
-            )
+            forms = "2019, 2019-12-16, 2019-W51, 2019-Q3 or 2017/18"
+            problem = f"{texts[is_odd.idxmax()]!r} is not a time such as {forms}."
+            remedy = "Correct it, or name another column with time=."
+            raise table.error(is_odd, names[0], f"{problem} {remedy}")
         else:
             times = table.numbers(names[0])
     return times, [*names, *(table.time_parts if "datetime" in names else [])]

@@ -5,9 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import numpy as np
-
-from supersim.io.tables._cells import Cells
 from supersim.io.tables._dates import Dates, looks_like_date, season_year
 from supersim.io.tables._names import first_known, key, unmarked
 from supersim.io.tables._table import ParsedTable
@@ -42,9 +39,8 @@ def times_in_header(table: ParsedTable, asked: list[str], *, has_times: bool) ->
     line = max(table.lines[0] - 1, 1)
     times: dict[str, Any] = years
     if len(dated) > len(years):
-        column = np.array([texts[name] for name in dated], object)
-        cells = Cells("header", column, np.full(len(dated), line), table.source)
-        times = dict(zip(dated, Dates(cells, cells.texts == "").read(set()), strict=True))
+        found = Dates.of("header", [texts[n] for n in dated], [line] * len(dated), table.source)
+        times = dict(zip(dated, found.read(set()), strict=True))
     elif odd := {name: year for name, year in years.items() if not _PLAIN.fullmatch(name)}:
         table.guesses.add("value", list(years), f"these are read as years: {odd}")
         if not asked:

@@ -24,11 +24,10 @@ from supersim.io.counts._columns import (
 from supersim.io.counts._headings import times_in_header
 from supersim.io.tables._dates import season_year
 from supersim.io.tables._gaps import Gaps
-from supersim.io.tables._names import first_known, key, words
+from supersim.io.tables._names import first_known, key, part_of, words
 from supersim.io.tables._options import TableOptions, as_list, check_choice
 from supersim.io.tables._read import add_datetime, load_table
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import is_datetime, part_of
 from supersim.io.tables._unit_names import looks_like_unit, unit_in_name, unit_of, unknown_unit
 
 #: Headings of what may be below zero.
@@ -118,8 +117,8 @@ def load_counts(
     has_times = time_column(table) is not None
     headings = times_in_header(table, asked, has_times=has_times) if time is None else {}
     times, timed = (None, list(headings)) if headings else row_times(table, time)
-    about_time = [n for n in frame if is_datetime(frame[n]) or is_calendar(n)]
-    used = timed if headings else [*timed, *about_time, *table.time_parts]
+    about_time = [*table.date_columns(), *filter(is_calendar, frame), *table.time_parts]
+    used = timed if headings else timed + about_time
     named = [table.find(name)] if name not in (None, False) else []
     taken = {*used, *asked, *named}
     free = [column for column in table.frame if column not in taken]
@@ -133,9 +132,8 @@ def load_counts(
     values = list(headings) or asked
     if not values and value is not False:
         repeats = bool(named) and pd.DataFrame({"time": times, **keys}).duplicated().any()
-        values = value_columns(
-            table, free, is_long=bool(named), repeats=repeats and combine != "mean"
-        )
+        are_sightings = repeats and combine != "mean"
+        values = value_columns(table, free, is_long=bool(named), repeats=are_sightings)
         if not (values or repeats):
             check_sightings(table, free, times)
     if named and not headings and len(values) > 1:
@@ -155,19 +153,11 @@ def load_counts(
             if is_long or asked:
                 raise
             numbers[column], problems[column] = np.nan, str(error)
-    pieces = [
-        pd.DataFrame(
-            {
-                "time": headings[column] if headings else times,
-                "name": "count" if headings else column,
-                **keys,
-                "value": numbers[column],
-                "line": table.lines,
-            }
-        )
-        for column in numbers
-    ]
-    rows = pd.concat(pieces, ignore_index=True)
+    pieces = []
+    for column, cells in numbers.items():
+        when, series = (headings[column], "count") if headings else (times, column)
+        pieces.append({"time": when, "name": series, **keys, "value": cells, "line": table.lines})
+    rows = pd.concat(map(pd.DataFrame, pieces), ignore_index=True)
     codes = _blank_codes(rows, table, values[0] if values and is_long else None)
     counts = _spread(rows, table, combine) if values else _spread(rows, table, "sum").fillna(0.0)
     if not (problems or counts.count().any()):
@@ -183,13 +173,12 @@ def load_counts(
         unit, unknown = _unit(table, values[0] if is_long else series, labels, series * bool(named))
         if unit or unknown:
             counts.attrs["units" if unit else "unknown_units"][series] = unit or unknown
+    earlier = path.attrs if isinstance(path, pd.DataFrame) else {}
     if times is not None and times.dtype.kind != "M":
-        earlier = path.attrs if isinstance(path, pd.DataFrame) else {}
         counts.attrs |= {k: earlier[k] for k in ("time_unit", "is_day_of_year") if k in earlier}
         counts.attrs |= _about_time(timed[0], table.units.get(timed[0]) or unit_in_name(timed[0]))
         counts.attrs |= {"time_unit": "year"} if times.name == "season year" else {}
-    stamp = path.attrs.get("stamp") if isinstance(path, pd.DataFrame) else None
-    if stamp := stamp or _stamp(table, times, timed):
+    if stamp := earlier.get("stamp") or _stamp(table, times, timed):
         counts.attrs["stamp"] = stamp
     return counts, problems, codes
 
@@ -199,9 +188,8 @@ def _stamp(table: ParsedTable, times: pd.Series | None, timed: list[str]) -> str
     if times is None or times.dtype.kind != "M":
         is_season = season_year(timed[0]) if times is None else times.name == "season year"
         return "middle" if is_season else None
-    if said := re.search(
-        r"\b(?:start|begin|commenc|(end)(?:ing|ed)?\b)", " ".join(words(timed[0]))
-    ):
+    heading = " ".join(words(timed[0]))
+    if said := re.search(r"\b(?:start|begin|commenc|(end)(?:ing|ed)?\b)", heading):
         return "end" if said[1] else "start"
     parts = set(map(part_of, timed))
     if times.name == "numbered period":
@@ -227,9 +215,8 @@ def _blank_codes(
     found, gaps = {}, Gaps(table.source)
     for series, own in rows[rows["value"] < 0].groupby("name")["value"]:
         unit = table.units.get(heading or series) or unit_in_name(str(series))
-        is_signed = unit in ("degC", "degF") or _SIGNED.search(
-            " ".join(words(f"{series} {heading}"))
-        )
+        said = " ".join(words(f"{series} {heading}"))
+        is_signed = unit in ("degC", "degF") or _SIGNED.search(said)
         if not is_signed and (codes := gaps.codes(own.to_numpy())):
             found[str(series)] = codes
             rows.loc[own.index[own.isin(codes)], "value"] = np.nan

@@ -85,9 +85,8 @@ def reference(array: Any) -> dict[str, Any] | None:
     is_same = again.coords.equals(array.coords) and crs_of(again) == crs_of(array)
     if not (is_same and again[0].equals(array[0])):
         return None
-    table |= (
-        {"unit": unit} if (unit := array.attrs.get("units")) != whole.attrs.get("units") else {}
-    )
+    if (unit := array.attrs.get("units")) != whole.attrs.get("units"):
+        table["unit"] = unit
     return table | ({"select": select} if select else {})
 
 
@@ -146,21 +145,20 @@ def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool
     is_vector = holds_shapes(path)
     if "column" in table and not is_vector:
         return _series(path, **table)
+    read = _shapes if is_vector else _raster
     if is_grid:
         own = {key: table.pop(key) for key in ("cell", "crs", "boundary", "mask") if key in table}
         table |= {"crs": table.pop("file_crs")} if "file_crs" in table else {}
-        return grid_from((_shapes if is_vector else _raster)(path, table), **own)
-    if is_vector:
-        if (how := table.pop("rasterize", None)) is None:
-            return _shapes(path, table)
-        if grid is None:
-            raise ModelError(f"{path} is to be rasterized, but there is no grid to put it on.")
-        burning = {name: table.pop(name) for name in ("column", "fill") if name in table}
-        return rasterize(_shapes(path, table), grid, how, **burning)
-    how, layer = table.pop("resample", None), _raster(path, table)
-    if how is not None and grid is None:
-        raise ModelError(f"{path} is to be resampled, but there is no grid to put it on.")
-    return layer if grid is None or how is None else resample(layer, grid, how)
+        return grid_from(read(path, table), **own)
+    verb = "rasterized" if is_vector else "resampled"
+    if (how := table.pop("rasterize" if is_vector else "resample", None)) is None:
+        return read(path, table)
+    if grid is None:
+        raise ModelError(f"{path} is to be {verb}, but there is no grid to put it on.")
+    if not is_vector:
+        return resample(read(path, table), grid, how)
+    settings = {name: table.pop(name) for name in ("column", "fill") if name in table}
+    return rasterize(read(path, table), grid, how, **settings)
 
 
 def checksum(path: Path) -> str:
@@ -198,9 +196,8 @@ def _selected(layer: xr.DataArray, select: dict[str, Any]) -> xr.DataArray:
         if dim == "expver" and dim not in layer.indexes:  # ERA5's versions are read as one series
             continue
         if dim not in layer.indexes:
-            raise ModelError(
-                f"{layer.name} has no dimension {dim!r}. {suggest(dim, map(str, layer.indexes))}"
-            )
+            hint = suggest(dim, map(str, layer.indexes))
+            raise ModelError(f"{layer.name} has no dimension {dim!r}. {hint}")
         is_range = isinstance(wanted, list)
         labels = [_label(label) for label in (wanted if is_range else [wanted])]
         try:
@@ -234,9 +231,7 @@ def _series(
     dates = [name for name in table if table[name].dtype.kind == "M"]
     if time is None and len(dates) != 1:
         refuse_mixed(table, *(name for name in table if not dates and "date" in name.lower()))
-        raise ModelError(
-            f"{path} has {len(dates)} columns of dates. Name the one to use: time = ..."
-        )
+        raise ModelError(f"{path} has {len(dates)} columns of dates. Name one with time = ...")
     time = dates[0] if time is None else find_column(time, table, str(path))
     series = table.set_index(time)[find_column(column, table, str(path))]
     refuse_mixed(series)

@@ -66,9 +66,8 @@ def write_scenario(
     model: Model, path: Path, code: str | None, *, may_refer: bool, overwrite: bool = False
 ) -> None:
     check_model(model)
-    data = {"format_version": FORMAT_VERSION, "name": model.name} | (
-        {"code": str(code)} if code else {}
-    )
+    data = {"format_version": FORMAT_VERSION, "name": model.name}
+    data |= {"code": str(code)} if code else {}
     arrays: dict[str, Any] = {}
     data |= model_to_plain(model, partial(_store, path, may_refer, arrays)) | model._plain_changes
     text = _as_toml(data)
@@ -139,9 +138,8 @@ def _as_toml(data: dict[str, Any]) -> str:
             table.update({"traits": filled(tomlkit.table(), traits)})
         return table
 
-    document = filled(
-        tomlkit.document(), {k: v for k, v in data.items() if isinstance(v, str | int)}
-    )
+    scalars = {key: item for key, item in data.items() if isinstance(item, str | int)}
+    document = filled(tomlkit.document(), scalars)
     for key, item in data.items():
         if key == "state":
             document[key] = tomlkit.table(is_super_table=True)

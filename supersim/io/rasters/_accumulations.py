@@ -62,13 +62,11 @@ class Accumulation:
             found[ACCUMULATED] = np.nan if self.over == DAY else self.over
             if self.over in _RATES:
                 layer.attrs["units"] = _RATES[self.over].format(own)
-            guesses.add(
-                "unit", layer.attrs["units"] + "/?" * bool(np.isnan(self.over)), self.reason
-            )
+            stated = layer.attrs["units"] + ("/?" if np.isnan(self.over) else "")
+            guesses.add("unit", stated, self.reason)
         ones = np.ones(layer.sizes["time"])
-        return layer.assign_coords(
-            {k: ("time", v * ones) for k, v in found.items() if v is not None}
-        )
+        coords = {name: ("time", v * ones) for name, v in found.items() if v is not None}
+        return layer.assign_coords(coords)
 
 
 _UNKNOWN = Accumulation("the file does not say what period each amount covers", np.nan)
@@ -106,10 +104,9 @@ def accumulation_of(layer: xr.DataArray, attrs: dict[Any, Any], history: str) ->
     if times.dtype.kind == "M":
         if is_download and step not in ("accum", "instant") and _is_by_hour(times):
             return _by_hour(layer, attrs, is_era5)
-        if is_era5 and spacing < DAY:
-            return _within_days(layer, attrs, spacing, statistic, is_download)
         if is_era5:
-            return _by_days(layer, attrs, spacing, statistic, is_download)
+            find = _within_days if spacing < DAY else _by_days
+            return find(layer, attrs, spacing, statistic, is_download)
     if statistic not in (None, "sum") and _is_amount(units) and spacing > DAY:
         return _PER_DAY if re.search("sum within days|interval: 1 day", methods) else _UNKNOWN
     is_at_end = step == "accum" and not (statistic and spacing >= DAY)
@@ -141,12 +138,9 @@ def _by_days(
         # The Climate Data Store stamps some monthly means at 06:00.
         months = times.astype("M8[M]")
         period = ((months - times).astype(float), (months + 1 - times).astype(float))
-        is_daily = (
-            is_download and (hours == DAY).all() and (not step or (is_land and step != "accum"))
-        )
-        return replace(
-            _PER_DAY if is_daily or step == "avgad" else _UNKNOWN, stamps="start", period=period
-        )
+        is_daily = (hours == DAY).all() and (not step or (is_land and step != "accum"))
+        found = _PER_DAY if (is_download and is_daily) or step == "avgad" else _UNKNOWN
+        return replace(found, stamps="start", period=period)
     if step == "avgad":
         return _PER_DAY
     if spacing == DAY and statistic and not is_land:

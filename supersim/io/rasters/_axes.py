@@ -10,6 +10,7 @@ import xarray as xr
 
 from supersim.core._errors import ModelError
 
+MOST_CELLS = 250_000_000  # of a map that is held whole
 _UNEVENNESS = 0.1  # of a cell. Gaussian latitudes and float32 coordinates stay within it.
 #: CF's mark of a map in which each cell holds its commonest value.
 CLASSES = {"cell_methods": "area: mode"}

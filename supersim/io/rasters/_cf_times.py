@@ -21,19 +21,15 @@ def period_coords(
     dates: np.ndarray, ends: list[np.ndarray] | None, stamps: str | None, guesses: Guesses
 ) -> dict[str, Any]:
     """`ends` are the file's bounds, which `stamps` overrides."""
-    coords: dict[str, Any] = {}
     if stamps or not ends:
-        if len(dates) < 2:
-            return coords
-        if stamps is None:
+        if len(dates) > 1 and stamps is None:
             stamps, reason = _guessed(dates)
             guesses.add("stamps", stamps, reason)
-        if stamps == "start":
-            return coords
+        if len(dates) < 2 or not stamps or stamps == "start":
+            return {}
         ends = list(_periods(dates, stamps))
-    for name, side in zip(PERIOD, ends, strict=True):
-        coords[name] = "time", (side - dates).astype("timedelta64[s]").astype(float)
-    return coords
+    seconds = [("time", (side - dates).astype("m8[s]").astype(float)) for side in ends]
+    return dict(zip(PERIOD, seconds, strict=True))
 
 
 def months_on(date: cftime.datetime, months: int) -> cftime.datetime:
@@ -43,9 +39,8 @@ def months_on(date: cftime.datetime, months: int) -> cftime.datetime:
 
 def _guessed(dates: np.ndarray) -> tuple[str, str]:
     months, days = _months_apart(dates), {date.day for date in dates}
-    if months and all(
-        (date + _DAY).day == 1 and (months == 1 or date.month == 12) for date in dates
-    ):
+    are_last_days = all((date + _DAY).day == 1 for date in dates)
+    if months and are_last_days and (months == 1 or {date.month for date in dates} == {12}):
         return "end", "the times are the last days of months"
     if months == 1 and days <= {14, 15, 16, 17}:
         return "middle", "the times are in mid-month"

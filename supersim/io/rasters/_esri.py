@@ -15,9 +15,9 @@ import xarray as xr
 from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io._text import as_utf8
+from supersim.io.rasters._axes import MOST_CELLS
 
 KEYS = "ncols nrows xllcorner yllcorner xllcenter yllcenter cellsize dx dy nodata_value".split()
-_MOST_CELLS = 250_000_000
 
 
 def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.DataArray, str | None]:
@@ -34,9 +34,9 @@ def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.Dat
         else:
             raise ModelError(f"{path} has a header but no values.")
         x, y = _centres(header, "x", "ncols", path), _centres(header, "y", "nrows", path)
-        if (size := len(x) * len(y)) > _MOST_CELLS:
+        if (size := len(x) * len(y)) > MOST_CELLS:
             raise ModelError(
-                f"{path} has {size:,} cells, and an ASCII grid may have {_MOST_CELLS:,}. "
+                f"{path} has {size:,} cells, and an ASCII grid may have {MOST_CELLS:,}. "
                 "Convert it to GeoTIFF, which is read in pieces."
             )
         rows = [numbers.read(row, k) for k, row in itertools.chain([(number, words)], lines)]
@@ -79,7 +79,7 @@ def _crs(text: str) -> str:
 def _centres(header: dict[str, float], axis: str, count: str, path: Path) -> np.ndarray:
     side, cells = header.get(f"d{axis}", header.get("cellsize", 0)), header.get(count, 0)
     first = header.get(f"{axis}llcenter", header.get(f"{axis}llcorner", np.nan) + side / 2)
-    if not (side > 0 and 1 <= cells <= _MOST_CELLS and cells % 1 == 0 and np.isfinite(first)):
+    if not (side > 0 and 1 <= cells <= MOST_CELLS and cells % 1 == 0 and np.isfinite(first)):
         raise ModelError(
             f"{path}: the header needs a positive whole {count}, a positive cellsize, and "
             f"{axis}llcorner or {axis}llcenter."
@@ -92,10 +92,7 @@ class _Numbers:
 
     def __init__(self, path: Path, decimal: str | None) -> None:
         self._path, self._decimal = path, decimal
-        self._marks = {
-            ord(","): "" if decimal == "." else ".",
-            ord("."): "" if decimal == "," else ".",
-        }
+        self._marks = {ord(mark): "." if decimal in (None, mark) else "" for mark in ".,"}
         self._first_comma, self._is_proven = "", False
 
     def read(self, words: list[str], line: int) -> np.ndarray:

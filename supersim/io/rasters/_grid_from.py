@@ -14,11 +14,10 @@ from supersim.core.space._crs import crs_of, crs_text, is_in_metres, is_same_crs
 from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import POLYGON, Shapes, as_shapes
 from supersim.core.units._units import convert, parse_unit
-from supersim.io.rasters._axes import cell_sides
+from supersim.io.rasters._axes import MOST_CELLS, cell_sides
 from supersim.io.rasters._regrid import MOSTLY, checked, covered_share, refuse_degrees, transformer
 from supersim.io.vectors._read import holds_shapes
 
-_MOST_CELLS = 250_000_000
 _MOST_STRETCH = 0.1  # the Albers maps of whole continents stay within it, and Web Mercator does not
 
 
@@ -55,7 +54,7 @@ def grid_from(
     y, x = layer.y.values, layer.x.values
     box = (x[0] - sides[1] / 2, y[0] - sides[0] / 2, x[-1] + sides[1] / 2, y[-1] + sides[0] / 2)
     if own and not is_same_crs(own, crs):
-        Grid((1, 1), crs=crs)
+        Grid((1, 1), crs=crs)  # refuses a CRS that no grid can have
         if parse_crs(own).is_geographic:  # rows may be centred on the poles
             west = x.mean() - min(box[2] - box[0], 360 - 1e-6) / 2
             box = (west, max(box[1], -90), 2 * x.mean() - west, min(box[3], 90))
@@ -72,18 +71,17 @@ def grid_from(
         if sides[0] <= 0:
             raise ModelError(f"cell must be longer than zero, but got {cell!r}.")
     shape = tuple(math.ceil((box[3 - k] - box[1 - k]) / sides[k] - 1e-3) or 1 for k in (0, 1))
-    if math.prod(shape) > _MOST_CELLS:
+    if math.prod(shape) > MOST_CELLS:
         raise ModelError(
-            f"The grid would have {math.prod(shape):,} cells, and may have {_MOST_CELLS:,}. "
+            f"The grid would have {math.prod(shape):,} cells, and may have {MOST_CELLS:,}. "
             "Pass a larger cell=, or select a region of the map."
         )
     origin = tuple(round(float(corner), 6) for corner in box[:2])
-    settings: dict[str, Any] = {"cell": sides, "boundary": boundary, "origin": origin, "crs": crs}
-    grid = Grid(shape, **settings)
+    grid = Grid(shape, cell=sides, boundary=boundary, origin=origin, crs=crs)
     if not mask:
         return grid
     inside = covered_share(layer, layer.notnull().values, grid) > MOSTLY
-    return grid if inside.all() else Grid(shape, **settings, mask=inside)
+    return grid if inside.all() else replace(grid, mask=inside)
 
 
 def _grid_around(shapes: Shapes, cell: Any, crs: str | None, boundary: Any, mask: bool) -> Grid:
@@ -110,11 +108,9 @@ def _grid_around(shapes: Shapes, cell: Any, crs: str | None, boundary: Any, mask
             if np.ptp(east) < box[2] - box[0] - 1:
                 box[::2] = east.min(), east.max()
         crs = _true_to_scale(corners(box, shapes.crs), shapes.crs)
-    Grid((1, 1), crs=crs)
+    Grid((1, 1), crs=crs)  # refuses a CRS that no grid can have
     margin = convert(cell, parse_unit("m"), "cell", 100) / 2 * (shapes.kinds != {POLYGON})
-    box = shapely.total_bounds(shapes.projected(crs)[0]).round(3) + margin * np.array(
-        [-1, -1, 1, 1]
-    )
+    box = shapely.total_bounds(shapes.projected(crs)[0]).round(3) + margin * np.repeat([-1, 1], 2)
     grid = grid_from(corners(box, crs), cell=cell, crs=crs, boundary=boundary, mask=False)
     if not mask or POLYGON not in shapes.kinds or (inside := shapes.cells(grid)).all():
         return grid
@@ -131,9 +127,8 @@ def _true_to_scale(layer: xr.DataArray, own: str) -> str:
     lon, lat = to_degrees.transform(x.mean(), y.mean())
     if is_in_metres(system):
         factors = pyproj.Proj(system).get_factors(lon, lat)
-        if all(
-            abs(s - 1) < _MOST_STRETCH for s in (factors.tissot_semimajor, factors.tissot_semiminor)
-        ):
+        scales = factors.tissot_semimajor, factors.tissot_semiminor
+        if all(abs(scale - 1) < _MOST_STRETCH for scale in scales):
             return crs_text(system)
     west, south, east, north = to_degrees.transform_bounds(x[0], y[0], x[-1], y[-1])
     width = east - west + 360 * (east < west)

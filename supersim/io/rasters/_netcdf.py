@@ -37,10 +37,12 @@ def open_netcdf(
             path, engine=engine, cache=False, decode_times=False, decode_timedelta=False
         )
     if "date" in file.indexes and all(re.fullmatch(r"\d{8}", str(d)) for d in file.date.values):
-        days = np.array(
-            [f"{d[:4]}-{d[4:6]}-{d[6:]}" for d in file.date.values.astype(str)], "M8[D]"
+        days = [f"{d[:4]}-{d[4:6]}-{d[6:]}" for d in file.date.values.astype(str)]
+        file["date"] = (
+            "date",
+            np.array(days, "M8[D]").astype(int),
+            {"units": "days since 1970-01-01"},
         )
-        file["date"] = "date", days.astype(int), {"units": "days since 1970-01-01"}
     layer = file[_chosen(file, path, variable, guesses)]
     axes = _axes(layer)
     crs = _crs(file, layer, axes, path, guesses)
@@ -54,9 +56,8 @@ def open_netcdf(
         layer = layer.copy(data=indexing.LazilyIndexedArray(_FirstVersion(versions)))
     layer.attrs = {key: attrs[key] for key in _KEPT if key in attrs}
     layer.encoding = {"valid": _valid(layer, attrs, encoding, guesses)}
-    layer = layer.assign_coords(
-        {a: (a, _positions(layer[a], crs, path), layer[a].attrs) for a in "yx"}
-    )
+    places = {a: (a, _positions(layer[a], crs, path), layer[a].attrs) for a in "yx"}
+    layer = layer.assign_coords(places)
     if others:
         bounds = file.get(layer.time.attrs.get("bounds", ""))
         history = f"{file.attrs.get('history', '')} {path.name}"
@@ -188,7 +189,7 @@ def _positions(axis: xr.DataArray, crs: str | None, path: Path) -> np.ndarray:
     values = axis.values.astype(str if axis.dtype == "float32" else float).astype(float)
     text, system = str(axis.attrs.get("units", "")), parse_crs(crs) if crs else None
     if text.startswith("degree") and system and not system.is_geographic:
-        raise ModelError(f"{path} has {axis.name} in degrees, but a projected CRS. Mend the file.")
+        raise ModelError(f"{path} has {axis.name} in degrees, but a projected CRS. Correct it.")
     if (system and system.is_geographic) or not (scale := _metres(axis, path)):
         return values
     return values * (scale / (system.axis_info[0].unit_conversion_factor if system else 1.0))
@@ -210,12 +211,8 @@ def _valid(
     low, high = sorted(found)
     if not np.isfinite(found).any():
         return None
-    sample = layer.isel(
-        {
-            d: slice(None, None, max(1, n // 30)) if d in ("y", "x") else 0
-            for d, n in layer.sizes.items()
-        }
-    ).values
+    every_few = {d: slice(None, None, max(1, layer.sizes[d] // 30)) for d in "yx"}
+    sample = layer.isel(dict.fromkeys(layer.dims, 0) | every_few).values
     if np.isfinite(sample).any() and not ((sample >= low) & (sample <= high)).any():
         guesses.add("nodata", None, "the file's valid range is ignored, since it fits no value")
         return None

@@ -55,6 +55,9 @@ def read_raster(
         stamps: Whether each time is the "start", "middle" or "end" of its period.
         decimal: In an ASCII grid, "," or ".". The other then marks thousands.
     """
+    given = {
+        name: value for name, value in locals().items() if name != "path" and value is not None
+    }
     path, guesses = Path(path).expanduser(), Guesses()
     if stamps not in (None, "start", "middle", "end"):
         raise ModelError(f"stamps is 'start', 'middle' or 'end', but got {stamps!r}.")
@@ -93,19 +96,9 @@ def read_raster(
     elif nodata is None:
         guesses.add("nodata", list(_FILLS), "usual fill values, should any turn up undeclared")
     layer.attrs |= {"guesses": str(guesses)} | ({"units": unit} if unit else {})
-    given = {
-        "variable": variable,
-        "crs": crs,
-        "nodata": nodata,
-        "unit": unit,
-        "stamps": stamps,
-        "decimal": decimal,
-    }
-    layer.encoding["read_as"] = {"file": str(path.resolve())} | {
-        key: np.asarray(value).tolist() if key == "nodata" else value
-        for key, value in given.items()
-        if value is not None
-    }
+    if nodata is not None:
+        given["nodata"] = np.asarray(nodata).tolist()
+    layer.encoding["read_as"] = {"file": str(path.resolve())} | given
     return layer
 
 

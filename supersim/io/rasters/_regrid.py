@@ -29,12 +29,12 @@ def covered_share(layer: xr.DataArray, present: np.ndarray, grid: Grid) -> np.nd
 
     Beyond its border they are not, so a cell that barely touches the map has little cover.
     """
-    shares, own = layer.copy(data=present.astype(float)), crs_of(layer)
+    shares = layer.copy(data=present.astype(float))
     if not lies_on(layer, grid):
         reach = 1 + math.ceil(math.sqrt(layer.sizes["y"] * layer.sizes["x"] / grid.size))
         for axis, side in zip("yx", cell_sides(layer, "The map"), strict=True):
             first, count, pads = layer[axis].values[0], layer.sizes[axis], np.array([reach] * 2)
-            if own and parse_crs(own).is_geographic:  # up to the poles, or once round the globe
+            if _is_in_degrees(layer):  # up to the poles, or once round the globe
                 room = 90 + np.array([first, side - first - count * side]) - side / 2
                 room = room if axis == "y" else np.full(2, 360 - count * side) / 2
                 pads = (room / side + 1e-3).clip(0, reach).astype(int)
@@ -65,9 +65,8 @@ def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataA
         if how == "mean":
             present = np.isfinite(maps)
             present = present[:1] if (present == present[0]).all() else present
-            sums = _warped(
-                np.concatenate([np.nan_to_num(maps, posinf=0, neginf=0), present]), layer, grid, how
-            )
+            stacked = np.concatenate([np.nan_to_num(maps, posinf=0, neginf=0), present])
+            sums = _warped(stacked, layer, grid, how)
             weights = sums[len(maps) :]
             values = sums[: len(maps)] / np.where(weights > 0, weights, np.nan)
         elif how == "sum":
@@ -94,8 +93,8 @@ def resample(layer: xr.DataArray | str | Path, grid: Grid, how: str) -> xr.DataA
 
 def _within_the_poles(sums: np.ndarray, layer: xr.DataArray) -> tuple[np.ndarray, xr.DataArray]:
     """GDAL drops a row that is centred on a pole. So rows are halved, and it keeps one half."""
-    own, y = crs_of(layer), layer.y.values
-    if not (own and parse_crs(own).is_geographic and np.isclose(abs(y), 90).any()):
+    y = layer.y.values
+    if not (_is_in_degrees(layer) and np.isclose(abs(y), 90).any()):
         return sums, layer
     rows = np.repeat(np.arange(len(y)), 2)
     centres = y[rows] + cell_side(layer, "y", "The map") * np.tile([-0.25, 0.25], len(y))
@@ -104,9 +103,12 @@ def _within_the_poles(sums: np.ndarray, layer: xr.DataArray) -> tuple[np.ndarray
     return sums[:, rows] / np.bincount(rows)[rows, None], halved
 
 
+def _is_in_degrees(layer: xr.DataArray) -> bool:
+    return bool((own := crs_of(layer)) and parse_crs(own).is_geographic)
+
+
 def _is_wide(layer: xr.DataArray) -> bool:
-    own = crs_of(layer)
-    return bool(own and parse_crs(own).is_geographic and np.ptp(layer.x.values) > 180)
+    return _is_in_degrees(layer) and bool(np.ptp(layer.x.values) > 180)
 
 
 def _open_cells(grid: Grid) -> np.ndarray:
@@ -200,17 +202,16 @@ def window(layer: xr.DataArray | str | Path, grid: Grid) -> xr.DataArray:
             f"{what} is not in metres, and the grid has no CRS to project it to. Give the grid "
             "crs= and origin=, or make it with ss.io.grid_from."
         )
-    (west, south), (ny, nx), (dy, dx) = grid.origin[:2], grid.shape[-2:], grid.cell[-2:]
-    box = (west, south, west + nx * dx, south + ny * dy)
+    box = grid._box
     if own and grid.crs:
-        if max(nx * dx, ny * dy) > _WIDEST_CROPPED:
+        if np.multiply(grid.shape[-2:], grid.cell[-2:]).max() > _WIDEST_CROPPED:
             return layer
         box = transformer(grid.crs, own).transform_bounds(*box, densify_pts=50)
     for axis, low, high in zip("yx", box[1::-1], box[:1:-1], strict=True):
         # Only the part that is used need be even. Some climate models have half cells at the poles.
         centres = layer[axis].values
         side = np.median(np.diff(centres)) if len(centres) > 1 else cell_side(layer, axis, what)
-        if axis == "x" and own and parse_crs(own).is_geographic:
+        if axis == "x" and _is_in_degrees(layer):
             high += 360 * (high < low)
             centres = centres - 360 * np.round((centres - (low + high) / 2) / 360)
         if not ((centres > low - side / 2) & (centres < high + side / 2)).any():

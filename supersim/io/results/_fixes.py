@@ -97,11 +97,11 @@ def in_degrees(fixes: pd.DataFrame, crs: Any) -> tuple[np.ndarray, np.ndarray]:
     except pyproj.exceptions.ProjError:
         raise ModelError(f"{crs!r} is not tied to the Earth. Pass another crs=.") from None
     longitude, latitude = transformer.transform(x, y)
-    is_lost = np.isfinite(x + y) & ~((np.abs(latitude) <= 90) & (np.abs(longitude) <= 360))
+    is_known = np.isfinite(x + y)
+    is_lost = is_known & ~((np.abs(latitude) <= 90) & (np.abs(longitude) <= 360))
     if is_lost.any():
         raise ModelError(
             f"x={x[is_lost][0]:g}, y={y[is_lost][0]:g} is nowhere on Earth in {crs}. Check crs=."
         )
     longitude = np.where(longitude > 180, longitude - 360, longitude)
-    is_known = np.isfinite(x + y)
     return np.where(is_known, longitude, np.nan), np.where(is_known, latitude, np.nan)

@@ -17,7 +17,8 @@ from supersim.core._errors import ModelError
 from supersim.core.space._crs import crs_text, parse_crs
 from supersim.io.results._fixes import chosen_species, real_dates
 
-_MARK = {"written_by": "supersim.io.write_tracks"}
+#: The attribute by which a file of tracks is known to be from `write_tracks`.
+TRACKS_MARK = {"written_by": "supersim.io.write_tracks"}
 
 
 def write_points(pieces: Iterable[pd.DataFrame], path: Path, layer: str, crs: Any) -> None:
@@ -35,7 +36,7 @@ def write_points(pieces: Iterable[pd.DataFrame], path: Path, layer: str, crs: An
         system = None if crs is None else parse_crs(crs)
         return geopandas.GeoDataFrame(fixes.assign(time=times), geometry=points, crs=system)
 
-    write_layer(map(as_points, pieces), path, layer, _MARK)
+    write_layer(map(as_points, pieces), path, layer, TRACKS_MARK)
 
 
 def write_layer(
@@ -47,15 +48,14 @@ def write_layer(
     for number, piece in enumerate(pieces):
         taken = {str(name).lower() for name in piece}
         key = next(name for k in range(len(taken) + 1) if (name := "fid" + "_" * k) not in taken)
-        first: Any = {"layer_metadata": about, "layer_options": {"FID": key}}
-        if hasattr(piece, "has_z"):  # which a layer without fixes could not tell
-            first["geometry_type"] = "Point Z" if piece.has_z.any() else "Point"
+        how: Any = {"layer_metadata": about, "layer_options": {"FID": key}}
+        if hasattr(piece, "has_z"):  # stated, because GDAL cannot tell it from an empty layer
+            how["geometry_type"] = "Point Z" if piece.has_z.any() else "Point"
+        how = {"append": True} if number else how
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "'crs' was not provided")
-                pyogrio.write_dataframe(
-                    piece, path, layer, "GPKG", **({"append": True} if number else first)
-                )
+                pyogrio.write_dataframe(piece, path, layer, "GPKG", **how)
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             if "disk" in str(error):  # SQLite's "disk is full" and "disk I/O error"
                 raise OSError(errno.ENOSPC, str(error)) from None
@@ -76,7 +76,7 @@ def read_points(path: Path, species: str | None) -> tuple[pd.DataFrame, str | No
             if not layers:
                 raise ModelError(f"{path} has no layer of points. Export the fixes, and not lines.")
             layer = chosen_species(species, layers, path)
-            is_own = pyogrio.read_info(copy, layer)["layer_metadata"] == _MARK
+            is_own = pyogrio.read_info(copy, layer)["layer_metadata"] == TRACKS_MARK
             points = pyogrio.read_dataframe(copy, layer, columns=["id", "time"] if is_own else None)
     except (FileNotFoundError, RuntimeError, sqlite3.Error):  # pyogrio's are RuntimeErrors
         raise ModelError(f"{path} is missing or damaged, or is not a GeoPackage.") from None

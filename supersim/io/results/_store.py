@@ -47,9 +47,8 @@ def write_result(
     if isinstance(result, xr.DataArray):
         result = result.to_dataset(name=result.name or "value")
     if not isinstance(result, xr.Dataset):
-        raise ModelError(
-            f"Expected a result, as an xarray.Dataset, but got a {type(result).__name__}."
-        )
+        kind = type(result).__name__
+        raise ModelError(f"Expected a result, as an xarray.Dataset, but got a {kind}.")
     check_result_name(path, map(str, result.data_vars))
     if not (is_of_a_run := _is_of_a_run(result.attrs)):
         result = result.assign_attrs(_MARK)
@@ -72,11 +71,9 @@ def _write_geopackage(result: xr.Dataset, path: Path) -> None:
     rest = result.drop_dims(f"{species}.fix" for species in tracked(result))
     if rest.data_vars:
         about = {key: str(value) for key, value in result.attrs.items() if key not in SEALED}
-        write_layer(map(_with_dates_as_text, _tables(rest)), path, "other records", about)
-
-
-def _with_dates_as_text(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype({name: str for name, column in table.items() if column.dtype == object})
+        # The dates of a model's calendar are objects, and are written as text.
+        tables = (t.astype({n: str for n in t if t[n].dtype == object}) for t in _tables(rest))
+        write_layer(tables, path, "other records", about)
 
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
@@ -211,9 +208,7 @@ def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
         yield result.expand_dims("row").to_dataframe()
         return
     result = result.assign_coords({d: result[d] for d in order})  # so that numbering runs on
-    precision = {
-        n: _precision(v.values) for n, v in result.variables.items() if v.dtype.kind == "M"
-    }
+    precision = {n: _precision(v) for n, v in result.variables.items() if v.dtype.kind == "M"}
     for piece in _pieces(result, order):
         table = piece.load().to_dataframe(order).reset_index()
         for name, column in table.items():
@@ -225,7 +220,8 @@ def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
         yield table
 
 
-def _precision(dates: np.ndarray) -> Any:
+def _precision(variable: xr.Variable) -> Any:
+    dates = variable.values
     return next((u for u in ("D", "s") if (dates == dates.astype(f"M8[{u}]")).all()), "us")
 
 

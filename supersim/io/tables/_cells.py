@@ -46,12 +46,9 @@ class CodedText(NamedTuple):
 class Cells:
     """`texts[codes]` is the column. `texts` are stripped, and mostly distinct."""
 
-    def __init__(
-        self, name: str, column: np.ndarray | CodedText, lines: np.ndarray, source: Source
-    ) -> None:
-        self.name, self.lines, self.source = name, lines, source
-        self.codes, texts = column if isinstance(column, CodedText) else CodedText.of(column)
-        self.texts = np.fromiter(map(str.strip, texts), object, len(texts))
+    def __init__(self, name: str, column: CodedText, lines: np.ndarray, source: Source) -> None:
+        self.name, self.codes, self.lines, self.source = name, column.codes, lines, source
+        self.texts = np.fromiter(map(str.strip, column.texts), object, len(column.texts))
 
     def sample(self) -> list[str]:
         """Cells that are not empty, from the whole length of the column."""

@@ -15,10 +15,9 @@ from supersim.io.tables._bulk import parse
 from supersim.io.tables._cells import Cells, CodedText
 from supersim.io.tables._dates import Dates, looks_like_date, order_in_name
 from supersim.io.tables._gaps import CERTAIN, Gaps
-from supersim.io.tables._names import degrees_axis, is_label
+from supersim.io.tables._names import degrees_axis, is_label, part_of
 from supersim.io.tables._numbers import Numbers, marks_of
 from supersim.io.tables._source import Source
-from supersim.io.tables._time_parts import part_of
 
 _PLAIN = {mark: re.compile(rf"[-+]?(?:\d*+[{mark}])?\d++(?:[eE][-+]?\d+)?") for mark in ".,"}
 _CODE = re.compile(r"[^\W_]++(?:[-_/][^\W_]++)*")
@@ -101,15 +100,13 @@ class Columns:
             and not (is_label(name) and any("e" in text.lower() for text in heads[name]))
         }
         columns = self._parse(self._names, plain, mark)
+        floats = []
         for name, column in columns.items():
             if isinstance(column, CodedText):
                 self._classify(Cells(name, column, self._lines, self._source))
-        # pandas has taken 1.250 for 1.25. That stands unless the file gives cause for doubt.
-        floats = [
-            name
-            for name, column in columns.items()
-            if not isinstance(column, CodedText) and column.dtype.kind == "f"
-        ]
+            elif column.dtype.kind == "f":
+                floats.append(name)
+        # pandas has read 1.250 as 1.25. It is read again as text if the point may mark thousands.
         shown = any(proofs[name][0] for name in floats)
         has_doubts = self._sep == ";" or any(n.doubtful_marks for n in self._numbers.values())
         is_contested = any(n.evidence - {mark} for n in self._numbers.values())
@@ -120,7 +117,7 @@ class Columns:
         elif shown:
             self._evidence.add(mark)
         if not given and floats and (mark == "," or (not shown and self._sep not in ",;")):
-            self._report_decimal(mark, "numbers are written so")
+            self._source.guesses.add("decimal", mark, "numbers are written so")
         for name, column in columns.items():
             if not isinstance(column, CodedText):
                 self.values[name] = column
@@ -146,13 +143,11 @@ class Columns:
         is_gap = np.zeros(len(cells.texts), bool)
         if min(map(len, cells.texts)) <= max(map(len, self._gaps.in_values)):
             is_gap = np.array([text.lower() in self._gaps.in_values for text in cells.texts])
+        are_dates = dates > numbers or (kind == "date" and not numbers and sample)
         try:
-            if kind != "number" and (
-                dates > numbers or (kind == "date" and not numbers and sample)
-            ):
-                is_gap |= pd.Index(cells.texts, dtype=object).isin(
-                    self._gaps.in_text & {"-9999", "-999"}
-                )
+            if kind != "number" and are_dates:
+                sentinels = self._gaps.in_text & {"-9999", "-999"}
+                is_gap |= pd.Index(cells.texts, dtype=object).isin(sentinels)
                 found = Dates(cells, is_gap)
                 is_code = is_label(name) and not re.search("(?i)date|time", name)
                 if kind or (found.is_dates and not is_code):
@@ -178,9 +173,8 @@ class Columns:
             return self._keep_text(cells, f"{text!r} in {self._source.line(line)} is no number")
         is_count = part_of(cells.name) or numbers.evidence or cells.name in self.units
         if not is_forced and numbers.is_zero_led.any() and not is_count:
-            return self._keep_text(
-                cells, f"{cells.first(numbers.is_zero_led)[1]!r} has a leading zero"
-            )
+            _, text = cells.first(numbers.is_zero_led)
+            return self._keep_text(cells, f"{text!r} has a leading zero")
         if not is_forced and numbers.has_letters and is_label(cells.name):
             return self._keep_text(cells, "its name says that its cells are labels")
         self._numbers[cells.name] = numbers
@@ -201,15 +195,11 @@ class Columns:
             gaps = is_gap[cells.codes]
             self.values[cells.name] = pd.arrays.BooleanArray(truth, gaps) if gaps.any() else truth
         else:
-            self.values[cells.name] = pd.Series(np.where(is_gap, np.nan, texts)).array.take(
-                cells.codes
-            )
-
-    def _report_decimal(self, mark: str, reason: str) -> None:
-        self._source.guesses.add("decimal", mark, reason)
+            distinct = pd.Series(np.where(is_gap, np.nan, texts)).array
+            self.values[cells.name] = distinct.take(cells.codes)
 
     def _read_numbers(self) -> None:
-        given = self._source.options.decimal
+        given, guesses = self._source.options.decimal, self._source.guesses
         evidence = self._evidence.union(*(numbers.evidence for numbers in self._numbers.values()))
         # A semicolon is where a point may well mark thousands. Elsewhere it hardly ever does.
         is_usual = self._sep != ";" and not evidence
@@ -221,11 +211,10 @@ class Columns:
                 marks = {"."}
             mark = given or (min(marks) if len(marks) == 1 else None)
             if not given and len(numbers.evidence) > 1:
-                self._report_decimal(
-                    ".", f"but {name!r} has both marks, and each is read as it fits"
-                )
+                reason = f"but {name!r} has both marks, and each is read as it fits"
+                guesses.add("decimal", ".", reason)
             elif not given and mark and (numbers.is_doubtful.any() or "," in numbers.evidence):
-                self._report_decimal(mark, "numbers are written so")
+                guesses.add("decimal", mark, "numbers are written so")
             try:
                 self.values[name], unit = numbers.read(mark, self.units.get(name))
             except ModelError as error:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.io.tables._cells import BLOCK, Cells, StrayCell
+from supersim.io.tables._cells import BLOCK, Cells, CodedText, StrayCell
 from supersim.io.tables._names import key
+from supersim.io.tables._source import Source
 
 _MONTH_NAMES = (
     "jan january januar januari janv janvier ene enero",
@@ -134,22 +135,18 @@ def from_numbers(values: np.ndarray, *, counted: bool) -> tuple[Any, str] | None
     is_known = np.isfinite(values)
     if not is_known.any():
         return None
-    low, high = values[is_known].min(), values[is_known].max()
+    known = values[is_known]
+    low, high = known.min(), known.max()
     for scale in (1, 100, 10**4, 10**6):  # then hours, minutes and seconds
-        if (
-            1600_00_00 * scale < low
-            and high < 2200_00_00 * scale
-            and not (values[is_known] % 1).any()
-        ):
+        if 1600_00_00 * scale < low and high < 2200_00_00 * scale and not (known % 1).any():
             day, rest = np.divmod(np.where(is_known, values, 0).astype(np.int64), scale)
             rest *= 10**6 // scale
             hour, minute, second = rest // 10**4, rest // 100 % 100, rest % 100
             dates = from_parts(day // 10**4, day // 100 % 100, day % 100)
             dates[(hour > 24) | (minute > 59) | (second > 59)] = np.datetime64("NaT")
             if scale == 1 or (np.isnat(dates) != is_known).all():
-                return dates + (hour * 3600 + minute * 60 + second).astype(
-                    "m8[s]"
-                ), "year, month, day"
+                clock = (hour * 3600 + minute * 60 + second).astype("m8[s]")
+                return dates + clock, "year, month, day"
     for least, most, epoch, scale, meaning in (
         (15_000, 60_000, "1899-12-30", 86_400_000, "a spreadsheet's count of days"),
         (3e8, 4e9, "1970-01-01", 1000, "seconds since 1970"),
@@ -177,9 +174,15 @@ class Dates:
         for shape, members in cells.shapes():
             if match := _TIME_OF_DAY.fullmatch(shape) if clock else _match(shape):
                 self._take(match, members[~is_gap[members]])
-        self._readings = {"": self._in_order("dmy")} if not self._is_open.any() else {}
-        for order in () if self._readings else _ORDERS:
-            self._readings[order] = self._in_order(order)
+        # The dates under each order of day, month and year, or under "" if none could differ.
+        orders = _ORDERS if self._is_open.any() else [""]
+        self._readings = {order: self._in_order(order or "dmy") for order in orders}
+
+    @classmethod
+    def of(cls, name: str, texts: Any, lines: Any, source: Source, *, clock: bool = False) -> Dates:
+        """From a sequence of texts, in which an empty one is a gap."""
+        cells = Cells(name, CodedText.of(np.asarray(texts, object)), lines, source)
+        return cls(cells, cells.texts == "", clock=clock)
 
     def _take(self, match: re.Match[str], members: np.ndarray) -> None:
         if not len(members):
@@ -278,8 +281,10 @@ class Dates:
 
     def _order(self, elsewhere: set[str]) -> str:
         source, orders = self.cells.source, self.orders
-        if not orders or source.options.date_order:
-            return source.options.date_order or "" if orders else ""
+        if not orders:
+            return ""
+        if source.options.date_order:
+            return source.options.date_order
         first = self._readings[orders[0]].view(np.int64)
         differs = np.any([self._readings[o].view(np.int64) != first for o in orders], axis=0)
         differs &= ~np.any([np.isnat(self._readings[o]) for o in orders], axis=0)
@@ -292,12 +297,11 @@ class Dates:
         elif self._marks == {"."} and not shown:
             order, reason = "dmy", "dates with points put the day first"
         else:
-            days = (
-                self._readings[o][self.cells.codes][differs[self.cells.codes]][0] for o in orders
-            )
+            code = self.cells.codes[np.argmax(differs[self.cells.codes])]
+            days = (self._readings[order][code].astype("M8[D]") for order in orders)
             raise self.cells.error(
                 differs,
-                f"could be {' or '.join(str(day.astype('M8[D]')) for day in days)}. "
+                f"could be {' or '.join(map(str, days))}. "
                 f"Pass {' or '.join(f'date_order={order!r}' for order in orders)}.",
             )
         source.guesses.add("date_order", order, reason)

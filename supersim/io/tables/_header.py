@@ -84,9 +84,9 @@ class LeadingRows:
         given, lines = self._source.options.header, self._records.lines
         every = dict(sorted((self.rows | self.comments).items()))
         if given is None:
-            record = self._best(self.rows)
-            commented = self._in_comment() if record is None and self.value_columns else None
-            record = commented if record is None else record
+            record = self._best_row()
+            if record is None and self.value_columns:
+                record = self._in_comment()
         elif given is False:
             record = None
         elif given is True:
@@ -155,15 +155,13 @@ class LeadingRows:
         values = [cell for cell in row if is_value(cell)]
         if len(values) < 2 or len(set(values)) < len(values):
             return False
-        last = [cell for cell in next(reversed(self.rows.values())) if is_value(cell)]
+        last_row = next(reversed(self.rows.values()))
+        last = list(filter(is_value, last_row))
         for test in (_is_year, looks_like_date):
             if all(map(test, map(unmarked, values))):
                 return not last or not all(map(test, map(unmarked, last))) or last == values
-        return (
-            is_label(row[0])
-            and row[0] != next(reversed(self.rows.values()))[0]
-            and (row[0].isalpha() and all(value.isdecimal() for value in values))
-        )
+        has_label = is_label(row[0]) and row[0].isalpha() and row[0] != last_row[0]
+        return has_label and all(map(str.isdecimal, values))
 
     def _is_units(self, row: list[str], share: float = 0.5) -> bool:
         if len(row) > 1 and not "".join(row).strip("-=_"):  # no units at all, or a rule
@@ -174,8 +172,9 @@ class LeadingRows:
         known = [w for w in words if unit_in_row(w) is not None or w[0] + w[-1] in ("()", "[]")]
         return bool(known) and len(known) >= share * len(words)
 
-    def _best(self, rows: dict[int, list[str]]) -> int | None:
-        best, top, run = None, (False, 0), 0
+    def _best_row(self) -> int | None:
+        """The row that looks most like names, among those above the first two rows of data."""
+        rows, best, top, run = self.rows, None, (False, 0), 0
         for record, row in rows.items():
             filled, is_axis = self._filled(row), self._is_axis(row)
             is_full = 2 * filled > self._most or (not row[0] and filled == self.width - 1)
@@ -218,13 +217,8 @@ class LeadingRows:
 
     def _in_comment(self) -> int | None:
         first = next(iter(self.rows))
-        fitting = [
-            record
-            for record, row in self.comments.items()
-            if record < first
-            and len(row) == self.width
-            and (self._words(row) or self._is_axis(row))
-        ]
+        above = {r: row for r, row in self.comments.items() if r < first and len(row) == self.width}
+        fitting = [r for r, row in above.items() if self._words(row) or self._is_axis(row)]
         if not fitting:
             return None
         has_units = fitting[-1] - 1 in fitting and self._is_units(self.comments[fitting[-1]])

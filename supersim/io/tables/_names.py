@@ -32,6 +32,22 @@ _AROUND_DEGREES = set(
 _PROJECTED = re.compile(
     r".*(?:easting|northing)|(?:utm|location|coords?)?[xy](?:utm|coord|m|km|[12])?|utm[en]|east|north"
 )
+_TIME_SPELLINGS = {
+    "year": "year yr yyyy yy jahr jaar annee ano",
+    "month": "month mo mon mm monat maand mois mes",
+    "week": "week wk woche kw semaine semana",
+    "quarter": "quarter qtr quartal kwartaal trimestre",
+    "half": "halfyear semester",
+    "biweek": "biweek fortnight",
+    "dekad": "dekad",
+    "pentad": "pentad",
+    "day": "day dy dd dayofmonth jour dag dia",
+    "doy": "doy yday dayofyear julianday julian jday jd ordinalday yearday juliandate",
+    "hour": "hour hr hh",
+    "minute": "minute min mn",
+    "second": "second sec ss",
+}
+TIME_PARTS = {word: part for part, known in _TIME_SPELLINGS.items() for word in known.split()}
 _MARKS = re.compile(r" ?(?:[*†‡?]+|[(\[][^()\[\]]{1,40}[)\]])$")
 
 
@@ -85,6 +101,13 @@ def hemisphere_in_name(name: str) -> str | None:
         r"(?i)negative|minus|(?<![a-z])neg\b|[(\[ =][-−–] ?(?:[=)\]]|for|is)", name
     )
     return found.pop() if len(found) == 1 and not is_signed else None
+
+
+def part_of(name: Any) -> str | None:
+    """Which part of a time a column's name says that it holds."""
+    around = "^(?:utc|gmt|iso|epi|mmwr|calendar)|(?:utc|gmt|ofyear|no|nr|num|number)$"
+    spelling = bare(name) if bare(name) in TIME_PARTS else re.sub(around, "", bare(name))
+    return "minute" if name == "mm" else TIME_PARTS.get(spelling)
 
 
 def unmarked(name: str) -> str:

@@ -52,9 +52,8 @@ def form_of(shape: str) -> NumberFormat | None:
         is_negative, unit = is_negative or hemisphere[1] in "SW", "°"
     if not marks or (unit and not unit_of(re.sub("(?<=[m^-])9", "2", unit))):
         return None
-    return NumberFormat(
-        match.start("digits"), match["digits"], match["exponent"], is_negative, unit, marks
-    )
+    start = match.start("digits")
+    return NumberFormat(start, match["digits"], match["exponent"], is_negative, unit, marks)
 
 
 def marks_of(text: str) -> str:
@@ -72,9 +71,8 @@ class Numbers:
         self.cells, self.is_gap = cells, is_gap
         self._groups: list[tuple[NumberFormat, np.ndarray, np.ndarray, str]] = []
         self._values = np.full(len(cells.texts), np.nan)
-        self.is_number, self.is_doubtful, self.is_zero_led, self.has_unit = np.zeros(
-            (4, len(cells.texts)), bool
-        )
+        flags = np.zeros((4, len(cells.texts)), bool)
+        self.is_number, self.is_doubtful, self.is_zero_led, self.has_unit = flags
         self.evidence: set[str] = set()
         given = None if cells.source.is_workbook else cells.source.options.decimal
         for shape, members in cells.shapes():
@@ -92,22 +90,16 @@ class Numbers:
                 self._add(form, members[is_zero], letters[is_zero], own)
                 self._add(form, members[~is_zero], letters[~is_zero], "")
             else:
-                self._add(form, members, letters, form.marks[0], is_proof=bool(own))
+                self._add(form, members, letters, form.marks[0])
             if len(shape) > 1 and not shape.strip("9"):
                 self.is_zero_led[members] = is_zero
 
-    def _add(
-        self,
-        form: NumberFormat,
-        members: np.ndarray,
-        letters: np.ndarray,
-        mark: str,
-        is_proof: bool = True,
-    ) -> None:
+    def _add(self, form: NumberFormat, members: np.ndarray, letters: np.ndarray, mark: str) -> None:
+        """Note texts of one form, and their decimal mark, which is '' if it could be either."""
         if len(members):
             self._groups.append((form, members, letters, mark))
             self.is_doubtful[members] = not mark
-            self.evidence.update(mark if is_proof else "")
+            self.evidence.update(mark if set(form.digits) & {".", ","} else "")
 
     @property
     def doubtful_marks(self) -> set[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from supersim.core._errors import ModelError
-from supersim.io.tables._body import Body, find_body
+from supersim.io.tables._body import find_body
 from supersim.io.tables._cells import StrayCell
 from supersim.io.tables._columns import Columns
 from supersim.io.tables._dates import from_numbers
@@ -24,13 +24,14 @@ from supersim.io.tables._names import (
     is_label,
     key,
     names_things,
+    part_of,
     words,
 )
 from supersim.io.tables._options import TableOptions, as_list
 from supersim.io.tables._separator import split
 from supersim.io.tables._source import Source, load
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import combined, find_parts, part_of
+from supersim.io.tables._time_parts import combined, find_parts
 from supersim.io.tables._unit_names import stated_unit, unit_in_name, unit_in_row, unknown_unit
 
 _DATE_WORDS = {"date", "datum", "fecha", "timestamp", "datetime"}
@@ -102,7 +103,7 @@ def read_table(
 def load_table(
     path: str | os.PathLike[str],
     given: dict[str, Any],
-    coordinates: Callable[[str], bool] = is_coordinate,
+    coordinates: Callable[[str], object] = is_coordinate,
 ) -> ParsedTable:
     """Like `read_table`, but a stray or ambiguous cell raises when its column is used.
 
@@ -112,7 +113,7 @@ def load_table(
 
 
 def parse_table(
-    source: Source, data: bytes, coordinates: Callable[[str], bool] = is_coordinate
+    source: Source, data: bytes, coordinates: Callable[[str], object] = is_coordinate
 ) -> ParsedTable:
     """From lines of UTF-8."""
     gaps = Gaps(source)
@@ -122,15 +123,16 @@ def parse_table(
     types = {find_column(n, names, source.name): t for n, t in source.options.types.items()}
     stated = {find_column(n, names, source.name): u for n, u in source.options.units.items()}
     types = {name: "number" for name, unit in stated.items() if unit} | types
-    implied = _units_in_header(body, names)
-    units = {name: unit for name, unit in implied.items() if name not in stated}
-    for name, unit in stated.items():
-        if unit:
-            units[name] = stated_unit(unit, name)
-    table = ParsedTable(
-        source, pd.DataFrame(columns=names, dtype=float), records.lines[body.kept], units
-    )
-    table.subtitles = dict(zip(names, body.units, strict=True))
+    subtitles = dict(zip(names, body.units, strict=True))
+    implied = {
+        name: unit
+        for name, below in subtitles.items()
+        if (unit := unit_in_name(name) or (not part_of(name) and unit_in_row(below)))
+        and name not in stated
+    }
+    units = implied | {name: stated_unit(unit, name) for name, unit in stated.items() if unit}
+    empty_frame = pd.DataFrame(columns=names, dtype=float)
+    table = ParsedTable(source, empty_frame, records.lines[body.kept], units, subtitles=subtitles)
     if len(body.kept):
         table.reader = columns = Columns(body, names, sep, source, gaps, types, units)
         table.problems, table.mixed = columns.problems, columns.mixed
@@ -138,14 +140,14 @@ def parse_table(
         values = {name: columns.values.get(name, empty) for name in names}
         for name, column in values.items():
             if isinstance(column, np.ndarray) and column.dtype.kind in "if":
-                is_place = coordinates(name) and degrees_axis(name) != "y"  # no latitude is -99
+                is_place = bool(coordinates(name)) and degrees_axis(name) != "y"  # never -99° north
                 column = gaps.blank_sentinels(column, name, is_place)
                 values[name] = _dated(column, name, types, table)
         table.frame = pd.DataFrame(values, copy=len(names) > 100)  # which joins them in blocks
         for name in filter(names_things, names):
             if name not in table.problems and name not in units:
                 table.labels(name)
-    _drop_unnamed(table, body, names)
+    _drop_unnamed(table, [name for name, own in zip(names, body.names, strict=True) if not own])
     gaps.report()
     frame = table.frame
     table.units = {
@@ -156,10 +158,10 @@ def parse_table(
     table.unknown_units = {
         name: text
         for name in frame
-        if name not in units | stated and (text := unknown_unit(name, table.subtitles[name]))
+        if name not in units | stated and (text := unknown_unit(name, subtitles[name]))
     }
     for name, unit in table.units.items():
-        if name in implied and name not in stated:
+        if name in implied:
             source.guesses.add("units", {name: unit}, "the header says so")
     add_datetime(table)
     return table
@@ -175,14 +177,6 @@ def _distinct(given: list[str]) -> list[str]:
             new = f"{name or 'column'}_{repeats[name]}"
         names[new] = None
     return list(names)
-
-
-def _units_in_header(body: Body, names: list[str]) -> dict[str, str]:
-    units = {
-        name: unit_in_name(name) or (None if part_of(name) else unit_in_row(below))
-        for name, below in zip(names, body.units, strict=True)
-    }
-    return {name: unit for name, unit in units.items() if unit}
 
 
 def _dated(values: np.ndarray, name: str, types: dict[str, str], table: ParsedTable) -> np.ndarray:
@@ -212,16 +206,15 @@ def _dated(values: np.ndarray, name: str, types: dict[str, str], table: ParsedTa
     return values
 
 
-def _drop_unnamed(table: ParsedTable, body: Body, names: list[str]) -> None:
-    """Those that are empty, and a first one that only counts the rows."""
-    frame, source = table.frame, table.source
-    unnamed = [name for name, own in zip(names, body.names, strict=True) if not own]
+def _drop_unnamed(table: ParsedTable, unnamed: list[str]) -> None:
+    """Drop the unnamed columns that are empty, and a first one that only counts the rows."""
+    frame, source, names = table.frame, table.source, list(table.frame)
+    has_names = len(unnamed) < len(names)
     unnamed = [name for name in unnamed if name not in table.problems]
     dropped = [name for name in unnamed if frame[name].isna().all()]
-    if names[0] in unnamed and any(body.names) and source.options.row_names is not False:
+    if names[0] in unnamed and has_names and source.options.row_names is not False:
         first = frame[names[0]].to_numpy()
-        is_count = first.dtype.kind == "i" and first[0] in (0, 1) and (np.diff(first) == 1).all()
-        if is_count:
+        if first.dtype.kind == "i" and first[0] in (0, 1) and (np.diff(first) == 1).all():
             dropped.append(names[0])
             source.guesses.add("row_names", True, "a first column only counts rows, and is dropped")
     if dropped and len(dropped) < len(names):
@@ -230,10 +223,9 @@ def _drop_unnamed(table: ParsedTable, body: Body, names: list[str]) -> None:
 
 def add_datetime(table: ParsedTable) -> None:
     given = table.source.options.datetime
-    is_taken = "datetime" in table.frame
-    if given is False or (is_taken and given in (None, True)):
+    is_taken, is_guess = "datetime" in table.frame, given in (None, True)
+    if given is False or (is_taken and is_guess):
         return
-    is_guess = given in (None, True)
     parts = find_parts(table) if is_guess else [table.find(name) for name in as_list(given)]
     if not parts:
         return

@@ -41,12 +41,12 @@ def split(data: bytes, source: Source) -> tuple[Records, str]:
         data, sep = data[stated.end() - 1 :], stated[1].decode() if sep is None else sep
     if sep is None:
         sep = _guess(data)
-        reason = f"{_NAMES[sep]} give rows of one length" if sep in _NAMES else None
-        other = "the columns line up" if sep else "there is one column"
-        source.guesses.add("sep", sep, reason or other)
+        reason = "the columns line up" if sep else "there is one column"
+        reason = f"{_NAMES[sep]} give rows of one length" if sep in _NAMES else reason
+        source.guesses.add("sep", sep, reason)
+    mark = sep or _NOTHING
     if sep in (" ", "aligned"):
-        data = _tabs_for_spaces(data) if sep == " " else _tabs_for_gutters(data)
-    mark = "\t" if sep in (" ", "aligned") else sep or _NOTHING
+        data, mark = _tabs_for_spaces(data) if sep == " " else _tabs_for_gutters(data), "\t"
     if len(data) > source.options.max_megabytes * 250_000:
         source.limit(tally(data, ord(mark)), 250_000, "cells")
     data = _quoted_once(data, mark)
@@ -89,25 +89,12 @@ def _guess(data: bytes) -> str:
         return ""
     rows = fits[sep][1]
     widths = Counter(map(len, rows))
-    if len(rows[0]) == 1 and sep in ", " and len(rows) > 1:
-        # One name above values such as 1,5 or '33 g' or 'Lepus americanus'.
-        if sep == ",":
-            is_single = all(len(row) == 1 or _NUMBER.fullmatch(",".join(row)) for row in rows)
-        else:
-            is_single = not any(
-                sum(map(_is_number, row)) > 1 for row in rows if len(row) == 2
-            ) and (
-                not any(sum(map(_is_number, row)) > 2 for row in rows)
-                and not _has_names_above_numbers(rows[1:])
-            )
-        if is_single:
-            return ""
+    if len(rows[0]) == 1 and sep in ", " and len(rows) > 1 and _is_one_column(rows, sep):
+        return ""
     if widths[1] > 2 * (len(rows) - widths[1]) and len(rows[0]) == len(rows[-1]) == 1:
         return ""
-    if sep == " " and len(widths) > 1:
-        aligned = _fit(_tabs_for_gutters(head), "\t")[0]
-        if aligned > fits[sep][0]:
-            return "aligned"
+    if sep == " " and len(widths) > 1 and _fit(_tabs_for_gutters(head), "\t")[0] > fits[sep][0]:
+        return "aligned"
     return sep
 
 
@@ -115,9 +102,14 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def _has_names_above_numbers(rows: list[list[str]]) -> bool:
-    numbers = [any(map(_is_number, row)) for row in rows if len(row) == len(rows[-1])]
-    return numbers[-1] and not all(numbers)
+def _is_one_column(rows: list[list[str]], sep: str) -> bool:
+    """Whether the rows are one name above values such as 1,5 or '33 g' or 'Lepus americanus'."""
+    if sep == ",":
+        return all(len(row) == 1 or _NUMBER.fullmatch(",".join(row)) for row in rows)
+    if any(sum(map(_is_number, row)) > (1 if len(row) == 2 else 2) for row in rows):
+        return False
+    has_numbers = [any(map(_is_number, row)) for row in rows[1:] if len(row) == len(rows[-1])]
+    return all(has_numbers) or not has_numbers[-1]  # otherwise, names stand above numbers
 
 
 def _fit(head: bytes, sep: str) -> tuple[float, list[list[str]]]:

@@ -69,10 +69,8 @@ def load(path: str | os.PathLike[str], options: TableOptions) -> tuple[Source, b
         raise ModelError(f"{source.name} is not a workbook, so it has no sheets. Leave out sheet=.")
     else:
         data = as_utf8(data, source.name, source.guesses, options.encoding)
-        if (
-            not options.encoding
-            and len(_CONTROLS.findall(head := data[:4096])) > 1 + len(head) / 50
-        ):
+        head = data[:4096]
+        if not options.encoding and len(_CONTROLS.findall(head)) > 1 + len(head) / 50:
             raise ModelError(
                 f"{source.name} is not text or a workbook. Save the table as CSV or xlsx, or if it "
                 "is text, name its encoding, as in encoding='utf-16-le' or 'utf-32'."

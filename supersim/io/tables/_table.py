@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,11 @@ import pandas as pd
 from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io.tables._cells import StrayCell
+from supersim.io.tables._columns import Columns
 from supersim.io.tables._names import find_column
 from supersim.io.tables._options import TableOptions
 from supersim.io.tables._source import Source
 from supersim.io.tables._unit_names import stated_unit, unit_in_name, unknown_unit
-
-if TYPE_CHECKING:
-    from supersim.io.tables._columns import Columns
 
 
 @dataclass
@@ -79,6 +77,13 @@ class ParsedTable:
     def find(self, wanted: Any) -> str:
         return find_column(wanted, self.frame.columns, self.name)
 
+    def date_columns(self) -> list[str]:
+        return [name for name, dtype in self.frame.dtypes.items() if dtype.kind == "M"]
+
+    def is_filled(self, name: str) -> bool:
+        """Whether a column has a cell that is no gap, even if the column could not be read."""
+        return name in self.problems or bool(self.frame[name].count())
+
     def heading(self, name: str) -> str:
         return f"{name} {self.subtitles.get(name, '')}".strip()
 
@@ -115,8 +120,8 @@ class ParsedTable:
         return texts
 
     def error(self, chosen: Any, column: str, message: str) -> ModelError:
-        """An error about the first of the `chosen` rows."""
-        return self.source.error(self.lines[np.argmax(np.asarray(chosen))], message, column)
+        """An error about the first row that is True in `chosen`. A Series may lack some rows."""
+        return self.source.error(self.lines[pd.Series(chosen).idxmax()], message, column)
 
     def numbers(self, name: str) -> pd.Series:
         """A column as floats, even if it was kept as text."""

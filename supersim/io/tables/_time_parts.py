@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from supersim.core._errors import ModelError
-from supersim.io.tables._cells import Cells
 from supersim.io.tables._dates import (
     LETTERS,
     MONTHS,
@@ -19,27 +17,9 @@ from supersim.io.tables._dates import (
     looks_like_clock,
     period_start,
 )
-from supersim.io.tables._names import BRACKETS, bare, key, words
+from supersim.io.tables._names import BRACKETS, TIME_PARTS, bare, key, part_of, words
+from supersim.io.tables._table import ParsedTable
 
-if TYPE_CHECKING:
-    from supersim.io.tables._table import ParsedTable
-
-_SPELLINGS = {
-    "year": "year yr yyyy yy jahr jaar annee ano",
-    "month": "month mo mon mm monat maand mois mes",
-    "week": "week wk woche kw semaine semana",
-    "quarter": "quarter qtr quartal kwartaal trimestre",
-    "half": "halfyear semester",
-    "biweek": "biweek fortnight",
-    "dekad": "dekad",
-    "pentad": "pentad",
-    "day": "day dy dd dayofmonth jour dag dia",
-    "doy": "doy yday dayofyear julianday julian jday jd ordinalday yearday juliandate",
-    "hour": "hour hr hh",
-    "minute": "minute min mn",
-    "second": "second sec ss",
-}
-_PARTS = {spelling: part for part, known in _SPELLINGS.items() for spelling in known.split()}
 _PERIODS = ("week", "pentad", "dekad", "biweek", "month", "quarter", "half")
 #: What may stand before the number of a week, a quarter or the like.
 _LETTER = r"(?:[wqhmts]|kw|wk|week) ?"
@@ -57,16 +37,9 @@ _CLOCK_NAME = re.compile(
 )
 
 
-def part_of(name: Any) -> str | None:
-    """Which part of a time a column's name says that it holds."""
-    around = "^(?:utc|gmt|iso|epi|mmwr|calendar)|(?:utc|gmt|ofyear|no|nr|num|number)$"
-    spelling = bare(name) if bare(name) in _PARTS else re.sub(around, "", bare(name))
-    return "minute" if name == "mm" else _PARTS.get(spelling)
-
-
 def period_in(name: str) -> str | None:
     """The part of a year that a name speaks of, as 'survey week' and 'yearmonth' do."""
-    said = (_PARTS.get(word.removeprefix("year")) for word in words(name))
+    said = (TIME_PARTS.get(word.removeprefix("year")) for word in words(name))
     return next((part for part in (part_of(name), *said) if part in _PERIODS), None)
 
 
@@ -80,10 +53,6 @@ def numbered_periods(table: ParsedTable, name: str) -> pd.Series | None:
         return None
     starts = pd.Series(period_start(year, period, number, name))
     return starts if starts.count() == texts.count() else None
-
-
-def is_datetime(column: pd.Series) -> bool:
-    return bool(column.dtype.kind == "M")
 
 
 def is_clock(column: pd.Series) -> bool:
@@ -140,7 +109,7 @@ def _is_clock_name(name: str) -> bool:
 def clock_names(table: ParsedTable, date: str) -> list[str]:
     """The columns that are named as the times of day for a column of dates, the best first."""
     frame, stem = table.frame, key(date).replace("date", "")
-    others = [name for name, column in frame.items() if not is_datetime(column)]
+    others = list(frame.columns.drop(table.date_columns()))
     paired = [n for n in others if "time" in key(n) and key(n).replace("time", "") == stem]
     is_alone = len(others) == frame.shape[1] - 1 - bool(table.time_parts)
     found = paired + (list(filter(_is_clock_name, others)) if is_alone else [])
@@ -161,22 +130,16 @@ def find_parts(table: ParsedTable) -> list[str]:
         parts["month"] = parts.pop("minute")
     numeric = {part for part, name in parts.items() if frame[name].dtype.kind in "if"}
     clock = []
-    for part in _SECONDS:
-        if (
-            part not in numeric
-            or not frame[parts[part]].dropna().between(0, _SECONDS[part][1]).all()
-        ):
+    for part, (_, most) in _SECONDS.items():
+        if part not in numeric or not frame[parts[part]].dropna().between(0, most).all():
             break
         clock.append(parts[part])
-    if dates := [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]:
+    if dates := table.date_columns():
         paired = ([date, found] for date in dates if (found := clock_for(table, date)))
         is_daily = len(dates) == 1 and clock and (frame[dates[0]].dt.hour.fillna(0) == 0).all()
         return next(paired, [dates[0], *clock] if is_daily else [])
-    if "year" not in numeric or (
-        (frame[parts["year"]] < 100).all()
-        and "doy" not in parts
-        and not ({"month", "day"} <= parts.keys())
-    ):
+    has_days = "doy" in parts or {"month", "day"} <= parts.keys()
+    if "year" not in numeric or ((frame[parts["year"]] < 100).all() and not has_days):
         return []
     year = parts["year"]
     if {"week", "month"} <= parts.keys() and not (_numbers(frame[parts["week"]]) > 6).any():
@@ -199,7 +162,7 @@ def combined(table: ParsedTable, names: list[str]) -> tuple[pd.Series, np.ndarra
     """The times from columns in order, largest part first, and which rows give no real time."""
     columns = [table[name] for name in names]
     clock = columns.pop() if len(names) > 1 and is_clock(columns[-1]) else None
-    if is_datetime(columns[0]):
+    if columns[0].dtype.kind == "M":
         times, rest = columns[0], columns[1:]
     elif len(columns) > 1:
         year = _numbers(columns[0])
@@ -227,21 +190,19 @@ def combined(table: ParsedTable, names: list[str]) -> tuple[pd.Series, np.ndarra
             f"{table.name}: {names} do not give a time. Name a date and a time of day, a year and "
             "a part of it, or a year, month and day, which hour, minute and second may follow."
         )
-    if clock is None and len(rest) == 1:
-        seconds = compact_clock(rest[0], names[-1])
-        if seconds is not None:
-            times, rest = times + _duration(seconds), []
-            reason = f"{names[-1]!r} holds times of day written as HHMM or HHMMSS"
-            table.guesses.add("datetime", names, reason)
+    is_last = clock is None and len(rest) == 1
+    if is_last and (seconds := compact_clock(rest[0], names[-1])) is not None:
+        times, rest = times + _duration(seconds), []
+        reason = f"{names[-1]!r} holds times of day written as HHMM or HHMMSS"
+        table.guesses.add("datetime", names, reason)
     for column, (size, most) in zip(rest, _SECONDS.values(), strict=False):
         values = _numbers(column)
         times = times + _duration(np.where((values >= 0) & (values <= most), values, np.nan) * size)
     if clock is not None:
-        cells = Cells(
-            names[-1], clock.fillna("").astype(str).to_numpy(object), table.lines, table.source
-        )
-        found = Dates(cells, cells.texts == "", clock=True)
-        times = times + _duration(np.where(found.is_match, found.clock / 1e6, np.nan)[cells.codes])
+        texts = clock.fillna("").astype(str)
+        found = Dates.of(names[-1], texts, table.lines, table.source, clock=True)
+        seconds = np.where(found.is_match, found.clock / 1e6, np.nan)
+        times = times + _duration(seconds[found.cells.codes])
         if found.is_zoned():
             times = times.dt.tz_localize(None).dt.tz_localize("UTC")
     is_whole = np.all([table[name].notna() for name in names], axis=0)

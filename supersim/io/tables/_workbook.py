@@ -13,12 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError, suggest
 from supersim.io.tables._names import key
-from supersim.io.tables._sheet_xml import (
-    column_number,
-    percent_cells,
-    sheet_xml,
-    uncached_formulas,
-)
+from supersim.io.tables._sheet_xml import column_number, percent_cells, sheet_xml, uncached_formulas
 
 if TYPE_CHECKING:
     from supersim.io.tables._source import Source
@@ -28,11 +23,12 @@ def sheet_as_text(data: bytes, source: Source) -> bytes:
     from python_calamine import CalamineWorkbook
 
     try:
-        if data.startswith(b"PK"):
-            _check_size(data, source)
+        archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
+        if archive:
+            _check_size(archive, source)
         name, rows = _chosen_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), source)
-        if data.startswith(b"PK"):
-            _as_shown(data, name, rows, source)
+        if archive:
+            _as_shown(archive, name, rows, source)
     except (ModelError, KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # a panic in calamine's Rust is not an Exception
@@ -45,25 +41,23 @@ def sheet_as_text(data: bytes, source: Source) -> bytes:
     return text.getvalue().encode()
 
 
-def _check_size(data: bytes, source: Source) -> None:
+def _check_size(archive: zipfile.ZipFile, source: Source) -> None:
     """calamine fills in the whole rectangle up to the farthest cell, however few are used."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        archive.getinfo("xl/workbook.xml")
-        source.limit(sum(part.file_size for part in archive.infolist()), 500_000, "bytes of XML")
-        for name in archive.namelist():
-            if "worksheets/" in name and name.endswith(".xml"):
-                xml = archive.read(name)
-                letters = set(re.findall(rb' r="([A-Z]{1,7})\d+"[^<>/]{0,99}>', xml))
-                rows = re.findall(rb' r="[A-Z]{1,7}(\d{1,12})"[^<>/]{0,99}>', xml)
-                width = max(map(column_number, letters), default=0)
-                source.limit(width * max(map(int, rows), default=0), 20_000, "cells in a sheet")
+    archive.getinfo("xl/workbook.xml")
+    source.limit(sum(part.file_size for part in archive.infolist()), 500_000, "bytes of XML")
+    for name in archive.namelist():
+        if "worksheets/" in name and name.endswith(".xml"):
+            xml = archive.read(name)
+            letters = set(re.findall(rb' r="([A-Z]{1,7})\d+"[^<>/]{0,99}>', xml))
+            rows = re.findall(rb' r="[A-Z]{1,7}(\d{1,12})"[^<>/]{0,99}>', xml)
+            width = max(map(column_number, letters), default=0)
+            source.limit(width * max(map(int, rows), default=0), 20_000, "cells in a sheet")
 
 
-def _as_shown(data: bytes, name: str, rows: list[list[Any]], source: Source) -> None:
+def _as_shown(archive: zipfile.ZipFile, name: str, rows: list[list[Any]], source: Source) -> None:
     """Write percentages into `rows` as a CSV would have them, and report what has no value."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        xml = sheet_xml(archive, name)
-        places = percent_cells(archive, xml)
+    xml = sheet_xml(archive, name)
+    places = percent_cells(archive, xml)
     for row, column in filter(None, places):
         is_inside = 0 <= row < len(rows) and column < len(rows[row])
         if is_inside and type(value := rows[row][column]) in (float, int):
@@ -72,12 +66,9 @@ def _as_shown(data: bytes, name: str, rows: list[list[Any]], source: Source) -> 
         source.guesses.add("sheet", name, "cells shown as 25% are read as 0.25, with no unit")
     if cells := uncached_formulas(xml):
         start = f", from cell {cells[0]}" if cells[0] else ""
-        source.guesses.add(
-            "sheet",
-            name,
-            f"{len(cells)} formulas have no saved value and are gaps{start}. Open the workbook in "
-            "a spreadsheet program and save it",
-        )
+        problem = f"{len(cells)} formulas have no saved value and are gaps{start}"
+        remedy = "Open the workbook in a spreadsheet program and save it"
+        source.guesses.add("sheet", name, f"{problem}. {remedy}")
 
 
 def _chosen_sheet(book: Any, source: Source) -> tuple[str, list[list[Any]]]:
@@ -91,9 +82,8 @@ def _chosen_sheet(book: Any, source: Source) -> tuple[str, list[list[Any]]]:
             source.guesses.add("sheet", name, f"the first with a table, of {used}")
         sheet = sheets[name]
     else:
-        found = [n for n in names if n == str(wanted)] or [
-            n for n in names if key(n) == key(wanted)
-        ]
+        found = [n for n in names if n == str(wanted)]
+        found += [n for n in names if key(n) == key(wanted)]
         if not found and isinstance(wanted, int) and 1 <= wanted <= len(names):
             found = [names[wanted - 1]]
         if not found:

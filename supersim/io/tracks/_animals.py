@@ -37,10 +37,7 @@ def named_column(table: ParsedTable, given: Any) -> Any:
     """The column that `given` names, or whose name is a usual one. None if the fixes must tell."""
     if given is not None:
         return given is not False and table.find(given)
-    frame = table.frame
-    filled = [name for name in frame if name in table.problems or frame[name].count()]
-    name = first_known(f"{_ANIMALS} {_DEVICES}", filled)
-    if name:
+    if name := first_known(f"{_ANIMALS} {_DEVICES}", filter(table.is_filled, table.frame)):
         table.guesses.add("id", name, "it names the animals")
     return name
 
@@ -66,24 +63,18 @@ def judged_column(table: ParsedTable, fixes: pd.DataFrame, is_angle: bool, used:
     """The column that explains the jumps among the fixes, or False if they are of one animal."""
     frame = table.frame
     years = fixes["time"].dt.year
-    columns = [name for name in frame if name not in used and frame[name].dtype.kind != "M"]
-    columns = [
-        n for n in columns if frame[n].dtype != int or (frame[n][years.index] != years).any()
-    ]
-    filled = [name for name in columns if name in table.problems or frame[name].count()]
+    others = [n for n in frame.columns.drop(table.date_columns()) if n not in used]
+    others = [n for n in others if frame[n].dtype != int or (frame[n][years.index] != years).any()]
+    filled = list(filter(table.is_filled, others))
     vague = first_known(_VAGUE, filled)
     if vague and 1 < frame[vague].nunique() < len(frame):
         table.guesses.add("id", vague, "it names the animals")
         return vague
-    likely = [
-        name
-        for name in filled
-        if _OF_ANIMALS.fullmatch(bare(name))
-        or ("id" in (*words(name)[:1], *words(name)[-1:]) and not _is_of_fixes(name))
-    ]
-    likely = [name for name in likely if frame[name].duplicated().any()]
+    named = [name for name in filled if _OF_ANIMALS.fullmatch(bare(name))]
+    ids = [n for n in filled if "id" in (*words(n)[:1], *words(n)[-1:]) and not _is_of_fixes(n)]
+    likely = [n for n in filled if (n in named or n in ids) and frame[n].duplicated().any()]
     jumps = Jumps(fixes, is_angle, {name: frame[name] for name in filled})
-    likely = [n for n in likely if _OF_ANIMALS.fullmatch(bare(n)) or not jumps.is_one_track(n)]
+    likely = [n for n in likely if n in named or not jumps.is_one_track(n)]
     name, reason = _explaining(table, jumps, likely), "the fixes jump between its animals"
     if not name:
         name, reason = vague or next(iter(likely), False), "it names the animals"
@@ -130,9 +121,8 @@ def _explaining(table: ParsedTable, jumps: Jumps, likely: list[str]) -> Any:
 def _refuse_doubt(table: ParsedTable, jumps: Jumps, within: str | None) -> None:
     for name in jumps.columns:
         needed = Evidence.TWO_PLACES if _is_of_fixes(name) else Evidence.DOUBT
-        if name != within and jumps.evidence(name, within) >= needed:
-            if jumps.is_one_track(name):
-                continue
+        is_break = name != within and jumps.evidence(name, within) >= needed
+        if is_break and not jumps.is_one_track(name):
             raise ModelError(
                 f"{table.name}: the track breaks where column {name!r} changes, so its values may "
                 f"be different animals. Pass id={name!r} if they are, or else "

@@ -67,22 +67,17 @@ def _by_letters(
         ((signs > 0) & (values < 0), f"contradicts the minus sign in {name!r}"),
     ):
         if is_odd.any():
-            row = is_odd.idxmax()
-            message = f"{texts[row]!r} {problem}. Correct it, {_AS_WRITTEN}"
-            raise table.source.error(table.lines[row], message, letters)
+            message = f"{texts[is_odd.idxmax()]!r} {problem}. Correct it, {_AS_WRITTEN}"
+            raise table.error(is_odd, letters, message)
     table.guesses.add("hemispheres", True, f"{letters!r} gives the sign of {name!r}")
     return values.abs() * signs.astype(float)
 
 
 def _by_header(table: ParsedTable, values: pd.Series, name: str) -> pd.Series:
-    if (values < 0).any() and (values > 0).any():
-        row = (values < 0).idxmax()
-        raise table.source.error(
-            table.lines[row],
-            f"the header says south or west, but the numbers have both signs, so {values[row]:g} "
-            f"could lie on either side. Correct them, {_AS_WRITTEN}",
-            name,
-        )
+    if len(negative := values[values < 0]) and (values > 0).any():
+        problem = "the header says south or west, but the numbers have both signs"
+        problem += f", so {negative.iloc[0]:g} could lie on either side."
+        raise table.error(values < 0, name, f"{problem} Correct them, {_AS_WRITTEN}")
     table.guesses.add("hemispheres", True, f"{name!r} is south or west, and so negative")
     return 0 - values.abs()
 
@@ -105,12 +100,12 @@ def utm_crs(table: ParsedTable, fixes: pd.DataFrame, given: Any) -> tuple[str, s
     for text, (number, band) in zones.items():
         is_across = len(sides) > 1 and (band in north) != (zones[first][1] in north)
         if number != zones[first][0] or is_across:
-            raise table.source.error(
-                table.lines[(texts == text).idxmax()],
+            raise table.error(
+                texts == text,
+                name,
                 f"the fixes lie in the zones {sorted(zones)}, so they share no CRS. Name columns "
                 "of degrees with x= and y=, or split the file, or pass zone=False if x and y are "
                 "all in one CRS.",
-                name,
             )
     is_known = all(band in north or band in {*"CDEFGHJKLM", "SOUTH"} for band in bands)
     if not zones or len(zones) < len(matches) or not is_known:

@@ -82,22 +82,21 @@ def read_tracks(
     """
     check_choice("hemispheres", hemispheres, (True, False))
     check_choice("duplicates", duplicates, ("first", None))
-    asked = {key(name) for name in (x, y) if name is not None}
+    is_plain = False
     if stored := _stored(path, species, options):
         table, own_crs, is_plain = stored
         if not (x or y):
             x, y, crs, hemispheres, zone = "x", "y", own_crs if crs is None else crs, False, False
         id = "id" if is_plain and id is None else id
     else:
-        table = load_table(
-            path, options, lambda n: is_coordinate(n) or bool(asked & {key(n), bare(n)})
-        )
+        xy = {key(name) for name in (x, y) if name is not None}
+        table = load_table(path, options, lambda n: is_coordinate(n) or xy & {key(n), bare(n)})
     x, y, is_degrees = _axes(table, x, y)
     if table.frame.empty:
         raise ModelError(f"{table.name} has no fixes below its header. Export it again.")
     fixes = pd.DataFrame({"x": table.numbers(x), "y": table.numbers(y)})
     times, column = fix_times(table, time)
-    is_zero = (fixes == 0).all(axis=1) & (not stored or not stored[2])
+    is_zero = (fixes == 0).all(axis=1) & (not is_plain)
     reasons = {
         "failed": ~np.isfinite(fixes).all(axis=1) | is_zero | _failed(table),
         "flagged": _flagged(table) & (not keep_flagged),
@@ -128,7 +127,7 @@ def read_tracks(
         fixes = signed(table, fixes, x, y)
     may_be_utm = not is_angle and (stated is None or stated.utm_zone)
     utm = utm_crs(table, fixes, zone) if may_be_utm else None
-    crs = _crs(table, fixes, x, y, is_degrees, utm) if stated is None else stated.srs
+    crs = stated.srs if stated is not None else _guessed_crs(table, fixes, x, y, is_degrees, utm)
     if animals is None:
         animals = judged_column(table, fixes, is_angle, [x, y, *as_list(column)])
     file = Path(path).name.partition(".")[0]
@@ -163,9 +162,9 @@ def _stored(
         return parse_table(Source(f"{path} as a table", given, Guesses()), text), crs, False
     if options:
         raise ModelError(f"{path} is not text or a workbook. Leave out {next(iter(options))}=.")
-    times = [name for name, column in frame.items() if column.dtype.kind == "M"]
-    frame = frame.assign(**{name: frame[name].dt.as_unit("us") for name in times})
     table = ParsedTable.of(frame, TableOptions())
+    for name in table.date_columns():
+        table.frame[name] = table.frame[name].dt.as_unit("us")
     table.source.name = str(path)
     return table, crs, is_plain
 
@@ -178,15 +177,14 @@ def _repeats(
         return is_repeat
     reason = f"{moved} fixes share an animal and a time but not a place"
     if not duplicates and moved > _MOST_MOVED * (~is_copy).sum():
-        row = is_moved.idxmax()
-        animal, time = fixes.loc[row, ["id", "time"]]
+        animal, time = fixes.loc[is_moved.idxmax(), ["id", "time"]]
         first = ((fixes["id"] == animal) & (fixes["time"] == time)).idxmax()
-        raise table.source.error(
-            table.lines[row],
+        raise table.error(
+            is_moved,
+            as_list(column)[-1],
             f"{animal!r} is elsewhere at {time} in {table.source.line(table.lines[first])}. Of "
             f"{len(fixes)}, {reason} with an earlier one. Name the date and the time of day with "
             "time=[...] or the animals with id=, or pass duplicates='first' to drop these.",
-            as_list(column)[-1],
         )
     table.guesses.add("time", column, f"{reason}. The first is kept")
     return is_repeat
@@ -203,7 +201,7 @@ def _axes(table: ParsedTable, x: str | None, y: str | None) -> tuple[str, str, b
             f"{table.name} has no coordinates that can be recognised, among {list(frame)[:30]}. "
             "Name their columns with x= and y=."
         )
-    found = next((p for p in whole if p[0] in table.problems or frame[p[0]].count()), whole[0])
+    found = next((p for p in whole if table.is_filled(p[0])), whole[0])
     for argument, given, name in zip("xy", (x, y), found, strict=True):
         if not given:
             table.guesses.add(argument, name, "its name says so")
@@ -232,23 +230,16 @@ def _flagged(table: ParsedTable) -> np.ndarray:
     return found
 
 
-def _crs(
-    table: ParsedTable,
-    fixes: pd.DataFrame,
-    x: str,
-    y: str,
-    is_degrees: bool,
-    utm: tuple[str, str] | None,
+def _guessed_crs(
+    table: ParsedTable, fixes: pd.DataFrame, x: str, y: str, is_degrees: bool, utm: Any
 ) -> str | None:
+    """`utm` is what `utm_crs` found."""
     if is_degrees:
-        for name, axis, low, high in ((x, "x", -180, 360), (y, "y", -90, 90)):
-            if len(outside := fixes[axis][~fixes[axis].between(low, high)]):
-                raise table.error(
-                    table.frame.index == outside.index[0],
-                    name,
-                    f"{outside.iloc[0]:g} is not in degrees. Correct it, name other columns with "
-                    "x= and y=, or state the file's crs=.",
-                )
+        remedy = "Correct it, name other columns with x= and y=, or state the file's crs=."
+        for name, values, low, high in ((x, fixes["x"], -180, 360), (y, fixes["y"], -90, 90)):
+            if (is_outside := ~values.between(low, high)).any():
+                first = values[is_outside].iloc[0]
+                raise table.error(is_outside, name, f"{first:g} is not in degrees. {remedy}")
         table.guesses.add("crs", "EPSG:4326", "GPS gives longitude and latitude in WGS84")
         return "EPSG:4326"
     if utm:

@@ -85,14 +85,13 @@ def _one_of(table: ParsedTable, stated: dict[str, str]) -> str:
 
 def _spelt(text: str) -> str | None:
     """A zone in a file as timezone= would name it, or None if it is unknown or has two meanings."""
-    hours = re.fullmatch(
-        r"(?i)(?:utc|gmt)?([-+]?\d\d?(?:\.(?:0+|50?|[27]5))?)", text.replace(" ", "")
-    )
+    compact = text.replace(" ", "")
+    hours = re.fullmatch(r"(?i)(?:utc|gmt)?([-+]?\d\d?(?:\.(?:0+|50?|[27]5))?)", compact)
     if hours or text.upper() in ZONES:
         minutes = round(60 * (float(hours[1]) if hours else ZONES[text.upper()]))
         text = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
     elif "/" not in text:
-        text = text.replace(" ", "")
+        text = compact
         if not re.fullmatch(r"(?i)(?:utc|gmt)[-+][\d:]+|[-+](?:\d{4}|\d\d?:\d\d)", text):
             return None  # -420 may count minutes
     try:
@@ -105,11 +104,9 @@ def _spelt(text: str) -> str | None:
 def _zone_column(table: ParsedTable, names: list[str]) -> str | None:
     frame, is_ours = table.frame, is_local(" ".join(names))
     # As in Movebank, a zone beside a column of local times is the zone of that column alone.
-    if not is_ours and any(is_local(n) and frame[n].dtype.kind == "M" for n in frame):
+    if not is_ours and any(map(is_local, table.date_columns())):
         return None
-    for name in frame:
-        if name not in table.problems and not frame[name].count():
-            continue
+    for name in filter(table.is_filled, frame):
         if key(name) == "studytimezone" and not is_ours:
             continue
         if _ZONE_COLUMN.fullmatch(key(name)):
@@ -125,12 +122,9 @@ def _by_row(table: ParsedTable, times: pd.Series, name: str, column: str) -> pd.
     result, known, zones = times.dt.tz_localize("UTC"), times.dropna(), set()
     for text, part in known.groupby(table.texts(column).fillna("")[known.index], sort=False):
         if not (zone := _spelt(re.sub("[−–]", "-", text))):
-            raise table.source.error(
-                table.lines[part.index[0]],
-                f"{text!r} does not settle the time zone. Correct it, or name one for the whole "
-                f"file, {_EXAMPLE}",
-                column,
-            )
+            problem = f"{text!r} does not settle the time zone."
+            remedy = f"Correct it, or name one for the whole file, {_EXAMPLE}"
+            raise table.source.error(table.lines[part.index[0]], f"{problem} {remedy}", column)
         result.loc[part.index] = _converted(table, part, name, zone)
         zones.add(zone)
     value = zones.pop() if len(zones) == 1 else None
@@ -141,12 +135,12 @@ def _by_row(table: ParsedTable, times: pd.Series, name: str, column: str) -> pd.
 def _converted(table: ParsedTable, times: pd.Series, name: str, timezone: str) -> pd.Series:
     local = times.dt.tz_localize(_zone(timezone), ambiguous="NaT", nonexistent="NaT")
     if (is_unclear := local.isna() & times.notna()).any():
-        raise table.source.error(
-            table.lines[is_unclear.idxmax()],
+        raise table.error(
+            is_unclear,
+            name,
             f"{times[is_unclear].iloc[0]} came twice or never in {timezone}, as the clocks "
             "changed. If the collar kept one offset all year, pass it, as in timezone='+01:00'. "
             "Otherwise write the offset after each time.",
-            name,
         )
     return local.dt.tz_convert("UTC")
 

@@ -12,7 +12,7 @@ from supersim.io.tables._dates import from_numbers
 from supersim.io.tables._names import first_known, key
 from supersim.io.tables._options import as_list
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import clock_for, clock_names, combined, is_datetime
+from supersim.io.tables._time_parts import clock_for, clock_names, combined
 from supersim.io.tracks._time_zones import is_local, is_utc
 
 _TIMES = "timestamp gpsfixtime fixtime acquisitiontime acqtime datetime time date t"
@@ -24,7 +24,7 @@ def fix_times(table: ParsedTable, given: Any) -> tuple[pd.Series, Any]:
     if given is not None:
         names = [table.find(name) for name in as_list(given)]
     else:
-        dates = [name for name, column in frame.items() if is_datetime(column)]
+        dates = table.date_columns()
         dates += [name for name in table.problems if re.search("date|time", key(name))]
         if table.time_parts and table.time_parts[0] in dates:
             dates.remove("datetime")
@@ -48,10 +48,8 @@ def fix_times(table: ParsedTable, given: Any) -> tuple[pd.Series, Any]:
         names = [name]
         if table.time_parts and name in ("datetime", table.time_parts[0]):
             names = table.time_parts
-        elif is_datetime(table[name]) and (clock := clock_for(table, name)):
-            names.append(clock)
-        elif is_datetime(table[name]):
-            _refuse_unread_clock(table, name)
+        elif table[name].dtype.kind == "M":
+            names += _clock_column(table, name)
         table.guesses.add("time", names if len(names) > 1 else name, "the time of each fix")
     if len(names) > 1:
         times, is_impossible = combined(table, names)
@@ -62,16 +60,17 @@ def fix_times(table: ParsedTable, given: Any) -> tuple[pd.Series, Any]:
     if times.dtype.kind in "if" and (found := from_numbers(times.to_numpy(float), counted=True)):
         table.guesses.add("types", {names[0]: "date"}, f"its numbers are {found[1]}")
         times = pd.Series(found[0])
-    if not is_datetime(times):
-        message = (
-            f"{str(times.dropna().head(1).tolist())[1:-1] or 'nothing'} is not a date and time"
-        )
-        raise table.error(times.notna(), names[0], f"{message}. Name the right columns with time=.")
+    if times.dtype.kind != "M":
+        first = str(times.dropna().head(1).tolist())[1:-1] or "nothing"
+        message = f"{first} is not a date and time. Name the right columns with time=."
+        raise table.error(times.notna(), names[0], message)
     return times, names[0]
 
 
-def _refuse_unread_clock(table: ParsedTable, date: str) -> None:
-    """Without its time of day, each fix would be put at midnight."""
+def _clock_column(table: ParsedTable, date: str) -> list[str]:
+    """The times of day for `date`, if any. Unclear ones are refused, or fixes would be at 00:00."""
+    if clock := clock_for(table, date):
+        return [clock]
     for name in clock_names(table, date):
         if (column := table[name]).count():
             raise table.error(
@@ -81,3 +80,4 @@ def _refuse_unread_clock(table: ParsedTable, date: str) -> None:
                 f"times of day. Pass time={[date, name]} if they are hours or HHMM, or "
                 f"time={date!r} to leave them out.",
             )
+    return []

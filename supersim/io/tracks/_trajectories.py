@@ -13,10 +13,9 @@ from supersim.core._errors import ModelError
 from supersim.core._version import version
 from supersim.core.space._crs import MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
 from supersim.io.results._fixes import chosen_species, fixes_of, in_degrees, real_dates, tracked
+from supersim.io.results._geopackage import TRACKS_MARK
 from supersim.io.results._seal import has_seal
 from supersim.io.results._store import open_result, stored_attributes, write_netcdf
-
-_MARK = {"written_by": "supersim.io.write_tracks"}
 
 
 def write_trajectories(fixes: pd.DataFrame, path: Path, crs: Any, title: str, species: str) -> None:
@@ -35,9 +34,8 @@ def write_trajectories(fixes: pd.DataFrame, path: Path, crs: Any, title: str, sp
         for name, axis, values in zip(("lon", "lat"), "xy", in_degrees(fixes, crs), strict=True):
             about = {k: v for k, v in axis_attrs(axis, "EPSG:4326").items() if k != "axis"}
             coords |= {} if name in fixes else {name: ("obs", values, about)}
-    variables: dict[str, Any] = {
-        "row_size": ("trajectory", np.bincount(track).astype("i4"), counted)
-    }
+    sizes = np.bincount(track).astype("i4")
+    variables: dict[str, Any] = {"row_size": ("trajectory", sizes, counted)}
     # Only a variable along the fixes can say what their coordinates and CRS are.
     others = fixes.drop(columns=list(coords), errors="ignore")
     others = others.assign(fix_number=fixes.groupby(track).cumcount().astype("i4") + 1)
@@ -47,10 +45,9 @@ def write_trajectories(fixes: pd.DataFrame, path: Path, crs: Any, title: str, sp
     if crs:
         variables[MAPPING] = (), np.int32(0), dict(grid_mapping(crs))
     attrs = {"Conventions": "CF-1.10", "featureType": "trajectory", "title": title}
-    attrs |= {"history": f"Written by SuperSim {version()}"} | _MARK
-    write_netcdf(
-        xr.Dataset(variables, coords, attrs | ({"species": species} if species else {})), path
-    )
+    attrs |= {"history": f"Written by SuperSim {version()}"} | TRACKS_MARK
+    attrs |= {"species": species} if species else {}
+    write_netcdf(xr.Dataset(variables, coords, attrs), path)
 
 
 def _storable(column: pd.Series) -> np.ndarray:
@@ -62,7 +59,7 @@ def _storable(column: pd.Series) -> np.ndarray:
 
 
 def is_as_written(path: Path) -> bool:
-    return _MARK.items() <= stored_attributes(path).items() and has_seal(path)
+    return TRACKS_MARK.items() <= stored_attributes(path).items() and has_seal(path)
 
 
 def read_trajectories(path: Path, species: str | None) -> tuple[pd.DataFrame, str | None]:
@@ -83,16 +80,14 @@ def _flattened(data: xr.Dataset, path: Path) -> tuple[pd.DataFrame, str | None]:
         return next((n for n in found if not values or data[n].attrs[attribute] in values), None)
 
     crs, mapping = "EPSG:4326", having("crs_wkt")
-    x, y = (having("standard_name", f"projection_{axis}_coordinate") for axis in "xy")
     east, north = (having("units", f"degrees_{way}") for way in ("east", "north"))
     if mapping:
         crs = crs_text(parse_crs(data[mapping].attrs["crs_wkt"]))
-    is_own = _MARK.items() <= data.attrs.items()
-    if is_own:
+    if TRACKS_MARK.items() <= data.attrs.items():
         x, y, crs = "x", "y", mapping and crs
     elif east and north:
         x, y, crs = east, north, crs if parse_crs(crs).is_geographic else "EPSG:4326"
-    else:  # whose unit may not be that of the CRS
+    else:  # projected coordinates may be in another unit than that of the CRS
         x = y = None
     time = having("standard_name", "time") or having("axis", "T") or ("time" in data and "time")
     if not ((animal := having("cf_role", "trajectory_id")) and time and x and y):

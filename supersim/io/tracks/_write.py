@@ -67,11 +67,8 @@ def _layers(tracks: Any, species: str | None, start: Any, ending: str) -> dict[s
         names = tracked(tracks)
         if species or ending != ".gpkg" or not names:
             names = [chosen_species(species, names, "This result")]
-        if (
-            ending == ".csv"
-            and start is None
-            and "units" in tracks[f"{names[0]}.tracks.time"].attrs
-        ):
+        has_dates = start is not None or "units" not in tracks[f"{names[0]}.tracks.time"].attrs
+        if ending == ".csv" and not has_dates:
             raise ModelError(
                 "Movebank holds dates, and this run has none. Pass the date at which it starts, as "
                 "in start='2020-01-01'."

@@ -145,9 +145,7 @@ def _check_geojson(path: Path) -> str | None:
     def note(pairs: list[tuple[str, Any]]) -> Any:
         members = [(key.partition("\0")[0].lower(), value) for key, value in pairs]
         for crs in (value for key, value in members if key == "crs" and isinstance(value, tuple)):
-            about = (
-                value for key, value in crs if key == "properties" and isinstance(value, tuple)
-            )
+            about = (v for key, v in crs if key == "properties" and isinstance(v, tuple))
             for key, value in (pair for pairs in about for pair in pairs):
                 if key in ("href", "url", "ogcwkt") or not _CRS_NAME.fullmatch(str(value)):
                     found.append(str(value))

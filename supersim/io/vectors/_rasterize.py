@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core._errors import ModelError, listed, suggest
 from supersim.core.space._grid import Grid, cf_coords
 from supersim.core.space._shapes import KINDS, LINE, POINT, POLYGON, Shapes, as_frame, as_shapes
 from supersim.io.vectors._read import attribute
@@ -63,15 +62,14 @@ def rasterize(
         attrs["units"], kinds = _MEASURES[how]
         if not shapes.kinds & kinds:
             ways = [repr(way) for way, about in _MEASURES.items() if shapes.kinds & about[1]]
-            raise ModelError(
-                f"{shapes.what} are {' and '.join(sorted(f'{k}s' for k in shapes.kinds))}, which "
-                f"have no {how}. Use {' or '.join(ways)}."
-                + " To give them a width, use shapes.buffer."
-                * (how == "cover")
-            )
+            hint = " To give them a width, use shapes.buffer." if how == "cover" else ""
+            problem = f"{shapes.what} are {_kinds_text(shapes)}, which have no {how}."
+            raise ModelError(f"{problem} Use {' or '.join(ways)}.{hint}")
         parts = _of_kinds(shapes.placed(grid)[0], kinds)
-        measure = {"cover": _cover, "length": _length, "distance": _distance, "count": _count}[how]
-        values = measure(parts, grid)
+        if how in ("length", "count"):
+            values = _measured(parts, grid, LINE if how == "length" else POINT)
+        else:
+            values = (_cover if how == "cover" else _distance)(parts, grid)
         far = max(_FARTHEST, 10 * np.ptp(np.reshape(grid._box, (2, 2)), axis=0).max())
         _check_reach(shapes, grid, values.min() < far if how == "distance" else values.any())
     dims = ("y", "x") if how in _AMOUNTS else grid.dims
@@ -86,12 +84,14 @@ def occupied(shapes: Shapes, grid: Grid) -> np.ndarray:
     parts, values = shapes.placed(grid)[0], np.zeros(grid.shape[-2:])
     if POLYGON in shapes.kinds:
         values = _cover(_of_kinds(parts, {POLYGON}), grid)
-    if LINE in shapes.kinds:
-        values[_length(_of_kinds(parts, {LINE}), grid) > 0] = 1
-    if POINT in shapes.kinds:
-        values[_count(_of_kinds(parts, {POINT}), grid) > 0] = 1
+    for kind in shapes.kinds - {POLYGON}:
+        values[_measured(_of_kinds(parts, {kind}), grid, kind) > 0] = 1
     _check_reach(shapes, grid, values.any())
     return values
+
+
+def _kinds_text(shapes: Shapes) -> str:
+    return listed(sorted(f"{kind}s" for kind in shapes.kinds))
 
 
 def _check_reach(shapes: Shapes, grid: Grid, is_reached: Any) -> None:
@@ -163,14 +163,6 @@ def _measured(parts: np.ndarray, grid: Grid, kind: str) -> np.ndarray:
     return values
 
 
-def _length(parts: np.ndarray, grid: Grid) -> np.ndarray:
-    return _measured(parts, grid, LINE)
-
-
-def _count(parts: np.ndarray, grid: Grid) -> np.ndarray:
-    return _measured(parts, grid, POINT)
-
-
 def _cover(parts: np.ndarray, grid: Grid) -> np.ndarray:
     """A union is slow, so only polygons that overlap another are joined."""
     import shapely
@@ -213,8 +205,8 @@ def _of_attribute(
 
     if len(shapes.kinds) > 1:
         raise ModelError(
-            f"{shapes.what} mix {' and '.join(sorted(f'{k}s' for k in shapes.kinds))}, whose "
-            "values cannot be weighed against each other. Select one kind by its geom_type."
+            f"{shapes.what} mix {_kinds_text(shapes)}, whose values cannot be weighed against "
+            "each other. Select one kind by its geom_type."
         )
     if not pd.api.types.is_numeric_dtype(column):
         if how != "mode":
@@ -256,7 +248,8 @@ def _mode(
     """Of classes that take as much, the less widespread wins, as a pond drawn over a forest."""
     modes, most = np.full(grid.shape[-2:], np.nan), np.zeros(grid.shape[-2:])
     extents = most.copy()
-    for own in _groups(classes):
+    order = np.argsort(classes, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
         ends = segments[own].reshape(-1, 2)
         west, south = np.clip(ends.min(axis=0) - 1, 0, modes.shape[::-1]).astype(int)
         east, north = np.clip(ends.max(axis=0) + 2, 0, modes.shape[::-1]).astype(int)
@@ -268,8 +261,3 @@ def _mode(
             modes[box][wins], most[box][wins] = classes[own[0]], taken[wins]
             extents[box][wins] = extent
     return modes
-
-
-def _groups(values: np.ndarray) -> Iterator[np.ndarray]:
-    order = np.argsort(values, kind="stable")
-    yield from np.split(order, np.flatnonzero(np.diff(values[order])) + 1)

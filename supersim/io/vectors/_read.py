@@ -159,10 +159,8 @@ def _read(
         if kind_of_file == SHAPEFILE:
             parts = parts_of(file, SHAPEFILE)
             if ".dbf" not in parts:
-                lack = (
-                    f"The shapefile {file} lacks its .dbf, so its vector shapes have no attributes."
-                )
-                warnings.warn(lack, stacklevel=3)
+                lack = f"The shapefile {file} lacks its .dbf"
+                warnings.warn(f"{lack}, so its vector shapes have no attributes.", stacklevel=3)
             elif not encoding and ".cpg" not in parts:
                 guess = pyogrio.read_info(copy)["encoding"]
                 guesses.add("encoding", guess, "the shapefile has no .cpg")

@@ -25,12 +25,12 @@ def site_places(given: Any, grid: Grid | None, labels: Iterable[Any] = ()) -> di
     shapes = as_shapes(frame := as_frame(given))
     if grid is None:
         raise ModelError(f"{shapes.what} are sites on a map, but the model has no grid.")
-    table = pd.DataFrame(frame).select_dtypes(exclude="geometry") if hasattr(frame, "crs") else None
-    table = pd.DataFrame(index=range(shapes.rows.max() + 1)) if table is None else table
+    table = pd.DataFrame(index=range(shapes.rows.max() + 1))
+    if hasattr(frame, "crs"):
+        table = pd.DataFrame(frame).select_dtypes(exclude="geometry")
     usual, wanted = first_known(f"{SITE_COLUMNS} name id", table), set(map(str, labels))
-    options = [
-        table[c].convert_dtypes() for c in ([usual] if usual else []) + [*table] * bool(wanted)
-    ]
+    candidates = ([usual] if usual else []) + (list(table) if wanted else [])
+    options = [table[column].convert_dtypes() for column in candidates]
     options = [names for names in options if wanted <= set(map(str, names))]
     if len(options) > 1 and options[0].name != usual:
         raise ModelError(
@@ -41,9 +41,8 @@ def site_places(given: Any, grid: Grid | None, labels: Iterable[Any] = ()) -> di
     names = options[0] if options else table[usual] if usual else table.index
     places = pd.DataFrame(shapes.points(grid), np.asarray(names)[shapes.rows])
     places = places[~pd.Index(shapes.rows).duplicated()]
-    for name in places.index[
-        places.groupby(level=0, dropna=False).transform("nunique").max(axis=1) > 1
-    ]:
+    distinct = places.groupby(level=0, dropna=False).transform("nunique").max(axis=1)
+    for name in places.index[distinct > 1]:
         raise ModelError(
             f"{shapes.what} have the site {str(name)!r} at several places. Give each feature a "
             "name of its own, in an attribute 'site'."
