@@ -1,4 +1,4 @@
-"""What a reader had to decide for itself, and how to decide otherwise."""
+"""The guesses that a reader made, each with the argument that overrides it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Guesses:
-    """Becomes `attrs["guesses"]`: one line for each, led by the argument that overrides it."""
+    """Becomes `attrs["guesses"]`: a line `argument=value: reason` for each guess."""
 
     def __init__(self) -> None:
         self._lines: dict[str, None] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from supersim.core._errors import ModelError
 from supersim.io._guesses import Guesses
 
-#: Each further one makes more files in these be misread. Any other needs `encoding=`.
+#: The encodings that are guessed. A longer list gives more wrong guesses, so others need encoding=.
 _ENCODINGS = frozenset(
     "utf-8 utf-8-sig utf-16le utf-16be windows-1252 windows-1250 windows-1251 windows-1253 "
     "shift_jis euc-kr".split()
@@ -13,7 +13,7 @@ _ENCODINGS = frozenset(
 
 
 def as_utf8(data: bytes, name: str, guesses: Guesses, encoding: str | None = None) -> bytes:
-    """Without a byte-order mark.
+    """Decode `data`, guessing its encoding if none is given, and drop any byte-order mark.
 
     turbohtml has Firefox's detector, which the digits and codes of a table do not mislead, as they
     do detectors that expect prose.
@@ -23,7 +23,7 @@ def as_utf8(data: bytes, name: str, guesses: Guesses, encoding: str | None = Non
             return data
         from turbohtml.detect import Detection, detect
 
-        # Without a leaning to Europe, the "µg" of a heading is taken for one Chinese character.
+        # Unless European encodings are preferred, the "µg" of a heading is read as Chinese.
         if not (encoding := detect(data, Detection(allowed=_ENCODINGS, tld="eu")).encoding):
             raise ModelError(f"{name} is not text. If it is, name its encoding with encoding=.")
         if not encoding.startswith("UTF"):

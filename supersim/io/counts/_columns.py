@@ -14,7 +14,7 @@ from supersim.io.tables._names import bare, degrees_axis, first_known, is_label,
 from supersim.io.tables._numbers import marks_of
 from supersim.io.tables._options import as_list
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import combined, numbered_periods
+from supersim.io.tables._time_parts import combine_times, numbered_periods
 
 _TIMES = (
     "date time year yr jahr jaar annee ano years t day days week month season generation step "
@@ -37,17 +37,17 @@ _DETAILS = re.compile(
 )
 _AMOUNTS = re.compile(r"\b(?:per|count|individuals|(?:animal|bird|goose|duck) (?:days|hours))\b")
 _RANGE = re.compile(r"(?:[<>~≤≥] ?\d+|\d+\+|\d+ ?[-–] ?\d+)$")
-TALLY = "If each row is one sighting, pass value=False to count the rows."
+SIGHTINGS_HINT = "If each row is one sighting, pass value=False to count the rows."
 
 
 def check_sightings(table: ParsedTable, free: list[str], times: pd.Series | None) -> None:
-    """One row for each time and name is also the form of counts that are blank, or not numbers."""
+    """Refuse to count rows as sightings if another column may hold blank or unreadable counts."""
     others = [name for name in free if not (is_label(name) or _is_about_row(table, name))]
     blank = [name for name in others if not table.frame[name].count()]
     if others and (others == blank or times is None or times.dtype.kind != "M"):
         raise ModelError(
             f"{table.name} has no counts: none of {others[:20]} holds numbers. Name a column "
-            f"with value=. {TALLY}"
+            f"with value=. {SIGHTINGS_HINT}"
         )
 
 
@@ -56,7 +56,7 @@ def time_column(table: ParsedTable) -> str | None:
     if frame.empty:
         return None
     dates = table.date_columns()
-    # A spoilt column of dates must not give way to a later one, such as when it was uploaded.
+    # An unreadable column of dates still comes before a later one, such as the date of upload.
     dates = [n for n in frame if n in dates or (n in table.problems and "date" in words(n))]
     ending = [name for name in frame if words(name)[-1:] in (["year"], ["date"])]
     ending = [name for name in ending if not name[-1].isdigit()]
@@ -90,7 +90,7 @@ def row_times(table: ParsedTable, given: Any) -> tuple[pd.Series, list[str]]:
             raise table.problems[period]
     if len(names) == 1 and (starts := numbered_periods(table, names[0])) is not None:
         return starts.rename("numbered period"), names
-    times = combined(table, names)[0] if len(names) > 1 else table[names[0]]
+    times = combine_times(table, names)[0] if len(names) > 1 else table[names[0]]
     if times.dtype.kind not in "ifM":
         texts = times.astype(object).fillna("").astype(str)
         years = {text: season_year(text) for text in texts.unique() if text}
@@ -160,12 +160,12 @@ def value_columns(
     if not (numeric or is_long):
         raise ModelError(
             f"{table.name} has no counts: its other columns are empty, text or places. Name one "
-            f"with value=. {TALLY}"
+            f"with value=. {SIGHTINGS_HINT}"
         )
     if is_long and len(numeric) > 1:
         raise ModelError(
             f"{table.name}: which of {numeric[:20]} holds the counts? Name it with value=, "
-            f"or pass name=False if each series has a column of its own. {TALLY}"
+            f"or pass name=False if each series has a column of its own. {SIGHTINGS_HINT}"
         )
     chosen = numeric[0] if is_long and numeric else numeric or False
     table.guesses.add("value", chosen, "the counts" if numeric else "each row is one sighting")
@@ -182,7 +182,7 @@ def _is_about_row(table: ParsedTable, name: str) -> bool:
 def _holds_numbers(
     table: ParsedTable, name: str, is_number: Callable[[str], Any] = marks_of
 ) -> bool:
-    """Also so for counts with many odd cells, which are text and must not just vanish."""
+    """Whether a column is numeric, or is text with enough numbers that it must not be ignored."""
     column, is_odd = table.frame[name], name in table.problems
     if not is_odd and column.dtype.kind not in "OUT":
         return column.dtype.kind in "if" and bool(column.count())

@@ -44,7 +44,7 @@ def times_in_header(table: ParsedTable, asked: list[str], *, has_times: bool) ->
     elif odd := {name: year for name, year in years.items() if not _PLAIN.fullmatch(name)}:
         table.guesses.add("value", list(years), f"these are read as years: {odd}")
         if not asked:
-            _refuse_twins(table, years, line)
+            _refuse_repeated_years(table, years, line)
     if len(units := {table.units[n]: n for n in times if n in table.units}) > 1:
         first, second = list(units)[:2]
         message = f"it is in {second}, but {units[first]!r} is in {first}. Convert it, or name"
@@ -65,7 +65,7 @@ def _years(names: list[str], *, is_asked: bool) -> dict[str, int]:
     return years
 
 
-def _refuse_twins(table: ParsedTable, years: dict[str, int], line: int) -> None:
+def _refuse_repeated_years(table: ParsedTable, years: dict[str, int], line: int) -> None:
     """'1990 (SE)' beside '1990' is no second count, so combine= must not add them."""
     seen: dict[int, str] = {}
     for name, year in years.items():

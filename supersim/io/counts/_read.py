@@ -12,7 +12,7 @@ import pandas as pd
 from supersim.core._errors import ModelError
 from supersim.core.units._units import data_unit, parse_unit
 from supersim.io.counts._columns import (
-    TALLY,
+    SIGHTINGS_HINT,
     check_sightings,
     is_calendar,
     name_columns,
@@ -143,7 +143,7 @@ def load_counts(
         chosen = values[0] if len(values) == 1 else values or False
         table.guesses.add("value", chosen, f"{others} are left out")
     for argument, labels in keys.items():
-        _report_lookalikes(table, argument, labels)
+        _report_similar_labels(table, argument, labels)
     is_long, problems = bool(named or headings), {}
     numbers = {} if values else {"count": _sightings(table)}
     for column in values:
@@ -159,11 +159,12 @@ def load_counts(
         pieces.append({"time": when, "name": series, **keys, "value": cells, "line": table.lines})
     rows = pd.concat(map(pd.DataFrame, pieces), ignore_index=True)
     codes = _blank_codes(rows, table, values[0] if values and is_long else None)
-    counts = _spread(rows, table, combine) if values else _spread(rows, table, "sum").fillna(0.0)
+    counts = _wide_table(rows, table, combine if values else "sum")
+    counts = counts if values else counts.fillna(0.0)
     if not (problems or counts.count().any()):
         raise ModelError(
             f"{table.name} has no counts: {list(numbers)[:20]} or their times are empty. Name "
-            f"other columns with value= and time=. {TALLY}"
+            f"other columns with value= and time=. {SIGHTINGS_HINT}"
         )
     counts.attrs = {"units": {}, "unknown_units": {}, "guesses": str(table.guesses)}
     if is_long and values:
@@ -176,7 +177,7 @@ def load_counts(
     earlier = path.attrs if isinstance(path, pd.DataFrame) else {}
     if times is not None and times.dtype.kind != "M":
         counts.attrs |= {k: earlier[k] for k in ("time_unit", "is_day_of_year") if k in earlier}
-        counts.attrs |= _about_time(timed[0], table.units.get(timed[0]) or unit_in_name(timed[0]))
+        counts.attrs |= _time_attributes(table, timed[0])
         counts.attrs |= {"time_unit": "year"} if times.name == "season year" else {}
     if stamp := earlier.get("stamp") or _stamp(table, times, timed):
         counts.attrs["stamp"] = stamp
@@ -229,12 +230,12 @@ def _blank_codes(
 def _unit(
     table: ParsedTable, column: str, rows: pd.Series | None, label: str
 ) -> tuple[str | None, str | None]:
-    """That of a series, and else what is stated of it that cannot be read.
+    """The unit of a series, or else the text of a stated unit that cannot be read.
 
-    Its heading says, or in a long table its own name, or a column `unit` in its `rows`.
+    It is taken from the heading, or a column `unit` in the series' `rows`, or the series' `label`.
     """
-    is_told = any(table.find(name) == column for name in table.source.options.units)
-    if is_told or column in table.units or column in table.unknown_units:
+    is_given = any(table.find(name) == column for name in table.source.options.units)
+    if is_given or column in table.units or column in table.unknown_units:
         return table.units.get(column), table.unknown_units.get(column)
     if beside := first_known("unit units", table.frame):
         cells = table.frame[beside] if rows is None else table.frame[beside][rows]
@@ -246,10 +247,11 @@ def _unit(
     return unit_in_name(label), unknown_unit(label)
 
 
-def _about_time(heading: str, unit: str | None) -> dict[str, Any]:
+def _time_attributes(table: ParsedTable, heading: str) -> dict[str, Any]:
     """What the heading of times that are numbers says of them."""
     if part_of(heading) == "doy":
         return {"time_unit": "day", "is_day_of_year": True}
+    unit = table.units.get(heading) or unit_in_name(heading)
     if not (unit and data_unit(unit, heading).fits(parse_unit("s"))):
         unit = next((word for word in words(heading) if word in _TIME_UNITS), None)
     return {"time_unit": _TIME_UNITS.get(unit, unit)} if unit else {}
@@ -258,13 +260,13 @@ def _about_time(heading: str, unit: str | None) -> dict[str, Any]:
 def _labels(table: ParsedTable, names: list[str]) -> pd.Series:
     columns = [table.labels(name) for name in names]
     if len(columns) == 1:
-        return _whole(columns[0])
-    texts = [_whole(column).astype(str) for column in columns]
+        return _as_integers(columns[0])
+    texts = [_as_integers(column).astype(str) for column in columns]
     joined = texts[0].str.cat(texts[1:], sep=" ")
     return joined.where(np.all([column.notna() for column in columns], axis=0))
 
 
-def _report_lookalikes(table: ParsedTable, argument: str, labels: pd.Series) -> None:
+def _report_similar_labels(table: ParsedTable, argument: str, labels: pd.Series) -> None:
     """'Hare' beside 'hare' is likely a slip, but 'Aa' beside 'AA' is not, so neither is merged."""
     seen: dict[str, str] = {}
     for label in labels.dropna().unique():
@@ -272,14 +274,14 @@ def _report_lookalikes(table: ParsedTable, argument: str, labels: pd.Series) -> 
             table.guesses.add(argument, labels.name, f"{other!r} and {label!r} are kept apart")
 
 
-def _whole(column: pd.Series) -> pd.Series:
+def _as_integers(column: pd.Series) -> pd.Series:
     """Years and numbered sites as integers, even if a gap or a '.0' made them floats."""
     if column.dtype.kind == "f" and column.abs().lt(2**53).all() and (column % 1 == 0).all():
         return column.astype(np.int64)
     return column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
 
 
-def _spread(rows: pd.DataFrame, table: ParsedTable, combine: str | None) -> pd.DataFrame:
+def _wide_table(rows: pd.DataFrame, table: ParsedTable, combine: str | None) -> pd.DataFrame:
     levels = [level for level in ("time", "site", "name") if level in rows]
     for level in levels:
         if (is_lost := rows[level].isna() & rows["value"].notna()).any():
@@ -289,7 +291,7 @@ def _spread(rows: pd.DataFrame, table: ParsedTable, combine: str | None) -> pd.D
                 "or if a code such as NA was taken for a gap, pass not_missing=['NA'].",
             )
     rows = rows.dropna(subset=levels)
-    rows = rows.assign(**{level: _whole(rows[level]) for level in levels})
+    rows = rows.assign(**{level: _as_integers(rows[level]) for level in levels})
     if not combine and (is_repeat := rows.duplicated(levels)).any():
         repeat = rows[is_repeat].iloc[0]
         first = rows["line"][(rows[levels] == repeat[levels]).all(axis=1)].iloc[0]
@@ -297,7 +299,7 @@ def _spread(rows: pd.DataFrame, table: ParsedTable, combine: str | None) -> pd.D
             repeat["line"],
             f"{', '.join(map(str, repeat[levels]))} is also in {table.source.line(first)}. "
             "Pass combine='sum' or combine='mean', or name what tells them apart with site=, or "
-            f"with such as time=['year', 'week']. {TALLY}",
+            f"with such as time=['year', 'week']. {SIGHTINGS_HINT}",
         )
     groups = rows.groupby(levels)["value"]
     values = groups.mean() if combine == "mean" else groups.sum(min_count=1)

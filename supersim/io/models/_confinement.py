@@ -18,7 +18,7 @@ _SIDECARS = (".prj", ".xml", ".aux", ".tab", ".wld", ".tfw", ".tifw", ".tiffw", 
 
 
 def is_inside(path: Path, folder: Path) -> bool:
-    """Once every link is followed. fsspec would take a name with :: for a chain of addresses."""
+    """Links are followed. A name with :: is outside, since fsspec reads it as a chain of URLs."""
     real = Path(os.path.realpath(path))
     return real.is_relative_to(os.path.realpath(folder)) and "::" not in str(path)
 

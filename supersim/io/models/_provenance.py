@@ -21,7 +21,7 @@ from supersim.io.models._references import read_model
 def models_of(
     result: xr.Dataset, processes: Iterable[Process], trust: bool = False
 ) -> Model | dict[str, Model]:
-    """A dict, if the result has variants."""
+    """The model that gave a result, or a dict of models if the result has variants."""
     try:
         stored = dict(json.loads(result.attrs["model"]))
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
@@ -43,7 +43,7 @@ def models_of(
 
 
 def code_attribute(model: Model) -> dict[str, str]:
-    """For a result or a fit, if its model has processes that are not built in."""
+    """The attribute of a result or a fit that fingerprints the processes that are not built in."""
     return {"code": json.dumps(found)} if (found := fingerprints(model.processes)) else {}
 
 

@@ -39,7 +39,7 @@ _MOST_EMBEDDED = 1_000_000  # values of a lazy map that a result holds itself
 
 
 def described(model: Model) -> dict[str, Any]:
-    """For a result or a checkpoint: with its data, and the value of every parameter."""
+    """A model as plain data for a result or a checkpoint, with its maps and every parameter."""
 
     def store(array: Any) -> Any:
         if math.prod(np.shape(array)) > _MOST_EMBEDDED and (table := reference(array)):
@@ -52,7 +52,7 @@ def described(model: Model) -> dict[str, Any]:
 
 
 def files_of(model: Model) -> Iterator[Path]:
-    """Those that the model was loaded from, and those of maps that are still lazy."""
+    """The files that a model was loaded from, and those of its maps that are still lazy."""
     arrays: list[Any] = []
     model_to_plain(model, arrays.append)
     for array in arrays:
@@ -101,7 +101,7 @@ def read_model(
         files.append(_located(table.pop("file"), table.pop("sha256", None), folder, trust))
         if trust is not True:
             check_indirect_reads(files[-1], folder)
-        return _fetched(files[-1], table, grid, is_grid)
+        return _read_reference(files[-1], table, grid, is_grid)
 
     if trust is not True:
         check_reference_systems(data)
@@ -111,9 +111,9 @@ def read_model(
 
 
 def _located(name: str, expected: Any, folder: Path, trust: bool) -> Path:
-    """Who knows a file's checksum has had the file, so that opens one outside the folder too.
+    """The path of a data file. One outside `folder` needs `trust`, or its `expected` checksum.
 
-    A refusal tells nothing of such a file, not even whether it exists.
+    Whoever knows the checksum has had the file. A refusal does not tell whether such a file exists.
     """
     path = folder / os.path.expanduser(name)
     is_allowed = trust is True or is_inside(path, folder)
@@ -135,7 +135,7 @@ def _located(name: str, expected: Any, folder: Path, trust: bool) -> Path:
     )
 
 
-def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool) -> Any:
+def _read_reference(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool) -> Any:
     """What a table with a `file` stands for: a Grid, map, shapes, series, array or path."""
     if path.suffix == ".safetensors":  # the process that it is for reads it
         return path
@@ -162,7 +162,7 @@ def _fetched(path: Path, table: dict[str, Any], grid: Grid | None, is_grid: bool
 
 
 def checksum(path: Path) -> str:
-    """Of a file, of all the files of a shapefile, or of a Zarr store."""
+    """The SHA-256 of a file, of all the files of a shapefile, or of a Zarr store."""
     parts = sorted(p for p in path.rglob("*") if p.is_file())
     parts = parts or list(parts_of(path, vector_kind(path)).values())
     sums = [_checksum(p, p.stat().st_size, p.stat().st_mtime_ns) for p in parts]

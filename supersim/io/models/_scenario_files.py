@@ -29,7 +29,7 @@ from supersim.io.models._toml import read_toml
 from supersim.io.results._store import write_netcdf
 
 FORMAT_VERSION = 1
-_SEAL = "# Saved by SuperSim, which may replace this file until you edit it. Checksum: "
+_FIRST_LINE = "# Saved by SuperSim, which may replace this file until you edit it. Checksum: "
 
 
 def read_scenario(path: Path, processes: Iterable[Process], trust: bool) -> Model:
@@ -74,17 +74,17 @@ def write_scenario(
 
     def is_unedited(old: Path) -> bool:
         found = old.read_text(encoding="utf-8")
-        return found in (text, _sealed(found.partition("\n")[2]))
+        return found in (text, _with_checksum(found.partition("\n")[2]))
 
     kind = FileKind("a scenario file just as SuperSim saved it", (".toml",), is_unedited)
     with writing(path, kind, overwrite) as draft:
-        draft.write_text(_sealed(text), encoding="utf-8")
+        draft.write_text(_with_checksum(text), encoding="utf-8")
         for name, array in arrays.items():
             _write_array(array, path.parent / name)
 
 
-def _sealed(text: str) -> str:
-    return f"{_SEAL}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n{text}"
+def _with_checksum(text: str) -> str:
+    return f"{_FIRST_LINE}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n{text}"
 
 
 def _store(scenario: Path, may_refer: bool, arrays: dict[str, Any], array: Any) -> Any:

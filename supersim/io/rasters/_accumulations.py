@@ -41,7 +41,7 @@ _SAMPLED_TIMES, _SAMPLED_CELLS = 1000, 16
 
 @dataclass(frozen=True)
 class Accumulation:
-    """What a file's times and amounts mean. `None` leaves a thing to the usual rules."""
+    """What a file's times and amounts mean. Where a field is None, the usual rules apply."""
 
     reason: str = ""
     over: Any = None
@@ -52,7 +52,7 @@ class Accumulation:
     is_running: bool = False
 
     def applied(self, layer: xr.DataArray, guesses: Guesses, unit: str | None) -> xr.DataArray:
-        """With the coordinates and the unit that say so. A `unit` that the user gave stands."""
+        """`layer` with this as coordinates and in its unit. A `unit` from the user is kept."""
         found = dict(zip(PERIOD, self.period or (), strict=False)) | {DAYS: self.days}
         own = layer.attrs.get("units")
         if self.is_running:

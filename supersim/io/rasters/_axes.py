@@ -19,7 +19,7 @@ _SHARE_NAMES = re.compile(r"frac|percent|pct|share|proportion|probab|count|numbe
 
 
 def holds_classes(layer: xr.DataArray) -> bool:
-    """By CF's marks, or as whole numbers with no unit, under a name such as land cover."""
+    """Whether CF attributes say so, or it has unitless integers and a name like land cover."""
     if "flag_values" in layer.attrs or "mode" in str(layer.attrs.get("cell_methods")).split():
         return True
     names = f"{layer.name} {layer.attrs.get('long_name')}".lower()
@@ -30,12 +30,12 @@ def holds_classes(layer: xr.DataArray) -> bool:
 
 
 def cell_sides(layer: xr.DataArray, what: str) -> tuple[float, float]:
-    """Along y and x."""
+    """The sides of a map's cells, along y and x."""
     return cell_side(layer, "y", what), cell_side(layer, "x", what)
 
 
 def cell_side(layer: xr.DataArray, axis: str, what: str) -> float:
-    """A map one cell wide has it from its `cell_size` attribute."""
+    """The spacing of an axis. An axis with one value must have the attribute `cell_size`."""
     centres = np.sort(layer[axis].values.astype(float))
     if len(centres) == 1:
         if not (side := layer[axis].attrs.get("cell_size")):

@@ -20,10 +20,10 @@ _DAY = datetime.timedelta(days=1)
 def period_coords(
     dates: np.ndarray, ends: list[np.ndarray] | None, stamps: str | None, guesses: Guesses
 ) -> dict[str, Any]:
-    """`ends` are the file's bounds, which `stamps` overrides."""
+    """The PERIOD coordinates, from `stamps`, or else from the file's bounds `ends`, or guessed."""
     if stamps or not ends:
         if len(dates) > 1 and stamps is None:
-            stamps, reason = _guessed(dates)
+            stamps, reason = _guessed_stamps(dates)
             guesses.add("stamps", stamps, reason)
         if len(dates) < 2 or not stamps or stamps == "start":
             return {}
@@ -37,7 +37,7 @@ def months_on(date: cftime.datetime, months: int) -> cftime.datetime:
     return date.replace(year=year, month=month + 1, day=min(date.day, 28))
 
 
-def _guessed(dates: np.ndarray) -> tuple[str, str]:
+def _guessed_stamps(dates: np.ndarray) -> tuple[str, str]:
     months, days = _months_apart(dates), {date.day for date in dates}
     are_last_days = all((date + _DAY).day == 1 for date in dates)
     if months and are_last_days and (months == 1 or {date.month for date in dates} == {12}):
@@ -71,7 +71,7 @@ def _periods(dates: np.ndarray, stamps: str) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.array([months_on(start, months) for start in starts])
 
 
-def decoded(numbers: np.ndarray, attrs: dict[Any, Any]) -> np.ndarray:
+def decode_times(numbers: np.ndarray, attrs: dict[Any, Any]) -> np.ndarray:
     units, calendar = str(attrs["units"]), str(attrs.get("calendar", "standard")).lower()
     step, _, origin = units.partition(" since ")
     months = {"month": 1, "year": 12}.get(step.strip().lower().rstrip("s"))
@@ -85,7 +85,7 @@ def decoded(numbers: np.ndarray, attrs: dict[Any, Any]) -> np.ndarray:
     return np.array([months_on(first, int(n // 1)) + round(30 * (n % 1)) * _DAY for n in counts])
 
 
-def for_xarray(dates: np.ndarray) -> np.ndarray:
+def as_time_coordinate(dates: np.ndarray) -> np.ndarray:
     if dates[0].calendar in ("standard", "proleptic_gregorian") and dates.min().year > 1582:
         return np.array([date.isoformat() for date in dates], "datetime64[s]")
     return dates

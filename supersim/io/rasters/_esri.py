@@ -26,7 +26,7 @@ def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.Dat
     with (gzip.open if is_zipped else open)(path, "rt", encoding="utf-8-sig") as file:
         lines = ((k, words) for k, line in enumerate(file, 1) if (words := line.split()))
         header: dict[str, float] = {}
-        numbers = _Numbers(path, decimal)
+        numbers = _NumberParser(path, decimal)
         for number, words in lines:
             if words[0].lower() not in KEYS or len(words) != 2:
                 break
@@ -40,7 +40,7 @@ def open_esri(path: Path, decimal: str | None, guesses: Guesses) -> tuple[xr.Dat
                 "Convert it to GeoTIFF, which is read in pieces."
             )
         rows = [numbers.read(row, k) for k, row in itertools.chain([(number, words)], lines)]
-    numbers.settle(guesses)
+    numbers.check_decimal_mark(guesses)
     values = np.concatenate(rows)
     if values.size != size:
         raise ModelError(
@@ -87,7 +87,7 @@ def _centres(header: dict[str, float], axis: str, count: str, path: Path) -> np.
     return first + side * np.arange(int(cells))
 
 
-class _Numbers:
+class _NumberParser:
     """Reads commas as decimal marks, and at the end checks that they had to be."""
 
     def __init__(self, path: Path, decimal: str | None) -> None:
@@ -107,7 +107,7 @@ class _Numbers:
             word = str(error).partition(": ")[2]
             raise ModelError(f"{self._path}, line {line}: {word:.40} is not a number.") from None
 
-    def settle(self, guesses: Guesses) -> None:
+    def check_decimal_mark(self, guesses: Guesses) -> None:
         if self._decimal is None and self._is_proven:
             guesses.add("decimal", ",", "the commas cannot mark thousands")
         elif self._decimal is None and self._first_comma:

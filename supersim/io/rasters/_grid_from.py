@@ -15,7 +15,7 @@ from supersim.core.space._grid import Grid
 from supersim.core.space._shapes import POLYGON, Shapes, as_shapes
 from supersim.core.units._units import convert, parse_unit
 from supersim.io.rasters._axes import MOST_CELLS, cell_sides
-from supersim.io.rasters._regrid import MOSTLY, checked, covered_share, refuse_degrees, transformer
+from supersim.io.rasters._regrid import MOSTLY, as_map, covered_share, refuse_degrees, transformer
 from supersim.io.vectors._read import holds_shapes
 
 _MOST_STRETCH = 0.1  # the Albers maps of whole continents stay within it, and Web Mercator does not
@@ -44,7 +44,7 @@ def grid_from(
     """
     if holds_shapes(layer):
         return _grid_around(as_shapes(layer), cell, crs, boundary, mask)
-    layer, what = checked(layer)
+    layer, what = as_map(layer)
     layer = layer.isel(dict.fromkeys(layer.dims[:-2], 0))
     own, sides = crs_of(layer), cell_sides(layer, what)
     if own is None:

@@ -17,7 +17,7 @@ from supersim.core.space._crs import parse_crs
 from supersim.core.units._units import data_unit, parse_unit
 from supersim.io._guesses import Guesses
 from supersim.io.rasters._accumulations import accumulation_of
-from supersim.io.rasters._cf_times import decoded, for_xarray, period_coords
+from supersim.io.rasters._cf_times import as_time_coordinate, decode_times, period_coords
 
 _NAMES = {
     "x": "x lon long longitude rlon easting east xc projection_x_coordinate grid_longitude".split(),
@@ -43,7 +43,7 @@ def open_netcdf(
             np.array(days, "M8[D]").astype(int),
             {"units": "days since 1970-01-01"},
         )
-    layer = file[_chosen(file, path, variable, guesses)]
+    layer = file[_variable_name(file, path, variable, guesses)]
     axes = _axes(layer)
     crs = _crs(file, layer, axes, path, guesses)
     others = {d: "time" for d in layer.dims if " since " in str(layer[d].attrs.get("units", ""))}
@@ -55,17 +55,17 @@ def open_netcdf(
         layer = layer.isel(expver=0, drop=True)
         layer = layer.copy(data=indexing.LazilyIndexedArray(_FirstVersion(versions)))
     layer.attrs = {key: attrs[key] for key in _KEPT if key in attrs}
-    layer.encoding = {"valid": _valid(layer, attrs, encoding, guesses)}
+    layer.encoding = {"valid": _valid_range(layer, attrs, encoding, guesses)}
     places = {a: (a, _positions(layer[a], crs, path), layer[a].attrs) for a in "yx"}
     layer = layer.assign_coords(places)
     if others:
         bounds = file.get(layer.time.attrs.get("bounds", ""))
         history = f"{file.attrs.get('history', '')} {path.name}"
-        layer = _dated(layer, bounds, attrs, history, stamps, unit, guesses)
+        layer = _with_dates(layer, bounds, attrs, history, stamps, unit, guesses)
     return layer, crs
 
 
-def _dated(
+def _with_dates(
     layer: xr.DataArray,
     bounds: xr.DataArray | None,
     attrs: dict[Any, Any],
@@ -76,11 +76,11 @@ def _dated(
 ) -> xr.DataArray:
     """With dates, and the period of each value: by `stamps`, the bounds, or the product."""
     about, ends = layer.time.attrs, None
-    dates = decoded(layer.time.values, about)
-    layer = layer.assign_coords(time=for_xarray(dates))
+    dates = decode_times(layer.time.values, about)
+    layer = layer.assign_coords(time=as_time_coordinate(dates))
     found = accumulation_of(layer, attrs | {"time_units": about["units"]}, history)
     if bounds is not None and bounds.shape == (len(dates), 2):
-        ends = [decoded(side, about) for side in np.sort(bounds.values, axis=1).T]
+        ends = [decode_times(side, about) for side in np.sort(bounds.values, axis=1).T]
     if stamps not in (None, found.stamps) or (ends and not found.is_running):
         found = replace(found, period=None, days=None)
     elif found.stamps and not stamps:
@@ -94,7 +94,7 @@ def _dated(
 
 
 class _FirstVersion(xr.backends.BackendArray):
-    """ERA5's final data, and its preliminary data where those lack. The versions are last."""
+    """ERA5's final data, with gaps filled from its preliminary data. The last axis is `expver`."""
 
     def __init__(self, versions: xr.Variable) -> None:
         self.shape, self.dtype, self._versions = versions.shape[:-1], versions.dtype, versions
@@ -108,7 +108,7 @@ class _FirstVersion(xr.backends.BackendArray):
         return np.take_along_axis(values, np.isnan(values).argmin(-1)[..., None], -1)[..., 0]
 
 
-def _chosen(file: xr.Dataset, path: Path, variable: Any, guesses: Guesses) -> str:
+def _variable_name(file: xr.Dataset, path: Path, variable: Any, guesses: Guesses) -> str:
     maps = [str(n) for n, v in file.items() if len(_axes(v)) == 2 and v.dtype.kind in "biuf"]
     if not maps:
         raise ModelError(
@@ -169,7 +169,7 @@ def _crs(
 
 
 def _false_origin(mapping: dict[Any, Any], x: xr.DataArray, path: Path) -> dict[str, float]:
-    """In metres, as pyproj takes it. CF gives it in the unit of the axes, but some files do not."""
+    """The false origin in metres. CF gives it in the unit of the axes, but some files do not."""
     origin = {k: float(mapping[k]) for k in ("false_easting", "false_northing") if k in mapping}
     scale = (_metres(x, path) or 1) if origin else 1
     is_metres = any(abs(value) * scale >= _FARTHEST_ORIGIN for value in origin.values())
@@ -177,7 +177,7 @@ def _false_origin(mapping: dict[Any, Any], x: xr.DataArray, path: Path) -> dict[
 
 
 def _metres(axis: xr.DataArray, path: Path) -> float | None:
-    """In the unit of an axis, if that is a length."""
+    """The metres in one unit of an axis, or None if that is no length."""
     if not (text := str(axis.attrs.get("units", ""))) or text.startswith("degree"):
         return None
     unit = data_unit(text, f"{axis.name} in {path}")
@@ -185,7 +185,7 @@ def _metres(axis: xr.DataArray, path: Path) -> float | None:
 
 
 def _positions(axis: xr.DataArray, crs: str | None, path: Path) -> np.ndarray:
-    """In the unit of the CRS, or without one in metres."""
+    """The coordinates of an axis in the unit of the CRS, or in metres if there is none."""
     values = axis.values.astype(str if axis.dtype == "float32" else float).astype(float)
     text, system = str(axis.attrs.get("units", "")), parse_crs(crs) if crs else None
     if text.startswith("degree") and system and not system.is_geographic:
@@ -195,7 +195,7 @@ def _positions(axis: xr.DataArray, crs: str | None, path: Path) -> np.ndarray:
     return values * (scale / (system.axis_info[0].unit_conversion_factor if system else 1.0))
 
 
-def _valid(
+def _valid_range(
     layer: xr.DataArray, attrs: dict[Any, Any], encoding: dict[Any, Any], guesses: Guesses
 ) -> tuple[float, float] | None:
     """CF states the valid range of packed data in packed numbers."""

@@ -80,7 +80,7 @@ def read_raster(
     system = own if crs is None else crs
     if system not in (None, LOCAL):
         system = crs_text(parse_crs(system, "crs" if crs else f"The CRS of {path}, unless crs="))
-    layer = _placed(source, system, path)
+    layer = _with_axes(source, system, path)
     if system is None and not could_be_degrees(layer):
         guesses.add("crs", LOCAL, "the file names none, and its coordinates cannot be degrees")
 
@@ -91,8 +91,8 @@ def read_raster(
     layer = xr.DataArray(xr.Variable(layer.dims, lazy, layer.attrs), layer.coords, name=name)
     if "time" not in layer.dims and layer.size <= _MOST_LOADED:
         layer.load()
-        if values.met and nodata is None:
-            guesses.add("nodata", sorted(values.met), "usual fill values, though not declared")
+        if values.fills and nodata is None:
+            guesses.add("nodata", sorted(values.fills), "usual fill values, though not declared")
     elif nodata is None:
         guesses.add("nodata", list(_FILLS), "usual fill values, should any turn up undeclared")
     layer.attrs |= {"guesses": str(guesses)} | ({"units": unit} if unit else {})
@@ -103,7 +103,7 @@ def read_raster(
 
 
 def raster_kind(path: Path) -> str | None:
-    """By what the file holds, whatever its name."""
+    """The format of a map, or xarray's engine for it, from its contents. None if it is no map."""
     if path.is_dir():
         return "zarr" if (path / ".zgroup").exists() or (path / "zarr.json").exists() else None
     if not path.is_file():
@@ -115,7 +115,7 @@ def raster_kind(path: Path) -> str | None:
     return next((kind for starts, kind in _SIGNATURES.items() if head.startswith(starts)), None)
 
 
-def _placed(layer: xr.DataArray, crs: str | None, path: Path) -> xr.DataArray:
+def _with_axes(layer: xr.DataArray, crs: str | None, path: Path) -> xr.DataArray:
     """With ascending axes, longitudes from -180, and CF's description of where it lies."""
     if not layer.size or not all(np.isfinite(layer[axis]).all() for axis in "yx"):
         raise ModelError(f"{path} has no cells, or gaps in its coordinates.")
@@ -123,7 +123,7 @@ def _placed(layer: xr.DataArray, crs: str | None, path: Path) -> xr.DataArray:
     if real and parse_crs(real).is_geographic:
         if abs(layer.y).max() > 91 or abs(layer.x).max() > 361:
             raise ModelError(f"The coordinates of {path} cannot be degrees. Pass the right crs=.")
-        layer = _wrapped(layer)
+        layer = _wrap_longitudes(layer)
     for axis in "yx":
         order = np.argsort(layer[axis].values)
         if (steps := set(np.diff(order))) - {1}:
@@ -139,7 +139,7 @@ def _placed(layer: xr.DataArray, crs: str | None, path: Path) -> xr.DataArray:
     return layer.assign_coords(coords).transpose(..., "y", "x")
 
 
-def _wrapped(layer: xr.DataArray) -> xr.DataArray:
+def _wrap_longitudes(layer: xr.DataArray) -> xr.DataArray:
     """A region that spans the 180th meridian keeps its longitudes, so as to stay in one piece."""
     x = layer.x.values
     turned = np.where(x >= 180, x - 360, x), np.where(x < 0, x + 360, x), x
@@ -157,8 +157,8 @@ class _Cleaned(xr.backends.BackendArray):
         self.shape, self.dtype = source.shape, np.dtype(float)
         self._source, self._nodata, self._path = source, nodata, path
         self._scaled, self._valid = about.get("scaled"), about.get("valid")
-        #: The undeclared fill values that have turned up.
-        self.met: set[float] = set()
+        #: The undeclared fill values that have been read so far.
+        self.fills: set[float] = set()
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
         support = indexing.IndexingSupport.OUTER
@@ -172,7 +172,7 @@ class _Cleaned(xr.backends.BackendArray):
         values = raw.astype(float)
         if self._nodata is None:
             gaps |= abs(values) >= _HUGE
-            self.met.update(np.unique(values[gaps])[:5].tolist())
+            self.fills.update(np.unique(values[gaps])[:5].tolist())
         if self._valid:
             gaps |= (values < self._valid[0]) | (values > self._valid[1])
         if self._scaled:

@@ -191,7 +191,7 @@ def _warped(maps: np.ndarray, layer: xr.DataArray, grid: Grid, how: str) -> np.n
 
 def window(layer: xr.DataArray | str | Path, grid: Grid) -> xr.DataArray:
     """The part of a map that covers a grid, with a margin. It stays lazy."""
-    layer, what = checked(layer)
+    layer, what = as_map(layer)
     own = crs_of(layer)
     if lies_on(layer, grid):
         return layer
@@ -243,7 +243,7 @@ def lies_on(layer: xr.DataArray, grid: Grid) -> bool:
     )
 
 
-def checked(layer: Any) -> tuple[xr.DataArray, str]:
+def as_map(layer: Any) -> tuple[xr.DataArray, str]:
     if holds_shapes(layer):
         raise ModelError("Vector shapes have no cells to resample. Use ss.io.rasterize.")
     layer = read_raster(layer) if isinstance(layer, str | Path) else layer

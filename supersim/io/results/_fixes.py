@@ -36,7 +36,7 @@ def chosen_species(species: str | None, known: Sequence[str], holder: object) ->
 
 
 def fixes_of(result: xr.Dataset, species: str, start: Any = None) -> Iterator[pd.DataFrame]:
-    """In pieces, of which there is at least one. Times are in UTC, or in the model's calendar."""
+    """A species' fixes as one table or more. Times are in UTC, or in the model's calendar."""
     prefix, names = f"{species}.tracks.", map(str, result.variables)
     columns = {name.removeprefix(prefix): result[name] for name in names if name.startswith(prefix)}
     if "x" not in columns:
@@ -77,7 +77,7 @@ def _dates(time: xr.DataArray, start: Any) -> Any:
 
 
 def real_dates(times: pd.Series) -> pd.Series:
-    """Those of a model's calendar, such as one without leap years, as the dates of that name."""
+    """Dates of a model's calendar, such as 'noleap', as real dates with the same day and month."""
     if times.dtype.kind == "M":
         return times
     try:

@@ -29,7 +29,7 @@ def write_points(pieces: Iterable[pd.DataFrame], path: Path, layer: str, crs: An
         axes = [axis for axis in "xyz" if axis in fixes and fixes[axis].dtype.kind in "if"]
         places, times = fixes[axes].to_numpy(float, na_value=np.nan), fixes["time"]
         points = np.where(np.isfinite(places[:, :2]).all(axis=1), shapely.points(places), None)
-        if times.dtype.kind == "M":  # a GeoPackage's end with the year 9999
+        if times.dtype.kind == "M":  # a GeoPackage's dates end with the year 9999
             times = times.where(times.dt.year <= 9999).dt.round("ms").dt.tz_localize("UTC")
         else:  # such as 30 February, which a column of dates cannot hold
             times = times.map(str)

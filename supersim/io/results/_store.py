@@ -25,10 +25,10 @@ from supersim.io.tables._csv import note_written, write_csv, written_as
 
 FORMAT_VERSION = 1
 _FORMATS = (".nc", ".zarr", ".csv", ".gpkg")
-#: Those that do not open as a result again, and are known by their checksum.
+#: The formats that cannot be opened as a result. Such files are recognised by their checksum.
 TABLES = (".csv", ".gpkg")
 _CSV_ROWS = 50_000
-#: The attribute by which data that is no longer a whole result is known again.
+#: The attribute that marks a file as from `write_result`, if its data are not a whole result.
 _MARK = {"written_by": "supersim.io.write_result"}
 
 
@@ -93,7 +93,7 @@ def write_netcdf(result: xr.Dataset, path: Path) -> None:
 
 
 def open_result(path: str | Path) -> xr.Dataset:
-    """Lazily."""
+    """Open a result in NetCDF or Zarr. Its values are read as they are used."""
     path = Path(path).expanduser()
     if not path.exists():
         raise ModelError(f"There is no file {path}.")
@@ -138,7 +138,7 @@ def check_result_name(path: Path, names: Iterable[str]) -> None:
 
 
 def stored_attributes(path: Path) -> dict[str, Any]:
-    """Of a NetCDF-4 file, or of a Zarr store that holds nothing but its arrays. No data is read."""
+    """The attributes of a NetCDF-4 file, or of a Zarr store that holds nothing but its arrays."""
     if path.is_dir():
         parts = (part for part in path.iterdir() if not part.name.startswith("."))
         is_plain = all((part / ".zarray").exists() for part in parts)

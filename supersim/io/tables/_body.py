@@ -23,6 +23,7 @@ _NOTE = re.compile(r"(?i)(?:notes?|sources?|citation|generated|exported|download
 @dataclass
 class Body:
     records: Records
+    #: The numbers of the records that hold data.
     kept: np.ndarray
     #: For each column. A name is '' if the file gives none.
     names: list[str]
@@ -32,7 +33,7 @@ class Body:
 
 
 def plain_text(text: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running it, and with accents joined."""
+    """Text without the apostrophe that escapes a formula, and in Unicode's composed form."""
     if text.startswith("'") and FORMULA.match(text, 1):
         text = text[1:]
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
@@ -44,18 +45,18 @@ def find_body(records: Records, sep: str, source: Source, gaps: Gaps) -> Body:
     if not sep:  # how a gap is written in a table of one column
         is_data[records.starting(b'""\n')] = True
     is_data[: header.start] = False
-    for record in header.records:  # files that were joined repeat them
+    for record in header.records:  # concatenated files repeat their header
         is_data[records.starting(records.text(record) + b"\n")] = False
     is_data[_comments(records, header, is_data, source)] = False
     kept = np.flatnonzero(is_data)
-    kept = kept[: max(len(kept) - _footer(records, header, kept, source), 0)]
+    kept = kept[: max(len(kept) - _footer_length(records, header, kept, source), 0)]
     names = [" ".join(plain_text(name).split()) for name in header.names] or [""] * header.width
     units = header.units
     if header.names and len(kept) and _has_row_names(records, header, kept, source):
         names, units = ["", *names], ["", *units]
     while len(names) > max(header.width, 1) and not names[-1]:
         names.pop()
-    kept = _even(records, header, names, kept, sep, source)
+    kept = _checked_row_lengths(records, header, names, kept, sep, source)
     width = max(len(names), int(records.widths[kept].max(initial=0)))
     source.limit(width * len(kept), 250_000, "cells")
     return Body(records, kept, names, (units + [""] * len(names))[: len(names)], width)
@@ -84,35 +85,32 @@ def _comments(records: Records, header: Header, is_data: np.ndarray, source: Sou
     return comments
 
 
-def _footer(records: Records, header: Header, kept: np.ndarray, source: Source) -> int:
+def _footer_length(records: Records, header: Header, kept: np.ndarray, source: Source) -> int:
     """The number of rows at the end that are notes or totals."""
     if source.options.footer is not None:
         return source.options.footer
     last = kept[1:][-50:].tolist()
-    apart = max(
-        (r for r in last if records.is_blank[r - 1] and not records.is_blank[r - 3]), default=None
-    )
+    after_blank = [r for r in last if records.is_blank[r - 1] and not records.is_blank[r - 3]]
     count = 0
     for record in reversed(last):
         cells = records.cells(record)
         first = next(filter(None, cells), "")
-        is_apart = apart is not None and record >= apart
-        is_misfit = len(cells) != header.width
+        is_apart = bool(after_blank) and record >= after_blank[-1]
+        has_other_width = len(cells) != header.width
         has_values = any(is_value(cells[c]) for c in header.value_columns if c < len(cells))
         is_prose = not is_value(first) and (len(first.split()) > 2 or bool(_NOTE.match(first)))
         is_word = first == cells[0] and not is_value(first) and len(first) > 4
         is_word = is_word and 0 in header.value_columns and header.width > 1
         if header.width == 1 or not header.value_columns:
-            is_note = is_prose and (is_apart or is_misfit) and not any(cells[1:])
+            is_note = is_prose and (is_apart or has_other_width) and not any(cells[1:])
         elif has_values:
             is_note = (is_word or is_prose) and (is_apart or _NOTE.match(first) is not None)
-            is_note = is_note and (is_misfit or 2 * cells.count("") >= len(cells))
+            is_note = is_note and (has_other_width or 2 * cells.count("") >= len(cells))
         else:
-            is_loose = (is_apart and is_prose) or (is_misfit and (is_apart or len(cells) == 1))
+            is_loose = (is_prose or has_other_width) if is_apart else len(cells) == 1
             is_note = not is_value(first) and (is_word or is_loose or bool(_NOTE.match(first)))
-        is_total = _TOTAL.fullmatch(first) or (
-            0 in header.value_columns and _SUMMARY.fullmatch(cells[0])
-        )
+        is_summary = 0 in header.value_columns and _SUMMARY.fullmatch(cells[0])
+        is_total = _TOTAL.fullmatch(first) or is_summary
         if not (is_note or (is_total and _is_only_total(records, kept, first))):
             break
         count += 1
@@ -145,7 +143,7 @@ def _has_row_names(records: Records, header: Header, kept: np.ndarray, source: S
     return True
 
 
-def _even(
+def _checked_row_lengths(
     records: Records, header: Header, names: list[str], kept: np.ndarray, sep: str, source: Source
 ) -> np.ndarray:
     """Refuse, skip or accept the rows that have too many or too few cells."""
@@ -153,8 +151,8 @@ def _even(
     named = max((number + 1 for number, name in enumerate(names) if name), default=width)
     long = kept[widths > width]
     if len(long) and header.width == width + 1:  # every row may end in a separator
-        ends_bare = records.raw[records.ends[long] - 1] == ord(records.sep)
-        long = long[~(ends_bare & (records.widths[long] == width + 1))]
+        ends_in_separator = records.raw[records.ends[long] - 1] == ord(records.sep)
+        long = long[~(ends_in_separator & (records.widths[long] == width + 1))]
     overfull = (record for record in long if any(records.cells(record)[width:]))
     short = kept[widths < named]
     if ragged == "skip":

@@ -66,8 +66,8 @@ def parse(
         for number, pieces in zip(wanted, zip(*blocks, strict=True), strict=True)
         if number not in plain or all(map(_is_exact, pieces))
     }
-    spoilt = [number for number in wanted if number not in columns]
-    return columns | parse(body, spoilt, {}, decimal, file)
+    inexact = [number for number in wanted if number not in columns]
+    return columns | parse(body, inexact, {}, decimal, file)
 
 
 def _is_exact(piece: np.ndarray) -> bool:

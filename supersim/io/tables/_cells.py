@@ -14,7 +14,7 @@ from supersim.io.tables._source import Source
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _WIDE = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _LONGEST = 400
-#: Texts that are worked on together, so that the work stays in cache.
+#: How many texts are processed at a time, so that they fit in the CPU's cache.
 BLOCK = 2**17
 
 
@@ -89,7 +89,7 @@ class Cells:
 
 
 def _shapes(texts: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Wide digits become plain ones, in place."""
+    """Group texts by their form. Full-width digits in `texts` are replaced by ASCII ones."""
     joined = "\0".join(texts)
     if not joined.isascii() and any(chr(wide) in joined for wide in _WIDE):
         joined = joined.translate(_WIDE)

@@ -60,7 +60,7 @@ class Columns:
         return Cells(name, self._parse([name], {}, ".")[name], self._lines, self._source)
 
     def as_text(self, name: str) -> Any:
-        """A column whose problem is a stray cell."""
+        """Keep as text a column that could not be read because of a stray cell."""
         self.mixed[name] = self.problems.pop(name)
         self._keep_text(self.spelling(name), str(self.mixed[name]).partition(". Correct")[0])
         return self.values[name]
@@ -108,9 +108,9 @@ class Columns:
                 floats.append(name)
         # pandas has read 1.250 as 1.25. It is read again as text if the point may mark thousands.
         shown = any(proofs[name][0] for name in floats)
-        has_doubts = self._sep == ";" or any(n.doubtful_marks for n in self._numbers.values())
-        is_contested = any(n.evidence - {mark} for n in self._numbers.values())
-        if not given and (is_contested or (has_doubts and not shown)):
+        is_ambiguous = self._sep == ";" or any(n.ambiguous_marks for n in self._numbers.values())
+        shows_other_mark = any(n.evidence - {mark} for n in self._numbers.values())
+        if not given and (shows_other_mark or (is_ambiguous and not shown)):
             for name, column in self._parse(floats, {}, mark).items():
                 columns[name] = column
                 self._classify(Cells(name, column, self._lines, self._source))
@@ -203,17 +203,17 @@ class Columns:
         evidence = self._evidence.union(*(numbers.evidence for numbers in self._numbers.values()))
         # A semicolon is where a point may well mark thousands. Elsewhere it hardly ever does.
         is_usual = self._sep != ";" and not evidence
-        if self._sep == "," and any("." in n.doubtful_marks for n in self._numbers.values()):
+        if self._sep == "," and any("." in n.ambiguous_marks for n in self._numbers.values()):
             evidence = evidence or {"."}
         for name, numbers in self._numbers.items():
             marks = numbers.evidence or evidence
-            if not marks and is_usual and numbers.doubtful_marks == {"."}:
+            if not marks and is_usual and numbers.ambiguous_marks == {"."}:
                 marks = {"."}
             mark = given or (min(marks) if len(marks) == 1 else None)
             if not given and len(numbers.evidence) > 1:
                 reason = f"but {name!r} has both marks, and each is read as it fits"
                 guesses.add("decimal", ".", reason)
-            elif not given and mark and (numbers.is_doubtful.any() or "," in numbers.evidence):
+            elif not given and mark and (numbers.is_ambiguous.any() or "," in numbers.evidence):
                 guesses.add("decimal", mark, "numbers are written so")
             try:
                 self.values[name], unit = numbers.read(mark, self.units.get(name))

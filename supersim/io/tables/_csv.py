@@ -1,4 +1,4 @@
-"""Write CSV in which text stays text, and know it again until it is edited."""
+"""Write CSV in which no text runs as a formula, and recognise such a file until it is edited."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ def write_csv(pieces: Iterable[pd.DataFrame], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, piece in enumerate(pieces):
             texts = {
-                name: column.map({value: _inert(value) for value in column.dropna().unique()})
+                name: column.map({value: _escaped(value) for value in column.dropna().unique()})
                 for name, column in piece.items()
                 if column.dtype.kind in "OUT"
             }
-            table = piece.assign(**texts).rename(columns=_inert)
+            table = piece.assign(**texts).rename(columns=_escaped)
             table.to_csv(file, index=False, header=number == 0, lineterminator="\n")
 
 
@@ -41,7 +41,7 @@ def note_written(path: str | Path, holds: str) -> None:
         os.setxattr(path, _ATTRIBUTE, note)
     except (AttributeError, OSError):
         with suppress(OSError):  # the table is safe, and only replacing it will be refused
-            _beside(path).write_bytes(note)
+            _sidecar(path).write_bytes(note)
 
 
 def written_as(path: Path) -> str:
@@ -49,12 +49,12 @@ def written_as(path: Path) -> str:
     try:
         note = os.getxattr(path, _ATTRIBUTE)
     except (AttributeError, OSError):
-        note = _beside(path.resolve()).read_bytes()
+        note = _sidecar(path.resolve()).read_bytes()
     holds, _, checksum = note.decode().rpartition(" ")
     return holds if checksum == _checksum(path) else ""
 
 
-def _beside(path: Path) -> Path:
+def _sidecar(path: Path) -> Path:
     return path.with_name(f".{path.name}.supersim")
 
 
@@ -63,5 +63,5 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def _inert(value: Any) -> Any:
+def _escaped(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value

@@ -9,7 +9,7 @@ import numpy as np
 
 from supersim.io.tables._source import Source
 
-#: No column of numbers could mean anything else by these.
+#: In a column of numbers these can only be gaps, so they are not reported as guesses.
 CERTAIN = ("", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL")
 _ANYWHERE = {"", "na", "nan", "n/a", "n.a.", "#n/a", "#na", "null", "<na>", "nat", "\\n"}
 _ANYWHERE |= {".", "-", "--", "---", "–", "—", "-9999", "-999"}

@@ -86,7 +86,7 @@ class LeadingRows:
         if given is None:
             record = self._best_row()
             if record is None and self.value_columns:
-                record = self._in_comment()
+                record = self._commented_header()
         elif given is False:
             record = None
         elif given is True:
@@ -190,11 +190,11 @@ class LeadingRows:
             is_full = is_full or (is_named and (filled > 2 or 2 * filled == self._most))
             if not is_full or (self.value_columns and not words and not is_axis):
                 continue
-            is_apart = record > 0 and self._records.is_blank[record - 1]
+            is_after_blank = record > 0 and self._records.is_blank[record - 1]
             is_below = best is not None and record <= best + 2 and len(rows[best]) >= len(row)
             # Below a half-blank row, which may only group the names, 'year' is no unit.
             is_sure = best is not None and 2 * self._filled(rows[best]) > self._most
-            if is_below and not is_apart and self._is_units(row, 0.5 if is_sure else 1):
+            if is_below and not is_after_blank and self._is_units(row, 0.5 if is_sure else 1):
                 continue
             if row[0].endswith(":") or (len(row) == 1 < self.width and not row[0].isidentifier()):
                 continue
@@ -204,7 +204,7 @@ class LeadingRows:
             is_second = (
                 best is not None
                 and row != rows[best]
-                and len(words) == len(self.value_columns) > (0 if is_apart else 1)
+                and len(words) == len(self.value_columns) > (0 if is_after_blank else 1)
                 and not words[0][-1].isdigit()
             )
             if best is None or score > top or (score == top and is_second):
@@ -215,7 +215,7 @@ class LeadingRows:
             return next(iter(rows))
         return best
 
-    def _in_comment(self) -> int | None:
+    def _commented_header(self) -> int | None:
         first = next(iter(self.rows))
         above = {r: row for r, row in self.comments.items() if r < first and len(row) == self.width}
         fitting = [r for r, row in above.items() if self._words(row) or self._is_axis(row)]

@@ -72,7 +72,7 @@ class Numbers:
         self._groups: list[tuple[NumberFormat, np.ndarray, np.ndarray, str]] = []
         self._values = np.full(len(cells.texts), np.nan)
         flags = np.zeros((4, len(cells.texts)), bool)
-        self.is_number, self.is_doubtful, self.is_zero_led, self.has_unit = flags
+        self.is_number, self.is_ambiguous, self.is_zero_led, self.has_unit = flags
         self.evidence: set[str] = set()
         given = None if cells.source.is_workbook else cells.source.options.decimal
         for shape, members in cells.shapes():
@@ -98,11 +98,11 @@ class Numbers:
         """Note texts of one form, and their decimal mark, which is '' if it could be either."""
         if len(members):
             self._groups.append((form, members, letters, mark))
-            self.is_doubtful[members] = not mark
+            self.is_ambiguous[members] = not mark
             self.evidence.update(mark if set(form.digits) & {".", ","} else "")
 
     @property
-    def doubtful_marks(self) -> set[str]:
+    def ambiguous_marks(self) -> set[str]:
         return {form.digits[-4] for form, _, _, mark in self._groups if not mark}
 
     @property
@@ -111,11 +111,11 @@ class Numbers:
 
     def read(self, decimal: str | None, unit: str | None) -> tuple[Any, str | None]:
         """The column and its unit. `decimal` settles 1,250, and `unit` is the one to convert to."""
-        if decimal is None and self.is_doubtful.any():
-            digits = re.search(r"(\d+)[.,](\d+)", self.cells.first(self.is_doubtful)[1])
+        if decimal is None and self.is_ambiguous.any():
+            digits = re.search(r"(\d+)[.,](\d+)", self.cells.first(self.is_ambiguous)[1])
             assert digits
             raise self.cells.error(
-                self.is_doubtful,
+                self.is_ambiguous,
                 f"could be {digits[1]}{digits[2]} or {float(f'{digits[1]}.{digits[2]}'):g}. "
                 "Pass decimal=',' or decimal='.'.",
             )
@@ -192,7 +192,7 @@ class Numbers:
             chosen = units == unit
             if not own.fits(wanted):
                 raise self.cells.stray(chosen, f"in a unit like {target}")
-            # Twelve digits drop the dust that the factors leave: 900 g is 0.9 kg exactly.
+            # Rounding to 12 digits removes floating-point error, so 900 g is exactly 0.9 kg.
             converted = wanted.from_si(own.to_si(values[chosen]))
             values[chosen] = [float(f"{value:.12g}") for value in converted]
         return target

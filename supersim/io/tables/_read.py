@@ -31,7 +31,7 @@ from supersim.io.tables._options import TableOptions, as_list
 from supersim.io.tables._separator import split
 from supersim.io.tables._source import Source, load
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import combined, find_parts
+from supersim.io.tables._time_parts import combine_times, find_parts
 from supersim.io.tables._unit_names import stated_unit, unit_in_name, unit_in_row, unknown_unit
 
 _DATE_WORDS = {"date", "datum", "fecha", "timestamp", "datetime"}
@@ -107,7 +107,7 @@ def load_table(
 ) -> ParsedTable:
     """Like `read_table`, but a stray or ambiguous cell raises when its column is used.
 
-    coordinates: tells by its name whether a column is one.
+    coordinates: tells from a column's name whether it is a coordinate, where -99 is no gap.
     """
     return parse_table(*load(path, TableOptions.of(given)), coordinates)
 
@@ -115,24 +115,24 @@ def load_table(
 def parse_table(
     source: Source, data: bytes, coordinates: Callable[[str], object] = is_coordinate
 ) -> ParsedTable:
-    """From lines of UTF-8."""
+    """Parse a table from UTF-8 text whose lines all end in a newline."""
     gaps = Gaps(source)
     records, sep = split(data, source)
     body = find_body(records, sep, source, gaps)
-    names = _distinct(body.names)
+    names = _distinct_names(body.names)
     types = {find_column(n, names, source.name): t for n, t in source.options.types.items()}
     stated = {find_column(n, names, source.name): u for n, u in source.options.units.items()}
     types = {name: "number" for name, unit in stated.items() if unit} | types
-    subtitles = dict(zip(names, body.units, strict=True))
+    unit_row = dict(zip(names, body.units, strict=True))
     implied = {
         name: unit
-        for name, below in subtitles.items()
+        for name, below in unit_row.items()
         if (unit := unit_in_name(name) or (not part_of(name) and unit_in_row(below)))
         and name not in stated
     }
     units = implied | {name: stated_unit(unit, name) for name, unit in stated.items() if unit}
     empty_frame = pd.DataFrame(columns=names, dtype=float)
-    table = ParsedTable(source, empty_frame, records.lines[body.kept], units, subtitles=subtitles)
+    table = ParsedTable(source, empty_frame, records.lines[body.kept], units, unit_row=unit_row)
     if len(body.kept):
         table.reader = columns = Columns(body, names, sep, source, gaps, types, units)
         table.problems, table.mixed = columns.problems, columns.mixed
@@ -158,7 +158,7 @@ def parse_table(
     table.unknown_units = {
         name: text
         for name in frame
-        if name not in units | stated and (text := unknown_unit(name, subtitles[name]))
+        if name not in units | stated and (text := unknown_unit(name, unit_row[name]))
     }
     for name, unit in table.units.items():
         if name in implied:
@@ -167,7 +167,7 @@ def parse_table(
     return table
 
 
-def _distinct(given: list[str]) -> list[str]:
+def _distinct_names(given: list[str]) -> list[str]:
     names: dict[str, None] = {}
     repeats, taken = dict.fromkeys(given, 1), set(given)
     for number, name in enumerate(given, 1):
@@ -231,7 +231,7 @@ def add_datetime(table: ParsedTable) -> None:
         return
     if is_taken:
         raise ModelError(f"{table.name} has a column 'datetime' already. Leave out datetime=.")
-    times, is_impossible = combined(table, parts)
+    times, is_impossible = combine_times(table, parts)
     reason = "joined as the column 'datetime'"
     if is_impossible.any():
         if not is_guess:

@@ -20,7 +20,7 @@ _BLOCK = 2**20
 
 
 def on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """NumPy and pandas' parser let go of Python's lock, so a few threads share the work."""
+    """Map `work` over `items` on a few threads. NumPy and pandas' parser release the GIL."""
     if len(items) < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
@@ -34,7 +34,7 @@ def is_one_of(values: np.ndarray, wanted: bytes) -> np.ndarray:
 
 
 def positions(raw: np.ndarray, byte: int) -> np.ndarray:
-    """In blocks that stay in cache, and in half the memory where that is enough."""
+    """Where `byte` occurs. It searches in cache-sized blocks, and gives int32 if that suffices."""
     kind = np.int32 if len(raw) < 2**31 - 99 else np.int64
 
     def find(start: int) -> np.ndarray:
@@ -43,8 +43,8 @@ def positions(raw: np.ndarray, byte: int) -> np.ndarray:
     return np.concatenate(on_threads(find, range(0, len(raw), _BLOCK)))
 
 
-def tally(data: bytes, byte: int) -> int:
-    """Several times as fast as `bytes.count`."""
+def count_byte(data: bytes, byte: int) -> int:
+    """Like `bytes.count`, but several times as fast."""
     raw = np.frombuffer(data, np.uint8)
     blocks = range(0, len(raw), _BLOCK)
     return sum(int(np.count_nonzero(raw[start : start + _BLOCK] == byte)) for start in blocks)
@@ -56,13 +56,11 @@ def quote_marks(data: bytes, seps: bytes, source: Source | None) -> np.ndarray:
         return np.zeros(0, np.int32)
     raw = np.frombuffer(data, np.uint8)
     marks = positions(raw, QUOTE)
-    opens, closes, edges = marks[::2], marks[1::2], seps + b'\n"'
+    opens, closes, ends, edges = marks[::2], marks[1::2], seps + b"\n", seps + b'\n"'
     if len(opens) == len(closes):
         before = raw[opens - 1]
         spaced = (before == SPACE) & is_one_of(raw[opens - 2], seps)
-        is_ditto = is_one_of(raw[opens + 1], seps + b"\n") & is_one_of(
-            raw[closes - 1], seps + b"\n"
-        )
+        is_ditto = is_one_of(raw[opens + 1], ends) & is_one_of(raw[closes - 1], ends)
         is_regular = (is_one_of(before, edges) | spaced) & is_one_of(raw[closes + 1], edges)
         if (is_regular & ~is_ditto).all():
             return marks
@@ -74,8 +72,8 @@ def quote_marks(data: bytes, seps: bytes, source: Source | None) -> np.ndarray:
         start, stop = match.start(1), match.start(2)
         if start < 0:
             continue
-        ends_cell = data[stop + 1 : stop + 99].lstrip(b" ")[:1] in seps + b"\n" or SPACE in seps
-        is_empty = data[start + 1] in seps + b"\n" and data[stop - 1] in seps + b"\n"
+        ends_cell = data[stop + 1 : stop + 99].lstrip(b" ")[:1] in ends or SPACE in seps
+        is_empty = data[start + 1] in ends and data[stop - 1] in ends
         if stop >= 0 and (data.find(b"\n", start, stop) < 0 or (ends_cell and not is_empty)):
             found += start, stop
         elif source:
@@ -86,7 +84,7 @@ def quote_marks(data: bytes, seps: bytes, source: Source | None) -> np.ndarray:
     return np.array(found, marks.dtype)
 
 
-def _outside(places: np.ndarray, quotes: np.ndarray) -> np.ndarray:
+def _outside_quotes(places: np.ndarray, quotes: np.ndarray) -> np.ndarray:
     if not len(quotes):
         return places
     at = np.searchsorted(places, quotes)
@@ -103,7 +101,7 @@ class Records:
         self.raw = np.frombuffer(data, np.uint8)
         quotes = quote_marks(data, sep.encode(), source)
         newlines = positions(self.raw, NEWLINE)
-        self.ends = _outside(newlines, quotes)
+        self.ends = _outside_quotes(newlines, quotes)
         self.starts = np.insert(self.ends[:-1] + 1, 0, 0)
         by_record = len(newlines) == len(self.ends) or (source and source.is_workbook)
         self.lines = 1 + (
@@ -111,8 +109,8 @@ class Records:
             if by_record
             else np.searchsorted(newlines, self.starts)
         )
-        self._seps = _outside(positions(self.raw, ord(sep)), quotes)
-        self._first = self._firsts()
+        self._seps = _outside_quotes(positions(self.raw, ord(sep)), quotes)
+        self._first = self._separators_before()
         self.widths = np.diff(self._first) + 1
         for sizes, limit, what in (
             (self.ends - self.starts, MAX_LINE, "bytes"),
@@ -124,7 +122,7 @@ class Records:
         if source and not by_record and not source.options.multiline:
             self._refuse_swallowed_rows(source)
         self._initials = self.raw.take(self.starts)
-        self.is_blank = self._blank()
+        self.is_blank = self._blank_records()
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -142,7 +140,7 @@ class Records:
         ]
 
     def starting(self, prefix: bytes) -> np.ndarray:
-        """The numbers of the records that begin so."""
+        """The numbers of the records that begin with `prefix`."""
         found = np.flatnonzero(self._initials == prefix[0])
         for place, byte in enumerate(prefix[1:200], 1):
             found = found[self.raw.take(self.starts[found] + place, mode="clip") == byte]
@@ -185,7 +183,7 @@ class Records:
                     "rows. Remove it, or pass multiline=True if they are one cell.",
                 )
 
-    def _firsts(self) -> np.ndarray:
+    def _separators_before(self) -> np.ndarray:
         """How many separators come before each record, and before the end."""
         seps, (each, rest) = self._seps, divmod(len(self._seps), len(self))
         is_even = each and not rest and (seps[each - 1 :: each] < self.ends).all()
@@ -193,7 +191,7 @@ class Records:
             return np.arange(0, len(seps) + 1, each, dtype=seps.dtype)
         return np.insert(np.searchsorted(seps, self.ends), 0, 0)
 
-    def _blank(self) -> np.ndarray:
+    def _blank_records(self) -> np.ndarray:
         filler = self.sep.encode() + b' \t"'
         is_blank = self.starts == self.ends
         open_ = np.flatnonzero(is_one_of(self._initials, filler))

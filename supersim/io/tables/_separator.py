@@ -15,13 +15,13 @@ from supersim.io.tables._records import (
     SPACE,
     TAB,
     Records,
+    count_byte,
     quote_marks,
-    tally,
 )
 from supersim.io.tables._source import Source
 
 _NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_NOTHING = "\x1f"
+_NO_SEPARATOR = "\x1f"
 _NUMBER = re.compile(
     rf"[{SIGNS}]?[\d.][\d.{THOUSANDS}]{{0,29}}"
     r"(?:,\d{1,30}|(?:,\d{3}){1,9}(?:\.\d{1,30})?)?(?:[eE][-+]?\d{1,3})?"
@@ -31,24 +31,24 @@ _NUMBER = re.compile(
 def split(data: bytes, source: Source) -> tuple[Records, str]:
     """The records, and the separator as the argument `sep` spells it."""
     sep, header = source.options.sep, source.options.header
-    source.limit(tally(data, NEWLINE), 50_000, "lines")
+    source.limit(count_byte(data, NEWLINE), 50_000, "lines")
     if source.is_workbook:
         return Records(data, ",", source), ","
-    if header and header > 1:  # whatever lies above it must not sway anything
+    if header and header > 1:  # the lines above the header must not affect any guess
         *above, rest = data.split(b"\n", header - 1)
         data = b"\n" * len(above) + rest
     if stated := re.match(rb'"?sep=([\t -~])"?[,;\t]*\n', data[:999]):
         data, sep = data[stated.end() - 1 :], stated[1].decode() if sep is None else sep
     if sep is None:
-        sep = _guess(data)
+        sep = _guessed_separator(data)
         reason = "the columns line up" if sep else "there is one column"
         reason = f"{_NAMES[sep]} give rows of one length" if sep in _NAMES else reason
         source.guesses.add("sep", sep, reason)
-    mark = sep or _NOTHING
+    mark = sep or _NO_SEPARATOR
     if sep in (" ", "aligned"):
         data, mark = _tabs_for_spaces(data) if sep == " " else _tabs_for_gutters(data), "\t"
     if len(data) > source.options.max_megabytes * 250_000:
-        source.limit(tally(data, ord(mark)), 250_000, "cells")
+        source.limit(count_byte(data, ord(mark)), 250_000, "cells")
     data = _quoted_once(data, mark)
     return Records(_without_quoting(data) if sep == "\t" else data, mark, source), sep
 
@@ -80,10 +80,10 @@ def _without_quoting(data: bytes) -> bytes:
     return re.sub(opening + rb"[^\t\n]*", lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), data)
 
 
-def _guess(data: bytes) -> str:
+def _guessed_separator(data: bytes) -> str:
     lines = re.finditer(rb"(?m)^(?!#\D|[ \t]*+$).*+\n", data[: 2 * MAX_LINE])
     head = b"".join(line[0] for line in islice(lines, 300)) or b"\n"
-    fits = {sep: _fit(head, sep) for sep in _NAMES if sep.encode() in head}
+    fits = {sep: _score(head, sep) for sep in _NAMES if sep.encode() in head}
     sep = max(fits, key=lambda sep: fits[sep][0], default="")
     if not sep or not fits[sep][0]:
         return ""
@@ -93,7 +93,7 @@ def _guess(data: bytes) -> str:
         return ""
     if widths[1] > 2 * (len(rows) - widths[1]) and len(rows[0]) == len(rows[-1]) == 1:
         return ""
-    if sep == " " and len(widths) > 1 and _fit(_tabs_for_gutters(head), "\t")[0] > fits[sep][0]:
+    if sep == " " and len(widths) > 1 and _score(_tabs_for_gutters(head), "\t")[0] > fits[sep][0]:
         return "aligned"
     return sep
 
@@ -112,8 +112,8 @@ def _is_one_column(rows: list[list[str]], sep: str) -> bool:
     return all(has_numbers) or not has_numbers[-1]  # otherwise, names stand above numbers
 
 
-def _fit(head: bytes, sep: str) -> tuple[float, list[list[str]]]:
-    """The number of rows of the commonest length. Half for one that holds another separator."""
+def _score(head: bytes, sep: str) -> tuple[float, list[list[str]]]:
+    """Count the rows of the commonest length. One that holds another separator counts half."""
     records = Records(_tabs_for_spaces(head), "\t") if sep == " " else Records(head, sep)
     rows = [records.cells(record) for record in range(len(records))]
     scores: dict[int, float] = {}
@@ -140,20 +140,20 @@ def _tabs_for_spaces(data: bytes) -> bytes:
 
 
 def _tabs_for_gutters(data: bytes) -> bytes:
-    """Cut lines where all are blank, for cells that are empty or hold spaces."""
+    """Split aligned columns at the positions that are blank in every line."""
     lines = data.decode().expandtabs().split("\n")
     wide = [line for line in lines if "  " in line and line.strip() and line[0] != "#"][:1000]
     if len(wide) < 2:
         return data
     width = min(max(map(len, wide)), 10_000)
-    ink = np.array([np.frombuffer(s[:width].ljust(width).encode("utf-32-le"), "u4") for s in wide])
-    ink = ink != SPACE
-    edges = np.flatnonzero(np.diff(ink.any(axis=0), prepend=False, append=False))
+    letters = [np.frombuffer(s[:width].ljust(width).encode("utf-32-le"), "u4") for s in wide]
+    is_written = np.array(letters) != SPACE
+    edges = np.flatnonzero(np.diff(is_written.any(axis=0), prepend=False, append=False))
     spans: list[tuple[int, int]] = []
     for start, stop in edges.reshape(-1, 2).tolist():
         if spans and start - spans[-1][1] == 1:
             # Two words of one cell: the header, or the rest, has nothing on one side.
-            sides = ink[:, slice(*spans[-1])], ink[:, start:stop]
+            sides = is_written[:, slice(*spans[-1])], is_written[:, start:stop]
             if not all(side[0].any() and side[1:].any() for side in sides):
                 start = spans.pop()[0]
         spans.append((start, stop))

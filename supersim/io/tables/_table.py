@@ -34,8 +34,8 @@ class ParsedTable:
     #: The columns from which the column 'datetime' was made.
     time_parts: list[str] = field(default_factory=list)
     #: What a row of units says below each name.
-    subtitles: dict[str, str] = field(default_factory=dict)
-    #: What read the columns, if they are from a file.
+    unit_row: dict[str, str] = field(default_factory=dict)
+    #: The parser of the columns, which keeps their text. None if the table is not from a file.
     reader: Columns | None = None
 
     @classmethod
@@ -85,7 +85,7 @@ class ParsedTable:
         return name in self.problems or bool(self.frame[name].count())
 
     def heading(self, name: str) -> str:
-        return f"{name} {self.subtitles.get(name, '')}".strip()
+        return f"{name} {self.unit_row.get(name, '')}".strip()
 
     def texts(self, name: str) -> pd.Series:
         """A column as the file spells it, even if it was read as numbers."""

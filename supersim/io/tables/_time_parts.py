@@ -153,12 +153,12 @@ def find_parts(table: ParsedTable) -> list[str]:
     for period in filter(parts.__contains__, _PERIODS):
         names = [year, parts[period]]
         # Weeks that run on past the year are counted from some other start.
-        if period == "month" or combined(table, names)[1].mean() < 0.5:
+        if period == "month" or combine_times(table, names)[1].mean() < 0.5:
             return names
     return []
 
 
-def combined(table: ParsedTable, names: list[str]) -> tuple[pd.Series, np.ndarray]:
+def combine_times(table: ParsedTable, names: list[str]) -> tuple[pd.Series, np.ndarray]:
     """The times from columns in order, largest part first, and which rows give no real time."""
     columns = [table[name] for name in names]
     clock = columns.pop() if len(names) > 1 and is_clock(columns[-1]) else None

@@ -112,7 +112,7 @@ def unit_of(text: str) -> str | None:
 
 
 def stated_unit(text: str, column: str) -> str:
-    """One that the user gives for a column, which may be any that pint knows, or '' for none."""
+    """The unit that the user gives for a column: any that pint knows, or '' for none."""
     if not (unit := unit_of(text)) and text:
         data_unit(text, f"Column {column!r}")
     return unit or text

@@ -21,7 +21,7 @@ _DEVICES = (
     "serialnumber ctn ptt"
 )
 _VAGUE = "trackid id name"
-# These two count only where the fixes themselves leave a doubt.
+# These two patterns decide only if the fixes themselves do not show which column it is.
 _OF_ANIMALS = re.compile(
     r"(?:id|gps)*(?:collar|animal|individual|indiv|ind|tag|device|transmitter|logger|ring|serial)s?"
     r"(?:id|no|nr|num|number|code|name|serial)*"
@@ -59,7 +59,7 @@ def undeployed(table: ParsedTable, name: Any) -> np.ndarray:
     return (is_blank & is_empty & frame[tag].notna()).to_numpy()
 
 
-def judged_column(table: ParsedTable, fixes: pd.DataFrame, is_angle: bool, used: list[str]) -> Any:
+def inferred_id(table: ParsedTable, fixes: pd.DataFrame, is_angle: bool, used: list[str]) -> Any:
     """The column that explains the jumps among the fixes, or False if they are of one animal."""
     frame = table.frame
     years = fixes["time"].dt.year
@@ -71,18 +71,19 @@ def judged_column(table: ParsedTable, fixes: pd.DataFrame, is_angle: bool, used:
         table.guesses.add("id", vague, "it names the animals")
         return vague
     named = [name for name in filled if _OF_ANIMALS.fullmatch(bare(name))]
-    ids = [n for n in filled if "id" in (*words(n)[:1], *words(n)[-1:]) and not _is_of_fixes(n)]
+    ids = [n for n in filled if "id" in (*words(n)[:1], *words(n)[-1:]) and not _describes_fixes(n)]
     likely = [n for n in filled if (n in named or n in ids) and frame[n].duplicated().any()]
     jumps = Jumps(fixes, is_angle, {name: frame[name] for name in filled})
     likely = [n for n in likely if n in named or not jumps.is_one_track(n)]
-    name, reason = _explaining(table, jumps, likely), "the fixes jump between its animals"
+    name = _column_explaining_jumps(table, jumps, likely)
+    reason = "the fixes jump between its animals"
     if not name:
         name, reason = vague or next(iter(likely), False), "it names the animals"
         if (not name or frame[name].nunique() == 1) and name not in table.problems:
             several = (other for other in likely if frame[other].nunique() > 1)
             name = next(several, name)
         if not name:
-            _refuse_doubt(table, jumps, None)
+            _refuse_ambiguous_columns(table, jumps, None)
     if name and key(name) == "id" and frame[name].is_unique and len(frame) > 20:
         raise ModelError(
             f"{table.name}: column {name!r} differs in every row. Pass id={name!r} if each "
@@ -92,15 +93,15 @@ def judged_column(table: ParsedTable, fixes: pd.DataFrame, is_angle: bool, used:
     return name
 
 
-def _is_of_fixes(name: str) -> bool:
-    """'tag voltage' is, and 'satellite tag' is not."""
+def _describes_fixes(name: str) -> bool:
+    """Whether a column is about single fixes, as 'tag voltage' is and 'satellite tag' is not."""
     ends = ("".join(words(name)[-count:]) for count in (1, 2))
     return bool(_OF_FIXES.search(bare(name))) and not any(map(_OF_ANIMALS.fullmatch, ends))
 
 
-def _explaining(table: ParsedTable, jumps: Jumps, likely: list[str]) -> Any:
-    """The coarsest that leaves no jumps, so neither the animals' sex nor the bursts of each."""
-    names = [name for name in jumps.columns if not _is_of_fixes(name)]
+def _column_explaining_jumps(table: ParsedTable, jumps: Jumps, likely: list[str]) -> Any:
+    """The column with the fewest values that leaves no jumps. Sex has too few, bursts too many."""
+    names = [name for name in jumps.columns if not _describes_fixes(name)]
     found = [name for name in names if jumps.evidence(name) >= Evidence.JUMPS]
     found = [name for name in found if name in likely or not jumps.cuts_tracks(name)]
     for name in sorted(found, key=lambda name: name not in likely):
@@ -108,7 +109,7 @@ def _explaining(table: ParsedTable, jumps: Jumps, likely: list[str]) -> Any:
             if name not in likely:
                 if finer := [n for n in likely if n in names and jumps.is_nested(n, name)]:
                     return finer[0]
-                _refuse_doubt(table, jumps, name)
+                _refuse_ambiguous_columns(table, jumps, name)
             return name
     if found:
         raise ModelError(
@@ -118,9 +119,9 @@ def _explaining(table: ParsedTable, jumps: Jumps, likely: list[str]) -> Any:
     return None
 
 
-def _refuse_doubt(table: ParsedTable, jumps: Jumps, within: str | None) -> None:
+def _refuse_ambiguous_columns(table: ParsedTable, jumps: Jumps, within: str | None) -> None:
     for name in jumps.columns:
-        needed = Evidence.TWO_PLACES if _is_of_fixes(name) else Evidence.DOUBT
+        needed = Evidence.TWO_PLACES if _describes_fixes(name) else Evidence.BREAKS
         is_break = name != within and jumps.evidence(name, within) >= needed
         if is_break and not jumps.is_one_track(name):
             raise ModelError(

@@ -2,7 +2,7 @@
 
 The fixes are put in order of time. Each change of the column's value is then a step that one
 animal would have had to take, and is compared with the steps that each value takes by itself.
-All thresholds are chosen.
+The thresholds are chosen, not fitted.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _MOST = 0.4  # of the changes. Half of them lead from one round of fixes to the 
 class Evidence(IntEnum):
     NONE = 0
     #: The track breaks at the changes, but one animal could have made it.
-    DOUBT = 1
+    BREAKS = 1
     JUMPS = 2
     #: The values are far apart at one moment.
     TWO_PLACES = 3
@@ -42,7 +42,7 @@ class Jumps:
             self._places = np.array([np.cos(y) * np.cos(x), np.cos(y) * np.sin(x), np.sin(y)])
         codes = {name: pd.factorize(column)[0][self._rows] for name, column in columns.items()}
         sizes = {name: np.count_nonzero(np.bincount(c + 1)[1:]) for name, c in codes.items()}
-        #: Those whose values repeat, with the fewest values first.
+        #: The codes of each column whose values repeat, those with the fewest values first.
         self.columns = {
             name: codes[name]
             for name in sorted(codes, key=sizes.__getitem__)
@@ -84,7 +84,7 @@ class Jumps:
         return bool((is_due & is_near)[is_change].mean() > _NEARLY_ALL)
 
     def evidence(self, name: str, within: str | None = None) -> Evidence:
-        """That a column tells animals apart, beyond those that the column `within` does."""
+        """The evidence that a column tells animals apart, within each value of `within`."""
         codes = self.columns[name]
         group = self.columns[within] if within else np.zeros_like(codes)
         label = pd.factorize(group * (codes.max() + 2) + codes)[0]
@@ -112,9 +112,9 @@ class Jumps:
         next_wait[start], last_wait[end] = waits, waits
         is_together = (np.array([next_wait[before], last_wait[after]]) < 1.5 * intervals).any(0)
         is_far = jump > _FAR * reach
-        if _is_usual(is_at_once & is_far):
+        if _is_frequent(is_at_once & is_far):
             return Evidence.TWO_PLACES
-        if _is_usual((is_at_once & (jump > _APART * step)) | (is_together & is_far)):
+        if _is_frequent((is_at_once & (jump > _APART * step)) | (is_together & is_far)):
             return Evidence.JUMPS
         sizes = np.bincount(label[known])
         if np.median(sizes[sizes > 0]) < 3:
@@ -127,8 +127,8 @@ class Jumps:
         is_break = (gap > np.maximum(3 * interval, _DAY)) | (is_in_turn & is_far)
         by_row = label[known[np.argsort(self._rows[known])]]
         is_in_blocks = not is_in_turn and np.count_nonzero(np.diff(by_row)) == blocks - 1
-        is_doubt = is_break.all() or is_in_blocks or _is_usual(is_together & (jump > reach))
-        return Evidence.DOUBT if is_doubt else Evidence.NONE
+        has_breaks = is_break.all() or is_in_blocks or _is_frequent(is_together & (jump > reach))
+        return Evidence.BREAKS if has_breaks else Evidence.NONE
 
     def _steps(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lengths = np.linalg.norm(self._places[:, end] - self._places[:, start], axis=0)
@@ -142,5 +142,5 @@ def _successive(fixes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.n
     return order[:-1][is_same], order[1:][is_same]
 
 
-def _is_usual(holds: np.ndarray) -> bool:
+def _is_frequent(holds: np.ndarray) -> bool:
     return bool(holds.sum() >= max(3, _MOST * len(holds)))

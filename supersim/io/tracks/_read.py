@@ -18,7 +18,7 @@ from supersim.io.tables._options import TableOptions, as_list, check_choice
 from supersim.io.tables._read import load_table, parse_table
 from supersim.io.tables._source import Source
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tracks._animals import animal_ids, judged_column, named_column, undeployed
+from supersim.io.tracks._animals import animal_ids, inferred_id, named_column, undeployed
 from supersim.io.tracks._places import signed, utm_crs
 from supersim.io.tracks._time_zones import in_utc
 from supersim.io.tracks._times import fix_times
@@ -83,7 +83,7 @@ def read_tracks(
     check_choice("hemispheres", hemispheres, (True, False))
     check_choice("duplicates", duplicates, ("first", None))
     is_plain = False
-    if stored := _stored(path, species, options):
+    if stored := _read_binary_format(path, species, options):
         table, own_crs, is_plain = stored
         if not (x or y):
             x, y, crs, hemispheres, zone = "x", "y", own_crs if crs is None else crs, False, False
@@ -129,7 +129,7 @@ def read_tracks(
     utm = utm_crs(table, fixes, zone) if may_be_utm else None
     crs = stated.srs if stated is not None else _guessed_crs(table, fixes, x, y, is_degrees, utm)
     if animals is None:
-        animals = judged_column(table, fixes, is_angle, [x, y, *as_list(column)])
+        animals = inferred_id(table, fixes, is_angle, [x, y, *as_list(column)])
     file = Path(path).name.partition(".")[0]
     fixes.insert(0, "id", animal_ids(table, animals, is_kept)[is_kept] if animals else file)
     is_repeat = _repeats(table, fixes, column, duplicates)
@@ -139,7 +139,7 @@ def read_tracks(
     return fixes
 
 
-def _stored(
+def _read_binary_format(
     path: Any, species: str | None, options: dict[str, Any]
 ) -> tuple[ParsedTable, str | None, bool] | None:
     """For a file that is no table: its fixes, its CRS, and whether their columns are known."""
@@ -208,12 +208,12 @@ def _axes(table: ParsedTable, x: str | None, y: str | None) -> tuple[str, str, b
     return *found, first_known(_AXES[0][0], found[:1]) is not None
 
 
-def _says(column: pd.Series, test: Any) -> np.ndarray:
+def _cells_where(column: pd.Series, test: Any) -> np.ndarray:
     return column.isin([value for value in column.dropna().unique() if test(key(value))]).to_numpy()
 
 
 def _failed(table: ParsedTable) -> np.ndarray:
-    found = [_says(table.frame[n], _FAILED.match) for n in table.frame if key(n) in _STATUS]
+    found = [_cells_where(table.frame[n], _FAILED.match) for n in table.frame if key(n) in _STATUS]
     return np.any([np.zeros(len(table.frame), bool), *found], axis=0)
 
 
@@ -221,12 +221,12 @@ def _flagged(table: ParsedTable) -> np.ndarray:
     found = np.zeros(len(table.frame), bool)
     for name in table.frame:
         if _OUTLIERS.fullmatch(key(name)):
-            found |= _says(table[name], _TRUE.__contains__)
+            found |= _cells_where(table[name], _TRUE.__contains__)
     # In Movebank, a person's word overrules a filter's, and `visible` overrules both.
     if name := first_known("manuallymarkedvalid", table.frame):
-        found &= ~_says(table[name], _TRUE.__contains__)
+        found &= ~_cells_where(table[name], _TRUE.__contains__)
     if name := first_known("visible", table.frame):
-        found |= _says(table[name], _FALSE.__contains__)
+        found |= _cells_where(table[name], _FALSE.__contains__)
     return found
 
 

@@ -45,7 +45,7 @@ def in_utc(table: ParsedTable, times: pd.Series, columns: Any, timezone: str | N
             table.guesses.add("time", columns, "its name says UTC, so timezone= is not applied")
         timezone = "UTC"
     elif timezone is None and stated:
-        timezone = _one_of(table, stated)
+        timezone = _header_zone(table, stated)
     elif timezone is None and (column := _zone_column(table, names)):
         return _by_row(table, times, names[0], column)
     elif timezone is None:
@@ -56,11 +56,11 @@ def in_utc(table: ParsedTable, times: pd.Series, columns: Any, timezone: str | N
             )
         timezone = "UTC"
         table.guesses.add("timezone", "UTC", "the times state no zone")
-    return _converted(table, times, names[0], timezone)
+    return _to_utc(table, times, names[0], timezone)
 
 
 def _in_header(heading: str) -> list[str]:
-    """Whatever looks like a zone, even if it is not one that is known."""
+    """The parts of a heading that look like a time zone, whether or not it is a known one."""
     heading = re.sub("[−–]", "-", heading)
     if found := _IN_HEADER.findall(heading):
         return found
@@ -70,9 +70,9 @@ def _in_header(heading: str) -> list[str]:
     return [*found, "UTC"] if is_utc(heading) else found
 
 
-def _one_of(table: ParsedTable, stated: dict[str, str]) -> str:
+def _header_zone(table: ParsedTable, stated: dict[str, str]) -> str:
     # In small letters, 'est' is as likely to mean estimated.
-    zones = {None if text in ("est", "Est") else _spelt(text) for text in stated}
+    zones = {None if text in ("est", "Est") else _zone_name(text) for text in stated}
     name = next(reversed(stated.values()))
     if len(zones) > 1 or not (zone := zones.pop()):
         raise ModelError(
@@ -83,7 +83,7 @@ def _one_of(table: ParsedTable, stated: dict[str, str]) -> str:
     return zone
 
 
-def _spelt(text: str) -> str | None:
+def _zone_name(text: str) -> str | None:
     """A zone in a file as timezone= would name it, or None if it is unknown or has two meanings."""
     compact = text.replace(" ", "")
     hours = re.fullmatch(r"(?i)(?:utc|gmt)?([-+]?\d\d?(?:\.(?:0+|50?|[27]5))?)", compact)
@@ -102,12 +102,12 @@ def _spelt(text: str) -> str | None:
 
 
 def _zone_column(table: ParsedTable, names: list[str]) -> str | None:
-    frame, is_ours = table.frame, is_local(" ".join(names))
+    frame, are_local = table.frame, is_local(" ".join(names))
     # As in Movebank, a zone beside a column of local times is the zone of that column alone.
-    if not is_ours and any(map(is_local, table.date_columns())):
+    if not are_local and any(map(is_local, table.date_columns())):
         return None
     for name in filter(table.is_filled, frame):
-        if key(name) == "studytimezone" and not is_ours:
+        if key(name) == "studytimezone" and not are_local:
             continue
         if _ZONE_COLUMN.fullmatch(key(name)):
             return str(name)
@@ -121,18 +121,18 @@ def _zone_column(table: ParsedTable, names: list[str]) -> str | None:
 def _by_row(table: ParsedTable, times: pd.Series, name: str, column: str) -> pd.Series:
     result, known, zones = times.dt.tz_localize("UTC"), times.dropna(), set()
     for text, part in known.groupby(table.texts(column).fillna("")[known.index], sort=False):
-        if not (zone := _spelt(re.sub("[−–]", "-", text))):
+        if not (zone := _zone_name(re.sub("[−–]", "-", text))):
             problem = f"{text!r} does not settle the time zone."
             remedy = f"Correct it, or name one for the whole file, {_EXAMPLE}"
             raise table.source.error(table.lines[part.index[0]], f"{problem} {remedy}", column)
-        result.loc[part.index] = _converted(table, part, name, zone)
+        result.loc[part.index] = _to_utc(table, part, name, zone)
         zones.add(zone)
     value = zones.pop() if len(zones) == 1 else None
     table.guesses.add("timezone", value, f"the column {column!r} gives the zone of each time")
     return result
 
 
-def _converted(table: ParsedTable, times: pd.Series, name: str, timezone: str) -> pd.Series:
+def _to_utc(table: ParsedTable, times: pd.Series, name: str, timezone: str) -> pd.Series:
     local = times.dt.tz_localize(_zone(timezone), ambiguous="NaT", nonexistent="NaT")
     if (is_unclear := local.isna() & times.notna()).any():
         raise table.error(

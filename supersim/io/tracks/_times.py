@@ -12,7 +12,7 @@ from supersim.io.tables._dates import from_numbers
 from supersim.io.tables._names import first_known, key
 from supersim.io.tables._options import as_list
 from supersim.io.tables._table import ParsedTable
-from supersim.io.tables._time_parts import clock_for, clock_names, combined
+from supersim.io.tables._time_parts import clock_for, clock_names, combine_times
 from supersim.io.tracks._time_zones import is_local, is_utc
 
 _TIMES = "timestamp gpsfixtime fixtime acquisitiontime acqtime datetime time date t"
@@ -52,7 +52,7 @@ def fix_times(table: ParsedTable, given: Any) -> tuple[pd.Series, Any]:
             names += _clock_column(table, name)
         table.guesses.add("time", names if len(names) > 1 else name, "the time of each fix")
     if len(names) > 1:
-        times, is_impossible = combined(table, names)
+        times, is_impossible = combine_times(table, names)
         if is_impossible.any():
             raise table.error(is_impossible, names[-1], f"{names} give no real time. Correct it.")
         return times, names

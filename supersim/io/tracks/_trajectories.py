@@ -88,7 +88,7 @@ def _flattened(data: xr.Dataset, path: Path) -> tuple[pd.DataFrame, str | None]:
     elif east and north:
         x, y, crs = east, north, crs if parse_crs(crs).is_geographic else "EPSG:4326"
     else:  # projected coordinates may be in another unit than that of the CRS
-        x = y = None
+        x = y = ""
     time = having("standard_name", "time") or having("axis", "T") or ("time" in data and "time")
     if not ((animal := having("cf_role", "trajectory_id")) and time and x and y):
         raise ModelError(

@@ -34,7 +34,7 @@ File = Path | zipfile.Path
 
 
 def vector_kind(path: File) -> str | None:
-    """By what the file holds, whatever its name."""
+    """The format of a vector file, from its contents. None if it is not one."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
@@ -99,7 +99,7 @@ def checked_copy(file: File, kind: str, folder: Path) -> str:
 
 
 def _members(archive: zipfile.ZipFile) -> list[str]:
-    """Without the hidden twin that macOS adds for each file."""
+    """The vector files in a zip, without the hidden files that macOS adds."""
     endings = tuple(own[0] for own in _ENDINGS.values())
     names = (name for name in archive.namelist() if not Path(name).name.startswith("."))
     return [name for name in names if name.lower().endswith(endings)]

@@ -113,7 +113,7 @@ def _of_kinds(parts: np.ndarray, kinds: set[str]) -> np.ndarray:
 
 
 def _segments(parts: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """In cells from the grid's corner, with the part that each belongs to, in order of those.
+    """The segments of the parts, in cells from the grid's corner, and the part that each is of.
 
     A polygon lies to the left of its segments. A point is a segment of no length.
     """
@@ -245,7 +245,7 @@ def _of_attribute(
 def _mode(
     segments: np.ndarray, sizes: np.ndarray, classes: np.ndarray, grid: Grid, kind: str
 ) -> np.ndarray:
-    """Of classes that take as much, the less widespread wins, as a pond drawn over a forest."""
+    """The class that covers most of each cell. In a tie the rarer wins, as a pond in a forest."""
     modes, most = np.full(grid.shape[-2:], np.nan), np.zeros(grid.shape[-2:])
     extents = most.copy()
     order = np.argsort(classes, kind="stable")

@@ -69,7 +69,7 @@ def read_vector(
                 f"{path} is not a shapefile (.shp), a GeoPackage or GeoJSON, nor a zip of one. Or "
                 "it is damaged or cut short. Export it again, in one of those formats."
             )
-        frame, name, unread = _read(path, kind, layer, encoding, guesses)
+        frame, name, unread = _read_layer(path, kind, layer, encoding, guesses)
     if crs is not None:
         system = parse_crs(_PLAIN_METRES if crs == LOCAL else crs)
         frame = frame.set_crs(system, allow_override=True)
@@ -136,7 +136,7 @@ def _layers(path: Path, kind: str) -> Iterator[dict[str, tuple[Any, str, str | N
         yield found
 
 
-def _read(
+def _read_layer(
     path: Path, kind: str, layer: Any, encoding: str | None, guesses: Guesses
 ) -> tuple[Any, str, np.ndarray]:
     """A layer, its name, and for each feature whether some of its geometry was lost."""
