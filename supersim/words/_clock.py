@@ -1,4 +1,4 @@
-"""Turn times as they were said into years since the start, and those into `when=`."""
+"""Turn times as the text gives them into years since the start, and those into `when=`."""
 
 from __future__ import annotations
 
@@ -52,26 +52,26 @@ class TimeOrigin:
     def when(self, years: float) -> str:
         if self.start is None or self.start.year + years > 9000:
             return f"{round(years, 4):g} year"
-        return str(self._date(years))
+        return str(self.date(years))
 
     def period(self, first: float, last: float) -> str:
         """A period of dates includes its last day."""
         if self.start is None or self.start.year + last > 9000:
             return f"{round(first, 4):g} year to {round(last, 4):g} year"
-        opens, years = self._date(first), last - first
+        opens, years = self.date(first), last - first
         if abs(years - round(years)) < 0.005 and years > 0.5:
-            closes = TimeOrigin(opens)._date(round(years))
+            closes = TimeOrigin(opens).date(round(years))
         else:
-            closes = self._date(last)
+            closes = self.date(last)
         return f"{opens} to {max(opens, closes - datetime.timedelta(1))}"
 
-    def said(self, years: float) -> str:
+    def describe(self, years: float) -> str:
         if self.start is not None:
             return self.when(years)
         month = MONTHS[int(years % 1 * 12 + 0.1) % 12].title()
         return f"year {int(years)}" + f", {month}" * (years % 1 > 0.01)
 
-    def _date(self, years: float) -> datetime.date:
+    def date(self, years: float) -> datetime.date:
         assert self.start is not None
         if years % 1 == 0 and (self.start.month, self.start.day) != (2, 29):
             return self.start.replace(year=self.start.year + int(years))

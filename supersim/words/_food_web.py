@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from supersim.core._errors import ModelError
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, Animal, named
+from supersim.words._scenario_draft import rounded
 from supersim.words._spec import Amount, EventSpec, Population, Region, ScenarioSpec
 
 #: Hunters are simulated one by one, and grazers in groups where there are many.
@@ -26,6 +27,7 @@ _NATIVES = {
     "sea": ("herring", "cod"), "scrubland": ("kangaroo", "dingo"), "wetland": ("vole", "hawk"),
     "mountains": ("goat", "puma"),
 }  # fmt: skip
+_FISHERS = ("bear", "polar_bear", "eagle")
 GROUPS = ("hunters", "grazers", "animals")
 
 
@@ -43,6 +45,8 @@ class SpeciesSpec:
     #: The most that the text puts in the world, and the most that the world holds for long.
     peak: float = 0
     capacity: float = 0
+    #: The plant that it grazes, if any.
+    food: str = ""
     prey: list[SpeciesSpec] = field(default_factory=list)
 
     @property
@@ -54,6 +58,10 @@ class SpeciesSpec:
         return is_in.get(subject, subject == self.name)
 
 
+#: The species of a world, by name.
+Community = dict[str, SpeciesSpec]
+
+
 def head_count(amount: Amount, hunts: bool, others: dict[str, float]) -> int | None:
     if amount.vague:
         return amount.vague[hunts]
@@ -62,34 +70,31 @@ def head_count(amount: Amount, hunts: bool, others: dict[str, float]) -> int | N
     return round(amount.number or 0)
 
 
-def gathered(
-    spec: ScenarioSpec, events: list[EventSpec], account: Account
-) -> dict[str, SpeciesSpec]:
-    """Those that were named, those that events need, and prey for hunters that have none."""
-    kinds = {n: SpeciesSpec(ANIMALS[n], p.amount, p.place) for n, p in spec.animals.items()}
+def community_of(spec: ScenarioSpec, events: list[EventSpec], account: Account) -> Community:
+    """The species that were named, those that events need, and prey for hunters that have none."""
+    community = {n: SpeciesSpec(ANIMALS[n], p.amount, p.place) for n, p in spec.animals.items()}
     groups = dict(spec.groups)
     for event in events:
-        if event.subject in ANIMALS and event.subject not in kinds:
+        if event.subject in ANIMALS and event.subject not in community:
             is_new = event.kind == "release"
-            kinds[event.subject] = SpeciesSpec(ANIMALS[event.subject], is_resident=not is_new)
+            community[event.subject] = SpeciesSpec(ANIMALS[event.subject], is_resident=not is_new)
         elif event.subject in GROUPS and event.kind != "release":
             groups.setdefault(event.subject, Population())
-    for name in kinds.keys() & set(spec.absent):
-        if kinds[name].amount is None and any(e.subject == name for e in events):
-            kinds[name].is_resident = not any(
-                e.subject == name and e.kind == "release" for e in events
-            )
-        elif kinds[name].amount is None:
-            del kinds[name]
+    for name in community.keys() & set(spec.absent):
+        actions = [event.kind for event in events if event.subject == name]
+        if community[name].amount is None and actions:
+            community[name].is_resident = "release" not in actions
+        elif community[name].amount is None:
+            del community[name]
     grazer, hunter = next((_NATIVES[n] for n in spec.lands if n in _NATIVES), ("deer", "wolf"))
     if "hunters" in groups or any(e.subject == "hunters" for e in events):
-        eaten = [k.animal for k in kinds.values() if not k.animal.hunts]
+        eaten = [s.animal for s in community.values() if not s.animal.hunts]
         suited = [a.name for a in (ANIMALS[hunter], *ANIMALS.values()) if _suits(a, eaten)]
         hunter = next((name for name in suited if name not in spec.absent), hunter)
     for group, asked in groups.items():
         name = hunter if group == "hunters" else grazer
-        if not any(kind.belongs(group) for kind in kinds.values()) and name not in spec.absent:
-            kinds[name] = SpeciesSpec(ANIMALS[name], asked.amount, asked.place)
+        if not any(s.belongs(group) for s in community.values()) and name not in spec.absent:
+            community[name] = SpeciesSpec(ANIMALS[name], asked.amount, asked.place)
             account.assumed.append(f"the {group} are {named(name)}")
         elif asked.amount and asked.amount.number:
             account.ignored.append(f"{asked.amount.words} {group}: give a number for each kind")
@@ -98,13 +103,12 @@ def gathered(
             name = hunter if event.subject == "hunters" else grazer
             account.assumed.append(f"the {event.subject} that are released are {named(name)}")
             event.subject = name
-            kinds.setdefault(name, SpeciesSpec(ANIMALS[name], is_resident=False))
-    waiting = [kind for kind in kinds.values() if kind.animal.hunts]
-    while waiting:
-        kind = waiting.pop(0)
-        if added := _feed(kind, kinds, spec, account):
-            waiting += [added] * added.animal.hunts
-    return kinds
+            community.setdefault(name, SpeciesSpec(ANIMALS[name], is_resident=False))
+    waiting = [species for species in community.values() if species.animal.hunts]
+    for species in waiting:
+        if (added := _assign_prey(species, community, spec, account)) and added.animal.hunts:
+            waiting.append(added)
+    return community
 
 
 def _suits(hunter: Animal, prey: list[Animal]) -> bool:
@@ -112,52 +116,53 @@ def _suits(hunter: Animal, prey: list[Animal]) -> bool:
     return any(low <= a.mass <= high and a.swims == hunter.swims for a in prey)
 
 
-def _feed(
-    kind: SpeciesSpec, kinds: dict[str, SpeciesSpec], spec: ScenarioSpec, account: Account
+def _assign_prey(
+    species: SpeciesSpec, community: Community, spec: ScenarioSpec, account: Account
 ) -> SpeciesSpec | None:
     """Find a hunter its prey, and return any that had to be added for it."""
-    me = kind.animal
-    low, high = me.prey_mass or (0, 0)
+    hunter = species.animal
+    low, high = hunter.prey_mass or (0, 0)
     # A hunter takes only lighter hunters, so the web has no loops.
-    edible = [k for k in kinds.values() if not k.animal.hunts or k.animal.mass < me.mass]
-    fishes = me.swims or me.home == "wetland" or me.name in ("bear", "polar_bear", "eagle")
-    near = [k for k in edible if (fishes if k.animal.swims else not me.swims)]
-    fitting = [k for k in near if low <= k.animal.mass <= high]
-    grazers = [k for k in near if not k.animal.hunts]
-    told = [k for k in edible if (me.name, k.name) in spec.links]
-    for _, name in (link for link in spec.links if link[0] == me.name and link[1] in kinds):
-        if kinds[name] not in told:
-            account.ignored.append(f"{me.name} eating {name}: a hunter takes only lighter hunters")
-    usual = ANIMALS[me.usual_prey]
+    edible = [s for s in community.values() if not s.animal.hunts or s.animal.mass < hunter.mass]
+    fishes = hunter.swims or hunter.home == "wetland" or hunter.name in _FISHERS
+    near = [s for s in edible if (fishes if s.animal.swims else not hunter.swims)]
+    fitting = [s for s in near if low <= s.animal.mass <= high]
+    grazers = [s for s in near if not s.animal.hunts]
+    stated = [s for s in edible if (hunter.name, s.name) in spec.links]
+    for eater, name in spec.links:
+        if eater == hunter.name and name in community and community[name] not in stated:
+            account.ignored.append(f"{eater} eating {name}: a hunter takes only lighter hunters")
+    usual = ANIMALS[hunter.usual_prey]
 
     def misfit(other: SpeciesSpec) -> float:
         return abs(math.log(other.animal.mass / usual.mass))
 
-    found = told or [k for k in fitting if k in grazers] or fitting
-    if not (found or me.grazes):
-        found = sorted((k for k in grazers if k.animal.mass < 30 * high), key=misfit)[:1]
-    kind.prey, added = sorted(found, key=misfit)[:_MOST_PREY], None
-    is_denied = {"grazers", "animals"} & set(spec.absent) or _suits(
-        me, [ANIMALS[name] for name in spec.absent if name in ANIMALS]
-    )
-    if not (found or me.grazes or is_denied or usual.name in spec.absent):
-        added = kinds.setdefault(usual.name, SpeciesSpec(usual, was_said=False))
-        kind.prey = [added]
-    if kind.prey:
-        eaten = " and ".join(named(prey.name) for prey in kind.prey)
-        account.note(f"{me.plural} eat {eaten}", was_said=told)
-    elif not me.grazes:
-        account.assumed.append(f"{me.plural} have nothing to eat, and starve")
+    found = stated or [s for s in fitting if s in grazers] or fitting
+    if not (found or hunter.grazes):
+        found = sorted((s for s in grazers if s.animal.mass < 30 * high), key=misfit)[:1]
+    species.prey, added = sorted(found, key=misfit)[:_MOST_PREY], None
+    absent = [ANIMALS[name] for name in spec.absent if name in ANIMALS]
+    is_excluded = {"grazers", "animals"} & set(spec.absent) or _suits(hunter, absent)
+    if not (found or hunter.grazes or is_excluded or usual.name in spec.absent):
+        added = community.setdefault(usual.name, SpeciesSpec(usual, was_said=False))
+        species.prey = [added]
+    if species.prey:
+        eaten = " and ".join(named(prey.name) for prey in species.prey)
+        account.note(f"{hunter.plural} eat {eaten}", was_said=stated)
+    elif not hunter.grazes:
+        account.assumed.append(f"{hunter.plural} have nothing to eat, and starve")
     return added
 
 
-def count_residents(kinds: dict[str, SpeciesSpec], km2: float | None, account: Account) -> None:
+def _prey_first(community: Community) -> list[SpeciesSpec]:
+    return sorted(community.values(), key=lambda s: (s.animal.hunts, s.animal.mass))
+
+
+def count_residents(community: Community, km2: float | None, account: Account) -> None:
     counts: dict[str, float] = {}
-    for kind in sorted(
-        kinds.values(),
-        key=lambda k: (bool(k.amount and k.amount.times), k.animal.hunts, k.animal.mass),
-    ):
-        animal, amount = kind.animal, kind.amount
+    # A multiple of another species' number comes last.
+    for species in sorted(_prey_first(community), key=lambda s: bool(s.amount and s.amount.times)):
+        animal, amount = species.animal, species.amount
         number = head_count(amount, animal.hunts, counts) if amount else None
         if amount and number is None:
             account.ignored.append(f"{amount.words}: there is nothing to compare it with")
@@ -165,25 +170,26 @@ def count_residents(kinds: dict[str, SpeciesSpec], km2: float | None, account: A
         if number is None and animal.hunts:
             number = 8
         elif number is None:
-            hunted = [k for k in kinds.values() if kind in k.prey and k.amount]
-            needed = [20 * (k.amount.number or 0) for k in hunted if k.amount]
+            predators = [s.amount for s in community.values() if species in s.prey and s.amount]
+            needed = [min(20 * (asked.number or 0), 5000) for asked in predators]
             usual = _USUAL_GRAZERS if km2 is None else min(0.6 * animal.density * km2, 1500)
-            number = int(float(f"{max(30, usual, *(min(n, 5000) for n in needed)):.2g}"))
+            number = int(rounded(max(30, usual, *needed)))
         check_number(animal, number)
-        kind.initial = number * kind.is_resident
-        counts[kind.name] = kind.peak = number
-        if not kind.is_resident:
-            kind.peak = 0 if animal.hunts else _USUAL_GRAZERS / 2
+        species.initial = number * species.is_resident
+        counts[species.name] = species.peak = number
+        if not species.is_resident:
+            species.peak = 0 if animal.hunts else _USUAL_GRAZERS / 2
             continue
-        place = f", starting in {kind.place}" if kind.place else ""
+        place = f", starting in {species.place}" if species.place else ""
+        counted = f"{number:,} {named(species.name, number)}"
         if amount and was_said and amount.number is not None:
-            account.understood.append(f"{number:,} {named(kind.name, number)}{place}")
-        elif kind.was_said:
+            account.understood.append(f"{counted}{place}")
+        elif species.was_said:
             account.understood.append(f"{animal.plural}{place}")
             read = f", for “{amount.words}”" if amount and was_said else ""
-            account.assumed.append(f"{number:,} {named(kind.name, number)} at the start{read}")
+            account.assumed.append(f"{counted} at the start{read}")
         else:
-            account.assumed.append(f"{number:,} {named(kind.name, number)}, as prey")
+            account.assumed.append(f"{counted}, as prey")
 
 
 def check_number(animal: Animal, number: float) -> None:
@@ -195,39 +201,36 @@ def check_number(animal: Animal, number: float) -> None:
         )
 
 
-def needed_area(kinds: dict[str, SpeciesSpec]) -> float:
+def needed_area(community: Community) -> float:
     """In km²."""
-    needs = [1.4 * max(k.peak, 40) / k.animal.density for k in kinds.values() if k.animal.grazes]
-    hunted = [k.peak * k.animal.mass / 40 for k in kinds.values() if not k.animal.grazes]
-    lone = [n for n, k in zip(needs, (k for k in kinds.values() if k.animal.grazes), strict=True)
-            if not k.animal.hunts]  # fmt: skip
-    return max([*(lone or needs), *hunted], default=25)
+    grazers = [s for s in community.values() if s.animal.grazes]
+    herbivores = [s for s in grazers if not s.animal.hunts]
+    grazed = [1.4 * max(s.peak, 40) / s.animal.density for s in herbivores or grazers]
+    hunted = [s.peak * s.animal.mass / 40 for s in community.values() if not s.animal.grazes]
+    return max(grazed + hunted, default=25)
 
 
-def balance(
-    kinds: dict[str, SpeciesSpec], km2: float, productivity: float, is_fixed: bool, account: Account
+def set_capacities(
+    community: Community, km2: float, productivity: float, is_fixed: bool, account: Account
 ) -> None:
-    """Set each kind's capacity. `is_fixed` says that the text gave the area."""
-    for kind in sorted(kinds.values(), key=lambda k: (k.animal.hunts, k.animal.mass)):
-        animal, wanted = kind.animal, 1.4 * kind.peak
+    """Set each capacity. `is_fixed` says that the text gave the area."""
+    for species in _prey_first(community):
+        animal, wanted = species.animal, 1.4 * species.peak
+        too_many = f"cannot feed so many {animal.plural}, so they decline"
         if not animal.hunts:
             natural = animal.density * km2 * productivity
-            kind.capacity = max(wanted, 80, min(natural, 3000))
-            if is_fixed and kind.peak > 20 * max(natural, 80):
-                kind.capacity = 20 * max(natural, 80)
-                account.assumed.append(
-                    f"the land cannot feed so many {animal.plural}, so they decline"
-                )
+            species.capacity = max(wanted, 80, min(natural, 3000))
+            if is_fixed and species.peak > 20 * max(natural, 80):
+                species.capacity = 20 * max(natural, 80)
+                account.assumed.append(f"the land {too_many}")
             continue
-        surplus = sum(p.capacity * p.animal.growth * p.animal.mass for p in kind.prey) / 5
-        kind.capacity = max(wanted, 12, min(surplus / (365 * animal.appetite), 150))
-        most = max(12, sum(p.capacity for p in kind.prey) / 4)
-        if kind.prey and kind.capacity > most and not animal.grazes:
-            kind.capacity = most
-            if kind.peak > most:
-                account.assumed.append(
-                    f"the prey cannot feed so many {animal.plural}, so they decline"
-                )
+        surplus = sum(p.capacity * p.animal.growth * p.animal.mass for p in species.prey) / 5
+        species.capacity = max(wanted, 12, min(surplus / (365 * animal.appetite), 150))
+        most = max(12, sum(p.capacity for p in species.prey) / 4)
+        if species.prey and species.capacity > most and not animal.grazes:
+            species.capacity = most
+            if species.peak > most:
+                account.assumed.append(f"the prey {too_many}")
 
 
 def as_residents(spec: ScenarioSpec) -> list[EventSpec]:
@@ -235,8 +238,8 @@ def as_residents(spec: ScenarioSpec) -> list[EventSpec]:
     events = []
     for event in spec.events:
         is_placing = event.words.lower().startswith(("put", "add", "stock", "drop", "spawn"))
-        is_founding = event.kind == "release" and not event.is_timed
-        is_new = is_founding and event.subject in ANIMALS and event.subject not in spec.animals
+        is_initial = event.kind == "release" and not event.is_timed
+        is_new = is_initial and event.subject in ANIMALS and event.subject not in spec.animals
         if is_new and (is_placing or not (ANIMALS[event.subject].hunts or spec.animals)):
             spec.animals[event.subject] = Population(event.amount, event.place)
         else:

@@ -6,7 +6,6 @@ import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from supersim.core._errors import ModelError
 from supersim.core.files._overwriting import FileKind, marked_by, writing
@@ -15,6 +14,7 @@ from supersim.learned.language._language_model import LanguageModel
 from supersim.words import _food_web, _land, _life_history
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, named
+from supersim.words._clauses import MANAGED
 from supersim.words._clock import DAYS, in_words
 from supersim.words._events import EventWriter, released
 from supersim.words._parser import parse
@@ -35,7 +35,7 @@ _CAUTION = (
     "asked for can live together, and neither measured nor fitted. Replace them before you draw "
     "conclusions about a real place."
 )
-#: What a file must be, for there to be any point in reading the text that is to replace it.
+#: A file that `imagine` wrote. Any other is refused before the text is even parsed.
 IMAGINED = FileKind("from `imagine`", (".toml",), marked_by(comment(_CAUTION).encode(), first=1000))
 _FOR_PEOPLE = "Words make no people: for those, see the `village` and `commons` scenarios"
 
@@ -61,8 +61,8 @@ class Imagined:
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the scenario file. One that is there, and differs, is kept unless `overwrite`."""
         data = self.toml.encode()
-        kind = FileKind("this same scenario", (".toml",), lambda old: old.read_bytes() == data)
-        with writing(path, kind, overwrite) as draft:
+        same = FileKind("this same scenario", (".toml",), lambda old: old.read_bytes() == data)
+        with writing(path, same, overwrite) as draft:
             draft.write_bytes(data)
 
     def __str__(self) -> str:
@@ -85,29 +85,26 @@ def imagine(text: str, *, language_model: LanguageModel | None = None) -> Imagin
     if language_model is not None:
         if not callable(getattr(language_model, "ask", None)):
             raise ModelError("language_model must be an ss.words.LanguageModel, or None.")
-        translation = translated(text, spec, language_model)
-        spec, notes = translation.spec, translation.notes
+        spec, notes = translated(text, spec, language_model)
     unread = re.findall(r"\w+", " ".join(spec.ignored).lower())
-    pointers = [_FOR_PEOPLE] * (not PEOPLE.isdisjoint(unread))
+    hints = [_FOR_PEOPLE] * (not PEOPLE.isdisjoint(unread))
     if not _is_a_world(spec):
         unknown = f" Not understood: {', '.join(spec.ignored)[:200]}." * bool(spec.ignored)
         told = "".join(f" This is {note}." for note in notes if note.startswith("the plain"))
-        told += "".join(f" {pointer}." for pointer in pointers)
+        told += "".join(f" {hint}." for hint in hints)
         raise ModelError(
             f"This describes no world that can be built.{unknown}{told} Name a landscape, or some "
             "animals or plants. For example:" + "".join(f'\n  "{line}"' for line in EXAMPLES)
         )
-    account = Account(assumed=notes + spec.corrections, ignored=spec.ignored + pointers)
-    draft = _drafted(spec, account)
+    account = Account(assumed=notes + spec.corrections, ignored=spec.ignored + hints)
+    draft = _draft_of(spec, account)
     draft.settings = {"name": "imagined", "doc": f"Imagined from: {text}"} | draft.settings
     lists = [tuple(dict.fromkeys(lines)) for lines in vars(account).values()]
     report = "".join(comment(line, "    ") for line in _report(*lists))
     toml = draft.text(f"{comment(_CAUTION)}#\n{report}")
-    return Imagined(Model.from_dict(_without_version(toml)), lists[0], lists[1], lists[2], toml)
-
-
-def _without_version(toml: str) -> dict[str, Any]:
-    return {key: value for key, value in tomllib.loads(toml).items() if key != "format_version"}
+    description = tomllib.loads(toml)
+    del description["format_version"]
+    return Imagined(Model.from_dict(description), lists[0], lists[1], lists[2], toml)
 
 
 def _report(*lists: tuple[str, ...]) -> list[str]:
@@ -121,11 +118,10 @@ def _is_a_world(spec: ScenarioSpec) -> bool:
     """One known word among many unknown ones is more likely an accident, as a computer's mouse."""
     subjects = [event.subject for event in spec.events if event.subject in ANIMALS]
     things = [*spec.lands, *spec.plants, *spec.animals, *spec.groups, *subjects]
-    things += [
-        e.kind for e in spec.events if e.is_timed and e.kind in ("drought", "no rain", "flood")
-    ]
+    timed = [event.kind for event in spec.events if event.is_timed]
+    things += [name for name in timed if name in ("drought", "no rain", "flood")]
     details: list[object] = [*spec.climates, *spec.events, *spec.absent, spec.extent, spec.years]
-    details += [kind.amount and kind.amount.words != "one" for kind in spec.animals.values()]
+    details += [p.amount and p.amount.words != "one" for p in spec.animals.values()]
     unknown = sum(len(phrase.split()) for phrase in spec.ignored)
     return len(things) + sum(map(bool, details)) > (unknown >= 4) and bool(things)
 
@@ -133,7 +129,7 @@ def _is_a_world(spec: ScenarioSpec) -> bool:
 def _usable(spec: ScenarioSpec, account: Account) -> list[EventSpec]:
     events = []
     for event in _food_web.as_residents(spec):
-        if event.kind in ("release", "cull", "remove") and event.subject in ("", "?"):
+        if event.kind in MANAGED and event.subject in ("", "?"):
             if event.subject or event.kind == "release" or not spec.animals:
                 account.ignored.append(f"{event.words}: it names no known animal")
                 continue
@@ -146,36 +142,35 @@ def _usable(spec: ScenarioSpec, account: Account) -> list[EventSpec]:
     return events
 
 
-def _drafted(spec: ScenarioSpec, account: Account) -> ScenarioDraft:
+def _draft_of(spec: ScenarioSpec, account: Account) -> ScenarioDraft:
     events = _usable(spec, account)
-    kinds = _food_web.gathered(spec, events, account)
+    community = _food_web.community_of(spec, events, account)
     area = spec.extent[0] * spec.extent[1] if spec.extent else None
-    _food_web.count_residents(kinds, area, account)
+    _food_web.count_residents(community, area, account)
     for event in events:
         if event.kind == "release":
-            kind = kinds[event.subject]
-            kind.peak += released(event, kind.animal.hunts)
-            _food_web.check_number(kind.animal, kind.peak)
-    ground = _land.ground_of(spec, kinds, account)
+            species = community[event.subject]
+            species.peak += released(event, species.animal.hunts)
+            _food_web.check_number(species.animal, species.peak)
+    ground = _land.ground_of(spec, community, account)
     for name in spec.absent:
-        is_there = name in (ground.cover, *ground.plants) or any(
-            kind.belongs(name) and kind.initial and name != "animals" for kind in kinds.values()
-        )
-        if is_there:
+        is_there = any(s.belongs(name) and s.initial for s in community.values())
+        if name in (ground.cover, *ground.plants) or (is_there and name != "animals"):
             account.ignored.append(f"no {name}: that goes against the rest")
         else:
             account.understood.append(f"no {named(name)}")
     for eater, eaten in spec.links:
-        if eater in kinds and eaten in kinds and not kinds[eater].animal.hunts:
+        if eater in community and eaten in community and not community[eater].animal.hunts:
             account.ignored.append(f"{eater} eating {eaten}: it is a grazer")
-    for kind in kinds.values():
-        if kind.place and _life_history.habitat(kind, ground, None):
-            account.ignored.append(f"{kind.place}, for {kind.name}: it starts all over the water")
-    _food_web.balance(kinds, ground.km2, ground.productivity, bool(spec.extent), account)
-    table, crops = timetable(spec, events, account), _land.standing_crops(ground, kinds, spec)
+    for name, species in community.items():
+        species.food = ground.food_of(species, spec) if species.animal.grazes else ""
+        if species.place and _life_history.habitat(species, ground, None):
+            account.ignored.append(f"{species.place}, for {name}: it starts all over the water")
+    _food_web.set_capacities(community, ground.km2, ground.productivity, bool(spec.extent), account)
+    table, crops = timetable(spec, events, account), _land.standing_crops(ground, community)
 
     draft = ScenarioDraft()
-    is_brief = table.years < 1 or any(0 < b.lasts < 7 / DAYS for b in table.entries)
+    is_brief = table.years < 1 or any(0 < e.lasts < 7 / DAYS for e in table.entries)
     draft.settings = {
         "step": "1 day" if is_brief else "1 week",
         "start": table.clock.start and str(table.clock.start),
@@ -183,13 +178,13 @@ def _drafted(spec: ScenarioSpec, account: Account) -> ScenarioDraft:
         "solver": {"rtol": 1e-5},
     }
     _land.add_landscape(draft, ground, crops)
-    for kind in kinds.values():
-        _life_history.add_founders(draft, kind, ground)
-    writer = EventWriter(draft, table, ground, kinds, account)
-    _land.weather(draft, ground, **writer.write_weather_events())
-    _land.growth(draft, crops)
-    for kind in sorted(kinds.values(), key=lambda kind: kind.animal.hunts):
-        _life_history.add_life_history(draft, kind, kinds, ground, crops, spec)
+    for species in community.values():
+        _life_history.add_founders(draft, species, ground)
+    writer = EventWriter(draft, table, ground, community, account)
+    _land.add_weather(draft, ground, **writer.write_weather_events())
+    _land.add_growth(draft, crops)
+    for species in sorted(community.values(), key=lambda species: species.animal.hunts):
+        _life_history.add_life_history(draft, species, community, ground, crops)
     # Last in the step, so that a release shows in full in the next record.
     writer.write_other_events()
     return draft

@@ -9,7 +9,7 @@ import numpy as np
 
 from supersim.core._errors import ModelError
 from supersim.words._account import Account
-from supersim.words._food_web import SpeciesSpec, needed_area
+from supersim.words._food_web import Community, SpeciesSpec, needed_area
 from supersim.words._scenario_draft import ScenarioDraft, illustrative, rounded
 from supersim.words._spec import Region, ScenarioSpec
 from supersim.words._vocabulary import CLIMATES, LANDS, PLANTS
@@ -54,8 +54,8 @@ class Ground:
     @property
     def cells(self) -> tuple[int, int]:
         """Along y and x."""
-        longer = max(self.width, self.height)
-        rows, columns = (6 * math.ceil(_CELLS / 6 * side / longer) for side in self._sides[::-1])
+        sides = self.height, self.width
+        rows, columns = (6 * math.ceil(_CELLS / 6 * side / max(sides)) for side in sides)
         return rows, columns
 
     @property
@@ -68,14 +68,10 @@ class Ground:
             return f"x > {self.width / 3:.4g} km and x < {2 * self.width / 3:.4g} km"
         return self.where(Region("centre" if self.water == "lake" else "west")) or ""
 
-    @property
-    def _sides(self) -> tuple[float, float]:
-        return self.width, self.height
-
     def where(self, place: Region | None) -> str | None:
         if place is None:
             return None
-        sides = dict(zip("xy", self._sides, strict=True))
+        sides = {"x": self.width, "y": self.height}
         return " and ".join(
             f"{axis} {sign} {share * sides[axis]:.4g} km"
             for axis, ends in place.bounds().items()
@@ -83,17 +79,17 @@ class Ground:
             if 0 < share < 1
         )
 
-    def food_of(self, kind: SpeciesSpec, spec: ScenarioSpec) -> str:
-        if kind.animal.swims:
+    def food_of(self, species: SpeciesSpec, spec: ScenarioSpec) -> str:
+        if species.animal.swims:
             return "algae"
         on_land = [plant for plant in self.plants if plant != "algae"]
-        browses = kind.animal.home.endswith("forest") or kind.name in _BROWSERS
-        told = [plant for plant in on_land if (kind.name, plant) in spec.links]
-        return (told or [p for p in on_land if (p in _WOODY) == browses] or on_land)[0]
+        browses = species.animal.home.endswith("forest") or species.name in _BROWSERS
+        stated = [plant for plant in on_land if (species.name, plant) in spec.links]
+        return (stated or [p for p in on_land if (p in _WOODY) == browses] or on_land)[0]
 
 
-def ground_of(spec: ScenarioSpec, kinds: dict[str, SpeciesSpec], account: Account) -> Ground:
-    animals = [kind.animal for kind in kinds.values()]
+def ground_of(spec: ScenarioSpec, community: Community, account: Account) -> Ground:
+    animals = [species.animal for species in community.values()]
     swimmers = [animal for animal in animals if animal.swims]
     water = next((n for n in spec.lands if n in _WATERS), swimmers[0].home if swimmers else "")
     dry_lands = [name for name in spec.lands if name not in _WATERS]
@@ -133,7 +129,7 @@ def ground_of(spec: ScenarioSpec, kinds: dict[str, SpeciesSpec], account: Accoun
     account.note(f"{rain:.0f} mm of rain a year", was_said=rain == spec.rain)
     account.note(f"a mean of {temperature:.0f} °C", was_said=temperature == spec.temperature)
 
-    side = rounded(spec.size * math.sqrt(needed_area(kinds)) if kinds else 5 * spec.size)
+    side = rounded(spec.size * math.sqrt(needed_area(community)) if community else 5 * spec.size)
     width, height = spec.extent or (max(side, 0.05),) * 2
     if not (min(width, height) >= 0.005 and max(width, height) <= 20_000):
         raise ModelError(
@@ -157,15 +153,13 @@ def ground_of(spec: ScenarioSpec, kinds: dict[str, SpeciesSpec], account: Accoun
     return Ground(cover, shape, water, is_all_water, width, height, rain, temperature, plants)
 
 
-def standing_crops(
-    ground: Ground, kinds: dict[str, SpeciesSpec], spec: ScenarioSpec
-) -> dict[str, float]:
+def standing_crops(ground: Ground, community: Community) -> dict[str, float]:
     """The edible part of each plant, ungrazed, in kg/ha of where it grows."""
     crops = {}
     for plant in ground.plants:
-        eaters = [k for k in kinds.values() if k.animal.grazes and ground.food_of(k, spec) == plant]
+        eaters = [species for species in community.values() if species.food == plant]
         hectares = 100 * ground.km2 * (ground.water_share if plant == "algae" else 1)
-        demand = sum(365 * k.animal.appetite * k.capacity for k in eaters) / hectares
+        demand = sum(365 * s.animal.appetite * s.capacity for s in eaters) / hectares
         crops[plant] = rounded(demand / _GRAZED or 400 * ground.productivity)
     return crops
 
@@ -192,19 +186,11 @@ def add_landscape(draft: ScenarioDraft, ground: Ground, crops: dict[str, float])
                 spread=illustrative(spread, "m"),
                 extent=patch,
             )
-    if ground.water:
-        draft.state(
-            ground.water, "field", initial=int(ground.is_all_water), high=1, doc="1 in open water"
-        )
-    if ground.water and not ground.is_all_water:
-        draft.process(
-            "management.Change",
-            f"The {ground.water}. Land animals can cross it.",
-            target=ground.water,
-            to=1,
-            where=ground.water_place,
-            when="start",
-        )
+    if water := ground.water:
+        draft.state(water, "field", initial=int(ground.is_all_water), high=1, doc="1 in open water")
+        if not ground.is_all_water:
+            why, where = f"The {water}. Land animals can cross it.", ground.water_place
+            draft.process("management.Change", why, target=water, to=1, where=where, when="start")
     for plant, crop in crops.items():
         if plant == "algae":
             draft.state("algal_limit", "field", unit="kg/ha", doc="algae that the water can hold")
@@ -232,11 +218,10 @@ def add_landscape(draft: ScenarioDraft, ground: Ground, crops: dict[str, float])
             spread=illustrative(0.15 * gain),
             extent=patch,
         )
-    usual = {"per": "world", "low": -math.inf}
     rain = illustrative(ground.rain / 365)
     draft.state("rain", "field", unit="mm/day", per="world", initial=rain)
     january = illustrative(_months(ground)[0])
-    draft.state("temperature", "field", unit="degC", initial=january, **usual)
+    draft.state("temperature", "field", unit="degC", initial=january, per="world", low=-math.inf)
 
 
 def _heights(ground: Ground, mean: float, spread: float) -> list[list[int]] | None:
@@ -255,7 +240,7 @@ def _months(ground: Ground) -> list[float]:
     return [round(ground.temperature - swing * math.cos(math.pi * k / 6), 1) for k in range(12)]
 
 
-def weather(draft: ScenarioDraft, ground: Ground, **driven: object) -> None:
+def add_weather(draft: ScenarioDraft, ground: Ground, **driven: object) -> None:
     wet_share = float(np.clip(ground.rain / 2000, 0.15, 0.7))
     after_dry = rounded(0.6 * wet_share)
     draft.process(
@@ -273,7 +258,7 @@ def weather(draft: ScenarioDraft, ground: Ground, **driven: object) -> None:
     )
 
 
-def growth(draft: ScenarioDraft, crops: dict[str, float]) -> None:
+def add_growth(draft: ScenarioDraft, crops: dict[str, float]) -> None:
     for plant, crop in crops.items():
         if plant == "algae":
             draft.process(

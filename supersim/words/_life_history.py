@@ -4,54 +4,53 @@ from __future__ import annotations
 
 import math
 
-from supersim.words._food_web import PREDATION_SHARE, SpeciesSpec
+from supersim.words._food_web import PREDATION_SHARE, Community, SpeciesSpec
 from supersim.words._land import Ground
 from supersim.words._scenario_draft import ScenarioDraft, illustrative, rounded
-from supersim.words._spec import Region, ScenarioSpec
+from supersim.words._spec import Region
 
 _MOST_RECORDS = 5000
 
 
-def per_record(kind: SpeciesSpec) -> int:
-    most = max(kind.capacity, kind.peak)
-    return 1 if kind.animal.hunts else math.ceil(most / _MOST_RECORDS)
+def per_record(species: SpeciesSpec) -> int:
+    most = max(species.capacity, species.peak)
+    return 1 if species.animal.hunts else math.ceil(most / _MOST_RECORDS)
 
 
-def habitat(kind: SpeciesSpec, ground: Ground, place: Region | None) -> str | None:
+def habitat(species: SpeciesSpec, ground: Ground, place: Region | None) -> str | None:
     """The condition on the cells into which it can be put. Swimmers go only into water."""
-    if kind.animal.swims and not ground.is_all_water:
+    if species.animal.swims and not ground.is_all_water:
         return f"{ground.water} > 0"
     return ground.where(place)
 
 
-def add_founders(draft: ScenarioDraft, kind: SpeciesSpec, ground: Ground) -> None:
-    where, size = habitat(kind, ground, kind.place), per_record(kind)
-    initial = 0 if where else kind.initial
-    draft.state(kind.name, "species", initial=initial, per_record=size if size > 1 else None)
-    if where and kind.initial:
+def add_founders(draft: ScenarioDraft, species: SpeciesSpec, ground: Ground) -> None:
+    where, size = habitat(species, ground, species.place), per_record(species)
+    name, initial = species.name, 0 if where else species.initial
+    draft.state(name, "species", initial=initial, per_record=size if size > 1 else None)
+    if where and species.initial:
         draft.process(
             "management.Release",
-            f"The first {kind.animal.plural}.",
-            name=f"first_{kind.name}",
-            subject=kind.name,
-            amount=kind.initial,
+            f"The first {species.animal.plural}.",
+            name=f"first_{name}",
+            subject=name,
+            amount=species.initial,
             where=where,
             when="start",
         )
-    if shore := habitat(kind, ground, None):
-        draft.process("management.Fence", name=f"{kind.name}_shore", subject=kind.name, where=shore)
+    if shore := habitat(species, ground, None):
+        draft.process("management.Fence", name=f"{name}_shore", subject=name, where=shore)
 
 
 def add_life_history(
     draft: ScenarioDraft,
-    kind: SpeciesSpec,
-    kinds: dict[str, SpeciesSpec],
+    species: SpeciesSpec,
+    community: Community,
     ground: Ground,
     crops: dict[str, float],
-    spec: ScenarioSpec,
 ) -> None:
-    animal, name, km2 = kind.animal, kind.name, _range(kind, ground)
-    death = 0.15 * animal.growth
+    animal, name, km2 = species.animal, species.name, _range(species, ground)
+    food, death = species.food, 0.15 * animal.growth
     draft.process(
         "organisms.BirthDeath",
         f"{animal.plural.capitalize()}: births and deaths, with no sexes and no ages.",
@@ -59,12 +58,9 @@ def add_life_history(
         birth=illustrative(animal.growth * (1.15 if animal.grazes else 1) + death, "/year"),
         death=illustrative(death, "/year"),
     )
-    food = ground.food_of(kind, spec) if animal.grazes else ""
     if animal.hunts:
-        reach = max(ground.width, ground.height) ** 2
-        draft.process(
-            "organisms.Walk", species=name, diffusivity=illustrative(reach / 4, "km^2/year")
-        )
+        diffusivity = illustrative(max(ground.width, ground.height) ** 2 / 4, "km^2/year")
+        draft.process("organisms.Walk", species=name, diffusivity=diffusivity)
     else:
         looks = illustrative(0.25, "/day")
         draft.process("organisms.SelectHabitat", species=name, habitat=food, looks=looks)
@@ -84,12 +80,12 @@ def add_life_history(
             survival=f"{food}_ration",
             survival_period=illustrative(min(0.8 / animal.growth, 3), "year"),
         )
-    for prey in kind.prey:
-        rivals = sum(prey in other.prey for other in kinds.values())
+    for prey in species.prey:
+        rivals = sum(prey in other.prey for other in community.values())
         shared = max(km2, _range(prey, ground))
-        search = PREDATION_SHARE * prey.animal.growth * shared / kind.capacity / rivals
-        # A kill lasts as long as its meat, but never so long that hunters make no mark.
-        kills = PREDATION_SHARE * prey.animal.growth * prey.capacity / kind.capacity / rivals
+        search = PREDATION_SHARE * prey.animal.growth * shared / species.capacity / rivals
+        # Handling takes as long as eating the meat, but is capped so that predation matters.
+        kills = PREDATION_SHARE * prey.animal.growth * prey.capacity / species.capacity / rivals
         handling = min(0.6 * prey.animal.mass / animal.appetite, 0.3 * 365 / kills)
         draft.process(
             "organisms.Hunt",
@@ -100,7 +96,7 @@ def add_life_history(
             handling=illustrative(handling, "day"),
         )
     if not food:
-        scarce = [f"{p.name}.total < {_scarcity(p):.0f}" for p in kind.prey]
+        scarce = [f"{p.name}.total < {_scarcity(p):.0f}" for p in species.prey]
         draft.process(
             "organisms.Survival",
             "Hunger, when prey is scarce." if scarce else "Hunger, for it has no prey.",
@@ -111,15 +107,15 @@ def add_life_history(
         )
     draft.process(
         "organisms.Crowding",
-        f"Crowding alone would hold them at about {rounded(kind.capacity):,.0f}.",
+        f"Crowding alone would hold them at about {rounded(species.capacity):,.0f}.",
         species=name,
         crowding=illustrative(animal.growth, "/year"),
-        capacity=illustrative(kind.capacity / km2, "/km^2"),
+        capacity=illustrative(species.capacity / km2, "/km^2"),
     )
 
 
-def _range(kind: SpeciesSpec, ground: Ground) -> float:
-    return ground.km2 * (ground.water_share if kind.animal.swims else 1)
+def _range(species: SpeciesSpec, ground: Ground) -> float:
+    return ground.km2 * (ground.water_share if species.animal.swims else 1)
 
 
 def _scarcity(prey: SpeciesSpec) -> float:

@@ -1,4 +1,4 @@
-"""Read events for a model that exists, by its own names, and find what steers its weather."""
+"""Read events for a model that exists, by its own names, and find the parameters of its weather."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from supersim.fields import Atmosphere, Seasons, Weather
 from supersim.hybrid.management._drought import Drought
 from supersim.words._ambiguity import is_bare_count
 from supersim.words._parser import LASTING, parse
-from supersim.words._phrases import joined
+from supersim.words._phrases import phrases_of
 from supersim.words._spec import EventSpec
 from supersim.words._timetable import usual_length
-from supersim.words._tokens import cleaned, tokens_of
+from supersim.words._tokens import cleaned
 from supersim.words._vocabulary import GRAMMAR, Meaning, vocabulary, with_plurals
 
 _RAIN, _HEAT = "rain|rainfall|precipitation|precip", "temperature|temp|air"
@@ -54,7 +54,7 @@ def request(text: str, model: Model) -> Request:
     for event in (event for event in events if event.kind in ("fire", "clearing")):
         event.subject = next((name for name in named if name in model.state), "")
     is_undated = not (spec.events or spec.start or spec.end)
-    if is_undated and is_bare_count(joined(text, tokens_of(text, known))):
+    if is_undated and is_bare_count(phrases_of(text, known)):
         events = [
             EventSpec("release", name, name, asked.amount, place=asked.place)
             for name, asked in named.items()

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from supersim.words._spec import Amount, Moment, Region
-from supersim.words._tokens import Token
+from supersim.words._tokens import Token, tags_of, tokens_of
 from supersim.words._vocabulary import Meaning
 
 #: From the values of the tokens in capitals, a meaning, or None to leave them as they are.
 Joiner = Callable[..., Meaning | None]
-_COUNTED = r"(?!(?:UNKNOWN )?(?:ANIMAL|GROUP|UNIT|LENGTH|AREA|percent|degrees?) )"
+#: After a number: it counts no animals and measures nothing, so it may be a year or a day.
+_BARE = r"(?!(?:UNKNOWN )?(?:ANIMAL|GROUP|UNIT|LENGTH|AREA|percent|degrees?) )"
 _BEFORE_A_TIME = "in on of each every from to until the NUMBER ORDINAL".split()
 _BEFORE_A_YEAR = "in|from|since|until|till|to|between|of|by|after|during|start\\w*|MOMENT|EVENT"
 _MEASURES = {"mm": "MM", "rain": "RAIN", "rainfall": "RAIN", "following": "FOLLOWING"}
@@ -126,18 +127,15 @@ _RULES: list[tuple[str, Joiner]] = [
     ),
     ("ORDINAL UNIT ", lambda n, u: ("MOMENT", Moment(elapsed=max(n - 1, 0) * u, length=u))),
     ("ORDINAL SEASON ", lambda n, m: ("MOMENT", Moment(max(n - 1, 0), month=m, length=0.25))),
-    (f"(?<!NUMBER )UNIT NUMBER {_COUNTED}", _numbered),
+    (f"(?<!NUMBER )UNIT NUMBER {_BARE}", _numbered),
     ("(?:in|at|on|from|by) (?:the )?@UNIT NUMBER ", _numbered),
     ("DATE ", lambda d: ("MOMENT", Moment(None, d[0], d[1], d[2], length=1 / 365.25))),
     ("(NUMBER|ORDINAL) (of )?MONTH ", _day),
-    (f"MONTH (the )?(NUMBER|ORDINAL) {_COUNTED}", lambda month, day: _day(day, month)),
+    (f"MONTH (the )?(NUMBER|ORDINAL) {_BARE}", lambda month, day: _day(day, month)),
     ("MONTH ", lambda m: ("MOMENT", Moment(month=m, length=1 / 12))),
     ("(?:for|a|one|all) (?:the |a )?@SEASON (?!of )", lambda _: ("SPAN", 0.25)),
     ("SEASON ", lambda m: ("MOMENT", Moment(month=m, length=0.25))),
-    (
-        f"(?:{_BEFORE_A_YEAR}) (?:[:,] )?@NUMBER {_COUNTED}",
-        _year,
-    ),
+    (f"(?:{_BEFORE_A_YEAR}) (?:[:,] )?@NUMBER {_BARE}", _year),
     (
         "NUMBER (-|to) NUMBER (?=STOP |, |: |$)",
         lambda a, b: _ranged(Moment(year=int(a)), b) if _year(a) else None,
@@ -158,9 +156,9 @@ _RULES: list[tuple[str, Joiner]] = [
     ("next UNIT ", _after),
     ("at the (start|beginning) (?!of )", lambda: _after(0)),
     ("MOMENT (of |in |, )?(the )?MOMENT ", _within),
-    (f"between MOMENT and (MOMENT |NUMBER {_COUNTED})", _ranged),
-    (f"MOMENT (to|until|till|through|-) (the )?(MOMENT |NUMBER {_COUNTED})", _ranged),
-    (f"MOMENTS? (, and|and|,) (again )?(in )?(NUMBER {_COUNTED}(?=, |and |STOP |$))", _listed),
+    (f"between MOMENT and (MOMENT |NUMBER {_BARE})", _ranged),
+    (f"MOMENT (to|until|till|through|-) (the )?(MOMENT |NUMBER {_BARE})", _ranged),
+    (f"MOMENTS? (, and|and|,) (again )?(in )?(NUMBER {_BARE}(?=, |and |STOP |$))", _listed),
     ("MOMENTS? (and|, and) (again )?(in )?MOMENT (?=, |and |STOP |$)", _listed),
     ("(?<!NOT )(until|till) MOMENT ", lambda moment: ("UNTIL", moment)),
     # Amounts.
@@ -180,10 +178,10 @@ _RULES: list[tuple[str, Joiner]] = [
 ]
 
 
-def joined(text: str, tokens: list[Token]) -> list[Token]:
+def phrases_of(text: str, known: Mapping[str, Meaning]) -> list[Token]:
+    tokens = tokens_of(text, known)
     for k, token in enumerate(tokens):
-        word = text[token.start : token.end].lower()
-        before = tokens[k - 1].kind if k else ""
+        word, before = token.text.lower(), tokens[k - 1].kind if k else ""
         if word in ("may", "fall", "falls") and before not in _BEFORE_A_TIME:
             token.kind = "can" if word == "may" else "UNKNOWN"
         elif token.kind == "UNKNOWN" and word in _MEASURES:
@@ -196,20 +194,20 @@ def joined(text: str, tokens: list[Token]) -> list[Token]:
             pass
     for token in tokens:
         if token.kind == "AMOUNT":
-            token.value = replace(token.value, words=text[token.start : token.end])
+            token.value = replace(token.value, words=token.text)
     return tokens
 
 
 def _join_ratios(tokens: list[Token]) -> None:
     """In "ten foxes for every hundred rabbits", neither number is a head count."""
-    kinds = "".join(f"{token.kind} " for token in tokens)
-    ratio = r"NUMBER ANIMAL (for every|for each|per) (NUMBER )?ANIMAL "
+    kinds, ratio = tags_of(tokens), r"NUMBER ANIMAL (for every|for each|per) (NUMBER )?ANIMAL "
     for match in reversed(list(re.finditer(ratio, kinds))):
         first, last = (kinds.count(" ", 0, k) for k in match.span())
         number, other = tokens[first], tokens[last - 1]
         if each := tokens[last - 2].value if match[2] else 1:
             number.kind, number.value = "AMOUNT", Amount(times=number.value / each, of=other.value)
-            tokens[first + 2 : last - 1] = [Token("and", None, other.start, other.start)]
+            gap = Token("and", None, other.source, other.start, other.start)
+            tokens[first + 2 : last - 1] = [gap]
 
 
 def _is_recalled(event: Token, earlier: list[Token]) -> bool:
@@ -221,13 +219,14 @@ def _is_recalled(event: Token, earlier: list[Token]) -> bool:
 def _apply(tokens: list[Token], pattern: str, join: Joiner) -> bool:
     """Join the first run that fits, and say whether there was one."""
     context, _, body = pattern.rpartition("@")
-    kinds = "".join(f"{token.kind} " for token in tokens)
+    kinds = tags_of(tokens)
     for match in re.finditer(rf"(?<![^ ])(?={context}(?P<body>{body}))", kinds):
         first, last = (kinds.count(" ", 0, k) for k in match.span("body"))
         run = tokens[first:last]
         values: list[Any] = [t.value for t in run if t.kind.isupper() and t.kind not in _VALUELESS]
         if meaning := join(*values):
-            slip = next((t.correction for t in run if t.correction), "")
-            tokens[first:last] = [Token(*meaning, run[0].start, run[-1].end, correction=slip)]
+            correction = next((t.correction for t in run if t.correction), "")
+            source, start, end = run[0].source, run[0].start, run[-1].end
+            tokens[first:last] = [Token(*meaning, source, start, end, correction=correction)]
             return True
     return False

@@ -1,4 +1,4 @@
-"""A scenario file in the making: tables of plain values, each under a comment."""
+"""A scenario file as it is being written: tables of plain values, each under a comment."""
 
 from __future__ import annotations
 
@@ -14,14 +14,10 @@ def rounded(number: float, digits: int = 2) -> float:
     return float(f"{number:.{digits}g}")
 
 
-def illustrative(number: float, unit: str = "", digits: int = 2) -> dict[str, Any]:
+def illustrative(number: float, unit: str = "") -> dict[str, Any]:
     """A value that the text did not give, marked so that the model's description says so."""
-    value = rounded(number, digits)
-    return {
-        "type": "parameter",
-        "value": f"{value:.12g} {unit}" if unit else value,
-        "source": "illustrative",
-    }
+    value = f"{rounded(number):.12g} {unit}" if unit else rounded(number)
+    return {"type": "parameter", "value": value, "source": "illustrative"}
 
 
 @dataclass

@@ -41,7 +41,7 @@ class Region:
 
 @dataclass(frozen=True)
 class Amount:
-    """One of: a number, a vague one for a grazer and a hunter, or a multiple of another kind's."""
+    """A number, a vague number for grazers and for hunters, or a multiple of another species."""
 
     number: float | None = None
     vague: tuple[int, int] | None = None
@@ -88,7 +88,7 @@ class ScenarioSpec:
     climates: list[str] = field(default_factory=list)
     plants: list[str] = field(default_factory=list)
     animals: dict[str, Population] = field(default_factory=dict)
-    #: "hunters", "grazers" or "animals", where no kind was named.
+    #: "hunters", "grazers" or "animals", where no species was named.
     groups: dict[str, Population] = field(default_factory=dict)
     #: Animals, groups, plants, lands, climates and events that were ruled out.
     absent: list[str] = field(default_factory=list)

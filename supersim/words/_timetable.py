@@ -12,16 +12,10 @@ from supersim.words._spec import EventSpec, Moment, ScenarioSpec
 from supersim.words._vocabulary import MONTHS
 
 _USUAL_YEARS, _MOST_YEARS, _MOST_TIMES = 20, 1000, 60
-_USUAL_LENGTH = {
-    "flood": 1 / 12,
-    "cold": 0.25,
-    "heat": 0.25,
-    "fence": math.inf,
-    "warming": math.inf,
-}
+_USUAL_SPAN = {"flood": 1 / 12, "cold": 0.25, "heat": 0.25, "fence": math.inf, "warming": math.inf}
 _USUAL_MONTH = {"cold": 12, "heat": 6}
 _SPELLS = set(LASTING) - {"fence"}
-_HABITS = ("hunt", "harvest", "poach", "fish", "trap")
+_HABITUAL = ("hunt", "harvest", "poach", "fish", "trap")
 
 
 @dataclass(frozen=True)
@@ -50,9 +44,8 @@ def timetable(spec: ScenarioSpec, events: list[EventSpec], account: Account) -> 
         if event.every and event.lasts and event.lasts > event.every and not event.at:
             years = years or (event.lasts if event.kind in LASTING else None)
     if years is not None and not 1 / DAYS <= years <= _MOST_YEARS:
-        account.ignored.append(
-            f"a run of {years:g} years: it may last a day to {_MOST_YEARS} years"
-        )
+        limits = f"it may last a day to {_MOST_YEARS} years"
+        account.ignored.append(f"a run of {years:g} years: {limits}")
         years = _MOST_YEARS if years > _MOST_YEARS else None
     firsts, before, ended = [], None, 0.0
     for event in events:
@@ -104,19 +97,19 @@ def _first(event: EventSpec, clock: TimeOrigin, usual: float, before: float | No
         at = replace(at, month=_USUAL_MONTH[event.kind])
     if at.counted in ("later", "ended") and at.elapsed is not None:
         at = replace(at, elapsed=at.elapsed + (before or 0))
-    is_standing = event.kind in ("fence", "warming") or (event.is_endless and not event.at)
+    is_permanent = event.kind in ("fence", "warming") or (event.is_endless and not event.at)
     if event.every and not event.at:
         usual = event.every if event.every > 1 else 0
-    elif event.every or event.until or is_standing or _is_habit(event):
+    elif event.every or event.until or is_permanent or _is_habitual(event):
         usual = 0
     elif before is not None:
         usual += math.floor(before)
     return clock.years_to(at, usual)
 
 
-def _is_habit(event: EventSpec) -> bool:
+def _is_habitual(event: EventSpec) -> bool:
     """ "Hunters take ten deer" is said of every year."""
-    return event.kind == "cull" and not event.is_timed and event.words.lower().startswith(_HABITS)
+    return event.kind == "cull" and not event.is_timed and event.words.lower().startswith(_HABITUAL)
 
 
 def end_of(event: EventSpec, clock: TimeOrigin, first: float) -> float | None:
@@ -135,15 +128,16 @@ def _scheduled(
     if last is not None and last <= first:
         account.ignored.append(f"the end of “{event.words}”, which is not after its beginning")
         last = None
-    if not every and (_is_habit(event) or (last and event.kind in ("cull", "release"))):
+    if not every and (_is_habitual(event) or (last and event.kind in ("cull", "release"))):
         every = 1
         account.assumed.append(f"“{event.words}” means every year")
     elif not event.is_timed and event.kind != "warming":
-        account.assumed.append(f"the time of “{event.words}”: {clock.said(first)}")
+        account.assumed.append(f"the time of “{event.words}”: {clock.describe(first)}")
     if every and lasts and (lasts > every or not is_lasting):
         last = last or first + lasts
         lasts = None
-    if is_lasting and last and (not every or (event.until and not _has_year(event.until))):
+    is_seasonal = event.until and event.until.year is None and event.until.elapsed is None
+    if is_lasting and last and (not every or is_seasonal):
         lasts, last = last - first, None
     if is_lasting and lasts is None:
         lasts = usual_length(event)
@@ -151,7 +145,9 @@ def _scheduled(
         if lasts < math.inf:
             account.assumed.append(f"“{event.words}” lasts {in_words(lasts)}")
     lasts = min(lasts or 0, years + 1)
-    said = f"{'from' if is_lasting else 'at' if clock.start is None else 'on'} {clock.said(first)}"
+    said = (
+        f"{'from' if is_lasting else 'at' if clock.start is None else 'on'} {clock.describe(first)}"
+    )
     said += f", for {in_words(lasts)}" if 0 < lasts <= years else ""
     said += ", to the end" * (event.is_endless and lasts > years)
     times = [first]
@@ -162,15 +158,20 @@ def _scheduled(
         count = math.ceil((min(last or years, years) - first) / every + slack)
         times = [first + k * every for k in range(max(count, 1))]
         said = f"every {in_words(every).removeprefix('1 ')}, first {said.removeprefix('from ')}"
-        said += f", last at {clock.said(times[-1])}" if last else ""
+        said += f", last at {clock.describe(times[-1])}" if last else ""
     whens = [
         clock.period(t, t + lasts) if is_lasting else clock.when(t) for t in times[:_MOST_TIMES]
     ]
-    if every and not last and first <= every and (standing := _standing(event, every, lasts)):
-        whens = [standing]
-        if standing.startswith("every") and first == 0:
+    if (
+        every
+        and not last
+        and first <= every
+        and (recurring := _recurring_when(event, every, lasts))
+    ):
+        whens = [recurring]
+        if recurring.startswith("every") and first == 0:
             times = [t + every for t in times]
-            said = f"every {in_words(every).removeprefix('1 ')}, first at {clock.said(every)}"
+            said = f"every {in_words(every).removeprefix('1 ')}, first at {clock.describe(every)}"
     elif len(times) > _MOST_TIMES:
         account.ignored.append(f"“{event.words}” after its first {_MOST_TIMES} times")
         times = times[:_MOST_TIMES]
@@ -179,16 +180,12 @@ def _scheduled(
 
 def usual_length(event: EventSpec) -> float:
     """A drought "in the summer" lasts for the summer."""
-    usual = math.inf if event.is_endless else _USUAL_LENGTH.get(event.kind, 1)
+    usual = math.inf if event.is_endless else _USUAL_SPAN.get(event.kind, 1)
     is_seasonal = event.at and event.at.month and not event.at.day and usual < math.inf
     return min(usual, event.at.length) if event.at and is_seasonal else usual
 
 
-def _has_year(moment: Moment) -> bool:
-    return moment.year is not None or moment.elapsed is not None
-
-
-def _standing(event: EventSpec, every: float, lasts: float) -> str:
+def _recurring_when(event: EventSpec, every: float, lasts: float) -> str:
     """One `when=` for what recurs through the whole run, if there is one."""
     month = (event.at and event.at.month) or _USUAL_MONTH.get(event.kind)
     if not month:
@@ -197,5 +194,5 @@ def _standing(event: EventSpec, every: float, lasts: float) -> str:
     if every != 1 or lasts >= 1:
         return ""
     opens = f"{day} {MONTHS[month - 1][:3].title()}"
-    end = TimeOrigin(date_of(2000, month, day))._date(lasts - 1 / DAYS)
+    end = TimeOrigin(date_of(2000, month, day)).date(lasts - 1 / DAYS)
     return f"{opens} to {end.day} {MONTHS[end.month - 1][:3].title()}" if lasts else opens

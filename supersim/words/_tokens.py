@@ -1,4 +1,4 @@
-"""Cut text into words, and give each its meaning, through plurals, numbers and slips."""
+"""Cut text into words, and give each its meaning, allowing for plurals, numbers and typos."""
 
 from __future__ import annotations
 
@@ -45,12 +45,17 @@ class Token:
 
     kind: str
     value: Any
-    #: Where it stands in the text.
+    #: The whole text, and where the token stands in it.
+    source: str
     start: int
     end: int
     is_used: bool = False
-    #: The word that a slip was taken for.
+    #: The word that a typo was corrected to.
     correction: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
 
     def use(self) -> Any:
         self.is_used = True
@@ -70,7 +75,7 @@ def cleaned(text: Any) -> str:
 
 def tokens_of(text: str, known: Mapping[str, Meaning]) -> list[Token]:
     pieces = [m for m in _PIECE.finditer(text) if not _is_hyphen(text, m)]
-    words = [_plain(piece[0]) for piece in pieces]
+    words = [_normalised(piece[0]) for piece in pieces]
     found, k = [], 0
     while k < len(words):
         correction = ""
@@ -79,13 +84,18 @@ def tokens_of(text: str, known: Mapping[str, Meaning]) -> list[Token]:
                 length = len(words[k : k + length])
                 break
         else:
-            length, meaning = _number(words, k) or (1, _other(words[k]))
-            if meaning[0] == "UNKNOWN" and (correction := _meant(words[k], known)):
+            length, meaning = _number(words, k) or (1, _meaning_of(words[k]))
+            if meaning[0] == "UNKNOWN" and (correction := _corrected(words[k], known)):
                 meaning = known[correction]
         start, end = pieces[k].start(), pieces[k + length - 1].end()
-        found.append(Token(*meaning, start, end, correction=correction))
+        found.append(Token(*meaning, text, start, end, correction=correction))
         k += length
     return found
+
+
+def tags_of(tokens: list[Token]) -> str:
+    """Their kinds, each followed by a space, for patterns to match."""
+    return "".join(f"{token.kind} " for token in tokens)
 
 
 def unused(text: str, tokens: Iterable[Token]) -> list[str]:
@@ -102,18 +112,18 @@ def unused(text: str, tokens: Iterable[Token]) -> list[str]:
 
 
 def _is_hyphen(text: str, piece: re.Match[str]) -> bool:
-    """As against a range or a minus sign."""
+    """Whether it joins two words, and is neither a range nor a minus sign."""
     return piece[0] == "-" and not (
         re.match(r" ?\d", text[piece.end() :]) and not re.search(r"[^\W\d]$", text[: piece.start()])
     )
 
 
-def _plain(piece: str) -> str:
+def _normalised(piece: str) -> str:
     word = _SIGNS.get(piece, piece.lower()).replace("^2", "2")
     return "not" if word.endswith("n't") or word in _NEGATED else word.partition("'")[0]
 
 
-def _other(word: str) -> Meaning:
+def _meaning_of(word: str) -> Meaning:
     if word in _ORDINALS:
         return "ORDINAL", _ORDINALS[word]
     if match := re.fullmatch(r"(\d{1,4})(st|nd|rd|th)", word):
@@ -143,26 +153,24 @@ def _number(words: list[str], first: int) -> tuple[int, Meaning] | None:
             part += _NUMBERS[word]
         elif is_units and _ORDINALS.get(word, 10) < 10:
             return k + 1 - first, ("ORDINAL", int(total + part) + _ORDINALS[word])
-        elif not (
-            word == "and" and before in _SCALES and _NUMBERS.keys() & set(words[k + 1 : k + 2])
-        ):
+        elif word != "and" or before not in _SCALES or not _NUMBERS.keys() & words[k + 1 : k + 2]:
             break
         k += 1
     return (k - first, ("NUMBER", total + part)) if k > first else None
 
 
-def _meant(word: str, known: Mapping[str, Meaning]) -> str:
-    """A short word is one letter from too many others, so only the commonest slips count in it."""
+def _corrected(word: str, known: Mapping[str, Meaning]) -> str:
+    """A short word is one letter from too many others, so only the commonest typos count in it."""
     if len(word) < 3 or not word.isalpha() or word in PEOPLE:
         return ""
     cuts = [(word[:k], word[k:]) for k in range(1, len(word) + 1)]
-    slips = [a + a[-1] + b for a, b in cuts] + [a + b[1:] for a, b in cuts if b[:1] == a[-1]]
+    edits = [a + a[-1] + b for a, b in cuts] + [a + b[1:] for a, b in cuts if b[:1] == a[-1]]
     if len(word) >= 5:
-        slips += [a + b[1] + b[0] + b[2:] for a, b in cuts if len(b) > 1]
-        slips += [a + silent + b for a, b in cuts for silent in "ghs" if b]
+        edits += [a + b[1] + b[0] + b[2:] for a, b in cuts if len(b) > 1]
+        edits += [a + silent + b for a, b in cuts for silent in "ghs" if b]
     if len(word) >= 6:
         letters = "aeiouy" if len(word) == 6 else "abcdefghijklmnopqrstuvwxyz"
-        slips += [a + c + b for a, b in cuts for c in letters]
-        slips += [a + c + b[1:] for a, b in cuts for c in letters if b and b[0] in letters]
-        slips += [a + b[1:] for a, b in cuts if b and b[0] in letters]
-    return next((slip for slip in slips if known.get(slip, ("",))[0] in _CORRECTED), "")
+        edits += [a + c + b for a, b in cuts for c in letters]
+        edits += [a + c + b[1:] for a, b in cuts for c in letters if b and b[0] in letters]
+        edits += [a + b[1:] for a, b in cuts if b and b[0] in letters]
+    return next((edit for edit in edits if known.get(edit, ("",))[0] in _CORRECTED), "")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from supersim.core._errors import ModelError
@@ -30,34 +29,30 @@ a score of = 20
 telephone = none"""
 
 
-@dataclass(frozen=True)
-class Translation:
-    spec: ScenarioSpec
-    #: What the language model added, or why it added nothing.
-    notes: list[str]
+def translated(text: str, plain: ScenarioSpec, model: Any) -> tuple[ScenarioSpec, list[str]]:
+    """The new reading, and notes on what the language model added, or why it added nothing.
 
-
-def translated(text: str, plain: ScenarioSpec, language_model: Any) -> Translation:
-    """Only phrases that the parser ignored can change, and all that it found must stand."""
+    Only phrases that the parser ignored can change, and all that it found must stand.
+    """
     phrases = [phrase for phrase in plain.ignored if len(phrase) <= _LONGEST][:_MOST_PHRASES]
     if not phrases:
-        return Translation(plain, [])
+        return plain, []
 
-    def alone(why: str) -> Translation:
-        return Translation(plain, [f"the plain parser's reading, since the language model {why}"])
+    def unchanged(why: str) -> tuple[ScenarioSpec, list[str]]:
+        return plain, [f"the plain parser's reading, since the language model {why}"]
 
     asked = dict.fromkeys([*list(CONTROLS)[:1], *phrases, *list(CONTROLS)[1:]])
     question = f"The text: {text}\nThe phrases:\n" + "\n".join(asked)
     try:
-        answer = language_model.ask(question, system=_SYSTEM, max_tokens=16 * len(asked))
+        answer = model.ask(question, system=_SYSTEM, max_tokens=16 * len(asked))
     except NoAnswerError as error:
         # Its message names the endpoint, and these notes go into a file that is passed around.
-        return alone(f"gave no answer: {error.cause}")
+        return unchanged(f"gave no answer: {error.cause}")
     except ModelError as error:
-        return alone(f"gave no answer: {cleaned(str(error)[:300]).rstrip('.')}")
+        return unchanged(f"gave no answer: {cleaned(str(error)[:300]).rstrip('.')}")
     meanings = _meanings(str(answer))
     if not all(_passes(meanings.get(word), right) for word, right in CONTROLS.items()):
-        return alone("failed on words whose meaning is known")
+        return unchanged("failed on words whose meaning is known")
     spec, notes = plain, []
     for phrase in phrases:
         meaning = meanings.get(phrase.lower(), "none")
@@ -73,7 +68,7 @@ def translated(text: str, plain: ScenarioSpec, language_model: Any) -> Translati
         if _keeps(tried, spec) and set(tried.ignored) < set(spec.ignored):
             text, spec = changed, tried
             notes.append(f"“{phrase}” means “{meaning}”, says the language model")
-    return Translation(spec, notes) if notes else alone("added nothing that could be used")
+    return (spec, notes) if notes else unchanged("added nothing that could be used")
 
 
 def _meanings(answer: str) -> dict[str, str]:

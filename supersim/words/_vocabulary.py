@@ -158,7 +158,7 @@ _UNITS = {
              "once_roamed no_longer_live": None},
     "ENDLESS": {"forever for_ever for_good permanent permanently endless onward": None},
 }  # fmt: skip
-#: These have no meaning here, and are not slips for other words: fishers are not fishes.
+#: These have no meaning here, and are not typos for other words: fishers are not fishes.
 PEOPLE = frozenset(
     "people person persons village villages villager villagers fisher fishers".split()
 )
@@ -196,13 +196,12 @@ def _entries() -> Iterator[tuple[str, Meaning]]:
         "PLANT": PLANTS,
         "EVENT": EVENTS,
         "SIDE": SIDES,
+        "ANIMAL": {name: animal.synonyms for name, animal in ANIMALS.items()},
     }
     for kind, table in listed.items():
         for name, others in table.items():
             is_a_word = (kind, name) not in (("EVENT", "cold"), ("EVENT", "rains"))
             yield from ((word, (kind, name)) for word in [name] * is_a_word + others.split())
-    for animal in ANIMALS.values():
-        yield from ((word, ("ANIMAL", animal.name)) for word in (animal.name, *animal.synonyms))
     for kind, values in (_UNITS | {"VAGUE": AMOUNTS}).items():
         for words, value in values.items():  # type: ignore[attr-defined]
             yield from ((word, (kind, value)) for word in words.split())
