@@ -1,4 +1,4 @@
-"""The fast level of a person's mind: carry out the plan, and react. All rates are chosen."""
+"""Reactive behaviour: carry out the plan, and meet urgent needs. All rates are chosen."""
 
 from __future__ import annotations
 
@@ -36,22 +36,22 @@ class Act(Rule):
         return AddedState()
 
 
-def _presses(need: float, urgency: float, is_being_met: bool) -> bool:
+def _urgent(need: float, urgency: float, is_being_met: bool) -> bool:
     return need > (urgency / 2 if is_being_met else urgency)
 
 
-def _within(need: float) -> float:
+def _clipped(need: float) -> float:
     return min(1.0, max(0.0, need))
 
 
 def _act(me: Any, p: Any, world: Any) -> None:
     activity, goal, reason = me.intention, me.goal, terms.PLANNED
     if activity != terms.SLEEP:
-        if _presses(me.fatigue, p.urgency, me.reason == terms.TIRED):
+        if _urgent(me.fatigue, p.urgency, me.reason == terms.TIRED):
             activity, goal, reason = terms.SLEEP, me.home, terms.TIRED
-        elif activity != terms.EAT and _presses(me.hunger, p.urgency, me.reason == terms.HUNGRY):
+        elif activity != terms.EAT and _urgent(me.hunger, p.urgency, me.reason == terms.HUNGRY):
             activity, goal, reason = terms.EAT, me.cell, terms.HUNGRY
-        elif activity == terms.REST and _presses(
+        elif activity == terms.REST and _urgent(
             me.loneliness, p.urgency, me.reason == terms.LONELY
         ):
             activity, goal, reason = terms.MINGLE, me.haunt, terms.LONELY
@@ -61,20 +61,18 @@ def _act(me: Any, p: Any, world: Any) -> None:
     grid = me._grid
     east = goal % grid.x.n + 0.1 + 0.8 * ((me.id >> 8) & 255) / 255
     north = goal // grid.x.n % grid.y.n + 0.1 + 0.8 * ((me.id >> 16) & 255) / 255
-    dx, dy = (
-        shortest(grid.x, east * grid.x.side - me.x),
-        shortest(grid.y, north * grid.y.side - me.y),
-    )
+    dx = shortest(grid.x, east * grid.x.side - me.x)
+    dy = shortest(grid.y, north * grid.y.side - me.y)
     distance = math.sqrt(dx * dx + dy * dy)
     if distance > 1e-6:
         share = min(1.0, p.pace * world.dt / distance)
         move(me, share * dx, share * dy, 0.0)
 
-    hours = min(1.0, world.dt / terms.HOUR)  # a long step is stood for by one hour of it
+    hours = min(1.0, world.dt / terms.HOUR)  # one hour stands for a longer step
     if activity == terms.SLEEP:
-        me.fatigue = _within(me.fatigue - hours / 10)
-        me.hunger = _within(me.hunger + hours / 30)
+        me.fatigue = _clipped(me.fatigue - hours / 10)
+        me.hunger = _clipped(me.hunger + hours / 30)
     else:
-        me.fatigue = _within(me.fatigue + hours / 24)
-        me.hunger = _within(me.hunger + (-hours if activity == terms.EAT else hours / 10))
-        me.loneliness = _within(me.loneliness + hours * me.extraversion / 6)
+        me.fatigue = _clipped(me.fatigue + hours / 24)
+        me.hunger = _clipped(me.hunger + (-hours if activity == terms.EAT else hours / 10))
+        me.loneliness = _clipped(me.loneliness + hours * me.extraversion / 6)

@@ -23,6 +23,7 @@ from supersim.people._traits import PERSONALITY, STREAM, TIES, PeopleProcess, ch
 
 _YEAR = 365.25 * DAY  # over which inspections are remembered
 _LEAST_LIMIT = 0.01
+_CATCH = ("effort", "catch", "best_catch", "margin")
 _TRAITS = {
     "is_breaching": Trait(kind=bool, doc="whether they are breaking the agreement"),
     "risk": Trait("1/year", low=0, doc="how often they have lately been inspected"),
@@ -53,6 +54,8 @@ class Agree(PeopleProcess):
     fine = Parameter("1", "money paid for a first offence", low=0)
     inspection_cost = chosen_value("1", "money that an inspection costs its maker", 0, low=0)
     guilt = chosen_value("1/day", "money's worth of a bad conscience", 0, low=0)
+    _reads = (*PERSONALITY, *TIES, *_CATCH, "norm", "chosen_telling", "chosen_plan")
+    _writes = (*_TRAITS, "allowance", "money", "trust", *STREAM)
 
     @property
     def _limit(self) -> str:
@@ -66,21 +69,13 @@ class Agree(PeopleProcess):
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         if self._scalar(state, self._limit).per != "world":
             raise ModelError(f"{self.name} needs {self._limit} as a field with per='world'.")
-        reads = (*PERSONALITY, *TIES, "norm", "effort", "catch", "best_catch", "margin")
-        writes = (*_TRAITS, "allowance", "money", "trust", *STREAM)
-        return self._touches(
-            state, grid, (*reads, "chosen_telling", "chosen_plan"), writes, [self._limit]
-        )
+        return self._declare(state, grid, self._limit)
 
     def _bind(self, batch: Batch) -> Kernel:
-        return self._kernel(
-            _govern,
-            batch,
-            *_TRAITS,
-            *("effort", "allowance", "catch", "best_catch", "margin", "money"),
-            limit=batch.fields[self._limit].reshape(-1),
-            members=batch.scratch("members", batch.tables[self.subject].capacity, "int64"),
-        )
+        limit = batch.fields[self._limit].reshape(-1)
+        members = batch.scratch("members", batch.tables[self.subject].capacity, "int64")
+        traits = (*_TRAITS, *_CATCH, "allowance", "money")
+        return self._kernel(_govern, batch, *traits, limit=limit, members=members)
 
 
 def _govern(k: Any, first: int, last: int) -> int:
@@ -98,26 +93,24 @@ def _govern(k: Any, first: int, last: int) -> int:
         if meetings > 0:
             _vote(k, w, n, meetings * k.meeting[w], now)
         for place in range(n):
-            _weigh(k, w, k.members[place])
+            _decide_breach(k, w, k.members[place])
         if k.limit[w] < 1 and n > 1:
             for place in range(n):
-                _patrol(k, w, place, n, now)
+                _inspect(k, w, place, n, now)
     return 0
 
 
 @jitable
 def _vote(k: Any, w: int, n: int, since: float, now: int) -> None:
-    f, ayes, usual = k.people, 0, 0.0
+    f, in_favour, usual = k.people, 0, 0.0
     for place in range(n):
-        ayes += f.norm[k.members[place]] > 0.5
+        in_favour += f.norm[k.members[place]] > 0.5
         usual += k.effort[k.members[place]] / n
-    if 2 * ayes <= n:
+    if 2 * in_favour <= n:
         k.limit[w] = 1.0
         return
-    low, high = (
-        -1.0,
-        1.0,
-    )  # the median of the changes wanted, by bisection, since a kernel cannot sort
+    # The median of the changes wanted, by bisection, since a kernel cannot sort.
+    low, high = -1.0, 1.0
     for _ in range(30):
         middle, above = (low + high) / 2, 0
         for place in range(n):
@@ -128,7 +121,7 @@ def _vote(k: Any, w: int, n: int, since: float, now: int) -> None:
     before = k.limit[w] if k.limit[w] < 1 else usual
     k.limit[w] = min(1.0, max(_LEAST_LIMIT, before * math.exp(k.reform[w] * since * low)))
     for place in range(n):
-        witness(f, k.members[place], terms.AGREED, 0, 5, now)
+        witness(f, k.members[place], terms.AGREED, 0, 5, now, 0)
 
 
 @jitable
@@ -137,7 +130,7 @@ def _fine(k: Any, w: int, row: int) -> float:
 
 
 @jitable
-def _weigh(k: Any, w: int, row: int) -> None:
+def _decide_breach(k: Any, w: int, row: int) -> None:
     f = k.people
     gain = max(0.0, k.effort[row] - k.limit[w]) * k.margin[row]
     conscience = 2 * k.guilt[w] * f.conscientiousness[row] * f.norm[row]
@@ -147,7 +140,7 @@ def _weigh(k: Any, w: int, row: int) -> None:
 
 
 @jitable
-def _patrol(k: Any, w: int, place: int, n: int, now: int) -> None:
+def _inspect(k: Any, w: int, place: int, n: int, now: int) -> None:
     """Inspections are placed in time, so that their number does not depend on the step."""
     f, row, draw = k.people, k.members[place], 0
     due = k.monitoring[w] * f.norm[row] * f.clock[1] + math.log(uniform(f, row, 0))
@@ -162,5 +155,5 @@ def _patrol(k: Any, w: int, place: int, n: int, now: int) -> None:
             k.money[row] += _fine(k, w, other)
             k.offences[other] += 1
             shift_trust(f, row, f.id[other], 0.0, 0.5)
-            witness(f, row, terms.BREACH, f.id[other], 8, now)
-            witness(f, other, terms.FINED, f.id[row], 8, now)
+            witness(f, row, terms.BREACH, f.id[other], 8, now, 0)
+            witness(f, other, terms.FINED, f.id[row], 8, now, 0)

@@ -1,4 +1,4 @@
-"""News that begins in one head."""
+"""News that starts with one person."""
 
 from __future__ import annotations
 
@@ -19,9 +19,11 @@ from supersim.core.space._grid import Grid
 from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._memory_stream import place_of, remember
+from supersim.people._memory_stream import memory_at, remember
 from supersim.people._terms import moment, uniform
 from supersim.people._traits import STREAM, PeopleProcess, chosen_value, flat, need_people
+
+_OUTING = ("outing_topic", "outing_place", "outing_with")
 
 
 class Announce(PeopleProcess):
@@ -41,6 +43,8 @@ class Announce(PeopleProcess):
     begins = Parameter("hour", "time at which the gathering begins", value=0, low=0)
     lasts = Parameter("hour", "length of the gathering, or 0 for plain news", value=0, low=0)
     _takes_where = True
+    _reads = (*_OUTING, "haunt", "activity", "chosen_telling", "chosen_plan")
+    _writes = (*STREAM, "plan_day")
 
     def __init__(self, species: str, topic: str, *, says: str = "", **keywords: Any) -> None:
         check_name(topic, "topic")
@@ -59,10 +63,8 @@ class Announce(PeopleProcess):
         return AddedState(traits=traits)
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        outing = ("outing_topic", "outing_place", "outing_with")
-        reads = ("haunt", "activity", "chosen_telling", "chosen_plan", *outing)
-        writes = (*STREAM, "plan_day", *self.declare_state(state).traits)
-        declared = self._touches(state, grid, reads, writes)
+        own = (f"{self.subject}.{name}" for name in self.declare_state(state).traits)
+        declared = self._declare(state, grid, *own)
         return replace(declared, acts_at_start=True, memory={"is_out": ((1,), "int64")})
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
@@ -94,7 +96,7 @@ def _announce(k: Any, first: int, last: int) -> int:
         if f.failed[w]:
             continue
         if not k.is_out[w] and now >= k.conceived[w]:
-            _conceive(k, w, now)
+            _start_news(k, w, now)
         for row in range(f.starts[w], f.starts[w + 1]):
             k.knows[row] = 0
             if f.activity[row] == terms.ATTEND and f.outing_topic[row] == k.topic:
@@ -102,13 +104,13 @@ def _announce(k: Any, first: int, last: int) -> int:
                 k.attended[row] |= is_there and f.outing_with[row] != f.id[row]
         for slot in range(f.memories):
             for row in range(f.starts[w], f.starts[w + 1]):
-                i = place_of(f, row, slot)
+                i = memory_at(f, row, slot)
                 k.knows[row] |= f.memory_topic[i] == k.topic and f.memory_kind[i] == terms.NEWS
     return 0
 
 
 @jitable
-def _conceive(k: Any, w: int, now: int) -> None:
+def _start_news(k: Any, w: int, now: int) -> None:
     f, host, highest = k.people, -1, 0.0
     for row in range(f.starts[w], f.starts[w + 1]):
         if k.allowed[row] and uniform(f, row, 0) > highest:
@@ -116,7 +118,7 @@ def _conceive(k: Any, w: int, now: int) -> None:
     if host < 0:
         return
     k.is_out[w], own = 1, f.id[host]
-    i = remember(f, host, terms.NEWS, own, k.topic, own, int(k.importance[w]), now)
+    i = remember(f, host, terms.NEWS, own, k.topic, own, int(k.importance[w]), now, 0)
     if i >= 0 and k.lasts[w] > 0:
         f.memory_place[i], f.plan_day[host] = f.haunt[host], 0
         f.memory_begins[i], f.memory_ends[i] = int(k.begins[w]), int(k.begins[w] + k.lasts[w])

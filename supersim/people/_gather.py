@@ -28,7 +28,7 @@ from supersim.people._traits import STREAM, PeopleProcess, chosen_value, need_pe
 
 LEAST_EFFORT = 0.01  # even those who have given up try now and then, and so learn of a recovery
 _SEASON = 60 * DAY  # over which a catch is judged
-_BROODING = 1 / (7 * DAY)
+_MEMORY_RATE = 1 / (7 * DAY)  # at which a poor catch leaves a memory
 _WORKING_HOURS = 8
 _TRAITS = {
     "effort": share("effort that they would make, as a share of their working hours", 0.1),
@@ -67,13 +67,14 @@ class Gather(PeopleProcess):
     ration = chosen_value("kg/day", "what one eats from their stores", 0.5, low=0)
     larder = chosen_value("kg", "most that one keeps", 20, low=0)
     _takes_where = True
+    _reads = ("openness", "work", "activity", "plan", "allowance", "chosen_telling", "chosen_plan")
+    _writes = (*(name for name in _TRAITS if name != "allowance"), *STREAM)
 
     def __init__(self, species: str, stock: str, **keywords: Any) -> None:
         self._stock = stock
         if "weight" in keywords:
-            self.extra_parameters = {
-                "weight": Parameter("kg", "mass that one animal yields", above=0)
-            }
+            weight = Parameter("kg", "mass that one animal yields", above=0)
+            self.extra_parameters = {"weight": weight}
         super().__init__(species, **keywords)
 
     def declare_state(self, state: State) -> AddedState:
@@ -96,10 +97,7 @@ class Gather(PeopleProcess):
                 f"{self.name} takes a mass, but {field.name} is in {field.unit}. Give it a unit "
                 "such as 't' or 'kg/ha'."
             )
-        reads = ("openness", "work", "activity", "plan", "chosen_telling", "chosen_plan")
-        writes = (*(name for name in _TRAITS if name != "allowance"), *STREAM)
-        declared = self._touches(state, grid, (*reads, "allowance"), writes, [self._stock])
-        return replace(declared, amounts=[self._stock])
+        return replace(self._declare(state, grid, self._stock), amounts=[self._stock])
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         table, members = batch.tables[self.subject], dict[str, Any]()
@@ -107,7 +105,7 @@ class Gather(PeopleProcess):
             herd, cells = batch.tables[self._stock], batch.grid.size
             columns = {name: herd.storage(name) for name in ("id", "x", "y", "count")}
             members["herd"] = View("herd", columns | {"starts": herd.starts})
-            members |= {name: batch.scratch(name, cells) for name in ("met", "bagged")}
+            members |= {name: batch.scratch(name, cells) for name in ("present", "killed")}
         else:
             stock, field = batch.fields[self._stock], self._scalar(batch.model.state, self._stock)
             cells = stock.shape[1]
@@ -151,7 +149,7 @@ def _gather(k: Any, first: int, last: int) -> int:
             if k.exerted[row] > 0:
                 cell = f.work[row] % k.cells
                 rate = _catchability(k, w, row) * k.stock[w * k.cells + cell] * k.measure
-                rate *= _left(k.pressure[cell])
+                rate *= _share_left(k.pressure[cell])
                 _earn(k, w, row, rate, rate * k.exerted[row] * dt)
             k.stores[row] = max(0.0, k.stores[row] - k.ration[w] * dt)
         for cell in range(k.cells):
@@ -166,22 +164,22 @@ def _hunt(k: Any, first: int, last: int) -> int:
             continue
         _exert(k, w)
         for cell in range(k.cells):
-            k.met[cell] = 0.0
-            k.bagged[cell] = 0.0
+            k.present[cell] = 0.0
+            k.killed[cell] = 0.0
         for row in range(herd.starts[w], herd.starts[w + 1]):
             cell = cell_at(k.grid, herd.x[row], herd.y[row], 0.0)
             if k.pressure[cell] > 0:
                 stream = mix(np.uint64(herd.id[row]) + mix(f.salt[0]))
                 taken = binomial_from(stream, herd.count[row], -math.expm1(-k.pressure[cell]))
-                k.met[cell] += herd.count[row] * k.weight[w]
-                k.bagged[cell] += taken * k.weight[w]
+                k.present[cell] += herd.count[row] * k.weight[w]
+                k.killed[cell] += taken * k.weight[w]
                 herd.count[row] -= taken
         for row in range(f.starts[w], f.starts[w + 1]):
             if k.exerted[row] > 0:
-                cell, fortune = f.work[row] % k.cells, _catchability(k, w, row)
-                part = k.exerted[row] * fortune * dt / max(k.pressure[cell], 1e-300)
-                rate = fortune * k.met[cell] * _left(k.pressure[cell])
-                _earn(k, w, row, rate, part * k.bagged[cell])
+                cell, efficiency = f.work[row] % k.cells, _catchability(k, w, row)
+                part = k.exerted[row] * efficiency * dt / max(k.pressure[cell], 1e-300)
+                rate = efficiency * k.present[cell] * _share_left(k.pressure[cell])
+                _earn(k, w, row, rate, part * k.killed[cell])
             k.stores[row] = max(0.0, k.stores[row] - k.ration[w] * dt)
     return 0
 
@@ -198,8 +196,8 @@ def _exert(k: Any, w: int) -> None:
 
 
 @jitable
-def _left(pressure: float) -> float:
-    """The stock dwindles within the step, so that no crowd takes more than there is."""
+def _share_left(pressure: float) -> float:
+    """The mean share of the stock that is left during a step, so that none is taken twice."""
     return -math.expm1(-pressure) / pressure if pressure else 1.0
 
 
@@ -232,7 +230,7 @@ def _earn(k: Any, w: int, row: int, rate: float, taken: float) -> None:
     k.money[row] += k.price[w] * (taken - kept) - k.cost[w] * k.exerted[row] * dt
 
     weight = -math.expm1(-worked / _SEASON)
-    if k.best_catch[row] == 0:  # a first impression, less its luck, which would stand as the best
+    if k.best_catch[row] == 0:  # the first catch, without its luck, lest that stand as the best
         k.catch[row] = rate * k.catchability[w] / max(_catchability(k, w, row), 1e-300)
     k.catch[row] += weight * (rate - k.catch[row])
     k.best_catch[row] = max(k.best_catch[row], k.catch[row])
@@ -240,7 +238,6 @@ def _earn(k: Any, w: int, row: int, rate: float, taken: float) -> None:
 
     growth = 2 * f.openness[row] * k.adaptation[w] * (k.price[w] * rate / k.cost[w] - 1)
     k.effort[row] = min(1.0, max(LEAST_EFFORT, k.effort[row] * math.exp(growth * worked)))
-    if k.catch[row] < k.best_catch[row] / 2 and uniform(f, row, 1) < -math.expm1(
-        -_BROODING * worked
-    ):
-        witness(f, row, terms.POOR, 0, 5, moment(f.clock[0], dt))
+    is_poor = k.catch[row] < k.best_catch[row] / 2
+    if is_poor and uniform(f, row, 1) < -math.expm1(-_MEMORY_RATE * worked):
+        witness(f, row, terms.POOR, 0, 5, moment(f.clock[0], dt), 0)

@@ -1,24 +1,18 @@
-"""People in words, and the seam through which another mind can choose for them.
+"""People described in words, and the interface by which a process can choose for them.
 
-`Minds(batch, species)` reads the people of a live batch. It is cheap to make, and holds addresses,
+`Agents(batch, species)` reads the people of a live batch. It is cheap to make, and holds addresses,
 so make it afresh in each step. People are addressed by their row in `batch.tables[species]`.
 
-There are three decisions, named in `DECISIONS`:
-
-- "reflect": which insight to draw from a memory.
-- "plan": how and where to spend the day's free hours.
-- "talk": what to tell the partner. Pairs form in one step and speak in the next.
-
 A process that chooses for people stands after `Settle` and any `Announce`, and before `Plan`, which
-stands before `Talk`. It declares `Minds.reads(state, species)` and the traits in `OVERRIDES`, and
+stands before `Talk`. It declares `Agents.reads(state, species)` and the traits in `OVERRIDES`, and
 in its `_act(batch)` does:
 
-    minds = Minds(batch, species)
+    agents = Agents(batch, species)
     for decision in DECISIONS:
-        for row in minds.due(decision):                 # who decides in this step
-            options = minds.choices(row, decision)      # the legal ones, best first
-            words = minds.portrait(row, decision)       # `str(words)` is a paragraph
-            minds.choose(row, decision, options[k])
+        for row in agents.due(decision):                 # who decides in this step
+            options = agents.choices(row, decision)      # the legal ones, best first
+            words = agents.portrait(row, decision)       # `str(words)` is a paragraph
+            agents.choose(row, decision, options[k])
 
 `choose` writes the choice's code in an override trait. `Plan` and `Talk` take it in place of their
 own choice, and clear it in the same step. They check it again, and the default mind decides if it
@@ -29,7 +23,7 @@ from `KINDS`. There may be no choices for "reflect", and only small talk for "ta
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -42,20 +36,14 @@ from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
 from supersim.people import _words
 from supersim.people._announce import Announce
-from supersim.people._memory_stream import place_of, retrieval
-from supersim.people._plan import Plan, insight_from, insight_score, outing_score
+from supersim.people._choices import DECISIONS, KINDS, OF_MEMORY, Decision, basis_of, score_of
+from supersim.people._memory_stream import memory_at, retrieval
+from supersim.people._plan import Plan
 from supersim.people._settle import Settle
-from supersim.people._talk import Talk, telling_score
+from supersim.people._talk import Talk
 from supersim.people._traits import NEEDS, PERSONALITY, people_view, traits_of_people
 
-Decision = Literal["reflect", "plan", "talk"]
-DECISIONS: tuple[Decision, ...] = ("reflect", "plan", "talk")
 OVERRIDES = {"reflect": "chosen_insight", "plan": "chosen_plan", "talk": "chosen_telling"}
-KINDS = {
-    "reflect": ("fond", "eager", "wary", "scarce"),
-    "plan": ("stay in", "go out", "work late", "visit", "attend"),
-    "talk": ("small talk", "news", "breach", "scarce"),
-}
 
 
 @dataclass(frozen=True)
@@ -116,14 +104,10 @@ class Portrait:
     def __str__(self) -> str:
         recalled = [f"- {m.words} ({m.source}, {m.when})" for m in self.memories[:5]]
         day = "; ".join(f"{hours} {activity}" for hours, activity in self.plan)
-        return "\n".join(
-            [
-                f"{self.name} is {_words.character(self.personality)}. It is {self.time}.",
-                *self.reasons,
-                *([f"Plan: {day}."] if day else []),
-                *([f"{self.name} remembers:", *recalled] if recalled else []),
-            ]
-        )
+        lines = [f"{self.name} is {_words.character(self.personality)}. It is {self.time}."]
+        lines += self.reasons + ([f"Plan: {day}."] if day else [])
+        lines += [f"{self.name} remembers:", *recalled] if recalled else []
+        return "\n".join(lines)
 
 
 def people_of(model: Model) -> list[str]:
@@ -131,7 +115,7 @@ def people_of(model: Model) -> list[str]:
     return [p.subject for p in model.processes if isinstance(p, Settle)]
 
 
-class Minds:
+class Agents:
     """`time` is the start of the step that is under way or comes next, if not the batch's own."""
 
     def __init__(self, batch: Batch, species: str, time: float | None = None) -> None:
@@ -169,12 +153,7 @@ class Minds:
         f, found = self._f, dict[str, Choice]()
         small_talk = self._parameter(Talk, "small_talk")[self._world(row)]
         for code in range(1, terms.FROM_MEMORY + f.memories):
-            if decision == "talk":
-                score = telling_score(f, row, code, self.now, small_talk)
-            else:
-                score = (outing_score if decision == "plan" else insight_score)(
-                    f, row, code, self.now
-                )
+            score = score_of(f, row, DECISIONS.index(decision), code, self.now, small_talk)
             if score > terms.CLOSED:
                 kind, words = self._option(row, decision, code)
                 if words not in found or score > found[words].score:
@@ -183,7 +162,7 @@ class Minds:
 
     def choose(self, row: int, decision: Decision, choice: Choice | int) -> None:
         code = choice.code if isinstance(choice, Choice) else choice
-        if code not in [open_one.code for open_one in self.choices(row, decision)]:
+        if code not in [option.code for option in self.choices(row, decision)]:
             raise ModelError(f"{choice!r} is not open to {self.name(row)}, who is to {decision}.")
         self.table[OVERRIDES[decision]][row] = code
 
@@ -195,10 +174,10 @@ class Minds:
         f, table = self._f, self.table
         person = f.partner[row] if decision == "talk" else f.id[row]
         theme = terms.COMPANY if decision == "reflect" else terms.AFFAIRS
-        places = (place_of(f, row, slot) for slot in range(f.memories))
+        places = (memory_at(f, row, slot) for slot in range(f.memories))
         memories = [
             Memory(
-                self._told(row, f.memory_kind[i], i),
+                self._in_words(row, f.memory_kind[i], i),
                 _words.clock(f.memory_time[i]),
                 self._source(row, i),
                 int(f.memory_importance[i]),
@@ -208,32 +187,29 @@ class Minds:
             if f.memory_kind[i]
         ]
         ties = sorted(zip(table["trust"][row], table["ties"][row], strict=True), reverse=True)
+        plan, host = table["plan"][row], self._name_of(row, f.outing_with[row])
         return Portrait(
             id=int(f.id[row]),
             name=self.name(row),
             time=_words.clock(self.now),
             personality={name: float(table[name][row]) for name in PERSONALITY},
             needs={name: float(table[name][row]) for name in NEEDS},
-            ties={self._called(row, other): float(trust) for trust, other in ties if other},
+            ties={self._name_of(row, other): float(trust) for trust, other in ties if other},
             memories=sorted(memories, key=lambda memory: -memory.score),
-            plan=_words.timetable(table["plan"][row], self._called(row, f.outing_with[row]))
-            if table["plan"][row].any()
-            else [],
-            reasons=self._reasons(row),
-            partner=self._called(row, f.partner[row]) if f.partner[row] else "",
+            plan=_words.timetable(plan, host) if plan.any() else [],
+            reasons=self._reasons(row, host),
+            partner=self._name_of(row, f.partner[row]) if f.partner[row] else "",
         )
 
-    def _reasons(self, row: int) -> list[str]:
+    def _reasons(self, row: int, host: str) -> list[str]:
         f, name = self._f, self.name(row)
-        host = self._called(row, f.outing_with[row])
         found = [f"{name} is {_words.doing(f.activity[row], host)}, {_words.WHY[f.reason[row]]}."]
         if self.table["plan"][row].any():
             why = _words.WHY_OUTING[f.outing[row]].format(host=host)
             if f.outing[row] == terms.ATTEND and f.outing_with[row] == f.id[row]:
                 why = "as its host"
-            found.append(
-                f"{name} gives the free hours to {_words.doing(f.outing[row], host)}, {why}."
-            )
+            outing = _words.doing(f.outing[row], host)
+            found.append(f"{name} gives the free hours to {outing}, {why}.")
         if f.norm[row] > 0.5:
             found.append(f"{name} believes that all should hold back.")
         if "is_breaching" in self.table.columns and self.table["is_breaching"][row]:
@@ -243,33 +219,28 @@ class Minds:
     def _option(self, row: int, decision: Decision, code: int) -> tuple[str, str]:
         if code < terms.FROM_MEMORY:
             return KINDS[decision][code - 1], _words.PLAIN_CHOICES[decision][code - 1]
-        i = place_of(self._f, row, code - terms.FROM_MEMORY)
-        kind = self._f.memory_kind[i]
-        if decision == "reflect":
-            insight = insight_from(kind)
-            return KINDS[decision][insight - terms.FOND], self._told(row, insight, i)
-        if decision == "talk":
-            kinds = {terms.NEWS: "news", terms.BREACH: "breach", terms.SCARCE: "scarce"}
-            return kinds[kind], f"say that {self._told(row, kind, i)}"
-        if kind == terms.FOND:
-            return "visit", f"visit {self._called(row, self._f.memory_about[i])}"
-        return "attend", f"go along, since {self._told(row, kind, i)}"
+        i = memory_at(self._f, row, code - terms.FROM_MEMORY)
+        basis = basis_of(self._f, i, DECISIONS.index(decision))
+        kind, words = OF_MEMORY[decision][basis], self._in_words(row, basis, i)
+        if kind == "visit":
+            return kind, f"visit {self._name_of(row, self._f.memory_about[i])}"
+        return kind, _words.LEAD_INS[decision] + words
 
-    def _told(self, row: int, kind: int, i: int) -> str:
+    def _in_words(self, row: int, kind: int, i: int) -> str:
         f = self._f
         topics = {p._key: p._says for p in self._own if isinstance(p, Announce)}
         news = topics.get(f.memory_topic[i], "has news")
         if f.memory_ends[i]:
             news += f" on {_words.clock(f.memory_begins[i])}"
-        return _words.MEMORIES[kind].format(who=self._called(row, f.memory_about[i]), news=news)
+        return _words.MEMORIES[kind].format(who=self._name_of(row, f.memory_about[i]), news=news)
 
     def _source(self, row: int, i: int) -> str:
         f = self._f
         if f.memory_source[i] != f.id[row]:
-            return f"told by {self._called(row, f.memory_source[i])}"
+            return f"told by {self._name_of(row, f.memory_source[i])}"
         return "thought" if f.memory_kind[i] >= terms.FOND or f.memory_topic[i] else "saw"
 
-    def _called(self, row: int, id: int) -> str:
+    def _name_of(self, row: int, id: int) -> str:
         """The name of an id in the world of a row."""
         first, last = self.table.starts[self._world(row) :][:2]
         found = np.flatnonzero(self.table["id"][first:last] == id)
@@ -283,12 +254,12 @@ class Minds:
         return owner._value(self._batch, keyword)[:, 0] if owner else np.zeros(self._batch.size)
 
 
-def minds_of(simulation: Simulation, species: str, world: int = 0) -> tuple[Minds, range]:
-    """The minds as they stand before the next step, and the rows of one world."""
+def agents_of(simulation: Simulation, species: str, world: int = 0) -> tuple[Agents, range]:
+    """The people as they stand before the next step, and the rows of one world."""
     for worlds, batch in simulation._live.items():
         if world in worlds:
-            minds = Minds(batch, species, simulation.time)
-            return minds, range(*minds.table.starts[world - worlds.start :][:2])
+            agents = Agents(batch, species, simulation.time)
+            return agents, range(*agents.table.starts[world - worlds.start :][:2])
     raise ModelError(f"There is no world {world}. They run from 0 to {worlds.stop - 1}.")
 
 
@@ -311,8 +282,8 @@ def portrait(
         raise ModelError(
             f"Give species=, one of {known}." if known else "The model has no ss.people.Settle."
         )
-    minds, rows = minds_of(simulation, species or known[0], whole_number(world, "world", 0))
+    agents, rows = agents_of(simulation, species or known[0], whole_number(world, "world", 0))
     for row in rows:
-        if who == (minds.name(row) if isinstance(who, str) else minds.table["id"][row]):
-            return minds.portrait(row)
-    raise ModelError(f"Nobody is {who!r}. {suggest(str(who), [minds.name(r) for r in rows[:50]])}")
+        if who == (agents.name(row) if isinstance(who, str) else agents.table["id"][row]):
+            return agents.portrait(row)
+    raise ModelError(f"Nobody is {who!r}. {suggest(str(who), [agents.name(r) for r in rows[:50]])}")

@@ -26,8 +26,8 @@ from supersim.people._traits import (
     traits_of_people,
 )
 
-_LOOKS = 32  # places that a newcomer compares
-_OLD_TRUST = 0.6
+_CANDIDATES = 32  # places that a newcomer compares
+_INITIAL_TRUST = 0.6
 
 
 class Settle(PeopleProcess):
@@ -50,6 +50,7 @@ class Settle(PeopleProcess):
         "1", "people known on arrival, rounded down to an even number", 4, low=0, whole=True
     )
     acts_as = "step"
+    _writes = ("number", "goal", *PERSONALITY, *PLACES, *TIES)
 
     def __init__(
         self, species: str, *, memories: int = 32, ties: int = 24, **keywords: Any
@@ -59,10 +60,8 @@ class Settle(PeopleProcess):
 
     def declare_state(self, state: State) -> AddedState:
         self.require_individuals(state, "gives each person a mind of their own")
-        traits, own = (
-            traits_of_people(*self._sizes),
-            self.find_in_state(state, self.subject, Species),
-        )
+        traits = traits_of_people(*self._sizes)
+        own = self.find_in_state(state, self.subject, Species)
         for name in sorted(traits.keys() & own.traits.keys()):
             if own.traits[name].size != traits[name].size:
                 raise ModelError(
@@ -77,8 +76,7 @@ class Settle(PeopleProcess):
                 f"{self.name} needs a 2-D grid, whose cells are the places where people meet. "
                 "Try grid=ss.Grid((10, 10), cell='50 m')."
             )
-        declared = self._touches(state, grid, (), ("number", "goal", *PERSONALITY, *PLACES, *TIES))
-        return replace(declared, acts_at_start=True)
+        return replace(self._declare(state, grid), acts_at_start=True)
 
     def _act(self, batch: Batch) -> None:
         table = batch.tables[self.subject]
@@ -88,7 +86,7 @@ class Settle(PeopleProcess):
         worlds = table.worlds()[rows]
         keys = table["id"][rows].view(np.uint64)
         table["home"][rows] = table["goal"][rows] = batch.grid._cells_at(table)[rows]
-        for part in blocks(len(rows), _LOOKS):
+        for part in blocks(len(rows), _CANDIDATES):
             self._draw_traits(batch, rows[part], worlds[part])
 
         order = np.lexsort([keys, table["work"][rows], worlds])
@@ -102,16 +100,16 @@ class Settle(PeopleProcess):
     def _draw_traits(self, batch: Batch, rows: np.ndarray, worlds: np.ndarray) -> None:
         table = batch.tables[self.subject]
         keys, salt = table["id"][rows].view(np.uint64), int(batch.salt[0])
-        lots = keyed_uniforms(keys, salt, len(PERSONALITY) + _LOOKS)
+        uniforms = keyed_uniforms(keys, salt, len(PERSONALITY) + _CANDIDATES)
 
         def value(keyword: str) -> np.ndarray:
             return self._value(batch, keyword)[worlds, 0]
 
-        for name, own in zip(PERSONALITY, lots.T, strict=False):
+        for name, own in zip(PERSONALITY, uniforms.T, strict=False):
             table[name][rows] = (table[name][rows] + value("diversity") * ndtri(own)).clip(0, 1)
         for place, keyword in (("work", "workmates"), ("haunt", "regulars")):
             venues = np.maximum(1, np.round(np.diff(table.starts)[worlds] / value(keyword)))
-            looked_at = (lots[:, -_LOOKS:] * venues[:, None]).astype(np.uint64)
+            looked_at = (uniforms[:, -_CANDIDATES:] * venues[:, None]).astype(np.uint64)
             streams = mix(batch.keys ^ np.uint64(name_key(place)))[worlds, None]
             sites = fraction(mix(streams + looked_at * GOLDEN))
             table[place][rows] = _nearest(batch.grid, table["home"][rows], sites)
@@ -140,5 +138,5 @@ def _acquaint(
     for slot in range(int(known.max())):
         offset, has = (slot // 2 + 1) * (-1) ** slot, slot < known
         table["ties"][ring, slot] = table["id"][ring[first + (place + offset) % length]] * has
-        table["trust"][ring, slot] = _OLD_TRUST * has
+        table["trust"][ring, slot] = _INITIAL_TRUST * has
     table["tie_count"][ring] = known

@@ -6,16 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from supersim.compiler._lowering import jitable, outlined
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._state import State
-from supersim.core.space._grid import Grid
+from supersim.compiler._lowering import jitable
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
 from supersim.people import _terms as terms
-from supersim.people._memory_stream import place_of, remember, retrieval, witness
+from supersim.people._choices import TALKING, decide
+from supersim.people._memory_stream import memory_at, remember, witness
 from supersim.people._terms import moment, uniform
-from supersim.people._ties import drop_the_departed, meet, partner_of, shift_trust, trust_in
+from supersim.people._ties import drop_dead_ties, meet, partner_of, shift_trust, trust_in
 from supersim.people._traits import (
     PERSONALITY,
     STREAM,
@@ -25,8 +23,8 @@ from supersim.people._traits import (
     refreshing,
 )
 
-_NOTICING = 1 / terms.HOUR
-_WHIM = 0.3
+_SIGHTING_RATE = 1 / terms.HOUR
+_WHIM = 0.3  # the scale of the logit choice of what to tell
 _LEAST_TRUST = 0.2  # to be believed
 
 
@@ -44,11 +42,8 @@ class Talk(PeopleProcess):
     talkativeness = chosen_value("1/hour", "conversations begun in company", 1, low=0)
     small_talk = chosen_value("1", "score of small talk, against a memory's retrieval", 2.5)
     persuasion = chosen_value("1", "share of a gap in norms that trust closes", 0.2, low=0, high=1)
-
-    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        reads = (*PERSONALITY, "activity", "home", "chosen_plan")
-        writes = (*STREAM, *TIES, "partner", "loneliness", "norm", "plan_day", "chosen_telling")
-        return self._touches(state, grid, reads, writes)
+    _reads = (*PERSONALITY, "activity", "home", "chosen_plan")
+    _writes = (*STREAM, *TIES, "partner", "loneliness", "norm", "plan_day", "chosen_telling")
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         cells, ids = index(batch, self.subject, "cell"), index(batch, self.subject, "id")
@@ -71,19 +66,19 @@ def _talk(k: Any, first: int, last: int) -> int:
         if f.failed[w]:
             continue
         for row in range(f.starts[w], f.starts[w + 1]):
-            drop_the_departed(f, k.rows, w, row)
+            drop_dead_ties(f, k.rows, w, row)
             other = partner_of(f, k.rows, w, row)
             if other > row:
                 _converse(f, row, other, now, k.small_talk[w], k.persuasion[w])
             f.partner[row] = f.chosen_telling[row] = 0
         for cell in range(w * k.cells, (w + 1) * k.cells):
             if k.edges[cell + 1] - k.edges[cell] > 1:
-                _mingle(k, w, cell, now)
+                _pair_up(k, w, cell, now)
     return 0
 
 
 @jitable
-def _mingle(k: Any, w: int, cell: int, now: int) -> None:
+def _pair_up(k: Any, w: int, cell: int, now: int) -> None:
     f, n, dt = k.people, 0, k.people.clock[1]
     for place in range(k.edges[cell], k.edges[cell + 1]):
         row = int(k.order[place])
@@ -102,50 +97,15 @@ def _mingle(k: Any, w: int, cell: int, now: int) -> None:
         is_free = f.partner[row] == 0 and f.partner[other] == 0
         if is_free and uniform(f, row, 2) < -math.expm1(-rate * dt):
             f.partner[row], f.partner[other] = f.id[other], f.id[row]
-        elif uniform(f, row, 3) < -math.expm1(-_NOTICING * dt):
-            i = witness(f, row, terms.SAW, f.id[other], 1, now)
-            if i >= 0:
-                f.memory_place[i] = cell - w * k.cells
-
-
-@outlined
-def telling_score(f: Any, row: int, choice: int, now: int, small_talk: float) -> float:
-    """One's own affairs come readiest. Nobody tells a thing to its source or its subject."""
-    if choice == terms.SMALL_TALK:
-        return small_talk
-    if not 0 <= choice - terms.FROM_MEMORY < f.memories:
-        return terms.CLOSED
-    i = place_of(f, row, choice - terms.FROM_MEMORY)
-    kind = f.memory_kind[i]
-    if kind != terms.NEWS and kind != terms.BREACH and kind != terms.SCARCE:
-        return terms.CLOSED
-    is_over = 0 < f.memory_ends[i] <= now
-    if is_over or f.memory_source[i] == f.partner[row] or f.memory_about[i] == f.partner[row]:
-        return terms.CLOSED
-    return retrieval(
-        f, i, now, f.id[row], terms.AFFAIRS if kind == terms.NEWS else terms.LIVELIHOOD
-    )
-
-
-@jitable
-def _choose_telling(f: Any, row: int, now: int, small_talk: float) -> int:
-    best, highest = terms.SMALL_TALK, terms.CLOSED
-    for choice in range(1, terms.FROM_MEMORY + f.memories):
-        score = telling_score(f, row, choice, now, small_talk)
-        if score > terms.CLOSED:
-            if choice == f.chosen_telling[row]:
-                return choice
-            score -= _WHIM * math.log(-math.log(uniform(f, row, 3 + choice)))
-            if score > highest:
-                best, highest = choice, score
-    return best
+        elif uniform(f, row, 3) < -math.expm1(-_SIGHTING_RATE * dt):
+            witness(f, row, terms.SAW, f.id[other], 1, now, cell - w * k.cells)
 
 
 @jitable
 def _converse(f: Any, one: int, two: int, now: int, small_talk: float, persuasion: float) -> None:
     # Both choose before either hears, so that it does not matter who is `one`.
     for row in (one, two):
-        f.chosen_telling[row] = _choose_telling(f, row, now, small_talk)
+        f.chosen_telling[row] = decide(f, row, TALKING, now, _WHIM, small_talk)
     gap = f.norm[two] - f.norm[one]
     likeness = 1 - (abs(gap) + abs(f.openness[one] - f.openness[two])) / 2
     for row in (one, two):
@@ -153,11 +113,9 @@ def _converse(f: Any, one: int, two: int, now: int, small_talk: float, persuasio
         meet(f, row, f.id[teller])
         trust = trust_in(f, row, f.id[teller])
         if f.chosen_telling[teller] >= terms.FROM_MEMORY and trust >= _LEAST_TRUST:
-            told = place_of(f, teller, f.chosen_telling[teller] - terms.FROM_MEMORY)
+            told = memory_at(f, teller, f.chosen_telling[teller] - terms.FROM_MEMORY)
             _hear(f, row, told, f.id[teller], trust, now)
-        i = witness(f, row, terms.TALKED, f.id[teller], 3, now)
-        if i >= 0:
-            f.memory_place[i] = f.home[teller]
+        witness(f, row, terms.TALKED, f.id[teller], 3, now, f.home[teller])
         moved = f.norm[row] + persuasion * trust * (gap if row == one else -gap)
         f.norm[row] = min(1.0, max(0.0, moved))
         shift_trust(f, row, f.id[teller], (f.agreeableness[teller] + likeness) / 2, 0.2)
@@ -168,11 +126,11 @@ def _converse(f: Any, one: int, two: int, now: int, small_talk: float, persuasio
 def _hear(f: Any, row: int, told: int, teller: int, trust: float, now: int) -> None:
     kind, about, topic = f.memory_kind[told], f.memory_about[told], f.memory_topic[told]
     f.memory_recalled[told] = now
-    i = remember(f, row, kind, about, topic, teller, f.memory_importance[told], now)
+    importance, place = f.memory_importance[told], f.memory_place[told]
+    i = remember(f, row, kind, about, topic, teller, importance, now, place)
     if i < 0:
         return
-    f.memory_place[i], f.memory_begins[i] = f.memory_place[told], f.memory_begins[told]
-    f.memory_ends[i] = f.memory_ends[told]
+    f.memory_begins[i], f.memory_ends[i] = f.memory_begins[told], f.memory_ends[told]
     if kind == terms.BREACH:
         shift_trust(f, row, about, 0.0, 0.3 * trust)
     elif kind == terms.SCARCE:

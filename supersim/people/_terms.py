@@ -34,8 +34,8 @@ CLOSED = -1e9
 def moment(time: float, dt: float) -> int:
     """The second that stands for a step.
 
-    A step of over an hour is stood for by one moment of it. Golden-ratio offsets visit all hours
-    of the day evenly, where the step's start could be midnight every time.
+    In a step of over an hour, that is one sampled second. Golden-ratio offsets cover all hours of
+    the day evenly, whereas the step's start could be midnight every time.
     """
     if dt <= HOUR:
         return int(time + 0.5)

@@ -69,7 +69,7 @@ def partner_of(f: Any, rows: Any, w: int, row: int) -> int:
 
 
 @jitable
-def drop_the_departed(f: Any, rows: Any, w: int, row: int) -> None:
+def drop_dead_ties(f: Any, rows: Any, w: int, row: int) -> None:
     """A tie ends with the other's death. The memories stay."""
     for slot in range(f.most_ties):
         i = slot * f.capacity + row

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from supersim.core.model._declaration import AddedState, Declaration
+from supersim.core.model._declaration import AddedState
 from supersim.core.model._parameter import Parameter
 from supersim.core.model._state import State, Trait
-from supersim.core.space._grid import Grid
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
 from supersim.people import _terms as terms
@@ -30,16 +29,13 @@ class Trade(PeopleProcess):
     local_price = Parameter("1/kg", "money that a neighbour pays", above=0)
     wariness = chosen_value("1", "least trust at which people deal", 0.3, low=0, high=1)
     _is_random = False
+    _reads = (*TIES, "partner", "agreeableness", "home", "chosen_telling", "chosen_plan")
+    _writes = ("stores", "money", "bought", "trust", *STREAM)
 
     def declare_state(self, state: State) -> AddedState:
         need_gatherers(self, state)
-        return AddedState(
-            traits={"bought": Trait("kg", low=0, doc="all that they have bought from neighbours")}
-        )
-
-    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        reads = (*TIES, "partner", "agreeableness", "home", "chosen_telling", "chosen_plan")
-        return self._touches(state, grid, reads, ("stores", "money", "bought", "trust", *STREAM))
+        bought = Trait("kg", low=0, doc="all that they have bought from neighbours")
+        return AddedState(traits={"bought": bought})
 
     def _bind(self, batch: Batch) -> Callable[[], None]:
         ids = index(batch, self.subject, "id")
@@ -67,7 +63,5 @@ def _trade(k: Any, first: int, last: int) -> int:
                 k.stores[row] += sign * paid / k.local_price[w]
                 k.money[row] -= sign * paid
                 shift_trust(f, row, f.id[other], 1.0, 0.1)
-                i = witness(f, row, terms.TRADED, f.id[other], 3, now)
-                if i >= 0:
-                    f.memory_place[i] = f.home[other]
+                witness(f, row, terms.TRADED, f.id[other], 3, now, f.home[other])
     return 0

@@ -1,8 +1,8 @@
-"""What a person carries, and the base of the processes that work on it."""
+"""The traits of a person, and the base class of the processes that use them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -139,6 +139,9 @@ class PeopleProcess(KernelProcess):
     acts_as: Literal["step", "rate", "pulse"] = "rate"
     _is_random = True
     _takes_where = False
+    #: The traits that it reads, and those that it both reads and writes.
+    _reads: tuple[str, ...] = ()
+    _writes: tuple[str, ...] = ()
 
     def __init__(self, species: str, **keywords: Any) -> None:
         super().__init__(species, **keywords)
@@ -151,17 +154,12 @@ class PeopleProcess(KernelProcess):
         rows = self.subject if self._takes_where else None
         return super()._declaration(*arguments, rows=rows, is_random=self._is_random, **stated)
 
-    def _touches(
-        self,
-        state: State,
-        grid: Grid | None,
-        reads: Iterable[str],
-        writes: Iterable[str],
-        fields: Iterable[str] = (),
-    ) -> Declaration:
-        """Reads and writes are traits. Whatever it writes it also reads."""
-        written = {f"{self.subject}.{name}" for name in writes} | set(fields)
-        read = {self.subject, *(f"{self.subject}.{name}" for name in reads), *written}
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._declare(state, grid)
+
+    def _declare(self, state: State, grid: Grid | None, *also_written: str) -> Declaration:
+        written = {*(f"{self.subject}.{name}" for name in self._writes), *also_written}
+        read = {self.subject, *(f"{self.subject}.{name}" for name in self._reads), *written}
         return self._declaration(state, grid, read, written, per="world")
 
     def _kernel(self, body: Body, batch: Batch, *traits: str, **members: Any) -> Kernel:

@@ -25,8 +25,9 @@ from supersim.engine.stages._selection import chosen
 from supersim.engine.state._batch import Batch
 from supersim.learned.language._language_model import LanguageModel
 from supersim.learned.language._no_answer import Cause, NoAnswerError, NotTakenError
+from supersim.people._choices import DECISIONS, Decision
 from supersim.people._plan import Plan
-from supersim.people._portrait import DECISIONS, OVERRIDES, Decision, Minds
+from supersim.people._portrait import OVERRIDES, Agents
 from supersim.people._settle import Settle
 from supersim.people._talk import Talk
 from supersim.people._traits import PeopleProcess
@@ -104,9 +105,8 @@ class Voice(StudentProcess, PeopleProcess):
         given = list(decisions) if isinstance(decisions, list | tuple | set) else [decisions]
         for decision in given or [None]:
             if decision not in DECISIONS:
-                raise ModelError(
-                    f"There is no decision {decision!r}. {suggest(decision, DECISIONS)}"
-                )
+                hint = suggest(decision, DECISIONS)
+                raise ModelError(f"There is no decision {decision!r}. {hint}")
         if not isinstance(retry, bool):
             raise ModelError(f"retry is True or False, but got {retry!r:.60}.")
         self._decisions = tuple(decision for decision in DECISIONS if decision in given)
@@ -170,16 +170,16 @@ class Voice(StudentProcess, PeopleProcess):
     def _exchanges(
         self, model: Model, duration: str | None, replicates: int, seed: int, progress: ShowProgress
     ) -> list[Exchange]:
-        heard: list[tuple[Batch, Exchange]] = []
-        twin = copy.copy(self)
-        twin.mind, twin._listener = self._teacher, lambda *both: heard.append(both)
-        model = twin.added_to(model)
+        recorded: list[tuple[Batch, Exchange]] = []
+        recorder = copy.copy(self)
+        recorder.mind, recorder._listener = self._teacher, lambda *both: recorded.append(both)
+        model = recorder.added_to(model)
         if not (duration := duration or model.duration):
             raise ModelError("This model has no duration of its own. Give one, such as '2 day'.")
         simulation = Simulation(model, replicates=replicates, seed=seed)
         simulation.run(duration, every=duration, progress=progress)
         firsts = {id(b): w.start for w, b in simulation._live.items()}
-        found = [replace(e, replicate=firsts[id(batch)] + e.replicate) for batch, e in heard]
+        found = [replace(e, replicate=firsts[id(batch)] + e.replicate) for batch, e in recorded]
         return sorted(found, key=lambda e: (e.replicate, e.second))
 
     def declare_state(self, state: State) -> AddedState:
@@ -195,7 +195,7 @@ class Voice(StudentProcess, PeopleProcess):
             *(f"{self.subject}.{trait}" for trait in OVERRIDES.values()),
             *(field.name for field in self.declare_state(state).fields),
         ]
-        return self._declaration(state, grid, [*Minds.reads(state, self.subject), *writes], writes)
+        return self._declaration(state, grid, [*Agents.reads(state, self.subject), *writes], writes)
 
     def check_in_model(self, model: Model, end: float) -> None:
         own = [p for p in model.processes if p.subject == self.subject]
@@ -209,40 +209,40 @@ class Voice(StudentProcess, PeopleProcess):
             )
 
     def _act(self, batch: Batch) -> None:
-        minds, is_voiced = Minds(batch, self.subject), chosen(batch, self.name, self.subject)
+        agents, is_voiced = Agents(batch, self.subject), chosen(batch, self.name, self.subject)
         for decision in self._decisions:
-            rows = minds.due(decision)
+            rows = agents.due(decision)
             if not len(rows := rows[is_voiced[rows]]):
                 continue
             offered = menus(batch, self.subject, rows, decision)
-            keys, worlds = minds.table["id"][offered.rows], minds.table.worlds()[offered.rows]
+            keys, worlds = agents.table["id"][offered.rows], agents.table.worlds()[offered.rows]
             salt = int(batch.salt[0]) ^ DECISIONS.index(decision)
-            lots = keyed_uniforms(keys.view(np.uint64), salt, LONGEST)
+            uniforms = keyed_uniforms(keys.view(np.uint64), salt, LONGEST)
             if isinstance(self.mind, LanguageModel):
-                for exchange in self._ask(minds, decision, offered, lots):
+                for exchange in self._ask(agents, decision, offered, uniforms):
                     batch.fields[f"voice_{exchange.outcome}"][exchange.replicate] += 1
                     if self._listener:
                         self._listener(batch, exchange)
             else:
-                minds.table[OVERRIDES[decision]][offered.rows] = self.mind._draw(offered, lots)
+                agents.table[OVERRIDES[decision]][offered.rows] = self.mind._draw(offered, uniforms)
                 batch.fields["voice_usable"][:, 0] += np.bincount(worlds, minlength=batch.size)
 
     def _ask(
-        self, minds: Minds, decision: Decision, offered: Menus, lots: np.ndarray
+        self, agents: Agents, decision: Decision, offered: Menus, uniforms: np.ndarray
     ) -> Iterator[Exchange]:
-        worlds = minds.table.worlds()
+        worlds = agents.table.worlds()
         for row, codes, inputs, own in zip(
-            offered.rows, offered.codes, offered.inputs, lots, strict=True
+            offered.rows, offered.codes, offered.inputs, uniforms, strict=True
         ):
-            legal = {choice.code: choice for choice in minds.choices(row, decision)}
+            legal = {choice.code: choice for choice in agents.choices(row, decision)}
             # Shuffled, or a model that favours the first option would pass for the default mind.
             places = [int(place) for place in own.argsort() if codes[place] in legal]
             options = [legal[codes[place]] for place in places]
-            person, words = minds.portrait(row, decision), tuple(c.words for c in options)
+            person, words = agents.portrait(row, decision), tuple(c.words for c in options)
             prompt = question(person, decision, words)
             outcome, index, answer = self._answer(prompt, words)
             if index is not None:
-                minds.choose(row, decision, options[index])
+                agents.choose(row, decision, options[index])
             yield Exchange(
                 replicate=int(worlds[row]),
                 time=person.time,
@@ -255,7 +255,7 @@ class Voice(StudentProcess, PeopleProcess):
                 options=words,
                 prompt=prompt,
                 id=person.id,
-                second=minds.now,
+                second=agents.now,
                 inputs=inputs,
                 is_open=codes > 0,
                 place=None if index is None else places[index],
@@ -265,12 +265,12 @@ class Voice(StudentProcess, PeopleProcess):
         try:
             answer = self._teacher.ask(prompt, max_tokens=self._max_tokens, retry=self._retry)
         except NoAnswerError as error:
-            sequel = "A run repeats this failure, unless the Voice is given retry=True."
+            advice = "A run repeats this failure, unless the Voice is given retry=True."
             if isinstance(error, NotTakenError):
-                sequel = "The next run asks again."
+                advice = "The next run asks again."
             warnings.warn(
                 f"{error} The default mind decides instead: see voice_{error.cause}.total. "
-                + sequel,
+                + advice,
                 stacklevel=1,
             )
             return error.cause, None, str(error)

@@ -11,9 +11,9 @@ import numpy as np
 from supersim.compiler._kernels import Kernel, bind
 from supersim.engine.state._batch import Batch
 from supersim.people import _terms as terms
-from supersim.people._plan import insight_from, insight_score, outing_score
-from supersim.people._portrait import DECISIONS, KINDS, Decision
-from supersim.people._talk import Talk, telling_score
+from supersim.people._choices import DECISIONS, KINDS, OF_MEMORY, Decision, basis_of, score_of
+from supersim.people._memory_stream import memory_at
+from supersim.people._talk import Talk
 from supersim.people._terms import moment
 from supersim.people._ties import trust_in
 from supersim.people._traits import NEEDS, PERSONALITY, people_view
@@ -25,17 +25,6 @@ _OF_A_CHOICE = ("lag behind the favourite", "trust", "importance", "age", "is ab
 INPUTS = (*ALL_KINDS, *_OF_A_CHOICE, *_OWN)
 _OF_A_KIND = 3  # chosen: a long list is slow to read, and a small model loses its place in it
 LONGEST = _OF_A_KIND * max(map(len, KINDS.values()))
-#: The kind of choice that each kind of memory gives. For "reflect" it is the insight's.
-_FROM_MEMORY = {
-    "reflect": {
-        terms.FOND: "fond",
-        terms.EAGER: "eager",
-        terms.WARY: "wary",
-        terms.SCARCE: "scarce",
-    },
-    "plan": {terms.FOND: "visit", terms.NEWS: "attend"},
-    "talk": {terms.NEWS: "news", terms.BREACH: "breach", terms.SCARCE: "scarce"},
-}
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,7 @@ class Menus:
 def menus(batch: Batch, species: str, rows: np.ndarray, decision: Decision) -> Menus:
     """For each of these people, the default mind's best few choices of each kind."""
     table, lines = batch.tables[species], np.arange(len(rows))[:, None]
-    scores, trust, memory_kinds = _weighed(batch, species, rows, decision)
+    scores, trust, memory_kinds = _scored(batch, species, rows, decision)
 
     def by_code(part: str) -> np.ndarray:
         values = np.zeros(scores.shape, np.int64)
@@ -59,7 +48,7 @@ def menus(batch: Batch, species: str, rows: np.ndarray, decision: Decision) -> M
 
     kinds = np.full(scores.shape, -1)
     kinds[:, 1 : terms.FROM_MEMORY] = np.arange(terms.FROM_MEMORY - 1)
-    for memory_kind, kind in _FROM_MEMORY[decision].items():
+    for memory_kind, kind in OF_MEMORY[decision].items():
         kinds[memory_kinds == memory_kind] = KINDS[decision].index(kind)
     # Several memories may give the same choice, and scarcity is about nobody.
     about, topic = by_code("about") * (memory_kinds != terms.SCARCE), by_code("topic")
@@ -89,15 +78,13 @@ def menus(batch: Batch, species: str, rows: np.ndarray, decision: Decision) -> M
     )
     for place, values in enumerate(columns, len(ALL_KINDS)):
         inputs[..., place] = values
-    has_a_say = np.count_nonzero(codes, axis=1) > 1
-    return Menus(rows[has_a_say], codes[has_a_say], inputs[has_a_say])
+    has_choice = np.count_nonzero(codes, axis=1) > 1
+    return Menus(rows[has_choice], codes[has_choice], inputs[has_choice])
 
 
-def _weighed(
-    batch: Batch, species: str, rows: np.ndarray, decision: Decision
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scored(batch: Batch, species: str, rows: np.ndarray, decision: Decision) -> list[np.ndarray]:
     """By person and code: the default mind's score, trust in its subject, and its memory's kind."""
-    kernel, space = batch.bound(("menus", species), partial(_bound, species))
+    kernel, space = batch.bound(("menus", species), partial(_bind_scoring, species))
     own = (p for p in batch.model.processes if p.subject == species)
     if talk := next((p for p in own if isinstance(p, Talk)), None):
         worlds = batch.tables[species].worlds()[rows]
@@ -105,13 +92,11 @@ def _weighed(
     space["job"][:2], space["rows"][: len(rows)] = (len(rows), DECISIONS.index(decision)), rows
     kernel()
     width = terms.FROM_MEMORY + batch.tables[species]["memory_kind"].shape[1]
-    scores, trust, kinds = (
-        space[name][: len(rows) * width].reshape(-1, width) for name in ("scores", "trust", "kinds")
-    )
-    return scores, trust, kinds
+    size = len(rows) * width
+    return [space[name][:size].reshape(-1, width) for name in ("scores", "trust", "kinds")]
 
 
-def _bound(species: str, batch: Batch) -> tuple[Kernel, dict[str, np.ndarray]]:
+def _bind_scoring(species: str, batch: Batch) -> tuple[Kernel, dict[str, np.ndarray]]:
     table = batch.tables[species]
     cells = table.capacity * (terms.FROM_MEMORY + table["memory_kind"].shape[1])
     sizes = {
@@ -123,25 +108,20 @@ def _bound(species: str, batch: Batch) -> tuple[Kernel, dict[str, np.ndarray]]:
         "kinds": (cells, "int64"),
     }
     space = {name: batch.scratch(("menus", name), *size) for name, size in sizes.items()}
-    return bind(_weigh, people=people_view(batch, species), **space), space
+    return bind(_score_choices, people=people_view(batch, species), **space), space
 
 
-def _weigh(k: Any, first: int, last: int) -> int:
+def _score_choices(k: Any, first: int, last: int) -> int:
     f, decision = k.people, k.job[1]
     now, width = moment(f.clock[0], f.clock[1]), terms.FROM_MEMORY + f.memories
     for line in range(k.job[0]):
         row = k.rows[line]
         for code in range(width):
-            if decision == 0:
-                score = insight_score(f, row, code, now)
-            elif decision == 1:
-                score = outing_score(f, row, code, now)
-            else:
-                score = telling_score(f, row, code, now, k.small_talk[line])
+            score = score_of(f, row, decision, code, now, k.small_talk[line])
             at = line * width + code
             k.scores[at], k.trust[at], k.kinds[at] = score, 0.0, 0
             if code >= terms.FROM_MEMORY and score > terms.CLOSED:
-                i = (code - terms.FROM_MEMORY) * f.capacity + row
+                i = memory_at(f, row, code - terms.FROM_MEMORY)
                 k.trust[at] = trust_in(f, row, f.memory_about[i])
-                k.kinds[at] = insight_from(f.memory_kind[i]) if decision == 0 else f.memory_kind[i]
+                k.kinds[at] = basis_of(f, i, decision)
     return 0

@@ -15,7 +15,7 @@ from supersim.engine.stages._tensor_stage import one_torch_thread
 from supersim.io.models._references import described
 from supersim.learned.language._choice_model import fit_choices
 from supersim.learned.training._trainer import Trainer
-from supersim.people._portrait import DECISIONS
+from supersim.people._choices import DECISIONS
 from supersim.people._voice import Exchange, Voice
 from supersim.people._voice_menus import ALL_KINDS
 from supersim.people._voice_student import VoiceStudent
@@ -59,10 +59,8 @@ def _student(
             "longer duration or more replicates, or see `transcript` for what went wrong."
         )
     is_held_out = np.isin([e.id for e in answered], people[::_HELD_OUT])
-    inputs, is_open = (
-        np.stack([e.inputs for e in answered]),
-        np.stack([e.is_open for e in answered]),
-    )
+    inputs = np.stack([e.inputs for e in answered])
+    is_open = np.stack([e.is_open for e in answered])
     places = np.array([e.place for e in answered])
     decisions = np.array([e.decision for e in answered])
     student, seen = VoiceStudent._untrained(width, trainer.seed_of("weights")), ~is_held_out

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from supersim.people._portrait import Decision, Portrait
+from supersim.people._choices import Decision
+from supersim.people._portrait import Portrait
 
 _QUESTIONS = {
     "reflect": "What does {name} conclude?",

@@ -55,6 +55,8 @@ PLAIN_CHOICES = {
     "plan": ("stay at home", "go out for company", "work late"),
     "talk": ("make small talk",),
 }
+#: What stands before a memory, in a choice that it gives.
+LEAD_INS = {"reflect": "", "plan": "go along, since ", "talk": "say that "}
 
 
 def name(number: int) -> str:

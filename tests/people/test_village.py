@@ -6,8 +6,9 @@ from scipy.special import softmax
 import supersim as ss
 from supersim import people
 from supersim.people import _terms as terms
+from supersim.people._choices import DECISIONS
 from supersim.people._memory_stream import remember
-from supersim.people._portrait import DECISIONS, OVERRIDES, minds_of
+from supersim.people._portrait import OVERRIDES, agents_of
 from verification.people import audit, ties_gained
 
 VILLAGE = ss.scenarios.load("village")
@@ -58,8 +59,8 @@ def test_people_sleep_at_home_and_work_at_work():
 
 def test_hunger_overrules_the_plan_until_it_is_half_met():
     worlds = village("10 hour")
-    minds, _ = minds_of(worlds, "person")
-    minds.table["hunger"][0], deeds = 0.9, []
+    agents, _ = agents_of(worlds, "person")
+    agents.table["hunger"][0], deeds = 0.9, []
     for _ in range(4):
         worlds.step()
         deeds.append(people.portrait(worlds, "Ada").reasons[0])
@@ -68,7 +69,7 @@ def test_hunger_overrules_the_plan_until_it_is_half_met():
 
 def test_outings_are_chosen_in_logit_shares(assert_mean):
     worlds = village(None, 60, diversity=0, whim=0.3)
-    scores = {c.kind: c.score for c in minds_of(worlds, "person")[0].choices(0, "plan")}
+    scores = {c.kind: c.score for c in agents_of(worlds, "person")[0].choices(0, "plan")}
     worlds.step()
     outings = worlds.individuals("person").outing
     shares = softmax([scores[kind] / 0.3 for kind in ("stay in", "go out", "work late")])
@@ -85,13 +86,13 @@ def test_a_full_stream_forgets_the_faintest_and_retrieves_by_all_three_terms():
     )
     worlds = ss.Simulation(model, seed=1)
     worlds.advance("100 hour")
-    minds, _ = minds_of(worlds, "person")
-    ids = minds.table["id"]
+    agents, _ = agents_of(worlds, "person")
+    ids = agents.table["id"]
     events = [(terms.TALKED, 1, 9, 0), (terms.SAW, 2, 2, 0), (terms.SAW, 3, 1, 90)]
     events += [(terms.NEWS, 4, 1, 95), (terms.NEWS, 0, 1, 100)]
     for kind, about, importance, hour in events:
-        remember(minds._f, 0, kind, ids[about], 0, ids[0], importance, hour * 3600)
-    found = {m.words: m.score for m in minds.portrait(0).memories}
+        remember(agents._f, 0, kind, ids[about], 0, ids[0], importance, hour * 3600, 0)
+    found = {m.words: m.score for m in agents.portrait(0).memories}
     assert found == pytest.approx(
         {
             "Ada has news": 1 + 0.1 + 1,
@@ -109,7 +110,7 @@ def test_nobody_knows_what_they_neither_saw_nor_were_told():
 
 def test_the_audit_catches_news_that_nobody_told():
     worlds = village("9 hour")
-    step, table = worlds.step, minds_of(worlds, "person")[0].table
+    step, table = worlds.step, agents_of(worlds, "person")[0].table
 
     def overhear():
         step()
@@ -186,25 +187,25 @@ def test_traits_that_only_look_like_a_persons_are_refused():
 
 
 def outcome(worlds, row, decision, partner):
-    minds, _ = minds_of(worlds, "person")
+    agents, _ = agents_of(worlds, "person")
     if decision == "plan":
-        return minds.table["outing"][row]
-    return {m.words for m in minds.portrait(partner if decision == "talk" else row).memories}
+        return agents.table["outing"][row]
+    return {m.words for m in agents.portrait(partner if decision == "talk" else row).memories}
 
 
 @pytest.mark.parametrize("decision", DECISIONS)
 def test_a_choice_made_for_a_person_is_honoured_and_one_not_open_is_ignored(decision):
-    """The worst choice is imposed on minds that would never make it."""
+    """The worst choice is imposed on people that would never make it."""
     worlds, honoured = village(None, whim=0, talkativeness=3), 0
     for _ in range(200):
-        minds, _ = minds_of(worlds, "person")
-        due = [row for row in minds.due(decision) if len(minds.choices(row, decision)) > 1]
+        agents, _ = agents_of(worlds, "person")
+        due = [row for row in agents.due(decision) if len(agents.choices(row, decision)) > 1]
         if due and honoured < 5:
             row, (led, misled) = due[0], (worlds.fork(), worlds.fork())
-            worst = minds.choices(row, decision)[-1]
-            partner = (minds.table["id"] == minds.table["partner"][row]).argmax()
-            minds_of(led, "person")[0].choose(row, decision, worst)
-            minds_of(misled, "person")[0].table[OVERRIDES[decision]][row] = 10**6
+            worst = agents.choices(row, decision)[-1]
+            partner = (agents.table["id"] == agents.table["partner"][row]).argmax()
+            agents_of(led, "person")[0].choose(row, decision, worst)
+            agents_of(misled, "person")[0].table[OVERRIDES[decision]][row] = 10**6
             led.step(), misled.step(), worlds.step()
             xr.testing.assert_identical(misled.individuals("person"), worlds.individuals("person"))
             assert not led.individuals("person")[OVERRIDES[decision]].any()
@@ -219,7 +220,7 @@ def test_a_choice_made_for_a_person_is_honoured_and_one_not_open_is_ignored(deci
             worlds.step()
     assert honoured >= 2
     with pytest.raises(ss.ModelError, match="not open to Ada"):
-        minds.choose(0, decision, 10**6)
+        agents.choose(0, decision, 10**6)
 
 
 def test_a_portrait_names_who_told_the_news():

@@ -11,7 +11,8 @@ from language.chat_server import SILENCE, Clock, serving
 from language.small_model import small_model
 
 import supersim as ss
-from supersim.people._portrait import DECISIONS, minds_of
+from supersim.people._choices import DECISIONS
+from supersim.people._portrait import agents_of
 from supersim.people._terms import MINGLE, WORK
 from supersim.people._voice import OUTCOMES, Voice
 from supersim.people._voice_menus import menus
@@ -201,14 +202,14 @@ def test_files_hold_no_key_or_url_and_cannot_start_a_language_model(village, tmp
 
 def test_a_menu_holds_the_best_three_legal_choices_of_each_kind(village):
     simulation = after(village, "37 hour")
-    minds, rows = minds_of(simulation, "person")
-    minds._batch.clock[0] = simulation.time
+    agents, rows = agents_of(simulation, "person")
+    agents._batch.clock[0] = simulation.time
     for decision in DECISIONS:
-        offered = menus(minds._batch, "person", np.array(rows), decision)
+        offered = menus(agents._batch, "person", np.array(rows), decision)
         found = dict(zip(offered.rows, offered.codes, strict=True))
         assert found
         for row in rows:
-            legal = minds.choices(row, decision)
+            legal = agents.choices(row, decision)
             kinds = {choice.kind for choice in legal}
             best = {c.code for kind in kinds for c in [c for c in legal if c.kind == kind][:3]}
             assert set(found.get(row, ())) - {0} == (best if len(best) > 1 else set())

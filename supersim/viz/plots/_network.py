@@ -11,14 +11,14 @@ from supersim.viz.plots._figure import BLUE, GREY, ORANGE
 from supersim.viz.plots._style import ramp
 
 if TYPE_CHECKING:
-    from supersim.people._portrait import Minds
+    from supersim.people._portrait import Agents
 
 MOST_PEOPLE = 48
 
 
-def circle_of(minds: Minds, row: int) -> list[int]:
+def circle_of(agents: Agents, row: int) -> list[int]:
     """The rows of everyone in a lone world, or in a town of those fewest ties away."""
-    table = minds.table
+    table = agents.table
     if table.size <= MOST_PEOPLE:
         return list(range(table.size))
     found = [row]
@@ -29,10 +29,10 @@ def circle_of(minds: Minds, row: int) -> list[int]:
     return found
 
 
-def network(minds: Minds, row: int, trait: str) -> hv.Overlay:
+def network(agents: Agents, row: int, trait: str) -> hv.Overlay:
     """Workmates stand together on a ring, shaded by a trait from 0 to 1. Width shows trust."""
-    table = minds.table
-    rows = sorted(circle_of(minds, row), key=lambda r: (table["work"][r], table["number"][r]))
+    table = agents.table
+    rows = sorted(circle_of(agents, row), key=lambda r: (table["work"][r], table["number"][r]))
     spots = np.exp(2j * np.pi * np.arange(len(rows)) / len(rows))
     spot_of = dict(zip(table["id"][rows].tolist(), spots, strict=True))
 
@@ -47,7 +47,7 @@ def network(minds: Minds, row: int, trait: str) -> hv.Overlay:
         segments = hv.Segments(lines, ["x", "y", "x1", "y1"], "trust")
         return segments.opts(line_width=0.3 + 4 * hv.dim("trust") ** 2, **style)
 
-    names, values = [minds.name(r) for r in rows], table[trait][rows].astype(float)
+    names, values = [agents.name(r) for r in rows], table[trait][rows].astype(float)
     people = hv.Points((spots.real, spots.imag, values, names), vdims=["value", "name"]).opts(
         color="value", cmap=ramp(BLUE), clim=(0, 1), size=15, line_color="#333", tools=["hover"]
     )

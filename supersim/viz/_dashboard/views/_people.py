@@ -9,7 +9,7 @@ import pandas as pd
 import panel as pn
 
 from supersim import Model, ModelError
-from supersim.people._portrait import Minds, minds_of, people_of
+from supersim.people._portrait import Agents, agents_of, people_of
 from supersim.people._traits import NEEDS, PERSONALITY
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
@@ -68,9 +68,9 @@ class PeopleView:
         self.shown()
 
     def _parts(self, world: LiveWorld, trait: str) -> Parts:
-        everyone = {name: minds_of(world.main.simulation, name)[0] for name in self._species}
+        everyone = {name: agents_of(world.main.simulation, name)[0] for name in self._species}
         species, row = self._followed(everyone)
-        minds, known = everyone[species], {}
+        agents, known = everyone[species], {}
 
         def label(kind: str, r: int) -> str:
             return everyone[kind].name(r) + f" ({kind})" * (len(everyone) > 1)
@@ -78,7 +78,7 @@ class PeopleView:
         for kind, others in everyone.items():
             for r in circle_of(others, row if kind == species else 0):
                 known[label(kind, r)] = kind, int(others.table["id"][r])
-        person = minds.portrait(row)
+        person = agents.portrait(row)
         levels = pd.Series(person.personality | person.needs).round(2).to_frame("from 0 to 1")
         plan = pd.DataFrame(person.plan, columns=["hours", "activity"]).set_index("hours")
         memories = pd.DataFrame(
@@ -86,10 +86,10 @@ class PeopleView:
             columns=["memory", "source", "made", "importance", "retrieval"],
         ).set_index("memory")
         readiest = memories.head(_MOST_MEMORIES)
-        shade = trait if trait in minds.table.columns else "norm"
+        shade = trait if trait in agents.table.columns else "norm"
         talking = [f"{person.name} is talking with {person.partner}."] if person.partner else []
         drawn = pn.Column(
-            ui.plot(network(minds, row, shade)),
+            ui.plot(network(agents, row, shade)),
             ui.text(
                 f"{person.name} knows {len(person.ties)}. Wider is more trust; darker, {shade}."
             ),
@@ -107,13 +107,13 @@ class PeopleView:
         main = [ui.heading(f"{person.name}, {person.time}"), pn.FlexBox(drawn, told, **ui.WIDE)]
         return label(species, row), dict(sorted(known.items())), [ui.table(levels)], main
 
-    def _followed(self, everyone: dict[str, Minds]) -> tuple[str, int]:
+    def _followed(self, everyone: dict[str, Agents]) -> tuple[str, int]:
         """The person who is followed under Watch, or else the first."""
         species, key = self._player.display.followed or ("", 0)
         if species in everyone:
             for row in np.flatnonzero(everyone[species].table["id"] == key):
                 return species, int(row)
-        for species, minds in everyone.items():
-            if minds.table.size:
+        for species, agents in everyone.items():
+            if agents.table.size:
                 return species, 0
         raise ModelError("Nobody lives here. Release some people, or press Reset.")
