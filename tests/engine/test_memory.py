@@ -14,7 +14,7 @@ WITH_NUMPY = {
     type(use[-1]).__name__: use
     for use in USES
     if isinstance(use[-1], KernelProcess)
-    and type(use[-1]).__module__.split(".")[1] in ("fields", "organisms", "management")
+    and type(use[-1]).__module__.split(".")[1] in ("fields", "organisms", "hybrid")
 }
 
 
