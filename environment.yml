@@ -18,7 +18,6 @@ dependencies:
   - ipywidgets
   - jinja2>=3.1
   - jupyterlab>=4
-  - lazy-loader>=0.4
   - llvmlite>=0.45
   - markupsafe>=2.1
   - numba>=0.62,<0.69

@@ -16,6 +16,7 @@ _POWERS = {"gaussian": 0.0, "exponential": 0.5, "student": -0.5}
 
 
 def kernel_power(name: str) -> float:
+    """The power of G for the kernel "gaussian", "exponential" or "student"."""
     if not isinstance(name, str) or name not in _POWERS:
         raise ModelError(f"There is no dispersal kernel {name!r}. {suggest(name, _POWERS)}")
     return _POWERS[name]

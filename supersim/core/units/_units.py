@@ -105,6 +105,7 @@ class Unit:
 
 
 def parse_unit(text: str, what: str = "A quantity") -> Unit:
+    """A unit from its text. It has `fits`, `change`, `text`, `to_si` and `from_si`."""
     if isinstance(text, str) and TON.search(text):
         raise ModelError(f"{what} has the unit {text!r:.60}, but {REMEDY}")
     try:

@@ -11,6 +11,7 @@ from supersim.engine.output._identity import as_identity
 
 def upgraded(old: dict[str, Any]) -> dict[str, Any]:
     """As format 2 has it. A checkpoint's header is the same in both."""
+    run: dict[str, Any]
     if "token" in old:
         run = {key: old[key] for key in ("identity", "cut", "token")} | {"chunks": []}
     else:

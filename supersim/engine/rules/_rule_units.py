@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.units import _operators as ops
+from supersim.compiler.units._operators import multiply
 from supersim.compiler.units._agreement import check_argument, check_id, check_row
 from supersim.compiler.units._inference import Refusal, first_refusal
 from supersim.compiler.units._values import (
@@ -29,7 +29,7 @@ from supersim.compiler.units._values import (
     declared,
     literal,
 )
-from supersim.compiler.verbs import _arithmetic, _movement, _random, _requests, _search, _space
+from supersim.compiler import verbs
 from supersim.core.model._declaration import Declaration
 from supersim.core.model._parameter import Parameter, checked
 from supersim.core.model._process import Process
@@ -265,27 +265,27 @@ def _find(species: ViewUnits, id: Number) -> Number:
 
 _GAP = built_in("", LENGTH)
 _VERBS: dict[Any, Callable[..., Any]] = {
-    _random.uniform: lambda me: _draw("uniform"),
-    _random.normal: lambda me: _draw("normal"),
-    _random.integer: lambda me, n: _draw("integer", n=n),
-    _random.poisson: lambda me, mean: _draw("poisson", mean=mean),
-    _random.binomial: lambda me, n, chance: _draw("binomial", n=n, chance=chance),
-    _random.exponential: lambda me, rate: ops.multiply(Number(is_bare=True), rate, -1),
-    _movement.move: lambda me, dx, dy, dz=None: _need("move", LENGTH, dx=dx, dy=dy, dz=dz),
-    _movement.move_toward: lambda me, other, length: _need("move_toward", LENGTH, length=length),
-    _movement.move_away: lambda me, other, length: _need("move_away", LENGTH, length=length),
-    _movement.climb: lambda me, field: None,
-    _search.nearest: _nearest,
-    _search.neighbours: _neighbours,
-    _search.count: lambda me, source: replace(source.amount, name="ss.count(...)"),
-    _search.find: _find,
-    _space.offset: lambda me, other: (_GAP,) * 3,
-    _space.distance: lambda me, other: _GAP,
-    _space.beside: lambda me, east, north, up=None: _draw("beside", east=east, north=north, up=up),
-    **dict.fromkeys((_requests.eat, _requests.seize, _requests.deposit), _request),
-    _requests.hunt: lambda me, prey, number=None, at=None: _request(me, prey, number or literal(1)),
-    _requests.catch: _catch,
-    _requests.give_birth: lambda me, young=None: _need("give_birth", PLAIN, young=young),
-    _requests.die: lambda me, chance=None: _need("die", PLAIN, chance=chance),
-    _arithmetic.ratio: lambda part, whole: ops.multiply(part, whole, -1),
+    verbs.uniform: lambda me: _draw("uniform"),
+    verbs.normal: lambda me: _draw("normal"),
+    verbs.integer: lambda me, n: _draw("integer", n=n),
+    verbs.poisson: lambda me, mean: _draw("poisson", mean=mean),
+    verbs.binomial: lambda me, n, chance: _draw("binomial", n=n, chance=chance),
+    verbs.exponential: lambda me, rate: multiply(Number(is_bare=True), rate, -1),
+    verbs.move: lambda me, dx, dy, dz=None: _need("move", LENGTH, dx=dx, dy=dy, dz=dz),
+    verbs.move_toward: lambda me, other, length: _need("move_toward", LENGTH, length=length),
+    verbs.move_away: lambda me, other, length: _need("move_away", LENGTH, length=length),
+    verbs.climb: lambda me, field: None,
+    verbs.nearest: _nearest,
+    verbs.neighbours: _neighbours,
+    verbs.count: lambda me, source: replace(source.amount, name="ss.count(...)"),
+    verbs.find: _find,
+    verbs.offset: lambda me, other: (_GAP,) * 3,
+    verbs.distance: lambda me, other: _GAP,
+    verbs.beside: lambda me, east, north, up=None: _draw("beside", east=east, north=north, up=up),
+    **dict.fromkeys((verbs.eat, verbs.seize, verbs.deposit), _request),
+    verbs.hunt: lambda me, prey, number=None, at=None: _request(me, prey, number or literal(1)),
+    verbs.catch: _catch,
+    verbs.give_birth: lambda me, young=None: _need("give_birth", PLAIN, young=young),
+    verbs.die: lambda me, chance=None: _need("die", PLAIN, chance=chance),
+    verbs.ratio: lambda part, whole: multiply(part, whole, -1),
 }

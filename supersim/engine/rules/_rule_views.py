@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._views import Alias, Computed, Constant, Local, Value, View
-from supersim.compiler.verbs import _members as members
+from supersim.compiler import verbs
 from supersim.core.model._process import Process
 from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
 from supersim.engine.rules._lines import line_processes, lines_view, path_deaths
@@ -75,13 +75,13 @@ class RuleViews:
         elif subject == "cells":
             depths = ("_z", "z") if len(batch.grid.shape) == 3 else ("_z",)
             found |= {
-                **dict.fromkeys(("cell", "_cell"), Computed(members.own_cell, "int64")),
-                "x": Computed(members.centre_x),
-                "y": Computed(members.centre_y),
-                **dict.fromkeys(depths, Computed(members.centre_z)),
+                **dict.fromkeys(("cell", "_cell"), Computed(verbs.own_cell, "int64")),
+                "x": Computed(verbs.centre_x),
+                "y": Computed(verbs.centre_y),
+                **dict.fromkeys(depths, Computed(verbs.centre_z)),
                 "_world_key": Value(batch.keys, "world"),
-                "_key": Computed(members.cell_key, "uint64"),
-                "_acts": Computed(members.is_habitable, "bool"),
+                "_key": Computed(verbs.cell_key, "uint64"),
+                "_acts": Computed(verbs.is_habitable, "bool"),
             }
         else:
             found |= {"_key": Value(batch.keys), "_acts": Constant(True), "_cell": Constant(0)}
@@ -99,7 +99,7 @@ class RuleViews:
     def _map_coordinates(self, named: Container[str]) -> dict[str, Any]:
         corner = dict(zip("xyz", self._batch.grid.origin, strict=False))
         used = (name for axis in corner if (name := f"map_{axis}") in named)
-        found: dict[str, Any] = {name: Computed(getattr(members, name)) for name in used}
+        found: dict[str, Any] = {name: Computed(getattr(verbs, name)) for name in used}
         return found and found | {"_corner": View("corner", corner)}
 
     def _individual(self, table: Table) -> dict[str, Any]:
@@ -113,9 +113,9 @@ class RuleViews:
             "_count": Value(table.storage("count"), writable=used.dies or used.moves),
             "count": Alias("_count", "int64"),
             "per_record": Constant(1) if per_record == 1 else per_record,
-            **dict.fromkeys(("cell", "_cell"), Computed(members.cell_under, "int64")),
+            **dict.fromkeys(("cell", "_cell"), Computed(verbs.cell_under, "int64")),
             "_key": Alias("id", "uint64"),
-            "_acts": Computed(members.is_alive, "bool") if self._has_dead else Constant(True),
+            "_acts": Computed(verbs.is_alive, "bool") if self._has_dead else Constant(True),
         }
         if used.moves:
             fields, nothing = self._batch.fields, np.zeros(1)
@@ -159,12 +159,12 @@ class RuleViews:
         found = {"_data": values.reshape(-1), "_cells": batch.cells_of(item)}
         if item.size:
             parts = _member(f"{role}[...]", _by_row(values), writable=False)
-            get = members.vector_in_cell if is_local else members.vector_in_world
+            get = verbs.vector_in_cell if is_local else verbs.vector_in_world
             return View(role, found | {"_parts": parts}, get=get)
-        get = members.value_in_cell if is_local else members.value_in_world
+        get = verbs.value_in_cell if is_local else verbs.value_in_world
         measure = extent(item, batch.model.grid)[0]
         census = {"field": View(role, found, get=get), "measure": measure}
-        found = found | requests | {"_in_cell": View("census", census, get=members.amount_in_cell)}
+        found = found | requests | {"_in_cell": View("census", census, get=verbs.amount_in_cell)}
         found |= self._total(name, lambda: field_sums(batch, name) * measure)
         return View(role, found, get=get, loaded=True)
 
@@ -180,7 +180,7 @@ class RuleViews:
         positions = {axis: column(axis) for axis in table.axes}
         one: dict[str, Any] = {axis: Value(values) for axis, values in positions.items()}
         one |= {"_z": one.get("z", Constant(0.0)), "_grid": self._grid}
-        one |= {"cell": Computed(members.cell_under, "int64")}
+        one |= {"cell": Computed(verbs.cell_under, "int64")}
         one |= self._map_coordinates(used.attributes)
         for attribute in sorted(used.attributes):
             real = used.roles.get(attribute, attribute)
@@ -193,13 +193,13 @@ class RuleViews:
             self.refreshes.append(built.refresh)
             if kind == "cell":
                 census = built.members | {"cells": batch.grid.size}
-                found["_in_cell"] = View("census", census, get=members.animals_in_cell)
+                found["_in_cell"] = View("census", census, get=verbs.animals_in_cell)
             elif kind == "place":
                 found["_near"] = View("bins", built.members | positions)
             else:
                 found["_links"] = View("links", built.members)
         found |= self._total(name, lambda: batch.backend.segment_sums(table["count"], table.starts))
-        return View(role, found, get=members.individual, length=members.head_rows, loaded=True)
+        return View(role, found, get=verbs.individual, length=verbs.head_rows, loaded=True)
 
     def _total(self, name: str, totals: Callable[[], np.ndarray]) -> dict[str, Value]:
         if "total" not in self._used.attributes:
@@ -230,5 +230,5 @@ def _member(role: str, values: np.ndarray, *, writable: bool) -> Value | View:
     words = (len(values) - 1) * row_stride + (values.shape[1] - 1) * stride + 1
     flat = np.lib.stride_tricks.as_strided(values, (words,), (8,))
     own = {"_data": flat, "_size": values.shape[1], "_row_stride": row_stride, "_stride": stride}
-    setter = members.set_component if writable else None
-    return View(role, own, get=members.component, set=setter, length=members.components)
+    setter = verbs.set_component if writable else None
+    return View(role, own, get=verbs.component, set=setter, length=verbs.components)

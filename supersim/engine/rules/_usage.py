@@ -7,35 +7,35 @@ from dataclasses import dataclass
 from typing import Any
 
 from supersim.compiler._bytecode import Analysis, analyse
-from supersim.compiler.verbs import _arithmetic, _movement, _random, _requests, _search
+from supersim.compiler import verbs
 from supersim.core.model._state import LINES, PATH_RISK, Field, Species, State
 from supersim.core.space._grid import Grid
-from supersim.core.units import _quantity
+from supersim.core.units._quantity import magnitude, unit
 
-_MOVES = {_movement.move, _movement.move_toward, _movement.move_away, _movement.climb}
-_MOVES |= {_movement.wander, _movement.drift, _movement.hop}
+_MOVES = {verbs.move, verbs.move_toward, verbs.move_away, verbs.climb}
+_MOVES |= {verbs.wander, verbs.drift, verbs.hop}
 _TARGETS: dict[Any, tuple[type, ...]] = {
-    _requests.eat: (Field,),
-    _requests.seize: (Field,),
-    _requests.deposit: (Field,),
-    _requests.hunt: (Field, Species),
-    _requests.catch: (Species,),
+    verbs.eat: (Field,),
+    verbs.seize: (Field,),
+    verbs.deposit: (Field,),
+    verbs.hunt: (Field, Species),
+    verbs.catch: (Species,),
 }
 _INDEXES: dict[Any, str] = {
-    _search.count: "cell",
-    _search.nearest: "place",
-    _search.neighbours: "place",
-    _search.find: "id",
+    verbs.count: "cell",
+    verbs.nearest: "place",
+    verbs.neighbours: "place",
+    verbs.find: "id",
 }
-_DRAWS = {_random.uniform, _random.integer, _random.exponential, _random.normal, _random.poisson}
-_DRAWS |= {_random.binomial, _random.binomial_from, _random.gamma, _random.rounded, _random.draw}
-_DRAWS |= {_random.mix, _random.fraction, _random.new_id}
-_RANDOM = {*_DRAWS, _requests.seize, _requests.hunt, _requests.catch, _requests.die}
-_RANDOM |= {_requests.give_birth, _movement.climb}
+_DRAWS = {verbs.uniform, verbs.integer, verbs.exponential, verbs.normal, verbs.poisson}
+_DRAWS |= {verbs.binomial, verbs.binomial_from, verbs.gamma, verbs.rounded, verbs.draw}
+_DRAWS |= {verbs.mix, verbs.fraction, verbs.new_id}
+_RANDOM = {*_DRAWS, verbs.seize, verbs.hunt, verbs.catch, verbs.die}
+_RANDOM |= {verbs.give_birth, verbs.climb}
 #: Any other verb or helper is taken to look at the grid's edges or its mask.
-_IGNORE_EDGES = {*_DRAWS, *_TARGETS, _requests.give_birth, _requests.add_young, _requests.die}
-_IGNORE_EDGES |= {_requests.die_on_path, _search.count, _search.find, _arithmetic.ratio}
-_IGNORE_EDGES |= {_arithmetic.birthday_age, _quantity.unit, _quantity.magnitude}
+_IGNORE_EDGES = {*_DRAWS, *_TARGETS, verbs.give_birth, verbs.add_young, verbs.die}
+_IGNORE_EDGES |= {verbs.die_on_path, verbs.count, verbs.find, verbs.ratio}
+_IGNORE_EDGES |= {verbs.birthday_age, unit, magnitude}
 
 
 @dataclass(frozen=True)
@@ -113,11 +113,11 @@ def usage(
         (_INDEXES[verb], name)
         for verb, named in found.calls
         if verb in _INDEXES
-        for name in targets(None if verb is _search.find else named, (Species,))
+        for name in targets(None if verb is verbs.find else named, (Species,))
     }
     called = {verb for verb, _ in found.calls}
-    verbs = called if subject in state else set()
-    moves = bool(verbs & _MOVES)
+    own_verbs = called if subject in state else set()
+    moves = bool(own_verbs & _MOVES)
     return Usage(
         function=function,
         roles=roles,
@@ -130,10 +130,10 @@ def usage(
         indexes=tuple(sorted(indexes)),
         moves=moves,
         meets_edges=not called <= _IGNORE_EDGES,
-        dies=_requests.die in verbs
+        dies=verbs.die in own_verbs
         or (moves and grid is not None and "absorbing" in grid.boundary)
         or (moves and (subject + PATH_RISK in state or subject + LINES in state)),
-        breeds=_requests.give_birth in verbs,
+        breeds=verbs.give_birth in own_verbs,
     )
 
 
