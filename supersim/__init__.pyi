@@ -1,57 +1,59 @@
-from . import brains as brains
-from . import experiments as experiments
-from . import extend as extend
-from . import fields as fields
-from . import hybrid as hybrid
-from . import inference as inference
-from . import io as io
-from . import management as management
-from . import organisms as organisms
-from . import people as people
-from . import render as render
-from . import scenarios as scenarios
-from . import surrogates as surrogates
-from . import viz as viz
-from . import words as words
-from .compiler.verbs._movement import climb as climb
-from .compiler.verbs._movement import move as move
-from .compiler.verbs._movement import move_away as move_away
-from .compiler.verbs._movement import move_toward as move_toward
-from .compiler.verbs._random import binomial as binomial
-from .compiler.verbs._random import exponential as exponential
-from .compiler.verbs._random import integer as integer
-from .compiler.verbs._random import normal as normal
-from .compiler.verbs._random import poisson as poisson
-from .compiler.verbs._random import uniform as uniform
-from .compiler.verbs._requests import catch as catch
-from .compiler.verbs._requests import deposit as deposit
-from .compiler.verbs._requests import die as die
-from .compiler.verbs._requests import eat as eat
-from .compiler.verbs._requests import give_birth as give_birth
-from .compiler.verbs._requests import hunt as hunt
-from .compiler.verbs._requests import seize as seize
-from .compiler.verbs._search import count as count
-from .compiler.verbs._search import find as find
-from .compiler.verbs._search import nearest as nearest
-from .compiler.verbs._search import neighbours as neighbours
-from .compiler.verbs._space import beside as beside
-from .compiler.verbs._space import distance as distance
-from .compiler.verbs._space import offset as offset
-from .core._errors import MemoryLimitError as MemoryLimitError
-from .core._errors import ModelError as ModelError
-from .core.model._model import Model as Model
-from .core.model._parameter import Parameter as Parameter
-from .core.model._process import Process as Process
-from .core.model._solver import Solver as Solver
-from .core.model._state import Field as Field
-from .core.model._state import Species as Species
-from .core.model._state import Trait as Trait
-from .core.space._grid import Grid as Grid
-from .core.units._quantity import magnitude as magnitude
-from .core.units._quantity import unit as unit
-from .engine._run import run as run
-from .engine._simulation import Simulation as Simulation
-from .engine._solve import solve as solve
-from .engine.ode._rates import rates as rates
-from .engine.rules._rule import rule as rule
-from .engine.stages._tensor_stage import Worlds as Worlds
+from . import (
+    brains as brains,
+    experiments as experiments,
+    extend as extend,
+    fields as fields,
+    hybrid as hybrid,
+    inference as inference,
+    io as io,
+    management as management,
+    organisms as organisms,
+    people as people,
+    render as render,
+    scenarios as scenarios,
+    surrogates as surrogates,
+    viz as viz,
+    words as words,
+)
+from .compiler.verbs import (
+    beside as beside,
+    binomial as binomial,
+    catch as catch,
+    climb as climb,
+    count as count,
+    deposit as deposit,
+    die as die,
+    distance as distance,
+    eat as eat,
+    exponential as exponential,
+    find as find,
+    give_birth as give_birth,
+    hunt as hunt,
+    integer as integer,
+    move as move,
+    move_away as move_away,
+    move_toward as move_toward,
+    nearest as nearest,
+    neighbours as neighbours,
+    normal as normal,
+    offset as offset,
+    poisson as poisson,
+    seize as seize,
+    uniform as uniform,
+)
+from .core import MemoryLimitError as MemoryLimitError, ModelError as ModelError
+from .core.model import (
+    Field as Field,
+    Model as Model,
+    Parameter as Parameter,
+    Process as Process,
+    Solver as Solver,
+    Species as Species,
+    Trait as Trait,
+)
+from .core.space import Grid as Grid
+from .core.units import magnitude as magnitude, unit as unit
+from .engine import Simulation as Simulation, run as run, solve as solve
+from .engine.ode import rates as rates
+from .engine.rules import rule as rule
+from .engine.stages import Worlds as Worlds

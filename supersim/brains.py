@@ -1,6 +1,25 @@
 """Learned brains for animals: their senses, their training, and their students."""
 
-import lazy_loader
+from typing import TYPE_CHECKING
 
-# The public names stand in the stub beside this file. Only training loads torch on import.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub("supersim", __file__)
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.learned.brains import (
+        Around as Around,
+        Brain as Brain,
+        Here as Here,
+        Nearest as Nearest,
+        Own as Own,
+        Picture as Picture,
+        Place as Place,
+        Rays as Rays,
+        Think as Think,
+        brain_of as brain_of,
+        environment as environment,
+        imitate as imitate,
+        reinforce as reinforce,
+    )
+    from supersim.learned.movement import States as States, find_states as find_states
+
+export_lazily(__name__)

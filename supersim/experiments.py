@@ -1,8 +1,16 @@
 """Experiments on models, and the statistics of their results."""
 
-from supersim.inference.experiments._branches import branch
-from supersim.inference.experiments._half_step import half_step
-from supersim.inference.experiments._repeat import repeat
-from supersim.inference.experiments._statistics import paired_difference, quasi_extinction
+from typing import TYPE_CHECKING
 
-__all__ = ["branch", "half_step", "paired_difference", "quasi_extinction", "repeat"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.inference.experiments import (
+        branch as branch,
+        half_step as half_step,
+        paired_difference as paired_difference,
+        quasi_extinction as quasi_extinction,
+        repeat as repeat,
+    )
+
+export_lazily(__name__)

@@ -1,9 +1,16 @@
 """What people and events do to fields and species alike."""
 
-from supersim.hybrid.management._change import Change
-from supersim.hybrid.management._drought import Drought
-from supersim.hybrid.management._fence import Fence
-from supersim.hybrid.management._harvest import Harvest
-from supersim.hybrid.management._release import Release
+from typing import TYPE_CHECKING
 
-__all__ = ["Change", "Drought", "Fence", "Harvest", "Release"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.hybrid.management import (
+        Change as Change,
+        Drought as Drought,
+        Fence as Fence,
+        Harvest as Harvest,
+        Release as Release,
+    )
+
+export_lazily(__name__)

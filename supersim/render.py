@@ -1,5 +1,11 @@
 """Pictures of live worlds, from above or through an animal's eyes, drawn or generated."""
 
-import lazy_loader
+from typing import TYPE_CHECKING
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub("supersim", __file__)
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.drawing import Camera as Camera, Scenery as Scenery
+    from supersim.learned.renderer import Renderer as Renderer, train as train
+
+export_lazily(__name__)

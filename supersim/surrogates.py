@@ -1,6 +1,14 @@
 """Learned stand-ins for a model's processes, each held to its classical teacher."""
 
-import lazy_loader
+from typing import TYPE_CHECKING
 
-# The public names stand in the stub beside this file. The processes load no torch on import.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub("supersim", __file__)
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.distillation import distil as distil
+    from supersim.learned.students.fields import FieldStudent as FieldStudent, Leap as Leap
+    from supersim.learned.students.terms import NeuralTerm as NeuralTerm, fit_term as fit_term
+    from supersim.learned.world_model import Emulate as Emulate, WorldModel as WorldModel
+    from supersim.learned.world_model.fitting import collect as collect, train as train
+
+export_lazily(__name__)

@@ -115,7 +115,9 @@ def _manual() -> str:
     """The text of the pages and notebooks for users."""
     root = PATH.parents[1]
     files = [root / "README.md", *root.glob("docs/**/*.md"), *root.glob("notebooks/*.ipynb")]
-    for_users = (file for file in files if file.stem not in ("architecture", "contributing", "internals"))
+    for_users = (
+        file for file in files if file.stem not in ("architecture", "contributing", "internals")
+    )
     return "\n".join(file.read_text(encoding="utf-8") for file in for_users)
 
 

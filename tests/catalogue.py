@@ -7,13 +7,15 @@ import shapely
 import xarray as xr
 
 import supersim as ss
-from supersim import brains as b
-from supersim import fields as f
-from supersim import hybrid as h
-from supersim import management as m
-from supersim import organisms as o
-from supersim import people as p
-from supersim import surrogates as s
+from supersim import (
+    brains as b,
+    fields as f,
+    hybrid as h,
+    management as m,
+    organisms as o,
+    people as p,
+    surrogates as s,
+)
 
 MASK = np.ones((5, 6), bool)
 MASK[1:3, 2] = False

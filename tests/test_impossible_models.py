@@ -5,9 +5,7 @@ import pytest
 from catalogue import SERIES, world
 
 import supersim as ss
-from supersim import fields as f
-from supersim import management as m
-from supersim import organisms as o
+from supersim import fields as f, management as m, organisms as o
 
 YEARLY = "every 1 year"
 

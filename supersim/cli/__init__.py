@@ -1,5 +1,10 @@
 """The `supersim` command."""
 
-from supersim.cli._commands import main
+from typing import TYPE_CHECKING
 
-__all__ = ["main"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._commands import main
+
+export_lazily(__name__)

@@ -22,7 +22,7 @@ from supersim.cli._render import render
 from supersim.cli._run import demo, repeat, run
 from supersim.cli._serve import serve
 from supersim.cli._train import train
-from supersim.core._version import version
+from supersim.core import version
 
 app = typer.Typer(
     help="Simulate ecosystems of equations and individuals.",

@@ -25,7 +25,7 @@ def describe(
     overwrite: Overwrite = False,
 ) -> None:
     """Draft a scenario's ODD protocol, or with --out X.toml its file."""
-    from supersim.core.files._overwriting import FileKind, check_writable, writing
+    from supersim.core.files import FileKind, check_writable, writing
 
     model = load(scenario, option, settings, trust)
     text = f"{model!r}\n" if brief else model.odd()
@@ -35,7 +35,7 @@ def describe(
     if out is None:
         print(text, end="")
         return
-    from supersim.io.models._references import files_of
+    from supersim.io.models import files_of
 
     # A draft is there to be edited, so only the same text is replaced.
     kind = FileKind("this same description", (), lambda old: old.read_text("utf-8") == text)

@@ -22,10 +22,10 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a scenario's students as a web page, and its brains as ONNX."""
-    from supersim.core.files._overwriting import FileKind, marked_by, reserved, writing
-    from supersim.learned.brains._think import thinkers
-    from supersim.learned.training._onnx import ONNX
-    from supersim.viz._web._export import NoPageError
+    from supersim.core.files import FileKind, marked_by, reserved, writing
+    from supersim.learned.brains import thinkers
+    from supersim.learned.training import ONNX
+    from supersim.viz import NoPageError
 
     model = load(scenario, option, None, trust)
     brains, options = thinkers(model), _students(model)
@@ -54,7 +54,7 @@ def export(
 
 def _students(model: "ss.Model") -> dict[str, Any]:
     """A built-in's options for its page. Those that were given are kept."""
-    from supersim.scenarios._catalogue import choices
+    from supersim.scenarios import choices
 
     if "scenario" not in model._derived:
         return {}

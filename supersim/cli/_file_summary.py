@@ -14,13 +14,12 @@ import xarray as xr
 
 import supersim as ss
 from supersim.cli._flags import sizes_of
-from supersim.core._errors import suggest
-from supersim.core.model._describe import aligned
-from supersim.core.space._crs import crs_of, parse_crs
-from supersim.core.space._shapes import as_shapes
-from supersim.io.rasters._read import raster_kind
-from supersim.io.results._store import open_result
-from supersim.io.vectors._read import holds_shapes, layers_of
+from supersim.core import suggest
+from supersim.core.model import aligned
+from supersim.core.space import as_shapes, crs_of, parse_crs
+from supersim.io.rasters import raster_kind
+from supersim.io.results import open_result
+from supersim.io.vectors import holds_shapes, layers_of
 
 _MOST_SUMMARISED = 20_000_000  # values of a raster
 _MOST_LISTED = 40

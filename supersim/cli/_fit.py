@@ -111,15 +111,15 @@ def fit(
 def _reserved(
     out: Path, report: Path | None, overwrite: bool, model: "ss.Model", *data: Path | None
 ) -> Iterator[None]:
-    from supersim.core.files._overwriting import reserved
-    from supersim.inference.fitting._posterior import FIT
-    from supersim.io.models._references import files_of
+    from supersim.core.files import reserved
+    from supersim.inference.fitting import FIT
+    from supersim.io.models import files_of
 
     read = [*files_of(model), *filter(None, data)]
     with ExitStack() as held:
         held.enter_context(reserved(out, FIT, overwrite, read))
         if report:
-            from supersim.viz.plots._page import REPORT
+            from supersim.viz.plots import REPORT
 
             held.enter_context(reserved(report, REPORT, overwrite, read))
         yield

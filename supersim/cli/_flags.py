@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import supersim as ss
-from supersim.io.models._toml import read_toml
+from supersim.io.models import read_toml
 
 
 def argument(text: str) -> Any:
@@ -78,7 +78,7 @@ def typed_pairs(items: list[str] | None, given_to: str) -> dict[str, Any]:
 
 
 def scenery_of(items: list[str] | None) -> "ss.render.Scenery | None":
-    from supersim.core._errors import suggest
+    from supersim.core import suggest
 
     given: dict[str, Any] = pairs(items, "--scenery")
     known = ss.render.Scenery.__dataclass_fields__

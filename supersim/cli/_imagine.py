@@ -21,8 +21,8 @@ def imagine(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a scenario file from a sentence."""
-    from supersim.core.files._overwriting import check_writable
-    from supersim.words._imagine import IMAGINED
+    from supersim.core.files import check_writable
+    from supersim.words import IMAGINED
 
     check_writable(out, IMAGINED, overwrite)
     if url is not None and language_model is None:

@@ -107,8 +107,8 @@ def demo(
 
 
 def _check_trajectories(path: Path, out: Path, record: list[str], overwrite: bool) -> None:
-    from supersim.core.files._overwriting import check_writable
-    from supersim.io.tracks._write import TRACKS
+    from supersim.core.files import check_writable
+    from supersim.io.tracks import TRACKS
 
     are_suited = path.suffix == ".nc" and out.suffix in (".nc", ".zarr")
     if not are_suited or path.resolve() == out.resolve() or ",".join(record).count(".tracks") != 1:

@@ -42,13 +42,11 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a live dashboard of a scenario, or a gallery of them all."""
-    from supersim.core._errors import whole_number
-    from supersim.engine.state._memory import in_bytes
-    from supersim.io.models._provenance import models_of
-    from supersim.io.results._store import open_result
-    from supersim.viz._dashboard._server import Dashboard, oauth_options
-    from supersim.viz._dashboard._server import serve as serve_dashboards
-    from supersim.viz._dashboard.controls._session import Limits
+    from supersim.core import whole_number
+    from supersim.engine.state import in_bytes
+    from supersim.io.models import models_of
+    from supersim.io.results import open_result
+    from supersim.viz import Dashboard, Limits, oauth_options, serve as serve_dashboards
 
     if scenario is None and (option or settings or weights):
         raise ss.ModelError("--option, --set and --weights need a scenario.")

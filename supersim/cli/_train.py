@@ -32,11 +32,10 @@ def train(
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Train shipped weights again, or a renderer for any scenario."""
-    from supersim.core.files._overwriting import reserved
-    from supersim.io.models._references import files_of
-    from supersim.learned.training._weights import file_kind
-    from supersim.scenarios.training._rebuild import follow, rebuild
-    from supersim.scenarios.training._recipes import renderer_recipe
+    from supersim.core.files import reserved
+    from supersim.io.models import files_of
+    from supersim.learned.training import file_kind
+    from supersim.scenarios.training import follow, rebuild, renderer_recipe
 
     stem = f"{Path(scenario).stem}-{view}" if scenario else name
     out = out or Path(f"{stem}.safetensors")

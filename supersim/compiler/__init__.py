@@ -1,1 +1,45 @@
 """Turns plain functions into cached machine code with Numba, or runs them as Python to debug."""
+
+from typing import TYPE_CHECKING
+
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._atomics import add, claim, exchange
+    from ._bytecode import Analysis, analyse
+    from ._checks import checked_rule, places, register
+    from ._generated import from_source
+    from ._interrupts import Abandoned, abandon_if, poll, stopped_by
+    from ._iteration import iteration
+    from ._kernels import (
+        Body,
+        Kernel,
+        as_python,
+        bind,
+        cached,
+        engine_kernel,
+        identity,
+        machine_code,
+    )
+    from ._lowering import INLINE, floor, jitable, lowest_bit, outlined
+    from ._proxy import (
+        BY_ZERO,
+        FAULTS,
+        PLACES,
+        Fault,
+        Proxy,
+        RuleProxy,
+        at,
+        checked_law,
+        interleave,
+        is_users,
+        load,
+        numbers,
+        reload,
+        stack_array,
+        store,
+        with_own_frame,
+    )
+    from ._views import Alias, Computed, Constant, Local, Value, View
+
+export_lazily(__name__)

@@ -23,8 +23,7 @@ from numba.extending import is_jitted
 from supersim.compiler import _numba_internals as internals
 from supersim.compiler._kernels import identity
 from supersim.compiler._lowering import LIBRARY
-from supersim.core._errors import ModelError
-from supersim.core._functions import MISSING, code_objects, is_library, look_up, package_of
+from supersim.core import MISSING, ModelError, code_objects, is_library, look_up, package_of
 
 _THIS_PROCESS = uuid.uuid4().hex
 

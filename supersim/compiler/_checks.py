@@ -17,8 +17,7 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from supersim.compiler import _interrupts, _sites
-from supersim.compiler import _numba_internals as internals
+from supersim.compiler import _interrupts, _numba_internals as internals, _sites
 from supersim.compiler._arithmetic import OPERATIONS
 from supersim.compiler._bytecode import Analysis
 from supersim.compiler._lowering import INLINE

@@ -20,7 +20,7 @@ from supersim.compiler._lowering import LIBRARY, jitable
 from supersim.compiler._numba_internals import OPTIONS, compiling, use_kernel_cache
 from supersim.compiler._view_type import view_of_frame
 from supersim.compiler._views import Layout, View, digest
-from supersim.core._version import version
+from supersim.core import version
 
 Body = Callable[[Any, int, int], int]
 

@@ -12,8 +12,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, overload
 
 from supersim.compiler._numba_internals import OPTIONS, HelperPipeline, make_callable
-from supersim.core.units._quantity import magnitude, unit
-from supersim.core.units._units import parse_unit
+from supersim.core.units import magnitude, parse_unit, unit
 
 # Inlined, a view's frame and locals never leave registers and the stack.
 INLINE = OPTIONS | {"forceinline": True}

@@ -15,8 +15,7 @@ from numba import extending
 from numba.core import cgutils, errors, types
 from numba.core.typing import templates
 
-from supersim.compiler import _numba_internals as internals
-from supersim.compiler import _proxy
+from supersim.compiler import _numba_internals as internals, _proxy
 from supersim.compiler._lowering import WORD, by_type, call, in_place, is_cuda
 from supersim.compiler._proxy import marker
 from supersim.compiler._views import Entry, Layout, digest

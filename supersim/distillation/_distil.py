@@ -11,32 +11,22 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from supersim.compiler.verbs._random import name_key
-from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
-from supersim.core.files._overwriting import reserved
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._process import Process
-from supersim.core.model._process_kinds import check_outside, students_in
-from supersim.core.model._state import Field
-from supersim.core.units._units import seconds
-from supersim.engine.loop._failed_students import TEACHERS
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.ode._rates import Rates
-from supersim.inference.comparison._fidelity import fidelity
-from supersim.inference.comparison._fidelity_report import Fidelity
-from supersim.learned.brains._distil import distil_brain
-from supersim.learned.brains._think import Think
-from supersim.learned.students.fields._distil import distil_leap
-from supersim.learned.students.terms._distil import distil_term
-from supersim.learned.training._trainer import read_checkpoint
-from supersim.learned.training._weights import Trained, file_kind
-from supersim.learned.world_model._emulate import Emulate
-from supersim.learned.world_model._roles import chosen_processes, names_of, written
-from supersim.learned.world_model.fitting._collect import collect
-from supersim.learned.world_model.fitting._distil import one_step_student
-from supersim.learned.world_model.fitting._train import train
-from supersim.people._voice import Voice
-from supersim.people._voice_training import distil_voice
+from supersim import Field, Model, ModelError, Process
+from supersim.compiler.verbs import name_key
+from supersim.core import chosen_seed, suggest, whole_number
+from supersim.core.files import reserved
+from supersim.core.model import check_model, check_outside, students_in
+from supersim.core.units import seconds
+from supersim.engine.loop import TEACHERS, ShowProgress
+from supersim.engine.ode import Rates
+from supersim.inference.comparison import Fidelity, fidelity
+from supersim.learned.brains import Think, distil_brain
+from supersim.learned.students.fields import distil_leap
+from supersim.learned.students.terms import distil_term
+from supersim.learned.training import Trained, file_kind, read_checkpoint
+from supersim.learned.world_model import Emulate, chosen_processes, names_of, written
+from supersim.learned.world_model.fitting import collect, one_step_student, train
+from supersim.people import Voice, distil_voice
 
 _PAIRS = 16
 #: The students that each learn from one process of a class.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import floor, jitable
+from supersim.compiler import floor, jitable
 from supersim.drawing._land import (
     CHANNELS,
     COVER,

@@ -12,13 +12,13 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.units._units import convert, parse_unit
+from supersim import ModelError, Simulation
+from supersim.core import suggest, whole_number
+from supersim.core.units import convert, parse_unit
 from supersim.drawing._classical import VIEWS, Shots, land, picture
 from supersim.drawing._scene import Geometry, Scene, resolved, scene_of, species_in
 from supersim.drawing._scenery import Scenery
-from supersim.engine._simulation import Simulation
-from supersim.engine.stages._tensor_stage import one_torch_thread
+from supersim.engine.stages import one_torch_thread
 
 #: Rows, columns, and scene units in a pixel.
 Shape = tuple[int, int, float]

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._views import Constant, View
+from supersim.compiler import Constant, Kernel, View, bind
 from supersim.drawing import _bodies, _land
 from supersim.drawing._scene import ANGLE, HEIGHT, ROCK, WATER, Geometry, Scene
 

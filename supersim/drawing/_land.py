@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler._lowering import floor, jitable
+from supersim.compiler import floor, jitable
 from supersim.drawing._scene import GREEN, HEIGHT, LIGHT, ROCK, WATER
 
 #: The side of the table of random numbers, from -1 to 1, behind all that is irregular.

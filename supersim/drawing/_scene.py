@@ -13,13 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._colours import COLOURS, rgb
-from supersim.core.model._model import Model
-from supersim.core.model._state import FEEDING, Species
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import DAY, parse_unit
+from supersim import Grid, Model, Species
+from supersim.core import COLOURS, rgb
+from supersim.core.model import FEEDING
+from supersim.core.units import DAY, parse_unit
 from supersim.drawing._scenery import Scenery
-from supersim.engine.state._batch import Batch
+from supersim.engine.state import Batch
 
 #: The channels of the ground.
 HEIGHT, GREEN, WATER, LIGHT, ROCK = range(5)

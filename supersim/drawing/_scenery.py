@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._state import FENCE, PATH_RISK, Field, State
-from supersim.core.units._units import convert, parse_unit
+from supersim import Field, Model, ModelError
+from supersim.core import suggest
+from supersim.core.model import FENCE, PATH_RISK, State
+from supersim.core.units import convert, parse_unit
 
 #: For each part, the words that suggest it in a field's name, and the units that it may have.
 _PARTS = {

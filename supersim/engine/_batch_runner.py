@@ -15,10 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._outputs import Output
-from supersim.core.time._schedule import ROUNDING
+from supersim.core import MemoryLimitError, ModelError
+from supersim.core.model import Model, Output
+from supersim.core.time import ROUNDING
 from supersim.engine._resampling import copy_worlds, drop_rows
 from supersim.engine.backends._dask import Cluster, connected
 from supersim.engine.loop._ensemble import Ensemble

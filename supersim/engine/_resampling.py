@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from supersim.compiler.verbs._random import GOLDEN, mix
+from supersim.compiler.verbs import GOLDEN, mix
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import track_mass_balance
 

@@ -12,13 +12,17 @@ from typing import Any
 
 import xarray as xr
 
-from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.files._atomic import explaining_no_room, held_by_one_run, unused_name, workspace
-from supersim.core.files._overwriting import check_folder, reserved
-from supersim.core.model._model import Model
-from supersim.core.model._outputs import asked_for
-from supersim.core.model._plain_data import to_plain
-from supersim.core.units._units import seconds
+from supersim.core import MemoryLimitError, ModelError
+from supersim.core.files import (
+    check_folder,
+    explaining_no_room,
+    held_by_one_run,
+    reserved,
+    unused_name,
+    workspace,
+)
+from supersim.core.model import Model, asked_for, to_plain
+from supersim.core.units import seconds
 from supersim.engine._variants import records_by_variant, run_variants
 from supersim.engine.backends._dask import connected
 from supersim.engine.loop._draws import stated_draws
@@ -30,8 +34,8 @@ from supersim.engine.output._checkpoint import INDEX, Checkpoint
 from supersim.engine.output._identity import with_steps_of
 from supersim.engine.output._recording import Recording
 from supersim.engine.state._memory import MemoryLimit, in_words
-from supersim.io.models._references import files_of
-from supersim.io.results._store import RESULT, TABLES, check_result_name, open_result, write_result
+from supersim.io.models import files_of
+from supersim.io.results import RESULT, TABLES, check_result_name, open_result, write_result
 
 
 def run(

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field, Species
-from supersim.core.time._schedule import Tick
-from supersim.core.units._units import convert, parse_unit
+from supersim.core import ModelError, suggest, whole_number
+from supersim.core.model import Field, Model, Species
+from supersim.core.time import Tick
+from supersim.core.units import convert, parse_unit
 from supersim.engine.loop._ensemble import Ensemble, in_si, restated
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._progress import ShowProgress

@@ -13,11 +13,10 @@ import numpy as np
 import torch
 from torchdiffeq import odeint
 
-from supersim.compiler._views import Value
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._state import Field, bounds
-from supersim.core.units._units import parse_unit, seconds
+from supersim.compiler import Value
+from supersim.core import ModelError
+from supersim.core.model import Field, Model, bounds, check_model
+from supersim.core.units import parse_unit, seconds
 from supersim.engine.backends._backend import SERIAL
 from supersim.engine.loop._draws import in_declared_unit
 from supersim.engine.loop._failed_students import runnable

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.model._outputs import asked_for
-from supersim.core.units._units import parse_unit
+from supersim.core import MemoryLimitError, ModelError
+from supersim.core.model import asked_for
+from supersim.core.units import parse_unit
 
 _LISTED = re.compile(r"\w+\.(tracks|pedigree)\.")
 

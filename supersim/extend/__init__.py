@@ -3,35 +3,31 @@
 The submodules `verbs`, `queries` and `generated` hold what only a few built-ins call.
 """
 
-from supersim.core._errors import whole_number
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._process import Process
-from supersim.core.model._state import NEWNESS, State, extent
-from supersim.core.model._substeps import FIRST_ORDER, SYMMETRIC
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.units._units import DAY, YEAR
-from supersim.engine.ode._rates import Rates
-from supersim.engine.rules._rule import Rule
-from supersim.extend._mover import BrownianMover, Mover
-from supersim.extend._register import register
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "DAY",
-    "FIRST_ORDER",
-    "NEWNESS",
-    "SYMMETRIC",
-    "YEAR",
-    "AddedState",
-    "BrownianMover",
-    "Declaration",
-    "Levels",
-    "Mover",
-    "Process",
-    "Rates",
-    "Rule",
-    "State",
-    "TimeScales",
-    "extent",
-    "register",
-    "whole_number",
-]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.core import whole_number as whole_number
+    from supersim.core.model import (
+        FIRST_ORDER as FIRST_ORDER,
+        NEWNESS as NEWNESS,
+        SYMMETRIC as SYMMETRIC,
+        AddedState as AddedState,
+        Declaration as Declaration,
+        Levels as Levels,
+        Process as Process,
+        State as State,
+        TimeScales as TimeScales,
+        extent as extent,
+    )
+    from supersim.core.units import DAY as DAY, YEAR as YEAR
+    from supersim.engine.ode import Rates as Rates
+    from supersim.engine.rules import Rule as Rule
+
+    from ._matrix import entries
+    from ._motion import HEADING, advance
+    from ._mover import BrownianMover as BrownianMover, Mover as Mover
+    from ._register import register as register
+
+export_lazily(__name__)

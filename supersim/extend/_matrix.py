@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._state import check_name
+from supersim.core import ModelError
+from supersim.core.model import check_name
 
 
 def entries(process: str, fields: Sequence[str], matrix: Any) -> dict[tuple[int, int], Any]:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler.verbs._movement import move
-from supersim.compiler.verbs._random import normal, uniform
-from supersim.compiler.verbs._space import PERIODIC, shortest
-from supersim.core.model._state import Trait
+from supersim.compiler.verbs import PERIODIC, move, normal, shortest, uniform
+from supersim.core.model import Trait
 
 Vector = tuple[float, float, float]
 HEADING = {"heading": Trait(size=3, doc="direction of travel along x, y and z")}

@@ -7,12 +7,19 @@ from functools import reduce
 
 import numpy as np
 
-from supersim.core.model._model import Model
-from supersim.core.model._state import FENCE, PATH_RISK, Field
-from supersim.core.model._substeps import CROSSING, crossing
-from supersim.core.model._time_scales import Levels, TimeScales, Values
-from supersim.core.space._feature_size import narrowness
-from supersim.engine.rules._rule import Rule
+from supersim.core.model import (
+    CROSSING,
+    FENCE,
+    PATH_RISK,
+    Field,
+    Levels,
+    Model,
+    TimeScales,
+    Values,
+    crossing,
+)
+from supersim.core.space import narrowness
+from supersim.engine.rules import Rule
 
 # The longest stride that keeps means within a few percent, as a standard deviation: over the width
 # of a passage, over the distance in which a field changes, and over that between absorbing edges.

@@ -7,10 +7,8 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from supersim.core._errors import ModelError
-from supersim.core._registry import add_registered, built_in_names
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Process
+from supersim.core import ModelError, add_registered, built_in_names
+from supersim.core.model import Parameter, Process
 
 ProcessClass = TypeVar("ProcessClass", bound=type)
 

@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._condition import Comparison, Condition, parse_condition
-from supersim.core.model._coupling import Coupling, reads_of
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.space._shapes import Shapes
-from supersim.core.time._schedule import ROUNDING, SET_UP, Tick
-from supersim.core.units._units import YEAR, parse_unit
+from supersim.core.model import (
+    Comparison,
+    Condition,
+    Coupling,
+    Model,
+    Process,
+    parse_condition,
+    reads_of,
+)
+from supersim.core.space import Shapes
+from supersim.core.time import ROUNDING, SET_UP, Tick
+from supersim.core.units import YEAR, parse_unit
 
 __all__ = [
     "begins_step",

@@ -1,47 +1,37 @@
 """What the built-in rules call besides the verbs of `ss`."""
 
-from supersim.compiler.verbs._arithmetic import birthday_age, ratio
-from supersim.compiler.verbs._dispersal import kernel_mixture, kernel_power
-from supersim.compiler.verbs._movement import can_enter, drift, hop, parameters_here, wander
-from supersim.compiler.verbs._random import gamma, rounded
-from supersim.compiler.verbs._requests import add_young
-from supersim.compiler.verbs._space import ABSORBING, PERIODIC
-from supersim.extend._motion import (
-    HEADING,
-    HOME,
-    Vector,
-    advance,
-    from_home,
-    gaussian,
-    heading_of,
-    metropolis,
-    settle,
-    unit_vector,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ABSORBING",
-    "HEADING",
-    "HOME",
-    "PERIODIC",
-    "Vector",
-    "add_young",
-    "advance",
-    "birthday_age",
-    "can_enter",
-    "drift",
-    "from_home",
-    "gamma",
-    "gaussian",
-    "heading_of",
-    "hop",
-    "kernel_mixture",
-    "kernel_power",
-    "metropolis",
-    "parameters_here",
-    "ratio",
-    "rounded",
-    "settle",
-    "unit_vector",
-    "wander",
-]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.compiler.verbs import (
+        ABSORBING as ABSORBING,
+        PERIODIC as PERIODIC,
+        add_young as add_young,
+        birthday_age as birthday_age,
+        can_enter as can_enter,
+        drift as drift,
+        gamma as gamma,
+        hop as hop,
+        kernel_mixture as kernel_mixture,
+        kernel_power as kernel_power,
+        parameters_here as parameters_here,
+        ratio as ratio,
+        rounded as rounded,
+        wander as wander,
+    )
+    from supersim.extend._motion import (
+        HEADING as HEADING,
+        HOME as HOME,
+        Vector as Vector,
+        advance as advance,
+        from_home as from_home,
+        gaussian as gaussian,
+        heading_of as heading_of,
+        metropolis as metropolis,
+        settle as settle,
+        unit_vector as unit_vector,
+    )
+
+export_lazily(__name__)

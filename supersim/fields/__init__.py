@@ -1,42 +1,30 @@
 """Equations on grids: populations, transport, weather and landscapes."""
 
-from supersim.fields._fire import Fire
-from supersim.fields._food_web import FoodWeb
-from supersim.fields._growth import Allee, Decay, Flow, Logistic, Supply
-from supersim.fields._infection import Infection
-from supersim.fields._interactions import Competition, Predation
-from supersim.fields._landscape import Landscape
-from supersim.fields._stages import StageMatrix
-from supersim.fields._vegetation import Regrowth, Vegetation
-from supersim.fields.transport._advection import Advection, Taxis
-from supersim.fields.transport._diffusion import Diffusion
-from supersim.fields.transport._dispersal import Dispersal
-from supersim.fields.weather._atmosphere import Atmosphere
-from supersim.fields.weather._forcing import Forcing
-from supersim.fields.weather._generator import Weather
-from supersim.fields.weather._seasons import Seasons
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Advection",
-    "Allee",
-    "Atmosphere",
-    "Competition",
-    "Decay",
-    "Diffusion",
-    "Dispersal",
-    "Fire",
-    "Flow",
-    "FoodWeb",
-    "Forcing",
-    "Infection",
-    "Landscape",
-    "Logistic",
-    "Predation",
-    "Regrowth",
-    "Seasons",
-    "StageMatrix",
-    "Supply",
-    "Taxis",
-    "Vegetation",
-    "Weather",
-]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._fire import Fire as Fire
+    from ._food_web import FoodWeb as FoodWeb
+    from ._growth import (
+        Allee as Allee,
+        Decay as Decay,
+        Flow as Flow,
+        Logistic as Logistic,
+        Supply as Supply,
+    )
+    from ._infection import Infection as Infection
+    from ._interactions import Competition as Competition, Predation as Predation
+    from ._landscape import Landscape as Landscape
+    from ._stages import StageMatrix as StageMatrix
+    from ._vegetation import Regrowth as Regrowth, Vegetation as Vegetation
+    from .transport._advection import Advection as Advection, Taxis as Taxis
+    from .transport._diffusion import Diffusion as Diffusion
+    from .transport._dispersal import Dispersal as Dispersal
+    from .weather._atmosphere import Atmosphere as Atmosphere
+    from .weather._forcing import Forcing as Forcing
+    from .weather._generator import Weather as Weather
+    from .weather._seasons import Seasons as Seasons
+
+export_lazily(__name__)

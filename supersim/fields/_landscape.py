@@ -9,13 +9,10 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State, bounds
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._memory import blocks
+from supersim import Grid, Parameter
+from supersim.core.model import Declaration, State, bounds
+from supersim.engine.stages import KernelProcess, keyed_uniforms
+from supersim.engine.state import Batch, blocks
 
 
 class Landscape(KernelProcess):

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
-from supersim.extend._matrix import entries
+from supersim import Grid, ModelError, Parameter
+from supersim.core.model import Declaration, State
+from supersim.core.units import parse_unit
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
+from supersim.extend import entries
 
 
 class StageMatrix(KernelProcess):

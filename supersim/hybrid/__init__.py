@@ -1,6 +1,11 @@
 """What joins individuals to fields."""
 
-from supersim.hybrid._graze import Graze
-from supersim.hybrid._shed import Shed
+from typing import TYPE_CHECKING
 
-__all__ = ["Graze", "Shed"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._graze import Graze as Graze
+    from ._shed import Shed as Shed
+
+export_lazily(__name__)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.surveys._clock import nearest
+from supersim.surveys import nearest
 
 _SHORTEST = 2.5  # intervals between counts
 _MOST_CYCLES = 600  # in a series: the frequencies that are tried would step over a sharper peak

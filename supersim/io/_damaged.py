@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core import ModelError, suggest
 from supersim.io.rasters._read import read_raster
 from supersim.io.tables import read_table
 

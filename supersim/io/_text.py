@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io._guesses import Guesses
 
 #: The encodings that are guessed. A longer list gives more wrong guesses, so others need encoding=.

@@ -1,44 +1,27 @@
 """The lives of individuals: life history, movement, disease and inheritance."""
 
-from supersim.organisms._breeding import Litter, Mate, Parentage, Sexes
-from supersim.organisms._crossing import Crossing
-from supersim.organisms._demography import BirthDeath, Crowding, Survival
-from supersim.organisms._disease import Disease
-from supersim.organisms._flock import Flock
-from supersim.organisms._genetics import Heritable, Loci
-from supersim.organisms._habitat import IdealFree, SelectHabitat
-from supersim.organisms._home import Disperse, HomeRange
-from supersim.organisms._hunt import Hunt
-from supersim.organisms._life_course import Age, Develop, Metabolism
-from supersim.organisms._regroup import Regroup
-from supersim.organisms._territory import Territory
-from supersim.organisms._walk import CorrelatedWalk, Drift, PathRisk, Walk
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Age",
-    "BirthDeath",
-    "CorrelatedWalk",
-    "Crossing",
-    "Crowding",
-    "Develop",
-    "Disease",
-    "Disperse",
-    "Drift",
-    "Flock",
-    "Heritable",
-    "HomeRange",
-    "Hunt",
-    "IdealFree",
-    "Litter",
-    "Loci",
-    "Mate",
-    "Metabolism",
-    "Parentage",
-    "PathRisk",
-    "Regroup",
-    "SelectHabitat",
-    "Sexes",
-    "Survival",
-    "Territory",
-    "Walk",
-]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._breeding import Litter as Litter, Mate as Mate, Parentage as Parentage, Sexes as Sexes
+    from ._crossing import Crossing as Crossing
+    from ._demography import BirthDeath as BirthDeath, Crowding as Crowding, Survival as Survival
+    from ._disease import Disease as Disease, susceptibility
+    from ._flock import Flock as Flock
+    from ._genetics import Heritable as Heritable, Loci as Loci
+    from ._habitat import IdealFree as IdealFree, SelectHabitat as SelectHabitat
+    from ._home import Disperse as Disperse, HomeRange as HomeRange
+    from ._hunt import Hunt as Hunt
+    from ._life_course import Age as Age, Develop as Develop, Metabolism as Metabolism
+    from ._regroup import Regroup as Regroup
+    from ._territory import Territory as Territory
+    from ._walk import (
+        CorrelatedWalk as CorrelatedWalk,
+        Drift as Drift,
+        PathRisk as PathRisk,
+        Walk as Walk,
+    )
+
+export_lazily(__name__)

@@ -8,16 +8,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from supersim.compiler.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._model import Model
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import LINES, Field, Species, State
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import POINT, Shapes, as_frame, as_shapes, is_shapes
-from supersim.engine.rules._lines import LineProcess
-from supersim.extend._mover import BrownianMover
+from supersim import Field, Grid, Model, ModelError, Parameter, Species
+from supersim.compiler.verbs import MORTALITY, STRIDE, TURN_BACK
+from supersim.core.model import LINES, AddedState, Declaration, State
+from supersim.core.space import POINT, Shapes, as_frame, as_shapes, is_shapes
+from supersim.engine.rules import LineProcess
+from supersim.extend import BrownianMover
 
 _MOST_KINDS = 50
 _STRIDE = Parameter("m", "mean length of the straight strides of a Brownian walk", above=0)
@@ -114,7 +110,7 @@ def _by_kind(lines: Any, by: str | None) -> dict[str, Shapes]:
             raise ModelError("Lines by kind take no by=, and no paths. Read each file first.")
         groups = list(lines.items())
     elif by is not None:
-        from supersim.io.vectors._read import attribute
+        from supersim.io.vectors import attribute
 
         kinds = attribute(lines := as_frame(lines), by, "The lines of a Crossing")
         if kinds.hasnans or kinds.nunique() > _MOST_KINDS:

@@ -10,19 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import bind
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._members import key_of_cell, value_at
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._outputs import EventSource
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Species, State, Trait
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess, as_parameter
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._indexes import index
+from supersim import Grid, Parameter, Species, Trait
+from supersim.compiler import bind, jitable
+from supersim.compiler.verbs import GOLDEN, fraction, key_of_cell, mix, name_key, value_at
+from supersim.core.model import AddedState, Declaration, EventSource, Levels, State, TimeScales
+from supersim.engine.stages import KernelProcess, as_parameter
+from supersim.engine.state import Batch, index
 
 _CLASSES = ("is_susceptible", "is_exposed", "is_infected", "is_recovered")
 _S, _E, _I, _R = range(4)

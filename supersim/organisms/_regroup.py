@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._random import fraction, mix
-from supersim.compiler.verbs._space import cell_at
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._state import Species, State
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
+from supersim import Grid, Species
+from supersim.compiler import Kernel, bind, jitable
+from supersim.compiler.verbs import cell_at, fraction, mix
+from supersim.core.model import Declaration, State
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
 
 _MOST_TRIES = 16  # partners that a record is compared with, which keeps a crowded cell cheap
 

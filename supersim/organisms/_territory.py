@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State, Trait
-from supersim.core.model._substeps import crossing
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess, row_uniforms
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import cells_under
-from supersim.extend._mover import Mover
+from supersim import Grid, Parameter, Trait
+from supersim.core.model import AddedState, Declaration, Levels, State, TimeScales, crossing
+from supersim.engine.stages import KernelProcess, chosen, row_uniforms
+from supersim.engine.state import Batch, cells_under
+from supersim.extend import Mover
 from supersim.extend.queries import can_hold
 
 #: The share of the animals without a territory that may leave a cell between two draws.

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler.verbs._movement import move
-from supersim.compiler.verbs._space import shortest
-from supersim.core.model._declaration import AddedState
-from supersim.core.model._state import State
-from supersim.engine.rules._rule import Rule
+from supersim import move
+from supersim.compiler.verbs import shortest
+from supersim.core.model import AddedState, State
+from supersim.engine.rules import Rule
 from supersim.people import _terms as terms
 from supersim.people._traits import chosen_value, need_people
 

@@ -5,15 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler._kernels import Kernel
-from supersim.compiler._lowering import floor, jitable
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, State, Trait
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import DAY
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, ModelError, Parameter, Trait
+from supersim.compiler import Kernel, floor, jitable
+from supersim.core.model import AddedState, Declaration, State
+from supersim.core.units import DAY
+from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._gather import need_gatherers
 from supersim.people._memory_stream import witness

@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._random import name_key
-from supersim.compiler.verbs._space import cell_at
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State, Trait, check_name
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
+from supersim import Grid, ModelError, Parameter, Trait
+from supersim.compiler import jitable
+from supersim.compiler.verbs import cell_at, name_key
+from supersim.core.model import AddedState, Declaration, State, check_name
+from supersim.engine.stages import chosen
+from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import memory_at, remember
 from supersim.people._terms import moment, uniform

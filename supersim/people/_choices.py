@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
-from supersim.compiler._lowering import jitable, outlined
+from supersim.compiler import jitable, outlined
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import find_memory, memory_at, retrieval, theme_of
 from supersim.people._terms import uniform

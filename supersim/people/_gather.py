@@ -9,18 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.compiler._views import View
-from supersim.compiler.verbs._random import binomial_from, mix
-from supersim.compiler.verbs._space import cell_at
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, Species, State, Trait, extent
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import DAY, parse_unit
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, ModelError, Parameter, Species, Trait
+from supersim.compiler import View, jitable
+from supersim.compiler.verbs import binomial_from, cell_at, mix
+from supersim.core.model import AddedState, Declaration, State, extent
+from supersim.core.units import DAY, parse_unit
+from supersim.engine.stages import chosen
+from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import witness
 from supersim.people._terms import moment, uniform

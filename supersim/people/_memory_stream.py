@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler._lowering import jitable, outlined
+from supersim.compiler import jitable, outlined
 from supersim.people import _terms as terms
 
 _DECAY = -math.log(0.995) / terms.HOUR

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.compiler._kernels import Kernel
-from supersim.compiler._lowering import jitable
-from supersim.engine.state._batch import Batch
+from supersim.compiler import Kernel, jitable
+from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._choices import PLANNING, REFLECTING, decide, insight_from
 from supersim.people._memory_stream import memory_at, remember

@@ -27,14 +27,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._proxy import Proxy
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._state import Species, State
-from supersim.engine._simulation import Simulation
-from supersim.engine.state._batch import Batch
-from supersim.people import _terms as terms
-from supersim.people import _words
+from supersim import Model, ModelError, Simulation, Species
+from supersim.compiler import Proxy
+from supersim.core import suggest, whole_number
+from supersim.core.model import State
+from supersim.engine.state import Batch
+from supersim.people import _terms as terms, _words
 from supersim.people._announce import Announce
 from supersim.people._choices import DECISIONS, KINDS, OF_MEMORY, Decision, basis_of, score_of
 from supersim.people._memory_stream import memory_at, retrieval

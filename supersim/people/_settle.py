@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._state import Species, State
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import keyed_uniforms
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._memory import blocks
-from supersim.engine.state._table import Table
+from supersim import Grid, ModelError, Species
+from supersim.compiler.verbs import GOLDEN, fraction, mix, name_key
+from supersim.core import whole_number
+from supersim.core.model import AddedState, Declaration, State
+from supersim.engine.stages import keyed_uniforms
+from supersim.engine.state import Batch, Table, blocks
 from supersim.people._traits import (
     PERSONALITY,
     PLACES,

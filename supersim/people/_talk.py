@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from supersim.compiler._lowering import jitable
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._indexes import index
+from supersim.compiler import jitable
+from supersim.engine.state import Batch, index
 from supersim.people import _terms as terms
 from supersim.people._choices import TALKING, decide
 from supersim.people._memory_stream import memory_at, remember, witness

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import floor, jitable
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix
+from supersim.compiler import floor, jitable
+from supersim.compiler.verbs import GOLDEN, fraction, mix
 
 HOUR, DAY = 3600, 86400
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.compiler._lowering import jitable, outlined
+from supersim.compiler import jitable, outlined
 
 
 @jitable

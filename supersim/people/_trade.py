@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from supersim.core.model._declaration import AddedState
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State, Trait
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._indexes import index
+from supersim import Parameter, Trait
+from supersim.core.model import AddedState, State
+from supersim.engine.state import Batch, index
 from supersim.people import _terms as terms
 from supersim.people._gather import need_gatherers
 from supersim.people._memory_stream import witness

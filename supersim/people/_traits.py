@@ -7,17 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from supersim.compiler._kernels import Body, Kernel, bind
-from supersim.compiler._views import View
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process import Process
-from supersim.core.model._state import Species, State, Trait
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._table import Table
+from supersim import Grid, ModelError, Parameter, Process, Species, Trait
+from supersim.compiler import Body, Kernel, View, bind
+from supersim.core.model import AddedState, Declaration, State
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch, Table
 
 PERSONALITY = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")
 NEEDS = ("hunger", "fatigue", "loneliness")

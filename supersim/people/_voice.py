@@ -12,19 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.model._state import Field, State
-from supersim.core.space._grid import Grid
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.stages._kernel_stage import keyed_uniforms
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
-from supersim.learned.language._language_model import LanguageModel
-from supersim.learned.language._no_answer import Cause, NoAnswerError, NotTakenError
+from supersim import Field, Grid, Model, ModelError, Simulation
+from supersim.core import suggest, whole_number
+from supersim.core.model import AddedState, Declaration, State, StudentProcess, check_model
+from supersim.engine.loop import ShowProgress
+from supersim.engine.stages import chosen, keyed_uniforms
+from supersim.engine.state import Batch
+from supersim.learned.language import Cause, LanguageModel, NoAnswerError, NotTakenError
 from supersim.people._choices import DECISIONS, Decision
 from supersim.people._plan import Plan
 from supersim.people._portrait import OVERRIDES, Agents

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.engine.state._batch import Batch
+from supersim.compiler import Kernel, bind
+from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._choices import DECISIONS, KINDS, OF_MEMORY, Decision, basis_of, score_of
 from supersim.people._memory_stream import memory_at

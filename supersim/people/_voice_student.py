@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.learned.training._weights import TrainedNetwork, seeded
+from supersim import ModelError
+from supersim.core import whole_number
+from supersim.learned.training import TrainedNetwork, seeded
 from supersim.people._voice_menus import INPUTS, Menus
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class VoiceStudent(TrainedNetwork["nn.Module"]):
 
     @classmethod
     def _blank(cls, card: Mapping[str, Any]) -> nn.Module:
-        from supersim.learned.networks._policies import perceptron
+        from supersim.learned.networks import perceptron
 
         if card["inputs"] != list(INPUTS):
             raise ModelError("This student has other inputs than people have. Distil it again.")
@@ -47,7 +48,7 @@ class VoiceStudent(TrainedNetwork["nn.Module"]):
 
     def _scores(self, inputs: np.ndarray, is_open: np.ndarray) -> np.ndarray:
         """Logits by person and place in the menu."""
-        from supersim.learned.language._choice_model import logits
+        from supersim.learned.language import logits
 
         return logits(self._network, inputs, is_open).detach().numpy()
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.stages._tensor_stage import one_torch_thread
-from supersim.io.models._references import described
-from supersim.learned.language._choice_model import fit_choices
-from supersim.learned.training._trainer import Trainer
+from supersim import Model, ModelError
+from supersim.core import whole_number
+from supersim.engine.loop import ShowProgress
+from supersim.engine.stages import one_torch_thread
+from supersim.io.models import described
+from supersim.learned.language import fit_choices
+from supersim.learned.training import Trainer
 from supersim.people._choices import DECISIONS
 from supersim.people._voice import Exchange, Voice
 from supersim.people._voice_menus import ALL_KINDS

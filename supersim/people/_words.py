@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
-from supersim.core._errors import listed
+from supersim.core import listed
 from supersim.people import _terms as terms
 
 _NAMES = (

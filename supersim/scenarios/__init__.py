@@ -1,7 +1,14 @@
 """Ready models, a file each, written with the public API alone."""
 
-from supersim.io.models._scenario_files import save
-from supersim.scenarios._catalogue import load, names, options
-from supersim.scenarios._renderers import renderer
+from typing import TYPE_CHECKING
 
-__all__ = ["load", "names", "options", "renderer", "save"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.io.models import save as save
+
+    from ._catalogue import built_in, choices, load as load, names as names, options as options
+    from ._renderers import renderer as renderer
+    from ._shipped import shipped
+
+export_lazily(__name__)

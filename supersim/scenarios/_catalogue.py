@@ -9,13 +9,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._plain_data import built_in_name
-from supersim.core.model._process import Process
-from supersim.io.models._provenance import models_of
-from supersim.io.models._scenario_files import read_scenario
-from supersim.io.results._store import open_result
+from supersim import Model, ModelError, Process
+from supersim.core import suggest
+from supersim.core.model import built_in_name
+from supersim.io.models import models_of, read_scenario
+from supersim.io.results import open_result
 
 _NAMES = (
     "birth-death",

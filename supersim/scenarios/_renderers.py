@@ -11,7 +11,7 @@ _DRAWN = {"foraging-top": "food", "foraging-first-person": "food", "valley-top":
 
 def renderer(model: ss.Model, view: str = "top") -> ss.render.Renderer:
     """The diffusion renderer that comes with a scenario, or an error on how to train one."""
-    from supersim.drawing._camera import check_view
+    from supersim.drawing import check_view
 
     check_view(view)
     if not isinstance(model, ss.Model):

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.time._calendar import Calendar
-from supersim.core.time._schedule import month_and_day
-from supersim.core.units._units import YEAR, is_in_months, parse_unit, seconds, time_unit
+from supersim import Model, ModelError
+from supersim.core.time import Calendar, month_and_day
+from supersim.core.units import YEAR, is_in_months, parse_unit, seconds, time_unit
 
 _YEARS = (1000, 3000)  # numbers that are taken for years of the calendar
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from supersim.engine.state._batch import Batch
+from supersim.engine.state import Batch
 
 
 class Collars:

@@ -10,15 +10,10 @@ from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._events import signs, usual_events
-from supersim.core.model._model import Model
-from supersim.core.model._observation import check_source
-from supersim.core.model._outputs import Output
-from supersim.core.model._state import Species
-from supersim.core.units._units import Unit, data_unit
-from supersim.io.tables._names import bare, find_column, key, words
-from supersim.io.tables._unit_names import unit_of as table_unit
+from supersim import Model, ModelError, Species
+from supersim.core.model import Output, check_source, signs, usual_events
+from supersim.core.units import Unit, data_unit
+from supersim.io.tables import bare, find_column, key, unit_of as table_unit, words
 from supersim.surveys._data import Data
 from supersim.surveys._event_words import (
     ambiguity_error,

@@ -12,21 +12,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._state import Species
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import as_frame
-from supersim.core.units._units import data_unit, parse_unit, seconds
-from supersim.io.counts._read import load_counts
-from supersim.io.tables import read_table
-from supersim.io.tables._mixed import refuse_mixed
-from supersim.io.tables._names import find_column, first_known
-from supersim.io.tables._options import check_choice
-from supersim.io.tables._unit_names import unit_in_name
-from supersim.io.tracks._read import read_tracks
-from supersim.io.vectors._read import holds_shapes
-from supersim.io.vectors._sites import SITE_COLUMNS, site_places
+from supersim import Grid, Model, ModelError, Species
+from supersim.core import suggest
+from supersim.core.space import as_frame
+from supersim.core.units import data_unit, parse_unit, seconds
+from supersim.io.counts import load_counts
+from supersim.io.tables import (
+    check_choice,
+    find_column,
+    first_known,
+    read_table,
+    refuse_mixed,
+    unit_in_name,
+)
+from supersim.io.tracks import read_tracks
+from supersim.io.vectors import SITE_COLUMNS, holds_shapes, site_places
 from supersim.surveys._intervals import CUMULATIVE, IRREGULAR
 
 _FIX = ("id", "time", "x", "y")

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.units._units import parse_unit
-from supersim.engine._batch_runner import BatchRunner, Readout
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import measure
+from supersim import Model, ModelError
+from supersim.core.units import parse_unit
+from supersim.engine import BatchRunner, Readout
+from supersim.engine.state import Batch, measure
 from supersim.surveys._clock import DataClock, nearest
 from supersim.surveys._collars import Collars
 from supersim.surveys._intervals import UNEQUAL_MONTHS, check_steps

@@ -9,10 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._events import BY, usual_events
-from supersim.core.model._model import Model
-from supersim.io.tables._names import words
+from supersim import Model, ModelError
+from supersim.core.model import BY, usual_events
+from supersim.io.tables import words
 
 #: For the last word of some outputs, the words in a heading that say so.
 _EVENTS = {

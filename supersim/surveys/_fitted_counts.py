@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core.model._fitted import DIGITS
-from supersim.core.model._model import Model
+from supersim import Model
+from supersim.core.model import DIGITS
 from supersim.surveys._clock import DataClock
 from supersim.surveys._design import Design
 

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._outputs import Output
-from supersim.core.time._schedule import ROUNDING, Tick
-from supersim.core.units._units import DAY, MONTH, is_in_months, seconds
+from supersim import Model, ModelError
+from supersim.core.model import Output
+from supersim.core.time import ROUNDING, Tick
+from supersim.core.units import DAY, MONTH, is_in_months, seconds
 from supersim.surveys._clock import DataClock, are_years
 
 IRREGULAR, CUMULATIVE = "irregular", "cumulative"

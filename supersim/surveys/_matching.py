@@ -9,15 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._events import check_countable
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._observation import check_source, source_of
-from supersim.core.model._state import Species
-from supersim.core.space._grid import Grid, on_grid
-from supersim.core.time._schedule import ROUNDING
-from supersim.core.units._units import parse_unit, seconds
-from supersim.engine.loop._timeline import check_span
+from supersim import Grid, Model, ModelError, Species
+from supersim.core import suggest
+from supersim.core.model import check_countable, check_model, check_source, source_of
+from supersim.core.space import on_grid
+from supersim.core.time import ROUNDING
+from supersim.core.units import parse_unit, seconds
+from supersim.engine.loop import check_span
 from supersim.surveys._clock import DataClock, clock_for, fitted_clock, longest_lead, plain_times
 from supersim.surveys._columns import columns_for, converted, source, unit_of
 from supersim.surveys._data import Data

@@ -1,7 +1,23 @@
 """Worlds from words, and the language models that can read them or speak for people."""
 
-from supersim.learned.language._language_model import LanguageModel
-from supersim.learned.language._no_answer import NoAnswerError
-from supersim.words._imagine import Imagined, imagine
+from typing import TYPE_CHECKING
 
-__all__ = ["Imagined", "LanguageModel", "NoAnswerError", "imagine"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from supersim.learned.language import (
+        LanguageModel as LanguageModel,
+        NoAnswerError as NoAnswerError,
+    )
+
+    from ._animals import ANIMALS, named
+    from ._clock import TimeOrigin, in_words
+    from ._events import degrees_of, rain_factor, released
+    from ._food_web import head_count
+    from ._imagine import IMAGINED, Imagined as Imagined, imagine as imagine
+    from ._live import heat_settings, plants_of, rain_settings, request, subjects_of
+    from ._spec import EventSpec, Region
+    from ._timetable import end_of, usual_length
+    from ._tokens import MOST_CHARACTERS
+
+export_lazily(__name__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from supersim.core._plurals import plural
+from supersim.core import plural
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import datetime
 import math
 from dataclasses import dataclass
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.words._spec import Moment
 from supersim.words._vocabulary import MONTHS
 

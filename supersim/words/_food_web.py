@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, Animal, named
 from supersim.words._scenario_draft import rounded

@@ -7,10 +7,9 @@ import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from supersim.core._errors import ModelError
-from supersim.core.files._overwriting import FileKind, marked_by, writing
-from supersim.core.model._model import Model
-from supersim.learned.language._language_model import LanguageModel
+from supersim import Model, ModelError
+from supersim.core.files import FileKind, marked_by, writing
+from supersim.learned.language import LanguageModel
 from supersim.words import _food_web, _land, _life_history
 from supersim.words._account import Account
 from supersim.words._animals import ANIMALS, named

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.words._account import Account
 from supersim.words._food_web import Community, SpeciesSpec, needed_area
 from supersim.words._scenario_draft import ScenarioDraft, illustrative, rounded

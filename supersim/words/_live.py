@@ -6,11 +6,9 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field, Species
+from supersim import Field, Model, ModelError, Species
 from supersim.fields import Atmosphere, Seasons, Weather
-from supersim.hybrid.management._drought import Drought
+from supersim.hybrid.management import Drought
 from supersim.words._ambiguity import is_bare_count
 from supersim.words._parser import LASTING, parse
 from supersim.words._phrases import phrases_of

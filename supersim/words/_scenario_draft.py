@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from supersim.io.models._scenario_files import FORMAT_VERSION
+from supersim.io.models import FORMAT_VERSION
 
 
 def rounded(number: float, digits: int = 2) -> float:

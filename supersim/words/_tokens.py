@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.words._vocabulary import GRAMMAR, PEOPLE, Meaning
 
 MOST_CHARACTERS = 2000

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from supersim.core._errors import ModelError
-from supersim.learned.language._no_answer import NoAnswerError
+from supersim import ModelError
+from supersim.learned.language import NoAnswerError
 from supersim.words._animals import ANIMALS
 from supersim.words._parser import parse
 from supersim.words._spec import ScenarioSpec

@@ -14,8 +14,7 @@ import pytest
 from numba.core import codegen, event, rewrites
 
 import supersim as ss
-from supersim.compiler import _kernels, _proxy
-from supersim.compiler import _numba_internals as internals
+from supersim.compiler import _kernels, _numba_internals as internals, _proxy
 from supersim.compiler._generated import from_source
 from supersim.compiler._lowering import INLINE, jitable
 from supersim.compiler._views import Constant, Local, Value, View

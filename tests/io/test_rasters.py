@@ -6,8 +6,7 @@ import pyproj
 import pytest
 import rasterio
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from pytest import approx
 from raster_files import climate, geotiff
 

@@ -9,8 +9,7 @@ import io
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from supersim import ModelError
 from supersim.io import read_counts, read_table, read_tracks

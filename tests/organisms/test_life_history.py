@@ -5,8 +5,7 @@ from scipy import stats
 from scipy.linalg import expm
 
 import supersim as ss
-from supersim import management
-from supersim import organisms as o
+from supersim import management, organisms as o
 
 YEARLY = "every 1 year"
 

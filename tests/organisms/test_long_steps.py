@@ -6,8 +6,7 @@ from pytest import approx
 from scipy import stats
 
 import supersim as ss
-from supersim import fields, management
-from supersim import organisms as o
+from supersim import fields, management, organisms as o
 
 ROW, COLUMN = np.indices((12, 12))
 WALK = o.Walk("a", diffusivity="1 m^2/day")

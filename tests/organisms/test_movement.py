@@ -3,8 +3,7 @@ import pytest
 from pytest import approx
 
 import supersim as ss
-from supersim import management
-from supersim import organisms as o
+from supersim import management, organisms as o
 
 SHAPES = pytest.mark.parametrize("shape", [(1, 1), (1, 1, 1)], ids=["2-D", "3-D"])
 

@@ -10,8 +10,8 @@ import xarray as xr
 
 from supersim import io
 from supersim.cli.demo._patterns import peaks, relative, settled
-from supersim.inference._cycles import autocorrelation
-from supersim.viz.plots._figure import (
+from supersim.inference import autocorrelation
+from supersim.viz.plots import (
     BLUE,
     GREEN,
     GREY,

@@ -10,8 +10,7 @@ import numpy as np
 import xarray as xr
 
 from supersim import io, scenarios
-from supersim.inference import Pattern, validate
-from supersim.inference._cycles import lag, peak_over_trough, period
+from supersim.inference import Pattern, lag, peak_over_trough, period, validate
 
 #: Years left out of every measure, in which the worlds forget how they began.
 SPIN_UP = 10

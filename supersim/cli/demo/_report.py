@@ -9,7 +9,7 @@ import xarray as xr
 from supersim import io, scenarios
 from supersim.cli.demo._figures import figures, world_area
 from supersim.cli.demo._patterns import SPIN_UP, compare, headline, peak_delay, settled
-from supersim.viz.plots._page import write_page
+from supersim.viz.plots import write_page
 
 _SYMBOLS = {"hare.growth": "α", "hare.predation": "β", "lynx.mortality": "γ", "lynx.gain": "δ"}
 

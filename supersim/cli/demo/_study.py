@@ -10,11 +10,11 @@ from pathlib import Path
 from supersim.cli.demo._experiment import fit_pelts, run_control, run_forest
 from supersim.cli.demo._patterns import headline
 from supersim.cli.demo._report import write_report
-from supersim.core._errors import whole_number
-from supersim.core.files._overwriting import reserved
+from supersim.core import whole_number
+from supersim.core.files import reserved
 from supersim.io import write_result
-from supersim.io.results._store import RESULT
-from supersim.viz.plots._page import REPORT
+from supersim.io.results import RESULT
+from supersim.viz.plots import REPORT
 
 
 def run_study(

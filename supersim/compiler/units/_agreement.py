@@ -15,7 +15,7 @@ from supersim.compiler.units._values import (
     Mismatch,
     Number,
 )
-from supersim.core.units._quantity import Dimension, combined, si_text
+from supersim.core.units import Dimension, combined, si_text
 
 _KEEP_AN_ID = "Keep its `id` in an ss.Trait(kind=int), and look that up with ss.find."
 

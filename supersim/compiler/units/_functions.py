@@ -25,8 +25,7 @@ from supersim.compiler.units._values import (
     declared,
     literal,
 )
-from supersim.core.units._quantity import Quantity, holds_quantities, magnitude, unit
-from supersim.core.units._units import parse_unit
+from supersim.core.units import Quantity, holds_quantities, magnitude, parse_unit, unit
 
 Signature = Callable[..., Any]
 

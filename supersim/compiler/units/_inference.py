@@ -31,8 +31,7 @@ from supersim.compiler.units._functions import (
 )
 from supersim.compiler.units._operators import COMPARISONS, beside_unknown, either
 from supersim.compiler.units._values import Mismatch, Number, ViewUnits, arbitrary, literal
-from supersim.core._errors import ModelError
-from supersim.core._functions import is_library, look_up
+from supersim.core import ModelError, is_library, look_up
 
 _MOST_SWEEPS = 8
 _MOST_DEPTH = 24

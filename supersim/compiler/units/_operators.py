@@ -33,8 +33,7 @@ from supersim.compiler.units._values import (
     kelvin_weights,
     literal,
 )
-from supersim.core.units._quantity import Dimension, combined
-from supersim.core.units._units import DAY, YEAR
+from supersim.core.units import DAY, YEAR, Dimension, combined
 
 #: A time that is divided by one of these is being converted by hand.
 _SECONDS = {3600.0, DAY, 7 * DAY, 30 * DAY, YEAR / 12, 365 * DAY, YEAR}

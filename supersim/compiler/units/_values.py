@@ -8,8 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from supersim.core.units._quantity import Dimension, si_text
-from supersim.core.units._units import Unit, parse_unit
+from supersim.core.units import Dimension, Unit, parse_unit, si_text
 
 PLAIN: Dimension = frozenset()
 LENGTH: Dimension = frozenset({("[length]", 1.0)})

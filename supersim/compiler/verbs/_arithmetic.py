@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from supersim.compiler._lowering import jitable
-from supersim.core.units._units import DAY, YEAR
+from supersim.core.units import DAY, YEAR
 
 
 @jitable

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 
 from supersim.compiler._lowering import jitable
-from supersim.core._errors import ModelError, suggest
+from supersim.core import ModelError, suggest
 
 _POWERS = {"gaussian": 0.0, "exponential": 0.5, "student": -0.5}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from supersim.compiler._lowering import jitable
 from supersim.compiler._views import Constant, View
-from supersim.core.space._grid import BOUNDARIES, Grid
+from supersim.core.space import BOUNDARIES, Grid
 
 PERIODIC, ABSORBING = map(BOUNDARIES.index, ("periodic", "absorbing"))
 

@@ -22,8 +22,8 @@ import torch
 from numba import cuda
 from numpy.lib.array_utils import byte_bounds
 
-from supersim.compiler._kernels import Kernel
-from supersim.core._errors import ModelError
+from supersim.compiler import Kernel
+from supersim.core import ModelError
 from supersim.engine.backends._backend import Backend
 
 # Numba's simulator starts a Python thread for each of the device's, so it gets only a few.

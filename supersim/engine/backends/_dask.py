@@ -13,8 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from supersim.core._errors import ModelError, need_extra
-from supersim.core._version import version
+from supersim.core import ModelError, need_extra, version
 
 T = TypeVar("T")
 _TIMEOUT = 10  # seconds to reach a scheduler

@@ -6,8 +6,8 @@ import math
 import warnings
 from typing import Any
 
-from supersim.core._errors import ModelError, need_extra
-from supersim.core.model._model import Model
+from supersim.core import ModelError, need_extra
+from supersim.core.model import Model
 from supersim.engine.backends._backend import SERIAL, Backend
 
 # A CPU's chunk should stay in a core's cache, yet outweigh the Python around its kernels.

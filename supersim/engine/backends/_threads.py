@@ -8,7 +8,7 @@ from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any
 
-from supersim.compiler._interrupts import abandon_if
+from supersim.compiler import abandon_if
 from supersim.engine.backends._backend import Backend
 
 _ROWS_TO_SPLIT = 30_000  # fewer are done before another thread has woken

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._parameter import refuse_bare
-from supersim.core.units._units import convert, data_unit, parse_unit
+from supersim.core import ModelError
+from supersim.core.model import Model, refuse_bare
+from supersim.core.units import convert, data_unit, parse_unit
 
 _USAGE = "draws is a fit, its draws(200), or a dict of equally long lists of numbers by name."
 

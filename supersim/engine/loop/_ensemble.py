@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import GOLDEN, mix, name_key
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._process_kinds import students_in
-from supersim.core.model._state import Species
-from supersim.core.units._units import parse_unit
+from supersim.compiler.verbs import GOLDEN, mix, name_key
+from supersim.core import ModelError, chosen_seed, whole_number
+from supersim.core.model import Model, Species, check_model, students_in
+from supersim.core.units import parse_unit
 from supersim.engine.backends._backend import SERIAL, Backend
 from supersim.engine.backends._devices import chunk_size
 from supersim.engine.loop._draws import checked_draws

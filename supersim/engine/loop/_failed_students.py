@@ -9,11 +9,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._process_kinds import StudentProcess, students_in
-from supersim.core.units._units import parse_unit
+from supersim.core import ModelError
+from supersim.core.model import Model, Process, StudentProcess, students_in
+from supersim.core.units import parse_unit
 
 #: Chosen. A world counts as wrong unless it is this many times nearer to a setting that is right.
 _CAUTION = 4.0

@@ -7,11 +7,9 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
-from supersim.compiler._interrupts import Abandoned
-from supersim.core.model._coupling import Coupling
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.time._schedule import SET_UP, Tick
+from supersim.compiler import Abandoned
+from supersim.core.model import Coupling, Model, Process
+from supersim.core.time import SET_UP, Tick
 from supersim.engine.backends._devices import backend_for, checked_device
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._observer import Observer

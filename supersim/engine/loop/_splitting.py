@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from supersim.compiler._interrupts import poll
-from supersim.core.model._coupling import Coupling, Group
-from supersim.core.time._schedule import ROUNDING, SET_UP, Tick
+from supersim.compiler import poll
+from supersim.core.model import Coupling, Group
+from supersim.core.time import ROUNDING, SET_UP, Tick
 from supersim.engine.loop._step_means import MIDDLE, add_part, end_step
 from supersim.engine.loop._substep_counts import HALVED, SubstepCounts
 from supersim.engine.ode._rates_stage import RatesStage

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler.verbs._rows import rows_of, worlds_of
+from supersim.compiler import Kernel, bind
+from supersim.compiler.verbs import rows_of, worlds_of
 from supersim.engine.state._batch import Batch
 
 #: The share of a step at which classes are read: just short of half, where sub-steps meet.

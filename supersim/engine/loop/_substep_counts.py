@@ -6,14 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._views import Constant
-from supersim.core._errors import ModelError
-from supersim.core.model._coupling import Coupling, Group
-from supersim.core.model._substeps import MOST_SUBSTEPS, Need, names_of, need_of
-from supersim.core.model._time_scales import Levels, digits_of, rounded_from, rounding
-from supersim.core.space._feature_size import FEATURES
-from supersim.core.time._schedule import Tick
+from supersim.compiler import Constant, Kernel, bind
+from supersim.core import ModelError
+from supersim.core.model import (
+    MOST_SUBSTEPS,
+    Coupling,
+    Group,
+    Levels,
+    Need,
+    digits_of,
+    names_of,
+    need_of,
+    rounded_from,
+    rounding,
+)
+from supersim.core.space import FEATURES
+from supersim.core.time import Tick
 from supersim.engine.state._batch import Batch
 
 #: The counts that worlds take, so that few differ in a batch. Seven gives a week its days. For

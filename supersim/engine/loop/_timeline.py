@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.time._schedule import month_and_day
-from supersim.core.units._units import DAY, is_in_months, seconds, split, time_unit
+from supersim.core import ModelError
+from supersim.core.model import Model
+from supersim.core.time import month_and_day
+from supersim.core.units import DAY, is_in_months, seconds, split, time_unit
 
 _DEFAULT_RECORDS = 200  # for a model that has no step
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from supersim.compiler._interrupts import Abandoned, abandon_if
-from supersim.core._errors import whole_number
+from supersim.compiler import Abandoned, abandon_if
+from supersim.core import whole_number
 from supersim.engine.backends._backend import Backend
 from supersim.engine.backends._threads import ThreadedBackend
 from supersim.engine.stages._tensor_stage import one_torch_thread

@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Body
-from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, stack_array, store, with_own_frame
-from supersim.compiler.verbs._space import is_inside
-from supersim.engine.ode import _laws
-from supersim.engine.ode import _solver_state as saved
+from supersim.compiler import Body, jitable, load, numbers, stack_array, store, with_own_frame
+from supersim.compiler.verbs import is_inside
+from supersim.engine.ode import _laws, _solver_state as saved
 from supersim.engine.ode._laws import Laws, is_outside, set_status, span
 from supersim.engine.ode._stops import crossings
 

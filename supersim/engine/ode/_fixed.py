@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Body
-from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, stack_array, store, with_own_frame
-from supersim.compiler.verbs._space import is_inside
+from supersim.compiler import Body, jitable, load, numbers, stack_array, store, with_own_frame
+from supersim.compiler.verbs import is_inside
 from supersim.engine.ode import _laws
 from supersim.engine.ode._laws import Laws, is_outside
 

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Body
-from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, stack_array, store
-from supersim.engine.ode import _laws
-from supersim.engine.ode import _solver_state as saved
+from supersim.compiler import Body, jitable, load, numbers, stack_array, store
+from supersim.engine.ode import _laws, _solver_state as saved
 from supersim.engine.ode._laws import Laws, is_outside, set_status, span
 from supersim.engine.ode._stops import crossings
 

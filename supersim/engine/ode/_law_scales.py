@@ -11,11 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._coupling import reads_of
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field
-from supersim.core.model._time_scales import Levels, TimeScales, rounded
-from supersim.core.units._units import YEAR
+from supersim.core.model import Field, Levels, Process, TimeScales, reads_of, rounded
+from supersim.core.units import YEAR
 
 _DELTA = 1e-6
 _HOUR = 3600.0  # of a source, against which a change to an empty field is not lost in rounding

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._generated import from_source
-from supersim.compiler._lowering import jitable, outlined
-from supersim.compiler._proxy import load, numbers, stack_array
-from supersim.compiler._views import Constant, View
+from supersim.compiler import (
+    Constant,
+    View,
+    from_source,
+    jitable,
+    load,
+    numbers,
+    outlined,
+    stack_array,
+)
 from supersim.engine.state._batch import Batch
 
 NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4

@@ -7,8 +7,8 @@ from functools import lru_cache
 from types import CellType, FunctionType
 from typing import Any
 
-from supersim.compiler._proxy import is_users
-from supersim.core._functions import MISSING, code_objects, is_library, look_up
+from supersim.compiler import is_users
+from supersim.core import MISSING, code_objects, is_library, look_up
 
 
 @lru_cache(maxsize=1024)

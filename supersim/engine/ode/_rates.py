@@ -6,13 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.compiler._bytecode import Analysis, analyse
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._process import Process, readable_fields
-from supersim.core.model._state import Field, State
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
+from supersim.compiler import Analysis, analyse
+from supersim.core import ModelError, suggest
+from supersim.core.model import (
+    Declaration,
+    Field,
+    Levels,
+    Process,
+    State,
+    TimeScales,
+    readable_fields,
+)
+from supersim.core.space import Grid
 from supersim.engine.ode._law_scales import law_scales
 from supersim.engine.ode._law_signs import law_signs
 from supersim.engine.ode._python_laws import in_python

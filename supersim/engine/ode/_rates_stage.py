@@ -11,16 +11,23 @@ from typing import Any, cast
 
 import numpy as np
 
-from supersim.compiler._checks import register
-from supersim.compiler._kernels import Body, Kernel, as_python, identity, machine_code
-from supersim.compiler._proxy import Proxy, checked_law
-from supersim.compiler._views import Constant, Local, Value, View
-from supersim.core.model._coupling import Coupling, reads_of
-from supersim.core.model._model import Model
-from supersim.core.model._solver import SOLVER_STATE
-from supersim.core.model._state import Field, bounds
-from supersim.core.time._schedule import Tick
-from supersim.core.units._units import parse_unit
+from supersim.compiler import (
+    Body,
+    Constant,
+    Kernel,
+    Local,
+    Proxy,
+    Value,
+    View,
+    as_python,
+    checked_law,
+    identity,
+    machine_code,
+    register,
+)
+from supersim.core.model import SOLVER_STATE, Coupling, Field, Model, bounds, reads_of
+from supersim.core.time import Tick
+from supersim.core.units import parse_unit
 from supersim.engine.ode import _explicit, _fixed, _implicit, _laws, _terms
 from supersim.engine.ode._laws import Sources, stack
 from supersim.engine.ode._rates import Law, Rates

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.compiler._lowering import jitable
+from supersim.compiler import jitable
 
 #: The words that are saved: the time; the next sub-step, or 0 if nothing is saved; the sub-steps
 #: until stiffness is tested, or `IS_STIFF`; and then the state.

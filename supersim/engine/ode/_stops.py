@@ -12,11 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import bind
-from supersim.compiler._lowering import floor, jitable
-from supersim.compiler._proxy import load, numbers, stack_array
-from supersim.compiler._views import Constant, Value, View
-from supersim.core.model._model import Model
+from supersim.compiler import (
+    Constant,
+    Value,
+    View,
+    bind,
+    floor,
+    jitable,
+    load,
+    numbers,
+    stack_array,
+)
+from supersim.core.model import Model
 from supersim.engine.backends._backend import Backend
 from supersim.engine.ode import _switches as op
 from supersim.engine.ode._laws import MOST_SUBSTEPS, TOO_FAST, stack

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._functions import is_library
-from supersim.core.units._quantity import magnitude, unit
+from supersim.core import is_library
+from supersim.core.units import magnitude, unit
 from supersim.engine.ode._python_laws import substituted
 
 #: The first five are inputs.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 
 _TORCH_NAMES = {"power": "pow", "absolute": "abs", "arctan2": "atan2", "equal": "eq"}
 

@@ -12,10 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from supersim.compiler._bytecode import analyse
-from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import load, numbers, stack_array
-from supersim.compiler._views import Constant, Local, View
+from supersim.compiler import Constant, Local, View, analyse, jitable, load, numbers, stack_array
 from supersim.engine.ode._laws import Laws, stack
 from supersim.engine.ode._rates import Law, Rates
 from supersim.engine.rules._rule_views import field_value

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from supersim.core.model._solver import SOLVER_STATE
+from supersim.core.model import SOLVER_STATE
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._initialisation import initialise
 

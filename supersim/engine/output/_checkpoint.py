@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._interrupts import stopped_by
-from supersim.core._version import version
-from supersim.core.files._atomic import flush
+from supersim.compiler import stopped_by
+from supersim.core import version
+from supersim.core.files import flush
 from supersim.engine.loop._observer import Observer
 from supersim.engine.output._batch_arrays import arrays_of
 from supersim.engine.output._run_state import RunState, SavedRun, StateFile, write_arrays

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.engine.backends._dask import check_visible
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.output._run_state import RunState, SavedRun, StateFile

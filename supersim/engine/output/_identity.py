@@ -7,14 +7,11 @@ import json
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
-from supersim.core._errors import ModelError
-from supersim.core.model._fingerprint import fingerprints
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._plain_data import to_plain
-from supersim.core.units._tons import with_tons
-from supersim.core.units._units import parse_unit
+from supersim.core import ModelError
+from supersim.core.model import Model, check_model, fingerprints, to_plain
+from supersim.core.units import parse_unit, with_tons
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.io.models._references import described
+from supersim.io.models import described
 
 _SHOWN = 60
 

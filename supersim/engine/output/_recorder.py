@@ -10,26 +10,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core._version import version
-from supersim.core.model._events import BY, check_countable
-from supersim.core.model._model import Model
-from supersim.core.model._outputs import Output, asked_for
-from supersim.core.model._state import Species
-from supersim.core.space._crs import MAPPING
-from supersim.core.space._grid import cf_coords
-from supersim.core.units._udunits import spelt_out
-from supersim.core.units._units import Unit, cf_text, parse_unit, time_unit
+from supersim.core import ModelError, suggest, version
+from supersim.core.model import BY, Model, Output, Species, asked_for, check_countable
+from supersim.core.space import MAPPING, cf_coords
+from supersim.core.units import Unit, cf_text, parse_unit, spelt_out, time_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.output._stores import Chunk, DiskStore, Layout, MemoryStore
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import track_mass_balance
 from supersim.engine.state._measure import measure, note_births
 from supersim.engine.state._memory import MemoryLimit
-from supersim.io.models._provenance import code_attribute
-from supersim.io.models._references import described
-from supersim.io.results._seal import SEALED
-from supersim.io.results._store import FORMAT_VERSION
+from supersim.io.models import code_attribute, described
+from supersim.io.results import FORMAT_VERSION, SEALED
 
 _COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".split()}
 _COUNTED = ("budget", "events")  # by the batch, as it runs

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import MemoryLimitError
+from supersim.core import MemoryLimitError
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._observer import Observer
 from supersim.engine.loop._program import Program

@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.files._atomic import explaining_no_room, held_by_one_run
-from supersim.core.files._overwriting import check_folder
+from supersim.core import ModelError
+from supersim.core.files import check_folder, explaining_no_room, held_by_one_run
 from supersim.engine.backends._dask import Cluster
 from supersim.engine.backends._devices import checked_device
 from supersim.engine.loop._ensemble import Ensemble

@@ -16,9 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, check_format
-from supersim.core._version import version
-from supersim.core.files._atomic import replacing
+from supersim.core import ModelError, check_format, version
+from supersim.core.files import replacing
 from supersim.engine.output._identity import difference
 from supersim.engine.output._stores import Chunk
 from supersim.engine.output._version_1 import upgraded

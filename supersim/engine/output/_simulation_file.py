@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.model._model import Model
+from supersim.core.files import FileKind, writing
+from supersim.core.model import Model
 from supersim.engine.output._batch_arrays import arrays_of
 from supersim.engine.output._identity import simulation_identity, with_steps_of
 from supersim.engine.output._run_state import RunState, StateFile, write_arrays

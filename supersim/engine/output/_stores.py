@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.files._atomic import flush
+from supersim.core.files import flush
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.output._row_files import RowFile, sort_into, sorted_rows
 from supersim.engine.state._memory import MemoryLimit

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.core.units._tons import with_short_tons
+from supersim.core.units import with_short_tons
 from supersim.engine.output._identity import as_identity
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
-from supersim.core.model._state import IS_NEW
-from supersim.core.time._schedule import Tick
+from supersim.core.model import IS_NEW
+from supersim.core.time import Tick
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._initialisation import restore_given

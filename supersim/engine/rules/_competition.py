@@ -12,14 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._iteration import iteration
-from supersim.compiler._lowering import jitable, lowest_bit
-from supersim.compiler._proxy import at
-from supersim.compiler.verbs._kd_tree import count_alive, draw_within, note_death
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix
-from supersim.compiler.verbs._rows import is_alone, rows_of, worlds_of
-from supersim.compiler.verbs._search import CROWD, crowd_of, squared_gap, within_or_crowds
-from supersim.compiler.verbs._space import cell_at
+from supersim.compiler import at, iteration, jitable, lowest_bit
+from supersim.compiler.verbs import (
+    CROWD,
+    GOLDEN,
+    cell_at,
+    count_alive,
+    crowd_of,
+    draw_within,
+    fraction,
+    is_alone,
+    mix,
+    note_death,
+    rows_of,
+    squared_gap,
+    within_or_crowds,
+    worlds_of,
+)
 from supersim.engine.rules._queues import by_row, empty, head, in_order, join, pop, push
 
 _AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's draw as prey apart from that as hunter

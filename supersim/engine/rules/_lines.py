@@ -8,16 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._views import View
-from supersim.compiler.verbs._crossing import MORTALITY, STRIDE, TURN_BACK
-from supersim.compiler.verbs._random import name_key
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._outputs import EventSource
-from supersim.core.model._process_kinds import SeriesProcess
-from supersim.core.model._state import LINES, PATH_RISK
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import Shapes
+from supersim.compiler import View
+from supersim.compiler.verbs import MORTALITY, STRIDE, TURN_BACK, name_key
+from supersim.core import ModelError
+from supersim.core.model import LINES, PATH_RISK, EventSource, Model, SeriesProcess
+from supersim.core.space import Grid, Shapes
 from supersim.engine.stages._kernel_stage import KernelProcess
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._table import Table

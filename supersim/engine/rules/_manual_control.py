@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._proxy import Proxy
-from supersim.compiler.verbs._crossing import MORTALITY
-from supersim.compiler.verbs._movement import move
-from supersim.compiler.verbs._requests import die
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._state import FEEDING, FENCE, Species
+from supersim.compiler import Proxy
+from supersim.compiler.verbs import MORTALITY, die, move
+from supersim.core import ModelError, suggest
+from supersim.core.model import FEEDING, FENCE, Model, Species
 from supersim.engine.rules._lines import line_processes, lines_view
 from supersim.engine.rules._rule import Rule
 from supersim.engine.state._batch import Batch

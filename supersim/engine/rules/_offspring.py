@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._random import fraction, mix, name_key
-from supersim.compiler.verbs._space import cell_at
+from supersim.compiler import jitable
+from supersim.compiler.verbs import cell_at, fraction, mix, name_key
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._passes import Passes
 

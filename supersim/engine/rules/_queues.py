@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._atomics import exchange
-from supersim.compiler._lowering import jitable
-from supersim.compiler._views import Constant, View
+from supersim.compiler import Constant, View, exchange, jitable
 from supersim.engine.state._batch import Batch
 
 

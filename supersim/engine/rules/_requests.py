@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._views import Constant, Value, View
-from supersim.compiler.verbs._kd_tree import PER_NODE
-from supersim.compiler.verbs._random import name_key
-from supersim.core.model._state import Field, bounds, extent
+from supersim.compiler import Constant, Value, View
+from supersim.compiler.verbs import PER_NODE, name_key
+from supersim.core.model import Field, bounds, extent
 from supersim.engine.rules import _competition
 from supersim.engine.rules._queues import queues_view
 from supersim.engine.state._indexes import index

@@ -10,13 +10,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from supersim.compiler._proxy import is_users
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._process import Process, readable_fields
-from supersim.core.model._state import FENCE, LINES, PATH_RISK, Field, Species, State, extent
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit, per_space
+from supersim.compiler import is_users
+from supersim.core import ModelError, suggest, whole_number
+from supersim.core.model import (
+    FENCE,
+    LINES,
+    PATH_RISK,
+    Declaration,
+    Field,
+    Process,
+    Species,
+    State,
+    extent,
+    readable_fields,
+)
+from supersim.core.space import Grid
+from supersim.core.units import parse_unit, per_space
 from supersim.engine.rules._rule_units import checked_rule, is_kelvin_change
 from supersim.engine.rules._usage import Usage, usage
 from supersim.engine.stages._kernel_stage import row_uniforms

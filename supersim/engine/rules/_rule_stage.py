@@ -8,24 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._checks import checked_rule, register
-from supersim.compiler._kernels import Body, Kernel, as_python, identity, machine_code
-from supersim.compiler._proxy import (
+from supersim.compiler import (
     PLACES,
+    Body,
+    Constant,
     Fault,
+    Kernel,
     RuleProxy,
+    Value,
+    View,
+    as_python,
+    checked_rule,
+    identity,
     interleave,
     load,
+    machine_code,
+    register,
     reload,
     store,
     with_own_frame,
 )
-from supersim.compiler._views import Constant, Value, View
-from supersim.compiler.verbs._random import fraction, mix, name_key
-from supersim.compiler.verbs._rows import world_at
-from supersim.core.model._model import Model
-from supersim.core.model._state import Species
-from supersim.core.time._schedule import Tick
+from supersim.compiler.verbs import fraction, mix, name_key, world_at
+from supersim.core.model import Model, Species
+from supersim.core.time import Tick
 from supersim.engine.rules._offspring import pool_offspring
 from supersim.engine.rules._requests import Requests
 from supersim.engine.rules._rule import Rule

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.units._operators import multiply
-from supersim.compiler.units._agreement import check_argument, check_id, check_row
-from supersim.compiler.units._inference import Refusal, first_refusal
-from supersim.compiler.units._values import (
+from supersim.compiler import verbs
+from supersim.compiler.units import (
     ABSOLUTE,
     COLDEST,
     EITHER,
@@ -24,19 +22,31 @@ from supersim.compiler.units._values import (
     Axis,
     Declared,
     Number,
+    Refusal,
     ViewUnits,
     built_in,
+    check_argument,
+    check_id,
+    check_row,
     declared,
+    first_refusal,
     literal,
+    multiply,
 )
-from supersim.compiler import verbs
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter, checked
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field, Species, State, Trait, extent, initial_parameters
-from supersim.core.space._grid import Grid
-from supersim.core.units._quantity import combined
-from supersim.core.units._units import Unit, parse_unit
+from supersim.core.model import (
+    Declaration,
+    Field,
+    Parameter,
+    Process,
+    Species,
+    State,
+    Trait,
+    checked,
+    extent,
+    initial_parameters,
+)
+from supersim.core.space import Grid
+from supersim.core.units import Unit, combined, parse_unit
 from supersim.engine.rules._usage import own_state
 
 #: Each function, with its arguments for a given `p`.

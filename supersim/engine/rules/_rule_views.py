@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._views import Alias, Computed, Constant, Local, Value, View
-from supersim.compiler import verbs
-from supersim.core.model._process import Process
-from supersim.core.model._state import FENCE, PATH_RISK, Field, Species, bounds, extent
+from supersim.compiler import Alias, Computed, Constant, Local, Value, View, verbs
+from supersim.core.model import FENCE, PATH_RISK, Field, Process, Species, bounds, extent
 from supersim.engine.rules._lines import line_processes, lines_view, path_deaths
 from supersim.engine.rules._requests import Requests
 from supersim.engine.rules._usage import Usage

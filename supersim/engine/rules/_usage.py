@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.compiler._bytecode import Analysis, analyse
-from supersim.compiler import verbs
-from supersim.core.model._state import LINES, PATH_RISK, Field, Species, State
-from supersim.core.space._grid import Grid
-from supersim.core.units._quantity import magnitude, unit
+from supersim.compiler import Analysis, analyse, verbs
+from supersim.core.model import LINES, PATH_RISK, Field, Species, State
+from supersim.core.space import Grid
+from supersim.core.units import magnitude, unit
 
 _MOVES = {verbs.move, verbs.move_toward, verbs.move_away, verbs.climb}
 _MOVES |= {verbs.wander, verbs.drift, verbs.hop}

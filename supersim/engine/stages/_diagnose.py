@@ -12,13 +12,9 @@ from itertools import pairwise
 
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from supersim.compiler._bytecode import Analysis
-from supersim.compiler._checks import places as numbered_places
-from supersim.compiler._proxy import BY_ZERO, FAULTS, PLACES, Fault
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field, Species
+from supersim.compiler import BY_ZERO, FAULTS, PLACES, Analysis, Fault, places as numbered_places
+from supersim.core import ModelError, suggest
+from supersim.core.model import Field, Model, Process, Species
 
 _NUMBERS_ONLY = (
     "Compiled code works on numbers and tuples, with `math` and NumPy's scalar functions. "

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._views import View
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field, State
-from supersim.core.space._grid import Grid
+from supersim.compiler import View
+from supersim.compiler.verbs import GOLDEN, fraction, mix
+from supersim.core import ModelError
+from supersim.core.model import Field, Model, Process, State
+from supersim.core.space import Grid
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._births_and_deaths import apply_births_and_deaths

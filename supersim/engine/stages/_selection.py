@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._arithmetic import birthday_age
-from supersim.core.model._coupling import Coupling
-from supersim.core.model._model import Model
-from supersim.core.model._outputs import Output
-from supersim.core.space._shapes import Shapes
+from supersim.compiler.verbs import birthday_age
+from supersim.core.model import Coupling, Model, Output
+from supersim.core.space import Shapes
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
 from supersim.engine.state._subjects import Rows

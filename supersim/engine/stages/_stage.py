@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from supersim.compiler.verbs._random import GOLDEN, name_key
-from supersim.core.model._model import Model
-from supersim.core.time._schedule import Tick
+from supersim.compiler.verbs import GOLDEN, name_key
+from supersim.core.model import Model
+from supersim.core.time import Tick
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._bounds import named_parameters
 

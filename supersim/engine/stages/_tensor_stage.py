@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.compiler._kernels import bind
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
+from supersim.compiler import bind
+from supersim.compiler.verbs import GOLDEN, fraction, mix
+from supersim.core import ModelError, suggest
+from supersim.core.model import Model, Process
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._bounds import BoundsCheck

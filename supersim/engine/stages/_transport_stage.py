@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.time._schedule import Tick
+from supersim.core import ModelError
+from supersim.core.model import Model
+from supersim.core.time import Tick
 from supersim.engine.stages._kernel_stage import KernelProcess, KernelStage
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch

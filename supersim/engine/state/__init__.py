@@ -1,1 +1,18 @@
 """The live state of a batch of worlds."""
+
+from typing import TYPE_CHECKING
+
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._batch import ONE_CELL, Batch
+    from ._births_and_deaths import apply_births_and_deaths
+    from ._edits import release_columns
+    from ._indexes import index
+    from ._initialisation import clear_masked, release
+    from ._measure import cells_under, measure
+    from ._memory import BLOCK, MemoryLimit, blocks, in_bytes, in_words
+    from ._passes import Passes
+    from ._table import Table
+
+export_lazily(__name__)

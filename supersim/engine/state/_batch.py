@@ -11,13 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from supersim.compiler._views import View
-from supersim.compiler.verbs._space import grid_view
-from supersim.core._errors import MemoryLimitError
-from supersim.core.model._model import Model
-from supersim.core.model._solver import SOLVER_STATE
-from supersim.core.model._state import Field, Species
-from supersim.core.space._grid import Grid
+from supersim.compiler import View
+from supersim.compiler.verbs import grid_view
+from supersim.core import MemoryLimitError
+from supersim.core.model import SOLVER_STATE, Field, Model, Species
+from supersim.core.space import Grid
 from supersim.engine.backends._backend import SERIAL, Backend
 from supersim.engine.state._memory import BLOCK, MemoryLimit
 from supersim.engine.state._table import Table

@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable, lowest_bit
-from supersim.compiler._views import Constant
-from supersim.compiler.verbs._random import GOLDEN, mix, new_id
-from supersim.compiler.verbs._rows import world_at, worlds_of
+from supersim.compiler import Constant, jitable, lowest_bit
+from supersim.compiler.verbs import GOLDEN, mix, new_id, world_at, worlds_of
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._passes import Passes
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler.verbs._rows import rows_of, worlds_of
-from supersim.core._errors import ModelError
-from supersim.core.model._state import Field, Species, Trait, bounds
-from supersim.core.units._units import parse_unit
+from supersim.compiler import Kernel, bind
+from supersim.compiler.verbs import rows_of, worlds_of
+from supersim.core import ModelError
+from supersim.core.model import Field, Species, Trait, bounds
+from supersim.core.units import parse_unit
 from supersim.engine.state._batch import Batch
 
 

@@ -8,15 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import MemoryLimitError, ModelError, suggest, whole_number
-from supersim.core.model._parameter import Parameter, checked
-from supersim.core.model._state import Field, Species, field_values, initial_parameters, is_map
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit
+from supersim.core import MemoryLimitError, ModelError, suggest, whole_number
+from supersim.core.model import (
+    Field,
+    Parameter,
+    Species,
+    checked,
+    field_values,
+    initial_parameters,
+    is_map,
+)
+from supersim.core.space import Grid
+from supersim.core.units import parse_unit
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._births_and_deaths import apply_births_and_deaths
 from supersim.engine.state._initialisation import clear_masked, release
-from supersim.io.tables._mixed import refuse_mixed
+from supersim.io.tables import refuse_mixed
 
 
 class Patch:

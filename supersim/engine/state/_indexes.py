@@ -11,13 +11,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from supersim.compiler._atomics import add, claim
-from supersim.compiler._lowering import jitable
-from supersim.compiler._views import Constant
-from supersim.compiler.verbs._kd_tree import MOST_IN_BIN, PER_NODE, build_tree
-from supersim.compiler.verbs._rows import is_alone, rows_of, worlds_of
-from supersim.compiler.verbs._search import bin_along, crowd_of
-from supersim.compiler.verbs._space import cell_at
+from supersim.compiler import Constant, add, claim, jitable
+from supersim.compiler.verbs import (
+    MOST_IN_BIN,
+    PER_NODE,
+    bin_along,
+    build_tree,
+    cell_at,
+    crowd_of,
+    is_alone,
+    rows_of,
+    worlds_of,
+)
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._births_and_deaths import reorder
 from supersim.engine.state._passes import Passes

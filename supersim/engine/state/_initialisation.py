@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key, new_id
-from supersim.core.model._state import IS_NEW
+from supersim.compiler.verbs import GOLDEN, fraction, mix, name_key, new_id
+from supersim.core.model import IS_NEW
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import blocks
 from supersim.engine.state._table import Table

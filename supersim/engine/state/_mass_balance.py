@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from supersim.core.model._outputs import EventSource, Output
-from supersim.core.model._process import Process
+from supersim.core.model import EventSource, Output, Process
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
 

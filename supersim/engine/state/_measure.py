@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.core.model._outputs import Output
+from supersim.compiler import jitable
+from supersim.core.model import Output
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._passes import Passes
 from supersim.engine.state._subjects import Rows

@@ -12,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from supersim.core._errors import MemoryLimitError, ModelError
-from supersim.core.units._units import parse_unit, registry, split
+from supersim.core import MemoryLimitError, ModelError
+from supersim.core.units import parse_unit, registry, split
 
 # Python, the compiler and other programs need room too.
 _SHARE_OF_FREE = 0.5

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.compiler._kernels import Body, Kernel, engine_kernel
-from supersim.compiler._views import View
+from supersim.compiler import Body, Kernel, View, engine_kernel
 from supersim.engine.state._batch import Batch
 
 

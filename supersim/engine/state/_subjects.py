@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._members import key_of_cell
+from supersim.compiler.verbs import key_of_cell
 from supersim.engine.state._batch import Batch
 
 

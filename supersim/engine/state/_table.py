@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._state import Species
-from supersim.core.space._grid import Grid
+from supersim.core.model import Species
+from supersim.core.space import Grid
 from supersim.engine.backends._backend import SERIAL, Backend
 
 Zeros = Callable[..., np.ndarray]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtr
 
-from supersim.core.space._grid import Grid
-from supersim.engine.state._memory import BLOCK, blocks
+from supersim import Grid
+from supersim.engine.state import BLOCK, blocks
 
 _REACH = 38  # standard deviations, beyond which a Gaussian underflows
 

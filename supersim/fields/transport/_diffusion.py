@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._members import value_at
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import FENCE, State, bounds
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.engine.state._batch import Batch
+from supersim import Grid, Parameter
+from supersim.compiler import jitable
+from supersim.compiler.verbs import value_at
+from supersim.core.model import FENCE, Declaration, Levels, State, TimeScales, bounds
+from supersim.engine.state import Batch
 from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
 from supersim.fields.transport._polynomials import LONGEST
 from supersim.fields.transport._stencil import Stencil

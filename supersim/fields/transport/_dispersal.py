@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._dispersal import kernel_mixture, kernel_power
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import State
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
+from supersim import Grid, Parameter
+from supersim.compiler.verbs import kernel_mixture, kernel_power
+from supersim.core.model import Declaration, State
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
 from supersim.fields.transport._blur import blurred
 
 

@@ -13,15 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Body, bind
-from supersim.compiler._lowering import jitable
-from supersim.compiler._views import Constant, View
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._state import FENCE, State
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
+from supersim import Grid, ModelError
+from supersim.compiler import Body, Constant, View, bind, jitable
+from supersim.core.model import FENCE, Declaration, State
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
 from supersim.fields.transport._polynomials import series
 
 _FACES, _PLAN, _LOAD, _RATES, _ADD, _STORE = range(6)

@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ive, pdtrc
 
-from supersim.compiler._views import View
+from supersim.compiler import View
 
 #: Of a cell's contents. To move less, one step of Euler's method is enough.
 EULER_LIMIT = 0.01

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import INLINE, jitable
-from supersim.compiler.verbs._space import ABSORBING, PERIODIC
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._passes import Passes
+from supersim.compiler import INLINE, jitable
+from supersim.compiler.verbs import ABSORBING, PERIODIC
+from supersim.engine.state import Batch, Passes
 from supersim.fields.transport._polynomials import EULER_LIMIT
 
 # Of a cell's contents in one sub-step along one axis, for Euler's method and for degree 2.

@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._members import value_at
-from supersim.compiler.verbs._space import is_inside
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, State
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, ModelError, Parameter
+from supersim.compiler import Kernel, bind, jitable
+from supersim.compiler.verbs import is_inside, value_at
+from supersim.core.model import AddedState, Declaration, State
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
 
 # Kelvin for each metre of rain: the latent heat of water, 2.5e9 J/m³, over the heat capacity of a
 # column of air, 1e7 J/m²/K.

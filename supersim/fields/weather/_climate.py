@@ -12,11 +12,11 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import gamma
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._state import Field
-from supersim.core.units._units import DAY, parse_unit
+from supersim import Field, ModelError
+from supersim.core import suggest
+from supersim.core.units import DAY, parse_unit
 from supersim.fields.weather._record import reconciled
-from supersim.io.tables._mixed import refuse_mixed
+from supersim.io.tables import refuse_mixed
 
 #: For each monthly table, its lowest and highest value.
 MONTHLY = {

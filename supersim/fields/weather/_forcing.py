@@ -9,24 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._model import Model
-from supersim.core.model._process_kinds import SeriesProcess
-from supersim.core.model._state import Field, State, bounds
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.core.time._calendar import Calendar
-from supersim.core.time._schedule import Tick
-from supersim.core.units._units import DAY
-from supersim.engine.loop._step_means import MIDDLE
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, Model, ModelError
+from supersim.core import suggest
+from supersim.core.model import Declaration, Levels, SeriesProcess, State, TimeScales, bounds
+from supersim.core.time import Calendar, Tick
+from supersim.core.units import DAY
+from supersim.engine.loop import MIDDLE
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
 from supersim.fields.weather._record import Record
-from supersim.io.rasters._accumulations import ACCUMULATED
-from supersim.io.rasters._axes import holds_classes
-from supersim.io.rasters._regrid import METHODS
-from supersim.io.tables._mixed import refuse_mixed
+from supersim.io.rasters import ACCUMULATED, METHODS, holds_classes
+from supersim.io.tables import refuse_mixed
 
 _ROUNDING = 1.0  # seconds
 

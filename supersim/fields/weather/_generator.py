@@ -12,20 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import gamma, log_ndtr, ndtri
 
-from supersim.compiler.verbs._random import name_key
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process_kinds import SeriesProcess
-from supersim.core.model._state import Field, State
-from supersim.core.model._time_scales import Levels, TimeScales
-from supersim.core.space._grid import Grid
-from supersim.core.time._calendar import Calendar
-from supersim.core.time._schedule import Tick
-from supersim.core.units._units import DAY, parse_unit
-from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._memory import blocks
+from supersim import Field, Grid, ModelError, Parameter
+from supersim.compiler.verbs import name_key
+from supersim.core.model import AddedState, Declaration, Levels, SeriesProcess, State, TimeScales
+from supersim.core.time import Calendar, Tick
+from supersim.core.units import DAY, parse_unit
+from supersim.engine.stages import KernelProcess, keyed_uniforms
+from supersim.engine.state import Batch, blocks
 from supersim.fields.transport._blur import blurred
 from supersim.fields.weather._climate import estimate, monthly_table, seasonal_curve
 

@@ -13,14 +13,12 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._state import Field, bounds, gaps_in_words
-from supersim.core.space._grid import Grid, on_grid
-from supersim.core.time._calendar import Calendar, parse_date
-from supersim.core.units._units import DAY, YEAR, Unit, data_unit, parse_unit, seconds
-from supersim.io.rasters._accumulations import ACCUMULATED, DAYS, runs_on
-from supersim.io.rasters._cf_times import PERIOD, months_on
-from supersim.io.rasters._regrid import resample, window
+from supersim import Field, Grid, ModelError
+from supersim.core.model import bounds, gaps_in_words
+from supersim.core.space import on_grid
+from supersim.core.time import Calendar, parse_date
+from supersim.core.units import DAY, YEAR, Unit, data_unit, parse_unit, seconds
+from supersim.io.rasters import ACCUMULATED, DAYS, PERIOD, months_on, resample, runs_on, window
 
 _BLOCK_VALUES = 500_000
 _BLOCKS_KEPT = 6

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._state import Field, Species, State, extent
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._kernel_stage import KernelProcess
+from supersim import Field, Grid, ModelError, Species
+from supersim.core.model import Declaration, State, extent
+from supersim.engine.stages import KernelProcess
 
 
 class Action(KernelProcess):

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, Species, State, Trait
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit
-from supersim.engine.stages._kernel_stage import row_uniforms
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, ModelError, Parameter, Species, Trait
+from supersim.core import suggest
+from supersim.core.model import Declaration, State
+from supersim.core.units import parse_unit
+from supersim.engine.stages import chosen, row_uniforms
+from supersim.engine.state import Batch
 from supersim.hybrid.management._action import Action
-from supersim.organisms._disease import susceptibility
+from supersim.organisms import susceptibility
 
 
 class Change(Action):

@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import name_key
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process_kinds import SeriesProcess
-from supersim.core.model._state import Field, State
-from supersim.core.space._grid import Grid
-from supersim.core.time._schedule import ROUNDING, Tick
-from supersim.engine.stages._kernel_stage import KernelProcess, keyed_uniforms
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, Parameter
+from supersim.compiler.verbs import name_key
+from supersim.core.model import AddedState, Declaration, SeriesProcess, State
+from supersim.core.time import ROUNDING, Tick
+from supersim.engine.stages import KernelProcess, keyed_uniforms
+from supersim.engine.state import Batch
 
 
 class Drought(SeriesProcess, KernelProcess):

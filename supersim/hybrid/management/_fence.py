@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._process_kinds import SeriesProcess
-from supersim.core.model._state import FENCE, Field, State
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import as_shapes, is_shapes
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, ModelError
+from supersim.core.model import FENCE, AddedState, Declaration, SeriesProcess, State
+from supersim.core.space import as_shapes, is_shapes
+from supersim.engine.stages import chosen
+from supersim.engine.state import Batch
 from supersim.hybrid.management._action import Action
 
 

@@ -9,15 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import bind
-from supersim.compiler.verbs._random import GOLDEN, binomial_from, fraction, mix
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, State, bounds, extent
-from supersim.core.space._grid import Grid
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
+from supersim import Field, Grid, ModelError, Parameter
+from supersim.compiler import bind
+from supersim.compiler.verbs import GOLDEN, binomial_from, fraction, mix
+from supersim.core.model import Declaration, State, bounds, extent
+from supersim.engine.stages import chosen
+from supersim.engine.state import Batch
 from supersim.hybrid.management._action import Action
 
 

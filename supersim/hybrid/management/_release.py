@@ -9,18 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._state import Field, Species, State, extent
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import POINT, is_shapes
-from supersim.engine.stages._selection import chosen
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._edits import release_columns
-from supersim.engine.state._initialisation import release
+from supersim import Field, Grid, ModelError, Parameter, Species
+from supersim.core.model import Declaration, State, extent
+from supersim.core.space import POINT, is_shapes
+from supersim.engine.stages import chosen
+from supersim.engine.state import Batch, release, release_columns
 from supersim.hybrid.management._action import Action
-from supersim.organisms._disease import susceptibility
+from supersim.organisms import susceptibility
 
 
 class Release(Action):

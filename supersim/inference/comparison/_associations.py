@@ -6,10 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import cells_under
+from supersim import Field, Model
+from supersim.engine.state import Batch, cells_under
 from supersim.inference.comparison._cohort import sampled
 from supersim.inference.comparison._compared import Compared
 from supersim.inference.comparison._snapshots import EVEN, REGIONS, Snapshot, map_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from supersim.engine.state._batch import Batch
+from supersim.engine.state import Batch
 from supersim.inference._space_statistics import turns
 
 _MOST = 500  # records in a world, on average: chosen

@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._fingerprint import fingerprints
-from supersim.core.model._model import Model
-from supersim.core.model._plain_data import to_plain
-from supersim.core.model._process import Process
-from supersim.core.model._process_kinds import students_in
-from supersim.core.model._state import IS_NEW, Field, Species
-from supersim.core.units._units import parse_unit
+from supersim import Field, Model, ModelError, Process, Species
+from supersim.core import suggest
+from supersim.core.model import IS_NEW, fingerprints, students_in, to_plain
+from supersim.core.units import parse_unit
 
 #: The endings of names of what built-in processes keep for their own use.
 _COUNTERS = (IS_NEW, "stride_due", "_handling", "step_ahead", "step_left")

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.units._units import Unit, convert, parse_unit, seconds, time_unit
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim import Model, ModelError, Simulation
+from supersim.core import chosen_seed, suggest, whole_number
+from supersim.core.model import StudentProcess
+from supersim.core.units import Unit, convert, parse_unit, seconds, time_unit
+from supersim.engine.loop import Progress, ShowProgress
 from supersim.inference.comparison._classifier import classified
 from supersim.inference.comparison._compared import Compared, swapped
 from supersim.inference.comparison._fidelity_report import Fidelity
@@ -40,7 +39,7 @@ from supersim.inference.comparison._series_statistics import PairedSeries, of_se
 from supersim.inference.comparison._summary_statistics import of_summaries
 from supersim.inference.comparison._worst_setting import ROUNDS, searched
 from supersim.inference.fitting._problem import has_individuals
-from supersim.learned.training._ranges import ranges_of
+from supersim.learned.training import ranges_of
 
 _RECORDS = 200
 _FEWEST_SETTINGS = 8  # in a round of the search

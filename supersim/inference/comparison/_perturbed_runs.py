@@ -10,16 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs._random import name_key
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field
-from supersim.engine._simulation import Simulation, simulation_of
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._progress import Progress
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import measure
-from supersim.engine.state._memory import MemoryLimit
+from supersim import Field, Model, ModelError, Simulation
+from supersim.compiler.verbs import name_key
+from supersim.core import suggest
+from supersim.engine import simulation_of
+from supersim.engine.loop import Ensemble, Progress
+from supersim.engine.state import Batch, MemoryLimit, measure
 from supersim.inference.comparison._associations import associations
 from supersim.inference.comparison._cohort import Cohort
 from supersim.inference.comparison._compared import Compared, changing, zero_of

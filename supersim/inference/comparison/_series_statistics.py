@@ -9,10 +9,9 @@ from functools import cached_property
 import numpy as np
 from scipy import signal
 
-from supersim.core._plurals import plural
-from supersim.core.model._model import Model
-from supersim.core.model._state import Species
-from supersim.core.units._units import Unit
+from supersim import Model, Species
+from supersim.core import plural
+from supersim.core.units import Unit
 from supersim.inference import _cycles
 from supersim.inference._space_statistics import average, weighted_sd
 from supersim.inference.comparison._paired_statistics import Phrase, Statistic, mean_of, sd_of

@@ -10,9 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from supersim.core.space._grid import Grid
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import cells_under
+from supersim import Grid
+from supersim.engine.state import Batch, cells_under
 from supersim.inference._space_statistics import average, weighted_sd
 from supersim.inference.comparison._compared import Compared, zero_of
 

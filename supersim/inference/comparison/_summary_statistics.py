@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from supersim.core._plurals import plural
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field, Species
-from supersim.core.units._units import parse_unit
+from supersim import Field, Model, Species
+from supersim.core import plural
+from supersim.core.units import parse_unit
 from supersim.inference._space_statistics import average
 from supersim.inference.comparison._associations import partners
 from supersim.inference.comparison._compared import Compared

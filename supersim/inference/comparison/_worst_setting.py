@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from supersim.core.model._model import Model
+from supersim import Model
 from supersim.inference.comparison._paired_statistics import Statistic
 from supersim.inference.comparison._perturbed_runs import Runs, fresh_seed
-from supersim.learned.training._ranges import latin_hypercube
+from supersim.learned.training import latin_hypercube
 
 # All chosen.
 ROUNDS = 3

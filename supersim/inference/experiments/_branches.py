@@ -8,13 +8,10 @@ from typing import Any
 
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.engine._simulation import Simulation
-from supersim.engine._variants import records_by_variant, run_variants
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.loop._timeline import Timeline
-from supersim.engine.output._recorder import chosen_outputs
+from supersim import Model, ModelError, Simulation
+from supersim.engine import records_by_variant, run_variants
+from supersim.engine.loop import ShowProgress, Timeline
+from supersim.engine.output import chosen_outputs
 
 Treatment = Model | Mapping[str, Any] | Callable[[Simulation], Any] | None
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.engine._run import run
-from supersim.engine.loop._progress import ShowProgress
+from supersim import Model, ModelError, run
+from supersim.core import whole_number
+from supersim.engine.loop import ShowProgress
 from supersim.inference.experiments._statistics import paired_difference
 
 _RECORDS = 100

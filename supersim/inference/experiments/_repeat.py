@@ -10,14 +10,12 @@ from typing import Any
 
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core._version import version
-from supersim.core.files._plain_arrays import restored
-from supersim.core.model._process import Process
-from supersim.engine._run import run
-from supersim.engine.loop._ensemble import restated
-from supersim.io.models._provenance import edited_since, models_of
-from supersim.io.results._store import open_result
+from supersim import ModelError, Process, run
+from supersim.core import version
+from supersim.core.files import restored
+from supersim.engine.loop import restated
+from supersim.io.models import edited_since, models_of
+from supersim.io.results import open_result
 
 
 def repeat(

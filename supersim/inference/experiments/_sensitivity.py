@@ -11,16 +11,12 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._observation import observation_parameters
-from supersim.core.model._prior import restated_prior
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.loop._timeline import Timeline
-from supersim.engine.output._recording import Recording
-from supersim.engine.state._memory import MemoryLimit
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, whole_number
+from supersim.core.model import observation_parameters, restated_prior
+from supersim.engine.loop import Ensemble, Program, ShowProgress, Timeline
+from supersim.engine.output import Recording
+from supersim.engine.state import MemoryLimit
 from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.inference.fitting._priors import Priors
 
@@ -66,8 +62,7 @@ def sensitivity(
         A row for each parameter. Each `_error` is half the width of a 95% interval.
     """
     from SALib.analyze import morris, sobol
-    from SALib.sample import morris as morris_design
-    from SALib.sample import sobol as sobol_design
+    from SALib.sample import morris as morris_design, sobol as sobol_design
 
     if method not in ("sobol", "morris"):
         raise ModelError(f"method is 'sobol' or 'morris', but got {method!r}.")

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from supersim.core._errors import ModelError, suggest
+from supersim import ModelError
+from supersim.core import suggest
 
 
 def paired_difference(

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.inference.fitting._diagnostics import ROUGH_ABC_R_HAT, agree
 from supersim.inference.fitting._mixture import StudentMixture
 from supersim.inference.fitting._priors import log_standard_normal

@@ -12,9 +12,9 @@ import xarray as xr
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from supersim.core._errors import listed
-from supersim.core.model._model import Model
-from supersim.core.model._observation import vague_priors
+from supersim import Model
+from supersim.core import listed
+from supersim.core.model import vague_priors
 from supersim.inference.fitting._optimisation import Optima
 
 # All are chosen. Spreads are in standard deviations of the prior.

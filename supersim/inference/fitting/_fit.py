@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
-from supersim.core._version import version
-from supersim.core.model._model import Model
-from supersim.core.model._observation import observation_parameters
-from supersim.engine._batch_runner import spread_over
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, suggest, version, whole_number
+from supersim.core.model import observation_parameters
+from supersim.engine import spread_over
+from supersim.engine.loop import Progress, ShowProgress
 from supersim.inference.fitting import _abc, _diagnostics, _smc, _smc_runs
 from supersim.inference.fitting._optimisation import laplace, maximise
 from supersim.inference.fitting._posterior import FORMAT_VERSION, Fit
@@ -29,12 +28,9 @@ from supersim.inference.patterns._patterns import (
     outline,
     usual_patterns,
 )
-from supersim.io.models._provenance import code_attribute
-from supersim.io.models._references import described
-from supersim.io.results._seal import SEALED
-from supersim.surveys._data import as_data
-from supersim.surveys._design import Design, OnProgress
-from supersim.surveys._matching import matched
+from supersim.io.models import code_attribute, described
+from supersim.io.results import SEALED
+from supersim.surveys import Design, OnProgress, as_data, matched
 
 CHAINS = 4
 _MOST_PREDICTED = 2e7  # numbers that are kept in the group `posterior_predictive`

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from supersim.engine._batch_runner import BatchRunner, Particles
+from supersim.engine import BatchRunner, Particles
 from supersim.inference.fitting._weights import log_mean, resampled
-from supersim.surveys._design import Design, Draws
+from supersim.surveys import Design, Draws
 
 
 class BootstrapFilter:

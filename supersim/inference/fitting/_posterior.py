@@ -12,20 +12,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, check_format, whole_number
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.units._tons import with_short_tons
-from supersim.core.units._udunits import label_for_file
+from supersim import Model, ModelError, Process
+from supersim.core import check_format, whole_number
+from supersim.core.files import FileKind, writing
+from supersim.core.units import label_for_file, with_short_tons
 from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._diagnostics import MOST_R_HAT, arviz
-from supersim.io.models._provenance import edited_since, models_of
-from supersim.io.results._hdf5_file import DeferredErrorFile
-from supersim.io.results._seal import SEALED, has_seal, seal
-from supersim.io.results._store import stored_attributes
-from supersim.surveys._clock import DataClock
-from supersim.surveys._fitted_counts import remembering
+from supersim.io.models import edited_since, models_of
+from supersim.io.results import SEALED, DeferredErrorFile, has_seal, seal, stored_attributes
+from supersim.surveys import DataClock, remembering
 
 FORMAT_VERSION = 1
 _METHODS = {

@@ -12,9 +12,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._prior import parse_prior, refuse_bare_prior
+from supersim import Model, ModelError
+from supersim.core.model import parse_prior, refuse_bare_prior
 
 _FAMILIES = {
     "normal": stats.norm,

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import MemoryLimitError, ModelError, suggest, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._observation import observation_parameters, vague_priors
-from supersim.core.model._prior import restated_prior
-from supersim.core.model._solver import Solver
-from supersim.core.model._state import Species
-from supersim.engine._batch_runner import BatchRunner, reason_of
+from supersim import MemoryLimitError, Model, ModelError, Solver, Species
+from supersim.core import suggest, whole_number
+from supersim.core.model import observation_parameters, restated_prior, vague_priors
+from supersim.engine import BatchRunner, reason_of
 from supersim.inference.fitting._particle_filter import BootstrapFilter
 from supersim.inference.fitting._priors import Priors
-from supersim.surveys._design import Design, Draws
+from supersim.surveys import Design, Draws
 
 # Far below any error of observation, and several times as fast as the default.
 _SAMPLING = Solver(rtol=1e-6)

@@ -11,23 +11,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.model._model import Model
-from supersim.core.time._schedule import ROUNDING
-from supersim.core.units._units import seconds
-from supersim.engine._batch_runner import BatchRunner
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, whole_number
+from supersim.core.time import ROUNDING
+from supersim.core.units import seconds
+from supersim.engine import BatchRunner
+from supersim.engine.loop import Progress, ShowProgress
 from supersim.inference._cycles import usual_interval
 from supersim.inference.fitting._diagnostics import assumed_errors, failed_worlds
 from supersim.inference.fitting._particle_filter import BootstrapFilter
 from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.inference.fitting._problem import is_stochastic
 from supersim.inference.fitting._weights import effective_size, log_mean, resampled
-from supersim.surveys._data import as_data
-from supersim.surveys._design import Design, OnProgress, Series
-from supersim.surveys._fitted_counts import among
-from supersim.surveys._intervals import CUMULATIVE, IRREGULAR, Coverage
-from supersim.surveys._matching import matched
+from supersim.surveys import (
+    CUMULATIVE,
+    IRREGULAR,
+    Coverage,
+    Design,
+    OnProgress,
+    Series,
+    among,
+    as_data,
+    matched,
+)
 
 _FEWEST = 5  # effective worlds, below which an interval means little
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError, chosen_seed, suggest
-from supersim.core.model._model import Model
-from supersim.core.units._units import seconds
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, suggest
+from supersim.core.units import seconds
+from supersim.engine.loop import Progress, ShowProgress
 from supersim.inference._cycles import REPEAT, usual_interval
 from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._fit import FitOptions, fit_to
@@ -23,12 +23,16 @@ from supersim.inference.fitting._posterior import Fit
 from supersim.inference.fitting._problem import free_priors
 from supersim.inference.forecasting._baselines import BASELINES
 from supersim.inference.forecasting._filter import Filter, filter_warnings, refuse_tracks
-from supersim.surveys._clock import one_time
-from supersim.surveys._data import as_data
-from supersim.surveys._design import Design, OnProgress, over_places
-from supersim.surveys._fitted_counts import was_fitted
-from supersim.surveys._matching import matched
-from supersim.surveys._scores import crps
+from supersim.surveys import (
+    Design,
+    OnProgress,
+    as_data,
+    crps,
+    matched,
+    one_time,
+    over_places,
+    was_fitted,
+)
 
 _FEWEST = 3  # times before the first forecast
 

@@ -10,8 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from supersim.inference._sentences import EAST, LATER, LONGER, NORTH, RATIO, Wording
-from supersim.inference.patterns import _measures as counts
-from supersim.inference.patterns import _spatial_measures as places
+from supersim.inference.patterns import _measures as counts, _spatial_measures as places
 from supersim.inference.patterns._sample import Sample
 
 

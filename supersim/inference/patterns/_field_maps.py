@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from supersim.core.model._state import Field
-from supersim.engine._batch_runner import BatchRunner
+from supersim import Field
+from supersim.engine import BatchRunner
 from supersim.inference._space_statistics import average, correlation
 from supersim.inference.patterns._sample import Sample, Surveys
-from supersim.surveys._design import Design, Series
+from supersim.surveys import Design, Series
 
 _MOST_TIMES, _MOST_NUMBERS = 24, 2e6  # that are kept of a field that changes
 _ALIKE = 0.5  # the correlation between two worlds' maps, above which a field has a layout. Chosen.

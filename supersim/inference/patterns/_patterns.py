@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.units._units import convert, parse_unit, seconds
+from supersim import ModelError
+from supersim.core import suggest
+from supersim.core.units import convert, parse_unit, seconds
 from supersim.inference._cycles import pairs_apart
 from supersim.inference._sentences import Wording
 from supersim.inference.patterns._catalogue import MEASURES
 from supersim.inference.patterns._field_maps import field_maps
 from supersim.inference.patterns._sample import Sample, Surveys
 from supersim.inference.patterns._spatial_measures import neighbours
-from supersim.surveys._design import Design
+from supersim.surveys import Design
 
 _BLOCKS = 24  # the most means through time, or over places, that stand for a series
 #: What a fit by simulation uses, beside the outline of the counts.

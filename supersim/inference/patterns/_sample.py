@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from supersim.core.space._grid import Grid
+from supersim import Grid
 from supersim.inference import _cycles
 from supersim.inference._space_statistics import average
-from supersim.surveys._design import Design, Series, over_places
+from supersim.surveys import Design, Series, over_places
 
 _MOSTLY = 0.9  # the share of fixes that must lie on the grid, since some are blurred. Chosen.
 

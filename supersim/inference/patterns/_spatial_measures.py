@@ -7,12 +7,10 @@ import warnings
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree, QhullError
 
-from supersim.inference import _cycles
-from supersim.inference import _space_statistics as space
+from supersim.inference import _cycles, _space_statistics as space
 from supersim.inference._space_statistics import average
 from supersim.inference.patterns._sample import Sample
-from supersim.surveys._clock import nearest
-from supersim.surveys._design import Series
+from supersim.surveys import Series, nearest
 
 _CORE = 0.95  # the share of an animal's fixes that its home range holds
 FEWEST_FIXES = 5

@@ -17,9 +17,7 @@ from supersim.inference.validation._residuals import (
     condensed,
     whole_survey,
 )
-from supersim.surveys._clock import is_seasonal
-from supersim.surveys._design import Design
-from supersim.surveys._fitted_counts import was_fitted
+from supersim.surveys import Design, is_seasonal, was_fitted
 
 _TIMED = ("final", "peak_time")
 _WHOLE = 0.95  # the share of the fixes that virtual collars must give for a home range. Chosen.

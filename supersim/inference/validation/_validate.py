@@ -11,21 +11,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.model._model import Model
-from supersim.core.units._units import seconds
-from supersim.engine._batch_runner import BatchRunner
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, whole_number
+from supersim.core.units import seconds
+from supersim.engine import BatchRunner
+from supersim.engine.loop import Progress, ShowProgress
 from supersim.inference._sentences import as_text, wrapped
 from supersim.inference.fitting._diagnostics import assumed_errors, failed_worlds
 from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.inference.patterns._patterns import Pattern
 from supersim.inference.validation import _ranking, _verdict
 from supersim.inference.validation._statistics import SurveyStatistics
-from supersim.surveys._clock import DataClock, nearest
-from supersim.surveys._data import as_data
-from supersim.surveys._design import Design, Draws
-from supersim.surveys._matching import matched
+from supersim.surveys import DataClock, Design, Draws, as_data, matched, nearest
 
 _MOST_KEPT = 5e6  # numbers of the simulated surveys that a result holds
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import listed
+from supersim.core import listed
 from supersim.inference import _sentences
 from supersim.inference.validation._residuals import SurveyStatistic
 from supersim.inference.validation._statistics import SurveyStatistics
-from supersim.surveys._design import Series
+from supersim.surveys import Series
 
 #: Fewer counts than the first are no evidence, and fewer than the second only if they fix the
 #: level to within a factor of `_FOLD` either way. All three are chosen.

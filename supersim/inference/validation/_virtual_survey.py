@@ -9,18 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.model._model import Model
-from supersim.core.model._observation import check_source
-from supersim.engine._batch_runner import BatchRunner
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, whole_number
+from supersim.core.model import check_source
+from supersim.engine import BatchRunner
 from supersim.inference.fitting._posterior import Fit, model_and_fit
-from supersim.io.vectors._read import holds_shapes
-from supersim.io.vectors._sites import site_places
-from supersim.surveys._clock import plain_times
-from supersim.surveys._data import Data
-from supersim.surveys._design import Design
-from supersim.surveys._intervals import CUMULATIVE, Coverage
-from supersim.surveys._matching import matched
+from supersim.io.vectors import holds_shapes, site_places
+from supersim.surveys import CUMULATIVE, Coverage, Data, Design, matched, plain_times
 
 
 def survey(

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._dates import Dates, season_year
 from supersim.io.tables._names import bare, degrees_axis, first_known, is_label, part_of, words
 from supersim.io.tables._numbers import marks_of

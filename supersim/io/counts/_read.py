@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.units._units import data_unit, parse_unit
+from supersim.core import ModelError
+from supersim.core.units import data_unit, parse_unit
 from supersim.io.counts._columns import (
     SIGHTINGS_HINT,
     check_sightings,

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import NAMES_A_FILE
+from supersim.core import ModelError
+from supersim.core.space import NAMES_A_FILE
 from supersim.io.rasters._read import raster_kind
 from supersim.io.vectors._files import parts_of, vector_kind
 

@@ -9,12 +9,9 @@ from pathlib import Path
 
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._fingerprint import edited, fingerprints
-from supersim.core.model._model import Model
-from supersim.core.model._plain_limits import check_plausible
-from supersim.core.model._process import Process
-from supersim.core.units._tons import with_short_tons
+from supersim.core import ModelError
+from supersim.core.model import Model, Process, check_plausible, edited, fingerprints
+from supersim.core.units import with_short_tons
 from supersim.io.models._references import read_model
 
 

@@ -15,13 +15,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.files._plain_arrays import embedded
-from supersim.core.model._model import Model
-from supersim.core.model._plain_data import Reader, model_to_plain
-from supersim.core.model._process import Process
-from supersim.core.space._crs import crs_of
-from supersim.core.space._grid import Grid
+from supersim.core import ModelError, suggest
+from supersim.core.files import embedded
+from supersim.core.model import Model, Process, Reader, model_to_plain
+from supersim.core.space import Grid, crs_of
 from supersim.io.models._confinement import (
     TRUST,
     check_indirect_reads,

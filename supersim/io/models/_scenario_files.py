@@ -16,13 +16,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, check_format
-from supersim.core.files._atomic import replacing
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.files._plain_arrays import embedded
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._plain_data import model_to_plain
-from supersim.core.model._process import Process
+from supersim.core import ModelError, check_format
+from supersim.core.files import FileKind, embedded, replacing, writing
+from supersim.core.model import Model, Process, check_model, model_to_plain
 from supersim.io.models._confinement import TRUST
 from supersim.io.models._references import checksum, read_model, reference
 from supersim.io.models._toml import read_toml

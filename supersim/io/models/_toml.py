@@ -8,8 +8,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError
-from supersim.core.model._plain_limits import check_plausible
+from supersim.core import ModelError
+from supersim.core.model import check_plausible
 
 _MOST_BYTES = 20e6
 _STRINGS_AND_COMMENTS = re.compile(

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.units._units import DAY, data_unit, parse_unit
+from supersim.core import ModelError
+from supersim.core.units import DAY, data_unit, parse_unit
 from supersim.io._guesses import Guesses
 from supersim.io.rasters._cf_times import PERIOD
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 
 MOST_CELLS = 250_000_000  # of a map that is held whole
 _UNEVENNESS = 0.1  # of a cell. Gaussian latitudes and float32 coordinates stay within it.

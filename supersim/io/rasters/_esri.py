@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io._text import as_utf8
 from supersim.io.rasters._axes import MOST_CELLS

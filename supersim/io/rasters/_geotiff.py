@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.space._crs import crs_of
-from supersim.core.units._udunits import label_for_file
+from supersim.core import ModelError, suggest
+from supersim.core.files import FileKind, writing
+from supersim.core.space import crs_of
+from supersim.core.units import label_for_file
 from supersim.io.rasters._axes import CLASSES, cell_sides, north_up
 
 

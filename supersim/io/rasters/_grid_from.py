@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import crs_of, crs_text, is_in_metres, is_same_crs, parse_crs
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import POLYGON, Shapes, as_shapes
-from supersim.core.units._units import convert, parse_unit
+from supersim.core import ModelError
+from supersim.core.space import (
+    POLYGON,
+    Grid,
+    Shapes,
+    as_shapes,
+    crs_of,
+    crs_text,
+    is_in_metres,
+    is_same_crs,
+    parse_crs,
+)
+from supersim.core.units import convert, parse_unit
 from supersim.io.rasters._axes import MOST_CELLS, cell_sides
 from supersim.io.rasters._regrid import MOSTLY, as_map, covered_share, refuse_degrees, transformer
 from supersim.io.vectors._read import holds_shapes

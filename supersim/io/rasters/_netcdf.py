@@ -12,9 +12,9 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.space._crs import parse_crs
-from supersim.core.units._units import data_unit, parse_unit
+from supersim.core import ModelError, suggest
+from supersim.core.space import parse_crs
+from supersim.core.units import data_unit, parse_unit
 from supersim.io._guesses import Guesses
 from supersim.io.rasters._accumulations import accumulation_of
 from supersim.io.rasters._cf_times import as_time_coordinate, decode_times, period_coords

@@ -11,8 +11,8 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import LOCAL, MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
+from supersim.core import ModelError
+from supersim.core.space import LOCAL, MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
 from supersim.io._damaged import reading
 from supersim.io._guesses import Guesses
 from supersim.io.rasters._axes import could_be_degrees

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.space._crs import crs_of, is_in_metres, is_same_crs, parse_crs
-from supersim.core.space._grid import Grid, cf_coords
+from supersim.core import ModelError, suggest
+from supersim.core.space import Grid, cf_coords, crs_of, is_in_metres, is_same_crs, parse_crs
 from supersim.io.rasters._axes import CLASSES, cell_side, cell_sides, could_be_degrees, north_up
 from supersim.io.rasters._read import read_raster
 from supersim.io.vectors._read import holds_shapes

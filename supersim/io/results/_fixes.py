@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.space._crs import parse_crs
-from supersim.core.units._units import parse_unit
+from supersim.core import ModelError, suggest
+from supersim.core.space import parse_crs
+from supersim.core.units import parse_unit
 
 #: The date of time zero in a run without dates, for the formats that need one.
 EPOCH = "1970-01-01"

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import crs_text, parse_crs
+from supersim.core import ModelError
+from supersim.core.space import crs_text, parse_crs
 from supersim.io.results._fixes import chosen_species, real_dates
 
 #: The attribute by which a file of tracks is known to be from `write_tracks`.

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError, check_format
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.space._crs import MAPPING
-from supersim.core.units._udunits import label_for_file
+from supersim.core import ModelError, check_format
+from supersim.core.files import FileKind, writing
+from supersim.core.space import MAPPING
+from supersim.core.units import label_for_file
 from supersim.io.results._fixes import fixes_of, tracked
 from supersim.io.results._geopackage import write_layer, write_points
 from supersim.io.results._hdf5_file import DeferredErrorFile

@@ -5,6 +5,15 @@
 hands what is not a plain number to `_numbers` and `_dates`.
 """
 
-from supersim.io.tables._read import read_table
+from typing import TYPE_CHECKING
 
-__all__ = ["read_table"]
+from supersim._exports import export_lazily
+
+if TYPE_CHECKING:
+    from ._mixed import refuse_mixed
+    from ._names import bare, find_column, first_known, key, words
+    from ._options import check_choice
+    from ._read import read_table
+    from ._unit_names import unit_in_name, unit_of
+
+export_lazily(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._body import Body
 from supersim.io.tables._cells import CodedText
 from supersim.io.tables._records import on_threads

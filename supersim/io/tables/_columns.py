@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._body import Body, plain_text
 from supersim.io.tables._bulk import parse
 from supersim.io.tables._cells import Cells, CodedText

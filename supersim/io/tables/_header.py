@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._dates import looks_like_date
 from supersim.io.tables._gaps import Gaps
 from supersim.io.tables._names import is_label, unmarked

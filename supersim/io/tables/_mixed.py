@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 
 
 def refuse_mixed(table: Any, *names: Any) -> None:

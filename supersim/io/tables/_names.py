@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core import ModelError, suggest
 
 BRACKETS = re.compile(r"[(\[]([^()\[\]]{1,40})[)\]]\s*$")
 _LABELS = set(

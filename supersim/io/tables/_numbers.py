@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core.units._units import data_unit
+from supersim.core.units import data_unit
 from supersim.io.tables._cells import Cells
 from supersim.io.tables._unit_names import unit_of
 

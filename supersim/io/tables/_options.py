@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim.core import ModelError, suggest, whole_number
 
 _CHOICES = {
     "decimal": (".", ","),

@@ -10,7 +10,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io._text import as_utf8
 from supersim.io.tables._options import TableOptions

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io._guesses import Guesses
 from supersim.io.tables._cells import StrayCell
 from supersim.io.tables._columns import Columns

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._dates import (
     LETTERS,
     MONTHS,

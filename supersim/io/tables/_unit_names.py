@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from supersim.core.units._units import data_unit
+from supersim.core.units import data_unit
 from supersim.io.tables._names import BRACKETS, degrees_axis, hemisphere_in_name, words
 
 _AS_WRITTEN = (

@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import ModelError, suggest
+from supersim.core import ModelError, suggest
 from supersim.io.tables._names import key
 from supersim.io.tables._sheet_xml import column_number, percent_cells, sheet_xml, uncached_formulas
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._names import bare, first_known, key, words
 from supersim.io.tables._table import ParsedTable
 from supersim.io.tracks._jumps import Evidence, Jumps

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import parse_crs
+from supersim.core import ModelError
+from supersim.core.space import parse_crs
 from supersim.io._guesses import Guesses
 from supersim.io.tables._names import bare, degrees_axis, first_known, is_coordinate, key
 from supersim.io.tables._options import TableOptions, as_list, check_choice

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._dates import ZONES
 from supersim.io.tables._names import key
 from supersim.io.tables._options import as_list

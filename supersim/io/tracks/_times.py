@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from supersim.core._errors import ModelError
+from supersim.core import ModelError
 from supersim.io.tables._dates import from_numbers
 from supersim.io.tables._names import first_known, key
 from supersim.io.tables._options import as_list

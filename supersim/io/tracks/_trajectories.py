@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core._version import version
-from supersim.core.space._crs import MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
+from supersim.core import ModelError, version
+from supersim.core.space import MAPPING, axis_attrs, crs_text, grid_mapping, parse_crs
 from supersim.io.results._fixes import chosen_species, fixes_of, in_degrees, real_dates, tracked
 from supersim.io.results._geopackage import TRACKS_MARK
 from supersim.io.results._seal import has_seal

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.files._overwriting import FileKind, writing
+from supersim.core import ModelError
+from supersim.core.files import FileKind, writing
 from supersim.io.results._fixes import chosen_species, fixes_of, in_degrees, real_dates, tracked
 from supersim.io.results._geopackage import write_points
 from supersim.io.tables._csv import note_written, write_csv, written_as

@@ -17,8 +17,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import NAMES_A_FILE
+from supersim.core import ModelError
+from supersim.core.space import NAMES_A_FILE
 
 SHAPEFILE, GEOPACKAGE, GEOJSON, ARCHIVE = "shapefile", "GeoPackage", "GeoJSON", "zip"
 #: The endings of each format's files, the main one first. A .gpkg-wal holds a GIS's last edits.

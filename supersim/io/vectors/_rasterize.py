@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, listed, suggest
-from supersim.core.space._grid import Grid, cf_coords
-from supersim.core.space._shapes import KINDS, LINE, POINT, POLYGON, Shapes, as_frame, as_shapes
+from supersim.core import ModelError, listed, suggest
+from supersim.core.space import (
+    KINDS,
+    LINE,
+    POINT,
+    POLYGON,
+    Grid,
+    Shapes,
+    as_frame,
+    as_shapes,
+    cf_coords,
+)
 from supersim.io.vectors._read import attribute
 
 #: The unit of each way that needs no attribute, and the kinds of shape that it takes.

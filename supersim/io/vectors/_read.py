@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.space._crs import LOCAL, parse_crs
-from supersim.core.space._shapes import as_shapes, is_shapes, repaired
+from supersim.core import ModelError, suggest
+from supersim.core.space import LOCAL, as_shapes, is_shapes, parse_crs, repaired
 from supersim.io._damaged import reading
 from supersim.io._guesses import Guesses
 from supersim.io.vectors._files import (

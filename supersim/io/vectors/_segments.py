@@ -7,7 +7,7 @@ import math
 import numba
 import numpy as np
 
-from supersim.compiler._kernels import cached
+from supersim.compiler import cached
 
 _SMALL_BLOCK = 16  # cells, which are then measured side by side, as vector lanes
 

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.space._grid import Grid
-from supersim.core.space._shapes import as_frame, as_shapes
+from supersim.core import ModelError
+from supersim.core.space import Grid, as_frame, as_shapes
 from supersim.io.tables._names import first_known
 
 SITE_COLUMNS = "site siteid sitename plot station location"

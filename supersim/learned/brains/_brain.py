@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.files._overwriting import writing
-from supersim.core.model._state import check_name
-from supersim.core.units._units import convert, parse_unit
+from supersim import ModelError
+from supersim.core import whole_number
+from supersim.core.files import writing
+from supersim.core.model import check_name
+from supersim.core.units import convert, parse_unit
 from supersim.learned.brains._sense import Sense
 from supersim.learned.brains._senses import SENSES, Own, bearing
 from supersim.learned.training._weights import Trained, read_file

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
-from supersim.compiler.verbs._random import GOLDEN, fraction, mix, name_key
-from supersim.compiler.verbs._rows import rows_of, worlds_of
+from supersim.compiler import jitable
+from supersim.compiler.verbs import GOLDEN, fraction, mix, name_key, rows_of, worlds_of
 
 _FACING, _CHOICE = (np.uint64(name_key(word)) for word in ("facing", "choice"))
 #: Records that are decided together.

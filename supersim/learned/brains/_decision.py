@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from supersim.engine._simulation import Simulation
+from supersim import Simulation
 from supersim.learned.brains._brain import Brain
 from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._think import thinker

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.engine.loop._progress import ShowProgress
+from supersim import Model, ModelError
+from supersim.core import whole_number
+from supersim.engine.loop import ShowProgress
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer, trainable
 from supersim.learned.brains._training_env import RolloutBuffer, episode_steps, with_controllers

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import chosen_seed, need_extra
-from supersim.core.model._model import Model
+from supersim import Model
+from supersim.core import chosen_seed, need_extra
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv

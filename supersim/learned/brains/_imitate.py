@@ -13,16 +13,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field, State
-from supersim.core.space._grid import Grid
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._initialisation import release
+from supersim import Field, Grid, Model, ModelError, Process
+from supersim.core import whole_number
+from supersim.core.model import Declaration, State
+from supersim.engine.loop import ShowProgress
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch, release
 from supersim.learned.brains._brain import STEP, Brain
 from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._think import Think, thinker

@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from supersim.core._errors import ModelError, suggest, whole_number
+from supersim import ModelError
+from supersim.core import suggest, whole_number
 from supersim.learned.networks import _policies
 from supersim.learned.networks._diffusion_policy import DiffusionPolicy
 from supersim.learned.networks._policies import Scaled, Stateless

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
+from supersim import Model, ModelError
+from supersim.core import whole_number
 from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._think import thinker
 from supersim.learned.brains._training_env import (

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.drawing._classical import Shots, picture
-from supersim.drawing._scene import scene_of
-from supersim.drawing._scenery import Scenery
+from supersim import ModelError
+from supersim.drawing import Scenery, Shots, picture, scene_of
 from supersim.learned.brains._choosing import BLOCK
 from supersim.learned.brains._sense import SenseBinder
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._views import Constant
-from supersim.engine.state._batch import Batch
+from supersim.compiler import Constant, Kernel, bind
+from supersim.engine.state import Batch
 from supersim.learned.brains import _choosing
 from supersim.learned.brains._brain import STEP, Brain
 from supersim.learned.brains._sense import SenseBinder

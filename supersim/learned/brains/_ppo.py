@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.core.units._units import convert, parse_unit
-from supersim.engine.loop._progress import ShowProgress
+from supersim import Model, ModelError
+from supersim.core import whole_number
+from supersim.core.units import convert, parse_unit
+from supersim.engine.loop import ShowProgress
 from supersim.learned.brains._trainer import ROLLOUT_STEPS, BrainTrainer
 from supersim.learned.brains._training_env import (
     RolloutBuffer,

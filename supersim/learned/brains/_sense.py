@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._views import Constant, View
-from supersim.core.model._state import Species, State
-from supersim.core.units._units import parse_unit
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._indexes import index
+from supersim import Species
+from supersim.compiler import Constant, Kernel, View, bind
+from supersim.core.model import State
+from supersim.core.units import parse_unit
+from supersim.engine.state import Batch, index
 
 
 class SenseBinder:

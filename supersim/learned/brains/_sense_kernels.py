@@ -8,12 +8,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from supersim.compiler._lowering import floor, jitable
-from supersim.compiler._proxy import at
-from supersim.compiler.verbs._kd_tree import next_nearer
-from supersim.compiler.verbs._rows import rows_of, worlds_of
-from supersim.compiler.verbs._search import CROWD, crowd_of, within, within_or_crowds
-from supersim.compiler.verbs._space import along, cell_at, cell_number, is_inside, shifted, shortest
+from supersim.compiler import at, floor, jitable
+from supersim.compiler.verbs import (
+    CROWD,
+    along,
+    cell_at,
+    cell_number,
+    crowd_of,
+    is_inside,
+    next_nearer,
+    rows_of,
+    shifted,
+    shortest,
+    within,
+    within_or_crowds,
+    worlds_of,
+)
 from supersim.learned.brains._choosing import slot_of
 
 

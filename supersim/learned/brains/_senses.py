@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._kernels import Kernel, bind
-from supersim.compiler._views import Constant
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._state import FEEDING, Field, Species, State, Trait
-from supersim.core.units._units import convert, parse_unit
-from supersim.drawing._scenery import Scenery
+from supersim import Field, ModelError, Species, Trait
+from supersim.compiler import Constant, Kernel, bind
+from supersim.core import suggest, whole_number
+from supersim.core.model import FEEDING, State
+from supersim.core.units import convert, parse_unit
+from supersim.drawing import Scenery
 from supersim.learned.brains import _sense_kernels as kernels
 from supersim.learned.brains._picture import PictureKernel
 from supersim.learned.brains._sense import Sense, SenseBinder, field_source

@@ -12,19 +12,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from supersim.compiler.verbs._random import normal
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._declaration import AddedState, Declaration
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.model._state import IS_NEW, NEWNESS, Species, State, Trait
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit, split
-from supersim.engine._simulation import Simulation
-from supersim.engine.rules._rule import Rule
-from supersim.engine.state._batch import Batch
-from supersim.extend._motion import HEADING, advance
+from supersim import Grid, Model, ModelError, Parameter, Simulation, Species, Trait, normal
+from supersim.core import suggest
+from supersim.core.model import (
+    IS_NEW,
+    NEWNESS,
+    AddedState,
+    Declaration,
+    State,
+    StudentProcess,
+    check_model,
+)
+from supersim.core.units import parse_unit, split
+from supersim.engine.rules import Rule
+from supersim.engine.state import Batch
+from supersim.extend import HEADING, advance
 from supersim.learned.brains._brain import STEP, Brain
 from supersim.learned.brains._senses import Picture, scalar_trait
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.io.models._references import described
+from supersim import Model, ModelError
+from supersim.io.models import described
 from supersim.learned.brains._brain import Brain
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv, with_controllers

@@ -9,16 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.units._units import Unit, convert, parse_unit
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._observer import EachStep
-from supersim.engine.loop._program import Program
-from supersim.engine.loop._timeline import check_span
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._memory import MemoryLimit
-from supersim.engine.state._table import Table
+from supersim import Model, ModelError
+from supersim.core.units import Unit, convert, parse_unit
+from supersim.engine.loop import EachStep, Ensemble, Program, check_span
+from supersim.engine.state import Batch, MemoryLimit, Table
 from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._senses import scalar_trait
 from supersim.learned.brains._think import Think, thinker

@@ -9,10 +9,9 @@ from itertools import cycle
 import torch
 from torch import Tensor, nn
 
-from supersim.core._colours import COLOURS
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.units._units import parse_unit, time_unit
+from supersim import Model, ModelError
+from supersim.core import COLOURS
+from supersim.core.units import parse_unit, time_unit
 from supersim.learned.brains._think import thinkers
 from supersim.learned.export._agent_world import AgentWorld
 from supersim.learned.export._graph import Graph, Noise, as_onnx

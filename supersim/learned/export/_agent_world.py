@@ -8,11 +8,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._state import bounds
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._ensemble import in_si
+from supersim import Model, ModelError, Simulation
+from supersim.core.model import bounds
+from supersim.engine.loop import in_si
 from supersim.learned.brains._brain import STEP
 from supersim.learned.brains._think import Think, thinkers
 from supersim.learned.export._graph import Noise

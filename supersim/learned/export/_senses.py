@@ -11,10 +11,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._state import Species
-from supersim.core.units._units import parse_unit
+from supersim import Model, ModelError, Species
+from supersim.core.units import parse_unit
 from supersim.learned.brains._sense import Sense
 from supersim.learned.brains._senses import Around, Here, Nearest, Own, Place, metres
 from supersim.learned.students.environment._torus import Tensors, Torus, own_way, turned

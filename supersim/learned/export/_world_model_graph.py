@@ -12,11 +12,8 @@ import torch
 from onnx import ModelProto, TensorProto, numpy_helper
 from torch import Tensor, nn
 
-from supersim.core._colours import COLOURS, rgb
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._state import Species
-from supersim.engine._simulation import Simulation
+from supersim import Model, ModelError, Simulation, Species
+from supersim.core import COLOURS, rgb
 from supersim.learned.export._graph import Graph, Noise, as_onnx
 from supersim.learned.export._level_loops import with_level_loops
 from supersim.learned.networks._maps import RandomSource, Space

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.learned.language._no_answer import Cause
 
 #: Why there was no answer, or None; and the message, or the answer.

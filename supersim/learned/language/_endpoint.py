@@ -16,7 +16,7 @@ from concurrent.futures import Future
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.learned.language._no_answer import Cause, NoAnswerError, NotTakenError
 
 #: Not OPENAI_API_KEY, which would then go to whatever url was tried.

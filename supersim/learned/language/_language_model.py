@@ -13,7 +13,8 @@ from typing import Any, Self
 
 import platformdirs
 
-from supersim.core._errors import ModelError, whole_number
+from supersim import ModelError
+from supersim.core import whole_number
 from supersim.learned.language._answers import AnswerCache, Outcome
 from supersim.learned.language._endpoint import USUAL_VARIABLE, Endpoint
 from supersim.learned.language._local import LocalModel

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from supersim.core._errors import ModelError, need_extra
+from supersim import ModelError
+from supersim.core import need_extra
 from supersim.learned.language._no_answer import NoAnswerError
 
 

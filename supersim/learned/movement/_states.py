@@ -15,8 +15,9 @@ import torch
 from scipy.optimize import brentq
 from scipy.special import gamma, logsumexp
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.units._units import seconds
+from supersim import ModelError
+from supersim.core import whole_number
+from supersim.core.units import seconds
 from supersim.learned.brains._brain import Brain
 from supersim.learned.brains._senses import Own
 from supersim.learned.training._track_steps import steps_of

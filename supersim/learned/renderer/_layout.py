@@ -9,10 +9,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from supersim.drawing._bodies import BUSH, JITTER, STRAY
-from supersim.drawing._classical import Shots, land, shifts, table
-from supersim.drawing._land import TABLE
-from supersim.drawing._scene import GREEN, ROCK, WATER, Geometry, Scene
+from supersim.drawing import (
+    BUSH,
+    GREEN,
+    JITTER,
+    ROCK,
+    STRAY,
+    TABLE,
+    WATER,
+    Geometry,
+    Scene,
+    Shots,
+    land,
+    shifts,
+    table,
+)
 from supersim.learned.renderer._network import COARSE
 
 

@@ -18,9 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from supersim.drawing._classical import Shots
-from supersim.drawing._land import EYE, HORIZON
-from supersim.drawing._scene import HEIGHT, Geometry, Scene
+from supersim.drawing import EYE, HEIGHT, HORIZON, Geometry, Scene, Shots
 from supersim.learned.renderer._layout import places, sampled
 
 _BANK, _RETRIEVED = 400, 2  # frames

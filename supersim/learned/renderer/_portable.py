@@ -8,12 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.drawing._classical import Shots
-from supersim.drawing._scene import GREEN, lushness, resolved, scene_of
-from supersim.drawing._scenery import Scenery
-from supersim.engine._simulation import Simulation
+from supersim import Model, ModelError, Simulation
+from supersim.drawing import GREEN, Scenery, Shots, lushness, resolved, scene_of
 from supersim.learned.renderer import _memory
 from supersim.learned.renderer._layout import from_above, places
 from supersim.learned.renderer._network import COARSE

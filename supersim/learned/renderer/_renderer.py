@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from supersim.core._errors import ModelError, suggest, whole_number
-from supersim.core.model._state import Field
-from supersim.core.units._units import parse_unit
-from supersim.drawing._camera import LandRenderer, LandSession
-from supersim.engine._simulation import Simulation
+from supersim import Field, ModelError, Simulation
+from supersim.core import suggest, whole_number
+from supersim.core.units import parse_unit
+from supersim.drawing import LandRenderer, LandSession
 from supersim.learned.training._weights import TrainedNetwork
 
 if TYPE_CHECKING:

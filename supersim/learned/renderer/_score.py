@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._model import Model
-from supersim.drawing._camera import Camera
-from supersim.drawing._scene import Geometry, species_in
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._timeline import usual_steps, with_a_step
+from supersim import Model, Simulation
+from supersim.drawing import Camera, Geometry, species_in
+from supersim.engine.loop import usual_steps, with_a_step
 from supersim.learned.renderer._renderer import Renderer
 
 

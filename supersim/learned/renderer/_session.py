@@ -9,11 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.compiler.verbs._random import name_key
-from supersim.drawing._classical import Shots
-from supersim.drawing._land import CHANNELS, NEARNESS
-from supersim.drawing._scene import Scene
-from supersim.engine.stages._tensor_stage import one_torch_thread
+from supersim.compiler.verbs import name_key
+from supersim.drawing import CHANNELS, NEARNESS, Scene, Shots
+from supersim.engine.stages import one_torch_thread
 from supersim.learned.renderer._layout import aligned, layouts
 from supersim.learned.renderer._memory import SketchedShot, SpatialMemory
 from supersim.learned.renderer._network import COARSE, RendererNetwork, Sketch, enlarged

@@ -10,11 +10,10 @@ import torch
 import xarray as xr
 from torch import Tensor, nn
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.drawing._camera import check_view
-from supersim.drawing._scenery import Scenery
-from supersim.engine.loop._progress import ShowProgress
+from supersim import Model, ModelError
+from supersim.core import whole_number
+from supersim.drawing import Scenery, check_view
+from supersim.engine.loop import ShowProgress
 from supersim.learned.renderer._layout import layouts
 from supersim.learned.renderer._network import (
     CONTEXT_NOISE,

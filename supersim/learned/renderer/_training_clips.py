@@ -11,15 +11,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.units._units import data_unit, parse_unit
-from supersim.drawing._camera import parts_shown
-from supersim.drawing._classical import Shots, land
-from supersim.drawing._scene import Geometry, Scene, resolved, scene_of
-from supersim.drawing._scenery import Scenery
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._timeline import usual_steps, with_a_step
+from supersim import Model, ModelError, Simulation
+from supersim.core.units import data_unit, parse_unit
+from supersim.drawing import Geometry, Scene, Scenery, Shots, land, parts_shown, resolved, scene_of
+from supersim.engine.loop import usual_steps, with_a_step
 from supersim.learned.renderer._layout import aligned
 
 #: A scene, some shots of it, and their true land, as (shots, rows, columns, colours).

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from supersim.core._errors import need_extra
-from supersim.core.files._overwriting import FileKind, marked_by
+from supersim.core import need_extra
+from supersim.core.files import FileKind, marked_by
 from supersim.learned.networks._policies import Scaled, never_skipping
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
+from supersim import Model, ModelError
 
 
 def ranges_of(model: Model, vary: Any) -> dict[str, list[float]]:

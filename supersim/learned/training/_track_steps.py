@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim.core._errors import ModelError
-from supersim.core.space._crs import is_in_metres, parse_crs
-from supersim.core.units._units import parse_unit
-from supersim.io.tables._mixed import refuse_mixed
-from supersim.io.tracks._read import read_tracks
+from supersim import ModelError
+from supersim.core.space import is_in_metres, parse_crs
+from supersim.core.units import parse_unit
+from supersim.io.tables import refuse_mixed
+from supersim.io.tracks import read_tracks
 
 _SLACK = 0.2  # the share by which a step may be too long or too short
 _FEWEST = 20  # steps to learn from

@@ -14,14 +14,14 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from supersim.compiler.verbs._random import name_key
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.files._overwriting import reserved, writing
-from supersim.core.model._fingerprint import edited, fingerprints
-from supersim.core.model._process import Process
-from supersim.core.units._tons import with_tons
-from supersim.engine.loop._progress import Progress, ShowProgress
-from supersim.engine.stages._tensor_stage import one_torch_thread
+from supersim import ModelError, Process
+from supersim.compiler.verbs import name_key
+from supersim.core import chosen_seed, whole_number
+from supersim.core.files import reserved, writing
+from supersim.core.model import edited, fingerprints
+from supersim.core.units import with_tons
+from supersim.engine.loop import Progress, ShowProgress
+from supersim.engine.stages import one_torch_thread
 from supersim.learned.training._weights import file_kind, packed, read_file, seeded, unpacked
 
 _TRAINING_SEEDS = 2**62  # training draws its seeds from here up, apart from those of ordinary runs

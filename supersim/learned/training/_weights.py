@@ -17,9 +17,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import safetensors
 
-from supersim.core._errors import ModelError, check_format
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.units._tons import with_short_tons
+from supersim import ModelError
+from supersim.core import check_format
+from supersim.core.files import FileKind, writing
+from supersim.core.units import with_short_tons
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -14,18 +14,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._model import Model, exact_text
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._plain_data import dotted
-from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.model._state import Field, Species, State
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import MONTH, data_unit, parse_unit
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import ONE_CELL, Batch
+from supersim import Field, Grid, Model, ModelError, Parameter, Species
+from supersim.core import whole_number
+from supersim.core.model import Declaration, State, StudentProcess, dotted, exact_text
+from supersim.core.units import MONTH, data_unit, parse_unit
+from supersim.engine.loop import ShowProgress
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import ONE_CELL, Batch
 from supersim.learned.training._weights import TrainedNetwork
 from supersim.learned.world_model._layers import Layer, spans
 from supersim.learned.world_model._roles import chosen_processes, warn_of_frozen_traits

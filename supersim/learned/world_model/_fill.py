@@ -9,8 +9,9 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim import ModelError
+from supersim.core import chosen_seed, whole_number
+from supersim.engine.loop import Progress, ShowProgress
 from supersim.learned.networks._maps import RandomSource, Space
 from supersim.learned.world_model._frames import forward_filled, parameters_of, scaled_parameters
 from supersim.learned.world_model._layers import Layer, spans

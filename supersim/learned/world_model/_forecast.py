@@ -11,9 +11,10 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError, chosen_seed, suggest, whole_number
-from supersim.engine.loop._progress import Progress, ShowProgress
-from supersim.engine.state._memory import MemoryLimit
+from supersim import ModelError
+from supersim.core import chosen_seed, suggest, whole_number
+from supersim.engine.loop import Progress, ShowProgress
+from supersim.engine.state import MemoryLimit
 from supersim.learned.networks._maps import RandomSource, pooled
 from supersim.learned.world_model._frames import Frames, forward_filled, scaled_parameters
 from supersim.learned.world_model._layers import of_each_channel, spans
@@ -27,7 +28,7 @@ from supersim.learned.world_model._predictor import (
     seeds_of,
 )
 from supersim.learned.world_model._stacks import ACTS, check_step, evenly, one_world, opened, read
-from supersim.surveys._scores import crps
+from supersim.surveys import crps
 
 _CLIMATE = 40  # frames in the ensemble of climatology
 

@@ -13,7 +13,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.engine.state._memory import MemoryLimit
+from supersim.engine.state import MemoryLimit
 from supersim.learned.networks._maps import Space
 from supersim.learned.world_model._layers import layers_in
 from supersim.learned.world_model._network import Past, recalled

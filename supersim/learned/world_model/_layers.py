@@ -10,15 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._state import Field, Species, bounds
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import DAY, Unit, data_unit
-from supersim.engine.stages._kernel_stage import keyed_uniforms
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._births_and_deaths import apply_births_and_deaths
-from supersim.engine.state._initialisation import release
-from supersim.engine.state._measure import cells_under
+from supersim import Field, Grid, ModelError, Species
+from supersim.core import suggest
+from supersim.core.model import bounds
+from supersim.core.units import DAY, Unit, data_unit
+from supersim.engine.stages import keyed_uniforms
+from supersim.engine.state import Batch, apply_births_and_deaths, cells_under, release
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.compiler._kernels import cached
+from supersim.compiler import cached
 
 TINY, _ROUNDS = 1e-7, 40
 

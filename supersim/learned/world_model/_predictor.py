@@ -12,8 +12,8 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError
-from supersim.engine.stages._tensor_stage import one_torch_thread
+from supersim import ModelError
+from supersim.engine.stages import one_torch_thread
 from supersim.learned.networks._maps import Space
 from supersim.learned.world_model._frames import Frames, frames_of
 from supersim.learned.world_model._layers import Layer, layers_in, of_each_channel, spans

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.model._coupling import reads_of
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._process import Process
+from supersim import Model, ModelError, Process
+from supersim.core import suggest
+from supersim.core.model import check_model, reads_of
 from supersim.fields import Atmosphere, Forcing, Seasons, Weather
-from supersim.hybrid.management._drought import Drought
+from supersim.hybrid.management import Drought
 from supersim.learned.world_model._layers import SEASON, Layer
 
 _DRIVERS = Atmosphere, Drought, Forcing, Seasons, Weather

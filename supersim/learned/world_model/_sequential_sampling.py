@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from supersim.compiler._kernels import cached
+from supersim.compiler import cached
 from supersim.learned.networks._maps import is_traced
 from supersim.learned.world_model._match_total import drawn_levels
 

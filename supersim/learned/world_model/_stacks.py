@@ -15,9 +15,10 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError, suggest
-from supersim.core.units._units import data_unit, parse_unit
-from supersim.io.results._store import open_result
+from supersim import ModelError
+from supersim.core import suggest
+from supersim.core.units import data_unit, parse_unit
+from supersim.io.results import open_result
 from supersim.learned.world_model._layers import Layer
 
 #: Endings of the variables that hold what others did to a layer.

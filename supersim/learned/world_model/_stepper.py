@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.compiler.verbs._random import mix
-from supersim.core._errors import ModelError
-from supersim.core.units._units import parse_unit
-from supersim.engine.state._batch import Batch
+from supersim import ModelError
+from supersim.compiler.verbs import mix
+from supersim.core.units import parse_unit
+from supersim.engine.state import Batch
 from supersim.learned.networks._maps import RandomSource, Space
 from supersim.learned.world_model._frames import scaled_parameters
 from supersim.learned.world_model._layers import footprint, spans, stack

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import supersim as ss
-from supersim.core._errors import suggest
-from supersim.core.files._overwriting import reserved
-from supersim.learned.training._weights import file_kind, held_in
+from supersim.core import suggest
+from supersim.core.files import reserved
+from supersim.learned.training import file_kind, held_in
 from supersim.scenarios._shipped import FOLDER
 from supersim.scenarios.training._recipes import RECIPES, Recipe
 

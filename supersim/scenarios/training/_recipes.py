@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import supersim as ss
-from supersim.learned.students.environment._training import train_environment
+from supersim.learned.students.environment import train_environment
 from supersim.scenarios import _foraging, _valley, _wary_hares, load
 from supersim.scenarios.training import _scores
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 import supersim as ss
-from supersim.learned.renderer._score import rollout_psnr
-from supersim.learned.students.environment._training import collect_examples
+from supersim.learned.renderer import rollout_psnr
+from supersim.learned.students.environment import collect_examples
 
 PLAY = 240  # the steps in the four hours of `foraging`
 

@@ -9,8 +9,8 @@ import panel as pn
 import xarray as xr
 
 from supersim import Model, ModelError
-from supersim.core._errors import whole_number
-from supersim.core.model._model import check_model
+from supersim.core import whole_number
+from supersim.core.model import check_model
 from supersim.render import Renderer
 from supersim.viz._dashboard._server import Dashboard
 from supersim.viz._dashboard.controls._session import Limits

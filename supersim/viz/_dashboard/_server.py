@@ -18,7 +18,7 @@ from bokeh.server.util import create_hosts_allowlist
 from panel.io.resources import get_dist_path
 
 from supersim import Model, ModelError
-from supersim.core._errors import suggest
+from supersim.core import suggest
 from supersim.render import Renderer
 from supersim.viz._dashboard._page import FONT, page
 from supersim.viz._dashboard.controls import ui

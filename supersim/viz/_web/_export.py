@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._model import Model
-from supersim.learned.brains._think import thinkers
-from supersim.learned.export._agent_graph import agent_graph
-from supersim.learned.export._graph import Graph
-from supersim.learned.students.environment._student import EnvironmentStudent
-from supersim.learned.training._onnx import need_onnx
-from supersim.learned.world_model._emulate import Emulate
-from supersim.scenarios._renderers import renderer
-from supersim.scenarios._shipped import shipped
+from supersim import Model, ModelError
+from supersim.core import whole_number
+from supersim.learned.brains import thinkers
+from supersim.learned.export import Graph, agent_graph
+from supersim.learned.students.environment import EnvironmentStudent
+from supersim.learned.training import need_onnx
+from supersim.learned.world_model import Emulate
+from supersim.scenarios import renderer, shipped
 from supersim.viz._web import _folder
 
 
@@ -53,7 +51,7 @@ def export(model: Model, path: str | Path, *, seed: int = 1, overwrite: bool = F
 def _graph(model: Model, seed: int) -> Graph:
     if any(isinstance(process, Emulate) for process in model.processes):
         # It imports ONNX, which by now is known to be installed.
-        from supersim.learned.export._world_model_graph import world_model_graph
+        from supersim.learned.export import world_model_graph
 
         return world_model_graph(model, seed)
     if not thinkers(model):

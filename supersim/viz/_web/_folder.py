@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.files._overwriting import FileKind, marked_by, reserved, writing
-from supersim.learned.export._graph import Graph
+from supersim.core.files import FileKind, marked_by, reserved, writing
+from supersim.learned.export import Graph
 
 _HERE = Path(__file__).parent
 #: In the first line of each file, so that a file of the user's is never taken for an old export.

@@ -10,9 +10,8 @@ import xarray as xr
 from PIL import Image, ImageDraw, ImageFont
 
 from supersim import ModelError
-from supersim.core._colours import rgb
-from supersim.core._errors import whole_number
-from supersim.engine.loop._progress import ShowProgress
+from supersim.core import rgb, whole_number
+from supersim.engine.loop import ShowProgress
 from supersim.viz.plots._maps import edges, first_world, frame, limits, tracked
 from supersim.viz.plots._style import MASKED, label, moment, palette_of, ramp, variable
 from supersim.viz.plots._video import reserved_film, with_progress, write_film

@@ -10,14 +10,13 @@ import pandas as pd
 from scipy.special import softmax
 
 from supersim import Model
-from supersim.core.units._units import parse_unit
-from supersim.learned.brains._senses import Around, Nearest, Rays, metres
-from supersim.learned.brains._think import thinker
+from supersim.core.units import parse_unit
+from supersim.learned.brains import Around, Nearest, Rays, metres, thinker
 from supersim.viz.plots._figure import BLUE, GREY, ORANGE, framed, line
 from supersim.viz.plots._style import Palette, ramp
 
 if TYPE_CHECKING:
-    from supersim.learned.brains._decision import Decision
+    from supersim.learned.brains import Decision
 
 _MOST_BARS = 14
 

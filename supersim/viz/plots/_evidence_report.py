@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from supersim import ModelError
-from supersim.core.files._overwriting import check_writable
+from supersim.core.files import check_writable
 from supersim.inference import Fidelity, Fit, Hindcast, Validation
 from supersim.viz.plots._evidence import figures
 from supersim.viz.plots._page import REPORT, write_page

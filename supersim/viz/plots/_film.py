@@ -11,14 +11,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from supersim import Model, ModelError, Simulation
-from supersim.core._colours import COLOURS
-from supersim.core._errors import suggest, whole_number
-from supersim.core.model._model import check_model
-from supersim.core.units._units import time_unit
-from supersim.drawing._camera import check_view
-from supersim.drawing._scene import species_in
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.loop._timeline import with_a_step
+from supersim.core import COLOURS, suggest, whole_number
+from supersim.core.model import check_model
+from supersim.core.units import time_unit
+from supersim.drawing import check_view, species_in
+from supersim.engine.loop import ShowProgress, with_a_step
 from supersim.render import Camera, Renderer, Scenery
 from supersim.scenarios import renderer as shipped_renderer
 from supersim.viz.plots._style import moment

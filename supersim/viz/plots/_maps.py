@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from supersim import ModelError
-from supersim.core._errors import suggest, whole_number
+from supersim.core import suggest, whole_number
 from supersim.viz.plots._series import selections, setting
 from supersim.viz.plots._style import MASKED, label, moment, palette_of, ramp, shade, variable
 

@@ -11,7 +11,7 @@ from supersim.viz.plots._figure import BLUE, GREY, ORANGE
 from supersim.viz.plots._style import ramp
 
 if TYPE_CHECKING:
-    from supersim.people._portrait import Agents
+    from supersim.people import Agents
 
 MOST_PEOPLE = 48
 

@@ -12,8 +12,8 @@ from bokeh.embed import components
 from bokeh.resources import Resources
 from markupsafe import Markup
 
-from supersim.core._version import version
-from supersim.core.files._overwriting import FileKind, marked_by, writing
+from supersim.core import version
+from supersim.core.files import FileKind, marked_by, writing
 from supersim.viz.plots._style import number
 
 REPORT = FileKind("an earlier report", (".html",), marked_by(b"<footer>", b">Made by SuperSim "))

@@ -11,10 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from supersim import ModelError
-from supersim.core._errors import whole_number
-from supersim.core.units._units import YEAR
-from supersim.io.tables._mixed import refuse_mixed
-from supersim.io.tables._names import bare
+from supersim.core import whole_number
+from supersim.core.units import YEAR
+from supersim.io.tables import bare, refuse_mixed
 from supersim.viz.plots._figure import area, dots, framed, line, rows_of, spread
 from supersim.viz.plots._style import label, palette_of, shade, time_axis, variable, with_unit
 

@@ -12,8 +12,7 @@ import numpy as np
 import xarray as xr
 
 from supersim import ModelError
-from supersim.core._colours import COLOURS, rgb
-from supersim.core._errors import suggest
+from supersim.core import COLOURS, rgb, suggest
 
 MASKED = "#C8C8C8"
 

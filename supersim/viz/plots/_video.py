@@ -14,9 +14,9 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from supersim import ModelError
-from supersim.core._errors import need_extra
-from supersim.core.files._overwriting import FileKind, check_writable, marked_by, reserved, writing
-from supersim.engine.loop._progress import Progress, ShowProgress
+from supersim.core import need_extra
+from supersim.core.files import FileKind, check_writable, marked_by, reserved, writing
+from supersim.engine.loop import Progress, ShowProgress
 
 _MOST_GIF_FRAMES, _USUAL_COLOURS, _MAKER = 2000, 192, "SuperSim"
 _NOTE = f"Filmed by {_MAKER}"

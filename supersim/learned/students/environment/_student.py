@@ -9,12 +9,9 @@ from typing import Any
 
 from torch import nn
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._state import Field, Species
-from supersim.core.units._units import parse_unit
-from supersim.io.models._references import described
+from supersim import Field, Model, ModelError, Process, Species
+from supersim.core.units import parse_unit
+from supersim.io.models import described
 from supersim.learned.brains._think import Think
 from supersim.learned.students.environment._process_surrogates import FORMS, ProcessSurrogate, Role
 from supersim.learned.training._weights import TrainedNetwork

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.core.space._grid import Grid
-from supersim.engine.state._batch import Batch
+from supersim import Grid
+from supersim.engine.state import Batch
 
 #: In SI. A field is (ny, nx), and SPECIES.TRAIT has a row for each animal. SPECIES.position and
 #: SPECIES.heading are (east, north). A species with no animals has no entries.

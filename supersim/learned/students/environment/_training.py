@@ -7,11 +7,9 @@ from pathlib import Path
 
 import torch
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import ShowProgress
-from supersim.io.models._references import described
+from supersim import Model, ModelError, Simulation
+from supersim.engine.loop import ShowProgress
+from supersim.io.models import described
 from supersim.learned.students.environment._student import EnvironmentStudent
 from supersim.learned.students.environment._torus import Tensors, Torus, tensors_of
 from supersim.learned.training._trainer import Trainer, gradient_step

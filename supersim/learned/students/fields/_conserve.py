@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from supersim.core.space._grid import Grid
+from supersim import Grid
 
 _TOLERANCE, _MOST_ITERATIONS, _UNBOUNDED = 1e-14, 30, 1e300
 

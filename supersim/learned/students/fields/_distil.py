@@ -12,18 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.core._errors import ModelError
-from supersim.core.model._coupling import reads_of
-from supersim.core.model._model import Model
-from supersim.core.model._plain_data import built_in_name, to_plain
-from supersim.core.model._process import Process
-from supersim.core.model._process_kinds import is_forcing
-from supersim.core.model._state import Field, Species, bounds
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit, seconds, time_unit
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.output._identity import identity, with_steps_as_saved
+from supersim import Field, Grid, Model, ModelError, Process, Species
+from supersim.core.model import bounds, built_in_name, is_forcing, reads_of, to_plain
+from supersim.core.units import parse_unit, seconds, time_unit
+from supersim.engine.loop import Ensemble, ShowProgress
+from supersim.engine.output import identity, with_steps_as_saved
 from supersim.learned.students.fields._faces import Faces
 from supersim.learned.students.fields._flux_network import FluxNetwork
 from supersim.learned.students.fields._leap import (

@@ -10,20 +10,12 @@ from typing import Literal
 
 import numpy as np
 
-from supersim.core._errors import ModelError
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._model import Model
-from supersim.core.model._parameter import Parameter
-from supersim.core.model._plain_data import Reader
-from supersim.core.model._process import Process
-from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.model._solver import Solver
-from supersim.core.model._state import FENCE, State, bounds
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit
-from supersim.engine.loop._failed_students import known_wrong
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import Batch
+from supersim import Grid, Model, ModelError, Parameter, Process, Solver
+from supersim.core.model import FENCE, Declaration, Reader, State, StudentProcess, bounds
+from supersim.core.units import parse_unit
+from supersim.engine.loop import known_wrong
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch
 from supersim.learned.students.fields._conserve import regions_of, restored
 from supersim.learned.students.fields._student import FieldStudent, inputs_of
 from supersim.learned.students.fields._teacher import FieldTeacher

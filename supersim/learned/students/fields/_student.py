@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from supersim.core.units._units import seconds
+from supersim.core.units import seconds
 from supersim.learned.training._weights import TrainedNetwork
 
 if TYPE_CHECKING:

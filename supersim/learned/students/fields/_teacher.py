@@ -8,12 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._solver import Solver
-from supersim.core.model._state import Field
-from supersim.engine.loop._program import Program
-from supersim.engine.state._batch import Batch
+from supersim import Field, Model, Process, Solver
+from supersim.engine.loop import Program
+from supersim.engine.state import Batch
 
 
 class FieldTeacher:

@@ -9,17 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field, bounds
-from supersim.core.units._units import YEAR, parse_unit
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Progress, ShowProgress
-from supersim.engine.loop._timeline import check_span
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._initialisation import clear_masked
-from supersim.engine.state._memory import MemoryLimit
+from supersim import Field, Model, ModelError
+from supersim.core.model import bounds
+from supersim.core.units import YEAR, parse_unit
+from supersim.engine.loop import Ensemble, Program, Progress, ShowProgress, check_span
+from supersim.engine.state import Batch, MemoryLimit, clear_masked
 from supersim.learned.students.fields._conserve import regions_of
 from supersim.learned.students.fields._teacher import FieldTeacher
 

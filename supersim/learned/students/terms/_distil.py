@@ -10,15 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._process import Process
-from supersim.core.model._state import bounds
-from supersim.core.units._units import parse_unit, seconds
-from supersim.engine._run import run
-from supersim.engine.loop._ensemble import restated
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.ode._rates import Rates
+from supersim import Model, ModelError, Process, run
+from supersim.core.model import bounds
+from supersim.core.units import parse_unit, seconds
+from supersim.engine.loop import ShowProgress, restated
+from supersim.engine.ode import Rates
 from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import START_FACTOR, NeuralTerm
 from supersim.learned.students.terms._weights import TermWeights, fitted_term

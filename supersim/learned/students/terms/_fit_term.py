@@ -21,19 +21,18 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model, check_model
-from supersim.core.model._state import Field
-from supersim.core.units._units import parse_unit, seconds
-from supersim.engine._solve import System
-from supersim.engine.loop._progress import ShowProgress
-from supersim.engine.ode._rates import Rates
+from supersim import Field, Model, ModelError
+from supersim.core.model import check_model
+from supersim.core.units import parse_unit, seconds
+from supersim.engine import System
+from supersim.engine.loop import ShowProgress
+from supersim.engine.ode import Rates
 from supersim.learned.students.terms._marquardt import LeastSquares
 from supersim.learned.students.terms._neural_term import NeuralTerm
 from supersim.learned.students.terms._series import CountSeries, ErrorScale, designs_of, series_of
 from supersim.learned.students.terms._weights import TermWeights, fitted_term
 from supersim.learned.training._trainer import Trainer
-from supersim.surveys._fitted_counts import remembering
+from supersim.surveys import remembering
 
 # All chosen.
 _TIMES, _MOST_SEGMENTS = 4, 60  # times in a segment, unless a series would have more segments

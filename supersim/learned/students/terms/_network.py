@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from supersim.compiler._generated import from_source
-from supersim.core._errors import ModelError
+from supersim import ModelError
+from supersim.compiler import from_source
 from supersim.learned.training._weights import Trained
 
 if TYPE_CHECKING:

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from supersim.compiler._generated import from_source
-from supersim.core._errors import ModelError, whole_number
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.model._state import Field, State
-from supersim.core.space._grid import Grid
-from supersim.core.units._units import parse_unit, seconds
-from supersim.engine.ode._rates import Rates
+from supersim import Field, Grid, ModelError
+from supersim.compiler import from_source
+from supersim.core import whole_number
+from supersim.core.model import Declaration, State, StudentProcess
+from supersim.core.units import parse_unit, seconds
+from supersim.engine.ode import Rates
 from supersim.learned.students.terms._network import TermNetwork
 
 if TYPE_CHECKING:

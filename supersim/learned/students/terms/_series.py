@@ -13,13 +13,10 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError
-from supersim.core.model._model import Model
-from supersim.core.model._observation import source_of
-from supersim.core.units._units import Unit, parse_unit
-from supersim.surveys._data import as_data
-from supersim.surveys._design import Design
-from supersim.surveys._matching import matched
+from supersim import Model, ModelError
+from supersim.core.model import source_of
+from supersim.core.units import Unit, parse_unit
+from supersim.surveys import Design, as_data, matched
 
 _FEWEST = 3  # times at which each field is counted, in each series
 _SHIFT = 3 / 8  # keeps the square root of a count smooth at zero

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from supersim.core.model._model import Model
-from supersim.core.model._state import Field, bounds
+from supersim import Field, Model
+from supersim.core.model import bounds
 from supersim.learned.students.terms._marquardt import LeastSquares, LevenbergMarquardt
 from supersim.learned.students.terms._network import TermNetwork
 from supersim.learned.students.terms._neural_term import NeuralTerm

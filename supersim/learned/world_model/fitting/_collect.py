@@ -13,19 +13,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from supersim.core._errors import ModelError, chosen_seed, whole_number
-from supersim.core.files._overwriting import FileKind, writing
-from supersim.core.model._model import Model
-from supersim.core.space._grid import cf_coords
-from supersim.core.units._units import seconds, time_unit
-from supersim.engine.backends._dask import connected
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._progress import Progress, ShowProgress
-from supersim.engine.loop._timeline import check_span
-from supersim.engine.output._recorder import time_coord
-from supersim.engine.state._batch import ONE_CELL
-from supersim.io.models._references import files_of
-from supersim.io.results._store import FORMAT_VERSION, open_result, stored_attributes
+from supersim import Model, ModelError
+from supersim.core import chosen_seed, whole_number
+from supersim.core.files import FileKind, writing
+from supersim.core.space import cf_coords
+from supersim.core.units import seconds, time_unit
+from supersim.engine.backends import connected
+from supersim.engine.loop import Ensemble, Progress, ShowProgress, check_span
+from supersim.engine.output import time_coord
+from supersim.engine.state import ONE_CELL
+from supersim.io.models import files_of
+from supersim.io.results import FORMAT_VERSION, open_result, stored_attributes
 from supersim.learned.training._ranges import latin_hypercube, ranges_of
 from supersim.learned.world_model._layers import chosen_layers
 from supersim.learned.world_model._roles import Roles, names_of, written

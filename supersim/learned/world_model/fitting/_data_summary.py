@@ -10,7 +10,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from supersim.core._errors import ModelError
+from supersim import ModelError
 from supersim.learned.networks._maps import pooled
 from supersim.learned.world_model._event_network import LedgerEvent
 from supersim.learned.world_model._frames import Frames

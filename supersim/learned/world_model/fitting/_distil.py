@@ -8,10 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from supersim.core._errors import whole_number
-from supersim.core.model._model import Model
-from supersim.engine._simulation import Simulation
-from supersim.engine.loop._progress import ShowProgress
+from supersim import Model, Simulation
+from supersim.core import whole_number
+from supersim.engine.loop import ShowProgress
 from supersim.learned.networks._maps import RandomSource, pooled
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._emulate import Emulate, WorldModel

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from supersim.compiler.verbs._random import name_key
-from supersim.core.time._schedule import Tick
-from supersim.engine.loop._program import Program
-from supersim.engine.stages._kernel_stage import keyed_uniforms
-from supersim.engine.state._batch import Batch
+from supersim.compiler.verbs import name_key
+from supersim.core.time import Tick
+from supersim.engine.loop import Program
+from supersim.engine.stages import keyed_uniforms
+from supersim.engine.state import Batch
 from supersim.learned.world_model._layers import Layer
 
 # All chosen. Half of the worlds are left alone, so that the undisturbed state is learned too.

@@ -10,18 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from supersim.core.model._declaration import Declaration
-from supersim.core.model._model import Model
-from supersim.core.model._state import State
-from supersim.core.space._grid import Grid
-from supersim.engine.backends._dask import Cluster, check_visible
-from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._observer import EachStage
-from supersim.engine.loop._program import Program
-from supersim.engine.loop._progress import Progress
-from supersim.engine.stages._kernel_stage import KernelProcess
-from supersim.engine.state._batch import ONE_CELL, Batch
-from supersim.engine.state._memory import MemoryLimit
+from supersim import Grid, Model
+from supersim.core.model import Declaration, State
+from supersim.engine.backends import Cluster, check_visible
+from supersim.engine.loop import EachStage, Ensemble, Program, Progress
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import ONE_CELL, Batch, MemoryLimit
 from supersim.learned.world_model._layers import Layer
 from supersim.learned.world_model._roles import Roles, written
 from supersim.learned.world_model.fitting._interventions import intervene

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from supersim.core._errors import ModelError, whole_number
-from supersim.engine.loop._progress import ShowProgress
+from supersim import ModelError
+from supersim.core import whole_number
+from supersim.engine.loop import ShowProgress
 from supersim.learned.training._trainer import Trainer
 from supersim.learned.world_model._emulate import WorldModel
 from supersim.learned.world_model._frames import Frames, frames_of, scaled_parameters

@@ -10,7 +10,7 @@ from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._player import Player
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.world._commands import Commands, example
-from supersim.words._tokens import MOST_CHARACTERS
+from supersim.words import MOST_CHARACTERS
 
 
 def command_box(session: Session, player: Player) -> pn.Column:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from supersim import Model, scenarios
-from supersim.scenarios._catalogue import built_in, choices
+from supersim.scenarios import built_in, choices
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 

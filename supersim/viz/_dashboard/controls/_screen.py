@@ -15,8 +15,8 @@ import param
 from panel.reactive import ReactiveHTML
 
 from supersim import Grid, Model
-from supersim.core._colours import rgb
-from supersim.drawing._scene import species_in
+from supersim.core import rgb
+from supersim.drawing import species_in
 from supersim.viz._dashboard.world._scene import DisplaySettings, MapLayers, length, scene
 from supersim.viz._dashboard.world._world import LiveWorld, animal_name
 from supersim.viz.plots._maps import limits

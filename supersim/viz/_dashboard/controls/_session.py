@@ -16,7 +16,7 @@ import param
 from panel.io.document import schedule_write_events
 
 from supersim import Model, ModelError
-from supersim.io.models._references import described
+from supersim.io.models import described
 from supersim.viz.plots._style import Palette
 
 _LOG = logging.getLogger("supersim")

@@ -9,8 +9,8 @@ from typing import Any
 import panel as pn
 
 from supersim import Field, Species
-from supersim.drawing._scene import species_in
-from supersim.engine._simulation import event_names
+from supersim.drawing import species_in
+from supersim.engine import event_names
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._player import Player
 from supersim.viz._dashboard.controls._session import Session

@@ -19,7 +19,7 @@ import param
 from panel.reactive import ReactiveHTML
 
 from supersim import Model
-from supersim.engine.state._memory import in_words
+from supersim.engine.state import in_words
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz.plots._style import number
 

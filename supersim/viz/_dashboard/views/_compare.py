@@ -12,10 +12,10 @@ import panel as pn
 import xarray as xr
 
 from supersim import Model, ModelError, io
-from supersim.core.units._units import parse_unit, time_unit
-from supersim.io.counts._read import load_counts
-from supersim.io.tables._names import bare, first_known
-from supersim.surveys._clock import DataClock, clock_for, longest_lead, plain_times
+from supersim.core.units import parse_unit, time_unit
+from supersim.io.counts import load_counts
+from supersim.io.tables import bare, first_known
+from supersim.surveys import DataClock, clock_for, longest_lead, plain_times
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.world._world import plain_outputs

@@ -8,7 +8,7 @@ import numpy as np
 import panel as pn
 
 from supersim import Model, ModelError
-from supersim.learned.brains._think import thinkers
+from supersim.learned.brains import thinkers
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.world._world import LiveWorld, animal_name
@@ -45,7 +45,7 @@ class DecisionView:
         self.shown()
 
     def _parts(self, world: LiveWorld, skip: int) -> tuple[list[Any], list[Any]]:
-        from supersim.learned.brains._decision import next_decisions
+        from supersim.learned.brains import next_decisions
 
         model, display, tables = world.model, self._player.display, world.main.batch.tables
         known = [

@@ -16,7 +16,7 @@ import xarray as xr
 
 from supersim import ModelError
 from supersim.io import write_result
-from supersim.io.models._scenario_files import write_scenario
+from supersim.io.models import write_scenario
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.world._script import script

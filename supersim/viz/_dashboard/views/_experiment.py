@@ -9,8 +9,8 @@ import panel as pn
 import xarray as xr
 
 from supersim import Model, ModelError, run
-from supersim.core.units._units import seconds, time_unit
-from supersim.engine.loop._ensemble import restated
+from supersim.core.units import seconds, time_unit
+from supersim.engine.loop import restated
 from supersim.experiments import paired_difference, quasi_extinction
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._job import THREADS, Job

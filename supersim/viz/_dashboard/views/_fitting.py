@@ -10,13 +10,11 @@ import panel as pn
 import xarray as xr
 
 from supersim import Model, ModelError, inference
-from supersim.core.model._events import usual_events
-from supersim.core.model._observation import ERRORS
-from supersim.engine._batch_runner import supervised
+from supersim.core.model import ERRORS, usual_events
+from supersim.engine import supervised
 from supersim.inference import Fit, Validation
-from supersim.io.tables._names import bare
-from supersim.surveys._columns import source
-from supersim.surveys._event_words import event_kind, may_be_events, meant
+from supersim.io.tables import bare
+from supersim.surveys import event_kind, may_be_events, meant, source
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._job import THREADS, Job
 from supersim.viz._dashboard.controls._session import WARNING, Session

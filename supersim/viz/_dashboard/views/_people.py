@@ -9,8 +9,7 @@ import pandas as pd
 import panel as pn
 
 from supersim import Model, ModelError
-from supersim.people._portrait import Agents, agents_of, people_of
-from supersim.people._traits import NEEDS, PERSONALITY
+from supersim.people import NEEDS, PERSONALITY, Agents, agents_of, people_of
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.world._world import LiveWorld

@@ -11,8 +11,8 @@ import xarray as xr
 from bokeh.models.annotations import Span
 
 from supersim import ModelError
-from supersim.core._errors import check_format
-from supersim.io.results._store import FORMAT_VERSION
+from supersim.core import check_format
+from supersim.io.results import FORMAT_VERSION
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz.plots import _maps

@@ -16,7 +16,7 @@ from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
 from supersim import Model, ModelError, Simulation
-from supersim.core.units._units import seconds
+from supersim.core.units import seconds
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._job import THREADS, Job
 from supersim.viz._dashboard.controls._references import reference_chooser, references

@@ -12,8 +12,7 @@ import param
 from panel.reactive import ReactiveHTML
 
 from supersim import Model, ModelError
-from supersim.drawing._classical import VIEWS
-from supersim.drawing._scene import species_in
+from supersim.drawing import VIEWS, species_in
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._session import Session
 from supersim.viz._dashboard.world._follow_camera import FollowCamera, FollowSettings

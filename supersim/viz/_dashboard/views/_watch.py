@@ -6,7 +6,7 @@ from typing import Any
 
 import panel as pn
 
-from supersim.drawing._scene import species_in
+from supersim.drawing import species_in
 from supersim.viz._dashboard.controls import ui
 from supersim.viz._dashboard.controls._command_box import command_box
 from supersim.viz._dashboard.controls._player import Player

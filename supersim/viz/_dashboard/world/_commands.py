@@ -9,17 +9,29 @@ from functools import partial
 import numpy as np
 
 from supersim import Field, MemoryLimitError, Model, ModelError
-from supersim.core.model._state import extent
-from supersim.core.units._units import YEAR, parse_unit
-from supersim.drawing._scene import species_in
+from supersim.core.model import extent
+from supersim.core.units import YEAR, parse_unit
+from supersim.drawing import species_in
 from supersim.viz._dashboard.world._world import Action, LiveWorld
-from supersim.words._animals import ANIMALS, named
-from supersim.words._clock import TimeOrigin, in_words
-from supersim.words._events import degrees_of, rain_factor, released
-from supersim.words._food_web import head_count
-from supersim.words._live import heat_settings, plants_of, rain_settings, request, subjects_of
-from supersim.words._spec import EventSpec, Region
-from supersim.words._timetable import end_of, usual_length
+from supersim.words import (
+    ANIMALS,
+    EventSpec,
+    Region,
+    TimeOrigin,
+    degrees_of,
+    end_of,
+    head_count,
+    heat_settings,
+    in_words,
+    named,
+    plants_of,
+    rain_factor,
+    rain_settings,
+    released,
+    request,
+    subjects_of,
+    usual_length,
+)
 
 _SITES = 8  # at most, for one release, so that the script stays short
 _WEATHER = ("drought", "no rain", "rains", "flood", "cold", "heat", "warming")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from supersim import Model, ModelError, Simulation
-from supersim.core.units._units import parse_unit
-from supersim.drawing._scene import Geometry
-from supersim.engine.rules._manual_control import acts, movers
+from supersim.core.units import parse_unit
+from supersim.drawing import Geometry
+from supersim.engine.rules import acts, movers
 from supersim.render import Camera, Renderer
 from supersim.viz._dashboard.world._scene import DisplaySettings
 from supersim.viz._dashboard.world._world import LiveWorld, animal_name

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from supersim import Field, Grid, Model
-from supersim.core.model._state import IS_NEW
-from supersim.core.units._units import parse_unit
-from supersim.drawing._scene import species_in
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import measure
+from supersim.core.model import IS_NEW
+from supersim.core.units import parse_unit
+from supersim.drawing import species_in
+from supersim.engine.state import Batch, measure
 
 MOST_DOTS = 6000
 _MOST_PIXELS = 400  # along a side. A larger grid shows every second cell, or third, and so on.

@@ -6,8 +6,8 @@ import pprint
 from typing import Any
 
 from supersim import Model
-from supersim.core.model._plain_data import built_in_name
-from supersim.core.units._units import parse_unit, time_unit
+from supersim.core.model import built_in_name
+from supersim.core.units import parse_unit, time_unit
 from supersim.viz._dashboard.world._world import LiveWorld
 
 _JOIN = '''

@@ -11,12 +11,11 @@ import numpy as np
 import xarray as xr
 
 from supersim import MemoryLimitError, Model, ModelError, Simulation, Species
-from supersim.core.model._outputs import Output
-from supersim.core.units._units import parse_unit, time_unit
-from supersim.engine.loop._timeline import with_a_step
-from supersim.engine.output._recorder import chosen_outputs, time_coord
-from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import measure
+from supersim.core.model import Output
+from supersim.core.units import parse_unit, time_unit
+from supersim.engine.loop import with_a_step
+from supersim.engine.output import chosen_outputs, time_coord
+from supersim.engine.state import Batch, measure
 
 MOST_STEPS = 1_000_000
 #: Changes the world, and says what it did.

@@ -1,9 +1,0 @@
-from .distillation._distil import distil as distil
-from .learned.students.fields._leap import Leap as Leap
-from .learned.students.fields._student import FieldStudent as FieldStudent
-from .learned.students.terms._fit_term import fit_term as fit_term
-from .learned.students.terms._neural_term import NeuralTerm as NeuralTerm
-from .learned.world_model._emulate import Emulate as Emulate
-from .learned.world_model._emulate import WorldModel as WorldModel
-from .learned.world_model.fitting._collect import collect as collect
-from .learned.world_model.fitting._train import train as train
