@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from supersim._exports import export_lazily
 
 if TYPE_CHECKING:
-    from supersim.surveys import Data as Data, Observation as Observation
+    from supersim.core.model import Observation as Observation
+    from supersim.surveys import Data as Data
 
     from ._cycles import autocorrelation, lag, peak_over_trough, period
     from .comparison._fidelity import fidelity as fidelity

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         plain_times,
     )
     from ._columns import source
-    from ._data import Data, Observation, as_data
+    from ._data import Data, as_data
     from ._design import Design, Draws, OnProgress, Series, over_places
     from ._event_words import event_kind, may_be_events, meant
     from ._fitted_counts import among, remembering, was_fitted

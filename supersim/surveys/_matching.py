@@ -12,7 +12,7 @@ import pandas as pd
 from supersim import Grid, Model, ModelError, Species
 from supersim.core import suggest
 from supersim.core.model import check_countable, check_model, check_source, source_of
-from supersim.core.space import on_grid
+from supersim.core.space import on_grid, parse_crs, transformer
 from supersim.core.time import ROUNDING
 from supersim.core.units import parse_unit, seconds
 from supersim.engine.loop import check_span
@@ -267,12 +267,9 @@ def _tracks(
             f"Tracks need a species on a grid, not {species!r}. {suggest(species, known)}"
         )
     x, y = fixes["x"].to_numpy(float), fixes["y"].to_numpy(float)
-    if crs := fixes.attrs.get("crs"):
-        import pyproj
-
-        if model.grid.crs or pyproj.CRS(crs).is_geographic:
-            flat = model.grid.crs or f"+proj=aeqd +lon_0={x[0]} +lat_0={y[0]}"
-            x, y = pyproj.Transformer.from_crs(crs, flat, always_xy=True).transform(x, y)
+    if (crs := fixes.attrs.get("crs")) and (model.grid.crs or parse_crs(crs).is_geographic):
+        flat = model.grid.crs or f"+proj=aeqd +lon_0={x[0]} +lat_0={y[0]}"
+        x, y = transformer(crs, flat).transform(x, y)
     steps = model._steps.rounded(times)
     table = pd.DataFrame({"id": fixes["id"].to_numpy(), "step": steps, "x": x, "y": y})
     nearest = table.iloc[np.argsort(abs(steps - times), kind="stable")]

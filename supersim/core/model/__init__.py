@@ -13,7 +13,14 @@ if TYPE_CHECKING:
     from ._fingerprint import edited, fingerprints
     from ._fitted import DIGITS
     from ._model import Model, check_model, exact_text
-    from ._observation import ERRORS, check_source, observation_parameters, source_of, vague_priors
+    from ._observation import (
+        ERRORS,
+        Observation,
+        check_source,
+        observation_parameters,
+        source_of,
+        vague_priors,
+    )
     from ._outputs import EventSource, Output, asked_for
     from ._parameter import Parameter, checked, refuse_bare
     from ._plain_data import Reader, built_in_name, dotted, model_to_plain, to_plain

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         is_in_metres,
         is_same_crs,
         parse_crs,
+        transformer,
     )
     from ._feature_size import FEATURES, narrowness
     from ._grid import BOUNDARIES, Grid, cf_coords, on_grid

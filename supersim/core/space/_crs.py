@@ -44,6 +44,13 @@ def crs_text(crs: pyproj.CRS) -> str:
     return ":".join(code) if code else crs.to_wkt()
 
 
+def transformer(source: Any, target: Any) -> Any:
+    """pyproj's, with x or longitude first."""
+    import pyproj
+
+    return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+
+
 def is_in_metres(crs: pyproj.CRS) -> bool:
     return not crs.is_geographic and all(a.unit_conversion_factor == 1 for a in crs.axis_info[:2])
 

@@ -15,7 +15,7 @@ import numpy as np
 from supersim.core._errors import ModelError
 from supersim.core._registry import provided
 from supersim.core.files._plain_arrays import MOST_LISTED
-from supersim.core.space._crs import crs_text, is_in_metres, parse_crs
+from supersim.core.space._crs import crs_text, is_in_metres, parse_crs, transformer
 
 if TYPE_CHECKING:
     from supersim.core.space._grid import Grid
@@ -132,7 +132,6 @@ class Shapes:
 
     def projected(self, crs: str | None, near: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The parts in a grid's CRS, and the `rows` of each. They are first cut to `near`."""
-        import pyproj
         import shapely
 
         if self.crs is None and crs:
@@ -159,7 +158,7 @@ class Shapes:
         unit = _DEGREE if own.is_geographic else own.axis_info[0].unit_conversion_factor
         is_long = shapely.length(parts) > _LONGEST_SIDE / unit
         parts[is_long] = shapely.segmentize(parts[is_long], _LONGEST_SIDE / unit)
-        project = pyproj.Transformer.from_crs(own, parse_crs(crs), always_xy=True).transform
+        project = transformer(own, crs).transform
         parts = shapely.transform(parts, project, interleaved=False)
         if not (len(parts) and np.isfinite(shapely.get_coordinates(parts)).all()):
             raise ModelError(
@@ -171,13 +170,12 @@ class Shapes:
 
     def placed(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """As `projected`, but of a map of the world, only what lies on the grid's side of it."""
-        import pyproj
         import shapely
 
         is_global = self.crs and parse_crs(self.crs).is_geographic
         if not (is_global and grid.crs and parse_crs(grid.crs).is_projected):
             return self.projected(grid.crs)
-        back = pyproj.Transformer.from_crs(parse_crs(grid.crs), self.crs, always_xy=True)
+        back = transformer(grid.crs, self.crs)
         west, south, east, north = back.transform_bounds(*grid._box)
         wider = min(180, _REACH / np.cos(np.radians(max(-south, north))))
         west, east = west - wider, east + wider + 360 * (east < west)

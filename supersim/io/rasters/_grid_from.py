@@ -20,10 +20,11 @@ from supersim.core.space import (
     is_in_metres,
     is_same_crs,
     parse_crs,
+    transformer,
 )
 from supersim.core.units import convert, parse_unit
 from supersim.io.rasters._axes import MOST_CELLS, cell_sides
-from supersim.io.rasters._regrid import MOSTLY, as_map, covered_share, refuse_degrees, transformer
+from supersim.io.rasters._regrid import MOSTLY, as_map, covered_share, refuse_degrees
 from supersim.io.vectors._read import holds_shapes
 
 _MOST_STRETCH = 0.1  # the Albers maps of whole continents stay within it, and Web Mercator does not

@@ -10,7 +10,15 @@ import numpy as np
 import xarray as xr
 
 from supersim.core import ModelError, suggest
-from supersim.core.space import Grid, cf_coords, crs_of, is_in_metres, is_same_crs, parse_crs
+from supersim.core.space import (
+    Grid,
+    cf_coords,
+    crs_of,
+    is_in_metres,
+    is_same_crs,
+    parse_crs,
+    transformer,
+)
 from supersim.io.rasters._axes import CLASSES, cell_side, cell_sides, could_be_degrees, north_up
 from supersim.io.rasters._read import read_raster
 from supersim.io.vectors._read import holds_shapes
@@ -260,9 +268,3 @@ def refuse_degrees(layer: xr.DataArray, what: str) -> None:
             f"{what} has no CRS, and its coordinates could be degrees or metres. Read it with "
             "crs='EPSG:4326' if they are degrees, or crs='local' if they are metres."
         )
-
-
-def transformer(source: Any, target: Any) -> Any:
-    import pyproj
-
-    return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)

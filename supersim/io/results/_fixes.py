@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from supersim.core import ModelError, suggest
-from supersim.core.space import parse_crs
+from supersim.core.space import transformer
 from supersim.core.units import parse_unit
 
 #: The date of time zero in a run without dates, for the formats that need one.
@@ -93,10 +93,10 @@ def in_degrees(fixes: pd.DataFrame, crs: Any) -> tuple[np.ndarray, np.ndarray]:
 
     x, y = (fixes[axis].to_numpy(float) for axis in "xy")
     try:
-        transformer = pyproj.Transformer.from_crs(parse_crs(crs), 4326, always_xy=True)
+        to_degrees = transformer(crs, 4326)
     except pyproj.exceptions.ProjError:
         raise ModelError(f"{crs!r} is not tied to the Earth. Pass another crs=.") from None
-    longitude, latitude = transformer.transform(x, y)
+    longitude, latitude = to_degrees.transform(x, y)
     is_known = np.isfinite(x + y)
     is_lost = is_known & ~((np.abs(latitude) <= 90) & (np.abs(longitude) <= 360))
     if is_lost.any():

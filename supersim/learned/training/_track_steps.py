@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from supersim import ModelError
-from supersim.core.space import is_in_metres, parse_crs
+from supersim.core.space import is_in_metres, parse_crs, transformer
 from supersim.core.units import parse_unit
 from supersim.io.tables import refuse_mixed
 from supersim.io.tracks import read_tracks
@@ -102,16 +102,14 @@ def _seconds(fixes: pd.DataFrame) -> np.ndarray:
 
 def _places(fixes: pd.DataFrame, crs: str | None) -> np.ndarray:
     """In a grid's CRS. Without one, degrees become metres round the middle of the fixes."""
-    import pyproj
-
     try:
         x, y = (fixes[axis].to_numpy(float) for axis in "xy")
     except (TypeError, ValueError):
         raise ModelError("The tracks' x and y must be numbers. See ss.io.read_tracks.") from None
     if (own := fixes.attrs.get("crs")) and (crs or not is_in_metres(parse_crs(own))):
         if crs is None:
-            degrees = pyproj.Transformer.from_crs(own, 4326, always_xy=True)
+            degrees = transformer(own, 4326)
             lon, lat = degrees.transform(*(np.nanquantile(v, 0.5, method="lower") for v in (x, y)))
             crs = f"+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"
-        x, y = pyproj.Transformer.from_crs(own, crs, always_xy=True).transform(x, y)
+        x, y = transformer(own, crs).transform(x, y)
     return np.stack([x, y], 1).view(complex)[:, 0]
