@@ -1,7 +1,5 @@
 """What `supersim inspect` says of a file."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """When machine arithmetic would not give Python's answer, as conditions in LLVM's terms."""
 
-from __future__ import annotations
-
 import math
 import operator as op
 from collections.abc import Iterator

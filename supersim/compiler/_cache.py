@@ -4,8 +4,6 @@ A file is put in place whole and is never changed, so processes share the folder
 One that is missing, damaged or cannot be written costs a compilation, and nothing else.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import uuid

@@ -1,7 +1,5 @@
 """Functions written out for a number of parts, since compiled code cannot loop over names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

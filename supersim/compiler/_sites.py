@@ -3,8 +3,6 @@
 `noted` points to the function's first fault, or is None if the function raises its faults.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

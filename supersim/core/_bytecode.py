@@ -1,7 +1,5 @@
 """What a function's bytecode says, without what depends on how its text is laid out."""
 
-from __future__ import annotations
-
 import bisect
 import dis
 import itertools

@@ -1,7 +1,5 @@
 """The colours of species, in their order in a model."""
 
-from __future__ import annotations
-
 import numpy as np
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, less its pale yellow.

@@ -1,7 +1,5 @@
 """Look into a Python function: its code, what its names stand for, and whose it is."""
 
-from __future__ import annotations
-
 import os
 import sys
 import types

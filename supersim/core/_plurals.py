@@ -1,7 +1,5 @@
 """The plural of an animal's name, for sentences."""
 
-from __future__ import annotations
-
 #: Endings that do not change, and then those that change oddly.
 _SAME = tuple(
     "deer elk moose bison buffalo cattle sheep boar antelope wildebeest grouse fish trout salmon "

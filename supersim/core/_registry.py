@@ -4,8 +4,6 @@
 from a file is only ever looked up here, and so cannot choose what is imported.
 """
 
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

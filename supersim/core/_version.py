@@ -1,7 +1,5 @@
 """The release, which results and checkpoints record."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib import metadata
 

@@ -1,7 +1,5 @@
 """One call that trains a student of some processes, swaps it in, and holds it to its teacher."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack

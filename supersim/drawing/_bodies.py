@@ -1,7 +1,5 @@
 """The kernels that draw bushes, animals and rain over the land. Every body is made of balls."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

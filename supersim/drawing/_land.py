@@ -5,8 +5,6 @@ nearness is 1 over the distance ahead. From above, it is the height over the gro
 draws the columns from `first` to `last` of every shot.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

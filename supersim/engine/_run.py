@@ -1,7 +1,5 @@
 """`ss.run`: an experiment from start to end."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping

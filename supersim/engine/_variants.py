@@ -1,7 +1,5 @@
 """Runs of several models, joined along the dimension `variant`."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """A matrix over some fields, whose entries each become a parameter."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

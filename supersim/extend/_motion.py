@@ -1,7 +1,5 @@
 """Headings, homes and strides, for rules. On a 2-D grid a vector's third component is 0."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the processes that keep animals moving share: the sub-steps that each needs by itself."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """What a hook can ask about its model, its units and its other processes."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

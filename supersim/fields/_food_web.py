@@ -1,7 +1,5 @@
 """Many predators and prey, as one rate law."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Growth, gain and loss of one field, and flow between two."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim import Parameter

@@ -1,7 +1,5 @@
 """Epidemics in fields."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Competition and predation between fields."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

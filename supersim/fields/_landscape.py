@@ -1,7 +1,5 @@
 """Random terrain and habitat."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

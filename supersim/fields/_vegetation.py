@@ -1,7 +1,5 @@
 """Plants."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim import Parameter

@@ -1,7 +1,5 @@
 """Individuals that feed on a field."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

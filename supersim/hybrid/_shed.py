@@ -1,7 +1,5 @@
 """Individuals that add to a field."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, cast
 

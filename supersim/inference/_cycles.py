@@ -4,8 +4,6 @@ Each works on the logarithm of counts along their last axis, and is NaN for a se
 that is not positive or that never changes. Without `times`, the counts are one unit of time apart.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

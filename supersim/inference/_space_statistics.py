@@ -4,8 +4,6 @@
 `steps` has the shape (..., steps, 2). Whatever is NaN is left out, and nothing at all gives NaN.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 

@@ -1,7 +1,5 @@
 """The field data that ship with SuperSim."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

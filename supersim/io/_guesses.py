@@ -1,7 +1,5 @@
 """The guesses that a reader made, each with the argument that overrides it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -1,7 +1,5 @@
 """The bytes of a user's text file as UTF-8."""
 
-from __future__ import annotations
-
 from supersim.core import ModelError
 from supersim.io._guesses import Guesses
 

@@ -1,7 +1,5 @@
 """Roads, rivers and fences, as lines that are crossed at a risk or not at all."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

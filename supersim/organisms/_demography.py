@@ -1,7 +1,5 @@
 """Births and deaths at given rates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Flocks, herds and schools."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

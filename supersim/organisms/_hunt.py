@@ -1,7 +1,5 @@
 """Predation by individuals."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

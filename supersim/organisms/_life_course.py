@@ -1,7 +1,5 @@
 """Age, stage and energy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any

@@ -1,7 +1,5 @@
 """Keep the records of a grouped species from dwindling."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Random movement, drift, and the risks of the way."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Reactive behaviour: carry out the plan, and meet urgent needs. All rates are chosen."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

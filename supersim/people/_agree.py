@@ -1,7 +1,5 @@
 """Those who share a stock make a rule, keep or break it, and enforce it themselves."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

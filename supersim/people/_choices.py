@@ -9,8 +9,6 @@ There are three decisions, named in `DECISIONS`:
 All weights are chosen.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, Literal
 

@@ -5,8 +5,6 @@ theme, where theirs is the likeness of two sentences. `f` is the view of `people
 index of one memory in it.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

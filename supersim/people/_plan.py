@@ -1,7 +1,5 @@
 """Deliberative behaviour: reflect, and plan the day. All weights are chosen."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.compiler import Kernel, jitable

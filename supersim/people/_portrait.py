@@ -20,8 +20,6 @@ is 0 or not open. A `Choice` has the default mind's `score`, before chance is ad
 from `KINDS`. There may be no choices for "reflect", and only small talk for "talk".
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

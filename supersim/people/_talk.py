@@ -1,7 +1,5 @@
 """Seeing others, and conversation. All weights are chosen."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

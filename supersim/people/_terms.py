@@ -3,8 +3,6 @@
 Every kernel imports a function from here by name, which puts these codes in its cache key.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whom a person knows, and how far they trust each."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.compiler import jitable, outlined

@@ -1,7 +1,5 @@
 """Trade between people who meet."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

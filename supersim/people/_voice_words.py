@@ -1,7 +1,5 @@
 """A decision as a question, and an answer as a choice."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

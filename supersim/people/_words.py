@@ -1,7 +1,5 @@
 """The wording of people's names, memories, plans and reasons."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 

@@ -1,7 +1,5 @@
 """Find a scenario by its name or its file."""
 
-from __future__ import annotations
-
 import copy
 import importlib
 import inspect

@@ -1,7 +1,5 @@
 """The weights that come with the package. `supersim train` rebuilds them."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Where the times of the data lie in a run."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Virtual collars, which follow simulated animals on the schedule of real ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from supersim.engine.state import Batch

@@ -1,7 +1,5 @@
 """Which column of the data is which series of the model, and in what unit."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import re

@@ -1,7 +1,5 @@
 """Field data as they were collected, before they meet a model."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Mapping

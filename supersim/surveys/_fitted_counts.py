@@ -5,8 +5,6 @@ and one byte of a hash of the values in order of size. That cannot say what was 
 or place.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence

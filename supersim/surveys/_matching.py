@@ -1,7 +1,5 @@
 """Match data to a model: columns to series, times to the run, and sites to cells."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The errors of observation: the chance of a count, a random count, and what none can be."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Scores of forecasts against what was observed."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What was made of a text."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 

@@ -1,7 +1,5 @@
 """Drop the clauses that would be misread if only their known words were parsed."""
 
-from __future__ import annotations
-
 import re
 from itertools import pairwise
 

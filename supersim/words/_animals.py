@@ -1,7 +1,5 @@
 """The animals that can be named. Every number is chosen as plausible, and none is measured."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from supersim.core import plural

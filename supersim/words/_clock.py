@@ -1,7 +1,5 @@
 """Turn times as the text gives them into years since the start, and those into `when=`."""
 
-from __future__ import annotations
-
 import calendar
 import datetime
 import math

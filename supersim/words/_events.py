@@ -1,7 +1,5 @@
 """The events of an imagined world, as built-in processes. Every strength is chosen."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A world from a sentence."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from dataclasses import dataclass, field

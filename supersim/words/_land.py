@@ -1,7 +1,5 @@
 """The ground, the weather and the plants of an imagined world. Every constant is chosen."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

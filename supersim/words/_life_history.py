@@ -1,7 +1,5 @@
 """How the animals of an imagined world move, eat, breed and die. Every constant is chosen."""
 
-from __future__ import annotations
-
 import math
 
 from supersim.words._food_web import PREDATION_SHARE, Community, SpeciesSpec

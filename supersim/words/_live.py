@@ -1,7 +1,5 @@
 """Read events for a model that exists, by its own names, and find the parameters of its weather."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Work out what belongs to what: which number, place and time go with which animal or event."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

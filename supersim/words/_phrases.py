@@ -1,7 +1,5 @@
 """Join words into sizes, shares, times and amounts, by a cascade of patterns over their kinds."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """A scenario file as it is being written: tables of plain values, each under a comment."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from dataclasses import dataclass, field

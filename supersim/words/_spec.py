@@ -1,7 +1,5 @@
 """What a text asks for, before anything is assumed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 

@@ -1,7 +1,5 @@
 """Give the run its dates, and each event its times. Every default here is chosen."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

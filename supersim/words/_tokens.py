@@ -1,7 +1,5 @@
 """Cut text into words, and give each its meaning, allowing for plurals, numbers and typos."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping

@@ -3,8 +3,6 @@
 A phrase is written with underscores. All numbers here are chosen.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache

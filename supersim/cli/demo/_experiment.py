@@ -1,7 +1,5 @@
 """The study's three runs, gathered in one dataset."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 

@@ -1,7 +1,5 @@
 """Patterns of the cycle, measured alike in the records and in the simulated worlds."""
 
-from __future__ import annotations
-
 import warnings
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The study's report. Every figure in it about the runs is computed from their dataset."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import xarray as xr

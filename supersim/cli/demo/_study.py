@@ -1,7 +1,5 @@
 """The study from start to end."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager

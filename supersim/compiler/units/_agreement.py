@@ -1,7 +1,5 @@
 """Whether two values may be added, compared or put in each other's place, and if not, why."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from itertools import product

@@ -1,7 +1,5 @@
 """The units of constants, and those that Python's, `math`'s and NumPy's functions take and give."""
 
-from __future__ import annotations
-
 import enum
 import math
 import operator

@@ -1,7 +1,5 @@
 """What is known of a value in a function, before any number is."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Arithmetic that means the same in compiled code and on arrays."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.compiler._lowering import jitable

@@ -4,8 +4,6 @@ Lines are cut into short segments, and the map into bins. A bin lists the segmen
 it, and no other segment is within its `clear` distance of any point in it.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

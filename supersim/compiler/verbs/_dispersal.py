@@ -5,8 +5,6 @@ gamma variate. The power 1/2 gives the kernel exp(-r / a), and -1/2 gives Studen
 falls as a power of r.
 """
 
-from __future__ import annotations
-
 import math
 
 from supersim.compiler._lowering import jitable

@@ -8,8 +8,6 @@ These functions take plain pointers and numbers, so that they stay out of a rule
 is `(order, boxes, places, (x, y, z), periods, begin, end)`, and a query is `(x, y, z, radius²)`.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The computed members and the indexing of `me`, `world.NAME` and vector traits."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

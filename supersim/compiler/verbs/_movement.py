@@ -1,7 +1,5 @@
 """Moving. One wraps round, bounces off or leaves by the edge, and bounces off masks and fences."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -5,8 +5,6 @@ many draws that call of the rule has made. Each variate uses one draw, whatever 
 so a change of parameter shifts no later draw.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 from typing import Any

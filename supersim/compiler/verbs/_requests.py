@@ -3,8 +3,6 @@
 Amounts are for one animal, and so is the outcome in `got`, however many a record stands for.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

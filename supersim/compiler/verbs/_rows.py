@@ -1,7 +1,5 @@
 """Which worlds a range of rows lies in. World w has the rows `starts[w]` to `starts[w + 1]`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.compiler._lowering import jitable

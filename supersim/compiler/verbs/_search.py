@@ -1,7 +1,5 @@
 """Finding others. Each is known by its row in `world.NAME`, for this call of the rule only."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

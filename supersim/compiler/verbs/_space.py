@@ -1,7 +1,5 @@
 """Cells, distances and edges, as kernels see them. Positions are metres from the grid's corner."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

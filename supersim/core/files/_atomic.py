@@ -1,7 +1,5 @@
 """Write a file so that a failure, a kill or a power cut never damages what was there."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import itertools

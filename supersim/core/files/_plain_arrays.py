@@ -1,7 +1,5 @@
 """Arrays, plain or labelled, as data that JSON can hold, and back, to the bit."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import math

@@ -7,8 +7,6 @@ operators and values, which holds for all. Files keep them, so what they cover c
 their keys do.
 """
 
-from __future__ import annotations
-
 import datetime
 import enum
 import functools

@@ -1,7 +1,5 @@
 """What a model remembers of the data that set its values."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Limits on a model's plain data, far beyond those of any real model."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

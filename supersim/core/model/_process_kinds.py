@@ -1,7 +1,5 @@
 """What only series, and only learned stand-ins, tell the engine besides the hooks of `Process`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How closely rate laws are solved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Real
 

@@ -1,7 +1,5 @@
 """What a world holds: fields, and species with their traits."""
 
-from __future__ import annotations
-
 import keyword
 import sys
 from collections.abc import Mapping

@@ -3,8 +3,6 @@
 Each measure is one over a length, for each world's map. It is 0 where there is nothing to miss.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 

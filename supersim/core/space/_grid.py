@@ -1,7 +1,5 @@
 """The space that a model lives in."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Dates. A run counts seconds from its start; the calendar says what day that is."""
 
-from __future__ import annotations
-
 import datetime
 import math
 import re

@@ -1,7 +1,5 @@
 """When each step of a model begins."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """`ton` is ambiguous. Release 0.1.0 read it as the short ton, and its files may hold it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The interface between a batch of worlds and the hardware that holds and advances it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

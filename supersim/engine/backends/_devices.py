@@ -1,7 +1,5 @@
 """What the option `device` decides: the back end, and how many worlds go in a batch."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from typing import Any

@@ -1,7 +1,5 @@
 """The worlds of one experiment: replicates times swept values, cut into chunks."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections import Counter

@@ -1,7 +1,5 @@
 """Where a student's fidelity report failed it, its teacher runs instead, or the run is refused."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What `Program.advance` shows a batch to, and when."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

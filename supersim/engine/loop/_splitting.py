@@ -1,7 +1,5 @@
 """One step of a batch: cut at its dated events, and with coupled processes in sub-steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, cast

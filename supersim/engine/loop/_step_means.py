@@ -3,8 +3,6 @@
 When a step is taken in parts, each holds its value in the last part, until the step ends.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The sub-steps that each world of a batch needs now, worked out again only when it has changed."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

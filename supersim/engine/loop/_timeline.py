@@ -1,7 +1,5 @@
 """The steps of a run, and those after which it records."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -5,8 +5,6 @@ ends before it, reaches the record from there, and goes on from the saved state 
 the sub-steps, and the value at any time, are the same whatever is recorded.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.compiler import jitable

@@ -1,7 +1,5 @@
 """The whole state of a batch as plain arrays, which is all that forking and saving need."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

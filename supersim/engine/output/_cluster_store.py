@@ -4,8 +4,6 @@ A variable is an array of (worlds, times, ...), cut where the shares are, so no 
 one file. A share counts once its note under `done/` is there, and its checksum still holds.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """What must be the same for a saved run to go on, part by part, so that a difference has a name."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Container, Iterable, Mapping

@@ -1,7 +1,5 @@
 """One model's run: its chunks of worlds advanced on threads, recorded, and saved at intervals."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Rows of tracks and pedigrees in files, and how they are sorted in little memory."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path

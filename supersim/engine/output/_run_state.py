@@ -3,8 +3,6 @@
 It is a JSON header with a checksum, and the arrays of each unfinished batch in a NumPy .npz file.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

@@ -1,7 +1,5 @@
 """The .npz file of `Simulation.save`, which holds the header and the arrays of every batch."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """In format 1, a saved simulation and a cluster's store each had a header of their own."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The processes that act once for each new record."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 

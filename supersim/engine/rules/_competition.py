@@ -5,8 +5,6 @@ another: `enqueue` adds those who ask to their cell's queue, and marks the first
 `leaders`, a bit set with a word for each `block` of rows. A second pass serves the marked cells.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

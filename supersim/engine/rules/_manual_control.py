@@ -1,7 +1,5 @@
 """One animal's move in the next step, chosen by hand in place of its rule's or its brain's."""
 
-from __future__ import annotations
-
 import math
 from types import SimpleNamespace
 from typing import Any

@@ -5,8 +5,6 @@ a cell, and groups that are still small across the world. A pool goes to one of 
 in proportion to her young, so every place and every inherited trait keeps its mean share.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ order leaves no trace. The heaps are pairing heaps (Fredman, Sedgewick, Sleator 
 which live in the links of the list, and so need no room that grows with the number in a cell.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The columns that hold one kind of request for one target, bound to the kernel that settles it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

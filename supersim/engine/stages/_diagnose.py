@@ -1,7 +1,5 @@
 """Turn a failure in a user's function into its own line, the cause and a remedy."""
 
-from __future__ import annotations
-
 import dis
 import inspect
 import linecache

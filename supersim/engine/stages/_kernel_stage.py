@@ -1,7 +1,5 @@
 """Built-in processes that work on a whole batch, by a kernel of their own or with NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The rows for which a process's `where=` holds."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every kind of process shares once it is part of a run."""
 
-from __future__ import annotations
-
 from supersim.compiler.verbs import GOLDEN, name_key
 from supersim.core.model import Model
 from supersim.core.time import Tick

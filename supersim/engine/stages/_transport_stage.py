@@ -3,8 +3,6 @@
 A whole step of drift and then one of mixing would settle on a profile that depends on the step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -3,8 +3,6 @@
 A parameter that names a field or a trait holds that to its own bounds too, as a number would be.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any

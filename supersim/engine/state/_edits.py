@@ -1,7 +1,5 @@
 """Changes made to live worlds from outside. Each is checked whole before anything changes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

@@ -4,8 +4,6 @@ One thread builds one in a single call. A fine-grained back end launches the sam
 time, and then sorts each bin into the order that one thread would have left.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, Literal
 

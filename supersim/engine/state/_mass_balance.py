@@ -1,7 +1,5 @@
 """Budgets and events: what each process has added to a total, or taken from it, so far."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext

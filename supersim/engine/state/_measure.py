@@ -1,7 +1,5 @@
 """The value of an output in each world of a batch, in its declared unit."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

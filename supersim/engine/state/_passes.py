@@ -1,7 +1,5 @@
 """Several kernels over the same arrays, which a batch runs one after another."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.compiler import Body, Kernel, View, engine_kernel

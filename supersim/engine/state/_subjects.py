@@ -1,7 +1,5 @@
 """The rows that a rule runs over: the individuals of a species, the cells, or the worlds."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One species across a batch of worlds, stored by column and sorted by world."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Directed movement of a field: with a current, or up a gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Gaussian blurs of maps, one axis at a time. They only add, so an empty far end stays empty."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

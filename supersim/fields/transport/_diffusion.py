@@ -1,7 +1,5 @@
 """Spread between neighbouring cells."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 from typing import Any

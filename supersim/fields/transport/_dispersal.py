@@ -1,7 +1,5 @@
 """Long jumps of seeds, spores and larvae."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -6,8 +6,6 @@ Euler's method and keeps a field positive. Then exp(t A) is a Poisson mixture of
 Chebyshev polynomials of P with Bessel functions as weights, which takes only 8 sqrt(q) terms.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

@@ -5,8 +5,6 @@ polynomial of degree 2, which reaches two cells, or else of degree 1, which is E
 thread takes a strip of lines in place, so the lines just outside each strip are set aside first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

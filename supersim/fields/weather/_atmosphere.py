@@ -1,7 +1,5 @@
 """Weather from the flow of air over terrain."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The monthly statistics that drive `Weather`, and their estimates from a station's record."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A field that follows recorded data."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

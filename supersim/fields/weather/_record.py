@@ -1,7 +1,5 @@
 """Recorded data, put into a model's time, cells and units a block at a time."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import re

@@ -1,7 +1,5 @@
 """What management processes share."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from supersim import Field, Grid, ModelError, Species

@@ -1,7 +1,5 @@
 """Outright changes to a field or a trait."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Dry years."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

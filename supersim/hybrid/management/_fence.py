@@ -1,7 +1,5 @@
 """Barriers that stand for a time, and for one species or field."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which animals have a trait: its correlations with their other traits, and with where they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

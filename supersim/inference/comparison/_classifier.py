@@ -5,8 +5,6 @@ they share random numbers. A world counts as told apart only if it clears the st
 half a margin. So models that agree within their margins cannot be separated, even with no noise.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Mapping
 

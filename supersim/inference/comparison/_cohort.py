@@ -1,7 +1,5 @@
 """A sample of the animals in a batch of worlds, followed by id for their steps and losses."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from supersim.engine.state import Batch

@@ -3,8 +3,6 @@
 Each has the shape (worlds, parts), and is NaN in a world that has nothing to summarise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 

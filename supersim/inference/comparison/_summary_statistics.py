@@ -1,7 +1,5 @@
 """The statistics by which a fidelity report compares maps, the use of fields, steps and traits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

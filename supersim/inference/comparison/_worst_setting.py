@@ -1,7 +1,5 @@
 """The search for the values of some parameters at which a candidate is furthest off."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 

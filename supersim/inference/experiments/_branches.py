@@ -1,7 +1,5 @@
 """Several futures of one past."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Does the step change the biology?"""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

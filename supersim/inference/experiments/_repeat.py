@@ -1,7 +1,5 @@
 """Run again what a result records."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Which parameters matter, by SALib's designs, each run as one batch."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Estimates over replicates, with intervals. A world that failed is left out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Diagnostics of a fit, and the warnings that they give."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

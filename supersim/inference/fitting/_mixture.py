@@ -1,7 +1,5 @@
 """A mixture of Student's t distributions, fitted to particles, to propose new ones from."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import gammaln
 

@@ -4,8 +4,6 @@ A gradient is one batch of worlds, by central differences through the compiled s
 every model without chance, with transport, forcing and pulses, and not only what `ss.solve` takes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

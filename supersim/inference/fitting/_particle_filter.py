@@ -1,7 +1,5 @@
 """The bootstrap particle filter, run for many sets of parameters side by side."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from supersim.engine import BatchRunner, Particles

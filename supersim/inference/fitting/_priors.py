@@ -3,8 +3,6 @@
 There no draw can leave its bounds, and the posterior's spread is relative to the prior's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -8,8 +8,6 @@ Each routine here is a `Task`: it yields the points whose likelihood it needs. S
 of particles can be evaluated in one batch of worlds.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Log weights: their effective sample size, and resampling. Each works along the last axis."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

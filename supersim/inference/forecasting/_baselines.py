@@ -5,8 +5,6 @@ last, and gives an ensemble for a time `ahead` places on. Each is a distribution
 better than a single number would.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import ndtri
 

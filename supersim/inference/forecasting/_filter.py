@@ -1,7 +1,5 @@
 """`Filter`: running worlds that take in counts as they come, and forecast from there."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Iterator

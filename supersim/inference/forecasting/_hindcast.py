@@ -1,7 +1,5 @@
 """Forecasts of counts that are already known, made without them, and scored."""
 
-from __future__ import annotations
-
 import dataclasses
 import warnings
 from collections import Counter

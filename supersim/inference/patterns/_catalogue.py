@@ -1,7 +1,5 @@
 """The list of built-in patterns: what each needs of the data, and how it is put in words."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """The model's own maps of its fields, on which the data's animals can be placed too."""
 
-from __future__ import annotations
-
 from weakref import WeakKeyDictionary
 
 import numpy as np

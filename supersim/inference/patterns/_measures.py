@@ -1,7 +1,5 @@
 """Patterns of counts through time. Each gives a number for each world, or NaN if it has none."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from supersim.inference import _cycles

@@ -1,7 +1,5 @@
 """Patterns: numbers that are measured by the same code in the data and in simulated surveys."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any

@@ -1,7 +1,5 @@
 """One series in some surveys, in the forms from which patterns are measured."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

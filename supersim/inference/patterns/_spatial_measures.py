@@ -1,7 +1,5 @@
 """Patterns of sites, maps and tracks. Each gives a number for each world, or NaN if it has none."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -5,8 +5,6 @@ is. If the model is true the rows are exchangeable, so the data are as likely to
 however the statistics are related and however roughly their tails are judged.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import ndtri

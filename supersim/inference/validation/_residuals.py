@@ -4,8 +4,6 @@ Surveys come in blocks, so each is first cut down to a few arrays by `condensed`
 those of all the surveys, with the data's among them, and treats every row alike.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

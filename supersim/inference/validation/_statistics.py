@@ -1,7 +1,5 @@
 """All that a validation measures, in the data and in each block of simulated surveys."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any

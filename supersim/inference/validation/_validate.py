@@ -1,7 +1,5 @@
 """`validate`: do the data look like one more world of the model?"""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a validation concludes from its statistics, and how it says so."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Virtual field work: data from one simulated world, in the forms that real data take."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

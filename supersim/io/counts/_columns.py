@@ -1,7 +1,5 @@
 """Which columns of a table hold the times, sites, names and counts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

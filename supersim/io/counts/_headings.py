@@ -1,7 +1,5 @@
 """Years and dates that head the columns of a table of counts."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

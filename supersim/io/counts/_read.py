@@ -1,7 +1,5 @@
 """Counts through time, in one form whichever way the file lays them out."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any

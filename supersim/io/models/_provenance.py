@@ -1,7 +1,5 @@
 """Build again the models that a result came from."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections.abc import Iterable

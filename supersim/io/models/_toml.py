@@ -1,7 +1,5 @@
 """Parse a scenario file, in a time that no content can make long."""
 
-from __future__ import annotations
-
 import math
 import re
 import tomllib

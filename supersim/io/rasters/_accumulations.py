@@ -4,8 +4,6 @@ ERA5's files do not state it. It follows from the product, as in ECMWF's "Conver
 accumulated variables", and the product is known by its times, its grid and its values.
 """
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Where the cells of a map lie, and whether they hold classes."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

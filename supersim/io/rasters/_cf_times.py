@@ -1,7 +1,5 @@
 """The dates of a CF time axis, and the period that each of them labels."""
 
-from __future__ import annotations
-
 import datetime
 import warnings
 from typing import Any

@@ -1,7 +1,5 @@
 """ESRI ASCII grids. They are typed and edited by hand, so an error here names its line."""
 
-from __future__ import annotations
-
 import gzip
 import itertools
 import re

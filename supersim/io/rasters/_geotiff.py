@@ -1,7 +1,5 @@
 """GeoTIFF, in and out."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from typing import Any

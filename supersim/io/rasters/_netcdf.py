@@ -1,7 +1,5 @@
 """Find the map in a CF NetCDF file or Zarr store: its variable, axes, CRS and dates."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from dataclasses import replace

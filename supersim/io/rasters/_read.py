@@ -1,7 +1,5 @@
 """`read_raster`: one form for maps from GeoTIFF, ESRI ASCII and CF NetCDF."""
 
-from __future__ import annotations
-
 import gzip
 from collections.abc import Sequence
 from pathlib import Path

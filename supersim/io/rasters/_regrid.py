@@ -1,7 +1,5 @@
 """Bring maps onto a Grid."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Fixes as the writers of tracks take them: a table with id, time, x and y, and more columns."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A file for HDF5, which may crash the process if a write fails or if it reads back other bytes."""
 
-from __future__ import annotations
-
 import io
 import os
 from pathlib import Path

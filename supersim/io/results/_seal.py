@@ -4,8 +4,6 @@ The file ends in a few bytes that HDF5 ignores. It drops them in any edit, and n
 xarray writes has them.
 """
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import IO

@@ -1,7 +1,5 @@
 """Write a result to a file, and open it again."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Iterator

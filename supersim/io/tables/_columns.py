@@ -1,7 +1,5 @@
 """Give each column its type. pandas parses plain numbers, and the rest are read as text first."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from typing import Any

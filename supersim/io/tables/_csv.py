@@ -1,7 +1,5 @@
 """Write CSV in which no text runs as a formula, and recognise such a file until it is edited."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

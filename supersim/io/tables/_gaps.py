@@ -1,7 +1,5 @@
 """The ways to write that a value is missing."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 

@@ -1,7 +1,5 @@
 """Which of the first rows holds the names of the columns."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass

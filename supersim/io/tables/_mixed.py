@@ -1,7 +1,5 @@
 """The refusal of a column that `read_table` kept as text, once it is used as numbers or dates."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from supersim.core import ModelError

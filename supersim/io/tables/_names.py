@@ -1,7 +1,5 @@
 """What a column's name says, whatever its case, spaces and punctuation."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable

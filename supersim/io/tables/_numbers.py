@@ -1,7 +1,5 @@
 """Numbers with decimal commas, thousands marks and units."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Read a table."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable

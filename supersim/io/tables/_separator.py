@@ -1,7 +1,5 @@
 """What separates the cells."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from itertools import islice

@@ -1,7 +1,5 @@
 """What calamine does not tell of an xlsx sheet: percent formats, and formulas without a value."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from xml.etree import ElementTree

@@ -1,7 +1,5 @@
 """Any file as UTF-8 text with plain line ends."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import os

@@ -1,7 +1,5 @@
 """One time from several columns: a date and a clock, or a year and its month, week or day."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

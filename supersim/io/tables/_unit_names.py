@@ -4,8 +4,6 @@ pint knows too many short words ('n', 'A', 'a', 'ca') to be asked whether someth
 is slow to load. So units are recognised from this list, and pint only converts between them.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

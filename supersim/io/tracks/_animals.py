@@ -1,7 +1,5 @@
 """Which animal each fix of a track belongs to."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

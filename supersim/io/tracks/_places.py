@@ -1,7 +1,5 @@
 """Where each fix of a track was taken: its hemisphere, and its UTM zone."""
 
-from __future__ import annotations
-
 import re
 from itertools import pairwise
 from typing import Any

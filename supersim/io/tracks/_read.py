@@ -1,7 +1,5 @@
 """The fixes of tracked animals, from Movebank and from collars."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The time zone of a track's times: from an argument, a header or a column."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import zoneinfo

@@ -1,7 +1,5 @@
 """When each fix of a track was taken."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Write tracks for Movebank, for a GIS, or for the tools that follow the CF conventions."""
 
-from __future__ import annotations
-
 import datetime
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """`rasterize`: points, lines and polygons as a map on a grid."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

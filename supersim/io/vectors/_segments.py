@@ -1,7 +1,5 @@
 """Compiled loops that lay straight segments on a grid. Each is a row (x0, y0, x1, y1)."""
 
-from __future__ import annotations
-
 import math
 
 import numba

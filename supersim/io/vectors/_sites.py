@@ -1,7 +1,5 @@
 """The features of a vector map as named sites."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

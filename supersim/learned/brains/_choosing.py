@@ -1,7 +1,5 @@
 """The kernels on either side of a network: from traits to its memory, and from scores to traits."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Distillation: a student learns a teacher's choices in the states that the student visits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Make the network of a new brain: a built-in one by name, or the user's own."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Mapping

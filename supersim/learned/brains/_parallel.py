@@ -1,7 +1,5 @@
 """PettingZoo's side of `environment`. The world pauses just before its first agents decide."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

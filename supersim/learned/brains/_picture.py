@@ -1,7 +1,5 @@
 """Fills the sense `Picture`, through the classical renderer."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from supersim import ModelError

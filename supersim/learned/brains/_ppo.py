@@ -4,8 +4,6 @@ The critic is a network of its own, which reads the senses and the policy's memo
 can be a policy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -3,8 +3,6 @@
 Directions are the animal's own: ahead is along its heading, and angles run to its left.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What an animal can perceive. A sense names its inputs, and binds the kernels that fill them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass

@@ -1,7 +1,5 @@
 """The trainer of brains: rollouts, the scale and range of the senses, and the new cards."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping
 from typing import Any

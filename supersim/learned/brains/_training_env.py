@@ -1,7 +1,5 @@
 """Worlds in which brains are trained, and the record of what the animals did there."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any

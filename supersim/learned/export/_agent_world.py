@@ -1,7 +1,5 @@
 """One step of a world of brains and process surrogates, as a torch module that can be traced."""
 
-from __future__ import annotations
-
 import copy
 import math
 

@@ -4,8 +4,6 @@ The engine's are compiled kernels (`brains/_sense_kernels.py`), which are far fa
 exported. Both forms read the same `Sense`, and tests/web/test_agent_world.py compares them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """One whole step of a world model, with its ledger, as a graph for a page."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The file in which answers, and failures to answer, are kept."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -1,7 +1,5 @@
 """A discrete choice model: one network scores each option, and a softmax gives their chances."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor, nn

@@ -1,7 +1,5 @@
 """A language model whose answers are kept."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Chat completions from a Hugging Face model on this machine."""
 
-from __future__ import annotations
-
 import threading
 import time
 from pathlib import Path

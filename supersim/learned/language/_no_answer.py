@@ -1,7 +1,5 @@
 """The ways in which a question can go unanswered."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 Cause = Literal["timeout", "rate_limit", "unreachable", "refusal", "malformed"]

@@ -4,8 +4,6 @@ It observes two steps, draws the next 16 at once, and takes 8 of them before it 
 the paper's, the denoiser is a perceptron and predicts velocity (Salimans and Ho 2022).
 """
 
-from __future__ import annotations
-
 import math
 
 import torch

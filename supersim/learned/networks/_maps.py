@@ -1,7 +1,5 @@
 """What networks over maps share. A stack of maps is a tensor of (worlds, y, x, channels)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product

@@ -3,8 +3,6 @@
 `memory` says how many numbers an animal keeps between steps. They are zero at birth.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """The coarse layout that conditions a diffusion renderer: one value in 16 pixels, and no detail."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -7,8 +7,6 @@ The atlas is a texture of the ground. Each texel keeps its best view until its s
 cannot drift while it is watched, and every viewer sees the same detail.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from dataclasses import dataclass

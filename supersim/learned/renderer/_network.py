@@ -4,8 +4,6 @@ A frame is a *sketch*, which follows from the layout alone, plus *detail*, which
 diffusion given the detail of the past. So an error in one frame cannot spoil the next one's shapes.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The student's view from above as one torch module with no state of its own, for export."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How near a renderer's frames are to the classical one's."""
 
-from __future__ import annotations
-
 import copy
 import math
 from typing import Any

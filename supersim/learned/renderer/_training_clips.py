@@ -1,7 +1,5 @@
 """What a renderer learns from: clips drawn by the classical renderer, or a user's images."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterator

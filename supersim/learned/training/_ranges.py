@@ -1,7 +1,5 @@
 """`vary=`: the range of each parameter that a student must follow."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Tracks as runs of evenly timed steps. Places and steps are complex: east plus i times north."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The one trainer: seeds, episodes, the learning rate, progress and checkpoints."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import warnings

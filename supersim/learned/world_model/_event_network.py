@@ -4,8 +4,6 @@ After Chen et al. (2025), Model as a Game. It reads means over squares of the ma
 events are the sum of theirs, so it serves a world of any size.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Whole maps that agree with a survey of some cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Ensembles of the maps that follow a history, and their skill beside forecasts that know less."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -5,8 +5,6 @@ one gives each cell a distribution, and the sampler draws from it. So a rare eve
 however few steps are taken, and further steps add only the dependence between cells.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Maps are flat here: (worlds, cells).
 """
 
-from __future__ import annotations
-
 import numba
 import numpy as np
 import torch

@@ -1,7 +1,5 @@
 """A trained network with what its card says: it checks given maps, and labels drawn ones."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

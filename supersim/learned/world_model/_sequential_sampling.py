@@ -6,8 +6,6 @@ are corrected by a weighted sum of the standardised residuals of the cells just 
 Maps of odds or chances are (worlds, levels, cells).
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numba

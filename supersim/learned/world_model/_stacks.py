@@ -1,7 +1,5 @@
 """Read stacks of maps as users have them in xarray: their layers, times, cells and units."""
 
-from __future__ import annotations
-
 import json
 import math
 import warnings

@@ -1,7 +1,5 @@
 """One step of `Emulate` in one batch: read the maps, draw and write the next, and keep budgets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

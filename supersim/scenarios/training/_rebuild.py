@@ -1,7 +1,5 @@
 """`supersim train`: follow a recipe, and save the weights with their command and scores."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

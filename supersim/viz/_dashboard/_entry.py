@@ -1,7 +1,5 @@
 """`ss.viz.dashboard`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """`export`: which kind of page a model becomes, if any."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from supersim import Model, ModelError

@@ -4,8 +4,6 @@ A page that is opened from a disk may fetch nothing, but may load scripts. So wh
 goes into a script, gzipped and in base64.
 """
 
-from __future__ import annotations
-
 import base64
 import gzip
 import json

@@ -1,7 +1,5 @@
 """`animate`: a recorded map as PNG frames, a GIF or a video."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

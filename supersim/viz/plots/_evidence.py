@@ -1,7 +1,5 @@
 """Figures of a fit, a validation, a filter, hindcasts, and one model's fidelity to another."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One page that says how well a model meets the data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """HoloViews plots of results, in one style."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

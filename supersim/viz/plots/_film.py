@@ -1,7 +1,5 @@
 """`film`: a live run through a camera, as PNG frames, a GIF or a video."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from pathlib import Path

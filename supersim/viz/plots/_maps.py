@@ -1,7 +1,5 @@
 """Plots of a result in space."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import holoviews as hv

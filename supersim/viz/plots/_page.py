@@ -1,7 +1,5 @@
 """One HTML file that holds its plots and their scripts, and so opens without a network."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

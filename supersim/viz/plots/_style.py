@@ -1,7 +1,5 @@
 """The colours and labels that every picture shares."""
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Write pictures as a GIF, a video, or PNG files."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ What a process reads and writes decides its surrogate's form. Every number in it
 surrogate only proposes: whoever runs it does the arithmetic, and so keeps the budgets.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One world with periodic edges as named float32 tensors, and its geometry, in traceable torch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

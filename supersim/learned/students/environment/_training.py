@@ -1,7 +1,5 @@
 """Train each surrogate on what its process does in the engine, one stage at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Bring a student's fields within their bounds, and their conserved sums back to the last digit."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

@@ -3,8 +3,6 @@
 A stack of maps is a tensor of (channels, worlds, cells).
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`Leap`: the process by which a student takes one long step in place of its teacher's many."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Run some field processes by themselves, on a copy of some worlds of a batch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace

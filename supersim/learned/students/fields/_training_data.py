@@ -1,7 +1,5 @@
 """What a student of fields learns from: rollouts of its teacher, and the sums that they keep."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ the most evidence under Laplace's approximation: its sum of squares over its deg
 So noisy data get a smooth network, and exact data a close one, with nothing to tune.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 

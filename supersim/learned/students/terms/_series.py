@@ -1,7 +1,5 @@
 """Time series as a neural term is fitted to them: by field, on a scale where errors are even."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A neural term's weights as the unknowns of a fit, with their priors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

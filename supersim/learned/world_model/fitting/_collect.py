@@ -1,7 +1,5 @@
 """Rollouts of a model as maps, with all that a world model needs to learn from them."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What the data say of a world model's shape and scales, before any training."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

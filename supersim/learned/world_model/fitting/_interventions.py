@@ -1,7 +1,5 @@
 """Random interventions, from which a world model learns what follows from an action."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Train a world model: its diffusion model of the next maps, its ledger, and its gap filler."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from dataclasses import replace

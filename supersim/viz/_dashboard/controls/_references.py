@@ -1,7 +1,5 @@
 """The models that a visitor may compare theirs with."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any

@@ -3,8 +3,6 @@
 Bokeh repaints thousands of markers and four sets of axes too slowly, so `screen.js` draws them.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Carry out commands in plain English on the live world, at once or when they fall due."""
 
-from __future__ import annotations
-
 import datetime
 import math
 from functools import partial

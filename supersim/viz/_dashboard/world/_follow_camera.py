@@ -1,7 +1,5 @@
 """A camera on one animal of the watched world, and the keys that steer it."""
 
-from __future__ import annotations
-
 import cmath
 import math
 from dataclasses import dataclass
