@@ -124,12 +124,14 @@ def _manual() -> str:
 def _is_shown(cls: type, attribute: str, manual: str) -> bool:
     """Listed under Attributes, quoted in its class's description, or read as in `grid.crs`.
 
-    An argument of the same name does not count.
+    An argument of the same name counts only if the description says so.
     """
     text = inspect.getdoc(cls) or ""
     listed = dict(names.SECTION.findall(text)).get("Attributes", "")
+    arguments = getattr(names.signature(cls), "parameters", ())
     return bool(
         re.search(rf"(?m)^    (\w+, )*{attribute}\b", listed)
+        or ("arguments are also attributes" in text and attribute in arguments)
         or f"`{attribute}`" in names.SECTION.sub("", text)
         or re.search(rf"(?i)\b{cls.__name__}\.{attribute}\b", manual)
     )

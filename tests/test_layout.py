@@ -95,7 +95,8 @@ def classes():
 
 
 def test_every_network_is_defined_under_learned():
-    networks = {m for m, node in classes() if any("nn." in ast.unparse(b) for b in node.bases)}
+    bases = ((module, ast.unparse(base)) for module, node in classes() for base in node.bases)
+    networks = {module for module, base in bases if base.startswith(("nn.", "torch.nn."))}
     assert {package(module) for module in networks} == {"learned"}
 
 

@@ -68,6 +68,8 @@ _STATE = (Field, Species)
 class Model:
     """A description of a world and of what changes it. `print(model)` shows it.
 
+    Its arguments are also attributes.
+
     Args:
         state: Its fields and species.
         processes: What changes them, in the order in which they act within a step.

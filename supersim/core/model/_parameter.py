@@ -23,6 +23,8 @@ class Parameter:
     Give one in place of a value to add a meaning, bounds or a source, or declare one as a class
     attribute of a `Process`. Those in `model.parameters` have their `value` in their `unit`.
 
+    Its arguments are also attributes.
+
     Args:
         unit: The unit of a bare number. By default, that of `value`.
         doc: What it means.

@@ -29,6 +29,8 @@ class Process:
     belongs in a field or a trait. The other members are for those who write a reusable process:
     see `ss.extend`.
 
+    Its arguments are also attributes.
+
     Args:
         subject: The field or species that it is about, which owns its parameters.
         name: Its name and its parameters' owner, in place of the subject.

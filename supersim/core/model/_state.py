@@ -39,6 +39,8 @@ def check_name(name: Any, kind: str) -> None:
 class Field:
     """A quantity in every cell, or one for the whole world.
 
+    Its arguments are also attributes.
+
     Args:
         name: What processes and results call it.
         unit: Its unit. A unit per area (in 2-D) or per volume (in 3-D) makes it a density.
@@ -76,6 +78,8 @@ class Field:
 class Trait:
     """Something that each individual carries. A whole number can hold another's id: see `find`.
 
+    Its arguments are also attributes.
+
     Args:
         unit: Its unit.
         initial: The value of founders and newborns. It becomes SPECIES.TRAIT.initial.
@@ -109,6 +113,8 @@ class Trait:
 @dataclass(frozen=True, eq=False)
 class Species:
     """Individuals, each with a position, an id, a parent and traits.
+
+    Its arguments are also attributes.
 
     Args:
         name: What processes and results call it.

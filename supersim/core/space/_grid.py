@@ -28,6 +28,8 @@ _RESAMPLE = "Bring it onto the grid with ss.io.resample, or `resample` in a scen
 class Grid:
     """Rectangular cells in two or three dimensions. `ss.io.grid_from` makes one from a map.
 
+    Its arguments are also attributes.
+
     Args:
         shape: Cells along (y, x) or (z, y, x), as for an array. Row 0 is the southernmost.
         cell: The side of a cell, such as "3 km", or one for each axis of `shape`.
