@@ -174,6 +174,16 @@ def test_teaching_follows_the_teachers_rates_and_the_weights_come_back(tmp_path)
     assert errors[0] < 0.2 < 0.6 < errors[1]
 
 
+def test_examples_follow_each_animal_in_a_world_whose_rows_a_run_would_sort(set_thresholds):
+    def examples():
+        torch.manual_seed(1)
+        return collect_examples(STUDENT, [foraging()], 1, 34, 5)
+
+    usual = examples()
+    set_thresholds(rows_to_sort=1)
+    torch.testing.assert_close(examples(), usual, rtol=0, atol=0)
+
+
 def meadow(boundary):
     @ss.rule("cells", name="grass.grow")
     def grow(me, p, world):

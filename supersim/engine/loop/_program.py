@@ -67,7 +67,7 @@ class Program:
             if at_birth := process if process.when == "birth" else first:
                 species = model._declarations[process.name].rows or ""
                 self.births.stages.setdefault(species, []).append(_stage(model, at_birth, debug))
-        self._spatially_sorted = sorted({n for s in self.stages for n in s.spatially_sorted})
+        self.spatially_sorted = sorted({n for s in self.stages for n in s.spatially_sorted})
         uses_torch = any(getattr(p, "_uses_torch", False) for p in model.processes)
         uses_torch |= any(isinstance(stage, TensorStage) for stage in self.stages)
         threads = threads if backend.is_thread_safe and not debug else 1
@@ -165,7 +165,7 @@ class Program:
         if self.workers.stop.is_set():
             raise Abandoned
         if tick.number % _STEPS_BETWEEN_SORTS == 0 and not batch.next_stage:
-            for name in self._spatially_sorted:
+            for name in self.spatially_sorted:
                 sort_by_place(batch, name)
         splitting.take(batch, tick._replace(time=tick.time + delay) if delay else tick, stop)
         batch.manual_controls.clear()

@@ -60,6 +60,7 @@ def collect_examples(
         assert model.grid and model._dt
         simulation = Simulation(model, replicates=worlds, seed=seed + number, threads=1)
         program, torus = simulation._program, Torus(model.grid)
+        program.spatially_sorted.clear()  # an animal must keep its row from `before` to `after`
         for batch in simulation._batches:
             after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
             for step in range(steps):
