@@ -120,7 +120,7 @@ def woodland(tag: str = "", *, selection: float = 1.0, prefers: str = "forest") 
     )
 
 
-def _roamers(*processes: ss.Process) -> ss.Model:
+def _walkers(*processes: ss.Process) -> ss.Model:
     return ss.Model(
         grid=ss.Grid((20, 20), cell="5 km"),
         step="1 day",
@@ -139,14 +139,14 @@ def strides(
     north: float = 0.0,
 ) -> ss.Model:
     walk = {"stride": stride, "stride_time": "1 day", "straightness": straightness}
-    return _roamers(
+    return _walkers(
         organisms.CorrelatedWalk("deer", name=f"walk{tag}", **walk),
         organisms.Drift("deer", east=east, north=north),
     )
 
 
 def home_range(tag: str = "", *, radius: float = 500.0, days: float = 2.0) -> ss.Model:
-    return _roamers(
+    return _walkers(
         organisms.HomeRange("deer", name=f"range{tag}", home_radius=radius, home_time=days)
     )
 
@@ -158,7 +158,7 @@ def _stride(me: Any, p: Any, world: Any) -> None:
 
 
 def bursts(tag: str = "", *, spread: float = 1.0) -> ss.Model:
-    return _roamers(ss.rule("deer", name=f"go{tag}", stride="300 m", spread=spread)(_stride))
+    return _walkers(ss.rule("deer", name=f"go{tag}", stride="300 m", spread=spread)(_stride))
 
 
 def _sites(width: float) -> dict[int, tuple[float, float]]:

@@ -80,11 +80,10 @@ def distil(
         checkpoint: A .safetensors file, written after each episode. The same call resumes from it.
         seed, progress: As in `ss.run`.
         **options: `episodes`; `outside="warn"`, to run the student even where it failed; and those
-            of the student. "one-step" has `steps`. "brain" has
-            `replicates` and `duration` of `reinforce`, and `network` and its sizes. "voice" has
-            `replicates`, `duration` and `width`. "leap" has `step`, `vary` and `outside`.
-            "diffusion" has `replicates`, `duration`, `every` and `vary` of `collect`, and `ledger`
-            and `width` of `train`.
+            of the student. "one-step" has `steps`. "brain" has `replicates` and `duration` of
+            `reinforce`, and `network` and its sizes. "voice" has `replicates`, `duration` and
+            `width`. "leap" has `step`, `vary` and `outside`. "diffusion" has `replicates`,
+            `duration`, `every` and `vary` of `collect`, and `ledger` and `width` of `train`.
     """
     chosen, student = _teachers(model, processes, student)
     student = student or _usual_student(model, chosen)

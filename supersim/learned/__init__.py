@@ -1,1 +1,1 @@
-"""Networks and their training, on tensors alone. `supersim.brains` joins them to a model."""
+"""Every network, the processes that run them, and their training."""

@@ -148,7 +148,7 @@ def _regular(
     else:
         step = length / seconds(f"1 {rows.unit or clock.unit}", "time_unit")
         others = clock.seconds(np.round(labels + sign * step, 9), rows.unit)
-    # EventRows that follow one another meet, even if a month is short or a report is late.
+    # Rows that follow one another meet, even if a month is short or a report is late.
     slack = length * (_LATE if not rows.interval else UNEQUAL_MONTHS if months else 1e-6)
     own, next_to = (others[:-1], times[1:]) if sign > 0 else (others[1:], times[:-1])
     own[:] = np.where(abs(own - next_to) <= slack, next_to, own)

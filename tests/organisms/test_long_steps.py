@@ -122,7 +122,7 @@ def test_a_mover_takes_up_the_parameters_of_each_cell_that_it_enters(mover, asse
     assert_mean(after(400, [mover], (6.5, 6), state=state).x.astype(int) % 2, 0.8)
 
 
-def test_roamers_try_the_territories_that_they_pass():
+def test_walkers_try_the_territories_that_they_pass():
     processes = [
         o.Walk("a", diffusivity="1 m^2/day", where="not has_territory"),
         o.Territory("a", territories="sites"),

@@ -8,7 +8,7 @@ import torch
 import xarray as xr
 
 import supersim as ss
-from supersim.learned.renderer._portable import Portable
+from supersim.learned.export._renderer import TracedRenderer
 from supersim.learned.renderer._score import classical_twin, psnr
 from supersim.render import Camera, Renderer
 from verification import renderer as checks
@@ -78,21 +78,21 @@ def test_the_atlas_keeps_detail_in_its_place():
     assert psnr(gap(first[:-6, 11:], moved[6:, :-11])) > 40
 
 
-def test_the_portable_student_is_the_cameras():
+def test_the_exported_student_is_the_cameras():
     live, renderer = foraging("top", seed=3)
     live.remove("forager"), live.remove("fox")
     camera = Camera(live, renderer=renderer, steps=1, span="60 m")
-    portable = Portable(renderer, live.model, 3, 48)
+    exported = TracedRenderer(renderer, live.model, 3, 48)
     rng = torch.Generator()
     state, food = (
-        portable.state,
+        exported.state,
         torch.tensor(live._batches[0].fields["food"].reshape(32, 32)).float(),
     )
     camera.frame(at=(200, 200))
     rng.set_state(camera._session._generators[0].get_state())
     for place in ((5, 7), (11, 316), (12, 315), (313, 2)):
-        noise = torch.randn(portable.noise_shape, generator=rng)
-        picture, state = portable({"food": food}, torch.tensor(place).float(), state, noise)
+        noise = torch.randn(exported.noise_shape, generator=rng)
+        picture, state = exported({"food": food}, torch.tensor(place).float(), state, noise)
         assert np.abs(picture.numpy() * 255 - camera.frame(at=place).values[0]).max() < 0.6
 
 

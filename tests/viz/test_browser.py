@@ -29,8 +29,8 @@ more = {
     "sheep-student": ss.scenarios.load("wolf-sheep", dynamics="student", size=32),
     "imagined": ss.words.imagine("a valley with 300 deer and 4 wolves").model,
 }
-boards, serve = {name: ss.viz.dashboard(model) for name, model in more.items()}, _server.serve
-_server.serve = lambda usual, **options: serve(usual | boards, **options)
+dashboards, serve = {name: ss.viz.dashboard(model) for name, model in more.items()}, _server.serve
+_server.serve = lambda usual, **options: serve(usual | dashboards, **options)
 main()
 """
 

@@ -116,7 +116,7 @@ def test_the_books_close_even_with_networks_that_talk_nonsense():
             surrogate.which[-1].bias.data[1] = 1e3  # always some change
             surrogate.amount[-1].bias.data += 0.5
     first, *_, last = states = played(AgentWorld(foraging(), student), 1, 20)
-    grown, fed = last["ledger/food.regrow"].item(), last["ledger/forager.feed"].item()
+    grown, fed = last["budget/food.regrow"].item(), last["budget/forager.feed"].item()
     assert abs(grown) > 0.1 and fed < -0.01
     assert (last["food"] - first["food"]).sum().item() == approx(grown + fed, rel=1e-5)
     assert last["forager.intake"].sum().item() == approx(-fed, rel=1e-5)
@@ -136,7 +136,7 @@ def test_whole_worlds_are_like_the_engines_and_so_are_their_budgets():
     budget = sum(run["food.budget"][-1] for run in runs) / len(runs) / 1000
     for event, amount in budget.to_series().items():
         if event in STUDENT.surrogates:
-            assert mean(f"ledger/{event}") == approx(amount, rel=0.03)
+            assert mean(f"budget/{event}") == approx(amount, rel=0.03)
     assert mean("forager.intake") * 10 == approx(np.mean([r["intake"][-1] for r in runs]), rel=0.03)
     assert mean("food") * 1000 == approx(np.mean([r["food.total"][-1] for r in runs]), rel=0.05)
     assert all((page[-1]["food"][page[0]["patch"] == 0] == 0).all() for page in pages)

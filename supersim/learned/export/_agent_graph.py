@@ -15,7 +15,7 @@ from supersim.core.units import parse_unit, time_unit
 from supersim.learned.brains._think import thinkers
 from supersim.learned.export._agent_world import AgentWorld
 from supersim.learned.export._graph import Graph, Noise, as_onnx
-from supersim.learned.renderer._portable import Portable
+from supersim.learned.export._renderer import TracedRenderer
 from supersim.learned.renderer._renderer import Renderer
 from supersim.learned.students.environment._process_surrogates import Growth
 from supersim.learned.students.environment._student import EnvironmentStudent, item_of
@@ -46,7 +46,7 @@ def agent_graph(model: Model, student: EnvironmentStudent, find: FindRenderer, s
         hint=f"You are the ringed {agents.player}. Its brain steers it until you press a button "
         "or a key. Hold one to go on moving.",
         about=f"Each {agents.player} follows {kind}. Small networks stand for "
-        f"{', '.join(agents.roles)}, and a ledger keeps the totals. The ground is {ground}. "
+        f"{', '.join(agents.roles)}, and arithmetic keeps the totals. The ground is {ground}. "
         "Animals and counters are drawn from the state.",
         pace=_PACE,
         input="steer",
@@ -61,7 +61,7 @@ def agent_modules(
     """What the two graphs are traced from, and their first state."""
     agents = AgentWorld(model, student)
     try:
-        draw = AgentView(agents, Portable(find(model), model, seed, _PIXELS))
+        draw = AgentView(agents, TracedRenderer(find(model), model, seed, _PIXELS))
     except ModelError as error:
         warnings.warn(f"The page's ground is a plain map. {error}", stacklevel=1)
         draw = AgentView(agents, _PlainGround(agents))
@@ -72,7 +72,7 @@ def agent_modules(
 class AgentView(nn.Module):
     """The view from above, which follows the player."""
 
-    def __init__(self, agents: AgentWorld, ground: Portable | _PlainGround) -> None:
+    def __init__(self, agents: AgentWorld, ground: TracedRenderer | _PlainGround) -> None:
         super().__init__()
         self.ground, self._torus, self._player = ground, agents.torus, agents.player
         self._species, self._changing = agents.species, agents.changing
@@ -165,7 +165,7 @@ def _counters(agents: AgentWorld) -> dict[str, tuple[str, str, float]]:
         if role.field:
             add(role.field, role.field, "sum", role.field)
             verb, sign = ("grown", 1) if role.form == "growth" else ("eaten", -1)
-            add(f"{role.field} {verb}", f"ledger/{name}", "sum", role.field, sign)
+            add(f"{role.field} {verb}", f"budget/{name}", "sum", role.field, sign)
     return found
 
 

@@ -30,7 +30,7 @@ class AgentWorld(nn.Module):
 
     Networks only propose: the arithmetic here keeps each field's bounds and its budget. Besides
     the world's own, its state has `ORDER`, clock/steps, last/NAME for each of `changing`, and for
-    each process that changes a field ledger/PROCESS: what that has added to the total so far.
+    each process that changes a field budget/PROCESS: what that has added to the total so far.
     """
 
     def __init__(self, model: Model, student: EnvironmentStudent) -> None:
@@ -88,7 +88,7 @@ class AgentWorld(nn.Module):
             angles = 2 * math.pi * torch.rand(len(heading), generator=random)
             drawn = torch.stack([angles.cos(), angles.sin()], 1)
             world[f"{species}.heading"] = heading.where(heading.any(1, keepdim=True), drawn)
-        world |= {f"ledger/{n}": torch.zeros(1) for n, role in self.roles.items() if role.field}
+        world |= {f"budget/{n}": torch.zeros(1) for n, role in self.roles.items() if role.field}
         world |= {ORDER: -torch.ones(1), "clock/steps": torch.zeros(1)}
         return world | {f"last/{name}": world[name] for name in self.changing}
 
@@ -107,7 +107,7 @@ class AgentWorld(nn.Module):
         return {f"next_{name}": new for name, new in world.items() if new is not given[name]}
 
     def _applied(self, name: str, part: ProcessSurrogate, world: Tensors) -> Tensors:
-        role, torus, entry = part.role, self.torus, f"ledger/{name}"
+        role, torus, entry = part.role, self.torus, f"budget/{name}"
         if role.form == "pursuit":
             way, length = part(torus, world, world[f"noise/{name}"])
             return _moved(torus, world, role.species, way, length)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from supersim import Model, ModelError
 from supersim.core import whole_number
+from supersim.core.model import check_model
 from supersim.learned.brains import thinkers
 from supersim.learned.export import Graph, agent_graph
 from supersim.learned.students.environment import EnvironmentStudent
@@ -28,7 +29,7 @@ def export(model: Model, path: str | Path, *, seed: int = 1, overwrite: bool = F
         seed: Of the world at the start. After that, each play draws its own random numbers.
         overwrite: Whether to replace files of the page's names that are not from an export.
     """
-    thinkers(model)  # which refuses what is no model
+    check_model(model)
     if not isinstance(path, str | Path):
         raise ModelError(f"path is that of a folder, such as 'page', but got {path!r:.60}.")
     folder, seed = Path(path).expanduser(), whole_number(seed, "seed", 0)

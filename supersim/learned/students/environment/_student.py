@@ -78,9 +78,8 @@ def _setting(model: Model) -> dict[str, Any]:
     for process in environment_processes(model):
         # A scenario's options, such as its size, do not change what one of its rules does.
         origin = {key: value for key, value in plain[process].items() if key != "options"}
-        found[process.name] = origin | {
-            k: v for k in ("when", "where") if (v := getattr(process, k))
-        }
+        limits = {k: v for k in ("when", "where") if (v := getattr(process, k))}
+        found[process.name] = origin | limits
         for name in model._keywords[process.name].values():
             value, unit = model.parameters[name].value, model.parameters[name].unit
             found[name] = value if isinstance(value, str) else f"{value:.9g} {unit}"

@@ -41,8 +41,8 @@ class TermNetwork(Trained):
     #: Any other field's loss fades away within `fade` of its `floor`, unless `fade` is zero.
     floor: np.ndarray
     fade: np.ndarray
-    #: The summary of its training, under the name that its card gives it.
-    course: Mapping[str, Any] = field(default_factory=dict)
+    #: The summary of its training, which its card calls "course".
+    training: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def fields(self) -> list[str]:
@@ -98,11 +98,11 @@ class TermNetwork(Trained):
 
     @property
     def card(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*_NAMES, "units", "course")}
+        return {n: getattr(self, n) for n in (*_NAMES, "units")} | {"course": self.training}
 
     @property
     def _history(self) -> Any:
-        return self.course
+        return self.training
 
     @property
     def _tensors(self) -> Mapping[str, Tensor]:
@@ -116,7 +116,7 @@ class TermNetwork(Trained):
     ) -> TermNetwork:
         parts: dict[str, Any] = {key: tensors[key].double().numpy() for key in _ARRAYS}
         parts |= {key: tuple(card[key]) for key in _NAMES}
-        found = cls(**parts, units=dict(card["units"]), course=card["course"])
+        found = cls(**parts, units=dict(card["units"]), training=card["course"])
         n, k, width = len(found.changes), len(found.inputs), found.inner.shape[1]
         shapes = [(n, width, k + 1), (n, width + 1), (k,), (k,), (n,), (n,)]
         if [parts[key].shape for key in _ARRAYS] != shapes or {*found.units} != {*found.fields}:

@@ -89,7 +89,7 @@ class NeuralTerm(StudentProcess, Rates):
             name: tuple(float(parse_unit(network.units[name]).from_si(end)) for end in ends)
             for name, *ends in zip(self.inputs, network.low, network.high, strict=True)
         }
-        return {"units": dict(network.units), "range": ranges, **network.course}
+        return {"units": dict(network.units), "range": ranges, **network.training}
 
     def rates(self, values: Any = None, *, unit: str = "year") -> xr.Dataset:
         """What it adds to each field, as NAME.change, in the field's unit per `unit` of time.
@@ -198,7 +198,7 @@ class NeuralTerm(StudentProcess, Rates):
     def _trained_ranges(self, model: Any) -> dict[str, list[float]]:
         """Its parameters are the starting values of the teacher's runs."""
         network, found = self._network, {}
-        if network is None or network.course.get("method") != "distillation":
+        if network is None or network.training.get("method") != "distillation":
             return {}
         for field, low, high in zip(self.inputs, network.low, network.high, strict=True):
             if field in self.changes and (name := f"{field}.initial") in model.parameters:

@@ -80,7 +80,7 @@ class TermWeights:
 
     def network(self, weights: Tensor, summary: Mapping[str, Any]) -> TermNetwork:
         inner, outer = (layer.numpy().copy() for layer in self._layers(weights))
-        return replace(self._blank, inner=inner, outer=outer, course=summary)
+        return replace(self._blank, inner=inner, outer=outer, training=summary)
 
     def _layers(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         inner = weights[..., : self._inner].unflatten(-1, self._blank.inner.shape)

@@ -37,9 +37,9 @@ def one_step_student(
     """Self-forcing: the student runs, and learns what its teacher would have drawn in its place."""
     world = process.world
     steps = 1 + world._network.is_smooth if steps is None else whole_number(steps, "steps", 1, 2)
-    material = world._digest, model.to_dict()
+    identity = world._digest, model.to_dict()
     trainer = Trainer(
-        "self-forcing", model.name, material, episodes, seed, checkpoint, progress, steps=steps
+        "self-forcing", model.name, identity, episodes, seed, checkpoint, progress, steps=steps
     )
     about, teacher = world._about | {"sampler_steps": steps}, world._network
     if "report" in about:  # it will be wrong wherever its teacher is

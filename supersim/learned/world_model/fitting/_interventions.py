@@ -17,7 +17,7 @@ _CHANCE, _EVERYWHERE, _CLEARED, _ADDED = 1 / 25, 0.4, 0.2, 0.2
 
 def intervene(program: Program, batch: Batch, layers: Sequence[Layer], tick: Tick) -> None:
     """Now and then, thin, clear or add to one layer, in a rectangle or everywhere."""
-    salt = name_key(f"poke {tick.number}")
+    salt = name_key(f"poke {tick.number}")  # other words would give other random numbers
     is_due = keyed_uniforms(batch.keys, salt, 1)[:, 0] < _CHANCE
     is_open = (keyed_uniforms(batch.keys, name_key("poked"), 1)[:, 0] < 0.5) & (batch.failed == 0)
     for world in np.flatnonzero(is_due & is_open & bool(layers)):

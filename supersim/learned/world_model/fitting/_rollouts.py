@@ -177,9 +177,8 @@ class Rollouts:
         if time < self._steps:
             advance(first)
             if self._disturbed:
-                intervene(
-                    self._program, batch, self._disturbed, steps.tick(first)._replace(number=time)
-                )
+                tick = steps.tick(first)._replace(number=time)
+                intervene(self._program, batch, self._disturbed, tick)
                 book(f"{layer.name}.intervention" for layer in self._disturbed)
             advance(first, self._first)
             look()

@@ -1,4 +1,4 @@
-"""The student's view from above as one torch module with no state of its own, for export."""
+"""A renderer's student, seen from above, as a torch module with no state that can be traced."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ from supersim.learned.renderer._network import COARSE
 from supersim.learned.renderer._renderer import Renderer
 
 
-class Portable(nn.Module):
+class TracedRenderer(nn.Module):
     """It draws what a `Camera` with `steps=1` does, less the animals. Only vegetation may change.
 
     The picture is centred on the nearest whole pixel, which is in the state as `centre`, in metres.
@@ -30,9 +30,9 @@ class Portable(nn.Module):
             )
         scene, pixel, none = scene_of(batches, scenery, 0), renderer._about["pixel"], np.zeros(0)
         self.network, self._lush = renderer._network, lushness(model, scenery)
-        self._shots = Shots("top", size + COARSE, size + COARSE, pixel, none, none, none)
-        self._scene, self._ground = scene, torch.from_numpy(scene.ground)
         wider = size + COARSE, size + COARSE
+        self._shots = Shots("top", *wider, pixel, none, none, none)
+        self._scene, self._ground = scene, torch.from_numpy(scene.ground)
         #: The fields that it reads, the metres across it, and the shape of its normal noise.
         self.fields = (scenery.vegetation,)
         self.span, self.noise_shape = size * pixel * scene.geometry.unit_length, (1, 3, *wider)
