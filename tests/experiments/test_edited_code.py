@@ -146,6 +146,16 @@ def test_the_fingerprints_in_stored_files_still_match():
     assert found == ["a0bb6afd60419b32", "e6962541bd58343a", "12fa4b409866084e"]
 
 
+def test_a_subclass_of_a_built_in_is_no_edit_to_a_file_that_did_not_cover_its_hooks():
+    def own(**members):
+        return [type("Own", (ss.fields.Decay,), members)("vole", loss="0.1 /year")]
+
+    stored = {"the code of vole.own|any Python": "fe1ac9b331aae2be"}
+    assert edited(stored, own()) is None
+    assert edited(fingerprints(own()), own()) is None
+    assert edited(fingerprints(own()), own(uses_amounts=True)) == "the code of vole.own"
+
+
 @pytest.mark.parametrize(
     ("text", "old", "new"), [EDITS[0], EDITS[11], EDITS[12]], ids=["rule", "law", "class"]
 )

@@ -24,6 +24,7 @@ import numpy as np
 
 from supersim.core._bytecode import summary
 from supersim.core._functions import MISSING, is_library, look_up, package_of
+from supersim.core._registry import type_name
 from supersim.core.model._plain_data import built_in_name
 from supersim.core.model._process import Process
 
@@ -39,8 +40,11 @@ def fingerprints(processes: Iterable[Process]) -> dict[str, str]:
     for process in processes:
         if not built_in_name(process):
             portable, exact = _fingerprint(process)
-            found[f"the code of {process.name}|any Python"] = portable
-            found[f"the code of {process.name}|Python {platform.python_version()}"] = exact
+            # Under the plain keys, older files cover a built-in's subclass without its hooks.
+            ours = (cls for cls in type(process).__mro__ if package_of(cls) == "supersim")
+            key = f"the code of {process.name}|" + "hooks, " * any(map(type_name, ours))
+            found[f"{key}any Python"] = portable
+            found[f"{key}Python {platform.python_version()}"] = exact
     return found
 
 
