@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         machine_code,
     )
     from ._lowering import INLINE, floor, jitable, lowest_bit, outlined
+    from ._numba_internals import python_function
     from ._proxy import (
         BY_ZERO,
         FAULTS,

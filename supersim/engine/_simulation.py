@@ -214,12 +214,8 @@ class Simulation:
         model = branch_model(self.model, model)
         branch = self._restored(model, state, arrays, self._options, fill_branch)
         before = {process.name: process.where for process in self.model.processes}
-        moved = {
-            p.name
-            for p in model.processes
-            if getattr(p, "_is_standing", False) and p.where != before.get(p.name)
-        }
-        done = before.keys() - moved
+        standing = (p for p in model.processes if getattr(p, "_is_standing", False))
+        done = before.keys() - {p.name for p in standing if p.where != before.get(p.name)}
         branch._each(lambda batch: branch._program.set_up(batch, self._now, done))
         return branch
 

@@ -33,11 +33,8 @@ def backend_for(device: str, model: Model, debug: bool) -> Backend:
     from supersim.engine.backends._cuda import CudaBackend
 
     backend = CudaBackend()
-    if slow := [
-        p.name
-        for p in model.processes
-        if not getattr(p, "_has_gpu_form", True) and p.when != "start"
-    ]:
+    acting = (p for p in model.processes if p.when != "start")
+    if slow := [p.name for p in acting if not getattr(p, "_has_gpu_form", True)]:
         warnings.warn(
             f"On a GPU, {', '.join(slow)} must run on the CPU, so what is used there is copied "
             "to and fro each time.",

@@ -7,7 +7,7 @@ from supersim.engine.state._batch import Batch
 
 
 class Observer:
-    """The steps before any observer is due are taken as one block, with nothing between them."""
+    """Called between steps. Those before any observer is due are taken as one block."""
 
     #: It next looks after the first step that ends at or after this time. A model without a step
     #: takes one that ends just then.

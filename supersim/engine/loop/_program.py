@@ -35,7 +35,10 @@ _MOST_REUSED = 32e6  # bytes
 
 
 class Program:
-    """Without `keeps_solver_state` a run is faster, but its errors depend on when it is read."""
+    """The stages of one model, and the threads that advance its batches.
+
+    Without `keeps_solver_state` a run is faster, but its errors depend on when it is read.
+    """
 
     def __init__(
         self,

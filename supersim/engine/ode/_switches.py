@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from supersim.compiler import python_function
 from supersim.core import is_library
 from supersim.core.units import magnitude, unit
 from supersim.engine.ode._python_laws import substituted
@@ -254,7 +255,7 @@ class _Module:
 
 def _on_symbols(value: Any, copies: dict[Any, Any]) -> Any:
     """What a law's global stands for in a trace: `math` takes only floats, so it is replaced."""
-    value = getattr(getattr(value, "_dispatcher", value), "py_func", value)
+    value = python_function(value)
     if isinstance(value, ModuleType):
         return _Module(value, copies)
     if not callable(value) or value in (unit, magnitude):

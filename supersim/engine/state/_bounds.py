@@ -110,9 +110,8 @@ def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParam
     """Those whose source's own bounds do not already keep it within theirs."""
     model, found = batch.model, []
     for process in (p for p in model.processes if p.name in processes):
-        traits = getattr(
-            model.state.get(model._declarations[process.name].rows or ""), "traits", {}
-        )
+        rows = model._declarations[process.name].rows or ""
+        traits = getattr(model.state.get(rows), "traits", {})
         for name in model._keywords[process.name].values():
             p = model.parameters[name]
             if not isinstance(p.value, str):
@@ -123,11 +122,7 @@ def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParam
             high = np.inf if p.high is None else unit.to_si(p.high)
             least, most = bounds(traits.get(p.value) or model.state[p.value])  # type: ignore[arg-type]
             if least < low or most > high:
-                source = (
-                    f"{model._declarations[process.name].rows}.{p.value}"
-                    if p.value in traits
-                    else p.value
-                )
+                source = f"{rows}.{p.value}" if p.value in traits else p.value
                 limits = {"low": p.low, "above": p.above, "high": p.high}
                 shown = ", ".join(f"{k}={v}" for k, v in limits.items() if v is not None)
                 reason = f"{name} reads {source}, which lies outside its bounds ({shown})"

@@ -69,9 +69,8 @@ def field_sums(batch: Batch, name: str) -> np.ndarray:
         return batch.backend.to_numpy(batch.backend.asarray(values).sum(1))
     passes, sums = batch.bound(("sums", name), _bind, name)
     if batch.backend.threads_for(values.size // _CHEAP) > 1:
-        passes.launch(
-            _add_blocks, batch.size * -(-values.shape[1] // _BLOCK), cost=_BLOCK // _CHEAP
-        )
+        blocks = batch.size * -(-values.shape[1] // _BLOCK)
+        passes.launch(_add_blocks, blocks, cost=_BLOCK // _CHEAP)
         passes.launch(_add_worlds, batch.size)
     else:
         passes[_add_up](0, batch.size)
