@@ -17,6 +17,7 @@ from pytest import approx
 
 import supersim as ss
 from supersim.core import _registry
+from supersim.core.model import edited, fingerprints
 from supersim.extend import Rates, Rule, register
 
 PUBLIC = {
@@ -130,6 +131,78 @@ def test_a_parameter_cannot_hide_a_hook(base, name):
         type("Mine", (base,), {name: ss.Parameter("1", value=1)})
 
 
+def subclass(base, body):
+    imports = "from dataclasses import replace\nimport supersim as ss\n"
+    return cell(f"{imports}class Mine(ss.{base}):\n" + textwrap.indent(body, "    "))["Mine"]
+
+
+@pytest.mark.parametrize(
+    "base, body, point",
+    [
+        ("fields.Logistic", "def laws(du, u, p): pass", "laws.*'law'"),
+        ("organisms.Hunt", "def declare_timescales(self, _): pass", "'declare_time_scales'"),
+        ("organisms.Hunt", "act_as = 'pulse'", "'acts_as'"),
+        ("Process", "when = '1 May'", "'default_when'"),
+    ],
+)
+def test_a_misspelt_hook_is_pointed_out(base, body, point):
+    with pytest.warns(UserWarning, match=point):
+        subclass(base, body)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_helper_may_have_a_name_like_a_hook():
+    subclass("Process", "def write(self): pass\ndef advance(self, worlds): self.write()")
+
+
+USE = "def declare_use(self, *both): return replace(super().declare_use(*both), {})"
+LATE = "def __init__(self, *a, **k): super().__init__(*a, **k); self.{}"
+LAW = "def law(du, u, p): du.prey -= p.attack * u.prey * u.predator"
+
+
+@pytest.mark.parametrize(
+    "name, body, point",
+    [
+        ("Hunt", "handling = '2 day'", "hides a parameter"),
+        ("Hunt", "def then(self, me, p, got): pass", "without `self`"),
+        ("Hunt", "def then(me, p, got): me.busy = me.kills", "mixes units"),
+        ("Hunt", "def declare_state(self, state): pass", "declare_state.*AddedState"),
+        ("Hunt", "def declare_use(self, state, grid): pass", "declare_use.*Declaration"),
+        ("Hunt", "def declare_time_scales(self, levels): return 1", "TimeScales"),
+        ("Hunt", "def __init__(self, *a, **k): self.name = 'x'", r"super\(\).__init__"),
+        ("Hunt", "action_name = 'hunt_{victim}'", "victim.*roles"),
+        ("Hunt", LATE.format("turns = 4"), "turns before"),
+        ("Hunt", USE.format("coupling='locale'"), "'local'"),
+        ("Hunt", USE.format("events={'kills': ('loses', 'vole')}"), "losses"),
+        ("Logistic", "law = None", "no `law"),
+        ("Logistic", "def advance(self, worlds): pass", "never be called"),
+        ("Logistic", LATE.format("law = None"), "law before"),
+        ("Predation", LAW, "ignored"),
+        ("Litter", "def rule(me, p, world): ss.die(me)", "ignored"),
+    ],
+)
+def test_a_slip_in_a_subclass_is_refused(name, body, point):
+    package = "fields" if name in ss.fields.__all__ else "organisms"
+    with pytest.raises(ss.ModelError, match=point):
+        str(with_class(name, subclass(f"{package}.{name}", body)))
+
+
+def test_roles_may_be_a_class_attribute():
+    body = "roles = {'n': 'a'}\ndef law(du, u, p): du.n -= u.n * ss.unit('1/day')"
+    assert world([subclass("extend.Rates", body)("a")])._declarations["a.mine"].writes == {"a"}
+
+
+def test_an_older_file_opens_with_a_subclass_of_a_built_in_until_it_gets_a_hook():
+    def processes(body):
+        return [subclass("fields.Logistic", body)("vole", name="n", rate=1, capacity=1)]
+
+    older = {"the code of n|any Python": "b978795fe0a8b500"}
+    plain, changed = processes("pass"), processes("def law(du, u, p): pass")
+    assert not edited(older, plain)
+    assert edited(older, changed)
+    assert edited(fingerprints(plain), changed) and edited(fingerprints(changed), plain)
+
+
 def test_every_hook_has_a_docstring():
     for cls in ss.Process, Rule, Rates, ss.extend.Mover, ss.extend.BrownianMover:
         for name, member in vars(cls).items():
@@ -220,11 +293,18 @@ def test_a_cell_may_run_again_but_an_edit_is_noticed(edit):
     cell("# moved\n" + LOSS)
     assert fish(ss.experiments.repeat(result)) == fish(result)
     ss.Simulation.load("fish.save", losing())
-    edited = losing(LOSS.replace(*edit))
+    changed = losing(LOSS.replace(*edit))
     with pytest.raises(ss.ModelError, match=r"code of fish\.loss"):
         ss.experiments.repeat(result)
     with pytest.raises(ss.ModelError, match=r"code of fish\.loss"):
-        ss.Simulation.load("fish.save", edited)
+        ss.Simulation.load("fish.save", changed)
+
+
+def test_a_class_that_loses_its_type_name_is_not_stored_as_the_other():
+    model = losing()
+    with pytest.warns(UserWarning, match="Loss.*Gain"):
+        cell(LOSS.replace("class Loss", "class Gain"))
+    assert model.to_dict()["processes"] == [{"type": "own", "name": "fish.loss"}]
 
 
 def test_a_checkpoint_resumes_only_with_the_same_code():

@@ -5,6 +5,7 @@ from a file is only ever looked up here, and so cannot choose what is imported.
 """
 
 import importlib
+import warnings
 from typing import Any
 
 #: Where each provided thing is found, as "module:name".
@@ -33,7 +34,14 @@ def add_built_ins(module: str, classes: str) -> None:
 
 
 def add_registered(name: str, cls: type) -> None:
-    # The class carries its name, so it keeps it on a worker, and after a newer class takes it.
+    if (old := _REGISTERED.get(name, cls)).__name__ != cls.__name__:
+        old._registered_as = None  # type: ignore[attr-defined]
+        warnings.warn(
+            f"{name!r} stood for {old.__name__}, and files that hold it will now give "
+            f"{cls.__name__}. To keep both, register each under a name of its own.",
+            stacklevel=3,
+        )
+    # The class carries its name, so it keeps it on a worker, and when its cell is run again.
     _REGISTERED[name], cls._registered_as = cls, name  # type: ignore[attr-defined]
 
 

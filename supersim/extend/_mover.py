@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from supersim.core import ModelError
 from supersim.core.model import (
     CROSSING,
     FENCE,
@@ -31,7 +32,7 @@ class Mover(Rule):
 
     def declare_motion(self, levels: Levels) -> TimeScales:
         """Hook: its speed or diffusivity, in place of `declare_time_scales`."""
-        raise NotImplementedError
+        raise ModelError(f"{self.name} has no `declare_motion(self, levels)` method. Write one.")
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
         """Those of `declare_motion`, with the sub-steps needed to stop at the edge of `where`."""

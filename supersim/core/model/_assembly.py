@@ -10,18 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from supersim.core._errors import ModelError, suggest
 from supersim.core.model._condition import parse_condition
-from supersim.core.model._declaration import Declaration
+from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._events import event_outputs
+from supersim.core.model._hook_checks import call_hook
 from supersim.core.model._outputs import Output, budgets, recordable
 from supersim.core.model._process import Process
 from supersim.core.model._process_kinds import StudentProcess
-from supersim.core.model._state import (
-    IS_NEW,
-    NEWNESS,
-    RESERVED,
-    Field,
-    Species,
-)
+from supersim.core.model._state import IS_NEW, NEWNESS, RESERVED, Field, Species
 from supersim.core.time._schedule import Schedule, parse_schedule
 from supersim.core.units._units import parse_unit
 
@@ -30,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def declaration_of(model: Model, process: Process) -> Declaration:
-    declared = process.declare_use(model.state, model.grid)
+    declared = call_hook(process, "declare_use", Declaration, model.state, model.grid)
     for name in sorted(declared.amounts):
         item = model.state.get(name)
         if isinstance(item, Field) and (unit := parse_unit(item.unit)).offset:
@@ -50,7 +45,7 @@ def declaration_of(model: Model, process: Process) -> Declaration:
 def with_added_state(model: Model) -> dict[str, Field | Species]:
     state = {item.name: item for item in model._given_state}
     for process in model.processes:
-        needed = process.declare_state(state)
+        needed = call_hook(process, "declare_state", AddedState, state)
         for field in needed.fields:
             declared = state.setdefault(field.name, field)
             if not (
@@ -152,12 +147,14 @@ def unique_parts(items: Any, kinds: tuple[type, ...], what: str) -> tuple[Any, .
     items = [items] if isinstance(items, kinds) or not isinstance(items, Iterable) else list(items)
     seen = set()
     for item in items:
+        if isinstance(item, type) and issubclass(item, kinds):
+            raise ModelError(f"{what} holds a class. Call it, as in {item.__name__}(...).")
         if not issubclass(type(item), kinds):
             remedy = (
                 "ss.Field or ss.Species" if what == "state" else "@ss.rule(...) or @ss.rates(...)"
             )
             raise ModelError(f"{what} holds {item!r}. Make each item with {remedy}.")
-        if not hasattr(item, "name"):
+        if not hasattr(item, "_parameters" if what == "processes" else "name"):
             raise ModelError(f"{type(item).__name__}.__init__ must call super().__init__().")
         if item.name in seen:
             how = " with name=" * (what == "processes")

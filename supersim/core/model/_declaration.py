@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
+from supersim.core._errors import ModelError, suggest
 from supersim.core.model._parameter import Parameter
 from supersim.core.model._state import Field, Trait
 from supersim.core.units._units import Unit
+
+_Coupling = Literal["none", "continuous", "local", "source", "transport", "series", "barrier"]
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,7 @@ class Declaration:
     rows: str | None = None
     amounts: Collection[str] = ()
     differences: Collection[str] = ()
-    coupling: Literal["none", "continuous", "local", "source", "transport", "series", "barrier"] = (
-        "none"
-    )
+    coupling: _Coupling = "none"
     moves: bool = False
     breeds: bool = False
     is_random: bool = False
@@ -81,6 +82,10 @@ class Declaration:
     acts_when_idle: bool = False
     memory: Mapping[str, tuple[tuple[int, ...], str]] = field(default_factory=dict)
     fault: str = ""
+
+    def __post_init__(self) -> None:
+        if (given := self.coupling) not in (known := get_args(_Coupling)):
+            raise ModelError(f"There is no coupling {given!r}. {suggest(given, known)}")
 
     @property
     def is_continuous(self) -> bool:

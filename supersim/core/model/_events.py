@@ -26,6 +26,12 @@ def event_outputs(model: Model, outputs: Mapping[str, Output]) -> dict[str, Outp
         if process.when == "start" and not declared.is_continuous:
             continue
         for word, (kind, *sources) in declared.events.items():
+            is_known = sources and all(f"{source}.total" in outputs for source in sources)
+            if not is_known or kind not in (word, "gains", "losses", "births", "deaths"):
+                raise ModelError(
+                    f"{process.name}'s event {word!r} needs a kind and a source, as in ('losses', "
+                    "'hare'). The kinds are gains, losses, births and deaths."
+                )
             flows[f"{process.name}.{word}"].append(EventSource(process.name, kind, tuple(sources)))
         if declared.coupling == "transport" or process.when == "start":
             continue

@@ -41,10 +41,12 @@ def fingerprints(processes: Iterable[Process]) -> dict[str, str]:
         if not built_in_name(process):
             portable, exact = _fingerprint(process)
             # Under the plain keys, older files cover a built-in's subclass without its hooks.
+            # One with its own rule or law has those keys too, since it cannot be what they cover.
             ours = (cls for cls in type(process).__mro__ if package_of(cls) == "supersim")
             key = f"the code of {process.name}|" + "hooks, " * any(map(type_name, ours))
-            found[f"{key}any Python"] = portable
-            found[f"{key}Python {platform.python_version()}"] = exact
+            for start in key, key.removesuffix("hooks, " * process._is_users):
+                found[f"{start}any Python"] = portable
+                found[f"{start}Python {platform.python_version()}"] = exact
     return found
 
 

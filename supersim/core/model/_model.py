@@ -49,13 +49,7 @@ from supersim.core.model._plain_limits import check_plausible
 from supersim.core.model._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core.model._process import Process
 from supersim.core.model._solver import SOLVER_STATE, Solver
-from supersim.core.model._state import (
-    Field,
-    Species,
-    State,
-    field_values,
-    is_map,
-)
+from supersim.core.model._state import Field, Species, State, field_values, is_map
 from supersim.core.space._grid import Grid
 from supersim.core.time._calendar import Calendar
 from supersim.core.time._steps import Steps

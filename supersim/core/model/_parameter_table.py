@@ -7,19 +7,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from supersim.core._errors import ModelError
-from supersim.core.model._observation import (
-    observation_parameters,
-    sigma_units,
-)
-from supersim.core.model._parameter import (
-    Parameter,
-    checked,
-    other_unit,
-)
+from supersim.core.model._observation import observation_parameters, sigma_units
+from supersim.core.model._parameter import Parameter, checked, other_unit
 from supersim.core.model._process import readable_fields
-from supersim.core.model._state import (
-    initial_parameters,
-)
+from supersim.core.model._state import initial_parameters
 from supersim.core.units._units import Unit, parse_unit
 
 if TYPE_CHECKING:

@@ -10,8 +10,10 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 from supersim.core._errors import ModelError, suggest
+from supersim.core._functions import package_of
 from supersim.core._registry import type_name
 from supersim.core.model._declaration import AddedState, Declaration
+from supersim.core.model._hook_checks import check_members
 from supersim.core.model._parameter import Parameter, given, in_words, inferred
 from supersim.core.model._state import Field, Species, State, extent
 from supersim.core.model._time_scales import Levels, TimeScales
@@ -64,6 +66,7 @@ class Process:
     extra_parameters: Mapping[str, Parameter] = {}
     was_loaded: bool = False
 
+    _read_once: tuple[str, ...] = ("default_when",)  # by `__init__`, and never again
     _written_doc = ""
     _is_open = False  # whether any keyword makes a parameter, as for `ss.rule`
     _is_law = False  # whether it is a `Rates`
@@ -79,13 +82,8 @@ class Process:
         """List the declared parameters in the docstring, for `help` and the reference."""
         super().__init_subclass__(**keywords)
         declared = _class_parameters(cls)
-        bases = [base for base in cls.__mro__[1:] if base.__module__.startswith("supersim.")]
-        for key in sorted(declared.keys() - {"reads", "writes", "doc", "advance"}):
-            if any(not isinstance(vars(base).get(key, declared[key]), Parameter) for base in bases):
-                raise ModelError(
-                    f"{cls.__name__} cannot have a parameter {key!r}, which is a hook of its base "
-                    "class. Choose another name."
-                )
+        if package_of(cls) != "supersim":
+            check_members(cls)
         cls._written_doc = inspect.cleandoc(cls.__doc__ or "")
         if cls.__doc__ and declared:
             arguments = inspect.signature(cls.__init__).parameters
@@ -116,11 +114,19 @@ class Process:
             self._area = self._shapes("where", where)
             where = f"in {self._area}"
         self.subject, self.when, self.where = subject, when or self.default_when, where
-        action = self.action_name.format_map(self._roles) if self._roles else self.action_name
+        try:
+            action = self.action_name.format_map(self._roles)
+        except KeyError as error:
+            raise ModelError(f"{kind}.action_name has {error}, which is not in `roles`.") from None
         action = action or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind).lower().strip("_")
         self.name = name or ".".join(filter(None, (subject, action)))
         self.parameter_owner = name or subject or action
         self._parameters = self._declared(values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._read_once and "_parameters" in vars(self):
+            raise ModelError(f"{type(self).__name__} must set {name} before super().__init__().")
+        super().__setattr__(name, value)
 
     @property
     def doc(self) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from supersim.core.model._coupling import Coupling, Group, Link, Node
+from supersim.core.model._hook_checks import call_hook
 from supersim.core.model._time_scales import Levels, TimeScales, Values, initial_levels
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import YEAR
@@ -69,7 +70,8 @@ def _scales_of(node: Node, levels: Levels) -> TimeScales:
         }
         return replace(a, **found)
 
-    return reduce(fastest, (process.declare_time_scales(levels) for process in node.processes))
+    each = (call_hook(p, "declare_time_scales", TimeScales, levels) for p in node.processes)
+    return reduce(fastest, each)
 
 
 def crossing(scales: TimeScales, grid: Grid | None) -> Values:

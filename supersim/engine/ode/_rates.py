@@ -21,7 +21,14 @@ from supersim.core.space import Grid
 from supersim.engine.ode._law_scales import law_scales
 from supersim.engine.ode._law_signs import law_signs
 from supersim.engine.ode._python_laws import in_python
-from supersim.engine.rules._rule import FromFunction, Function, is_users_function, plain_function
+from supersim.engine.rules._rule import (
+    READ_ONCE,
+    FromFunction,
+    Function,
+    check_not_ignored,
+    is_users_function,
+    plain_function,
+)
 from supersim.engine.rules._rule_units import checked_law
 
 
@@ -54,6 +61,7 @@ class Rates(Process):
     roles: Mapping[str, str] = {}
     law: Any = None
 
+    _read_once = (*READ_ONCE, "law")
     _is_law = True
     _has_units = True
     #: The fields whose extremes `_watch` is shown, after each step or solution.
@@ -62,9 +70,10 @@ class Rates(Process):
     def __init__(
         self, subject: str | None = None, *, roles: Mapping[str, str] | None = None, **keywords: Any
     ) -> None:
-        self._function = plain_function(self.law, "du, u, p", (3,))
+        self._function = plain_function(self, "law", "du, u, p", (3,))
+        check_not_ignored(self, "law", self._function)
         self._is_users = self._is_open or is_users_function(self._function)
-        self.roles = self._roles = roles or {}
+        self.roles = self._roles = roles or self.roles
         super().__init__(subject, **keywords)
 
     def _watch(self, field: str, least: float, most: float) -> None:

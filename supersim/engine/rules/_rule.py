@@ -32,6 +32,7 @@ from supersim.engine.stages._kernel_stage import row_uniforms
 from supersim.engine.state._measure import at_rows
 
 Function = Callable[..., Any]
+READ_ONCE = "default_when", "action_name", "extra_parameters", "roles"
 
 
 class Prelude(Protocol):
@@ -71,17 +72,20 @@ class Rule(Process):
     turns: int = 1
     repeats_while: str | None = None
 
+    _read_once = (*READ_ONCE, "rule", "then", "over", "turns")
     _acts: tuple[str, ...] = ()  # yes-or-no traits that it sets in place of a move
 
     def __init__(
         self, subject: str | None = None, *, roles: Mapping[str, str] | None = None, **keywords: Any
     ) -> None:
-        self._function = plain_function(self.rule, "me, p, world", (3,))
-        self._then = None if self.then is None else plain_function(self.then, "me, p, got", (3, 4))
+        self._function = plain_function(self, "rule", "me, p, world", (3,))
+        has_then = self.then is not None
+        self._then = plain_function(self, "then", "me, p, got", (3, 4)) if has_then else None
         self._over, self._turns = self.over or subject or "", whole_number(self.turns, "turns", 1)
-        self._is_users = self._is_open or is_users_function(self._function)
+        code = self._function, self._then, type(self).rule_for, type(self).rule_at_birth
+        self._is_users = self._is_open or any(map(is_users_function, code))
         self._has_prelude = type(self).prelude is not Rule.prelude
-        self.roles = self._roles = roles or {}
+        self.roles = self._roles = roles or self.roles
         super().__init__(None if subject in ("cells", "worlds") else subject, **keywords)
 
     def rule_for(self, state: State) -> Function:
@@ -112,6 +116,7 @@ class Rule(Process):
                 f"{self.name} runs over {subject!r}, which is not a species of the model, nor "
                 f"'cells' or 'worlds'. {suggest(subject, known)}"
             )
+        check_not_ignored(self, "rule", self.rule_for(state))
         species = state.get(subject)
         prefix = f"{subject}." if species else ""
         reads, writes = {subject} if species else set(), set()
@@ -274,16 +279,30 @@ def rule(
     return lambda function: _FunctionRule(function, then, turns, subject, **keywords)
 
 
-def plain_function(given: Any, arguments: str, counts: tuple[int, ...]) -> Function:
+def plain_function(process: Process, hook: str, arguments: str, counts: tuple[int, ...]) -> Any:
     """A function of a class counts as static, whether or not it is marked so."""
+    if (given := getattr(process, hook)) is None:
+        raise ModelError(f"{type(process).__name__} has no `{hook}({arguments})`. Write one.")
     is_own_method = inspect.ismethod(given) and isinstance(given.__self__, Process)
     function = given.__func__ if is_own_method else given
     if not inspect.isfunction(getattr(function, "py_func", function)):
         raise ModelError(f"Expected a plain function of ({arguments}), but got {function!r}.")
-    if function.__code__.co_argcount not in counts:
-        raise ModelError(f"{function.__name__} must take the arguments ({arguments}).")
+    has_self = is_own_method and function.__code__.co_varnames[:1] == ("self",)
+    if has_self or function.__code__.co_argcount not in counts:
+        remedy = ", without `self`: it is a @staticmethod" * has_self
+        raise ModelError(f"{function.__name__} must take the arguments ({arguments}){remedy}.")
     return function
 
 
+def check_not_ignored(process: Process, hook: str, used: Function) -> None:
+    """Refuse a subclass's function where a built-in would run one of its own instead."""
+    if is_users_function(getattr(type(process), hook)) and not is_users_function(used):
+        raise ModelError(
+            f"{type(process).__name__}.{hook} would be ignored, since its base class chooses a "
+            f"{hook} to suit each use. Copy the source of that class, and edit the copy."
+        )
+
+
 def is_users_function(function: Any) -> bool:
-    return is_users(getattr(function, "py_func", function).__globals__)
+    function = getattr(function, "py_func", function)
+    return inspect.isfunction(function) and is_users(function.__globals__)

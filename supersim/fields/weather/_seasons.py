@@ -7,16 +7,7 @@ from typing import Any
 import numpy as np
 
 from supersim import Field, Grid, ModelError, Parameter, normal
-from supersim.extend import (
-    DAY,
-    YEAR,
-    AddedState,
-    Declaration,
-    Levels,
-    Rule,
-    State,
-    TimeScales,
-)
+from supersim.extend import DAY, YEAR, AddedState, Declaration, Levels, Rule, State, TimeScales
 from supersim.extend.queries import parse_unit
 
 
