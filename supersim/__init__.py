@@ -1,7 +1,7 @@
 """SuperSim: ecosystems of equations and individuals, thousands of worlds at a time."""
 
 from supersim._exports import export_lazily
-from supersim.core import add_built_ins, provide
+from supersim._registry import add_built_ins, provide
 
 # The public names stand in __init__.pyi.
 export_lazily(__name__)

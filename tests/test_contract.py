@@ -8,7 +8,7 @@ import xarray as xr
 from catalogue import USES, world
 
 import supersim as ss
-from supersim.core._registry import built_in_names, class_named
+from supersim._registry import built_in_names, class_named
 from supersim.core.model._describe import reads_of
 from supersim.engine.ode._rates_stage import RatesStage
 from supersim.engine.output._batch_arrays import arrays_of, fill

@@ -18,7 +18,7 @@ from browser import listening
 from nbclient import NotebookClient
 
 import supersim as ss
-from supersim.core._registry import built_in_names
+from supersim._registry import built_in_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("[dn]*/README.md")]

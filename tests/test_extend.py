@@ -16,7 +16,7 @@ from catalogue import USES, world
 from pytest import approx
 
 import supersim as ss
-from supersim.core import _registry
+from supersim import _registry
 from supersim.core.model import edited, fingerprints
 from supersim.extend import Rates, Rule, register
 
@@ -347,3 +347,11 @@ def test_what_plain_data_cannot_hold_is_stored_by_name():
 def test_what_cannot_be_registered_is_refused(name, cls, point):
     with pytest.raises(ss.ModelError, match=point):
         register(name)(cls)
+
+
+def test_a_plain_value_over_an_inherited_parameter_is_refused():
+    class Growth(ss.Process):
+        rate = ss.Parameter("1/day", value=1)
+
+    with pytest.raises(ss.ModelError, match="hides a parameter"):
+        type("Faster", (Growth,), {"rate": "2 /day"})

@@ -56,7 +56,7 @@ def test_a_package_imports_only_what_the_others_list():
         f"{module} imports {source}.{name}"
         for module, tree in TREES.items()
         for source, name in imports(module, tree, with_types=True)
-        if source in PATHS and source != "supersim._exports" and package(source) != package(module)
+        if source in PATHS and package(source) not in (package(module), "_exports", "_registry")
         if "._" in f"{source}.{name}"
     ]
     assert not private

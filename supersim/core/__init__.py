@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     )
     from ._functions import MISSING, code_objects, is_library, look_up, package_of
     from ._plurals import plural
-    from ._registry import add_built_ins, add_registered, built_in_names, provide
     from ._version import version
 
 export_lazily(__name__)

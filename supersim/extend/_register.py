@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from supersim.core import ModelError, add_registered, built_in_names
+from supersim._registry import add_registered, built_in_names
+from supersim.core import ModelError
 from supersim.core.model import Parameter, Process
 
 ProcessClass = TypeVar("ProcessClass", bound=type)

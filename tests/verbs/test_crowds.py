@@ -46,7 +46,7 @@ def test_a_crowd_is_searched_as_by_brute_force(boundary, depth):
     assert found.gap.values == pytest.approx(gaps.min(axis=1), abs=1e-9)
     assert (found.seen.values == (gaps <= 0.4).sum(axis=1)).all()
     assert (found.other != found.id).all()
-    # Of 200 on one point, each picks another by lot, so about 1 - 1/e of them are picked.
+    # Of 200 on one point, each picks another at random, so about 1 - 1/e of them are picked.
     assert 110 < len(set(found.other.values[N : N + 200])) < 143
 
 

@@ -22,9 +22,9 @@ from typing import Any
 
 import numpy as np
 
+from supersim._registry import type_name
 from supersim.core._bytecode import summary
 from supersim.core._functions import MISSING, is_library, look_up, package_of
-from supersim.core._registry import type_name
 from supersim.core.model._plain_data import built_in_name
 from supersim.core.model._process import Process
 

@@ -31,13 +31,10 @@ def check_members(cls: type) -> None:
                     "class. Choose another name."
                 )
         elif isinstance(old := inherited.get(key), Parameter):
-            problem = (
+            raise ModelError(
                 f"{member} hides a parameter, and does not set it. For a new default, write "
                 f"{key} = ss.Parameter({old.unit!r}, value=...)."
             )
-            if main != "advance":
-                raise ModelError(problem)
-            warnings.warn(problem, stacklevel=3)
         elif key in _BASES and main not in (key, "advance") and callable(item):
             raise ModelError(f"{member} would never be called. For that, subclass {_BASES[key]}.")
         elif key[0] != "_" and key not in inherited.keys() | named:

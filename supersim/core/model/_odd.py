@@ -67,7 +67,7 @@ def _schedule(model: Model) -> list[str]:
         "In each step, in this order:",
         "\n".join(f"{number}. {_line(process)}" for number, process in enumerate(later, 1)),
         "Within a rule all act at once, and see each other as they were when it began. Contests "
-        "are settled by shares, or by time within the step and then by lot. Adjacent rate laws are "
+        "are settled by shares, or by time in the step and then at random. Adjacent rate laws are "
         "integrated together.",
         *_within_a_step(model),
     ]

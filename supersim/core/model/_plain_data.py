@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from supersim._registry import built_in_names, class_named, provided, type_name, type_names
 from supersim.core._errors import ModelError, suggest
-from supersim.core._registry import built_in_names, class_named, provided, type_name, type_names
 from supersim.core.files._plain_arrays import embedded, restored
 from supersim.core.model._observation import Observation
 from supersim.core.model._parameter import Parameter

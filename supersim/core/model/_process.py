@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
+from supersim._registry import type_name
 from supersim.core._errors import ModelError, suggest
 from supersim.core._functions import package_of
-from supersim.core._registry import type_name
 from supersim.core.model._declaration import AddedState, Declaration
 from supersim.core.model._hook_checks import check_members
 from supersim.core.model._parameter import Parameter, given, in_words, inferred

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from supersim._registry import provided
 from supersim.core._errors import ModelError
-from supersim.core._registry import provided
 from supersim.core.files._plain_arrays import MOST_LISTED
 from supersim.core.space._crs import crs_text, is_in_metres, parse_crs, transformer
 

@@ -44,7 +44,7 @@ class _ResidualBlock(nn.Module):
         return maps + self.back(functional.silu(self.around(functional.silu(maps))))
 
 
-class Sketcher(nn.Module):
+class CoarseNetwork(nn.Module):
     """`centre` and `spread` scale a layout, and `tints` colour it as well as a linear map can."""
 
     centre: Tensor
@@ -84,7 +84,7 @@ class Sketcher(nn.Module):
         return (layouts - self.centre) / self.spread
 
 
-class Recaller(nn.Module):
+class BlendingNetwork(nn.Module):
     """Says for each pixel how far to trust each source, and how much is left to draw.
 
     Neither depends on the past's own colours, so no noise can feed on itself.
@@ -159,7 +159,10 @@ class RendererNetwork(nn.Module):
     def __init__(self, channels: int, width: int, depth: int) -> None:
         super().__init__()
         narrow = width * 3 // 4
-        self.sketcher, self.recaller = Sketcher(channels, width, depth), Recaller(width, narrow)
+        self.sketcher, self.recaller = (
+            CoarseNetwork(channels, width, depth),
+            BlendingNetwork(width, narrow),
+        )
         #: The student turns noise into what the denoiser's four steps would make of it.
         self.denoiser, self.student = Denoiser(narrow), Denoiser(narrow)
 
