@@ -6,7 +6,6 @@ import panel as pn
 import pytest
 
 import supersim as ss
-from supersim.viz._dashboard import _server
 
 
 @pytest.fixture
@@ -39,11 +38,13 @@ def test_the_address_that_is_printed_works_beside_another_origin(command, get_se
     )
 
 
-def test_a_result_of_several_models_is_served_with_them_as_references(command, monkeypatch):
+def test_a_result_of_several_models_is_served_with_them_as_references(
+    command, monkeypatch, get_server
+):
     model = ss.scenarios.load("birth-death")
     variants = {"usual": model, "barren": model.with_params({"animal.birth": 0})}
     ss.run(variants, "1 year", seed=1, out="a.nc").close()
-    monkeypatch.setattr(_server, "serve", serve := Mock())
+    monkeypatch.setattr(ss.viz, "serve", serve := Mock())
     assert command("serve a.nc")[0] == 0
     dashboard = serve.call_args.args[0]["a.nc"]
     assert list(dashboard._result.variant) == list(dashboard._references) == ["usual", "barren"]

@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 from bokeh.document import Document
 from panel.io import document as panel_document
+from pyviz_comms import Comm
 
 import supersim as ss
 from supersim.viz._dashboard import _server
@@ -226,3 +227,21 @@ def test_one_who_has_taken_over_an_animal_is_told_of_commands_that_fall_due():
     )
     follower.advance(world, set())
     assert [follower.picture(display)[1]["reports"] for _ in range(2)] == ["Released 3 wolves.", ""]
+
+
+def test_a_notebooks_page_changes_only_once_its_browser_has_connected():
+    """Panel retries each earlier change on a timer of its own, so the last may not come last."""
+
+    async def show():
+        dashboard = ss.viz.dashboard(ss.scenarios.load("birth-death"))
+        dashboard.__panel__().get_root(Document(), comm := Comm())
+        (session,) = dashboard._sessions
+        await asyncio.sleep(0.3)
+        before, comm._comm = session.notice.object, Mock()
+        async with asyncio.timeout(180):
+            while "Press Play" not in (session.notice.object or ""):
+                await asyncio.sleep(0.05)
+        session.close()
+        return before
+
+    assert not asyncio.run(show())

@@ -132,6 +132,8 @@ class Session(param.Parameterized):
             # From another thread, a callback can be lost among the events that Panel is holding.
             if self._document:
                 self._document.add_next_tick_callback(apply)
+            elif self.is_open and self._loop and self._is_connecting():
+                self._loop.call_later(_FLUSH, on_loop)
             elif self.is_open:
                 apply()
                 pn.io.push_notebook(self.root)
@@ -144,6 +146,11 @@ class Session(param.Parameterized):
             on_loop()
         else:
             apply()
+
+    def _is_connecting(self) -> bool:
+        """Until a notebook's browser has connected, Panel would send changes out of order."""
+        comms = (pn.state._views[ref][3] for ref in self.root._models if ref in pn.state._views)
+        return any(comm and not comm._comm for comm in comms)
 
     def report_error(self, error: Exception) -> None:
         if isinstance(error, ModelError | MemoryError):
