@@ -53,7 +53,7 @@ verify-language: .venv/with-language  ## A real small language model: docs/langu
 	$(BIN)/python -m verification.language
 
 ptx: .venv/with-test  ## Compile every built-in kernel for CUDA, and simulate small worlds. Needs Linux, but no GPU.
-	$(BIN)/python -m pytest -n 2 -m ptx tests/gpu
+	$(BIN)/python -m pytest -n 2 -m ptx tests/gpu tests/compiler/test_numba_internals.py
 
 bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C compiler and Chromium.
 	$(BIN)/python benchmarks/wolf_sheep.py
