@@ -43,9 +43,12 @@ def write_kernel(key: str, code: bytes) -> None:
         _evict(path.parent)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim"))
+
+
 def _path(key: str) -> Path:
-    folder = os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim")
-    return Path(folder, "kernels", f"ss_{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc")
+    return cache_folder() / "kernels" / f"ss_{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
 
 
 def _checksum(path: Path, code: bytes) -> bytes:

@@ -114,7 +114,7 @@ class Settle(PeopleProcess):
 
 def _nearest(grid: Grid, homes: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """For each home, the nearest of its row of sites, which are fractions of the open cells."""
-    inside = np.arange(grid.size) if grid.mask is None else np.flatnonzero(grid.mask)
+    inside = np.flatnonzero(grid._inside)
     cells = inside[(sites * len(inside)).astype(np.int64)]
     there, here = np.divmod(cells, grid.shape[1]), np.divmod(homes[:, None], grid.shape[1])
     squared = np.zeros(cells.shape)

@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-import os
 import threading
 import time
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import platformdirs
-
 from supersim import ModelError
+from supersim.compiler import cache_folder
 from supersim.core import whole_number
 from supersim.learned.language._answers import AnswerCache, Outcome
 from supersim.learned.language._endpoint import USUAL_VARIABLE, Endpoint
@@ -66,8 +64,7 @@ class LanguageModel:
         if not isinstance(cache, str | Path | bool):
             raise ModelError(f"cache is a file's path, True or False, but got {cache!r:.60}.")
         if cache is True:
-            folder = os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim")
-            cache = Path(folder) / "answers.sqlite"
+            cache = cache_folder() / "answers.sqlite"
         self.name, self._timeout = str(name), timeout
         self._source = (
             LocalModel(self.name) if url is None else Endpoint(self.name, url, key_variable)
