@@ -19,11 +19,12 @@ from supersim.engine.loop._progress import ShowProgress
 from supersim.engine.loop._timeline import Timeline, check_span
 from supersim.engine.output._batch_arrays import arrays_of, fill, fill_branch
 from supersim.engine.output._identity import branch_model, simulation_identity
-from supersim.engine.output._recorder import individuals, snapshot
+from supersim.engine.output._recorder import snapshot
 from supersim.engine.output._recording import Recording
 from supersim.engine.output._run_state import RunState, SavedRun
 from supersim.engine.output._simulation_file import read_simulation, write_simulation
 from supersim.engine.output._stores import Chunk
+from supersim.engine.output._tracks import individuals
 from supersim.engine.rules._manual_control import ManualControl
 from supersim.engine.state import _edits
 from supersim.engine.state._batch import Batch

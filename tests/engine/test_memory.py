@@ -119,3 +119,27 @@ def test_an_absurd_size_is_told_in_a_few_digits():
     model = ss.Model(state=[ss.Field("u")], step="1 day")
     with pytest.raises(ss.MemoryLimitError, match=r"about \d\.\de\+\d\d TB"):
         ss.run(model, "1e15 day", replicates=10**6)
+
+
+@pytest.mark.parametrize(("replicates", "kept"), [(1, 32), (3, 36)])
+def test_tracks_take_little_more_than_their_varying_columns(replicates, kept):
+    """Those are id, x, y and time, and perhaps the replicate."""
+    deer = ss.Species("deer", initial=1500 // replicates)
+    model = ss.Model(grid=ss.Grid((9, 9)), step="1 day", start="2001-01-01", state=[deer])
+    fixes, found = 1500 * 500, []
+
+    def run(bytes_a_fix):
+        plan = {"replicates": replicates, "seed": 1, "threads": 1, "record": "deer.tracks"}
+        found.append(ss.run(model, "499 day", memory=bytes_a_fix * fixes, **plan))
+
+    with pytest.raises(ss.MemoryLimitError, match=r"record of deer\.tracks") as stop:
+        run(kept + 10)
+    assert 0.9 * fixes < stop.value.result.sizes["deer.fix"] < fixes
+    assert traced_peak(lambda: run(kept + 14)) < 1.15 * (kept + 12) * fixes
+    tracks = {str(name).split(".")[-1]: column.values for name, column in found[0].items()}
+    assert (tracks["count"] == 1).all() and not tracks["parent"].any()
+    assert (tracks["time"].reshape(-1, 500) == found[0].time.values).all()
+    live = ss.Simulation(model, replicates=replicates, seed=1).individuals("deer")
+    live = live.sortby(["replicate", "id"])
+    for key in ("replicate", "id", "x", "y"):
+        assert (live[key].values == tracks[key].reshape(-1, 500).T).all()

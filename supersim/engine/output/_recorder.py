@@ -11,11 +11,12 @@ import numpy as np
 import xarray as xr
 
 from supersim.core import ModelError, suggest, version
-from supersim.core.model import BY, Model, Output, Species, asked_for, check_countable
+from supersim.core.model import BY, Model, Output, asked_for, check_countable
 from supersim.core.space import MAPPING, cf_coords
 from supersim.core.units import Unit, cf_text, parse_unit, spelt_out, time_unit
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.output._stores import Chunk, DiskStore, Layout, MemoryStore
+from supersim.engine.output._tracks import LISTED, WORDS_PER_FIX, fixes, listed_variables, row_type
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import track_mass_balance
 from supersim.engine.state._measure import measure, note_births
@@ -23,7 +24,6 @@ from supersim.engine.state._memory import MemoryLimit
 from supersim.io.models import code_attribute, described
 from supersim.io.results import FORMAT_VERSION, SEALED
 
-_COLUMNS = {"tracks": "id parent count".split(), "pedigree": "id mother father".split()}
 _COUNTED = ("budget", "events")  # by the batch, as it runs
 
 
@@ -47,11 +47,9 @@ def chosen_outputs(model: Model, record: str | Iterable[str] | None) -> dict[str
 
 def layout_of(model: Model, outputs: Mapping[str, Output]) -> Layout:
     def of(output: Output) -> tuple[int, ...] | np.dtype:
-        if output.statistic not in _COLUMNS:
-            return tuple(size for _, size in output.dims)
-        axes = model.grid.dims[::-1] if model.grid and output.statistic == "tracks" else ()
-        whole = [(name, "<i8") for name in ("world", *_COLUMNS[output.statistic])]
-        return np.dtype(whole + [(name, "<f8") for name in (*axes, "time")])
+        if output.statistic in LISTED:
+            return row_type(model, output)
+        return tuple(size for _, size in output.dims)
 
     return {name: of(output) for name, output in outputs.items()}
 
@@ -67,7 +65,6 @@ class Recorder:
         store: MemoryStore | DiskStore,
     ) -> None:
         self._ensemble, self._outputs, self._times, self._store = ensemble, outputs, times, store
-        self._layout = layout_of(ensemble.model, outputs)
 
     def start(self, batch: Batch, *, with_founders: bool) -> None:
         """Have the batch keep account of budgets, events and pedigrees from now on."""
@@ -93,8 +90,8 @@ class Recorder:
         output = self._outputs[name]
         entries = batch.mass_balance.entries if batch.mass_balance else {}
         if output.statistic == "tracks":
-            fixes = _columns(batch, output.source, 0, traits=False)
-            self._append(name, chunk, fixes | {"time": self._times[chunk.records]})
+            time = self._times[chunk.records]
+            self._store.append(name, chunk, fixes(batch, output.source, chunk.worlds.start, time))
         elif output.statistic != "pedigree":
             values = entries[name] if name in entries else measure(batch, output)
             if batch.reasons:
@@ -104,17 +101,12 @@ class Recorder:
     def take_births(self, batch: Batch, chunk: Chunk) -> None:
         for name, output in self._outputs.items() if batch.births else ():
             for born in batch.births[output.source] if output.statistic == "pedigree" else ():
-                self._append(name, chunk, born)
+                self._store.append(
+                    name, chunk, born | {"world": born["world"] + chunk.worlds.start}
+                )
         for pieces in batch.births.values():
             batch.charge(-sum(column.nbytes for born in pieces for column in born.values()), "")
             pieces.clear()
-
-    def _append(self, name: str, chunk: Chunk, columns: Mapping[str, Any]) -> None:
-        rows: Any = np.empty(len(columns["id"]), self._layout[name])
-        for key, values in columns.items():
-            rows[key] = values
-        rows["world"] += chunk.worlds.start
-        self._store.append(name, chunk, rows)
 
     def dataset(self, unit: Unit, chunks: Sequence[Chunk]) -> xr.Dataset:
         ensemble, model = self._ensemble, self._ensemble.model
@@ -122,8 +114,9 @@ class Recorder:
         variables: dict[str, Any] = {}
         listed: dict[str, Any] = {}
         for name, output in self._outputs.items():
-            if output.statistic in _COLUMNS:
-                listed |= self._listed(name, self._store.table(name, chunks), unit)
+            if output.statistic in LISTED:
+                rows, dates = self._store.table(name, chunks), partial(time_coord, model, unit=unit)
+                listed |= listed_variables(ensemble, name, rows, dates)
                 continue
             dims = (*ensemble.dims, "time", *(dim for dim, _ in output.dims))
             about = {"long_name": output.doc} | _units(output.unit)
@@ -151,33 +144,6 @@ class Recorder:
             attrs["crs"] = model.grid.crs
         return xr.Dataset(variables | listed, coords, attrs)
 
-    def _listed(self, name: str, rows: Any, unit: Unit) -> dict[str, Any]:
-        """A variable for each column of rows, which are in order of world, id and time."""
-        model = self._ensemble.model
-
-        def column(piece: np.ndarray, key: str) -> np.ndarray:
-            if key == "time":
-                moments, index = np.unique(piece["time"], return_inverse=True)
-                return time_coord(model, moments, unit)[1][index]
-            if key in rows.dtype.names:
-                return piece[key].copy()
-            return _labelled(self._ensemble, {"world": piece["world"]})[key]
-
-        units = {"time": time_coord(model, self._times[:1], unit)[2].get("units")}
-        units |= dict.fromkeys("xyz", "m")
-        dim = self._outputs[name].source + (".fix" if name.endswith(".tracks") else ".pedigree.row")
-        variables = {}
-        for key in (*self._ensemble.dims, *rows.dtype.names[1:]):
-            about = {"long_name": key} | ({"units": units[key]} if units.get(key) else {})
-            if isinstance(rows, np.ndarray):
-                values = column(rows, key)
-            else:
-                sample = column(np.zeros(1, rows.dtype), key)[:0]
-                label = f"{rows.name}-{key}"
-                values = rows.map_blocks(partial(column, key=key), meta=sample, name=label)
-            variables[f"{name}.{key}"] = dim, values, about
-        return variables
-
 
 def _temporary_words(batch: Batch, output: Output) -> float:
     """What it takes to measure an output and hand it to a store."""
@@ -188,7 +154,7 @@ def _temporary_words(batch: Batch, output: Output) -> float:
         return 6 * table.size + 3 * batch.size * batch.grid.size
     if output.trait:
         return 2 * table[output.trait].size
-    return 21 * table.size if output.statistic == "tracks" else 0
+    return WORDS_PER_FIX * table.size if output.statistic == "tracks" else 0
 
 
 def snapshot(
@@ -206,39 +172,6 @@ def snapshot(
         recorder.take(live[chunk.worlds], chunk)
     unit = model.duration or model.step
     return recorder.dataset(time_unit(unit) if unit else parse_unit("year"), chunks).isel(time=0)
-
-
-def individuals(ensemble: Ensemble, live: Mapping[range, Batch], species: Species) -> xr.Dataset:
-    pieces = [_columns(b, species.name, worlds.start, traits=True) for worlds, b in live.items()]
-    joined = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
-    units = dict.fromkeys("xyz", "m") | {name: t.unit for name, t in species.traits.items()}
-    found = {}
-    for key, values in _labelled(ensemble, joined).items():
-        about = {} if units.get(key, "1") == "1" else {"units": units[key]}
-        found[key] = ("individual", f"{key}.component")[: values.ndim], values, about
-    return xr.Dataset(found)
-
-
-def _columns(batch: Batch, name: str, first_world: int, *, traits: bool) -> dict[str, np.ndarray]:
-    """A copy of a species' columns, in map coordinates and declared units, less failed worlds."""
-    table, worlds = batch.tables[name], batch.tables[name].worlds()
-    columns = {"world": first_world + worlds} | {k: table[k] for k in ("id", "parent", "count")}
-    if batch.model.grid:
-        columns |= {
-            axis: table[axis] + start
-            for axis, start in zip(table.axes, batch.grid.origin, strict=True)
-        }
-    for trait, about in table.species.traits.items() if traits else ():
-        is_float = about.kind is float
-        columns[trait] = parse_unit(about.unit).from_si(table[trait]) if is_float else table[trait]
-    return {key: values[batch.failed[worlds] == 0] for key, values in columns.items()}
-
-
-def _labelled(ensemble: Ensemble, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The columns with each world's number replaced by its swept values and its replicate."""
-    places = np.unravel_index(columns.pop("world"), ensemble.shape)
-    index = dict(zip(ensemble.dims, places, strict=True))
-    return index | {name: values[index[name]] for name, values in ensemble.sweep.items()} | columns
 
 
 def _world_coords(ensemble: Ensemble) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from supersim.engine.output._batch_arrays import fill
 from supersim.engine.output._checkpoint import Checkpoint, SaveObserver
 from supersim.engine.output._identity import identity
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
+from supersim.engine.output._row_files import as_records
 from supersim.engine.output._stores import Chunk, DiskStore, MemoryStore, record_bytes
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import MemoryLimit, in_words
@@ -115,7 +116,9 @@ class Recording:
             self._program.workers.each(partial(self._run_chunk, bar=bar), self._chunks)
         store, chunks, first = self._store, self._chunks, self._chunks[0].worlds.start
         found = {
-            name: (store.array if isinstance(own, tuple) else store.table)(name, chunks)
+            name: store.array(name, chunks)
+            if isinstance(own, tuple)
+            else as_records(store.table(name, chunks), own)
             for name, own in self._layout.items()
         }
         return found, [(c.worlds[k] - first, why) for c in chunks for k, why in c.failures]

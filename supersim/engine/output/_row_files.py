@@ -1,8 +1,9 @@
 """Rows of tracks and pedigrees in files, and how they are sorted in little memory."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,13 @@ class RowFile:
 
     def blocks(self) -> Iterator[np.ndarray]:
         return (self[k : k + self.block] for k in range(0, self.shape[0], self.block))
+
+
+def as_records(columns: Mapping[str, Any], dtype: np.dtype) -> np.ndarray:
+    rows: Any = np.empty(len(columns["id"]), dtype)
+    for key, values in columns.items():
+        rows[key] = values
+    return rows
 
 
 def sorted_rows(rows: np.ndarray) -> np.ndarray:

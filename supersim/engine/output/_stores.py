@@ -13,7 +13,8 @@ import numpy as np
 
 from supersim.core.files import flush
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.output._row_files import RowFile, sort_into, sorted_rows
+from supersim.engine.output._row_columns import RowColumns
+from supersim.engine.output._row_files import RowFile, as_records, sort_into
 from supersim.engine.state._memory import MemoryLimit
 
 _BLOCK_VALUES = 250_000
@@ -38,7 +39,7 @@ class Chunk:
 
 
 class MemoryStore:
-    """Threads write to separate worlds, so it needs no lock."""
+    """Threads write to separate worlds of an array, so that needs no lock."""
 
     def __init__(
         self,
@@ -51,13 +52,17 @@ class MemoryStore:
         """With `part`, it holds only those worlds, along one dimension."""
         size, self._first = (len(part), part.start) if part else (ensemble.size, 0)
         limit.charge(size * times * record_bytes(layout), "The result")
-        self._shape, self._limit = (size,) if part else ensemble.shape, limit
+        self._shape = (size,) if part else ensemble.shape
         self._arrays = {
             name: np.full((size, times, *shape), np.nan)
             for name, shape in layout.items()
             if isinstance(shape, tuple)
         }
-        self._rows = {n: [np.empty(0, k)] for n, k in layout.items() if isinstance(k, np.dtype)}
+        self._rows = {
+            name: RowColumns(name, kind, len(ensemble.dims), limit)
+            for name, kind in layout.items()
+            if isinstance(kind, np.dtype)
+        }
 
     def put(self, name: str, chunk: Chunk, values: np.ndarray) -> None:
         first = chunk.worlds.start - self._first
@@ -67,19 +72,19 @@ class MemoryStore:
     def put_whole(self, name: str, worlds: range, values: np.ndarray) -> None:
         """All the times, or all the rows, of some worlds."""
         if name in self._rows:
-            self.append(name, Chunk(worlds), values)
+            self._rows[name].append({key: values[key] for key in values.dtype.names or ()})
         else:
             self._arrays[name][worlds.start : worlds.stop] = values
 
-    def append(self, name: str, chunk: Chunk, rows: np.ndarray) -> None:
-        self._limit.charge(4 * rows.nbytes, f"The record of {name}")  # sorting copies them
-        self._rows[name].append(rows)
+    def append(self, name: str, chunk: Chunk, columns: Mapping[str, Any]) -> None:
+        self._rows[name].append(columns)
 
     def array(self, name: str, chunks: Sequence[Chunk]) -> Any:
         return self._arrays[name].reshape(self._shape + self._arrays[name].shape[1:])
 
     def table(self, name: str, chunks: Sequence[Chunk]) -> Any:
-        return sorted_rows(np.concatenate(self._rows[name]))
+        """The sorted columns, of which the store keeps nothing."""
+        return self._rows[name].take_sorted()
 
 
 class DiskStore:
@@ -100,7 +105,8 @@ class DiskStore:
         self._write(self._paths[name], place, data)
         chunk.sums[name] = zlib.crc32(data, chunk.sums.get(name, 0))
 
-    def append(self, name: str, chunk: Chunk, rows: np.ndarray) -> None:
+    def append(self, name: str, chunk: Chunk, columns: Mapping[str, Any]) -> None:
+        rows = as_records(columns, self._layout[name])
         data, before = rows.tobytes(), chunk.rows.get(name, 0)
         self._write(self._row_file(name, chunk).path, before * rows.itemsize, data)
         chunk.sums[name] = zlib.crc32(data, chunk.sums.get(name, 0))
