@@ -57,6 +57,7 @@ ptx: .venv/with-test  ## Compile every built-in kernel for CUDA, and simulate sm
 
 bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C compiler and Chromium.
 	$(BIN)/python benchmarks/wolf_sheep.py
+	$(BIN)/python benchmarks/wide
 	$(BIN)/python benchmarks/flocking.py
 	$(BIN)/python benchmarks/lotka_volterra.py
 	$(BIN)/python benchmarks/fisher.py
