@@ -122,12 +122,12 @@ def vector_in_cell(field: Any, where: Any) -> Any:
     cell = cell_index(where)
     if not 0 <= cell < field._cells:
         raise IndexError("There is no such cell. Test `cell >= 0` before reading a vector field.")
-    return at(field._parts, field._world, field._world * field._cells + cell)
+    return at(field._vector, field._world, field._world * field._cells + cell)
 
 
 @jitable
 def vector_in_world(field: Any, where: Any) -> Any:
-    return at(field._parts, field._world, field._world)
+    return at(field._vector, field._world, field._world)
 
 
 # Vectors.

@@ -158,7 +158,7 @@ class RuleViews:
         if item.size:
             parts = _member(f"{role}[...]", _by_row(values), writable=False)
             get = verbs.vector_in_cell if is_local else verbs.vector_in_world
-            return View(role, found | {"_parts": parts}, get=get)
+            return View(role, found | {"_vector": parts}, get=get)
         get = verbs.value_in_cell if is_local else verbs.value_in_world
         measure = extent(item, batch.model.grid)[0]
         census = {"field": View(role, found, get=get), "measure": measure}
