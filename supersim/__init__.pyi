@@ -17,8 +17,10 @@ from . import (
 )
 from .compiler.verbs import (
     beside as beside,
+    beta as beta,
     binomial as binomial,
     catch as catch,
+    choice as choice,
     climb as climb,
     count as count,
     deposit as deposit,
@@ -27,6 +29,7 @@ from .compiler.verbs import (
     eat as eat,
     exponential as exponential,
     find as find,
+    gamma as gamma,
     give_birth as give_birth,
     hunt as hunt,
     integer as integer,
@@ -34,12 +37,14 @@ from .compiler.verbs import (
     move_away as move_away,
     move_toward as move_toward,
     nearest as nearest,
+    negative_binomial as negative_binomial,
     neighbours as neighbours,
     normal as normal,
     offset as offset,
     poisson as poisson,
     seize as seize,
     uniform as uniform,
+    von_mises as von_mises,
 )
 from .core import MemoryLimitError as MemoryLimitError, ModelError as ModelError
 from .core.model import (

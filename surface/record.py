@@ -75,11 +75,16 @@ def promised() -> Surface:
 
 
 def lacking(wanted: Surface, found: Surface) -> list[str]:
+    def facts_of(name: str) -> list[str]:
+        """With those of the name in `ss` that it repeats."""
+        own, same = found.get(name, []), f"ss.{name.rpartition('.')[2]}"
+        return own + found[same] if own == [f"is {same}"] else own
+
     return [
         f"{name}: {fact}"
         for name, facts in wanted.items()
         for fact in facts
-        if not any(_meets(other, fact) for other in found.get(name, ()))
+        if not any(_meets(other, fact) for other in facts_of(name))
     ]
 
 

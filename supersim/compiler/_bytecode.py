@@ -266,6 +266,6 @@ def _refuse_foreign_randomness(value: Any, path: list[str], function: Any, step:
         raise ModelError(
             f"{function.__name__}, line {step.positions.lineno}, uses {'.'.join(path)}, which "
             "would not follow the run's seed. Use ss.uniform(me), ss.normal(me), "
-            "ss.exponential(me, rate), ss.poisson(me, mean), ss.binomial(me, n, chance) or "
-            "ss.integer(me, n)."
+            "ss.integer(me, n), ss.choice(me, weights), or one of ss.exponential, ss.gamma, "
+            "ss.beta, ss.von_mises, ss.poisson, ss.binomial and ss.negative_binomial."
         )

@@ -26,6 +26,16 @@ def everything_else(me, p, world):
     me.memory[1] += ss.magnitude(me.map_x, "km") + world.dt / ss.unit("day")
 
 
+ODDS = ((1.0, 2.0), (3.0, 0.0))
+
+
+@ss.rule("a")
+def gamble(me, p, world):
+    me.memory[0] = ss.gamma(me, 0.5, 2) + ss.beta(me, 0.5, 3) + abs(ss.von_mises(me, 1.0, 2.0))
+    me.memory[1] = ss.negative_binomial(me, 50, 0.1) + ss.binomial(me, 1000, 0.3)
+    me.memory[1] += ss.choice(me, me.memory) + ss.choice(me, ODDS[ss.choice(me, (1, 0.5))])
+
+
 @ss.rule("a", when="start")
 def huddle(me, p, world):
     ss.move(me, -0.99 * me.x, -0.99 * me.y)
@@ -80,6 +90,7 @@ MOVES = [
 CASES = {
     "contests and births": lambda: ss.scenarios.load("wolf-sheep", size=12),
     "every other verb": lambda: small([everything_else]),
+    "distributions": lambda: small([gamble], 10),
     "a crowd": lambda: small([huddle, jostle], 150, (4, 4)),
     "grouped prey": lambda: world(next(use for use in USES if type(use[-1]).__name__ == "Hunt")),
     "adaptive and stiff laws": lambda: small([*LAWS, ss.fields.Decay("food", loss=1e12)]),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from supersim._exports import export_lazily
 
 if TYPE_CHECKING:
-    from ._agreement import check_argument, check_id, check_row
+    from ._agreement import agree, check_argument, check_id, check_row
     from ._inference import Refusal, first_refusal
     from ._operators import multiply
     from ._values import (

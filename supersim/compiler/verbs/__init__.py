@@ -8,6 +8,16 @@ if TYPE_CHECKING:
     from ._arithmetic import birthday_age, ratio
     from ._crossing import MORTALITY, STRIDE, TURN_BACK
     from ._dispersal import kernel_mixture, kernel_power
+    from ._distributions import (
+        beta,
+        binomial,
+        binomial_from,
+        choice,
+        gamma,
+        negative_binomial,
+        poisson,
+        von_mises,
+    )
     from ._kd_tree import (
         MOST_IN_BIN,
         PER_NODE,
@@ -56,18 +66,14 @@ if TYPE_CHECKING:
     )
     from ._random import (
         GOLDEN,
-        binomial,
-        binomial_from,
         draw,
         exponential,
         fraction,
-        gamma,
         integer,
         mix,
         name_key,
         new_id,
         normal,
-        poisson,
         rounded,
         uniform,
     )

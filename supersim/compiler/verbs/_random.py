@@ -20,14 +20,10 @@ _M1, _M2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _1, _12, _16, _27, _30, _31, _48, _255 = map(np.uint64, (1, 12, 16, 27, 30, 31, 48, 255))
 _ONE = np.float64(1).view(np.uint64)
 _SMALL_RANGE = 2**16
-_SMALL_MEAN = 24.0  # above this, splitting is cheaper than counting up
-_LARGEST = 2.0**62
-_LARGEST_WHOLE = 2**63 - 1024  # the last that a float holds too
+LARGEST_WHOLE = 2**63 - 1024  # the last that a float holds too
 
 _BAD_RANGE = fault_code("ss.integer(me, n) needs n of 1 or more, and not an enormous one.")
 _BAD_RATE = fault_code("ss.exponential got a rate that is negative or NaN.")
-_BAD_MEAN = fault_code("ss.poisson got a mean that is negative, NaN or enormous.")
-_BAD_CHANCE = fault_code("A chance must lie from 0 to 1, and a number of tries from 0 to 9e18.")
 
 
 def name_key(name: str) -> int:
@@ -69,7 +65,7 @@ def uniform(me: Any) -> float:
 @jitable
 def integer(me: Any, n: int) -> int:
     """A random whole number from 0 to n - 1."""
-    require(me, (n >= 1) & (n <= _LARGEST_WHOLE), _BAD_RANGE)
+    require(me, (n >= 1) & (n <= LARGEST_WHOLE), _BAD_RANGE)
     bits = draw(me)
     if n < _SMALL_RANGE:  # in whole numbers, which is faster, and uneven by at most 1 in 2^32
         return int(np.int64((bits >> _16) * np.uint64(n) >> _48))
@@ -87,32 +83,7 @@ def exponential(me: Any, rate: float) -> float:
 @jitable
 def normal(me: Any) -> float:
     """A random number with mean 0 and standard deviation 1."""
-    return float(_normal(draw(me)))
-
-
-@jitable
-def poisson(me: Any, mean: float) -> int:
-    """A random number of independent events, when `mean` are expected."""
-    is_valid, bits = (mean >= 0) & (mean < _LARGEST), draw(me)
-    require(me, is_valid, _BAD_MEAN)
-    return 0 if fraction(bits) < 1 - mean or not is_valid else _poisson(bits, float(mean))
-
-
-@jitable
-def binomial(me: Any, n: int, chance: float) -> int:
-    """A random number of successes in n independent tries, each with this chance."""
-    is_valid = (n >= 0) & (n <= _LARGEST_WHOLE) & (chance >= 0) & (chance <= 1)
-    bits = draw(me)
-    require(me, is_valid, _BAD_CHANCE)
-    # The shortcut holds only where `binomial_from` counts successes, and not failures.
-    is_none = (fraction(bits) < 1 - n * chance and chance <= 0.5) or not is_valid
-    return 0 if is_none else binomial_from(bits, int(n), float(chance))
-
-
-@jitable
-def gamma(me: Any, shape: float) -> float:
-    """A gamma variate of scale 1, for a shape of 1 or more."""
-    return _gamma(draw(me), shape * 1.0)
+    return float(normal_from(draw(me)))
 
 
 @jitable
@@ -137,7 +108,7 @@ _EDGES = _layers()
 
 
 @jitable
-def _normal(bits: Any) -> float:
+def normal_from(bits: Any) -> float:
     layer = np.int64(bits & _255)
     x = (2 * fraction(bits) - 1) * _EDGES[layer]
     return x if abs(x) < _EDGES[layer + 1] else _normal_outside(bits)
@@ -164,52 +135,3 @@ def _normal_outside(bits: Any) -> float:
             return x
         state += GOLDEN
         bits = mix(state)
-
-
-@outlined
-def _gamma(state: Any, shape: float) -> float:
-    """For a shape of 1 or more (Marsaglia and Tsang 2000)."""
-    d = shape - 1 / 3
-    while True:
-        state += GOLDEN
-        x = _normal(mix(state))
-        v = (1 + x / math.sqrt(9 * d)) ** 3
-        state += GOLDEN
-        if v > 0 and math.log(1 - fraction(mix(state))) < x * x / 2 + d * (1 - v + math.log(v)):
-            return d * v
-
-
-@outlined
-def _poisson(bits: Any, mean: float) -> int:
-    counted = 0
-    while mean > _SMALL_MEAN:  # jump to the time of a late event, which is gamma distributed
-        events = int(0.875 * mean)
-        time, bits = _gamma(bits, float(events)), mix(bits)
-        if time > mean:
-            return counted + binomial_from(bits, events - 1, mean / time)
-        counted, mean = counted + events, mean - time
-    k, left, mass = 0, fraction(bits), math.exp(-mean)
-    while left >= mass > 0:
-        k += 1
-        left, mass = left - mass, mass * (mean / k)
-    return counted + k
-
-
-@outlined
-def binomial_from(bits: Any, n: int, chance: float) -> int:
-    counted = 0
-    while n * min(chance, 1 - chance) > _SMALL_MEAN:  # split at the median of n uniforms
-        half = (n + 1) // 2
-        lower, upper = _gamma(bits, float(half)), _gamma(~bits, float(n + 1 - half))
-        median, bits = lower / (lower + upper), mix(bits)
-        if median <= chance:
-            counted, n, chance = counted + half, n - half, (chance - median) / (1 - median)
-        else:
-            n, chance = half - 1, chance / median
-    rare = min(chance, 1 - chance)
-    odds = rare / (1 - rare)
-    k, left, mass = 0, fraction(bits), math.exp(n * math.log1p(-rare))
-    while left >= mass > 0 and k < n:
-        k += 1
-        left, mass = left - mass, mass * (odds * (n - k + 1) / k)
-    return counted + (k if chance <= 0.5 else n - k)

@@ -8,7 +8,8 @@ from typing import Any
 
 from supersim.compiler._lowering import floor, jitable
 from supersim.compiler._proxy import fault_code, require
-from supersim.compiler.verbs._random import binomial, rounded
+from supersim.compiler.verbs._distributions import binomial
+from supersim.compiler.verbs._random import rounded
 
 _BAD_AMOUNT = fault_code("A request's amount was negative, infinite or NaN.")
 _TWO_CELLS = fault_code("A rule made the same request in two cells. Ask once, or use two rules.")
@@ -99,6 +100,8 @@ def die(me: Any, chance: float = 1.0) -> None:
     """Die, or with `chance` let each animal of the record die. The dead ask for nothing more."""
     if chance == 1:
         me._count = 0
+    elif me.per_record == 1:
+        me._count -= me._count * binomial(me, 1, chance)
     else:
         me._count -= binomial(me, me._count, chance)
 

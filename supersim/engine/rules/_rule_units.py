@@ -24,6 +24,7 @@ from supersim.compiler.units import (
     Number,
     Refusal,
     ViewUnits,
+    agree,
     built_in,
     check_argument,
     check_id,
@@ -51,6 +52,7 @@ from supersim.engine.rules._usage import own_state
 
 #: Each function, with its arguments for a given `p`.
 Calls = Callable[[ViewUnits], Sequence[tuple[Any, Sequence[ViewUnits]]]]
+_ONE = literal(1.0)
 _MOST_TEMPERATURES = 6  # of a rule's keywords, whose every reading is tried
 
 
@@ -244,6 +246,22 @@ def _draw(verb: str, **arguments: Any) -> Number:
     return Number(is_bare=is_bare, has_literal=is_bare and bool(arguments))
 
 
+def _gamma(me: Any, shape: Any, scale: Any = _ONE) -> Number:
+    return multiply(_draw("gamma", shape=shape), scale)
+
+
+def _von_mises(me: Any, mean: Any, kappa: Any) -> Number:
+    _need("von_mises", PLAIN, mean=mean, kappa=kappa)
+    return Number()  # not bare, since an angle is in radians whatever its arguments
+
+
+def _choice(me: Any, weights: Any) -> Number:
+    known = [w for w in weights if isinstance(w, Number)] if isinstance(weights, tuple) else []
+    for weight in known[1:]:
+        known[0] = agree(known[0], weight, "It weighs {} against {}.")
+    return _draw("choice")
+
+
 def _request(me: Any, field: ViewUnits, amount: Number) -> None:
     if field.amount is not None:
         check_argument(field.amount, amount)
@@ -280,6 +298,13 @@ _VERBS: dict[Any, Callable[..., Any]] = {
     verbs.integer: lambda me, n: _draw("integer", n=n),
     verbs.poisson: lambda me, mean: _draw("poisson", mean=mean),
     verbs.binomial: lambda me, n, chance: _draw("binomial", n=n, chance=chance),
+    verbs.negative_binomial: lambda me, mean, dispersion: _draw(
+        "negative_binomial", mean=mean, dispersion=dispersion
+    ),
+    verbs.beta: lambda me, a, b: _draw("beta", a=a, b=b),
+    verbs.gamma: _gamma,
+    verbs.von_mises: _von_mises,
+    verbs.choice: _choice,
     verbs.exponential: lambda me, rate: multiply(Number(is_bare=True), rate, -1),
     verbs.move: lambda me, dx, dy, dz=None: _need("move", LENGTH, dx=dx, dy=dy, dz=dz),
     verbs.move_toward: lambda me, other, length: _need("move_toward", LENGTH, length=length),

@@ -28,6 +28,7 @@ _INDEXES: dict[Any, str] = {
 }
 _DRAWS = {verbs.uniform, verbs.integer, verbs.exponential, verbs.normal, verbs.poisson}
 _DRAWS |= {verbs.binomial, verbs.binomial_from, verbs.gamma, verbs.rounded, verbs.draw}
+_DRAWS |= {verbs.beta, verbs.negative_binomial, verbs.von_mises, verbs.choice}
 _DRAWS |= {verbs.mix, verbs.fraction, verbs.new_id}
 _RANDOM = {*_DRAWS, verbs.seize, verbs.hunt, verbs.catch, verbs.die}
 _RANDOM |= {verbs.give_birth, verbs.climb}
