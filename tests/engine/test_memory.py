@@ -41,7 +41,7 @@ def test_a_process_takes_little_more_memory_than_it_is_charged(name, monkeypatch
     if use[-1].subject == "deer":
         large = world(use).with_params({"deer.initial": 300_000})
     else:
-        large = world(use, np.tile(MASK, (60, 100) if name == "Dispersal" else (100, 100)))
+        large = world(use, np.tile(MASK, (100, 100)))
     large = large.replace({"roughen": None})
     most[0] = 0
     assert traced_peak(lambda: ss.run(large, "2 day", threads=1, seed=1)) < 1.2 * most[0]

@@ -8,6 +8,7 @@ from supersim import fields
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._program import Program
 from supersim.engine.state._memory import MemoryLimit
+from supersim.fields.transport._blur import correlated
 
 
 def moved(grid, start, processes, days, step=None, more=()):
@@ -180,10 +181,45 @@ def test_the_share_beyond_each_distance_is_that_of_the_kernel(kernel, beyond):
     assert u.min() >= 0 and (u[0, 0] < 1e-60 if kernel == "gaussian" else u[0, 0] > 1e-16)
 
 
+def gaussian_by_quadrature(n, sd, edge):
+    """The chance of going from each cell of a line to each, summed over the line's images."""
+    nodes, weights = np.polynomial.legendre.leggauss(20)
+    copies = np.arange(-(400 // n + 2), 400 // n + 3)[:, None] * (
+        n if edge == "periodic" else 2 * n
+    )
+    gaps = abs(np.arange(1 - n, 2 * n) + copies * (edge != "absorbing"))[..., None] + nodes / 2
+    chances = (stats.norm.sf(gaps - 0.5, 0, sd) - stats.norm.sf(gaps + 0.5, 0, sd)) @ weights / 2
+    chances, (i, j) = chances[0] if edge == "absorbing" else chances.sum(0), np.ogrid[:n, :n]
+    return chances[i - j + n - 1] + (edge == "reflecting") * chances[i + j + n]
+
+
+@pytest.mark.parametrize("edge", ["periodic", "reflecting", "absorbing"])
+@pytest.mark.parametrize("shape", [(151, 90), (301, 1), (75, 3, 80)])
+@pytest.mark.parametrize("sd", [1.5, 7, 30])
+def test_a_wide_jump_is_as_exact_as_a_narrow_one_far_into_its_tail(edge, shape, sd):
+    cell, start = (1, 1.4, 1)[: len(shape)], np.zeros(shape)
+    start[2].flat[0] = 1
+    mean = sd * stats.chi(len(shape)).mean()
+    jump = fields.Dispersal("u", kernel="gaussian", distance=mean, when="every 1 day")
+    u, expected = moved(ss.Grid(shape, cell=cell, boundary=edge), start, [jump], 1), start
+    for n, side in zip(shape, cell, strict=True):
+        expected = np.tensordot(expected, gaussian_by_quadrature(n, sd / side, edge), (0, 0))
+    np.testing.assert_allclose(u, expected, rtol=1e-8, atol=1e-19 * expected.max())
+    assert u.min() >= 0 and (edge == "absorbing" or u.sum() == approx(1, rel=1e-13))
+
+
+@pytest.mark.parametrize("edge", ["periodic", "reflecting", "absorbing"])
+@pytest.mark.parametrize("sd", [0.5, 9, 200])
+def test_blurred_noise_keeps_its_variance_in_every_cell(edge, sd):
+    responses = correlated(np.eye(2 * 85), ss.Grid((2, 85), boundary=edge), sd)
+    assert (responses**2).sum(axis=0) == approx(1, rel=1e-8)
+
+
 @pytest.mark.parametrize("boundary", ["periodic", "reflecting"])
 @pytest.mark.parametrize("distance", [0.01, 3, 1e4])
-def test_dispersal_keeps_an_even_field_even_among_islands_in_3d(boundary, distance):
-    mask = np.random.default_rng(1).random((3, 4, 5)) < 0.7
+@pytest.mark.parametrize("shape", [(3, 4, 5), (2, 75, 41)])
+def test_dispersal_keeps_an_even_field_even_among_islands_in_3d(boundary, distance, shape):
+    mask = np.random.default_rng(1).random(shape) < 0.7
     jump = fields.Dispersal("u", kernel="student", distance=distance, share=0.8, when="every 1 day")
     assert moved(ss.Grid(mask.shape, boundary=boundary, mask=mask), 2, [jump], 1)[mask] == approx(
         2, rel=1e-12

@@ -19,7 +19,7 @@ from supersim.core.time import Calendar, Tick
 from supersim.core.units import DAY, parse_unit
 from supersim.engine.stages import KernelProcess, keyed_uniforms
 from supersim.engine.state import Batch, blocks
-from supersim.fields.transport._blur import blurred
+from supersim.fields.transport._blur import correlated, weight_words
 from supersim.fields.weather._climate import estimate, monthly_table, seasonal_curve
 
 _TODAY, _ANOMALY, _RAIN_YEAR, _WARM_YEAR = range(4)  # the components of the generator's memory
@@ -178,9 +178,10 @@ class Weather(SeriesProcess, KernelProcess):
             noise[:, part] = ndtri(keyed_uniforms(batch.keys, salt, n, part.start))
         noise = noise.reshape(-1, 3, cells)
         for extent in np.unique(p["extent"]) if cells > 1 else ():
+            batch.hold("blur", weight_words(batch.grid), f"The work space of {self.name}")
             for part in blocks(3, batch.size * cells // 4):
                 own = p["extent"][:, 0] == extent, part
-                noise[own] = blurred(noise[own], batch.grid, extent / 2, keeps_variance=True)
+                noise[own] = correlated(noise[own], batch.grid, extent / 2)
         chance = np.where(memory[_TODAY] > 0, self._after_wet[month], self._after_dry[month])
         is_wet = noise[:, 0] < ndtri(self._wet_share[month] if is_first else chance)
         depth = (-log_ndtr(-noise[:, 1])) ** (1 / p["evenness"]) / gamma(1 + 1 / p["evenness"])
