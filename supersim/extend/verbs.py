@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         add_young as add_young,
         birthday_age as birthday_age,
         can_enter as can_enter,
+        candidate as candidate,
         drift as drift,
         gamma as gamma,
         hop as hop,

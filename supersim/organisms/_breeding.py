@@ -20,12 +20,14 @@ from supersim import (
     neighbours,
     poisson,
     uniform,
+    unit,
 )
 from supersim.extend import AddedState, Declaration, Rule, State
 from supersim.extend.queries import first_to_act
-from supersim.extend.verbs import add_young, birthday_age, rounded
+from supersim.extend.verbs import add_young, birthday_age, candidate, rounded
 
-_GUESSES = 16  # rows tried at random, before all are looked through
+# Among more than a few near her, so many are tried at random before all are looked through.
+_FEW, _GUESSES = 32, 64
 
 
 def _has(rule: Rule, state: State, trait: str) -> bool:
@@ -91,6 +93,11 @@ def _mating_rule(lasting: bool, is_local: bool, needs_age: bool) -> Callable[...
         return not other.is_female
 
     def nearby(me: Any, p: Any, world: Any) -> int:
+        near = candidate(me, world.kin, p.mate_radius, -1)[1]
+        for _ in range(_GUESSES if near > _FEW else 0):
+            row = candidate(me, world.kin, p.mate_radius, integer(me, near))[0]
+            if row >= 0 and suits(world.kin[row], p, world):
+                return row
         found, seen = -1, 0
         for row in neighbours(me, world.kin, p.mate_radius):
             if suits(world.kin[row], p, world):
@@ -98,7 +105,7 @@ def _mating_rule(lasting: bool, is_local: bool, needs_age: bool) -> Callable[...
                 found = row if uniform(me) * seen < 1 else found
         return found
 
-    pick = nearby if is_local else _anyone(suits)
+    pick = nearby if is_local else _anyone(suits, _maturity if needs_age else _no_age)
 
     def court(me: Any, p: Any, world: Any) -> None:
         if not (lasting and find(world.kin, me.mate) >= 0):
@@ -108,21 +115,34 @@ def _mating_rule(lasting: bool, is_local: bool, needs_age: bool) -> Callable[...
     return court
 
 
-def _anyone(suits: Callable[..., Any]) -> Callable[..., Any]:
+def _anyone(suits: Callable[..., Any], least_age: Callable[..., Any]) -> Callable[..., Any]:
     def pick(me: Any, p: Any, world: Any) -> int:
-        """A row at random among all that suit, or -1."""
-        for _ in range(_GUESSES):
-            row = integer(me, len(world.kin))
-            if suits(world.kin[row], p, world):
+        """A row at random among all that suit, or -1. A search in vain is not made again."""
+        kin, demand = world.kin, least_age(p) + unit("1 s")
+        if 0 < kin._memo[kin._world] <= demand:
+            return -1
+        for _ in range(len(kin)):
+            row = integer(me, len(kin))
+            if suits(kin[row], p, world):
                 return row
         found, seen = -1, 0
-        for row in range(len(world.kin)):
-            if suits(world.kin[row], p, world):
+        for row in range(len(kin)):
+            if suits(kin[row], p, world):
                 seen += 1
                 found = row if uniform(me) * seen < 1 else found
+        if found < 0:
+            kin._memo[kin._world] = demand
         return found
 
     return pick
+
+
+def _maturity(p: Any) -> float:
+    return p.maturity
+
+
+def _no_age(p: Any) -> float:
+    return 0.0
 
 
 class Litter(Rule):
@@ -228,7 +248,7 @@ class Parentage(Rule):
     def rule_for(self, state: State) -> Callable[..., Any]:
         if _has(self, state, "mate"):
             return self.rule
-        pick = _anyone(_is_older_male if _has(self, state, "is_female") else _is_older)
+        pick = _anyone(_is_older_male if _has(self, state, "is_female") else _is_older, _no_age)
 
         def from_anyone(me: Any, p: Any, world: Any) -> None:
             row = pick(me, p, world) if me.parent else -1

@@ -55,6 +55,39 @@ def test_a_female_finds_a_mate_if_any_male_is_in_reach(shape, assert_mean):
     assert_mean(young, 20 * (1 - (1 - reach / 2) ** 39))
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 1, 1)])
+@pytest.mark.parametrize("female_share", [0.5, 0.98])
+def test_in_a_crowd_each_male_in_reach_is_as_likely_a_mate(shape, female_share):
+    grid, sexes = ss.Grid(shape, boundary="periodic"), o.Sexes("a", female_share=female_share)
+    rows = after(herd(3000, sexes, o.Mate("a", mate_radius="0.2 m"), grid=grid), "1 year")
+    places = np.stack([rows[axis].values for axis in "xyz"[: len(shape)]], axis=1)
+    is_female, ids, mates = rows.is_female.values, rows.id.values, rows.mate.values
+    offsets = (places[~is_female] - places[is_female, None] + 0.5) % 1 - 0.5
+    is_near = np.linalg.norm(offsets, axis=-1) <= 0.2
+    is_chosen = ids[~is_female] == mates[is_female, None]
+    assert (is_chosen.any(axis=1) == is_near.any(axis=1)).all() and is_near[is_chosen].all()
+    for key in (*offsets.transpose(2, 0, 1), np.linalg.norm(offsets, axis=-1)):
+        before = (is_near & (key < (key * is_chosen).sum(axis=1, keepdims=True))).sum(axis=1)
+        ranks = (before + np.random.default_rng(1).random(len(before))) / is_near.sum(1).clip(1)
+        assert stats.kstest(ranks[is_near.any(axis=1)], "uniform").pvalue > 0.001
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_search_in_vain_keeps_no_other_female_from_her_mate(debug):
+    """Those in the west want a male of 2 years, and the others one of 3."""
+    model = ss.Model(
+        grid=ss.Grid((1, 2)),
+        step="1 year",
+        state=[ss.Species("a", initial=60), ss.Field("wanted", unit="year", initial=[[2, 3]])],
+        processes=[o.Sexes("a"), o.Age("a"), o.Mate("a", maturity="wanted")],
+    )
+    simulation = ss.Simulation(model, seed=1, replicates=3, debug=debug)
+    for reach in (0, 1, 2):
+        simulation.step()
+        rows = simulation.individuals("a")
+        assert ((rows.mate > 0) == (rows.is_female & (rows.x < reach))).all()
+
+
 @pytest.mark.parametrize(
     ("mating", "bearing", "step"),
     [("15 May", "15 May", "1 week"), ("15 May", "15 May", "1 year"), ("1 Nov", "1 Nov", "1 hour")],

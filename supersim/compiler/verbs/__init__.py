@@ -82,6 +82,7 @@ if TYPE_CHECKING:
     from ._search import (
         CROWD,
         bin_along,
+        candidate,
         count,
         crowd_of,
         find,

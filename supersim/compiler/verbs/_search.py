@@ -55,6 +55,37 @@ def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
 
 
 @jitable
+def candidate(me: Any, species: Any, radius: float, number: int) -> tuple[int, int]:
+    """One of the records that `neighbours` would look through, so that they can be sampled.
+
+    Gives the row of the one with this number, or -1 if it is no neighbour. For a negative number
+    it gives -1, and how many candidates there are.
+    """
+    if not radius >= 0:
+        raise ValueError("A search radius was negative or NaN.")
+    bins, grid = species._near, me._grid
+    shape, first, seen = 4 * bins._world, bins.starts[bins._world], 0
+    nx, ny, nz = bins.shape[shape], bins.shape[shape + 1], bins.shape[shape + 2]
+    i, ni = _span(grid.x, nx, me.x, radius)
+    j, nj = _span(grid.y, ny, me.y, radius)
+    k, nk = _span(grid.z, nz, me._z, radius) if grid.deep else (0, 1)
+    for layer in range(k, k + nk):
+        for north in range(j, j + nj):
+            line = (layer - nz * (layer >= nz)) * ny + north - ny * (north >= ny)
+            start = bins.shape[shape + 3] + line * nx
+            at, wraps_at = np.int64(bins.edges[start + i]), np.int64(bins.edges[start])
+            ahead = bins.edges[start + min(i + ni, nx)] - at
+            size = ahead + bins.edges[start + max(i + ni - nx, 0)] - wraps_at
+            place = number - seen
+            if 0 <= place < size:
+                row = bins.order[at + place if place < ahead else wraps_at + place - ahead]
+                is_near = squared_gap(bins, row, me.x, me.y, me._z) <= radius * radius
+                return row - first if is_near and row - first != _own_row(me, species) else -1, 0
+            seen += size
+    return -1, seen
+
+
+@jitable
 def _own_row(me: Any, species: Any) -> int:
     return me._row - species._starts[me._world] if species._is_mine else -1
 

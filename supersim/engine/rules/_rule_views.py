@@ -186,6 +186,9 @@ class RuleViews:
                 one[attribute] = _member(f"{role}[...].{attribute}", column(real), writable=False)
         found = requests | {"_starts": table.starts, "_is_mine": Constant(is_mine)}
         found["_one"] = View(f"{role}[...]", one)
+        if "_memo" in used.attributes:  # a number for each world, which may spare rows a search
+            found["_memo"] = memo = batch.scratch(("memo", name), batch.size)
+            self.refreshes.append(partial(batch.backend.fill, memo, 0))
         for kind in (kind for kind, indexed in used.indexes if indexed == name):
             built = index(batch, name, kind)  # type: ignore[arg-type]
             self.refreshes.append(built.refresh)

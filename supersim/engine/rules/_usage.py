@@ -24,6 +24,7 @@ _INDEXES: dict[Any, str] = {
     verbs.count: "cell",
     verbs.nearest: "place",
     verbs.neighbours: "place",
+    verbs.candidate: "place",
     verbs.find: "id",
 }
 _DRAWS = {verbs.uniform, verbs.integer, verbs.exponential, verbs.normal, verbs.poisson}
