@@ -3,6 +3,8 @@
 A command's module imports nothing heavy until the command runs, so that `--help` is immediate.
 """
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -23,6 +25,9 @@ from supersim.cli._run import demo, repeat, run
 from supersim.cli._serve import serve
 from supersim.cli._train import train
 from supersim.core import version
+
+#: New objects between searches for garbage. At Python's 700, they take a tenth of a short command.
+_GARBAGE_THRESHOLD = 20_000
 
 app = typer.Typer(
     help="Simulate ecosystems of equations and individuals.",
@@ -83,6 +88,11 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     hook, sys.unraisablehook = sys.unraisablehook, _signal_again
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_GARBAGE_THRESHOLD)
+    # The searches at exit take another tenth. But a user's code may leave a file for them to close.
+    if "--trust" not in sys.argv:
+        atexit.register(gc.freeze)
     try:
         app(prog_name="supersim")
     except (ss.ModelError, ss.MemoryLimitError, OSError) as error:
@@ -99,3 +109,4 @@ def main() -> None:
     finally:
         signal.signal(signal.SIGTERM, before)
         sys.unraisablehook = hook
+        gc.set_threshold(*thresholds)

@@ -105,6 +105,15 @@ def test_heavy_packages_are_not_loaded_early(code, absent):
     assert "supersim" in loaded and not set(absent.split()) & set(loaded)
 
 
+def test_a_file_that_a_scenarios_code_leaves_open_is_written_at_exit(tmp_path):
+    code = "log = open('log.txt', 'w')\nlog.write('kept')\ndef note(): return log\n"
+    (tmp_path / "mine.py").write_text(f"{code}import supersim as ss\nss.noted = note\n")
+    (tmp_path / "mine.toml").write_text('code = "mine.py"\nstate.n = { type = "field" }\n')
+    words = [sys.executable, "-m", "supersim", "describe", "mine.toml", "--trust"]
+    subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "log.txt").read_text() == "kept"
+
+
 def test_the_help_knows_the_version_and_the_shipped_weights(command):
     assert command("--version") == (0, f"supersim {metadata.version('supersim')}\n")
     assert "wolf-sheep-diffusion" in command("train --help")[1].split()
