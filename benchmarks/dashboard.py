@@ -1,10 +1,11 @@
-"""How fast wolf-sheep plays in Chromium, and how soon controls answer while an experiment runs.
+"""How soon wolf-sheep opens in Chromium, how fast it plays, and how soon its controls answer.
 
-Run with PYTHONPATH=tests. Both are timed within the browser, up to what it has drawn.
+Run with PYTHONPATH=tests. The last two are timed within the browser, up to what it has drawn.
 """
 
 import statistics
 import sys
+import time
 
 from browser import HOW, Visitor, chromium, listening
 
@@ -40,8 +41,11 @@ def main() -> None:
     with chromium() as browser, listening(command) as url:
         if browser is None:
             sys.exit(HOW)
-        me = Visitor(browser, url)
-        me.told("Press Play")
+        for _ in range(2):  # The first visit may compile.
+            start = time.perf_counter()
+            me = Visitor(browser, url)
+            me.told("Press Play")
+        print(f"From a visit to its first picture: {time.perf_counter() - start:.1f} s")
         me.press("Play")
         rates = [me.screen.evaluate(FRAMES, SECONDS) for _ in range(ROUNDS)]
         me.press("Pause")

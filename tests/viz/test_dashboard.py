@@ -35,7 +35,9 @@ from supersim.viz.plots._style import Palette
 @pytest.mark.parametrize("name", ss.scenarios.names())
 def test_every_scenario_gets_a_page_that_shows_its_world(name):
     dashboard = ss.viz.dashboard(model := ss.scenarios.load(name))
-    dashboard.__panel__().get_root()
+    page = dashboard.__panel__()
+    for part in (page, *page._panels[1:]):
+        part.get_root()
     (session,) = dashboard._sessions
     player = session.shared["player"]
     player.step()
@@ -186,6 +188,16 @@ def test_a_change_that_is_queued_while_another_is_sent_still_arrives(monkeypatch
     # Playwright may hold a running loop on this thread.
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(asyncio.run, open_and_change()).result() == ["first", "second"]
+
+
+def test_a_tab_is_sent_when_it_is_first_chosen_and_then_stays():
+    page = ss.viz.dashboard(managed()).__panel__()
+    tabs = page[-1]
+    assert [len(holder) for holder in tabs] == [1] + [0] * (len(tabs) - 1)
+    for chosen in (1, 0, 1):
+        tabs.active = chosen
+    assert [holder.objects for holder in tabs][:3] == [page._panels[:1], page._panels[1:2], []]
+    page._session.close()
 
 
 def test_a_page_that_cannot_be_made_ends_its_session(monkeypatch):

@@ -43,6 +43,7 @@ FONT = {"font-family": "system-ui, sans-serif", "color": "#222", "background": "
 
 class _Page(pn.Column):
     _session: Session
+    _panels: list[pn.viewable.Viewable]
 
     def _cleanup(self, root: Any = None) -> None:
         """Panel calls this when a notebook's output is cleared."""
@@ -53,9 +54,19 @@ class _Page(pn.Column):
 def page(session: Session, result: xr.Dataset | None = None) -> pn.Column:
     kinds = [kind for kind in VIEWS if getattr(kind, "suits", bool)(session.model)]
     views: list[Any] = [kind(session) for kind in kinds]
-    tabs = pn.Tabs(*((view.title, view.panel) for view in views), margin=(0, 10), **ui.WIDE)
-    tabs.param.watch(lambda event: getattr(views[event.old], "hidden", list)(), "active")
-    tabs.param.watch(lambda event: getattr(views[event.new], "shown", list)(), "active")
+    # A tab is sent when it is first chosen. Laying them all out makes the page slow to open.
+    holders = [pn.Column(**ui.WIDE) for _ in views]
+    holders[0].append(views[0].panel)
+    titles = (view.title for view in views)
+    tabs = pn.Tabs(*zip(titles, holders, strict=True), margin=(0, 10), **ui.WIDE)
+
+    def turn(event: Any) -> None:
+        getattr(views[event.old], "hidden", list)()
+        if not holders[event.new].objects:
+            holders[event.new].append(views[event.new].panel)
+        getattr(views[event.new], "shown", list)()
+
+    tabs.param.watch(turn, "active")
     name, doc = html.escape(session.model.name), html.escape(session.model.doc)
     title = pn.pane.HTML(
         '<div style="white-space:nowrap;overflow:hidden;text-overflow:ellipsis">'
@@ -65,7 +76,7 @@ def page(session: Session, result: xr.Dataset | None = None) -> pn.Column:
         **ui.WIDE,
     )
     session.root = _Page(title, session.notice, tabs, styles=FONT, **ui.WIDE)
-    session.root._session = session
+    session.root._session, session.root._panels = session, [view.panel for view in views]
 
     def start() -> None:
         for view in views:
