@@ -20,6 +20,7 @@ from supersim.core.model import Model, Output
 from supersim.core.time import ROUNDING
 from supersim.engine._resampling import copy_worlds, drop_rows
 from supersim.engine.backends._dask import Cluster, connected
+from supersim.engine.backends._devices import CHUNK_BYTES
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._observer import EachStep
 from supersim.engine.loop._program import Program
@@ -175,19 +176,25 @@ class BatchRunner:
         self.worlds_run += worlds
         self.failures.update(sorted(reasons))
 
-    def _chunks(self, ensemble: Ensemble) -> list[range]:
+    def _chunks(self, ensemble: Ensemble, *, are_live: bool = False) -> list[range]:
+        """Live worlds meet Python at each time, so they take as few chunks as the threads allow."""
         size = min(ensemble.chunk_size(), max(_FEWEST, math.ceil(ensemble.size / _SHARES)))
+        workers = self._program.workers
+        if are_live and not workers.uses_torch:  # whose last bits depend on the chunks
+            each = math.ceil(ensemble.size * ensemble.world_bytes / CHUNK_BYTES / workers.threads)
+            size = max(min(size, _FEWEST), math.ceil(ensemble.size / each / workers.threads))
         if self._ceiling:
             size = min(size, math.ceil(_MOST_ROWS / self._ceiling))
         return ensemble.chunks(size)
 
     def _follow(
-        self, batch: Batch, begin: float, times: np.ndarray, readout: Readout
+        self, batch: Batch, begin: float, times: np.ndarray, readout: Readout, first: int = 0
     ) -> np.ndarray:
+        """`first` is the readout's number for the first of the times."""
         track_mass_balance(batch, readout.events)
         resets = [(float(time), name) for name, own in readout.resets.items() for time in own]
         resets, rows = sorted((r for r in resets if r[0] >= begin - ROUNDING), reverse=True), []
-        for k, end in enumerate(map(float, times)):
+        for k, end in enumerate(times.tolist(), first):
             while batch.mass_balance and resets and resets[-1][0] < end - ROUNDING:
                 time, name = resets.pop()
                 self._program.advance(batch, time, self._observers)
@@ -197,7 +204,7 @@ class BatchRunner:
             rows.append(
                 np.where(batch.failed[:, None], np.nan, values) if batch.reasons else values
             )
-        return np.stack(rows, axis=1)
+        return np.stack(rows, axis=1) if len(rows) > 1 else rows[0][:, None]
 
 
 def _fail_above(ceiling: int, batch: Batch) -> None:
@@ -228,36 +235,42 @@ class Particles:
         program = runner._program
         runner._count(ensemble.size, program.each_batch(program.begin, self._batches))
 
-    def advance(self, times: np.ndarray, reader: Callable[[], Readout]) -> np.ndarray:
-        """As `BatchRunner.trace`, from the present to the last of `times`."""
-        found = self._advance(self._batches, times, reader)
-        self.time = float(times[-1])
-        return found
+    def follow(
+        self, times: np.ndarray, readout: Readout, rows: Sequence[int]
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Go on to each of these rows of `times`. Gives it, and what `BatchRunner.trace` would."""
+        check_span(self._runner.model, float(times[-1]))
+        for k in rows:
+            found = self._advance(self._batches, times[k : k + 1], readout, k)
+            self.time = float(times[k])
+            yield k, found
 
     def look_ahead(
-        self, parents: np.ndarray, seed: int, times: np.ndarray, reader: Callable[[], Readout]
+        self, parents: np.ndarray, seed: int, times: np.ndarray, readout: Readout
     ) -> np.ndarray:
-        """As `advance`, on copies of the `parents`, so that these worlds stay where they are."""
+        """As `BatchRunner.trace`, from the present, on copies of the `parents`."""
+        check_span(self._runner.model, float(times[-1]))
         with ExitStack() as held:
             copies = [held.enter_context(closing(batch)) for batch in self._empty()]
-            copy_worlds(self._batches, copies, parents, seed)
-            return self._advance(copies, times, reader)
+            copy_worlds(self._batches, copies, parents, seed, self._ensemble.draws)
+            return self._advance(copies, times, readout, 0)
 
     def resample(self, parents: np.ndarray, seed: int) -> None:
-        """World w becomes a copy of `parents[w]`, with random numbers of its own."""
-        copy_worlds(self._batches, self._batches, parents, seed)
+        """The worlds become copies of the `parents`, as in `copy_worlds`. Each copy stays among the
+        worlds of its own draw, which must have as many copies as worlds."""
+        copy_worlds(self._batches, self._batches, parents, seed, ())
 
     def _empty(self) -> list[Batch]:
-        return [self._ensemble.batch(w, self._limit) for w in self._runner._chunks(self._ensemble)]
+        chunks = self._runner._chunks(self._ensemble, are_live=True)
+        return [self._ensemble.batch(worlds, self._limit) for worlds in chunks]
 
     def _advance(
-        self, batches: list[Batch], times: np.ndarray, reader: Callable[[], Readout]
+        self, batches: list[Batch], times: np.ndarray, readout: Readout, first: int
     ) -> np.ndarray:
-        check_span(self._runner.model, float(times[-1]))
         found = {}
 
         def run(batch: Batch) -> None:
-            found[id(batch)] = self._runner._follow(batch, self.time, times, reader())
+            found[id(batch)] = self._runner._follow(batch, self.time, times, readout, first)
 
         self._runner._count(0, self._runner._program.each_batch(run, batches))
         return np.concatenate([found[id(batch)] for batch in batches])

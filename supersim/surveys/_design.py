@@ -54,7 +54,8 @@ class Series:
     def picked(self, recorded: np.ndarray) -> np.ndarray:
         """From a last axis of one total, or of every cell."""
         if self.cells is None:
-            return np.repeat(recorded, self.values.shape[1], axis=-1)
+            places = self.values.shape[1]
+            return recorded if places == 1 else np.repeat(recorded, places, axis=-1)
         return recorded[..., self.cells] * self.factor
 
 
@@ -125,10 +126,12 @@ class Design:
 
         def read(batch: Batch, k: int) -> np.ndarray:
             """What a living world lacks, as a mean over nobody, is inf: NaN is for failure."""
-            found = np.hstack([one(series, batch, k) for series in self.series.values()])
+            found = np.concatenate(
+                [one(s, batch, k) for s in self.series.values()], axis=1, dtype=float
+            )
             if on_progress:
                 on_progress(batch.size)
-            return np.where(np.isnan(found), np.inf, found)
+            return np.fmin(found, np.inf, out=found)
 
         events = {name: s for name, s in self.series.items() if s.begins is not None}
         outputs = {name: self.model._recordable[s.record] for name, s in events.items()}
@@ -177,9 +180,21 @@ class Design:
         found = np.zeros(states.shape)
         for name, error, numbers in self._errors(draws):
             y, own = self.series[name].values, self.columns[name]
-            chances = log_likelihood(error, y, states[..., own], numbers)
-            found[..., own] = np.where(np.isnan(y), 0, chances)
+            found[..., own] = log_likelihood(error, y, states[..., own], numbers)
         return found
+
+    def row_likelihood(self, draws: Draws) -> Callable[[np.ndarray, int], np.ndarray]:
+        """Given the states at row k, and k: the sum of each world's `log_likelihoods` there."""
+        errors = list(self._errors(draws))
+
+        def of_row(states: np.ndarray, k: int) -> np.ndarray:
+            found = np.zeros(len(states))
+            for name, error, numbers in errors:
+                y, x = self.series[name].values[k], states[:, 0, self.columns[name]]
+                found += log_likelihood(error, y, x, numbers).sum(axis=1)
+            return found
+
+        return of_row
 
     def counts(
         self, states: np.ndarray, draws: Draws, rng: np.random.Generator, *, gaps: bool = True

@@ -1,38 +1,117 @@
 """The errors of observation: the chance of a count, a random count, and what none can be."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+import numba
 import numpy as np
-from scipy.special import betaln, gammaln, xlog1py, xlogy
 
-_ROOT_TAU = 0.5 * np.log(2 * np.pi)
+from supersim.compiler import cached, jitable
+
+_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 _LEAST_DISPERSION = 1e-9  # below this the error is Poisson's, to rounding
 _MOST = 1e15  # NumPy cannot draw counts around a larger mean
+_NEARLY = 1e-6  # a cell's head count comes by way of its density, and may be this far from whole
+_LOGNORMAL, _NORMAL, _POISSON, _NEGATIVE_BINOMIAL, _BINOMIAL, _PRESENCE = range(6)
+#: Each error's law, and the number that shapes it.
+_LAWS = {
+    "lognormal": (_LOGNORMAL, "sigma"),
+    "index": (_LOGNORMAL, "sigma"),
+    "normal": (_NORMAL, "sigma"),
+    "poisson": (_POISSON, ""),
+    "negative-binomial": (_NEGATIVE_BINOMIAL, "dispersion"),
+    "binomial": (_BINOMIAL, "detection"),
+    "presence": (_PRESENCE, "detection"),
+}
 
 
 def log_likelihood(error: str, y: np.ndarray, x: np.ndarray, p: Mapping[str, Any]) -> np.ndarray:
-    """Of seeing y where the truth is x. It is -inf where x is NaN."""
-    with np.errstate(all="ignore"):
-        x = x * p.get("scale", 1.0)
-        if error in ("lognormal", "index"):
-            found = _normal(np.log(y) - np.log(x), p["sigma"]) - np.log(y)
-        elif error == "normal":
-            found = _normal(y - x, p["sigma"])
-        elif error == "poisson":
-            found = xlogy(y, x) - x - gammaln(y + 1)
-        elif error == "negative-binomial":
-            size = 1 / np.maximum(p["dispersion"], _LEAST_DISPERSION)
-            found = xlogy(y, x / (x + size)) - size * np.log1p(x / size)
-            found = found - betaln(y + 1, size) - np.log(y + size)
-        else:  # a part of an animal is the chance of one more, as in `counted`
-            law = _binomial if error == "binomial" else _presence
-            whole, part = np.divmod(_whole_if_nearly(x), 1)
-            found = law(y, whole, p["detection"])
-            if (part > 0).any():
-                more = law(y, whole + 1, p["detection"])
-                found = np.logaddexp(found + np.log1p(-part), more + np.log(part))
-    return np.where(found < np.inf, found, -np.inf)
+    """Of seeing y where the truth is x, which has a first axis of worlds before those of y.
+
+    Each of `p` is one number, or one for each world. It is 0 where y is NaN, else -inf where x is.
+    """
+    law, keyword = _LAWS[error]
+    truth = np.ascontiguousarray(x, float).reshape(len(x), -1)
+    scales, numbers = (np.array(p.get(key, 1.0), float).ravel() for key in ("scale", keyword))
+    return _log_likelihoods(law, np.array(y, float).ravel(), truth, scales, numbers).reshape(
+        x.shape
+    )
+
+
+@cached
+@numba.njit(nogil=True, error_model="numpy")
+def _log_likelihoods(
+    law: int, counts: np.ndarray, truth: np.ndarray, scales: np.ndarray, numbers: np.ndarray
+) -> np.ndarray:
+    found = np.empty(truth.shape)
+    for k in range(len(counts)):
+        y, number, fixed = counts[k], math.nan, 0.0
+        log_y = math.log(y)
+        for w in range(len(truth)):
+            if math.isnan(y):
+                found[w, k] = 0
+                continue
+            if numbers[w * (len(numbers) > 1)] != number:  # a filter's worlds share theirs
+                number = numbers[w * (len(numbers) > 1)]
+                fixed = _fixed_part(law, y, log_y, number)
+            x = truth[w, k] * scales[w * (len(scales) > 1)]
+            chance = fixed + _varying_part(law, y, log_y, x, number)
+            found[w, k] = chance if chance < math.inf else -math.inf
+    return found
+
+
+@jitable
+def _fixed_part(law: int, y: float, log_y: float, number: float) -> float:
+    """The terms of the log-likelihood that do not depend on the truth."""
+    if law <= _NORMAL:
+        return -math.log(number) - _ROOT_TAU - (log_y if law == _LOGNORMAL else 0.0)
+    if law == _NEGATIVE_BINOMIAL:
+        return _log_rising(1 / max(number, _LEAST_DISPERSION), y) - math.lgamma(y + 1)
+    if law == _BINOMIAL:
+        return _times(y, math.log(number)) - math.lgamma(y + 1)
+    return -math.lgamma(y + 1) if law == _POISSON else 0.0
+
+
+@jitable
+def _varying_part(law: int, y: float, log_y: float, x: float, number: float) -> float:
+    if law <= _NORMAL:
+        gap = (y - x if law == _NORMAL else log_y - math.log(x)) / number
+        return -0.5 * gap * gap
+    if law == _POISSON:
+        return _times(y, math.log(x)) - x
+    if law == _NEGATIVE_BINOMIAL:
+        size = 1 / max(number, _LEAST_DISPERSION)
+        return _times(y, math.log(x / (x + size))) - size * math.log1p(x / size)
+    animals = np.floor(x + _NEARLY)
+    found, part = _detected(law, y, animals, number), x - animals
+    if part > _NEARLY:  # a part of an animal is the chance of one more, as in `counted`
+        more = _detected(law, y, animals + 1, number)
+        found = np.logaddexp(found + math.log1p(-part), more + math.log(part))
+    return found
+
+
+@jitable
+def _detected(law: int, y: float, animals: float, detection: float) -> float:
+    if not animals >= y:
+        return -math.inf
+    if law == _BINOMIAL:
+        return _log_rising(animals - y + 1, y) + _times(animals - y, math.log1p(-detection))
+    unseen = _times(animals, math.log1p(-detection))
+    return math.log(-math.expm1(unseen)) if y > 0 else unseen
+
+
+@jitable
+def _log_rising(z: float, n: float) -> float:
+    """lgamma(z + n) - lgamma(z). Stirling's series keeps a large z from cancelling it."""
+    if z < 1e4:
+        return math.lgamma(z + n) - math.lgamma(z)
+    return (z + n - 0.5) * math.log1p(n / z) + n * (math.log(z) - 1 - 1 / (12 * z * (z + n)))
+
+
+@jitable
+def _times(count: float, log: float) -> float:
+    return count * log if count else 0.0
 
 
 @np.errstate(over="ignore")  # a world may have grown beyond all bounds
@@ -50,7 +129,8 @@ def counted(
         size = 1 / np.maximum(p["dispersion"], _LEAST_DISPERSION)
         mean = np.minimum(rng.gamma(size, mean / size), _MOST)
     if "detection" in p:
-        animals = np.floor(_whole_if_nearly(mean) + rng.random(x.shape)).astype(np.int64)
+        nearly = np.where(abs(mean - mean.round()) < _NEARLY, mean.round(), mean)
+        animals = np.floor(nearly + rng.random(x.shape)).astype(np.int64)
         found = rng.binomial(animals, p["detection"])
     else:
         found = rng.poisson(mean)
@@ -72,23 +152,3 @@ def impossible(error: str, y: np.ndarray) -> tuple[np.ndarray, str]:
         f"a {error} error gives whole numbers of 0 or more. For densities, means or an index, use "
         "the lognormal, index or normal error."
     )
-
-
-def _binomial(y: np.ndarray, animals: np.ndarray, detection: Any) -> np.ndarray:
-    ways = -betaln(y + 1, animals - y + 1) - np.log1p(animals)
-    found = ways + xlogy(y, detection) + xlog1py(animals - y, -detection)
-    return np.where(animals >= y, found, -np.inf)
-
-
-def _presence(y: np.ndarray, animals: np.ndarray, detection: Any) -> np.ndarray:
-    unseen = xlog1py(animals, -detection)
-    return np.where(y > 0, np.log(-np.expm1(unseen)), unseen)
-
-
-def _normal(gap: np.ndarray, sigma: Any) -> np.ndarray:
-    return -0.5 * (gap / sigma) ** 2 - np.log(sigma) - _ROOT_TAU
-
-
-def _whole_if_nearly(x: np.ndarray) -> np.ndarray:
-    """A cell's head count comes by way of its density, and so may be off in its last digit."""
-    return np.where(abs(x - x.round()) < 1e-6, x.round(), x)

@@ -69,5 +69,25 @@ def test_a_copy_of_a_world_has_new_ids_and_keeps_its_links():
     first = table["id"][2:4].copy()
     particles.resample(np.array([1, 1, 1]), seed=1)
     ids = table["id"].reshape(3, 2)
-    assert (ids[0] == first).all() and len(np.unique(ids)) == 6 and (ids > 0).all()
+    assert (ids[1] == first).all() and len(np.unique(ids)) == 6 and (ids > 0).all()
     assert (table["mate"].reshape(3, 2) == ids[:, ::-1]).all() and (table["rank"] == 7).all()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_copies_cross_chunks_whole_and_only_repeats_get_new_keys(threads):
+    state = [ss.Field("tag", size=2), ss.Species("swan", traits={"tag": ss.Trait()})]
+    model = ss.Model(step="1 day", state=state)
+    sizes = np.arange(1500) % 4
+    ensemble = Ensemble(model, 1, 1, None, {"swan.initial": sizes, "tag.initial": np.arange(1500)})
+    particles = Particles(BatchRunner(model, threads), ensemble)
+    batches, parents = particles._batches, np.sort(np.random.default_rng(1).choice(1500, 1500))
+    for batch in batches:
+        batch.tables["swan"]["tag"][:] = batch.fields["tag"][batch.tables["swan"].worlds(), 0, 0]
+    before = np.concatenate([batch.keys for batch in batches])
+    particles.resample(parents, seed=1)
+    tags = np.concatenate([batch.fields["tag"][:, 0, 1] for batch in batches]).astype(int)
+    keys = np.concatenate([batch.keys for batch in batches])
+    swans = np.concatenate([batch.tables["swan"]["tag"] for batch in batches])
+    assert len(batches) == threads and (np.sort(tags) == parents).all()
+    assert (swans == tags.repeat(sizes[tags])).all()
+    assert len(set(keys)) == 1500 and set(keys) & set(before) == set(before[parents])

@@ -6,6 +6,7 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Filter, Observation, Pattern, compare, fit, hindcast, survey
+from supersim.inference.fitting._weights import resampled
 from supersim.inference.forecasting._baselines import autoregression, persistence
 from supersim.surveys._scores import crps
 from verification.inference import filter_errors, gompertz, kalman
@@ -39,6 +40,18 @@ def test_counts_can_come_in_parts_and_a_forecast_disturbs_nothing():
     parts.assimilate(COUNTS, progress=(shares := []).append)
     assert shares == approx(np.arange(1, 21) / 20)
     assert parts.log_likelihood == whole.log_likelihood and parts.history.identical(whole.history)
+
+
+@np.errstate(divide="ignore")
+def test_resampling_gives_each_world_its_share_within_its_row():
+    logs = np.log([[0.1, 0.0, 0.55, 0.35, 0.0], [0.0] * 5, [0.0, 0.0, 0.0, 1e-200, 3e-200]])
+    rng = np.random.default_rng(1)
+    found = [resampled(logs, rng) for _ in range(2000)]
+    copies = np.array([np.bincount(one.parents, minlength=15) for one in found])
+    wanted = [0.5, 0, 2.75, 1.75, 0, 1, 1, 1, 1, 1, 0, 0, 0, 1.25, 3.75]
+    assert (abs(copies - wanted) < 1).all() and copies.mean(axis=0) == approx(wanted, abs=0.04)
+    assert np.exp(found[0].log_means) == approx([0.2, 0, 8e-201], rel=1e-9, abs=0)
+    assert found[0].effective_sizes == approx([1 / 0.435, 0, 1.6])
 
 
 def test_the_likelihood_of_individuals_is_that_of_the_forward_algorithm():

@@ -33,19 +33,31 @@ def test_an_error_has_scipys_law(error, assert_mean):
     assert_mean(y, law.mean())
     assert_mean((y - law.mean()) ** 2, law.var())
     right = law.logpmf(y) if hasattr(law.dist, "pmf") else law.logpdf(y)
-    np.testing.assert_allclose(log_likelihood(error, y, np.array(12.0), numbers), right, rtol=1e-9)
+    np.testing.assert_allclose(
+        log_likelihood(error, y, np.full((1, len(y)), 12), numbers)[0], right, rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("error", ["poisson", "negative-binomial", "binomial", "presence"])
 def test_where_there_are_none_only_zero_is_counted(error):
-    found = log_likelihood(error, np.array([0.0, 1, 0]), np.array([0, 0, np.nan]), LAWS[error][0])
-    assert found.tolist() == approx([0, -np.inf, -np.inf])
+    found = log_likelihood(error, np.array([0.0, 1, 0]), np.array([[0, 0, np.nan]]), LAWS[error][0])
+    assert found[0].tolist() == approx([0, -np.inf, -np.inf])
+
+
+def test_each_world_has_its_own_numbers_and_large_ones_lose_no_digits():
+    y, x = np.array([3.0, np.nan, 70_000]), np.array([[4.0, 1, 71_000]] * 3)
+    sizes, scales = np.array([[2.0], [2], [3e4]]), np.array([[1.0], [2], [1]])
+    found = log_likelihood("negative-binomial", y, x, {"dispersion": 1 / sizes, "scale": scales})
+    right = stats.nbinom.logpmf(y, sizes, sizes / (sizes + scales * x))
+    np.testing.assert_allclose(found, np.nan_to_num(right), rtol=1e-9)
+    found = log_likelihood("binomial", y[:1], np.array([[1e15]]), {"detection": 2e-15})
+    assert found.item() == approx(stats.poisson.logpmf(3, 2), rel=1e-9)
 
 
 @pytest.mark.parametrize("error", ["binomial", "presence"])
 def test_a_part_of_an_animal_is_counted_as_its_likelihood_says(error, assert_mean):
     numbers, values = {"detection": 0.6}, np.arange(4.0 if error == "binomial" else 2.0)
-    chances = np.exp(log_likelihood(error, values, np.array(2.3), numbers))
+    chances = np.exp(log_likelihood(error, values, np.full((1, len(values)), 2.3), numbers)[0])
     assert chances.sum() == approx(1)
     drawn = counted(error, np.full(20_000, 2.3), numbers, np.random.default_rng(1))
     assert_mean(drawn, chances @ values)

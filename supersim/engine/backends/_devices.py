@@ -9,7 +9,7 @@ from supersim.core.model import Model
 from supersim.engine.backends._backend import SERIAL, Backend
 
 # A CPU's chunk should stay in a core's cache, yet outweigh the Python around its kernels.
-_CHUNK_BYTES, _SMALLEST_CHUNK_BYTES, _GPU_CHUNK_BYTES = 4e6, 0.4e6, 2e9
+CHUNK_BYTES, _SMALLEST_CHUNK_BYTES, _GPU_CHUNK_BYTES = 4e6, 0.4e6, 2e9
 _FEWEST_CHUNKS = 8  # that a small run is cut into, so that threads have work to share
 
 
@@ -52,4 +52,4 @@ def chunk_size(device: str, worlds: int, world_bytes: float, cells: int) -> int:
         return int(max(1, min(worlds, _GPU_CHUNK_BYTES / world_bytes, 2**30 / cells)))
     total = worlds * world_bytes
     fewest = min(_FEWEST_CHUNKS, int(total / _SMALLEST_CHUNK_BYTES))
-    return -(-worlds // max(math.ceil(total / _CHUNK_BYTES), fewest))
+    return -(-worlds // max(math.ceil(total / CHUNK_BYTES), fewest))

@@ -27,7 +27,7 @@ def thread_count(threads: Any) -> int:
 
 class Workers:
     def __init__(self, threads: int, backend: Backend, *, uses_torch: bool) -> None:
-        self.threads, self._uses_torch = threads, uses_torch
+        self.threads, self.uses_torch = threads, uses_torch
         #: For the batches at hand. That of a lone chunk shares its rows among the idle threads.
         self.backend = backend
         #: Set when the work is abandoned, so that every thread returns at its next step,
@@ -50,7 +50,7 @@ class Workers:
         self.stop.clear()
         with ExitStack() as held:
             held.enter_context(abandon_if(self.stop))
-            if self._uses_torch:
+            if self.uses_torch:
                 held.enter_context(one_torch_thread())
             if len(items) == 1 < self.threads:
                 held.callback(setattr, self, "backend", self.backend)

@@ -1,9 +1,11 @@
 """The bootstrap particle filter, run for many sets of parameters side by side."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from supersim.engine import BatchRunner, Particles
-from supersim.inference.fitting._weights import log_mean, resampled
+from supersim.inference.fitting._weights import Resampled, resampled
 from supersim.surveys import Design, Draws
 
 
@@ -20,15 +22,18 @@ class BootstrapFilter:
         #: The parameters of each world.
         self.draws = {name: values.repeat(size) for name, values in draws.items()}
 
-    def update(self, row: Design) -> tuple[np.ndarray, np.ndarray]:
-        """Go on to the one time of `row`. Returns log weights by group, and the worlds' states."""
-        states = self.particles.advance(row.times, row.reader)
-        weights = row.log_likelihoods(states, self.draws).sum(axis=(1, 2)).reshape(-1, self.size)
-        if self.size > 1:
-            self.particles.resample(resampled(weights, self._rng), int(self._rng.integers(2**48)))
-        return weights, states
+    def updates(
+        self, design: Design, rows: Sequence[int]
+    ) -> Iterator[tuple[np.ndarray, Resampled]]:
+        """Go on to each of these rows. Gives the worlds' states there, and what became of them."""
+        likelihood = design.row_likelihood(self.draws)
+        for k, states in self.particles.follow(design.times, design.reader(), rows):
+            found = resampled(likelihood(states, k).reshape(-1, self.size), self._rng)
+            if self.size > 1:
+                self.particles.resample(found.parents, int(self._rng.integers(2**48)))
+            yield states, found
 
     def log_likelihoods(self, design: Design) -> np.ndarray:
         """For each group, the log of an unbiased estimate of the chance of all the counts."""
-        rows = (design.rows(slice(k, k + 1)) for k in range(len(design.times)))
-        return np.sum([log_mean(self.update(row)[0]) for row in rows], axis=0)
+        updates = self.updates(design, range(len(design.times)))
+        return np.sum([found.log_means for _, found in updates], axis=0)

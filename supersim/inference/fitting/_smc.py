@@ -89,7 +89,7 @@ class Sampler:
             weights = _up_to(pieces, target) - before
             if np.isinf(weights).all():
                 return NoSupportError(math.floor(reached))
-            kept = resampled(weights, self.rng)
+            kept = resampled(weights, self.rng).parents
             points, fits = points[kept], (before + weights)[kept]
             on_progress(worth * (target - reached) / total)
             if (reached := target) < total:

@@ -20,7 +20,8 @@ from supersim.inference.fitting._diagnostics import assumed_errors, failed_world
 from supersim.inference.fitting._particle_filter import BootstrapFilter
 from supersim.inference.fitting._posterior import Fit, model_and_fit
 from supersim.inference.fitting._problem import is_stochastic
-from supersim.inference.fitting._weights import effective_size, log_mean, resampled
+from supersim.inference.fitting._weights import log_mean, resampled, shares
+from supersim.inference.forecasting._history import History
 from supersim.surveys import (
     CUMULATIVE,
     IRREGULAR,
@@ -68,7 +69,7 @@ class Filter:
         spans = self._fit._about["spans"].values() if self._fit and has_seen else ()
         self._fitted_until = max((last for _, last in spans), default=-np.inf)
         self._times: list[float] = []
-        self._records: list[xr.Dataset] = []
+        self._history = History()
         #: For each series, the time of its last count; and for events, since when they are counted.
         self._taken: dict[str, float] = {}
         self._since: dict[str, float] = {}
@@ -107,7 +108,7 @@ class Filter:
         It also holds the counts, as `NAME.observed`, and the `effective_worlds` that each left.
         """
         self._check_begun()
-        return xr.concat(self._records, "time", data_vars="all", join="outer")
+        return self._history.dataset()
 
     def forecast(self, duration: str, *, every: str | None = None) -> xr.Dataset:
         """Each total from the last count on, and as `NAME.counted` what a survey would find.
@@ -190,61 +191,62 @@ class Filter:
         self._design, self._clock = design, design.clock
         new, sizes = self._untaken(design), {}
         self._check_counted(new)
-        whole, rows = _with_totals(new), np.flatnonzero(~np.isnan(new.observed).all(axis=1))
+        whole, is_new = _with_totals(new), ~np.isnan(new.observed)
+        rows = np.flatnonzero(is_new.any(axis=1)).tolist()
         is_seen = np.zeros(design.observed.shape, bool)
         if self._fit and (design.times[rows] <= self._fitted_until).any():
-            is_seen = among(design, self._fit.groups["observed_data"].to_dataset())
-        is_seen &= ~np.isnan(new.observed)
-        for k in rows:
-            row, time = whole.rows(slice(k, k + 1)), float(design.times[k])
-            weights, states = self._bootstrap.update(row)
-            joint, gains = (weights + self._weights[:, None]).ravel(), log_mean(weights)
-            if np.isinf(joint).all():
-                self._times.clear()
-                self._records.clear()
-                self.log_likelihood = 0.0
+            is_seen = is_new & among(design, self._fit.groups["observed_data"].to_dataset())
+        has_seen, has_unseen = is_seen.any(axis=1), (is_new & ~is_seen).any(axis=1)
+        bootstrap, is_one = self._bootstrap, self._bootstrap.groups == 1
+        for k, (states, found) in zip(rows, bootstrap.updates(whole, rows), strict=True):
+            time, gains = float(design.times[k]), found.log_means
+            if np.isinf(self._weights + gains).all():
+                self._times, self._history, self.log_likelihood = [], History(), 0.0
                 raise ModelError(
                     f"No world can give the counts at {design.clock.show(time)}: each has none, or "
                     "fewer than were seen, or has failed. Use more worlds or another error."
                 )
-            if is_seen[k].any():  # the fit has already weighted its draws by these counts
-                chances = row.log_likelihoods(states, self._bootstrap.draws)
+            if has_seen[k]:  # the fit has already weighted its draws by these counts
+                chances = whole.rows([k]).log_likelihoods(states, bootstrap.draws)
                 fitted = chances[:, 0, np.flatnonzero(is_seen[k])].sum(axis=1)
-                fitted = np.nan_to_num(log_mean(fitted.reshape(weights.shape)), neginf=0)
-                joint, gains = (weights + (self._weights - fitted)[:, None]).ravel(), gains - fitted
-            if (~is_seen[k] & ~np.isnan(new.observed[k])).any():
-                self.log_likelihood += float(log_mean(joint) - log_mean(self._weights))
-            self._weights, sizes[time] = self._weights + gains, float(effective_size(joint))
-            self._keep(row, states[resampled(joint, self._rng)], sizes[time])
+                gains = gains - np.nan_to_num(log_mean(fitted.reshape(len(gains), -1)), neginf=0)
+            before, self._weights = self._weights, self._weights + gains
+            gain, size, parents = gains[0], found.effective_sizes[0], found.parents
+            if not is_one:  # the worlds of a group now weigh the same, but the groups do not
+                gain = log_mean(self._weights) - log_mean(before)
+                size = 1 / (shares(self._weights) ** 2 / found.effective_sizes.clip(1)).sum()
+                parents = parents[self._by_weight(self._rng)]
+            self.log_likelihood += float(gain) if has_unseen[k] else 0.0
+            sizes[time] = float(size)
+            self._note(new, k, is_new[k])
+            self._history.add(whole, list(design.series), k, states.take(parents, 0), sizes[time])
             if on_progress:
                 on_progress(1 / len(rows))
         return sizes
 
-    def _keep(self, row: Design, states: np.ndarray, size: float) -> None:
-        names, time = list(self._design.series), float(row.times[0])
-        for name in names:
-            if not np.isnan((series := row.series[name]).values).all():
+    def _by_weight(self, rng: np.random.Generator) -> np.ndarray:
+        """As many worlds as there are, drawn by the weights of their groups."""
+        return resampled(self._weights.repeat(self._bootstrap.size), rng).parents
+
+    def _note(self, design: Design, k: int, is_counted: np.ndarray) -> None:
+        """That row k has been taken in."""
+        time, before = float(design.times[k]), self._times[-1] if self._times else 0.0
+        for name, series in design.series.items():
+            if is_counted[design.columns[name]].any():
                 self._taken[name] = time
-            # A count begins again at each edge that the worlds have just passed.
-            begun = series.edges[series.edges >= max(self._times, default=0.0) - ROUNDING]
-            if len(begun := begun[begun < time - ROUNDING]):
-                self._since[name] = float(begun[-1])
-        states = np.where(np.isinf(states), np.nan, states)
-        seen = row.dataset(row.observed)[names].rename({n: f"{n}.observed" for n in names})
-        totals = row.dataset(states, "replicate").drop_vars(names).copy(deep=True)
-        record = totals.merge(seen).assign(effective_worlds=("time", [size]))
-        if self._times and time <= self._times[-1] + ROUNDING:
-            self._records[-1] = record.combine_first(self._records[-1])
-        else:
+            if len(edges := series.edges):  # a count begins again at each that was just passed
+                begun = edges[(edges >= before - ROUNDING) & (edges < time - ROUNDING)]
+                if len(begun):
+                    self._since[name] = float(begun[-1])
+        if not self._times or time > before + ROUNDING:
             self._times.append(time)
-            self._records.append(record)
 
     def _ahead(self, design: Design) -> np.ndarray:
         """Counts at later times, in worlds of equal weight."""
         rng = np.random.default_rng([self.seed, len(self._times)])  # looking changes nothing later
         bootstrap, seed = self._bootstrap, int(rng.integers(2**48))
-        parents = resampled(self._weights.repeat(bootstrap.size), rng)
-        states = bootstrap.particles.look_ahead(parents, seed, design.times, design.reader)
+        parents = self._by_weight(rng)
+        states = bootstrap.particles.look_ahead(parents, seed, design.times, design.reader())
         draws = {name: values[parents] for name, values in bootstrap.draws.items()}
         return design.counts(states, draws, rng, gaps=False)
 
