@@ -10,7 +10,6 @@ from catalogue import USES, world
 import supersim as ss
 from supersim._registry import built_in_names, class_named
 from supersim.core.model._describe import reads_of
-from supersim.engine.ode._rates_stage import RatesStage
 from supersim.engine.output._batch_arrays import arrays_of, fill
 from supersim.engine.stages._stage import Stage
 
@@ -59,10 +58,11 @@ def test_declared_reads_and_writes_are_true(model, monkeypatch):
     writes = model._declarations[process.name].writes
     declared = reads_of(model, process) | writes
 
-    def audited(act):
-        def audit(stage, batch, *arguments):
-            if stage.name != process.name:
-                return act(stage, batch, *arguments)
+    def acting(stage, batch, *arguments, real=Stage.acting):
+        def act():
+            batch.run(lambda batch: real(stage, batch, *arguments))
+
+        def audit():
             saved = {key: values.copy() for key, values in arrays_of(batch).items()}
             for name in snapshot(batch).keys() - declared - batch.tables.keys():
                 owner, _, trait = name.partition(".")
@@ -70,24 +70,23 @@ def test_declared_reads_and_writes_are_true(model, monkeypatch):
                 values[...] = values == 0 if values.dtype != float else values * 0.37 + 0.11
             for name in batch.tables.keys() - declared:
                 batch.tables[name]["x"][:], batch.tables[name]["count"][:] = 1, 1
-                batch.tables[name].changes += 1
-            act(stage, batch, *arguments)
+                batch.tables[name].stale[:] = 1
+            act()
             scrambled = snapshot(batch)
             fill(batch, saved)
             for table in batch.tables.values():
-                table.changes += 1
+                table.stale[:] = 1
             before = snapshot(batch)
-            act(stage, batch, *arguments)
+            act()
             after = snapshot(batch)
             changed.update(name for name in after if not is_same(name, before[name], after[name]))
             assert [
                 name for name in writes if not is_same(name, scrambled[name], after[name])
             ] == []
 
-        return audit
+        return audit if stage.name == process.name else real(stage, batch, *arguments)
 
-    monkeypatch.setattr(Stage, "act_for", audited(Stage.act_for))
-    monkeypatch.setattr(RatesStage, "advance", audited(RatesStage.advance))
+    monkeypatch.setattr(Stage, "acting", acting)
     ss.run(model, "6 day", seed=1, replicates=4)
     assert changed and changed <= writes
 

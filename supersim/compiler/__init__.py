@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 from supersim._exports import export_lazily
 
 if TYPE_CHECKING:
+    from ._addresses import call_kernel, words_at
     from ._atomics import add, claim, exchange
     from ._bytecode import Analysis, analyse
     from ._cache import cache_folder
     from ._checks import checked_rule, places, register
     from ._generated import from_source
-    from ._interrupts import Abandoned, abandon_if, poll, stopped_by
+    from ._interrupts import Abandoned, abandon_if, poll, stopped_by, timer, watch
     from ._iteration import iteration
     from ._kernels import (
         Body,

@@ -49,8 +49,8 @@ def abandon_if(event: threading.Event) -> Any:
     return stopped_by(check)
 
 
-def poll() -> None:
-    """A long loop in Python may call this too."""
+def poll() -> int:
+    """A long loop in Python may call this too. Returns the word, which `timer` reads."""
     for check in _CHECKS.get():
         check()
     if not _timer.value:
@@ -60,6 +60,7 @@ def poll() -> None:
         except BaseException:  # Ctrl-C may come just here
             _expire()
             raise
+    return _timer.value
 
 
 def _expire() -> None:

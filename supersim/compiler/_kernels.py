@@ -6,7 +6,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -17,7 +17,7 @@ import numpy as np
 import pint
 
 from supersim.compiler._lowering import LIBRARY, jitable
-from supersim.compiler._numba_internals import OPTIONS, compiling, use_kernel_cache
+from supersim.compiler._numba_internals import OPTIONS, compiling, native_address, use_kernel_cache
 from supersim.compiler._view_type import view_of_frame
 from supersim.compiler._views import Layout, View, digest
 from supersim.core import version
@@ -41,6 +41,18 @@ class Kernel:
 
     def __call__(self, first: int = 0, last: int = 0) -> int:
         return self.function(self._argument, first, last)
+
+    @cached_property
+    def addresses(self) -> tuple[int, int] | None:
+        """Of its machine code and its frame, for `call_kernel`. Plain Python has none."""
+        is_compiled = isinstance(self._argument, np.ndarray)
+        return (_address(self.function), self._argument.ctypes.data) if is_compiled else None
+
+
+@cache
+def _address(function: Any) -> int:
+    with compiling():
+        return native_address(function)
 
 
 def bind(body: Body, **members: Any) -> Kernel:

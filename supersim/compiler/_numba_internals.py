@@ -251,6 +251,12 @@ def python_function(value: Any) -> Any:
     return getattr(value._dispatcher if isinstance(value, DUFunc) else value, "py_func", value)
 
 
+def native_address(dispatcher: Any) -> int:
+    """Of a compiled function's one form, which takes its arguments in Numba's own way."""
+    (result,) = dispatcher.overloads.values()
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
 def has_fixed_signatures(dispatcher: Any) -> bool:
     return not dispatcher._can_compile
 

@@ -15,14 +15,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from supersim.compiler import bind
 from supersim.core import MemoryLimitError, ModelError
 from supersim.core.model import Model, Output
 from supersim.core.time import ROUNDING
 from supersim.engine._resampling import copy_worlds, drop_rows
 from supersim.engine.backends._dask import Cluster, connected
 from supersim.engine.backends._devices import CHUNK_BYTES
+from supersim.engine.backends._operations import Operation, When
 from supersim.engine.loop._ensemble import Ensemble
-from supersim.engine.loop._observer import EachStep
+from supersim.engine.loop._observer import NowAndThen, Observer
 from supersim.engine.loop._program import Program
 from supersim.engine.loop._timeline import check_span
 from supersim.engine.state._batch import Batch
@@ -63,7 +65,7 @@ def spread_over(scheduler: Any) -> Iterator[None]:
 
 @contextmanager
 def supervised(check: Callable[[], object], memory: str) -> Iterator[None]:
-    """Runners that are made within keep to `memory`, and call `check` at every step.
+    """Runners that are made within keep to `memory`, and call `check` ten times a second.
 
     To stop them it raises anything but a ModelError, which would be taken for one world's failure.
     """
@@ -89,9 +91,9 @@ class BatchRunner:
     def __init__(self, model: Model, threads: int | None, ceiling: int | None = None) -> None:
         self.model, self._ceiling = model, ceiling
         check, self._memory = _SUPERVISION.get()
-        self._observers = [EachStep(lambda _: check())] if check else []
+        self._observers: list[Observer] = [NowAndThen(lambda _: check())] if check else []
         if ceiling and model._dt:
-            self._observers.append(EachStep(partial(_fail_above, ceiling)))
+            self._observers.append(_Ceiling(ceiling))
         self._program = Program(model, threads, keeps_solver_state=False)
         self._limit = MemoryLimit(self._memory)
         self._cluster = _CLUSTER.get()
@@ -207,11 +209,30 @@ class BatchRunner:
         return np.stack(rows, axis=1) if len(rows) > 1 else rows[0][:, None]
 
 
-def _fail_above(ceiling: int, batch: Batch) -> None:
-    for name, table in batch.tables.items():
-        if table.size > ceiling and len(full := np.flatnonzero(np.diff(table.starts) > ceiling)):
-            batch.fail(full, f"{name} grew past the ceiling of {ceiling:,} records")
-            drop_rows(batch, full)
+class _Ceiling(Observer):
+    """Stops the worlds in which a species has more records than this."""
+
+    due = math.inf
+
+    def __init__(self, records: int) -> None:
+        self._records = records
+
+    def operations(self, batch: Batch) -> Iterator[Operation]:
+        sizes, is_full = {"worlds": batch.size, "most": self._records}, np.zeros(1, np.int64)
+        for name, table in batch.tables.items():
+            yield bind(_flag_full, starts=table.starts, is_full=is_full, **sizes)
+            yield When(is_full, partial(self._fail, batch, name))
+
+    def _fail(self, batch: Batch, name: str) -> None:
+        full = np.flatnonzero(np.diff(batch.tables[name].starts) > self._records)
+        batch.fail(full, f"{name} grew past the ceiling of {self._records:,} records")
+        drop_rows(batch, full)
+
+
+def _flag_full(k: Any, first: int, last: int) -> int:
+    for w in range(k.worlds if k.starts[k.worlds] > k.most else 0):
+        k.is_full[0] |= k.starts[w + 1] - k.starts[w] > k.most
+    return 0
 
 
 def _counted(

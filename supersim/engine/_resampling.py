@@ -61,7 +61,7 @@ def drop_rows(batch: Batch, worlds: np.ndarray) -> None:
         sizes[worlds] = 0
         table.words[:, : len(kept)] = table.words[:, kept]
         table.starts[1:] = sizes.cumsum()
-        table.changes += 1
+        table.stale[:] = 1
 
 
 @cached
@@ -130,7 +130,7 @@ def _copy_table(old: Sequence[Batch], new: Sequence[Batch], name: str, sources: 
         table = batch.tables[name]
         table.starts[1:] = ends
         _gather(words, starts[own], table.words, table.starts)
-        table.changes += 1
+        table.stale[:] = 1
 
 
 @cached

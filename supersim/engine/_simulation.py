@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,6 +77,8 @@ class Simulation:
         chunks = ensemble.chunks(chunk_size or ensemble.chunk_size(self._program.device))
         self._live = {w: self._program.new_batch(ensemble, w, self._limit) for w in chunks}
         self._batches = list(self._live.values())
+        for batch in self._batches:  # what is bound to one refers to it, and would keep it alive
+            weakref.finalize(self, batch.unbind)
         # The time asked for is kept apart from the steps taken, so that rounding never adds up.
         self._steps, self._asked, self._releases = 0, 0.0, 0
         self._is_whole = True

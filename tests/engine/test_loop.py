@@ -55,10 +55,10 @@ def test_a_pause_changes_no_bit():
     assert paused.fields["n"].item() == whole.fields["n"].item()
 
 
-def test_the_loop_does_not_keep_a_dropped_batch_in_memory():
-    decay = ss.fields.Decay("n", loss="1 /day")
-    live = ss.Simulation(ss.Model(step="1 day", state=[ss.Field("n")], processes=[decay]))
-    live.step()
+@pytest.mark.parametrize("name", ["lotka-volterra", "wolf-sheep", "boreal"])
+def test_the_loop_does_not_keep_a_dropped_batch_in_memory(name):
+    live = ss.Simulation(ss.scenarios.load(name))
+    live.advance("14 day")
     batch = weakref.ref(live._batches[0])
     gc.disable()
     try:

@@ -70,7 +70,7 @@ def launch(self, kernel, *arguments, real=CudaBackend.launch, **keywords):
         real(self, kernel, *arguments, **keywords)
 
 
-def step(self, batch, *arguments, real=Program._step):
+def step(self, batch, *arguments, real=Program._take):
     stays = all(
         getattr(p, "_has_gpu_form", True) or p.when == "start" for p in batch.model.processes
     )
@@ -94,7 +94,7 @@ def check_the_lock():
 
 
 def main():
-    cuda.managed_array, CudaBackend.launch, Program._step = managed_array, launch, step
+    cuda.managed_array, CudaBackend.launch, Program._take = managed_array, launch, step
     CudaBackend.to_numpy = to_numpy
     check_the_lock()
     faulthandler.enable()

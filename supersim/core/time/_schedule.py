@@ -44,6 +44,15 @@ class Schedule:
     #: Whether it acts at dates, between two dates, or as a step ends.
     is_dated = is_period = ends_step = False
 
+    @property
+    def varies(self) -> bool:
+        """Whether some steps differ from others."""
+        return self.is_pulse or self.is_period
+
+    def next_change(self, tick: Tick) -> float:
+        """Steps like this one that end by this time have its spans, and no moments."""
+        return math.inf
+
     def moments(self, tick: Tick) -> list[float]:
         """The times in this step at which it acts, or at which its period opens or closes."""
         return []
@@ -82,6 +91,13 @@ class _Every(Schedule):
     is_nominal: bool
     is_pulse = ends_step = True
 
+    def next_change(self, tick: Tick) -> float:
+        if self.interval == tick.dt:
+            return math.inf
+        passed = math.floor((tick.number + 0.5) * tick.dt / self.interval)
+        ahead = (passed + 1) * self.interval - (tick.number + 0.5) * tick.dt
+        return tick.time + ahead - ROUNDING
+
     def _spans(self, tick: Tick) -> tuple[float, ...]:
         steps, interval = self.steps, self.interval
         middles = ((tick.number + k) * steps.dt for k in (0.5, 1.5))
@@ -111,6 +127,12 @@ class _Moments:
         first, last = (self.calendar.locate(tick.time + t)[0] for t in (0, tick.dt))
         return range(first - 1, last + 1)
 
+    def next(self, tick: Tick, time: float) -> float:
+        """The first from a time in or just before this step."""
+        years = self.years(tick)
+        times = map(self.in_year, range(years.start, years.stop + bool(self.yearly)))
+        return min((moment for moment in times if moment >= time), default=math.inf)
+
 
 @dataclass(frozen=True)
 class _Pulse(Schedule):
@@ -119,6 +141,9 @@ class _Pulse(Schedule):
     dates: _Moments
     is_pulse = is_dated = True
     covers_time = False
+
+    def next_change(self, tick: Tick) -> float:
+        return self.dates.next(tick, tick.time - ROUNDING)
 
     def moments(self, tick: Tick) -> list[float]:
         times = (self.dates.in_year(year) for year in self.dates.years(tick))
@@ -137,6 +162,10 @@ class _Period(Schedule):
     last_lasts: float
     is_period = True
 
+    def next_change(self, tick: Tick) -> float:
+        closes = self.last.next(tick, tick.time - self.last_lasts + ROUNDING) + self.last_lasts
+        return min(self.first.next(tick, tick.time + ROUNDING), closes)
+
     def _ends(self, tick: Tick) -> Iterator[tuple[float, float]]:
         for year in self.first.years(tick):
             opens = self.first.in_year(year)
@@ -153,7 +182,7 @@ class _Period(Schedule):
         covered = 0.0
         for opens, closes in self._ends(tick):
             covered += max(0.0, min(closes, tick.time + tick.dt) - max(opens, tick.time))
-        return (min(covered, tick.dt),) if covered > ROUNDING else ()
+        return (tick.dt if covered > tick.dt - ROUNDING else covered,) if covered > ROUNDING else ()
 
 
 def parse_schedule(when: str | None, steps: Steps, process: str) -> Schedule:

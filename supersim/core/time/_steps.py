@@ -1,7 +1,6 @@
 """When each step of a model begins."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,6 +35,9 @@ class Steps:
         """The step that begins nearest to a time."""
         return math.floor(self._position(time) + 0.5)
 
+    def numbers(self, times: np.ndarray) -> np.ndarray:
+        return np.floor(self._position(times) + 0.5).astype(np.int64)
+
     def rounded(self, times: np.ndarray) -> np.ndarray:
         """Each time, moved to the nearest beginning of a step."""
         return self.time(np.floor(self._position(times) + 0.5)) if self.dt else times
@@ -45,9 +47,6 @@ class Steps:
             return Tick(number, number * self.dt, self.dt)
         begin = self.time(number)
         return Tick(number, begin, self.time(number + 1) - begin)
-
-    def ticks(self, first: int, last: int) -> Iterator[Tick]:
-        return map(self.tick, range(first, last))
 
     def after(
         self, duration: Any, what: str, begin: float = 0.0, *, allow_zero: bool = False

@@ -19,6 +19,8 @@ class Backend:
     is_thread_safe = True
     #: The most rows that one thread should take side by side, in vector instructions.
     vector_lanes = 32
+    #: The fewest rows of a rule that it shares among threads. Fewer are left to the driver.
+    rows_to_share = 2**62
     #: NumPy or torch: the module whose functions take what `asarray` returns.
     xp: Any = np
 
@@ -58,13 +60,6 @@ class Backend:
     def repeat_indices(self, counts: Any) -> Any:
         """Each index i, `counts[i]` times, for arrays of `xp`."""
         return np.repeat(np.arange(len(counts)), counts)
-
-    def segment_sums(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """For each i, the sum of `values[starts[i]:starts[i + 1]]`. The segments cover them."""
-        totals = np.zeros((len(starts) - 1, *values.shape[1:]))
-        occupied = starts[1:] > starts[:-1]
-        totals[occupied] = np.add.reduceat(values, starts[:-1][occupied], dtype=float)
-        return totals
 
     def tensor(self, values: np.ndarray) -> Any:
         """The same memory, as a torch tensor."""

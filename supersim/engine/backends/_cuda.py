@@ -33,6 +33,7 @@ _THREADS, _MOST_BLOCKS = (3, 1) if _IS_SIMULATED else (128, 2**16)
 
 class CudaBackend(Backend):
     is_fine_grained, is_thread_safe, vector_lanes, xp = True, False, 1, torch
+    rows_to_share = 0
     _device = torch.device("cpu" if _IS_SIMULATED else "cuda")
 
     def __init__(self) -> None:
@@ -89,10 +90,6 @@ class CudaBackend(Backend):
 
     def repeat_indices(self, counts: torch.Tensor) -> torch.Tensor:
         return torch.repeat_interleave(counts)
-
-    def segment_sums(self, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        before = torch.nn.functional.pad(self.asarray(values).cumsum(0), (1, 0))
-        return np.diff(self.to_numpy(before[self.asarray(starts)]))
 
     def network(self, module: torch.nn.Module) -> torch.nn.Module:
         return copy.deepcopy(module).to(self._device)

@@ -19,14 +19,14 @@ class ThreadedBackend(Backend):
 
     def __init__(self, threads: int) -> None:
         self._size, self._done = threads, SimpleQueue[BaseException | None]()
-        self._has_failed = threading.Event()
+        self._has_failed, self.rows_to_share = threading.Event(), _ROWS_TO_SPLIT
         self._workers: list[tuple[threading.Thread, SimpleQueue[Any]]] = []
 
     def __enter__(self) -> ThreadedBackend:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._size = 1
+        self._size, self.rows_to_share = 1, Backend.rows_to_share
         for thread, jobs in self._workers:
             jobs.put(None)
             thread.join()

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from ._observer import EachStage, EachStep
     from ._program import Program
     from ._progress import Progress, ShowProgress
-    from ._step_means import MIDDLE
     from ._timeline import Timeline, check_span, usual_steps, with_a_step
 
 export_lazily(__name__)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,9 +11,10 @@ from supersim.compiler import Abandoned
 from supersim.core.model import Coupling, Model, Process
 from supersim.core.time import SET_UP, Tick
 from supersim.engine.backends._devices import backend_for, checked_device
+from supersim.engine.backends._operations import NextStep, Operation, Section
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._observer import Observer
-from supersim.engine.loop._splitting import OperatorSplitting
+from supersim.engine.loop._splitting import Cut, Interval, OperatorSplitting
 from supersim.engine.loop._workers import Workers, thread_count
 from supersim.engine.ode._rates_stage import RatesStage
 from supersim.engine.rules._birth_rules import BirthRules
@@ -25,12 +26,11 @@ from supersim.engine.stages._tensor_stage import TensorStage
 from supersim.engine.stages._transport_stage import TransportStage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._bounds import named_parameters
-from supersim.engine.state._indexes import sort_by_place
+from supersim.engine.state._indexes import sorting_by_place
 from supersim.engine.state._initialisation import initialise
 from supersim.engine.state._memory import MemoryLimit
 
 _ROWS_TO_EXPECT = 100_000
-_STEPS_BETWEEN_SORTS = 32
 _MOST_REUSED = 32e6  # bytes
 
 
@@ -97,10 +97,12 @@ class Program:
         """Run the processes that act at the start, except those that are `done`."""
         for stage in self.stages:
             stage.prepare(batch)
-        self.births.set_up(batch, tick, done)
+        batch.driver.start(tick)
+        self.births.set_up(batch, tick._replace(time=0.0), done)
         for stage in self.stages:
             if stage.name not in done:
-                stage.advance(batch, tick._replace(number=-1))
+                batch.driver.start(starting := tick._replace(number=-1))
+                batch.run(stage.in_step, starting._replace(time=0.0), stage.spans(starting))
                 self.births.run_for_new(batch, tick, stage.adds)
         for named in named_parameters(batch, batch.model._keywords):
             named.refuse_if_fixed(batch)
@@ -108,7 +110,7 @@ class Program:
     def finish(self, batch: Batch) -> None:
         """Free a batch. The next starts with tables of its size, since growing them takes time."""
         for name, table in batch.tables.items():
-            rows = min(table.most_rows, _ROWS_TO_EXPECT) / batch.size
+            rows = min(table.most_rows.item(), _ROWS_TO_EXPECT) / batch.size
             if not 0.75 * rows < self._rows_needed.get(name, 0) < 2 * rows:
                 self._rows_needed[name] = rows
         reusable = batch.reusable()
@@ -135,51 +137,80 @@ class Program:
             Abandoned: Another thread has ended the work.
         """
         steps, end = batch.model._steps, until
-        splitting = batch.bound(self, OperatorSplitting, self.stages, self.births)
-        splitting.after_stage = [o.after_stage for o in observers if o.after_stage]
         if steps.dt:
-            end = steps.time(last := steps.number(until))
-        is_paused = False
+            end = steps.time(steps.number(until))
+        observers, is_paused = tuple(observers), False
         while batch.time < end and not is_paused:
             first, begin, due = batch.steps_taken, batch.time, end
             for observer in observers:
                 if observer.due < due and (steps.dt or observer.due > begin):
                     due = observer.due
-            if not steps.dt:
-                ticks: Iterable[Tick] = [Tick(first, begin, due - begin)]
-            elif due == end:
-                ticks = steps.ticks(first, last)
+            if steps.dt:
+                wanted = max(steps.number(due) - first, 1) if due > begin else 1
+                self._take(batch, steps.tick(first), wanted, observers, None, delay)
+                batch.time = steps.time(batch.steps_taken)
             else:
-                stop = max(steps.number(due), first + 1) if due > begin else first + 1
-                ticks, due = steps.ticks(first, stop), steps.time(stop)
-            for tick in ticks:
-                self._step(batch, tick, splitting, None, delay)
-            batch.time = due
+                self._take(batch, Tick(first, begin, due - begin), 1, observers, None, delay)
+                batch.time = due
             for observer in observers:
-                if observer.due <= due:
+                if observer.due <= batch.time or observer.is_polled:
                     is_paused |= observer.look(batch)
         if stage is not None and not is_paused:
-            self._step(batch, steps.tick(batch.steps_taken), splitting, stage, delay)
+            self._take(batch, steps.tick(batch.steps_taken), 1, observers, stage, delay)
 
-    def _step(
-        self, batch: Batch, tick: Tick, splitting: OperatorSplitting, stop: int | None, delay: float
+    def _take(
+        self,
+        batch: Batch,
+        tick: Tick,
+        most: int,
+        observers: tuple[Observer, ...],
+        stop: int | None,
+        delay: float,
     ) -> None:
-        """The stages from where the batch is to the end of its step, or up to `stop`."""
+        """The rest of a step, or its stages up to `stop`. Then perhaps more that are like it."""
         if self.workers.stop.is_set():
             raise Abandoned
-        if tick.number % _STEPS_BETWEEN_SORTS == 0 and not batch.next_stage:
-            for name in self.spatially_sorted:
-                sort_by_place(batch, name)
-        splitting.take(batch, tick._replace(time=tick.time + delay) if delay else tick, stop)
+        splitting = batch.bound(self, OperatorSplitting, self.stages, self.births)
+        seen = tick._replace(time=tick.time + delay) if delay else tick
+        if batch.next_stage or batch.manual_controls or batch.model._steps.follow_calendar:
+            most = 1
+        batch.driver.start(
+            tick, most if most == 1 else int(min(most, splitting.like_steps(seen))), delay
+        )
+        interval = splitting.interval(
+            seen, tuple(o.after_stage for o in observers if o.after_stage)
+        )
+        splitting.expect(batch, tick.dt)
+        try:
+            batch.run(self._step, batch.next_stage, stop, interval, splitting.cuts(seen), observers)
+        finally:
+            batch.steps_taken = batch.driver.step.item()
         batch.manual_controls.clear()
-        batch.steps_taken += stop is None
         batch.next_stage = stop or 0
+
+    def _step(
+        self,
+        batch: Batch,
+        first: int,
+        stop: int | None,
+        interval: Interval,
+        cuts: tuple[Cut, ...],
+        observers: Sequence[Observer],
+    ) -> Iterator[Operation]:
+        splitting = batch.bound(self, OperatorSplitting, self.stages, self.births)
+        yield [sorting_by_place(batch, name) for name in self.spatially_sorted if not first]
+        stages = range(len(self.stages))[first:stop]
+        yield splitting.plan(batch, (k for k in splitting.order if k in stages), interval, cuts)
+        if stop is None:
+            yield [Section(), [observer.operations(batch) for observer in observers], NextStep()]
 
     def trigger(self, batch: Batch, tick: Tick, name: str, occasion: int) -> None:
         """Each occasion has random numbers of its own."""
         stage = next(stage for stage in self.stages if stage.name == name)
         batch.reset_solver()
-        stage.act_for(batch, tick, getattr(stage.schedule, "interval", tick.dt), -occasion)
+        batch.driver.start(tick)
+        span = getattr(stage.schedules[0], "interval", tick.dt)
+        batch.run(stage.acting, tick._replace(time=0.0), span, -occasion)
         self.births.run_for_new(batch, tick._replace(dt=0.0), stage.adds)
 
     def each_batch(self, work: Callable[[Batch], object], batches: Sequence[Batch]) -> list[str]:

@@ -36,6 +36,10 @@ class Progress:
         """Whether anyone sees what is added."""
         return bool(self._report or self._shown)
 
+    @property
+    def is_reported(self) -> bool:
+        return self._report is not None
+
     def add(self, done: float) -> None:
         if self._report:
             with self._lock:

@@ -1,5 +1,6 @@
 """The sub-steps that each world of a batch needs now, worked out again only when it has changed."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from supersim.core.model import (
 )
 from supersim.core.space import FEATURES
 from supersim.core.time import Tick
+from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.state._batch import Batch
 
 #: The counts that worlds take, so that few differ in a batch. Seven gives a week its days. For
@@ -39,20 +41,33 @@ class SubstepCounts:
         self._kernels: dict[str, Kernel] = {}
         #: The statistics that are used: each as a row of numbers, and the digits that count.
         self._used: dict[tuple[str, str], tuple[np.ndarray, int]] = {}
-        self._need = np.zeros((2, batch.size))
-        self._levels = np.zeros((0, batch.size))
-        self._round = rounding(1)
         #: Set by the kernels when a level has left the span that rounds as it last did.
         self._has_moved = batch.zeros(1, np.int64)
-        self._features: list[tuple[str, str]] = []
         #: Needs by a world's parameters and levels, and counts by the length of the span.
         self._known: dict[bytes, np.ndarray] = {}
         self._counts: dict[float, np.ndarray | None] = {}
-        self._is_new = True
+        self._need = self._needed()  # which finds out which levels are used
+        self._round = rounding(np.array([[n] for _, n in self._used.values()], np.int64))
+        self._features = [key for key in self._used if key[1] in FEATURES]
+        self._keep(self._now() if self._used else np.zeros((0, batch.size)))
+        self.doubt()
+
+    def summaries(self, batch: Batch) -> Operation:
+        """These must come before a call."""
+        return [Launch(kernel, batch.size) for kernel in self._kernels.values()]
+
+    def check(self, if_changed: Callable[[], None]) -> Operation:
+        """Summarise, and call this unless the counts are sure to be the last that were given."""
+        call = if_changed if self._features else When(self._has_moved, if_changed)
+        return [self.summaries(self._batch), call]
+
+    def doubt(self) -> None:
+        """Have the next `check` call its function."""
+        self._has_moved[0] = 1
 
     def __call__(self, tick: Tick) -> np.ndarray | None:
         """For each world, one of `_COUNTS`. None if no world needs sub-steps."""
-        if self._is_new or self._used:
+        if self._used:
             self._refresh()
         if tick.dt not in self._counts:
             needed = Need(*self._need).within(tick.dt)
@@ -65,15 +80,6 @@ class SubstepCounts:
 
     def _refresh(self) -> None:
         batch = self._batch
-        if self._is_new:  # this finds out which levels are used
-            self._need, self._is_new = self._needed(), False
-            self._round = rounding(np.array([[n] for _, n in self._used.values()], np.int64))
-            self._features = [key for key in self._used if key[1] in FEATURES]
-            return self._keep(self._now() if self._used else self._levels)
-        for kernel in self._kernels.values():
-            batch.backend.launch(kernel, batch.size)
-        if not (self._has_moved[0] or self._features):
-            return
         for name, statistic in self._features:
             self._used[name, statistic][0][:] = FEATURES[statistic](batch.grid, batch.fields[name])
         if (levels := self._now()).tobytes() == self._levels.tobytes():
@@ -123,7 +129,7 @@ class SubstepCounts:
             f"{names_of(self._coupling, self._group)} would need more than {MOST_SUBSTEPS:,} "
             "sub-steps in a step to be right"
         )
-        if tick.time == 0 and len(worlds):
+        if self._batch.driver.time + tick.time == 0 and len(worlds):
             raise ModelError(
                 f"{cause}. Check their rates and units. Larger cells, a shorter step or fields in "
                 "place of individuals need fewer. For a model in discrete time, which takes none, "

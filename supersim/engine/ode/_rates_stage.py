@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import product
 from typing import Any, cast
@@ -28,14 +27,16 @@ from supersim.compiler import (
 from supersim.core.model import SOLVER_STATE, Coupling, Field, Model, bounds, reads_of
 from supersim.core.time import Tick
 from supersim.core.units import parse_unit
+from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.ode import _explicit, _fixed, _implicit, _laws, _terms
 from supersim.engine.ode._laws import Sources, stack
 from supersim.engine.ode._rates import Law, Rates
 from supersim.engine.ode._stops import SPANS, Stops, Switches
 from supersim.engine.rules._rule_views import field_value, parameters_view
 from supersim.engine.stages._diagnose import explained
-from supersim.engine.stages._stage import Stage
+from supersim.engine.stages._stage import Spans, Stage
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._words import copy_words, flag_any
 
 _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
 _MOST_ROOM = 8192  # words of the stack
@@ -59,6 +60,8 @@ class RatesStage(Stage):
         super().__init__(model, laws[0][0].name)
         self.processes = [process.name for process, _ in laws]
         self.laws = laws = [*laws, *_global_laws(model, laws)]
+        self.schedules = [model._schedules[process.name] for process, _ in laws]
+        self.needs_date = self._is_nominal = False
         self.debug, self.keeps_state, names = debug, keeps_state, [p.name for p, _ in laws]
         self.changed = sorted({name for _, law in laws for name in law.changed.values()})
         nodes, sources = Coupling.of(model).nodes, Coupling.of(model).sources
@@ -79,32 +82,30 @@ class RatesStage(Stage):
     def sources(self, batch: Batch) -> Sources:
         return batch.bound((self, Sources), Sources, self.sourced, self.changed)
 
-    def advance(self, batch: Batch, tick: Tick) -> None:
+    def in_step(self, batch: Batch, tick: Tick, spans: Spans) -> Iterator[Operation]:
         if tick.number < 0:
             return
-        solver = batch.bound(self, _Solver, self)
         # A law whose period covers part of the step acts throughout it, at that share of its rate.
-        shares = [sum(self.model._schedules[p.name].spans(tick)) / tick.dt for p, _ in self.laws]
-        batch.backend.fill(solver.weights, batch.backend.asarray(np.array(shares)))
-        batch.clock[0], batch.clock[1] = tick.time, tick.dt
+        shares = [sum(own) / tick.dt for own in spans]
+        if any(process.when for process, _ in self.laws):
+            yield copy_words(batch.bound(self, _Solver, self).weights, np.array(shares))
         if self.sourced:
-            self.sources(batch).spread(tick.dt)
-        self.check_parameters(batch)
-        if batch.mass_balance and solver.tallies:
-            batch.mass_balance.fluxes.update(zip(self.parts, solver.budget().T, strict=True))
-        else:
-            solver.integrate()
-        if np.count_nonzero(status := solver.status):
-            names = " + ".join(self.processes[:_MOST_NAMED])
-            if (more := len(self.processes) - _MOST_NAMED) > 0:
-                names += f" + {more} more"
-            for code, reason in _REASONS.items():
-                batch.fail(np.flatnonzero(status == code), f"the solution of {names} {reason}")
-            status[:] = 0
+            yield partial(self.sources(batch).spread, tick.dt)
+        yield self.acting(batch, tick, tick.dt)
         for share, (process, _) in zip(shares, self.laws, strict=True):
-            for name in process._watched if share else ():
-                if 0 not in (values := _in_use(batch, name)).shape:
-                    process._watch(name, float(values.min()), float(values.max()))
+            if share and process._watched:
+                yield partial(_watch, batch, process)
+
+    def operations(self, batch: Batch) -> Operation:
+        return batch.bound(self, _Solver, self).operations()
+
+    def fail(self, batch: Batch, status: np.ndarray) -> None:
+        names = " + ".join(self.processes[:_MOST_NAMED])
+        if (more := len(self.processes) - _MOST_NAMED) > 0:
+            names += f" + {more} more"
+        for code, reason in _REASONS.items():
+            batch.fail(np.flatnonzero(status == code), f"the solution of {names} {reason}")
+        status[:] = 0
 
     def kernel(self, view: View, is_implicit: bool, tallies: bool) -> Kernel:
         if (key := (is_implicit, tallies)) not in self._functions:
@@ -141,8 +142,7 @@ class _Solver:
     """The laws of a stage, bound to one batch."""
 
     def __init__(self, batch: Batch, stage: RatesStage) -> None:
-        self._batch = batch = weakref.proxy(batch)  # which holds this, and must be freed at once
-        self._stage, model, balance = stage, stage.model, batch.mass_balance
+        self._batch, self._stage, model, balance = batch, stage, stage.model, batch.mass_balance
         n, cells = len(stage.changed), max(batch.fields[name].shape[1] for name in stage.changed)
         self._rows = rows = batch.size * cells
         self._cost = (model._substeps or _ADAPTIVE_COST) * (len(stage.laws) if stage.terms else 1)
@@ -156,6 +156,7 @@ class _Solver:
             if batch.fields[name].shape[1] < cells
         }
         self.weights, self.status = batch.zeros(len(stage.laws)), batch.zeros(batch.size, np.int64)
+        batch.backend.fill(self.weights, 1)
         if stage.terms:
             laws = stage.terms.view(batch, self.weights, self.tallies)
         else:
@@ -214,6 +215,21 @@ class _Solver:
             "laws": laws,
         }
         self._kernel = stage.kernel(View("rates", self._members), False, self.tallies)
+        self._has_failed = batch.zeros(1, np.int64)
+        self._find_failures = flag_any(self._has_failed, self.status)
+
+    def operations(self) -> Operation:
+        is_plain = self._stops is None and not self._copies
+        solving = self._solve_once(self._batch) if is_plain else self.integrate
+        return [
+            self._enter_budget if self.tallies else solving,
+            self._find_failures,
+            When(self._has_failed, partial(self._stage.fail, self._batch, self.status)),
+        ]
+
+    def _enter_budget(self) -> None:
+        assert self._batch.mass_balance
+        self._batch.mass_balance.fluxes.update(zip(self._stage.parts, self.budget().T, strict=True))
 
     def _law_view(self, number: int) -> View:
         """`u` and `du` each begin with one local for each changing field, in the same order."""
@@ -264,20 +280,26 @@ class _Solver:
 
     def _solve(self, with_budget: bool) -> Any:
         batch, backend = self._batch, self._batch.backend
-        try:
-            backend.launch(self._kernel, self._rows, 1, self._cost)
-            if self._any_stiff[0]:
-                implicit, grain = self._implicit
-                backend.launch(implicit, self._rows, grain, self._cost)
-                backend.asarray(self._members["stiff"])[:], self._any_stiff[0] = 0, 0
-        except Exception as error:
-            raise self._stage.explained(error) from None
+        batch.run(self._solve_once)
         if not with_budget:
             return 0
         tally = self._members["tally"][:-1].reshape(batch.size, -1, len(self._stage.parts))
         budget = backend.to_numpy(backend.asarray(tally).sum(1))
         backend.fill(tally, 0)  # for the cells that sit the next call out
         return budget
+
+    def _solve_once(self, batch: Batch) -> Operation:
+        launch = Launch(self._kernel, self._rows, cost=self._cost, explain=self._stage.explained)
+        return [launch, When(self._any_stiff, self._solve_stiff)]
+
+    def _solve_stiff(self) -> None:
+        backend = self._batch.backend
+        try:
+            implicit, grain = self._implicit
+            backend.launch(implicit, self._rows, grain, self._cost)
+        except Exception as error:
+            raise self._stage.explained(error) from None
+        backend.asarray(self._members["stiff"])[:], self._any_stiff[0] = 0, 0
 
     @cached_property
     def _implicit(self) -> tuple[Kernel, int]:
@@ -302,8 +324,11 @@ def _global_laws(model: Model, laws: Sequence[tuple[Rates, Law]]) -> list[tuple[
     return whole if any(read & {*law.changed.values()} for _, law in whole) else []
 
 
-def _in_use(batch: Batch, field: str) -> Any:
-    """A field without its failed worlds and masked cells."""
+def _watch(batch: Batch, process: Rates) -> None:
+    """Show it the range of each field that it watches, without failed worlds and masked cells."""
     asarray = batch.backend.asarray
-    values = asarray(batch.fields[field])[asarray(batch.failed) == 0]
-    return values[:, batch.inside] if batch.is_masked(values) else values
+    for name in process._watched:
+        values = asarray(batch.fields[name])[asarray(batch.failed) == 0]
+        values = values[:, batch.inside] if batch.is_masked(values) else values
+        if 0 not in values.shape:
+            process._watch(name, float(values.min()), float(values.max()))

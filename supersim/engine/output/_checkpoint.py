@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import threading
 import time
@@ -157,13 +158,16 @@ class Checkpoint:
 
 
 class SaveObserver(Observer):
-    """Pauses a chunk when a save is due."""
+    """Pauses a chunk when a save is due. It first looks after one step."""
+
+    is_polled = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint, self._looked = checkpoint, time.monotonic()
 
     def look(self, batch: Batch) -> bool:
         began, self._looked = self._looked, time.monotonic()
+        self.due = math.inf
         return self._checkpoint.should_pause(self._looked - began)
 
 

@@ -64,21 +64,22 @@ class Recorder:
         times: np.ndarray,
         store: MemoryStore | DiskStore,
     ) -> None:
-        self._ensemble, self._outputs, self._times, self._store = ensemble, outputs, times, store
+        self._ensemble, self.outputs, self.times, self._store = ensemble, outputs, times, store
 
     def start(self, batch: Batch, *, with_founders: bool) -> None:
         """Have the batch keep account of budgets, events and pedigrees from now on."""
-        counted = {n: o for n, o in self._outputs.items() if o.statistic in _COUNTED}
+        counted = {n: o for n, o in self.outputs.items() if o.statistic in _COUNTED}
         track_mass_balance(batch, counted)
-        for name in (o.source for o in self._outputs.values() if o.statistic == "pedigree"):
+        for name in (o.source for o in self.outputs.values() if o.statistic == "pedigree"):
             founders = np.full(batch.tables[name].size, with_founders)
             batch.births[name] = []
-            note_births(batch, name, founders, self._times[0])
+            batch.unbind()
+            note_births(batch, name, founders, self.times[0])
 
     def take(self, batch: Batch, chunk: Chunk) -> None:
         """The chunk's next record."""
-        for name, output in self._outputs.items():
-            if output.statistic == "total" and not output.trait:  # needs no work space
+        for name, output in self.outputs.items():
+            if output.statistic in ("total", "mean"):  # which need no work space
                 self._take(batch, chunk, name)
                 continue
             with batch.borrowing(_temporary_words(batch, output), "Taking a record"):
@@ -87,19 +88,23 @@ class Recorder:
         chunk.records += 1
 
     def _take(self, batch: Batch, chunk: Chunk, name: str) -> None:
-        output = self._outputs[name]
+        output = self.outputs[name]
         entries = batch.mass_balance.entries if batch.mass_balance else {}
         if output.statistic == "tracks":
-            time = self._times[chunk.records]
+            time = self.times[chunk.records]
             self._store.append(name, chunk, fixes(batch, output.source, chunk.worlds.start, time))
         elif output.statistic != "pedigree":
             values = entries[name] if name in entries else measure(batch, output)
-            if batch.reasons:
-                values = np.where(batch.failed != 0, np.nan, values.T).T
-            self._store.put(name, chunk, values)
+            self.put(name, chunk, values[None], batch.failed[None] if batch.reasons else None)
+
+    def put(self, name: str, chunk: Chunk, values: np.ndarray, failed: np.ndarray | None) -> None:
+        """From the chunk's next record on. Both arrays are by time and then by world."""
+        if failed is not None:
+            values = np.where(failed.T != 0, np.nan, values.T).T
+        self._store.put(name, chunk, values)
 
     def take_births(self, batch: Batch, chunk: Chunk) -> None:
-        for name, output in self._outputs.items() if batch.births else ():
+        for name, output in self.outputs.items() if batch.births else ():
             for born in batch.births[output.source] if output.statistic == "pedigree" else ():
                 self._store.append(
                     name, chunk, born | {"world": born["world"] + chunk.worlds.start}
@@ -110,10 +115,10 @@ class Recorder:
 
     def dataset(self, unit: Unit, chunks: Sequence[Chunk]) -> xr.Dataset:
         ensemble, model = self._ensemble, self._ensemble.model
-        coords = _world_coords(ensemble) | {"time": time_coord(model, self._times, unit)}
+        coords = _world_coords(ensemble) | {"time": time_coord(model, self.times, unit)}
         variables: dict[str, Any] = {}
         listed: dict[str, Any] = {}
-        for name, output in self._outputs.items():
+        for name, output in self.outputs.items():
             if output.statistic in LISTED:
                 rows, dates = self._store.table(name, chunks), partial(time_coord, model, unit=unit)
                 listed |= listed_variables(ensemble, name, rows, dates)
@@ -152,8 +157,6 @@ def _temporary_words(batch: Batch, output: Output) -> float:
     table = batch.tables[output.source]
     if output.statistic == "density":
         return 6 * table.size + 3 * batch.size * batch.grid.size
-    if output.trait:
-        return 2 * table[output.trait].size
     return WORDS_PER_FIX * table.size if output.statistic == "tracks" else 0
 
 

@@ -17,6 +17,7 @@ from supersim.engine.loop._timeline import Timeline
 from supersim.engine.output._batch_arrays import fill
 from supersim.engine.output._checkpoint import Checkpoint, SaveObserver
 from supersim.engine.output._identity import identity
+from supersim.engine.output._record_observer import record_observer
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
 from supersim.engine.output._row_files import as_records
 from supersim.engine.output._stores import Chunk, DiskStore, MemoryStore, record_bytes
@@ -135,15 +136,17 @@ class Recording:
         known = set(batch.reasons)
         try:
             self._open(batch, chunk)
-            records = _RecordObserver(self._recorder, self.times, chunk)
-            records.look(batch)
+            records = record_observer(self._recorder, batch, chunk)
             observers: list[Observer] = [records]
-            observers += [_ProgressObserver(bar, batch)] if bar.is_read else []
+            observers += (
+                [_ProgressObserver(bar, batch, float(np.ptp(self.times)))] if bar.is_read else []
+            )
             observers += [SaveObserver(checkpoint)] if checkpoint else []
             try:
                 self._program.advance(batch, self.times.item(-1), observers)
             finally:
                 chunk.steps = batch.steps_taken
+                records.flush(batch)
             if checkpoint:
                 self._save(checkpoint, batch, chunk)
         except MemoryError as error:
@@ -188,26 +191,17 @@ class Recording:
         return max(recorded, self._ensemble.model._steps.time(chunk.steps))
 
 
-class _RecordObserver(Observer):
-    """Takes a chunk's records as their times come."""
-
-    def __init__(self, recorder: Recorder, times: np.ndarray, chunk: Chunk) -> None:
-        self._recorder, self._times, self._chunk = recorder, times, chunk
-        self.due = times.item(chunk.records)
-
-    def look(self, batch: Batch) -> bool:
-        times, chunk = self._times, self._chunk
-        while self.due <= batch.time:
-            self._recorder.take(batch, chunk)
-            self.due = times.item(chunk.records) if chunk.records < len(times) else math.inf
-        return False
-
-
 class _ProgressObserver(Observer):
-    def __init__(self, bar: Progress, batch: Batch) -> None:
+    """A function hears of every hundredth of a chunk's run."""
+
+    is_polled = True
+
+    def __init__(self, bar: Progress, batch: Batch, length: float) -> None:
         self._bar, self._counted = bar, batch.time
+        self._every = length / 100 if bar.is_reported and batch.model._dt else math.inf
+        self.due = batch.time + self._every
 
     def look(self, batch: Batch) -> bool:
         self._bar.add(batch.size * (batch.time - self._counted))
-        self._counted = batch.time
+        self._counted, self.due = batch.time, batch.time + self._every
         return False

@@ -65,8 +65,12 @@ class MemoryStore:
         }
 
     def put(self, name: str, chunk: Chunk, values: np.ndarray) -> None:
-        first = chunk.worlds.start - self._first
-        into = self._arrays[name][first : first + len(chunk.worlds), chunk.records]
+        """The chunk's next records, by time and then by world."""
+        first, times = (
+            chunk.worlds.start - self._first,
+            slice(chunk.records, chunk.records + len(values)),
+        )
+        into = self._arrays[name][first : first + len(chunk.worlds), times].swapaxes(0, 1)
         into[...] = values.reshape(into.shape)
 
     def put_whole(self, name: str, worlds: range, values: np.ndarray) -> None:
@@ -100,10 +104,12 @@ class DiskStore:
         self._unflushed: set[Path] = set()
 
     def put(self, name: str, chunk: Chunk, values: np.ndarray) -> None:
-        data = np.ascontiguousarray(values, "<f8").tobytes()
-        place = (chunk.records * self._ensemble.size + chunk.worlds.start) * self._width(name)
-        self._write(self._paths[name], place, data)
-        chunk.sums[name] = zlib.crc32(data, chunk.sums.get(name, 0))
+        size, width = self._ensemble.size, self._width(name)
+        pieces = [values] if len(chunk.worlds) == size else values
+        for time, piece in enumerate(pieces, chunk.records):
+            data = np.ascontiguousarray(piece, "<f8").tobytes()
+            self._write(self._paths[name], (time * size + chunk.worlds.start) * width, data)
+            chunk.sums[name] = zlib.crc32(data, chunk.sums.get(name, 0))
 
     def append(self, name: str, chunk: Chunk, columns: Mapping[str, Any]) -> None:
         rows = as_records(columns, self._layout[name])

@@ -74,7 +74,7 @@ class ManualControl:
             spared = {} if self._can_kill[rule] else {"count": self._counts[world]}
             for name, value in (self._ends[world] | spared).items():
                 table[name][row] = value
-            table.changes += 1
+            table.stale[:] = 1
 
     def _rows(self, batch: Batch, rule: str) -> list[tuple[int, int]]:
         if rule not in self._can_kill:

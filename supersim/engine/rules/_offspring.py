@@ -11,17 +11,19 @@ import numpy as np
 
 from supersim.compiler import jitable
 from supersim.compiler.verbs import cell_at, fraction, mix, name_key
+from supersim.engine.backends._operations import Launch, Operation
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._passes import Passes
 
 _POOL = np.uint64(name_key("pool"))
 
 
-def pool_offspring(batch: Batch, name: str) -> None:
+def pool_offspring(batch: Batch, name: str) -> Operation:
     """Change a table's `count` and `_young` columns, and keep their sum in each world."""
-    if (table := batch.tables[name]).species.per_record > 1:
-        passes = batch.bound(("offspring", name), _passes, name)
-        passes.launch(_pool_offspring, batch.size, cost=table.size // batch.size + 1)
+    if (table := batch.tables[name]).species.per_record == 1:
+        return []
+    kernel = _passes(batch, name)[_pool_offspring]
+    return Launch(kernel, batch.size, cost=table.capacity // (2 * batch.size) + 1)
 
 
 def _passes(batch: Batch, name: str) -> Passes:

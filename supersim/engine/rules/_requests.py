@@ -1,18 +1,21 @@
 """The columns that hold one kind of request for one target, bound to the kernel that settles it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Constant, Value, View
-from supersim.compiler.verbs import PER_NODE, name_key
+from supersim.compiler import Constant, Value, View, bind
+from supersim.compiler.verbs import PER_NODE, name_key, rows_of, worlds_of
 from supersim.core.model import Field, bounds, extent
+from supersim.engine.backends._operations import Launch, Operation, Store
 from supersim.engine.rules import _competition
 from supersim.engine.rules._queues import queues_view
 from supersim.engine.state._indexes import index
 from supersim.engine.state._passes import Passes
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
+from supersim.engine.state._words import fill_words
 
 _COLUMNS = {"hunt": ("at",), "catch": ("at", "reach", "first", "x", "y", "z")}
 _TYPES = {"cell": np.int64, "first": np.int64}
@@ -39,7 +42,7 @@ class Requests:
             name: batch.scratch(("request", number, name), rows.capacity, _TYPES.get(name, float))
             for name in ("amount", "cell", *_COLUMNS.get(verb, ()))
         }
-        self._cleared = columns["amount"], columns["cell"]
+        self._cleared = {name: columns[name] for name in ("amount", "cell")}
         blank = {name: Value(c, writable=True, is_blank=True) for name, c in columns.items()}
         shape = {"cells": cells, "is_local": Constant(cells > 1)}
         #: What the verb writes to.
@@ -47,7 +50,7 @@ class Requests:
 
         self._batch, self._rows, self._verb = batch, rows, verb
         self._block = 4 if batch.backend.is_fine_grained else 64
-        self._got = got if clears else got[:0]
+        self._got = got if clears else None
         self._prey = prey = batch.tables.get(target)
         members = {
             "worlds": batch.size,
@@ -109,28 +112,42 @@ class Requests:
         counts = batch.scratch("first_count", prey.capacity * (prey is self._rows.table), np.int64)
         return {"prey": View("prey", columns), "victims": victims, "first_count": counts}
 
-    def clear(self, rows: int) -> None:
-        """Needed only when the rule leaves out some rows."""
-        for column in self._cleared:
-            self._batch.backend.asarray(column)[:rows] = 0
+    def clearing(self, skips_rows: bool) -> Launch:
+        """Before the rule, for the rows that it leaves out: any, or those of stopped worlds."""
+        batch, starts = self._batch, self._rows.starts
+        worlds = {"worlds": batch.size, "starts": starts, "failed": batch.failed}
+        kernel = bind(_clear, skips_rows=int(skips_rows), **worlds, **self._cleared)
+        return Launch(kernel, starts, cost=0)
 
-    def settle(self) -> None:
-        passes, prey, rows = self._passes, self._prey, self._rows.starts.item(-1)
+    def settling(self) -> Iterator[Operation]:
+        passes, prey, starts = self._passes, self._prey, self._rows.starts
+        if self._got is not None and (self._is_plain or self._verb == "catch"):
+            yield fill_words(self._got, 0, starts)
         if self._is_plain:
-            self._got[:rows] = 0
-            passes[_competition.share if self._verb == "eat" else _competition.deposit](0, rows)
+            body = _competition.share if self._verb == "eat" else _competition.deposit
+            yield Launch(passes[body], starts, cost=0)
         elif self._verb == "catch":
-            self._batch.backend.asarray(self._got)[:rows] = 0
-            self._index.refresh()
-            passes.launch(_competition.catch_in_reach, self._batch.size)
-        elif self._batch.backend.threads_for(rows + (prey.size if prey else 0)) == 1:
-            passes[_competition.settle_at_once](0, rows)
+            yield self._index.updating(self._batch)
+            yield Launch(passes[_competition.catch_in_reach], self._batch.size)
         else:
-            passes.launch(_competition.empty_all, 1)
-            if prey:
-                passes.launch(_competition.list_prey, prey.size)
-            passes.launch(_competition.enqueue, rows, self._block)
-            serve = _competition.hunt_in_cells if prey else _SERVICES[self._verb]
-            passes.launch(serve, rows, self._block)
+            more = prey.starts if prey else None
+            yield passes.fused(_competition.settle_at_once, starts, self._in_passes, more=more)
         if prey:
-            prey.changes += 1
+            yield Store(prey.stale, 1)
+
+    def _in_passes(self) -> None:
+        passes, prey, rows = self._passes, self._prey, self._rows.starts.item(-1)
+        passes.launch(_competition.empty_all, 1)
+        if prey:
+            passes.launch(_competition.list_prey, prey.size)
+        passes.launch(_competition.enqueue, rows, self._block)
+        serve = _competition.hunt_in_cells if prey else _SERVICES[self._verb]
+        passes.launch(serve, rows, self._block)
+
+
+def _clear(k: Any, first: int, last: int) -> int:
+    for w in worlds_of(k, first, last):
+        if k.skips_rows or k.failed[w]:
+            for row in rows_of(k, w, first, last):
+                k.amount[row], k.cell[row] = 0.0, 0
+    return 0

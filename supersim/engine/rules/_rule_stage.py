@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from supersim.compiler import (
     Value,
     View,
     as_python,
+    bind,
     checked_rule,
     identity,
     interleave,
@@ -31,18 +32,22 @@ from supersim.compiler import (
 from supersim.compiler.verbs import fraction, mix, name_key, world_at
 from supersim.core.model import Model, Species
 from supersim.core.time import Tick
+from supersim.engine.backends._operations import Launch, Operation, Store, When
 from supersim.engine.rules._offspring import pool_offspring
 from supersim.engine.rules._requests import Requests
-from supersim.engine.rules._rule import Rule
+from supersim.engine.rules._rule import Prelude, Rule
 from supersim.engine.rules._rule_views import RuleViews, parameters_view
 from supersim.engine.rules._usage import Usage
 from supersim.engine.stages._diagnose import explained, reason_of_failure
-from supersim.engine.stages._selection import chosen_on_backend
-from supersim.engine.stages._stage import Stage
+from supersim.engine.stages._selection import selection
+from supersim.engine.stages._stage import Spans, Stage
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._births_and_deaths import apply_births_and_deaths
-from supersim.engine.state._bounds import BoundsCheck
+from supersim.engine.state._births_and_deaths import births_and_deaths
+from supersim.engine.state._bounds import bounds_check
+from supersim.engine.state._mass_balance import counting_rows
+from supersim.engine.state._step_means import scaling_mean
 from supersim.engine.state._subjects import Rows
+from supersim.engine.state._words import fill_words
 
 _TURN = np.uint64(name_key("turn"))
 
@@ -73,151 +78,161 @@ class RuleStage(Stage):
 
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._bind)
-        if self.rule._has_prelude:
-            batch.bound(self.rule, self.rule.prelude)
 
-    def advance(self, batch: Batch, tick: Tick) -> None:
-        super().advance(batch, tick)
-        if self.rule.when and not self.schedule.is_pulse and tick.number >= 0:
-            share = sum(self.schedule.spans(tick)) / tick.dt
-            for trait in self._means:
-                batch.backend.asarray(batch.tables[self.rule._over][trait])[:] *= share
+    def in_step(self, batch: Batch, tick: Tick, spans: Spans) -> Iterator[Operation]:
+        yield from super().in_step(batch, tick, spans)
+        if self.rule.when and not self.schedules[0].is_pulse and tick.number >= 0:
+            share = sum(spans[0]) / tick.dt
+            for trait in self._means if share != 1 else ():
+                yield scaling_mean(batch, self.rule._over, trait, share)
             if self.rule._has_prelude and not share:
-                batch.bound(self.rule, self.rule.prelude).rest()
-            batch.backend.wait()
+                yield batch.bound(self.rule, self.rule.prelude).rest
 
-    def act(self, batch: Batch) -> None:
-        self._act_once(batch)
-        if self.rule.repeats_while:
-            front = batch.backend.asarray(batch.fields[self.rule.roles[self.rule.repeats_while]])
-            while (front == 1).any():
-                batch.clock[1], batch.clock[3], batch.salt[:] = 0, 0, mix(batch.salt)
-                self._act_once(batch)
-            front[:] = 0
+    def operations(self, batch: Batch) -> Operation:
+        choosing, acting, resizing = batch.bound(self, self._bind)
+        if batch.manual_controls:
+            before, after = (partial(_control, batch, self.name, is_after) for is_after in (0, 1))
+            acting = [before, acting, after]
+        once: Operation = [choosing, counting_rows(batch, self.rule, acting), resizing]
+        if not self.rule.repeats_while:
+            return once
+        front, again = batch.fields[self.rule.roles[self.rule.repeats_while]], batch.zeros(1, int)
+        check = Launch(bind(_flag_front, front=front, again=again), front.size, cost=0)
+        later = [bind(_next_round, clock=batch.clock, salt=batch.salt), once, check]
+        return [once, check, When(again, later, repeats=True), fill_words(front, 0)]
 
-    def _act_once(self, batch: Batch) -> None:
-        phases, holds, asarray = batch.bound(self, self._bind), None, batch.backend.asarray
+    def _bind(self, batch: Batch) -> tuple[Operation, Operation, Operation]:
+        rule, rows = self.rule, Rows(batch, self.rule._over)
+        chosen = batch.scratch("chosen", rows.capacity * self.has_where, np.uint8)
+        choosing, acting = list[Operation](), list[Operation]()
         if self.has_where:
-            holds = chosen_on_backend(batch, self.name, self.rule._over)
-            asarray(phases[0].chosen)[: len(holds)] = holds
-            for trait in self._means:
-                is_acting = asarray(batch.failed)[phases[0].rows.worlds()] == 0
-                asarray(batch.tables[self.rule._over][trait])[~holds & is_acting] = 0
-            batch.backend.wait()
-        traits = batch.mass_balance.traits(self.rule) if batch.mass_balance else {}
-        for control in batch.manual_controls.values():
-            control.before_rule(batch, self.name)
-        if self.rule._has_prelude:
-            batch.bound(self.rule, self.rule.prelude)(holds)
-        try:
-            for turn in range(self.rule._turns):
-                for phase in phases:
-                    phase.run(turn)
-        except Exception as error:
-            analyses = [used.analysis for used in self.usages]
-            raise explained(error, self.model, self.rule, analyses) from None
-        for control in batch.manual_controls.values():
-            control.after_rule(batch, self.name)
-        if batch.mass_balance:
-            batch.mass_balance.count_rows(self.rule, traits)
-        for name in self.adds:
-            pool_offspring(batch, name)
-        for name in self._resized:
-            apply_births_and_deaths(batch, name)
-
-    def _bind(self, batch: Batch) -> list[_Phase]:
-        rows = Rows(batch, self.rule._over)
+            choosing += selection(batch, self.name, rule._over, chosen)
+            choosing += (scaling_mean(batch, rule._over, t, 0.0, chosen) for t in self._means)
+        if rule._has_prelude:
+            prelude = batch.bound(rule, rule.prelude)
+            acting.append(partial(_call_prelude, prelude, rows, chosen if self.has_where else None))
         asked = sorted({to for verb, to in self.usages[0].requests if verb != "deposit"})
         got = {to: batch.scratch(("got", k), rows.capacity) for k, to in enumerate(asked)}
-        return [_Phase(self, rows, k, got) for k in range(len(self.usages))]
+        turn = batch.zeros(1, np.int64)
+        phases = [_phase(self, rows, k, got, chosen, turn) for k in range(len(self.usages))]
+        for number in range(rule._turns):
+            acting += [Store(turn, number)] * (rule._turns > 1)
+            acting += phases
+        resizing = [pool_offspring(batch, name) for name in self.adds]
+        resizing += (births_and_deaths(batch, name) for name in self._resized)
+        return choosing, acting, resizing
+
+    def explained(self, error: Exception) -> BaseException:
+        return explained(error, self.model, self.rule, [used.analysis for used in self.usages])
 
 
-class _Phase:
+def _call_prelude(prelude: Prelude, rows: Rows, chosen: np.ndarray | None) -> None:
+    size = rows.starts.item(-1)
+    prelude(None if chosen is None else rows.batch.backend.asarray(chosen)[:size] != 0)
+
+
+def _control(batch: Batch, rule: str, is_after: int) -> None:
+    for control in batch.manual_controls.values():
+        (control.after_rule if is_after else control.before_rule)(batch, rule)
+
+
+def _flag_front(k: Any, first: int, last: int) -> int:
+    found = 0
+    for row in range(first, last):
+        found |= k.front[row] == 1
+    if found:
+        k.again[0] = 1
+    return 0
+
+
+def _next_round(k: Any, first: int, last: int) -> int:
+    k.clock[1], k.clock[3], k.salt[0] = 0.0, 0.0, mix(k.salt[0])
+    return 0
+
+
+def _phase(
+    stage: RuleStage,
+    rows: Rows,
+    number: int,
+    got: dict[str, Any],
+    chosen: np.ndarray,
+    turn: np.ndarray,
+) -> Operation:
     """The rule, or its `then`, bound to one batch."""
+    batch, rule, used = rows.batch, stage.rule, stage.usages[number]
+    requests: dict[tuple[str, str], Requests] = {}
+    for k, (verb, to) in enumerate(used.requests):
+        is_read = to in got and not number
+        outcome = got[to] if is_read else batch.scratch("unread", rows.capacity)
+        clears = is_read and all(to != earlier for _, earlier in requests)
+        requests[verb, to] = Requests(rows, verb, to, k, outcome, clears)
+    # The dead stay in the table until the process ends.
+    has_dead = stage.can_die_early if number else stage.can_die and rule._turns > 1
+    skips_rows = has_dead or rule._turns > 1 or batch.grid.mask is not None or stage.has_where
+    views = RuleViews(rows, used, requests, has_dead)
+    prefix = f"{rule._over}." if rows.table else ""
+    written = {prefix + used.own[name] for name in used.written}
+    filled = {to for verb, to in used.requests if verb == "deposit"}
+    bounded = frozenset(written | filled)
+    # The kernel itself watches the numbers that it stores.
+    has_vector = any(isinstance(views.me.members[name], View) for name in used.written)
+    always_checks = bool(filled) or has_vector
+    outside, any_fault, has_failures = batch.zeros((3, 1), np.int64)
+    #: For each world, a fault that ends only that world, and one that ends the run.
+    faults = batch.zeros((batch.size, 2), np.int64)
 
-    def __init__(self, stage: RuleStage, rows: Rows, number: int, got: dict[str, Any]) -> None:
-        batch, rule, used = rows.batch, stage.rule, stage.usages[number]
-        self._batch, self.rows = batch, rows
-        self._changed_table = rows.table if used.moves or used.dies else None
-        self._requests: dict[tuple[str, str], Requests] = {}
-        for k, (verb, to) in enumerate(used.requests):
-            is_read = to in got and not number
-            outcome = got[to] if is_read else batch.scratch("unread", rows.capacity)
-            clears = is_read and all(to != earlier for _, earlier in self._requests)
-            self._requests[verb, to] = Requests(rows, verb, to, k, outcome, clears)
-        # The dead stay in the table until the process ends.
-        has_dead = stage.can_die_early if number else stage.can_die and rule._turns > 1
-        is_masked = batch.grid.mask is not None
-        self._skips_rows = has_dead or rule._turns > 1 or is_masked or stage.has_where
-        self.chosen = batch.scratch("chosen", rows.capacity * stage.has_where, np.uint8)
-        views = RuleViews(rows, used, self._requests, has_dead)
-        self._refreshes, self._count_kills = views.refreshes, views.count_kills
-        prefix = f"{rule._over}." if rows.table else ""
-        written = {prefix + used.own[name] for name in used.written}
-        filled = {to for verb, to in used.requests if verb == "deposit"}
-        self._check = partial(BoundsCheck, process=rule.name, names=written | filled)
-        # The kernel itself watches the numbers that it stores.
-        has_vector = any(isinstance(views.me.members[name], View) for name in used.written)
-        self._always_checks = bool(filled) or has_vector
-        self._outside, self._any_fault = batch.zeros((2, 1), np.int64)
-        #: For each world, a fault that ends only that world, and one that ends the run.
-        self._faults = batch.zeros((batch.size, 2), np.int64)
-        self._reason = partial(reason_of_failure, process=rule, analyses=[used.analysis])
+    names = {name: to for name, to in stage.usages[0].seen.items() if to in got and number}
+    view = View(
+        "rule",
+        {
+            "worlds": batch.size,
+            "cells": batch.grid.size,
+            "starts": rows.starts,
+            "failed": batch.failed,
+            "salt": batch.salt,
+            "phase": name_key(f"phase {number}") >> 1,
+            "turn": turn,
+            "has_where": Constant(stage.has_where),
+            "chosen": chosen,
+            "outside": outside,
+            "any_fault": any_fault,
+            "faults": faults.reshape(-1),
+            "turns": Constant(1) if rule._turns == 1 else rule._turns,
+            "me": views.me,
+            "p": parameters_view(batch, rule, rows.table),
+            "world": views.world,
+            "got": View("got", {n: Value(got[to]) for n, to in names.items()}, loaded=True),
+        },
+    )
+    if number not in stage.functions:
+        stage.functions[number] = _function(stage, used, number, view)
+    proxy = RuleProxy(view) if stage.debug else None
+    kernel = Kernel(stage.functions[number], view, proxy)
 
-        self._turn = batch.zeros(1, np.int64)
-        names = {name: to for name, to in stage.usages[0].seen.items() if to in got and number}
-        view = View(
-            "rule",
-            {
-                "worlds": batch.size,
-                "cells": batch.grid.size,
-                "starts": rows.starts,
-                "failed": batch.failed,
-                "salt": batch.salt,
-                "phase": name_key(f"phase {number}") >> 1,
-                "turn": self._turn,
-                "has_where": Constant(stage.has_where),
-                "chosen": self.chosen,
-                "outside": self._outside,
-                "any_fault": self._any_fault,
-                "faults": self._faults.reshape(-1),
-                "turns": Constant(1) if rule._turns == 1 else rule._turns,
-                "me": views.me,
-                "p": parameters_view(batch, rule, rows.table),
-                "world": views.world,
-                "got": View("got", {n: Value(got[to]) for n, to in names.items()}, loaded=True),
-            },
-        )
-        if number not in stage.functions:
-            stage.functions[number] = _function(stage, used, number, view)
-        proxy = RuleProxy(view) if stage.debug else None
-        self._kernel = Kernel(stage.functions[number], view, proxy)
+    def raise_fault() -> None:
+        if faults[:, 1].any():
+            raise stage.explained(Fault(int(faults[:, 1].max())))
+        has_failures[0] = 1
 
-    def run(self, turn: int) -> None:
-        size = self.rows.starts.item(-1)
-        self._turn[0] = turn
-        skips = self._skips_rows or self._batch.reasons or self._batch.has_paused
-        for requests in self._requests.values() if skips else ():
-            requests.clear(size)
-        for refresh in self._refreshes:
-            refresh()
-        self._batch.backend.launch(self._kernel, size)
-        if self._count_kills:
-            self._count_kills()
-        if (has_fault := self._any_fault.item()) and self._faults[:, 1].any():
-            raise Fault(int(self._faults[:, 1].max()))
-        if self._changed_table is not None:
-            self._changed_table.changes += 1
-        for requests in self._requests.values():
-            requests.settle()
-        if self._always_checks or self._outside.item():
-            self._outside[0] = 0
-            self._batch.bound(self._check, self._check)()
-        if has_fault:
-            for code in set(self._faults[:, 0].tolist()) - {0}:
-                worlds = np.flatnonzero(self._faults[:, 0] == code)
-                self._batch.fail(worlds, self._reason(Fault(code)))
-            self._any_fault[:], self._faults[:] = 0, 0
+    def fail_worlds() -> None:
+        for code in set(faults[:, 0].tolist()) - {0}:
+            reason = reason_of_failure(Fault(code), rule, [used.analysis])
+            batch.fail(np.flatnonzero(faults[:, 0] == code), reason)
+        faults[:] = 0
+
+    return [
+        *(each.clearing(skips_rows) for each in requests.values()),
+        *views.refreshes,
+        Launch(kernel, rows.starts, explain=stage.explained),
+        views.count_kills or [],
+        When(any_fault, raise_fault),
+        Store(rows.table.stale, 1) if rows.table and (used.moves or used.dies) else [],
+        *(one for each in requests.values() for one in each.settling()),
+        [*bounds_check(batch, rule.name, bounded)]
+        if always_checks
+        else When(outside, partial(batch.run, bounds_check, rule.name, bounded)),
+        When(has_failures, fail_worlds),
+    ]
 
 
 def _function(stage: RuleStage, used: Usage, number: int, view: View) -> Callable[..., int]:

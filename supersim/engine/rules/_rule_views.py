@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler import Alias, Computed, Constant, Local, Value, View, verbs
 from supersim.core.model import FENCE, PATH_RISK, Field, Process, Species, bounds, extent
+from supersim.engine.backends._operations import Operation
 from supersim.engine.rules._lines import line_processes, lines_view, path_deaths
 from supersim.engine.rules._requests import Requests
 from supersim.engine.rules._usage import Usage
 from supersim.engine.stages._selection import age_slack
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._indexes import index
-from supersim.engine.state._measure import field_sums
+from supersim.engine.state._measure import totals_in_si
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
+from supersim.engine.state._words import copy_words, fill_words
 
 
 def parameters_view(batch: Batch, process: Process, table: Table | None = None) -> View:
@@ -58,7 +59,7 @@ class RuleViews:
         if subject == "cells":  # each asks whether it is masked, in a loop that should vectorise
             masked = batch.grid_view.members["masked"]
             self._grid = View("grid", self._grid.members | {"masked": masked})
-        self.refreshes: list[Callable[[], Any]] = []
+        self.refreshes: list[Operation] = []
         #: What enters the deaths on paths in the mass balance, after each call.
         self.count_kills: Callable[[], None] | None = None
         self.me = self._me(subject)
@@ -163,7 +164,7 @@ class RuleViews:
         measure = extent(item, batch.model.grid)[0]
         census = {"field": View(role, found, get=get), "measure": measure}
         found = found | requests | {"_in_cell": View("census", census, get=verbs.amount_in_cell)}
-        found |= self._total(name, lambda: field_sums(batch, name) * measure)
+        found |= self._total(name, measure)
         return View(role, found, get=get, loaded=True)
 
     def _species(self, role: str, name: str, requests: dict[str, Any]) -> View:
@@ -188,10 +189,10 @@ class RuleViews:
         found["_one"] = View(f"{role}[...]", one)
         if "_memo" in used.attributes:  # a number for each world, which may spare rows a search
             found["_memo"] = memo = batch.scratch(("memo", name), batch.size)
-            self.refreshes.append(partial(batch.backend.fill, memo, 0))
+            self.refreshes.append(fill_words(memo, 0))
         for kind in (kind for kind, indexed in used.indexes if indexed == name):
             built = index(batch, name, kind)  # type: ignore[arg-type]
-            self.refreshes.append(built.refresh)
+            self.refreshes.append(built.updating(batch))
             if kind == "cell":
                 census = built.members | {"cells": batch.grid.size}
                 found["_in_cell"] = View("census", census, get=verbs.animals_in_cell)
@@ -199,24 +200,25 @@ class RuleViews:
                 found["_near"] = View("bins", built.members | positions)
             else:
                 found["_links"] = View("links", built.members)
-        found |= self._total(name, lambda: batch.backend.segment_sums(table["count"], table.starts))
+        found |= self._total(name, 1.0)
         return View(role, found, get=verbs.individual, length=verbs.head_rows, loaded=True)
 
-    def _total(self, name: str, totals: Callable[[], np.ndarray]) -> dict[str, Value]:
+    def _total(self, name: str, measure: float) -> dict[str, Value]:
         if "total" not in self._used.attributes:
             return {}
-        kept = self._batch.scratch(("total", name), self._batch.size)[:-1]
-        self.refreshes.append(lambda: np.copyto(kept, totals()))
-        return {"total": Value(kept, "world")}
+        totals, operations = totals_in_si(self._batch, name, measure)
+        self.refreshes.append(operations)
+        return {"total": Value(totals, "world")}
 
     def _as_it_was(self, name: str, values: np.ndarray) -> np.ndarray:
         """A copy, taken before each call, of something that the rule both sets and looks at."""
         words = self._batch.scratch(("before", name), values.size, np.int64)[:-1]
         kept = words.view(bool)[::8] if values.dtype == bool else words.view(values.dtype)
-        kept = kept.reshape(values.shape)
-        to, source = map(self._batch.backend.asarray, (kept, values))
-        self.refreshes.append(partial(to.__setitem__, ..., source))
-        return kept
+        is_column = self._rows.table is not None
+        source = values.T if is_column else values
+        rows = self._rows.starts if is_column and values.ndim == 1 else None
+        self.refreshes.append(copy_words(words, source.reshape(-1), rows))
+        return kept.reshape(source.shape).T if is_column else kept.reshape(source.shape)
 
 
 def _by_row(field: np.ndarray) -> np.ndarray:

@@ -2,26 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from supersim.compiler import View
+from supersim.compiler import Kernel, View
 from supersim.compiler.verbs import GOLDEN, fraction, mix
 from supersim.core import ModelError
 from supersim.core.model import Field, Model, Process, State
 from supersim.core.space import Grid
+from supersim.engine.backends._operations import Operation
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._births_and_deaths import apply_births_and_deaths
-from supersim.engine.state._bounds import BoundsCheck
-from supersim.engine.state._initialisation import clear_masked
+from supersim.engine.state._births_and_deaths import births_and_deaths
+from supersim.engine.state._bounds import bounds_check
+from supersim.engine.state._initialisation import clearing_masked
+from supersim.engine.state._mass_balance import counting_rows
 from supersim.engine.state._measure import at_rows
 from supersim.engine.state._subjects import Rows
 
 
 class KernelProcess(Process):
-    """Write `_bind`, which prepares a call for one batch, or else `_act`."""
+    """Write `_bind`, which gives a function or a list of operations for a batch, or else `_act`."""
 
     subject: str
     _has_gpu_form = False
@@ -41,7 +42,7 @@ class KernelProcess(Process):
         """Whether what it writes is sure to stay finite and within bounds."""
         return False
 
-    def _bind(self, batch: Batch) -> Callable[[], Any]:
+    def _bind(self, batch: Batch) -> Operation:
         return partial(self._act, batch)
 
     def _act(self, batch: Batch) -> None:
@@ -99,27 +100,43 @@ class KernelStage(Stage):
         self.adds = (model.state.keys() & self._writes) - set(self._fields)
         if self.declared.coupling == "transport":  # which never writes to a masked cell
             self._fields = []
+        self.releases = True
 
     def prepare(self, batch: Batch) -> None:
         batch.bound(self, self._process._bind)
 
-    def act(self, batch: Batch) -> None:
-        # A series is written for all worlds at once, so those that are paused get theirs back.
-        is_series = self.declared.coupling == "series"
-        paused = batch.failed > 1 if batch.has_paused and is_series else None
-        kept = {name: batch.fields[name][paused] for name in self._fields if paused is not None}
+    def operations(self, batch: Batch) -> Operation:
+        own = batch.bound(self, self._process._bind)
+        if callable(own) and not isinstance(own, Kernel):
+            own = partial(self._call, batch, own)
+        if batch.has_paused and self.declared.coupling == "series":
+            own = self._sparing_paused(batch, own)
+        own = counting_rows(
+            batch, self._process, [own, batch.bound((self, "checks"), self._checks)]
+        )
+        return [own, [births_and_deaths(batch, name) for name in sorted(self.adds)]]
+
+    def _call(self, batch: Batch, function: Callable[[], object]) -> None:
         words = self._process._temporary_words(batch) if self._process._words_per_row else 0
-        traits = batch.mass_balance.traits(self._process) if batch.mass_balance else {}
         # What goes wrong is caught by the bounds, with its cause.
         with np.errstate(all="ignore"), batch.borrowing(words, f"The work space of {self.name}"):
-            batch.bound(self, self._process._bind)()
-        for name, values in kept.items():
-            batch.fields[name][paused] = values
-        for name in self._fields:
-            clear_masked(batch, name)
-        if not batch.bound((self, "is safe"), self._process._keeps_bounds):
-            batch.bound((self, "bounds"), lambda b: BoundsCheck(b, self.name, self._writes))()
-        if batch.mass_balance:
-            batch.mass_balance.count_rows(self._process, traits)
-        for name in sorted(self.adds):
-            apply_births_and_deaths(batch, name)
+            function()
+
+    def _checks(self, batch: Batch) -> list[Operation]:
+        checks = [clearing_masked(batch, name) for name in self._fields]
+        if not self._process._keeps_bounds(batch):
+            checks += bounds_check(batch, self.name, self._writes)
+        return checks
+
+    def _sparing_paused(self, batch: Batch, operations: Operation) -> Operation:
+        """A series is written for all worlds at once, so those that are paused get theirs back."""
+        kept: dict[str, np.ndarray] = {}
+
+        def keep() -> None:
+            kept.update({name: batch.fields[name][batch.failed > 1] for name in self._fields})
+
+        def restore() -> None:
+            for name, values in kept.items():
+                batch.fields[name][batch.failed > 1] = values
+
+        return [keep, operations, restore]

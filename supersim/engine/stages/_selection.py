@@ -1,31 +1,39 @@
 """The rows for which a process's `where=` holds."""
 
+import math
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler.verbs import birthday_age
-from supersim.core.model import Coupling, Model, Output
+from supersim.compiler import bind
+from supersim.compiler.verbs import birthday_age, cell_at, rows_of, worlds_of
+from supersim.core.model import Comparison, Coupling, Model, Output
 from supersim.core.space import Shapes
+from supersim.engine.backends._operations import Launch, Operation
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._measure import measure
+from supersim.engine.state._measure import statistic
 from supersim.engine.state._subjects import Rows
-from supersim.engine.state._table import Table
+from supersim.engine.state._words import as_numbers
 
 # Ages are sums of steps, so one that should equal a limit may miss it in the last digits.
 _ROUNDING = 1e-9
+_BY_ROW, _BY_CELL, _BY_WORLD, _FOR_ALL = range(4)
+_INSIDE = Comparison("_inside", operator.ne, 0.0, False)
+_ALWAYS = Comparison("time", operator.ne, math.inf, False)
 
 
 def chosen(batch: Batch, process: str, subject: str) -> np.ndarray:
     """True or False for each record of a species, or for each of "cells" or "worlds"."""
-    return batch.backend.to_numpy(chosen_on_backend(batch, process, subject))
+    batch.run(_selection, process, subject)
+    rows = Rows(batch, subject)
+    return batch.scratch("chosen", rows.capacity, np.uint8)[: rows.starts[-1]] != 0
 
 
-def chosen_on_backend(batch: Batch, process: str, subject: str) -> Any:
-    """As `chosen`, as an array of the back end's."""
-    words = 4.5 if process in batch.model._conditions else 2.5
-    with batch.borrowing(words * Rows(batch, subject).starts[-1], f"The work space of {process}"):
-        return _chosen(batch, process, subject)
+def _selection(batch: Batch, process: str, subject: str) -> Operation:
+    into = batch.scratch("chosen", Rows(batch, subject).capacity, np.uint8)
+    return selection(batch, process, subject, into)
 
 
 def age_slack(model: Model, process: str, species: str) -> float:
@@ -36,61 +44,84 @@ def age_slack(model: Model, process: str, species: str) -> float:
     return 0.0 if is_aged and model._schedules[process].is_dated else model._dt or 0.0
 
 
-def _chosen(batch: Batch, process: str, subject: str) -> Any:
-    table, model, worlds = batch.tables.get(subject), batch.model, Rows(batch, subject).worlds()
-    condition = model._conditions.get(process)
-    found = worlds >= 0 if condition is None else worlds < 0
-    for clauses in condition.alternatives if condition else ():
-        holds = worlds >= 0
-        for clause in clauses:
-            values, limit = _values(batch, clause.source, subject, worlds), clause.limit
-            if clause.source == "age" and table and model._schedules[process].is_pulse:
-                slack = age_slack(model, process, subject)
-                values = birthday_age(values, slack, model._steps.year_of_age)
-            is_true = clause.compare(values, limit)
-            if "float" in str(values.dtype):
-                is_equal = abs(values - limit) <= _ROUNDING * abs(limit)
-                is_true[is_equal] = clause.compare(limit, limit)
-            holds &= is_true != clause.is_negated
-        found |= holds
-    if subject == "cells" and batch.grid.mask is not None:
-        found = (found.reshape(batch.size, -1) & batch.inside).reshape(-1)
-    return found & (batch.backend.asarray(batch.failed)[worlds] == 0)
+def selection(batch: Batch, process: str, subject: str, into: np.ndarray) -> Iterator[Operation]:
+    """Set a byte for each row, with one pass for each comparison. Stopped worlds have none."""
+    model, rows = batch.model, Rows(batch, subject)
+    condition, is_masked = model._conditions.get(process), batch.grid.mask is not None
+    places = rows.table.members("x", "y", "z") if rows.table else dict.fromkeys("xyz", batch.clock)
+    for option, own in enumerate(condition.alternatives if condition else [(_ALWAYS,)]):
+        clauses = [*own, *[_INSIDE] * (is_masked and subject == "cells")]
+        for number, clause in enumerate(clauses):
+            values, by, before = _values(batch, clause.source, rows)
+            is_age = clause.source == "age" and rows.table and model._schedules[process].is_pulse
+            outcomes = (clause.compare(gap, 0) != clause.is_negated for gap in (-1, 0, 1, math.nan))
+            kernel = bind(
+                _compare,
+                worlds=batch.size,
+                starts=rows.starts,
+                failed=batch.failed,
+                grid=batch.any_grid_view,
+                **{axis: places[axis] for axis in "xyz"},
+                words=as_numbers(values).view(np.int64),
+                is_float=int(values.dtype == float),
+                by=by,
+                limit=float(clause.limit),
+                rounding=_ROUNDING * abs(clause.limit)
+                if values.dtype == float and clause is not _ALWAYS
+                else 0.0,
+                is_age=int(bool(is_age)),
+                slack=age_slack(model, process, subject) if is_age else 0.0,
+                year=float(model._steps.year_of_age),
+                outcomes=sum(holds << place for place, holds in enumerate(outcomes)),
+                kept=(option > 0) | (number > 0) << 1,
+                is_last=int(number == len(clauses) - 1),
+                chosen=into,
+            )
+            yield [before, Launch(kernel, rows.starts)]
 
 
-def _values(batch: Batch, source: str | Output | Shapes, subject: str, worlds: Any) -> Any:
-    table, grid, asarray = batch.tables.get(subject), batch.grid, batch.backend.asarray
+def _values(batch: Batch, source: str | Output | Shapes, rows: Rows) -> tuple[Any, int, Operation]:
+    """An array, how a row finds its item, and what brings it up to date."""
+    by_cell = _BY_CELL if rows.table else _BY_ROW
     if isinstance(source, Output):
-        return asarray(measure(batch, source))[worlds]
-    if isinstance(source, Shapes):
-        area = batch.bound(source, _map_of, source)
-        return area[_cells(batch, table, worlds)] if table else area
+        values, summing = statistic(batch, source)
+        return values, _BY_WORLD, summing
     if source == "time":
-        return asarray(np.full(batch.size, batch.clock[0]))[worlds]
-    if table and source in table.columns:
-        return asarray(table[source])
-    if source in grid.dims:
-        return batch.bound(("map", source), _map_of, source)
-    values = asarray(batch.fields[source])
-    if values.shape[1] == 1:
-        return values[:, 0][worlds]
-    return values.reshape(-1)[_cells(batch, table, worlds)] if table else values.reshape(-1)
+        return batch.clock, _FOR_ALL, []
+    if isinstance(source, str) and rows.table and source in rows.table.columns:
+        return rows.table.storage(source), _BY_ROW, []
+    if isinstance(source, Shapes) or source in (*batch.grid.dims, _INSIDE.source):
+        return batch.bound(("map", source), _map_of, source), by_cell, []
+    return batch.fields[source], by_cell if batch.fields[source].shape[1] > 1 else _BY_WORLD, []
 
 
-def _map_of(batch: Batch, source: str | Shapes) -> Any:
-    """For the cells of every world: their centres along an axis, or whether shapes cover them."""
+def _map_of(batch: Batch, source: str | Shapes) -> np.ndarray:
+    """For the cells of every world: their centres along an axis, or whether an area has them."""
     grid, values = batch.grid, batch.scratch(("map", source), batch.size * batch.grid.size)[:-1]
     if isinstance(source, Shapes):
-        values.reshape(-1, *grid.shape)[...] = source.cells(grid)
+        one = source.cells(grid)
+    elif source == _INSIDE.source:
+        one = grid.mask
     else:
         along = np.indices(grid.shape, sparse=True)[axis := grid.dims.index(source)]
-        values.reshape(-1, *grid.shape)[...] = (along + 0.5) * grid.cell[axis]
-    return batch.backend.asarray(values)
+        one = (along + 0.5) * grid.cell[axis]
+    batch.backend.fill(
+        values.reshape(-1, *grid.shape), batch.backend.asarray(np.asarray(one, float))
+    )
+    return values
 
 
-def _cells(batch: Batch, table: Table, worlds: Any) -> Any:
-    grid, cells, xp = batch.grid, worlds, batch.backend.xp
-    for dim, n, side in zip(grid.dims, grid.shape, grid.cell, strict=True):
-        along = (batch.backend.asarray(table[dim]) / side).clip(0, n - 1)
-        cells = cells * n + xp.asarray(along, dtype=xp.int64)
-    return cells
+def _compare(k: Any, first: int, last: int) -> int:
+    """Bit 0 of `chosen` is whether an alternative has held, and bit 1 whether this one may."""
+    for w in worlds_of(k, first, last):
+        for row in rows_of(k, w, first, last):
+            item = row if k.by == _BY_ROW else w if k.by == _BY_WORLD else 0
+            if k.by == _BY_CELL:
+                item = w * k.grid.cells + cell_at(k.grid, k.x[row], k.y[row], k.z[row])
+            value = np.int64(k.words[item]).view(np.float64) if k.is_float else float(k.words[item])
+            gap = (birthday_age(value, k.slack, k.year) if k.is_age else value) - k.limit
+            case = int(gap >= -k.rounding) + int(gap > k.rounding) + 3 * int(gap != gap)
+            before = k.chosen[row] & k.kept | 2 & ~k.kept
+            holds = k.outcomes >> case & before >> 1 & int(k.failed[w] == 0)
+            k.chosen[row] = before & 1 | holds << 1 - k.is_last
+    return 0

@@ -1,27 +1,38 @@
 """What every kind of process shares once it is part of a run."""
 
-from supersim.compiler.verbs import GOLDEN, name_key
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from supersim.compiler.verbs import name_key
 from supersim.core.model import Model
 from supersim.core.time import Tick
+from supersim.engine.backends._operations import Operation, SetClock
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._bounds import named_parameters
 
-_STEP, _REPEAT, _PART = int(GOLDEN), name_key("repeat"), name_key("part")
+_REPEAT, _PART = name_key("repeat"), name_key("part")
+#: For each of a stage's schedules, and each time that it acts in a step, the time that it covers.
+Spans = tuple[tuple[float, ...], ...]
 
 
 class Stage:
-    """A process, or adjacent rate laws, ready to advance any batch of one model."""
+    """A process, or adjacent rate laws, ready to list its operations on any batch of one model.
+
+    The time of a `tick` is counted from the beginning of the step, so a list serves every step.
+    """
 
     def __init__(self, model: Model, name: str) -> None:
         self.model, self.name = model, name
-        self.schedule = model._schedules[name]
+        self.schedules = [model._schedules[name]]
         self._key = name_key(name)
         self.declared = declared = model._declarations[name]
         self.needs_date, self._acts_at_start = declared.reads_date, declared.acts_at_start
-        self._acts_when_idle = declared.acts_when_idle and not self.schedule.is_pulse
+        self._acts_when_idle = declared.acts_when_idle and not self.schedules[0].is_pulse
         self._is_nominal = declared.counts_age and model._steps.follow_calendar
         #: The processes that it stands for, and the species to which it may add records.
         self.processes, self.adds = [name], set[str]()
+        #: Whether those may come with stated traits, as released animals do.
+        self.releases = False
         #: The species that it searches by place, whose rows are best kept in order of place.
         self.spatially_sorted = set[str]()
 
@@ -33,29 +44,36 @@ class Stage:
     def prepare(self, batch: Batch) -> None:
         """Compile, so that any mistake is found before the first step."""
 
-    def advance(self, batch: Batch, tick: Tick) -> None:
-        spans = self.schedule.spans(tick)
-        if not spans and (self._acts_at_start if tick.number < 0 else self._acts_when_idle):
-            spans = (0.0,)
-        for repeat, span in enumerate(spans):
-            self.act_for(batch, tick, span, repeat)
+    def spans(self, tick: Tick) -> Spans:
+        """In a step, or a part of one, whose time is counted from the start of the run."""
+        return tuple(schedule.spans(tick) for schedule in self.schedules)
 
-    def act_for(self, batch: Batch, tick: Tick, span: float, repeat: int = 0) -> None:
+    def in_step(self, batch: Batch, tick: Tick, spans: Spans) -> Iterator[Operation]:
+        """All that it does in a step, or in a part of one."""
+        is_forced = self._acts_at_start if tick.number < 0 else self._acts_when_idle
+        for repeat, span in enumerate(spans[0] or (0.0,) * is_forced):
+            yield self.acting(batch, tick, span, repeat)
+
+    def acting(self, batch: Batch, tick: Tick, span: float, repeat: int = 0) -> Operation:
+        """Once, for so many seconds."""
+        salt = self._key + repeat * _REPEAT + tick.part * _PART
+        operations: list[Operation] = [SetClock(tick.time, span, max(span, tick.dt), salt)]
         if self._is_nominal:
-            steps, end = self.model._steps, tick.time + tick.dt
-            span = steps.nominal(end) - steps.nominal(end - span)
-        batch.clock[0], batch.clock[1], batch.clock[3] = tick.time, span, max(span, tick.dt)
+            operations.append(partial(self._make_nominal, batch, tick.dt))
         if self.needs_date:
-            batch.year[0], batch.clock[2] = self.model._calendar.locate(tick.time)
-        salt = self._key + tick.number * _STEP + repeat * _REPEAT + tick.part * _PART
-        batch.salt[0] = salt & 2**64 - 1
-        self.check_parameters(batch)
-        self.act(batch)
-        batch.backend.wait()
+            operations.append(batch.driver.dating(self.model._calendar))
+        checks = batch.bound((self, "named"), _parameter_checks, self.processes)
+        return [operations, checks, self.operations(batch)]
 
-    def check_parameters(self, batch: Batch) -> None:
-        for named in batch.bound((self, "named"), named_parameters, self.processes):
-            named.check(batch)
-
-    def act(self, batch: Batch) -> None:
+    def operations(self, batch: Batch) -> Operation:
+        """What it does once the clock is set."""
         raise NotImplementedError
+
+    def _make_nominal(self, batch: Batch, dt: float) -> None:
+        steps, end = self.model._steps, batch.clock.item(0) + dt
+        batch.clock[1] = span = steps.nominal(end) - steps.nominal(end - batch.clock.item(1))
+        batch.clock[3] = max(span, dt)
+
+
+def _parameter_checks(batch: Batch, processes: Sequence[str]) -> list[Operation]:
+    return [check for named in named_parameters(batch, processes) for check in named.check(batch)]

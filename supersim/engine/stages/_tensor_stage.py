@@ -12,10 +12,12 @@ from supersim.compiler import bind
 from supersim.compiler.verbs import GOLDEN, fraction, mix
 from supersim.core import ModelError, suggest
 from supersim.core.model import Model, Process
+from supersim.engine.backends._operations import Operation
 from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
-from supersim.engine.state._bounds import BoundsCheck
-from supersim.engine.state._initialisation import clear_masked
+from supersim.engine.state._bounds import bounds_check
+from supersim.engine.state._initialisation import clearing_masked
+from supersim.engine.state._mass_balance import counting_rows
 from supersim.engine.state._subjects import Rows
 
 if TYPE_CHECKING:
@@ -145,18 +147,22 @@ class TensorStage(Stage):
         self._process, self._writes = process, model._declarations[process.name].writes
         self._has_acted = False
 
-    def act(self, batch: Batch) -> None:
+    def operations(self, batch: Batch) -> Operation:
+        return [
+            counting_rows(batch, self._process, lambda: self._act(batch)),
+            [clearing_masked(batch, name) for name in self._writes & batch.fields.keys()],
+            bounds_check(batch, self.name, self._writes),
+        ]
+
+    def _act(self, batch: Batch) -> None:
         import torch
 
         worlds = Worlds(batch, self._process)
         torch.set_num_threads(1)  # see `one_torch_thread`; each thread has its own setting
         generator = None if self._has_acted else batch.backend.torch_rng_state()
         self._has_acted = True
-        traits = batch.mass_balance.traits(self._process) if batch.mass_balance else {}
         with torch.no_grad():
             self._process.advance(worlds)
-        if batch.mass_balance:
-            batch.mass_balance.count_rows(self._process, traits)
         if generator is not None and not torch.equal(generator, batch.backend.torch_rng_state()):
             raise ModelError(
                 f"{self.name} draws from torch's generator, which would not follow the run's seed. "
@@ -168,6 +174,3 @@ class TensorStage(Stage):
                     f"{self.name} changed {name!r}. It may change only the fields and traits that "
                     "it lists in `writes`."
                 )
-        for name in self._writes & batch.fields.keys():
-            clear_masked(batch, name)
-        batch.bound(self, BoundsCheck, self.name, self._writes)()

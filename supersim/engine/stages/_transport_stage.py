@@ -3,15 +3,17 @@
 A whole step of drift and then one of mixing would settle on a profile that depends on the step.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from supersim.core import ModelError
 from supersim.core.model import Model
 from supersim.core.time import Tick
+from supersim.engine.backends._operations import Operation
 from supersim.engine.stages._kernel_stage import KernelProcess, KernelStage
-from supersim.engine.stages._stage import Stage
+from supersim.engine.stages._stage import Spans, Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import watching
 
@@ -27,6 +29,7 @@ class TransportStage(Stage):
     def __init__(self, model: Model, processes: Sequence[KernelProcess]) -> None:
         super().__init__(model, processes[0].name)
         self._members = [KernelStage(model, process) for process in processes]
+        self.schedules = [member.schedules[0] for member in self._members]
         self.processes = []  # each member enters its own change in the mass balance
 
     @property
@@ -37,15 +40,17 @@ class TransportStage(Stage):
         for member in self._members:
             member.prepare(batch)
 
-    def advance(self, batch: Batch, tick: Tick) -> None:
-        spans = {member: sum(member.schedule.spans(tick)) for member in self._members}
-        acting = [(member, span) for member, span in spans.items() if span]
+    def in_step(self, batch: Batch, tick: Tick, spans: Spans) -> Iterator[Operation]:
+        acting = [(m, sum(own)) for m, own in zip(self._members, spans, strict=True) if sum(own)]
+        if len(acting) > 1:
+            yield partial(self._together, batch, tick, acting)
+        elif acting:
+            yield _watched(batch, tick, *acting[0])
+
+    def _together(self, batch: Batch, tick: Tick, acting: list[tuple[KernelStage, float]]) -> None:
         whole = batch.share.copy()
         try:
-            if len(acting) > 1:
-                self._take_turns(batch, tick, acting, whole)
-            elif acting:
-                _act(batch, tick, *acting[0])
+            self._take_turns(batch, tick, acting, whole)
         finally:
             batch.share[:] = whole
 
@@ -55,7 +60,7 @@ class TransportStage(Stage):
         """In each world, the fastest process begins and ends with half a turn, if that matters."""
         batch.share[:], moved = 0, np.empty((len(acting), batch.size))
         for row, (member, span) in enumerate(acting):
-            member.act_for(batch, tick, span)
+            batch.run(member.acting, tick, span)
             moved[row] = np.where(batch.failed, 0, batch.pace * span * whole)
         ranked, fastest = np.sort(moved, axis=0), moved.argmax(axis=0)
         turns = np.ceil(ranked[-2] / _SECOND_MOVES + ranked[:-2].sum(axis=0) / _OTHERS_MOVE).clip(1)
@@ -75,9 +80,8 @@ class TransportStage(Stage):
                 busy = np.flatnonzero(shares.any(axis=1)).tolist()
             for row in busy:
                 batch.share[:] = shares[row]
-                _act(batch, tick, *acting[row])
+                batch.run(_watched, tick, *acting[row])
 
 
-def _act(batch: Batch, tick: Tick, member: KernelStage, span: float) -> None:
-    with watching(batch, member.processes):
-        member.act_for(batch, tick, span)
+def _watched(batch: Batch, tick: Tick, member: KernelStage, span: float) -> Operation:
+    return watching(batch, member.processes, member.acting(batch, tick, span))

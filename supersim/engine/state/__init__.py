@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ._measure import cells_under, measure
     from ._memory import BLOCK, MemoryLimit, blocks, in_bytes, in_words
     from ._passes import Passes
+    from ._step_means import MIDDLE
     from ._table import Table
+    from ._words import copy_words, fill_words, flag_any
 
 export_lazily(__name__)

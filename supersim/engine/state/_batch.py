@@ -17,6 +17,8 @@ from supersim.core import MemoryLimitError
 from supersim.core.model import SOLVER_STATE, Field, Model, Species
 from supersim.core.space import Grid
 from supersim.engine.backends._backend import SERIAL, Backend
+from supersim.engine.backends._driver import Driver, OperationTable
+from supersim.engine.backends._operations import Operation
 from supersim.engine.state._memory import BLOCK, MemoryLimit
 from supersim.engine.state._table import Table
 
@@ -27,6 +29,7 @@ T = TypeVar("T")
 ONE_CELL = Grid((1, 1), boundary="periodic")
 _PAUSED = 2
 _MOST_ROWS = 2**30  # indexes hold rows as int32
+_MOST_TABLES = 512  # of operations
 _NO_CHARGE = nullcontext()
 
 
@@ -56,6 +59,12 @@ class Batch:
         self.memory_limit, self._charged = memory_limit, 0.0
         self._scratch: dict[Hashable, np.ndarray] = {}
         self._bound: dict[Hashable, Any] = {}
+        self._planned: dict[Hashable, OperationTable] = {}
+        #: What the acting process sees: time, dt, day of the year, and the time that has passed
+        #: whether or not it acted; the year; its random salt.
+        self.clock, self.year = self.zeros(4), self.zeros(1, np.int64)
+        self.salt = self.zeros(1, np.uint64)
+        self.driver = Driver(self.clock, self.year, self.salt)
         self._held: set[Hashable] = set()
         self._grown = "Work space"  # what to blame, since work space follows the tables
         self.set_values(values)
@@ -82,13 +91,12 @@ class Batch:
         self.steps_taken, self.time, self.next_stage = 0, 0.0, 0
         #: Whether some of them are only waiting: see `only`.
         self.has_paused = False
-        #: For each group of processes, the sub-steps of each world in the present step.
+        #: For each group of processes, the sub-steps of each world in the present step; the number
+        #: that all worlds take, or -1 if they differ; and the span for which those were found.
         self.substeps: dict[Any, np.ndarray | None] = {}
+        self.common_substeps: dict[Any, int] = {}
+        self.substeps_span = 0.0
         self._step_sums: dict[str, np.ndarray] = {}
-        #: What the acting process sees: time, dt, day of the year, and the time that has passed
-        #: whether or not it acted; the year; its random salt.
-        self.clock, self.year = self.zeros(4), self.zeros(1, np.int64)
-        self.salt = self.zeros(1, np.uint64)
         #: For each world: see `TransportStage`.
         self.share, self.pace = self.zeros(self.size), self.zeros(self.size)
         self.share[:] = 1
@@ -134,7 +142,11 @@ class Batch:
         return self.grid.size if item.per == "cell" else 1
 
     def bound(self, key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
-        """Kernels hold addresses, so they are kept only until some array moves."""
+        """Kernels hold addresses, so they are kept only until some array moves.
+
+        What is kept must not refer to itself, as by holding its own methods among its operations,
+        or it would keep the old arrays in memory.
+        """
         try:
             return self._bound[key]
         except KeyError:
@@ -143,6 +155,21 @@ class Batch:
 
     def unbind(self) -> None:
         self._bound.clear()
+        self._planned.clear()
+        self.driver.changes += 1
+
+    def run(self, plan: Callable[..., Operation], *arguments: Hashable) -> None:
+        """Do the operations that `plan(batch, *arguments)` lists. They are kept, as by `bound`."""
+
+        def find() -> OperationTable:
+            state = self.has_paused, bool(self.manual_controls), *self.common_substeps.values()
+            if (table := self._planned.get(key := (plan, arguments, state))) is None:
+                if len(self._planned) >= _MOST_TABLES:
+                    self._planned.clear()
+                table = self._planned[key] = OperationTable(plan(self, *arguments))
+            return table
+
+        self.driver.run(find, self.backend)
 
     def scratch(self, key: Hashable, length: int, dtype: Any = np.float64) -> np.ndarray:
         """Work space, zero when first made. Processes share it, which keeps it in the cache."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from supersim.compiler import Constant, jitable, lowest_bit
 from supersim.compiler.verbs import GOLDEN, mix, new_id, world_at, worlds_of
+from supersim.engine.backends._operations import Operation, Store, When
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._passes import Passes
 
@@ -20,12 +21,13 @@ _BORN, _DIED = 0, 1
 _BITS = 64  # rows whose fates are the bits of one word
 
 
-def apply_births_and_deaths(batch: Batch, name: str) -> None:
+def births_and_deaths(batch: Batch, name: str) -> Operation:
     """Carry out the deaths and births that stand in a table's `count` and `_young` columns."""
-    table = batch.tables[name]
-    while needed := batch.bound(("births and deaths", name), _BirthsAndDeaths, name)():
-        batch.make_room(name, needed)
-    table.changes += 1
+    return batch.bound(("births and deaths", name), _BirthsAndDeaths, name).operations()
+
+
+def apply_births_and_deaths(batch: Batch, name: str) -> None:
+    batch.run(births_and_deaths, name)
 
 
 def reorder(batch: Batch, name: str, source: np.ndarray) -> None:
@@ -69,6 +71,8 @@ class _BirthsAndDeaths:
         self._new_starts = batch.scratch("new_starts", batch.size, np.int64)
         self._source = batch.scratch("rows", table.capacity, np.int32)
         self._happened = batch.scratch("happened", 2, np.int64)
+        #: Whether the table is too small, and how many rows it must hold.
+        self._needed = batch.zeros(2, np.int64)
         self._passes = Passes(
             batch,
             "births and deaths",
@@ -77,6 +81,8 @@ class _BirthsAndDeaths:
             block=self._block,
             before=self._before,
             happened=self._happened,
+            needed=self._needed,
+            most_rows=table.most_rows,
             words=table.words,
             moved=np.array(lines, np.int64) * table.capacity,
             lines=len(lines),
@@ -95,22 +101,31 @@ class _BirthsAndDeaths:
             sibling=batch.scratch("targets", table.capacity, np.int32),
         )
 
-    def __call__(self) -> int:
-        """Returns 0, or the number of rows that it needs room for."""
+    def operations(self) -> Operation:
+        table = self._table
+        return [
+            self._passes.fused(_all_at_once, table.starts, self._in_passes),
+            When(self._needed[:1], self._grow),
+            Store(table.stale, 1),
+        ]
+
+    def _grow(self) -> None:
+        self._batch.make_room(self._name, self._needed.item(1))
+        apply_births_and_deaths(self._batch, self._name)
+
+    def _in_passes(self) -> None:
         batch, table, passes, size = self._batch, self._table, self._passes, self._table.size
-        if size > table.most_rows:
-            table.most_rows = size
-        if batch.backend.threads_for(size) == 1:
-            return passes[_all_at_once](0, size)
+        table.most_rows[0] = max(size, table.most_rows.item())
         self._happened[:] = 0
         passes.launch(_count_changes, size, self._block)
         if not (self._happened[_BORN] or self._happened[_DIED]):
-            return 0
+            return
         before = batch.backend.asarray(self._before)[: -(-size // self._block) + 1]
         before[:] = before.cumsum(0)
         new_size = int(before[-1])
         if new_size >= table.capacity:
-            return new_size
+            self._needed[:] = 1, new_size
+            return
         passes.launch(_plan, size, self._block)
         batch.backend.asarray(table.starts)[:] = batch.backend.asarray(self._new_starts)
         if batch.backend.is_fine_grained:
@@ -118,11 +133,11 @@ class _BirthsAndDeaths:
         else:
             passes.launch(_move_rows, self._lines, cost=size)
         passes.launch(_make_young, new_size)
-        return 0
 
 
 def _all_at_once(k: Any, first: int, last: int) -> int:
     k.happened[_BORN] = k.happened[_DIED] = 0
+    k.most_rows[0] = max(k.most_rows[0], last)
     _count_changes(k, 0, last)
     if not (k.happened[_BORN] or k.happened[_DIED]):
         return 0
@@ -131,7 +146,8 @@ def _all_at_once(k: Any, first: int, last: int) -> int:
         size += k.before[block]
         k.before[block] = size
     if size >= k.capacity:
-        return size
+        k.needed[0], k.needed[1] = 1, size
+        return 0
     _plan(k, 0, last)
     for w in range(k.worlds):
         k.starts[w + 1] = k.new_starts[w + 1]

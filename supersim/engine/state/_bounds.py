@@ -9,38 +9,56 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Kernel, bind
+from supersim.compiler import bind
 from supersim.compiler.verbs import rows_of, worlds_of
 from supersim.core import ModelError
 from supersim.core.model import Field, Species, Trait, bounds
 from supersim.core.units import parse_unit
+from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._words import as_numbers
 
 
-class BoundsCheck:
-    """Checks some fields and SPECIES.TRAITs on behalf of a process."""
-
-    def __init__(self, batch: Batch, process: str, names: Iterable[str]) -> None:
-        #: For each world, and last for any.
-        self._batch, self._wrong = batch, batch.scratch("wrong", batch.size, np.int64)
-        self._checks: list[tuple[Kernel, np.ndarray, str]] = []
-        shared = {"worlds": batch.size, "failed": batch.failed, "wrong": self._wrong}
-        for name in sorted(names):
-            for item, values, starts, counts in _arrays(batch, name):
-                low, high = map(float, bounds(item))
-                own = {"starts": starts, "values": values, "low": low, "high": high}
-                own |= {"has_counts": int(counts is not None), "is_map": int(name in batch.fields)}
-                kernel = bind(_check, counts=starts if counts is None else counts, **shared, **own)
+def bounds_check(batch: Batch, process: str, names: Iterable[str]) -> Iterator[Operation]:
+    """Of some fields and SPECIES.TRAITs, on behalf of a process."""
+    for name in sorted(names):
+        for item, *arrays in _arrays(batch, name):
+            if getattr(item, "kind", float) is float or (item.low, item.high) != (None, None):
                 limits = f"low={item.low}, high={item.high}"
                 reason = f"{process} left {name} NaN, infinite or outside its bounds ({limits})"
-                self._checks.append((kernel, starts, reason))
+                yield _checking(batch, name, *arrays, *bounds(item), reason)
 
-    def __call__(self) -> None:
-        for kernel, starts, reason in self._checks:
-            self._batch.backend.launch(kernel, int(starts[-1]))
-            if self._wrong[-1]:
-                self._batch.fail(np.flatnonzero(self._wrong[:-1]), reason)
-                self._wrong[:] = 0
+
+def _checking(
+    batch: Batch,
+    name: str,
+    values: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray | None,
+    low: float,
+    high: float,
+    reason: str,
+) -> Operation:
+    wrong = batch.scratch("wrong", batch.size, np.int64)  # for each world, and last for any
+
+    def fail() -> None:
+        batch.fail(np.flatnonzero(wrong[:-1]), reason)
+        wrong[:] = 0
+
+    kernel = bind(
+        _check,
+        worlds=batch.size,
+        failed=batch.failed,
+        wrong=wrong,
+        starts=starts,
+        values=as_numbers(values),
+        low=float(low),
+        high=float(high),
+        counts=starts if counts is None else counts,
+        has_counts=int(counts is not None),
+        is_map=int(name in batch.fields),
+    )
+    return [Launch(kernel, starts), When(wrong[-1:], fail)]
 
 
 def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray, np.ndarray, Any]]:
@@ -54,9 +72,8 @@ def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray
         yield item, values.reshape(-1), np.arange(batch.size + 1) * values[0].size, inside
     elif isinstance(item, Species) and trait:
         about, table = item.traits[trait], batch.tables[owner]
-        if about.kind is float or (about.low, about.high) != (None, None):
-            for column in np.atleast_2d(table.storage(trait).T):
-                yield about, column, table.starts, table.storage("count")
+        for column in np.atleast_2d(table.storage(trait).T):
+            yield about, column, table.starts, table.storage("count")
 
 
 def _check(k: Any, first: int, last: int) -> int:
@@ -82,28 +99,19 @@ class NamedParameter:
     #: What to say if the source lies outside these.
     reason: str
 
-    def check(self, batch: Batch) -> None:
-        if len(worlds := self._wrong(batch)):
-            batch.fail(worlds, self.reason)
+    def check(self, batch: Batch) -> Iterator[Operation]:
+        for _, *arrays in _arrays(batch, self.source):
+            yield _checking(batch, self.source, *arrays, self.low, self.high, self.reason)
 
     def refuse_if_fixed(self, batch: Batch) -> None:
         """If no process will change it first, a wrong value is a mistake in the model."""
         later = (p.name for p in batch.model.processes if p.when not in ("start", "birth"))
         is_fixed = not any(self.source in batch.model._declarations[p].writes for p in later)
-        if is_fixed and len(self._wrong(batch)):
+        known = set(batch.reasons)
+        if is_fixed:
+            batch.run(lambda batch: self.check(batch))
+        if batch.reasons.keys() - known:
             raise ModelError(f"{self.reason}. Correct its values, or name another.")
-
-    def _wrong(self, batch: Batch) -> np.ndarray:
-        owner, _, trait = self.source.partition(".")
-        values = batch.backend.asarray(batch.tables[owner][trait] if trait else batch.fields[owner])
-        is_wrong = (values < self.low) | (values > self.high)
-        if not trait and batch.is_masked(values):
-            is_wrong &= batch.inside
-        if not is_wrong.any():
-            return np.zeros(0, int)
-        rows = batch.backend.to_numpy(is_wrong).nonzero()[0]
-        worlds = np.unique(batch.tables[owner].worlds()[rows] if trait else rows)
-        return worlds[batch.failed[worlds] == 0]
 
 
 def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParameter]:

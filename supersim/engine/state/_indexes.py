@@ -5,11 +5,11 @@ time, and then sorts each bin into the order that one thread would have left.
 """
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from supersim.compiler import Constant, add, claim, jitable
+from supersim.compiler import Constant, add, bind, claim, jitable
 from supersim.compiler.verbs import (
     MOST_IN_BIN,
     PER_NODE,
@@ -21,6 +21,7 @@ from supersim.compiler.verbs import (
     rows_of,
     worlds_of,
 )
+from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._births_and_deaths import reorder
 from supersim.engine.state._passes import Passes
@@ -28,13 +29,14 @@ from supersim.engine.state._passes import Passes
 Kind = Literal["cell", "place", "id"]
 _PER_BIN = 2  # records in a bin of the index by place, on average
 _ROWS_TO_SORT = 2**15  # in one world
+_STEPS_BETWEEN_SORTS = 32
 
 
 class Index:
     """`members` are the arrays that kernels read it through."""
 
     def __init__(self, batch: Batch, name: str, kind: Kind) -> None:
-        self._batch, self._kind, self._built_at = batch, kind, -1
+        self._batch, self._kind = batch, kind
         self._table = table = batch.tables[name]
         rows = table.capacity
         self.members: dict[str, Any] = table.members("id")
@@ -65,25 +67,29 @@ class Index:
                 "places": batch.scratch((name, "places"), rows, np.int32),
             }
         self.passes = Passes(batch, "index", **self.members | own)
+        self._is_stale = table.stale[get_args(Kind).index(kind) :][:1]
+        self._is_stale[0] = 1
 
     def _bins(self, rows: int) -> int:
         worlds, cells = self._batch.size, self._batch.grid.size
         return worlds * cells if self._kind == "cell" else worlds + rows // _PER_BIN
 
-    def refresh(self) -> None:
-        if self._built_at == self._table.changes:
-            return
-        self._built_at, rows = self._table.changes, self._table.size
-        if self._kind == "id":
-            self._batch.backend.asarray(self.members["rows"])[: 2 * rows] = -1
-            self.passes.launch(_by_id, rows)
-        elif self._batch.backend.is_fine_grained:
-            self._build_in_passes(rows, self._bins(rows))
-        else:
-            self.passes[_by_cell if self._kind == "cell" else _by_place](0, self._bins(rows))
+    def updating(self, batch: Batch) -> Operation:
+        return When(self._is_stale, self._build())
 
-    def _build_in_passes(self, rows: int, bins: int) -> None:
-        passes, asarray = self.passes, self._batch.backend.asarray
+    def refresh(self) -> None:
+        self._batch.run(self.updating)
+
+    def _build(self) -> Operation:
+        passes, starts = self.passes, self._table.starts
+        if self._kind == "id":
+            return [Launch(passes[body], starts) for body in (_clear_ids, _by_id)]
+        body = _by_cell if self._kind == "cell" else _by_place
+        return passes.fused(body, starts, self._build_in_passes, cost=0)
+
+    def _build_in_passes(self) -> None:
+        passes, asarray, rows = self.passes, self._batch.backend.asarray, self._table.size
+        bins = self._bins(rows)
         edges = asarray(self.members["edges"])[: bins + 2]
         edges[:] = 0
         if self._kind == "place":
@@ -105,17 +111,31 @@ def index(batch: Batch, name: str, kind: Kind) -> Index:
     return batch.bound(("index", name, kind), Index, name, kind)
 
 
-def sort_by_place(batch: Batch, name: str) -> None:
-    """Put the rows of large worlds in order of place, so that neighbours share the cache."""
+def sorting_by_place(batch: Batch, name: str) -> Operation:
+    """Now and then put large worlds' rows in order of place, so that neighbours share the cache."""
+    if (table := batch.tables[name]).capacity < _ROWS_TO_SORT:
+        return []
+    is_due, step = np.zeros(1, np.int64), batch.driver.step
+    sizes = {"worlds": batch.size, "starts": table.starts, "large": _ROWS_TO_SORT}
+    check = bind(_is_due_to_sort, is_due=is_due, step=step, **sizes)
+    return [check, When(is_due, lambda: _sort_by_place(batch, name))]
+
+
+def _is_due_to_sort(k: Any, first: int, last: int) -> int:
+    k.is_due[0] = k.step[0] % _STEPS_BETWEEN_SORTS == 0 and k.starts[k.worlds] >= k.large
+    return 0
+
+
+def _sort_by_place(batch: Batch, name: str) -> None:
     table = batch.tables[name]
     starts = batch.backend.asarray(table.starts)
-    if table.size < _ROWS_TO_SORT or (starts[1:] - starts[:-1]).max() < _ROWS_TO_SORT:
+    if (starts[1:] - starts[:-1]).max() < _ROWS_TO_SORT:
         return
     near = index(batch, name, "place")
     near.refresh()
     near.passes.launch(_keep_small_worlds, table.size)
     reorder(batch, name, near.members["order"][: table.size])
-    table.changes += 1
+    table.stale[:] = 1
 
 
 def _keep_small_worlds(k: Any, first: int, last: int) -> int:
@@ -127,19 +147,20 @@ def _keep_small_worlds(k: Any, first: int, last: int) -> int:
 
 
 def _by_cell(k: Any, first: int, last: int) -> int:
-    _counting_sort(k, last)
+    bins = k.worlds * k.grid.cells
+    _counting_sort(k, bins)
     animals = 0
-    for place in range(k.edges[last]):
+    for place in range(k.edges[bins]):
         animals += k.count[k.order[place]]
         k.before[place + 1] = animals
     return 0
 
 
 def _by_place(k: Any, first: int, last: int) -> int:
-    k.crowded[0] = 0
+    k.crowded[0], bins = 0, k.worlds + last // _PER_BIN
     _choose_bins(k, 0, k.worlds)
-    _counting_sort(k, last)
-    return _build_trees(k, 0, last)
+    _counting_sort(k, bins)
+    return _build_trees(k, 0, bins)
 
 
 @jitable
@@ -222,6 +243,12 @@ def _build_trees(k: Any, first: int, last: int) -> int:
         if k.edges[b + 1] - k.edges[b] > MOST_IN_BIN:
             k.crowded[0] = 1
             build_tree(crowd_of(k, b))
+    return 0
+
+
+def _clear_ids(k: Any, first: int, last: int) -> int:
+    for slot in range(2 * first, 2 * last):
+        k.rows[slot] = -1
     return 0
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from supersim.compiler import bind
 from supersim.compiler.verbs import GOLDEN, fraction, mix, name_key, new_id
 from supersim.core.model import IS_NEW
+from supersim.engine.backends._operations import Launch, Operation
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import blocks
 from supersim.engine.state._table import Table
@@ -26,10 +28,26 @@ def initialise(batch: Batch) -> None:
         release(batch, name, batch.values[f"{name}.initial"], "founders", {})
 
 
+def clearing_masked(batch: Batch, name: str) -> Operation:
+    if not batch.is_masked(values := batch.fields[name]):
+        return []
+    assert batch.grid.mask is not None
+    outside = np.flatnonzero(~batch.grid.mask.ravel().repeat(values[0, 0].size))
+    sizes = {"n": len(outside), "per_world": values[0].size}
+    kernel = bind(_clear, values=values, outside=outside, **sizes)
+    return Launch(kernel, batch.size * len(outside), cost=0)
+
+
 def clear_masked(batch: Batch, name: str) -> None:
-    if batch.is_masked(values := batch.fields[name]):
-        batch.backend.asarray(values)[:, ~batch.inside] = 0
-        batch.backend.wait()
+    if batch.is_masked(batch.fields[name]):
+        batch.run(clearing_masked, name)
+
+
+def _clear(k: Any, first: int, last: int) -> int:
+    for w in range(first // max(k.n, 1), (last + k.n - 1) // max(k.n, 1)):
+        for i in range(max(first - w * k.n, 0), min(last - w * k.n, k.n)):
+            k.values[w * k.per_world + k.outside[i]] = 0.0
+    return 0
 
 
 def release(

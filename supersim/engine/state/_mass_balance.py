@@ -1,17 +1,16 @@
 """Budgets and events: what each process has added to a total, or taken from it, so far."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from supersim.core.model import EventSource, Output, Process
+from supersim.engine.backends._operations import Operation
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._measure import measure
-
-_UNTRACKED = nullcontext()
 
 
 class MassBalance:
@@ -40,6 +39,9 @@ class MassBalance:
         #: Left by rate laws that are integrated together: by law and field, the change in SI.
         self.fluxes: dict[tuple[str, str], np.ndarray] = {}
         self._born: dict[tuple[str, str], np.ndarray | int] = {}
+        #: From before the acting process: totals, and the animals whose traits it could switch.
+        self._before: dict[str, np.ndarray] = {}
+        self._switchable: dict[EventSource, np.ndarray] = {}
 
     def watches(self, processes: Sequence[str]) -> bool:
         return any(self._totals.get(process) for process in processes)
@@ -60,13 +62,20 @@ class MassBalance:
             if wanted == flow:
                 self.entries[name] += events
 
-    @contextmanager
-    def watching(self, processes: Sequence[str]) -> Iterator[None]:
-        totals = {s: total for p in processes for s, total in self._totals.get(p, {}).items()}
-        before = {source: measure(self._batch, total) for source, total in totals.items()}
+    def counts_for(self, process: str) -> bool:
+        return bool(self._flows.get(process))
+
+    def begin(self, processes: Sequence[str]) -> None:
+        totals = self._totals_of(processes).items()
+        self._before = {source: measure(self._batch, total) for source, total in totals}
         self.fluxes.clear()
         self._born.clear()
-        yield
+
+    def _totals_of(self, processes: Sequence[str]) -> dict[str, Output]:
+        return {s: total for p in processes for s, total in self._totals.get(p, {}).items()}
+
+    def end(self, processes: Sequence[str]) -> None:
+        totals, before = self._totals_of(processes), self._before
         changes: dict[tuple[str, str], np.ndarray] = {}
         for source, total in totals.items():
             writers = [label for label in total.labels if label in processes]
@@ -89,20 +98,19 @@ class MassBalance:
             elif flow.kind == "births":
                 self.entries[name] += born
 
-    def traits(self, process: Process) -> dict[EventSource, np.ndarray]:
+    def note_traits(self, process: Process) -> None:
         """Before a process acts: in each record, the animals whose trait it could switch."""
-        found = {}
+        found = self._switchable = {}
         for _, flow in self._flows.get(process.name, ()):
             species, _, trait = flow.sources[0].partition(".")
             if trait:
                 table = self._batch.tables[species]
                 found[flow] = table["count"] * (table[trait] == (flow.kind == "losses"))
-        return found
 
-    def count_rows(self, process: Process, before: Mapping[EventSource, np.ndarray]) -> None:
+    def count_rows(self, process: Process) -> None:
         """After it has acted, while the records are still in their places."""
         self._batch.backend.wait()
-        for flow, animals in before.items():
+        for flow, animals in self._switchable.items():
             species, _, trait = flow.sources[0].partition(".")
             if (table := self._batch.tables[species]).size == len(animals):  # or it is a release
                 self.count(flow, table.sums(animals * (table[trait] == (flow.kind == "gains"))))
@@ -121,8 +129,19 @@ def track_mass_balance(batch: Batch, outputs: Mapping[str, Output]) -> None:
         batch.unbind()
 
 
-def watching(batch: Batch, processes: Sequence[str]) -> AbstractContextManager[None]:
-    return batch.mass_balance.watching(processes) if batch.mass_balance else _UNTRACKED
+def watching(batch: Batch, processes: Sequence[str], operations: Operation) -> Operation:
+    """The operations of these processes, between those that enter their changes."""
+    balance = batch.mass_balance
+    if not (balance and (balance.watches(processes) or any(map(balance.counts_for, processes)))):
+        return operations
+    return [partial(balance.begin, processes), operations, partial(balance.end, processes)]
+
+
+def counting_rows(batch: Batch, process: Process, operations: Operation) -> Operation:
+    """As `watching`, for the events that are read from rows before any are added or removed."""
+    if not ((balance := batch.mass_balance) and balance.counts_for(process.name)):
+        return operations
+    return [partial(balance.note_traits, process), operations, partial(balance.count_rows, process)]
 
 
 def _subject(total: Output) -> str:

@@ -37,9 +37,10 @@ class Table:
             line += size or 1
         self.words = zeros((line, 0), np.int64)
         self.starts = zeros(worlds + 1, np.int64)
-        #: Goes up whenever anyone moves, dies or is born, so that indexes know they are stale.
-        self.changes = 0
-        self.most_rows = 0
+        #: A flag for each kind of index, set whenever anyone moves, dies or is born.
+        self.stale = zeros(3, np.int64)
+        #: The most rows that it has had.
+        self.most_rows = zeros(1, np.int64)
 
     @property
     def size(self) -> int:
@@ -72,12 +73,13 @@ class Table:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """For each world, the sum of a column over its rows."""
-        return SERIAL.segment_sums(values, self.starts)
+        totals = np.zeros((len(self.starts) - 1, *values.shape[1:]))
+        occupied = self.starts[1:] > self.starts[:-1]
+        totals[occupied] = np.add.reduceat(values, self.starts[:-1][occupied], dtype=float)
+        return totals
 
-    def head_counts(self, backend: Backend = SERIAL) -> np.ndarray:
-        if self.species.per_record == 1:
-            return self.starts[1:] - self.starts[:-1]
-        return backend.segment_sums(self["count"], self.starts)
+    def head_counts(self) -> np.ndarray:
+        return np.diff(self.starts) if self.species.per_record == 1 else self.sums(self["count"])
 
     def resize(self, capacity: int, backend: Backend) -> None:
         words = self._zeros((len(self.words), capacity), np.int64)
@@ -102,4 +104,4 @@ class Table:
             for line in self.words:
                 line[:end] = line[order]
         self.starts[1:] = ends
-        self.changes += 1
+        self.stale[:] = 1

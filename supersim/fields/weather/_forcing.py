@@ -12,9 +12,8 @@ from supersim.core import suggest
 from supersim.core.model import Declaration, Levels, SeriesProcess, State, TimeScales, bounds
 from supersim.core.time import Calendar, Tick
 from supersim.core.units import DAY
-from supersim.engine.loop import MIDDLE
 from supersim.engine.stages import KernelProcess
-from supersim.engine.state import Batch
+from supersim.engine.state import MIDDLE, Batch
 from supersim.fields.weather._record import Record
 from supersim.io.rasters import ACCUMULATED, METHODS, holds_classes
 from supersim.io.tables import refuse_mixed

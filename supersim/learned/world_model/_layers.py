@@ -160,4 +160,4 @@ def _recount(batch: Batch, name: str, heads: np.ndarray, worlds: np.ndarray, sal
     indices = np.unravel_index(homes % grid.size, grid.shape)
     for axis, index, side in zip(grid.dims, indices, grid.cell, strict=True):
         table[axis][rows] = (index + (table[axis][rows] / side % 1).clip(1e-9, 1 - 1e-9)) * side
-    table.changes += 1
+    table.stale[:] = 1

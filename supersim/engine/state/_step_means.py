@@ -7,31 +7,43 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Kernel, bind
+from supersim.compiler import bind
 from supersim.compiler.verbs import rows_of, worlds_of
+from supersim.engine.backends._operations import Launch, Operation
 from supersim.engine.state._batch import Batch
 
 #: The share of a step at which classes are read: just short of half, where sub-steps meet.
 MIDDLE = 0.499999
 
 
-def add_part(batch: Batch, name: str, share: float) -> None:
+def adding_part(batch: Batch, name: str, share: float) -> Operation:
     """Count the present value of a field, or of SPECIES.TRAIT, for this share of the step."""
-    _run(batch, name, _add, share)
+    return batch.bound((_add, name, share), _bound, name, _add, share)
 
 
-def end_step(batch: Batch, name: str) -> None:
-    _run(batch, name, _end, 0.0)
+def ending_step(batch: Batch, name: str) -> Operation:
+    return batch.bound((_end, name), _bound, name, _end, 0.0)
 
 
-def _run(batch: Batch, name: str, body: Any, share: float) -> None:
-    kernel: Kernel = batch.bound((body, name), _bound, name, body)
-    members = kernel.view.members
-    members["share"][0] = share
-    batch.backend.launch(kernel, members["starts"].item(-1))
+def scaling_mean(
+    batch: Batch, species: str, trait: str, factor: float, spared: np.ndarray | None = None
+) -> Operation:
+    """Multiply a trait, except in the rows for which `spared` is not 0."""
+    table, has_spared = batch.tables[species], int(spared is not None)
+    kernel = bind(
+        _scale,
+        worlds=batch.size,
+        starts=table.starts,
+        failed=batch.failed,
+        values=table.storage(trait),
+        factor=factor,
+        has_spared=has_spared,
+        spared=np.zeros(1, np.uint8) if spared is None else spared,
+    )
+    return Launch(kernel, table.starts)
 
 
-def _bound(batch: Batch, name: str, body: Any) -> Kernel:
+def _bound(batch: Batch, name: str, body: Any, share: float) -> Launch:
     """Sums are of what exceeds the initial value, which one who is released so has until then."""
     species, _, trait = name.partition(".")
     if trait:
@@ -44,23 +56,33 @@ def _bound(batch: Batch, name: str, body: Any) -> Kernel:
             np.arange(batch.size + 1) * (values.size // batch.size),
             np.zeros(batch.size),
         )
-    return bind(
+    kernel = bind(
         body,
         worlds=batch.size,
         starts=starts,
         failed=batch.failed,
-        share=batch.zeros(1),
+        share=float(share),
         values=values,
         sums=sums,
         initial=initial,
     )
+    return Launch(kernel, starts)
+
+
+def _scale(k: Any, first: int, last: int) -> int:
+    for w in worlds_of(k, first, last):
+        if not k.failed[w]:
+            for row in rows_of(k, w, first, last):
+                if not (k.has_spared and k.spared[row]):
+                    k.values[row] *= k.factor
+    return 0
 
 
 def _add(k: Any, first: int, last: int) -> int:
     for w in worlds_of(k, first, last):
         if not k.failed[w]:
             for row in rows_of(k, w, first, last):
-                k.sums[row] += k.share[0] * (k.values[row] - k.initial[w])
+                k.sums[row] += k.share * (k.values[row] - k.initial[w])
     return 0
 
 
