@@ -78,6 +78,8 @@ class Atmosphere(KernelProcess):
             grid=batch.grid_view,
             clock=batch.clock,
             failed=batch.failed,
+            # For each cell of a line, its water and heat after each sub-step.
+            passed=batch.scratch("air", 2 * _MOST_SUBSTEPS * batch.grid.shape[1]),
             **fields,
             **self._values(batch),
         )
@@ -85,9 +87,8 @@ class Atmosphere(KernelProcess):
 
 def _blow(k: Any, first: int, last: int) -> int:
     for w in range(k.worlds):
-        substeps = 0 if k.failed[w] else _substeps(k, w)
-        for _ in range(substeps):
-            _sweep(k, w, k.clock[1] / substeps)
+        if not k.failed[w]:
+            _sweep(k, w, _substeps(k, w))
     return 0
 
 
@@ -111,50 +112,52 @@ def _substeps(k: Any, w: int) -> int:
 
 
 @jitable
-def _sweep(k: Any, w: int, dt: float) -> None:
-    """Cells are taken in the wind's order, so that those upwind already hold their new values."""
+def _sweep(k: Any, w: int, substeps: int) -> None:
+    """Cells are taken in the wind's order, each through all sub-steps, after those upwind."""
     grid, east, north = k.grid, value_at(k.east, w, 0), value_at(k.north, w, 0)
     di, dj = 1 if east >= 0 else -1, 1 if north >= 0 else -1
     from_x, from_y = abs(east) / grid.x.side, abs(north) / grid.y.side
     for j in range(grid.y.n):
         line = (j if dj > 0 else grid.y.n - 1 - j) * grid.x.n
         for i in range(grid.x.n):
-            cell = line + (i if di > 0 else grid.x.n - 1 - i)
+            cell, at = line + (i if di > 0 else grid.x.n - 1 - i), 2 * substeps * i
             if is_inside(grid, cell):
                 along_x = _upwind(k, w, cell, cell - di if i > 0 else -1, from_x)
                 along_y = _upwind(k, w, cell, cell - dj * grid.x.n if j > 0 else -1, from_y)
-                _settle(k, w, cell, dt, along_x, along_y)
+                _settle(k, w, cell, substeps, at, along_x, along_y)
 
 
 @jitable
-def _upwind(
-    k: Any, w: int, cell: int, source: int, rate: float
-) -> tuple[float, float, float, float]:
-    """The rate at which air comes from one side, and with it of lift, of water and of heat."""
+def _upwind(k: Any, w: int, cell: int, source: int, rate: float) -> tuple[float, float, float]:
+    """The rates at which air comes over one side from a cell and from outside, and of lift."""
     if source < 0 or not is_inside(k.grid, source):
-        water, heat = value_at(k.inflow_moisture, w, cell), value_at(k.inflow_temperature, w, cell)
-        return rate, 0.0, rate * water, rate * heat
-    there = w * k.grid.cells + source
-    lift = value_at(k.elevation, w, cell) - value_at(k.elevation, w, source)
-    heat = k.temperature[there] + _chill(k, w, source)
-    return rate, rate * lift, rate * k.moisture[there], rate * heat
+        return 0.0, rate, 0.0
+    return rate, 0.0, rate * (value_at(k.elevation, w, cell) - value_at(k.elevation, w, source))
 
 
 @jitable
-def _chill(k: Any, w: int, cell: int) -> float:
-    return value_at(k.lapse, w, cell) * value_at(k.elevation, w, cell)
-
-
-@jitable
-def _settle(k: Any, w: int, cell: int, dt: float, one: Any, other: Any) -> None:
-    rate, lift = one[0] + other[0], one[1] + other[1]
-    water, heat = one[2] + other[2], one[3] + other[3]
-    here, mixing = w * k.grid.cells + cell, 1 / value_at(k.relaxation, w, cell)
+def _settle(k: Any, w: int, cell: int, substeps: int, at: int, one: Any, other: Any) -> None:
+    """Heat is the temperature at sea level. `passed` has the cell upwind along y at `at`."""
+    here, dt, passed = w * k.grid.cells + cell, k.clock[1] / substeps, k.passed
+    outside, lift = one[1] + other[1], one[2] + other[2]
+    rate, mixing = one[0] + other[0] + outside, 1 / value_at(k.relaxation, w, cell)
     loss = 1 / value_at(k.residence, w, cell) + max(0.0, lift) / value_at(k.scale_height, w, cell)
-    water += value_at(k.evaporation, w, cell)
-    k.moisture[here] = (k.moisture[here] + dt * water) / (1 + dt * (rate + loss))
-    k.rain[here] = loss * k.moisture[here]
-    heat += mixing * value_at(k.ground, w, cell) + _WARMING * k.rain[here]
-    before = k.temperature[here] + _chill(k, w, cell)
-    at_sea_level = (before + dt * heat) / (1 + dt * (rate + mixing))
-    k.temperature[here] = at_sea_level - _chill(k, w, cell)
+    wetting = outside * value_at(k.inflow_moisture, w, cell) + value_at(k.evaporation, w, cell)
+    heating = outside * value_at(k.inflow_temperature, w, cell)
+    heating += mixing * value_at(k.ground, w, cell)
+    water_kept, heat_kept = 1 / (1 + dt * (rate + loss)), 1 / (1 + dt * (rate + mixing))
+    chill = value_at(k.lapse, w, cell) * value_at(k.elevation, w, cell)
+    water, heat, back = k.moisture[here], k.temperature[here] + chill, min(at, 2 * substeps)
+    for n in range(at, at + 2 * substeps, 2):
+        gain = wetting + _brought(one, passed[n - back]) + _brought(other, passed[n])
+        water = (water + dt * gain) * water_kept
+        gain = heating + _brought(one, passed[n - back + 1]) + _brought(other, passed[n + 1])
+        heat = (heat + dt * (gain + _WARMING * loss * water)) * heat_kept
+        passed[n], passed[n + 1] = water, heat
+    k.moisture[here], k.rain[here], k.temperature[here] = water, loss * water, heat - chill
+
+
+@jitable
+def _brought(side: Any, level: float) -> float:
+    """Where no cell is upwind, the level is whatever another world left, and may be NaN."""
+    return side[0] * level if side[0] else 0.0
