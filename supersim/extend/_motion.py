@@ -43,8 +43,8 @@ def advance(me: Any, way: Vector, length: float) -> None:
 
 
 def _after(axis: Any, component: float, shortfall: float) -> float:
-    wrapped = shortfall % axis.length if axis.edge == PERIODIC else shortfall
-    has_bounced = abs(shortest(axis, wrapped)) > 1e-7 * axis.side
+    turns = math.floor(shortfall / axis.length + 0.5) if axis.edge == PERIODIC else 0.0
+    has_bounced = abs(shortfall - turns * axis.length) > 1e-7 * axis.side
     return -component if has_bounced else component
 
 

@@ -34,5 +34,6 @@ if TYPE_CHECKING:
         settle as settle,
         unit_vector as unit_vector,
     )
+    from supersim.extend._waiting import wait_within as wait_within
 
 export_lazily(__name__)

@@ -108,11 +108,14 @@ def _mating_rule(lasting: bool, is_local: bool, needs_age: bool) -> Callable[...
     pick = nearby if is_local else _anyone(suits, _maturity if needs_age else _no_age)
 
     def court(me: Any, p: Any, world: Any) -> None:
-        if not (lasting and find(world.kin, me.mate) >= 0):
-            row = pick(me, p, world)
-            me.mate = world.kin[row].id if row >= 0 else 0
+        row = pick(me, p, world)
+        me.mate = world.kin[row].id if row >= 0 else 0
 
-    return court
+    def court_if_alone(me: Any, p: Any, world: Any) -> None:
+        if find(world.kin, me.mate) < 0:
+            court(me, p, world)
+
+    return court_if_alone if lasting else court
 
 
 def _anyone(suits: Callable[..., Any], least_age: Callable[..., Any]) -> Callable[..., Any]:

@@ -21,7 +21,7 @@ from supersim import (
 )
 from supersim.extend import FIRST_ORDER, Declaration, Levels, Rule, State, TimeScales
 from supersim.extend.queries import birth_rates, reads_of
-from supersim.extend.verbs import add_young, gamma
+from supersim.extend.verbs import add_young, gamma, wait_within
 
 _MOST_YOUNG = 2.0**31  # more than any table holds
 _MOST_IN_ALL, _MOST_GROWTH = 2.0**60, 600.0  # which keep numbers finite
@@ -52,10 +52,11 @@ class BirthDeath(Rule):
         if me.per_record > 1:
             _live_together(me, p.birth, p.death, world.dt)
             return
-        lifespan, time, young = exponential(me, p.death), exponential(me, p.birth), 0.0
+        lifespan = wait_within(me, p.death, world.dt)
+        time, young = wait_within(me, p.birth, world.dt), 0.0
         while time < min(lifespan, world.dt) and young < _MOST_YOUNG:
             young += _family(me, p.birth, p.death, world.dt - time)
-            time += exponential(me, p.birth)
+            time += wait_within(me, p.birth, world.dt - time)
         give_birth(me, young)
         if lifespan < world.dt:
             die(me)

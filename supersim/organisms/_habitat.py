@@ -15,14 +15,21 @@ from supersim import (
     Parameter,
     beside,
     count,
-    exponential,
     integer,
     poisson,
     uniform,
 )
 from supersim.extend import AddedState, Declaration, Levels, Mover, State, TimeScales
 from supersim.extend.queries import rival_movers
-from supersim.extend.verbs import HOME, can_enter, from_home, hop, parameters_here, settle
+from supersim.extend.verbs import (
+    HOME,
+    can_enter,
+    from_home,
+    hop,
+    parameters_here,
+    settle,
+    wait_within,
+)
 
 
 class _HabitatChoice(Mover):
@@ -101,7 +108,9 @@ def _selection_rule(has_home: bool) -> Callable[..., Any]:
     def consider(me: Any, p: Any, world: Any) -> None:
         (cell, way), drawn = _look(me), uniform(me)
         if cell >= 0:
-            gain = (world.habitat[cell] / world.habitat[me]) ** p.selection
+            gain = world.habitat[cell] / world.habitat[me]
+            if p.selection != 1:
+                gain **= p.selection
             if not drawn >= (1.0 if math.isnan(gain) else gain) * pull(me, p, way):
                 hop(me, way)
 
@@ -111,10 +120,10 @@ def _selection_rule(has_home: bool) -> Callable[..., Any]:
             for _ in range(poisson(me, p.looks * world.dt)):
                 consider(me, p, world)
             return
-        left = world.dt - exponential(me, p.looks)
+        left = world.dt - wait_within(me, p.looks, world.dt)
         while left > 0:
             consider(me, parameters_here(me, p), world)
-            left -= exponential(me, parameters_here(me, p).looks)
+            left -= wait_within(me, parameters_here(me, p).looks, left)
 
     return select
 

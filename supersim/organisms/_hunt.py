@@ -14,7 +14,6 @@ from supersim import (
     Species,
     Trait,
     count,
-    exponential,
     hunt,
     unit,
 )
@@ -28,6 +27,7 @@ from supersim.extend import (
     TimeScales,
     extent,
 )
+from supersim.extend.verbs import wait_within
 
 
 class Hunt(Rule):
@@ -56,7 +56,7 @@ class Hunt(Rule):
         time, first, kills = me.busy, 0.0, 0
         me.busy = max(0.0, time - world.dt)
         while left >= 1:
-            time += exponential(me, p.search * left / world.cell_size)
+            time += wait_within(me, p.search * left / world.cell_size, world.dt - time)
             if time >= world.dt:
                 break
             first, kills, left = first if kills else time, kills + 1, left - 1

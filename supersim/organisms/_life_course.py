@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim import ModelError, Parameter, Species, Trait, die, exponential
+from supersim import ModelError, Parameter, Species, Trait, die
 from supersim.extend import NEWNESS, AddedState, Levels, Rule, State, TimeScales
 from supersim.extend.generated import from_source
 from supersim.extend.queries import limits_on
+from supersim.extend.verbs import wait_within
 
 
 class Age(Rule):
@@ -72,7 +73,7 @@ class Develop(Rule):
 
 def _progress(me: Any, rates: tuple[float, ...], left: float) -> None:
     while me.stage < len(rates):
-        left -= exponential(me, rates[me.stage])
+        left -= wait_within(me, rates[me.stage], left)
         if not left > 0:
             return
         me.stage += 1

@@ -88,10 +88,14 @@ class CorrelatedWalk(Mover):
 
 
 def _turned(me: Any, way: Vector, g: float) -> Vector:
+    if not me._grid.deep:  # the tangent of half the turn is Cauchy, as a ratio of two normals is
+        x, y, _ = gaussian(me)
+        x, y = (1 + g) * x, (1 - g) * y
+        squared = x * x + y * y
+        cosine, sine = ((x * x - y * y) / squared, 2 * x * y / squared) if squared else (1.0, 0.0)
+        return cosine * way[0] - sine * way[1], sine * way[0] + cosine * way[1], 0.0
     drawn = uniform(me)
-    if not me._grid.deep:
-        cosine = math.cos(2 * math.atan((1 - g) / (1 + g) * math.tan(math.pi * drawn / 2)))
-    elif g < 1e-6:
+    if g < 1e-6:
         cosine = 2 * drawn - 1
     else:
         cosine = (1 + g * g - ((1 - g * g) / (1 + g - 2 * g * drawn)) ** 2) / (2 * g)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 import supersim as ss
 from supersim import management, organisms as o
@@ -57,6 +58,21 @@ def test_drift_follows_the_current_of_each_cell():
         state=[current],
     )
     assert end.ravel() == approx([11.5, 0, 4], abs=1e-4)
+
+
+@pytest.mark.parametrize("straightness", [0.05, 0.8])
+def test_turns_are_wrapped_cauchy(straightness):
+    walk = o.CorrelatedWalk("a", stride=0.01, stride_time=1, straightness=straightness)
+    grid, state = ss.Grid((9, 9), boundary="periodic"), [ss.Species("a", initial=20_000)]
+    simulation = ss.Simulation(
+        ss.Model(grid=grid, step="1 day", state=state, processes=[walk]), seed=1
+    )
+    headings = []
+    for _ in range(2):
+        simulation.step()
+        headings.append(simulation.individuals("a").heading.values @ [1, 1j, 0])
+    turns = np.angle(headings[1] / headings[0]) % (2 * np.pi)
+    assert stats.kstest(turns, stats.wrapcauchy(straightness).cdf).pvalue > 0.001
 
 
 def test_a_correlated_walk_bounces_and_so_does_not_crowd_the_walls(assert_mean):
