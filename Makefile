@@ -62,7 +62,7 @@ bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C 
 	$(BIN)/python benchmarks/lotka_volterra.py
 	$(BIN)/python benchmarks/fisher.py
 	$(BIN)/python benchmarks/substeps.py
-	$(BIN)/python benchmarks/scaling.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/fit.py
 	$(BIN)/python benchmarks/read_table.py

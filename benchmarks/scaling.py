@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import built_ins
 from rounds import compare, in_turn, judge, seconds
 from wolf_sheep import baseline, compiled, run
 
@@ -21,6 +22,15 @@ model = ss.scenarios.load("wolf-sheep", size=1000).with_params({"sheep.initial":
     "wolf.initial": 3e6, "sheep.breed": 0.02, "wolf.breed": 0.02})
 ss.run(model, "5 day", seed=1, memory="8 GB")
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+TRACKS = """
+import resource, sys, psutil, supersim as ss
+plan = {"replicates": 100, "seed": 1, "threads": 1, "record": "sheep.tracks"}
+ss.run(model := ss.scenarios.load("wolf-sheep", size=40), "1 day", **plan)
+before = psutil.Process().memory_info().rss
+fixes = ss.run(model, "200 day", **plan).sizes["sheep.fix"]
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(fixes, peak * (1 if sys.platform == "darwin" else 1024) - before)
 """
 
 
@@ -82,7 +92,10 @@ def main() -> None:
         compare(f"Ten times a crowd {what}, where quadratic is 100", *times, "s", most=20)
     peak = int(subprocess.check_output([sys.executable, "-c", TEN_MILLION]))
     peak *= 1 if sys.platform == "darwin" else 1024
-    judge("Ten million animals, in GB", peak / 1e9, "the peak of the whole process", most=2)
+    judge("Ten million animals, in GB", peak / 1e9, "the peak of the whole process", most=1.5)
+    fixes, peak = map(int, subprocess.check_output([sys.executable, "-c", TRACKS]).split())
+    judge("Tracks in memory, in bytes a fix", peak / fixes, f"the peak, of {fixes:,}", most=64)
+    built_ins.main()
 
 
 if __name__ == "__main__":
