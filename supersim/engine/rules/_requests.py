@@ -9,7 +9,7 @@ from supersim.compiler import Constant, Value, View, bind
 from supersim.compiler.verbs import PER_NODE, name_key, rows_of, worlds_of
 from supersim.core.model import Field, bounds, extent
 from supersim.engine.backends._operations import Launch, Operation, Store
-from supersim.engine.rules import _competition
+from supersim.engine.rules import _catching, _competition
 from supersim.engine.rules._queues import queues_view
 from supersim.engine.state._indexes import index
 from supersim.engine.state._passes import Passes
@@ -128,7 +128,7 @@ class Requests:
             yield Launch(passes[body], starts, cost=0)
         elif self._verb == "catch":
             yield self._index.updating(self._batch)
-            yield Launch(passes[_competition.catch_in_reach], self._batch.size)
+            yield Launch(passes[_catching.catch_in_reach], self._batch.size)
         else:
             more = prey.starts if prey else None
             yield passes.fused(_competition.settle_at_once, starts, self._in_passes, more=more)
