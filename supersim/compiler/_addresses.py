@@ -5,8 +5,7 @@ from typing import Any
 from numba.core import cgutils, types
 
 from supersim.compiler._lowering import WORD, in_place
-
-_KERNEL_ARGUMENTS = types.int64[::1], types.int64, types.int64
+from supersim.compiler._numba_internals import SIGNATURE
 
 
 @in_place(lambda address: types.CPointer(types.int64))
@@ -15,20 +14,15 @@ def words_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.inttoptr(args[0], WORD.as_pointer())
 
 
-@in_place(lambda function, frame, rows: types.int64)
+@in_place(lambda function, frame, first, last: types.int64)
 def call_kernel(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`call_kernel(*kernel.addresses, rows)` is `kernel(0, rows)`, and raises what that does."""
-    convention, frame = (
-        context.call_conv,
-        context.make_array(_KERNEL_ARGUMENTS[0])(context, builder),
-    )
+    """`call_kernel(function, frame, first, last)` takes two addresses. It raises what that does."""
+    convention, kinds = context.call_conv, (SIGNATURE.return_type, SIGNATURE.args)
+    frame = context.make_array(SIGNATURE.args[0])(context, builder)
     frame.data = builder.inttoptr(args[1], WORD.as_pointer())
-    kind = convention.get_function_type(types.int64, _KERNEL_ARGUMENTS)
-    function = builder.inttoptr(args[0], kind.as_pointer())
-    values = frame._getvalue(), WORD(0), args[2]
-    status, result = convention.call_function(
-        builder, function, types.int64, _KERNEL_ARGUMENTS, values
-    )
+    function = builder.inttoptr(args[0], convention.get_function_type(*kinds).as_pointer())
+    values = frame._getvalue(), *args[2:]
+    status, result = convention.call_function(builder, function, *kinds, values)
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return result

@@ -16,8 +16,7 @@ import platformdirs
 SIZE_LIMIT = 500_000_000
 
 
-def read_kernel(key: str) -> bytes | None:
-    path = _path(key)
+def read_kernel(path: Path) -> bytes | None:
     try:
         stored = path.read_bytes()
     except OSError:
@@ -30,8 +29,7 @@ def read_kernel(key: str) -> bytes | None:
     return code
 
 
-def write_kernel(key: str, code: bytes) -> None:
-    path = _path(key)
+def write_kernel(path: Path, code: bytes) -> None:
     draft = path.with_suffix(f".{uuid.uuid4().hex}.nbc")
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,7 +45,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim"))
 
 
-def _path(key: str) -> Path:
+def kernel_path(key: str) -> Path:
     return cache_folder() / "kernels" / f"ss_{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
 
 

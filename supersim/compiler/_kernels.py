@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import pickle
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -15,25 +16,28 @@ import llvmlite
 import numba
 import numpy as np
 import pint
+from numba.core.serialize import dumps
 
+from supersim.compiler import _llvm, _numba_internals as internals
+from supersim.compiler._addresses import call_kernel
+from supersim.compiler._cache import kernel_path, read_kernel, write_kernel
 from supersim.compiler._lowering import LIBRARY, jitable
-from supersim.compiler._numba_internals import OPTIONS, compiling, native_address, use_kernel_cache
+from supersim.compiler._numba_internals import OPTIONS, use_kernel_cache
 from supersim.compiler._view_type import view_of_frame
 from supersim.compiler._views import Layout, View, digest
 from supersim.core import version
 
 Body = Callable[[Any, int, int], int]
 
-_SIGNATURE = numba.int64(numba.int64[::1], numba.int64, numba.int64)
 _lock = threading.RLock()
 #: Every kernel that this process has used, by its key.
-compiled: dict[str, Any] = {}
+compiled: dict[str, MachineCode] = {}
 
 
 class Kernel:
     """`body(view, first, last)`, ready to call on a range of rows."""
 
-    def __init__(self, function: Callable[..., int], view: View, argument: Any = None) -> None:
+    def __init__(self, function: Any, view: View, argument: Any = None) -> None:
         """`argument` is the view's frame, unless it is given. Plain Python takes a `Proxy`."""
         self.function = function
         self.view = view  # keeps alive the arrays that the frame points to
@@ -43,16 +47,9 @@ class Kernel:
         return self.function(self._argument, first, last)
 
     @cached_property
-    def addresses(self) -> tuple[int, int] | None:
-        """Of its machine code and its frame, for `call_kernel`. Plain Python has none."""
-        is_compiled = isinstance(self._argument, np.ndarray)
-        return (_address(self.function), self._argument.ctypes.data) if is_compiled else None
-
-
-@cache
-def _address(function: Any) -> int:
-    with compiling():
-        return native_address(function)
+    def frame_address(self) -> int:
+        """For `call_kernel`. Plain Python has none, and gives 0."""
+        return self._argument.ctypes.data if isinstance(self._argument, np.ndarray) else 0
 
 
 def bind(body: Body, **members: Any) -> Kernel:
@@ -62,29 +59,86 @@ def bind(body: Body, **members: Any) -> Kernel:
 
 
 @cache
-def engine_kernel(body: Body, layout: Layout) -> Callable[..., int]:
+def engine_kernel(body: Body, layout: Layout) -> MachineCode:
     return machine_code(identity(body), lambda: body, layout)
 
 
-def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> Callable[..., int]:
+def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> MachineCode:
     """Compile, or load from disk. `name` must identify the body and all that it depends on."""
     text = f"{_environment()}|{name}|{digest(layout, identity)}"
     key = hashlib.sha256(text.encode()).hexdigest()[:32]
     with _lock:
         if key not in compiled:
-            body, as_view = jitable(make_body()), view_of_frame(layout)
-
-            def kernel(frame: np.ndarray, first: int, last: int) -> int:
-                return body(as_view(frame), first, last)
-
-            kernel.__qualname__ = f"kernel_{key}"  # Numba names symbols after functions
-            function = numba.njit(nogil=True, **OPTIONS)(kernel)
-            use_kernel_cache(function, key)
-            with compiling():
-                function.compile(_SIGNATURE)
-            function.disable_compile()
-            compiled[key] = function
+            compiled[key] = MachineCode(key, make_body, layout)
         return compiled[key]
+
+
+class MachineCode:
+    """A compiled function of (frame, first, last).
+
+    Numba's part, which finds any mistake in the function, is done at once. LLVM's part goes on
+    beside the caller, who waits for it only when it needs the address.
+    """
+
+    def __init__(self, key: str, make_body: Callable[[], Body], layout: Layout) -> None:
+        self._key, self._make_body, self._layout = key, make_body, layout
+        path = kernel_path(f"{key}|{internals.processor()}")
+        stored = read_kernel(path)
+        self.was_cached = stored is not None
+        self._parts: Callable[[], Any] = partial(pickle.loads, stored or b"")
+        if stored is None:
+            self._parts = _llvm.in_background(_build, path, *internals.llvm_texts(self.py_func))
+
+    def __call__(self, frame: np.ndarray, first: int, last: int) -> int:
+        return _caller()(self.address, frame, first, last)
+
+    @cached_property
+    def address(self) -> int:
+        """For `call_kernel`."""
+        self._loaded = self._parts()  # keeps alive the environments that the code points to
+        return internals.load_object(*self._loaded)
+
+    @cached_property
+    def py_func(self) -> Callable[..., int]:
+        """The function as Numba is given it, for a CPU or for CUDA."""
+        body, as_view = jitable(self._make_body()), view_of_frame(self._layout)
+
+        def kernel(frame: np.ndarray, first: int, last: int) -> int:
+            return body(as_view(frame), first, last)
+
+        kernel.__qualname__ = f"kernel_{self._key}"  # Numba names symbols after functions
+        return kernel
+
+    def inspect_llvm(self) -> str:
+        return str(self._optimised())
+
+    def inspect_asm(self) -> str:
+        return internals.target_machine().emit_assembly(self._optimised())
+
+    def _optimised(self) -> Any:
+        return _llvm.optimised(*internals.llvm_texts(self.py_func), internals.target_machine())
+
+
+def _build(path: Path, symbol: str, texts: list[str]) -> tuple[Any, ...]:
+    """The arguments of `load_object`, which are also kept on disk."""
+    made = _llvm.object_file(symbol, texts, internals.target_machine())
+    parts = made.code, symbol, made.imports, internals.environments(made.environments)
+    if not made.has_addresses:
+        write_kernel(path, dumps(parts))
+    return parts
+
+
+@cache
+def _caller() -> Any:
+    """Python calls every kernel through this, so that none needs a wrapper of its own."""
+
+    def call(address: int, frame: np.ndarray, first: int, last: int) -> int:
+        return call_kernel(address, frame.ctypes.data, first, last)
+
+    function = cached(numba.njit(nogil=True, **OPTIONS)(call))
+    function.compile((numba.int64, *internals.SIGNATURE.args))
+    function.disable_compile()
+    return function
 
 
 def cached(function: Any) -> Any:

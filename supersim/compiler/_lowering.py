@@ -11,7 +11,8 @@ from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, overload
 
-from supersim.compiler._numba_internals import OPTIONS, HelperPipeline, make_callable
+from supersim.compiler._numba_internals import OPTIONS, make_callable
+from supersim.compiler._numba_pipeline import HelperPipeline
 from supersim.core.units import magnitude, parse_unit, unit
 
 # Inlined, a view's frame and locals never leave registers and the stack.

@@ -1,7 +1,7 @@
-"""All that overrides Numba, or leans on its private parts. Read it first when Numba is upgraded.
+"""With `_numba_pipeline`, all that overrides Numba or leans on its private parts.
 
-Nothing here changes how another library's functions are compiled. Each part says why it is needed,
-and has a test in `tests/compiler/test_numba_internals.py`.
+Read both first when Numba is upgraded. Nothing in them changes how another library's functions are
+compiled. Each part says why it is needed, and has a test in `test_numba_internals.py`.
 """
 
 from __future__ import annotations
@@ -9,45 +9,48 @@ from __future__ import annotations
 import gc
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from types import CodeType, ModuleType, SimpleNamespace
+from functools import cache, cached_property, lru_cache, partial
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import llvmlite.binding
 import llvmlite.ir
 import numba
-from numba.core import analysis, compiler, typed_passes, types, untyped_passes
+from numba.core import analysis, base, compiler, types
 from numba.core.caching import NullCache
-from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import AnalysisPass, register_pass
+from numba.core.environment import lookup_environment
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
 from numba.np.ufunc.dufunc import DUFunc
 
-from supersim.compiler._cache import read_kernel, write_kernel
+from supersim.compiler._cache import kernel_path, read_kernel, write_kernel
+from supersim.compiler._numba_pipeline import PASSES, HelperPipeline, LinkedPipeline
 
 # Reference counting would make rules more than twice as slow, and CUDA has none.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-#: Our passes over a function's intermediate representation (IR), by when they run. Each takes the
-#: state of Numba's compiler, for a CPU or for CUDA.
-PASSES: dict[str, list[Callable[[Any], None]]] = {"before-inference": [], "after-inference": []}
+#: Of every kernel: (frame, first, last).
+SIGNATURE = types.int64(types.int64[::1], types.int64, types.int64)
+#: Seconds that LLVM's thread waits for the interpreter's lock after each call. Python's is 0.005.
+_SWITCH_INTERVAL = 0.0003
 _REWRITE_MODULES = "numba.core.rewrites.registry", "numba.cuda.core.rewrites.registry"
 _signatures: dict[Any, Any] = {}
 
 
 def make_callable(function: Any, options: dict[str, Any]) -> None:
     """As Numba's `register_jitable`, but the function and all that it calls get our passes."""
-    options = options | {"no_cpython_wrapper": True}
-    base = templates.make_overload_template(
+    options = {"no_cpython_wrapper": True, "pipeline_class": LinkedPipeline} | options
+    overload = templates.make_overload_template(
         function, lambda *args, **keywords: function, options, strict=False, inline="never"
     )
 
-    class Template(base):  # type: ignore[misc, valid-type]
+    class Template(overload):  # type: ignore[misc, valid-type]
         def generic(self, args: Any, keywords: Any) -> Any:
             with compiling():
                 return super().generic(args, keywords)
@@ -66,6 +69,11 @@ def compiling() -> Iterator[None]:
         if types.Function.get_call_type is not _remembered_call_type:
             types.Function.get_call_type = _remembered_call_type
             undo.callback(delattr, types.Function, "get_call_type")
+            for owner, name, ours, numbas in _OVERRIDES:
+                setattr(owner, name, ours)
+                undo.callback(setattr, owner, name, numbas)
+            undo.callback(sys.setswitchinterval, interval := sys.getswitchinterval())
+            sys.setswitchinterval(min(interval, _SWITCH_INTERVAL))
             for module in filter(None, map(sys.modules.get, _REWRITE_MODULES)):
                 for stage in PASSES:
                     rewrites = module.rewrite_registry.rewrites[stage]
@@ -98,6 +106,25 @@ def _remembered_call_type(self: Any, context: Any, args: Any, keywords: Any) -> 
         _signatures[key] = signature, self._impl_keys[signature.args]
     signature, self._impl_keys[signature.args] = _signatures[key]
     return signature
+
+
+def _jit_for_linking(self: Any) -> Any:
+    """Numba writes `min`, `int` and the like in Python, and would make machine code of each."""
+    jit, is_numbas = _numbas_jit(self), str(self._overload_func.__module__).startswith("numba.")
+    if is_numbas and self.context is cpu_target.typing_context:
+        return partial(jit, pipeline_class=LinkedPipeline)
+    return jit
+
+
+_numbas_jit = templates._OverloadFunctionTemplate._get_jit_decorator
+_triple = llvmlite.binding.get_process_triple
+_OVERRIDES = [
+    (templates._OverloadFunctionTemplate, "_get_jit_decorator", _jit_for_linking, _numbas_jit),
+    # It reads an implementation's signature at each use.
+    (base, "_has_loc", lru_cache(1024)(base._has_loc), base._has_loc),
+    # It asks LLVM, which may be busy, for each new module.
+    (llvmlite.binding, "get_process_triple", cache(_triple), _triple),
+]
 
 
 def ir_classes(function: Any) -> ModuleType:
@@ -151,62 +178,45 @@ def hint_next_loop(builder: Any, name: str, value: int) -> None:
     builder.branch = jump_back
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
-class _AfterInference(AnalysisPass):
-    """Our passes alone, in place of all Numba's rewrites."""
-
-    _name = "supersim_after_inference"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        _as_rewrite("after-inference")(state)
-        return False
+def llvm_texts(function: Callable[..., int]) -> tuple[str, list[str]]:
+    """The symbol of a kernel's function, and LLVM's texts of it and of all that it calls."""
+    options = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": HelperPipeline}
+    with compiling():
+        dispatcher = numba.njit(SIGNATURE, **options)(function)
+        (result,) = dispatcher.overloads.values()
+        return result.fndesc.mangled_name, result.library.texts()
 
 
-class HelperPipeline(compiler.Compiler):
-    """For a function that is only ever linked into kernels. It cannot print or make arrays.
-
-    Numba would optimise it and make machine code of it, though the kernel does all that again. It
-    would also look for array expressions to fuse, and for inner functions to inline.
-    """
-
-    def define_pipelines(self) -> list[Any]:
-        self.state.library = _ForLinking(self.state.targetctx.codegen(), "helper")
-        (pipeline,) = super().define_pipelines()
-        dropped = [typed_passes.AnnotateTypes]
-        if not any(isinstance(c, CodeType) for c in self.state.func_id.code.co_consts):
-            dropped.append(untyped_passes.InlineClosureLikes)
-        pipeline.passes = [
-            (_AfterInference if each is typed_passes.NopythonRewrites else each, description)
-            for each, description in pipeline.passes
-            if each not in dropped
-        ]
-        pipeline.finalize()
-        return [pipeline]
+def target_machine() -> Any:
+    return cpu_target.target_context.codegen()._tm
 
 
-class _ForLinking(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        # Numba would build a whole pipeline of passes for each declaration too.
-        defined = [function for function in module.functions if not function.is_declaration]
-        super()._optimize_functions(SimpleNamespace(functions=defined))
+@cache
+def processor() -> str:
+    return str(cpu_target.target_context.codegen().magic_tuple())
 
-    def _optimize_final_module(self) -> None:
-        pass
 
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
+def environments(names: Iterable[str]) -> list[Any]:
+    """The Python objects that compiled code needs in order to print."""
+    return [found for found in map(lookup_environment, names) if found is not None]
 
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
 
-    @property
-    def codegen(self) -> Any:
-        return SimpleNamespace(set_env=lambda *given: None) if self._finalized else self._codegen
+def load_object(code: bytes, symbol: str, imports: Iterable[str], needed: Iterable[Any]) -> int:
+    """Give Numba's linker an object file and its `environments`. Returns a symbol's address."""
+    with global_compiler_lock:
+        context = cpu_target.target_context
+        _define(imports, context)
+        engine = context.codegen()._engine
+        engine._ee.add_object_file(llvmlite.binding.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        for environment in needed:
+            context.codegen().set_env(environment.env_name, environment)
+        return engine.get_function_address(symbol)
+
+
+def _define(symbols: Iterable[str], context: Any) -> None:
+    if not all(map(llvmlite.binding.address_of_symbol, symbols)):
+        context.refresh()  # which is slow, since it imports all that Numba can compile
 
 
 def use_kernel_cache(dispatcher: Any, key: str) -> None:
@@ -222,11 +232,10 @@ class _KernelCache(NullCache):
     key: str
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (stored := read_kernel(self._full_key(signature, context))) is None:
+        if (stored := read_kernel(self._path(signature))) is None:
             return None
         symbols, parts = pickle.loads(stored)
-        if not all(map(llvmlite.binding.address_of_symbol, symbols)):
-            context.refresh()  # which is slow, since it imports all that Numba can compile
+        _define(symbols, context)
         return compiler.CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -236,11 +245,10 @@ class _KernelCache(NullCache):
                 v for v in (*module.functions, *module.global_variables) if v.is_declaration
             )
             symbols = [value.name for value in external if not value.name.startswith("llvm.")]
-            key = self._full_key(signature, result.target_context)
-            write_kernel(key, dumps((symbols, result._reduce())))
+            write_kernel(self._path(signature), dumps((symbols, result._reduce())))
 
-    def _full_key(self, signature: Any, context: Any) -> str:
-        return f"{self.key}|{signature}|{context.codegen().magic_tuple()}"
+    def _path(self, signature: Any) -> Path:
+        return kernel_path(f"{self.key}|{signature}|{processor()}")
 
 
 def python_function(value: Any) -> Any:
@@ -249,12 +257,6 @@ def python_function(value: Any) -> Any:
     It is compiled again from that, since the original keeps the globals that it first saw.
     """
     return getattr(value._dispatcher if isinstance(value, DUFunc) else value, "py_func", value)
-
-
-def native_address(dispatcher: Any) -> int:
-    """Of a compiled function's one form, which takes its arguments in Numba's own way."""
-    (result,) = dispatcher.overloads.values()
-    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
 def has_fixed_signatures(dispatcher: Any) -> bool:

@@ -76,13 +76,17 @@ def earn(me, p, world):
     me.a += GAIN - p.loss
 
 total = ss.run(ss.Model(step="1 day", state=[ss.Field("a")], processes=[earn]), "1 day")["a.total"]
-print(total[0, -1].item(), sum(len(kernel.stats.cache_misses) for kernel in compiled.values()))
+rules = [kernel for kernel in compiled.values() if kernel._layout.role == "rule"]
+print(total[0, -1].item(), sum(not kernel.was_cached for kernel in rules))
 """
 
 
 @pytest.fixture
 def total_and_compilations(monkeypatch, capsys):
-    """Run the script with nothing compiled in memory."""
+    """Run the script with no rule compiled in memory."""
+
+    exec(SCRIPT.format(gain=1, loss=1), {"__name__": "__main__"})  # for the engine's own kernels
+    capsys.readouterr()
 
     def run(cache, gain, loss):
         monkeypatch.setenv("SUPERSIM_CACHE", str(cache))

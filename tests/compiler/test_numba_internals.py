@@ -2,10 +2,14 @@
 
 import gc
 import importlib.util
+import multiprocessing
 import operator
+import os
 import re
 import subprocess
 import sys
+import threading
+import time
 import types
 
 import numba
@@ -14,7 +18,7 @@ import pytest
 from numba.core import codegen, event, rewrites
 
 import supersim as ss
-from supersim.compiler import _kernels, _numba_internals as internals, _proxy
+from supersim.compiler import _kernels, _llvm, _numba_internals as internals, _proxy
 from supersim.compiler._generated import from_source
 from supersim.compiler._lowering import INLINE, jitable
 from supersim.compiler._views import Constant, Local, Value, View
@@ -57,7 +61,9 @@ def test_another_librarys_function_is_compiled_untouched(seen):
         own = [
             rewrite for stage in rewrites.rewrite_registry.rewrites.values() for rewrite in stage
         ]
-        return config, own, numba.types.Function.get_call_type, gc.isenabled(), gc.get_threshold()
+        overridden = [getattr(owner, name) for owner, name, *_ in internals._OVERRIDES]
+        python = gc.isenabled(), gc.get_threshold(), round(sys.getswitchinterval(), 5)
+        return config, own, numba.types.Function.get_call_type, overridden, python
 
     def works(me, p, world):
         me.a = 3
@@ -157,27 +163,85 @@ def test_a_helper_is_typed_again_for_a_caller_with_other_options(seen):
     assert sorted(options) == [False, True]
 
 
-def test_our_own_helpers_take_the_short_way_and_count_no_references(seen, monkeypatch):
-    passes, optimised = codegen.CPUCodeLibrary._optimize_functions, []
-
-    def noted(library, module):
-        optimised.extend((library, function.is_declaration) for function in module.functions)
-        passes(library, module)
-
-    monkeypatch.setattr(codegen.CPUCodeLibrary, "_optimize_functions", noted)
+def test_only_the_kernel_becomes_machine_code_and_it_counts_no_references(monkeypatch):
     inner = ours("def inner(n):", "  def twice(): return 2 * n", "  return twice()")
-    outer = ours("def outer(n):", "  return inner(n) + 1", inner=inner)
+    outer = ours("def outer(n):", "  return min(inner(n), np.int16(99)) + 1", inner=inner, np=np)
+    assert kernel_of(from_source(["def first(k, first, last): return 1"]))() == 1
+    monkeypatch.delattr(codegen.CPUCodeLibrary, "finalize")
     with event.install_recorder("numba:run_pass") as record:
         kernel = kernel_of(lambda k, first, last: outer(last))
     assert kernel(0, 3) == 7
 
     names = {happened.data["name"] for _, happened in record.buffer}
-    for name in "nopython_rewrites", "annotate_types", "inline_closure_likes":
-        assert f"{name} [outer]" not in names and any(n.startswith(name) for n in names)
-    (state,) = (state for state in seen if state.func_id.func is outer)
-    assert [flag for library, flag in optimised if library is state.library] == [False]
-    assert not state.targetctx.codegen()._engine.is_symbol_defined(state.cr.fndesc.mangled_name)
-    assert "NRT_" not in kernel.function.inspect_llvm(kernel.function.signatures[0])
+    assert {name for name in names if "[outer]" in name} == {"supersim_short_way [outer]"}
+    assert "inline_closure_likes [inner]" in names
+    assert "NRT_" not in kernel.function.inspect_llvm()
+
+
+SWAPS = """def helper(n):
+  a, b, total, best = 0, 1, 0, None
+  for i in range(n):
+    a, b = b, a
+    if i % 3 == 1:
+      continue
+    if i > 4:
+      late = a + i
+    while total % 4 != 3:
+      total += 1
+      if total > 30:
+        break
+    total, best = total + 0.5 * a + 0.5 * a, i
+  if n == 13:
+    raise IndexError("thirteen")
+  return int(total) + 100 * b + (late * 1000 if n > 5 else 0) + (0 if best is None else best)
+"""
+
+
+def test_the_short_way_gives_what_python_gives():
+    helper = ours(SWAPS)
+    kernel = kernel_of(lambda k, first, last: helper(last))
+    assert [kernel(0, n) for n in range(13)] == [helper(n) for n in range(13)]
+    with pytest.raises(IndexError, match="thirteen"):
+        kernel(0, 13)
+
+
+def test_a_rule_prints_whether_it_was_just_compiled_or_is_loaded(capfd):
+    source = """if True:
+        import supersim as ss
+        def rule(me, p, world): print("day", world.dt / 86400, (1, 2.5))
+        model = ss.Model(step="1 day", state=[ss.Field("a")], processes=[ss.rule("worlds")(rule)])
+        ss.run(model, "1 day")
+    """
+    exec(source, {"__name__": "__main__"})
+    subprocess.run([sys.executable, "-c", source], check=True)
+    assert capfd.readouterr().out == "day 1.0 (1, 2.5)\n" * 2
+
+
+def test_llvm_works_beside_the_caller_and_leaves_no_thread(monkeypatch):
+    may_go_on, object_file = threading.Event(), _llvm.object_file
+    monkeypatch.setattr(_llvm, "object_file", lambda *a: may_go_on.wait(60) and object_file(*a))
+    one = kernel_of(from_source(["def one(k, first, last): return 1"]))
+    two = kernel_of(from_source(["def two(k, first, last): return 2"]))
+    threads = [thread for thread in threading.enumerate() if "llvm" in thread.name]
+    assert len(threads) >= 2
+    may_go_on.set()
+    assert (two(), one()) == (2, 1)
+    for thread in threads:
+        thread.join(60)
+        assert not thread.is_alive()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_can_call_a_kernel_that_was_still_being_compiled(monkeypatch):
+    object_file = _llvm.object_file
+    monkeypatch.setattr(_llvm, "object_file", lambda *a: time.sleep(0.3) or object_file(*a))
+    kernel = kernel_of(lambda k, first, last: 7)
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(kernel()))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 7
 
 
 def test_a_hint_makes_a_loop_take_several_vectors_at_a_time():
@@ -195,7 +259,7 @@ def test_a_hint_makes_a_loop_take_several_vectors_at_a_time():
         ]
         me = View("me", {"x": Value(np.zeros(1), writable=True)}, loaded=True)
         function = kernel_of(from_source(lines, **vars(_proxy)), me=me).function
-        return len(re.findall(r"fmul <", function.inspect_llvm(function.signatures[0])))
+        return len(re.findall(r"fmul <", function.inspect_llvm()))
 
     if not (plain := products("plain", "pass")):
         pytest.skip("this processor cannot vectorise the loop")
@@ -236,11 +300,12 @@ kernel = _kernels.machine_code("last", lambda: lambda k, first, last: last, layo
 print(kernel(np.zeros(1, np.int64), 0, 7), "numba.np.linalg" in sys.modules)
 ones = numba.njit(lambda n: np.ones(n))
 _numba_internals.use_kernel_cache(ones, "ones")
-print(ones(3).sum(), len(kernel.stats.cache_hits), len(ones.stats.cache_hits))
+print(ones(3).sum(), int(kernel.was_cached), len(ones.stats.cache_hits))
 """
 
 
 def test_cached_code_loads_the_rest_of_numba_only_if_it_needs_it():
+    _kernels._caller.cache_clear()
     exec(SCRIPT, {"__name__": "__main__"})
     printed = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True)
     assert printed.split() == ["7", "False", "3.0", "1", "1"]
@@ -264,7 +329,7 @@ def test_on_cuda_the_passes_reach_our_kernels_and_no_others(seen, monkeypatch):
     assert not seen
 
     kernel = next(iter(_kernels.compiled.values()))
-    cuda.compile_ptx(kernel.py_func, kernel.signatures[0], device=True, cc=(9, 0))
+    cuda.compile_ptx(kernel.py_func, internals.SIGNATURE.args, device=True, cc=(9, 0))
     (state,) = (state for state in seen if state.func_id.code is rule.__code__)
     assert any(name.startswith("$check") for name in state.typemap)
     assert rewrite_registry.rewrites == before

@@ -45,7 +45,10 @@ class OperationTable:
         self._sections, self._rows = [0], list[bytes]()
         self._add(operations)
         self._put(None, _END)
-        self._words = np.frombuffer(b"".join(self._rows), np.int64)
+        self._words = np.frombuffer(bytearray().join(self._rows), np.int64).reshape(-1, 8)
+        # Last, since it waits for machine code, which is made while later kernels are compiled.
+        for k in np.flatnonzero(self._words[:, 0] == _LAUNCH).tolist():
+            self._words[k, 1] = self.operations[k].kernel.function.address
         self.address = self._words.ctypes.data
 
     def place_of(self, place: int, older: OperationTable) -> int:
@@ -56,9 +59,9 @@ class OperationTable:
     def _add(self, one: Any) -> None:
         if isinstance(one, Kernel):
             one = Launch(one, 0, shared=one)
-        if isinstance(one, Launch) and one.kernel.addresses:
+        if isinstance(one, Launch) and one.kernel.frame_address:
             rows = (_last(one.rows), 0) if isinstance(one.rows, np.ndarray) else (0, one.rows)
-            self._put(one, _LAUNCH, *one.kernel.addresses, one.cost, *rows, _last(one.more))
+            self._put(one, _LAUNCH, 0, one.kernel.frame_address, one.cost, *rows, _last(one.more))
         elif isinstance(one, When):
             test = self._put(one, _WHEN)
             self._add(one.operations)
@@ -177,7 +180,7 @@ def _drive(k: Any, table: int, place: int) -> int:
             rows = words_at(row[4])[0] if row[4] else row[5]
             if rows * row[3] + (words_at(row[6])[0] if row[6] else 0) >= counts[_SHARED_FROM]:
                 return place - 1
-            call_kernel(row[1], row[2], rows)
+            call_kernel(row[1], row[2], 0, rows)
         elif kind == _WHEN:
             if words_at(row[1])[0]:
                 words_at(row[1])[0] = 0
