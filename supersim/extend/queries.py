@@ -93,7 +93,7 @@ def _is_rival(model: Model, mover: Process, other: Process) -> bool:
 def first_to_act(model: Model, processes: list[Process]) -> list[Process]:
     """Those that act at the first date, or else in the first step, at which any does."""
     schedules = {p: model._schedules[p.name] for p in processes}
-    ticks = model._steps.ticks(0, _MOST_STEPS if model._dt and len(processes) > 1 else 0)
+    ticks = map(model._steps.tick, range(_MOST_STEPS if model._dt and len(processes) > 1 else 0))
     for tick in itertools.chain([SET_UP], ticks):
         if acting := [p for p in processes if schedules[p].spans(tick)]:
             dates = {p: schedules[p].moments(tick)[0] for p in acting if schedules[p].is_dated}
