@@ -36,7 +36,7 @@ def pytest_collection_finish():
 THRESHOLDS = {
     "scheduler_seconds": "supersim.engine.backends._dask._TIMEOUT",
     "rows_to_split": "supersim.engine.backends._threads._ROWS_TO_SPLIT",
-    "chunk_bytes": "supersim.engine.backends._devices._CHUNK_BYTES",
+    "chunk_bytes": "supersim.engine.backends._devices.CHUNK_BYTES",
     "inlined_laws": "supersim.engine.ode._rates_stage._MOST_LAWS",
     "grace_seconds": "supersim.engine.output._checkpoint._GRACE",
     "row_file_block": "supersim.engine.output._row_files.RowFile.block",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from supersim._exports import export_lazily
 
 if TYPE_CHECKING:
-    from ._addresses import call_kernel, words_at
+    from ._addresses import acquire, call_kernel, release, take, words_at
     from ._atomics import add, claim, exchange
     from ._bytecode import Analysis, analyse
     from ._cache import cache_folder

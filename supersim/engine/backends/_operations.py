@@ -29,6 +29,8 @@ class Launch:
     #: Another table's `starts`, whose rows count toward sharing the work among threads.
     more: np.ndarray | None = None
     #: For a kernel that only one thread can run: what does the same where threads share the work.
+    #: `partial(batch.run, plan)` runs a list, whose kernels are then compiled only if needed. The
+    #: return to Python takes microseconds, and the threads wait for their next pass meanwhile.
     shared: Callable[[], object] | None = None
     #: Gives the error to raise in place of one from the kernel.
     explain: Callable[[Exception], BaseException] | None = None
