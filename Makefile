@@ -64,6 +64,7 @@ bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C 
 	$(BIN)/python benchmarks/substeps.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/waiting.py
+	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/fit.py
 	$(BIN)/python benchmarks/read_table.py
