@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,8 @@ from supersim import Grid, ModelError, Parameter, Trait
 from supersim.compiler import jitable
 from supersim.compiler.verbs import cell_at, name_key
 from supersim.core.model import AddedState, Declaration, State, check_name
-from supersim.engine.stages import chosen
+from supersim.engine.backends import Operation
+from supersim.engine.stages import selection
 from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import memory_at, remember
@@ -63,7 +63,7 @@ class Announce(PeopleProcess):
         declared = self._declare(state, grid, *own)
         return replace(declared, acts_at_start=True, memory={"is_out": ((1,), "int64")})
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         table, is_out = batch.tables[self.subject], batch.memories[f"{self.name}/is_out"]
         allowed = batch.scratch("chosen", table.capacity, np.uint8)
         kernel = self._kernel(
@@ -76,13 +76,7 @@ class Announce(PeopleProcess):
             knows=flat(table, f"knows_{self._topic}"),
             attended=flat(table, f"attended_{self._topic}"),
         )
-
-        def call() -> None:
-            if not is_out.all():
-                allowed[: table.size] = chosen(batch, self.name, self.subject)
-            kernel()
-
-        return call
+        return [*selection(batch, self.name, self.subject, allowed), kernel]
 
 
 def _announce(k: Any, first: int, last: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,8 @@ from supersim.compiler import View, jitable
 from supersim.compiler.verbs import binomial_from, cell_at, mix
 from supersim.core.model import AddedState, Declaration, State, extent
 from supersim.core.units import DAY, parse_unit
-from supersim.engine.stages import chosen
+from supersim.engine.backends import Operation
+from supersim.engine.stages import selection
 from supersim.engine.state import Batch
 from supersim.people import _terms as terms
 from supersim.people._memory_stream import witness
@@ -94,7 +94,7 @@ class Gather(PeopleProcess):
             )
         return replace(self._declare(state, grid, self._stock), amounts=[self._stock])
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         table, members = batch.tables[self.subject], dict[str, Any]()
         if self._stock in batch.tables:
             herd, cells = batch.tables[self._stock], batch.grid.size
@@ -117,12 +117,7 @@ class Gather(PeopleProcess):
             pressure=batch.scratch("pressure", cells),
             **members,
         )
-
-        def call() -> None:
-            allowed[: table.size] = chosen(batch, self.name, self.subject) if self.where else 1
-            kernel()
-
-        return call
+        return [*selection(batch, self.name, self.subject, allowed), kernel]
 
 
 def need_gatherers(process: PeopleProcess, state: State) -> None:

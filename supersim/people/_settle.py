@@ -9,9 +9,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from supersim import Grid, ModelError, Species
+from supersim.compiler import bind
 from supersim.compiler.verbs import GOLDEN, fraction, mix, name_key
 from supersim.core import whole_number
 from supersim.core.model import AddedState, Declaration, State
+from supersim.engine.backends import Launch, Operation, When
 from supersim.engine.stages import keyed_uniforms
 from supersim.engine.state import Batch, Table, blocks
 from supersim.people._traits import (
@@ -75,10 +77,13 @@ class Settle(PeopleProcess):
             )
         return replace(self._declare(state, grid), acts_at_start=True)
 
+    def _if_due(self, batch: Batch, operations: Operation) -> Operation:
+        table, found = batch.tables[self.subject], batch.scratch("has newcomers", 1, np.int64)[:1]
+        search = bind(_find_newcomers, number=table.storage("number"), found=found)
+        return [Launch(search, table.starts, cost=0), When(found, operations)]
+
     def _act(self, batch: Batch) -> None:
         table = batch.tables[self.subject]
-        if table["number"].all():
-            return
         rows = np.flatnonzero(table["number"] == 0)
         worlds = table.worlds()[rows]
         keys = table["id"][rows].view(np.uint64)
@@ -123,6 +128,15 @@ def _nearest(grid: Grid, homes: np.ndarray, sites: np.ndarray) -> np.ndarray:
         gap = np.minimum(gap, n - gap) if grid.boundary[axis] == "periodic" else gap
         squared += (gap * grid.cell[axis]) ** 2
     return cells[np.arange(len(cells)), squared.argmin(axis=1)]
+
+
+def _find_newcomers(k: Any, first: int, last: int) -> int:
+    found = 0
+    for row in range(first, last):
+        found |= k.number[row] == 0
+    if found:
+        k.found[0] = 1
+    return 0
 
 
 def _acquaint(

@@ -1,10 +1,10 @@
 """Seeing others, and conversation. All weights are chosen."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from supersim.compiler import jitable
+from supersim.engine.backends import Operation
 from supersim.engine.state import Batch, index
 from supersim.people import _terms as terms
 from supersim.people._choices import TALKING, decide
@@ -17,7 +17,6 @@ from supersim.people._traits import (
     TIES,
     PeopleProcess,
     chosen_value,
-    refreshing,
 )
 
 _SIGHTING_RATE = 1 / terms.HOUR
@@ -42,7 +41,7 @@ class Talk(PeopleProcess):
     _reads = (*PERSONALITY, "activity", "home", "chosen_plan")
     _writes = (*STREAM, *TIES, "partner", "loneliness", "norm", "plan_day", "chosen_telling")
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         cells, ids = index(batch, self.subject, "cell"), index(batch, self.subject, "id")
         kernel = self._kernel(
             _talk,
@@ -53,7 +52,7 @@ class Talk(PeopleProcess):
             rows=ids.members["rows"],
             awake=batch.scratch("awake", batch.tables[self.subject].capacity, "int64"),
         )
-        return refreshing(kernel, cells, ids)
+        return [cells.updating(batch), ids.updating(batch), kernel]
 
 
 def _talk(k: Any, first: int, last: int) -> int:

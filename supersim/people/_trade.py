@@ -1,17 +1,17 @@
 """Trade between people who meet."""
 
-from collections.abc import Callable
 from typing import Any
 
 from supersim import Parameter, Trait
 from supersim.core.model import AddedState, State
+from supersim.engine.backends import Operation
 from supersim.engine.state import Batch, index
 from supersim.people import _terms as terms
 from supersim.people._gather import need_gatherers
 from supersim.people._memory_stream import witness
 from supersim.people._terms import moment
 from supersim.people._ties import partner_of, shift_trust, trust_in
-from supersim.people._traits import STREAM, TIES, PeopleProcess, chosen_value, refreshing
+from supersim.people._traits import STREAM, TIES, PeopleProcess, chosen_value
 
 
 class Trade(PeopleProcess):
@@ -33,10 +33,10 @@ class Trade(PeopleProcess):
         bought = Trait("kg", low=0, doc="all that they have bought from neighbours")
         return AddedState(traits={"bought": bought})
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         ids = index(batch, self.subject, "id")
         kernel = self._kernel(_trade, batch, "stores", "money", "bought", rows=ids.members["rows"])
-        return refreshing(kernel, ids)
+        return [ids.updating(batch), kernel]
 
 
 def _trade(k: Any, first: int, last: int) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -114,17 +113,6 @@ def need_people(process: Process, state: State) -> None:
         raise ModelError(
             f"{process.name} acts on people. Put ss.people.Settle({process.subject!r}) before it."
         )
-
-
-def refreshing(kernel: Kernel, *indexes: Any) -> Callable[[], None]:
-    """A call of the kernel, after the indexes that it reads are brought up to date."""
-
-    def call() -> None:
-        for index in indexes:
-            index.refresh()
-        kernel()
-
-    return call
 
 
 class PeopleProcess(KernelProcess):

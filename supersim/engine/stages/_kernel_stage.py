@@ -42,6 +42,10 @@ class KernelProcess(Process):
         """Whether what it writes is sure to stay finite and within bounds."""
         return False
 
+    def _if_due(self, batch: Batch, operations: Operation) -> Operation:
+        """For one that seldom has anything to do: a test in front of all that it does."""
+        return operations
+
     def _bind(self, batch: Batch) -> Operation:
         return partial(self._act, batch)
 
@@ -114,7 +118,8 @@ class KernelStage(Stage):
         own = counting_rows(
             batch, self._process, [own, batch.bound((self, "checks"), self._checks)]
         )
-        return [own, [births_and_deaths(batch, name) for name in sorted(self.adds)]]
+        resizing = [births_and_deaths(batch, name) for name in sorted(self.adds)]
+        return self._process._if_due(batch, [own, resizing])
 
     def _call(self, batch: Batch, function: Callable[[], object]) -> None:
         words = self._process._temporary_words(batch) if self._process._words_per_row else 0

@@ -45,13 +45,16 @@ def _checking(
         batch.fail(np.flatnonzero(wrong[:-1]), reason)
         wrong[:] = 0
 
+    lines = np.atleast_2d(as_numbers(values))
     kernel = bind(
         _check,
         worlds=batch.size,
         failed=batch.failed,
         wrong=wrong,
         starts=starts,
-        values=as_numbers(values),
+        values=lines.reshape(-1),
+        length=lines.shape[1],
+        end=lines.size,
         low=float(low),
         high=float(high),
         counts=starts if counts is None else counts,
@@ -62,7 +65,10 @@ def _checking(
 
 
 def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray, np.ndarray, Any]]:
-    """Flat values, where each world's begin, and any counts or mask that say which matter."""
+    """Values, where each world's begin, and any counts or mask that say which matter.
+
+    The values are flat, but for a vector trait's, which have a line for each component.
+    """
     owner, _, trait = name.partition(".")
     item = batch.model.state[owner]
     if isinstance(item, Field):
@@ -72,21 +78,21 @@ def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray
         yield item, values.reshape(-1), np.arange(batch.size + 1) * values[0].size, inside
     elif isinstance(item, Species) and trait:
         about, table = item.traits[trait], batch.tables[owner]
-        for column in np.atleast_2d(table.storage(trait).T):
-            yield about, column, table.starts, table.storage("count")
+        yield about, table.storage(trait).T, table.starts, table.storage("count")
 
 
 def _check(k: Any, first: int, last: int) -> int:
-    for w in worlds_of(k, first, last):
-        outside = 0
-        for row in rows_of(k, w, first, last):
-            outside |= not (k.values[row] >= k.low) & (k.values[row] <= k.high)
-        if not outside or k.failed[w]:
-            continue
-        for row in rows_of(k, w, first, last):  # the dead and masked cells do not matter
-            matters = k.has_counts == 0 or k.counts[row - k.starts[w] * k.is_map] > 0
-            if matters and not k.low <= k.values[row] <= k.high:
-                k.wrong[w] = k.wrong[k.worlds] = 1
+    for line in range(0, k.end, max(k.length, 1)):
+        for w in worlds_of(k, first, last):
+            outside = 0
+            for row in rows_of(k, w, first, last):
+                outside |= not (k.values[line + row] >= k.low) & (k.values[line + row] <= k.high)
+            if not outside or k.failed[w]:
+                continue
+            for row in rows_of(k, w, first, last):  # the dead and masked cells do not matter
+                matters = k.has_counts == 0 or k.counts[row - k.starts[w] * k.is_map] > 0
+                if matters and not k.low <= k.values[line + row] <= k.high:
+                    k.wrong[w] = k.wrong[k.worlds] = 1
     return 0
 
 
