@@ -20,6 +20,7 @@ _SHARE_OF_FREE = 0.5
 #: Items that NumPy works on at a time, so that its temporary arrays stay small.
 BLOCK = 2**16
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_UNLIMITED = 2**62  # version 1 of cgroups writes a larger number for no limit
 
 
 class MemoryLimit:
@@ -111,13 +112,14 @@ def _room_in_cgroups(own: int) -> Iterator[int]:
             continue
         group = PurePosixPath(path.lstrip("/"))
         for folder in (_GROUPS / controllers / name for name in (group, *group.parents)):
-            # Cached files also count toward a limit, but they give way.
-            counts = dict(line.split() for line in _read(folder / "memory.stat").splitlines())
-            held = ("total_rss", "total_shmem") if controllers else ("anon", "shmem")
-            used = max(own, sum(int(counts.get(name, 0)) for name in held))
-            for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-                if (limit := _read(folder / name).strip()).isdigit():
-                    yield int(limit) - used
+            names = ("memory.limit_in_bytes",) if controllers else ("memory.max", "memory.high")
+            texts = (_read(folder / name).strip() for name in names)
+            limit = min((int(text) for text in texts if text.isdigit()), default=_UNLIMITED)
+            if limit < _UNLIMITED:
+                # Cached files also count toward a limit, but they give way.
+                counts = dict(line.split() for line in _read(folder / "memory.stat").splitlines())
+                held = ("total_rss", "total_shmem") if controllers else ("anon", "shmem")
+                yield limit - max(own, sum(int(counts.get(name, 0)) for name in held))
 
 
 def _read(path: Path) -> str:
