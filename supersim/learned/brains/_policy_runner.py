@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from supersim.compiler import Constant, Kernel, bind
+from supersim.engine.backends import Operation
 from supersim.engine.state import Batch
 from supersim.learned.brains import _choosing
 from supersim.learned.brains._brain import STEP, Brain
@@ -22,6 +24,7 @@ from supersim.learned.networks._policies import Scaled, never_skipping
 _BLOCK, _PAD = _choosing.BLOCK, 32
 # Senses are checked against their training range in one step of 16, and a tenth may be outside.
 _CHECK_EVERY, _MOST_OUTSIDE = 16, 0.1
+_MOST_VIEWS = 64  # ranges of rows whose tensors are kept, since making one is as slow as a layer
 
 
 class PolicyRunner:
@@ -60,6 +63,10 @@ class PolicyRunner:
         self.thinks = space("thinks", 1, np.uint8)[:, 0]
         self._uniforms = space("uniforms", brain._draws)
         self._odds = space("odds", len(brain.actions))
+        arrays = self.scores, self._odds, self.seen, self.memory, self._uniforms
+        self._tensors = lru_cache(_MOST_VIEWS)(
+            partial(_views, batch, arrays[: 4 + bool(brain._draws)])
+        )
         self._wrong = batch.scratch("wrong", batch.size, np.int64)
 
         binder = SenseBinder(batch, species, self.seen, self._shifts)
@@ -149,8 +156,10 @@ class PolicyRunner:
         self._commit(0, self.table.size)
 
     def _refresh(self) -> None:
-        for refresh in self._refreshes:
-            refresh()
+        self.batch.run(self._refreshing)
+
+    def _refreshing(self, batch: Batch) -> Operation:
+        return self._refreshes
 
     def _sense(self, first: int, last: int) -> None:
         for kernel in (self._recall, *self._senses):
@@ -174,26 +183,27 @@ class PolicyRunner:
         rows, draws = slice(begin, end + (begin - end) % _PAD), bool(self._uniforms.shape[1])
         if draws:
             self._call(self._draw, first, last)
-        tensor, kept = self.batch.backend.tensor, self.batch.backend.asarray(self.memory)
+        kept = self.batch.backend.asarray(self.memory)
         kept[end : rows.stop] = kept[begin]  # so that padding never makes a planner run
-        given = [tensor(a[rows]) for a in (self.seen, self.memory, self._uniforms)[: 2 + draws]]
+        all_scores, odds, *given = self._tensors(begin, rows.stop)
         with torch.inference_mode():
             if self._per_animal:
                 genes = given[0].new_zeros(len(given[0]), self.table.columns["genes"][2] or 0)
-                genes[: last - first] = tensor(self.table["genes"][first:last])
+                genes[: last - first] = self.batch.backend.tensor(self.table["genes"][first:last])
                 scores, memory = self._per_animal(genes, *given)
             else:
                 scores, memory = self._network(*given)
-            tensor(self.scores[rows]).copy_(scores)
+            all_scores.copy_(scores)
             given[1].copy_(memory)
             if not draws:
                 self._call(self._subtract_maximum, begin, rows.stop)
-                tensor(self._odds[rows]).exp_()
+                odds.exp_()
                 self._call(self._draw, first, last)
 
     def _run_blocks(self, first: int, last: int) -> int:
         """The blocks that begin within these rows."""
-        torch.set_num_threads(1)  # see `one_torch_thread`
+        if torch.get_num_threads() > 1:
+            torch.set_num_threads(1)  # see `one_torch_thread`
         begins = range(-(-first // _BLOCK) * _BLOCK, last, _BLOCK)
         for begin in begins:
             self._shifts[begin // _BLOCK] = begin - begins[0]
@@ -219,6 +229,10 @@ class PolicyRunner:
                 "trained on. Train it further in this model.",
                 stacklevel=1,
             )
+
+
+def _views(batch: Batch, arrays: Iterable[np.ndarray], begin: int, end: int) -> list[torch.Tensor]:
+    return [batch.backend.tensor(array[begin:end]) for array in arrays]
 
 
 class _PerAnimalPolicy:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
@@ -12,6 +12,7 @@ from supersim import Species
 from supersim.compiler import Constant, Kernel, View, bind
 from supersim.core.model import State
 from supersim.core.units import parse_unit
+from supersim.engine.backends import Operation
 from supersim.engine.state import Batch, index
 
 
@@ -21,8 +22,8 @@ class SenseBinder:
     def __init__(self, batch: Batch, species: str, seen: np.ndarray, shifts: np.ndarray) -> None:
         self.batch, self.table = batch, batch.tables[species]
         self.seen, self.shifts = seen, shifts
-        #: What must be called before the kernels are.
-        self.refreshes: list[Callable[[], object]] = []
+        #: What must be done before the kernels are called.
+        self.refreshes: list[Operation] = []
         self.column = 0
 
     def kernel(self, body: Any, sense: Sense, /, **more: Any) -> Kernel:
@@ -52,13 +53,13 @@ class SenseBinder:
             zero = parse_unit(self.batch.model.state[name].unit).offset  # type: ignore[union-attr]
             return field_source(self.batch.fields[name], float(zero))
         census = index(self.batch, name, "cell")
-        self.refreshes.append(census.refresh)
+        self.refreshes.append(census.updating(self.batch))
         found = {"values": census.members["before"], "edges": census.members["edges"]}
         return found | {"is_field": Constant(False), "zero": 0.0}
 
     def others(self, name: str) -> dict[str, Any]:
         near = index(self.batch, name, "place")
-        self.refreshes.append(near.refresh)
+        self.refreshes.append(near.updating(self.batch))
         return {"bins": View("bins", near.members), "is_own": name == self.table.species.name}
 
 

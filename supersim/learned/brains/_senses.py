@@ -14,6 +14,7 @@ from supersim.core import suggest, whole_number
 from supersim.core.model import FEEDING, State
 from supersim.core.units import convert, parse_unit
 from supersim.drawing import Scenery
+from supersim.engine.backends import Launch
 from supersim.learned.brains import _sense_kernels as kernels
 from supersim.learned.brains._picture import PictureKernel
 from supersim.learned.brains._sense import Sense, SenseBinder, field_source
@@ -157,8 +158,7 @@ class Nearest(Sense):
         batch, others = binder.batch, binder.others(self.species)
         table = batch.tables[self.species]
         others["lined"] = batch.scratch((self.species, "lined"), 2 * table.capacity)
-        line_up = bind(kernels.line_up, **others)
-        binder.refreshes.append(lambda: batch.backend.launch(line_up, table.size))
+        binder.refreshes.append(Launch(bind(kernels.line_up, **others), table.starts))
         yield binder.kernel(kernels.nearest, self, reach=metres(self.radius), **others)
 
 
