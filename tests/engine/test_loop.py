@@ -78,3 +78,16 @@ def test_a_step_that_stops_before_a_stage_is_ended_by_the_next_call():
     assert (acted, batch.fields["n"].item()) == ([0, 1, 0], approx(math.exp(-0.1)))
     program.advance(batch, 2 * DAY, [EachStage(acted.append)])
     assert (acted, batch.steps_taken, batch.fields["n"].item()) == ([0, 1, 0, 1], 2, 1)
+
+
+@pytest.mark.parametrize("component", [0, 2])
+def test_any_component_of_a_vector_trait_fails_its_own_world(component):
+    @ss.rule("deer", level=0.5, component=component)
+    def fill(me, p, world):
+        me.shares[int(p.component)] = p.level
+
+    deer = ss.Species("deer", initial=3, traits={"shares": ss.Trait(size=3, high=1)})
+    model = ss.Model(step="1 day", state=[deer], processes=[fill])
+    with pytest.warns(RuntimeWarning, match="1 of 3 worlds failed: .* deer.shares"):
+        result = ss.run(model, "1 day", sweep={"deer.level": [0.5, 2, 1]}, seed=1)
+    assert result.failed.values.ravel().tolist() == [False, True, False]
