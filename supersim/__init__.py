@@ -9,9 +9,9 @@ export_lazily(__name__)
 # Stored files hold these names, so a class may move but its entry stays.
 add_built_ins(
     "supersim.fields",
-    """Advection Allee Atmosphere Competition Decay Diffusion Dispersal Fire Flow FoodWeb Forcing
-    Infection Landscape Logistic Predation Regrowth Seasons StageMatrix Supply Taxis Vegetation
-    Weather""",
+    """Advection Allee Atmosphere Competition Decay Delay Diffusion Dispersal Fire Flow FoodWeb
+    Forcing Infection Landscape Logistic Predation Regrowth Seasons StageMatrix Supply Taxis
+    Vegetation Weather""",
 )
 add_built_ins(
     "supersim.organisms",

@@ -84,6 +84,8 @@ USES = [
     [f.Atmosphere("rain", "air", name="sky", east=3, north=-1, inflow_temperature=5, ground=12)],
     [f.Competition("a", "b", effect="0.01 ha/kg/day")],
     [f.Decay("a", loss="0.1 /day")],
+    [f.Decay("a", loss="0.1 /day"), f.Delay("a", delay="2.5 day", past={"3 day": 50})],
+    [DEATHS, o.Regroup("vole"), f.Delay("vole.size", delay="2 day", longest="4 day", past=3)],
     [f.Diffusion("a", diffusivity="3000 m^2/day")],
     [f.Dispersal("a", kernel="student", distance="200 m", share=0.5, when=PULSE)],
     [f.Fire("a", ignition="10 /km^2/day", spread=0.4, consumed=0.5)],

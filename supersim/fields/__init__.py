@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from supersim._exports import export_lazily
 
 if TYPE_CHECKING:
+    from ._delay import Delay as Delay
     from ._fire import Fire as Fire
     from ._food_web import FoodWeb as FoodWeb
     from ._growth import (

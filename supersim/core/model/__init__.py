@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ._prior import parse_prior, refuse_bare_prior, restated_prior
     from ._process import Process, readable_fields
     from ._process_kinds import (
+        DelayProcess,
         SeriesProcess,
         StudentProcess,
         check_outside,

@@ -13,7 +13,7 @@ from itertools import groupby, permutations
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from supersim.core.model._process import Process, readable_fields
-from supersim.core.model._process_kinds import SeriesProcess
+from supersim.core.model._process_kinds import DelayProcess, SeriesProcess
 from supersim.core.model._state import LINES, PATH_RISK, Field, Species
 from supersim.core.time._schedule import ROUNDING, Tick
 
@@ -128,6 +128,7 @@ class Coupling:
             movers = (p for p in others if model._declarations[p.name].moves or p is process)
             place = others.index(next(p for p in movers if p.subject == process.subject))
             others.insert(place, others.pop(others.index(process)))
+        others.sort(key=lambda p: not (isinstance(p, DelayProcess) and p._acts_first(model)))
         runs = groupby([*others, *sorted(together, key=grouping)], grouping)
         members = (list(run) for _, run in runs)
         self.nodes = [Node(model, run) for run in members if run[0].when != "birth"]

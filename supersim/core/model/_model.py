@@ -48,6 +48,7 @@ from supersim.core.model._plain_data import (
 from supersim.core.model._plain_limits import check_plausible
 from supersim.core.model._prior import checked_priors, refuse_bare_prior, restated_prior
 from supersim.core.model._process import Process
+from supersim.core.model._process_kinds import DelayProcess
 from supersim.core.model._solver import SOLVER_STATE, Solver
 from supersim.core.model._state import Field, Species, State, field_values, is_map
 from supersim.core.space._grid import Grid
@@ -143,14 +144,17 @@ class Model:
         self.duration, self.solver, self.name, self.doc = duration, solver or Solver(), name, doc
         self.outputs = MappingProxyType(dict(outputs or {}))
         self.observations = MappingProxyType(checked_observations(observations))
-        self.processes = unique_parts(processes, (Process,), "processes")
+        self._calendar = Calendar(start, calendar)
+        self._steps = Steps(step, self._calendar)
+        self.processes = tuple(
+            p._for_step(self._steps.dt) if isinstance(p, DelayProcess) else p
+            for p in unique_parts(processes, (Process,), "processes")
+        )
         self._given_state = unique_parts(state, _STATE, "state")
         if not self._given_state:
             raise ModelError("A model needs some state: at least one ss.Field or ss.Species.")
         self.state = MappingProxyType(with_added_state(self))
 
-        self._calendar = Calendar(start, calendar)
-        self._steps = Steps(step, self._calendar)
         #: The usual length of a step. For the time and length of any one, ask `_steps`.
         self._dt = self._steps.dt or None
         self._substeps = self.solver.substeps if self._dt else None

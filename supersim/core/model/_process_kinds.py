@@ -1,7 +1,7 @@
-"""What only series, and only learned stand-ins, tell the engine besides the hooks of `Process`."""
+"""What only series, delays and learned stand-ins tell the engine besides the hooks of `Process`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from supersim.core._errors import ModelError
 from supersim.core.model._declaration import Declaration
@@ -23,6 +23,18 @@ class SeriesProcess(Process):
 
     def _declaration(self, *arguments: Any, **stated: Any) -> Declaration:
         return super()._declaration(*arguments, coupling="series", **stated)
+
+
+class DelayProcess(Process):
+    """Keeps the past of a field or a trait. At the start and at a birth it acts last."""
+
+    def _for_step(self, dt: float) -> Self:
+        """As a model with this step holds it, since the size of its state follows the step."""
+        raise NotImplementedError
+
+    def _acts_first(self, model: Any) -> bool:
+        """Whether it acts as each step begins, wherever it is listed."""
+        raise NotImplementedError
 
 
 class StudentProcess(Process):

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from supersim.compiler import Abandoned
-from supersim.core.model import Coupling, Model, Process
+from supersim.core.model import Coupling, DelayProcess, Model, Process
 from supersim.core.time import SET_UP, Tick
 from supersim.engine.backends._devices import backend_for, checked_device
 from supersim.engine.backends._operations import NextStep, Operation, Section
@@ -65,10 +65,12 @@ class Program:
                 self.stages.append(TransportStage(model, members))
             else:
                 self.stages.append(_stage(model, members[0], debug))
-        for process in model.processes:
+        self._delays = {p.name for p in model.processes if isinstance(p, DelayProcess)}
+        for process in sorted(model.processes, key=lambda p: p.name in self._delays):
             first = process._at_birth(model.state) if isinstance(process, Rule) else None
-            if at_birth := process if process.when == "birth" else first:
-                species = model._declarations[process.name].rows or ""
+            species = model._declarations[process.name].rows or ""
+            is_whole = process.when == "birth" or (species and process.name in self._delays)
+            if at_birth := process if is_whole else first:
                 self.births.stages.setdefault(species, []).append(_stage(model, at_birth, debug))
         self.spatially_sorted = sorted({n for s in self.stages for n in s.spatially_sorted})
         uses_torch = any(getattr(p, "_uses_torch", False) for p in model.processes)
@@ -99,7 +101,7 @@ class Program:
             stage.prepare(batch)
         batch.driver.start(tick)
         self.births.set_up(batch, tick._replace(time=0.0), done)
-        for stage in self.stages:
+        for stage in sorted(self.stages, key=lambda stage: stage.name in self._delays):
             if stage.name not in done:
                 batch.driver.start(starting := tick._replace(number=-1))
                 batch.run(stage.in_step, starting._replace(time=0.0), stage.spans(starting))

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from supersim.core import ModelError
-from supersim.core.model import Model, check_model, fingerprints, to_plain
+from supersim.core.model import SOLVER_STATE, Model, check_model, fingerprints, to_plain
 from supersim.core.units import parse_unit, with_tons
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.io.models import described
@@ -74,13 +74,17 @@ def _forms(model: Model) -> dict[str, tuple[Any, ...]]:
     items: dict[str, Any] = dict(model.state)
     for owner, item in model.state.items():
         items |= {f"{owner}.{name}": t for name, t in getattr(item, "traits", {}).items()}
-    return {
+    return _memories(model) | {
         name: (
             parse_unit(getattr(item, "unit", "1")).dimension,
             *(getattr(item, key, None) for key in ("per", "size", "per_record", "kind")),
         )
         for name, item in items.items()
     }
+
+
+def _memories(model: Model) -> dict[str, tuple[Any, ...]]:
+    return {name: form for name, form in model._memories.items() if SOLVER_STATE not in name}
 
 
 def _structure(model: Model) -> dict[str, Any]:
@@ -97,6 +101,7 @@ def _structure(model: Model) -> dict[str, Any]:
         "calendar": model.calendar,
         "step": _saved_step(model),
         "state": state,
+        "memories": _memories(model),
         "processes": [[process.name, process.when, process.where] for process in model.processes],
     }
 
