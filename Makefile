@@ -61,6 +61,7 @@ bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C 
 	$(BIN)/python benchmarks/flocking.py
 	$(BIN)/python benchmarks/lotka_volterra.py
 	$(BIN)/python benchmarks/fisher.py
+	$(BIN)/python benchmarks/blowflies.py
 	$(BIN)/python benchmarks/substeps.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/waiting.py

@@ -41,3 +41,10 @@ def test_every_library_that_the_package_imports_is_declared():
     providers = metadata.packages_distributions()
     for library in libraries:
         assert declared & {canonicalize_name(n) for n in providers.get(library, [library])}, library
+
+
+def test_the_wheel_holds_every_dataset_but_those_under_the_gpl():
+    tools = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]
+    included = tools["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    free = {path.name for path in (ROOT / "datasets").iterdir()} - {"blowflies.csv", "GPL-3"}
+    assert included == {f"datasets/{name}": f"supersim/datasets/{name}" for name in free}

@@ -19,6 +19,11 @@ def dataset(name: str) -> Any:
     them, with their sources.
     """
     known = {path.stem: path for path in _FOLDER.glob("*.*") if path.suffix != ".md"}
+    if name == "blowflies" and name not in known:
+        raise ModelError(
+            "The blowflies are under the GPL, so they are not installed with SuperSim. Take "
+            "datasets/blowflies.csv from its source, and read that with ss.io.read_table."
+        )
     if name not in known:
         raise ModelError(f"There is no dataset {name!r}. {suggest(name, known)}")
     return (read_table if known[name].suffix == ".csv" else read_raster)(known[name])

@@ -15,6 +15,7 @@ from supersim.io.results import open_result
 
 _NAMES = (
     "birth-death",
+    "blowflies",
     "boreal",
     "commons",
     "drought",

@@ -109,3 +109,15 @@ def test_each_plan_of_reintroduction_releases_its_animals_and_can_succeed():
         12,
     ]
     assert (result["lynx.total"][..., 1].max("replicate") > 50).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*agreed with the counts")
+def test_the_blowflies_have_the_likelihood_that_pomp_gives_them_on_any_threads():
+    """One filter of 10,000 has an sd of 0.7, and pomp's figure an error of 0.17."""
+    model, table = ss.scenarios.load("blowflies"), ss.io.dataset("blowflies")
+    assert (ss.run(model, "14 day", every="2 day")["adults.total"][0] == table.adults[:8]).all()
+    filters = [ss.inference.Filter(model, replicates=10_000, seed=1, threads=n) for n in (1, 3)]
+    for running in filters:
+        running.assimilate(table[table.day > 14])
+    assert filters[0].log_likelihood == pytest.approx(-1465.65, abs=3 * 0.72)
+    assert filters[0].history.identical(filters[1].history)
