@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ._breeding import Litter as Litter, Mate as Mate, Parentage as Parentage, Sexes as Sexes
     from ._crossing import Crossing as Crossing
     from ._demography import BirthDeath as BirthDeath, Crowding as Crowding, Survival as Survival
-    from ._disease import Disease as Disease, susceptibility
+    from ._disease import Disease as Disease, following_classes, susceptibility
     from ._flock import Flock as Flock
     from ._genetics import Heritable as Heritable, Loci as Loci
     from ._habitat import IdealFree as IdealFree, SelectHabitat as SelectHabitat

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from supersim import Grid, Species
-from supersim.compiler import Kernel, bind, jitable
+from supersim.compiler import Kernel, bind, jitable, with_own_frame
 from supersim.compiler.verbs import cell_at, fraction, mix
 from supersim.core.model import Declaration, State
 from supersim.engine.stages import KernelProcess
@@ -59,7 +59,8 @@ class Regroup(KernelProcess):
         )
 
 
-def _regroup(k: Any, first: int, last: int) -> int:
+def _regroup(view: Any, first: int, last: int) -> int:
+    k = with_own_frame(view)
     for w in range(k.worlds):
         for cell in range(k.grid.cells):
             k.latest[cell] = -1

@@ -157,3 +157,27 @@ def test_a_flock_aligns_only_if_its_birds_try_to(dimensions):
     ).heading
     order = np.linalg.norm(heading.values[:, :, -1], axis=-1)
     assert order[0].max() < 0.25 and order[1].min() > 0.7
+
+
+def test_territories_are_won_and_lost_by_lot_and_holders_come_first():
+    sites = ss.Field("sites", initial=[[0, 3.9, 7, 1e30]])
+    changes = [
+        ss.management.Change("sites", name=f"to_{n}", to=n, where="sites > 0", when=f"{day} day")
+        for day, n in ((1, 2), (2, 5))
+    ]
+    model = ss.Model(
+        grid=ss.Grid((1, 4)),
+        step="1 day",
+        state=[ss.Species("a"), sites],
+        processes=[*changes, o.Territory("a", territories="sites")],
+    )
+    simulation, held = ss.Simulation(model, replicates=500, seed=1), []
+    simulation.release("a", 40, x=np.arange(40) // 10 + 0.5, y=0.5)
+    for expected in ([0, 3, 7, 10], [0, 2, 2, 2], [0, 5, 5, 5]):
+        simulation.step()
+        rows = simulation.individuals("a")
+        assert (rows.territory == rows.x // 1 * rows.has_territory).all()
+        held.append(rows.has_territory.values.reshape(500, 4, 10))
+        assert (held[-1].sum(axis=2) == expected).all()
+        assert stats.chisquare(held[-1][:, 1:].sum(axis=0), axis=1).pvalue.min() > 0.01
+    assert (held[1] <= held[0]).all() and (held[1] <= held[2]).all()

@@ -17,7 +17,6 @@ from supersim.engine.state._births_and_deaths import births_and_deaths
 from supersim.engine.state._bounds import bounds_check
 from supersim.engine.state._initialisation import clearing_masked
 from supersim.engine.state._mass_balance import counting_rows
-from supersim.engine.state._measure import at_rows
 from supersim.engine.state._subjects import Rows
 
 
@@ -70,10 +69,6 @@ class KernelProcess(Process):
     def _values(self, batch: Batch) -> dict[str, View]:
         """Every parameter, for a kernel to read with `value_at`."""
         return {keyword: as_parameter(self._value(batch, keyword)) for keyword in self._parameters}
-
-    def _by_row(self, batch: Batch, keyword: str, subject: str) -> np.ndarray:
-        """A parameter for each record of a species, or for each of "cells" or "worlds"."""
-        return at_rows(batch, self._value(batch, keyword), subject)
 
 
 def as_parameter(values: np.ndarray) -> View:

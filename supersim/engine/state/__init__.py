@@ -15,6 +15,6 @@ if TYPE_CHECKING:
     from ._passes import Passes
     from ._step_means import MIDDLE
     from ._table import Table
-    from ._words import copy_words, fill_words, flag_any
+    from ._words import as_numbers, copy_words, fill_words, flag_any
 
 export_lazily(__name__)

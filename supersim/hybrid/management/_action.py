@@ -11,7 +11,6 @@ class Action(KernelProcess):
     """Acts on a field or a species. Its parameters are named as deer.harvest.quota is."""
 
     acts_as: Literal["step", "rate", "pulse"] = "pulse"
-    _words_per_row = 3
 
     def __init__(self, subject: str, **keywords: Any) -> None:
         super().__init__(subject, **keywords)

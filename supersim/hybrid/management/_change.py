@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from supersim import Field, Grid, ModelError, Parameter, Species, Trait
+from supersim.compiler import with_own_frame
+from supersim.compiler.verbs import value_at
 from supersim.core import suggest
 from supersim.core.model import Declaration, State
 from supersim.core.units import parse_unit
-from supersim.engine.stages import chosen, row_uniforms
-from supersim.engine.state import Batch
+from supersim.engine.backends import Operation
+from supersim.engine.stages import as_parameter, cell_of_row, on_chosen_rows, uniform_of_row
+from supersim.engine.state import Batch, as_numbers
 from supersim.hybrid.management._action import Action
-from supersim.organisms import susceptibility
+from supersim.organisms import following_classes, susceptibility
 
 
 class Change(Action):
@@ -82,17 +85,42 @@ class Change(Action):
         }
         return replace(declared, parameters=parameters, differences=["plus"])
 
-    def _act(self, batch: Batch) -> None:
-        rows = self._rows(batch.model.state)
+    def _bind(self, batch: Batch) -> Operation:
+        rows = self._rows(state := batch.model.state)
         values = (
-            batch.tables[rows][self._trait] if self._trait else batch.fields[self.subject].ravel()
+            batch.tables[rows].storage(self._trait) if self._trait else batch.fields[self.subject]
         )
-        given = {keyword: self._by_row(batch, keyword, rows) for keyword in self.extra_parameters}
-        new = (
-            given["to"] if "to" in given else values * given.get("times", 1) + given.get("plus", 0)
+        usual = {"to": 0.0, "times": 1.0, "plus": 0.0, "fraction": 1.0}
+        given = {n: as_parameter(np.full((batch.size, 1), value)) for n, value in usual.items()}
+        given |= self._values(batch)
+        operations = on_chosen_rows(
+            _change,
+            batch,
+            self.name,
+            rows,
+            numbers=as_numbers(values).view(np.float64),
+            wholes=as_numbers(values).view(np.int64),
+            is_float=int(values.dtype == float),
+            is_bool=int(values.dtype == bool),
+            sets=int("to" in self.extra_parameters),
+            is_mapped=int(any(view.members["per_cell"] for view in given.values())),
+            **given,
         )
-        is_drawn = row_uniforms(batch, rows) < given["fraction"] if self._draws else True
-        np.copyto(values, new, "unsafe", chosen(batch, self.name, rows) & is_drawn)
-        if classes := self._classes(batch.model.state):
-            table = batch.tables[rows]
-            table["is_susceptible"][:] = ~np.any([table[name] for name in classes], axis=0)
+        return [operations, following_classes(batch.tables[rows]) if self._classes(state) else []]
+
+
+def _change(view: Any, first: int, last: int) -> int:
+    k = with_own_frame(view)
+    for w in range(k.worlds):
+        for row in range(k.starts[w], k.starts[w + 1]):
+            cell = cell_of_row(k, w, row) if k.is_mapped else 0
+            chance = value_at(k.fraction, w, cell)
+            if k.chosen[row] and (chance == 1 or uniform_of_row(k, w, row) < chance):
+                old = k.numbers[row] if k.is_float else float(k.wholes[row])
+                new = old * value_at(k.times, w, cell) + value_at(k.plus, w, cell)
+                new = value_at(k.to, w, cell) if k.sets else new
+                if k.is_float:
+                    k.numbers[row] = new
+                else:
+                    k.wholes[row] = int(new != 0) if k.is_bool else int(new)
+    return 0

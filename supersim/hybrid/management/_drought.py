@@ -1,14 +1,17 @@
 """Dry years."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from supersim import Field, Grid, Parameter
-from supersim.compiler.verbs import name_key
+from supersim.compiler import bind
+from supersim.compiler.verbs import name_key, value_at
 from supersim.core.model import AddedState, Declaration, SeriesProcess, State
 from supersim.core.time import ROUNDING, Tick
+from supersim.engine.backends import Operation, When
 from supersim.engine.stages import KernelProcess, keyed_uniforms
 from supersim.engine.state import Batch
 
@@ -47,12 +50,34 @@ class Drought(SeriesProcess, KernelProcess):
         years = (calendar.locate(time)[0] + 1 for time in (tick.time + ROUNDING, end))
         return [calendar.instant(year) for year in range(*years)]
 
-    def _act(self, batch: Batch) -> None:
+    def _bind(self, batch: Batch) -> Operation:
+        factor, is_due = batch.fields[self.subject], batch.zeros(1, np.int64)
+        kernel = bind(
+            _scale,
+            worlds=batch.size,
+            cells=factor.shape[1],
+            factor=factor,
+            memory=batch.fields[f"{self.name}_memory"],
+            clock=batch.clock,
+            year=batch.year,
+            is_due=is_due,
+            **self._values(batch),
+        )
+        return [kernel, When(is_due, [partial(self._draw_year, batch), kernel])]
+
+    def _draw_year(self, batch: Batch) -> None:
         memory, year = batch.fields[f"{self.name}_memory"], int(batch.year[0])
         following, is_dry = memory[..., 0], memory[..., 1]
         kept = self._value(batch, "persistence") * (following > 0)
         chance = kept * is_dry + (1 - kept) * self._value(batch, "chance")
         drawn = keyed_uniforms(batch.keys, name_key(f"{self.name} {year}"), 1) < chance
         is_dry[...], following[...] = np.where(following <= year, drawn, is_dry), year + 1
-        covered = batch.clock[1] / batch.clock[3]
-        batch.fields[self.subject][...] = 1 - self._value(batch, "severity") * is_dry * covered
+
+
+def _scale(k: Any, first: int, last: int) -> int:
+    covered = k.clock[1] / k.clock[3]
+    for w in range(k.worlds):
+        k.is_due[0] |= k.memory[2 * w] != k.year[0] + 1
+        for cell in range(w * k.cells, (w + 1) * k.cells):
+            k.factor[cell] = 1 - value_at(k.severity, w, 0) * k.memory[2 * w + 1] * covered
+    return 0

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from supersim import Field, Grid, ModelError
 from supersim.core.model import FENCE, AddedState, Declaration, SeriesProcess, State
 from supersim.core.space import as_shapes, is_shapes
-from supersim.engine.stages import chosen
+from supersim.engine.backends import Operation
+from supersim.engine.stages import on_chosen_rows
 from supersim.engine.state import Batch
 from supersim.hybrid.management._action import Action
 
@@ -42,11 +41,25 @@ class Fence(SeriesProcess, Action):
         names = [self._mapped(state, grid, self.subject + FENCE).name]
         return self._declaration(state, grid, names, names, acts_when_idle=True)
 
-    def _act(self, batch: Batch) -> None:
+    def _bind(self, batch: Batch) -> Operation:
         """Each fence of a subject has one bit of the enclosure's number."""
         fences = [
             p for p in batch.model.processes if isinstance(p, Fence) and p.subject == self.subject
         ]
-        bit, zones = 1 << fences.index(self), batch.fields[self.subject + FENCE].ravel()
-        is_up = batch.clock[1] > 0 or self.when == "start"
-        zones[:] = zones.astype(np.int64) & ~bit | bit * (is_up & chosen(batch, self.name, "cells"))
+        return on_chosen_rows(
+            _enclose,
+            batch,
+            self.name,
+            "cells",
+            zones=batch.fields[self.subject + FENCE],
+            bit=1 << fences.index(self),
+            clock=batch.clock,
+            is_from_start=int(self.when == "start"),
+        )
+
+
+def _enclose(k: Any, first: int, last: int) -> int:
+    bit = k.bit if k.clock[1] > 0 or k.is_from_start else 0
+    for row in range(k.starts[k.worlds]):
+        k.zones[row] = int(k.zones[row]) & ~k.bit | (bit if k.chosen[row] else 0)
+    return 0

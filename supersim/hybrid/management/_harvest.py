@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from supersim import Field, Grid, ModelError, Parameter
-from supersim.compiler import bind
-from supersim.compiler.verbs import GOLDEN, binomial_from, fraction, mix
+from supersim.compiler import jitable, with_own_frame
+from supersim.compiler.verbs import GOLDEN, binomial_from, fraction, mix, value_at
 from supersim.core.model import Declaration, State, bounds, extent
-from supersim.engine.stages import chosen
+from supersim.engine.backends import Operation
+from supersim.engine.stages import as_parameter, cell_of_row, on_chosen_rows
 from supersim.engine.state import Batch
 from supersim.hybrid.management._action import Action
 
@@ -53,61 +52,62 @@ class Harvest(Action):
         events = {"catch": ("losses", self.subject)}
         return replace(declared, uniform=list(self.extra_parameters), events=events, is_random=True)
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
-        item = self._target(batch.model.state)
+    def _bind(self, batch: Batch) -> Operation:
+        item, rows = self._target(batch.model.state), self._rows(batch.model.state)
+        none = {"quota": np.inf, "above": -np.inf}
+        own: dict[str, Any] = {
+            n: as_parameter(np.full((batch.size, 1), v)) for n, v in none.items()
+        }
+        own |= self._values(batch)
         if isinstance(item, Field):
-            return partial(self._mow, batch, item)
-        table, allowed = batch.tables[item.name], np.zeros(batch.size)
-        chance = batch.scratch("tickets", table.capacity)
-        kernel = bind(
-            _cull,
-            worlds=batch.size,
-            keys=batch.keys,
-            salt=batch.salt,
-            starts=table.starts,
-            id=table.storage("id"),
-            count=table.storage("count"),
-            marked=batch.scratch("spare", table.capacity, np.int64),
-            chance=chance,
-            allowed=allowed,
-        )
-
-        def call() -> None:
-            is_open = chosen(batch, self.name, item.name)
-            chance[: table.size] = self._by_row(batch, "fraction", item.name) * is_open
-            allowed[:] = self._allowed(batch, table.head_counts())
-            kernel()
-
-        return call
-
-    def _allowed(self, batch: Batch, totals: np.ndarray) -> np.ndarray:
-        most = self._value(batch, "quota")[:, 0] if "quota" in self.extra_parameters else np.inf
-        has_floor = "above" in self.extra_parameters
-        spare = totals - self._value(batch, "above")[:, 0] if has_floor else np.inf
-        return np.maximum(0, np.minimum(most, spare))
-
-    def _mow(self, batch: Batch, field: Field) -> None:
-        values, measure = batch.fields[field.name], extent(field, batch.model.grid)[0]
-        is_open = chosen(batch, self.name, self._rows(batch.model.state)).reshape(values.shape)
-        floor = max(0.0, bounds(field)[0])
-        wanted = np.maximum(values - floor, 0) * self._value(batch, "fraction") * is_open
-        allowed = self._allowed(batch, values.sum(axis=1) * measure)
-        total = wanted.sum(axis=1) * measure
-        taken = wanted * np.where(total > allowed, allowed / total, 1)[:, None]
-        values[...] = np.where(taken > 0, np.maximum(values - taken, floor), values)
+            own["measure"] = float(extent(item, batch.model.grid)[0])
+            own |= {"values": batch.fields[item.name], "floor": max(0.0, float(bounds(item)[0]))}
+            return on_chosen_rows(_mow, batch, self.name, rows, **own)
+        table = batch.tables[item.name]
+        own["marked"] = batch.scratch("spare", table.capacity, np.int64)
+        return on_chosen_rows(_cull, batch, self.name, rows, count=table.storage("count"), **own)
 
 
-def _cull(k: Any, first: int, last: int) -> int:
+@jitable
+def _allowed(k: Any, w: int, total: float) -> float:
+    return max(0.0, min(value_at(k.quota, w, 0), total - value_at(k.above, w, 0)))
+
+
+@jitable
+def _share(k: Any, w: int, row: int) -> float:
+    cell = cell_of_row(k, w, row) if k.fraction.per_cell else 0
+    return value_at(k.fraction, w, cell) if k.chosen[row] else 0.0
+
+
+def _mow(view: Any, first: int, last: int) -> int:
+    k = with_own_frame(view)
+    for w in range(k.worlds):
+        total = wanted = 0.0
+        for row in range(k.starts[w], k.starts[w + 1]):
+            total += k.values[row]
+            wanted += max(k.values[row] - k.floor, 0.0) * _share(k, w, row)
+        allowed, wanted = _allowed(k, w, total * k.measure), wanted * k.measure
+        granted = allowed / wanted if wanted > allowed else 1.0
+        for row in range(k.starts[w], k.starts[w + 1]):
+            taken = max(k.values[row] - k.floor, 0.0) * _share(k, w, row) * granted
+            k.values[row] = max(k.values[row] - taken, k.floor) if taken > 0 else k.values[row]
+    return 0
+
+
+def _cull(view: Any, first: int, last: int) -> int:
     """Mark each animal by chance. If too many are marked, take a uniform sample of them."""
+    k = with_own_frame(view)
     salt = mix(k.salt[0])
     for w in range(k.worlds):
-        left = 0
+        total = left = 0
         for row in range(k.starts[w], k.starts[w + 1]):
-            k.marked[row] = binomial_from(
-                mix(np.uint64(k.id[row]) + salt), k.count[row], k.chance[row]
-            )
-            left += k.marked[row]
-        wanted, state = int(min(left, k.allowed[w] + 1e-9)), k.keys[w] + salt
+            bits, chance = mix(np.uint64(k.id[row]) + salt), _share(k, w, row)
+            if k.count[row] == 1:  # what the binomial would give, without its logarithm
+                k.marked[row] = (fraction(bits) >= max(chance, 1 - chance)) != (chance > 0.5)
+            else:
+                k.marked[row] = binomial_from(bits, k.count[row], chance)
+            total, left = total + k.count[row], left + k.marked[row]
+        wanted, state = int(min(left, _allowed(k, w, total) + 1e-9)), k.keys[w] + salt
         for row in range(k.starts[w], k.starts[w + 1]):
             taken = k.marked[row] if wanted == left else 0
             for seen in range(k.marked[row] if 0 < wanted < left else 0):

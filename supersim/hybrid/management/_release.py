@@ -29,6 +29,7 @@ class Release(Action):
     """
 
     amount = Parameter("1", "number or amount released", low=0)
+    _words_per_row = 3
 
     def __init__(
         self,
