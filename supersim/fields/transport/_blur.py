@@ -60,7 +60,7 @@ def axes_of(grid: Grid) -> tuple[MapAxis, ...]:
     return tuple(map(MapAxis, grid.shape, grid.cell, grid.boundary))
 
 
-class Blur:
+class GaussianSum:
     """The sum of Gaussians with these standard deviations, in these shares."""
 
     def __init__(self, lines: Sequence[MapAxis], sds: np.ndarray, shares: np.ndarray) -> None:
@@ -73,7 +73,7 @@ class Blur:
         self._thinned = [axis for axis, line in enumerate(lines) if coarse[axis] != line]
         least = [coarse[a].added + (_SMOOTH * coarse[a].side) ** 2 for a in self._thinned]
         is_wide = sds**2 >= max(least, default=math.inf)
-        self._wide = Blur(coarse, sds[is_wide], shares[is_wide]) if is_wide.any() else None
+        self._wide = GaussianSum(coarse, sds[is_wide], shares[is_wide]) if is_wide.any() else None
         terms = [[line.weights(sd) for line in lines] for sd in sds[~is_wide]]
         shape, edges = [line.size for line in lines], [line.edge for line in lines]
         self._narrow = Convolution(shape, edges, terms, shares[~is_wide])
@@ -107,7 +107,7 @@ def correlated(noise: np.ndarray, grid: Grid, sd: float) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _of_noise(lines: tuple[MapAxis, ...], sd: float) -> tuple[Blur, tuple[np.ndarray, ...]]:
+def _of_noise(lines: tuple[MapAxis, ...], sd: float) -> tuple[GaussianSum, tuple[np.ndarray, ...]]:
     """With the root of the sum of each cell's squared weights, along each axis."""
     sums = []
     for line in lines:
@@ -120,7 +120,7 @@ def _of_noise(lines: tuple[MapAxis, ...], sd: float) -> tuple[Blur, tuple[np.nda
         period = n if line.edge == "periodic" else 2 * n
         overlap = fft.irfft(abs(fft.rfft(weights, period)) ** 2, period)  # of two, so far apart
         sums.append(overlap[0] + (np.zeros(n) if line.edge == "periodic" else overlap[1::2]))
-    return Blur(lines, np.array([sd]), np.ones(1)), np.ix_(*map(np.sqrt, sums))
+    return GaussianSum(lines, np.array([sd]), np.ones(1)), np.ix_(*map(np.sqrt, sums))
 
 
 def _density(z: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from supersim.compiler.verbs import kernel_mixture, kernel_power
 from supersim.core.model import Declaration, State
 from supersim.engine.stages import KernelProcess
 from supersim.engine.state import Batch
-from supersim.fields.transport._blur import Blur, MapAxis, axes_of, weight_words
+from supersim.fields.transport._blur import GaussianSum, MapAxis, axes_of, weight_words
 
 
 class Dispersal(KernelProcess):
@@ -67,7 +67,7 @@ class Dispersal(KernelProcess):
 
 
 @lru_cache(maxsize=256)
-def _kernel(power: float, distance: float, tail: float, axes: tuple[MapAxis, ...]) -> Blur:
+def _kernel(power: float, distance: float, tail: float, axes: tuple[MapAxis, ...]) -> GaussianSum:
     shape, scale = kernel_mixture(power, distance, tail, len(axes))
     logs = np.zeros(1)
     if power:  # the trapezoid rule in log G, far enough for jumps across the whole map
@@ -76,4 +76,4 @@ def _kernel(power: float, distance: float, tail: float, axes: tuple[MapAxis, ...
         spacing = min(0.5 if power < 0 else 0.25, 0.7 / np.sqrt(shape))
         logs = np.arange(lowest, np.log(shape + 10 * np.sqrt(shape) + 30), spacing)
     weights = np.exp(shape * logs - np.exp(logs))
-    return Blur(axes, scale * np.exp(power * logs), weights / weights.sum())
+    return GaussianSum(axes, scale * np.exp(power * logs), weights / weights.sum())
