@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.engine.state._memory import MemoryLimit
+from supersim.engine.state._memory import MemoryLimit, blocks
 
 _TO_SORT = 12  # bytes for each row: its place in the order, and one column twice
 
@@ -54,11 +54,28 @@ class RowColumns:
             else np.broadcast_to(kind.type(self._shared.get(key, 0)), size)
             for key, kind in self._types.items()
         }
-        keys = [columns[key] for key in ("id", "world") if key not in self._shared]
-        order = np.lexsort(keys) if keys else np.arange(size)
-        order = order.astype(np.min_scalar_type(size))
-        del keys
+        order = _order([columns[key] for key in ("id", "world") if key not in self._shared], size)
         for key in columns.keys() - self._shared.keys():
             columns[key] = columns[key][order]
         self._shared, self._size = {}, 0
         return columns
+
+
+def _order(keys: list[np.ndarray], size: int) -> np.ndarray:
+    """As `np.lexsort`, for whole numbers from 0 up, and several times faster.
+
+    It is a radix sort. Each digit shares a word with its row's place, so that a plain sort of the
+    words is stable and leaves the order in them.
+    """
+    order, low = np.arange(size, dtype=np.min_scalar_type(size)), np.uint64(size.bit_length())
+    for key in keys:
+        for shift in range(0, int(key.max(initial=0)).bit_length(), 64 - int(low)):
+            words = np.arange(size, dtype=np.uint64)
+            for part in blocks(size):
+                words[part] |= (key[order[part]] >> shift).astype(np.uint64) << low
+            words.sort()
+            for part in blocks(size):
+                words[part] = order[words[part] & (np.uint64(1) << low) - np.uint64(1)]
+            order[:] = words
+            del words
+    return order
