@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import View
+from supersim.compiler import Kernel, View, bind
 from supersim.compiler.verbs import MORTALITY, STRIDE, TURN_BACK, name_key
 from supersim.core import ModelError
 from supersim.core.model import LINES, PATH_RISK, EventSource, Model, SeriesProcess
@@ -41,38 +41,69 @@ class LineProcess(SeriesProcess, KernelProcess):
         if not end:
             _index_of(model, self.subject)
 
-    def _act(self, batch: Batch) -> None:
-        bit = 1 << line_processes(batch.model, self.subject).index(self)
-        bits, is_up = batch.fields[self.subject + LINES], batch.clock[1] > 0 or self.when == "start"
-        bits[:] = bits.astype(np.int64) & ~bit | bit * bool(is_up)
+    def _bind(self, batch: Batch) -> Kernel:
+        return bind(
+            _set_bit,
+            worlds=batch.size,
+            bits=batch.fields[self.subject + LINES],
+            bit=1 << line_processes(batch.model, self.subject).index(self),
+            clock=batch.clock,
+            is_from_start=int(self.when == "start"),
+        )
+
+
+def _set_bit(k: Any, first: int, last: int) -> int:
+    for w in range(k.worlds):
+        k.bits[w] = int(k.bits[w]) & ~k.bit | (k.bit if k.clock[1] > 0 or k.is_from_start else 0)
+    return 0
 
 
 def line_processes(model: Model, species: str) -> list[LineProcess]:
     return [p for p in model.processes if isinstance(p, LineProcess) and p.subject == species]
 
 
-def lines_view(batch: Batch, species: str) -> tuple[View, Callable[[], None]]:
+def lines_view(batch: Batch, species: str) -> tuple[View, Any]:
     """The view, and what brings it up to date. Without lines it is a stand-in, for CUDA."""
     processes = line_processes(batch.model, species)
     kinds = [(k, p, own) for k, p in enumerate(processes) for own in p._keywords.values()]
     values = batch.zeros((batch.size, len(kinds), 3), float) if kinds else np.zeros(1)
     shortest = batch.zeros(batch.size, float) if kinds else values
-
-    def refresh() -> None:
-        bits = batch.fields[species + LINES][:, 0].astype(np.int64)
-        values[:] = 0
-        values[..., STRIDE] = math.inf
-        for kind, (number, process, keywords) in enumerate(kinds):
-            is_up = bits >> number & 1 > 0
-            for place, keyword in keywords.items():
-                np.copyto(values[:, kind, place], process._value(batch, keyword)[:, 0], where=is_up)
-        matters = (values[..., MORTALITY] > 0) | (values[..., TURN_BACK] > 0)
-        values[..., STRIDE].min(axis=1, out=shortest, where=matters, initial=math.inf)
-
     salts = np.array([name_key(p.name) >> 1 for _, p, _ in kinds] or [0], np.int64)
     own = {"values": values.reshape(-1), "shortest_stride": shortest, "salts": salts}
     index = _index_of(batch.model, species) if kinds else _NO_LINES
-    return View("lines", index | own | {"n_kinds": len(kinds)}), refresh
+    view = View("lines", index | own | {"n_kinds": len(kinds)})
+    if not kinds:
+        return view, None
+    rows = np.full((len(kinds), 3), -1)
+    for kind, (_, process, keywords) in enumerate(kinds):
+        for place, keyword in keywords.items():
+            rows[kind, place] = batch.parameter_rows[batch.model._keywords[process.name][keyword]]
+    return view, bind(
+        _refresh,
+        worlds=batch.size,
+        kinds=len(kinds),
+        bits=batch.fields[species + LINES],
+        owners=np.array([number for number, _, _ in kinds]),
+        parameters=batch.parameters,
+        rows=rows,
+        **own,
+    )
+
+
+def _refresh(k: Any, first: int, last: int) -> int:
+    """A kind of line that does not stand has no chances and no stride."""
+    for w in range(k.worlds):
+        shortest = math.inf
+        for kind in range(k.kinds):
+            at, is_up = 3 * (w * k.kinds + kind), int(k.bits[w]) >> k.owners[kind] & 1
+            for place in range(3):
+                row, otherwise = k.rows[3 * kind + place], math.inf if place == STRIDE else 0.0
+                is_given = is_up and row >= 0
+                k.values[at + place] = k.parameters[row * k.worlds + w] if is_given else otherwise
+            if k.values[at + MORTALITY] > 0 or k.values[at + TURN_BACK] > 0:
+                shortest = min(shortest, k.values[at + STRIDE])
+        k.shortest_stride[w] = shortest
+    return 0
 
 
 def path_deaths(batch: Batch, table: Table) -> tuple[dict[str, Any], Callable[[], None] | None]:
