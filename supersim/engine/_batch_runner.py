@@ -104,11 +104,26 @@ class BatchRunner:
     def __reduce__(self) -> tuple[Any, ...]:
         return BatchRunner, (self.model, 1, self._ceiling)
 
-    def each(self, work: Callable[[BatchRunner, T], Any], items: Sequence[T]) -> list[Any]:
-        """`work(runner, item)` for each item, here or on the cluster's workers."""
-        if self._cluster is None:
+    def each(
+        self, work: Callable[[BatchRunner, T], Any], items: Sequence[T], *, are_small: bool = False
+    ) -> list[Any]:
+        """`work(runner, item)` for each item, here or on the cluster's workers.
+
+        Items that `are_small` fit in memory together, so each thread may take whole ones.
+        """
+        found: dict[int, Any] = {}
+
+        def alone(number: int) -> None:
+            runner = object.__new__(BatchRunner)  # a copy would go by `__reduce__`
+            vars(runner).update(vars(self), worlds_run=0, failures=Counter())
+            found[number] = _counted(runner, work, items[number])
+
+        if self._cluster:
+            found.update(self._cluster.each(partial(_counted, self, work), items))
+        elif are_small and len(items) > 1:
+            self._program.workers.each(alone, range(len(items)))
+        else:
             return [work(self, item) for item in items]
-        found = dict(self._cluster.each(partial(_counted, self, work), items))
         for _, (_, worlds, failures) in sorted(found.items()):
             self.worlds_run += worlds
             self.failures.update(failures)
@@ -183,8 +198,8 @@ class BatchRunner:
         size = min(ensemble.chunk_size(), max(_FEWEST, math.ceil(ensemble.size / _SHARES)))
         workers = self._program.workers
         if are_live and not workers.uses_torch:  # whose last bits depend on the chunks
-            each = math.ceil(ensemble.size * ensemble.world_bytes / CHUNK_BYTES / workers.threads)
-            size = max(min(size, _FEWEST), math.ceil(ensemble.size / each / workers.threads))
+            each = math.ceil(ensemble.size * ensemble.world_bytes / CHUNK_BYTES / workers.free)
+            size = max(size, math.ceil(ensemble.size / each / workers.free))
         if self._ceiling:
             size = min(size, math.ceil(_MOST_ROWS / self._ceiling))
         return ensemble.chunks(size)

@@ -7,6 +7,8 @@ from scipy import stats
 
 import supersim as ss
 from supersim.inference import Data, Fit, Observation, Pattern, fit, survey
+from supersim.inference.fitting._problem import FitProblem
+from supersim.surveys import as_data, matched
 from verification.inference import coverage, gompertz, kalman, reference
 
 PELTS = ss.io.dataset("hudson_bay_pelts")
@@ -278,3 +280,14 @@ def test_a_point_estimate_on_a_bound_has_the_posteriors_interval(counts):
     point, cloud = (fit(model, counts, method=m, seed=1) for m in ("gradient", "smc"))
     high = cloud.posterior["grow.rate"].quantile(0.95).item()
     assert point.groups["diagnostics"]["high"].item() == approx(high, abs=0.02)
+
+
+def test_whole_filters_on_threads_give_the_same_estimates_and_counts():
+    design = matched(gompertz(), as_data(survey(gompertz(), range(1, 6), seed=1)))
+    found = []
+    for threads in 1, 3:
+        rng, priors = np.random.default_rng(1), {"renew.noise": "uniform(0, 1)"}
+        problem = FitProblem(design, priors, rng, threads, None, is_precise=False)
+        logs = problem.filtered(rng.standard_normal((400, 1)), 100)
+        found.append((logs.tolist(), problem.runner.worlds_run))
+    assert found[0] == found[1] and found[0][1] == 40_000 and len(np.unique(logs)) == 400

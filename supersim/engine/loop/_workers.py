@@ -33,12 +33,24 @@ class Workers:
         #: Set when the work is abandoned, so that every thread returns at its next step,
         #: or from within a long loop.
         self.stop = threading.Event()
+        self._own = threading.local()
+
+    @property
+    def free(self) -> int:
+        """The threads that `each` would use. Within its own work, that is only the caller's."""
+        return 1 if vars(self._own) else self.threads
 
     def each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
         """Call `work(item)` for every item. The first error ends them all."""
 
+        if vars(self._own):
+            for item in items:
+                work(item)
+            return
+
         def guarded(item: T) -> None:
             try:
+                self._own.is_busy = True
                 if not self.stop.is_set():
                     work(item)
             except Abandoned:
@@ -46,6 +58,8 @@ class Workers:
             except BaseException:
                 self.stop.set()
                 raise
+            finally:
+                vars(self._own).clear()
 
         self.stop.clear()
         with ExitStack() as held:

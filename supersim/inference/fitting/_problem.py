@@ -106,7 +106,9 @@ class FitProblem:
         parts = np.array_split(points, min(pieces, len(points)))
         # Each piece has random numbers of its own, so that it may be filtered anywhere.
         seeded = [(self.priors.draws(part), int(self.rng.integers(2**48))) for part in parts]
-        found = self.runner.each(partial(_filtered, self.design, particles), seeded)
+        are_small = worlds * (world + row) < _MOST_LIVE and not has_individuals(self.design.model)
+        work = partial(_filtered, self.design, particles)
+        found = self.runner.each(work, seeded, are_small=are_small)
         return np.concatenate(found)[:, None]
 
 
