@@ -102,7 +102,7 @@ def test_a_large_world_gives_the_same_bits_on_any_number_of_threads():
 
 
 def test_the_fast_ways_of_a_crowd_change_no_decision(set_thresholds):
-    """Against the pass of training, which has no shared blocks, folded scales or sorted rows."""
+    """Against the pass of training, which has no shared blocks, compiled network or sorted rows."""
     model = ss.scenarios.load("foraging", brain="student", size=1200)
     think = thinker(model, None)
     fast, plain = (
@@ -117,6 +117,35 @@ def test_the_fast_ways_of_a_crowd_change_no_decision(set_thresholds):
     one, other = one.sortby("id"), other.sortby("id")
     assert (abs(one.memory - other.memory) < 1e-3).all("memory.component").mean() > 0.999
     assert ((one.x == other.x) & (one.id == other.id)).mean() > 0.999
+
+
+@pytest.mark.parametrize(("number", "memory"), [(150, 3), (5000, 3), (150, 0)])
+def test_a_compiled_student_decides_and_remembers_as_torch_does(number, memory):
+    brain = Brain([Here("food")], speed=1, acts="a", network="student", width=11, memory=memory)
+    generator = torch.Generator().manual_seed(1)
+    for weights in brain._policy.parameters():
+        weights.data.normal_(0, 0.6, generator=generator)
+    model = herd(brain, number=number)
+    think = thinker(model, None)
+    found = []
+    for own in (model, with_controllers(model, {think: (brain, RolloutBuffer())})):
+        live = ss.Simulation(own, seed=1)
+        live.set("food", 0, near=(500, 500), radius="400 m")
+        live.step(4)
+        found.append(live.individuals("deer"))
+    compiled, plain = found
+    is_same = (compiled.x == plain.x) & (compiled.a == plain.a)
+    assert is_same.mean() > 0.999 and len(np.unique(plain.step_left)) > 2
+    if memory:
+        assert compiled.memory[is_same].values == approx(plain.memory[is_same].values, abs=1e-4)
+        assert 0 < (abs(plain.memory) == 2).mean() < 1
+
+
+def test_nan_in_a_students_hidden_layer_fails_its_world():
+    brain = Brain([Here("food")], speed=1, acts="a", network="student", width=11, memory=3)
+    brain._policy.network.hidden.bias.data[4] = np.nan
+    with pytest.warns(RuntimeWarning, match=r"deer.think.*NaN"):
+        ss.run(herd(brain, number=150))
 
 
 def test_memory_survives_save_and_resume(foraging, tmp_path):
@@ -159,12 +188,10 @@ def test_nan_from_a_brain_fails_its_world():
 
 
 def test_use_outside_training_warns(foraging):
-    with pytest.warns(UserWarning, match=r"senses 'food.*far outside"):
-        ss.run(
-            foraging.with_params({"food.regrow.capacity": 500, "food.fill.stock": 500}),
-            "20 min",
-            seed=1,
-        )
+    rich = {"food.regrow.capacity": 500, "food.fill.stock": 500}
+    for model in (foraging, ss.scenarios.load("foraging", brain="student")):
+        with pytest.warns(UserWarning, match=r"senses 'food.*far outside"):
+            ss.run(model.with_params(rich), "20 min", seed=1)
     with pytest.warns(UserWarning, match=r"trained.* 60 s"):
         ss.run(foraging.replace(step="2 min"), "4 min", seed=1)
 

@@ -110,7 +110,8 @@ class RuleStage(Stage):
             choosing += (scaling_mean(batch, rule._over, t, 0.0, chosen) for t in self._means)
         if rule._has_prelude:
             prelude = batch.bound(rule, rule.prelude)
-            acting.append(partial(_call_prelude, prelude, rows, chosen if self.has_where else None))
+            call = partial(_call_prelude, prelude, rows, chosen if self.has_where else None)
+            acting.append(getattr(prelude, "operations", list)() or call)
         asked = sorted({to for verb, to in self.usages[0].requests if verb != "deposit"})
         got = {to: batch.scratch(("got", k), rows.capacity) for k, to in enumerate(asked)}
         turn = batch.zeros(1, np.int64)

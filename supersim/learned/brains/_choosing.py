@@ -72,6 +72,13 @@ def choose(k: Any, first: int, last: int) -> int:
     return 0
 
 
+def count_call(k: Any, first: int, last: int) -> int:
+    """Flag the first call, and then one in `every`."""
+    k.is_due[0] = k.calls[0] % k.every == 0
+    k.calls[0] += 1
+    return 0
+
+
 def commit(k: Any, first: int, last: int) -> int:
     """Write each decision in the traits of those who think, and mark worlds where it is NaN."""
     for w in worlds_of(k, first, last):
@@ -83,7 +90,7 @@ def commit(k: Any, first: int, last: int) -> int:
             place = 2 * (slot if k.is_continuous else max(action, 0))
             ahead, left = float(k.steps[place]), float(k.steps[place + 1])
             if action < 0 or not abs(ahead) + abs(left) < math.inf:
-                k.wrong[w] = 1
+                k.wrong[w] = k.wrong[k.worlds] = 1
                 continue
             if k.moves:
                 k.ahead[row], k.left[row] = ahead, left

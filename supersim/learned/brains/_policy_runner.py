@@ -12,11 +12,12 @@ import numpy as np
 import torch
 
 from supersim.compiler import Constant, Kernel, bind
-from supersim.engine.backends import Operation
+from supersim.engine.backends import Launch, Operation, When
 from supersim.engine.state import Batch
 from supersim.learned.brains import _choosing
 from supersim.learned.brains._brain import STEP, Brain
 from supersim.learned.brains._sense import SenseBinder
+from supersim.learned.brains._student_kernel import student_kernel
 from supersim.learned.networks._policies import Scaled, never_skipping
 
 # Blocks stay in cache. They are cut alike at any number of threads, and padded, because the last
@@ -49,7 +50,7 @@ class PolicyRunner:
         self.table = table = batch.tables[species]
         self._controller, policy = controller, batch.backend.network(policy)
         self._per_animal = _PerAnimalPolicy(policy) if evolves else None
-        self._network = policy if controller else policy.folded()
+        self._network = policy
         self._shifts = np.zeros(table.capacity // _BLOCK + 1, np.int64)
 
         def space(key: str, width: int, dtype: Any = np.float32) -> np.ndarray:
@@ -74,7 +75,15 @@ class PolicyRunner:
         for sense in brain._all_senses:
             self._senses += sense._bind(binder)
             binder.column += len(sense.inputs)
-        self._refreshes, self._calls = binder.refreshes, 0
+        self._refreshes = binder.refreshes
+        calls, self._is_due = batch.zeros((2, 1), np.int64)
+        self._count = bind(
+            _choosing.count_call, calls=calls, is_due=self._is_due, every=_CHECK_EVERY
+        )
+        self._student = None
+        if not (controller or evolves):
+            buffers = {"seen": self.seen, "memory": self.memory, "odds": self._odds}
+            self._student = student_kernel(batch, name, policy, shifts=self._shifts, **buffers)
         others = (d.writes for other, d in batch.model._declarations.items() if other != name)
         written = frozenset().union(*others)
         #: The acts that nothing else sets, and so nothing else would end.
@@ -117,6 +126,18 @@ class PolicyRunner:
             **memory,
         )
 
+    def operations(self) -> Operation | None:
+        """A call without Python, if all is compiled, all think, and one block holds them."""
+        if not self._student or self.table.capacity > _BLOCK:
+            return None
+        if self.name in self.batch.model._conditions or not all(
+            isinstance(s, Kernel) for s in self._senses
+        ):
+            return None
+        kernels = self._recall, *self._senses, self._student, self._draw, self._commit
+        launches = [Launch(kernel, self.table.starts, cost=0) for kernel in kernels]
+        return [self._refreshes, launches, self._checking(self.batch)]
+
     def __call__(self, thinks: Any) -> None:
         """`thinks` says for which rows `where` holds."""
         size = self.table.size
@@ -131,12 +152,21 @@ class PolicyRunner:
                 self._run_blocks(0, size)
             else:
                 self.batch.backend.launch(self._run_blocks, size)
-            self._warn_if_out_of_range()
         if thinks is not None:
             self.rest(~thinks)
-        if self._wrong.any():
-            self.batch.fail(np.flatnonzero(self._wrong), f"the brain of {self.name} gave NaN")
-            self._wrong[:] = 0
+        self.batch.run(self._checking)
+
+    def _checking(self, batch: Batch) -> Operation:
+        ranges = (
+            []
+            if self._controller
+            else [self._count, When(self._is_due, self._warn_if_out_of_range)]
+        )
+        return [ranges, When(self._wrong[-1:], self._fail)]
+
+    def _fail(self) -> None:
+        self.batch.fail(np.flatnonzero(self._wrong[:-1]), f"the brain of {self.name} gave NaN")
+        self._wrong[:] = 0
 
     def rest(self, rows: Any = slice(None)) -> None:
         """End the acts of those who do not think now."""
@@ -179,6 +209,10 @@ class PolicyRunner:
 
     def _decide(self, first: int, last: int) -> None:
         """Fill `scores` and `actions`, and turn `memory` into the new one."""
+        if self._student:  # which needs only the odds
+            self._student(first, last)
+            self._draw(first, last)
+            return
         begin, end = (row - int(self._shifts[first // _BLOCK]) for row in (first, last))
         rows, draws = slice(begin, end + (begin - end) % _PAD), bool(self._uniforms.shape[1])
         if draws:
@@ -216,8 +250,7 @@ class PolicyRunner:
     def _warn_if_out_of_range(self) -> None:
         """A sense is outside the range if it is beyond it by half of the range's width."""
         brain, rows = self.brain, min(self.table.size, 256)
-        self._calls += 1
-        if self._calls % _CHECK_EVERY != 1 or "low" not in brain._learned or not rows:
+        if "low" not in brain._learned or not rows:
             return
         low, high = (np.array(brain._learned[end], np.float32) for end in ("low", "high"))
         seen = self.batch.backend.to_numpy(self.batch.backend.asarray(self.seen[:rows]))

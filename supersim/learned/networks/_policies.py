@@ -4,13 +4,14 @@
 """
 
 import math
-from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 Module = TypeVar("Module", bound=nn.Module)
+#: The largest size of a number in a student's memory.
+MOST_REMEMBERED = 2
 
 
 class TwoLevel(nn.Module):
@@ -96,11 +97,9 @@ class Student(nn.Module):
         self.hidden, self.head = layer(inputs + memory, width), layer(width, actions + memory, 0.1)
 
     def forward(self, senses: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        return self.output(self.hidden(torch.cat([senses, memory], -1)))
-
-    def output(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        found = self.head(hidden.relu_())
-        return found[..., : self.actions], found[..., self.actions :].clamp(-2, 2)
+        found = self.head(self.hidden(torch.cat([senses, memory], -1)).relu_())
+        memory = found[..., self.actions :].clamp(-MOST_REMEMBERED, MOST_REMEMBERED)
+        return found[..., : self.actions], memory
 
 
 class Switching(nn.Module):
@@ -169,17 +168,6 @@ class Scaled(nn.Module):
 
     def forward(self, senses: Tensor, memory: Tensor, *noise: Tensor) -> tuple[Tensor, Tensor]:
         return self.network(self.scaled(senses), memory, *noise)
-
-    def folded(self) -> Callable[..., tuple[Tensor, Tensor]]:
-        """The same function, for inference. A student's scaling is folded into its first layer."""
-        if type(student := self.network) is not Student:
-            return self
-        sensed, kept = student.hidden.weight.detach().T.split([len(self.centre), self.memory])
-        sensed = sensed / self.spread[:, None]
-        bias = student.hidden.bias.detach() - self.centre @ sensed
-        return lambda senses, memory: student.output(
-            bias.addmm(senses, sensed).addmm_(memory, kept)
-        )
 
 
 def layer(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> nn.Linear:
