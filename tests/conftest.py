@@ -39,6 +39,7 @@ THRESHOLDS = {
     "chunk_bytes": "supersim.engine.backends._devices.CHUNK_BYTES",
     "inlined_laws": "supersim.engine.ode._rates_stage._MOST_LAWS",
     "grace_seconds": "supersim.engine.output._checkpoint._GRACE",
+    "record_buffer": "supersim.engine.output._record_observer._BUFFER_WORDS",
     "row_file_block": "supersim.engine.output._row_files.RowFile.block",
     "stored_block_values": "supersim.engine.output._stores._BLOCK_VALUES",
     "rows_to_sort": "supersim.engine.state._indexes._ROWS_TO_SORT",

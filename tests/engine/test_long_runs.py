@@ -45,17 +45,22 @@ def small_pieces(monkeypatch, set_thresholds, tmp_path):
     set_thresholds(chunk_bytes=15_000, stored_block_values=2_000, csv_rows=500, row_file_block=700)
 
 
+def one_step(program, batch, tick, most, *others, take=Program._take):
+    """In place of as many as the driver can take at once."""
+    take(program, batch, tick, 1, *others)
+
+
 def stopped(monkeypatch, after, call):
     """Send Ctrl-C to a run once it has taken some steps."""
-    step, count = Program._step, iter(range(1, 10**6))
+    count = iter(range(1, 10**6))
 
     def counted(*arguments):
-        step(*arguments)
+        one_step(*arguments)
         if next(count) == after:
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stop:
-        patch.setattr(Program, "_step", counted)
+        patch.setattr(Program, "_take", counted)
         call()
     assert "Run the same again" in stop.value.__notes__[0]
 
@@ -122,8 +127,8 @@ def test_failed_worlds_and_a_model_without_steps_resume(monkeypatch):
 def test_a_hundred_steps_equal_forty_and_sixty_more_in_a_new_process():
     ss.run(herd(), "40 week", **OPTIONS, checkpoint="saved")
     printed = script("""
-        step, taken = Program._step, set()
-        Program._step = lambda *given: taken.add(given[2].number) or step(*given)
+        taken = set()
+        Program._take = lambda *given: taken.add(given[2].number) or one_step(*given)
         ss.run(herd(), "100 week", **OPTIONS, checkpoint="saved", out="a.nc")
         print(len(taken))
     """)
@@ -156,7 +161,7 @@ def test_twenty_kills_change_no_bit():
             return sum(chunk["steps"] for chunk in chunks)
 
         KILLS = [
-            (Program, "_step", 5, lambda *_: None),
+            (Program, "_take", 5, lambda *_: None),
             (DiskStore, "_write", 40, lambda real, store, path, place, data:
                 real(store, path, place, data[:len(data) // 2] + b"torn")),
             (np, "savez", 5, lambda real, file: (file.write(b"PK torn"), file.flush())),
@@ -184,12 +189,11 @@ def test_twenty_kills_change_no_bit():
 def test_sigterm_saves_and_the_same_command_resumes(monkeypatch):
     line = "run birth-death --replicates 4 --duration 5year --out a.nc --checkpoint saved".split()
     code = """
-        step = Program._step
         def counted(*given):
-            step(*given)
+            one_step(*given)
             if given[2].number == 20:
                 os.kill(os.getpid(), signal.SIGTERM)
-        Program._step, sys.stderr = counted, sys.stdout
+        Program._take, sys.stderr = counted, sys.stdout
         try:
             main()
         except SystemExit as end:
@@ -319,7 +323,7 @@ def test_the_checkpoint_of_another_run_is_named_and_left_alone(change, message):
 
 
 def test_two_runs_never_share_a_checkpoint(monkeypatch):
-    monkeypatch.setattr(Program, "_step", lambda *_: ss.run(herd(), "1 week", checkpoint="saved"))
+    monkeypatch.setattr(Program, "_take", lambda *_: ss.run(herd(), "1 week", checkpoint="saved"))
     with pytest.raises(ss.ModelError, match="Another run is using"):
         ss.run(herd(), "1 week", checkpoint="saved")
 

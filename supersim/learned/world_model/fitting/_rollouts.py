@@ -63,7 +63,7 @@ class Rollouts:
                 for name in names:
                     self.events[name].append(ending.removeprefix("by."))
             else:
-                ending = "intervention" if stage.schedule.is_pulse else "action"
+                ending = "intervention" if stage.schedules[0].is_pulse else "action"
             self._destinations.append([f"{name}.{ending}" for name in names])
         self._first, self._last = places[0], places[-1]
         changes = [n for names in self._destinations for n in names]
