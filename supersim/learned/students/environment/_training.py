@@ -65,7 +65,7 @@ def collect_examples(
             after = [tensors_of(batch, w, torch.float64) for w in range(batch.size)]
             for step in range(steps):
                 for k, stage in enumerate(program.stages):
-                    if stage.schedule.is_pulse:  # those of the start, as no other has a role
+                    if stage.schedules[0].is_pulse:  # those of the start, as no other has a role
                         continue
                     program.advance(batch, model._steps.time(step), stage=k + 1)
                     before = after
