@@ -123,3 +123,18 @@ def test_a_law_is_never_asked_about_a_masked_cell():
     grid = ss.Grid((1, 3), mask=[[True, False, True]])
     model = ss.Model(grid=grid, step="1 day", state=[ss.Field("n", initial=1)], processes=[picky])
     assert ss.run(model, "1 day")["n.total"][0, -1] == pytest.approx(2 * np.e)
+
+
+def test_one_euler_step_is_one_step_unless_diffusion_would_make_it_unstable():
+    start, model = fisher("periodic", ss.Solver(substeps=1, method="euler"), 0.4, (6, 5))
+    expected = start + 0.4 * start * (1 - start)
+    for axis in (0, 1):
+        around = np.roll(expected, 1, axis) + np.roll(expected, -1, axis)
+        expected = expected + 0.4 * 0.3 * (around - 2 * expected)
+    plan = {"record": "u", "sweep": {"u.diffusivity": [0.3, 0.7]}}
+    found, in_turn = (
+        ss.run(each, "0.4 year", **plan).u.values[:, 0, -1]
+        for each in (model, model.replace(discrete=True))
+    )
+    assert found[0] == pytest.approx(expected, rel=1e-12)
+    assert found[1] != pytest.approx(in_turn[1], rel=1e-3)

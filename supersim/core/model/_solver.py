@@ -21,7 +21,8 @@ class Solver:
         substeps: If given, take this many equal steps in each step of the model instead, with no
             control of error. On a grid that is several times faster, but it can miss a short
             event. A model without a step has none to divide, and keeps its control of error.
-        method: Of those equal steps: the classical "runge-kutta", or "euler".
+        method: Of those equal steps: the classical "runge-kutta", or "euler". With one step of
+            Euler's, laws and transport take no sub-steps together, so long as it is stable.
     """
 
     rtol: float = 1e-10

@@ -15,6 +15,7 @@ import numpy as np
 
 from supersim.core.model._coupling import Coupling, Group, Link, Node
 from supersim.core.model._hook_checks import call_hook
+from supersim.core.model._state import FENCE
 from supersim.core.model._time_scales import Levels, TimeScales, Values, initial_levels
 from supersim.core.space._grid import Grid
 from supersim.core.units._units import YEAR
@@ -54,10 +55,29 @@ class Need:
 
 def need_of(coupling: Coupling, group: Group, levels: Levels) -> Need:
     with np.errstate(all="ignore"):
+        if np.all(is_euler := _is_one_euler_step(coupling, group, levels)):
+            return Need()
         scales = {k: _scales_of(coupling.nodes[k], levels) for k in group.nodes}
         needs = [Need(own.alone, own.alone) for own in scales.values()]
         needs += [_of_link(link, coupling, scales, levels) for link in group.links]
-        return reduce(Need.__or__, needs, Need())
+        need = reduce(Need.__or__, needs, Need())
+        return replace(need, plain=np.where(is_euler, 0.0, need.plain))
+
+
+def _is_one_euler_step(coupling: Coupling, group: Group, levels: Levels) -> Values:
+    """Whether these are equations alone, for which one Euler step is asked, and would be stable.
+
+    To take them in turn then errs in the same order as that step does.
+    """
+    model, nodes = levels.model, [coupling.nodes[k] for k in group.nodes]
+    moves = [node for node in nodes if not node.is_law]
+    if (model.solver.method, model.solver.substeps) != ("euler", 1) or not all(
+        node.declared.coupling == "transport" and node.reads <= {node.moved, f"{node.moved}{FENCE}"}
+        for node in moves
+    ):
+        return False
+    leaving = (crossing(_scales_of(node, levels), model.grid) for node in moves)
+    return reduce(np.maximum, leaving, 0.0) * model._dt <= 1 + 1e-9
 
 
 def _scales_of(node: Node, levels: Levels) -> TimeScales:

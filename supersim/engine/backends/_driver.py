@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -109,11 +109,14 @@ class Driver:
         self.step = self._counts[_NUMBER : _NUMBER + 1]
         #: Raised when the tables in use may be out of date.
         self.changes = 0
+        self._first_times: dict[Hashable, np.ndarray] = {}
 
     def start(self, tick: Tick, steps: int = 1, delay: float = 0.0) -> None:
         """Begin this step, and perhaps more of its length. `delay` is added to their times."""
         self._counts[_NUMBER], self._counts[_LAST] = tick.number, tick.number + steps
         self._times[_BEGIN] = tick.time + delay
+        for flag in self._first_times.values():
+            flag[0] = 1
         if steps > 1:
             self._times[_DT], self._times[_DELAY], self._counts[_TIMER] = tick.dt, delay, poll()
 
@@ -121,6 +124,10 @@ class Driver:
     def time(self) -> float:
         """At which the step began."""
         return self._times.item(_BEGIN)
+
+    def once(self, key: Hashable, operations: Operation) -> Operation:
+        """Only once after each `start`: for what no process changes, but an edit might."""
+        return When(self._first_times.setdefault(key, np.ones(1, np.int64)), operations)
 
     def dating(self, calendar: Calendar) -> Operation:
         """After `SetClock`, for a process that reads the year or the day of the year."""

@@ -185,6 +185,9 @@ class Program:
         splitting.expect(batch, tick.dt)
         try:
             batch.run(self._step, batch.next_stage, stop, interval, splitting.cuts(seen), observers)
+        except BaseException:
+            batch.share[:] = 1  # which transports that were taking turns have changed
+            raise
         finally:
             batch.steps_taken = batch.driver.step.item()
         batch.manual_controls.clear()

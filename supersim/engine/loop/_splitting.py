@@ -150,7 +150,7 @@ class OperatorSplitting:
         """A source acts with the rate laws of its field, and not in its own place."""
         sources = self._coupling.sources
         if own := [source for source, laws in sources.items() if laws == k]:
-            yield cast("RatesStage", self._stages[k]).sources(batch).note
+            yield cast("RatesStage", self._stages[k]).sources(batch).note()
         for one in () if k in sources else (*own, k):
             yield from self._act_alone(batch, one, interval, span)
 

@@ -10,6 +10,7 @@ import numpy as np
 from supersim.compiler import (
     Constant,
     View,
+    bind,
     from_source,
     jitable,
     load,
@@ -17,7 +18,9 @@ from supersim.compiler import (
     outlined,
     stack_array,
 )
+from supersim.engine.backends._operations import Launch, Operation
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._words import copy_words
 
 NOT_FINITE, TOO_FAST, OUT_OF_BOUNDS, STIFF = 1, 2, 3, 4
 MOST_SUBSTEPS = 1_000_000  # in one step of one cell
@@ -131,8 +134,8 @@ class Sources:
     def __init__(self, batch: Batch, fields: Sequence[str], changed: Sequence[str]) -> None:
         rows = batch.fields[changed[0]].size
         rates = batch.scratch(Sources, len(fields) * rows)[:-1]
-        self._backend, self._rates = batch.backend, rates.reshape(len(fields), rows)
-        self._fields = [batch.fields[name].ravel() for name in fields]
+        values = (batch.fields[name].ravel() for name in fields)
+        self._pairs = [*zip(values, rates.reshape(len(fields), rows), strict=True)]
         #: For `Laws`.
         self.members: dict[str, Any] = {
             "n_sources": Constant(len(fields)),
@@ -141,17 +144,21 @@ class Sources:
             "rows": rows,
         }
 
-    def note(self) -> None:
-        for values, rates in zip(self._fields, self._rates, strict=True):
-            self._backend.fill(rates, self._backend.asarray(values))
+    def note(self) -> Operation:
+        return [copy_words(rates, values) for values, rates in self._pairs]
 
-    def spread(self, dt: float) -> None:
+    def spread(self, dt: float) -> Operation:
         """Take back what was added, and make it a rate."""
-        asarray = self._backend.asarray
-        for values, rates in zip(map(asarray, self._fields), asarray(self._rates), strict=True):
-            added = values - rates
-            values[:], rates[:] = rates, added / dt
-        self._backend.wait()
+        return [
+            Launch(bind(_spread, values=values, rates=rates, dt=float(dt)), len(values), cost=0)
+            for values, rates in self._pairs
+        ]
+
+
+def _spread(k: Any, first: int, last: int) -> int:
+    for row in range(first, last):
+        k.values[row], k.rates[row] = k.rates[row], (k.values[row] - k.rates[row]) / k.dt
+    return 0
 
 
 def _with_sources(add_slopes: Callable[..., None]) -> Callable[..., None]:

@@ -90,7 +90,7 @@ class RatesStage(Stage):
         if any(process.when for process, _ in self.laws):
             yield copy_words(batch.bound(self, _Solver, self).weights, np.array(shares))
         if self.sourced:
-            yield partial(self.sources(batch).spread, tick.dt)
+            yield self.sources(batch).spread(tick.dt)
         yield self.acting(batch, tick, tick.dt)
         for share, (process, _) in zip(shares, self.laws, strict=True):
             if share and process._watched:
@@ -219,17 +219,16 @@ class _Solver:
         self._find_failures = flag_any(self._has_failed, self.status)
 
     def operations(self) -> Operation:
-        is_plain = self._stops is None and not self._copies
-        solving = self._solve_once(self._batch) if is_plain else self.integrate
         return [
-            self._enter_budget if self.tallies else solving,
+            self._enter_budget if self.tallies else self._solving(self._batch),
             self._find_failures,
             When(self._has_failed, partial(self._stage.fail, self._batch, self.status)),
         ]
 
     def _enter_budget(self) -> None:
         assert self._batch.mass_balance
-        self._batch.mass_balance.fluxes.update(zip(self._stage.parts, self.budget().T, strict=True))
+        fluxes = zip(self._stage.parts, self._budget().T, strict=True)
+        self._batch.mass_balance.fluxes.update(fluxes)
 
     def _law_view(self, number: int) -> View:
         """`u` and `du` each begin with one local for each changing field, in the same order."""
@@ -254,43 +253,44 @@ class _Solver:
         }
         return View("law", members)
 
-    def integrate(self, with_budget: bool = False) -> Any:
-        """Over the time on the batch's clock. Returns any budget, by world and part."""
+    def _solving(self, batch: Batch) -> Operation:
+        """Over the time on the batch's clock."""
+        launch = Launch(self._kernel, self._rows, cost=self._cost, explain=self._stage.explained)
+        once = [launch, When(self._any_stiff, self._solve_stiff), [self._add_up] * self.tallies]
+        copying = [self._copy_to_cells] if self._copies else []
+        return [copying, self._stops.in_each_span(once) if self._stops else once]
+
+    def _copy_to_cells(self) -> None:
         backend = self._batch.backend
         for name, copies in self._copies.items():
             backend.fill(copies, backend.asarray(self._batch.fields[name]))
-        if self._stops is None:
-            return self._solve(with_budget)
-        return sum(self._solve(with_budget) for _ in self._stops.spans(backend))
 
-    def budget(self) -> np.ndarray:
+    def _integrate(self) -> np.ndarray:
+        """Returns the budget, by world and part."""
+        self._sums = np.zeros((self._batch.size, len(self._stage.parts)))
+        self._batch.run(self._solving)
+        return self._sums
+
+    def _budget(self) -> np.ndarray:
         """Integrate. Saved state lies before the clock, so the budget is found without it."""
         if not self._stage.keeps_state:
-            return self.integrate(with_budget=True)
+            return self._integrate()
         batch, backend = self._batch, self._batch.backend
         arrays = [self._saved, *(batch.fields[name] for name in self._stage.changed)]
         with batch.borrowing(sum(array.size for array in arrays), "A budget"):
             copies = [backend.asarray(array) * 1 for array in arrays]
             backend.fill(self._saved, 0)
-            budget = self.integrate(with_budget=True)
+            budget = self._integrate()
             for array, values in zip(arrays, copies, strict=True):
                 backend.fill(array, values)
-        self.integrate(with_budget=True)  # which also clears the tallies
+        self._integrate()  # which also clears the tallies
         return budget
 
-    def _solve(self, with_budget: bool) -> Any:
+    def _add_up(self) -> None:
         batch, backend = self._batch, self._batch.backend
-        batch.run(self._solve_once)
-        if not with_budget:
-            return 0
         tally = self._members["tally"][:-1].reshape(batch.size, -1, len(self._stage.parts))
-        budget = backend.to_numpy(backend.asarray(tally).sum(1))
+        self._sums += backend.to_numpy(backend.asarray(tally).sum(1))
         backend.fill(tally, 0)  # for the cells that sit the next call out
-        return budget
-
-    def _solve_once(self, batch: Batch) -> Operation:
-        launch = Launch(self._kernel, self._rows, cost=self._cost, explain=self._stage.explained)
-        return [launch, When(self._any_stiff, self._solve_stiff)]
 
     def _solve_stiff(self) -> None:
         backend = self._batch.backend

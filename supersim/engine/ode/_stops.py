@@ -25,6 +25,7 @@ from supersim.compiler import (
 )
 from supersim.core.model import Model
 from supersim.engine.backends._backend import Backend
+from supersim.engine.backends._operations import Launch, Operation, Store, When
 from supersim.engine.ode import _switches as op
 from supersim.engine.ode._laws import MOST_SUBSTEPS, TOO_FAST, stack
 from supersim.engine.ode._switches import Symbol, Trace
@@ -133,29 +134,38 @@ class Stops:
     ) -> None:
         field, _, _, worlds = inputs
         per_span = 1 if any(field(name).by == "cell" for name in switches.fields) else cells
-        self._size, self._flags = worlds * cells // per_span, backend.zeros(2, np.int64)
+        self._size = worlds * cells // per_span
+        self._has_begun, self._has_more = backend.zeros((2, 1), np.int64)
         #: For `span`. Adjacent rows share one if the switches do not differ by cell.
         self.members: dict[str, Any] = {name: backend.zeros(self._size) for name in SPANS}
         self.members["per_span"] = per_span
-        own = {"switches": switches.view(*inputs), "cells": cells, "flags": self._flags}
+        own = {"switches": switches.view(*inputs), "cells": cells, "has_more": self._has_more}
+        own |= {"has_begun": self._has_begun, "done": backend.zeros(self._size, np.int64)}
         self._kernel = bind(_next_spans, **own, **shared, **self.members)
 
     def spans(self, backend: Backend) -> Iterator[None]:
         """Each time, the `members` hold the next span of every row."""
-        flags = self._flags
-        flags[:] = -1, 1  # the spans so far, and whether any row has another
-        while flags[1]:
-            flags[0], flags[1] = flags[0] + 1, 0
+        self._has_begun[0], self._has_more[0] = 0, 1
+        while self._has_more[0]:
+            self._has_more[0] = 0
             backend.launch(self._kernel, self._size)
+            self._has_begun[0] = 1
             yield
+
+    def in_each_span(self, operations: Operation) -> Operation:
+        """As `spans`, for the driver."""
+        each = [Launch(self._kernel, self._size), Store(self._has_begun, 1), operations]
+        first = [Store(self._has_begun, 0), Store(self._has_more, 1)]
+        return [first, When(self._has_more, each, repeats=True)]
 
 
 def _next_spans(k: Any, first: int, last: int) -> int:
     end, no_state = k.clock[0] + k.clock[1], stack_array(k.switches.vector)
     for i in range(first, last):
         row = i * k.per_span
-        w, begin = row // k.cells, k.resumes[i] if k.flags[0] else k.clock[0]
-        if k.flags[0] == MOST_SUBSTEPS and begin < end:
+        w, begin = row // k.cells, k.resumes[i] if k.has_begun[0] else k.clock[0]
+        k.done[i] = k.done[i] + 1 if k.has_begun[0] else 0
+        if k.done[i] == MOST_SUBSTEPS and begin < end:
             k.status[w] = TOO_FAST
         k.lengths[i], k.ends[i], k.resumes[i] = 0.0, end, end
         while begin < end and k.lengths[i] == 0 and not (k.failed[w] or k.status[w]):
@@ -177,7 +187,7 @@ def _next_spans(k: Any, first: int, last: int) -> int:
             k.lengths[i] = max(k.ends[i] - begin, 0.0)
             k.resumes[i] = begin = late + _margin(late)
         if k.resumes[i] < end:
-            k.flags[1] = 1
+            k.has_more[0] = 1
     return 0
 
 

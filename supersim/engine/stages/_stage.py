@@ -62,7 +62,7 @@ class Stage:
             operations.append(partial(self._make_nominal, batch, tick.dt))
         if self.needs_date:
             operations.append(batch.driver.dating(self.model._calendar))
-        checks = batch.bound((self, "named"), _parameter_checks, self.processes)
+        checks = batch.bound((self, "named", batch.has_paused), _parameter_checks, self.processes)
         return [operations, checks, self.operations(batch)]
 
     def operations(self, batch: Batch) -> Operation:
@@ -76,4 +76,4 @@ class Stage:
 
 
 def _parameter_checks(batch: Batch, processes: Sequence[str]) -> list[Operation]:
-    return [check for named in named_parameters(batch, processes) for check in named.check(batch)]
+    return [named.check_if_changed(batch) for named in named_parameters(batch, processes)]

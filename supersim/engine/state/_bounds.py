@@ -12,7 +12,7 @@ import numpy as np
 from supersim.compiler import bind
 from supersim.compiler.verbs import rows_of, worlds_of
 from supersim.core import ModelError
-from supersim.core.model import Field, Species, Trait, bounds
+from supersim.core.model import Field, Model, Species, Trait, bounds
 from supersim.core.units import parse_unit
 from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.state._batch import Batch
@@ -109,6 +109,12 @@ class NamedParameter:
         for _, *arrays in _arrays(batch, self.source):
             yield _checking(batch, self.source, *arrays, self.low, self.high, self.reason)
 
+    def check_if_changed(self, batch: Batch) -> Operation:
+        """A check passes over paused worlds, so it does not then count as made."""
+        checks = [*self.check(batch)]
+        is_needed = batch.has_paused or not is_constant(batch.model, self.source)
+        return checks if is_needed else batch.driver.once(self, checks)
+
     def refuse_if_fixed(self, batch: Batch) -> None:
         """If no process will change it first, a wrong value is a mistake in the model."""
         later = (p.name for p in batch.model.processes if p.when not in ("start", "birth"))
@@ -118,6 +124,12 @@ class NamedParameter:
             batch.run(lambda batch: self.check(batch))
         if batch.reasons.keys() - known:
             raise ModelError(f"{self.reason}. Correct its values, or name another.")
+
+
+def is_constant(model: Model, name: str) -> bool:
+    """Whether it is a field that no process changes after the start."""
+    later = (model._declarations[p.name] for p in model.processes if p.when != "start")
+    return isinstance(model.state.get(name), Field) and not any(name in its.writes for its in later)
 
 
 def named_parameters(batch: Batch, processes: Container[str]) -> list[NamedParameter]:

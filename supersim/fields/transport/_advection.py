@@ -1,6 +1,5 @@
 """Directed movement of a field: with a current, or up a gradient."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from supersim import Grid, Parameter
 from supersim.compiler import Constant, jitable
 from supersim.compiler.verbs import value_at
 from supersim.core.model import FENCE, Declaration, Levels, State, TimeScales
+from supersim.engine.backends import Operation
 from supersim.engine.state import Batch
 from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
 
@@ -18,10 +18,11 @@ _COURANT = 0.499
 
 
 class _Directed(Transport):
-    def _call(self, batch: Batch, **members: Any) -> Callable[[], None]:
+    def _call(self, batch: Batch, **members: Any) -> Operation:
         flushing = 2000 + 16 * sum(batch.grid.shape)  # pieces in which a current empties the map
         pieces = Pieces(first=_COURANT, longest=_COURANT, patience=flushing, most=1_000_000)
-        return Volumes(batch, self, _carry, pieces, low=-np.inf, high=np.inf, **members)
+        volumes = Volumes(batch, self, _carry, pieces, low=-np.inf, high=np.inf, **members)
+        return volumes.operations(batch)
 
 
 class Advection(_Directed):
@@ -50,7 +51,7 @@ class Advection(_Directed):
         axes = zip(("east", "north", "up"), grid.boundary[::-1], strict=False)
         return any(self._parameters[k].value and (is_walled or e == "reflecting") for k, e in axes)
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         return self._call(batch, climbs=Constant(False), cue=np.zeros(1), **self._values(batch))
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
@@ -80,7 +81,7 @@ class Taxis(_Directed):
     def _is_nonlinear(self, batch: Batch) -> bool:
         return self._roles["cue"] == self.subject or super()._is_nonlinear(batch)
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         values = dict.fromkeys(("east", "north", "up", "inflow"), self._values(batch)["attraction"])
         return self._call(
             batch, climbs=Constant(True), cue=batch.fields[self._roles["cue"]], **values

@@ -1,6 +1,5 @@
 """Spread between neighbouring cells."""
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -10,6 +9,7 @@ from supersim import Grid, Parameter
 from supersim.compiler import jitable
 from supersim.compiler.verbs import value_at
 from supersim.core.model import FENCE, Declaration, Levels, State, TimeScales, bounds
+from supersim.engine.backends import Operation
 from supersim.engine.state import Batch
 from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
 from supersim.fields.transport._polynomials import LONGEST
@@ -39,7 +39,7 @@ class Diffusion(Transport):
         is_absorbed = grid is not None and "absorbing" in grid.boundary
         return self._transported(state, grid, is_amount=is_absorbed)
 
-    def _bind(self, batch: Batch) -> Callable[[], None]:
+    def _bind(self, batch: Batch) -> Operation:
         values: dict[str, Any] = self._values(batch)
         values.setdefault("vertical", values["diffusivity"])
         low, high = map(float, bounds(self._scalar(batch.model.state, self.subject)))
@@ -49,8 +49,9 @@ class Diffusion(Transport):
         pieces = Pieces(first=levelling, longest=LONGEST, patience=40, most=1000)
         volumes = Volumes(batch, self, _diffuse, pieces, low=low, high=high, **values)
         if not self._is_plain(batch):
-            return volumes
-        return Stencil(batch, self.subject, self._value(batch, "diffusivity")[:, 0], volumes)
+            return volumes.operations(batch)
+        diffusivity = self._value(batch, "diffusivity")[:, 0]
+        return Stencil(batch, self.subject, diffusivity, volumes.operations).operations()
 
     def _is_plain(self, batch: Batch) -> bool:
         diffusivity = batch.values[batch.model._keywords[self.name]["diffusivity"]]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from supersim import Grid, ModelError
 from supersim.compiler import Body, Constant, View, bind, jitable
 from supersim.core.model import FENCE, Declaration, State
+from supersim.engine.backends import Launch, Operation, When
 from supersim.engine.stages import KernelProcess
 from supersim.engine.state import Batch
 from supersim.fields.transport._polynomials import series
@@ -79,29 +80,30 @@ class Volumes:
                 pieces, first=_NONLINEAR, longest=_NONLINEAR, patience=10_000, most=10**7
             )
         self._more = more | vars(pieces) | {"is_nonlinear": int(self._is_nonlinear)}
-        self._kernels: dict[bool, Any] = {}
         #: The phase, the term of the series, and whether some world gave up.
         self._turn, self._terms = batch.zeros(3, np.int64), batch.zeros(batch.size, np.int64)
 
-    def __call__(self) -> None:
-        batch = self._batch
-        is_shared = batch.backend.threads_for(batch.size * batch.grid.size) > 1
-        if is_shared not in self._kernels:
-            self._kernels[is_shared] = self._bind(is_shared)
-        if is_shared:
-            self._by_phase(self._kernels[True])
-        else:
-            self._kernels[False](0, batch.size)
-        if self._turn[2]:
-            self._turn[2] = 0
-            raise ModelError(
-                f"{self._process.name} moves {self._process.subject} far too fast for the grid's "
-                "cells: one step would take millions of sub-steps. Check the units of its "
-                "coefficients, or use larger cells."
+    def operations(self, batch: Batch) -> Operation:
+        moving: Operation = self._by_phase
+        if not batch.backend.is_fine_grained:
+            moving = Launch(
+                self._bind(False), batch.size, 1, batch.grid.size, shared=self._by_phase
             )
+        return [moving, When(self._turn[2:], self._refuse)]
 
-    def _by_phase(self, kernel: Any) -> None:
-        batch, members = self._batch, kernel.view.members
+    def _refuse(self) -> None:
+        raise ModelError(
+            f"{self._process.name} moves {self._process.subject} far too fast for the grid's "
+            "cells: one step would take millions of sub-steps. Check the units of its "
+            "coefficients, or use larger cells."
+        )
+
+    @cached_property
+    def _shared(self) -> Any:
+        return self._bind(True)
+
+    def _by_phase(self) -> None:
+        batch, kernel, members = self._batch, self._shared, self._shared.view.members
         n = members["cells"].members["n"]
 
         def run(phase: int, term: int = 0) -> None:

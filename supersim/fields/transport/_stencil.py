@@ -1,8 +1,10 @@
 """Explicit diffusion on an open, flat and even landscape, in one vectorised pass over the field.
 
 There the axes are independent, so it goes along x and then along y. A sub-step is Taylor's
-polynomial of degree 2, which reaches two cells, or else of degree 1, which is Euler's method. A
-thread takes a strip of lines in place, so the lines just outside each strip are set aside first.
+polynomial of degree 2, which reaches two cells, or else of degree 1, which is Euler's method.
+
+A thread takes a strip of lines in place, a block at a time. It mixes the block along x into a ring
+of lines, and from there along y. A strip's outermost lines need its neighbours', so they come last.
 """
 
 from collections.abc import Callable
@@ -12,29 +14,37 @@ import numpy as np
 
 from supersim.compiler import INLINE, jitable
 from supersim.compiler.verbs import ABSORBING, PERIODIC
+from supersim.engine.backends import Launch, Operation, Store, When
 from supersim.engine.state import Batch, Passes
 from supersim.fields.transport._polynomials import EULER_LIMIT
 
 # Of a cell's contents in one sub-step along one axis, for Euler's method and for degree 2.
 _EULER_MOVES, _MOVES = 1 / 4, 1 / 3
 _MOST_SUBSTEPS = 48
-_STRIP, _FINE_STRIP = 64, 2  # lines
-# For each strip: two lines before it, two after, and five to roll.
-_KEPT = 9
-_GAP = 72  # between kept lines, or all would compete for the same places in the cache
+_STRIP, _BLOCK = 32768, 1024  # cells
+_SEAM = 4  # lines at each end of a strip, from which its outermost are made
 
 
 class Stencil:
     """`diffusivity` has a number for each world. Those that are too stiff go to `otherwise`."""
 
     def __init__(
-        self, batch: Batch, name: str, diffusivity: np.ndarray, otherwise: Callable[[], None]
+        self,
+        batch: Batch,
+        name: str,
+        diffusivity: np.ndarray,
+        otherwise: Callable[[Batch], Operation],
     ) -> None:
         self._batch, self._otherwise, (ny, nx) = batch, otherwise, batch.grid.shape
-        strip = _FINE_STRIP if batch.backend.is_fine_grained else _STRIP
-        strips = -(-ny // strip)
-        self._items, self._cost = batch.size * strips, nx * min(ny, strip) // 4
-        self._round = batch.zeros(1, np.int64)
+        # A power of two, which threads share evenly.
+        strips = 1 << max((batch.grid.size // _STRIP).bit_length() - 1, 0)
+        strip = 1 if batch.backend.is_fine_grained else -(-ny // strips)
+        strips, block = -(-ny // strip), min(max(_BLOCK // nx, 1), strip)
+        self._strips, self._blocks, self._cost = batch.size * strips, -(-strip // block), block * nx
+        # The first lines stay where they are, and the rest go round.
+        lines, rows = min(strip, block + 2 * _SEAM), np.arange(strip)
+        places = np.where(rows < lines, rows, _SEAM + (rows - _SEAM) % (block + _SEAM))
+        self._has_begun, self._has_more, self._is_stiff = batch.zeros((3, 1), np.int64)
         axes = zip(batch.grid.shape, batch.grid.cell, batch.grid.boundary, strict=True)
         #: The fastest rate at which a cell empties along one axis.
         self._pace = diffusivity * max(_openness(n, edge) / side**2 for n, side, edge in axes)
@@ -46,32 +56,48 @@ class Stencil:
             u=batch.fields[name],
             grid=batch.grid_view,
             diffusivity=diffusivity,
-            pace=self._pace,
+            own_pace=self._pace,
             moves=self._moves,
             euler_limit=np.inf if is_euler else EULER_LIMIT,
             clock=batch.clock,
             share=batch.share,
+            pace=batch.pace,
             failed=batch.failed,
-            round=self._round,
+            has_begun=self._has_begun,
+            has_more=self._has_more,
+            is_stiff=self._is_stiff,
             strip=strip,
             strips=strips,
-            worlds=batch.size,
-            kept=batch.scratch("lines", self._items * _KEPT * (nx + _GAP)),
+            block=block,
+            blocks=self._blocks,
+            lines=lines,
+            places=places,
+            kept=batch.scratch("lines", self._strips * lines * nx),
+            weights=batch.zeros(4 * batch.size),
+            **{n: batch.zeros(batch.size, np.int64) for n in ("degree", "left")},
         )
 
-    def __call__(self) -> None:
-        batch, passes = self._batch, self._passes
-        for self._round[0] in range(passes[_most_substeps]()):
-            passes.launch(_set_aside, self._items)
-            passes.launch(_sweep, self._items, cost=self._cost)
-        if passes[_is_any_stiff]():
-            shares = batch.share.copy()
-            batch.share *= self._pace * (batch.clock[1] * shares) / self._moves >= _MOST_SUBSTEPS
-            try:
-                self._otherwise()
-            finally:
-                batch.share[:] = shares
-        batch.pace[:] = self._pace
+    def operations(self) -> Operation:
+        passes, rows = self._passes, self._strips * self._blocks
+        substep = [
+            Launch(passes[_plan], self._batch.size),
+            Launch(passes[_sweep], rows, self._blocks, self._cost // 4),
+            Launch(passes[_join], self._strips),
+        ]
+        return [
+            Store(self._has_begun, 0),
+            substep,
+            When(self._has_more, [Store(self._has_begun, 1), substep], repeats=True),
+            When(self._is_stiff, self._move_stiff),
+        ]
+
+    def _move_stiff(self) -> None:
+        batch, shares = self._batch, self._batch.share.copy()
+        batch.share *= self._pace * (batch.clock[1] * shares) / self._moves >= _MOST_SUBSTEPS
+        try:
+            batch.run(self._otherwise)
+        finally:
+            batch.share[:], batch.pace[:] = shares, self._pace
 
 
 def _openness(n: int, edge: str) -> float:
@@ -81,37 +107,24 @@ def _openness(n: int, edge: str) -> float:
     return 0 if n == 1 else 1 if n == 2 and edge == "reflecting" else 2
 
 
-def _most_substeps(k: Any, first: int, last: int) -> int:
-    most = 0
-    for w in range(k.worlds):
-        most = max(most, _substeps(k, w))
-    return most
-
-
-def _is_any_stiff(k: Any, first: int, last: int) -> int:
-    stiff = 0
-    for w in range(k.worlds):
-        stiff |= _moved(k, w) / k.moves >= _MOST_SUBSTEPS
-    return stiff
-
-
-@jitable
-def _moved(k: Any, w: int) -> float:
-    return 0.0 if k.failed[w] else k.pace[w] * (k.clock[1] * k.share[w])
-
-
-@jitable
-def _substeps(k: Any, w: int) -> int:
-    needed = _moved(k, w) / k.moves
-    return int(needed) + 1 if 0 < needed < _MOST_SUBSTEPS else 0
-
-
-@jitable
-def _spread(k: Any, w: int) -> tuple[float, int]:
-    """Diffusivity times the length of this sub-step, or 0 if none is left; and the degree."""
-    dt, substeps = k.clock[1] * k.share[w], _substeps(k, w)
-    spread = k.diffusivity[w] * dt / substeps if k.round[0] < substeps else 0.0
-    return spread, 1 if _moved(k, w) <= k.euler_limit else 2
+def _plan(k: Any, first: int, last: int) -> int:
+    """Each world's next sub-step. Its degree is 0 if none is left."""
+    for w in range(first, last):
+        if not k.has_begun[0]:
+            dt, k.pace[w] = k.clock[1] * k.share[w], k.own_pace[w]
+            moved = 0.0 if k.failed[w] else k.own_pace[w] * dt
+            needed, degree = moved / k.moves, 1 if moved <= k.euler_limit else 2
+            if needed >= _MOST_SUBSTEPS:
+                k.is_stiff[0] = 1
+            k.left[w], k.degree[w] = int(needed) + 1 if 0 < needed < _MOST_SUBSTEPS else 0, degree
+            spread = k.diffusivity[w] * dt / max(k.left[w], 1)
+            k.weights[4 * w], k.weights[4 * w + 1] = _weights(k.grid.x, spread, degree)
+            k.weights[4 * w + 2], k.weights[4 * w + 3] = _weights(k.grid.y, spread, degree)
+        k.degree[w] *= k.left[w] > 0
+        k.left[w] -= 1
+        if k.left[w] > 0:
+            k.has_more[0] = 1
+    return 0
 
 
 @jitable
@@ -123,8 +136,68 @@ def _weights(axis: Any, spread: float, degree: int) -> tuple[float, float]:
     return (share, 0.0) if degree == 1 else (share - 2 * share**2, share**2 / 2)
 
 
+def _sweep(k: Any, first: int, last: int) -> int:
+    """Of some blocks. Those of a strip must come in their order."""
+    nx = k.grid.x.n
+    for block in range(first, last):
+        item = block // k.blocks
+        w, begin = item // k.strips, item % k.strips * k.strip
+        degree, start = k.degree[w], w * k.grid.cells + begin * nx
+        low = block % k.blocks * k.block
+        high = min(low + k.block, k.strip, k.grid.y.n - begin) if degree else 0
+        row = low
+        while row < high:
+            lines = min(high - row, k.lines - k.places[row])
+            _along_x(k, w, start + row * nx, _kept(k, item, row)[0], lines)
+            row += lines
+        row = max(low - degree, degree)
+        while row < high - degree:
+            lines = max(min(high - row, k.lines - k.places[row - degree] - degree) - degree, 1)
+            near = _kept(k, item, row - 1), _kept(k, item, row + 1)
+            far = _kept(k, item, row - degree), _kept(k, item, row + degree)
+            here = _kept(k, item, row)[0]
+            _mix(k, w, 1, k.u, start + row * nx, k.kept, here, near, far, lines * nx, 1)
+            row += lines
+    return 0
+
+
+def _join(k: Any, first: int, last: int) -> int:
+    """Mix the outermost lines of some strips along y."""
+    nx = k.grid.x.n
+    for item in range(first, last):
+        w, begin = item // k.strips, item % k.strips * k.strip
+        degree, rows = k.degree[w], min(k.strip, k.grid.y.n - begin)
+        for end in range(min(2 * degree, rows)):
+            y = begin + _from_ends(end, rows)
+            near = _line(k, w, y - 1), _line(k, w, y + 1)
+            far = _line(k, w, y - degree), _line(k, w, y + degree)
+            here = _kept(k, item, y - begin)[0]
+            _mix(k, w, 1, k.u, w * k.grid.cells + y * nx, k.kept, here, near, far, nx, 1)
+    return 0
+
+
 @jitable
-def _image(axis: Any, i: int) -> tuple[int, float]:
+def _along_x(k: Any, w: int, start: int, to: int, lines: int) -> None:
+    """As if the lines were one, and then their ends anew."""
+    nx, degree = k.grid.x.n, k.degree[w]
+    here = start + degree
+    near, far = ((here - 1, 1.0), (here + 1, 1.0)), ((here - 2, 1.0), (here + 2, 1.0))
+    _mix(k, w, 0, k.kept, to + degree, k.u, here, near, far, lines * nx - 2 * degree, 1)
+    for end in range(min(2 * degree, nx)):
+        x = _from_ends(end, nx)
+        near = _image(k.grid.x, x - 1, start), _image(k.grid.x, x + 1, start)
+        far = _image(k.grid.x, x - degree, start), _image(k.grid.x, x + degree, start)
+        _mix(k, w, 0, k.kept, to + x, k.u, start + x, near, far, lines, nx)
+
+
+@jitable
+def _from_ends(n: int, length: int) -> int:
+    """The first place, the last, the second, and so on."""
+    return length - 1 - (n >> 1) if n & 1 else n >> 1
+
+
+@jitable
+def _image(axis: Any, i: int, start: int) -> tuple[int, float]:
     """The cell that is seen at a place, which may be beyond an edge, and with what sign."""
     sign = 1.0
     while not 0 <= i < axis.n:
@@ -133,93 +206,57 @@ def _image(axis: Any, i: int) -> tuple[int, float]:
         else:
             i = -1 - i if i < 0 else 2 * axis.n - 1 - i
             sign = -sign if axis.edge == ABSORBING else sign
-    return i, sign
+    return start + i, sign
 
 
 @jitable
-def _seen(k: Any, start: int, i: int) -> float:
-    i, sign = _image(k.grid.x, i)
-    return sign * k.u[start + i]
+def _kept(k: Any, item: int, row: int) -> tuple[int, float]:
+    """Where a strip's line is kept, and its sign."""
+    return (item * k.lines + k.places[row]) * k.grid.x.n, 1.0
 
 
-def _mixed(sum_so_far: float, here: float, one: float, other: float, weight: float) -> float:
+@jitable
+def _line(k: Any, w: int, y: int) -> tuple[int, float]:
+    """As `_kept`, for the line that is seen at y."""
+    y, sign = _image(k.grid.y, y, 0)
+    return _kept(k, w * k.strips + y // k.strip, y % k.strip)[0], sign
+
+
+@jitable
+def _mix(
+    k: Any,
+    w: int,
+    axis: int,
+    out: Any,
+    to: int,
+    u: Any,
+    here: int,
+    near: Any,
+    far: Any,
+    count: int,
+    stride: int,
+) -> None:
+    """`near` and `far` hold the places and signs of the first cell's neighbours."""
+    one, two = k.weights[4 * w + 2 * axis], k.weights[4 * w + 2 * axis + 1]
+    if k.degree[w] == 1:
+        for n in range(count):
+            i = n * stride
+            out[to + i] = _mixed(u[here + i], u[here + i], _both(u, near, i), one)
+    else:
+        for n in range(count):
+            i = n * stride
+            mixed = _mixed(u[here + i], u[here + i], _both(u, near, i), one)
+            out[to + i] = _mixed(mixed, u[here + i], _both(u, far, i), two)
+
+
+@jitable
+def _both(u: Any, pair: Any, i: int) -> float:
+    return pair[0][1] * u[pair[0][0] + i] + pair[1][1] * u[pair[1][0] + i]
+
+
+def _mixed(sum_so_far: float, here: float, both: float, weight: float) -> float:
     """An even field stays exactly as it is."""
-    return sum_so_far + weight * (-2 * here + (one + other))
+    return sum_so_far + weight * (-2 * here + both)
 
 
 jitable(_mixed, INLINE | {"fastmath": {"contract"}})
-
-
-@jitable
-def _along_x(k: Any, w: int, line: int, to: int, spread: float, degree: int) -> None:
-    u, kept, n = k.u, k.kept, k.grid.x.n
-    start, (near, far) = w * k.grid.cells + line * n, _weights(k.grid.x, spread, degree)
-    if degree == 1:
-        for i in range(1, n - 1):
-            here = u[start + i]
-            kept[to + i] = _mixed(here, here, u[start + i - 1], u[start + i + 1], near)
-    else:
-        for i in range(2, n - 2):
-            here = u[start + i]
-            mixed = _mixed(here, here, u[start + i - 1], u[start + i + 1], near)
-            kept[to + i] = _mixed(mixed, here, u[start + i - 2], u[start + i + 2], far)
-    for end in range(min(2 * degree, n)):
-        i = n - 1 - (end >> 1) if end & 1 else end >> 1
-        here = u[start + i]
-        mixed = _mixed(here, here, _seen(k, start, i - 1), _seen(k, start, i + 1), near)
-        if degree == 2:
-            mixed = _mixed(mixed, here, _seen(k, start, i - 2), _seen(k, start, i + 2), far)
-        kept[to + i] = mixed
-
-
-@jitable
-def _kept(k: Any, item: int, row: int, rows: int, degree: int) -> int:
-    """Where a line is kept. It is counted from the start of its strip, which has `rows`."""
-    rolled = row % 3 if degree == 1 else row % 5
-    place = row + 2 if row < 0 else 2 + row - rows if row >= rows else 4 + rolled
-    return (item * _KEPT + place) * (k.grid.x.n + _GAP)
-
-
-@jitable
-def _is_one_line(k: Any) -> bool:
-    return k.grid.y.n == 1 and k.grid.y.edge != ABSORBING
-
-
-def _set_aside(k: Any, first: int, last: int) -> int:
-    for item in range(first, first if _is_one_line(k) else last):
-        w, begin = item // k.strips, item % k.strips * k.strip
-        (spread, degree), rows = _spread(k, w), min(k.strip, k.grid.y.n - begin)
-        for end in range(2 * degree if spread else 0):
-            row = rows + (end >> 1) if end & 1 else -1 - (end >> 1)
-            (line, sign), to = _image(k.grid.y, begin + row), _kept(k, item, row, rows, degree)
-            _along_x(k, w, line, to, spread, degree)
-            for i in range(to, to + k.grid.x.n if sign < 0 else to):
-                k.kept[i] = -k.kept[i]
-    return 0
-
-
-def _sweep(k: Any, first: int, last: int) -> int:
-    u, kept, nx = k.u, k.kept, k.grid.x.n
-    for item in range(first, last):
-        w, begin = item // k.strips, item % k.strips * k.strip
-        (spread, degree), rows = _spread(k, w), min(k.strip, k.grid.y.n - begin)
-        near, far = _weights(k.grid.y, spread, degree)
-        lowest = south = here = north = highest = 0
-        for row in range(-degree, rows + degree if spread else -degree):
-            lowest, south, here, north = south, here, north, highest
-            highest = _kept(k, item, 0 if _is_one_line(k) else row, rows, degree)
-            if 0 <= row < rows:
-                _along_x(k, w, begin + row, highest, spread, degree)
-            start = w * k.grid.cells + (begin + row - degree) * nx
-            if row < degree:
-                continue
-            if degree == 1:
-                for i in range(nx):
-                    own = kept[north + i]
-                    u[start + i] = _mixed(own, own, kept[here + i], kept[highest + i], near)
-            else:
-                for i in range(nx):
-                    own = kept[here + i]
-                    mixed = _mixed(own, own, kept[south + i], kept[north + i], near)
-                    u[start + i] = _mixed(mixed, own, kept[lowest + i], kept[highest + i], far)
-    return 0
