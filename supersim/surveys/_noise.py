@@ -82,7 +82,8 @@ def _varying_part(law: int, y: float, log_y: float, x: float, number: float) -> 
         return _times(y, math.log(x)) - x
     if law == _NEGATIVE_BINOMIAL:
         size = 1 / max(number, _LEAST_DISPERSION)
-        return _times(y, math.log(x / (x + size))) - size * math.log1p(x / size)
+        rest = math.log(size / (x + size)) if size < 1e4 else -math.log1p(x / size)  # the slower
+        return _times(y, math.log(x / (x + size))) + size * rest
     animals = np.floor(x + _NEARLY)
     found, part = _detected(law, y, animals, number), x - animals
     if part > _NEARLY:  # a part of an animal is the chance of one more, as in `counted`

@@ -150,22 +150,21 @@ def _gamma_from_one(state: Any, shape: float) -> float:
     while True:
         state += GOLDEN
         x = normal_from(mix(state))
-        v = 1 + x / root
-        v *= v * v
+        w = 1 + x / root
+        v = w * (w * w)
         state += GOLDEN
-        u, square = 1 - fraction(mix(state)), x * x
-        if u < 1 - 0.0331 * square * square:
+        u, square = fraction(mix(state)), x * x
+        if square * square < 108 * d * min(w, 1.0) * u:  # a squeeze, by the series of log(w)
             return d * v
-        if v > 0 and math.log(u) < square / 2 + d * (1 - v + math.log(v)):
+        if v > 0 and math.log(1 - u) < square / 2 + d * (1 - v + math.log(v)):
             return d * v
 
 
 @jitable
 def _gamma_parts(bits: Any, shape: float) -> tuple[float, float]:
     """x and y of the variate x * exp(y), which itself underflows if the shape is small."""
-    if shape >= 1:
-        return _gamma_from_one(bits, shape), 0.0
-    return _gamma_from_one(bits, shape + 1), math.log(1 - fraction(mix(bits))) / max(shape, _TINY)
+    y = 0.0 if shape >= 1 else math.log(1 - fraction(mix(bits))) / max(shape, _TINY)
+    return _gamma_from_one(bits, shape + (shape < 1)), y
 
 
 @jitable
