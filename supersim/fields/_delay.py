@@ -110,6 +110,7 @@ class Delay(DelayProcess, KernelProcess):
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
         source, names = self._source(state), [self._copy, f"{self._copy}_kept"]
+        form: dict[str, Any]
         if self._trait:
             traits = self.find_in_state(state, self.subject, Species).traits
             ago, ring = traits[self._into], traits[f"{self._into}_kept"]
@@ -138,20 +139,16 @@ class Delay(DelayProcess, KernelProcess):
         if np.ndim(self._past) or (isinstance(self._past, Mapping) and not self._past):
             raise ModelError(f"{name} is one value, or a dict such as {{'14 day': 948}}.")
         past = self._past if isinstance(self._past, Mapping) else {"1e-9 s": self._past}
-        times, values = zip(
-            *sorted(
-                (seconds(ago, f"A time in {name}"), unit.to_si(checked(declared, value, {}).value))
-                for ago, value in past.items()
-            ),
-            strict=True,
-        )
+        points = [
+            (seconds(ago, f"A time in {name}"), unit.to_si(checked(declared, value, {}).value))
+            for ago, value in past.items()
+        ]
+        times, values = zip(*sorted(points), strict=True)
         return np.interp(back, [0, *times], [0, *values]), np.interp(back, [0, times[0]], [1, 0])
 
     def _acts_first(self, model: Model) -> bool:
-        changers = (
-            p for p in model.processes if self._target in model._declarations[p.name].writes
-        )
-        return any(_acts_within_steps(model, p.name, is_reader=False) for p in changers)
+        changers = (name for name, own in model._declarations.items() if self._target in own.writes)
+        return any(_acts_within_steps(model, name, is_reader=False) for name in changers)
 
     def _centring(self, model: Model) -> float:
         """The steps by which the delay is shortened, for readers that act all through a step."""
@@ -159,13 +156,9 @@ class Delay(DelayProcess, KernelProcess):
         for process in model.processes:
             name, writes = process.name, model._declarations[process.name].writes
             is_early &= name != self.name
-            moves_all = f"{self._copy}_kept" in writes and not isinstance(process, Delay)
-            if (
-                name == self.name
-                or moves_all
-                or self._copy not in reads_of(model, process) | writes
-            ):
-                continue
+            is_used = name != self.name and self._copy in reads_of(model, process) | writes
+            if not is_used or (f"{self._copy}_kept" in writes and not isinstance(process, Delay)):
+                continue  # as for `Regroup`, which averages every trait
             if self._copy in writes:
                 raise ModelError(f"{name} sets {self._copy}, as {self.name} does. Use into=.")
             if process.when not in ("start", "birth"):

@@ -28,7 +28,7 @@ def fitted(name: str, value: Any, doc: str) -> ss.Parameter:
     return ss.Parameter(doc=doc, value=value, above=0, name=f"adults.{name}", source=SOURCE)
 
 
-PARAMETERS = {
+PARAMETERS: dict[str, Any] = {
     "fecundity": fitted("fecundity", "3.2838 /day", "recruits from each adult when rare (P)"),
     "crowding": fitted("crowding", 679.94, "adults that give the most recruits (N₀)"),
     "mortality": fitted("mortality", "0.16073 /day", "death rate of adults (δ)"),

@@ -101,6 +101,7 @@ CASES = {
     "equal sub-steps and transport": lambda: small(
         [*LAWS, *MOVES], shape=(5, 4), solver=ss.Solver(substeps=2)
     ),
+    "a delay": lambda: small([ss.fields.Delay("food", delay=1.5, past=1), *LAWS], 0, (2, 2)),
     "a process on tensors": lambda: small([Fade()]),
     "senses and a brain": lambda: brain("two-level"),
 }

@@ -101,9 +101,9 @@ def _last(array: np.ndarray | None) -> int:
 class Driver:
     """Bound to one batch's clock, year and salt."""
 
-    def __init__(self, clock: np.ndarray, year: np.ndarray, salt: np.ndarray) -> None:
+    def __init__(self, clock: np.ndarray, year: np.ndarray, salt: np.ndarray, zeros: Any) -> None:
         self._clock, self._year = clock, year
-        self._counts, self._times = np.zeros(6, np.int64), np.zeros(5)
+        self._counts, self._times = zeros(6, np.int64), np.zeros(5)
         self._drive = bind(_drive, clock=clock, salt=salt, counts=self._counts, times=self._times)
         #: For kernels: the number of the step that is being taken.
         self.step = self._counts[_NUMBER : _NUMBER + 1]

@@ -64,7 +64,7 @@ class Batch:
         #: whether or not it acted; the year; its random salt.
         self.clock, self.year = self.zeros(4), self.zeros(1, np.int64)
         self.salt = self.zeros(1, np.uint64)
-        self.driver = Driver(self.clock, self.year, self.salt)
+        self.driver = Driver(self.clock, self.year, self.salt, self.zeros)
         self._held: set[Hashable] = set()
         self._grown = "Work space"  # what to blame, since work space follows the tables
         self.set_values(values)

@@ -196,7 +196,7 @@ class Filter:
         is_seen = np.zeros(design.observed.shape, bool)
         if self._fit and (design.times[rows] <= self._fitted_until).any():
             is_seen = is_new & among(design, self._fit.groups["observed_data"].to_dataset())
-        has_seen, has_unseen = is_seen.any(axis=1), (is_new & ~is_seen).any(axis=1)
+        has_seen, has_unseen = is_seen.sum(axis=1), (is_new & ~is_seen).sum(axis=1)
         bootstrap, is_one = self._bootstrap, self._bootstrap.groups == 1
         for k, (states, found) in zip(rows, bootstrap.updates(whole, rows), strict=True):
             time, gains = float(design.times[k]), found.log_means
