@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from supersim.core import MemoryLimitError, ModelError
@@ -140,6 +141,7 @@ def run(
         elif out:
             held.enter_context(explaining_no_room(out))
             folder = held.enter_context(workspace(out))
+        label = np.array(list(variants)).itemsize if isinstance(model, Mapping) else 0
         for (name, variant), wanted in zip(
             variants.items(), records_by_variant(variants, record), strict=True
         ):
@@ -157,11 +159,13 @@ def run(
             if cluster:
                 how: dict[str, Any] = {"threads": threads, "device": device, "memory": memory}
                 runs[name] = RemoteRecording(
-                    cluster, ensemble, timeline, wanted, limit, place, **how
+                    cluster, ensemble, timeline, wanted, limit, place, variant_bytes=label, **how
                 )
                 continue
             program = Program(ensemble.model, threads, device, debug)
-            runs[name] = Recording(ensemble, program, timeline, wanted, limit, folder=place)
+            runs[name] = Recording(
+                ensemble, program, timeline, wanted, limit, folder=place, variant_bytes=label
+            )
             if saver:
                 runs[name].resume_from(saver, str(name))
         if folder:

@@ -27,8 +27,9 @@ def traced_peak(call):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("name", WITH_NUMPY)
-def test_a_process_takes_little_more_memory_than_it_is_charged(name, monkeypatch):
+@pytest.fixture
+def most(monkeypatch):
+    """In a list, the most that has been charged to a limit."""
     most, charge = [0], MemoryLimit.charge
 
     def noting(budget, size, what):
@@ -36,6 +37,11 @@ def test_a_process_takes_little_more_memory_than_it_is_charged(name, monkeypatch
         most[0] = max(most[0], budget._used)
 
     monkeypatch.setattr(MemoryLimit, "charge", noting)
+    return most
+
+
+@pytest.mark.parametrize("name", WITH_NUMPY)
+def test_a_process_takes_little_more_memory_than_it_is_charged(name, most):
     use = WITH_NUMPY[name]
     ss.run(world(use), "2 day", threads=1)  # compiling is not counted
     if use[-1].subject == "deer":
@@ -143,3 +149,11 @@ def test_tracks_take_little_more_than_their_varying_columns(replicates, kept):
     live = live.sortby(["replicate", "id"])
     for key in ("replicate", "id", "x", "y"):
         assert (live[key].values == tracks[key].reshape(-1, 500).T).all()
+
+
+def test_the_tracks_of_variants_are_charged_for_being_joined(most):
+    model = ss.Model(grid=ss.Grid((9, 9)), step="1 day", state=[ss.Species("deer", initial=500)])
+    variants, plan = {"as it is": model, "the same": model}, {"threads": 1, "record": "deer.tracks"}
+    ss.run(variants, "1 day", **plan)
+    peak = traced_peak(lambda: ss.run(variants, "299 day", replicates=2, **plan))
+    assert 0.7 * most[0] < peak < 1.2 * most[0]

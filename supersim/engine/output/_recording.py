@@ -45,6 +45,7 @@ class Recording:
         live: Mapping[range, Batch] | None = None,
         folder: Path | None = None,
         chunks: Sequence[range] | None = None,
+        variant_bytes: int = 0,
     ) -> None:
         self._ensemble, self._program, self._timeline = ensemble, program, timeline
         self._limit, self._live = limit, live
@@ -71,7 +72,7 @@ class Recording:
         self._store = (
             DiskStore(ensemble, layout, len(self.times), folder)
             if folder
-            else MemoryStore(ensemble, layout, len(self.times), limit, part)
+            else MemoryStore(ensemble, layout, len(self.times), limit, part, variant_bytes)
         )
         self._chunks = [Chunk(worlds) for worlds in chunks or live or ensemble.chunks(per_chunk)]
         self._recorder = Recorder(ensemble, self._outputs, self.times, self._store)

@@ -87,7 +87,9 @@ class RemoteRecording:
         threads: Any,
         device: Any,
         memory: str | None,
+        variant_bytes: int,
     ) -> None:
+        self._variant_bytes = variant_bytes
         self._cluster, self._ensemble, self._timeline = cluster, ensemble, timeline
         self._outputs, self._limit = chosen_outputs(ensemble.model, record), limit
         self._layout, self._path = layout_of(ensemble.model, self._outputs), path
@@ -110,7 +112,9 @@ class RemoteRecording:
             cut = store.open(identity(ensemble, self._outputs) | about, ensemble.seed, cut)
         job, shares = replace(self._job, chunk=cut[0], store=store), ensemble.chunks(cut[1])
         chunks: dict[range, Any] = {worlds: store and store.finished(worlds) for worlds in shares}
-        store = store or MemoryStore(ensemble, self._layout, len(times), self._limit)
+        store = store or MemoryStore(
+            ensemble, self._layout, len(times), self._limit, None, self._variant_bytes
+        )
         todo = [worlds for worlds in shares if chunks[worlds] is None]
         done = ensemble.size - sum(map(len, todo))
         if done and self._path:

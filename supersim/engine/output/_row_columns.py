@@ -16,12 +16,16 @@ class RowColumns:
 
     Args:
         labels: The number of columns that the result has in place of `world`.
+        variant: The bytes of a variant's name, if these rows will be joined to other variants'.
     """
 
-    def __init__(self, name: str, dtype: np.dtype, labels: int, limit: MemoryLimit) -> None:
+    def __init__(
+        self, name: str, dtype: np.dtype, labels: int, variant: int, limit: MemoryLimit
+    ) -> None:
         self._name, self._limit, self._lock = name, limit, threading.Lock()
         self._types = {key: dtype[key] for key in dtype.names or ()} | {"world": np.dtype(np.int32)}
-        self._spare, self._size = max(_TO_SORT, 8 * labels), 0
+        joined = 2 * variant + dtype.itemsize + 8 * labels if variant else 0
+        self._spare, self._size = max(_TO_SORT, 8 * labels) + joined, 0
         self._shared: dict[str, Any] = {}
         self._varying: dict[str, bytearray] = {}
 

@@ -48,8 +48,9 @@ class MemoryStore:
         times: int,
         limit: MemoryLimit,
         part: range | None = None,
+        variant_bytes: int = 0,
     ) -> None:
-        """With `part`, it holds only those worlds, along one dimension."""
+        """With `part`, it holds only those worlds, along one dimension. See `RowColumns` too."""
         size, self._first = (len(part), part.start) if part else (ensemble.size, 0)
         limit.charge(size * times * record_bytes(layout), "The result")
         self._shape = (size,) if part else ensemble.shape
@@ -59,7 +60,7 @@ class MemoryStore:
             if isinstance(shape, tuple)
         }
         self._rows = {
-            name: RowColumns(name, kind, len(ensemble.dims), limit)
+            name: RowColumns(name, kind, len(ensemble.dims), variant_bytes, limit)
             for name, kind in layout.items()
             if isinstance(kind, np.dtype)
         }
