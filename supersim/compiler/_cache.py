@@ -14,6 +14,8 @@ import platformdirs
 
 #: Bytes. Beyond this, the kernels that were used longest ago are deleted.
 SIZE_LIMIT = 500_000_000
+#: Bytes put in each folder since its size was checked, which takes long if it is full.
+_written: dict[Path, int] = {}
 
 
 def read_kernel(path: Path) -> bytes | None:
@@ -38,15 +40,19 @@ def write_kernel(path: Path, code: bytes) -> None:
             os.replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)
-        _evict(path.parent)
+        _written[path.parent] = _written.get(path.parent, SIZE_LIMIT) + len(code)
+        if _written[path.parent] > SIZE_LIMIT / 100:
+            _written[path.parent] = 0
+            _evict(path.parent)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SUPERSIM_CACHE") or platformdirs.user_cache_path("supersim"))
 
 
-def kernel_path(key: str) -> Path:
-    return cache_folder() / "kernels" / f"ss_{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
+def kernel_path(key: str, kind: str = "kernel") -> Path:
+    name = hashlib.sha256(key.encode()).hexdigest()[:32]
+    return cache_folder() / "kernels" / f"ss_{name}.{kind}.nbc"
 
 
 def _checksum(path: Path, code: bytes) -> bytes:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import llvmlite
@@ -23,7 +23,8 @@ from supersim.compiler._addresses import call_kernel
 from supersim.compiler._cache import kernel_path, read_kernel, write_kernel
 from supersim.compiler._lowering import LIBRARY, jitable
 from supersim.compiler._numba_internals import OPTIONS, use_kernel_cache
-from supersim.compiler._view_type import view_of_frame
+from supersim.compiler._numba_pipeline import HelperPipeline, plain_name
+from supersim.compiler._view_type import ViewType, view_of_frame
 from supersim.compiler._views import Layout, View, digest
 from supersim.core import version
 
@@ -123,9 +124,26 @@ def _build(path: Path, symbol: str, texts: list[str]) -> tuple[Any, ...]:
     """The arguments of `load_object`, which are also kept on disk."""
     made = _llvm.object_file(symbol, texts, internals.target_machine())
     parts = made.code, symbol, made.imports, internals.environments(made.environments)
-    if not made.has_addresses:
+    if not _llvm.has_addresses(texts):
         write_kernel(path, dumps(parts))
     return parts
+
+
+def _helper_path(state: Any) -> Path | None:
+    """A helper is kept too, so that a rule which is edited pays only for itself."""
+    function = state.func_id.func
+    names = [
+        digest(kind.layout, identity) if isinstance(kind, ViewType) else plain_name(kind)
+        for kind in state.args
+    ]
+    is_named = function.__globals__.get(function.__qualname__) is function  # so it is no closure
+    if not is_named or None in names:
+        return None
+    options = state.flags.get_mangle_string(), internals.processor()
+    return kernel_path(f"{_environment()}|{identity(function)}|{names}|{options}", "helper")
+
+
+HelperPipeline.path_of = _helper_path
 
 
 @cache
@@ -167,8 +185,10 @@ def _sources(module: str) -> str:
     hasher, reached = hashlib.sha256(), [module]
     for name in reached:
         members = vars(sys.modules[name]).values()
-        helpers = (f for f in members if isinstance(f, FunctionType) and f in LIBRARY)
-        reached += sorted({helper.__module__ for helper in helpers}.difference(reached))
+        homes = {f.__module__ for f in members if isinstance(f, FunctionType) and f in LIBRARY}
+        modules = {own.__name__ for own in members if isinstance(own, ModuleType)}
+        homes |= {own for own in modules if own.startswith("supersim.") and "._" in own}
+        reached += sorted(homes.difference(reached))
         hasher.update(_source(name))
     return hasher.hexdigest()
 

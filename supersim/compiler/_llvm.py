@@ -27,8 +27,6 @@ class ObjectFile(NamedTuple):
     #: The symbols that the process must define, and those of the environments that it reads.
     imports: list[str]
     environments: list[str]
-    #: Whether it holds addresses in this process, as of a large array, and so cannot be kept.
-    has_addresses: bool
 
 
 def object_file(symbol: str, texts: Sequence[str], machine: Any) -> ObjectFile:
@@ -42,8 +40,12 @@ def object_file(symbol: str, texts: Sequence[str], machine: Any) -> ObjectFile:
         machine.emit_object(module),
         [name for name in imports if not name.startswith("llvm.")],
         sorted(set(re.findall(r"load ptr, ptr @(_ZN08NumbaEnv\w+)", text))),
-        any("numba.dynamic.globals" in own or ".numba.unresolved" in own for own in texts),
     )
+
+
+def has_addresses(texts: Sequence[str]) -> bool:
+    """Whether they hold addresses in this process, as of a large array, and so cannot be kept."""
+    return any("numba.dynamic.globals" in text or ".numba.unresolved" in text for text in texts)
 
 
 def optimised(symbol: str, texts: Sequence[str], machine: Any) -> Any:

@@ -1,6 +1,6 @@
-"""With `_numba_pipeline`, all that overrides Numba or leans on its private parts.
+"""With the other `_numba` modules, all that overrides Numba or leans on its private parts.
 
-Read both first when Numba is upgraded. Nothing in them changes how another library's functions are
+Read them first when Numba is upgraded. Nothing in them changes how another library's functions are
 compiled. Each part says why it is needed, and has a test in `test_numba_internals.py`.
 """
 
@@ -26,10 +26,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
-from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
 from numba.np.ufunc.dufunc import DUFunc
 
+from supersim.compiler import _numba_typing
 from supersim.compiler._cache import kernel_path, read_kernel, write_kernel
 from supersim.compiler._numba_pipeline import PASSES, HelperPipeline, LinkedPipeline
 
@@ -40,7 +40,6 @@ SIGNATURE = types.int64(types.int64[::1], types.int64, types.int64)
 #: Seconds that LLVM's thread waits for the interpreter's lock after each call. Python's is 0.005.
 _SWITCH_INTERVAL = 0.0003
 _REWRITE_MODULES = "numba.core.rewrites.registry", "numba.cuda.core.rewrites.registry"
-_signatures: dict[Any, Any] = {}
 
 
 def make_callable(function: Any, options: dict[str, Any]) -> None:
@@ -66,12 +65,9 @@ def compiling() -> Iterator[None]:
     function that is defined within a rule.
     """
     with global_compiler_lock, ExitStack() as undo:
-        if types.Function.get_call_type is not _remembered_call_type:
-            types.Function.get_call_type = _remembered_call_type
-            undo.callback(delattr, types.Function, "get_call_type")
-            for owner, name, ours, numbas in _OVERRIDES:
-                setattr(owner, name, ours)
-                undo.callback(setattr, owner, name, numbas)
+        if "get_call_type" not in vars(types.Function):
+            for owner, name, ours in _OVERRIDES:
+                undo.enter_context(_overridden(owner, name, ours))
             undo.callback(sys.setswitchinterval, interval := sys.getswitchinterval())
             sys.setswitchinterval(min(interval, _SWITCH_INTERVAL))
             for module in filter(None, map(sys.modules.get, _REWRITE_MODULES)):
@@ -85,6 +81,16 @@ def compiling() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _overridden(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        delattr(owner, name) if original is None else setattr(owner, name, original)
+
+
 def _as_rewrite(stage: str) -> Callable[[Any], Any]:
     def run(state: Any) -> Any:
         # An inner function on its way to being inlined has no `args`, and is treated there.
@@ -93,19 +99,6 @@ def _as_rewrite(stage: str) -> Callable[[Any], Any]:
         return SimpleNamespace(match=lambda *block: False)
 
     return run
-
-
-def _remembered_call_type(self: Any, context: Any, args: Any, keywords: Any) -> Any:
-    """Numba tries every template of `+` in turn at each use, and in each round of inference."""
-    resolve, flags = types.functions.BaseFunction.get_call_type, ConfigStack.top_or_none()
-    if keywords or not flags or not all(kind.is_precise() for kind in args):
-        return resolve(self, context, args, keywords)
-    key = self, context, tuple(args), str(flags._values)
-    if key not in _signatures:
-        signature = resolve(self, context, args, keywords)
-        _signatures[key] = signature, self._impl_keys[signature.args]
-    signature, self._impl_keys[signature.args] = _signatures[key]
-    return signature
 
 
 def _jit_for_linking(self: Any) -> Any:
@@ -117,13 +110,13 @@ def _jit_for_linking(self: Any) -> Any:
 
 
 _numbas_jit = templates._OverloadFunctionTemplate._get_jit_decorator
-_triple = llvmlite.binding.get_process_triple
-_OVERRIDES = [
-    (templates._OverloadFunctionTemplate, "_get_jit_decorator", _jit_for_linking, _numbas_jit),
+_OVERRIDES: list[tuple[Any, str, Any]] = [
+    *_numba_typing.OVERRIDES,
+    (templates._OverloadFunctionTemplate, "_get_jit_decorator", _jit_for_linking),
     # It reads an implementation's signature at each use.
-    (base, "_has_loc", lru_cache(1024)(base._has_loc), base._has_loc),
+    (base, "_has_loc", lru_cache(1024)(base._has_loc)),
     # It asks LLVM, which may be busy, for each new module.
-    (llvmlite.binding, "get_process_triple", cache(_triple), _triple),
+    (llvmlite.binding, "get_process_triple", cache(llvmlite.binding.get_process_triple)),
 ]
 
 
@@ -181,10 +174,20 @@ def hint_next_loop(builder: Any, name: str, value: int) -> None:
 def llvm_texts(function: Callable[..., int]) -> tuple[str, list[str]]:
     """The symbol of a kernel's function, and LLVM's texts of it and of all that it calls."""
     options = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": HelperPipeline}
-    with compiling():
+    context = cpu_target.target_context
+    with compiling(), ExitStack() as undo:
+        context.refresh()
+        for own in context, context.typing_context:
+            undo.enter_context(_overridden(type(own), "load_additional_registries", _read_again))
         dispatcher = numba.njit(SIGNATURE, **options)(function)
         (result,) = dispatcher.overloads.values()
         return result.fndesc.mangled_name, result.library.texts()
+
+
+def _read_again(context: Any) -> None:
+    """Before each function, Numba would run thirty imports in search of more registries."""
+    for registry in list(context._registries):
+        context.install_registry(registry)
 
 
 def target_machine() -> Any:

@@ -197,9 +197,8 @@ by_type(operator.setitem)(lambda view, index, value: _method(view, "set"))
 def _with_copy(builder: Any, view: Any, frame: Any, layout: Layout) -> Any:
     """The view with a copy of this frame, on the stack."""
     copy = cgutils.alloca_once(builder, WORD, layout.slots + 1)
-    for k in map(WORD, range(layout.slots)):
-        source, target = (builder.gep(words, [k], inbounds=True) for words in (frame, copy))
-        builder.store(builder.load(source), target)
+    whole = ir.ArrayType(WORD, layout.slots).as_pointer()
+    builder.store(builder.load(builder.bitcast(frame, whole)), builder.bitcast(copy, whole))
     return builder.insert_value(view, copy, _FRAME)
 
 

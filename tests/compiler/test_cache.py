@@ -106,6 +106,30 @@ def test_a_second_process_loads_from_disk_even_with_other_parameters(
     assert total_and_compilations(tmp_path, 7, 2) == ["5.0", "1"]
 
 
+EDITED = """
+import supersim as ss
+from supersim.compiler import _numba_pipeline as pipeline
+
+translate = pipeline._translate
+pipeline._translate = lambda state: print(state.func_id.func_name) or translate(state)
+
+@ss.rule("worlds")
+def draw(me, p, world):
+    me.a = {scale} * (ss.poisson(me, 30.0) + ss.normal(me))
+
+model = ss.Model(step="1 day", state=[ss.Field("a")], processes=[draw])
+print(*(ss.run(model, "1 day", seed=1, debug=d)["a.total"][0, -1].item() for d in (False, True)))
+"""
+
+
+def test_an_edited_rule_finds_its_helpers_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPERSIM_CACHE", str(tmp_path))
+    commands = ([sys.executable, "-c", EDITED.format(scale=scale)] for scale in (1, 2))
+    first, second = (subprocess.check_output(own, text=True).split() for own in commands)
+    assert {"poisson", "normal"} <= set(first) and not {"poisson", "normal"} & set(second)
+    assert float(second[-2]) == float(second[-1]) == 2 * float(first[-2]) > 0
+
+
 @pytest.mark.parametrize(
     "damage",
     [

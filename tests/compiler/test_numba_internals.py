@@ -18,7 +18,14 @@ import pytest
 from numba.core import codegen, event, rewrites
 
 import supersim as ss
-from supersim.compiler import _kernels, _llvm, _numba_internals as internals, _proxy
+from supersim.compiler import (
+    _kernels,
+    _llvm,
+    _numba_internals as internals,
+    _numba_pipeline,
+    _numba_typing,
+    _proxy,
+)
 from supersim.compiler._generated import from_source
 from supersim.compiler._lowering import INLINE, jitable
 from supersim.compiler._views import Constant, Local, Value, View
@@ -33,7 +40,7 @@ def nothing_is_cached(monkeypatch, tmp_path):
 @pytest.fixture
 def seen():
     """Numba's state for each function that our passes are given."""
-    states, passes = [], internals.PASSES["before-inference"]
+    states, passes = [], internals.PASSES["after-inference"]
     passes.append(states.append)
     yield states
     passes.remove(states.append)
@@ -150,7 +157,7 @@ def test_an_operator_is_typed_once_for_the_same_operands(monkeypatch):
         return resolve(self, context, args, keywords)
 
     monkeypatch.setattr(numba.core.types.functions.BaseFunction, "get_call_type", counted)
-    monkeypatch.setattr(internals, "_signatures", {})
+    monkeypatch.setattr(_numba_typing, "_signatures", {})
     assert kernel_of(lambda k, first, last: first ^ last ^ first ^ k.n, n=4)(1, 2) == 6
     assert calls.count(operator.xor) == 1
 
@@ -184,6 +191,10 @@ SWAPS = """def helper(n):
     a, b = b, a
     if i % 3 == 1:
       continue
+    for j in range(i - 5, 2):
+      total += j * j
+    for j in range(i, 0, -3):
+      total += j**2
     if i > 4:
       late = a + i
     while total % 4 != 3:
@@ -203,6 +214,53 @@ def test_the_short_way_gives_what_python_gives():
     assert [kernel(0, n) for n in range(13)] == [helper(n) for n in range(13)]
     with pytest.raises(IndexError, match="thirteen"):
         kernel(0, 13)
+
+
+def test_a_type_that_widens_late_reaches_all_that_depends_on_it():
+    loop = (
+        "  for _ in range(n):",
+        "    d = c + 0",
+        "    c = b + 0",
+        "    b = a + 0",
+        "    a = a + 0.5",
+    )
+    helper = ours("def helper(n):", "  a = b = c = d = 0", *loop, "  return int(2 * d)")
+    assert kernel_of(lambda k, first, last: helper(last))(0, 8) == helper(8) == 5
+
+
+def test_closures_and_layouts_share_one_translation_unless_a_flag_differs(monkeypatch):
+    def choosing(function, other):
+        def body(k, first, last):
+            return function(k.n) if k.is_on else other
+
+        body.__module__ = "supersim.compiler._generated"
+        return body
+
+    def value(function, other, is_on, **more):
+        layout = (view := View("test", {**more, "n": 5, "is_on": Constant(is_on)})).layout()
+        body = choosing(function, other)
+        return _kernels.Kernel(_kernels.machine_code(str(id(body)), lambda: body, layout), view)()
+
+    double, square = ours("def double(n): return 2 * n"), ours("def square(n): return n * n")
+    translate, names = _numba_pipeline._translate, []
+    monkeypatch.setattr(
+        _numba_pipeline, "_translate", lambda s: names.append(s.func_id.func_name) or translate(s)
+    )
+    assert [value(double, 1, True), value(square, 1, True, unused=0)] == [10, 25]
+    assert names.count("body") == 1
+    assert [value(square, 1, False), value(square, 2, False)] == [1, 2]
+
+
+def test_a_branch_on_which_function_a_closure_holds_is_not_shared():
+    def choosing(function, other):
+        def body(k, first, last):
+            return 1 if function is other else 2
+
+        body.__module__, body.__name__ = "supersim.compiler._generated", other.__name__
+        return body
+
+    double, square = ours("def double(n): return 2 * n"), ours("def square(n): return n * n")
+    assert [kernel_of(choosing(double, other))() for other in (double, square)] == [1, 2]
 
 
 def test_a_rule_prints_whether_it_was_just_compiled_or_is_loaded(capfd):
