@@ -29,12 +29,17 @@ class Table:
         kinds += [(axis, float, None) for axis in self.axes]
         kinds += [(name, trait.kind, trait.size) for name, trait in species.traits.items()]
         kinds += [(name, float, None) for name in self.step_sums]
+        kinds.append(("_young", int, None))
+        lines, line = {}, 0
+        for name, _, size in sorted(kinds, key=lambda kind: kind[0] in ("count", "_young")):
+            lines[name], line = line, line + (size or 1)
         #: For each column its first line in `words`, its type, and its size if it is a vector.
-        self.columns: dict[str, tuple[int, type, int | None]] = {}
-        line = 0
-        for name, kind, size in [*kinds, ("_young", int, None)]:
-            self.columns[name] = line, kind, size
-            line += size or 1
+        self.columns: dict[str, tuple[int, type, int | None]] = {
+            name: (lines[name], kind, size) for name, kind, size in kinds
+        }
+        #: The first lines, which move with their rows. Between processes `_young` is 0 in every
+        #: row, and `count` is 1 where a record is one animal.
+        self.moved_lines = lines["_young" if species.per_record > 1 else "count"]
         self.words = zeros((line, 0), np.int64)
         self.starts = zeros(worlds + 1, np.int64)
         #: A flag for each kind of index, set whenever anyone moves, dies or is born.

@@ -1,0 +1,61 @@
+"""Operations on several adjacent items at once, which the optimiser does not find by itself.
+
+They are plain LLVM vectors, so they also compile for a processor that has none, and for CUDA.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from supersim.compiler._lowering import WORD, in_place
+
+#: The number of items that `positive_bits` and `copy_plus` take.
+LANES = 8
+_HALF = ir.IntType(32)
+
+
+def _vector_at(builder: Any, items: Any, index: Any, length: int) -> Any:
+    item = builder.gep(items, [index])
+    return builder.bitcast(item, ir.VectorType(items.type.pointee, length).as_pointer())
+
+
+def _vector_of(builder: Any, values: list[Any]) -> Any:
+    vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _HALF(lane))
+    return vector
+
+
+@in_place(lambda bits: types.int64)
+def count_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`count_bits(bits)` is how many of an int64's are set."""
+    return builder.ctpop(args[0])
+
+
+@in_place(lambda items, index: types.int64)
+def positive_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`positive_bits(items, i)` has bit n set if `items[i + n] > 0`, for int64 or float64."""
+    vector = builder.load(_vector_at(builder, *args, LANES), align=8)
+    is_float = signature.args[0].dtype == types.float64
+    compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+    are_positive = compare(">", vector, vector.type(None))
+    return builder.zext(builder.bitcast(are_positive, ir.IntType(LANES)), WORD)
+
+
+@in_place(lambda to, index, source, place, number: types.none)
+def copy_plus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`copy_plus(to, i, source, j, number)` sets `to[i + n] = source[j + n] + number`, in int32."""
+    vector = builder.load(_vector_at(builder, *args[2:4], LANES), align=4)
+    numbers = _vector_of(builder, [builder.trunc(args[4], _HALF)] * LANES)
+    builder.store(builder.add(vector, numbers), _vector_at(builder, *args[:2], LANES), align=4)
+    return context.get_dummy_value()
+
+
+@in_place(lambda items, index, values: types.none)
+def store_together(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`store_together(items, i, values)` sets 8-byte items from the i-th on, to a tuple's."""
+    values = [builder.extract_value(args[2], n) for n in range(len(signature.args[2]))]
+    vector = _vector_of(builder, values)
+    builder.store(vector, _vector_at(builder, *args[:2], len(values)), align=8)
+    return context.get_dummy_value()
