@@ -43,7 +43,7 @@ if TYPE_CHECKING:
         store,
         with_own_frame,
     )
-    from ._vectors import LANES, copy_plus, count_bits, positive_bits, store_together
+    from ._vectors import VECTOR, copy_plus, count_bits, positive_bits, store_together
     from ._views import Alias, Computed, Constant, Local, Value, View
 
 export_lazily(__name__)

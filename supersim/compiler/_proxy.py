@@ -158,7 +158,9 @@ def load(view: Any, world: int, row: int, cell: int) -> Any:
     for k, (name, member) in enumerate(held):
         dtype = member.dtype if isinstance(member, Local) else member.array.dtype
         slot = proxy._slots[name] = words[k : k + 1].view(dtype)
-        if isinstance(member, Value) and not member.is_blank:
+        if isinstance(member, Local):
+            slot[0] = member.start
+        elif not member.is_blank:
             slot[0] = member.array[_position(member, world, row, cell)]
     for name, member in members:
         if isinstance(member, View) and member.loaded:

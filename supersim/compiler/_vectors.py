@@ -11,7 +11,7 @@ from numba.core import types
 from supersim.compiler._lowering import WORD, in_place
 
 #: The number of items that `positive_bits` and `copy_plus` take.
-LANES = 8
+VECTOR = 8
 _HALF = ir.IntType(32)
 
 
@@ -36,19 +36,19 @@ def count_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @in_place(lambda items, index: types.int64)
 def positive_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`positive_bits(items, i)` has bit n set if `items[i + n] > 0`, for int64 or float64."""
-    vector = builder.load(_vector_at(builder, *args, LANES), align=8)
+    vector = builder.load(_vector_at(builder, *args, VECTOR), align=8)
     is_float = signature.args[0].dtype == types.float64
     compare = builder.fcmp_ordered if is_float else builder.icmp_signed
     are_positive = compare(">", vector, vector.type(None))
-    return builder.zext(builder.bitcast(are_positive, ir.IntType(LANES)), WORD)
+    return builder.zext(builder.bitcast(are_positive, ir.IntType(VECTOR)), WORD)
 
 
 @in_place(lambda to, index, source, place, number: types.none)
 def copy_plus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`copy_plus(to, i, source, j, number)` sets `to[i + n] = source[j + n] + number`, in int32."""
-    vector = builder.load(_vector_at(builder, *args[2:4], LANES), align=4)
-    numbers = _vector_of(builder, [builder.trunc(args[4], _HALF)] * LANES)
-    builder.store(builder.add(vector, numbers), _vector_at(builder, *args[:2], LANES), align=4)
+    vector = builder.load(_vector_at(builder, *args[2:4], VECTOR), align=4)
+    numbers = _vector_of(builder, [builder.trunc(args[4], _HALF)] * VECTOR)
+    builder.store(builder.add(vector, numbers), _vector_at(builder, *args[:2], VECTOR), align=4)
     return context.get_dummy_value()
 
 

@@ -43,6 +43,8 @@ class _ViewModel(extending.models.StructModel):
 def _type_of(entry: Entry) -> types.Type:
     if entry.kind == "view":
         return ViewType(entry.detail)
+    if (entry.kind, entry.dtype) == ("value", "int32"):
+        return types.int64
     scalar = types.boolean if entry.dtype == "bool" else getattr(types, entry.dtype)
     return types.CPointer(scalar) if entry.kind == "array" else scalar
 
@@ -114,9 +116,16 @@ def local(builder: Any, view: Any, entry: Entry) -> Any:
     return builder.gep(builder.extract_value(view, _LOCALS), [WORD(entry.local)], inbounds=True)
 
 
+def _item(entry: Entry) -> Any:
+    """The type of a value in its array. A cast to the type that something has does nothing."""
+    return ir.IntType(32) if entry.dtype == "int32" else WORD
+
+
 def _element(builder: Any, view: Any, entry: Entry, cell: Any = None) -> Any:
     """The address of a value in its array."""
-    base = builder.inttoptr(builder.load(_slot(builder, view, entry.slot)), WORD.as_pointer())
+    base = builder.inttoptr(
+        builder.load(_slot(builder, view, entry.slot)), _item(entry).as_pointer()
+    )
     index = cell if entry.detail == "cell" else WORD(0)
     if entry.detail in ("row", "world"):
         index = builder.extract_value(view, _POSITION[f"_{entry.detail}"])
@@ -166,6 +175,7 @@ def _get_member(context: Any, builder: Any, view_type: ViewType, view: Any, name
         word = builder.load(_slot(builder, view, entry.slot))
     else:
         word = builder.load((local if view_type.layout.loaded else _element)(builder, view, entry))
+        word = builder.sext(word, WORD)
     if entry.kind == "array":
         return builder.inttoptr(word, context.get_value_type(_type_of(entry)))
     if entry.dtype == "bool":
@@ -258,11 +268,11 @@ def _reload(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _fetch(builder: Any, view: Any, layout: Layout, cell: Any, kept: tuple[str, ...]) -> Any:
     for part, entry, role in _loaded(builder, view, layout):
         if entry.detail not in kept:
-            word = WORD(0)
+            word = WORD(entry.detail if entry.kind == "local" else 0)
             if entry.kind == "value" and not entry.is_blank:
                 word = builder.load(_element(builder, part, entry, cell))
                 _unaliased(builder, word, role, entry)
-            builder.store(word, local(builder, part, entry))
+            builder.store(builder.sext(word, WORD), local(builder, part, entry))
     return view
 
 
@@ -276,7 +286,7 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # An address is even, which the optimiser cannot know. So it cannot tell when the word is
         # unchanged, and store it only otherwise, under a mask that many processors are slow at.
         zero = builder.and_(builder.load(_slot(builder, part, entry.slot)), WORD(1))
-        stored = builder.xor(word, zero)
+        stored = builder.trunc(builder.xor(word, zero), _item(entry))
         _unaliased(builder, builder.store(stored, _element(builder, part, entry)), role, entry)
         for offset, comparison in ((1, ">="), (2, "<=")) if entry.is_bounded else ():
             bound = builder.load(_slot(builder, part, entry.slot + offset))

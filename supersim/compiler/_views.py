@@ -24,7 +24,8 @@ class Value(NamedTuple):
     """One element of an array: the current row's, world's or cell's, or the first.
 
     A loaded view (see `load`) keeps a private copy, and `store` writes it back if it is writable.
-    No two writable values may share an array. Items are 8 bytes apart, bools included.
+    No two writable values may share an array. Items are 8 bytes apart, bools included, but for
+    those of an int32 array, which are read as int64.
     """
 
     array: np.ndarray
@@ -38,10 +39,12 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class Local:
-    """A variable of a loaded view that starts at zero. Locals come first in `numbers`."""
+    """A variable of a loaded view. Locals come first in `numbers`."""
 
     dtype: str = "float64"
     writable: bool = True
+    #: What it starts at. Only a whole number may start at other than zero.
+    start: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,8 @@ class View:
                 entries.append(Entry(name, "view", "", slot, held, detail=child))
                 slot, held = slot + child.slots, held + child.locals * self.loaded
             elif isinstance(member, Local):
-                entries.append(Entry(name, "local", member.dtype, 0, variable, member.writable))
+                about = member.writable, member.start
+                entries.append(Entry(name, "local", member.dtype, 0, variable, *about))
                 variable += 1
             elif isinstance(member, Constant):
                 entries.append(Entry(name, "constant", _dtype(member.value), detail=member.value))

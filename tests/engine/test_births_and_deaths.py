@@ -21,7 +21,7 @@ def test_the_living_keep_their_order_and_the_young_follow_their_mothers(
 ):
     set_thresholds(rows_to_split=1)
     vole = ss.Species("vole", traits=TRAITS, per_record=per_record)
-    (batch,) = ss.Simulation(ss.Model(step="1 day", state=[vole]), replicates=7)._batches.values()
+    (batch,) = ss.Simulation(ss.Model(step="1 day", state=[vole]), replicates=7)._batches
     release(batch, "vole", per_record * np.array([0, 64, 0, 701, 3, 64, 0]), "test", {})
     table, rng = batch.tables["vole"], np.random.default_rng(1)
     batch.values["vole.age.initial"][:] = -np.arange(7)

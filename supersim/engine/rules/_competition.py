@@ -3,6 +3,9 @@
 Each adds to `got` what one animal of the asking record received. Cells are settled apart from one
 another: `enqueue` adds those who ask to their cell's queue, and marks the first of each cell in
 `leaders`, a bit set with a word for each `block` of rows. A second pass serves the marked cells.
+
+It first sorts a word's cells into a few cases, without a branch, and then takes one case at a time.
+So the processor foresees the branches, and has the memory of many cells on its way at once.
 """
 
 import math
@@ -20,58 +23,85 @@ from supersim.compiler.verbs import (
     rows_of,
     worlds_of,
 )
-from supersim.engine.rules._queues import by_row, empty, head, in_order, join, pop, push
+from supersim.engine.rules._queues import (
+    at_random,
+    by_row,
+    empty,
+    first_at_random,
+    head,
+    in_order,
+    join,
+    pop,
+    push,
+)
 
 _AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's draw as prey apart from that as hunter
 
 
 def share(k: Any, first: int, last: int) -> int:
     """Everyone in a cell gets the same share of what they asked for."""
-    request = k.request
-    for row in range(first, last):
-        k.demand[request.cell[row]] += request.amount[row] * (k.count[row] > 0)
-    for row in range(first, last):
-        if request.amount[row] > 0 and k.count[row] > 0:
+    request, rows, (low, high) = k.request, k.starts[k.worlds], _own_cells(k, first, last)
+    for row in range(rows):
+        if low <= request.cell[row] < high:
+            k.demand[request.cell[row]] += request.amount[row] * (k.count[row] > 0)
+    for row in range(rows):
+        if low <= request.cell[row] < high and request.amount[row] > 0 and k.count[row] > 0:
             _take_share(k, row, k.demand[request.cell[row]])
-    for row in range(first, last):
+    for row in range(rows):
         cell = request.cell[row]
-        if k.demand[cell] > 0:
-            k.stock[cell] = max(k.floor, k.stock[cell] - k.demand[cell] / k.measure)
-            k.demand[cell] = 0.0
+        if low <= cell < high:
+            stock, demand = k.stock[cell], k.demand[cell]
+            # The floor gives way to a stock below it, of which nothing was asked.
+            floor = k.floor if demand > 0 else -math.inf
+            k.stock[cell], k.demand[cell] = max(stock - demand / k.measure, floor), 0.0
     return 0
+
+
+@jitable
+def _own_cells(k: Any, first: int, last: int) -> tuple[int, int]:
+    """A thread that adds up takes its share of the cells, and every row, so the order is kept."""
+    rows = max(k.starts[k.worlds], 1)
+    return k.cells * first // rows, k.cells * last // rows
 
 
 @jitable
 def _take_share(k: Any, row: int, demand: float) -> None:
     supply = (k.stock[k.request.cell[row]] - k.floor) * k.measure
-    served = 1.0 if supply >= demand else supply / demand
-    k.got[row] += k.request.amount[row] * served / k.count[row]
+    _give(k, row, k.request.amount[row] * min(supply / demand, 1.0))
+
+
+@jitable
+def _give(k: Any, row: int, amount: float) -> None:
+    k.got[row] += amount / k.count[row] if k.is_grouped else amount
 
 
 def deposit(k: Any, first: int, last: int) -> int:
     """Deposits count even if their maker has died since: a carcass is one."""
-    for row in range(first, last):
-        k.stock[k.request.cell[row]] += k.request.amount[row] / k.measure
+    low, high = _own_cells(k, first, last)
+    for row in range(k.starts[k.worlds]):
+        if low <= k.request.cell[row] < high:
+            k.stock[k.request.cell[row]] += k.request.amount[row] / k.measure
     return 0
 
 
 def add_up_by_cell(k: Any, first: int, last: int) -> int:
     """`share` and `deposit` for many threads. It sums in order of rows, so its bits are theirs."""
     queues, amount = k.queues, k.request.amount
-    for leader in _leaders(k, first, last):
-        cell = k.request.cell[leader]
-        top, done, demand = by_row(queues, cell), -1, 0.0
-        while top >= 0:
-            row, top = top, pop(queues, top)
-            queues.next[row], done = done, row
-            demand += amount[row]
-            if k.gives:
-                k.stock[cell] += amount[row] / k.measure
-        if not k.gives:
-            while done >= 0:
-                _take_share(k, done, demand)
-                done = queues.next[done]
-            k.stock[cell] = max(k.floor, k.stock[cell] - demand / k.measure)
+    for begin in range(first, last, k.block):
+        for leader in _rows((begin, k.leaders[begin // k.block])):
+            cell = k.request.cell[leader]
+            top, done, demand = by_row(queues, cell), -1, 0.0
+            while top >= 0:
+                row, top = top, pop(queues, top)
+                queues.next[row], done = done, row
+                demand += amount[row]
+                if k.gives:
+                    k.stock[cell] += amount[row] / k.measure
+            if not k.gives:
+                while done >= 0:
+                    _take_share(k, done, demand)
+                    done = queues.next[done]
+                k.stock[cell] = max(k.floor, k.stock[cell] - demand / k.measure)
     return 0
 
 
@@ -102,35 +132,40 @@ def enqueue(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def _next_leader(state: Any) -> Any:
-    words, block, begin, last, bits = state
-    while not bits and begin + block < last:
-        begin += block
-        bits = words[begin // block]
-    return begin + lowest_bit(bits) if bits else -1, (words, block, begin, last, bits & (bits - 1))
+def _next_row(state: Any) -> Any:
+    begin, bits = state
+    return begin + lowest_bit(bits) if bits else -1, (begin, bits & (bits - 1))
 
 
-_rows = iteration(_next_leader)
-
-
-@jitable
-def _leaders(k: Any, first: int, last: int) -> Any:
-    return _rows((k.leaders, np.int64(k.block), first - k.block, last, np.int64(0)))
+#: `_rows((begin, bits))` are the rows of a word whose bits are set.
+_rows = iteration(_next_row)
 
 
 @jitable
 def serve_in_turn(k: Any, first: int, last: int) -> int:
-    request, salt = k.request, request_salt(k)
-    for leader in _leaders(k, first, last):
-        cell = request.cell[leader]
-        stock, has_rivals = k.stock[cell], head(k.queues, cell) != leader
-        row = _random_order(k, cell, salt) if has_rivals else leader
-        while row >= 0:
-            k.got[row] += min(request.amount[row], (stock - k.floor) * k.measure) / k.count[row]
-            stock = max(k.floor, stock - request.amount[row] / k.measure)
-            row = pop(k.queues, row) if has_rivals & (stock > k.floor) else -1
-        k.stock[cell] = stock
+    cells, salt = k.request.cell, request_salt(k)
+    for begin in range(first, last, k.block):
+        leaders, lone = k.leaders[begin // k.block], 0
+        for row in _rows((begin, leaders)):
+            lone |= int(head(k.queues, cells[row]) == row) << row - begin
+        for row in _rows((begin, lone)):
+            _serve(k, row, cells[row])
+        for leader in _rows((begin, leaders & ~lone)):
+            cell = cells[leader]
+            if _serve(k, first_at_random(k.queues, cell, k.id, salt), cell):
+                row = pop(k.queues, at_random(k.queues, cell, k.id, salt))
+                while row >= 0 and _serve(k, row, cell):
+                    row = pop(k.queues, row)
     return 0
+
+
+@jitable
+def _serve(k: Any, row: int, cell: int) -> bool:
+    """Returns whether anything is left."""
+    amount, stock = k.request.amount[row], k.stock[cell]
+    _give(k, row, min(amount, (stock - k.floor) * k.measure))
+    left = k.stock[cell] = max(k.floor, stock - amount / k.measure)
+    return bool(left > k.floor)
 
 
 @jitable
@@ -149,41 +184,64 @@ def list_prey(k: Any, first: int, last: int) -> int:
 
 @jitable
 def hunt_in_cells(k: Any, first: int, last: int) -> int:
-    """Each prey animal waits a random time, and the soonest is taken next."""
-    prey, victims, salt = k.prey, k.victims, request_salt(k)
-    for leader in _leaders(k, first, last):
-        cell = k.request.cell[leader]
-        if prey.is_grouped and not k.is_cannibal:
-            _hunt_groups(k, cell, salt)
-            continue
-        row, victim, now = head(victims, cell), -1, 0.0
-        is_a_pair = (victims.next[row] < 0) & (head(k.queues, cell) == leader)
-        if is_a_pair and not k.is_cannibal:  # nothing need be drawn
-            prey.count[row] = 0
-            k.got[leader] += 1 / k.count[leader]
-            continue
-        while row >= 0:
-            following = victims.next[row]
-            victim, row = push(victims, victim, row, _wait(prey, row, salt, 0.0)), following
-        row = _random_order(k, cell, salt)
-        while row >= 0 and victim >= 0:
-            hunters, kills, is_aside = k.count[row], 0, False
-            if k.is_cannibal and prey.cell[row] != cell:  # its own fate is settled in another cell
-                hunters = k.first_count[row]
-            while hunters > 0 and kills < k.request.amount[row] and victim >= 0:
-                taken, now, victim = victim, victims.keys[victim], pop(victims, victim)
-                if k.is_cannibal and taken == row:
-                    is_aside = True
-                    continue
-                kills += 1
-                prey.count[taken] -= 1
-                if prey.is_grouped and prey.count[taken] > 0:
-                    victim = push(victims, victim, taken, _wait(prey, taken, salt, now))
-            if is_aside:
-                victim = push(victims, victim, row, _wait(prey, row, ~salt, now))
-            k.got[row] += kills / max(hunters, 1)
-            row = pop(k.queues, row)
+    salt = request_salt(k)
+    for begin in range(first, last, k.block):
+        leaders = k.leaders[begin // k.block]
+        if not (k.prey.is_grouped or k.is_cannibal):
+            leaders &= ~_kill_once(k, begin, leaders, salt)
+        for leader in _rows((begin, leaders)):
+            if k.prey.is_grouped and not k.is_cannibal:
+                _hunt_groups(k, k.request.cell[leader], salt)
+            else:
+                _hunt(k, k.request.cell[leader], salt)
     return 0
+
+
+@jitable
+def _kill_once(k: Any, begin: int, leaders: int, salt: Any) -> int:
+    """As `_hunt`, in the cells with one prey or a request for one. Returns their leaders."""
+    cells, victims, one_prey, one_asked = k.request.cell, k.victims, 0, 0
+    for row in _rows((begin, leaders)):
+        one_prey |= int(victims.next[head(victims, cells[row])] < 0) << row - begin
+        is_lone = head(k.queues, cells[row]) == row
+        one_asked |= int(is_lone & (k.request.amount[row] == 1)) << row - begin
+    for row in _rows((begin, one_asked)):
+        _give(k, row, 1.0)
+    for row in _rows((begin, one_prey & ~one_asked)):
+        _give(k, first_at_random(k.queues, cells[row], k.id, salt), 1.0)
+    for row in _rows((begin, one_prey)):
+        k.prey.count[head(victims, cells[row])] = 0
+    for row in _rows((begin, one_asked & ~one_prey)):
+        k.prey.count[first_at_random(victims, cells[row], k.prey.id, salt ^ _AS_PREY)] = 0
+    return one_prey | one_asked
+
+
+@jitable
+def _hunt(k: Any, cell: int, salt: Any) -> None:
+    """Each prey animal waits a random time, and the soonest is taken next."""
+    prey, victims = k.prey, k.victims
+    row, victim, now = head(victims, cell), -1, 0.0
+    while row >= 0:
+        following = victims.next[row]
+        victim, row = push(victims, victim, row, _wait(prey, row, salt, 0.0)), following
+    row = at_random(k.queues, cell, k.id, salt)
+    while row >= 0 and victim >= 0:
+        hunters, kills, is_aside = k.count[row], 0, False
+        if k.is_cannibal and prey.cell[row] != cell:  # its own fate is settled in another cell
+            hunters = k.first_count[row]
+        while hunters > 0 and kills < k.request.amount[row] and victim >= 0:
+            taken, now, victim = victim, victims.keys[victim], pop(victims, victim)
+            if k.is_cannibal and taken == row:
+                is_aside = True
+                continue
+            kills += 1
+            prey.count[taken] -= 1
+            if prey.is_grouped and prey.count[taken] > 0:
+                victim = push(victims, victim, taken, _wait(prey, taken, salt, now))
+        if is_aside:
+            victim = push(victims, victim, row, _wait(prey, row, ~salt, now))
+        k.got[row] += kills / max(hunters, 1)
+        row = pop(k.queues, row)
 
 
 @jitable
@@ -193,7 +251,7 @@ def _hunt_groups(k: Any, cell: int, salt: Any) -> None:
     row = top
     while row >= 0:
         animals, row = animals + k.prey.count[row], k.victims.next[row]
-    row, left = _random_order(k, cell, salt), animals
+    row, left = at_random(k.queues, cell, k.id, salt), animals
     while row >= 0 and left > 0:
         kills = int(min(k.request.amount[row], left))
         k.got[row] += kills / k.count[row]
@@ -257,13 +315,3 @@ def empty_all(k: Any, first: int, last: int) -> int:
 @jitable
 def request_salt(k: Any) -> Any:
     return mix(k.salt[0] ^ np.uint64(k.purpose))
-
-
-@jitable
-def _random_order(k: Any, cell: int, salt: Any) -> int:
-    """Make a cell's list a heap, by time in the step and then at random, and return its top."""
-    row, top = head(k.queues, cell), -1
-    while row >= 0:
-        following = k.queues.next[row]
-        top, row = push(k.queues, top, row, fraction(mix(np.uint64(k.id[row]) + salt))), following
-    return top

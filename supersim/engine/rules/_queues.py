@@ -5,24 +5,35 @@ order leaves no trace. The heaps are pairing heaps (Fredman, Sedgewick, Sleator 
 which live in the links of the list, and so need no room that grows with the number in a cell.
 """
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from supersim.compiler import Constant, View, exchange, jitable
+from supersim.compiler.verbs import fraction, mix
 from supersim.engine.state._batch import Batch
 
 
 def queues_view(
-    batch: Batch, role: str, rows: int, cells: int, at: np.ndarray | None = None
+    batch: Batch,
+    role: Hashable,
+    rows: int,
+    cells: int,
+    at: np.ndarray | None = None,
+    side: int | None = None,
 ) -> View:
-    """Work space for `rows` records in `cells` cells. Those with an earlier `at` go first."""
-    keys = batch.scratch((role, "keys"), rows)
+    """Work space for `rows` records in `cells` cells. Those with an earlier `at` go first.
+
+    The heads of sides 0 and 1, for hunters and their prey, lie side by side in memory.
+    """
+    keys, stride = batch.scratch((role, "spare"), rows), 1 if side is None else 2
     members = {
         "cells": cells,
-        "heads": batch.scratch((role, "heads"), cells, np.int32),
+        "heads": batch.scratch(("heads", stride), stride * cells, np.int32)[side:],
+        "stride": Constant(stride),
         # A head holds its row plus the first of these, and is less than the second.
-        "floor": batch.scratch((role, "floor", cells), 2, np.int64),
+        "floor": batch.scratch(("floor", side, cells), 2, np.int64),
         "next": batch.scratch((role, "next"), rows, np.int32),
         "child": batch.scratch((role, "child"), rows, np.int32),
         "keys": keys,
@@ -38,7 +49,7 @@ def empty(queues: Any, rows: int) -> None:
     floor = queues.floor[1] + 1
     if floor + rows >= 2**31:
         for cell in range(queues.cells):
-            queues.heads[cell] = 0
+            queues.heads[cell * queues.stride] = 0
         floor = 1
     queues.floor[0], queues.floor[1] = floor, floor + rows
 
@@ -46,13 +57,13 @@ def empty(queues: Any, rows: int) -> None:
 @jitable
 def head(queues: Any, cell: int) -> int:
     """The last row to join a cell, or a negative number. `next` leads to the others."""
-    return queues.heads[cell] - queues.floor[0]
+    return queues.heads[cell * queues.stride] - queues.floor[0]
 
 
 @jitable
 def join(queues: Any, cell: int, row: int, floor: int, alone: bool) -> bool:
     """Whether it is the first. `floor` is the queues' own, read once by the caller."""
-    before = exchange(queues.heads, cell, floor + row, alone) - floor
+    before = exchange(queues.heads, cell * queues.stride, floor + row, alone) - floor
     queues.next[row] = before
     return before < 0
 
@@ -69,6 +80,34 @@ def in_order(queues: Any, cell: int) -> int:
     while top >= 0:
         row, top = top, pop(queues, top)
         queues.next[row], first = first, row
+    return first
+
+
+@jitable
+def random_key(ids: Any, row: int, salt: Any) -> float:
+    return float(fraction(mix(np.uint64(ids[row]) + salt)))
+
+
+@jitable
+def at_random(queues: Any, cell: int, ids: Any, salt: Any) -> int:
+    """Make a cell's list a heap, by time in the step and then at random, and return its top."""
+    row, top = head(queues, cell), -1
+    while row >= 0:
+        following = queues.next[row]
+        top, row = push(queues, top, row, random_key(ids, row, salt)), following
+    return top
+
+
+@jitable
+def first_at_random(queues: Any, cell: int, ids: Any, salt: Any) -> int:
+    """The row that `at_random` would return, without making the heap."""
+    first = head(queues, cell)
+    least, row = random_key(ids, first, salt), queues.next[first]
+    while row >= 0:
+        key = random_key(ids, row, salt)
+        is_first = _precedes(queues, row, first, key < least)
+        first, least = row if is_first else first, key if is_first else least
+        row = queues.next[row]
     return first
 
 
@@ -108,10 +147,15 @@ def pop(queues: Any, top: int) -> int:
 
 
 @jitable
-def _meld(queues: Any, one: Any, other: Any) -> Any:
-    is_first = queues.keys[one] < queues.keys[other]
+def _precedes(queues: Any, one: Any, other: Any, by_key: bool) -> bool:
     if queues.has_times and queues.at[one] != queues.at[other]:
-        is_first = queues.at[one] < queues.at[other]
+        return bool(queues.at[one] < queues.at[other])
+    return by_key
+
+
+@jitable
+def _meld(queues: Any, one: Any, other: Any) -> Any:
+    is_first = _precedes(queues, one, other, queues.keys[one] < queues.keys[other])
     top = one if is_first else other
     below = one + other - top
     queues.next[below] = queues.child[top]

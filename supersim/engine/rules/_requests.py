@@ -18,7 +18,7 @@ from supersim.engine.state._table import Table
 from supersim.engine.state._words import fill_words
 
 _COLUMNS = {"hunt": ("at",), "catch": ("at", "reach", "first", "x", "y", "z")}
-_TYPES = {"cell": np.int64, "first": np.int64}
+_TYPES = {"cell": np.int32, "first": np.int64}
 #: For requests of a field.
 _SERVICES = dict.fromkeys(("eat", "deposit"), _competition.add_up_by_cell)
 _SERVICES |= dict.fromkeys(("seize", "hunt"), _competition.serve_in_turn)
@@ -59,6 +59,7 @@ class Requests:
             "count": rows.counts(),
             "got": got,
             "prey_starts": prey.starts if prey else rows.starts,
+            "is_grouped": Constant(rows.table is not None and rows.table.species.per_record > 1),
             "clears": int(clears),
             "hunts": Constant(prey is not None),
             "gives": Constant(verb == "deposit"),
@@ -71,12 +72,14 @@ class Requests:
                 "stock": batch.fields[target],
                 "measure": extent(item, batch.model.grid)[0],
                 "floor": float(bounds(item)[0]),
+                "cells": batch.size * cells,
             }
             if verb == "eat" and self._is_plain:
                 members["demand"] = batch.scratch("demand", batch.size * cells)
         if not self._is_plain:
             heads = 0 if verb == "catch" else batch.size * cells
-            queues = queues_view(batch, "requesters", rows.capacity, heads, columns.get("at"))
+            at, side = columns.get("at"), 0 if prey else None
+            queues = queues_view(batch, rows.subject, rows.capacity, heads, at, side)
             members |= {
                 "queues": queues,
                 "block": Constant(self._block),
@@ -101,7 +104,8 @@ class Requests:
                 "bins": View("bins", self._index.members),
                 "alive": batch.scratch("alive", prey.capacity // PER_NODE + 1, np.int64),
             }
-        victims = queues_view(batch, "prey", prey.capacity, batch.size * batch.grid.size)
+        role = (name, "as prey") if prey is self._rows.table else name
+        victims = queues_view(batch, role, prey.capacity, batch.size * batch.grid.size, side=1)
         columns = {
             "worlds": batch.size,
             "grid": batch.any_grid_view,

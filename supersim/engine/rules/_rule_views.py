@@ -116,6 +116,8 @@ class RuleViews:
             "_key": Alias("id", "uint64"),
             "_acts": Computed(verbs.is_alive, "bool") if self._has_dead else Constant(True),
         }
+        if per_record == 1 and not (used.dies or self._has_dead):
+            found["_count"] = Local("int64", writable=used.moves, start=1)
         if used.moves:
             fields, nothing = self._batch.fields, np.zeros(1)
             fence, risk = fields.get(name + FENCE, nothing), fields.get(name + PATH_RISK, nothing)

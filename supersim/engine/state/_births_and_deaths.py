@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler import (
-    LANES,
+    VECTOR,
     Constant,
     bind,
     copy_plus,
@@ -33,7 +33,7 @@ _LINES_AT_ONCE = 8  # more would be more streams of addresses than a processor f
 #: For the fates of four rows (who lives, plus 16 times who has one young), the new rows' sources.
 _SOURCES = np.array(
     [
-        ([n for n in range(4) for bit in (n, n + 4) if fates >> bit & 1] + [0] * LANES)[:LANES]
+        ([n for n in range(4) for bit in (n, n + 4) if fates >> bit & 1] + [0] * VECTOR)[:VECTOR]
         for fates in range(256)
     ],
     np.int32,
@@ -52,7 +52,7 @@ def apply_births_and_deaths(batch: Batch, name: str) -> None:
 def reorder(batch: Batch, name: str, source: np.ndarray) -> None:
     """Row r becomes a copy of row `source[r]`, which is an int32."""
     table = batch.tables[name]
-    spare = batch.scratch("spare", table.capacity, np.int64)
+    spare = batch.scratch((name, "spare"), table.capacity).view(np.int64)
     for line in table.words[: table.moved_lines]:
         batch.backend.launch(bind(_gather, to=spare, words=line, source=source), len(source))
         batch.backend.launch(copy_words(line, spare).kernel, len(source))
@@ -173,7 +173,7 @@ def _count_changes(k: Any, first: int, last: int) -> int:
     for begin in range(first, last, _BITS):
         word, size = begin // _BITS, min(_BITS, last - begin)
         alive = mothers = births = 0
-        for n in range(0, size, LANES):
+        for n in range(0, size, VECTOR):
             alive |= positive_bits(k.count, begin + n) << n
             mothers |= positive_bits(k.young, begin + n) << n
         everyone = ~(-2 << size - 1)
@@ -203,17 +203,17 @@ def _plan(k: Any, first: int, last: int) -> int:
     for begin in range(first, last, _BITS):
         word, end = begin // _BITS, min(begin + _BITS, last)
         new, alive, mothers = k.before[word], k.alive[word], k.mothers[word]
-        if _has_litters(k, word) or k.before[word + 1] + LANES > limit:
+        if _has_litters(k, word) or k.before[word + 1] + VECTOR > limit:
             for row in range(begin, end):
                 for _ in range((alive >> row - begin & 1) + _records(k, k.young[row])):
                     k.source[new], new = row, new + 1
         else:
             for row in range(begin, end, 4):
                 fates = alive & 15 | (mothers & 15) << 4
-                copy_plus(k.source, new, k.sources, fates * LANES, row)
+                copy_plus(k.source, new, k.sources, fates * VECTOR, row)
                 new, alive, mothers = new + count_bits(fates), alive >> 4, mothers >> 4
         if end == k.starts[k.worlds]:  # rows are moved in whole blocks
-            for row in range(new, (new + LANES - 1) // LANES * LANES):
+            for row in range(new, (new + VECTOR - 1) // VECTOR * VECTOR):
                 k.source[row] = end - 1
     return 0
 
@@ -239,10 +239,10 @@ def _move_rows(k: Any, first: int, last: int) -> int:
     for line in range(first, last, _LINES_AT_ONCE):
         begin = 0
         while begin < size:
-            end = begin + LANES
+            end = begin + VECTOR
             while end < size and k.source[end] < end:
-                end += LANES
-            for row in range(end - LANES, begin - 1, -LANES):
+                end += VECTOR
+            for row in range(end - VECTOR, begin - 1, -VECTOR):
                 _move_block(k, row, line, min(line + _LINES_AT_ONCE, last))
             begin = end
     return 0
