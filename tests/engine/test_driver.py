@@ -21,7 +21,7 @@ def tally(when=None, where=None, **keywords):
         me.luck += ss.uniform(me)
 
     state = [ss.Field(name, per="world") for name in ("days", "dates", "luck")]
-    return ss.Model(state=state, processes=[count], start="2003-11-20", **keywords)
+    return ss.Model(state=state, processes=[count], **{"start": "2003-11-20"} | keywords)
 
 
 def stepwise(model, steps, record=None, **how):
@@ -57,6 +57,15 @@ def test_no_date_is_passed_over(step, timing):
     whole = ss.run(model, f"{80 * int(number)} {unit}", seed=4)
     assert_same(whole, stepwise(model, 80))
     assert whole["luck.total"][0, -1] > 0
+
+
+@pytest.mark.parametrize("when", ["1 May", "20 Dec to 6 Jan", "2 year to 30 year"])
+@pytest.mark.parametrize("calendar", [{"start": None}, {"calendar": "noleap"}])
+def test_yearly_steps_all_have_their_date(when, calendar):
+    model = tally(when, step="1 year" if "start" in calendar else "365 day", **calendar)
+    whole = ss.run(model, "40 year" if "start" in calendar else "14600 day", seed=4)
+    assert_same(whole, stepwise(model, 40))
+    assert np.count_nonzero(whole["luck.total"].diff("time")) >= 28
 
 
 def test_the_date_follows_the_calendar_through_a_leap_year():

@@ -37,7 +37,7 @@ class Calendar:
 
     def instant(self, year: int, month: int = 1, day: int = 1) -> float:
         """When a day begins. A day that its month lacks in that year falls on the month's last."""
-        return _instant(self.name, self.start, year, month, day)
+        return _instant(self, year, month, day)
 
     def months_on(self, months: int) -> float:
         """The start's day and hour, so many months later. A shorter month gives its last day."""
@@ -88,7 +88,8 @@ def _months_on(calendar: Calendar, months: int) -> float:
 
 
 @lru_cache(maxsize=65_536)
-def _instant(name: str, start: cftime.datetime | None, year: int, month: int, day: int) -> float:
+def _instant(calendar: Calendar, year: int, month: int, day: int) -> float:
+    name, start = calendar.name, calendar.start
     first = cftime.datetime(
         1 if start is None else max(year, 1),
         month,

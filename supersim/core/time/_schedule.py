@@ -50,7 +50,7 @@ class Schedule:
         return self.is_pulse or self.is_period
 
     def next_change(self, tick: Tick) -> float:
-        """Steps like this one that end by this time have its spans, and no moments."""
+        """Steps of this one's length that end by this time have its spans and moments."""
         return math.inf
 
     def moments(self, tick: Tick) -> list[float]:
@@ -128,7 +128,10 @@ class _Moments:
         return range(first - 1, last + 1)
 
     def next(self, tick: Tick, time: float) -> float:
-        """The first from a time in or just before this step."""
+        """The first from a time in or just before this step that makes steps differ."""
+        calendar = self.calendar
+        if self.yearly and tick.dt == calendar.year_length == calendar.mean_year:
+            return math.inf
         years = self.years(tick)
         times = map(self.in_year, range(years.start, years.stop + bool(self.yearly)))
         return min((moment for moment in times if moment >= time), default=math.inf)

@@ -10,6 +10,7 @@ from supersim.core.time._schedule import Tick
 from supersim.core.units._units import DAY, MONTH, YEAR, Unit, is_in_months, seconds
 
 _FIRST_HALF = 14 * DAY  # of any month, so that dates on the 15th all fall on the same side
+_MOST_KEPT = 100_000
 
 
 class Steps:
@@ -20,7 +21,7 @@ class Steps:
     """
 
     def __init__(self, step: Any, calendar: Calendar) -> None:
-        self.calendar = calendar
+        self.calendar, self._half_months = calendar, dict[int, float]()
         self.dt = 0.0 if step is None else seconds(step, "step")
         parts = 256 * self.dt / MONTH  # a step that follows the calendar still does when halved
         self.follow_calendar = bool(
@@ -100,4 +101,8 @@ class Steps:
         return self.nominal(time) / self.dt + 1e-9 * self.follow_calendar
 
     def _half_month(self, number: int) -> float:
-        return self.calendar.months_on(number // 2) + number % 2 * _FIRST_HALF
+        if (time := self._half_months.get(number)) is None:
+            time = self.calendar.months_on(number // 2) + number % 2 * _FIRST_HALF
+            if number < _MOST_KEPT:
+                self._half_months[number] = time
+        return time

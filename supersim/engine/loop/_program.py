@@ -14,7 +14,8 @@ from supersim.engine.backends._devices import backend_for, checked_device
 from supersim.engine.backends._operations import NextStep, Operation, Section
 from supersim.engine.loop._ensemble import Ensemble
 from supersim.engine.loop._observer import Observer
-from supersim.engine.loop._splitting import Cut, Interval, OperatorSplitting
+from supersim.engine.loop._splitting import OperatorSplitting
+from supersim.engine.loop._step_plans import StepPlan, StepPlans
 from supersim.engine.loop._workers import Workers, thread_count
 from supersim.engine.ode._rates_stage import RatesStage
 from supersim.engine.rules._birth_rules import BirthRules
@@ -73,6 +74,7 @@ class Program:
             if at_birth := process if is_whole else first:
                 self.births.stages.setdefault(species, []).append(_stage(model, at_birth, debug))
         self.spatially_sorted = sorted({n for s in self.stages for n in s.spatially_sorted})
+        self._plans = StepPlans(model, self.stages)
         uses_torch = any(getattr(p, "_uses_torch", False) for p in model.processes)
         uses_torch |= any(isinstance(stage, TensorStage) for stage in self.stages)
         threads = threads if backend.is_thread_safe and not debug else 1
@@ -140,7 +142,7 @@ class Program:
         """
         steps, end = batch.model._steps, until
         if steps.dt:
-            end = steps.time(steps.number(until))
+            end = steps.time(last := steps.number(until))
         observers, is_paused = tuple(observers), False
         while batch.time < end and not is_paused:
             first, begin, due = batch.steps_taken, batch.time, end
@@ -148,8 +150,8 @@ class Program:
                 if observer.due < due and (steps.dt or observer.due > begin):
                     due = observer.due
             if steps.dt:
-                wanted = max(steps.number(due) - first, 1) if due > begin else 1
-                self._take(batch, steps.tick(first), wanted, observers, None, delay)
+                wanted = last if due == end else steps.number(due) if due > begin else 0
+                self._take(batch, steps.tick(first), max(wanted - first, 1), observers, None, delay)
                 batch.time = steps.time(batch.steps_taken)
             else:
                 self._take(batch, Tick(first, begin, due - begin), 1, observers, None, delay)
@@ -172,19 +174,14 @@ class Program:
         """The rest of a step, or its stages up to `stop`. Then perhaps more that are like it."""
         if self.workers.stop.is_set():
             raise Abandoned
-        splitting = batch.bound(self, OperatorSplitting, self.stages, self.births)
+        plans, splitting = batch.bound(self, self._bind)
         seen = tick._replace(time=tick.time + delay) if delay else tick
-        if batch.next_stage or batch.manual_controls or batch.model._steps.follow_calendar:
-            most = 1
-        batch.driver.start(
-            tick, most if most == 1 else int(min(most, splitting.like_steps(seen))), delay
-        )
-        interval = splitting.interval(
-            seen, tuple(o.after_stage for o in observers if o.after_stage)
-        )
+        plan, alike = plans(seen, tuple(o.after_stage for o in observers if o.after_stage))
+        is_alone = batch.next_stage or batch.manual_controls
+        batch.driver.start(tick, 1 if is_alone else int(min(most, alike)), delay)
         splitting.expect(batch, tick.dt)
         try:
-            batch.run(self._step, batch.next_stage, stop, interval, splitting.cuts(seen), observers)
+            batch.run(self._step, batch.next_stage, stop, plan, observers)
         except BaseException:
             batch.share[:] = 1  # which transports that were taking turns have changed
             raise
@@ -193,19 +190,23 @@ class Program:
         batch.manual_controls.clear()
         batch.next_stage = stop or 0
 
+    def _bind(self, batch: Batch) -> tuple[StepPlans, OperatorSplitting]:
+        if (plans := self._plans).coupling is not Coupling.of(batch.model):
+            plans = self._plans = StepPlans(batch.model, self.stages)
+        return plans, OperatorSplitting(batch, self.stages, self.births)
+
     def _step(
         self,
         batch: Batch,
         first: int,
         stop: int | None,
-        interval: Interval,
-        cuts: tuple[Cut, ...],
+        plan: StepPlan,
         observers: Sequence[Observer],
     ) -> Iterator[Operation]:
-        splitting = batch.bound(self, OperatorSplitting, self.stages, self.births)
+        plans, splitting = batch.bound(self, self._bind)
         yield [sorting_by_place(batch, name) for name in self.spatially_sorted if not first]
         stages = range(len(self.stages))[first:stop]
-        yield splitting.plan(batch, (k for k in splitting.order if k in stages), interval, cuts)
+        yield splitting.plan(batch, (k for k in plans.order if k in stages), *plan)
         if stop is None:
             yield [Section(), [observer.operations(batch) for observer in observers], NextStep()]
 

@@ -1,61 +1,24 @@
-"""The operations of one step: cut at its dated events, and with coupled processes in sub-steps."""
+"""The operations of one step, with coupled processes in sub-steps."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from supersim.compiler import poll
 from supersim.core.model import Coupling, Group
-from supersim.core.time import ROUNDING, Tick
 from supersim.engine.backends._operations import Operation, Section
+from supersim.engine.loop._step_plans import Cut, Interval
 from supersim.engine.loop._substep_counts import HALVED, SubstepCounts
 from supersim.engine.ode._rates_stage import RatesStage
 from supersim.engine.rules._birth_rules import BirthRules
-from supersim.engine.stages._stage import Spans, Stage
+from supersim.engine.stages._stage import Stage
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._mass_balance import watching
 from supersim.engine.state._step_means import MIDDLE, adding_part, ending_step
 
-_PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
-_LAG = 1.0  # seconds that pass before an event reads a series, so that it sees the day's value
 _UNEVEN = -1  # in place of the number of sub-steps that all worlds take
-
-
-class Interval(NamedTuple):
-    """A step or a part of one, with all that its operations depend on, so that they can be kept."""
-
-    #: Its time is counted from the beginning of the step, and its number is 0.
-    tick: Tick
-    #: Of the stages that do not simply act throughout.
-    spans: tuple[tuple[int, Spans], ...]
-    #: The length of the whole step.
-    step: float
-    is_part: bool
-    #: Each is called with k whenever stage k has acted.
-    after_stage: tuple[Callable[[int], object], ...]
-
-    def part(self, n: int, count: int) -> "Interval":
-        tick, dt = self.tick, self.tick.dt / count
-        number = ((tick.part + 1) * _PARTS + n) % 2**64
-        return self.lasting(Tick(0, tick.time + n * dt, dt, number))
-
-    def lasting(self, tick: Tick) -> "Interval":
-        """No period begins or ends in what is divided, so each acts throughout or not at all."""
-        spans = ((k, tuple((tick.dt,) if s else () for s in own)) for k, own in self.spans)
-        return Interval(tick, tuple(spans), self.step, True, self.after_stage)
-
-
-class Cut(NamedTuple):
-    """What acts in the place of stage `slot`, in a step that has events."""
-
-    slot: int
-    continuous: tuple[int, ...]
-    #: Each time from the beginning of the step, with its event if it has one.
-    moments: tuple[tuple[float, int | None], ...]
-    final_pulses: tuple[int, ...]
 
 
 class OperatorSplitting:
@@ -64,73 +27,21 @@ class OperatorSplitting:
     def __init__(self, batch: Batch, stages: Sequence[Stage], births: BirthRules) -> None:
         self._stages, self._births = stages, births
         self._coupling = coupling = Coupling.of(batch.model)
-        self._nodes = nodes = coupling.nodes
+        self._nodes = coupling.nodes
         self._groups = {k: group for group in coupling.groups for k in group.nodes}
         batch.common_substeps = dict.fromkeys(coupling.groups, 0) | batch.common_substeps
-        #: The stages that act after the start.
-        self.order = tuple(k for k, node in enumerate(nodes) if node.processes[0].when != "start")
-        self._scheduled = [k for k in self.order if any(s.varies for s in stages[k].schedules)]
-        sections = coupling.sections
-        main = max(sections, key=len, default=())
-        #: For each section, its events, what else cuts it, and the pulses that end a step.
-        self._timed: list[tuple[Any, ...]] = []
-        self._follows_series = False
-        for section, before in zip(sections, [(), *sections], strict=False):
-            earlier = range(max(before, default=0), max(section, default=0))
-            ending = [k for k in earlier if nodes[k].schedules[0].ends_step]
-            periods: list[Callable[[Tick], Sequence[float]]]
-            periods = [nodes[k].breaks for k in section if nodes[k].has_breaks]
-            for k in coupling.followed.intersection(section):
-                if series := nodes[k].series:
-                    periods.append(partial(series._breaks, batch.model))
-                    self._follows_series = True
-            events = coupling.events if section is main else []
-            if events or ending or periods:
-                self._timed.append((section, events, periods, ending))
-        self._limits = [c.limit for node in nodes for c in node.clauses if c.source == "time"]
-
-    def interval(self, tick: Tick, after_stage: tuple[Callable[[int], object], ...]) -> Interval:
-        """A whole step."""
-        spans = tuple((k, self._stages[k].spans(tick)) for k in self._scheduled)
-        return Interval(Tick(0, 0.0, tick.dt), spans, tick.dt, False, after_stage)
-
-    def like_steps(self, tick: Tick) -> float:
-        """How many steps of this length, from this one on, are sure to have its operations."""
-        if self._follows_series:
-            return 1
-        schedules = (s for k in self._scheduled for s in self._stages[k].schedules)
-        changes = [schedule.next_change(tick) for schedule in schedules]
-        changes += (limit for limit in self._limits if limit > tick.time)
-        change = min(changes, default=math.inf)
-        return max(1, (change - tick.time) // tick.dt) if change < math.inf else change
-
-    def cuts(self, tick: Tick) -> tuple[Cut, ...]:
-        nodes, found = self._nodes, []
-        for section, events, periods, ending in self._timed:
-            dated = [(time, k) for k in events for time in nodes[k].schedules[0].moments(tick)]
-            ends = [(time, None) for period in periods for time in period(tick)]
-            due = [k for k in ending if nodes[k].schedules[0].spans(tick)]
-            if dated or ends or due:
-                slot = self._coupling.slot({*section, *(k for _, k in dated)})
-                moments = sorted(dated + ends, key=lambda moment: moment[0])
-                since = tuple((time - tick.time, k) for time, k in moments)
-                found.append(Cut(slot, section, since, tuple(k for k in due if k < slot)))
-        return tuple(found)
 
     def plan(
         self, batch: Batch, stages: Iterable[int], interval: Interval, cuts: Sequence[Cut] = ()
     ) -> Iterator[Operation]:
         """Call `expect` before these are run."""
         moved: set[int | None] = {k for cut in cuts for k in (*cut.continuous, *cut.final_pulses)}
-        moved.update(k for cut in cuts for _, k in cut.moments)
+        moved.update(k for cut in cuts for k, _ in cut.parts)
         slots = {cut.slot: cut for cut in cuts}
         for k in stages:
             yield Section()
-            if (cut := slots.get(k)) and cut.moments:
-                yield partial(self._in_parts, batch, interval, cut)
-            elif cut:
-                yield self.plan(batch, cut.continuous, interval)
-                yield [[Section(), self._act(batch, j, interval)] for j in cut.final_pulses]
+            if cut := slots.get(k):
+                yield self._in_parts(batch, interval, cut)
             elif k not in moved:
                 yield self._in_its_place(batch, k, interval)
 
@@ -177,32 +88,24 @@ class OperatorSplitting:
                 yield watching(batch, self._stages[k].processes, ending_step(batch, name))
                 yield [partial(call, k) for call in interval.after_stage]
 
-    def _in_parts(self, batch: Batch, whole: Interval, cut: Cut) -> None:
-        """Run up to each moment, and have its event act, if it has one."""
-        now, end, readers = 0.0, whole.step, self._coupling.series_readers
-        is_cut = any(time > ROUNDING or event in readers for time, event in cut.moments)
-        for part, (time, event) in enumerate([*cut.moments, (end, None)]):
-            stops = {part: time}
-            if event in readers:
-                stops[part + len(cut.moments) + 1] = min(time + _LAG, end)
-            for number, stop in stops.items():
-                if stop > now + ROUNDING:
-                    tick = Tick(0, now, stop - now, number)
-                    interval = self._part(batch, whole, tick) if is_cut else whole
-                    self.expect(batch, interval.tick.dt)
-                    batch.run(self.plan, cut.continuous, interval)
-                    now = stop
+    def _in_parts(self, batch: Batch, whole: Interval, cut: Cut) -> Iterator[Operation]:
+        takes_substeps = not self._groups.keys().isdisjoint(cut.continuous)
+        for event, interval in cut.parts:
+            yield Section()
             if event is not None:
-                batch.run(self._act, event, whole._replace(tick=Tick(0, time, 0.0, part)), end)
-        if is_cut:
-            batch.run(self._end_means, cut.continuous, whole)
-        for k in cut.final_pulses:
-            batch.run(self._act, k, whole)
+                yield self._act(batch, event, interval, whole.step)
+            elif interval.is_part and takes_substeps:
+                yield partial(self._run_part, batch, cut.continuous, interval)
+            else:
+                yield self.plan(batch, cut.continuous, interval)
+        is_cut = any(interval.is_part for _, interval in cut.parts)
+        yield [Section(), self._end_means(batch, cut.continuous if is_cut else (), whole)]
+        yield [self._act(batch, k, whole) for k in cut.final_pulses]
 
-    def _part(self, batch: Batch, whole: Interval, tick: Tick) -> Interval:
-        dated = Tick(batch.driver.step.item(), batch.driver.time + tick.time, tick.dt)
-        spans = self.interval(dated, ()).spans
-        return whole._replace(tick=tick, spans=spans, is_part=True)
+    def _run_part(self, batch: Batch, stages: tuple[int, ...], interval: Interval) -> None:
+        """In a table of its own, since one table has one number of sub-steps for each group."""
+        self.expect(batch, interval.tick.dt)
+        batch.run(self.plan, stages, interval)
 
     def _in_its_place(self, batch: Batch, k: int, interval: Interval) -> Iterator[Operation]:
         """A stage acts here in the worlds that need no sub-steps. The others wait for the slot."""
