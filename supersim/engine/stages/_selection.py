@@ -101,7 +101,7 @@ def _map_of(batch: Batch, source: str | Shapes) -> np.ndarray:
     if isinstance(source, Shapes):
         one = source.cells(grid)
     elif source == _INSIDE.source:
-        one = grid.mask
+        one = np.asarray(grid.mask)
     else:
         along = np.indices(grid.shape, sparse=True)[axis := grid.dims.index(source)]
         one = (along + 0.5) * grid.cell[axis]
