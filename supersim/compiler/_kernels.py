@@ -70,7 +70,7 @@ def machine_code(name: str, make_body: Callable[[], Body], layout: Layout) -> Ma
     key = hashlib.sha256(text.encode()).hexdigest()[:32]
     with _lock:
         if key not in compiled:
-            compiled[key] = MachineCode(key, make_body, layout)
+            compiled[key] = MachineCode(key, make_body(), layout)
         return compiled[key]
 
 
@@ -81,8 +81,8 @@ class MachineCode:
     beside the caller, who waits for it only when it needs the address.
     """
 
-    def __init__(self, key: str, make_body: Callable[[], Body], layout: Layout) -> None:
-        self._key, self._make_body, self._layout = key, make_body, layout
+    def __init__(self, key: str, body: Body, layout: Layout) -> None:
+        self._key, self._body, self._layout = key, body, layout
         path = kernel_path(f"{key}|{internals.processor()}")
         stored = read_kernel(path)
         self.was_cached = stored is not None
@@ -102,7 +102,7 @@ class MachineCode:
     @cached_property
     def py_func(self) -> Callable[..., int]:
         """The function as Numba is given it, for a CPU or for CUDA."""
-        body, as_view = jitable(self._make_body()), view_of_frame(self._layout)
+        body, as_view = jitable(self._body), view_of_frame(self._layout)
 
         def kernel(frame: np.ndarray, first: int, last: int) -> int:
             return body(as_view(frame), first, last)

@@ -196,6 +196,16 @@ def test_a_kernel_that_never_looks_at_the_edges_serves_every_grid():
     assert kernels_after(boundary="periodic") == kernels_after(boundary="absorbing")
 
 
+def test_a_compiled_law_does_not_keep_its_model_in_memory():
+    def wane(du, u, p):
+        du.a -= 1.2345e-7 * u.a / ss.unit("day")
+
+    state, processes = [ss.Field("a", initial=1)], [ss.rates()(wane)]
+    ss.run(ss.Model(name="waning", step="1 day", state=state, processes=processes), "1 day")
+    gc.collect()
+    assert "waning" not in [own.name for own in gc.get_objects() if type(own) is ss.Model]
+
+
 @jitable
 def does_not_compile(k):
     return k.no_such_member
