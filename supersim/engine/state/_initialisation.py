@@ -32,7 +32,7 @@ def clearing_masked(batch: Batch, name: str) -> Operation:
     if not batch.is_masked(values := batch.fields[name]):
         return []
     assert batch.grid.mask is not None
-    outside = np.flatnonzero(~batch.grid.mask.ravel().repeat(values[0, 0].size))
+    outside = np.flatnonzero(~batch.grid.mask.ravel().repeat(values[0, :1].size))
     sizes = {"n": len(outside), "per_world": values[0].size}
     kernel = bind(_clear, values=values, outside=outside, **sizes)
     return Launch(kernel, batch.size * len(outside), cost=0)
