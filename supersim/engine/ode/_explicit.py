@@ -7,28 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Body, jitable, load, numbers, stack_array, store, with_own_frame
-from supersim.compiler.verbs import is_inside
+from supersim.compiler import (
+    Body,
+    from_source,
+    jitable,
+    load,
+    numbers,
+    stack_array,
+    store,
+    with_own_frame,
+)
 from supersim.engine.ode import _laws, _solver_state as saved
-from supersim.engine.ode._laws import Laws, is_outside, set_status, span
+from supersim.engine.ode._dormand_prince import ERROR, OFFSETS, STAGES, TABLE, TOO_LONG, whole_step
+from supersim.engine.ode._laws import Laws, active_rows, is_outside, set_status, span
 from supersim.engine.ode._stops import crossings
 
-STAGES = 7
-
-# Row s weighs the slopes that lead to stage s. The last row leads to the next state, whose slope
-# is the first of the next sub-step.
-_DORMAND_PRINCE = np.array(
-    [
-        [0, 0, 0, 0, 0, 0],
-        [1 / 5, 0, 0, 0, 0, 0],
-        [3 / 40, 9 / 40, 0, 0, 0, 0],
-        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
-        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
-        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
-        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
-    ]
-)
-_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 # A cell is left to the implicit method once it has had this many sub-steps, and a sub-step is
 # longer than this share of its fastest time scale: then stability limits it, and not accuracy.
 _STIFF_AFTER, _LONG = 100, 0.5
@@ -37,7 +30,8 @@ _SHORTEST = 5e-15  # sub-step, as a share of the time to be covered
 _FIRST_TEST, _NEXT_TEST = 500.0, 50.0
 # In seconds. If its slopes would allow a first sub-step beyond the one, a cell takes the other.
 _UNBOUNDED, _FIRST_AT_REST = 1e9, 3600.0
-_OFFSETS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+#: Cells that try a whole step together. If most fail, so many blocks after them do not try.
+BLOCK, _SKIPPED = 256, 7
 
 # The work space has a line of `lanes` numbers for each of these, and then `n` lines each for the
 # state, the trial and the slopes of every stage, and last a line for each saved word. A lane
@@ -56,29 +50,20 @@ def integrator(laws: Laws) -> Body:
     Each cell has sub-steps of its own, but a few cells attempt them side by side, as the lanes of
     vector instructions. No lane's result depends on the others.
     """
-    add_slopes, tally, tallies = laws.add_slopes, laws.tally(_DORMAND_PRINCE), laws.tallies
+    add_slopes, tally, tallies = laws.add_slopes, laws.tally(TABLE), laws.tallies
+    try_rows = whole_step(laws)
 
     @laws.compiled
     def take_stage(k: Any, work: Any, w: int, begin: int, size: int, s: int) -> None:
         n, lanes = k.n, k.lanes
-        for i in range(n):
-            y, trial = (_STATE + i) * lanes, (_STATE + n + i) * lanes
-            for lane in range(size):
-                change = 0.0
-                for before in range(STAGES - 1):
-                    known = min(before, max(s - 1, 0))
-                    slope = work[_slope(k.common, known, i) + lane] if s else 0.0
-                    change += _DORMAND_PRINCE[s, before] * slope
-                work[trial + lane] = work[y + lane] + work[_STEP * lanes + lane] * change
+        _find_trials(k.common, work, size, s)
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
             point, slopes = stack_array(k.vector), stack_array(k.vector)
             for i in range(n):
-                point[i], slopes[i] = work[(_STATE + n + i) * lanes + lane], 0.0
-            done = work[_DONE * lanes + lane] + _OFFSETS[s] * work[_STEP * lanes + lane]
-            if work[_STEP * lanes + lane] > 0:  # a law may raise in a masked cell or a failed world
-                time = work[_BEGIN * lanes + lane] + done
-                add_slopes(k.laws, n, own, row, time, point, slopes, 0, 0)
+                point[i], slopes[i] = work[(_STATE + n + i) * lanes + lane], -0.0
+            done = work[_DONE * lanes + lane] + OFFSETS[s] * work[_STEP * lanes + lane]
+            add_slopes(k.laws, n, own, row, work[_BEGIN * lanes + lane] + done, point, slopes, 0, 0)
             for i in range(n):
                 work[_slope(k.common, s, i) + lane] = slopes[i]
 
@@ -102,22 +87,23 @@ def integrator(laws: Laws) -> Body:
         return 0
 
     @laws.compiled
-    def advance_cells(k: Any, w: int, begin: int, size: int) -> None:
+    def advance_cells(k: Any, w: int, begin: int, size: int, is_left: Any, at: int) -> None:
         work, lanes = stack_array(k), k.lanes
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
             y = numbers(load(k.state, own, row, row))
             for i in range(k.n):
                 work[(_STATE + i) * lanes + lane] = y[i]
-            is_inert = k.failed[own] or not (k.cells == 1 or is_inside(k.grid, row - w * k.cells))
             time, dt = span(k, row)
             work[_BEGIN * lanes + lane], work[_LENGTH * lanes + lane] = time, dt
-            work[_STEP * lanes + lane], work[_DONE * lanes + lane] = 0.0 if is_inert else dt, 0.0
+            work[_STEP * lanes + lane], work[_DONE * lanes + lane] = dt * is_left[at + lane], 0.0
             work[_END * lanes + lane] = dt
             if k.keeps_state:
                 _load_state(k, work, own, row, lane)
         first, attempt, going = 0, 0, size
         check_after = _laws.MOST_SUBSTEPS if k.keeps_state else _STIFF_AFTER
+        while going and not is_left[at + going - 1]:
+            going -= 1
         while going:
             for s in range(first, STAGES):
                 take_stage(k, work, w, begin, going, s)
@@ -146,23 +132,35 @@ def integrator(laws: Laws) -> Body:
             _accept_steps(k.common, work, going)
             while going and work[_STEP * lanes + going - 1] == 0:
                 going -= 1
-        for lane in range(size):
-            if k.keeps_state:
+        if k.keeps_state:
+            for lane in range(size):
                 _store_state(k, work, begin + lane, lane)
-            if work[_DONE * lanes + lane] > 0:
-                state = load(k.state, w, begin + lane, begin + lane)
-                for i in range(k.n):
-                    numbers(state)[i] = work[(_STATE + i) * lanes + lane]
-                store(state)
+        for lane in range(size):
+            state = load(k.state, w, begin + lane, begin + lane)
+            for i in range(k.n):
+                new, old = work[(_STATE + i) * lanes + lane], numbers(state)[i]
+                numbers(state)[i] = new if work[_DONE * lanes + lane] > 0 else old
+            store(state)
 
     def each_cell(view: Any, first: int, last: int) -> int:
-        k, begin = with_own_frame(view), first
-        while begin < last:
-            w = begin // k.cells
-            end = min(begin + k.lanes, last if k.lanes_are_worlds else min(last, (w + 1) * k.cells))
-            if k.lanes_are_worlds or not (k.failed[w] or k.status[w]):
-                advance_cells(k, w, begin, end - begin)
-            begin = end
+        k, end, pause = with_own_frame(view), first, 0
+        is_left = stack_array(k.block)
+        while end < last:
+            w = end // k.cells
+            limit = last if k.lanes_are_worlds else min(last, (w + 1) * k.cells)
+            begin, end = active_rows(k, w, end, min(end + k.block.stack_size, limit))
+            size, lane, pause = end - begin, 0, pause - 1
+            if k.tries_whole and pause < 0:
+                left = try_rows(k, w, begin, size, is_left)
+                lane, pause = 0 if left else size, _SKIPPED * (2 * left > size)
+            else:
+                for i in range(size):
+                    is_left[i] = 1.0
+            while lane < size:
+                count = min(k.lanes, size - lane) if is_left[lane] else 0
+                if count:
+                    advance_cells(k, w, begin + lane, count, is_left, lane)
+                lane += max(count, 1)
         return 0
 
     return each_cell
@@ -213,6 +211,30 @@ def _kept(k: Any, word: int) -> int:
 
 
 @jitable
+def _put(k: Any, work: Any, at: int, value: float) -> None:
+    """For a value that may be the old one, which would else be stored under a slow mask."""
+    work[at] = value * k.one
+
+
+@jitable
+def _weigh_slopes(k: Any, work: Any, size: int, s: int) -> None:
+    for i in range(k.n):
+        y, trial = (_STATE + i) * k.lanes, (_STATE + k.n + i) * k.lanes
+        for lane in range(size):
+            change = -0.0
+            for before in range(s):
+                change += TABLE[s, before] * work[_slope(k, before, i) + lane]
+            work[trial + lane] = work[y + lane] + work[_STEP * k.lanes + lane] * change
+
+
+_BRANCHES = [f"    if s == {s}: weigh(k, work, size, {s})" for s in range(STAGES)]
+#: With its stage as a constant, each loop has only the terms that it needs, and vectorises.
+_find_trials = jitable(
+    from_source(["def find_trials(k, work, size, s):", *_BRANCHES], weigh=_weigh_slopes)
+)
+
+
+@jitable
 def _is_due(k: Any, work: Any, lane: int) -> bool:
     return (work[_kept(k, saved.COUNT) + lane] == 0) & (work[_FREE * k.lanes + lane] > 0)
 
@@ -220,7 +242,7 @@ def _is_due(k: Any, work: Any, lane: int) -> bool:
 @jitable
 def _choose_first(k: Any, work: Any, size: int) -> None:
     """Where nothing is saved, from the slopes alone."""
-    lanes, share = k.lanes, 3 * k.rtol**0.2
+    lanes, share = k.lanes, k.first_change
     for lane in range(size):
         h = work[_STEP * lanes + lane]
         if h > 0 and work[_kept(k, saved.STEP) + lane] == 0:
@@ -241,16 +263,17 @@ def _save_state(k: Any, work: Any, size: int) -> None:
         for lane in range(size):
             is_free = (work[_FREE * lanes + lane] > 0) & (work[_STEP * lanes + lane] > 0)
             y, old = work[(_STATE + i) * lanes + lane], work[kept + lane]
-            work[kept + lane] = y if is_free else old
+            _put(k, work, kept + lane, y if is_free else old)
     for lane in range(size):
         h, done = work[_STEP * lanes + lane], work[_DONE * lanes + lane]
         end, then, old = work[_END * lanes + lane], work[time + lane], work[step + lane]
         is_free = (work[_FREE * lanes + lane] > 0) & (h > 0)
-        work[time + lane], work[step + lane] = done if is_free else then, h if is_free else old
+        _put(k, work, time + lane, done if is_free else then)
+        _put(k, work, step + lane, h if is_free else old)
         is_free &= done + h < end
         work[_FREE * lanes + lane] = 1.0 if is_free else 0.0
         last = _up_to(end, done, h)
-        work[_STEP * lanes + lane] = h if is_free else last
+        _put(k, work, _STEP * lanes + lane, h if is_free else last)
 
 
 @jitable
@@ -262,7 +285,7 @@ def _up_to(end: float, done: float, h: float) -> float:
 @jitable
 def _shorten_first(k: Any, work: Any, size: int) -> None:
     """A sub-step that is far too long wastes an attempt, and may pass the test of error by luck."""
-    lanes, share = k.lanes, 3 * k.rtol**0.2
+    lanes, share = k.lanes, k.first_change
     for i in range(k.n):
         floor = k.atol[i] / k.rtol
         for lane in range(size):
@@ -270,7 +293,7 @@ def _shorten_first(k: Any, work: Any, size: int) -> None:
             h, longest = work[_STEP * lanes + lane], share * (abs(y) + floor) / abs(slope)
             shortest = work[_LENGTH * lanes + lane] / 5
             longest = longest if longest > shortest else shortest
-            work[_STEP * lanes + lane] = longest if longest < 0.8 * h else h
+            _put(k, work, _STEP * lanes + lane, longest if longest < TOO_LONG * h else h)
 
 
 @jitable
@@ -285,11 +308,11 @@ def _estimate_errors(k: Any, work: Any, size: int) -> bool:
             y, trial = work[(_STATE + i) * lanes + lane], work[(_STATE + n + i) * lanes + lane]
             h, estimate = work[_STEP * lanes + lane], 0.0
             for s in range(STAGES):
-                estimate += _ERROR[s] * work[_slope(k, s, i) + lane]
+                estimate += ERROR[s] * work[_slope(k, s, i) + lane]
             error = abs(h * estimate) / (atol + k.rtol * max(abs(y), abs(trial)))
             error = error if abs(trial + error) < np.inf else np.inf
             is_beyond = (trial < low) | (trial > high)
-            work[_WORST * lanes + lane] = max(work[_WORST * lanes + lane], error)
+            _put(k, work, _WORST * lanes + lane, max(work[_WORST * lanes + lane], error))
             work[_OUTSIDE * lanes + lane] += is_beyond
             is_suspect |= (h > 0) & (is_beyond | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
     if k.keeps_state:
@@ -329,8 +352,8 @@ def _accept_steps(k: Any, work: Any, size: int) -> None:
             is_taken = (work[_WORST * lanes + lane] <= 1) & (work[_STEP * lanes + lane] > 0)
             new, old = work[trial + lane], work[y + lane]
             last, kept = work[_slope(k, STAGES - 1, i) + lane], work[first + lane]
-            work[y + lane] = new if is_taken else old
-            work[first + lane] = last if is_taken else kept
+            _put(k, work, y + lane, new if is_taken else old)
+            _put(k, work, first + lane, last if is_taken else kept)
     for lane in range(size):
         h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
         done = work[_DONE * lanes + lane] + (h if error <= 1 else 0.0)
@@ -357,7 +380,7 @@ def _is_stiff(k: Any, y: Any, slopes: Any) -> bool:
     for i in range(n):
         allowed, gap = k.atol[i] + k.rtol * abs(y[i]), 0.0
         for s in range(6):
-            gap += (_DORMAND_PRINCE[6, s] - _DORMAND_PRINCE[5, s]) * slopes[s * n + i]
+            gap += (TABLE[6, s] - TABLE[5, s]) * slopes[s * n + i]
         between_states += abs(gap) / allowed
         between_slopes += abs(slopes[6 * n + i] - slopes[5 * n + i]) / allowed
     return between_slopes > _LONG * between_states

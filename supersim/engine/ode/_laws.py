@@ -18,6 +18,7 @@ from supersim.compiler import (
     outlined,
     stack_array,
 )
+from supersim.compiler.verbs import is_inside
 from supersim.engine.backends._operations import Launch, Operation
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._words import copy_words
@@ -28,12 +29,22 @@ SLACK = 1000  # a state may pass its bounds by this many tolerances, and is then
 
 
 class Laws:
-    """Makes the functions of one kernel. `label` tells them from another kernel's."""
+    """Makes the functions of one kernel. `label` tells them from another kernel's.
+
+    `named` has, for each law, the places in `p` and in the state of each changing field that a
+    parameter names.
+    """
 
     def __init__(
-        self, laws: Sequence[Any], label: str, debug: bool, tallies: bool, has_sources: bool
+        self,
+        laws: Sequence[Any],
+        label: str,
+        debug: bool,
+        tallies: bool,
+        has_sources: bool,
+        named: Sequence[Sequence[tuple[int, int]]],
     ) -> None:
-        self._label, self._debug, self.tallies = label, debug, tallies
+        self._label, self._debug, self.tallies, self._named = label, debug, tallies, named
         #: Adds the laws' slopes at y to `slopes[at:]`. Unless the last argument is 0, it keeps each
         #: law's part apart.
         self.add_slopes = self._adding(laws)
@@ -42,7 +53,7 @@ class Laws:
 
     def _adding(self, functions: Sequence[Any]) -> Callable[..., None]:
         """Every law is written into the loop, which then vectorises over cells."""
-        adders = (_adding(law, place) for place, law in enumerate(functions))
+        adders = (_adding(law, place, self._named[place]) for place, law in enumerate(functions))
         return self.in_turn(adders, "n, w, row, time, y, slopes, at, stride")
 
     def in_turn(self, adders: Iterable[Any], arguments: str) -> Callable[..., None]:
@@ -106,18 +117,42 @@ def is_outside(k: Any, i: int, value: float, allowed: float) -> bool:
     return max(k.low[i] - value, value - k.high[i]) > SLACK * allowed
 
 
-def _adding(law: Any, place: int) -> Any:
+@jitable
+def active_rows(k: Any, w: int, begin: int, end: int) -> tuple[int, int]:
+    """The first run among these rows with no masked cell or failed world, where a law may raise."""
+    if not k.lanes_are_worlds:
+        if k.failed[w] or k.status[w]:
+            return end, end
+        if not k.grid.masked:
+            return begin, end
+    while begin < end and not _is_active(k, w, begin):
+        begin += 1
+    stop = begin
+    while stop < end and _is_active(k, w, stop):
+        stop += 1
+    return begin, stop
+
+
+@jitable
+def _is_active(k: Any, w: int, row: int) -> bool:
+    return k.failed[row] == 0 if k.lanes_are_worlds else is_inside(k.grid, row - w * k.cells)
+
+
+def _adding(law: Any, place: int, named: Sequence[tuple[int, int]]) -> Any:
+    """Sums begin at -0.0, since the compiler may leave out an addition to that, but not to 0.0."""
+    n_named, pairs = len(named), np.array([*named, (0, 0)])
+
     def add(
         node: Any, n: int, w: int, row: int, time: float, y: Any, slopes: Any, at: int, stride: int
     ) -> None:
-        weight = load(node.share, w, row, row).weight
+        weight = load(node.share, w, row, row).weight if node.has_period else 1.0
         if weight != 0:
             u, du = load(node.u, w, row, row), load(node.du, w, row, row)
-            for i in range(n + 1):
-                numbers(u)[i] = y[i] if i < n else time
-            p = load(node.p, w, row, row)
-            for i in range(node.n_named):
-                numbers(p)[node.named[2 * i]] = y[node.named[2 * i + 1]]
+            for i in range(n):
+                numbers(u)[i], numbers(du)[i] = y[i], -0.0
+            numbers(u)[n], p = time, load(node.p, w, row, row)
+            for i in range(n_named):
+                numbers(p)[pairs[i, 0]] = y[pairs[i, 1]]
             law(du, u, p)
             for i in range(n):
                 slopes[at + place * stride + i] += weight * numbers(du)[i]

@@ -29,6 +29,7 @@ from supersim.core.time import Tick
 from supersim.core.units import parse_unit
 from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.ode import _explicit, _fixed, _implicit, _laws, _terms
+from supersim.engine.ode._dormand_prince import STAGES, whole_step
 from supersim.engine.ode._laws import Sources, stack
 from supersim.engine.ode._rates import Law, Rates
 from supersim.engine.ode._stops import SPANS, Stops, Switches
@@ -42,6 +43,7 @@ _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
 _MOST_ROOM = 8192  # words of the stack
 # Past either, the laws are looped over. That does not vectorise, but it compiles in less time.
 _MOST_LAWS, _MOST_PARAMETERS = 32, 256
+_MOST_TRIED = 12  # laws and fields together, for `whole_step`, which holds each law seven times
 _MATRIX_WORDS = 2**24  # of work space for the implicit method, over all threads
 # CUDA types the branches that a flag rules out, so the arrays that they name need a stand-in.
 _UNUSED = np.zeros(1)
@@ -118,9 +120,17 @@ class RatesStage(Stage):
         kind = _terms.TabledLaws if self.terms else _laws.Laws
         loop: Any = _implicit if is_implicit else _fixed if self.model._substeps else _explicit
         method = (self.model.solver.method,) if loop is _fixed else ()
-        code = identity(_laws.set_status), identity(kind._adding), identity(loop.integrator)
-        options = tallies, bool(self.sourced)
-        name = "|".join([*code, *method, str(options), *(a.fingerprint for a in analyses)])
+        code = map(identity, (whole_step, _fixed.stages_of, kind._adding, loop.integrator))
+        options = tallies, bool(self.sourced), [self._named(process) for process, _ in self.laws]
+        name = "|".join(
+            [
+                identity(_laws.set_status),
+                *code,
+                *method,
+                str(options),
+                *(a.fingerprint for a in analyses),
+            ]
+        )
 
         def body(functions: list[Any]) -> Body:
             label = "_" + hashlib.sha256(name.encode()).hexdigest()[:12]
@@ -132,6 +142,11 @@ class RatesStage(Stage):
             return machine_code(name, lambda: body([*map(register, analyses)]), view.layout())
         except Exception as error:
             raise self.explained(error) from None
+
+    def _named(self, process: Rates) -> list[tuple[int, int]]:
+        names, changed = self.model._keywords[process.name].values(), self.changed
+        values = enumerate(self.model.parameters[name].value for name in names)
+        return [(k, changed.index(v)) for k, v in values if isinstance(v, str) and v in changed]
 
     def explained(self, error: Exception) -> BaseException:
         found = [explained(error, self.model, p, [law.analysis]) for p, law in self.laws]
@@ -177,7 +192,10 @@ class _Solver:
             "keeps_state": Constant(stage.keeps_state),
             "clock": batch.clock,
             "rtol": float(model.solver.rtol),
+            # The share of its level by which a field may change in a first sub-step.
+            "first_change": 3 * float(model.solver.rtol) ** 0.2,
             "atol": np.array([model.solver.atol * parse_unit(item.unit).scale for item in fields]),
+            "one": 1.0,
             "low": low,
             "high": high,
         }
@@ -188,11 +206,15 @@ class _Solver:
         stops = Stops(in_time, inputs, cells, batch.backend, **shared) if in_time.switches else None
         saved = batch.memories[f"{SOLVER_STATE}{cells}"] if stage.keeps_state else _UNUSED
         self._stops, self._saved, self._any_stiff = stops, saved, batch.zeros(1, np.int64)
+        is_special = stage.keeps_state or self.tallies or stops or stage.switches.has_bands
+        is_short = lanes > 1 and len(stage.laws) + n <= _MOST_TRIED and not stage.terms
         self._members: dict[str, Any] = {
             **common,
             **shared,
             **(stops.members if stops else dict.fromkeys(SPANS, _UNUSED) | {"per_span": 1}),
             "is_cut": Constant(stops is not None),
+            "tries_whole": Constant(is_short and not is_special),
+            "block": stack(_explicit.BLOCK if lanes > 1 else 1),
             "saved": saved.ravel(),
             "saved_words": saved.shape[-1],
             "has_bands": Constant(stage.switches.has_bands),
@@ -211,7 +233,7 @@ class _Solver:
             "substeps": model._substeps or 1,
             "state": View("state", state, loaded=True),
             "vector": stack(n),
-            "slopes": stack(n * _explicit.STAGES),
+            "slopes": stack(n * STAGES),
             "laws": laws,
         }
         self._kernel = stage.kernel(View("rates", self._members), False, self.tallies)
@@ -240,12 +262,8 @@ class _Solver:
 
         fixed = {n: field_value(batch, f) for n, f in law.read.items() if f not in changed}
         u = variables(law.read, False) | {"time": Local(writable=False)} | fixed
-        values = enumerate(batch.values[n] for n in batch.model._keywords[process.name].values())
-        named = [(k, changed.index(v)) for k, v in values if isinstance(v, str) and v in changed]
         members = {
-            # The places in `p` and in the state of each changing field that a parameter names.
-            "n_named": Constant(len(named)),
-            "named": np.array(named, np.int64).ravel(),
+            "has_period": Constant(bool(process.when)),
             "u": View("u", u, loaded=True),
             "du": View("du", variables(law.changed, True), loaded=True),
             "p": parameters_view(batch, process),

@@ -73,8 +73,9 @@ class Stencil:
             lines=lines,
             places=places,
             kept=batch.scratch("lines", self._strips * lines * nx),
+            spread=batch.zeros(batch.size),
             weights=batch.zeros(4 * batch.size),
-            **{n: batch.zeros(batch.size, np.int64) for n in ("degree", "left")},
+            **{n: batch.zeros(batch.size, np.int64) for n in ("is_euler", "reach", "left")},
         )
 
     def operations(self) -> Operation:
@@ -108,32 +109,33 @@ def _openness(n: int, edge: str) -> float:
 
 
 def _plan(k: Any, first: int, last: int) -> int:
-    """Each world's next sub-step. Its degree is 0 if none is left."""
+    """Each world's next pass, and how many cells it reaches. Two of Euler's steps make one."""
     for w in range(first, last):
         if not k.has_begun[0]:
             dt, k.pace[w] = k.clock[1] * k.share[w], k.own_pace[w]
             moved = 0.0 if k.failed[w] else k.own_pace[w] * dt
-            needed, degree = moved / k.moves, 1 if moved <= k.euler_limit else 2
+            needed, k.is_euler[w] = moved / k.moves, moved <= k.euler_limit
             if needed >= _MOST_SUBSTEPS:
                 k.is_stiff[0] = 1
-            k.left[w], k.degree[w] = int(needed) + 1 if 0 < needed < _MOST_SUBSTEPS else 0, degree
-            spread = k.diffusivity[w] * dt / max(k.left[w], 1)
-            k.weights[4 * w], k.weights[4 * w + 1] = _weights(k.grid.x, spread, degree)
-            k.weights[4 * w + 2], k.weights[4 * w + 3] = _weights(k.grid.y, spread, degree)
-        k.degree[w] *= k.left[w] > 0
-        k.left[w] -= 1
-        if k.left[w] > 0:
+            k.left[w] = int(needed) + 1 if 0 < needed < _MOST_SUBSTEPS else 0
+            k.spread[w] = k.diffusivity[w] * dt / max(k.left[w], 1)
+        steps = min(k.left[w], 1 + k.is_euler[w])
+        k.reach[w], k.left[w] = steps * (2 - k.is_euler[w]), k.left[w] - steps
+        k.weights[4 * w], k.weights[4 * w + 1] = _weights(k.grid.x, k.spread[w], steps, k.reach[w])
+        k.weights[4 * w + 2], k.weights[4 * w + 3] = _weights(
+            k.grid.y, k.spread[w], steps, k.reach[w]
+        )
+        if k.left[w]:
             k.has_more[0] = 1
     return 0
 
 
 @jitable
-def _weights(axis: Any, spread: float, degree: int) -> tuple[float, float]:
-    """Of the cells that are one and two away."""
-    share = spread / axis.side**2
-    if axis.n == 1 and axis.edge != ABSORBING:
-        return 0.0, 0.0
-    return (share, 0.0) if degree == 1 else (share - 2 * share**2, share**2 / 2)
+def _weights(axis: Any, spread: float, steps: int, reach: int) -> tuple[float, float]:
+    """Of the cells that are one and two away. `spread` is diffusivity times a sub-step's length."""
+    share = 0.0 if axis.n == 1 and axis.edge != ABSORBING else spread / axis.side**2
+    far = steps * share**2 / 2 if reach == 2 else 0.0
+    return steps * share - 4 * far, far
 
 
 def _sweep(k: Any, first: int, last: int) -> int:
@@ -142,19 +144,19 @@ def _sweep(k: Any, first: int, last: int) -> int:
     for block in range(first, last):
         item = block // k.blocks
         w, begin = item // k.strips, item % k.strips * k.strip
-        degree, start = k.degree[w], w * k.grid.cells + begin * nx
+        reach, start = k.reach[w], w * k.grid.cells + begin * nx
         low = block % k.blocks * k.block
-        high = min(low + k.block, k.strip, k.grid.y.n - begin) if degree else 0
+        high = min(low + k.block, k.strip, k.grid.y.n - begin) if reach else 0
         row = low
         while row < high:
             lines = min(high - row, k.lines - k.places[row])
             _along_x(k, w, start + row * nx, _kept(k, item, row)[0], lines)
             row += lines
-        row = max(low - degree, degree)
-        while row < high - degree:
-            lines = max(min(high - row, k.lines - k.places[row - degree] - degree) - degree, 1)
+        row = max(low - reach, reach)
+        while row < high - reach:
+            lines = max(min(high - row, k.lines - k.places[row - reach] - reach) - reach, 1)
             near = _kept(k, item, row - 1), _kept(k, item, row + 1)
-            far = _kept(k, item, row - degree), _kept(k, item, row + degree)
+            far = _kept(k, item, row - reach), _kept(k, item, row + reach)
             here = _kept(k, item, row)[0]
             _mix(k, w, 1, k.u, start + row * nx, k.kept, here, near, far, lines * nx, 1)
             row += lines
@@ -166,11 +168,11 @@ def _join(k: Any, first: int, last: int) -> int:
     nx = k.grid.x.n
     for item in range(first, last):
         w, begin = item // k.strips, item % k.strips * k.strip
-        degree, rows = k.degree[w], min(k.strip, k.grid.y.n - begin)
-        for end in range(min(2 * degree, rows)):
+        reach, rows = k.reach[w], min(k.strip, k.grid.y.n - begin)
+        for end in range(min(2 * reach, rows)):
             y = begin + _from_ends(end, rows)
             near = _line(k, w, y - 1), _line(k, w, y + 1)
-            far = _line(k, w, y - degree), _line(k, w, y + degree)
+            far = _line(k, w, y - reach), _line(k, w, y + reach)
             here = _kept(k, item, y - begin)[0]
             _mix(k, w, 1, k.u, w * k.grid.cells + y * nx, k.kept, here, near, far, nx, 1)
     return 0
@@ -179,14 +181,14 @@ def _join(k: Any, first: int, last: int) -> int:
 @jitable
 def _along_x(k: Any, w: int, start: int, to: int, lines: int) -> None:
     """As if the lines were one, and then their ends anew."""
-    nx, degree = k.grid.x.n, k.degree[w]
-    here = start + degree
+    nx, reach = k.grid.x.n, k.reach[w]
+    here = start + reach
     near, far = ((here - 1, 1.0), (here + 1, 1.0)), ((here - 2, 1.0), (here + 2, 1.0))
-    _mix(k, w, 0, k.kept, to + degree, k.u, here, near, far, lines * nx - 2 * degree, 1)
-    for end in range(min(2 * degree, nx)):
+    _mix(k, w, 0, k.kept, to + reach, k.u, here, near, far, lines * nx - 2 * reach, 1)
+    for end in range(min(2 * reach, nx)):
         x = _from_ends(end, nx)
         near = _image(k.grid.x, x - 1, start), _image(k.grid.x, x + 1, start)
-        far = _image(k.grid.x, x - degree, start), _image(k.grid.x, x + degree, start)
+        far = _image(k.grid.x, x - reach, start), _image(k.grid.x, x + reach, start)
         _mix(k, w, 0, k.kept, to + x, k.u, start + x, near, far, lines, nx)
 
 
@@ -238,7 +240,7 @@ def _mix(
 ) -> None:
     """`near` and `far` hold the places and signs of the first cell's neighbours."""
     one, two = k.weights[4 * w + 2 * axis], k.weights[4 * w + 2 * axis + 1]
-    if k.degree[w] == 1:
+    if k.reach[w] == 1:
         for n in range(count):
             i = n * stride
             out[to + i] = _mixed(u[here + i], u[here + i], _both(u, near, i), one)
