@@ -1,9 +1,13 @@
 """The interface between a batch of worlds and the hardware that holds and advances it."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+# Bytes. A vector that lies across two lines of the cache takes longer to load and to store.
+_CACHE_LINE, _ALIGNED_FROM = 64, 2048
 
 
 class Backend:
@@ -26,7 +30,11 @@ class Backend:
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
         """Memory that kernels may write. To them, any other array is a constant."""
-        return np.zeros(shape, dtype)
+        size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+        if size < _ALIGNED_FROM:
+            return np.zeros(shape, dtype)
+        memory = np.zeros(size + _CACHE_LINE, np.uint8)
+        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
     def launch(
         self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1

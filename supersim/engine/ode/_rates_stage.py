@@ -121,7 +121,8 @@ class RatesStage(Stage):
         loop: Any = _implicit if is_implicit else _fixed if self.model._substeps else _explicit
         method = (self.model.solver.method,) if loop is _fixed else ()
         code = map(identity, (whole_step, _fixed.stages_of, kind._adding, loop.integrator))
-        options = tallies, bool(self.sourced), [self._named(process) for process, _ in self.laws]
+        named = [] if self.terms else [self._named(process) for process, _ in self.laws]
+        options = tallies, bool(self.sourced), named
         name = "|".join(
             [
                 identity(_laws.set_status),
