@@ -196,6 +196,22 @@ def test_a_kernel_that_never_looks_at_the_edges_serves_every_grid():
     assert kernels_after(boundary="periodic") == kernels_after(boundary="absorbing")
 
 
+def test_the_engines_own_kernels_serve_another_model():
+    def feed(me, p, world):
+        ss.seize(me, world.food, 0.5)
+        ss.give_birth(me)
+
+    def engines_after(name, side, **traits):
+        state = [ss.Species(name, initial=side, traits=traits), ss.Field("food", initial=2)]
+        processes = [ss.rule(name)(feed)]
+        model = ss.Model(grid=ss.Grid((side, side)), step="1 day", state=state, processes=processes)
+        assert ss.run(model, "2 day")[f"{name}.total"][0, -1] == 4 * side
+        return {key for key, kernel in compiled.items() if kernel._layout.role != "rule"}
+
+    first = engines_after("deer", 2)
+    assert engines_after("vole", 5, fat=ss.Trait(), litters=ss.Trait(kind=int)) == first
+
+
 def test_a_compiled_law_does_not_keep_its_model_in_memory():
     def wane(du, u, p):
         du.a -= 1.2345e-7 * u.a / ss.unit("day")
