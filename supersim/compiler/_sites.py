@@ -4,6 +4,7 @@
 """
 
 import math
+import operator
 from typing import Any
 
 from llvmlite import ir
@@ -76,6 +77,14 @@ def check(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             with builder.if_then(is_wrong, likely=False):
                 convention = getattr(context.fndesc, "call_conv", None) or context.call_conv
                 convention.return_user_exc(builder, Fault, (code,))
+            continue
+        if isinstance(kind, types.Integer) and site.operation in (operator.add, operator.sub):
+            # A count in a loop. The branch costs less than `select`, and vectorises as well.
+            kept = cgutils.alloca_once_value(builder, result)
+            with builder.if_then(is_wrong, likely=False):
+                _note(builder, args[1], WORD(1 if site.is_law else code))
+                builder.store(result.type(0), kept)
+            result = builder.load(kept)
             continue
         _note(builder, args[1], builder.select(is_wrong, WORD(1 if site.is_law else code), WORD(0)))
         if isinstance(kind, types.Integer):  # to LLVM it is undefined, and would undo the check
