@@ -60,8 +60,7 @@ def is_inside(grid: Any, cell: int) -> bool:
 @jitable
 def shortest(axis: Any, gap: float) -> float:
     if axis.edge == PERIODIC:
-        half = axis.length / 2
-        return gap - axis.length * ((gap > half) * 1.0 - (gap < -half) * 1.0)
+        return gap - (math.copysign(axis.length, gap) if abs(gap) > axis.length / 2 else 0.0)
     return gap
 
 
