@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         identity,
         machine_code,
     )
+    from ._lanes import LANES
     from ._lowering import INLINE, floor, jitable, lowest_bit, outlined
     from ._numba_internals import python_function
     from ._proxy import (

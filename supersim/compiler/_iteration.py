@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
@@ -13,14 +14,16 @@ from supersim.compiler._lowering import WORD, call, in_place
 
 
 class _RowsType(types.SimpleIteratorType):
-    def __init__(self, step: Callable[..., Any], state: types.Type) -> None:
-        self.step, self.state, self.held = step, state, types.EphemeralPointer(state)
+    def __init__(self, step: Callable[..., Any], given: types.Type, room: int) -> None:
+        state = types.Tuple((types.CPointer(types.uint32), given)) if room else given
+        self.step, self.given, self.room = step, given, room
+        self.state, self.held = state, types.EphemeralPointer(state)
         super().__init__(f"Rows[{step.__qualname__}|{state}]", types.int64)
 
 
 class _SearchType(types.SimpleIterableType):
     def __init__(self, rows: _RowsType) -> None:
-        self.held = rows.state
+        self.held = rows.given
         super().__init__(f"Search[{rows}]", rows)
 
 
@@ -31,19 +34,22 @@ class _StateModel(models.StructModel):
         super().__init__(manager, kind, [("state", kind.held)])
 
 
-def iteration(step: Callable[[Any], tuple[int, Any]]) -> Callable[[Any], Iterator[int]]:
+def iteration(
+    step: Callable[[Any], tuple[int, Any]], room: int = 0
+) -> Callable[[Any], Iterator[int]]:
     """`for row in iteration(step)(state)` calls `row, state = step(state)` until row is negative.
 
-    CUDA has no generators, so the state is a plain tuple.
+    CUDA has no generators, so the state is a plain tuple. With `room`, the step takes and returns
+    (work space of so many uint32 on the loop's own stack, the state).
     """
 
     def iterate(state: Any) -> Iterator[int]:
-        row, state = step(state)
+        row, state = step((np.zeros(room, np.uint32), state) if room else state)
         while row >= 0:
             yield row
             row, state = step(state)
 
-    @in_place(lambda state: _SearchType(_RowsType(step, state)), iterate)
+    @in_place(lambda state: _SearchType(_RowsType(step, state, room)), iterate)
     def _begin(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return cgutils.pack_struct(builder, args)
 
@@ -52,8 +58,11 @@ def iteration(step: Callable[[Any], tuple[int, Any]]) -> Callable[[Any], Iterato
 
 @lower_builtin("getiter", _SearchType)
 def _get_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    state = cgutils.alloca_once_value(builder, builder.extract_value(args[0], 0))
-    return cgutils.pack_struct(builder, [state])
+    rows_type, state = signature.return_type, builder.extract_value(args[0], 0)
+    if rows_type.room:
+        work = cgutils.alloca_once(builder, context.get_value_type(types.uint32), rows_type.room)
+        state = context.make_tuple(builder, rows_type.state, [work, state])
+    return cgutils.pack_struct(builder, [cgutils.alloca_once_value(builder, state)])
 
 
 @iternext_impl(RefType.UNTRACKED)

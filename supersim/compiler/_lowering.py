@@ -78,10 +78,34 @@ def is_cuda(builder: Any) -> bool:
     return builder.module.triple.startswith("nvptx")
 
 
-@in_place(lambda bits: types.int64)
-def lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`lowest_bit(bits)` is its place, from 0, in an int64 that is not zero."""
+def lowest_bit(bits: int) -> int:
+    """Its place, from 0, in an int64 that is not zero."""
+    return int(bits & -bits).bit_length() - 1
+
+
+@in_place(lambda bits: types.int64, lowest_bit)
+def _lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.cttz(args[0], cgutils.true_bit)
+
+
+def _hint(chance: float) -> Callable[[Any], Any]:
+    def hinted(condition: Any) -> Any:
+        return condition
+
+    @in_place(lambda condition: types.boolean, hinted, types.Boolean)
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if is_cuda(builder):
+            return args[0]
+        given = args[0], cgutils.true_bit, ir.DoubleType()(chance)
+        kind = ir.FunctionType(args[0].type, [value.type for value in given])
+        name = "llvm.expect.with.probability.i1"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
+
+    return hinted
+
+
+#: `if rarely(condition)` tells the compiler which branch should have the registers.
+rarely, seldom = _hint(0.001), _hint(0.1)
 
 
 def floor(x: float) -> float:

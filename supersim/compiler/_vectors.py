@@ -15,12 +15,12 @@ VECTOR = 8
 _HALF = ir.IntType(32)
 
 
-def _vector_at(builder: Any, items: Any, index: Any, length: int) -> Any:
+def vector_at(builder: Any, items: Any, index: Any, length: int) -> Any:
     item = builder.gep(items, [index])
     return builder.bitcast(item, ir.VectorType(items.type.pointee, length).as_pointer())
 
 
-def _vector_of(builder: Any, values: list[Any]) -> Any:
+def vector_of(builder: Any, values: list[Any]) -> Any:
     vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
     for lane, value in enumerate(values):
         vector = builder.insert_element(vector, value, _HALF(lane))
@@ -36,7 +36,7 @@ def count_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @in_place(lambda items, index: types.int64)
 def positive_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`positive_bits(items, i)` has bit n set if `items[i + n] > 0`, for int64 or float64."""
-    vector = builder.load(_vector_at(builder, *args, VECTOR), align=8)
+    vector = builder.load(vector_at(builder, *args, VECTOR), align=8)
     is_float = signature.args[0].dtype == types.float64
     compare = builder.fcmp_ordered if is_float else builder.icmp_signed
     are_positive = compare(">", vector, vector.type(None))
@@ -46,9 +46,9 @@ def positive_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @in_place(lambda to, index, source, place, number: types.none)
 def copy_plus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`copy_plus(to, i, source, j, number)` sets `to[i + n] = source[j + n] + number`, in int32."""
-    vector = builder.load(_vector_at(builder, *args[2:4], VECTOR), align=4)
-    numbers = _vector_of(builder, [builder.trunc(args[4], _HALF)] * VECTOR)
-    builder.store(builder.add(vector, numbers), _vector_at(builder, *args[:2], VECTOR), align=4)
+    vector = builder.load(vector_at(builder, *args[2:4], VECTOR), align=4)
+    numbers = vector_of(builder, [builder.trunc(args[4], _HALF)] * VECTOR)
+    builder.store(builder.add(vector, numbers), vector_at(builder, *args[:2], VECTOR), align=4)
     return context.get_dummy_value()
 
 
@@ -56,6 +56,6 @@ def copy_plus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def store_together(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store_together(items, i, values)` sets 8-byte items from the i-th on, to a tuple's."""
     values = [builder.extract_value(args[2], n) for n in range(len(signature.args[2]))]
-    vector = _vector_of(builder, values)
-    builder.store(vector, _vector_at(builder, *args[:2], len(values)), align=8)
+    vector = vector_of(builder, values)
+    builder.store(vector, vector_at(builder, *args[:2], len(values)), align=8)
     return context.get_dummy_value()

@@ -97,6 +97,41 @@ def test_neighbour_search_equals_brute_force_in_any_box(boundary, data, radius, 
     assert_search_is_brute_force(ss.Grid(shape, cell=cell, boundary=boundary), radius, n, seed)
 
 
+@pytest.mark.parametrize(("radius", "found"), [(5, 80), (5 - 1e-9, 68), (1, 4), (1 - 1e-9, 0)])
+def test_a_radius_is_exact_in_a_world_too_large_for_single_precision(radius, found):
+    """Gauss's circle problem, on a lattice that lies across a corner of a torus."""
+    grid = ss.Grid((10, 10), cell="100 km", boundary="periodic")
+    model = walkers(grid, survey, found=None, checksum=None, closest=None)
+    simulation = ss.Simulation(model.with_params({"survey.radius": radius}))
+    x, y = np.mgrid[-6:7, -6:7].reshape(2, -1) % 1e6
+    simulation.release("a", 169, x=x, y=y)
+    simulation.step()
+    a = simulation.individuals("a")
+    assert a.found[(a.x == 0) & (a.y == 0)].item() == found
+
+
+@ss.rule("a")
+def list_twice(me, p, world):
+    for row in ss.neighbours(me, world.a, 9):
+        if me.found == 0:
+            for _ in ss.neighbours(me, world.a, 9):
+                me.found += 1
+        me.order, me.listed = (me.order * 31 + row) % 1_000_003, me.listed + 1
+
+
+def test_nested_searches_give_the_same_order_on_threads_and_in_python(set_thresholds):
+    set_thresholds(rows_to_split=1)
+    model, orders = walkers(TORUS, list_twice, initial=150, order=None, listed=None, found=None), []
+    for how in {"threads": 1}, {"threads": 3}, {"debug": True}:
+        simulation = ss.Simulation(model, seed=1, **how)
+        simulation.release("a", 70, x=5001 + np.arange(70) * 37 % 70 / 1000, y=-199)  # a crowd
+        simulation.step()
+        a = simulation.individuals("a")
+        assert (a.listed == a.found).all() and a.found.max() > 69
+        orders.append(a.order.values.tolist())
+    assert orders[0] == orders[1] == orders[2]
+
+
 def test_small_steps_add_up_far_from_the_equator():
     grid = ss.Grid((100, 100), cell="30 m", origin=(340_620, 5_000_000))
     a = after_strides(grid, {"x": 340_635, "y": 5_000_015}, steps=1000, north=0.2)

@@ -6,6 +6,16 @@ from supersim._exports import export_lazily
 
 if TYPE_CHECKING:
     from ._arithmetic import birthday_age, ratio
+    from ._bins import (
+        CROWD,
+        bin_along,
+        crowd_of,
+        first_bin,
+        rough,
+        squared_gap,
+        within,
+        within_or_crowds,
+    )
     from ._crossing import MORTALITY, STRIDE, TURN_BACK
     from ._dispersal import kernel_mixture, kernel_power
     from ._distributions import (
@@ -79,19 +89,7 @@ if TYPE_CHECKING:
     )
     from ._requests import add_young, catch, deposit, die, die_on_path, eat, give_birth, hunt, seize
     from ._rows import is_alone, rows_of, world_at, worlds_of
-    from ._search import (
-        CROWD,
-        bin_along,
-        candidate,
-        count,
-        crowd_of,
-        find,
-        nearest,
-        neighbours,
-        squared_gap,
-        within,
-        within_or_crowds,
-    )
+    from ._search import candidate, count, find, nearest, neighbours
     from ._space import (
         ABSORBING,
         PERIODIC,

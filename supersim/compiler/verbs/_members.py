@@ -82,14 +82,14 @@ def is_habitable(me: Any) -> bool:
 
 @jitable
 def head_rows(species: Any) -> int:
-    return species._starts[species._world + 1] - species._starts[species._world]
+    return species._end - species._first
 
 
 @jitable
 def individual(species: Any, row: int) -> Any:
     if not 0 <= row < head_rows(species):
         raise IndexError("There is no such row of that species. Test `row >= 0` after a search.")
-    return at(species._one, species._world, species._starts[species._world] + row)
+    return at(species._one, species._world, species._first + row)
 
 
 @jitable

@@ -11,6 +11,7 @@ from supersim.compiler.verbs import (
     count_alive,
     crowd_of,
     draw_within,
+    first_bin,
     fraction,
     mix,
     note_death,
@@ -30,9 +31,8 @@ def catch_in_reach(k: Any, first: int, last: int) -> int:
             if k.request.amount[row] > 0:
                 top = push(k.queues, top, row, fraction(mix(np.uint64(k.id[row]) + salt)))
         if top >= 0 and bins.crowded[0]:
-            shape = 4 * w
-            size = bins.shape[shape] * bins.shape[shape + 1] * bins.shape[shape + 2]
-            for b in range(bins.shape[shape + 3], bins.shape[shape + 3] + size):
+            own = at(bins, w, 0)
+            for b in range(first_bin(own), first_bin(own) + own.nx * own.ny * own.nz):
                 count_alive(crowd_of(bins, b), k.prey.count, k.alive)
         while top >= 0:
             if k.count[top] > 0:

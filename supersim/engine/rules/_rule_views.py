@@ -187,7 +187,8 @@ class RuleViews:
             real = used.roles.get(attribute, attribute)
             if real in table.species.traits or real in ("id", "parent", "count"):
                 one[attribute] = _member(f"{role}[...].{attribute}", column(real), writable=False)
-        found = requests | {"_starts": table.starts, "_is_mine": Constant(is_mine)}
+        found = requests | {"_is_mine": Constant(is_mine)}
+        found |= {"_first": Value(table.starts, "world"), "_end": Value(table.starts[1:], "world")}
         found["_one"] = View(f"{role}[...]", one)
         if "_memo" in used.attributes:  # a number for each world, which may spare rows a search
             found["_memo"] = memo = batch.scratch(("memo", name), batch.size)
@@ -199,7 +200,7 @@ class RuleViews:
                 census = built.members | {"cells": batch.grid.size}
                 found["_in_cell"] = View("census", census, get=verbs.animals_in_cell)
             elif kind == "place":
-                found["_near"] = View("bins", built.members | positions)
+                found["_near"] = View("bins", built.members | positions, loaded=True)
             else:
                 found["_links"] = View("links", built.members)
         found |= self._total(name, 1.0)

@@ -39,7 +39,7 @@ _WRONG_VERB = {
     "_catch": "ss.catch needs a species. For a field, use ss.hunt or ss.seize.",
     "_near": "A search needs a species. For a field, use ss.climb or ss.beside.",
     "_is_mine": "A search needs a species. For a field, use ss.climb or ss.beside.",
-    "_starts": "A search needs a species, as in world.deer.",
+    "_first": "A search needs a species, as in world.deer.",
     "_grid": "The first argument must be `me`.",
     "_stream": "A random draw takes `me` as its first argument.",
 }

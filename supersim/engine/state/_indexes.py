@@ -1,7 +1,7 @@
 """Indexes of a species: by cell, by place and by id. Each is rebuilt only when it is stale.
 
-One thread builds one in a single call. A fine-grained back end launches the same passes one at a
-time, and then sorts each bin into the order that one thread would have left.
+Those by cell and by place are counting sorts, in which each thread takes a range of bins. A
+fine-grained back end has its threads take rows, and then sorts each bin into the same order.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from supersim.compiler import Constant, add, bind, claim, jitable
+from supersim.compiler import LANES, Constant, Value, add, bind, claim, jitable
 from supersim.compiler.verbs import (
     MOST_IN_BIN,
     PER_NODE,
@@ -18,16 +18,17 @@ from supersim.compiler.verbs import (
     cell_at,
     crowd_of,
     is_alone,
+    rough,
     rows_of,
     worlds_of,
 )
-from supersim.engine.backends._operations import Launch, Operation, When
+from supersim.engine.backends._operations import Launch, Operation, Store, When
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._births_and_deaths import reorder
 from supersim.engine.state._passes import Passes
 
 Kind = Literal["cell", "place", "id"]
-_PER_BIN = 2  # records in a bin of the index by place, on average
+_THINNESS = 4  # a bin of the index by place is this many times as high as it is wide
 _ROWS_TO_SORT = 2**15  # in one world
 _STEPS_BETWEEN_SORTS = 32
 
@@ -48,7 +49,7 @@ class Index:
                 "grid": batch.grid_view,
                 **table.members("x", "y", "z"),
                 # The rows in bin b are order[edges[b]:edges[b + 1]].
-                "order": batch.scratch((name, kind, "order"), rows, np.int32),
+                "order": batch.scratch((name, kind, "order"), rows + LANES, np.int32),
                 "edges": batch.scratch((name, kind, "edges"), self._bins(rows) + 2, np.int32),
             }
             own["grid"] = batch.any_grid_view
@@ -57,9 +58,18 @@ class Index:
             self.members["before"] = batch.scratch((name, "before"), rows + 1, np.int64)
             own |= {"bin": batch.scratch("rows", rows, np.int32), "shape": table.starts}  # unread
         elif kind == "place":
+            # The number of bins along x in each world, then along y, then along z.
+            own["shape"] = shape = batch.scratch((name, "shape"), 3 * batch.size, np.int64)
+            own["has_crowd"] = self._has_crowd = batch.zeros(1, np.int64)
+            for axis, real in zip("xyz", (*table.axes, "y"), strict=False):  # in order of place
+                copy = batch.scratch((name, "rough", real), rows + LANES, np.int32)
+                self.members[f"rough_{axis}"] = copy
             self.members |= {
-                # Each world's number of bins along x, y and z, and its first bin.
-                "shape": batch.scratch((name, "shape"), 4 * batch.size, np.int64),
+                "first": Value(table.starts, "world"),
+                **{
+                    f"n{axis}": Value(shape[n * batch.size :], "world")
+                    for n, axis in enumerate("xyz")
+                },
                 "bin": batch.scratch((name, "bin"), rows, np.int32),
                 # Whether any bin is a tree, and the k-d trees of those that are.
                 "crowded": batch.scratch((name, "crowded"), 1, np.int64),
@@ -72,7 +82,7 @@ class Index:
 
     def _bins(self, rows: int) -> int:
         worlds, cells = self._batch.size, self._batch.grid.size
-        return worlds * cells if self._kind == "cell" else worlds + rows // _PER_BIN
+        return worlds * cells if self._kind == "cell" else worlds + rows
 
     def updating(self, batch: Batch) -> Operation:
         return When(self._is_stale, self._build())
@@ -84,27 +94,40 @@ class Index:
         passes, starts = self.passes, self._table.starts
         if self._kind == "id":
             return [Launch(passes[body], starts) for body in (_clear_ids, _by_id)]
-        body = _by_cell if self._kind == "cell" else _by_place
-        return passes.fused(body, starts, self._build_in_passes, cost=0)
+        if self._kind == "cell":
+            return passes.fused(_by_cell, starts, self._build_in_passes, cost=0)
+        return [
+            Store(self.members["crowded"], 0),
+            passes.fused(_by_place, starts, self._build_in_passes),
+            When(self._has_crowd, self._build_trees),
+        ]
 
     def _build_in_passes(self) -> None:
-        passes, asarray, rows = self.passes, self._batch.backend.asarray, self._table.size
+        passes, backend, rows = self.passes, self._batch.backend, self._table.size
         bins = self._bins(rows)
-        edges = asarray(self.members["edges"])[: bins + 2]
-        edges[:] = 0
         if self._kind == "place":
-            self.members["crowded"][0] = 0
             passes.launch(_choose_bins, self._batch.size)
+        passes.launch(_find_bins, rows)
+        if not backend.is_fine_grained:
+            passes.launch(_arrange, bins)
+            return
+        edges = backend.asarray(self.members["edges"])[: bins + 2]
+        edges[:] = 0
         passes.launch(_count, rows)
         edges[:] = edges.cumsum(0)
         passes.launch(_fill_bins, rows)
         passes.launch(_sort_bins, bins)
         if self._kind == "place":
-            passes.launch(_build_trees, bins)
+            self._has_crowd[0] = 1  # perhaps
+            passes.launch(_copy_positions, int(edges[bins]))
         else:
-            order = asarray(self.members["order"])[: int(edges[bins])]
-            animals = asarray(self._table.storage("count"))[order]
-            asarray(self.members["before"])[1 : len(order) + 1] = animals.cumsum(0)
+            order = backend.asarray(self.members["order"])[: int(edges[bins])]
+            animals = backend.asarray(self._table.storage("count"))[order]
+            backend.asarray(self.members["before"])[1 : len(order) + 1] = animals.cumsum(0)
+
+    def _build_trees(self) -> None:
+        """Most models never need them, and so never wait for this kernel to compile."""
+        self.passes.launch(_build_trees, self._bins(self._table.size))
 
 
 def index(batch: Batch, name: str, kind: Kind) -> Index:
@@ -147,76 +170,108 @@ def _keep_small_worlds(k: Any, first: int, last: int) -> int:
 
 
 def _by_cell(k: Any, first: int, last: int) -> int:
-    bins = k.worlds * k.grid.cells
-    _counting_sort(k, bins)
+    _find_bins(k, 0, last)
     animals = 0
-    for place in range(k.edges[bins]):
+    for place in range(_counting_sort(k, 0, k.worlds * k.grid.cells)[1]):
         animals += k.count[k.order[place]]
         k.before[place + 1] = animals
     return 0
 
 
 def _by_place(k: Any, first: int, last: int) -> int:
-    k.crowded[0], bins = 0, k.worlds + last // _PER_BIN
     _choose_bins(k, 0, k.worlds)
-    _counting_sort(k, bins)
-    return _build_trees(k, 0, bins)
-
-
-@jitable
-def _counting_sort(k: Any, bins: int) -> None:
-    """Of the living, by bin."""
-    for b in range(bins + 2):
-        k.edges[b] = 0
-    _count(k, 0, k.starts[k.worlds])
-    total = 0
-    for b in range(2, bins + 2):
-        total += k.edges[b]
-        k.edges[b] = total
-    _fill_bins(k, 0, k.starts[k.worlds])
+    _find_bins(k, 0, last)
+    return _arrange(k, 0, k.worlds + last)
 
 
 @jitable
 def _choose_bins(k: Any, first: int, last: int) -> int:
-    """Over worlds. Bins follow each world's own density, so one index serves every radius."""
+    """Over worlds. Each has about a bin for each record, so one index serves every radius."""
     grid = k.grid
     for w in range(first, last):
-        most = max(1, (k.starts[w + 1] - k.starts[w]) // _PER_BIN)
-        nz = 1
+        most, nz = max(1, k.starts[w + 1] - k.starts[w]), 1
         if grid.deep:
-            cube = (grid.x.length * grid.y.length * grid.z.length / most) ** (1 / 3)
-            nz = max(1, min(most, int(grid.z.length / cube)))
-        ny = max(1, min(most // nz, int(math.sqrt(most / nz * grid.y.length / grid.x.length))))
-        k.shape[4 * w], k.shape[4 * w + 1], k.shape[4 * w + 2] = max(1, most // (nz * ny)), ny, nz
-        k.shape[4 * w + 3] = k.starts[w] // _PER_BIN + w
+            side = (grid.x.length * grid.y.length * grid.z.length * _THINNESS / most) ** (1 / 3)
+            nz = max(1, min(most, int(grid.z.length / side)))
+        lines = math.sqrt(most / (nz * _THINNESS) * grid.y.length / grid.x.length)
+        ny = max(1, min(most // nz, int(lines)))
+        k.shape[w], k.shape[k.worlds + w], k.shape[2 * k.worlds + w] = most // (nz * ny), ny, nz
     return 0
 
 
 @jitable
-def _count(k: Any, first: int, last: int) -> int:
-    grid, alone = k.grid, is_alone(k, first, last)
+def _find_bins(k: Any, first: int, last: int) -> int:
+    """The dead are in none."""
+    grid = k.grid
     for w in worlds_of(k, first, last):
         if k.by_place:
-            nx, ny, nz = k.shape[4 * w], k.shape[4 * w + 1], k.shape[4 * w + 2]
-            base = k.shape[4 * w + 3]
+            nx, ny, nz = k.shape[w], k.shape[k.worlds + w], k.shape[2 * k.worlds + w]
+            base = k.starts[w] + w
             for row in rows_of(k, w, first, last):
                 layer = bin_along(grid.z, nz, k.z[row]) if grid.deep else 0
                 line = layer * ny + bin_along(grid.y, ny, k.y[row])
-                k.bin[row] = base + line * nx + bin_along(grid.x, nx, k.x[row])
+                b = base + line * nx + bin_along(grid.x, nx, k.x[row])
+                k.bin[row] = b | -(k.count[row] <= 0)
         else:
             for row in rows_of(k, w, first, last):
-                k.bin[row] = w * grid.cells + cell_at(grid, k.x[row], k.y[row], k.z[row])
-    for row in range(first, last):
-        add(k.edges, k.bin[row] + 2, int(k.count[row] > 0), alone)
+                b = w * grid.cells + cell_at(grid, k.x[row], k.y[row], k.z[row])
+                k.bin[row] = b | -(k.count[row] <= 0)
     return 0
 
 
 @jitable
-def _fill_bins(k: Any, first: int, last: int) -> int:
-    alone = is_alone(k, first, last)
+def _counting_sort(k: Any, first: int, last: int) -> tuple[int, int, int]:
+    """Of the rows in a range of bins. Returns their range of places, and the most in one bin."""
+    edges, rows, begin, most = k.edges, k.starts[k.worlds], 0, 0
+    for b in range(first, last):
+        edges[b + 1] = 0
+    for row in range(rows if first else 0):
+        begin += 0 <= k.bin[row] < first
+    for row in range(rows):
+        if np.uint64(k.bin[row] - first) < np.uint64(last - first):
+            edges[k.bin[row] + 1] += 1
+    end = begin
+    for b in range(first, last):
+        size = edges[b + 1]
+        edges[b + 1], end, most = end, end + size, most | size
+    for row in range(rows):
+        if np.uint64(k.bin[row] - first) < np.uint64(last - first):
+            k.order[add(edges, k.bin[row] + 1, 1, True)] = row
+    return begin, end, most
+
+
+@jitable
+def _arrange(k: Any, first: int, last: int) -> int:
+    """Over bins."""
+    begin, end, most = _counting_sort(k, first, last)
+    if most >= MOST_IN_BIN:
+        k.has_crowd[0] = 1
+    return _copy_positions(k, begin, end)
+
+
+@jitable
+def _copy_positions(k: Any, first: int, last: int) -> int:
+    """Over places."""
+    grid = k.grid
+    for place in range(first, last):
+        row = k.order[place]
+        k.rough_x[place], k.rough_y[place] = rough(grid.x, k.x[row]), rough(grid.y, k.y[row])
+        if grid.deep:
+            k.rough_z[place] = rough(grid.z, k.z[row])
+    return 0
+
+
+def _count(k: Any, first: int, last: int) -> int:
     for row in range(first, last):
-        if k.count[row] > 0:
-            k.order[add(k.edges, k.bin[row] + 1, 1, alone)] = row
+        if k.bin[row] >= 0:
+            add(k.edges, k.bin[row] + 2, 1, False)
+    return 0
+
+
+def _fill_bins(k: Any, first: int, last: int) -> int:
+    for row in range(first, last):
+        if k.bin[row] >= 0:
+            k.order[add(k.edges, k.bin[row] + 1, 1, False)] = row
     return 0
 
 
@@ -237,12 +292,12 @@ def _sort_bins(k: Any, first: int, last: int) -> int:
     return 0
 
 
-@jitable
 def _build_trees(k: Any, first: int, last: int) -> int:
     for b in range(first, last):
         if k.edges[b + 1] - k.edges[b] > MOST_IN_BIN:
             k.crowded[0] = 1
             build_tree(crowd_of(k, b))
+            _copy_positions(k, k.edges[b], k.edges[b + 1])
     return 0
 
 

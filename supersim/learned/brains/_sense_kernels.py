@@ -119,14 +119,6 @@ def _others(k: Any, w: int, row: int, radius: float) -> Any:
     return within(at(k.bins, w, 0), k.x[row], k.y[row], 0.0, radius, own)
 
 
-def line_up(k: Any, first: int, last: int) -> int:
-    """The places of a species in the order of its bins, so that a search reads them in runs."""
-    bins = k.bins
-    for n in range(first, last):
-        k.lined[2 * n], k.lined[2 * n + 1] = bins.x[bins.order[n]], bins.y[bins.order[n]]
-    return 0
-
-
 @jitable
 def _rank(k: Any, row: int, dx: float, dy: float) -> None:
     """One step of an insertion sort."""
@@ -159,31 +151,18 @@ def _rank_crowd(k: Any, row: int, crowd: Any, own: int) -> None:
 
 def nearest(k: Any, first: int, last: int) -> int:
     """For each of the nearest few: its nearness, and the cosine and sine of its bearing."""
-    bins, grid, reach = k.bins, k.grid, k.reach
+    bins = k.bins
     for w in worlds_of(k, first, last):
-        columns, base = bins.shape[4 * w], bins.shape[4 * w + 3]
-        across, up = columns / grid.x.length, bins.shape[4 * w + 1] / grid.y.length
         for row in rows_of(k, w, first, last):
             if _cleared(k, row):
                 continue
             x, y, own = k.x[row], k.y[row], row if k.is_own else -1
-            if bins.crowded[0] or not _is_central(grid, x, y, reach):
-                for item in within_or_crowds(
-                    at(bins, w, 0), x, y, 0.0, reach, own - bins.starts[w]
-                ):
-                    if item < CROWD:
-                        dx, dy = _way_to(k, row, bins.starts[w] + item)
-                        _rank(k, row, dx, dy)
-                    else:
-                        _rank_crowd(k, row, crowd_of(bins, item - CROWD), own)
-                continue
-            west, east = int((x - reach) * across), int((x + reach) * across)
-            for line in range(int((y - reach) * up), int((y + reach) * up) + 1):
-                start = base + line * columns
-                for n in range(bins.edges[start + west], bins.edges[start + east + 1]):
-                    dx, dy = k.lined[2 * n] - x, k.lined[2 * n + 1] - y
-                    if (dx * dx + dy * dy < reach * reach) & (bins.order[n] != own):
-                        _rank(k, row, dx, dy)
+            for item in within_or_crowds(at(bins, w, 0), x, y, 0.0, k.reach, own - bins.starts[w]):
+                if item < CROWD:
+                    dx, dy = _way_to(k, row, bins.starts[w] + item)
+                    _rank(k, row, dx, dy)
+                else:
+                    _rank_crowd(k, row, crowd_of(bins, item - CROWD), own)
     return 0
 
 

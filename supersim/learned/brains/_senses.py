@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from supersim import Field, ModelError, Species, Trait
-from supersim.compiler import Constant, Kernel, bind
+from supersim.compiler import Constant, Kernel
 from supersim.core import suggest, whole_number
 from supersim.core.model import FEEDING, State
 from supersim.core.units import convert, parse_unit
 from supersim.drawing import Scenery
-from supersim.engine.backends import Launch
 from supersim.learned.brains import _sense_kernels as kernels
 from supersim.learned.brains._picture import PictureKernel
 from supersim.learned.brains._sense import Sense, SenseBinder, field_source
@@ -155,10 +154,7 @@ class Nearest(Sense):
         return {_found(state, self.species, Species).name: "1"}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
-        batch, others = binder.batch, binder.others(self.species)
-        table = batch.tables[self.species]
-        others["lined"] = batch.scratch((self.species, "lined"), 2 * table.capacity)
-        binder.refreshes.append(Launch(bind(kernels.line_up, **others), table.starts))
+        others = binder.others(self.species)
         yield binder.kernel(kernels.nearest, self, reach=metres(self.radius), **others)
 
 
