@@ -65,6 +65,6 @@ if TYPE_CHECKING:
         names_of,
         need_of,
     )
-    from ._time_scales import Levels, TimeScales, Values, digits_of, rounded, rounded_from, rounding
+    from ._time_scales import Levels, TimeScales, Values, digits_of, rounded, rounding_bits
 
 export_lazily(__name__)

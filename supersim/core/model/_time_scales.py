@@ -53,21 +53,15 @@ class TimeScales:
     alone: Values = 0.0
 
 
-def rounding(digits: Any) -> Callable[[Any], np.ndarray]:
-    """To so many binary digits. Time scales then change seldom, and need not be found again."""
-    half, kept = 1 << 52 - digits, -1 << 53 - digits
-    return lambda values: (np.asarray(values, float).view(np.int64) + half & kept).view(float)
+def rounding_bits(digits: Any) -> tuple[Any, Any]:
+    """What is added to a float's bits to round it to so many binary digits, and which are kept."""
+    return 1 << 52 - digits, -1 << 53 - digits
 
 
 def rounded(values: np.ndarray, digits: int) -> np.ndarray:
-    return rounding(digits)(values)
-
-
-def rounded_from(levels: np.ndarray, digits: int) -> np.ndarray:
-    """The least and the greatest number that round to each level, along a new last axis."""
-    half = 1 << 52 - digits
-    ends = (levels.view(np.int64)[..., None] + [-half, 0, half - 1]).view(float)
-    return np.stack([np.fmin.reduce(ends, axis=-1), np.fmax.reduce(ends, axis=-1)], axis=-1)
+    """To so many binary digits. Time scales then change seldom, and need not be found again."""
+    half, kept = rounding_bits(digits)
+    return (np.asarray(values, float).view(np.int64) + half & kept).view(float)
 
 
 def digits_of(model: Model, name: str, statistic: str = "") -> int:

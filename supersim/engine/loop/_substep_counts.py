@@ -1,11 +1,14 @@
 """The sub-steps that each world of a batch needs now, worked out again only when it has changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Constant, Kernel, bind
+from supersim.compiler import Constant, Kernel, bind, jitable
+from supersim.compiler.verbs import GOLDEN, mix
 from supersim.core import ModelError
 from supersim.core.model import (
     MOST_SUBSTEPS,
@@ -16,13 +19,13 @@ from supersim.core.model import (
     digits_of,
     names_of,
     need_of,
-    rounded_from,
-    rounding,
+    rounding_bits,
 )
-from supersim.core.space import FEATURES
+from supersim.core.space import FEATURES, Grid
 from supersim.core.time import Tick
 from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.state._batch import Batch
+from supersim.engine.state._bounds import is_constant
 
 #: The counts that worlds take, so that few differ in a batch. Seven gives a week its days. For
 #: more, the span is halved, and each half is judged anew.
@@ -31,79 +34,112 @@ _COUNTS = np.array([0, 1, 2, 3, 5, 7, 10, 14, HALVED])
 _STATISTICS = ("mean", "most", "least", "total")
 #: Levels are read from an even sample of cells or rows: this many, or this share if that is more.
 _SAMPLE, _SHARE = 256, 16
-_MOST_KNOWN = 10_000
+_MOST_KNOWN, _SEEN = 10_000, 4096
 
 
 class SubstepCounts:
+    """A world's need follows from its *key*, which is a hash of its parameters and rounded levels.
+
+    A kernel remembers which keys have given which counts, so Python is needed only for a new one.
+    """
+
     def __init__(self, batch: Batch, coupling: Coupling, group: Group) -> None:
         self._batch, self._coupling, self._group = batch, coupling, group
-        #: For each field, species or trait that its time scales depend on, what summarises it.
-        self._kernels: dict[str, Kernel] = {}
-        #: The statistics that are used: each as a row of numbers, and the digits that count.
-        self._used: dict[tuple[str, str], tuple[np.ndarray, int]] = {}
-        #: Set by the kernels when a level has left the span that rounds as it last did.
-        self._has_moved = batch.zeros(1, np.int64)
-        #: Needs by a world's parameters and levels, and counts by the length of the span.
-        self._known: dict[bytes, np.ndarray] = {}
-        self._counts: dict[float, np.ndarray | None] = {}
-        self._need = self._needed()  # which finds out which levels are used
-        self._round = rounding(np.array([[n] for _, n in self._used.values()], np.int64))
-        self._features = [key for key in self._used if key[1] in FEATURES]
-        self._keep(self._now() if self._used else np.zeros((0, batch.size)))
+        #: Each statistic that its time scales depend on, with its row of `_found`.
+        self._rows: dict[tuple[str, str], int] = {}
+        self._found = np.empty((0, batch.size))
+        #: Those that were last read without a row: at first all, and then any that are seldom read.
+        self._others: dict[tuple[str, str], np.ndarray] = {}
+        self._need = self._needed()
+        used, self._others = self._others, {}
+        names = dict.fromkeys(name for name, statistic in used if statistic not in FEATURES)
+        rows = [*product(names, _STATISTICS), *(key for key in used if key[1] in FEATURES)]
+        self._rows = {key: rows.index(key) for key in used}
+        self._found = batch.zeros((len(rows), batch.size))
+        for key, values in used.items():
+            self._found[self._rows[key]] = values
+        places = self._found[: len(names) * 4].reshape(len(names), 4, batch.size)
+        self._kernels = {n: _summary(batch, n, to) for n, to in zip(names, places, strict=True)}
+        self._is_new = batch.zeros(1, np.int64)
+        #: The keys, what is added to them for the present counts, and the last sums that were seen.
+        self._keys, self._present, self._last = batch.zeros((3, batch.size), np.uint64)
+        self._seen = batch.zeros(_SEEN, np.uint64)
+        salts = GOLDEN * np.arange(len(batch.parameters), dtype=np.uint64)[:, None]
+        parameters = batch.parameters.reshape(-1, batch.size).view(np.uint64)
+        digits = np.array([*(digits_of(batch.model, *key) for key in used), 1], np.int64)
+        halves, kept = (bits.view(np.uint64) for bits in rounding_bits(digits))
+        self._looking_up = bind(
+            _look_up,
+            worlds=batch.size,
+            parameters=mix(parameters + salts).sum(axis=0),
+            n=len(used),
+            rows=np.array([*self._rows.values(), 0]),
+            halves=halves,
+            kept=kept,
+            found=self._found.view(np.uint64),
+            keys=self._keys,
+            present=self._present,
+            last=self._last,
+            seen=self._seen,
+            is_new=self._is_new,
+        )
+        batch.backend.launch(self._looking_up, batch.size)
+        #: Needs by key, and for the keys of `_need` the counts by the length of the span.
+        self._known = dict(zip(self._keys.tolist(), self._need.T.copy(), strict=True))
+        self._counts: dict[float, np.ndarray] = {}
+        self._need_keys = self._keys.copy()
         self.doubt()
 
-    def summaries(self, batch: Batch) -> Operation:
+    def summaries(self, batch: Batch) -> Iterator[Operation]:
         """These must come before a call."""
-        return [Launch(kernel, batch.size) for kernel in self._kernels.values()]
+        found: list[tuple[str, Operation]]
+        found = [(name, Launch(kernel, batch.size)) for name, kernel in self._kernels.items()]
+        found += [
+            (key[0], partial(self._measure, *key)) for key in self._rows if key[1] in FEATURES
+        ]
+        for place, (name, finding) in enumerate(found):
+            is_kept = is_constant(batch.model, name)
+            yield batch.driver.once((self._group, place), finding) if is_kept else finding
+        yield [Launch(self._looking_up, batch.size)] * bool(found)
 
     def check(self, if_changed: Callable[[], None]) -> Operation:
         """Summarise, and call this unless the counts are sure to be the last that were given."""
-        call = if_changed if self._features else When(self._has_moved, if_changed)
-        return [self.summaries(self._batch), call]
+        return [self.summaries(self._batch), When(self._is_new, if_changed)]
 
     def doubt(self) -> None:
         """Have the next `check` call its function."""
-        self._has_moved[0] = 1
+        self._is_new[0] = 1
 
     def __call__(self, tick: Tick) -> np.ndarray | None:
         """For each world, one of `_COUNTS`. None if no world needs sub-steps."""
-        if self._used:
-            self._refresh()
+        self._refresh()
         if tick.dt not in self._counts:
-            needed = Need(*self._need).within(tick.dt)
-            counts = _COUNTS[np.searchsorted(_COUNTS[:-1], needed)]
-            if (is_absurd := needed > MOST_SUBSTEPS).any():
-                self._refuse(tick, np.flatnonzero(is_absurd & (self._batch.failed == 0)))
-                return counts
-            self._counts[tick.dt] = counts if counts.any() else None
-        return self._counts[tick.dt]
+            self._counts[tick.dt] = Need(*self._need).within(tick.dt)
+        is_absurd = (needed := self._counts[tick.dt]) > MOST_SUBSTEPS
+        if is_absurd.any():
+            self._refuse(tick, np.flatnonzero(is_absurd & (self._batch.failed == 0)))
+        places = np.searchsorted(_COUNTS[:-1], needed)
+        span = np.float64(tick.dt).view(np.uint64)
+        self._present[:] = mix(span + GOLDEN * (places + is_absurd).astype(np.uint64))
+        self._last[:], self._is_new[0] = self._keys + self._present, bool(self._others)
+        if not self._others:
+            self._seen[self._last % _SEEN] = self._last
+        return _COUNTS[places] if places.any() else None
 
     def _refresh(self) -> None:
-        batch = self._batch
-        for name, statistic in self._features:
-            self._used[name, statistic][0][:] = FEATURES[statistic](batch.grid, batch.fields[name])
-        if (levels := self._now()).tobytes() == self._levels.tobytes():
-            return
-        worlds = np.flatnonzero((levels != self._levels).any(axis=0))
-        keys = [row.tobytes() for row in np.r_[levels[:, worlds], batch.parameters[:, worlds]].T]
-        if all(key in self._known for key in keys):
-            self._need[:, worlds] = np.transpose([self._known[key] for key in keys])
-        else:
+        worlds = np.flatnonzero(self._keys != self._need_keys)
+        keys = self._keys[worlds].tolist()
+        if self._others or not all(key in self._known for key in keys):
+            self._others.clear()
             self._need = self._needed()
-            if len(self._known) < _MOST_KNOWN:
-                self._known.update(zip(keys, self._need[:, worlds].T, strict=True))
-        self._keep(levels)
+            if len(self._known) < _MOST_KNOWN and not self._others:
+                self._known.update(zip(keys, self._need.T[worlds], strict=True))
+        elif keys:
+            self._need.T[worlds] = [self._known[key] for key in keys]
+        else:
+            return
+        self._need_keys = self._keys.copy()
         self._counts.clear()
-
-    def _keep(self, levels: np.ndarray) -> None:
-        self._levels, self._has_moved[0] = levels, 0
-        for ((name, statistic), (_, digits)), level in zip(self._used.items(), levels, strict=True):
-            if statistic not in FEATURES:
-                spans = self._kernels[name].view.members["spans"]
-                spans[_STATISTICS.index(statistic)] = rounded_from(level, digits)
-
-    def _now(self) -> np.ndarray:
-        return self._round([row for row, _ in self._used.values()])
 
     def _needed(self) -> np.ndarray:
         batch = self._batch
@@ -112,17 +148,19 @@ class SubstepCounts:
 
     def _read(self, name: str, statistic: str) -> np.ndarray:
         batch = self._batch
+        if (row := self._rows.get((name, statistic))) is not None:
+            return self._found[row]
+        if (key := (name, statistic)) in self._others:
+            return self._others[key]
         if statistic in FEATURES:
-            if (name, statistic) not in self._used:
-                row = FEATURES[statistic](batch.grid, batch.fields[name]).copy()
-                self._used[name, statistic] = row, digits_of(batch.model, name, statistic)
-        elif name not in self._kernels:
-            self._kernels[name] = _summary(batch, name, self._has_moved)
-            batch.backend.launch(self._kernels[name], batch.size)
-        if (name, statistic) not in self._used:
-            row = self._kernels[name].view.members["found"][_STATISTICS.index(statistic)]
-            self._used[name, statistic] = row, digits_of(batch.model, name)
-        return self._used[name, statistic][0]
+            return self._others.setdefault(key, FEATURES[statistic](batch.grid, batch.fields[name]))
+        found = batch.zeros((len(_STATISTICS), batch.size))
+        batch.backend.launch(_summary(batch, name, found), batch.size)
+        return self._others.setdefault(key, found[_STATISTICS.index(statistic)])
+
+    def _measure(self, name: str, feature: str) -> None:
+        batch = self._batch
+        self._found[self._rows[name, feature]] = FEATURES[feature](batch.grid, batch.fields[name])
 
     def _refuse(self, tick: Tick, worlds: np.ndarray) -> None:
         cause = (
@@ -138,32 +176,27 @@ class SubstepCounts:
         self._batch.fail(worlds, cause)
 
 
-def _summary(batch: Batch, name: str, has_moved: np.ndarray) -> Kernel:
+def _summary(batch: Batch, name: str, found: np.ndarray) -> Kernel:
     owner, _, trait = name.partition(".")
     cells = np.zeros(1, np.int64)
     if table := batch.tables.get(owner):
         values, starts = table.storage(trait or "count"), table.starts
     else:
         values, size = batch.fields[name].reshape(-1), batch.fields[name].shape[1]
-        starts, mask = np.arange(batch.size + 1) * size, batch.grid.mask
-        cells = np.arange(size) if mask is None or size == 1 else np.flatnonzero(mask)
-        # By the golden ratio, so that the sample does not fall in with rows or stripes.
-        if len(cells) > (sample := max(_SAMPLE, len(cells) // _SHARE)):
-            cells = cells[np.sort((np.arange(sample) * 0.6180339887 % 1 * len(cells)).astype(int))]
-    spans = batch.zeros((len(_STATISTICS), batch.size, 2))
-    spans[:] = -np.inf, np.inf
-    return bind(
-        _summarise,
-        worlds=batch.size,
-        starts=starts,
-        values=values,
-        is_field=Constant(table is None),
-        cells=cells,
-        n_cells=len(cells),
-        found=batch.zeros((len(_STATISTICS), batch.size)),
-        spans=spans,
-        has_moved=has_moved,
-    )
+        starts = np.arange(batch.size + 1) * size
+        cells = _sample(batch.grid) if size > 1 else cells
+    members = {"starts": starts, "values": values, "cells": cells, "n_cells": len(cells)}
+    is_field = Constant(table is None)
+    return bind(_summarise, worlds=batch.size, is_field=is_field, found=found, **members)
+
+
+@lru_cache(maxsize=8)
+def _sample(grid: Grid) -> np.ndarray:
+    """By the golden ratio, so that it does not fall in with rows or stripes."""
+    cells = np.flatnonzero(grid._inside)
+    if len(cells) > (sample := max(_SAMPLE, len(cells) // _SHARE)):
+        cells = cells[np.sort((np.arange(sample) * 0.6180339887 % 1 * len(cells)).astype(int))]
+    return cells
 
 
 def _summarise(k: Any, first: int, last: int) -> int:
@@ -172,13 +205,37 @@ def _summarise(k: Any, first: int, last: int) -> int:
         stride = min(max(size // _SAMPLE, 1), _SHARE)
         n = k.n_cells if k.is_field else size // stride
         total, most, least = 0.0, -np.inf, np.inf
-        for i in range(n):
-            value = k.values[begin + (k.cells[i] if k.is_field else i * stride)] * 1.0
-            total, most, least = total + value, max(most, value), min(least, value)
+        for i in range(0, n - 3, 4):  # in fours, which need not wait for the sum so far
+            a, b = _value(k, begin, stride, i), _value(k, begin, stride, i + 1)
+            c, d = _value(k, begin, stride, i + 2), _value(k, begin, stride, i + 3)
+            total += (a + b) + (c + d)
+            most, least = (
+                max(most, max(max(a, b), max(c, d))),
+                min(least, min(min(a, b), min(c, d))),
+            )
+        for i in range(n - n % 4, n):
+            a = _value(k, begin, stride, i)
+            total, most, least = total + a, max(most, a), min(least, a)
         mean = total / n if n else 0.0
         k.found[w], k.found[3 * k.worlds + w] = mean, mean * size
         k.found[k.worlds + w], k.found[2 * k.worlds + w] = (most, least) if n else (0.0, 0.0)
-        for row in range(w, 4 * k.worlds, k.worlds):
-            if not k.spans[2 * row] <= k.found[row] <= k.spans[2 * row + 1]:
-                k.has_moved[0] = 1
+    return 0
+
+
+@jitable
+def _value(k: Any, begin: int, stride: int, i: int) -> float:
+    return k.values[begin + (k.cells[i] if k.is_field else i * stride)] * 1.0
+
+
+def _look_up(k: Any, first: int, last: int) -> int:
+    """Levels are rounded as by `rounded`, in their bits."""
+    for w in range(first, last):
+        key = k.parameters[w]
+        for i in range(k.n):
+            level = k.found[k.rows[i] * k.worlds + w] + k.halves[i]
+            key = mix(key + GOLDEN + (level & k.kept[i]))
+        entry = key + k.present[w]
+        if entry != k.last[w] and entry != k.seen[entry % np.uint64(_SEEN)]:
+            k.is_new[0] = 1
+        k.keys[w], k.last[w] = key, entry
     return 0
