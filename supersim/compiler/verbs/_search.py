@@ -41,19 +41,24 @@ def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
     found, closest, as_close = -1, math.inf, 0
     while True:  # widen the search until it finds someone, so that a far sight costs little
         for item in within_or_crowds(bins, me.x, me.y, me._z, reach, own):
-            if item < CROWD:
-                row, ties = first + item, 1
-                squared = squared_gap(bins, first + item, me.x, me.y, me._z)
-            else:
+            if rarely(item >= CROWD):
                 query = me.x, me.y, me._z, min(closest, reach * reach)
                 crowd, me_there = crowd_of(bins, item - CROWD), first + own if own >= 0 else -1
                 row, squared, ties = nearest_of(crowd, query, me_there, bits)
-            is_chosen = (squared < closest) & (ties > 0)
-            if rarely((squared == closest) & (ties > 0)):
+                if not ties:
+                    continue
+            else:
+                row, ties = first + item, 1
+                squared = squared_gap(bins, row, me.x, me.y, me._z)
+            chosen = -int(squared < closest)  # as a mask, since a branch could not be foreseen
+            if rarely(squared == closest):
                 held = _highest(bits, bins.id[first + found], as_close)
-                is_chosen = _highest(bits, bins.id[row], ties) > held
-            if is_chosen:
-                found, closest, as_close = row - first, squared, ties
+                chosen = -int(_highest(bits, bins.id[row], ties) > held)
+            found, as_close = (
+                found ^ (found ^ row - first) & chosen,
+                as_close ^ (as_close ^ ties) & chosen,
+            )
+            closest = min(closest, squared)
         if found >= 0 or reach >= widest:
             return int(found)
         reach = min(widest, 2 * reach)

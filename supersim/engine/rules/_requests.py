@@ -102,6 +102,7 @@ class Requests:
             return {
                 "prey": View("prey", {"count": prey.storage("count")}),
                 "bins": View("bins", self._index.members),
+                "tops": batch.scratch("tops", self._rows.capacity, np.int32),
                 "alive": batch.scratch("alive", prey.capacity // PER_NODE + 1, np.int64),
             }
         role = (name, "as prey") if prey is self._rows.table else name
@@ -132,6 +133,7 @@ class Requests:
             yield Launch(passes[body], starts, cost=0)
         elif self._verb == "catch":
             yield self._index.updating(self._batch)
+            yield Launch(passes[_catching.aim], starts)
             yield Launch(passes[_catching.catch_in_reach], self._batch.size)
         else:
             more = prey.starts if prey else None
