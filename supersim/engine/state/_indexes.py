@@ -29,6 +29,7 @@ from supersim.engine.state._passes import Passes
 
 Kind = Literal["cell", "place", "id"]
 _THINNESS = 4  # a bin of the index by place is this many times as high as it is wide
+_BLOCK = 256  # rows
 _ROWS_TO_SORT = 2**15  # in one world
 _STEPS_BETWEEN_SORTS = 32
 
@@ -221,30 +222,44 @@ def _find_bins(k: Any, first: int, last: int) -> int:
 
 @jitable
 def _counting_sort(k: Any, first: int, last: int) -> tuple[int, int, int]:
-    """Of the rows in a range of bins. Returns their range of places, and the most in one bin."""
-    edges, rows, begin, most = k.edges, k.starts[k.worlds], 0, 0
+    """Of the rows in a range of bins. Returns their range of places, and each bin's size, or-ed."""
     for b in range(first, last):
-        edges[b + 1] = 0
-    for row in range(rows if first else 0):
-        begin += 0 <= k.bin[row] < first
-    for row in range(rows):
-        if np.uint64(k.bin[row] - first) < np.uint64(last - first):
-            edges[k.bin[row] + 1] += 1
-    end = begin
+        k.edges[b + 1] = 0
+    begin = end = _tally(k, first, last, False)
+    sizes = 0
     for b in range(first, last):
-        size = edges[b + 1]
-        edges[b + 1], end, most = end, end + size, most | size
-    for row in range(rows):
-        if np.uint64(k.bin[row] - first) < np.uint64(last - first):
-            k.order[add(edges, k.bin[row] + 1, 1, True)] = row
-    return begin, end, most
+        size = k.edges[b + 1]
+        k.edges[b + 1], end, sizes = end, end + size, sizes | size
+    _tally(k, first, last, True)
+    return begin, end, sizes
+
+
+@jitable
+def _tally(k: Any, first: int, last: int, fills: bool) -> int:
+    """Add each row of a range of bins to its bin's edge. Returns how many are in earlier bins.
+
+    Rows are roughly in order of world and place, so most blocks of another thread's are skipped.
+    """
+    rows, earlier, span = k.starts[k.worlds], 0, np.uint32(last - first)
+    for begin in range(0, rows, _BLOCK):
+        end, has_any = min(begin + _BLOCK, rows), np.uint32(k.bin[begin] - first) < span
+        for row in range(begin, begin if has_any else end):
+            has_any |= np.uint32(k.bin[row] - first) < span
+        for row in range(begin, end if first and not fills else begin):
+            earlier += np.uint32(k.bin[row]) < np.uint32(first)
+        for row in range(begin, end if has_any else begin):
+            if np.uint32(k.bin[row] - first) < span:
+                place = add(k.edges, k.bin[row] + 1, 1, True)
+                if fills:
+                    k.order[place] = row
+    return earlier
 
 
 @jitable
 def _arrange(k: Any, first: int, last: int) -> int:
     """Over bins."""
-    begin, end, most = _counting_sort(k, first, last)
-    if most >= MOST_IN_BIN:
+    begin, end, sizes = _counting_sort(k, first, last)
+    if sizes >= MOST_IN_BIN:
         k.has_crowd[0] = 1
     return _copy_positions(k, begin, end)
 
