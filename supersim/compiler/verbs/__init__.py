@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ._arithmetic import birthday_age, ratio
     from ._bins import (
         CROWD,
-        bin_along,
+        bin_at,
         crowd_of,
         first_bin,
         rough,

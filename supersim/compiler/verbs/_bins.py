@@ -25,9 +25,17 @@ _ROOM = 63  # candidates that are tested before any is given, each a bit of an i
 
 
 @jitable
-def bin_along(axis: Any, bins: int, position: float) -> int:
+def _bin_along(axis: Any, bins: int, position: float) -> int:
     place, last = position * (bins / axis.length), bins - 1.0
     return int(np.int32(place if place < last else last))  # AVX2 converts to int32 only
+
+
+@jitable
+def bin_at(grid: Any, shape: Any, x: float, y: float, z: float) -> int:
+    """Counted from the world's first. `shape` is its number of bins along x, y and z."""
+    layer = _bin_along(grid.z, shape[2], z) if grid.deep else 0
+    line = layer * shape[1] + _bin_along(grid.y, shape[1], y)
+    return line * shape[0] + _bin_along(grid.x, shape[0], x)
 
 
 @jitable

@@ -8,14 +8,16 @@ import numpy as np
 from supersim.compiler._lowering import jitable, rarely
 from supersim.compiler.verbs._bins import (
     CROWD,
+    bin_at,
     crowd_of,
+    first_bin,
     next_run,
     runs_near,
     squared_gap,
     within,
     within_or_crowds,
 )
-from supersim.compiler.verbs._kd_tree import nearest_of
+from supersim.compiler.verbs._kd_tree import MOST_IN_BIN, nearest_of
 from supersim.compiler.verbs._random import draw, fraction, mix
 
 
@@ -37,7 +39,8 @@ def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
     bins, grid, bits = species._near, me._grid, draw(me)
     first, own = bins.first, _own_row(me, species)
     widest = min(float(radius), grid.x.length + grid.y.length + grid.z.length)
-    reach = min(widest, max(2 * grid.x.length / bins.nx, grid.y.length / (2 * bins.ny)))  # holds 3
+    usual = max(2 * grid.x.length / bins.nx, grid.y.length / (2 * bins.ny))  # holds about three
+    reach = min(widest, usual / _crowding(bins, me) if rarely(bins.crowded[0] != 0) else usual)
     found, closest, as_close = -1, math.inf, 0
     while True:  # widen the search until it finds someone, so that a far sight costs little
         for item in within_or_crowds(bins, me.x, me.y, me._z, reach, own):
@@ -61,7 +64,15 @@ def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
             closest = min(closest, squared)
         if found >= 0 or reach >= widest:
             return int(found)
-        reach = min(widest, 2 * reach)
+        reach = min(widest, max(usual, 2 * reach))
+
+
+@jitable
+def _crowding(bins: Any, me: Any) -> float:
+    """How many times closer than usual they stand, if I am in a crowded bin, and otherwise 1."""
+    b = bin_at(bins.grid, (bins.nx, bins.ny, bins.nz), me.x, me.y, me._z) + first_bin(bins)
+    size = bins.edges[b + 1] - bins.edges[b]
+    return (size / 2) ** (1 / (2 + bins.grid.deep)) if size > MOST_IN_BIN else 1.0
 
 
 @jitable

@@ -13,7 +13,7 @@ from supersim.compiler import LANES, Constant, Value, add, bind, claim, jitable
 from supersim.compiler.verbs import (
     MOST_IN_BIN,
     PER_NODE,
-    bin_along,
+    bin_at,
     build_tree,
     cell_at,
     crowd_of,
@@ -206,12 +206,10 @@ def _find_bins(k: Any, first: int, last: int) -> int:
     grid = k.grid
     for w in worlds_of(k, first, last):
         if k.by_place:
-            nx, ny, nz = k.shape[w], k.shape[k.worlds + w], k.shape[2 * k.worlds + w]
+            shape = k.shape[w], k.shape[k.worlds + w], k.shape[2 * k.worlds + w]
             base = k.starts[w] + w
             for row in rows_of(k, w, first, last):
-                layer = bin_along(grid.z, nz, k.z[row]) if grid.deep else 0
-                line = layer * ny + bin_along(grid.y, ny, k.y[row])
-                b = base + line * nx + bin_along(grid.x, nx, k.x[row])
+                b = base + bin_at(grid, shape, k.x[row], k.y[row], k.z[row])
                 k.bin[row] = b | -(k.count[row] <= 0)
         else:
             for row in rows_of(k, w, first, last):
