@@ -53,6 +53,27 @@ def test_a_process_takes_little_more_memory_than_it_is_charged(name, most):
     assert traced_peak(lambda: ss.run(large, "2 day", threads=1, seed=1)) < 1.2 * most[0]
 
 
+def test_a_table_that_grows_lets_go_of_the_old_work_space(most):
+    model = ss.Model(
+        grid=ss.Grid((4, 4)),
+        step="1 day",
+        discrete=True,
+        state=[
+            ss.Field("grass", unit="kg/ha", initial=300),
+            ss.Species("deer", initial=20_000),
+            ss.Species("wolf", initial=3),
+        ],
+        processes=[
+            ss.organisms.BirthDeath("deer", birth="0.7 /day", death="0 /day"),
+            ss.hybrid.Graze("deer", "grass", appetite="1 kg/day"),
+            ss.organisms.Hunt("wolf", "deer", search="1e-6 m^2/day", handling="0.2 day"),
+        ],
+    )
+    ss.run(model, "1 day", threads=1)
+    peak = traced_peak(lambda: ss.run(model, "3 day", threads=1, seed=1))
+    assert peak < 1.3 * most[0]
+
+
 @pytest.mark.parametrize("name", ["Landscape", "Weather", "Dispersal", "Release", "Advection"])
 def test_the_size_of_a_block_leaves_no_trace(name, set_thresholds):
     def outcome():

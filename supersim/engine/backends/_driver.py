@@ -42,7 +42,7 @@ class OperationTable:
     def __init__(self, operations: Operation) -> None:
         #: The operation of each row, and the first row of each section.
         self.operations: list[Any] = []
-        self._sections, self._rows = [0], list[bytes]()
+        self.sections, self._rows = [0], list[bytes]()
         self._add(operations)
         self._put(None, _END)
         self._words = np.frombuffer(bytearray().join(self._rows), np.int64).reshape(-1, 8)
@@ -51,10 +51,10 @@ class OperationTable:
             self._words[k, 1] = self.operations[k].kernel.function.address
         self.address = self._words.ctypes.data
 
-    def place_of(self, place: int, older: OperationTable) -> int:
-        """The row that stands for one of an older table's."""
-        section = bisect_right(older._sections, place) - 1
-        return self._sections[section] + place - older._sections[section]
+    def locate(self, place: int) -> tuple[int, int]:
+        """A row's section, and how far into it the row is."""
+        section = bisect_right(self.sections, place) - 1
+        return section, place - self.sections[section]
 
     def _add(self, one: Any) -> None:
         if isinstance(one, Kernel):
@@ -74,7 +74,7 @@ class OperationTable:
         elif isinstance(one, Store):
             self._put(one, _STORE, one.words.ctypes.data, one.words.size, one.value)
         elif isinstance(one, Section):
-            self._sections.append(len(self._rows))
+            self.sections.append(len(self._rows))
         elif isinstance(one, NextStep):
             self._put(one, _STEP)
         elif isinstance(one, Launch) or callable(one):
@@ -154,8 +154,10 @@ class Driver:
             _launch(operation, backend) if isinstance(operation, Launch) else operation()
             backend.wait()
             if changes != self.changes:
-                older, table, changes = table, find(), self.changes
-                place = table.place_of(place, older)
+                section, place = table.locate(place)
+                del table, operation  # so that old arrays are freed before new ones are made
+                table, changes = find(), self.changes
+                place += table.sections[section]
             place += 1
 
 
