@@ -9,6 +9,7 @@ import xarray as xr
 
 import supersim as ss
 from supersim import organisms
+from supersim.extend import TimeScales
 
 
 def tally(when=None, where=None, **keywords):
@@ -89,6 +90,34 @@ def test_a_table_that_grows_within_sub_steps_changes_no_bit():
     whole = ss.run(model, "24 month", seed=4, replicates=3, record="grass")
     assert whole["deer.total"].max() > 1000
     assert_same(whole, stepwise(model, 24, "grass", replicates=3))
+
+
+def test_a_step_goes_on_at_its_place_when_time_scales_read_fewer_levels():
+    class Breed(organisms.BirthDeath):
+        def declare_time_scales(self, levels):
+            if np.all(levels.level("deer", "total") < 20):
+                for name in ("days", "dates", "luck"):
+                    levels.level(name)
+            return TimeScales()
+
+    clock = tally(step="1 day")
+    model = clock.replace(
+        grid=ss.Grid((4, 4), cell="100 m"),
+        state=[
+            *clock.state.values(),
+            ss.Field("grass", unit="kg/ha"),
+            ss.Species("deer", initial=9),
+        ],
+        processes=[
+            Breed("deer", birth="3 /day", death="0 /day"),
+            *clock.processes,
+            ss.hybrid.Graze("deer", "grass", appetite="0 kg/day"),
+        ],
+    )
+    result = ss.run(model, "2 day", seed=4)
+    assert result["deer.total"][0, 1] > 100
+    np.testing.assert_array_equal(result["days.total"][0], [0, 1, 2])
+    assert result["luck.total"][0, 1] == ss.run(clock, "1 day", seed=4)["luck.total"][0, 1]
 
 
 @pytest.mark.filterwarnings("ignore:1 of 2 worlds failed")

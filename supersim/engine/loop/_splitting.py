@@ -112,6 +112,7 @@ class OperatorSplitting:
         group = self._groups.get(k)
         if group and k == group.nodes[0]:
             yield self._counter(batch, group).check(partial(self._count, batch, group, interval))
+            yield Section()  # since a check that is made anew may read other levels
         if not (group and (count := batch.common_substeps[group])):
             yield self._act(batch, k, interval)
         elif count == _UNEVEN:
