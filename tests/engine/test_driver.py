@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import xarray as xr
 
 import supersim as ss
 from supersim import organisms
+from supersim.engine.loop import EachStage, EachStep, Ensemble, Program
+from supersim.engine.state import MemoryLimit
 from supersim.extend import TimeScales
 
 
@@ -118,6 +121,25 @@ def test_a_step_goes_on_at_its_place_when_time_scales_read_fewer_levels():
     assert result["deer.total"][0, 1] > 100
     np.testing.assert_array_equal(result["days.total"][0], [0, 1, 2])
     assert result["luck.total"][0, 1] == ss.run(clock, "1 day", seed=4)["luck.total"][0, 1]
+
+
+def test_an_observer_is_not_kept_and_does_not_have_the_step_planned_again(monkeypatch):
+    model, heard = tally(step="1 day"), []
+    program = Program(model)
+    batch = program.new_batch(Ensemble(model, 1, 0, None), range(1), MemoryLimit(None))
+    program.begin(batch)
+
+    def advance(day):
+        def hear(stage):
+            heard.append((day, stage))
+
+        program.advance(batch, day * 86400.0, [EachStage(hear), EachStep(id)])
+        return weakref.ref(hear)
+
+    first = advance(1)
+    monkeypatch.setattr(program.stages[0], "in_step", None)
+    assert first() is advance(2)() is None
+    assert heard == [(1, 0), (2, 0)]
 
 
 @pytest.mark.filterwarnings("ignore:1 of 2 worlds failed")

@@ -176,17 +176,20 @@ class Program:
             raise Abandoned
         plans, splitting = batch.bound(self, self._bind)
         seen = tick._replace(time=tick.time + delay) if delay else tick
-        plan, alike = plans(seen, tuple(o.after_stage for o in observers if o.after_stage))
+        plan, alike = plans(seen)
         is_alone = batch.next_stage or batch.manual_controls
         batch.driver.start(tick, 1 if is_alone else int(min(most, alike)), delay)
         splitting.expect(batch, tick.dt)
+        # The operations are kept, so they name only the observers that add to them.
+        adding = tuple(o for o in observers if type(o).operations is not Observer.operations)
+        batch.after_stage = [o.after_stage for o in observers if o.after_stage]
         try:
-            batch.run(self._step, batch.next_stage, stop, plan, observers)
+            batch.run(self._step, batch.next_stage, stop, plan, adding)
         except BaseException:
             batch.share[:] = 1  # which transports that were taking turns have changed
             raise
         finally:
-            batch.steps_taken = batch.driver.step.item()
+            batch.steps_taken, batch.after_stage = batch.driver.step.item(), ()
         batch.manual_controls.clear()
         batch.next_stage = stop or 0
 

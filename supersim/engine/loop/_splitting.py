@@ -78,15 +78,13 @@ class OperatorSplitting:
                 share = float(0 <= MIDDLE * interval.step - tick.time < tick.dt)
             yield adding_part(batch, name, share)
         yield self._births.for_new(batch, tick, stage.adds, stage.releases)
-        yield [partial(call, k) for call in interval.after_stage]
+        yield _after_stage(batch, k)
 
-    def _end_means(
-        self, batch: Batch, nodes: Iterable[int], interval: Interval
-    ) -> Iterator[Operation]:
+    def _end_means(self, batch: Batch, nodes: Iterable[int]) -> Iterator[Operation]:
         for k in nodes:
             for name in self._nodes[k].means:
                 yield watching(batch, self._stages[k].processes, ending_step(batch, name))
-                yield [partial(call, k) for call in interval.after_stage]
+                yield _after_stage(batch, k)
 
     def _in_parts(self, batch: Batch, whole: Interval, cut: Cut) -> Iterator[Operation]:
         takes_substeps = not self._groups.keys().isdisjoint(cut.continuous)
@@ -99,7 +97,7 @@ class OperatorSplitting:
             else:
                 yield self.plan(batch, cut.continuous, interval)
         is_cut = any(interval.is_part for _, interval in cut.parts)
-        yield [Section(), self._end_means(batch, cut.continuous if is_cut else (), whole)]
+        yield [Section(), self._end_means(batch, cut.continuous if is_cut else ())]
         yield [self._act(batch, k, whole) for k in cut.final_pulses]
 
     def _run_part(self, batch: Batch, stages: tuple[int, ...], interval: Interval) -> None:
@@ -119,7 +117,7 @@ class OperatorSplitting:
             yield partial(self._unevenly, batch, k, interval)
         elif k == group.slot:
             yield self._substeps(batch, group, interval, count)
-            yield self._end_means(batch, () if interval.is_part else group.nodes, interval)
+            yield self._end_means(batch, () if interval.is_part else group.nodes)
 
     def _count(self, batch: Batch, group: Group, interval: Interval) -> None:
         batch.substeps[group] = counts = self._counter(batch, group)(interval.tick)
@@ -137,7 +135,7 @@ class OperatorSplitting:
             with batch.only(counts > 0):
                 self._together(batch, group, interval, counts)
                 if not interval.is_part:
-                    batch.run(self._end_means, group.nodes, interval)
+                    batch.run(self._end_means, group.nodes)
 
     def _together(self, batch: Batch, group: Group, interval: Interval, counts: np.ndarray) -> None:
         for count in sorted(set(counts[batch.failed == 0].tolist())):
@@ -180,3 +178,7 @@ class OperatorSplitting:
                 yield self._act(batch, k, part)
             for k in laws[::-1]:
                 yield self._act(batch, k, through if k in joined else second)
+
+
+def _after_stage(batch: Batch, k: int) -> Operation:
+    return [lambda: [call(k) for call in batch.after_stage]] * bool(batch.after_stage)

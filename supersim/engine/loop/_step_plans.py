@@ -12,7 +12,6 @@ from supersim.engine.stages._stage import Spans, Stage
 _PARTS = 1_000_003  # a prime, by which the parts of a part get numbers of their own
 _LAG = 1.0  # seconds that pass before an event reads a series, so that it sees the day's value
 _MOST_KNOWN = 10_000
-Calls = tuple[Callable[[int], object], ...]
 
 
 class Interval(NamedTuple):
@@ -25,8 +24,6 @@ class Interval(NamedTuple):
     #: The length of the whole step.
     step: float
     is_part: bool
-    #: Each is called with k whenever stage k has acted.
-    after_stage: Calls
 
     def part(self, n: int, count: int) -> "Interval":
         tick, dt = self.tick, self.tick.dt / count
@@ -36,7 +33,7 @@ class Interval(NamedTuple):
     def lasting(self, tick: Tick) -> "Interval":
         """No period begins or ends in what is divided, so each acts throughout or not at all."""
         spans = ((k, tuple((tick.dt,) if s else () for s in own)) for k, own in self.spans)
-        return Interval(tick, tuple(spans), self.step, True, self.after_stage)
+        return Interval(tick, tuple(spans), self.step, True)
 
 
 class Cut(NamedTuple):
@@ -60,7 +57,7 @@ class StepPlans:
     def __init__(self, model: Model, stages: Sequence[Stage]) -> None:
         self.coupling = coupling = Coupling.of(model)
         self._stages, self._is_even = stages, not model._steps.follow_calendar
-        self._known: dict[tuple[Tick, Calls], tuple[StepPlan, float]] = {}
+        self._known: dict[Tick, tuple[StepPlan, float]] = {}
         self._nodes = nodes = coupling.nodes
         #: The stages that act after the start.
         self.order = tuple(k for k, node in enumerate(nodes) if node.processes[0].when != "start")
@@ -84,14 +81,13 @@ class StepPlans:
                 self._timed.append((section, events, periods, ending))
         self._limits = [c.limit for node in nodes for c in node.clauses if c.source == "time"]
 
-    def __call__(self, tick: Tick, after_stage: Calls) -> tuple[StepPlan, float]:
+    def __call__(self, tick: Tick) -> tuple[StepPlan, float]:
         """A step's plan, and how many steps from this one on are sure to have it."""
-        is_timed = self._scheduled or self._timed
-        key = tick if is_timed else Tick(0, 0.0, tick.dt), after_stage
+        key = tick if self._scheduled or self._timed else Tick(0, 0.0, tick.dt)
         if (found := self._known.get(key)) is None:
             if len(self._known) >= _MOST_KNOWN:
                 self._known.clear()
-            whole = Interval(Tick(0, 0.0, tick.dt), self._spans(tick), tick.dt, False, after_stage)
+            whole = Interval(Tick(0, 0.0, tick.dt), self._spans(tick), tick.dt, False)
             plan = StepPlan(whole, tuple(self._cuts(tick, whole)))
             found = self._known[key] = plan, self._like_steps(tick) if self._is_even else 1
         return found

@@ -107,6 +107,8 @@ class Batch:
         self.given: dict[str, dict[str, np.ndarray]] = {}
         #: A `ManualControl` for the next step, by species and id.
         self.manual_controls: dict[tuple[str, int], Any] = {}
+        #: During a step: each is called with k whenever stage k has acted.
+        self.after_stage: Sequence[Callable[[int], object]] = ()
 
     def set_values(self, values: Mapping[str, Any]) -> None:
         """The numbers among them become the rows of `parameters`, for a kernel to loop over."""
@@ -162,8 +164,9 @@ class Batch:
         """Do the operations that `plan(batch, *arguments)` lists. They are kept, as by `bound`."""
 
         def find() -> OperationTable:
-            state = self.has_paused, bool(self.manual_controls), *self.common_substeps.values()
-            if (table := self._planned.get(key := (plan, arguments, state))) is None:
+            state = self.has_paused, bool(self.manual_controls), bool(self.after_stage)
+            key = plan, arguments, state, *self.common_substeps.values()
+            if (table := self._planned.get(key)) is None:
                 if len(self._planned) >= _MOST_TABLES:
                     self._planned.clear()
                 table = self._planned[key] = OperationTable(plan(self, *arguments))
