@@ -38,7 +38,9 @@ def look(me, p, world):
         me.seen += 1
 
 
-@pytest.mark.parametrize(("boundary", "depth"), [("periodic", False), ("reflecting", True)])
+@pytest.mark.parametrize(
+    ("boundary", "depth"), [("periodic", False), ("reflecting", True), ("periodic", True)]
+)
 def test_a_crowd_is_searched_as_by_brute_force(boundary, depth):
     live, gaps = crowded([look], boundary=boundary, depth=depth)
     live.step()

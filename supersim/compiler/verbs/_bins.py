@@ -87,7 +87,7 @@ def runs_near(bins: Any, x: float, y: float, z: float, radius: float) -> Any:
     start = j * bins.nx + i
     if grid.x.edge == PERIODIC and rarely(i + width > bins.nx):
         start, lines = start - bins.nx + area * (j == 0), min(lines + 1, bins.ny)
-    limit, zero = first_bin(bins) + (layer + 1) * area, int(radius < 0)
+    limit, zero = first_bin(bins) + (layer + 1) * area, np.int64(0)
     return (width, lines, start - area), (lines, limit - area + start, limit, layers, zero)
 
 
@@ -196,7 +196,7 @@ def _next_within(state: Any) -> Any:
             near, is_doubtful = _roughly_within(bins, at, query, names)
             if rarely(is_doubtful):
                 near = _truly_within(bins, at, size, query, own)
-            found |= (near & (1 << size) - 1) << lane
+            found |= (near & ((1 << size) - 1)) << lane
             lane, at = lane + size, at + size
             if not (cursor[0] or at < end) or lane + LANES >= _ROOM:
                 break
@@ -221,7 +221,7 @@ _rows = iteration(_next_within, room=_ROOM)
 @jitable
 def _search(bins: Any, x: float, y: float, z: float, radius: float, own: int, opens: int) -> Any:
     plan, cursor = runs_near(bins, x, y, z, radius)
-    search, zero = (bins, (x, y, z, radius), np.int64(own), np.int64(opens), plan), int(radius < 0)
+    search, zero = (bins, (x, y, z, radius), np.int64(own), np.int64(opens), plan), np.int64(0)
     return _rows((search, zero, cursor, zero, zero, zero))
 
 

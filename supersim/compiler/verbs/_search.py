@@ -53,15 +53,12 @@ def nearest(me: Any, species: Any, radius: float = math.inf) -> int:
             else:
                 row, ties = first + item, 1
                 squared = squared_gap(bins, row, me.x, me.y, me._z)
-            chosen = -int(squared < closest)  # as a mask, since a branch could not be foreseen
+            is_chosen = squared < closest
             if rarely(squared == closest):
                 held = _highest(bits, bins.id[first + found], as_close)
-                chosen = -int(_highest(bits, bins.id[row], ties) > held)
-            found, as_close = (
-                found ^ (found ^ row - first) & chosen,
-                as_close ^ (as_close ^ ties) & chosen,
-            )
-            closest = min(closest, squared)
+                is_chosen = _highest(bits, bins.id[row], ties) > held
+            found += (row - first - found) * is_chosen  # a branch would be mispredicted
+            as_close, closest = as_close + (ties - as_close) * is_chosen, min(closest, squared)
         if found >= 0 or reach >= widest:
             return int(found)
         reach = min(widest, max(usual, 2 * reach))

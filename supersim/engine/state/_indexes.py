@@ -62,15 +62,12 @@ class Index:
             # The number of bins along x in each world, then along y, then along z.
             own["shape"] = shape = batch.scratch((name, "shape"), 3 * batch.size, np.int64)
             own["has_crowd"] = self._has_crowd = batch.zeros(1, np.int64)
-            for axis, real in zip("xyz", (*table.axes, "y"), strict=False):  # in order of place
-                copy = batch.scratch((name, "rough", real), rows + LANES, np.int32)
-                self.members[f"rough_{axis}"] = copy
+            for n, axis in enumerate("xyz"):
+                key = name, "rough", min(n, len(table.axes) - 1)  # positions, in order of place
+                self.members[f"rough_{axis}"] = batch.scratch(key, rows + LANES, np.int32)
+                self.members[f"n{axis}"] = Value(shape[n * batch.size :], "world")
             self.members |= {
                 "first": Value(table.starts, "world"),
-                **{
-                    f"n{axis}": Value(shape[n * batch.size :], "world")
-                    for n, axis in enumerate("xyz")
-                },
                 "bin": batch.scratch((name, "bin"), rows, np.int32),
                 # Whether any bin is a tree, and the k-d trees of those that are.
                 "crowded": batch.scratch((name, "crowded"), 1, np.int64),
@@ -95,13 +92,10 @@ class Index:
         passes, starts = self.passes, self._table.starts
         if self._kind == "id":
             return [Launch(passes[body], starts) for body in (_clear_ids, _by_id)]
+        sorting = passes.fused(_index_at_once, starts, self._build_in_passes)
         if self._kind == "cell":
-            return passes.fused(_by_cell, starts, self._build_in_passes, cost=0)
-        return [
-            Store(self.members["crowded"], 0),
-            passes.fused(_by_place, starts, self._build_in_passes),
-            When(self._has_crowd, self._build_trees),
-        ]
+            return sorting
+        return [Store(self.members["crowded"], 0), sorting, When(self._has_crowd, self._add_trees)]
 
     def _build_in_passes(self) -> None:
         passes, backend, rows = self.passes, self._batch.backend, self._table.size
@@ -126,7 +120,7 @@ class Index:
             animals = backend.asarray(self._table.storage("count"))[order]
             backend.asarray(self.members["before"])[1 : len(order) + 1] = animals.cumsum(0)
 
-    def _build_trees(self) -> None:
+    def _add_trees(self) -> None:
         """Most models never need them, and so never wait for this kernel to compile."""
         self.passes.launch(_build_trees, self._bins(self._table.size))
 
@@ -170,19 +164,11 @@ def _keep_small_worlds(k: Any, first: int, last: int) -> int:
     return 0
 
 
-def _by_cell(k: Any, first: int, last: int) -> int:
+def _index_at_once(k: Any, first: int, last: int) -> int:
+    if k.by_place:
+        _choose_bins(k, 0, k.worlds)
     _find_bins(k, 0, last)
-    animals = 0
-    for place in range(_counting_sort(k, 0, k.worlds * k.grid.cells)[1]):
-        animals += k.count[k.order[place]]
-        k.before[place + 1] = animals
-    return 0
-
-
-def _by_place(k: Any, first: int, last: int) -> int:
-    _choose_bins(k, 0, k.worlds)
-    _find_bins(k, 0, last)
-    return _arrange(k, 0, k.worlds + last)
+    return _arrange(k, 0, k.worlds + last if k.by_place else k.worlds * k.grid.cells)
 
 
 @jitable
@@ -257,9 +243,17 @@ def _tally(k: Any, first: int, last: int, fills: bool) -> int:
 def _arrange(k: Any, first: int, last: int) -> int:
     """Over bins."""
     begin, end, sizes = _counting_sort(k, first, last)
-    if sizes >= MOST_IN_BIN:
-        k.has_crowd[0] = 1
-    return _copy_positions(k, begin, end)
+    if k.by_place:
+        if sizes >= MOST_IN_BIN:
+            k.has_crowd[0] = 1
+        return _copy_positions(k, begin, end)
+    animals = 0
+    for row in range(k.starts[k.worlds] if first else 0):
+        animals += k.count[row] * (0 <= k.bin[row] < first)
+    for place in range(begin, end):
+        animals += k.count[k.order[place]]
+        k.before[place + 1] = animals
+    return 0
 
 
 @jitable
