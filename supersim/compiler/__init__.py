@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         machine_code,
     )
     from ._lanes import LANES
-    from ._lowering import INLINE, floor, jitable, lowest_bit, outlined
+    from ._lowering import INLINE, either, floor, jitable, lowest_bit, outlined
     from ._numba_internals import python_function
     from ._proxy import (
         BY_ZERO,
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         reload,
         stack_array,
         store,
+        unchanging,
         with_own_frame,
     )
     from ._vectors import VECTOR, copy_plus, count_bits, positive_bits, store_together

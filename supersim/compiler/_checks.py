@@ -14,7 +14,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 from supersim.compiler import _interrupts, _numba_internals as internals, _sites
@@ -125,7 +125,7 @@ class _Pass:
     def run(self) -> None:
         blocks = self.function.blocks
         self._ir = ir = internals.ir_classes(self.function)
-        heads, first = internals.loop_heads(self.function), min(blocks)
+        heads, first = internals.loops(self.function), min(blocks)
         self._scope, self._loc = blocks[first].scope, blocks[first].loc
         self._body: list[Any] = []
         self._noted = self._constant(None) if self.is_entry is None else self._call(_sites.begin)
@@ -191,12 +191,7 @@ class _Pass:
         return isinstance(value, int) and value < 0
 
     def _value(self, variable: Any) -> Any:
-        """Of a constant, a global or a module's attribute. Otherwise None."""
-        ir, found = self._ir, internals.definition(self.function, variable)
-        if isinstance(found, ir.Expr) and found.op == "getattr":
-            owner = self._value(found.value)
-            return getattr(owner, found.attr, None) if isinstance(owner, ModuleType) else None
-        return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
+        return internals.constant(self.function, variable)
 
     def _site(self, operation: Any) -> Any:
         number = self.checks.numbers.get((self._loc.filename, self._loc.line), 1)

@@ -108,6 +108,16 @@ def _hint(chance: float) -> Callable[[Any], Any]:
 rarely, seldom = _hint(0.001), _hint(0.1)
 
 
+def either(condition: bool, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, of one type, with both worked out first and no branch."""
+    return yes if condition else no
+
+
+@in_place(lambda condition, yes, no: types.unliteral(yes), either)
+def _either(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.select(*args)
+
+
 def floor(x: float) -> float:
     """As a float. CUDA has no `np.floor`, and on a CPU `math.floor` converts to an int."""
     return np.floor(x)

@@ -133,6 +133,20 @@ def definition(function: Any, variable: Any) -> Any:
         return None
 
 
+def definitions(function: Any, variable: Any) -> list[Any]:
+    """All that is assigned to a variable of the IR."""
+    return function._definitions.get(variable.name, [])
+
+
+def constant(function: Any, variable: Any) -> Any:
+    """The value of a constant, a global or a module's attribute. Otherwise None."""
+    ir, found = ir_classes(function), definition(function, variable)
+    if isinstance(found, ir.Expr) and found.op == "getattr":
+        owner = constant(function, found.value)
+        return getattr(owner, found.attr, None) if isinstance(owner, ModuleType) else None
+    return found.value if isinstance(found, ir.Const | ir.Global | ir.FreeVar) else None
+
+
 def note_changes(function: Any) -> None:
     """A pass that changes assignments must call this, or later passes would see the old ones."""
     function._definitions.clear()
@@ -141,8 +155,10 @@ def note_changes(function: Any) -> None:
             function._definitions.setdefault(statement.target.name, []).append(statement.value)
 
 
-def loop_heads(function: Any) -> set[int]:
-    return set(analysis.compute_cfg_from_blocks(function.blocks).loops())
+def loops(function: Any) -> dict[int, set[int]]:
+    """The labels of the blocks in each loop, by that of its head."""
+    found = analysis.compute_cfg_from_blocks(function.blocks).loops()
+    return {head: loop.body for head, loop in found.items()}
 
 
 def untyped_blocks(function: Any) -> list[tuple[int, list[Any], list[int], set[str]]]:
@@ -156,14 +172,14 @@ def untyped_blocks(function: Any) -> list[tuple[int, list[Any], list[int], set[s
     ]
 
 
-def hint_next_loop(builder: Any, name: str, value: int) -> None:
+def hint_next_loop(builder: Any, name: str, *values: int) -> None:
     """LLVM reads such a hint from a loop's jump back, which must be the next that Numba writes."""
     module = builder.module
 
     def jump_back(target: Any) -> Any:
         del builder.branch
         loop = llvmlite.ir.MDValue(module, [], str(len(module.metadata)))
-        loop.operands = loop, module.add_metadata([name, llvmlite.ir.IntType(32)(value)])
+        loop.operands = loop, module.add_metadata([name, *map(llvmlite.ir.IntType(32), values)])
         jump = builder.branch(target)
         jump.set_metadata("llvm.loop", loop)
         return jump

@@ -143,6 +143,11 @@ def interleave() -> None:
     """
 
 
+def unchanging(array: Any, index: int) -> Any:
+    """An item of an array that the kernel does not write, so that no store stands in its way."""
+    return array[index]
+
+
 def at(view: Any, world: int, row: int) -> Any:
     """The view at another row."""
     return type(view)(view._view, world, row)

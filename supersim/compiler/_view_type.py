@@ -138,23 +138,29 @@ def _child(builder: Any, view: Any, entry: Entry) -> Any:
     return builder.insert_value(view, words, _LOCALS)
 
 
-def _loaded(builder: Any, view: Any, layout: Layout) -> Iterator[tuple[Any, Entry, str]]:
+def loaded_entries(builder: Any, view: Any, layout: Layout) -> Iterator[tuple[Any, Entry, str]]:
     """Each value and local of a loaded view and of those within it, with its view and role."""
     for entry in layout.entries:
         if entry.kind in ("value", "local"):
             yield view, entry, layout.role
         elif entry.kind == "view" and entry.detail.loaded:
-            yield from _loaded(builder, _child(builder, view, entry), entry.detail)
+            yield from loaded_entries(builder, _child(builder, view, entry), entry.detail)
 
 
-def _unaliased(builder: Any, access: Any, role: str, entry: Entry) -> Any:
+def _unaliased(builder: Any, access: Any, role: str = "", entry: Entry | None = None) -> Any:
     """Tell the optimiser which arrays cannot overlap, so that it can vectorise a loop over rows."""
     if role != "p":  # a parameter may name what the rule sets
         module = builder.module
-        name = f"{role}.{entry.name}" if entry.writable else "read-only"
+        name = f"{role}.{entry.name}" if entry and entry.writable else "read-only"
         kind = module.add_metadata([name, module.add_metadata(["supersim"]), WORD(0)])
         access.set_metadata("tbaa", module.add_metadata([kind, kind, WORD(0)]))
     return access
+
+
+@in_place(lambda array, index: array.dtype, _proxy.unchanging, types.CPointer, types.Integer)
+def _unchanging(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = builder.gep(args[0], _indexes(context, builder, signature, args), inbounds=True)
+    return _unaliased(builder, builder.load(address))
 
 
 @extending.lower_getattr_generic(ViewType)
@@ -266,7 +272,7 @@ def _reload(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _fetch(builder: Any, view: Any, layout: Layout, cell: Any, kept: tuple[str, ...]) -> Any:
-    for part, entry, role in _loaded(builder, view, layout):
+    for part, entry, role in loaded_entries(builder, view, layout):
         if entry.detail not in kept:
             word = WORD(entry.detail if entry.kind == "local" else 0)
             if entry.kind == "value" and not entry.is_blank:
@@ -279,7 +285,7 @@ def _fetch(builder: Any, view: Any, layout: Layout, cell: Any, kept: tuple[str, 
 @in_place(lambda view: types.boolean, _proxy.store, ViewType)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     is_within = cgutils.true_bit
-    for part, entry, role in _loaded(builder, args[0], signature.args[0].layout):
+    for part, entry, role in loaded_entries(builder, args[0], signature.args[0].layout):
         if entry.kind != "value" or not entry.writable:
             continue
         word = builder.load(local(builder, part, entry))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         poisson,
         von_mises,
     )
+    from ._halo import has_strayed, is_never, read_with_halo
     from ._kd_tree import (
         MOST_IN_BIN,
         PER_NODE,
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from ._members import (
         amount_in_cell,
         animals_in_cell,
-        cell_key,
         cell_under,
         centre_x,
         centre_y,
@@ -92,6 +92,8 @@ if TYPE_CHECKING:
     from ._search import candidate, count, find, nearest, neighbours
     from ._space import (
         ABSORBING,
+        HALO_Y,
+        HALO_Z,
         PERIODIC,
         along,
         beside,

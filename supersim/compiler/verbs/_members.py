@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler._lowering import jitable
-from supersim.compiler._proxy import at, cell_index
+from supersim.compiler._proxy import at, cell_index, unchanging
 from supersim.compiler.verbs._random import GOLDEN, mix
 from supersim.compiler.verbs._space import cell_at, is_inside
 
@@ -48,28 +48,23 @@ def own_cell(me: Any) -> int:
 
 @jitable
 def centre_x(me: Any) -> float:
-    return (me._cell % me._grid.x.n + 0.5) * me._grid.x.side
+    return (np.int32(me._i) + 0.5) * me._grid.x.side  # AVX2 converts from int32 only
 
 
 @jitable
 def centre_y(me: Any) -> float:
-    return (me._cell // me._grid.x.n % me._grid.y.n + 0.5) * me._grid.y.side
+    return (me._j + 0.5) * me._grid.y.side
 
 
 @jitable
 def centre_z(me: Any) -> float:
     grid = me._grid
-    return (me._cell // (grid.x.n * grid.y.n) + 0.5) * grid.z.side if grid.deep else 0.0
+    return (me._k + 0.5) * grid.z.side if grid.deep else 0.0
 
 
 @jitable
 def key_of_cell(world_key: Any, cell: Any) -> Any:
     return mix(world_key + np.uint64(cell) * GOLDEN)
-
-
-@jitable
-def cell_key(me: Any) -> Any:
-    return key_of_cell(me._world_key, me._cell)
 
 
 @jitable
@@ -104,12 +99,14 @@ def animals_in_cell(census: Any, where: Any) -> int:
 @jitable
 def value_in_cell(field: Any, where: Any) -> float:
     cell = cell_index(where)
-    return field._data[field._world * field._cells + cell] if 0 <= cell < field._cells else math.nan
+    if not 0 <= cell < field._cells:
+        return math.nan
+    return unchanging(field._data, field._world * field._cells + cell)
 
 
 @jitable
 def value_in_world(field: Any, where: Any) -> float:
-    return field._data[field._world]
+    return unchanging(field._data, field._world)
 
 
 @jitable

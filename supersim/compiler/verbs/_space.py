@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
+from supersim.compiler._lowering import either, jitable
+from supersim.compiler._proxy import unchanging
 from supersim.compiler._views import Constant, View
 from supersim.core.space import BOUNDARIES, Grid
 
 PERIODIC, ABSORBING = map(BOUNDARIES.index, ("periodic", "absorbing"))
+#: The width of a halo, in cells: see `_halo`.
+HALO_Y, HALO_Z = 3, 1
+#: A place in a map with a halo, and the one across the edge of x; whether to take the second;
+#: whether either is on the map; and whether it is beyond the halo's width along the first axis.
+Place = tuple[int, int, bool, bool, bool]
 
 
 def grid_view(grid: Grid) -> View:
@@ -31,6 +37,7 @@ def grid_view(grid: Grid) -> View:
     }
     inside = np.ones(1, np.uint8) if grid.mask is None else grid.mask.ravel().view(np.uint8)
     flags = {"deep": Constant(not flat), "masked": Constant(grid.mask is not None)}
+    flags["has_halo"] = Constant(False)
     return View("grid", members | flags | {"cells": grid.size, "inside": inside})
 
 
@@ -54,7 +61,7 @@ def cell_at(grid: Any, x: float, y: float, z: float) -> int:
 
 @jitable
 def is_inside(grid: Any, cell: int) -> bool:
-    return grid.inside[cell] != 0 if grid.masked else True
+    return unchanging(grid.inside, cell) != 0 if grid.masked else True
 
 
 @jitable
@@ -94,12 +101,52 @@ def shifted(axis: Any, index: int) -> int:
 
 
 @jitable
+def place_in_halo(grid: Any, cell: int, layer: int) -> int:
+    lines = layer * 2 * HALO_Y + HALO_Z * (grid.y.n + 2 * HALO_Y) if grid.deep else 0
+    return cell + (lines + HALO_Y) * grid.x.n
+
+
+@jitable
+def place_beside(me: Any, east: int, north: int, up: int = 0) -> Place:
+    """Where a cell's neighbour is in a map with a halo. Nothing here branches if it is near."""
+    grid, i, j, k = me._grid, int(east), int(north), int(up)
+    is_past = ((i > 0) & (me._i >= grid.x.n - i)) | ((i < 0) & (me._i < -i))
+    if not -grid.reach <= i <= grid.reach:
+        column = shifted(grid.x, me._i + i)
+        i, is_past = column - me._i, column < 0
+    is_far_y, is_far_z = not -HALO_Y <= j <= HALO_Y, not -HALO_Z <= k <= HALO_Z
+    lines = shifted(grid.y, me._j + j) - me._j if is_far_y else j
+    if grid.deep:
+        layers = shifted(grid.z, me._k + k) - me._k if is_far_z else k
+        lines, is_far, exists = lines + layers * (grid.y.n + 2 * HALO_Y), is_far_z, True
+    else:
+        is_far, exists = is_far_y, k == 0
+    place, wraps = (
+        place_in_halo(grid, me._cell, me._k) + lines * grid.x.n + i,
+        grid.x.edge == PERIODIC,
+    )
+    other = place - grid.x.n if i > 0 else place + grid.x.n
+    return place, other, is_past & wraps, exists & (wraps | (not is_past)), is_far
+
+
+@jitable
+def item_at(padded: Any, origin: int, where: Place, missing: Any) -> Any:
+    place, other, is_wrapped, exists, _ = where
+    item = either(
+        is_wrapped, unchanging(padded, origin + other), unchanging(padded, origin + place)
+    )
+    return either(exists, item, missing)
+
+
+@jitable
 def beside(me: Any, east: int, north: int, up: int = 0) -> int:
     """The cell that many cells from mine, or -1 if it is masked or off the map.
 
     Use it as `world.grass[ss.beside(me, 1, 0)]`. A field's value at -1 is NaN.
     """
     grid = me._grid
+    if grid.has_halo:
+        return np.int64(item_at(grid.numbers, 0, place_beside(me, east, north, up), np.int32(-1)))
     i = shifted(grid.x, along(grid.x, me.x) + int(east))
     j = shifted(grid.y, along(grid.y, me.y) + int(north))
     k = shifted(grid.z, along(grid.z, me._z) + int(up))

@@ -10,7 +10,6 @@ import numpy as np
 
 from supersim.compiler import (
     PLACES,
-    Body,
     Constant,
     Fault,
     Kernel,
@@ -21,20 +20,16 @@ from supersim.compiler import (
     bind,
     checked_rule,
     identity,
-    interleave,
-    load,
     machine_code,
     register,
-    reload,
-    store,
-    with_own_frame,
 )
-from supersim.compiler.verbs import fraction, mix, name_key, world_at
+from supersim.compiler.verbs import mix, name_key
 from supersim.core.model import Model, Species
 from supersim.core.time import Tick
 from supersim.engine.backends._operations import Launch, Operation, Store, When
 from supersim.engine.rules._offspring import pool_offspring
 from supersim.engine.rules._requests import Requests
+from supersim.engine.rules._row_loops import Loop
 from supersim.engine.rules._rule import Prelude, Rule
 from supersim.engine.rules._rule_views import RuleViews, parameters_view
 from supersim.engine.rules._usage import Usage
@@ -49,8 +44,6 @@ from supersim.engine.state._step_means import scaling_mean
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._words import fill_words
 
-_TURN = np.uint64(name_key("turn"))
-
 
 class RuleStage(Stage):
     def __init__(self, model: Model, rule: Rule, debug: bool) -> None:
@@ -59,7 +52,7 @@ class RuleStage(Stage):
         self.usages = rule._usages(model.state, model.grid)
         self.needs_date |= any(used.reads_date for used in self.usages)
         #: The compiled form of the rule and of its `then`, which every batch shares.
-        self.functions: dict[int, Callable[..., int]] = {}
+        self.functions: dict[tuple[int, Loop], Callable[..., int]] = {}
         species = {name for name, item in model.state.items() if isinstance(item, Species)}
         hunted = species & {to for used in self.usages for _, to in used.requests}
         own = {rule._over} if any(used.dies or used.breeds for used in self.usages) else set()
@@ -170,7 +163,9 @@ def _phase(
     # The dead stay in the table until the process ends.
     has_dead = stage.can_die_early if number else stage.can_die and rule._turns > 1
     skips_rows = has_dead or rule._turns > 1 or batch.grid.mask is not None or stage.has_where
-    views = RuleViews(rows, used, requests, has_dead)
+    #: For each world, a fault that ends only that world, and then one that ends the run.
+    faults = batch.zeros((2, batch.size), np.int64)
+    views = RuleViews(rows, used, requests, has_dead, faults[0], stage.debug)
     prefix = f"{rule._over}." if rows.table else ""
     written = {prefix + used.own[name] for name in used.written}
     filled = {to for verb, to in used.requests if verb == "deposit"}
@@ -179,8 +174,6 @@ def _phase(
     has_vector = any(isinstance(views.me.members[name], View) for name in used.written)
     always_checks = bool(filled) or has_vector
     outside, any_fault, has_failures = batch.zeros((3, 1), np.int64)
-    #: For each world, a fault that ends only that world, and one that ends the run.
-    faults = batch.zeros((batch.size, 2), np.int64)
 
     names = {name: to for name, to in stage.usages[0].seen.items() if to in got and number}
     view = View(
@@ -190,6 +183,7 @@ def _phase(
             "cells": batch.grid.size,
             "starts": rows.starts,
             "failed": batch.failed,
+            "keys": batch.keys,
             "salt": batch.salt,
             "phase": name_key(f"phase {number}") >> 1,
             "turn": turn,
@@ -205,26 +199,31 @@ def _phase(
             "got": View("got", {n: Value(got[to]) for n, to in names.items()}, loaded=True),
         },
     )
-    if number not in stage.functions:
-        stage.functions[number] = _function(stage, used, number, view)
+    arguments = (
+        ("got", "got and world")[used.function.__code__.co_argcount - 3] if number else "world"
+    )
+    loop = Loop(arguments, views.over, views.halos is not None)
+    if (number, loop) not in stage.functions:
+        stage.functions[number, loop] = _function(stage, used, loop, view)
     proxy = RuleProxy(view) if stage.debug else None
-    kernel = Kernel(stage.functions[number], view, proxy)
+    kernel = Kernel(stage.functions[number, loop], view, proxy)
+    launch = Launch(kernel, rows.starts, explain=stage.explained)
 
     def raise_fault() -> None:
-        if faults[:, 1].any():
-            raise stage.explained(Fault(int(faults[:, 1].max())))
+        if faults.max() >= PLACES:
+            raise stage.explained(Fault(int(faults.max())))
         has_failures[0] = 1
 
     def fail_worlds() -> None:
-        for code in set(faults[:, 0].tolist()) - {0}:
+        for code in set(faults[0].tolist()) - {0}:
             reason = reason_of_failure(Fault(code), rule, [used.analysis])
-            batch.fail(np.flatnonzero(faults[:, 0] == code), reason)
+            batch.fail(np.flatnonzero(faults[0] == code), reason)
         faults[:] = 0
 
     return [
         *(each.clearing(skips_rows) for each in requests.values()),
         *views.refreshes,
-        Launch(kernel, rows.starts, explain=stage.explained),
+        views.halos.around(launch) if views.halos else launch,
         views.count_kills or [],
         When(any_fault, raise_fault),
         Store(rows.table.stale, 1) if rows.table and (used.moves or used.dies) else [],
@@ -236,54 +235,12 @@ def _phase(
     ]
 
 
-def _function(stage: RuleStage, used: Usage, number: int, view: View) -> Callable[..., int]:
-    plain = used.function
-    arguments = ("got", "got and world")[plain.__code__.co_argcount - 3] if number else "world"
+def _function(stage: RuleStage, used: Usage, loop: Loop, view: View) -> Callable[..., int]:
     if stage.debug:
-        checked = checked_rule(plain, used.analysis.codes, used.analysis.fingerprint)
-        return as_python(_loop(checked, arguments))
-    name = f"{identity(_loop)}|{arguments}|{used.analysis.fingerprint}"
+        checked = checked_rule(used.function, used.analysis.codes, used.analysis.fingerprint)
+        return as_python(loop.calling(checked))
+    name = f"{identity(Loop.calling)}|{loop}|{used.analysis.fingerprint}"
     try:
-        return machine_code(name, lambda: _loop(register(used.analysis), arguments), view.layout())
+        return machine_code(name, lambda: loop.calling(register(used.analysis)), view.layout())
     except Exception as error:
         raise explained(error, stage.model, stage.rule, [used.analysis]) from None
-
-
-def _loop(function: Any, arguments: str) -> Body:
-    # Numba drops the branches that these rule out before it looks at types.
-    takes_got, takes_both = arguments == "got", arguments == "got and world"
-
-    def each_row(view: Any, first: int, last: int) -> int:
-        k = with_own_frame(view)
-        salt, turn_salt = mix(k.salt[0] ^ np.uint64(k.phase)), mix(k.salt[0] ^ _TURN)
-        turn, outside = k.turn[0], 0
-        # `worlds_of` and `rows_of`, written out, since they would be compiled again for each rule.
-        lowest = world_at(k.starts, k.worlds, first)
-        for w in range(lowest, world_at(k.starts, k.worlds, last - 1) + 1):
-            if k.failed[w]:
-                continue
-            world_p, whole, fault = load(k.p, w, 0, 0), load(k.world, w, 0, 0), 0
-            for row in range(max(first, k.starts[w]), min(last, k.starts[w + 1])):
-                me = load(k.me, w, row, 0)
-                acts = me._acts and not (k.has_where and not k.chosen[row])
-                if acts and k.turns > 1:
-                    acts = int(fraction(mix(me._key + turn_salt)) * k.turns) == turn
-                if acts:
-                    me._stream = me._key + salt
-                    p, world = reload(world_p, row, w * k.cells + me._cell), reload(whole, row, 0)
-                    if takes_got:
-                        function(me, p, load(k.got, w, row, 0))
-                    elif takes_both:
-                        function(me, p, load(k.got, w, row, 0), world)
-                    else:
-                        function(me, p, world)
-                    store(world)
-                    outside, fault = outside | (not store(me)), max(fault, me._fault)
-                interleave()
-            if fault:  # apart, or another thread's lesser fault could hide it
-                k.any_fault[0], k.faults[2 * w + (fault >= PLACES)] = 1, fault
-        if outside:
-            k.outside[0] = 1
-        return 0
-
-    return each_row

@@ -11,6 +11,7 @@ import numpy as np
 from supersim.compiler import Alias, Computed, Constant, Local, Value, View, verbs
 from supersim.core.model import FENCE, PATH_RISK, Field, Process, Species, bounds, extent
 from supersim.engine.backends._operations import Operation
+from supersim.engine.rules._halos import Halos
 from supersim.engine.rules._lines import line_processes, lines_view, path_deaths
 from supersim.engine.rules._requests import Requests
 from supersim.engine.rules._usage import Usage
@@ -21,6 +22,8 @@ from supersim.engine.state._measure import totals_in_si
 from supersim.engine.state._subjects import Rows
 from supersim.engine.state._table import Table
 from supersim.engine.state._words import copy_words, fill_words
+
+_TILE = 1024  # cells, whose indexes are looked up, since vectors cannot divide whole numbers
 
 
 def parameters_view(batch: Batch, process: Process, table: Table | None = None) -> View:
@@ -49,7 +52,13 @@ class RuleViews:
     """The views, and what must be refreshed before each call so that they are true."""
 
     def __init__(
-        self, rows: Rows, used: Usage, requests: Mapping[tuple[str, str], Requests], has_dead: bool
+        self,
+        rows: Rows,
+        used: Usage,
+        requests: Mapping[tuple[str, str], Requests],
+        has_dead: bool,
+        faults: np.ndarray,
+        debug: bool,
     ) -> None:
         batch, subject = rows.batch, rows.subject
         self._batch, self._rows, self._used = batch, rows, used
@@ -59,11 +68,23 @@ class RuleViews:
         if subject == "cells":  # each asks whether it is masked, in a loop that should vectorise
             masked = batch.grid_view.members["masked"]
             self._grid = View("grid", self._grid.members | {"masked": masked})
+        self.over = "individuals" if rows.table else subject
+        if subject == "cells" and (debug or used.needs_position):
+            self.over = "lines"
+        self.halos, self._faults = None, faults
+        if subject == "cells" and not (debug or batch.backend.is_fine_grained):
+            maps = [name for name in dict.fromkeys(used.seen.values()) if self._is_map(name)]
+            if maps and any(verb is verbs.beside for verb, _ in used.analysis.calls):
+                self.halos = Halos(batch, maps)
         self.refreshes: list[Operation] = []
         #: What enters the deaths on paths in the mass balance, after each call.
         self.count_kills: Callable[[], None] | None = None
         self.me = self._me(subject)
         self.world = self._world()
+
+    def _is_map(self, name: str) -> bool:
+        values = self._batch.fields.get(name)
+        return values is not None and values.ndim == 2 and values.shape[1] > 1
 
     def _me(self, subject: str) -> View:
         batch, used, table = self._batch, self._used, self._rows.table
@@ -72,18 +93,19 @@ class RuleViews:
         if table is not None:
             found |= self._individual(table)
         elif subject == "cells":
-            depths = ("_z", "z") if len(batch.grid.shape) == 3 else ("_z",)
             found |= {
                 **dict.fromkeys(("cell", "_cell"), Computed(verbs.own_cell, "int64")),
-                "x": Computed(verbs.centre_x),
-                "y": Computed(verbs.centre_y),
-                **dict.fromkeys(depths, Computed(verbs.centre_z)),
-                "_world_key": Value(batch.keys, "world"),
-                "_key": Computed(verbs.cell_key, "uint64"),
+                "_key": Local("uint64"),
                 "_acts": Computed(verbs.is_habitable, "bool"),
             }
+            found |= self._position() if self.over == "lines" else {}
         else:
-            found |= {"_key": Value(batch.keys), "_acts": Constant(True), "_cell": Constant(0)}
+            found |= {
+                "_key": Value(batch.keys),
+                "_failed": Value(batch.failed),
+                "_cell": Constant(0),
+            }
+            found["_fault"] = Value(self._faults, writable=True, is_blank=True)
             found |= {"cell": Constant(0)} if batch.grid.size == 1 else {}
         if subject != "worlds":
             found |= self._map_coordinates(used.analysis.names(0))
@@ -94,6 +116,21 @@ class RuleViews:
             if isinstance(member, Value) and member.writable and not isinstance(about, Species):
                 found[name] = member._replace(bounds=bounds(about))
         return View("me", found, loaded=True)
+
+    def _position(self) -> dict[str, Any]:
+        """Of a cell, from the indexes that the loop over lines gives it."""
+        depths = ("_z", "z") if len(self._batch.grid.shape) == 3 else ("_z",)
+        *_, height, width = self._batch.grid.shape
+        height = min(height, 4 * math.ceil(_TILE / 4 / width) if width < _TILE else 1)
+        lines, columns = np.indices((height, width)).reshape(2, -1)
+        return {
+            "_tile": View("tile", {"height": height, "lines": lines, "columns": columns}),
+            **dict.fromkeys(("_i", "_j", "_k"), Local("int64")),
+            "x": Computed(verbs.centre_x),
+            "y": Computed(verbs.centre_y),
+            **dict.fromkeys(depths, Computed(verbs.centre_z)),
+            "_grid": self.halos.grid if self.halos else self._grid,
+        }
 
     def _map_coordinates(self, named: Container[str]) -> dict[str, Any]:
         corner = dict(zip("xyz", self._batch.grid.origin, strict=False))
@@ -155,7 +192,8 @@ class RuleViews:
         batch, item = self._batch, self._batch.model.state[name]
         assert isinstance(item, Field)
         values, is_local = batch.fields[name], batch.cells_of(item) > 1
-        if self._rows.table is None and name in self._changed:
+        halos = self.halos if self._is_map(name) else None
+        if self._rows.table is None and name in self._changed and not halos:
             values = self._as_it_was(name, values)
         found = {"_data": values.reshape(-1), "_cells": batch.cells_of(item)}
         if item.size:
@@ -164,9 +202,11 @@ class RuleViews:
             return View(role, found | {"_vector": parts}, get=get)
         get = verbs.value_in_cell if is_local else verbs.value_in_world
         measure = extent(item, batch.model.grid)[0]
-        census = {"field": View(role, found, get=get), "measure": measure}
-        found = found | requests | {"_in_cell": View("census", census, get=verbs.amount_in_cell)}
-        found |= self._total(name, measure)
+        if halos:
+            found, get = halos.members(name, name in self._changed), verbs.read_with_halo
+        census = {"field": View(role, found, get=get, loaded=True), "measure": measure}
+        in_cell = View("census", census, get=verbs.amount_in_cell, loaded=True)
+        found = found | requests | {"_in_cell": in_cell} | self._total(name, measure)
         return View(role, found, get=get, loaded=True)
 
     def _species(self, role: str, name: str, requests: dict[str, Any]) -> View:

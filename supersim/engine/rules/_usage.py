@@ -69,6 +69,12 @@ class Usage:
         return any(verb in _RANDOM for verb, _ in self.analysis.calls)
 
     @property
+    def needs_position(self) -> bool:
+        """Whether it may ask where `me` is, and not only in which cell."""
+        named = self.analysis.names(0) & {"x", "y", "z", "_z", "map_x", "map_y", "map_z"}
+        return bool(named) or self.meets_edges or any(verb == "catch" for verb, _ in self.requests)
+
+    @property
     def reads_date(self) -> bool:
         return not self.analysis.names(2, 3).isdisjoint(("year", "day_of_year"))
 

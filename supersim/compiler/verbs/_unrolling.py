@@ -1,0 +1,69 @@
+"""Have LLVM write out a function's short loops, since it vectorises only an innermost loop."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from numba.core import types
+
+from supersim.compiler import _numba_internals as internals
+from supersim.compiler._lowering import in_place
+
+_MOST_TURNS, _MOST_COPIES = 32, 64  # of one loop, and of the statements in loops within loops
+_EXACT = (operator.add, operator.sub, operator.mul, operator.neg)
+
+
+@in_place(lambda: types.none)
+def _unroll(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    internals.hint_next_loop(builder, "llvm.loop.unroll.full")
+    return context.get_dummy_value()
+
+
+def unroll_short_loops(function: Any) -> None:
+    """Those over a tuple or a range whose length is written in the code. `function` is IR."""
+    ir, bodies = internals.ir_classes(function), internals.loops(function)
+    turns = {head: _turns(function, function.blocks[head]) for head in bodies}
+    for head, body in bodies.items():
+        copies = math.prod(turns[inner] for inner in bodies if inner in body)
+        for block in (function.blocks[label] for label in body):
+            is_short = turns[head] <= _MOST_TURNS and copies <= _MOST_COPIES
+            if is_short and isinstance(jump := block.terminator, ir.Jump) and jump.target == head:
+                name, result = (block.scope.redefine("$unroll", jump.loc) for _ in range(2))
+                block.body[-1:-1] = [
+                    ir.Assign(ir.Global("unroll", _unroll, jump.loc), name, jump.loc),
+                    ir.Assign(ir.Expr.call(name, (), (), jump.loc), result, jump.loc),
+                ]
+
+
+def _turns(function: Any, head: Any) -> float:
+    steps = [internals.definition(function, step.value) for step in head.find_exprs("iternext")]
+    is_plain = steps and getattr(steps[0], "op", None) == "getiter"
+    return _length(function, steps[0].value) if is_plain else math.inf
+
+
+def _length(function: Any, variable: Any) -> float:
+    found, value = internals.definition(function, variable), internals.constant(function, variable)
+    kind = getattr(found, "op", None)
+    if isinstance(value, tuple) or kind == "build_tuple":
+        return len(found.items if value is None else value)
+    if kind == "call" and found.args:
+        called = internals.constant(function, found.func)
+        if called is enumerate or called is zip:
+            return _length(function, found.args[0])
+        if called is range:
+            limits = [_whole(function, one) for one in found.args]
+            if None not in limits and limits[2:] != [0] and len(limits) <= 3:
+                return len(range(*limits)[: _MOST_TURNS + 1])
+    return math.inf
+
+
+def _whole(function: Any, variable: Any) -> Any:
+    """The value of a sum or product of constants, or None."""
+    found, value = internals.definition(function, variable), internals.constant(function, variable)
+    if getattr(found, "op", None) in ("unary", "binop") and found.fn in _EXACT:
+        operands = [found.value] if found.op == "unary" else [found.lhs, found.rhs]
+        values = [_whole(function, one) for one in operands]
+        return None if None in values else found.fn(*values)
+    return value if isinstance(value, int) else None
