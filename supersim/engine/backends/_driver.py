@@ -18,6 +18,7 @@ from supersim.compiler.verbs import GOLDEN
 from supersim.core.time import Calendar, Tick
 from supersim.core.units import DAY
 from supersim.engine.backends._backend import Backend
+from supersim.engine.backends._fusion import fused
 from supersim.engine.backends._operations import (
     Launch,
     NextStep,
@@ -43,7 +44,7 @@ class OperationTable:
         #: The operation of each row, and the first row of each section.
         self.operations: list[Any] = []
         self.sections, self._rows = [0], list[bytes]()
-        self._add(operations)
+        self._add(fused(operations))
         self._put(None, _END)
         self._words = np.frombuffer(bytearray().join(self._rows), np.int64).reshape(-1, 8)
         # Last, since it waits for machine code, which is made while later kernels are compiled.

@@ -7,7 +7,7 @@ A *flag* is an int64 array of one number, from `batch.zeros`, which a kernel set
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
@@ -73,13 +73,5 @@ class NextStep:
 
 
 Operation: TypeAlias = (
-    Launch
-    | Store
-    | When
-    | SetClock
-    | Section
-    | NextStep
-    | Callable[[], object]
-    | list[Any]
-    | Iterator[Any]
+    Launch | Store | When | SetClock | Section | NextStep | Callable[[], object] | Iterable[Any]
 )

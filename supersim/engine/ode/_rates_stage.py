@@ -27,6 +27,7 @@ from supersim.compiler import (
 from supersim.core.model import SOLVER_STATE, Coupling, Field, Model, bounds, reads_of
 from supersim.core.time import Tick
 from supersim.core.units import parse_unit
+from supersim.engine.backends._fusion import ByCell
 from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.ode import _explicit, _fixed, _implicit, _laws, _terms
 from supersim.engine.ode._dormand_prince import STAGES, whole_step
@@ -40,6 +41,9 @@ from supersim.engine.state._batch import Batch
 from supersim.engine.state._words import copy_words, flag_any
 
 _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
+_MOST_FUSED = (
+    4  # the same. Dearer laws do not wait for memory, and are better shared among threads.
+)
 _MOST_ROOM = 8192  # words of the stack
 # Past either, the laws are looped over. That does not vectorise, but it compiles in less time.
 _MOST_LAWS, _MOST_PARAMETERS = 32, 256
@@ -242,11 +246,16 @@ class _Solver:
         self._find_failures = flag_any(self._has_failed, self.status)
 
     def operations(self) -> Operation:
-        return [
-            self._enter_budget if self.tallies else self._solving(self._batch),
-            self._find_failures,
-            When(self._has_failed, partial(self._stage.fail, self._batch, self.status)),
-        ]
+        batch, stage = self._batch, self._stage
+        failing = When(self._has_failed, partial(stage.fail, batch, self.status))
+        after = [self._find_failures, failing]
+        is_cheap = self._cost <= _MOST_FUSED and not (stage.debug or self.tallies)
+        if is_cheap and self._rows == batch.size * batch.grid.size:
+            return ByCell(self._launch(), after)
+        return [self._enter_budget if self.tallies else self._solving(batch), after]
+
+    def _launch(self) -> Launch:
+        return Launch(self._kernel, self._rows, cost=self._cost, explain=self._stage.explained)
 
     def _enter_budget(self) -> None:
         assert self._batch.mass_balance
@@ -274,8 +283,11 @@ class _Solver:
 
     def _solving(self, batch: Batch) -> Operation:
         """Over the time on the batch's clock."""
-        launch = Launch(self._kernel, self._rows, cost=self._cost, explain=self._stage.explained)
-        once = [launch, When(self._any_stiff, self._solve_stiff), [self._add_up] * self.tallies]
+        once = [
+            self._launch(),
+            When(self._any_stiff, self._solve_stiff),
+            [self._add_up] * self.tallies,
+        ]
         copying = [self._copy_to_cells] if self._copies else []
         return [copying, self._stops.in_each_span(once) if self._stops else once]
 

@@ -7,6 +7,7 @@ from supersim._exports import export_lazily
 if TYPE_CHECKING:
     from ._batch import ONE_CELL, Batch
     from ._births_and_deaths import apply_births_and_deaths
+    from ._bounds import is_constant
     from ._edits import release_columns
     from ._indexes import index
     from ._initialisation import clear_masked, release

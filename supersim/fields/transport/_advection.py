@@ -10,7 +10,7 @@ from supersim.compiler.verbs import value_at
 from supersim.core.model import FENCE, Declaration, Levels, State, TimeScales
 from supersim.engine.backends import Operation
 from supersim.engine.state import Batch
-from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
+from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance, face_of
 
 # A face can carry twice a cell's mean, so a little less than 1/2 keeps it from going negative.
 # `series` then uses Taylor's polynomials, which also suit the nonlinear limited slopes.
@@ -119,10 +119,10 @@ def _along(k: Any, w: int, axis: int, cell: int) -> float:
 
 
 @jitable
-def _rate(k: Any, w: int, i: int) -> float:
+def _rate(k: Any, w: int, i: int, shifts: Any) -> float:
     cells, room, rate = k.cells, w * k.room, 0.0
     for side in range(cells.sides):
-        outward = k.faces[(room + i) * cells.sides + side]
+        outward = k.faces[face_of(k, w, i, side)]
         j = cells.beside[i * cells.sides + side]
         if outward > 0:
             rate -= outward * _at_face(k, room, cells.beside[i * cells.sides + (side ^ 1)], i, j)

@@ -11,7 +11,8 @@ from supersim.compiler.verbs import value_at
 from supersim.core.model import FENCE, Declaration, Levels, State, TimeScales, bounds
 from supersim.engine.backends import Operation
 from supersim.engine.state import Batch
-from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance
+from supersim.fields.transport._finite_volumes import Pieces, Transport, Volumes, advance, face_of
+from supersim.fields.transport._neighbours import neighbour
 from supersim.fields.transport._polynomials import LONGEST
 from supersim.fields.transport._stencil import Stencil
 
@@ -27,6 +28,7 @@ class Diffusion(Transport):
     """
 
     diffusivity = Parameter("km^2/year", "diffusion coefficient", low=0)
+    _takes_runs = True
 
     def __init__(self, field: str, **keywords: Any) -> None:
         if "vertical" in keywords:
@@ -88,9 +90,9 @@ def _coefficient(k: Any, w: int, side: int, cell: int) -> float:
 
 
 @jitable
-def _rate(k: Any, w: int, i: int) -> float:
-    room, sides, rate = w * k.room, k.cells.sides, 0.0
-    for side in range(sides):
-        rise = k.value[room + k.cells.beside[i * sides + side]] - k.value[room + i]
-        rate += k.faces[(room + i) * sides + side] * rise
+def _rate(k: Any, w: int, i: int, shifts: Any) -> float:
+    room, rate = w * k.room, -0.0
+    for side in range(k.cells.sides):
+        rise = k.value[room + neighbour(k.cells, shifts, i, side)] - k.value[room + i]
+        rate += k.faces[face_of(k, w, i, side)] * rise
     return rate

@@ -8,22 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from supersim import Grid, ModelError
-from supersim.compiler import Body, Constant, View, bind, jitable
-from supersim.core.model import FENCE, Declaration, State
+from supersim.compiler import Body, Constant, bind, jitable
+from supersim.core.model import FENCE, Declaration, State, reads_of
 from supersim.engine.backends import Launch, Operation, When
 from supersim.engine.stages import KernelProcess
-from supersim.engine.state import Batch
+from supersim.engine.state import Batch, fill_words, is_constant
+from supersim.fields.transport._neighbours import habitable_cells, place_of, run_of, shifts_of
 from supersim.fields.transport._polynomials import series
 
 _FACES, _PLAN, _LOAD, _RATES, _ADD, _STORE = range(6)
 _STEADY = 1e-11  # a relative change, over one piece of time, that is only rounding
 _NONLINEAR = 0.05  # the longest piece, if the coefficients depend on the field that moves
+_MOST_KEPT = 2**24  # faces, of all worlds
 _TINY = 1e-305  # below this, rounding could change a sign
 
 
@@ -31,6 +33,8 @@ class Transport(KernelProcess):
     """Moves one field through the faces of cells, and obeys the field's fence."""
 
     acts_as, _has_gpu_form = "rate", True
+    #: Whether its rates need no cell beyond a wall. See `habitable_cells`.
+    _takes_runs = False
 
     def _transported(
         self, state: State, grid: Grid | None, more: Iterable[str] = (), *, is_amount: bool
@@ -80,6 +84,12 @@ class Volumes:
                 pieces, first=_NONLINEAR, longest=_NONLINEAR, patience=10_000, most=10**7
             )
         self._more = more | vars(pieces) | {"is_nonlinear": int(self._is_nonlinear)}
+        inputs = reads_of(batch.model, process) - {process.subject}
+        is_small = 2 * len(batch.grid.shape) * batch.size * batch.grid.size <= _MOST_KEPT
+        is_steady = all(is_constant(batch.model, name) for name in inputs)
+        #: Whether the coefficients of faces serve many calls, and for each world if they are known.
+        self._keeps_faces = is_small and is_steady and not self._is_nonlinear
+        self._has_faces, self._pace = batch.zeros(batch.size, np.int64), batch.zeros(batch.size)
         #: The phase, the term of the series, and whether some world gave up.
         self._turn, self._terms = batch.zeros(3, np.int64), batch.zeros(batch.size, np.int64)
 
@@ -89,7 +99,8 @@ class Volumes:
             moving = Launch(
                 self._bind(False), batch.size, 1, batch.grid.size, shared=self._by_phase
             )
-        return [moving, When(self._turn[2:], self._refuse)]
+        forgetting = batch.driver.once(self._process.name, fill_words(self._has_faces, 0))
+        return [[forgetting] * self._keeps_faces, moving, When(self._turn[2:], self._refuse)]
 
     def _refuse(self) -> None:
         raise ModelError(
@@ -113,9 +124,11 @@ class Volumes:
         def find_faces() -> None:
             run(_FACES)
             paces = batch.backend.asarray(members["change"])[:-1].reshape(batch.size, n + 1)
-            batch.backend.fill(batch.pace, batch.backend.xp.amax(paces, 1))
+            batch.backend.fill(self._pace, batch.backend.xp.amax(paces, 1))
 
-        find_faces()
+        if not self._has_faces.all():
+            self._has_faces[:] = 0
+            find_faces()
         run(_PLAN)
         while terms := int(self._terms.max()):
             run(_LOAD)
@@ -131,11 +144,13 @@ class Volumes:
         batch, field = self._batch, self._process.subject
         grid, what = batch.grid, f"The transport of {field}"
         batch.hold("neighbours", (len(grid.shape) + 0.5) * grid.size, what)
-        with batch.borrowing(2 * grid.size, what):
-            cells, fence = _cells(grid), batch.fields.get(field + FENCE)
+        with batch.borrowing(3 * grid.size, what):
+            cells = habitable_cells(grid, self._process._takes_runs)
         room = cells.members["n"] + 1  # the last is the outside, and stays 0
         rows = room * (batch.size if is_shared else 1)
-        sides = cells.members["sides"].value
+        faces, fence = cells.members["sides"].value * (room - 1), batch.fields.get(field + FENCE)
+        is_apart = is_shared or self._keeps_faces
+        key = "faces", self._keeps_faces and self._process.name
         return bind(
             self._body,
             is_shared=Constant(is_shared),
@@ -147,12 +162,16 @@ class Volumes:
             clock=batch.clock,
             share=batch.share,
             pace=batch.pace,
+            own_pace=self._pace,
+            has_faces=self._has_faces,
+            keeps_faces=int(self._keeps_faces),
+            face_room=faces * is_apart,
             turn=self._turn,
             terms=self._terms,
             u=batch.fields[field],
             fenced=int(fence is not None),
             fence=np.zeros(1) if fence is None else fence,
-            faces=batch.scratch("faces", rows * sides),
+            faces=batch.scratch(key, faces * (batch.size if is_apart else 1)),
             **{n: batch.scratch(("volumes", n), rows) for n in ("value", "change", "total")},
             **{n: batch.scratch(("piece", n), batch.size) for n in ("left", "h")},
             **{
@@ -163,33 +182,6 @@ class Volumes:
         )
 
 
-@lru_cache(maxsize=8)
-def _cells(grid: Grid) -> View:
-    """The n habitable cells. Number i is cell `place[i]` of the grid.
-
-    Across its side s lies number `beside[i * sides + s]`, which is i at a wall, and n beyond an
-    absorbing edge. Even sides face backward along `axis[s]`, where x is 0, and odd ones forward.
-    """
-    inside = grid._inside
-    edges = grid.boundary[::-1]
-    axes = [a for a, n in enumerate(grid.shape[::-1]) if n > 1 or edges[a] == "absorbing"] or [0]
-    axis_of, place = np.repeat(axes, 2).astype(np.int64), np.flatnonzero(inside).astype(np.int32)
-    n, number = len(place), np.full(grid.shape, -1, np.int32)
-    number[inside] = np.arange(n, dtype=np.int32)
-    beside = np.empty((n, len(axis_of)), np.int32)
-    for side, axis in enumerate(axis_of):
-        is_forward = side % 2
-        other = np.roll(number, -1 if is_forward else 1, -1 - axis)
-        if edges[axis] != "periodic":
-            np.moveaxis(other, -1 - axis, 0)[-is_forward] = n if edges[axis] == "absorbing" else -1
-        np.copyto(other, number, where=other < 0)
-        beside[:, side] = other[inside]
-    members = {"n": n, "sides": Constant(len(axis_of)), "place": place, "beside": beside.ravel()}
-    return View(
-        "cells", members | {"axis": axis_of, "per_metre": 1 / np.array(grid.cell[::-1])[axis_of]}
-    )
-
-
 @jitable
 def advance(k: Any, first: int, last: int, face: Any, rate: Any) -> int:
     """The body of a transport's kernel.
@@ -197,23 +189,27 @@ def advance(k: Any, first: int, last: int, face: Any, rate: Any) -> int:
     `face(k, w, side, here, there)` is the share of a cell that leaves through a side in a second,
     and how fast that share answers to the field itself. `here` and `there` are cells of the grid,
     and `there` is -1 outside.
-    `rate(k, w, i)` is the change in a second of number i of the world's `value`.
+    `rate(k, w, i, shifts)` is the change in a second of number i of the world's `value`.
     """
     n = k.cells.n
     if not k.is_shared:
         for w in range(first, last):
             has_begun = False
             while True:
-                if k.is_nonlinear or not has_begun:
-                    k.pace[w] = _faces(k, w, 0, n, face)
+                if k.is_nonlinear or not (has_begun or k.has_faces[w]):
+                    k.own_pace[w] = _faces(k, w, 0, n, face)
                 _plan(k, w, has_begun)
                 if not k.terms[w]:
                     break
-                _load(k, w, 0, n)
-                for term in range(k.terms[w]):
-                    _rates(k, w, 0, n, term, rate)
-                    _add(k, w, 0, n, term)
-                _store(k, w, 0, n)
+                for turn in range(-1, 2 * k.terms[w] + 1):
+                    phase = (
+                        _LOAD
+                        if turn < 0
+                        else _STORE
+                        if turn == 2 * k.terms[w]
+                        else _RATES + (turn & 1)
+                    )
+                    _by_run(k, w, 0, n, phase, turn >> 1, rate)
                 has_begun = True
         return 0
     phase, term = k.turn[0], k.turn[1]
@@ -225,17 +221,32 @@ def advance(k: Any, first: int, last: int, face: Any, rate: Any) -> int:
         begin, end = max(first - w * n, 0), min(last - w * n, n)
         if phase == _FACES:
             _faces(k, w, begin, end, face)
-        elif term >= k.terms[w]:
-            continue
-        elif phase == _LOAD:
-            _load(k, w, begin, end)
-        elif phase == _RATES:
-            _rates(k, w, begin, end, term, rate)
-        elif phase == _ADD:
-            _add(k, w, begin, end, term)
-        else:
-            _store(k, w, begin, end)
+        elif term < k.terms[w]:
+            _by_run(k, w, begin, end, phase, term, rate)
     return 0
+
+
+@jitable
+def _by_run(k: Any, w: int, begin: int, end: int, phase: int, term: int, rate: Any) -> None:
+    if phase == _ADD:
+        _add(k, w, begin, end, term)
+        return
+    run = run_of(k.cells, begin)
+    while begin < end:
+        stop, shifts = min(k.cells.starts[run + 1], end), shifts_of(k.cells, run)
+        if phase == _LOAD:
+            _load(k, w, begin, stop, shifts)
+        elif phase == _RATES:
+            _rates(k, w, begin, stop, shifts, term, rate)
+        else:
+            _store(k, w, begin, stop, shifts)
+        begin, run = stop, run + 1
+
+
+@jitable
+def face_of(k: Any, w: int, i: int, side: int) -> int:
+    """Its place in `faces`."""
+    return w * k.face_room + side * k.cells.n + i
 
 
 @jitable
@@ -251,7 +262,7 @@ def _faces(k: Any, w: int, begin: int, end: int, face: Any) -> float:
                 k.fenced != 0 and there >= 0 and k.fence[base + here] != k.fence[base + there]
             )
             share, feedback = (0.0, 0.0) if is_shut else face(k, w, side, here, there)
-            k.faces[(room + i) * cells.sides + side] = share
+            k.faces[face_of(k, w, i, side)] = share
             leaving, entering = leaving + max(share, 0.0) + feedback, max(entering, -share)
         k.change[room + i] = max(leaving, entering)
         fastest = max(fastest, k.change[room + i])
@@ -261,7 +272,9 @@ def _faces(k: Any, w: int, begin: int, end: int, face: Any) -> float:
 @jitable
 def _plan(k: Any, w: int, has_begun: bool) -> None:
     """Choose the series for the next piece of a world's time. It has no terms if that is all."""
+    k.pace[w] = k.own_pace[w]
     if not has_begun:
+        k.has_faces[w] |= k.keeps_faces * (k.failed[w] == 0)
         k.left[w], k.done[w], k.has_changed[w] = k.clock[1] * k.share[w], 0, 1
     needed, k.terms[w] = 0.0 if k.failed[w] else k.pace[w] * k.left[w], 0
     if not (needed > 0 and k.has_changed[w]):
@@ -279,20 +292,20 @@ def _plan(k: Any, w: int, has_begun: bool) -> None:
 
 
 @jitable
-def _load(k: Any, w: int, begin: int, end: int) -> None:
+def _load(k: Any, w: int, begin: int, end: int, shifts: Any) -> None:
     room, base = w * k.room, w * k.size
     for i in range(begin, end):
-        k.value[room + i] = k.total[room + i] = k.u[base + k.cells.place[i]]
+        k.value[room + i] = k.total[room + i] = k.u[base + place_of(k.cells, shifts, i)]
         k.change[room + i] = 0.0
 
 
 @jitable
-def _rates(k: Any, w: int, begin: int, end: int, term: int, rate: Any) -> None:
+def _rates(k: Any, w: int, begin: int, end: int, shifts: Any, term: int, rate: Any) -> None:
     """The next power of P, or the next Chebyshev polynomial, less the one in `value`."""
     kept = 1.0 if term > 0 and k.series.is_chebyshev[k.chosen[w]] else 0.0
     room, h = w * k.room, k.h[w] * (1 + kept)
     for i in range(begin, end):
-        k.change[room + i] = kept * k.change[room + i] + h * rate(k, w, i)
+        k.change[room + i] = kept * k.change[room + i] + h * rate(k, w, i, shifts)
 
 
 @jitable
@@ -304,10 +317,10 @@ def _add(k: Any, w: int, begin: int, end: int, term: int) -> None:
 
 
 @jitable
-def _store(k: Any, w: int, begin: int, end: int) -> None:
-    room, base, has_changed = w * k.room, w * k.size, False
+def _store(k: Any, w: int, begin: int, end: int, shifts: Any) -> None:
+    room, base, has_changed = w * k.room, w * k.size, 0
     for i in range(begin, end):
-        new, cell = k.total[room + i], base + k.cells.place[i]
+        new, cell = k.total[room + i], base + place_of(k.cells, shifts, i)
         new = 0.0 if abs(new) < _TINY else k.low if new < k.low else min(new, k.high)
         has_changed |= abs(new - k.u[cell]) > _STEADY * abs(new)
         k.u[cell] = new

@@ -14,14 +14,16 @@ import numpy as np
 
 from supersim.compiler import INLINE, jitable
 from supersim.compiler.verbs import ABSORBING, PERIODIC
-from supersim.engine.backends import Launch, Operation, Store, When
+from supersim.engine.backends import Launch, Operation, Store, Sweep, When
 from supersim.engine.state import Batch, Passes
 from supersim.fields.transport._polynomials import EULER_LIMIT
 
 # Of a cell's contents in one sub-step along one axis, for Euler's method and for degree 2.
 _EULER_MOVES, _MOVES = 1 / 4, 1 / 3
 _MOST_SUBSTEPS = 48
-_STRIP, _BLOCK = 32768, 1024  # cells
+_STRIP, _BLOCK = 16384, 1024  # cells
+_STRIP_LINES = 64
+_FUSED_FROM = 16384  # cells of all worlds. Fewer stay in the cache from one pass to the next.
 _SEAM = 4  # lines at each end of a strip, from which its outermost are made
 
 
@@ -37,10 +39,16 @@ class Stencil:
     ) -> None:
         self._batch, self._otherwise, (ny, nx) = batch, otherwise, batch.grid.shape
         # A power of two, which threads share evenly.
-        strips = 1 << max((batch.grid.size // _STRIP).bit_length() - 1, 0)
+        strips = 1 << max(min(ny * nx // _STRIP, ny // _STRIP_LINES).bit_length() - 1, 0)
         strip = 1 if batch.backend.is_fine_grained else -(-ny // strips)
         strips, block = -(-ny // strip), min(max(_BLOCK // nx, 1), strip)
         self._strips, self._blocks, self._cost = batch.size * strips, -(-strip // block), block * nx
+        self._name, self._cells = name, None
+        if batch.size * ny * nx >= _FUSED_FROM and not batch.backend.is_fine_grained:
+            begins = np.add.outer(np.arange(0, ny, strip), np.arange(0, strip, block)).clip(max=ny)
+            self._cells = (
+                np.append(np.add.outer(np.arange(batch.size) * ny, begins), batch.size * ny) * nx
+            )
         # The first lines stay where they are, and the rest go round.
         lines, rows = min(strip, block + 2 * _SEAM), np.arange(strip)
         places = np.where(rows < lines, rows, _SEAM + (rows - _SEAM) % (block + _SEAM))
@@ -72,7 +80,7 @@ class Stencil:
             blocks=self._blocks,
             lines=lines,
             places=places,
-            kept=batch.scratch("lines", self._strips * lines * nx),
+            kept=batch.scratch(("lines", self._cells is None or name), self._strips * lines * nx),
             spread=batch.zeros(batch.size),
             weights=batch.zeros(4 * batch.size),
             **{n: batch.zeros(batch.size, np.int64) for n in ("is_euler", "reach", "left")},
@@ -80,17 +88,14 @@ class Stencil:
 
     def operations(self) -> Operation:
         passes, rows = self._passes, self._strips * self._blocks
-        substep = [
-            Launch(passes[_plan], self._batch.size),
-            Launch(passes[_sweep], rows, self._blocks, self._cost // 4),
-            Launch(passes[_join], self._strips),
-        ]
-        return [
-            Store(self._has_begun, 0),
-            substep,
-            When(self._has_more, [Store(self._has_begun, 1), substep], repeats=True),
-            When(self._is_stiff, self._move_stiff),
-        ]
+        plan, join = Launch(passes[_plan], self._batch.size), Launch(passes[_join], self._strips)
+        sweep = Launch(passes[_sweep], rows, self._blocks, self._cost // 4)
+        more = When(self._has_more, [Store(self._has_begun, 1), plan, sweep, join], repeats=True)
+        before = [Store(self._has_begun, 0), plan]
+        after = [join, more, When(self._is_stiff, self._move_stiff)]
+        if self._cells is None:
+            return [before, sweep, after]
+        return Sweep(self._name, before, sweep, self._cells, after)
 
     def _move_stiff(self) -> None:
         batch, shares = self._batch, self._batch.share.copy()
@@ -169,7 +174,7 @@ def _join(k: Any, first: int, last: int) -> int:
     for item in range(first, last):
         w, begin = item // k.strips, item % k.strips * k.strip
         reach, rows = k.reach[w], min(k.strip, k.grid.y.n - begin)
-        for end in range(min(2 * reach, rows)):
+        for end in range(0 if k.failed[w] else min(2 * reach, rows)):
             y = begin + _from_ends(end, rows)
             near = _line(k, w, y - 1), _line(k, w, y + 1)
             far = _line(k, w, y - reach), _line(k, w, y + reach)
