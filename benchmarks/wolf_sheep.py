@@ -81,8 +81,8 @@ def main() -> None:
                 partial(their_speed, c, *case),
                 partial(our_speed, *case, threads=2),
             )
-            compare(f"{what}, to C", one, theirs, UNIT, least=0.7)
-            compare(f"{what}, two threads to one", two, one, UNIT, least=1.7)
+            compare(f"{what}, to C", one, theirs, UNIT, least=1.0)
+            compare(f"{what}, two threads to one", two, one, UNIT, least=1.8)
     mesa = [sys.executable, str(HERE / "wolf_sheep_mesa.py")]
     speeds = in_turn(
         partial(our_speed, *SMALL, threads=1), partial(their_speed, mesa, 100, 1), rounds=1
