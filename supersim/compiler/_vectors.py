@@ -6,9 +6,9 @@ They are plain LLVM vectors, so they also compile for a processor that has none,
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
-from supersim.compiler._lowering import WORD, in_place
+from supersim.compiler._lowering import WORD, in_place, is_cuda
 
 #: The number of items that `positive_bits` and `copy_plus` take.
 VECTOR = 8
@@ -58,4 +58,16 @@ def store_together(context: Any, builder: Any, signature: Any, args: Any) -> Any
     values = [builder.extract_value(args[2], n) for n in range(len(signature.args[2]))]
     vector = vector_of(builder, values)
     builder.store(vector, vector_at(builder, *args[:2], len(values)), align=8)
+    return context.get_dummy_value()
+
+
+@in_place(lambda items, index: types.none)
+def prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`prefetch(items, i)` starts an item on its way into a CPU's cache. Any index is safe."""
+    if not is_cuda(builder):
+        index = context.cast(builder, args[1], signature.args[1], types.int64)
+        address = builder.bitcast(builder.gep(args[0], [index]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _HALF, _HALF, _HALF])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _HALF(0), _HALF(3), _HALF(1)])  # to read, keep, data
     return context.get_dummy_value()

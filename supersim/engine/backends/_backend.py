@@ -30,11 +30,11 @@ class Backend:
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
         """Memory that kernels may write. To them, any other array is a constant."""
-        size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-        if size < _ALIGNED_FROM:
-            return np.zeros(shape, dtype)
-        memory = np.zeros(size + _CACHE_LINE, np.uint8)
-        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+        return _aligned(np.zeros, shape, dtype)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+        """As `zeros`, with any values."""
+        return _aligned(np.empty, shape, dtype)
 
     def launch(
         self, kernel: Callable[[int, int], int], rows: int, grain: int = 1, cost: int = 1
@@ -84,6 +84,14 @@ class Backend:
         import torch
 
         return torch.get_rng_state()
+
+
+def _aligned(make: Callable[..., np.ndarray], shape: Any, dtype: Any) -> np.ndarray:
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+    if size < _ALIGNED_FROM:
+        return make(shape, dtype)
+    memory = make(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 SERIAL = Backend()

@@ -63,6 +63,9 @@ class CudaBackend(Backend):
         self.wait()
         return np.asarray(block)[:size].view(dtype).reshape(shape)
 
+    def empty(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+        return self.zeros(shape, dtype)
+
     def threads_for(self, rows: int) -> int:
         return _THREADS * _MOST_BLOCKS
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 from supersim.compiler import Abandoned
@@ -84,6 +85,20 @@ class Program:
         """Empty worlds, in the memory of the last batch that this thread finished."""
         reusable = vars(self._finished).pop("reusable", ())
         return ensemble.batch(worlds, limit, self.workers.backend, reusable)
+
+    def unread_columns(self, model: Model) -> set[str]:
+        """The columns of every table that no process can look at."""
+        names, may_locate = set[str](), bool(model.grid)
+        for stage in chain(self.stages, *self.births.stages.values()):
+            if isinstance(stage, RuleStage) and not (stage.rule._has_prelude or stage.debug):
+                names = names.union(*(used.analysis.names(0) for used in stage.usages))
+                may_locate |= any(used.meets_edges for used in stage.usages)
+            elif not isinstance(stage, RatesStage | TransportStage):
+                return set()
+        options = (own for where in model._conditions.values() for own in where.alternatives)
+        names |= {clause.source for clause in chain(*options) if isinstance(clause.source, str)}
+        may_locate |= not names.isdisjoint(("x", "y", "map_x", "map_y"))
+        return ({"parent"} if may_locate else {"parent", "x", "y"}) - names
 
     def try_one_world(self, ensemble: Ensemble, limit: MemoryLimit) -> None:
         """Set up one world, so that a rule that does not compile is found before a run begins."""

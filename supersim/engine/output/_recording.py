@@ -21,6 +21,7 @@ from supersim.engine.output._record_observer import record_observer
 from supersim.engine.output._recorder import Recorder, chosen_outputs, layout_of
 from supersim.engine.output._row_files import as_records
 from supersim.engine.output._stores import Chunk, DiskStore, MemoryStore, record_bytes
+from supersim.engine.output._tracks import LISTED
 from supersim.engine.state._batch import Batch
 from supersim.engine.state._memory import MemoryLimit, in_words
 
@@ -134,6 +135,9 @@ class Recording:
             batch.backend = self._program.workers.backend
         else:
             batch = self._program.new_batch(self._ensemble, worlds, self._limit)
+            if not (checkpoint or any(o.statistic in LISTED for o in self._outputs.values())):
+                for table in batch.tables.values():
+                    table.lay_out(self._program.unread_columns(batch.model))
         known = set(batch.reasons)
         try:
             self._open(batch, chunk)

@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import iteration, jitable, lowest_bit
+from supersim.compiler import iteration, jitable, lowest_bit, prefetch
 from supersim.compiler.verbs import (
     GOLDEN,
     cell_at,
     fraction,
-    is_alone,
     mix,
     rows_of,
     worlds_of,
@@ -32,10 +31,12 @@ from supersim.engine.rules._queues import (
     in_order,
     join,
     pop,
+    prefetch_head,
     push,
 )
 
 _AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's draw as prey apart from that as hunter
+_AHEAD = 32  # rows, whose cells are asked of the memory before they are needed
 
 
 def share(k: Any, first: int, last: int) -> int:
@@ -43,9 +44,17 @@ def share(k: Any, first: int, last: int) -> int:
     request, rows, (low, high) = k.request, k.starts[k.worlds], _own_cells(k, first, last)
     for row in range(rows):
         if low <= request.cell[row] < high:
-            k.demand[request.cell[row]] += request.amount[row] * (k.count[row] > 0)
+            if k.is_large:
+                prefetch(k.demand, request.cell[min(row + _AHEAD, rows - 1)])
+            k.demand[request.cell[row]] += request.amount[row] * _is_alive(k, k.count, row)
     for row in range(rows):
-        if low <= request.cell[row] < high and request.amount[row] > 0 and k.count[row] > 0:
+        if (
+            low <= request.cell[row] < high
+            and request.amount[row] > 0
+            and _is_alive(k, k.count, row)
+        ):
+            if k.is_large:
+                prefetch(k.stock, request.cell[min(row + _AHEAD, rows - 1)])
             _take_share(k, row, k.demand[request.cell[row]])
     for row in range(rows):
         cell = request.cell[row]
@@ -106,20 +115,22 @@ def add_up_by_cell(k: Any, first: int, last: int) -> int:
 
 
 @jitable
-def enqueue(k: Any, first: int, last: int) -> int:
+def enqueue(k: Any, first: int, last: int, alone: bool = False) -> int:
     """Sets of rows are bits of a word, which takes no branch and lets many loads be under way."""
-    request, floor, alone = k.request, k.queues.floor[0], is_alone(k, first, last)
+    request, floor = k.request, k.queues.floor[0]
     for row in range(first, last if k.clears else first):
         k.got[row] = 0.0
     for begin in range(first, last, k.block):
         asking = leaders = 0
+        for row in range(begin + k.block, min(begin + 2 * k.block, last) if k.is_large else 0):
+            _prefetch_cell(k, request.cell[row])
         for n in range(min(k.block, last - begin)):
             row = begin + n
             asks = request.amount[row] > 0
             if k.hunts:
-                asks &= (k.count[row] > 0) & (head(k.victims, request.cell[row]) >= 0)
+                asks &= _is_alive(k, k.count, row) & (head(k.victims, request.cell[row]) >= 0)
             elif not k.gives:
-                asks &= (k.count[row] > 0) & (k.stock[request.cell[row]] > k.floor)
+                asks &= _is_alive(k, k.count, row) & (k.stock[request.cell[row]] > k.floor)
             asking |= int(asks) << n
         while asking:
             n, asking = lowest_bit(asking), asking & (asking - 1)
@@ -129,6 +140,26 @@ def enqueue(k: Any, first: int, last: int) -> int:
                 k.first_count[row] = k.count[row]
         k.leaders[begin // k.block] = leaders
     return 0
+
+
+@jitable
+def _prefetch_cell(k: Any, cell: int) -> None:
+    prefetch_head(k.queues, cell)
+    if k.hunts:
+        prefetch_head(k.victims, cell)
+    else:
+        prefetch(k.stock, cell)
+
+
+@jitable
+def _is_alive(k: Any, count: Any, row: int) -> bool:
+    return count[row] > 0 if k.has_dead else True
+
+
+@jitable
+def _coming(k: Any, begin: int, last: int) -> int:
+    """In a word that is yet to come, if the world is large enough to gain by prefetching."""
+    return int(k.leaders[begin // k.block]) if k.is_large and begin < last else 0
 
 
 @jitable
@@ -145,6 +176,8 @@ _rows = iteration(_next_row)
 def serve_in_turn(k: Any, first: int, last: int) -> int:
     cells, salt = k.request.cell, request_salt(k)
     for begin in range(first, last, k.block):
+        for row in _rows((begin + k.block, _coming(k, begin + k.block, last))):
+            _prefetch_cell(k, cells[row])
         leaders, lone = k.leaders[begin // k.block], 0
         for row in _rows((begin, leaders)):
             lone |= int(head(k.queues, cells[row]) == row) << row - begin
@@ -169,15 +202,16 @@ def _serve(k: Any, row: int, cell: int) -> bool:
 
 
 @jitable
-def list_prey(k: Any, first: int, last: int) -> int:
+def list_prey(k: Any, first: int, last: int, alone: bool = False) -> int:
     """Add the prey to the lists of their cells."""
-    prey, grid = k.prey, k.prey.grid
-    floor, alone = k.victims.floor[0], is_alone(prey, first, last)
+    prey, grid, floor = k.prey, k.prey.grid, k.victims.floor[0]
     for w in worlds_of(prey, first, last):
         for row in rows_of(prey, w, first, last):
             prey.cell[row] = w * grid.cells + cell_at(grid, prey.x[row], prey.y[row], prey.z[row])
     for row in range(first, last):
-        if prey.count[row] > 0:
+        if k.is_large:
+            prefetch_head(k.victims, prey.cell[min(row + _AHEAD, last - 1)])
+        if _is_alive(k, prey.count, row):
             join(k.victims, prey.cell[row], row, floor, alone)
     return 0
 
@@ -186,6 +220,15 @@ def list_prey(k: Any, first: int, last: int) -> int:
 def hunt_in_cells(k: Any, first: int, last: int) -> int:
     salt = request_salt(k)
     for begin in range(first, last, k.block):
+        later = begin + 2 * k.block
+        for row in _rows((later, _coming(k, later, last))):
+            _prefetch_cell(k, k.request.cell[row])
+        for row in _rows((begin + k.block, _coming(k, begin + k.block, last))):
+            victim = head(k.victims, k.request.cell[row])
+            prefetch(k.victims.next, victim)
+            prefetch(k.prey.id, victim)
+            prefetch(k.prey.count, victim)
+            prefetch(k.id, row)
         leaders = k.leaders[begin // k.block]
         if not (k.prey.is_grouped or k.is_cannibal):
             leaders &= ~_kill_once(k, begin, leaders, salt)
@@ -296,10 +339,10 @@ def settle_at_once(k: Any, first: int, last: int) -> int:
     """Every pass of a request to seize or to hunt, for one thread."""
     empty_all(k, 0, 1)
     if k.hunts:
-        list_prey(k, 0, k.prey_starts[k.worlds])
-        enqueue(k, 0, last)
+        list_prey(k, 0, k.prey_starts[k.worlds], True)
+        enqueue(k, 0, last, True)
         return hunt_in_cells(k, 0, last)
-    enqueue(k, 0, last)
+    enqueue(k, 0, last, True)
     return serve_in_turn(k, 0, last)
 
 

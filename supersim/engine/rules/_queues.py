@@ -10,32 +10,29 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Constant, View, exchange, jitable
+from supersim.compiler import Constant, View, exchange, jitable, prefetch
 from supersim.compiler.verbs import fraction, mix
 from supersim.engine.state._batch import Batch
 
 
 def queues_view(
     batch: Batch,
-    role: Hashable,
+    owner: Hashable,
     rows: int,
     cells: int,
     at: np.ndarray | None = None,
-    side: int | None = None,
+    *,
+    are_prey: bool = False,
 ) -> View:
-    """Work space for `rows` records in `cells` cells. Those with an earlier `at` go first.
-
-    The heads of sides 0 and 1, for hunters and their prey, lie side by side in memory.
-    """
-    keys, stride = batch.scratch((role, "spare"), rows), 1 if side is None else 2
+    """Work space for `rows` records in `cells` cells. Those with an earlier `at` go first."""
+    keys = batch.scratch((owner, "spare"), rows, is_zero=False)
     members = {
         "cells": cells,
-        "heads": batch.scratch(("heads", stride), stride * cells, np.int32)[side:],
-        "stride": Constant(stride),
+        "heads": batch.scratch(("heads", are_prey), cells, np.int32),
         # A head holds its row plus the first of these, and is less than the second.
-        "floor": batch.scratch(("floor", side, cells), 2, np.int64),
-        "next": batch.scratch((role, "next"), rows, np.int32),
-        "child": batch.scratch((role, "child"), rows, np.int32),
+        "floor": batch.scratch(("floor", are_prey, cells), 2, np.int64),
+        "next": batch.scratch((owner, "next"), rows, np.int32, is_zero=False),
+        "child": batch.scratch((owner, "child"), rows, np.int32, is_zero=False),
         "keys": keys,
         "has_times": Constant(at is not None),
         "at": keys if at is None else at,
@@ -49,7 +46,7 @@ def empty(queues: Any, rows: int) -> None:
     floor = queues.floor[1] + 1
     if floor + rows >= 2**31:
         for cell in range(queues.cells):
-            queues.heads[cell * queues.stride] = 0
+            queues.heads[cell] = 0
         floor = 1
     queues.floor[0], queues.floor[1] = floor, floor + rows
 
@@ -57,13 +54,18 @@ def empty(queues: Any, rows: int) -> None:
 @jitable
 def head(queues: Any, cell: int) -> int:
     """The last row to join a cell, or a negative number. `next` leads to the others."""
-    return queues.heads[cell * queues.stride] - queues.floor[0]
+    return queues.heads[cell] - queues.floor[0]
+
+
+@jitable
+def prefetch_head(queues: Any, cell: int) -> None:
+    prefetch(queues.heads, cell)
 
 
 @jitable
 def join(queues: Any, cell: int, row: int, floor: int, alone: bool) -> bool:
     """Whether it is the first. `floor` is the queues' own, read once by the caller."""
-    before = exchange(queues.heads, cell * queues.stride, floor + row, alone) - floor
+    before = exchange(queues.heads, cell, floor + row, alone) - floor
     queues.next[row] = before
     return before < 0
 

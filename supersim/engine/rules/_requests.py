@@ -1,11 +1,14 @@
 """The columns that hold one kind of request for one target, bound to the kernel that settles it."""
 
-from collections.abc import Iterator
+import dis
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Constant, Value, View, bind
+from supersim.compiler import Constant, Local, Value, View, bind
 from supersim.compiler.verbs import PER_NODE, name_key, rows_of, worlds_of
 from supersim.core.model import Field, bounds, extent
 from supersim.engine.backends._operations import Launch, Operation, Store
@@ -19,6 +22,8 @@ from supersim.engine.state._words import fill_words
 
 _COLUMNS = {"hunt": ("at",), "catch": ("at", "reach", "first", "x", "y", "z")}
 _TYPES = {"cell": np.int32, "first": np.int64}
+_ROWS_TO_SHARE = 2**16
+_CELLS_TO_PREFETCH = 2**16  # in one world. Fewer stay in a core's cache.
 #: For requests of a field.
 _SERVICES = dict.fromkeys(("eat", "deposit"), _competition.add_up_by_cell)
 _SERVICES |= dict.fromkeys(("seize", "hunt"), _competition.serve_in_turn)
@@ -31,20 +36,35 @@ class Requests:
         number: Tells apart the requests that are open at once.
         got: Where the outcome is added.
         clears: Whether it first sets `got` to zero.
+        has_dead: Whether the dead may have rows by the time that they are settled.
+        codes: Of the rule and its helpers.
     """
 
     def __init__(
-        self, rows: Rows, verb: str, target: str, number: int, got: np.ndarray, clears: bool
+        self,
+        rows: Rows,
+        verb: str,
+        target: str,
+        number: int,
+        got: np.ndarray,
+        clears: bool,
+        *,
+        has_dead: bool,
+        codes: Iterable[CodeType],
     ) -> None:
         batch, item = rows.batch, rows.batch.model.state[target]
         cells = batch.cells_of(item) if isinstance(item, Field) else batch.grid.size
+        lacks_times = verb == "hunt" and not any(map(_may_give_times, codes))
         columns = {
-            name: batch.scratch(("request", number, name), rows.capacity, _TYPES.get(name, float))
-            for name in ("amount", "cell", *_COLUMNS.get(verb, ()))
+            name: batch.scratch(
+                ("request", number, name), rows.capacity, _TYPES.get(name, float), is_zero=False
+            )
+            for name in ("amount", "cell", *_COLUMNS.get(verb, ()) * (not lacks_times))
         }
         self._cleared = {name: columns[name] for name in ("amount", "cell")}
         blank = {name: Value(c, writable=True, is_blank=True) for name, c in columns.items()}
         shape = {"cells": cells, "is_local": Constant(cells > 1)}
+        shape |= {"at": Local()} if lacks_times else {}
         #: What the verb writes to.
         self.view = View(f"request {number}", blank | shape, loaded=True)
 
@@ -60,6 +80,8 @@ class Requests:
             "got": got,
             "prey_starts": prey.starts if prey else rows.starts,
             "is_grouped": Constant(rows.table is not None and rows.table.species.per_record > 1),
+            "has_dead": Constant(has_dead),
+            "is_large": Constant(cells >= _CELLS_TO_PREFETCH),
             "clears": int(clears),
             "hunts": Constant(prey is not None),
             "gives": Constant(verb == "deposit"),
@@ -78,8 +100,7 @@ class Requests:
                 members["demand"] = batch.scratch("demand", batch.size * cells)
         if not self._is_plain:
             heads = 0 if verb == "catch" else batch.size * cells
-            at, side = columns.get("at"), 0 if prey else None
-            queues = queues_view(batch, rows.subject, rows.capacity, heads, at, side)
+            queues = queues_view(batch, rows.subject, rows.capacity, heads, columns.get("at"))
             members |= {
                 "queues": queues,
                 "block": Constant(self._block),
@@ -105,13 +126,15 @@ class Requests:
                 "tops": batch.scratch("tops", self._rows.capacity, np.int32),
                 "alive": batch.scratch("alive", prey.capacity // PER_NODE + 1, np.int64),
             }
-        role = (name, "as prey") if prey is self._rows.table else name
-        victims = queues_view(batch, role, prey.capacity, batch.size * batch.grid.size, side=1)
+        owner = (name, "as prey") if prey is self._rows.table else name
+        victims = queues_view(
+            batch, owner, prey.capacity, batch.size * batch.grid.size, are_prey=True
+        )
         columns = {
             "worlds": batch.size,
             "grid": batch.any_grid_view,
             **prey.members("id", "count", "x", "y", "z"),
-            "cell": batch.scratch("rows", prey.capacity, np.int32),
+            "cell": batch.scratch("rows", prey.capacity, np.int32, is_zero=False),
             "is_grouped": Constant(prey.species.per_record > 1),
         }
         counts = batch.scratch("first_count", prey.capacity * (prey is self._rows.table), np.int64)
@@ -130,7 +153,8 @@ class Requests:
             yield fill_words(self._got, 0, starts)
         if self._is_plain:
             body = _competition.share if self._verb == "eat" else _competition.deposit
-            yield Launch(passes[body], starts, cost=0)
+            # Each thread walks every row, which pays only if they lie in order of place.
+            yield Launch(passes[body], starts, cost=int(self._rows.capacity >= _ROWS_TO_SHARE))
         elif self._verb == "catch":
             yield self._index.updating(self._batch)
             yield Launch(passes[_catching.aim], starts)
@@ -149,6 +173,15 @@ class Requests:
         passes.launch(_competition.enqueue, rows, self._block)
         serve = _competition.hunt_in_cells if prey else _SERVICES[self._verb]
         passes.launch(serve, rows, self._block)
+
+
+@lru_cache(1024)
+def _may_give_times(code: CodeType) -> bool:
+    """Whether any call could be to `hunt` with `at`, which is its fourth argument."""
+    calls = (step for step in dis.get_instructions(code) if step.opname.startswith("CALL"))
+    return any(isinstance(names, tuple) and "at" in names for names in code.co_consts) or any(
+        call.opname == "CALL_FUNCTION_EX" or (call.arg or 0) >= 4 for call in calls
+    )
 
 
 def _clear(k: Any, first: int, last: int) -> int:

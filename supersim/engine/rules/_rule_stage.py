@@ -106,7 +106,10 @@ class RuleStage(Stage):
             call = partial(_call_prelude, prelude, rows, chosen if self.has_where else None)
             acting.append(getattr(prelude, "operations", list)() or call)
         asked = sorted({to for verb, to in self.usages[0].requests if verb != "deposit"})
-        got = {to: batch.scratch(("got", k), rows.capacity) for k, to in enumerate(asked)}
+        got = {
+            to: batch.scratch(("got", k), rows.capacity, is_zero=False)
+            for k, to in enumerate(asked)
+        }
         turn = batch.zeros(1, np.int64)
         phases = [_phase(self, rows, k, got, chosen, turn) for k in range(len(self.usages))]
         for number in range(rule._turns):
@@ -159,7 +162,10 @@ def _phase(
         is_read = to in got and not number
         outcome = got[to] if is_read else batch.scratch("unread", rows.capacity)
         clears = is_read and all(to != earlier for _, earlier in requests)
-        requests[verb, to] = Requests(rows, verb, to, k, outcome, clears)
+        is_late = stage.can_die_early or k + number > 0 or rule._turns > 1
+        requests[verb, to] = Requests(
+            rows, verb, to, k, outcome, clears, has_dead=is_late, codes=used.analysis.codes
+        )
     # The dead stay in the table until the process ends.
     has_dead = stage.can_die_early if number else stage.can_die and rule._turns > 1
     skips_rows = has_dead or rule._turns > 1 or batch.grid.mask is not None or stage.has_where

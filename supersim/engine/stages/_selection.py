@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import bind
+from supersim.compiler import bind, jitable
 from supersim.compiler.verbs import birthday_age, cell_at, rows_of, worlds_of
 from supersim.core.model import Comparison, Coupling, Model, Output
 from supersim.core.space import Shapes
@@ -114,14 +114,29 @@ def _map_of(batch: Batch, source: str | Shapes) -> np.ndarray:
 def _compare(k: Any, first: int, last: int) -> int:
     """Bit 0 of `chosen` is whether an alternative has held, and bit 1 whether this one may."""
     for w in worlds_of(k, first, last):
+        is_live = int(k.failed[w] == 0)
+        if k.by == _BY_ROW and not k.is_age:  # a loop of its own, which vectorises
+            for row in rows_of(k, w, first, last):
+                _choose(k, row, _number(k, row), is_live)
+            continue
         for row in rows_of(k, w, first, last):
             item = row if k.by == _BY_ROW else w if k.by == _BY_WORLD else 0
             if k.by == _BY_CELL:
                 item = w * k.grid.cells + cell_at(k.grid, k.x[row], k.y[row], k.z[row])
-            value = np.int64(k.words[item]).view(np.float64) if k.is_float else float(k.words[item])
-            gap = (birthday_age(value, k.slack, k.year) if k.is_age else value) - k.limit
-            case = int(gap >= -k.rounding) + int(gap > k.rounding) + 3 * int(gap != gap)
-            before = k.chosen[row] & k.kept | 2 & ~k.kept
-            holds = k.outcomes >> case & before >> 1 & int(k.failed[w] == 0)
-            k.chosen[row] = before & 1 | holds << 1 - k.is_last
+            value = _number(k, item)
+            _choose(k, row, birthday_age(value, k.slack, k.year) if k.is_age else value, is_live)
     return 0
+
+
+@jitable
+def _number(k: Any, item: int) -> Any:
+    return np.int64(k.words[item]).view(np.float64) if k.is_float else float(k.words[item])
+
+
+@jitable
+def _choose(k: Any, row: int, value: float, is_live: int) -> None:
+    gap = value - k.limit
+    case = int(gap >= -k.rounding) + int(gap > k.rounding) + 3 * int(gap != gap)
+    before = k.chosen[row] & k.kept | 2 & ~k.kept
+    holds = k.outcomes >> case & before >> 1 & is_live
+    k.chosen[row] = before & 1 | holds << 1 - k.is_last

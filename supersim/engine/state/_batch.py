@@ -29,6 +29,7 @@ T = TypeVar("T")
 ONE_CELL = Grid((1, 1), boundary="periodic")
 _PAUSED = 2
 _MOST_ROWS = 2**30  # indexes hold rows as int32
+_MANY_ROWS, _SHARE_FOR_SPARE_ROWS = 2**15, 0.01
 _MOST_TABLES = 512  # of operations
 _NO_CHARGE = nullcontext()
 
@@ -174,24 +175,34 @@ class Batch:
 
         self.driver.run(find, self.backend)
 
-    def scratch(self, key: Hashable, length: int, dtype: Any = np.float64) -> np.ndarray:
-        """Work space, zero when first made. Processes share it, which keeps it in the cache."""
-        key = key, length, np.dtype(dtype)
+    def scratch(
+        self, key: Hashable, length: int, dtype: Any = np.float64, *, is_zero: bool = True
+    ) -> np.ndarray:
+        """Work space, zero when first made if it must be. Processes share it, and so the cache."""
+        key = key, length, np.dtype(dtype), is_zero
         if key not in self._scratch:
             self.charge(length * np.dtype(dtype).itemsize, self._grown)
-            self._scratch[key] = self.zeros(length + 1, dtype)
+            self._scratch[key] = self.zeros(length + 1, dtype, is_zero)
         return self._scratch[key]
 
-    def make_room(self, name: str, rows: float) -> None:
-        """Let a species' table hold this many rows."""
+    def make_room(self, name: str, rows: float, *, may_rise: bool = False) -> None:
+        """Let a species' table hold this many rows.
+
+        Each growth copies it and binds every kernel again, while rows that are never used take no
+        real memory. So one that `may_rise` gets far more, within a small share of the limit.
+        """
         table = self.tables[name]
         if rows < table.capacity:
             return
         what = self._grown = f"{name}, growing to {rows:,.0f} records,"
         if not rows < _MOST_ROWS:
             raise MemoryLimitError(f"{what} passed the memory limit of any one table")
+        room = rows * (2 if rows < 1e6 else 1.25)
+        if may_rise and (table.size or rows >= _MANY_ROWS):
+            spare = _SHARE_FOR_SPARE_ROWS * self.memory_limit.limit / (8 * len(table.words))
+            room = max(room, min(rows * (16 if rows >= _MANY_ROWS else 4), spare))
         # An odd multiple of 8, or every column would compete for the same cache lines.
-        capacity = (int(rows * (2 if rows < 1e6 else 1.25)) // 8 + 4 | 1) * 8
+        capacity = (int(room) // 8 + 4 | 1) * 8
         more = len(table.words) * (capacity - table.capacity)
         self.charge(8 * more, what)
         try:
@@ -280,9 +291,12 @@ class _Allocator:
         for array in reusable:
             self._unused[array.shape, array.dtype].append(array)
 
-    def __call__(self, shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    def __call__(
+        self, shape: int | tuple[int, ...], dtype: Any = np.float64, is_zero: bool = True
+    ) -> np.ndarray:
         key = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
         if not (fitting := self._unused.get(key)):
-            return self._backend.zeros(shape, dtype)
-        self._backend.fill(fitting[-1], 0)
+            return (self._backend.zeros if is_zero else self._backend.empty)(shape, dtype)
+        if is_zero:
+            self._backend.fill(fitting[-1], 0)
         return fitting.pop()

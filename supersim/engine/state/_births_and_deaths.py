@@ -52,7 +52,7 @@ def apply_births_and_deaths(batch: Batch, name: str) -> None:
 def reorder(batch: Batch, name: str, source: np.ndarray) -> None:
     """Row r becomes a copy of row `source[r]`, which is an int32."""
     table = batch.tables[name]
-    spare = batch.scratch((name, "spare"), table.capacity).view(np.int64)
+    spare = batch.scratch((name, "spare"), table.capacity, is_zero=False).view(np.int64)
     for line in table.words[: table.moved_lines]:
         batch.backend.launch(bind(_gather, to=spare, words=line, source=source), len(source))
         batch.backend.launch(copy_words(line, spare).kernel, len(source))
@@ -82,7 +82,7 @@ class _BirthsAndDeaths:
         length = table.capacity // _BITS + 2
         #: The new rows that come before each word of old ones.
         self._before = batch.scratch("before", length, np.int64)
-        self._source = batch.scratch("rows", table.capacity, np.int32)
+        self._source = batch.scratch("rows", table.capacity, np.int32, is_zero=False)
         self._has_changed = batch.zeros(1, np.int64)
         #: Whether the table is too small, and how many rows it must hold.
         self._needed = batch.zeros(2, np.int64)
@@ -99,7 +99,8 @@ class _BirthsAndDeaths:
             words=table.words,
             lines=table.moved_lines,
             capacity=table.capacity,
-            **table.members("id", "parent", "count"),
+            **table.members("id", "count"),
+            parent=table.storage("id" if "parent" in table.unread else "parent"),
             young=table.storage("_young"),
             per_record=table.species.per_record,
             is_grouped=Constant(table.species.per_record > 1),
@@ -119,7 +120,7 @@ class _BirthsAndDeaths:
         ]
 
     def _grow(self) -> None:
-        self._batch.make_room(self._name, self._needed.item(1))
+        self._batch.make_room(self._name, self._needed.item(1), may_rise=True)
         apply_births_and_deaths(self._batch, self._name)
 
     def _in_passes(self) -> None:

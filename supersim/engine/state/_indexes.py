@@ -50,14 +50,17 @@ class Index:
                 "grid": batch.grid_view,
                 **table.members("x", "y", "z"),
                 # The rows in bin b are order[edges[b]:edges[b + 1]].
-                "order": batch.scratch((name, kind, "order"), rows + LANES, np.int32),
+                "order": batch.scratch(
+                    (name, kind, "order"), rows + LANES, np.int32, is_zero=False
+                ),
                 "edges": batch.scratch((name, kind, "edges"), self._bins(rows) + 2, np.int32),
             }
             own["grid"] = batch.any_grid_view
             own |= {"by_place": Constant(kind == "place"), "large": _ROWS_TO_SORT}
         if kind == "cell":  # the number of animals before each place in `order`
             self.members["before"] = batch.scratch((name, "before"), rows + 1, np.int64)
-            own |= {"bin": batch.scratch("rows", rows, np.int32), "shape": table.starts}  # unread
+            own["bin"] = batch.scratch("rows", rows, np.int32, is_zero=False)
+            own["shape"] = table.starts  # unread
         elif kind == "place":
             # The number of bins along x in each world, then along y, then along z.
             own["shape"] = shape = batch.scratch((name, "shape"), 3 * batch.size, np.int64)

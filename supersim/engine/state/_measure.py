@@ -103,6 +103,7 @@ def _sums(
         words=values.view(np.int64),
         is_float=int(values.dtype == float),
         is_ones=int(is_ones),
+        is_count=int(table is not None and trait in (None, "count") and counts is None),
         row_stride=values.strides[0] // 8,
         stride=values.strides[-1] // 8,
         components=found[0].size,
@@ -139,7 +140,9 @@ def _add_rows(k: Any, first: int, last: int) -> int:
         begin, end = k.starts[w], k.starts[w + 1]
         for part in range(k.components):
             total, n = k.is_ones * float(end - begin), 0 if k.has_counts else k.n or end - begin
-            for row in range(begin, begin if k.is_ones else end):
+            if k.is_count and not k.is_ones:  # whole numbers add up in vectors
+                total = float(_whole_sum(k.words, begin, end))
+            for row in range(begin, begin if k.is_count else end):
                 word = k.words[row * k.row_stride + part * k.stride]
                 value = np.int64(word).view(np.float64) if k.is_float else float(word)
                 if k.has_counts:
@@ -147,6 +150,14 @@ def _add_rows(k: Any, first: int, last: int) -> int:
                 total += value
             k.found[w * k.components + part] = _in_unit(k, total, n * 1.0)
     return 0
+
+
+@jitable
+def _whole_sum(words: Any, begin: int, end: int) -> int:
+    total = 0
+    for row in range(begin, end):
+        total += words[row]
+    return total
 
 
 def _add_up(k: Any, first: int, last: int) -> int:

@@ -1,6 +1,6 @@
 """One species across a batch of worlds, stored by column and sorted by world."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,23 +29,28 @@ class Table:
         kinds += [(axis, float, None) for axis in self.axes]
         kinds += [(name, trait.kind, trait.size) for name, trait in species.traits.items()]
         kinds += [(name, float, None) for name in self.step_sums]
-        kinds.append(("_young", int, None))
-        lines, line = {}, 0
-        for name, _, size in sorted(kinds, key=lambda kind: kind[0] in ("count", "_young")):
-            lines[name], line = line, line + (size or 1)
-        #: For each column its first line in `words`, its type, and its size if it is a vector.
-        self.columns: dict[str, tuple[int, type, int | None]] = {
-            name: (lines[name], kind, size) for name, kind, size in kinds
-        }
-        #: The first lines, which move with their rows. Between processes `_young` is 0 in every
-        #: row, and `count` is 1 where a record is one animal.
-        self.moved_lines = lines["_young" if species.per_record > 1 else "count"]
-        self.words = zeros((line, 0), np.int64)
+        self._kinds = [*kinds, ("_young", int, None)]
+        self.lay_out(unread=())
+        self.words = zeros((sum(size or 1 for _, _, size in self._kinds), 0), np.int64)
         self.starts = zeros(worlds + 1, np.int64)
         #: A flag for each kind of index, set whenever anyone moves, dies or is born.
         self.stale = zeros(3, np.int64)
         #: The most rows that it has had.
         self.most_rows = zeros(1, np.int64)
+
+    def lay_out(self, unread: Collection[str]) -> None:
+        """Before it has rows. The `unread` columns are not kept true, since nothing will look."""
+        # Between processes `_young` is 0, and `count` is 1 where a record is one animal.
+        unmoved = {"_young", *unread, *["count"] * (self.species.per_record == 1)}
+        lines, line, self.unread = {}, 0, unread
+        for name, _, size in sorted(self._kinds, key=lambda k: (k[0] in unmoved, k[0] in unread)):
+            lines[name], line = line, line + (size or 1)
+        #: For each column its first line in `words`, its type, and its size if it is a vector.
+        self.columns: dict[str, tuple[int, type, int | None]] = {
+            name: (lines[name], kind, size) for name, kind, size in self._kinds
+        }
+        #: So many lines, from the first, move with their rows.
+        self.moved_lines = min(lines[name] for name in unmoved)
 
     @property
     def size(self) -> int:
@@ -70,6 +75,7 @@ class Table:
         return {"starts": self.starts} | columns
 
     def __getitem__(self, name: str) -> np.ndarray:
+        assert name not in self.unread, name
         return self.storage(name)[: self.size]
 
     def worlds(self) -> np.ndarray:
@@ -88,7 +94,8 @@ class Table:
 
     def resize(self, capacity: int, backend: Backend) -> None:
         words = self._zeros((len(self.words), capacity), np.int64)
-        backend.fill(words[:, : self.size], backend.asarray(self.words[:, : self.size]))
+        kept = np.s_[: len(words) - len(self.unread), : self.size]
+        backend.fill(words[kept], backend.asarray(self.words[kept]))
         self.words = words
 
     def append(self, records: np.ndarray, pieces: Iterable[Mapping[str, Any]]) -> None:
@@ -101,7 +108,7 @@ class Table:
         old = end = self.size
         for columns in pieces:
             rows = slice(end, end := end + len(columns["id"]))
-            self.words[:, rows] = 0
+            self.words[: self.moved_lines, rows] = 0
             for name, values in columns.items():
                 self.storage(name)[rows] = values
         if not is_in_place:
