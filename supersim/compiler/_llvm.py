@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, TypeVar
 from llvmlite import binding
 from numba import config
 
+from supersim.compiler._lane_calls import VARIANT
+
 T = TypeVar("T")
 _NAME = r'@"?([^"(, ]+)'
 #: The work that was begun last, if any.
@@ -60,6 +62,13 @@ def optimised(symbol: str, texts: Sequence[str], machine: Any) -> Any:
     passes.run(module, builder)
     builder = _pass_builder(machine, config.OPT)
     builder.getModulePassManager().run(module, builder)
+    if variants := [function for function in module.functions if function.name.endswith(VARIANT)]:
+        for function in variants:
+            function.linkage = "internal"
+        passes = binding.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(module, _pass_builder(machine, 0))
     return module
 
 

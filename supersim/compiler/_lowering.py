@@ -36,7 +36,7 @@ def jitable(function: F, options: dict[str, Any] = INLINE) -> F:
 
 def outlined(function: F) -> F:
     """As `jitable`, for a long function of plain numbers that is better called than inlined."""
-    return jitable(function, OPTIONS)
+    return jitable(function, OPTIONS | {"forceinline": False})  # or it would inherit its caller's
 
 
 def by_type(function: Any, **options: Any) -> Callable[[Any], Any]:

@@ -6,6 +6,7 @@ compiled. Each part says why it is needed, and has a test in `test_numba_interna
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import pickle
 import sys
@@ -227,10 +228,23 @@ def load_object(code: bytes, symbol: str, imports: Iterable[str], needed: Iterab
         _define(imports, context)
         engine = context.codegen()._engine
         engine._ee.add_object_file(llvmlite.binding.ObjectFileRef.from_data(code))
-        engine.finalize_object()
+        with _plain_mathematics():
+            engine.finalize_object()
         for environment in needed:
             context.codegen().set_env(environment.env_name, environment)
         return engine.get_function_address(symbol)
+
+
+@contextmanager
+def _plain_mathematics() -> Iterator[None]:
+    """On Linux, Numba reaches these through glibc's oldest wrappers, which double their time."""
+    with ExitStack() as undo:
+        for name in ("exp", "log", "pow") if sys.platform == "linux" else ():
+            if own := getattr(ctypes.CDLL(None), name, None):
+                numbas = llvmlite.binding.address_of_symbol(name)
+                undo.callback(llvmlite.binding.add_symbol, name, numbas)
+                llvmlite.binding.add_symbol(name, ctypes.cast(own, ctypes.c_void_p).value)
+        yield
 
 
 def _define(symbols: Iterable[str], context: Any) -> None:

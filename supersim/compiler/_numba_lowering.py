@@ -28,6 +28,7 @@ from numba.core.environment import Environment
 from numba.core.runtime import rtsys
 
 from supersim.compiler import _llvm
+from supersim.compiler._lane_calls import lane_calls, plain_name_of
 
 
 def lower_to_text(state: Any, in_registers: bool) -> None:
@@ -47,7 +48,20 @@ def lower_to_text(state: Any, in_registers: bool) -> None:
     ends = (block.terminator for block in lower.function.blocks)
     codes = (end.return_value for end in ends if isinstance(end, ir.Ret))
     library.may_raise = bool(lower.genlower) or any(code != RETCODE_OK for code in codes)
+    if not library.may_raise and _is_plain(described):
+        result, *arguments = (str(context.get_value_type(kind)) for kind in _kinds(described))
+        library.own_texts.insert(0, lane_calls(described.mangled_name, result, arguments))
     offer(state, described, library)
+
+
+def _kinds(described: Any) -> tuple[types.Type, ...]:
+    return described.restype, *described.argtypes
+
+
+def _is_plain(described: Any) -> bool:
+    """Whether it is ours, is not inlined, and makes a number from numbers alone."""
+    is_outlined = described.modname.startswith("supersim.") and not described.inline
+    return is_outlined and all(isinstance(kind, types.Number) for kind in _kinds(described))
 
 
 def offer(state: Any, described: Any, library: Unlinked) -> None:
@@ -65,13 +79,17 @@ def _unchecked_call(described: Any, library: Unlinked) -> Callable[..., Any]:
     """Of a function that cannot raise. Numba's test of the status takes twenty instructions."""
 
     def call(context: Any, builder: Any, signature: Any, args: Any, loc: Any = None) -> Any:
+        context.add_linking_libs([library])
+        if _is_plain(described):
+            result, *arguments = map(context.get_value_type, _kinds(described))
+            kind, name = ir.FunctionType(result, arguments), plain_name_of(described.mangled_name)
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
         if (callee := builder.module.globals.get(described.mangled_name)) is None:
             callee = context.declare_function(builder.module, described)
         result_type, error_type, *_ = callee.function_type.args
         result = cgutils.alloca_once(builder, result_type.pointee)
         packed = context.get_arg_packer(described.argtypes).as_arguments(builder, args)
         builder.call(callee, [result, error_type(None), *packed])
-        context.add_linking_libs([library])
         value = context.get_returned_value(builder, described.restype, builder.load(result))
         if isinstance(described.restype, types.Optional):
             return context.make_optional_value(builder, described.restype.type, value)

@@ -136,10 +136,11 @@ def with_own_frame(view: Any) -> Any:
     return view
 
 
-def interleave() -> None:
-    """As a loop's last statement, asks for four vectors of iterations at a time, if it vectorises.
+def interleave(vectors: int) -> None:
+    """As a loop's last statement, asks for so many vectors of it at a time, if it vectorises.
 
-    One call of a rule is a long chain of dependent steps, which alone leaves a core half idle.
+    One call of a rule is a long chain of dependent steps, which alone leaves a core half idle. But
+    what is left over is done one at a time, so a short loop does best with a single vector.
     """
 
 

@@ -149,7 +149,7 @@ def loaded_entries(builder: Any, view: Any, layout: Layout) -> Iterator[tuple[An
 
 def _unaliased(builder: Any, access: Any, role: str = "", entry: Entry | None = None) -> Any:
     """Tell the optimiser which arrays cannot overlap, so that it can vectorise a loop over rows."""
-    if role != "p":  # a parameter may name what the rule sets
+    if not (entry and entry.may_overlap):
         module = builder.module
         name = f"{role}.{entry.name}" if entry and entry.writable else "read-only"
         kind = module.add_metadata([name, module.add_metadata(["supersim"]), WORD(0)])
@@ -157,9 +157,12 @@ def _unaliased(builder: Any, access: Any, role: str = "", entry: Entry | None = 
     return access
 
 
-@in_place(lambda array, index: array.dtype, _proxy.unchanging, types.CPointer, types.Integer)
+@in_place(lambda array, index: array.dtype, _proxy.unchanging, types.Any, types.Integer)
 def _unchanging(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    address = builder.gep(args[0], _indexes(context, builder, signature, args), inbounds=True)
+    kind, items = signature.args[0], args[0]
+    if not isinstance(kind, types.CPointer):
+        items = context.make_array(kind)(context, builder, items).data
+    address = builder.gep(items, _indexes(context, builder, signature, args), inbounds=True)
     return _unaliased(builder, builder.load(address))
 
 
@@ -237,10 +240,10 @@ def _with_own_frame(context: Any, builder: Any, signature: Any, args: Any) -> An
     return _with_copy(builder, args[0], frame, signature.args[0].layout)
 
 
-@in_place(lambda: types.none, _proxy.interleave)
+@in_place(lambda vectors: types.none, _proxy.interleave)
 def _interleave(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if not is_cuda(builder):
-        internals.hint_next_loop(builder, "llvm.loop.interleave.count", 4)
+        internals.hint_next_loop(builder, "llvm.loop.interleave.count", args[0].constant)
     return context.get_dummy_value()
 
 

@@ -35,6 +35,8 @@ class Value(NamedTuple):
     is_blank: bool = False
     #: What `store` checks it against.
     bounds: tuple[float, float] | None = None
+    #: Whether its array may also be that of a writable value.
+    may_overlap: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class View:
                 entries.append(Entry(name, "alias", member.dtype, detail=member.name))
             elif isinstance(member, Value):
                 flags = member.writable, member.by, member.is_blank, member.bounds is not None
+                flags += (member.may_overlap,)
                 entries.append(Entry(name, "value", _dtype(member.array), slot, held, *flags))
                 slot, held = slot + 1 + len(member.bounds or ()), held + self.loaded
             else:
@@ -158,6 +161,7 @@ class Entry(NamedTuple):
     detail: Any = None
     is_blank: bool = False
     is_bounded: bool = False
+    may_overlap: bool = False
 
 
 class Layout(NamedTuple):

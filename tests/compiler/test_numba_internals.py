@@ -321,7 +321,7 @@ def test_a_hint_makes_a_loop_take_several_vectors_at_a_time():
 
     if not (plain := products("plain", "pass")):
         pytest.skip("this processor cannot vectorise the loop")
-    assert products("hinted", "interleave()") >= 4 * plain
+    assert products("hinted", "interleave(4)") >= 4 * plain
 
 
 def test_untyped_blocks_come_in_the_order_of_the_flow():

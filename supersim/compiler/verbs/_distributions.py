@@ -8,12 +8,12 @@ from typing import Any
 
 from numba.core import cgutils, types
 
-from supersim.compiler._lowering import floor, in_place, jitable, outlined
+from supersim.compiler._lowering import either, floor, in_place, jitable, outlined
 from supersim.compiler._proxy import fault_code, require
 from supersim.compiler.verbs._random import GOLDEN, LARGEST_WHOLE, draw, fraction, mix, normal_from
 
 _SMALL_MEAN = 10.0  # Hörmann's methods hold from here on
-_LARGEST_MEAN = 2.0**62
+_LARGEST_MEAN, _SQUARINGS = 2.0**62, 10
 _TINY, _HUGE = 1e-300, 1e300  # of a shape, so that its reciprocal and its sums are finite
 
 _BAD_MEAN = fault_code("ss.poisson got a mean that is negative, NaN or enormous.")
@@ -234,13 +234,24 @@ def _poisson(bits: Any, mean: float) -> int:
                 return int(k)
 
 
+@jitable
+def _all_miss(n: int, chance: float) -> float:
+    """(1 - chance) ** n. Squaring is the faster way, but its error grows with n."""
+    if n >> _SQUARINGS:
+        return math.exp(n * math.log1p(-chance))
+    power, square = 1.0, 1 - chance
+    for bit in range(_SQUARINGS):
+        power, square = power * either(n >> bit & 1 == 1, square, 1.0), square * square
+    return power
+
+
 @outlined
 def binomial_from(bits: Any, n: int, chance: float) -> int:
     """By inversion, or by Hörmann's (1993) BTRS. Either counts the rarer outcome."""
     rare = min(chance, 1 - chance)
     odds = rare / (1 - rare)
     if n * rare < _SMALL_MEAN:
-        found, left, mass = 0, fraction(bits), math.exp(n * math.log1p(-rare))
+        found, left, mass = 0, fraction(bits), _all_miss(n, rare)
         while left >= mass > 0 and found < n:
             found += 1
             left, mass = left - mass, mass * (odds * (n - found + 1) / found)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import floor, jitable, outlined
-from supersim.compiler._proxy import fault_code, require
+from supersim.compiler._lowering import floor, jitable, outlined, rarely
+from supersim.compiler._proxy import fault_code, require, unchanging
 
 # SplitMix64: Steele, Lea and Flood (2014), with Stafford's finaliser.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -110,8 +110,8 @@ _EDGES = _layers()
 @jitable
 def normal_from(bits: Any) -> float:
     layer = np.int64(bits & _255)
-    x = (2 * fraction(bits) - 1) * _EDGES[layer]
-    return x if abs(x) < _EDGES[layer + 1] else _normal_outside(bits)
+    x = (2 * fraction(bits) - 1) * unchanging(_EDGES, layer)
+    return _normal_outside(bits) if rarely(abs(x) >= unchanging(_EDGES, layer + 1)) else x
 
 
 @outlined
@@ -129,7 +129,8 @@ def _normal_outside(bits: Any) -> float:
             state += GOLDEN
             if -2 * math.log(1 - fraction(mix(state))) > beyond * beyond:
                 return math.copysign(_EDGES[1] + beyond, x)
-        below, above = math.exp(-(_EDGES[layer] ** 2) / 2), math.exp(-(_EDGES[layer + 1] ** 2) / 2)
+        outer, inner = _EDGES[layer], _EDGES[layer + 1]
+        below, above = math.exp(-outer * outer / 2), math.exp(-inner * inner / 2)
         state += GOLDEN
         if below + fraction(mix(state)) * (above - below) < math.exp(-x * x / 2):
             return x

@@ -34,25 +34,35 @@ ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 5
 OFFSETS = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 #: A first sub-step is shortened if its slopes allow less than this share of it.
 TOO_LONG = 0.8
+#: Cells that try a whole step together.
+BLOCK = 128
+# Each is a loop over the block. All stages in one would be a chain too long for a core to overlap.
+_PASSES = range(2), range(2, 4), range(4, 6), range(6, STAGES)
 _MARGIN = 1 + 1e-9  # for rounding, since the adaptive loop divides where this multiplies
 
 
 def whole_step(laws: Laws) -> Callable[..., int]:
     """A function that advances what rows it can. It marks the others, and returns their number."""
-    take_stages = stages_of(laws, TABLE, OFFSETS)
+    earlier, late = None, _PASSES[-1].start
+    for stages in _PASSES[:-1]:
+        earlier = _pass_after(earlier, laws, stages)
+    take_stages = stages_of(laws, TABLE, OFFSETS, _PASSES[-1])
 
     @laws.compiled
     def try_rows(k: Any, w: int, begin: int, size: int, is_left: Any) -> int:
         n, time, h, left = k.n, k.clock[0], k.clock[1], 0
         # In units of the error that is allowed.
         steepest, largest = k.first_change / k.rtol / (TOO_LONG * h * _MARGIN), 1 / (h * _MARGIN)
-        atol = stack_array(k.vector)
+        atol, kept = stack_array(k.vector), stack_array(k.block_slopes)
+        earlier(k, w, begin, size, kept)
         for i in range(n):
             atol[i] = k.atol[i]
         for lane in range(size):
             row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
             state, trial = load(k.state, own, row, row), stack_array(k.vector)
             y, slopes, is_good = numbers(state), stack_array(k.slopes), True
+            for j in range(late * n):
+                slopes[j] = kept[j * BLOCK + lane]
             take_stages(k.laws, n, own, row, time, h, y, trial, slopes)
             for i in range(n):
                 error, allowed = ERROR[0] * slopes[i], atol[i] + k.rtol * abs(y[i])
@@ -64,7 +74,29 @@ def whole_step(laws: Laws) -> Callable[..., int]:
                 y[i] = trial[i] if is_good else y[i]
             store(state)
             is_left[lane], left = 0.0 if is_good else 1.0, left + (not is_good)
-            interleave()
+            interleave(1)
         return left
 
     return try_rows
+
+
+def _pass_after(earlier: Any, laws: Laws, stages: range) -> Callable[..., None]:
+    """A function that calls the earlier one, if any, and then keeps the slopes of these stages."""
+    take_stages, first, last = stages_of(laws, TABLE, OFFSETS, stages), stages.start, stages.stop
+    follows = earlier is not None
+
+    def take_pass(k: Any, w: int, begin: int, size: int, kept: Any) -> None:
+        if follows:
+            earlier(k, w, begin, size, kept)
+        n, time, h = k.n, k.clock[0], k.clock[1]
+        for lane in range(size):
+            row, own = begin + lane, begin + lane if k.lanes_are_worlds else w
+            y, slopes = numbers(load(k.state, own, row, row)), stack_array(k.slopes)
+            for j in range(first * n):
+                slopes[j] = kept[j * BLOCK + lane]
+            take_stages(k.laws, n, own, row, time, h, y, stack_array(k.vector), slopes)
+            for j in range(first * n, last * n):
+                kept[j * BLOCK + lane] = slopes[j]
+            interleave(1)
+
+    return laws.compiled(take_pass, f"_{first}")

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler import (
+    VECTOR,
     Body,
     from_source,
+    interleave,
     jitable,
     load,
     numbers,
@@ -30,8 +32,7 @@ _SHORTEST = 5e-15  # sub-step, as a share of the time to be covered
 _FIRST_TEST, _NEXT_TEST = 500.0, 50.0
 # In seconds. If its slopes would allow a first sub-step beyond the one, a cell takes the other.
 _UNBOUNDED, _FIRST_AT_REST = 1e9, 3600.0
-#: Cells that try a whole step together. If most fail, so many blocks after them do not try.
-BLOCK, _SKIPPED = 256, 7
+_SKIPPED = 7  # blocks that do not try a whole step, after one in which most cells failed
 
 # The work space has a line of `lanes` numbers for each of these, and then `n` lines each for the
 # state, the trial and the slopes of every stage, and last a line for each saved word. A lane
@@ -66,6 +67,7 @@ def integrator(laws: Laws) -> Body:
             add_slopes(k.laws, n, own, row, work[_BEGIN * lanes + lane] + done, point, slopes, 0, 0)
             for i in range(n):
                 work[_slope(k.common, s, i) + lane] = slopes[i]
+            interleave(1)
 
     @laws.compiled
     def check_step(k: Any, work: Any, w: int, row: int, lane: int, attempt: int) -> int:
@@ -102,9 +104,12 @@ def integrator(laws: Laws) -> Body:
                 _load_state(k, work, own, row, lane)
         first, attempt, going = 0, 0, size
         check_after = _laws.MOST_SUBSTEPS if k.keeps_state else _STIFF_AFTER
-        while going and not is_left[at + going - 1]:
-            going -= 1
-        while going:
+        while True:
+            while going and work[_STEP * lanes + going - 1] == 0:
+                going -= 1
+            if not going:
+                break
+            going = min(size, (going + VECTOR - 1) & -VECTOR)  # whole vectors cost no more
             for s in range(first, STAGES):
                 take_stage(k, work, w, begin, going, s)
                 if s == attempt == 0:
@@ -130,8 +135,6 @@ def integrator(laws: Laws) -> Body:
                         set_status(k, own, begin + lane, status or _laws.STIFF)
                         work[_STEP * lanes + lane] = work[_DONE * lanes + lane] = 0.0
             _accept_steps(k.common, work, going)
-            while going and work[_STEP * lanes + going - 1] == 0:
-                going -= 1
         if k.keeps_state:
             for lane in range(size):
                 _store_state(k, work, begin + lane, lane)
@@ -225,6 +228,7 @@ def _weigh_slopes(k: Any, work: Any, size: int, s: int) -> None:
             for before in range(s):
                 change += TABLE[s, before] * work[_slope(k, before, i) + lane]
             work[trial + lane] = work[y + lane] + work[_STEP * k.lanes + lane] * change
+            interleave(1)
 
 
 _BRANCHES = [f"    if s == {s}: weigh(k, work, size, {s})" for s in range(STAGES)]
@@ -264,6 +268,7 @@ def _save_state(k: Any, work: Any, size: int) -> None:
             is_free = (work[_FREE * lanes + lane] > 0) & (work[_STEP * lanes + lane] > 0)
             y, old = work[(_STATE + i) * lanes + lane], work[kept + lane]
             _put(k, work, kept + lane, y if is_free else old)
+            interleave(1)
     for lane in range(size):
         h, done = work[_STEP * lanes + lane], work[_DONE * lanes + lane]
         end, then, old = work[_END * lanes + lane], work[time + lane], work[step + lane]
@@ -274,6 +279,7 @@ def _save_state(k: Any, work: Any, size: int) -> None:
         work[_FREE * lanes + lane] = 1.0 if is_free else 0.0
         last = _up_to(end, done, h)
         _put(k, work, _STEP * lanes + lane, h if is_free else last)
+        interleave(1)
 
 
 @jitable
@@ -294,6 +300,7 @@ def _shorten_first(k: Any, work: Any, size: int) -> None:
             shortest = work[_LENGTH * lanes + lane] / 5
             longest = longest if longest > shortest else shortest
             _put(k, work, _STEP * lanes + lane, longest if longest < TOO_LONG * h else h)
+            interleave(1)
 
 
 @jitable
@@ -302,6 +309,7 @@ def _estimate_errors(k: Any, work: Any, size: int) -> bool:
     n, lanes, is_suspect = k.n, k.lanes, 0
     for lane in range(size):
         work[_WORST * lanes + lane] = work[_OUTSIDE * lanes + lane] = 0.0
+        interleave(1)
     for i in range(n):
         atol, low, high = k.atol[i], k.low[i], k.high[i]
         for lane in range(size):
@@ -315,9 +323,11 @@ def _estimate_errors(k: Any, work: Any, size: int) -> bool:
             _put(k, work, _WORST * lanes + lane, max(work[_WORST * lanes + lane], error))
             work[_OUTSIDE * lanes + lane] += is_beyond
             is_suspect |= (h > 0) & (is_beyond | (h < _SHORTEST * work[_LENGTH * lanes + lane]))
+            interleave(1)
     if k.keeps_state:
         for lane in range(size):
             is_suspect |= _is_due(k, work, lane)
+            interleave(1)
     return is_suspect != 0
 
 
@@ -354,6 +364,7 @@ def _accept_steps(k: Any, work: Any, size: int) -> None:
             last, kept = work[_slope(k, STAGES - 1, i) + lane], work[first + lane]
             _put(k, work, y + lane, new if is_taken else old)
             _put(k, work, first + lane, last if is_taken else kept)
+            interleave(1)
     for lane in range(size):
         h, error = work[_STEP * lanes + lane], work[_WORST * lanes + lane]
         done = work[_DONE * lanes + lane] + (h if error <= 1 else 0.0)
@@ -369,6 +380,7 @@ def _accept_steps(k: Any, work: Any, size: int) -> None:
             work[_STEP * lanes + lane] = h
         else:
             work[_STEP * lanes + lane] = _up_to(work[_END * lanes + lane], done, h)
+        interleave(1)
     if k.keeps_state:
         _save_state(k, work, size)
 

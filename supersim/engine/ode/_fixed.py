@@ -31,13 +31,16 @@ _TABLES = {
 _BLOCK = 2048  # cells that take all their sub-steps while they are in the cache
 
 
-def stages_of(laws: Laws, table: np.ndarray, offsets: np.ndarray) -> Callable[..., None]:
-    """A function that fills `slopes` at each offset, and leaves the next state in `trial`.
+def stages_of(
+    laws: Laws, table: np.ndarray, offsets: np.ndarray, stages: range
+) -> Callable[..., None]:
+    """A function that fills `slopes` at these stages, and leaves the last one's state in `trial`.
 
     The stages are written out, so that all of a cell's numbers can stay in registers.
     """
     lines = ["def take_stages(laws, n, w, row, time, h, y, trial, slopes):"]
-    for s, weights in enumerate(table.tolist()):
+    for s in stages:
+        weights = table[s].tolist()
         # The last row keeps its zeros, so that a NaN at any stage reaches the result.
         used = [j for j in range(s) if weights[j] or s == len(table) - 1]
         change = " + ".join(f"{weights[j]!r} * slopes[{j} * n + i]" for j in used)
@@ -48,13 +51,14 @@ def stages_of(laws: Laws, table: np.ndarray, offsets: np.ndarray) -> Callable[..
         if s < len(offsets):
             at = f"time + {offsets.item(s)!r} * h, trial, slopes, {s} * n"
             lines += [f"        slopes[{s} * n + i] = -0.0", f"    add(laws, n, w, row, {at}, 0)"]
-    return laws.compiled(from_source(lines, add=laws.add_slopes))
+    return laws.compiled(from_source(lines, add=laws.add_slopes), f"_{stages.start}")
 
 
 def integrator(laws: Laws, method: str) -> Body:
     """A kernel that advances every cell by `dt`."""
     table = _TABLES[method]
-    take_stages, tally = stages_of(laws, table, table[:-1].sum(axis=1)), laws.tally(table)
+    take_stages = stages_of(laws, table, table[:-1].sum(axis=1), range(len(table)))
+    tally = laws.tally(table)
 
     @laws.compiled
     def advance_cell(k: Any, w: int, row: int, time: float, done: float, h: float) -> bool:

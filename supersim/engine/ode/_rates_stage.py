@@ -30,7 +30,7 @@ from supersim.core.units import parse_unit
 from supersim.engine.backends._fusion import ByCell
 from supersim.engine.backends._operations import Launch, Operation, When
 from supersim.engine.ode import _explicit, _fixed, _implicit, _laws, _terms
-from supersim.engine.ode._dormand_prince import STAGES, whole_step
+from supersim.engine.ode._dormand_prince import BLOCK, STAGES, whole_step
 from supersim.engine.ode._laws import Sources, stack
 from supersim.engine.ode._rates import Law, Rates
 from supersim.engine.ode._stops import SPANS, Stops, Switches
@@ -41,9 +41,7 @@ from supersim.engine.state._batch import Batch
 from supersim.engine.state._words import copy_words, flag_any
 
 _ADAPTIVE_COST = 16  # of one cell, in rows of a rule
-_MOST_FUSED = (
-    4  # the same. Dearer laws do not wait for memory, and are better shared among threads.
-)
+_MOST_FUSED = 4  # the same. Dearer laws do not wait for memory, and threads share them better.
 _MOST_ROOM = 8192  # words of the stack
 # Past either, the laws are looped over. That does not vectorise, but it compiles in less time.
 _MOST_LAWS, _MOST_PARAMETERS = 32, 256
@@ -219,7 +217,8 @@ class _Solver:
             **(stops.members if stops else dict.fromkeys(SPANS, _UNUSED) | {"per_span": 1}),
             "is_cut": Constant(stops is not None),
             "tries_whole": Constant(is_short and not is_special),
-            "block": stack(_explicit.BLOCK if lanes > 1 else 1),
+            "block": stack(BLOCK if lanes > 1 else 1),
+            "block_slopes": stack(BLOCK * STAGES * n * is_short),
             "saved": saved.ravel(),
             "saved_words": saved.shape[-1],
             "has_bands": Constant(stage.switches.has_bands),

@@ -90,7 +90,7 @@ def _within_worlds(loop: Loop, function: Any) -> Body:
                             strays |= has_strayed(world)
                     if over_cells or acts:  # many processors are slow to store under a mask
                         outside += acts & (not store(me))
-                    interleave()
+                    interleave(4)
                 begin = end
             if fault:  # apart, or another thread's lesser fault could hide it
                 k.any_fault[0], k.faults[w + k.worlds * (fault >= PLACES)] = 1, fault
@@ -108,23 +108,30 @@ def _over_worlds(loop: Loop, function: Any) -> Body:
     def each_world(view: Any, first: int, last: int) -> int:
         k = with_own_frame(view)
         salt, turn_salt = mix(k.salt[0] ^ np.uint64(k.phase)), mix(k.salt[0] ^ _TURN)
-        turn, outside, fault = k.turn[0], 0, 0
-        for w in range(first, last):
-            me, p, world = load(k.me, w, w, 0), load(k.p, w, w, w * k.cells), load(k.world, w, w, 0)
-            acts = (me._failed == 0) & (not (k.has_where and not unchanging(k.chosen, w)))
-            if acts and k.turns > 1:
-                acts = int(fraction(mix(me._key + turn_salt)) * k.turns) == turn
-            if acts:
-                me._stream = me._key + salt
-                if takes_got:
-                    function(me, p, load(k.got, w, w, 0))
-                elif takes_both:
-                    function(me, p, load(k.got, w, w, 0), world)
-                else:
-                    function(me, p, world)
-                store(world)
-            outside, fault = outside + (acts & (not store(me))), fault | me._fault
-            interleave()
+        turn, outside, fault, end = k.turn[0], 0, 0, first - 1
+        while end + 1 < last:  # over runs of live worlds, since a branch hinders vectors
+            begin = end = end + 1
+            while end < last and not k.failed[end]:
+                end += 1
+            for w in range(begin, end):
+                me, p = load(k.me, w, w, 0), load(k.p, w, w, w * k.cells)
+                acts, world = (
+                    not (k.has_where and not unchanging(k.chosen, w)),
+                    load(k.world, w, w, 0),
+                )
+                if acts and k.turns > 1:
+                    acts = int(fraction(mix(me._key + turn_salt)) * k.turns) == turn
+                if acts:
+                    me._stream = me._key + salt
+                    if takes_got:
+                        function(me, p, load(k.got, w, w, 0))
+                    elif takes_both:
+                        function(me, p, load(k.got, w, w, 0), world)
+                    else:
+                        function(me, p, world)
+                    store(world)
+                outside, fault = outside + (acts & (not store(me))), fault | me._fault
+                interleave(4)
         if outside:
             k.outside[0] = 1
         if fault:

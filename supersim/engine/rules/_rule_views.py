@@ -34,9 +34,9 @@ def parameters_view(batch: Batch, process: Process, table: Table | None = None) 
         if not isinstance(value, str):
             found[keyword] = Value(value, "world")
         elif table is not None and value in table.species.traits:
-            found[keyword] = Value(table.storage(value))
+            found[keyword] = Value(table.storage(value), may_overlap=True)
         else:
-            found[keyword] = field_value(batch, value)
+            found[keyword] = field_value(batch, value)._replace(may_overlap=True)
     if table is not None:
         found["_is_mapped"] = Constant(any(value.by == "cell" for value in found.values()))
         found["_age_slack"] = age_slack(batch.model, process.name, table.species.name)
@@ -100,11 +100,7 @@ class RuleViews:
             }
             found |= self._position() if self.over == "lines" else {}
         else:
-            found |= {
-                "_key": Value(batch.keys),
-                "_failed": Value(batch.failed),
-                "_cell": Constant(0),
-            }
+            found |= {"_key": Value(batch.keys), "_cell": Constant(0)}
             found["_fault"] = Value(self._faults, writable=True, is_blank=True)
             found |= {"cell": Constant(0)} if batch.grid.size == 1 else {}
         if subject != "worlds":
