@@ -162,6 +162,13 @@ def loops(function: Any) -> dict[int, set[int]]:
     return {head: loop.body for head, loop in found.items()}
 
 
+def in_every_turn(function: Any, head: int) -> set[int]:
+    """The labels of the blocks that a loop is sure to pass before it comes back to its head."""
+    graph = analysis.compute_cfg_from_blocks(function.blocks)
+    ends = graph.loops()[head].body.intersection(label for label, _ in graph.predecessors(head))
+    return set.intersection(*(graph.dominators()[label] for label in ends))
+
+
 def untyped_blocks(function: Any) -> list[tuple[int, list[Any], list[int], set[str]]]:
     """Each block's label, statements, predecessors and live variables, in the order of the flow."""
     blocks = compiler.run_frontend(function).blocks

@@ -3,8 +3,6 @@
 import itertools
 from typing import Any
 
-import numpy as np
-
 from supersim.core.model import (
     Comparison,
     Condition,
@@ -15,11 +13,10 @@ from supersim.core.model import (
     reads_of,
 )
 from supersim.core.space import Shapes
-from supersim.core.time import ROUNDING, SET_UP, Tick
+from supersim.core.time import SET_UP, Tick
 from supersim.core.units import YEAR, parse_unit
 
 __all__ = [
-    "begins_step",
     "birth_rates",
     "can_hold",
     "clauses_of",
@@ -32,11 +29,6 @@ __all__ = [
 
 _HORIZON = 100 * YEAR  # searched for a time at which two processes both act
 _MOST_STEPS = 400  # searched for a first act. Beyond them, only equal schedules are seen to meet.
-
-
-def begins_step(model: Model, time: float) -> bool:
-    """Whether a time is that at which a whole step begins."""
-    return bool(abs(model._steps.rounded(np.asarray(time)) - time) < ROUNDING)
 
 
 def birth_rates(model: Model, species: str) -> list[Process]:

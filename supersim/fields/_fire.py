@@ -8,15 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from supersim import Field, Grid, Model, ModelError, Parameter, beside, uniform
-from supersim.extend import FIRST_ORDER, AddedState, Declaration, Levels, Rule, State, TimeScales
-from supersim.extend.queries import begins_step
+from supersim import Field, Grid, Model, ModelError, Parameter
+from supersim.compiler import jitable
+from supersim.compiler.verbs import (
+    GOLDEN,
+    fraction,
+    is_inside,
+    key_of_cell,
+    mix,
+    name_key,
+    shifted,
+    value_at,
+)
+from supersim.engine.backends import Launch, Operation
+from supersim.engine.stages import KernelProcess
+from supersim.engine.state import Batch, Passes
+from supersim.extend import FIRST_ORDER, AddedState, Declaration, Levels, State, TimeScales
 
-_BURNT = 0.5  # in the field of the front, until the fire is out
+# In the field of the front, until the fire is out.
+_BURNT, _CAUGHT, _BURNING = 0.5, 0.75, 1.0
+_STREAM = np.uint64(name_key("phase 0") >> 1)  # that of a rule over cells
 _CLUSTER = 43 / 18  # the exponent of a cluster's mean size, in two-dimensional percolation
 
 
-class Fire(Rule):
+class Fire(KernelProcess):
     """Fires start at random, spread to the four cells around, and burn out at once.
 
     The chances of lighting and of catching are scaled by fuel / (half_fuel + fuel). On full fuel
@@ -31,46 +46,33 @@ class Fire(Rule):
     consumed = Parameter("1", "share of the fuel that burns", value=1, low=0, high=1)
     east = Parameter("1", "log of how much the wind favours spread along x", value=0)
     north = Parameter("1", "log of how much the wind favours spread along y", value=0)
-    acts_as, uses_amounts = "rate", True
-    over, repeats_while = "cells", "burning"
+    acts_as, uses_amounts, _has_gpu_form = "rate", True, True
 
     def __init__(self, fuel: str, *, name: str = "fire", **keywords: Any) -> None:
-        roles = {"fuel": fuel, "age": f"{name}_age", "burning": f"{name}_front"}
-        super().__init__(roles=roles, name=name, **keywords)
+        self._roles = {"fuel": fuel, "age": f"{name}_age", "burning": f"{name}_front"}
+        super().__init__(name=name, **keywords)
         if self.where is not None:
             raise ModelError(f"{name} takes no `where`. Give ignition or spread a field's name.")
 
-    @staticmethod
-    def rule(me: Any, p: Any, world: Any) -> None:
-        me.burning = _BURNT * (me.burning > 0)
-        if me.burning or me.fuel <= 0:
-            return
-        flammability = me.fuel / (p.half_fuel + me.fuel)
-        spared = math.exp(-flammability * p.ignition * world.cell_size * world.dt)
-        for east, north in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-            if world.burning[beside(me, -east, -north)] == 1:
-                spared *= (1 - flammability * p.spread) ** math.exp(east * p.east + north * p.north)
-        if uniform(me) >= spared:
-            me.burning, me.age = 1, 0
-            me.fuel *= 1 - p.consumed
-
     def declare_state(self, state: State) -> AddedState:
         fields = [
-            Field(self.roles["age"], unit="year", initial=100, doc="time since the cell burnt"),
-            Field(self.roles["burning"], high=1, doc="1 while a cell burns, within a step"),
+            Field(self._roles["age"], unit="year", initial=100, doc="time since the cell burnt"),
+            Field(self._roles["burning"], high=1, doc="1 while a cell burns, within a step"),
         ]
         return AddedState(fields)
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        fuel = self.roles["fuel"]
+        fuel = self._roles["fuel"]
         is_flat = grid is not None and len(grid.shape) == 2
         if not is_flat or self.find_in_state(state, fuel, Field).per != "cell":
             raise ModelError(f"{self.name} needs a 2-D grid, with {fuel} in each cell.")
-        return replace(super().declare_use(state, grid), acts_when_idle=True)
+        names = [self._scalar(state, name).name for name in self._roles.values()]
+        declared = self._declaration(state, grid, names, names, rows="cells")
+        return replace(declared, is_random=True, acts_when_idle=True)
 
     def declare_time_scales(self, levels: Levels) -> TimeScales:
         """The rate at which a cell burns."""
-        fuel = levels.level(self.roles["fuel"], "most")
+        fuel = levels.level(self._roles["fuel"], "most")
         half = levels.parameter(self, "half_fuel", "least")
         flammability = np.where(fuel > 0, fuel / (half + fuel), 1)
         spread = flammability * levels.parameter(self, "spread")
@@ -82,24 +84,113 @@ class Fire(Rule):
     def needs_own_substeps(self, model: Model) -> bool:
         return True
 
-    def prelude(self, batch: Any) -> _TimeSinceFire:
-        return _TimeSinceFire(batch, self.roles["age"])
+    def _bind(self, batch: Batch) -> Operation:
+        rows = batch.size * batch.grid.size
+        passes = Passes(
+            batch,
+            "fire",
+            grid=batch.grid_view,
+            cell_size=math.prod(batch.grid.cell),
+            clock=batch.clock,
+            step_begin=batch.driver.begin,
+            salt=batch.salt,
+            keys=batch.keys,
+            failed=batch.failed,
+            lit=batch.scratch("lit", rows, np.int32, is_zero=False),
+            **{role: batch.fields[name] for role, name in self._roles.items()},
+            **self._values(batch),
+        )
+        spreading = Launch(passes[_spread], batch.size, cost=batch.grid.size)
+        return [Launch(passes[_ignite], rows), spreading]
 
 
-class _TimeSinceFire:
-    """A cell that has burnt keeps the age of 0 through the rest of the step."""
+def _ignite(k: Any, first: int, last: int) -> int:
+    """Over cells. One that has burnt keeps the age of 0 through the rest of the step."""
+    cells, is_first = k.grid.cells, k.clock[0] == k.step_begin[0]
+    for w in range(first // cells, (last + cells - 1) // cells):
+        for cell in range(max(first - w * cells, 0), min(last - w * cells, cells)):
+            row = w * cells + cell
+            if k.failed[w] or not is_inside(k.grid, cell):
+                continue
+            k.age[row] += k.clock[3] * (is_first or k.age[row] > 0)
+            if k.burning[row] > 0:
+                k.burning[row] = _BURNT
+            elif k.fuel[row] > 0:
+                fires = _flammability(k, w, cell) * value_at(k.ignition, w, cell) * k.cell_size
+                fires, luck = fires * k.clock[1], _luck(k, w, cell, k.salt[0])
+                if luck >= 1 - 2 * fires and luck >= math.exp(-fires):  # the first spares an exp
+                    _catch_fire(k, w, cell)
+    return 0
 
-    def __init__(self, batch: Any, field: str) -> None:
-        self._batch, self._field = batch, field
 
-    def __call__(self, chosen: Any) -> None:
-        batch = self._batch
-        if elapsed := batch.clock[3]:
-            age, time = batch.backend.asarray(batch.fields[self._field]), batch.clock[0]
-            is_first = begins_step(batch.model, time)
-            ages = ((age > 0) | is_first) & (batch.backend.asarray(batch.failed) == 0)[:, None]
-            age[ages if batch.grid.mask is None else ages & batch.inside] += float(elapsed)
-            batch.backend.wait()
+def _spread(k: Any, first: int, last: int) -> int:
+    """Over worlds. `lit` lists the cells in the order in which they catch, a front at a time."""
+    grid = k.grid
+    for w in range(first, last):
+        base, begin, end, salt = w * grid.cells, 0, 0, k.salt[0]
+        for cell in range(0 if k.failed[w] else grid.cells):
+            if k.burning[base + cell] == _CAUGHT:
+                k.lit[base + end], end = cell, end + 1
+        while begin < end:
+            front, begin, salt = range(base + begin, base + end), end, mix(salt)
+            for place in front:
+                k.burning[base + k.lit[place]] = _BURNING
+            for place in front:
+                for side in range(4):
+                    cell = _upwind(grid, k.lit[place], side)
+                    if cell >= 0 and _catches(k, w, cell, salt):
+                        _catch_fire(k, w, cell)
+                        k.lit[base + end], end = cell, end + 1
+            for place in front:
+                k.burning[base + k.lit[place]] = _BURNT
+        for cell in range(0 if k.failed[w] else grid.cells):
+            k.burning[base + cell] = 0.0
+    return 0
 
-    def rest(self) -> None:
-        pass
+
+@jitable
+def _way(side: int) -> tuple[int, int]:
+    """East and north."""
+    sign = 1 - 2 * (side & 1)
+    return sign * (side < 2), sign * (side >= 2)
+
+
+@jitable
+def _upwind(grid: Any, cell: int, side: int) -> int:
+    """The cell from which a fire that goes this way would come, or -1."""
+    (east, north), j = _way(side), cell // grid.x.n
+    i, j = shifted(grid.x, cell - j * grid.x.n - east), shifted(grid.y, j - north)
+    return j * grid.x.n + i if i >= 0 and j >= 0 and is_inside(grid, j * grid.x.n + i) else -1
+
+
+@jitable
+def _catches(k: Any, w: int, cell: int, salt: Any) -> bool:
+    """From all its burning neighbours, by one draw, so asking again gives the same answer."""
+    base, spared = w * k.grid.cells, 1.0
+    if k.burning[base + cell] or k.fuel[base + cell] <= 0:
+        return False
+    each = 1 - _flammability(k, w, cell) * value_at(k.spread, w, cell)
+    for side in range(4):
+        (east, north), other = _way(side), _upwind(k.grid, cell, side)
+        if other >= 0 and k.burning[base + other] == _BURNING:
+            wind = east * value_at(k.east, w, cell) + north * value_at(k.north, w, cell)
+            spared *= each ** math.exp(wind) if wind else each
+    return bool(_luck(k, w, cell, salt) >= spared)
+
+
+@jitable
+def _flammability(k: Any, w: int, cell: int) -> float:
+    fuel = k.fuel[w * k.grid.cells + cell]
+    return float(fuel / (value_at(k.half_fuel, w, cell) + fuel))
+
+
+@jitable
+def _luck(k: Any, w: int, cell: int, salt: Any) -> float:
+    return float(fraction(mix(key_of_cell(k.keys[w], cell) + mix(salt ^ _STREAM) + GOLDEN)))
+
+
+@jitable
+def _catch_fire(k: Any, w: int, cell: int) -> None:
+    row = w * k.grid.cells + cell
+    k.fuel[row] *= 1 - value_at(k.consumed, w, cell)
+    k.burning[row], k.age[row] = _CAUGHT, 0.0

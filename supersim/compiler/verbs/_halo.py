@@ -108,7 +108,6 @@ def _index_by_place(state: Any) -> None:
     if not any(map(_has_halo, state.args)):
         return
     function, ir = state.func_ir, internals.ir_classes(state.func_ir)
-    unroll_short_loops(function)
     scope = function.blocks[min(function.blocks)].scope
 
     def is_cell(value: Any, within: tuple[str, ...] = ()) -> bool:
@@ -150,4 +149,4 @@ def _index_by_place(state: Any) -> None:
 
 
 # Before the checks of arithmetic, which hide the constants in a range.
-internals.PASSES["before-inference"].insert(0, _index_by_place)
+internals.PASSES["before-inference"][:0] = unroll_short_loops, _index_by_place

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import jitable
+from supersim.compiler._lowering import either, jitable
 from supersim.compiler._proxy import at, cell_index, unchanging
 from supersim.compiler.verbs._random import GOLDEN, mix
 from supersim.compiler.verbs._space import cell_at, is_inside
@@ -99,9 +99,9 @@ def animals_in_cell(census: Any, where: Any) -> int:
 @jitable
 def value_in_cell(field: Any, where: Any) -> float:
     cell = cell_index(where)
-    if not 0 <= cell < field._cells:
-        return math.nan
-    return unchanging(field._data, field._world * field._cells + cell)
+    exists = (cell >= 0) & (cell < field._cells)  # a load behind a branch would not vectorise
+    value = unchanging(field._data, field._world * field._cells + either(exists, cell, 0 * cell))
+    return either(exists, value, math.nan)
 
 
 @jitable

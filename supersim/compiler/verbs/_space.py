@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler._lowering import either, jitable
+from supersim.compiler._lowering import either, jitable, outlined, rarely
 from supersim.compiler._proxy import unchanging
 from supersim.compiler._views import Constant, View
 from supersim.core.space import BOUNDARIES, Grid
@@ -95,9 +95,16 @@ def distance(me: Any, other: Any) -> float:
 @jitable
 def shifted(axis: Any, index: int) -> int:
     """A cell's index along an axis once wrapped, or -1 if it lies beyond the edge."""
-    if 0 <= index < axis.n:
-        return index
-    return index % axis.n if axis.edge == PERIODIC else -1
+    if axis.edge != PERIODIC:
+        return index if 0 <= index < axis.n else -1
+    index += axis.n if index < 0 else -axis.n if index >= axis.n else 0
+    return _remainder(index, axis.n) if rarely((index < 0) | (index >= axis.n)) else index
+
+
+@outlined
+def _remainder(index: int, n: int) -> int:
+    """Apart, since vectors cannot divide whole numbers."""
+    return index % n
 
 
 @jitable
@@ -150,7 +157,6 @@ def beside(me: Any, east: int, north: int, up: int = 0) -> int:
     i = shifted(grid.x, along(grid.x, me.x) + int(east))
     j = shifted(grid.y, along(grid.y, me.y) + int(north))
     k = shifted(grid.z, along(grid.z, me._z) + int(up))
-    if min(i, j, k) < 0:
-        return -1
-    cell = cell_number(grid, i, j, k)
-    return cell if is_inside(grid, cell) else -1
+    exists = i | j | k >= 0
+    cell = cell_number(grid, i, j, k) if exists else 0
+    return cell if exists & is_inside(grid, cell) else -1

@@ -1,4 +1,4 @@
-"""Have LLVM write out a function's short loops, since it vectorises only an innermost loop."""
+"""Have LLVM write out a rule's short loops, since it vectorises only an innermost loop."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from numba.core import types
 
 from supersim.compiler import _numba_internals as internals
 from supersim.compiler._lowering import in_place
+from supersim.compiler._view_type import ViewType
 
 _MOST_TURNS, _MOST_COPIES = 32, 64  # of one loop, and of the statements in loops within loops
+_LONG_VERBS = "verbs._search", "verbs._movement"
+_SLOW = {"exp", "expm1", "log", "log1p", "pow", "sin", "cos", "tanh", "atan2", "exponential"}
 _EXACT = (operator.add, operator.sub, operator.mul, operator.neg)
 
 
@@ -21,20 +24,38 @@ def _unroll(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
-def unroll_short_loops(function: Any) -> None:
-    """Those over a tuple or a range whose length is written in the code. `function` is IR."""
+def unroll_short_loops(state: Any) -> None:
+    """In a function of `me`, those over a tuple or a range whose length is written in the code."""
+    if not any(isinstance(kind, ViewType) and kind.layout.role == "me" for kind in state.args):
+        return
+    function = state.func_ir
     ir, bodies = internals.ir_classes(function), internals.loops(function)
     turns = {head: _turns(function, function.blocks[head]) for head in bodies}
     for head, body in bodies.items():
         copies = math.prod(turns[inner] for inner in bodies if inner in body)
+        if turns[head] > _MOST_TURNS or copies > _MOST_COPIES or _is_dear(function, head, body):
+            continue
         for block in (function.blocks[label] for label in body):
-            is_short = turns[head] <= _MOST_TURNS and copies <= _MOST_COPIES
-            if is_short and isinstance(jump := block.terminator, ir.Jump) and jump.target == head:
+            if isinstance(jump := block.terminator, ir.Jump) and jump.target == head:
                 name, result = (block.scope.redefine("$unroll", jump.loc) for _ in range(2))
                 block.body[-1:-1] = [
                     ir.Assign(ir.Global("unroll", _unroll, jump.loc), name, jump.loc),
                     ir.Assign(ir.Expr.call(name, (), (), jump.loc), result, jump.loc),
                 ]
+
+
+def _is_dear(function: Any, head: int, body: set[int]) -> bool:
+    """Whether a loop holds a verb with loops of its own, whose copies would only be slow to
+    compile, or at times a slow function, which vectors would call in every lane."""
+    always = internals.in_every_turn(function, head)
+    for label in body:
+        for call in function.blocks[label].find_exprs("call"):
+            called = internals.constant(function, call.func)
+            if str(getattr(called, "__module__", "")).endswith(_LONG_VERBS):
+                return True
+            if label not in always and getattr(called, "__name__", "") in _SLOW:
+                return True
+    return False
 
 
 def _turns(function: Any, head: Any) -> float:

@@ -104,10 +104,10 @@ class Driver:
 
     def __init__(self, clock: np.ndarray, year: np.ndarray, salt: np.ndarray, zeros: Any) -> None:
         self._clock, self._year = clock, year
-        self._counts, self._times = zeros(6, np.int64), np.zeros(5)
+        self._counts, self._times = zeros(6, np.int64), zeros(5)
         self._drive = bind(_drive, clock=clock, salt=salt, counts=self._counts, times=self._times)
-        #: For kernels: the number of the step that is being taken.
-        self.step = self._counts[_NUMBER : _NUMBER + 1]
+        #: For kernels: the number of the step that is being taken, and when it began.
+        self.step, self.begin = self._counts[_NUMBER:][:1], self._times[_BEGIN:][:1]
         #: Raised when the tables in use may be out of date.
         self.changes = 0
         self._first_times: dict[Hashable, np.ndarray] = {}

@@ -13,7 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import iteration, jitable, lowest_bit, prefetch
+from supersim.compiler import (
+    VECTOR,
+    either,
+    iteration,
+    jitable,
+    lowest_bit,
+    positive_bits,
+    prefetch,
+)
 from supersim.compiler.verbs import (
     GOLDEN,
     cell_at,
@@ -36,6 +44,7 @@ from supersim.engine.rules._queues import (
 )
 
 _AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's draw as prey apart from that as hunter
+_BITS = 64  # rows in a set
 _AHEAD = 32  # rows, whose cells are asked of the memory before they are needed
 
 
@@ -48,11 +57,7 @@ def share(k: Any, first: int, last: int) -> int:
                 prefetch(k.demand, request.cell[min(row + _AHEAD, rows - 1)])
             k.demand[request.cell[row]] += request.amount[row] * _is_alive(k, k.count, row)
     for row in range(rows):
-        if (
-            low <= request.cell[row] < high
-            and request.amount[row] > 0
-            and _is_alive(k, k.count, row)
-        ):
+        if low <= request.cell[row] < high:
             if k.is_large:
                 prefetch(k.stock, request.cell[min(row + _AHEAD, rows - 1)])
             _take_share(k, row, k.demand[request.cell[row]])
@@ -76,20 +81,25 @@ def _own_cells(k: Any, first: int, last: int) -> tuple[int, int]:
 @jitable
 def _take_share(k: Any, row: int, demand: float) -> None:
     supply = (k.stock[k.request.cell[row]] - k.floor) * k.measure
-    _give(k, row, k.request.amount[row] * min(supply / demand, 1.0))
+    asks = (k.request.amount[row] > 0) & _is_alive(k, k.count, row)
+    _give(k, row, either(asks, k.request.amount[row] * min(supply / demand, 1.0), 0.0))
 
 
 @jitable
 def _give(k: Any, row: int, amount: float) -> None:
-    k.got[row] += amount / k.count[row] if k.is_grouped else amount
+    k.got[row] += amount / max(k.count[row], 1) if k.is_grouped else amount
 
 
 def deposit(k: Any, first: int, last: int) -> int:
     """Deposits count even if their maker has died since: a carcass is one."""
-    low, high = _own_cells(k, first, last)
-    for row in range(k.starts[k.worlds]):
-        if low <= k.request.cell[row] < high:
-            k.stock[k.request.cell[row]] += k.request.amount[row] / k.measure
+    request, rows, (low, high) = k.request, k.starts[k.worlds], _own_cells(k, first, last)
+    for begin in range(0, rows, _BITS):
+        giving, size = 0, min(_BITS, rows - begin)
+        for n in range(0, size, VECTOR):
+            giving |= positive_bits(request.amount, begin + n) << n
+        for row in _rows((begin, giving & ~(-2 << size - 1))):
+            if low <= request.cell[row] < high:
+                k.stock[request.cell[row]] += request.amount[row] / k.measure
     return 0
 
 
@@ -152,6 +162,13 @@ def _prefetch_cell(k: Any, cell: int) -> None:
 
 
 @jitable
+def _prefetch_row(k: Any, row: int) -> None:
+    prefetch(k.id, row)
+    prefetch(k.got, row)
+    prefetch(k.request.amount, row)
+
+
+@jitable
 def _is_alive(k: Any, count: Any, row: int) -> bool:
     return count[row] > 0 if k.has_dead else True
 
@@ -178,6 +195,7 @@ def serve_in_turn(k: Any, first: int, last: int) -> int:
     for begin in range(first, last, k.block):
         for row in _rows((begin + k.block, _coming(k, begin + k.block, last))):
             _prefetch_cell(k, cells[row])
+            _prefetch_row(k, row)
         leaders, lone = k.leaders[begin // k.block], 0
         for row in _rows((begin, leaders)):
             lone |= int(head(k.queues, cells[row]) == row) << row - begin
@@ -228,7 +246,7 @@ def hunt_in_cells(k: Any, first: int, last: int) -> int:
             prefetch(k.victims.next, victim)
             prefetch(k.prey.id, victim)
             prefetch(k.prey.count, victim)
-            prefetch(k.id, row)
+            _prefetch_row(k, row)
         leaders = k.leaders[begin // k.block]
         if not (k.prey.is_grouped or k.is_cannibal):
             leaders &= ~_kill_once(k, begin, leaders, salt)
@@ -269,7 +287,7 @@ def _hunt(k: Any, cell: int, salt: Any) -> None:
         victim, row = push(victims, victim, row, _wait(prey, row, salt, 0.0)), following
     row = at_random(k.queues, cell, k.id, salt)
     while row >= 0 and victim >= 0:
-        hunters, kills, is_aside = k.count[row], 0, False
+        hunters, kills, is_aside = k.count[row] if k.has_dead or k.is_grouped else 1, 0, False
         if k.is_cannibal and prey.cell[row] != cell:  # its own fate is settled in another cell
             hunters = k.first_count[row]
         while hunters > 0 and kills < k.request.amount[row] and victim >= 0:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import Constant, Local, Value, View, bind
+from supersim.compiler import VECTOR, Constant, Local, Value, View, bind
 from supersim.compiler.verbs import PER_NODE, name_key, rows_of, worlds_of
 from supersim.core.model import Field, bounds, extent
 from supersim.engine.backends._operations import Launch, Operation, Store
@@ -55,9 +55,10 @@ class Requests:
         batch, item = rows.batch, rows.batch.model.state[target]
         cells = batch.cells_of(item) if isinstance(item, Field) else batch.grid.size
         lacks_times = verb == "hunt" and not any(map(_may_give_times, codes))
+        length = rows.capacity + VECTOR
         columns = {
             name: batch.scratch(
-                ("request", number, name), rows.capacity, _TYPES.get(name, float), is_zero=False
+                ("request", number, name), length, _TYPES.get(name, float), is_zero=False
             )
             for name in ("amount", "cell", *_COLUMNS.get(verb, ()) * (not lacks_times))
         }

@@ -60,8 +60,6 @@ class Rule(Process):
         then: `then(me, p, got)`, run once requests are settled. It may also take `world`.
         over: "cells" or "worlds", if it does not run over its subject.
         turns: The rows are split at random into this many turns, each settled before the next.
-        repeats_while: The role of a field. The rule runs again, with dt = 0, while that is 1
-            anywhere. It is then cleared.
     """
 
     subject: Any
@@ -70,7 +68,6 @@ class Rule(Process):
     then: Any = None
     over: str | None = None
     turns: int = 1
-    repeats_while: str | None = None
 
     _read_once = (*READ_ONCE, "rule", "then", "over", "turns")
     _acts: tuple[str, ...] = ()  # yes-or-no traits that it sets in place of a move

@@ -17,13 +17,12 @@ from supersim.compiler import (
     Value,
     View,
     as_python,
-    bind,
     checked_rule,
     identity,
     machine_code,
     register,
 )
-from supersim.compiler.verbs import mix, name_key
+from supersim.compiler.verbs import name_key
 from supersim.core.model import Model, Species
 from supersim.core.time import Tick
 from supersim.engine.backends._operations import Launch, Operation, Store, When
@@ -42,7 +41,6 @@ from supersim.engine.state._bounds import bounds_check
 from supersim.engine.state._mass_balance import counting_rows
 from supersim.engine.state._step_means import scaling_mean
 from supersim.engine.state._subjects import Rows
-from supersim.engine.state._words import fill_words
 
 
 class RuleStage(Stage):
@@ -86,13 +84,7 @@ class RuleStage(Stage):
         if batch.manual_controls:
             before, after = (partial(_control, batch, self.name, is_after) for is_after in (0, 1))
             acting = [before, acting, after]
-        once: Operation = [choosing, counting_rows(batch, self.rule, acting), resizing]
-        if not self.rule.repeats_while:
-            return once
-        front, again = batch.fields[self.rule.roles[self.rule.repeats_while]], batch.zeros(1, int)
-        check = Launch(bind(_flag_front, front=front, again=again), front.size, cost=0)
-        later = [bind(_next_round, clock=batch.clock, salt=batch.salt), once, check]
-        return [once, check, When(again, later, repeats=True), fill_words(front, 0)]
+        return [choosing, counting_rows(batch, self.rule, acting), resizing]
 
     def _bind(self, batch: Batch) -> tuple[Operation, Operation, Operation]:
         rule, rows = self.rule, Rows(batch, self.rule._over)
@@ -131,20 +123,6 @@ def _call_prelude(prelude: Prelude, rows: Rows, chosen: np.ndarray | None) -> No
 def _control(batch: Batch, rule: str, is_after: int) -> None:
     for control in batch.manual_controls.values():
         (control.after_rule if is_after else control.before_rule)(batch, rule)
-
-
-def _flag_front(k: Any, first: int, last: int) -> int:
-    found = 0
-    for row in range(first, last):
-        found |= k.front[row] == 1
-    if found:
-        k.again[0] = 1
-    return 0
-
-
-def _next_round(k: Any, first: int, last: int) -> int:
-    k.clock[1], k.clock[3], k.salt[0] = 0.0, 0.0, mix(k.salt[0])
-    return 0
 
 
 def _phase(

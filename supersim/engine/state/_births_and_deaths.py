@@ -19,6 +19,7 @@ from supersim.compiler import (
     jitable,
     lowest_bit,
     positive_bits,
+    prefetch,
     store_together,
 )
 from supersim.compiler.verbs import GOLDEN, mix, new_id, world_at
@@ -28,6 +29,7 @@ from supersim.engine.state._passes import Passes
 from supersim.engine.state._words import copy_words
 
 _BIRTH = np.uint64(0xD1B54A32D192ED03)  # sets children's ids apart from their parent's draws
+_AHEAD = 256  # rows, which are asked of the memory before they are moved
 _BITS = 64  # rows whose fates are the bits of one word
 _LINES_AT_ONCE = 8  # more would be more streams of addresses than a processor follows
 #: For the fates of four rows (who lives, plus 16 times who has one young), the new rows' sources.
@@ -243,19 +245,22 @@ def _move_rows(k: Any, first: int, last: int) -> int:
             end = begin + VECTOR
             while end < size and k.source[end] < end:
                 end += VECTOR
+            ahead = _AHEAD if end - begin < _AHEAD else -_AHEAD
             for row in range(end - VECTOR, begin - 1, -VECTOR):
-                _move_block(k, row, line, min(line + _LINES_AT_ONCE, last))
+                _move_block(k, row, line, min(line + _LINES_AT_ONCE, last), ahead)
             begin = end
     return 0
 
 
 @jitable
-def _move_block(k: Any, row: int, first: int, last: int) -> None:
+def _move_block(k: Any, row: int, first: int, last: int, ahead: int) -> None:
     source, words = k.source, k.words
     a, b, c, d = source[row], source[row + 1], source[row + 2], source[row + 3]
     e, f, g, h = source[row + 4], source[row + 5], source[row + 6], source[row + 7]
     line = first * k.capacity
     while line < last * k.capacity:  # a `for` would be unrolled, at a loss
+        prefetch(words, line + h + ahead)
+        prefetch(words, line + row + ahead)
         lower = words[line + a], words[line + b], words[line + c], words[line + d]
         upper = words[line + e], words[line + f], words[line + g], words[line + h]
         store_together(words, line + row, lower + upper)

@@ -110,7 +110,8 @@ def _new_records(
 
     for block in blocks(int(ends[-1]), 4 + len(species.traits) // 4):
         rows = np.arange(block.start, block.stop)
-        worlds = np.searchsorted(ends, rows, "right")
+        low, high = np.searchsorted(ends, rows[[0, -1]], "right")
+        worlds = np.array([low]) if low == high else np.searchsorted(ends, rows, "right")
         nth = rows - (ends - records)[worlds]
         keys = mix(streams[worlds] + nth.astype(np.uint64) * GOLDEN)
         picks = firsts[worlds] + (uniform(keys, "cell") * options[worlds]).astype(np.int64)
@@ -119,11 +120,12 @@ def _new_records(
             "id": new_id(keys),
             "count": np.minimum(species.per_record, numbers[worlds] - nth * species.per_record),
         }
-        indices = np.unravel_index(cells, grid.shape)
-        for axis, index, side in zip(grid.dims, indices, grid.cell, strict=True):
+        for axis, n, side in zip(grid.dims[::-1], grid.shape[::-1], grid.cell[::-1], strict=True):
+            index = cells - n * (cells := cells // n)  # NumPy's `%` is far slower than its `//`
             columns[axis] = (index + np.clip(uniform(keys, axis), 1e-9, 1 - 1e-9)) * side
         for trait, about in species.traits.items():
             initial = batch.values[f"{name}.{trait}.initial"][worlds]
+            initial = np.broadcast_to(initial, len(rows))
             columns[trait] = initial[:, None] if about.size else initial
         yield nth, columns
 
