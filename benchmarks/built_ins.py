@@ -55,8 +55,9 @@ def options() -> Iterator[tuple[str, Any, dict[str, Any]]]:
     yield "Sexes", [c.LITTER, c.SEXES], {}
     yield "Landscape", [landscape(average=20, spread=9)], {}
     yield "Landscape, patches", [landscape(cover=0.3)], {}
-    fire = f.Fire("a", ignition="1 /km^2/day", spread=0.7, consumed=0.1)
-    yield "Fire, spanning", [fire], {}
+    # Each fire crosses the whole map, so a map of any size gets as many of them.
+    fire = partial(f.Fire, "a", spread=0.7, consumed=0.1)
+    yield "Fire, spanning", lambda n: [fire(ignition=f"{10 / n[0] / n[1]} /km^2/day")], {}
     few_males, young = o.Sexes("deer", female_share=0.97), o.Age("deer")
     yield "Mate, anywhere", [c.SEXES, o.Mate("deer")], {}
     yield "Mate, anywhere, few males", [few_males, o.Mate("deer")], {}
@@ -91,6 +92,8 @@ def started(use: Any, grid: dict[str, Any], tiles: tuple[int, int]) -> ss.Simula
     copies = tiles[0] * tiles[1]
     model = model.replace(grid=ss.Grid(mask.shape, **usual | grid))
     model = model.with_params({"deer.initial": 60 * copies, "vole.initial": 3000 * copies})
+    if "deer.litter" in model.parameters:  # or the density would not stay fixed
+        model = model.with_params({"deer.litter": 0.05})
     live = ss.Simulation(model, seed=1, threads=1)
     live.step(2)
     return live

@@ -60,6 +60,13 @@ def crowd(ants: int, spread: float, seed: int) -> float:
 
 
 def main() -> None:
+    # These come first, since a child's peak is at least what its parent's has been.
+    peak = int(subprocess.check_output([sys.executable, "-c", TEN_MILLION]))
+    peak *= 1 if sys.platform == "darwin" else 1024
+    judge("Ten million animals, in GB", peak / 1e9, "the peak of the whole process", most=1.5)
+    fixes, peak = map(int, subprocess.check_output([sys.executable, "-c", TRACKS]).split())
+    judge("Tracks in memory, in bytes a fix", peak / fixes, f"the peak, of {fixes:,}", most=64)
+
     timed(100, 1, 2, 0), crowd(100, 1, 0)
     few, worlds, steps = in_turn(
         *(partial(timed, 100, *case) for case in [(20, 100), (200, 100), (20, 1000)]), rounds=3
@@ -90,11 +97,6 @@ def main() -> None:
     for what, spread in (("within metres", 1), ("on one point", 0)):
         times = in_turn(*(partial(crowd, n, spread) for n in (200_000, 20_000)), rounds=3)
         compare(f"Ten times a crowd {what}, where quadratic is 100", *times, "s", most=20)
-    peak = int(subprocess.check_output([sys.executable, "-c", TEN_MILLION]))
-    peak *= 1 if sys.platform == "darwin" else 1024
-    judge("Ten million animals, in GB", peak / 1e9, "the peak of the whole process", most=1.5)
-    fixes, peak = map(int, subprocess.check_output([sys.executable, "-c", TRACKS]).split())
-    judge("Tracks in memory, in bytes a fix", peak / fixes, f"the peak, of {fixes:,}", most=64)
     built_ins.main()
 
 

@@ -45,7 +45,15 @@ if TYPE_CHECKING:
         unchanging,
         with_own_frame,
     )
-    from ._vectors import VECTOR, copy_plus, count_bits, positive_bits, prefetch, store_together
+    from ._vectors import (
+        BITS,
+        VECTOR,
+        copy_plus,
+        count_bits,
+        positive_bits,
+        prefetch,
+        store_together,
+    )
     from ._views import Alias, Computed, Constant, Local, Value, View
 
 export_lazily(__name__)

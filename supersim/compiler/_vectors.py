@@ -8,10 +8,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from supersim.compiler._lowering import WORD, in_place, is_cuda
+from supersim.compiler._lowering import WORD, in_place, is_cuda, jitable
 
-#: The number of items that `positive_bits` and `copy_plus` take.
-VECTOR = 8
+#: The number of items that are taken at once, and of those whose bits fill a word.
+VECTOR, BITS = 8, 64
 _HALF = ir.IntType(32)
 
 
@@ -33,10 +33,18 @@ def count_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.ctpop(args[0])
 
 
+@jitable
+def positive_bits(items: Any, begin: int, end: int) -> int:
+    """Bit n is whether `items[begin + n] > 0`, up to `end`. It may read a vector beyond that."""
+    bits, size = 0, min(BITS, end - begin)
+    for n in range(0, size, VECTOR):
+        bits |= _positive_lanes(items, begin + n) << n
+    return bits & ~(-2 << size - 1)
+
+
 @in_place(lambda items, index: types.int64)
-def positive_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """`positive_bits(items, i)` has bit n set if `items[i + n] > 0`, for int64 or float64."""
-    vector = builder.load(vector_at(builder, *args, VECTOR), align=8)
+def _positive_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = builder.load(vector_at(builder, *args, VECTOR), align=1)
     is_float = signature.args[0].dtype == types.float64
     compare = builder.fcmp_ordered if is_float else builder.icmp_signed
     are_positive = compare(">", vector, vector.type(None))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler import (
-    VECTOR,
+    BITS,
     either,
     iteration,
     jitable,
@@ -44,7 +44,6 @@ from supersim.engine.rules._queues import (
 )
 
 _AS_PREY = np.uint64(0xA0761D6478BD642F)  # sets a cannibal's draw as prey apart from that as hunter
-_BITS = 64  # rows in a set
 _AHEAD = 32  # rows, whose cells are asked of the memory before they are needed
 
 
@@ -93,11 +92,8 @@ def _give(k: Any, row: int, amount: float) -> None:
 def deposit(k: Any, first: int, last: int) -> int:
     """Deposits count even if their maker has died since: a carcass is one."""
     request, rows, (low, high) = k.request, k.starts[k.worlds], _own_cells(k, first, last)
-    for begin in range(0, rows, _BITS):
-        giving, size = 0, min(_BITS, rows - begin)
-        for n in range(0, size, VECTOR):
-            giving |= positive_bits(request.amount, begin + n) << n
-        for row in _rows((begin, giving & ~(-2 << size - 1))):
+    for begin in range(0, rows, BITS):
+        for row in _rows((begin, positive_bits(request.amount, begin, rows))):
             if low <= request.cell[row] < high:
                 k.stock[request.cell[row]] += request.amount[row] / k.measure
     return 0

@@ -10,10 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from supersim.compiler import (
+    BITS,
     PLACES,
     Body,
     interleave,
+    iteration,
+    jitable,
     load,
+    lowest_bit,
+    positive_bits,
     reload,
     store,
     unchanging,
@@ -30,6 +35,8 @@ class Loop(NamedTuple):
     #: "individuals", "cells", "lines" of cells, which tells each its indexes, or "worlds".
     over: str
     has_halo: bool
+    #: Whether so few rows are chosen that it pays to search for them.
+    is_sparse: bool
 
     def calling(self, function: Any) -> Body:
         return (_over_worlds if self.over == "worlds" else _within_worlds)(self, function)
@@ -39,6 +46,7 @@ def _within_worlds(loop: Loop, function: Any) -> Body:
     """The kernel returns whether the rule is sure to read no field beyond the halo's width."""
     takes_got, takes_both = loop.arguments == "got", loop.arguments == "got and world"
     over_cells, by_line, has_halo = loop.over != "individuals", loop.over == "lines", loop.has_halo
+    rows = _chosen_rows if loop.is_sparse else _all_rows
 
     def each_row(view: Any, first: int, last: int) -> int:
         k = with_own_frame(view)
@@ -64,7 +72,7 @@ def _within_worlds(loop: Loop, function: Any) -> Body:
                     end = min(stop, edge + min(tile.height, grid.y.n - line) * grid.x.n)
                 if over_cells:  # `key_of_cell` by additions, since vectors multiply slowly
                     seed = k.keys[w] + np.uint64(begin - k.starts[w]) * GOLDEN
-                for row in range(begin, end):
+                for row in rows(k.chosen, begin, end):
                     me = load(k.me, w, row, 0)
                     if over_cells:
                         me._key, seed = mix(seed), seed + GOLDEN
@@ -99,6 +107,28 @@ def _within_worlds(loop: Loop, function: Any) -> Body:
         return is_never(strays) * 1 if has_halo else 0
 
     return each_row
+
+
+@jitable
+def _all_rows(chosen: Any, begin: int, end: int) -> Any:
+    return range(begin, end)
+
+
+@jitable
+def _chosen_rows(chosen: Any, begin: int, end: int) -> Any:
+    return _search((chosen, begin - BITS, end, 0 * end))
+
+
+@jitable
+def _next_chosen(state: Any) -> Any:
+    chosen, begin, end, bits = state
+    while not bits and begin + BITS < end:
+        begin += BITS
+        bits = positive_bits(chosen, begin, end)
+    return begin + lowest_bit(bits) if bits else -1, (chosen, begin, end, bits & (bits - 1))
+
+
+_search = iteration(_next_chosen)
 
 
 def _over_worlds(loop: Loop, function: Any) -> Body:

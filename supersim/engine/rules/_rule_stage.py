@@ -10,6 +10,7 @@ import numpy as np
 
 from supersim.compiler import (
     PLACES,
+    VECTOR,
     Constant,
     Fault,
     Kernel,
@@ -88,7 +89,7 @@ class RuleStage(Stage):
 
     def _bind(self, batch: Batch) -> tuple[Operation, Operation, Operation]:
         rule, rows = self.rule, Rows(batch, self.rule._over)
-        chosen = batch.scratch("chosen", rows.capacity * self.has_where, np.uint8)
+        chosen = batch.scratch("chosen", rows.capacity * self.has_where + VECTOR, np.uint8)
         choosing, acting = list[Operation](), list[Operation]()
         if self.has_where:
             choosing += selection(batch, self.name, rule._over, chosen)
@@ -186,7 +187,8 @@ def _phase(
     arguments = (
         ("got", "got and world")[used.function.__code__.co_argcount - 3] if number else "world"
     )
-    loop = Loop(arguments, views.over, views.halos is not None)
+    is_sparse = rule.when == "birth" and not (stage.debug or batch.backend.is_fine_grained)
+    loop = Loop(arguments, views.over, views.halos is not None, is_sparse and stage.has_where)
     if (number, loop) not in stage.functions:
         stage.functions[number, loop] = _function(stage, used, loop, view)
     proxy = RuleProxy(view) if stage.debug else None

@@ -29,7 +29,7 @@ T = TypeVar("T")
 ONE_CELL = Grid((1, 1), boundary="periodic")
 _PAUSED = 2
 _MOST_ROWS = 2**30  # indexes hold rows as int32
-_MANY_ROWS, _SHARE_FOR_SPARE_ROWS = 2**15, 0.01
+_SHARE_FOR_SPARE_ROWS = 0.01
 _MOST_TABLES = 512  # of operations
 _NO_CHARGE = nullcontext()
 
@@ -185,11 +185,11 @@ class Batch:
             self._scratch[key] = self.zeros(length + 1, dtype, is_zero)
         return self._scratch[key]
 
-    def make_room(self, name: str, rows: float, *, may_rise: bool = False) -> None:
+    def make_room(self, name: str, rows: float) -> None:
         """Let a species' table hold this many rows.
 
         Each growth copies it and binds every kernel again, while rows that are never used take no
-        real memory. So one that `may_rise` gets far more, within a small share of the limit.
+        real memory. So one that has outgrown its room gets more, within a small share of the limit.
         """
         table = self.tables[name]
         if rows < table.capacity:
@@ -198,9 +198,9 @@ class Batch:
         if not rows < _MOST_ROWS:
             raise MemoryLimitError(f"{what} passed the memory limit of any one table")
         room = rows * (2 if rows < 1e6 else 1.25)
-        if may_rise and (table.size or rows >= _MANY_ROWS):
+        if table.size:
             spare = _SHARE_FOR_SPARE_ROWS * self.memory_limit.limit / (8 * len(table.words))
-            room = max(room, min(rows * (16 if rows >= _MANY_ROWS else 4), spare))
+            room = max(room, min(4 * rows, spare))
         # An odd multiple of 8, or every column would compete for the same cache lines.
         capacity = (int(room) // 8 + 4 | 1) * 8
         more = len(table.words) * (capacity - table.capacity)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from supersim.compiler import (
+    BITS,
     VECTOR,
     Constant,
     bind,
@@ -30,7 +31,6 @@ from supersim.engine.state._words import copy_words
 
 _BIRTH = np.uint64(0xD1B54A32D192ED03)  # sets children's ids apart from their parent's draws
 _AHEAD = 256  # rows, which are asked of the memory before they are moved
-_BITS = 64  # rows whose fates are the bits of one word
 _LINES_AT_ONCE = 8  # more would be more streams of addresses than a processor follows
 #: For the fates of four rows (who lives, plus 16 times who has one young), the new rows' sources.
 _SOURCES = np.array(
@@ -81,7 +81,7 @@ class _BirthsAndDeaths:
         # For the part of a step before its birth, a newborn has its mother's rates, but no counts.
         rates = (n for n in table.step_sums if table.species.traits[n[1:]].unit != "1")
         resets += [np.r_[table.columns[n][0], np.zeros(batch.size, int)] for n in rates]
-        length = table.capacity // _BITS + 2
+        length = table.capacity // BITS + 2
         #: The new rows that come before each word of old ones.
         self._before = batch.scratch("before", length, np.int64)
         self._source = batch.scratch("rows", table.capacity, np.int32, is_zero=False)
@@ -122,29 +122,29 @@ class _BirthsAndDeaths:
         ]
 
     def _grow(self) -> None:
-        self._batch.make_room(self._name, self._needed.item(1), may_rise=True)
+        self._batch.make_room(self._name, self._needed.item(1))
         apply_births_and_deaths(self._batch, self._name)
 
     def _in_passes(self) -> None:
         batch, table, passes, size = self._batch, self._table, self._passes, self._table.size
         table.most_rows[0] = max(size, table.most_rows.item())
         self._has_changed[0] = 0
-        passes.launch(_count_changes, size, _BITS)
+        passes.launch(_count_changes, size, BITS)
         if not self._has_changed[0]:
             return
-        before = batch.backend.asarray(self._before)[: -(-size // _BITS) + 1]
+        before = batch.backend.asarray(self._before)[: -(-size // BITS) + 1]
         before[:] = before.cumsum(0)
         new_size = int(before[-1])
         if new_size >= table.capacity:
             self._needed[:] = 1, new_size
             return
-        passes.launch(_plan, size, _BITS)
+        passes.launch(_plan, size, BITS)
         passes.launch(_shift_starts, batch.size)
         if batch.backend.is_fine_grained:
             reorder(batch, self._name, self._source[:new_size])
         else:
             passes.launch(_move_rows, table.moved_lines, cost=size)
-        passes.launch(_make_young, size, _BITS)
+        passes.launch(_make_young, size, BITS)
 
 
 def _all_at_once(k: Any, first: int, last: int) -> int:
@@ -153,7 +153,7 @@ def _all_at_once(k: Any, first: int, last: int) -> int:
     if not k.has_changed[0]:
         return 0
     size = 0
-    for word in range(1, (last + _BITS - 1) // _BITS + 1):
+    for word in range(1, (last + BITS - 1) // BITS + 1):
         size += k.before[word]
         k.before[word] = size
     if size >= k.capacity:
@@ -173,14 +173,10 @@ def _records(k: Any, young: int) -> int:
 @jitable
 def _count_changes(k: Any, first: int, last: int) -> int:
     changes = 0
-    for begin in range(first, last, _BITS):
-        word, size = begin // _BITS, min(_BITS, last - begin)
-        alive = mothers = births = 0
-        for n in range(0, size, VECTOR):
-            alive |= positive_bits(k.count, begin + n) << n
-            mothers |= positive_bits(k.young, begin + n) << n
-        everyone = ~(-2 << size - 1)
-        alive, mothers = alive & everyone, mothers & everyone
+    for begin in range(first, last, BITS):
+        word, size = begin // BITS, min(BITS, last - begin)
+        alive, mothers = positive_bits(k.count, begin, last), positive_bits(k.young, begin, last)
+        everyone, births = ~(-2 << size - 1), 0
         for row in range(begin, begin + size if mothers else begin):
             births += _records(k, k.young[row])
         k.alive[word], k.mothers[word] = alive, mothers
@@ -202,9 +198,9 @@ def _has_litters(k: Any, word: int) -> bool:
 def _plan(k: Any, first: int, last: int) -> int:
     """List the old row that each new one is a copy of."""
     # Four rows at a time are listed with some to spare, which must not be another thread's.
-    limit = k.before[(last + _BITS - 1) // _BITS] if last < k.starts[k.worlds] else k.capacity
-    for begin in range(first, last, _BITS):
-        word, end = begin // _BITS, min(begin + _BITS, last)
+    limit = k.before[(last + BITS - 1) // BITS] if last < k.starts[k.worlds] else k.capacity
+    for begin in range(first, last, BITS):
+        word, end = begin // BITS, min(begin + BITS, last)
         new, alive, mothers = k.before[word], k.alive[word], k.mothers[word]
         if _has_litters(k, word) or k.before[word + 1] + VECTOR > limit:
             for row in range(begin, end):
@@ -225,11 +221,11 @@ def _plan(k: Any, first: int, last: int) -> int:
 def _shift_starts(k: Any, first: int, last: int) -> int:
     """Over worlds."""
     for w in range(first, last):
-        word, place = divmod(k.starts[w + 1], _BITS)
+        word, place = divmod(k.starts[w + 1], BITS)
         earlier, new = ~(-1 << place), k.before[word]
         mothers = k.mothers[word] & earlier
         while mothers:
-            new += _records(k, k.young[word * _BITS + lowest_bit(mothers)])
+            new += _records(k, k.young[word * BITS + lowest_bit(mothers)])
             mothers &= mothers - 1
         k.starts[w + 1] = new + count_bits(k.alive[word] & earlier)
     return 0
@@ -271,11 +267,11 @@ def _move_block(k: Any, row: int, first: int, last: int, ahead: int) -> None:
 def _make_young(k: Any, first: int, last: int) -> int:
     """Over the old rows: turn the copies of mothers into newborns, and list them in `source`."""
     salt = mix(k.salt[0] ^ _BIRTH)
-    listed = earliest = k.before[first // _BITS]
-    for row in range(earliest, 0 if k.is_grouped else k.before[(last + _BITS - 1) // _BITS]):
+    listed = earliest = k.before[first // BITS]
+    for row in range(earliest, 0 if k.is_grouped else k.before[(last + BITS - 1) // BITS]):
         k.count[row] = 1
-    for begin in range(first, last, _BITS):
-        word = begin // _BITS
+    for begin in range(first, last, BITS):
+        word = begin // BITS
         shift, alive, mothers = k.before[word] - listed, k.alive[word], k.mothers[word]
         if _has_litters(k, word):
             while mothers:

@@ -66,7 +66,7 @@ def release(
     """
     table = batch.tables[name]
     wanted = np.ceil(numbers / table.species.per_record) * (batch.failed == 0)
-    batch.make_room(name, table.size + wanted.sum(), may_rise=True)
+    batch.make_room(name, table.size + wanted.sum())
     records = wanted.astype(np.int64)
     if not records.any():
         return
