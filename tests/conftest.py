@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from supersim.cli import main
+from supersim.engine.backends._backend import Backend
 
 # Compiled kernels stay beside the tests, out of the user's own cache.
 os.environ.setdefault("SUPERSIM_CACHE", str(Path(__file__).parents[1] / ".kernel_cache"))
@@ -32,6 +33,19 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def spoilt_work_space():
+    """Fresh memory is mostly zero, which would hide a kernel that reads what it has not written."""
+    empty = Backend.empty
+
+    def spoilt(*arguments):
+        array = empty(*arguments)
+        array.view(np.uint8)[...] = 0x7B
+        return array
+
+    Backend.empty = spoilt
+
+
 #: Private sizes and waits. A test changes one so that a small case takes the path of a large one.
 THRESHOLDS = {
     "scheduler_seconds": "supersim.engine.backends._dask._TIMEOUT",
@@ -42,9 +56,11 @@ THRESHOLDS = {
     "record_buffer": "supersim.engine.output._record_observer._BUFFER_WORDS",
     "row_file_block": "supersim.engine.output._row_files.RowFile.block",
     "stored_block_values": "supersim.engine.output._stores._BLOCK_VALUES",
+    "cells_to_prefetch": "supersim.engine.rules._requests._CELLS_TO_PREFETCH",
     "rows_to_sort": "supersim.engine.state._indexes._ROWS_TO_SORT",
     "memory_block": "supersim.engine.state._memory.BLOCK",
     "forcing_block_values": "supersim.fields.weather._record._BLOCK_VALUES",
+    "cells_to_fuse": "supersim.fields.transport._stencil._FUSED_FROM",
     "embedded_values": "supersim.io.models._references._MOST_EMBEDDED",
     "csv_rows": "supersim.io.results._store._CSV_ROWS",
     "track_rows": "supersim.io.results._fixes._ROWS",

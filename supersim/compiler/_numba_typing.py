@@ -1,12 +1,13 @@
-"""Spare Numba's type inference the work that it would repeat. This leans on its private parts."""
+"""Spare Numba's front end the work that it repeats or does in vain. This leans on private parts."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, SimpleNamespace
 from typing import Any
 
-from numba.core import ir, typeinfer, types
+from numba.core import interpreter, ir, typeinfer, types
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing.context import BaseContext
 
@@ -15,6 +16,8 @@ _signatures: dict[Any, Any] = {}
 _options: list[Any] = [None, ""]
 _resolve_call, _resolve_value = BaseContext.resolve_function_type, BaseContext.resolve_value_type
 _propagate = typeinfer.ConstraintNetwork.propagate
+_list_variables, _post_process = ir.Inst._rec_list_vars, interpreter.Interpreter.post_process
+_LEAVES = {str, int, bool, type(None), ir.Loc, ir.UndefinedType, BuiltinFunctionType}
 
 
 def _key(function: Any, context: Any, args: Any, keywords: Any) -> Any:
@@ -83,10 +86,30 @@ def _names(value: Any, found: list[str]) -> list[str]:
     return found
 
 
+def _variables(self: Any, value: Any) -> list[Any]:
+    """Numba makes four slow tests and a list for each name, number and place in a statement."""
+    found: list[Any] = []
+    for part in value.values() if type(value) is dict else (value,):
+        if (kind := type(part)) is ir.Var:
+            found.append(part)
+        elif kind not in _LEAVES:
+            found += _list_variables(self, part)
+    return found
+
+
+def _peepholes(self: Any, peepholes: Any, function: Any) -> Any:
+    """They rewrite `try`, `with`, lists, dicts and starred arguments, which few functions have."""
+    names = " ".join({step.opname for step in self.bytecode.table.values()})
+    is_needed = self.bytecode.exception_entries or re.search("LIST|MAP|DICT|_EX|INTRINSIC", names)
+    return _post_process(self, peepholes, function) if is_needed else function
+
+
 #: An owner, the name of its attribute, and what takes its place while our kernels compile.
 OVERRIDES = [
     (types.Function, "get_call_type", _call_type),
     (BaseContext, "resolve_function_type", _function_type),
     (BaseContext, "resolve_value_type", _value_type),
     (typeinfer.ConstraintNetwork, "propagate", _propagate_changes),
+    (ir.Inst, "_rec_list_vars", _variables),
+    (interpreter.Interpreter, "post_process", _peepholes),
 ]

@@ -144,7 +144,7 @@ def interleave(vectors: int) -> None:
     """
 
 
-def unchanging(array: Any, index: int) -> Any:
+def unchanging(array: Any, index: Any) -> Any:
     """An item of an array that the kernel does not write, so that no store stands in its way."""
     return array[index]
 

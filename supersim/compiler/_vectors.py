@@ -44,7 +44,7 @@ def positive_bits(items: Any, begin: int, end: int) -> int:
 
 @in_place(lambda items, index: types.int64)
 def _positive_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    vector = builder.load(vector_at(builder, *args, VECTOR), align=1)
+    vector = builder.load(vector_at(builder, args[0], args[1], VECTOR), align=1)
     is_float = signature.args[0].dtype == types.float64
     compare = builder.fcmp_ordered if is_float else builder.icmp_signed
     are_positive = compare(">", vector, vector.type(None))
@@ -54,9 +54,11 @@ def _positive_lanes(context: Any, builder: Any, signature: Any, args: Any) -> An
 @in_place(lambda to, index, source, place, number: types.none)
 def copy_plus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`copy_plus(to, i, source, j, number)` sets `to[i + n] = source[j + n] + number`, in int32."""
-    vector = builder.load(vector_at(builder, *args[2:4], VECTOR), align=4)
+    vector = builder.load(vector_at(builder, args[2], args[3], VECTOR), align=4)
     numbers = vector_of(builder, [builder.trunc(args[4], _HALF)] * VECTOR)
-    builder.store(builder.add(vector, numbers), vector_at(builder, *args[:2], VECTOR), align=4)
+    builder.store(
+        builder.add(vector, numbers), vector_at(builder, args[0], args[1], VECTOR), align=4
+    )
     return context.get_dummy_value()
 
 
@@ -65,7 +67,7 @@ def store_together(context: Any, builder: Any, signature: Any, args: Any) -> Any
     """`store_together(items, i, values)` sets 8-byte items from the i-th on, to a tuple's."""
     values = [builder.extract_value(args[2], n) for n in range(len(signature.args[2]))]
     vector = vector_of(builder, values)
-    builder.store(vector, vector_at(builder, *args[:2], len(values)), align=8)
+    builder.store(vector, vector_at(builder, args[0], args[1], len(values)), align=8)
     return context.get_dummy_value()
 
 

@@ -113,8 +113,8 @@ class View:
             elif isinstance(member, Alias):
                 entries.append(Entry(name, "alias", member.dtype, detail=member.name))
             elif isinstance(member, Value):
-                flags = member.writable, member.by, member.is_blank, member.bounds is not None
-                flags += (member.may_overlap,)
+                is_bounded = member.bounds is not None
+                flags = member.writable, member.by, member.is_blank, is_bounded, member.may_overlap
                 entries.append(Entry(name, "value", _dtype(member.array), slot, held, *flags))
                 slot, held = slot + 1 + len(member.bounds or ()), held + self.loaded
             else:

@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+import math
 import multiprocessing
 import operator
 import os
@@ -12,6 +13,7 @@ import threading
 import time
 import types
 
+import llvmlite.binding
 import numba
 import numpy as np
 import pytest
@@ -214,6 +216,43 @@ def test_the_short_way_gives_what_python_gives():
     assert [kernel(0, n) for n in range(13)] == [helper(n) for n in range(13)]
     with pytest.raises(IndexError, match="thirteen"):
         kernel(0, 13)
+
+
+def test_starred_arguments_and_handlers_are_still_rewritten():
+    def starred(me, p, world):
+        me.a = max(*(2.0, 7.0), me.a)
+
+    def handled(me, p, world):
+        try:
+            me.a = 1 // int(me.a)
+        except Exception:
+            me.a = 7
+
+    assert value_of(starred) == value_of(handled) == 7
+
+
+def test_a_statements_variables_are_listed_as_numba_lists_them():
+    blocks = numba.core.compiler.run_frontend(apply).blocks.values()
+    statements = [statement for block in blocks for statement in block.body]
+    expected = [statement.list_vars() for statement in statements]
+    with internals.compiling():
+        assert [statement.list_vars() for statement in statements] == expected
+    assert max(map(len, expected)) > 2
+
+
+def test_our_own_mathematics_gives_pythons_bits_and_is_not_left_for_others():
+    def power(me, p, world):
+        me.n = math.exp(me.n) + math.log(me.n) + me.n**1.3
+
+    numba.core.registry.cpu_target.target_context.refresh()
+    before, values = llvmlite.binding.address_of_symbol("exp"), np.linspace(0.01, 9, 999)
+    state = [ss.Field("n", initial=values[None], low=None)]
+    model = ss.Model(
+        grid=ss.Grid((1, 999)), step="1 day", state=state, processes=[ss.rule("cells")(power)]
+    )
+    expected = [math.exp(x) + math.log(x) + x**1.3 for x in values.tolist()]
+    assert ss.run(model, "1 day", record="n").n[0, 1, 0].values.tolist() == expected
+    assert llvmlite.binding.address_of_symbol("exp") == before
 
 
 def test_a_type_that_widens_late_reaches_all_that_depends_on_it():

@@ -153,7 +153,7 @@ def _roughly_within(bins: Any, place: int, query: Any, names: Any) -> tuple[int,
 
 
 @jitable
-def _part_of_run(bins: Any, query: Any, opens: int, b: int, last: int, at: int) -> Any:
+def _part_of_run(bins: Any, query: Any, opens: int, b: int, last: int, at: Any) -> Any:
     """In a run that may hold crowds, from a bin and a place on: the next places to test, the bin
     to go on from, and a crowded bin that was passed over, or else -1."""
     stop = b

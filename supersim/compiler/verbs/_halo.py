@@ -57,7 +57,7 @@ def _at_place(field: Any, where: Place) -> float:
 
 
 @jitable
-def _in_cell(field: Any, cell: int) -> float:
+def _in_cell(field: Any, cell: Any) -> float:
     grid = field._grid
     if not 0 <= cell < grid.cells:
         return math.nan
@@ -133,7 +133,7 @@ def _index_by_place(state: Any) -> None:
     for block in function.blocks.values():
         body: list[Any] = []
         for statement in block.body:
-            loc, value = statement.loc, getattr(statement, "value", None)
+            loc, value = statement.loc, vars(statement).get("value", statement)
             if isinstance(statement, ir.Assign) and is_cell(statement.target):
                 if isinstance(value, ir.Var):
                     place = place_of(value)

@@ -153,7 +153,8 @@ def beside(me: Any, east: int, north: int, up: int = 0) -> int:
     """
     grid = me._grid
     if grid.has_halo:
-        return np.int64(item_at(grid.numbers, 0, place_beside(me, east, north, up), np.int32(-1)))
+        place = place_beside(me, east, north, up)
+        return int(np.int64(item_at(grid.numbers, 0, place, np.int32(-1))))
     i = shifted(grid.x, along(grid.x, me.x) + int(east))
     j = shifted(grid.y, along(grid.y, me.y) + int(north))
     k = shifted(grid.z, along(grid.z, me._z) + int(up))

@@ -77,7 +77,7 @@ def _is_one_euler_step(coupling: Coupling, group: Group, levels: Levels) -> Valu
     ):
         return False
     leaving = (crossing(_scales_of(node, levels), model.grid) for node in moves)
-    return reduce(np.maximum, leaving, 0.0) * model._dt <= 1 + 1e-9
+    return reduce(np.maximum, leaving, 0.0) * (model._dt or 0.0) <= 1 + 1e-9
 
 
 def _scales_of(node: Node, levels: Levels) -> TimeScales:

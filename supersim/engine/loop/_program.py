@@ -92,6 +92,7 @@ class Program:
         for stage in chain(self.stages, *self.births.stages.values()):
             if isinstance(stage, RuleStage) and not (stage.rule._has_prelude or stage.debug):
                 names = names.union(*(used.analysis.names(0) for used in stage.usages))
+                names.update(stage.rule.roles.values())
                 may_locate |= any(used.meets_edges for used in stage.usages)
             elif not isinstance(stage, RatesStage | TransportStage):
                 return set()

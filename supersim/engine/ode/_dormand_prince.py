@@ -43,7 +43,8 @@ _MARGIN = 1 + 1e-9  # for rounding, since the adaptive loop divides where this m
 
 def whole_step(laws: Laws) -> Callable[..., int]:
     """A function that advances what rows it can. It marks the others, and returns their number."""
-    earlier, late = None, _PASSES[-1].start
+    earlier: Any = None
+    late = _PASSES[-1].start
     for stages in _PASSES[:-1]:
         earlier = _pass_after(earlier, laws, stages)
     take_stages = stages_of(laws, TABLE, OFFSETS, _PASSES[-1])

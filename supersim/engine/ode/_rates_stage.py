@@ -122,13 +122,13 @@ class RatesStage(Stage):
         kind = _terms.TabledLaws if self.terms else _laws.Laws
         loop: Any = _implicit if is_implicit else _fixed if self.model._substeps else _explicit
         method = (self.model.solver.method,) if loop is _fixed else ()
-        code = map(identity, (whole_step, _fixed.stages_of, kind._adding, loop.integrator))
+        parts: list[Any] = [whole_step, _fixed.stages_of, kind._adding, loop.integrator]
         named = [] if self.terms else [self._named(process) for process, _ in self.laws]
         options = tallies, bool(self.sourced), named
         name = "|".join(
             [
                 identity(_laws.set_status),
-                *code,
+                *map(identity, parts),
                 *method,
                 str(options),
                 *(a.fingerprint for a in analyses),

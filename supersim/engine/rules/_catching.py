@@ -54,7 +54,7 @@ def catch_in_reach(k: Any, first: int, last: int) -> int:
             for b in range(first_bin(bins), first_bin(bins) + bins.nx * bins.ny * bins.nz):
                 count_alive(crowd_of(bins, b), k.prey.count, k.alive)
         for heap in range(heaps):
-            top = np.int64(k.tops[k.starts[w] + heap])
+            top = int(np.int64(k.tops[k.starts[w] + heap]))
             while top >= 0:
                 if k.count[top] > 0:
                     state = mix(np.uint64(k.id[top]) + salt)
@@ -81,7 +81,7 @@ def _line_up(k: Any, w: int, salt: Any) -> int:
             lot = fraction(mix(np.uint64(k.id[row]) + salt))
             place = heaps * ((request.at[row] - earliest) / span if span else lot)
             heap = start + (int(place) if 0 <= place < heaps else heaps - 1)
-            k.tops[heap] = push(k.queues, np.int64(k.tops[heap]), row, lot)
+            k.tops[heap] = push(k.queues, int(np.int64(k.tops[heap])), row, lot)
     return heaps
 
 

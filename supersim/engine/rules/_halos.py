@@ -123,7 +123,7 @@ def _padded_numbers(grid: Grid) -> tuple[np.ndarray, ...]:
         if grid.boundary[axis] != "periodic":
             lines.swapaxes(0, axis)[(index < 0) | (index >= outer[axis])] = -1
     lines = np.pad(lines.ravel(), 1, constant_values=-1)  # as the copies have a spare line
-    numbers = lines[:, None] * width + np.arange(width, dtype=np.int32)
+    numbers: np.ndarray = lines[:, None] * width + np.arange(width, dtype=np.int32)
     numbers[lines < 0] = -1
     if grid.mask is not None:
         numbers[~grid.mask.ravel()[numbers]] = -1

@@ -22,23 +22,22 @@ from supersim.engine.state._words import as_numbers
 def bounds_check(batch: Batch, process: str, names: Iterable[str]) -> Iterator[Operation]:
     """Of some fields and SPECIES.TRAITs, on behalf of a process."""
     for name in sorted(names):
-        for item, *arrays in _arrays(batch, name):
+        for item, arrays in _arrays(batch, name):
             if getattr(item, "kind", float) is float or (item.low, item.high) != (None, None):
                 limits = f"low={item.low}, high={item.high}"
                 reason = f"{process} left {name} NaN, infinite or outside its bounds ({limits})"
-                yield _checking(batch, name, *arrays, *bounds(item), reason)
+                yield _checking(batch, name, arrays, *bounds(item), reason)
 
 
 def _checking(
     batch: Batch,
     name: str,
-    values: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray | None,
+    arrays: tuple[Any, ...],
     low: float,
     high: float,
     reason: str,
 ) -> Operation:
+    values, starts, counts = arrays
     wrong = batch.scratch("wrong", batch.size, np.int64)  # for each world, and last for any
 
     def fail() -> None:
@@ -64,7 +63,7 @@ def _checking(
     return [Launch(kernel, starts), When(wrong[-1:], fail)]
 
 
-def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray, np.ndarray, Any]]:
+def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, tuple[Any, ...]]]:
     """Values, where each world's begin, and any counts or mask that say which matter.
 
     The values are flat, but for a vector trait's, which have a line for each component.
@@ -75,10 +74,10 @@ def _arrays(batch: Batch, name: str) -> Iterator[tuple[Field | Trait, np.ndarray
         values, inside = batch.fields[name], None
         if (mask := batch.grid.mask) is not None and batch.cells_of(item) > 1:
             inside = (mask.ravel().repeat(item.size) if item.size else mask.ravel()).view(np.uint8)
-        yield item, values.reshape(-1), np.arange(batch.size + 1) * values[0].size, inside
+        yield item, (values.reshape(-1), np.arange(batch.size + 1) * values[0].size, inside)
     elif isinstance(item, Species) and trait:
         about, table = item.traits[trait], batch.tables[owner]
-        yield about, table.storage(trait).T, table.starts, table.storage("count")
+        yield about, (table.storage(trait).T, table.starts, table.storage("count"))
 
 
 def _check(k: Any, first: int, last: int) -> int:
@@ -106,8 +105,8 @@ class NamedParameter:
     reason: str
 
     def check(self, batch: Batch) -> Iterator[Operation]:
-        for _, *arrays in _arrays(batch, self.source):
-            yield _checking(batch, self.source, *arrays, self.low, self.high, self.reason)
+        for _, arrays in _arrays(batch, self.source):
+            yield _checking(batch, self.source, arrays, self.low, self.high, self.reason)
 
     def check_if_changed(self, batch: Batch) -> Operation:
         """A check passes over paused worlds, so it does not then count as made."""

@@ -233,7 +233,7 @@ def _tally(k: Any, first: int, last: int, fills: bool) -> int:
         for row in range(begin, begin if has_any else end):
             has_any |= np.uint32(k.bin[row] - first) < span
         for row in range(begin, end if first and not fills else begin):
-            earlier += np.uint32(k.bin[row]) < np.uint32(first)
+            earlier += int(np.uint32(k.bin[row]) < np.uint32(first))
         for row in range(begin, end if has_any else begin):
             if np.uint32(k.bin[row] - first) < span:
                 place = add(k.edges, k.bin[row] + 1, 1, True)
