@@ -130,6 +130,17 @@ def test_a_column_that_a_rule_reads_moves_with_its_rows(reader):
     assert alone["deer.b.mean"][0, 1:].max() > 0
 
 
+def test_those_who_catch_without_a_grid_find_prey_where_they_are():
+    @ss.rule("wolf")
+    def pounce(me, p, world):
+        ss.catch(me, world.deer, 0.05)
+
+    state = [ss.Species("deer", initial=100), ss.Species("wolf", initial=20)]
+    model = ss.Model(step="1 day", state=state, processes=[breed, pounce])
+    runs = (ss.run(model, "6 day", seed=1, record=name) for name in ("deer.total", "deer.tracks"))
+    assert_same(*(run["deer.total"] for run in runs))
+
+
 def by_place(me, p, world):
     ss.hunt(me, world.deer, 1, 1.0 * me.is_slow)
 

@@ -93,7 +93,7 @@ class Program:
             if isinstance(stage, RuleStage) and not (stage.rule._has_prelude or stage.debug):
                 names = names.union(*(used.analysis.names(0) for used in stage.usages))
                 names.update(stage.rule.roles.values())
-                may_locate |= any(used.meets_edges for used in stage.usages)
+                may_locate |= any(used.needs_position for used in stage.usages)
             elif not isinstance(stage, RatesStage | TransportStage):
                 return set()
         options = (own for where in model._conditions.values() for own in where.alternatives)
