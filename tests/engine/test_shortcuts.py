@@ -79,6 +79,30 @@ def test_a_short_loop_is_written_out_unless_it_seldom_calls_a_slow_function():
     assert calls[0] >= 20 > calls[1]
 
 
+def along_a_line(me, world):
+    for east in range(-3, 4):
+        me.a += world.cover[ss.beside(me, east, 0)]
+
+
+def seek(me, world):
+    me.b = ss.nearest(me, world.deer)
+
+
+def draw_counts(me, world):
+    me.b = ss.poisson(me, me.x) + ss.binomial(me, 5, 0.3)
+
+
+@pytest.mark.parametrize("helper", [along_a_line, seek, draw_counts])
+def test_a_loop_is_not_written_out_if_its_helper_is_long(helper):
+    @ss.rule("deer")
+    def repeat(me, p, world):
+        for _ in range(20):
+            helper(me, world)
+            me.a += math.log(1 + ss.uniform(me))
+
+    assert len(re.findall(r"call .*@llvm\.log", llvm_of(herd(repeat)))) < 20
+
+
 def test_only_the_newborn_meet_a_rule_at_birth_whatever_the_threads(set_thresholds):
     @ss.rule("deer", when="birth")
     def mark(me, p, world):

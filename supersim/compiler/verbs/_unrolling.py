@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dis
 import math
 import operator
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 from numba.core import types
@@ -11,9 +14,12 @@ from numba.core import types
 from supersim.compiler import _numba_internals as internals
 from supersim.compiler._lowering import in_place
 from supersim.compiler._view_type import ViewType
+from supersim.compiler.verbs._random import normal
+from supersim.core import code_objects
 
 _MOST_TURNS, _MOST_COPIES = 32, 64  # of one loop, and of the statements in loops within loops
 _LONG_VERBS = "verbs._search", "verbs._movement"
+_SAMPLER, _LOOPING_HELPER = 2, 16  # the copies of plain statements that one call counts as
 _SLOW = {"exp", "expm1", "log", "log1p", "pow", "sin", "cos", "tanh", "atan2", "exponential"}
 _EXACT = (operator.add, operator.sub, operator.mul, operator.neg)
 
@@ -33,6 +39,7 @@ def unroll_short_loops(state: Any) -> None:
     turns = {head: _turns(function, function.blocks[head]) for head in bodies}
     for head, body in bodies.items():
         copies = math.prod(turns[inner] for inner in bodies if inner in body)
+        copies *= max(1, sum(_size(called) for _, called in _calls(function, body)))
         if turns[head] > _MOST_TURNS or copies > _MOST_COPIES or _is_dear(function, head, body):
             continue
         for block in (function.blocks[label] for label in body):
@@ -44,18 +51,33 @@ def unroll_short_loops(state: Any) -> None:
                 ]
 
 
-def _is_dear(function: Any, head: int, body: set[int]) -> bool:
-    """Whether a loop holds a verb with loops of its own, whose copies would only be slow to
-    compile, or at times a slow function, which vectors would call in every lane."""
-    always = internals.in_every_turn(function, head)
+def _calls(function: Any, body: set[int]) -> Iterator[tuple[int, Any]]:
+    """What a loop calls, each with the label of its block."""
     for label in body:
         for call in function.blocks[label].find_exprs("call"):
-            called = internals.constant(function, call.func)
-            if str(getattr(called, "__module__", "")).endswith(_LONG_VERBS):
-                return True
-            if label not in always and getattr(called, "__name__", "") in _SLOW:
-                return True
-    return False
+            yield label, internals.constant(function, call.func)
+
+
+def _size(called: Any, within: tuple[Any, ...] = ()) -> float:
+    """What a call adds to each copy. Those of a verb with loops would only be slow to compile."""
+    if not isinstance(called, FunctionType) or called in within:
+        return 0
+    if (module := str(called.__module__)).endswith(_LONG_VERBS):
+        return math.inf
+    if module != "__main__":  # where the copies of a rule's helpers are, with just their globals
+        return _SAMPLER * (module.endswith("verbs._distributions") or called is normal)
+    steps = [step for code in code_objects(called.__code__) for step in dis.get_instructions(code)]
+    names, used = {step.argval for step in steps if step.opcode in dis.hasname}, []
+    for own in called.__globals__.values():
+        used += map(vars(own).get, names) if isinstance(own, ModuleType) else [own]
+    has_loop = any(step.opname == "FOR_ITER" for step in steps)
+    return _LOOPING_HELPER * has_loop + sum(_size(one, (*within, called)) for one in used)
+
+
+def _is_dear(function: Any, head: int, body: set[int]) -> bool:
+    """Whether a loop at times calls a slow function, which vectors would call in every lane."""
+    at_times = _calls(function, body - internals.in_every_turn(function, head))
+    return any(getattr(called, "__name__", "") in _SLOW for _, called in at_times)
 
 
 def _turns(function: Any, head: Any) -> float:
