@@ -67,11 +67,11 @@ def _size(called: Any, within: tuple[Any, ...] = ()) -> float:
     if module != "__main__":  # where the copies of a rule's helpers are, with just their globals
         return _SAMPLER * (module.endswith("verbs._distributions") or called is normal)
     steps = [step for code in code_objects(called.__code__) for step in dis.get_instructions(code)]
-    names, used = {step.argval for step in steps if step.opcode in dis.hasname}, []
+    names, used = {step.argval for step in steps if step.opcode in dis.hasname}, list[Any]()
     for own in called.__globals__.values():
         used += map(vars(own).get, names) if isinstance(own, ModuleType) else [own]
-    has_loop = any(step.opname == "FOR_ITER" for step in steps)
-    return _LOOPING_HELPER * has_loop + sum(_size(one, (*within, called)) for one in used)
+    inner = sum(_size(one, (*within, called)) for one in used)
+    return inner + _LOOPING_HELPER * any(step.opname == "FOR_ITER" for step in steps)
 
 
 def _is_dear(function: Any, head: int, body: set[int]) -> bool:
