@@ -79,6 +79,34 @@ def test_a_short_loop_is_written_out_unless_it_seldom_calls_a_slow_function():
     assert calls[0] >= 20 > calls[1]
 
 
+def retry(me, p, world):
+    for _ in range(20):
+        me.a = math.sqrt(ss.uniform(me))
+        if me.a < 0.9:
+            break
+
+
+def seldom_raise(me, p, world):
+    for _ in range(20):
+        if math.sqrt(ss.uniform(me)) < 0.1:
+            me.a += ss.uniform(me) ** 1.3
+
+
+def seldom_in_helper(me, p, world):
+    for _ in range(20):
+        grow_if(me, math.sqrt(ss.uniform(me)) < 0.1)
+
+
+def grow_if(me, is_due):
+    if is_due:
+        me.a += math.exp(ss.uniform(me))
+
+
+@pytest.mark.parametrize("function", [retry, seldom_raise, seldom_in_helper])
+def test_a_loop_is_not_written_out_if_most_lanes_would_work_in_vain(function):
+    assert len(re.findall(r"call .*@llvm\.sqrt", llvm_of(herd(ss.rule("deer")(function))))) < 20
+
+
 def along_a_line(me, world):
     for east in range(-3, 4):
         me.a += world.cover[ss.beside(me, east, 0)]

@@ -6,6 +6,7 @@ import dis
 import math
 import operator
 from collections.abc import Iterator
+from itertools import pairwise
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ from supersim.compiler.verbs._random import normal
 from supersim.core import code_objects
 
 _MOST_TURNS, _MOST_COPIES = 32, 64  # of one loop, and of the statements in loops within loops
+_MOST_TURNS_TO_BREAK = 9  # a cell and its neighbours
 _LONG_VERBS = "verbs._search", "verbs._movement"
 _SAMPLER, _LOOPING_HELPER = 2, 16  # the copies of plain statements that one call counts as
 _SLOW = {"exp", "expm1", "log", "log1p", "pow", "sin", "cos", "tanh", "atan2", "exponential"}
@@ -40,7 +42,8 @@ def unroll_short_loops(state: Any) -> None:
     for head, body in bodies.items():
         copies = math.prod(turns[inner] for inner in bodies if inner in body)
         copies *= max(1, sum(_size(called) for _, called in _calls(function, body)))
-        if turns[head] > _MOST_TURNS or copies > _MOST_COPIES or _is_dear(function, head, body):
+        is_long = turns[head] > _MOST_TURNS or copies > _MOST_COPIES
+        if is_long or _is_dear(function, head, body, turns[head]):
             continue
         for block in (function.blocks[label] for label in body):
             if isinstance(jump := block.terminator, ir.Jump) and jump.target == head:
@@ -68,16 +71,29 @@ def _size(called: Any, within: tuple[Any, ...] = ()) -> float:
         return _SAMPLER * (module.endswith("verbs._distributions") or called is normal)
     steps = [step for code in code_objects(called.__code__) for step in dis.get_instructions(code)]
     names, used = {step.argval for step in steps if step.opcode in dis.hasname}, list[Any]()
+    powers = (before for before, step in pairwise(steps) if step.argrepr in ("**", "**="))
+    if names & _SLOW or not all(isinstance(power.argval, int) for power in powers):
+        return math.inf  # it may call them only at times
     for own in called.__globals__.values():
         used += map(vars(own).get, names) if isinstance(own, ModuleType) else [own]
     inner = sum(_size(one, (*within, called)) for one in used)
     return inner + _LOOPING_HELPER * any(step.opname == "FOR_ITER" for step in steps)
 
 
-def _is_dear(function: Any, head: int, body: set[int]) -> bool:
-    """Whether a loop at times calls a slow function, which vectors would call in every lane."""
-    at_times = _calls(function, body - internals.in_every_turn(function, head))
-    return any(getattr(called, "__name__", "") in _SLOW for _, called in at_times)
+def _is_dear(function: Any, head: int, body: set[int], turns: float) -> bool:
+    """Whether vectors would do in every lane much that few need: a slow function that is called
+    at times, or the many turns of a loop that may end early."""
+    ways = (function.blocks[label].terminator.get_targets() for label in body - {head})
+    ends_early = not all(map(body.issuperset, ways))
+    at_times = body if ends_early else body - internals.in_every_turn(function, head)
+    names = {getattr(called, "__name__", "") for _, called in _calls(function, at_times)}
+    has_power = any(
+        step.fn in (operator.pow, operator.ipow) and _whole(function, step.rhs) is None
+        for label in at_times
+        for step in function.blocks[label].find_exprs()
+        if step.op in ("binop", "inplace_binop")
+    )
+    return has_power or bool(names & _SLOW) or (ends_early and turns > _MOST_TURNS_TO_BREAK)
 
 
 def _turns(function: Any, head: Any) -> float:
