@@ -113,8 +113,8 @@ def _ignite(k: Any, first: int, last: int) -> int:
             if k.failed[w] or not is_inside(k.grid, cell):
                 continue
             k.age[row] += k.clock[3] * (is_first or k.age[row] > 0)
-            if k.burning[row] > 0:
-                k.burning[row] = _BURNT
+            if k.burning[row] > 0:  # set by an edit or another process
+                k.burning[row] = _CAUGHT if k.burning[row] == _BURNING else _BURNT
             elif k.fuel[row] > 0:
                 fires = _flammability(k, w, cell) * value_at(k.ignition, w, cell) * k.cell_size
                 fires, luck = fires * k.clock[1], _luck(k, w, cell, k.salt[0])

@@ -60,6 +60,18 @@ def test_time_since_fire_runs_on_outside_its_season():
     assert ss.run(model, "25 month", record="fire_age.mean")["fire_age.mean"][0, -1] == approx(2)
 
 
+def test_a_fire_spreads_from_a_front_that_is_set_by_hand():
+    fuel = ss.Field("fuel", initial=np.array([[1.0, 1, 1, 0, 1]]))
+    fire = fields.Fire("fuel", ignition=0, spread=1)
+    live = ss.Simulation(
+        ss.Model(grid=ss.Grid((1, 5)), step="1 day", state=[fuel], processes=[fire])
+    )
+    live.set("fire_front", np.eye(1, 5))
+    live.step()
+    now = live.look(["fuel", "fire_front"])
+    assert now.fuel.values.ravel().tolist() == [1, 0, 0, 0, 1] and not now.fire_front.any()
+
+
 def test_fire_percolates_at_a_spread_of_one_half():
     assert burnt((100, 100), 8, ignition=5e-4, spread=0.42).mean() < 0.06
     assert burnt((100, 100), 8, ignition=5e-4, spread=0.58).mean() > 0.8
