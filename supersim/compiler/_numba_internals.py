@@ -169,6 +169,17 @@ def in_every_turn(function: Any, head: int) -> set[int]:
     return set.intersection(*(graph.dominators()[label] for label in ends))
 
 
+def in_every_call(function: Any) -> set[int]:
+    """The labels of the blocks that a function is sure to pass, if each of its loops turns."""
+    graph = analysis.compute_cfg_from_blocks(function.blocks)
+    ends = [graph.dominators()[label] for label in graph.exit_points()]
+    sure: set[int] = set.intersection(*ends) if ends else set()
+    for head in graph.topo_order():
+        if head in sure and head in graph.loops():
+            sure |= in_every_turn(function, head)
+    return sure
+
+
 def untyped_blocks(function: Any) -> list[tuple[int, list[Any], list[int], set[str]]]:
     """Each block's label, statements, predecessors and live variables, in the order of the flow."""
     blocks = compiler.run_frontend(function).blocks

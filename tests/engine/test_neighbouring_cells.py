@@ -1,5 +1,6 @@
 """Rules over cells read their neighbours from copies with a halo. NumPy gives the right answers."""
 
+import math
 import re
 
 import numpy as np
@@ -148,3 +149,22 @@ def test_a_loop_over_neighbours_leaves_the_loop_over_cells_vectorised(monkeypatc
         me.a = total / 25
 
     assert re.search(r"fdiv <\d+ x double>", kernel_of(smooth, monkeypatch).function.inspect_llvm())
+
+
+def test_a_slow_function_in_a_branch_is_not_called_for_every_cell(monkeypatch):
+    @ss.rule("cells")
+    def always(me, p, world):
+        for east in (-1, 1):
+            me.a += math.exp(world.b[ss.beside(me, east, 0)]) / 3
+
+    @ss.rule("cells")
+    def at_times(me, p, world):
+        if me.b > 0.99:
+            me.a += math.exp(world.b[ss.beside(me, 1, 0)]) / 3
+
+    @ss.rule("cells", where="b > 0.99")
+    def chosen(me, p, world):
+        me.a += math.exp(world.b[ss.beside(me, 1, 0)]) / 3
+
+    codes = (kernel_of(r, monkeypatch).function.inspect_llvm() for r in (always, at_times, chosen))
+    assert ["llvm.exp.v" in code for code in codes] == [True, False, False]

@@ -22,7 +22,7 @@ from supersim.compiler._lowering import by_type, in_place, jitable
 from supersim.compiler._proxy import unchanging
 from supersim.compiler._view_type import ViewType, loaded_entries, local
 from supersim.compiler.verbs._space import Place, beside, item_at, place_beside, place_in_halo
-from supersim.compiler.verbs._unrolling import unroll_short_loops
+from supersim.compiler.verbs._unrolling import keep_slow_branches, unroll_short_loops
 
 
 def value_in_halo(field: Any, where: Any) -> float:
@@ -109,6 +109,7 @@ def _index_by_place(state: Any) -> None:
         return
     function, ir = state.func_ir, internals.ir_classes(state.func_ir)
     scope = function.blocks[min(function.blocks)].scope
+    keep_slow_branches(function, any("_skips" in me.entries for me in state.args if _has_halo(me)))
 
     def is_cell(value: Any, within: tuple[str, ...] = ()) -> bool:
         if isinstance(value, ir.Var):

@@ -10,7 +10,7 @@ from itertools import pairwise
 from types import FunctionType, ModuleType
 from typing import Any
 
-from numba.core import types
+from numba.core import cgutils, types
 
 from supersim.compiler import _numba_internals as internals
 from supersim.compiler._lowering import in_place
@@ -41,24 +41,44 @@ def unroll_short_loops(state: Any) -> None:
     turns = {head: _turns(function, function.blocks[head]) for head in bodies}
     for head, body in bodies.items():
         copies = math.prod(turns[inner] for inner in bodies if inner in body)
-        copies *= max(1, sum(_size(called) for _, called in _calls(function, body)))
+        copies *= max(1, sum(map(_size, _calls(function, body))))
         is_long = turns[head] > _MOST_TURNS or copies > _MOST_COPIES
         if is_long or _is_dear(function, head, body, turns[head]):
             continue
         for block in (function.blocks[label] for label in body):
             if isinstance(jump := block.terminator, ir.Jump) and jump.target == head:
-                name, result = (block.scope.redefine("$unroll", jump.loc) for _ in range(2))
-                block.body[-1:-1] = [
-                    ir.Assign(ir.Global("unroll", _unroll, jump.loc), name, jump.loc),
-                    ir.Assign(ir.Expr.call(name, (), (), jump.loc), result, jump.loc),
-                ]
+                _end_with(ir, block, _unroll)
 
 
-def _calls(function: Any, body: set[int]) -> Iterator[tuple[int, Any]]:
-    """What a loop calls, each with the label of its block."""
+@in_place(lambda: types.none)
+def _one_at_a_time(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """No instructions, but LLVM vectorises no loop that holds them."""
+    builder.asm(cgutils.ir.FunctionType(cgutils.ir.VoidType(), []), "", "", [], side_effect=True)
+    return context.get_dummy_value()
+
+
+def keep_slow_branches(function: Any, skips_rows: bool) -> None:
+    """A slow function that a rule calls at times must not be called in every lane of a vector."""
+    always = set() if skips_rows else internals.in_every_call(function)
+    for label in function.blocks.keys() - always:
+        if _has_slow(function, {label}) or math.inf in map(_size, _calls(function, {label})):
+            _end_with(internals.ir_classes(function), function.blocks[label], _one_at_a_time)
+
+
+def _end_with(ir: Any, block: Any, hint: Any) -> None:
+    loc = block.terminator.loc
+    name, result = (block.scope.redefine("$hint", loc) for _ in range(2))
+    block.body[-1:-1] = [
+        ir.Assign(ir.Global("hint", hint, loc), name, loc),
+        ir.Assign(ir.Expr.call(name, (), (), loc), result, loc),
+    ]
+
+
+def _calls(function: Any, body: set[int]) -> Iterator[Any]:
+    """What some blocks call."""
     for label in body:
         for call in function.blocks[label].find_exprs("call"):
-            yield label, internals.constant(function, call.func)
+            yield internals.constant(function, call.func)
 
 
 def _size(called: Any, within: tuple[Any, ...] = ()) -> float:
@@ -86,14 +106,17 @@ def _is_dear(function: Any, head: int, body: set[int], turns: float) -> bool:
     ways = (function.blocks[label].terminator.get_targets() for label in body - {head})
     ends_early = not all(map(body.issuperset, ways))
     at_times = body if ends_early else body - internals.in_every_turn(function, head)
-    names = {getattr(called, "__name__", "") for _, called in _calls(function, at_times)}
-    has_power = any(
+    return _has_slow(function, at_times) or (ends_early and turns > _MOST_TURNS_TO_BREAK)
+
+
+def _has_slow(function: Any, labels: set[int]) -> bool:
+    names = {getattr(called, "__name__", "") for called in _calls(function, labels)}
+    return bool(names & _SLOW) or any(
         step.fn in (operator.pow, operator.ipow) and _whole(function, step.rhs) is None
-        for label in at_times
+        for label in labels
         for step in function.blocks[label].find_exprs()
         if step.op in ("binop", "inplace_binop")
     )
-    return has_power or bool(names & _SLOW) or (ends_early and turns > _MOST_TURNS_TO_BREAK)
 
 
 def _turns(function: Any, head: Any) -> float:

@@ -150,7 +150,8 @@ def _phase(
     skips_rows = has_dead or rule._turns > 1 or batch.grid.mask is not None or stage.has_where
     #: For each world, a fault that ends only that world, and then one that ends the run.
     faults = batch.zeros((2, batch.size), np.int64)
-    views = RuleViews(rows, used, requests, has_dead, faults[0], stage.debug)
+    is_selective = stage.has_where or rule._turns > 1
+    views = RuleViews(rows, used, requests, has_dead, faults[0], stage.debug, is_selective)
     prefix = f"{rule._over}." if rows.table else ""
     written = {prefix + used.own[name] for name in used.written}
     filled = {to for verb, to in used.requests if verb == "deposit"}

@@ -59,6 +59,7 @@ class RuleViews:
         has_dead: bool,
         faults: np.ndarray,
         debug: bool,
+        is_selective: bool,
     ) -> None:
         batch, subject = rows.batch, rows.subject
         self._batch, self._rows, self._used = batch, rows, used
@@ -71,7 +72,7 @@ class RuleViews:
         self.over = "individuals" if rows.table else subject
         if subject == "cells" and (debug or used.needs_position):
             self.over = "lines"
-        self.halos, self._faults = None, faults
+        self.halos, self._faults, self._is_selective = None, faults, is_selective
         if subject == "cells" and not (debug or batch.backend.is_fine_grained):
             maps = [name for name in dict.fromkeys(used.seen.values()) if self._is_map(name)]
             if maps and any(verb is verbs.beside for verb, _ in used.analysis.calls):
@@ -99,6 +100,8 @@ class RuleViews:
                 "_acts": Computed(verbs.is_habitable, "bool"),
             }
             found |= self._position() if self.over == "lines" else {}
+            if self.halos and self._is_selective:  # see `keep_slow_branches`
+                found["_skips"] = Constant(True)
         else:
             found |= {"_key": Value(batch.keys), "_cell": Constant(0)}
             found["_fault"] = Value(self._faults, writable=True, is_blank=True)
