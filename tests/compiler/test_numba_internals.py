@@ -425,7 +425,7 @@ def test_on_cuda_the_passes_reach_our_kernels_and_no_others(seen, monkeypatch):
     before = {stage: list(found) for stage, found in rewrite_registry.rewrites.items()}
     assert not seen
 
-    kernel = next(iter(_kernels.compiled.values()))
+    kernel = next(k for k in _kernels.compiled.values() if k._body.__name__ == "each_world")
     cuda.compile_ptx(kernel.py_func, internals.SIGNATURE.args, device=True, cc=(9, 0))
     (state,) = (state for state in seen if state.func_id.code is rule.__code__)
     assert any(name.startswith("$check") for name in state.typemap)

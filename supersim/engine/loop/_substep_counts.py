@@ -83,6 +83,7 @@ class SubstepCounts:
             seen=self._seen,
             is_new=self._is_new,
         )
+        self._noting = bind(_note_seen, last=self._last, seen=self._seen)
         batch.backend.launch(self._looking_up, batch.size)
         #: Needs by key, and for the keys of `_need` the counts by the length of the span.
         self._known = dict(zip(self._keys.tolist(), self._need.T.copy(), strict=True))
@@ -123,7 +124,7 @@ class SubstepCounts:
         self._present[:] = mix(span + GOLDEN * (places + is_absurd).astype(np.uint64))
         self._last[:], self._is_new[0] = self._keys + self._present, bool(self._others)
         if not self._others:
-            self._seen[self._last % _SEEN] = self._last
+            self._batch.backend.launch(self._noting, self._batch.size)
         return _COUNTS[places] if places.any() else None
 
     def _refresh(self) -> None:
@@ -238,4 +239,10 @@ def _look_up(k: Any, first: int, last: int) -> int:
         if entry != k.last[w] and entry != k.seen[entry % np.uint64(_SEEN)]:
             k.is_new[0] = 1
         k.keys[w], k.last[w] = key, entry
+    return 0
+
+
+def _note_seen(k: Any, first: int, last: int) -> int:
+    for w in range(first, last):
+        k.seen[k.last[w] % np.uint64(_SEEN)] = k.last[w]
     return 0
