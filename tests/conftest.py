@@ -64,7 +64,7 @@ THRESHOLDS = {
     "embedded_values": "supersim.io.models._references._MOST_EMBEDDED",
     "csv_rows": "supersim.io.results._store._CSV_ROWS",
     "track_rows": "supersim.io.results._fixes._ROWS",
-    "updates_on_tracks": "supersim.learned.brains._imitate._UPDATES",
+    "updates_on_tracks": "supersim.learned.brains._on_tracks._UPDATES",
 }
 
 

@@ -29,6 +29,9 @@ class TrackSteps:
     #: How many steps of its run came before it.
     nth: np.ndarray
     seconds: float
+    #: When it begins, in seconds from 1970 (UTC) if the fixes have dates, and its animal's number.
+    times: np.ndarray
+    animals: np.ndarray
 
     @property
     def facing(self) -> np.ndarray:
@@ -83,7 +86,10 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Trac
             f"fixes are usually {usual:g} s apart: the step must be that, or a multiple of it."
         )
     begins, ends, nths = np.transpose(found)
-    return TrackSteps(fixes, begins, places[begins], places[ends] - places[begins], nths, seconds)
+    moves = places[ends] - places[begins]
+    return TrackSteps(
+        fixes, begins, places[begins], moves, nths, seconds, times[begins], animals[begins]
+    )
 
 
 def _seconds(fixes: pd.DataFrame) -> np.ndarray:
@@ -95,7 +101,9 @@ def _seconds(fixes: pd.DataFrame) -> np.ndarray:
             "The tracks' times must be dates or durations. For numbers of days, use "
             "pd.to_timedelta(times, unit='D'), and for text, ss.io.read_tracks."
         )
-    return np.asarray((times - times.min()).dt.total_seconds())
+    if times.dtype.kind == "M":
+        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")
+    return np.asarray(times.dt.total_seconds())
 
 
 def _places(fixes: pd.DataFrame, crs: str | None) -> np.ndarray:
