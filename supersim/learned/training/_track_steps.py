@@ -50,14 +50,22 @@ class TrackSteps:
         return found
 
 
-def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> TrackSteps:
-    """Steps of so many seconds, or of the usual interval."""
+def fixes_of(tracks: Any) -> pd.DataFrame:
+    """A table of id, time, x and y, or its file."""
     fixes = read_tracks(tracks) if isinstance(tracks, str | Path) else tracks
     if not isinstance(fixes, pd.DataFrame):
         raise ModelError(f"Expected tracks, as a file or a DataFrame, but got {tracks!r:.60}.")
     if lacking := [name for name in ("id", "time", "x", "y") if name not in fixes]:
         raise ModelError(f"The tracks lack the columns {lacking}. See ss.io.read_tracks.")
     refuse_mixed(fixes, "time", "x", "y")
+    return fixes
+
+
+def steps_of(
+    tracks: Any, seconds: float | None, crs: str | None = None, fewest: int = _FEWEST
+) -> TrackSteps:
+    """Steps of so many seconds, or of the usual interval."""
+    fixes = fixes_of(tracks)
     times, places = _seconds(fixes), _places(fixes, crs)
     keys = [column for column in ("variant", "replicate", "id") if column in fixes]
     animals = fixes.groupby(keys).ngroup().values
@@ -80,9 +88,9 @@ def steps_of(tracks: Any, seconds: float | None, crs: str | None = None) -> Trac
                 k, nth = ends[k], nth + 1
             else:
                 k, nth = k + 1, 0
-    if len(found) < _FEWEST:
+    if len(found) < fewest:
         raise ModelError(
-            f"The tracks hold {len(found)} steps of {seconds:g} s, and {_FEWEST} are needed. Their "
+            f"The tracks hold {len(found)} steps of {seconds:g} s, and {fewest} are needed. Their "
             f"fixes are usually {usual:g} s apart: the step must be that, or a multiple of it."
         )
     begins, ends, nths = np.transpose(found)

@@ -1,0 +1,238 @@
+"""The maps that may guide animals, on one grid in metres. Places are complex: x plus i times y."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from supersim import Field, Grid, ModelError
+from supersim.core import suggest
+from supersim.core.model import check_name
+from supersim.core.space import as_shapes, cf_coords, is_in_metres, parse_crs
+from supersim.core.units import data_unit
+from supersim.io import grid_from, rasterize, read_raster, resample
+from supersim.io.vectors import holds_shapes
+from supersim.learned.training._track_steps import TrackSteps
+
+_MOST_CELLS = 4_000_000  # beyond which a map is cut to the tracks' surroundings
+_CELLS_FOR_SHAPES = 1_000_000
+_MOST_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """One map, without its values."""
+
+    name: str
+    unit: str = "1"
+    #: Whether it is the distance to some shapes.
+    is_distance: bool = False
+    #: If it holds classes, the codes of those that animals met, with the commonest first.
+    classes: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """`values` has a map of float32 for each of `about`. No-data is NaN."""
+
+    about: tuple[Covariate, ...]
+    grid: Grid
+    values: np.ndarray
+
+    @classmethod
+    def of(
+        cls, given: Any, steps: TrackSteps, crs: str | None, classes: Iterable[str] | None = ()
+    ) -> Covariates:
+        """`crs` is that of the steps. With `classes=None`, a map that may hold some is refused."""
+        layers = named(given)
+        grid = _common_grid(layers, steps, crs)
+        listed = [classes] if isinstance(classes, str) else [*(classes or ())]
+        for name in sorted({*listed} - layers.keys()):
+            raise ModelError(
+                f"classes names {name!r}, which is no covariate. {suggest(name, layers)}"
+            )
+        maps = [_on_grid(name, layer, grid, name in listed) for name, layer in layers.items()]
+        about = tuple(
+            Covariate(name, _unit_of(own), not isinstance(layer, xr.DataArray))
+            for (name, layer), own in zip(layers.items(), maps, strict=True)
+        )
+        values = np.array([own.values for own in maps], np.float32).reshape(-1, *grid.shape)
+        values[~np.isfinite(values)] = np.nan
+        made = cls(about, grid, values)
+        met = made.at(np.r_[steps.places, steps.places + steps.moves]).T
+        checked = (_with_classes(*pair, listed, classes is None) for pair in zip(about, met))  # noqa: B905
+        return replace(made, about=tuple(checked))
+
+    @property
+    def names(self) -> list[str]:
+        return [covariate.name for covariate in self.about]
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """Their values along a last axis. They are NaN off the map."""
+        (ny, nx), (dy, dx), (west, south) = self.grid.shape, self.grid.cell, self.grid.origin[:2]
+        i, j = (places.real - west) / dx, (places.imag - south) / dy
+        is_on = (i >= 0) & (i < nx) & (j >= 0) & (j < ny)
+        cells = np.where(is_on, j, 0).astype(np.int64) * nx + np.where(is_on, i, 0).astype(np.int64)
+        found = self.values.reshape(len(self.values), nx * ny)[:, cells]
+        return np.moveaxis(np.where(is_on, found, np.nan), 0, -1).astype(float)
+
+    def fields(self, grid: Grid, changed: Any = None) -> list[Field]:
+        """For a model on any grid. `changed` has maps or shapes in place of some of them."""
+        others = named(changed)
+        for name in sorted(others.keys() - {*self.names}):
+            raise ModelError(f"The fit has no covariate {name!r}. {suggest(name, self.names)}")
+        coords = {name: coord for name, coord in cf_coords(self.grid).items() if name != "z"}
+        fields = []
+        for about, values in zip(self.about, self.values, strict=True):
+            own = others.get(about.name, xr.DataArray(values, coords, ("y", "x"), about.name))
+            found = _on_grid(about.name, own, grid, bool(about.classes))
+            if about.name in others and (unit := _unit_of(found)) != "1" != about.unit:
+                found = _converted(found, unit, about)
+            cells = np.broadcast_to(found.values, grid.shape)
+            fields.append(Field(about.name, unit=about.unit, initial=cells, low=None))
+        return fields
+
+
+def named(given: Any) -> dict[str, Any]:
+    """By name, each covariate as a map or as shapes."""
+    if given is None:
+        return {}
+    if isinstance(given, xr.Dataset):
+        given = {name: own for name, own in given.items() if own.ndim}
+    if not isinstance(given, Mapping):
+        listed = given if isinstance(given, list | tuple) else [given]
+        given = {_name_of(own): own for own in listed}
+        if len(given) < len(listed):
+            raise ModelError("Two covariates have one name. Give a dict of them by name.")
+    for name in given:
+        check_name(name, "covariate")
+    return {name: _layer(name, own) for name, own in given.items()}
+
+
+def working_crs(fixes: pd.DataFrame, covariates: Any = None) -> str | None:
+    """A system in true metres: that of the finest map if it is one, and else of the fixes."""
+    import geopandas
+
+    if (finest := _finest(named(covariates), None)) is not None and finest.crs:
+        return finest.crs
+    if not (own := fixes.attrs.get("crs")):
+        return None
+    if finest is not None and not is_in_metres(parse_crs(own)):
+        raise ModelError(
+            f"The tracks are in {parse_crs(own).name}, but the maps have no CRS. Read those with "
+            "ss.io.read_raster(path, crs=...)."
+        )
+    x, y = (pd.to_numeric(fixes[axis], errors="coerce").median() for axis in "xy")
+    if finest is not None or not np.isfinite([x, y]).all():
+        return own if finest is not None else None
+    middle = geopandas.GeoSeries(geopandas.points_from_xy([x], [y]), crs=own)
+    return grid_from(middle, cell="1 m", mask=False).crs
+
+
+def _name_of(layer: Any) -> str:
+    name = Path(layer).stem if isinstance(layer, str | Path) else getattr(layer, "name", None)
+    if not isinstance(name, str):
+        raise ModelError("Give the covariates as a dict by name, such as {'forest': 'forest.tif'}.")
+    return name
+
+
+def _layer(name: str, given: Any) -> Any:
+    if holds_shapes(given) or type(given).__name__ == "Shapes":
+        return as_shapes(given)
+    layer = read_raster(given) if isinstance(given, str | Path) else given
+    if not (isinstance(layer, xr.DataArray) and {"y", "x"} <= layer.indexes.keys()):
+        raise ModelError(
+            f"The covariate {name} must be a map with the coordinates y and x, shapes, or the "
+            f"file of either, but is {given!r:.60}."
+        )
+    for dim in (dim for dim, size in layer.sizes.items() if dim not in ("y", "x") and size > 1):
+        raise ModelError(
+            f"The covariate {name} has {layer.sizes[dim]} values of {dim!r} in each cell. Choose "
+            f"one, as with .isel({dim}=0), or take their mean."
+        )
+    return layer.isel({dim: 0 for dim in layer.dims if dim not in ("y", "x")}).rename(name)
+
+
+def _finest(layers: Mapping[str, Any], crs: str | None) -> Grid | None:
+    maps = (own for own in layers.values() if isinstance(own, xr.DataArray))
+    grids = (grid_from(own, crs=crs, mask=False) for own in maps)
+    return min(grids, key=lambda grid: math.prod(grid.cell), default=None)
+
+
+def _common_grid(layers: Mapping[str, Any], steps: TrackSteps, crs: str | None) -> Grid:
+    places = np.r_[steps.places, steps.places + steps.moves]
+    corners = np.array([[f(places.imag), f(places.real)] for f in (np.min, np.max)])
+    margin = max(np.ptp(corners, axis=0).max(), 10 * abs(steps.moves).max())
+    if (grid := _finest(layers, crs)) is None:
+        low, high = corners[0] - margin, corners[1] + margin
+        side = math.sqrt(np.prod(high - low) / (_CELLS_FOR_SHAPES if layers else 10_000))
+        side = float(f"{side:.2g}")
+        shape, origin = np.ceil((high - low) / side).astype(int), np.floor(low / side) * side
+        return Grid(tuple(shape.tolist()), cell=side, origin=tuple(origin[::-1]), crs=crs)
+    origin, cell, (west, south, east, north) = grid.origin[1::-1], np.array(grid.cell), grid._box
+    is_on = (west <= places.real) & (places.real < east)
+    if (is_on & (south <= places.imag) & (places.imag < north)).mean() < 0.5:
+        raise ModelError(
+            f"Most fixes lie off the maps, which run from ({west:.8g}, {south:.8g}) to "
+            f"({east:.8g}, {north:.8g}). The fixes are round ({np.median(places.real):.8g}, "
+            f"{np.median(places.imag):.8g}). Check the CRS of each: ss.io.read_tracks and "
+            "ss.io.read_raster take crs=."
+        )
+    if grid.size <= _MOST_CELLS:
+        return grid
+    first = np.floor((corners[0] - margin - origin) / cell).clip(0).astype(int)
+    last = np.ceil((corners[1] + margin - origin) / cell).clip(max=grid.shape).astype(int)
+    corner = tuple((origin + first * cell)[::-1])
+    return Grid(tuple((last - first).tolist()), cell=grid.cell, origin=corner, crs=grid.crs)
+
+
+def _on_grid(name: str, layer: Any, grid: Grid, has_classes: bool) -> xr.DataArray:
+    try:
+        if isinstance(layer, xr.DataArray):
+            return resample(layer, grid, "mode" if has_classes else "mean")
+        return rasterize(layer, grid, "distance")
+    except ModelError as error:
+        raise ModelError(f"The covariate {name}: {error}") from None
+
+
+def _unit_of(layer: xr.DataArray) -> str:
+    try:
+        unit = data_unit(layer.attrs.get("units") or "1", "A map")
+    except ModelError:
+        return "1"
+    return unit.text
+
+
+def _converted(layer: xr.DataArray, unit: str, about: Covariate) -> xr.DataArray:
+    given, wanted = data_unit(unit, about.name), data_unit(about.unit, about.name)
+    if not given.fits(wanted):
+        raise ModelError(f"{about.name} was fitted in {about.unit}, but the new map is in {unit}.")
+    return layer.copy(data=wanted.from_si(given.to_si(layer.values)))
+
+
+def _with_classes(about: Covariate, met: np.ndarray, listed: list[str], doubts: bool) -> Covariate:
+    """`met` has its value at each end of each step."""
+    if np.isnan(met).mean() > 0.5:
+        raise ModelError(f"{about.name} has no data under most of the fixes. Check its CRS.")
+    codes, counts = np.unique(met[~np.isnan(met)], return_counts=True)
+    may_be = len(codes) <= _MOST_CLASSES and not (codes % 1).any()
+    if about.name in listed:
+        if not may_be:
+            raise ModelError(
+                f"{about.name} has {len(codes):,} values under the fixes. Classes are whole "
+                f"numbers, and at most {_MOST_CLASSES}."
+            )
+        return replace(about, classes=tuple(codes[np.argsort(-counts, kind="stable")].tolist()))
+    if doubts and may_be and len(codes) > 2 and about.unit == "1":
+        raise ModelError(
+            f"{about.name} holds only {len(codes)} whole numbers under the fixes. If they stand for "
+            f"classes, pass classes=[{about.name!r}]. If they are amounts, pass classes=[]."
+        )
+    return about
