@@ -22,6 +22,7 @@ add_built_ins(
 add_built_ins("supersim.hybrid", "Graze Shed")
 add_built_ins("supersim.management", "Change Drought Fence Harvest Release")
 add_built_ins("supersim.brains", "Think")
+add_built_ins("supersim.movement", "Move")
 add_built_ins("supersim.people", "Act Agree Announce Gather Plan Settle Talk Trade Voice")
 add_built_ins("supersim.surrogates", "Emulate Leap NeuralTerm")
 

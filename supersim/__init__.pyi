@@ -7,6 +7,7 @@ from . import (
     inference as inference,
     io as io,
     management as management,
+    movement as movement,
     organisms as organisms,
     people as people,
     render as render,

@@ -84,6 +84,7 @@ if TYPE_CHECKING:
         name_key,
         new_id,
         normal,
+        normal_from,
         rounded,
         uniform,
     )

@@ -262,6 +262,10 @@ class Process:
         text = re.sub(r"\{(\w+)(?:\.(total|change))?\}", filled, template)
         return simplified(text) if "({" in template else text
 
+    def _members(self, batch: Any) -> dict[str, Any]:
+        """What its compiled code finds in `p` after the parameters, such as a fit's weights."""
+        return {}
+
     def _declared(self, values: Mapping[str, Any]) -> dict[str, Parameter]:
         declared = _class_parameters(type(self)) | dict(self.extra_parameters)
         for keyword, value in values.items():

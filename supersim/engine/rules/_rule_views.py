@@ -40,7 +40,7 @@ def parameters_view(batch: Batch, process: Process, table: Table | None = None) 
     if table is not None:
         found["_is_mapped"] = Constant(any(value.by == "cell" for value in found.values()))
         found["_age_slack"] = age_slack(batch.model, process.name, table.species.name)
-    return View("p", found, loaded=True)
+    return View("p", found | process._members(batch), loaded=True)
 
 
 def field_value(batch: Batch, name: str) -> Value:

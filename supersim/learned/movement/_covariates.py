@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,10 @@ class Covariate:
     is_distance: bool = False
     #: If it holds classes, the codes of those that animals met, with the commonest first.
     classes: tuple[float, ...] = ()
+
+    def values_between(self, low: float, high: float) -> np.ndarray:
+        """At which to draw a curve."""
+        return np.sort(self.classes) if self.classes else np.linspace(low, high, 41)
 
 
 @dataclass(frozen=True)
@@ -83,19 +87,31 @@ class Covariates:
         found = self.values.reshape(len(self.values), nx * ny)[:, cells]
         return np.moveaxis(np.where(is_on, found, np.nan), 0, -1).astype(float)
 
-    def fields(self, grid: Grid, changed: Any = None) -> list[Field]:
-        """For a model on any grid. `changed` has maps or shapes in place of some of them."""
+    def habitable(self) -> Grid:
+        """Its grid, with the cells masked in which any has no data."""
+        has_data = ~np.isnan(self.values).any(axis=0)
+        return self.grid if has_data.all() else replace(self.grid, mask=has_data)
+
+    def fields(self, grid: Grid, wanted: Container[str], changed: Any = None) -> list[Field]:
+        """For a model on any grid: those that are wanted, and the maps or shapes in `changed`."""
         others = named(changed)
         for name in sorted(others.keys() - {*self.names}):
             raise ModelError(f"The fit has no covariate {name!r}. {suggest(name, self.names)}")
         coords = {name: coord for name, coord in cf_coords(self.grid).items() if name != "z"}
         fields = []
         for about, values in zip(self.about, self.values, strict=True):
+            if about.name not in wanted and about.name not in others:
+                continue
             own = others.get(about.name, xr.DataArray(values, coords, ("y", "x"), about.name))
             found = _on_grid(about.name, own, grid, bool(about.classes))
             if about.name in others and (unit := _unit_of(found)) != "1" != about.unit:
                 found = _converted(found, unit, about)
             cells = np.broadcast_to(found.values, grid.shape)
+            if lacking := int((np.isnan(cells) & grid._inside.reshape(grid.shape)).sum()):
+                raise ModelError(
+                    f"The covariate {about.name} has no data in {lacking:,} cells of the grid. "
+                    "Mask those, or give a map that covers them in covariates=."
+                )
             fields.append(Field(about.name, unit=about.unit, initial=cells, low=None))
         return fields
 
@@ -232,7 +248,7 @@ def _with_classes(about: Covariate, met: np.ndarray, listed: list[str], doubts: 
         return replace(about, classes=tuple(codes[np.argsort(-counts, kind="stable")].tolist()))
     if doubts and may_be and len(codes) > 2 and about.unit == "1":
         raise ModelError(
-            f"{about.name} holds only {len(codes)} whole numbers under the fixes. If they stand for "
-            f"classes, pass classes=[{about.name!r}]. If they are amounts, pass classes=[]."
+            f"{about.name} holds only {len(codes)} whole numbers under the fixes. If they stand "
+            f"for classes, pass classes=[{about.name!r}]. If they are amounts, pass classes=[]."
         )
     return about

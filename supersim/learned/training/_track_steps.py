@@ -1,6 +1,8 @@
 """Tracks as runs of evenly timed steps. Places and steps are complex: east plus i times north."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from supersim.io.tables import refuse_mixed
 from supersim.io.tracks import read_tracks
 
 _SLACK = 0.2  # the share by which a step may be too long or too short
+_KEYS = "variant", "replicate", "id"
 _FEWEST = 20  # steps to learn from
 
 
@@ -33,7 +36,7 @@ class TrackSteps:
     times: np.ndarray
     animals: np.ndarray
 
-    @property
+    @cached_property
     def facing(self) -> np.ndarray:
         """The direction of the run's last move before this step, or NaN if it has made none."""
         has_moved = self.moves != 0
@@ -41,6 +44,30 @@ class TrackSteps:
         last = np.r_[-1, last[:-1]]
         is_known = last >= np.arange(len(self.nth)) - self.nth
         return np.where(is_known, np.exp(1j * np.angle(self.moves[last])), np.nan)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The name of each step's animal."""
+        first = self.fixes.iloc[self.rows[np.unique(self.animals, return_index=True)[1]]]
+        names = first[[name for name in _KEYS if name in first]].astype(str).agg(" ".join, axis=1)
+        return names.to_numpy(str)[np.unique(self.animals, return_inverse=True)[1]]
+
+    def time_of(self, when: Any) -> float:
+        """As in `times`, of a time of the fixes' kind. A date with no zone is taken in theirs."""
+        own = self.fixes["time"]
+        try:
+            if isinstance(when, bool) or isinstance(when, Real) != (own.dtype.kind in "iuf"):
+                raise TypeError
+            if own.dtype.kind == "M":
+                when = pd.Timestamp(when)
+                when = when if when.tzinfo else when.tz_localize(own.dt.tz)
+            given = pd.DataFrame({"time": [pd.Timedelta(when) if own.dtype.kind == "m" else when]})
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"Expected a time like the tracks', such as {own.iloc[0]}, not {when!r}."
+            ) from None
+        given.attrs = self.fixes.attrs
+        return float(_seconds(given)[0])
 
     def pieces(self, longest: int) -> np.ndarray:
         """Step numbers as (step, piece), with long runs cut, and -1 past each piece's end."""
@@ -67,8 +94,7 @@ def steps_of(
     """Steps of so many seconds, or of the usual interval."""
     fixes = fixes_of(tracks)
     times, places = _seconds(fixes), _places(fixes, crs)
-    keys = [column for column in ("variant", "replicate", "id") if column in fixes]
-    animals = fixes.groupby(keys).ngroup().values
+    animals = fixes.groupby([name for name in _KEYS if name in fixes]).ngroup().values
     rows = np.flatnonzero(np.isfinite(times) & np.isfinite(places) & (animals >= 0))
     rows = rows[np.lexsort((times[rows], animals[rows]))]
     gaps = np.diff(times[rows])[np.diff(animals[rows]) == 0]
