@@ -60,6 +60,7 @@ def in_place(result: Callable[..., Any], function: Any = None, *kinds: Any) -> C
             def generic(self, args: Any, keywords: Any) -> Any:
                 return templates.signature(result(*args), *args)
 
+        LIBRARY.add(function or write)
         templates.infer_global(function or write, types.Function(Typing))
         return lower_builtin(function or write, *kinds or [types.VarArg(types.Any)])(write)
 
@@ -115,7 +116,10 @@ def either(condition: bool, yes: Any, no: Any) -> Any:
 
 @in_place(lambda condition, yes, no: types.unliteral(yes), either)
 def _either(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.select(*args)
+    both = zip(args[1:], signature.args[1:], strict=True)
+    return builder.select(
+        args[0], *(context.cast(builder, *own, signature.return_type) for own in both)
+    )
 
 
 def floor(x: float) -> float:
