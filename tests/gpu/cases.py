@@ -76,6 +76,14 @@ def brain(network):
     return world([DEATHS, ss.brains.Think("deer", made)])
 
 
+def diver():
+    b = ss.brains
+    senses = [b.Around("food", "1 m", 2, vertical="1 m"), b.Nearest("a", "2 m"), b.Place()]
+    senses += [b.Here("food"), b.Rays("2 m", 2, pitch=-30, species="a", body="0.2 m")]
+    made = b.Brain(senses, speed=0.2, vertical_speed=0.1, network="student", width=4, memory=2)
+    return small([b.Think("a", made)])
+
+
 @ss.rates(gain="1 /day", begin="0.3 day", low=8, high=8.1)
 def spell(du, u, p):
     if p.begin < u.time < 2 * p.begin or p.low < u.food < p.high:
@@ -104,6 +112,7 @@ CASES = {
     "a delay": lambda: small([ss.fields.Delay("food", delay=1.5, past=1), *LAWS], 0, (2, 2)),
     "a process on tensors": lambda: small([Fade()]),
     "senses and a brain": lambda: brain("two-level"),
+    "a brain in 3-D": diver,
 }
 
 

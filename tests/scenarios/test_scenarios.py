@@ -78,6 +78,14 @@ def test_the_lake_keeps_its_phosphorus_and_its_fish_follow_their_food():
     assert end.zooplankton.weighted(end["fish.density"].fillna(0)).mean() > end.zooplankton.mean()
 
 
+def test_the_lakes_learned_fish_rise_to_their_food_and_eat_more_than_by_the_rule():
+    def ration(fish):
+        name = "fish.zooplankton_ration.mean"
+        return ss.run(ss.scenarios.load("lake", fish=fish), "20 day", seed=1)[name].mean()
+
+    assert ration("learned") > ration("rule") + 0.01
+
+
 def test_drylands_break_into_patches_only_when_rain_is_scarce():
     model = ss.scenarios.load("drylands", size=32)
     plant = ss.run(

@@ -11,7 +11,7 @@ from supersim.core.model import IS_NEW, fingerprints, students_in, to_plain
 from supersim.core.units import parse_unit
 
 #: The endings of names of what built-in processes keep for their own use.
-_COUNTERS = (IS_NEW, "stride_due", "_handling", "step_ahead", "step_left")
+_COUNTERS = (IS_NEW, "stride_due", "_handling", "step_ahead", "step_left", "step_up")
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,11 @@ if TYPE_CHECKING:
 
 #: The traits that hold the last step, as shares of what the speed allows.
 STEP = ("step_ahead", "step_left")
+#: The trait that holds its upward part, as a share of what the vertical speed allows.
+RISE = "step_up"
 _RESERVED = (*STEP, "stay", "heading", "memory", "genes")
-_ACTIONS = ("speed", "directions", "paces", "acts")  # the arguments that define its actions
+#: The arguments that define its actions.
+_ACTIONS = ("speed", "vertical_speed", "directions", "paces", "acts")
 
 
 class Brain(Trained):
@@ -39,7 +42,9 @@ class Brain(Trained):
 
     Args:
         senses: Such as `[Around("food", ["10 m"]), Nearest("fox", "50 m"), Own("energy")]`.
-        speed: Such as "10 m/min". Without one, it does not move.
+        speed: Such as "10 m/min". Without one, it does not move across the map.
+        vertical_speed: On a 3-D grid, how fast it can rise or sink, at any of its `paces`, while it
+            moves across or stays. Without one, it keeps its depth.
         directions, paces: It can turn to any of so many directions, and go at any of these shares
             of its speed. It can also stay.
         acts: Names of yes-or-no traits. Each is an action: the animal stays, and has that trait
@@ -57,6 +62,7 @@ class Brain(Trained):
         senses: Iterable[Sense],
         *,
         speed: str | None = None,
+        vertical_speed: str | None = None,
         directions: int = 8,
         paces: Sequence[float] = (1,),
         acts: Sequence[str] | str = (),
@@ -71,19 +77,20 @@ class Brain(Trained):
         for sense in self._senses:
             if type(sense) not in SENSES.values():
                 raise ModelError(f"{sense!r:.60} is not a sense. Choose from: {', '.join(SENSES)}.")
-        if speed is not None and not convert(speed, parse_unit("m/day"), "speed", 100) > 0:
-            raise ModelError(f"A brain's speed must be more than 0, but got {speed!r}.")
+        self._speed = _checked_speed(speed, "speed")
+        self._vertical_speed = _checked_speed(vertical_speed, "vertical_speed")
+        if self._vertical_speed:
+            self._senses = tuple(sense._with_depth() for sense in self._senses)
         is_list, one = np.ndim(paces) == 1 and len(paces), parse_unit("1")
         if not (is_list and all(0 < convert(pace, one, "A pace") <= 1 for pace in paces)):
             raise ModelError(f"paces are shares of the speed, such as [0.3, 1], but got {paces!r}.")
         self._acts = (acts,) if isinstance(acts, str) else tuple(dict.fromkeys(acts or ()))
         for act in self._acts:
             check_name(act, "trait")
-            if act in _RESERVED:
+            if act in (*_RESERVED, *self._step_traits):
                 raise ModelError(f"{act!r} cannot name an act: a brain uses it. Choose another.")
-        if speed is None and not self._acts:
+        if not (self._speeds or self._acts):
             raise ModelError("This brain has nothing to choose. Give it a speed, or some acts.")
-        self._speed = None if speed is None else str(speed)
         self._directions = whole_number(directions, "directions", 1, 360)
         self._paces = tuple(map(float, paces))
         self._kind = network if isinstance(network, str) else "own"
@@ -93,6 +100,8 @@ class Brain(Trained):
         self._draws = int(getattr(self._policy.network, "draws", 0))
         if self._draws and (self._acts or not self._speed):
             raise ModelError(f"A {self._kind} brain only moves. Give it a speed, and no acts.")
+        if self._draws and self._vertical_speed:
+            raise ModelError(f"A {self._kind} brain keeps its depth. Give it no vertical_speed.")
         if self._kind == "own":
             check_shapes(self._policy, len(self.actions), self._draws)
         #: What training adds: the inputs' units and ranges, the step, and summaries as "courses".
@@ -115,12 +124,11 @@ class Brain(Trained):
         if self._draws:
             return STEP
         angles = np.arange(self._directions) * 360 / self._directions
-        moves = [
-            f"go {bearing(angle)}" + f", at {pace:g}" * (self._paces != (1,))
-            for pace in (self._paces if self._speed else ())
-            for angle in angles
-        ]
-        return (*moves, "stay", *self._acts)
+        paces = [f", at {pace:g}" * (self._paces != (1,)) for pace in self._paces]
+        across = [bearing(angle) + pace for pace in paces for angle in angles if self._speed]
+        upward = [way + pace for pace in paces for way in ("up", "down") if self._vertical_speed]
+        moves = [" and ".join(filter(None, (a, u))) for u in (*upward, "") for a in (*across, "")]
+        return (*(f"go {move}" for move in moves[:-1]), "stay", *self._acts)
 
     @property
     def network(self) -> nn.Module:
@@ -132,8 +140,9 @@ class Brain(Trained):
         """Its senses, actions and network, and how, on what and how well it was trained."""
         about = {
             "kind": self._holds,
-            "senses": [{"sense": type(s).__name__} | asdict(s) for s in self.senses],
+            "senses": [_entry_for(sense) for sense in self.senses],
             "speed": self._speed,
+            **self._speeds,
             "directions": self._directions,
             "paces": self._paces,
             "acts": self._acts,
@@ -179,7 +188,17 @@ class Brain(Trained):
 
     @property
     def _all_senses(self) -> tuple[Sense, ...]:
-        return (*self.senses, *map(Own, (STEP if self._speed else ()) + self._acts))
+        return (*self.senses, *map(Own, self._step_traits + self._acts))
+
+    @property
+    def _speeds(self) -> dict[str, str]:
+        """Those that it has, by keyword."""
+        both = {"speed": self._speed, "vertical_speed": self._vertical_speed}
+        return {keyword: speed for keyword, speed in both.items() if speed}
+
+    @property
+    def _step_traits(self) -> tuple[str, ...]:
+        return (STEP if self._speed else ()) + ((RISE,) if self._vertical_speed else ())
 
     @property
     def _size(self) -> int:
@@ -190,8 +209,24 @@ class Brain(Trained):
         """Each action's (ahead, left)."""
         angles = np.arange(self._directions) * 2 * math.pi / self._directions
         ring = np.stack([np.cos(angles), np.sin(angles)], 1).round(15)
-        moves = [ring * pace for pace in self._paces if self._speed]
-        return np.concatenate([*moves, np.zeros((1 + len(self._acts), 2))])
+        moves = [*(ring * pace for pace in self._paces if self._speed), np.zeros((1, 2))]
+        return np.concatenate([*moves * len(self._vertical_paces), np.zeros((len(self._acts), 2))])
+
+    @property
+    def _rises(self) -> np.ndarray:
+        """Each action's step up."""
+        moves = np.repeat(self._vertical_paces, self._level_moves)
+        return np.concatenate([moves, np.zeros(len(self._acts))])
+
+    @property
+    def _vertical_paces(self) -> list[float]:
+        """Every level move is offered with each of these, in this order."""
+        return [*(way * p for p in self._paces for way in (1, -1) if self._vertical_speed), 0.0]
+
+    @property
+    def _level_moves(self) -> int:
+        """Staying is the last of them."""
+        return 1 + (self._directions * len(self._paces) if self._speed else 0)
 
     @property
     def _tensors(self) -> Mapping[str, Tensor]:
@@ -201,14 +236,19 @@ class Brain(Trained):
     def _history(self) -> Any:
         return self._learned
 
-    def _nearest_actions(self, steps: np.ndarray) -> np.ndarray:
-        """For complex steps in the animal's frame, as shares of its reach: by pace, then turn."""
+    def _nearest_actions(self, steps: np.ndarray, rises: np.ndarray | float = 0.0) -> np.ndarray:
+        """For complex steps in the animal's frame, and their upward parts, as shares of its reach.
+
+        The nearest pace is found first, and then the turn.
+        """
+        gaps = abs(np.broadcast_to(rises, steps.shape)[:, None] - self._vertical_paces)
+        first = gaps.argmin(axis=1) * self._level_moves
         if not self._speed:
-            return np.zeros(len(steps), int)
+            return first
         paces, n = np.array([*self._paces, 0]), self._directions
         pace = abs(abs(steps)[:, None] - paces).argmin(axis=1)
         turn = np.round(np.angle(steps) / (2 * np.pi) * n).astype(int) % n
-        return pace * n + turn * (pace < len(self._paces))
+        return first + pace * n + turn * (pace < len(self._paces))
 
     def _need_actions(self, what: str) -> None:
         if self._draws:
@@ -236,6 +276,7 @@ class Brain(Trained):
                 f"{name} holds the weights of a network that is not built in. Make a Brain with "
                 "that network, and call its with_weights."
             )
+        card = {"vertical_speed": None} | card
         given = {key: card[key] for key in (*_ACTIONS, "network")}
         sizes: Any = {key: int(value) for key, value in card["sizes"].items()}
         return cls(_senses_on(card), **given, **sizes)._holding(tensors, card, name)
@@ -268,6 +309,19 @@ class Brain(Trained):
         filled = self._with(policy)
         filled._learned, filled._name = card["learned"], Path(str(name)).name
         return filled
+
+
+def _checked_speed(speed: str | None, keyword: str) -> str | None:
+    if speed is not None and not convert(speed, parse_unit("m/day"), keyword, 100) > 0:
+        raise ModelError(f"A brain's {keyword} must be more than 0, but got {speed!r}.")
+    return None if speed is None else str(speed)
+
+
+def _entry_for(sense: Sense) -> dict[str, Any]:
+    """Unused options for 3-D are left out, so that a level brain's file suits any version."""
+    unused = {"vertical": (None, ()), "pitch": (0,)}
+    options = {k: v for k, v in asdict(sense).items() if v not in unused.get(k, ())}
+    return {"sense": type(sense).__name__} | options
 
 
 def _senses_on(card: Mapping[str, Any]) -> list[Sense]:

@@ -11,6 +11,7 @@ from supersim.compiler.verbs import GOLDEN, fraction, mix, name_key, rows_of, wo
 _FACING, _CHOICE = (np.uint64(name_key(word)) for word in ("facing", "choice"))
 #: Records that are decided together.
 BLOCK = 2048
+_LEAN = 1e-6  # given to a heading that is straight up or down, so that some way is ahead
 
 
 @jitable
@@ -20,14 +21,18 @@ def slot_of(k: Any, row: int) -> int:
 
 
 def recall(k: Any, first: int, last: int) -> int:
-    """Copy memories from the table, and give a heading to those who have none."""
+    """Copy memories from the table, and give a heading to those who have none.
+
+    A heading that rises or falls is another process's, and so keeps its slope.
+    """
     for row in range(first, last):
         east, north = k.east[row], k.north[row]
-        squared = east * east + north * north
+        squared, is_level = east * east + north * north, k.up[row] == 0 or not k.deep
         if squared == 0:
             angle = 2 * math.pi * fraction(mix(np.uint64(k.id[row]) + _FACING))
-            k.east[row], k.north[row] = math.cos(angle), math.sin(angle)
-        elif abs(squared - 1) > 1e-9:
+            length = 1.0 if is_level else _LEAN
+            k.east[row], k.north[row] = length * math.cos(angle), length * math.sin(angle)
+        elif is_level and abs(squared - 1) > 1e-9:
             k.east[row], k.north[row] = east / math.sqrt(squared), north / math.sqrt(squared)
         slot = slot_of(k, row)
         for n in range(k.size):
@@ -94,6 +99,8 @@ def commit(k: Any, first: int, last: int) -> int:
                 continue
             if k.moves:
                 k.ahead[row], k.left[row] = ahead, left
+            if k.climbs:
+                k.up[row] = k.rises[action]
             for n in range(k.acts):
                 k.words[k.act_lines[n] + row] = action == k.first_act + n
             for n in range(k.size):

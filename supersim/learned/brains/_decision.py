@@ -15,7 +15,7 @@ from supersim.learned.brains._think import thinker
 
 @dataclass(frozen=True)
 class Decision:
-    """`senses` are in SI, and `memory` is the new one. `place` and `facing` are complex."""
+    """`senses` are in SI, and `memory` is the new one. `place` and `facing` are x + iy."""
 
     brain: Brain
     senses: np.ndarray
@@ -39,6 +39,7 @@ def next_decisions(simulation: Simulation, species: str, animal: int, steps: int
             seen, scores, memory = (a[row].copy() for a in buffers)
             place = complex(table["x"][row], table["y"][row])
             facing, action = complex(*table["heading"][row, :2]), int(runner.actions[row])
+            facing /= abs(facing)
             found.append(Decision(think.brain, seen, scores, memory, action, place, facing))
 
     think._controller = controller

@@ -17,10 +17,11 @@ from supersim.core.model import Declaration, State
 from supersim.engine.loop import ShowProgress
 from supersim.engine.stages import KernelProcess
 from supersim.engine.state import Batch
-from supersim.learned.brains._brain import STEP, Brain
+from supersim.learned.brains._brain import RISE, STEP, Brain
 from supersim.learned.brains._on_tracks import train_on_tracks
 from supersim.learned.brains._policy_runner import PolicyRunner
-from supersim.learned.brains._think import Think, thinker
+from supersim.learned.brains._sense import is_deep
+from supersim.learned.brains._think import Think, Watch, thinker
 from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, episode_steps
 from supersim.learned.brains._trajectories import cross_entropy
@@ -51,6 +52,11 @@ def imitate(
     """
     think = thinker(model, species)
     if not isinstance(example, Process):
+        if is_deep(model.grid):
+            raise ModelError(
+                f"Tracks are learned from in x and y only, and {model.name} has a 3-D grid. Train "
+                "the brain on a 2-D one. It can then run here, and will keep its depth."
+            )
         return train_on_tracks(model, think, example, episodes, seed, checkpoint, progress)
     think.brain._need_actions("Imitation of a rule")
     episode_steps(model, duration)
@@ -88,9 +94,9 @@ class _Demonstration:
 
     def in_model(self, model: Model, brain: Brain) -> Model:
         think = self._think
-        speed = model.parameters[model._keywords[think.name]["speed"]] if brain._speed else None
-        given = {"speed": str(speed)} if speed else {}
-        self._watching = watching = copy.copy(think._with(brain, name="watching", **given))
+        given = {k: str(model.parameters[model._keywords[think.name][k]]) for k in brain._speeds}
+        keywords: dict[str, Any] = think._arguments[1] | given | {"name": "watching"}
+        self._watching = watching = copy.copy(Watch(think._over, brain, **keywords))
         watching._controller = self._before
         after = _Call(think._over, self._after, name="watched", when=think.when)
         return model.replace({think.name: [watching, self._example, after]})
@@ -104,30 +110,37 @@ class _Demonstration:
         runner.commit()
         for act, values in acts.items():  # the example may read what it did last
             table[act][:] = values
-        self._was = {name: table[name].copy() for name in ("id", "x", "y", "heading")}
+        self._was = {name: table[name].copy() for name in ("id", *table.axes, "heading")}
         self._rows, self._brain = rows, brain
-        self._reach = np.ones(table.size)
-        if brain._speed:
-            self._reach = self._watching._by_row(runner.batch, "speed") * runner.batch.clock[1]
+        self._reach = dict.fromkeys(("speed", "vertical_speed"), np.ones(table.size))
+        for keyword in brain._speeds:
+            reach = self._watching._by_row(runner.batch, keyword) * runner.batch.clock[1]
+            self._reach[keyword] = np.maximum(reach, 1e-300)
 
     def _after(self, batch: Batch) -> None:
         table, brain, was = batch.tables[self._think._over], self._brain, self._was
         _, then, now = np.intersect1d(was["id"], table["id"], return_indices=True)
-        gaps = [table[axis][now] - was[axis][then] for axis in "xy"]
-        for gap, k in zip(gaps, (-1, -2), strict=True):
+        gaps = [table[axis][now] - was[axis][then] for axis in table.axes]
+        for gap, k in zip(gaps, (-1, -2, -3), strict=False):
             if batch.grid.boundary[k] == "periodic":
                 side = batch.grid.shape[k] * batch.grid.cell[k]
                 gap -= side * np.round(gap / side)
         moves, facing = gaps[0] + 1j * gaps[1], was["heading"][then, :2] @ [1, 1j]
         actions = np.full(len(was["id"]), -1)  # for those that the example killed
-        steps = moves / facing / np.maximum(self._reach[then], 1e-300)
-        actions[then] = brain._nearest_actions(steps)
+        rises, level = 0.0, np.ones(len(now))
+        if is_deep(batch.grid):  # where the example may keep a heading that slopes
+            facing, rises = facing / abs(facing), gaps[2] / self._reach["vertical_speed"][then]
+            east, north, up = table["heading"][now].T
+            level = np.where(up != 0, np.hypot(east, north), 1)
+        actions[then] = brain._nearest_actions(moves / facing / self._reach["speed"][then], rises)
         for act in brain._acts:
             actions[then[table[act][now]]] = brain.actions.index(act)
         self.buffer.add(actions=actions[self._rows])
+        if brain._vertical_speed:
+            table[RISE][now] = brain._rises[actions[then]]
         if brain._speed:
             table[STEP[0]][now], table[STEP[1]][now] = brain._steps[actions[then]].T
-            headings = moves[moves != 0] / abs(moves[moves != 0])
+            headings = moves[moves != 0] / abs(moves[moves != 0]) * level[moves != 0]
             table["heading"][now[moves != 0], :2] = np.stack([headings.real, headings.imag], 1)
 
 

@@ -15,8 +15,8 @@ from supersim.compiler import Constant, Kernel, bind
 from supersim.engine.backends import Launch, Operation, When
 from supersim.engine.state import Batch
 from supersim.learned.brains import _choosing
-from supersim.learned.brains._brain import STEP, Brain
-from supersim.learned.brains._sense import SenseBinder
+from supersim.learned.brains._brain import RISE, STEP, Brain
+from supersim.learned.brains._sense import SenseBinder, is_deep
 from supersim.learned.brains._student_kernel import student_kernel
 from supersim.learned.networks._policies import Scaled, never_skipping
 
@@ -92,11 +92,12 @@ class PolicyRunner:
         kept = table.words[table.columns["memory"][0] if policy.memory else 0 :].view(float)
         memory = {"memory": self.memory, "size": Constant(policy.memory)}
         memory |= {"kept": kept, "capacity": table.capacity}
-        east, north, _ = table.storage("heading").T
+        east, north, up = table.storage("heading").T
+        heading = {"east": east, "north": north, "up": up, "deep": Constant(is_deep(batch.grid))}
         keys = {"id": table.storage("id"), "salt": batch.salt, "shifts": self._shifts}
         odds = {"odds": self._odds, "options": Constant(len(brain.actions))}
         self._subtract_maximum = bind(_choosing.subtract_maximum, scores=self.scores, **odds)
-        self._recall = bind(_choosing.recall, east=east, north=north, **keys, **memory)
+        self._recall = bind(_choosing.recall, **heading, **keys, **memory)
         self._draw = (
             bind(_choosing.draw_uniforms, uniforms=self._uniforms, draws=brain._draws, **keys)
             if brain._draws
@@ -119,6 +120,9 @@ class PolicyRunner:
             moves=brain._speed is not None,
             ahead=ahead,
             left=left,
+            climbs=Constant(brain._vertical_speed is not None),
+            rises=brain._rises,
+            up=table.storage(RISE if brain._vertical_speed else "x"),
             words=table.words,
             acts=len(brain._acts),
             first_act=len(brain.actions) - len(brain._acts),

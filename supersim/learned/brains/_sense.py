@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim import Species
+from supersim import Grid, ModelError, Species
 from supersim.compiler import Constant, Kernel, View, bind
 from supersim.core.model import State
 from supersim.core.units import parse_unit
@@ -35,6 +35,7 @@ class SenseBinder:
             grid=self.batch.grid_view,
             x=table.storage("x"),
             y=table.storage("y"),
+            z=table.members("z")["z"],
             east=table.storage("heading")[:, 0],
             north=table.storage("heading")[:, 1],
             may_be_blind=Constant(sense.unless is not None),
@@ -63,6 +64,10 @@ class SenseBinder:
         return {"bins": View("bins", near.members), "is_own": name == self.table.species.name}
 
 
+def is_deep(grid: Grid | None) -> bool:
+    return grid is not None and len(grid.shape) == 3
+
+
 def field_source(values: np.ndarray, zero: float) -> dict[str, Any]:
     """What a kernel needs to read some values, less the `zero` of their unit."""
     unused = np.zeros(1, np.int32)
@@ -81,11 +86,25 @@ class Sense:
         """The name of each number that it gives."""
         raise NotImplementedError
 
+    @property
+    def _needs_depth(self) -> bool:
+        return False
+
     def __repr__(self) -> str:
         given = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
         keys = sorted(given, key=lambda key: key == "unless")
         words = [f"{key}={given[key]!r}" for key in keys]
         return f"{type(self).__name__}({', '.join(words)})"
+
+    def _with_depth(self) -> Sense:
+        """What it is in a brain that goes up and down."""
+        return self
+
+    def _check_grid(self, grid: Grid | None) -> None:
+        if grid is None and self._needs_grid:
+            raise ModelError("the model has no grid.")
+        if self._needs_depth and not is_deep(grid):
+            raise ModelError("that looks up or down, and the grid is 2-D.")
 
     def _sources(self, species: Species, state: State) -> dict[str, str]:
         """The state that it reads, with the unit of each, once checked."""

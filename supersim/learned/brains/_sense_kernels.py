@@ -1,6 +1,7 @@
 """The kernels behind the senses. Each fills its own columns of `seen`, one row for each animal.
 
-Directions are the animal's own: ahead is along its heading, and angles run to its left.
+Directions are the animal's own: ahead is along its heading, and angles run to its left. On a
+3-D grid both are level, however steeply it is headed, and up is always up.
 """
 
 import math
@@ -41,10 +42,35 @@ def _cleared(k: Any, row: int) -> bool:
 
 
 @jitable
+def _z(k: Any, row: int) -> float:
+    return k.z[row] if k.grid.deep else 0.0
+
+
+@jitable
+def _facing(k: Any, row: int) -> tuple[float, float]:
+    """East and north, of the level unit vector that is ahead."""
+    east, north = k.east[row], k.north[row]
+    if k.grid.deep:
+        level = math.sqrt(east * east + north * north)
+        return east / level, north / level
+    return east, north
+
+
+@jitable
+def _layer(k: Any, row: int, rise: float) -> int:
+    """The layer of cells so far above the animal, or -1 if there is none."""
+    axis = k.grid.z
+    if rise == 0:
+        return along(axis, k.z[row])
+    return shifted(axis, int(floor((k.z[row] + rise) / axis.side)))
+
+
+@jitable
 def _turned(k: Any, row: int, n: int) -> tuple[float, float]:
     """East and north, of the n-th of the sense's own (ahead, left) pairs."""
     ahead, left = k.pattern[2 * n], k.pattern[2 * n + 1]
-    return ahead * k.east[row] - left * k.north[row], ahead * k.north[row] + left * k.east[row]
+    east, north = _facing(k, row)
+    return ahead * east - left * north, ahead * north + left * east
 
 
 @jitable
@@ -67,18 +93,22 @@ def around(k: Any, first: int, last: int) -> int:
         for row in rows_of(k, w, first, last):
             if _cleared(k, row):
                 continue
-            x, y, east, north = k.x[row], k.y[row], k.east[row], k.north[row]
+            x, y = k.x[row], k.y[row]
+            east, north = _facing(k, row)
             out, is_central = _out(k, row), _is_central(grid, x, y, k.reach)
             for n in range(k.size):
                 ahead, left = k.pattern[2 * n], k.pattern[2 * n + 1]
                 i = (x + (ahead * east - left * north)) * across
                 j = (y + (ahead * north + left * east)) * up
-                cell = cell_number(grid, int(i), int(j), 0)
+                layer = _layer(k, row, k.rises[n]) if grid.deep else 0
+                if layer < 0:
+                    continue
+                cell = cell_number(grid, int(i), int(j), layer)
                 if not is_central:
                     column, line = shifted(grid.x, int(floor(i))), shifted(grid.y, int(floor(j)))
                     if min(column, line) < 0:
                         continue
-                    cell = cell_number(grid, column, line, 0)
+                    cell = cell_number(grid, column, line, layer)
                 if k.skips_masked and not is_inside(grid, cell):
                     continue
                 k.seen[out + n] = _amount(k, w * grid.cells + cell)
@@ -91,8 +121,8 @@ def here(k: Any, first: int, last: int) -> int:
         for row in rows_of(k, w, first, last):
             if _cleared(k, row):
                 continue
-            place = w * k.cells + (cell_at(k.grid, k.x[row], k.y[row], 0.0) if k.cells > 1 else 0)
-            k.seen[_out(k, row)] = _amount(k, row if k.is_own else place)
+            cell = cell_at(k.grid, k.x[row], k.y[row], _z(k, row)) if k.cells > 1 else 0
+            k.seen[_out(k, row)] = _amount(k, row if k.is_own else w * k.cells + cell)
     return 0
 
 
@@ -101,66 +131,71 @@ def place(k: Any, first: int, last: int) -> int:
         if not _cleared(k, row):
             out = _out(k, row)
             k.seen[out], k.seen[out + 1] = k.x[row], k.y[row]
-            k.seen[out + 2], k.seen[out + 3] = k.east[row], k.north[row]
+            k.seen[out + 2], k.seen[out + 3] = _facing(k, row)
+            if k.size > 4:
+                k.seen[out + 4] = k.z[row]
     return 0
 
 
 @jitable
-def _way_to(k: Any, row: int, other: int) -> tuple[float, float]:
+def _way_to(k: Any, row: int, other: int) -> tuple[float, float, float]:
     return (
         shortest(k.grid.x, k.bins.x[other] - k.x[row]),
         shortest(k.grid.y, k.bins.y[other] - k.y[row]),
+        shortest(k.grid.z, k.bins.z[other] - k.z[row]) if k.grid.deep else 0.0,
     )
 
 
 @jitable
 def _others(k: Any, w: int, row: int, radius: float) -> Any:
     own = row - k.starts[w] if k.is_own else -1
-    return within(at(k.bins, w, 0), k.x[row], k.y[row], 0.0, radius, own)
+    return within(at(k.bins, w, 0), k.x[row], k.y[row], _z(k, row), radius, own)
 
 
 @jitable
-def _rank(k: Any, row: int, dx: float, dy: float) -> None:
+def _rank(k: Any, row: int, other: int) -> None:
     """One step of an insertion sort."""
-    out, gap = _out(k, row), math.sqrt(dx * dx + dy * dy)
+    dx, dy, dz = _way_to(k, row, other)
+    out, gap = _out(k, row), math.sqrt(dx * dx + dy * dy + dz * dz)
     nearness, slot = 1 - gap / k.reach, out + k.size
-    while slot > out and nearness > k.seen[slot - 3]:
-        slot -= 3
-        if slot + 3 < out + k.size:
-            for n in range(3):
-                k.seen[slot + 3 + n] = k.seen[slot + n]
+    while slot > out and nearness > k.seen[slot - k.parts]:
+        slot -= k.parts
+        if slot + k.parts < out + k.size:
+            for n in range(k.parts):
+                k.seen[slot + k.parts + n] = k.seen[slot + n]
     if slot < out + k.size:
         gap = max(gap, 1e-300)
+        east, north = _facing(k, row)
         k.seen[slot] = nearness
-        k.seen[slot + 1] = (dx * k.east[row] + dy * k.north[row]) / gap
-        k.seen[slot + 2] = (dy * k.east[row] - dx * k.north[row]) / gap
+        k.seen[slot + 1] = (dx * east + dy * north) / gap
+        k.seen[slot + 2] = (dy * east - dx * north) / gap
+        if k.parts > 3:
+            k.seen[slot + 3] = dz / gap
 
 
 @jitable
 def _rank_crowd(k: Any, row: int, crowd: Any, own: int) -> None:
     """Look no farther than the last of those ranked so far, which is kept in 32 bits."""
-    place, end, lowest = crowd[5], crowd[6], _out(k, row) + k.size - 3
+    place, end, lowest = crowd[5], crowd[6], _out(k, row) + k.size - k.parts
     while place < end:
-        query = k.x[row], k.y[row], 0.0, ((1 + 1e-6 - k.seen[lowest]) * k.reach) ** 2
-        low, high, place = next_nearer(crowd, query, place, k.size // 3 + 1)
+        query = k.x[row], k.y[row], _z(k, row), ((1 + 1e-6 - k.seen[lowest]) * k.reach) ** 2
+        low, high, place = next_nearer(crowd, query, place, k.size // k.parts + 1)
         for n in range(low, high):
             if k.bins.order[n] != own:
-                dx, dy = _way_to(k, row, k.bins.order[n])
-                _rank(k, row, dx, dy)
+                _rank(k, row, k.bins.order[n])
 
 
 def nearest(k: Any, first: int, last: int) -> int:
-    """For each of the nearest few: its nearness, and the cosine and sine of its bearing."""
+    """For each of the nearest few: its nearness, and the unit vector toward it."""
     bins = k.bins
     for w in worlds_of(k, first, last):
         for row in rows_of(k, w, first, last):
             if _cleared(k, row):
                 continue
-            x, y, own = k.x[row], k.y[row], row if k.is_own else -1
-            for item in within_or_crowds(at(bins, w, 0), x, y, 0.0, k.reach, own - bins.starts[w]):
+            x, y, z, own = k.x[row], k.y[row], _z(k, row), row if k.is_own else -1
+            for item in within_or_crowds(at(bins, w, 0), x, y, z, k.reach, own - bins.starts[w]):
                 if item < CROWD:
-                    dx, dy = _way_to(k, row, bins.starts[w] + item)
-                    _rank(k, row, dx, dy)
+                    _rank(k, row, bins.starts[w] + item)
                 else:
                     _rank_crowd(k, row, crowd_of(bins, item - CROWD), own)
     return 0
@@ -178,26 +213,30 @@ def rays_to_ground(k: Any, first: int, last: int) -> int:
         for row in rows_of(k, w, first, last):
             if _cleared(k, row):
                 continue
-            x, y = k.x[row], k.y[row]
+            x, y, z = k.x[row], k.y[row], _z(k, row)
             eye = k.eye + (
                 k.heights[w * grid.cells + cell_at(grid, x, y, 0.0)] if k.has_heights else 0.0
             )
             for n in range(k.rays):
                 dx, dy = _turned(k, row, n)
-                i, j = along(grid.x, x), along(grid.y, y)
+                i, j, m = along(grid.x, x), along(grid.y, y), along(grid.z, z)
                 while True:
                     tx, ty = _to_face(grid.x, i, x, dx), _to_face(grid.y, j, y, dy)
-                    gap = min(tx, ty)
+                    tz = _to_face(grid.z, m, z, k.rise) if grid.deep else math.inf
+                    gap = min(tx, ty, tz)
                     if gap >= k.reach:
                         break
-                    if tx <= ty:
+                    if tx == gap:
                         i += 1 if dx > 0 else -1
-                    else:
+                    elif ty == gap:
                         j += 1 if dy > 0 else -1
+                    else:
+                        m += 1 if k.rise > 0 else -1
                     column, line = shifted(grid.x, i), shifted(grid.y, j)
-                    cell = cell_number(grid, column, line, 0)
+                    layer = shifted(grid.z, m) if grid.deep else 0
+                    cell = cell_number(grid, column, line, layer)
                     if (
-                        min(column, line) < 0
+                        min(column, line, layer) < 0
                         or not is_inside(grid, cell)
                         or (k.has_heights and k.heights[w * grid.cells + cell] > eye)
                     ):
@@ -214,10 +253,13 @@ def rays_to_animals(k: Any, first: int, last: int) -> int:
                 continue
             out = _out(k, row)
             for other in _others(k, w, row, k.reach + k.girth):
-                ox, oy = _way_to(k, row, k.bins.starts[w] + other)
+                ox, oy, oz = _way_to(k, row, k.bins.starts[w] + other)
                 for n in range(k.rays):
                     dx, dy = _turned(k, row, n)
                     ahead, room = ox * dx + oy * dy, k.girth**2 - (ox * dy - oy * dx) ** 2
+                    if k.grid.deep:  # the rest of the dot and cross products
+                        ahead += oz * k.rise
+                        room -= (oy * k.rise - oz * dy) ** 2 + (oz * dx - ox * k.rise) ** 2
                     if ahead < 0 or room < 0:
                         continue
                     nearness = 1 - max(ahead - math.sqrt(room), 0.0) / k.reach

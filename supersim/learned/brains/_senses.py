@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from supersim import Field, ModelError, Species, Trait
+from supersim import Field, Grid, ModelError, Species, Trait
 from supersim.compiler import Constant, Kernel
 from supersim.core import suggest, whole_number
 from supersim.core.model import FEEDING, State
@@ -16,7 +16,7 @@ from supersim.core.units import convert, parse_unit
 from supersim.drawing import Scenery
 from supersim.learned.brains import _sense_kernels as kernels
 from supersim.learned.brains._picture import PictureKernel
-from supersim.learned.brains._sense import Sense, SenseBinder, field_source
+from supersim.learned.brains._sense import Sense, SenseBinder, field_source, is_deep
 
 _DEFAULT_SCENERY = Scenery()
 
@@ -68,8 +68,8 @@ class Here(Sense):
         return {self.source: getattr(_found(state, self.source, Field, Species), "unit", "1")}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
-        field = binder.batch.fields.get(self.source)
-        cells = binder.batch.grid.size if field is None else field.shape[1]
+        values = binder.batch.fields.get(self.source)
+        cells = binder.batch.grid.size if values is None else values.shape[1]
         source = binder.source(self.source)
         yield binder.kernel(kernels.here, self, cells=cells, is_own=False, **source)
 
@@ -79,36 +79,52 @@ class Around(Sense):
     """A field's value, or a species' head count, in the cells at points round the animal.
 
     The points lie at each of `distances`, in `directions` that begin ahead and go round to the
-    left. A point off the map, or in a masked cell, gives 0.
+    left, at the animal's own depth. A point off the map, or in a masked cell, gives 0.
 
     Args:
         source: The name of the field or species.
         distances: Such as ["10 m", "25 m"].
+        vertical: On a 3-D grid, the distances of more points, straight above it and below it.
         unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
     source: str
-    distances: Sequence[str] | str
+    distances: Sequence[str] | str = ()
     directions: int = 8
+    vertical: Sequence[str] | str = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
-        listed = self.distances if isinstance(self.distances, list | tuple) else [self.distances]
-        if not listed:
-            raise ModelError("Around needs at least one distance, such as ['10 m'].")
         self._set(
-            distances=tuple(_length(d, "A distance of Around") for d in listed),
+            distances=_lengths(self.distances, "A distance of Around"),
+            vertical=_lengths(self.vertical, "A vertical distance of Around"),
             directions=whole_number(self.directions, "directions", 1, 360),
         )
+        if not (self.distances or self.vertical):
+            raise ModelError("Around needs at least one distance, such as ['10 m'].")
 
     @property
     def inputs(self) -> tuple[str, ...]:
         angles = np.arange(self.directions) * 360 / self.directions
-        return tuple(f"{self.source} at {d}, {bearing(a)}" for d in self.distances for a in angles)
+        level = product(self.distances, map(bearing, angles))
+        points = *level, *product(self.vertical, ("above", "below"))
+        return tuple(f"{self.source} at {distance}, {way}" for distance, way in points)
+
+    @property
+    def _needs_depth(self) -> bool:
+        return bool(self.vertical)
 
     @property
     def _pattern(self) -> np.ndarray:
+        """Each point's (ahead, left), in metres."""
         ring = _unit_vectors(np.arange(self.directions) * 360 / self.directions)
-        return np.concatenate([ring * metres(distance) for distance in self.distances])
+        rings = [ring * metres(distance) for distance in self.distances]
+        return np.concatenate([*rings, np.zeros((2 * len(self.vertical), 2))])
+
+    @property
+    def _rises(self) -> np.ndarray:
+        """Each point's height above the animal."""
+        column = np.outer([*map(metres, self.vertical)], [1, -1]).ravel()
+        return np.concatenate([np.zeros(len(self.distances) * self.directions), column])
 
     def _sources(self, species: Species, state: State) -> dict[str, str]:
         item = _found(state, self.source, Field, Species)
@@ -117,7 +133,8 @@ class Around(Sense):
         return {self.source: getattr(item, "unit", "1")}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
-        points = {"pattern": self._pattern, "reach": max(map(metres, self.distances))}
+        reach = max(map(metres, self.distances), default=0.0)
+        points = {"pattern": self._pattern, "rises": self._rises, "reach": reach}
         source = binder.source(self.source)
         # A masked cell holds 0 in SI, which is not the 0 of a unit such as degC.
         skips = Constant(bool(source["zero"]) and binder.batch.grid.mask is not None)
@@ -125,14 +142,35 @@ class Around(Sense):
 
 
 @dataclass(frozen=True, repr=False)
-class Nearest(Sense):
+class _Locating(Sense):
+    """A sense of where something is. In a brain that goes up and down, it tells the height too."""
+
+    vertical: bool | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.vertical, bool | None):
+            name = type(self).__name__
+            raise ModelError(f"vertical is True or False for {name}, but got {self.vertical!r}.")
+
+    @property
+    def _needs_depth(self) -> bool:
+        return bool(self.vertical)
+
+    def _with_depth(self) -> Sense:
+        return replace(self, vertical=self.vertical is not False)
+
+
+@dataclass(frozen=True, repr=False)
+class Nearest(_Locating):
     """The nearest `number` records of a species within a radius, the nearest first.
 
     Each gives its nearness, from 1 at the animal to 0 at the radius, and the cosine and sine of its
-    bearing. Where there is nobody, all three are 0.
+    bearing. Where there is nobody, all three are 0. On a 3-D grid the radius is that of a sphere,
+    and the bearing is a unit vector's parts ahead and to the left.
 
     Args:
         radius: Such as "50 m".
+        vertical: Whether to give its upward part too. By default, if the brain goes up and down.
         unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
@@ -141,26 +179,27 @@ class Nearest(Sense):
     number: int = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         number = whole_number(self.number, "number", 1, 100)
         self._set(radius=_length(self.radius, "The radius of Nearest"), number=number)
 
     @property
     def inputs(self) -> tuple[str, ...]:
         ranks = [f"{self.species} {n + 1}" for n in range(self.number)]
-        parts = (f"nearness within {self.radius}", "ahead", "left")
+        parts = (f"nearness within {self.radius}", "ahead", "left", *["up"] * self._needs_depth)
         return tuple(f"{rank}: {part}" for rank in ranks for part in parts)
 
     def _sources(self, species: Species, state: State) -> dict[str, str]:
         return {_found(state, self.species, Species).name: "1"}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
-        others = binder.others(self.species)
+        others = binder.others(self.species) | {"parts": Constant(3 + self._needs_depth)}
         yield binder.kernel(kernels.nearest, self, reach=metres(self.radius), **others)
 
 
 @dataclass(frozen=True, repr=False)
 class Rays(Sense):
-    """Level lines of sight, which end at the first thing in their way.
+    """Lines of sight, which end at the first thing in their way.
 
     Each gives that thing's nearness, from 1 at the animal to 0 at the ray's length, and for each
     of `species` a 1 if it is one of those. Masked cells and the map's edges always block.
@@ -168,8 +207,10 @@ class Rays(Sense):
     Args:
         length: Such as "50 m".
         number, spread: How many there are, and the degrees that they share, centred ahead.
-        terrain: A field of heights. A cell blocks if it is over `eye` above the animal's own.
-        species: Those that block, each as a disc whose radius is `body`.
+        pitch: On a 3-D grid, their degrees above the level, from -90 (straight down) to 90.
+        terrain: On a 2-D grid, a field of heights. A cell blocks if it is over `eye` above the
+            animal's own.
+        species: Those that block, each as a disc, or in 3-D a ball, whose radius is `body`.
         unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
@@ -177,6 +218,7 @@ class Rays(Sense):
     number: int = 8
     _: KW_ONLY
     spread: float = 360
+    pitch: float = 0
     terrain: str | None = None
     eye: str = "1 m"
     species: Sequence[str] | str = ()
@@ -186,10 +228,13 @@ class Rays(Sense):
         spread = convert(self.spread, parse_unit("degree"), "The spread of Rays", 180)
         if not 0 < spread <= 360:
             raise ModelError(f"The spread of Rays is up to 360 degrees, but got {self.spread!r}.")
+        if not abs(pitch := convert(self.pitch, parse_unit("degree"), "The pitch of Rays")) <= 90:
+            raise ModelError(f"The pitch of Rays is -90 to 90 degrees, but got {self.pitch!r}.")
         self._set(
             **{n: _length(getattr(self, n), f"The {n} of Rays") for n in ("length", "eye", "body")},
             number=whole_number(self.number, "number", 1, 360),
             spread=spread,
+            pitch=pitch,
             species=(self.species,) if isinstance(self.species, str) else tuple(self.species or ()),
         )
 
@@ -201,7 +246,17 @@ class Rays(Sense):
     @property
     def inputs(self) -> tuple[str, ...]:
         parts = (f"nearness within {self.length}", *self.species)
-        return tuple(f"ray {bearing(a)}: {part}" for part in parts for a in self._angles)
+        tilt = f", {abs(self.pitch):g}° {'up' if self.pitch > 0 else 'down'}" * bool(self.pitch)
+        return tuple(f"ray {bearing(a)}{tilt}: {part}" for part in parts for a in self._angles)
+
+    @property
+    def _needs_depth(self) -> bool:
+        return bool(self.pitch)
+
+    def _check_grid(self, grid: Grid | None) -> None:
+        super()._check_grid(grid)
+        if self.terrain is not None and is_deep(grid):
+            raise ModelError("terrain is for a 2-D grid. In 3-D, mask the cells under the ground.")
 
     def _sources(self, species: Species, state: State) -> dict[str, str]:
         found = {_found(state, name, Species).name: "1" for name in self.species}
@@ -213,10 +268,12 @@ class Rays(Sense):
         return found
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
+        level, rise = _unit_vectors(np.array([self.pitch]))[0]
         rays = {
             "rays": self.number,
             "reach": metres(self.length),
-            "pattern": _unit_vectors(self._angles),
+            "pattern": _unit_vectors(self._angles) * level,
+            "rise": float(rise),
         }
         heights = binder.batch.fields.get(self.terrain or "", np.zeros(1))
         ground = {"heights": heights, "has_heights": self.terrain is not None}
@@ -227,22 +284,24 @@ class Rays(Sense):
 
 
 @dataclass(frozen=True, repr=False)
-class Place(Sense):
+class Place(_Locating):
     """Where the animal is on the grid, and which way it faces. It ties a brain to one map.
 
     Args:
+        vertical: Whether to give z too, its height above the bottom of a 3-D grid. By default, if
+            the brain goes up and down.
         unless: A yes-or-no trait. While it holds, this sense gives zeros.
     """
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return "x", "y", "facing east", "facing north"
+        return "x", "y", "facing east", "facing north", *["z"] * self._needs_depth
 
     def _sources(self, species: Species, state: State) -> dict[str, str]:
         return {}
 
     def _units(self, species: Species, state: State) -> list[str]:
-        return ["km", "km", "1", "1"]
+        return ["km", "km", "1", "1", *["m"] * self._needs_depth]
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
         yield binder.kernel(kernels.place, self)
@@ -271,6 +330,11 @@ class Picture(Sense):
     def inputs(self) -> tuple[str, ...]:
         places = product(range(self.size), range(self.size), ("red", "green", "blue"))
         return tuple(f"picture at {row}, {column}: {band}" for row, column, band in places)
+
+    def _check_grid(self, grid: Grid | None) -> None:
+        super()._check_grid(grid)
+        if is_deep(grid):
+            raise ModelError("pictures are drawn of 2-D grids only. In 3-D, use Rays or Around.")
 
     def _sources(self, species: Species, state: State) -> dict[str, str]:
         animals = [item for item in state.values() if isinstance(item, Species)]
@@ -310,6 +374,11 @@ def _length(value: Any, what: str) -> str:
     if not (length := convert(value, parse_unit("m"), what, 10)) > 0:
         raise ModelError(f"{what} must be more than 0 m, but got {value!r}.")
     return f"{length:.10g} m"
+
+
+def _lengths(values: Any, what: str) -> tuple[str, ...]:
+    listed = values if isinstance(values, list | tuple) else [values]
+    return tuple(_length(value, what) for value in listed)
 
 
 def _unit_vectors(degrees: np.ndarray) -> np.ndarray:

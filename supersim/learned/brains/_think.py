@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from supersim import Grid, Model, ModelError, Parameter, Simulation, Species, Trait, normal
+from supersim import Grid, Model, ModelError, Parameter, Simulation, Species, Trait, move, normal
 from supersim.core import suggest
 from supersim.core.model import (
     IS_NEW,
@@ -27,7 +27,8 @@ from supersim.core.units import parse_unit, split
 from supersim.engine.rules import Rule
 from supersim.engine.state import Batch
 from supersim.extend import HEADING, advance
-from supersim.learned.brains._brain import STEP, Brain
+from supersim.learned.brains._brain import Brain
+from supersim.learned.brains._sense import is_deep
 from supersim.learned.brains._senses import Picture, scalar_trait
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ class Think(StudentProcess, Rule):
 
     All the animals of a batch of worlds decide in one pass of the network. A move is an ordinary
     one, which obeys masks, fences and path risks, and an act only sets a trait. What the brain
-    remembers is the trait `memory`.
+    remembers is the trait `memory`. On a 3-D grid, a brain keeps its depth unless it has a
+    `vertical_speed`.
 
     With `mutation`, the brain evolves: each animal adds its trait `genes` to the weights, and its
     young inherit those with normal changes of that sd. Who breeds and who dies does the selecting.
@@ -49,8 +51,8 @@ class Think(StudentProcess, Rule):
     Args:
         brain: A `Brain`, or its file.
         outside: With "warn" it runs even where the report of `distil` failed it.
-        **keywords: `speed`, which is the brain's unless given; `mutation`; and `name`, `when` and
-            `where`, as for any rule.
+        **keywords: `speed` and `vertical_speed`, which are the brain's unless given; `mutation`;
+            and `name`, `when` and `where`, as for any rule.
 
     Attributes:
         brain: The one that it follows.
@@ -74,9 +76,14 @@ class Think(StudentProcess, Rule):
         given = {k: v for k, v in self._arguments[1].items() if k not in ("species", "brain")}
         self._arguments = (species, brain), given
         extra = {}
-        if brain._speed:
-            unit = split(brain._speed, "speed")[1] or parse_unit("m/day")
-            extra["speed"] = Parameter(unit.text, "speed at full pace", value=brain._speed, low=0)
+        for keyword, speed in brain._speeds.items():
+            unit = split(speed, keyword)[1] or parse_unit("m/day")
+            doc = f"{keyword.replace('_', ' ')} at full pace"
+            extra[keyword] = Parameter(unit.text, doc, value=speed, low=0)
+        if "vertical_speed" in keywords.keys() - extra.keys():
+            raise ModelError(
+                f"The brain of {species} cannot go up or down. Make it with vertical_speed=."
+            )
         if self._evolves:
             brain._need_actions("Evolution")
             extra["mutation"] = Parameter("1", "sd of the change in each weight at birth", low=0)
@@ -88,19 +95,25 @@ class Think(StudentProcess, Rule):
         else:
             keywords.pop("mutation", None)
         self.extra_parameters, self._acts = extra, brain._acts
-        self.rule = _stride if brain._speed else _stay
+        self.rule = self._rule_of(brain)
         super().__init__(species, **keywords)
         if brain._kind == "own":  # a description can only name it
             self._origin = {"weights": brain._digest}
+
+    @staticmethod
+    def _rule_of(brain: Brain) -> Callable[[Any, Any, Any], None]:
+        """That which carries out its decisions."""
+        if brain._vertical_speed:
+            return _swim if brain._speed else _rise
+        return _stride if brain._speed else _stay
 
     def _with(self, brain: Brain, **keywords: Any) -> Think:
         return Think(self._over, brain, **self._arguments[1] | keywords)
 
     def declare_state(self, state: State) -> AddedState:
         brain, traits = self.brain, dict(HEADING)
-        if brain._speed:
-            doc = "the last step, as a share of what the speed allows"
-            traits |= dict.fromkeys(STEP, Trait(doc=doc))
+        doc = "the last step, as a share of what the speed allows"
+        traits |= dict.fromkeys(brain._step_traits, Trait(doc=doc))
         traits |= {act: Trait(kind=bool, doc="an act of its brain") for act in brain._acts}
         if brain._policy.memory:
             traits["memory"] = Trait(size=brain._policy.memory, doc="what its brain remembers")
@@ -117,8 +130,11 @@ class Think(StudentProcess, Rule):
             self.find_in_state(state, self._over, Species),
             self.declare_state(state).traits,
         )
-        if grid is not None and len(grid.shape) > 2:
-            raise ModelError(f"{self.name}: a brain senses and moves on a 2-D grid only.")
+        if self.brain._vertical_speed and not is_deep(grid):
+            raise ModelError(
+                f"{self.name}: {self.brain._name} has a vertical_speed, so it needs a 3-D grid, "
+                "whose shape is (nz, ny, nx)."
+            )
         for name, trait in traits.items():
             if species.traits[name].size != trait.size:
                 raise ModelError(
@@ -129,8 +145,7 @@ class Think(StudentProcess, Rule):
         subject = f"{self.name}: {self.brain._name}"
         for sense in self.brain._all_senses:
             try:
-                if grid is None and sense._needs_grid:
-                    raise ModelError("the model has no grid.")
+                sense._check_grid(grid)
                 reads |= sense._sources(species, state).keys()
                 if sense.unless is not None:
                     if scalar_trait(species, sense.unless).kind is not bool:
@@ -196,12 +211,44 @@ class Think(StudentProcess, Rule):
         )
 
 
-def _stride(me: Any, p: Any, world: Any) -> None:
+class Watch(Think):
+    """It senses and decides, but moves nobody, so it can run beside a rule that must move alone."""
+
+    @staticmethod
+    def _rule_of(brain: Brain) -> Callable[[Any, Any, Any], None]:
+        return _stay
+
+
+def _level_step(me: Any) -> tuple[float, float, float]:
+    """East and north of the unit vector along the chosen step, and its pace."""
     ahead, left, east, north = me.step_ahead, me.step_left, me.heading[0], me.heading[1]
     pace = math.sqrt(ahead * ahead + left * left)
+    if not pace > 0:
+        return 0.0, 0.0, 0.0
+    norm = pace * math.sqrt(east * east + north * north) if me._grid.deep else pace
+    return (ahead * east - left * north) / norm, (ahead * north + left * east) / norm, pace
+
+
+def _stride(me: Any, p: Any, world: Any) -> None:
+    east, north, pace = _level_step(me)
     if pace > 0:
-        way = (ahead * east - left * north) / pace, (ahead * north + left * east) / pace, 0.0
-        advance(me, way, pace * p.speed * world.dt)
+        advance(me, (east, north, 0.0), pace * p.speed * world.dt)
+
+
+def _swim(me: Any, p: Any, world: Any) -> None:
+    """Along one sloping line, so that barriers and risks are met where they lie. It stays level."""
+    east, north, pace = _level_step(me)
+    length = pace * p.speed * world.dt
+    if length > 0:
+        advance(me, (east, north, me.step_up * p.vertical_speed * world.dt / length), length)
+        me.heading[2] = 0.0
+    else:
+        _rise(me, p, world)
+
+
+def _rise(me: Any, p: Any, world: Any) -> None:
+    if me.step_up != 0:
+        move(me, 0.0, 0.0, me.step_up * p.vertical_speed * world.dt)
 
 
 def _stay(me: Any, p: Any, world: Any) -> None:

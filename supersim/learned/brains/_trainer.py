@@ -84,10 +84,10 @@ class BrainTrainer(Trainer):
                 high=np.maximum(buffer.high, learned.get("high", -np.inf)).tolist(),
                 courses=[*learned.get("courses", ()), summary],
             )
-            if key := model._keywords[think.name].get("speed"):
-                speed = model.parameters[key]
+            for keyword in brain._speeds:
+                speed = model.parameters[model._keywords[think.name][keyword]]
                 if not isinstance(speed.value, str):  # as it is if it names a trait or a field
-                    trained._speed = f"{speed.value:.15g} {speed.unit}"
+                    setattr(trained, f"_{keyword}", f"{speed.value:.15g} {speed.unit}")
             parts[think.name] = think._with(trained)
         return model.replace(parts)
 

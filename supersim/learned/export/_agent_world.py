@@ -10,6 +10,7 @@ from supersim import Model, ModelError, Simulation
 from supersim.core.model import bounds
 from supersim.engine.loop import in_si
 from supersim.learned.brains._brain import STEP
+from supersim.learned.brains._sense import is_deep
 from supersim.learned.brains._think import Think, thinkers
 from supersim.learned.export._graph import Noise
 from supersim.learned.export._senses import TensorSenses
@@ -35,6 +36,8 @@ class AgentWorld(nn.Module):
 
     def __init__(self, model: Model, student: EnvironmentStudent) -> None:
         super().__init__()
+        if is_deep(model.grid):
+            raise ModelError("its grid is 3-D, and a page shows a 2-D one.")
         student.check(model)
         assert model.grid
         self.model, self.torus = model, Torus(model.grid)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import supersim as ss
 from supersim.learned.students.environment import train_environment
-from supersim.scenarios import _foraging, _valley, _wary_hares, load
+from supersim.scenarios import _foraging, _lake, _valley, _wary_hares, load
 from supersim.scenarios.training import _scores
 
 
@@ -50,6 +50,12 @@ def _hare(seed: int, checkpoint: Path | None) -> ss.Model:
     return ss.brains.reinforce(
         model, "fitness", discount=0, seed=seed, checkpoint=checkpoint, **plan
     )
+
+
+def _fish(seed: int, checkpoint: Path | None) -> ss.Model:
+    model = _lake.with_brain(load("lake"), _lake.untrained(seed))
+    plan: dict[str, Any] = {"episodes": 10, "replicates": 2, "discount": 0.9}
+    return ss.brains.reinforce(model, "fed", seed=seed, checkpoint=checkpoint, **plan)
 
 
 def _deer(seed: int, checkpoint: Path | None) -> ss.Model:
@@ -116,6 +122,7 @@ RECIPES = {
     "foraging-student": Recipe(_student, _intake),
     "foraging-teacher": Recipe(_teacher, _intake),
     "foraging-top": renderer_recipe(_played, "top"),
+    "lake-fish": Recipe(_fish, partial(_scores.of_output, "fish.fed.mean", "120 day", 8)),
     "valley-deer": Recipe(_deer, _herd),
     "valley-grass": Recipe(_grass, _herd),
     "valley-top": renderer_recipe(_classical_valley, "top", episodes=50),

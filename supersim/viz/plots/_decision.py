@@ -27,7 +27,8 @@ def readings(model: Model, species: str, decision: Decision) -> pd.DataFrame:
     units = thinker(model, species)._units(model.state)
     for sense in brain._all_senses:
         for n in range(column, column := column + len(sense.inputs)):
-            if not isinstance(sense, Around | Nearest | Rays):
+            is_vertical = brain.inputs[n].endswith((", above", ", below", ": up"))
+            if is_vertical or not isinstance(sense, Around | Nearest | Rays):
                 unit = parse_unit(units[n])
                 value = float(decision.senses[n] / unit.scale)
                 rows[brain.inputs[n]] = value, unit.text * (unit.text != "1")
@@ -45,8 +46,9 @@ def surroundings(model: Model, palette: Palette, decisions: list[Decision]) -> A
     for sense in now.brain.senses:
         span = slice(column, column := column + len(sense.inputs))
         values = now.senses[span]
-        if isinstance(sense, Around):
-            places, learned = sense._pattern @ [1, 1j], now.brain._learned
+        if isinstance(sense, Around) and sense.distances:
+            is_level, learned = sense._rises == 0, now.brain._learned
+            places, values = sense._pattern[is_level] @ [1, 1j], values[is_level]
             least = min(0.0, float(np.min(learned.get("low", now.senses)[span])))
             most = max(0.0, float(np.max(learned.get("high", now.senses)[span])))
             levels = ((values - least) / (most - least or 1.0)).clip(0, 1) * 255
@@ -57,7 +59,7 @@ def surroundings(model: Model, palette: Palette, decisions: list[Decision]) -> A
             mark(np.array([np.nan + 0j]), sense.source, palette[sense.source], size=12)
             reach = max(reach, abs(places).max())
         elif isinstance(sense, Nearest):
-            near, ahead, left = values.reshape(-1, 3).T
+            near, ahead, left = values.reshape(sense.number, -1).T[:3]
             places = (1 - near) * metres(sense.radius) * (ahead + 1j * left)
             places = np.where(near > 0, places, np.nan)
             mark(places, sense.species, palette[sense.species], size=13, marker="diamond")
@@ -65,6 +67,7 @@ def surroundings(model: Model, palette: Palette, decisions: list[Decision]) -> A
         elif isinstance(sense, Rays):
             near, *hits = values.reshape(-1, sense.number)
             ends = (1 - near) * metres(sense.length) * np.exp(1j * np.radians(sense._angles))
+            ends *= np.cos(np.radians(sense.pitch))
             rays = hv.Path([[(0, 0), (-end.imag, end.real)] for end in ends])
             layers.append(rays.opts(color=GREY, alpha=0.5))
             for name, flags in zip(sense.species, hits, strict=True):
