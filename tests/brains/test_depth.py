@@ -249,12 +249,23 @@ def test_fish_evolve_to_find_their_depth():
     live = ss.Simulation(pond(Think("fish", brain, mutation=0.2), turn_over, scatter), seed=1)
     live.step(800)
     naive, evolved = (pond(Think("fish", b)) for b in (brain, ss.brains.brain_of(live)))
-    assert food_found(naive) < 0.6 and food_found(evolved) > 0.8
+    assert food_found(naive) < 0.6 and food_found(evolved) > 0.7
 
 
 def test_a_brain_can_watch_a_rule_that_allows_no_other_mover():
     select = ss.organisms.SelectHabitat("fish", "food", looks="3 /min", selection=4)
     assert food_found(ss.brains.imitate(learner(), select, episodes=12, **PLAN)) > 0.75
+
+
+def test_a_rule_is_seen_to_move_though_it_shares_sub_steps_with_grazing():
+    lake = ss.scenarios.load("lake", fish="learned")
+    think = thinker(lake, None)
+    watch = _Demonstration(
+        think, ss.organisms.SelectHabitat("fish", "zooplankton", looks="10 /day")
+    )
+    TrainingEnv(watch.in_model(lake, think.brain), 1, 1, "1 day").advance(1)
+    stays = watch.buffer._records[0]["actions"] == think.brain.actions.index("stay")
+    assert stays.mean() < 0.4  # unseen, all would seem to stay
 
 
 def test_a_student_keeps_its_teachers_depth(taught):

@@ -13,7 +13,7 @@ import torch
 
 from supersim import Grid, Model, ModelError, Process
 from supersim.core import whole_number
-from supersim.core.model import Declaration, State
+from supersim.core.model import Coupling, Declaration, State
 from supersim.engine.loop import ShowProgress
 from supersim.engine.stages import KernelProcess
 from supersim.engine.state import Batch
@@ -99,7 +99,12 @@ class _Demonstration:
         self._watching = watching = copy.copy(Watch(think._over, brain, **keywords))
         watching._controller = self._before
         after = _Call(think._over, self._after, name="watched", when=think.when)
-        return model.replace({think.name: [watching, self._example, after]})
+        watched = model.replace({think.name: [watching, self._example, after]})
+        if not _shares_substeps(watched, self._example):
+            return watched
+        # Its group would act at another place in the list, and it would seem to stand still.
+        opening, closing = (_Barrier(think._over, name=name) for name in ("opening", "closing"))
+        return model.replace({think.name: [opening, watching, self._example, after, closing]})
 
     def _before(self, runner: PolicyRunner) -> None:
         table, brain, rows = runner.table, runner.brain, self.buffer.add_senses(runner)
@@ -142,6 +147,22 @@ class _Demonstration:
             table[STEP[0]][now], table[STEP[1]][now] = brain._steps[actions[then]].T
             headings = moves[moves != 0] / abs(moves[moves != 0]) * level[moves != 0]
             table["heading"][now[moves != 0], :2] = np.stack([headings.real, headings.imag], 1)
+
+
+def _shares_substeps(model: Model, process: Process) -> bool:
+    coupling = Coupling.of(model)
+    shared = (coupling.nodes[k] for g in coupling.groups if len(g.nodes) > 1 for k in g.nodes)
+    return any(other.name == process.name for node in shared for other in node.processes)
+
+
+class _Barrier(KernelProcess):
+    """The processes before it share no sub-steps with those after."""
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._declaration(state, grid, (), (), coupling="barrier")
+
+    def _act(self, batch: Batch) -> None:
+        pass
 
 
 class _Call(KernelProcess):
