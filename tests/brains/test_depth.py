@@ -7,9 +7,12 @@ from pytest import approx
 
 import supersim as ss
 from supersim.brains import Around, Brain, Here, Nearest, Own, Picture, Place, Rays, Think
+from supersim.learned.brains._decision import next_decisions
 from supersim.learned.brains._imitate import _Demonstration
 from supersim.learned.brains._think import thinker
 from supersim.learned.brains._training_env import TrainingEnv
+from supersim.viz.plots._decision import readings, surroundings
+from supersim.viz.plots._style import Palette
 
 SHAPE, SIDES = (10, 4, 5), np.array([10, 10, 2])
 SIZE = SIDES * SHAPE[::-1]
@@ -314,6 +317,17 @@ def test_an_agent_of_pettingzoo_can_dive():
     after, *_ = env.step(dict.fromkeys(env.agents, brain.actions.index("go down")))
     for agent in env.agents:
         assert after[agent][4] == approx(abs(before[agent][4] - 1), abs=1e-5)
+
+
+def test_the_dashboard_draws_the_level_senses_and_lists_the_vertical_ones():
+    senses = [Around("food", "9 m", vertical="2 m"), Around("food", vertical="4 m")]
+    senses += [Nearest("pike", "30 m", 2), Rays("9 m", pitch=-45)]
+    model = pond(Think("fish", Brain(senses, **SPEEDS, width=2)))
+    live = ss.Simulation(model, seed=1)
+    decisions = next_decisions(live, "fish", live.individuals("fish").id.values[0], 2)
+    assert len(surroundings(model, Palette({}), decisions).Points.I) == 8
+    listed = set(readings(model, "fish", decisions[0]).index)
+    assert {"food at 2 m, above", "food at 4 m, below", "pike 2: up", "own step_up"} < listed
 
 
 def test_a_page_is_refused_but_the_brain_alone_is_exported(taught, tmp_path):
