@@ -78,10 +78,11 @@ def test_the_lake_keeps_its_phosphorus_and_its_fish_follow_their_food():
     assert end.zooplankton.weighted(end["fish.density"].fillna(0)).mean() > end.zooplankton.mean()
 
 
-def test_the_lakes_learned_fish_rise_to_their_food_and_eat_more_than_by_the_rule():
+def test_the_lakes_learned_fish_eat_more_than_by_the_rule():
     def ration(fish):
         name = "fish.zooplankton_ration.mean"
-        return ss.run(ss.scenarios.load("lake", fish=fish), "20 day", seed=1)[name].mean()
+        model = ss.scenarios.load("lake", fish=fish)
+        return ss.run(model, "20 day", seed=1, record=name)[name].mean()
 
     assert ration("learned") > ration("rule") + 0.01
 
