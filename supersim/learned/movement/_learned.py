@@ -40,9 +40,9 @@ FEWEST_STEPS, _MOST_STEPS = 100, 30_000
 # Chosen, on the tracks of a buffalo and a red deer.
 _WIDTH, _GOAL_WIDTH, _KINDS = 48, 24, 4
 _EPISODES = {"kernel": 20, "weight": 10}
-_BATCH, _RATE, _STEPS_FOR_AN_UPDATE, _UPDATES = 128, 0.02, 65, (8, 90)
+_BATCH, _RATE, _STEPS_FOR_AN_UPDATE, _UPDATES = 128, 0.02, 65, (16, 90)
 #: The weight decay for a thousand steps, and the power of their number by which it falls.
-_DECAY, _DECAY_POWER = 2.0, 0.6
+_DECAY, _DECAY_POWER = 3.0, 0.8
 _RANDOM_STEPS, _FEWEST_CANDIDATES = 32, 8
 
 
@@ -245,9 +245,9 @@ def _minimise(
     part: str,
     loss: Callable[[Tensor], Tensor],
 ) -> None:
-    """By AdamW, at a falling rate. The slow level's last layer keeps the leanings it began with."""
+    """By AdamW, at a falling rate. The last layers of goals and of habitat do not decay."""
     own = dict(network.named_parameters())
-    free = [own.pop(name) for name in [*own] if name.endswith("bias") or name == "goal.weight"]
+    free = [own.pop(n) for n in [*own] if n.endswith("bias") or n.startswith(("goal", "weight"))]
     groups: Any = [{"params": [*own.values()]}, {"params": free, "weight_decay": 0}]
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY * (1000 / steps) ** _DECAY_POWER)
     updates = min(max(steps // _STEPS_FOR_AN_UPDATE, _UPDATES[0]), _UPDATES[1])

@@ -54,7 +54,8 @@ class TwoLevelNetwork(nn.Module):
         self.head = nn.Linear(width, PER_KIND * kinds + goal_width)
         self.cue = nn.Linear(len(CUES), goal_width)
         self.goal = nn.Linear(len(CUES) + goal_width, PER_GOAL)
-        self.weigher, self.weight = nn.Linear(2 * habitat + 5, WEIGHERS), nn.Linear(WEIGHERS, 1)
+        self.weigher = nn.Linear(2 * habitat + 5, WEIGHERS)
+        self.weight = nn.Linear(2 * habitat + 5 + WEIGHERS, 1)
         with torch.no_grad():  # It begins as a plain walk that favours near and much used places.
             for layer in self.head, self.goal, self.weight:
                 layer.weight *= 0.1
@@ -119,13 +120,15 @@ class TwoLevelNetwork(nn.Module):
         shared = torch.cat([own[:, CONTEXT:], own[:, :4]], 1)[:, None].expand(steps, n, -1)
         there = self.standardised(habitat, slice(CONTEXT, None))
         inputs = torch.cat([there, shared, (lengths.square() + 0.01).log()[..., None] / 2], -1)
-        return self.weight(self.weigher(inputs).relu_())[..., 0]
+        return self.weight(torch.cat([inputs, self.weigher(inputs).relu_()], -1))[..., 0]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """For `_two_level`, with the standardising of inputs taken into the weights."""
         picked = [*range(CONTEXT, CONTEXT + self.habitat)] * 2 + [*range(4)]
         centres = {"first": self.centre, "weigher": nn.functional.pad(self.centre[picked], (0, 1))}
         scales = {"first": self.scale, "weigher": torch.cat([self.scale[picked], torch.ones(1)])}
+        centres["weight"] = nn.functional.pad(centres["weigher"], (0, WEIGHERS))
+        scales["weight"] = nn.functional.pad(scales["weigher"], (0, WEIGHERS), value=1)
         found = {"low": self.low.double(), "high": self.high.double()}
         for name, layer in self.named_children():
             weights, bias = (part.detach().double() for part in layer.parameters())

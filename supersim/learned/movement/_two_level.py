@@ -283,5 +283,5 @@ def weigh(k: Any, work: Any, habitat: Any, dx: float, dy: float) -> float:
     hidden = at + 2 * n + 5
     _layer(work, k.weigher, at, 2 * n + 5, hidden, WEIGHERS)
     _rectify(work, hidden, WEIGHERS)
-    _layer(work, k.weight, hidden, WEIGHERS, hidden + WEIGHERS, 1)
+    _layer(work, k.weight, at, 2 * n + 5 + WEIGHERS, hidden + WEIGHERS, 1)
     return float(work[hidden + WEIGHERS])
