@@ -28,7 +28,7 @@ from supersim.learned.movement._memory import (
     recall,
     size_of,
 )
-from supersim.learned.movement._stepping import QUANTILES, selecting_rule
+from supersim.learned.movement._stepping import AT_ONCE, QUANTILES, selecting_rule
 from supersim.learned.movement._terms import as_columns, expanded, values_of
 from supersim.learned.training._track_steps import TrackSteps
 
@@ -258,7 +258,7 @@ class StepSelection(MovementFit):
     def _members(self) -> dict[str, Any]:
         places = self._about["places"]
         own = memory_members(places, self._about["mean_length"]) | self._tables
-        return own | {"stack_size": Constant(LINES * places + 1)}
+        return own | {"stack_size": Constant(LINES * places + AT_ONCE * (len(self._covariates) + 3))}
 
     def _coefficients(self) -> dict[str, float]:
         found: dict[str, float] = {}

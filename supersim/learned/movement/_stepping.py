@@ -23,12 +23,12 @@ from supersim.compiler.verbs import (
     mix,
 )
 from supersim.extend import advance
-from supersim.learned.movement._memory import SUMS, familiarity, harmonics, note_step, recall
+from supersim.learned.movement._memory import LINES, SUMS, familiarity, harmonics, note_step, recall
 from supersim.learned.movement._terms import values_of
 from supersim.learned.movement._two_level import CONTEXT, draw_step, sense, think, weigh
 
 #: The values in each of step selection's tables, from which its candidates are drawn.
-QUANTILES = 4096
+QUANTILES, AT_ONCE = 4096, 16
 _SHIFT, _PICK = np.uint64(12), np.uint64(QUANTILES - 1)
 _NONE = (0.0,) * len(SUMS)
 
@@ -36,7 +36,7 @@ _NONE = (0.0,) * len(SUMS)
 @lru_cache(64)
 def selecting_rule(codes: tuple[str, ...], covariates: int, remembers: bool) -> Callable[..., None]:
     """The coefficients are the first numbers of `p`."""
-    values, read = values_of(codes), _reader(covariates)
+    values, read, (keep, kept) = values_of(codes), _reader(covariates), _keepers(covariates)
     begin, known, end = (_recall, familiarity, _note) if remembers else (_forget, _unknown, _skip)
 
     def rule(me: Any, p: Any, world: Any) -> None:
@@ -49,29 +49,31 @@ def selecting_rule(codes: tuple[str, ...], covariates: int, remembers: bool) -> 
             begin(k, me, work, time)
             turns, hx = (0, hx) if hx or hy else (3 * QUANTILES, 1.0)
             start, clock, state = read(k, world, me.cell), harmonics(time), draw(me)
-            here, best, chosen = _frame(me), -math.inf, (0.0, 0.0, 0.0)
-            for _ in range(k.candidates):
-                state += GOLDEN
-                bits = mix(state)
-                size, turn = 3 * _quantile(bits), turns + 3 * _quantile(bits >> _SHIFT)
-                length, cos, sin = k.lengths[size], k.turns[turn], k.turns[turn + 1]
-                east, north = cos * hx - sin * hy, cos * hy + sin * hx
-                cell, is_open = _cell_ahead(me, here, length * east, length * north)
-                step = k.lengths[size + 1], k.lengths[size + 2], k.turns[turn + 2]
-                memory = known(k, work, length * east, length * north, time + k.seconds)
-                terms, weight = (
-                    values(read(k, world, cell), start, step, clock, memory, k.floors),
-                    0.0,
-                )
-                for i in range(len(terms) - 1):
-                    weight += coefficients[i] * terms[i]
-                is_taken = is_open & (weight + k.waits[_quantile(bits >> _SHIFT >> _SHIFT)] > best)
-                best, chosen = (
-                    either(is_taken, weight, best),
-                    either(is_taken, (east, north, length), chosen),
-                )
-            _go(me, chosen[0], chosen[1], chosen[2])
-            end(k, me, chosen[2], time)
+            here, way, best, chosen = _frame(me), (hx, hy, turns), -math.inf, state
+            # A few at a time, in three loops, so that many reads of the maps wait for memory at once.
+            for first in range(0, k.candidates, AT_ONCE):
+                some, at = min(k.candidates - first, AT_ONCE), LINES * k.places
+                for j in range(some):
+                    east, north, length = _candidate(k, way, _bits(state, first + j))
+                    cell, is_open = _cell_ahead(me, here, length * east, length * north)
+                    work[at + j], work[at + AT_ONCE + j] = cell, is_open
+                for j in range(some):
+                    keep(work, at + j, read(k, world, int(work[at + j])))
+                for j in range(some):
+                    bits, weight = _bits(state, first + j), 0.0
+                    east, north, length = _candidate(k, way, bits)
+                    memory = known(k, work, length * east, length * north, time + k.seconds)
+                    step = _terms(k, turns, bits)
+                    terms = values(kept(work, at + j), start, step, clock, memory, k.floors)
+                    for i in range(len(terms) - 1):
+                        weight += coefficients[i] * terms[i]
+                    wait = k.waits[_quantile(bits >> _SHIFT >> _SHIFT)]
+                    is_taken = (work[at + AT_ONCE + j] > 0) & (weight + wait > best)
+                    best, chosen = either(is_taken, (weight, bits), (best, chosen))
+            east, north, length = _candidate(k, way, chosen)
+            length *= best > -math.inf
+            _go(me, east, north, length)
+            end(k, me, length, time)
 
     return rule
 
@@ -118,6 +120,34 @@ def _reader(covariates: int) -> Callable[..., Any]:
     """Their values in a cell, each in the unit of the fit, and then a spare 0."""
     each = (f"(world.map{n}[cell] - k.offsets[{n}]) * k.scales[{n}], " for n in range(covariates))
     return from_source(["def read(k, world, cell):", f"    return ({''.join(each)}0.0,)"])
+
+
+@lru_cache(64)
+def _keepers(covariates: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Functions that put such values in the work space, after the cells, and get them back."""
+    items = "".join(f"work[at + {(2 + n) * AT_ONCE}], " for n in range(covariates + 1))
+    keep = from_source(["def keep(work, at, values):", f"    {items}= values"])
+    return keep, from_source(["def kept(work, at):", f"    return {items}"])
+
+
+@jitable
+def _bits(state: Any, n: int) -> Any:
+    return mix(state + GOLDEN * np.uint64(n + 1))
+
+
+@jitable
+def _candidate(k: Any, way: Any, bits: Any) -> tuple[float, float, float]:
+    """Its direction and its length. `way` is the heading, and where its table of turns begins."""
+    hx, hy, turn = way[0], way[1], way[2] + 3 * _quantile(bits >> _SHIFT)
+    cos, sin = k.turns[turn], k.turns[turn + 1]
+    return cos * hx - sin * hy, cos * hy + sin * hx, k.lengths[3 * _quantile(bits)]
+
+
+@jitable
+def _terms(k: Any, turns: int, bits: Any) -> tuple[float, float, float]:
+    """A candidate's length, log length and cosine, as the fit's terms take them."""
+    size, turn = 3 * _quantile(bits), turns + 3 * _quantile(bits >> _SHIFT)
+    return k.lengths[size + 1], k.lengths[size + 2], k.turns[turn + 2]
 
 
 @jitable
