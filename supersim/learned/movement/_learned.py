@@ -82,7 +82,9 @@ class LearnedMovement(MovementFit):
             parts = [made._seen(block) for block in made._blocks(steps, rows, 256)]
             seen = Seen(*map(torch.cat, zip(*parts, strict=True)))
             del parts
-            made._note_ranges(seen, has_seasons=span > 1.5 * YEAR)
+            made._note_ranges(
+                seen, has_seasons=len(np.unique(steps.times // (YEAR / 12) % 12)) == 12
+            )
             made._train(trainer, steps, rows, seen)
             about["responses"] = learned_responses(made, steps, rows, seen)
         about["curves"] = trainer.curves
@@ -156,7 +158,7 @@ class LearnedMovement(MovementFit):
         return Seen(*(part.contiguous() for part in parts), heading, move)
 
     def _note_ranges(self, seen: Seen, has_seasons: bool) -> None:
-        """What the steps cannot have taught is left out, as a season is if it came only once."""
+        """What the steps cannot have taught is left out, as the season is if a month has none."""
         network, about, is_used = self._network, self._about, torch.ones(seen.context.shape[1])
         is_used[: TIMES - 2], is_used[TIMES - 2 : TIMES] = about["has_days"], float(has_seasons)
         if "fast" not in about["levels"]:
