@@ -187,7 +187,7 @@ class Regression(DiffusionPolicy):
         return self.velocity(torch.zeros_like(plan), plan[:, :1] * 0, seen)
 
     def loss(self, seen: torch.Tensor, steps: torch.Tensor, generator: Any) -> torch.Tensor:
-        plan, is_known = self.target(steps)
+        plan, is_known = self.target(steps, generator)
         return ((self.draw(seen, plan) - plan) ** 2)[is_known].mean()
 
 

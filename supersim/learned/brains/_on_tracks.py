@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from supersim.learned.brains._think import Think
 from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv
 from supersim.learned.brains._trajectories import Trajectories, cross_entropy
+from supersim.learned.networks._diffusion_policy import DiffusionPolicy, in_frame
+from supersim.learned.networks._policies import Scaled
 from supersim.learned.training._track_steps import TrackSteps, steps_of
 
 _UPDATES, _TRACK_RATE = 200, 0.003
@@ -46,15 +48,30 @@ def train_on_tracks(model: Model, think: Think, tracks: Any, *options: Any) -> M
         buffer = trainer.buffers[species] = RolloutBuffer()
         buffer.low, buffer.high = seen.min(axis=0), seen.max(axis=0)
         learner = trainer.copy_to_train(think, senses := torch.from_numpy(seen))
-        loss = (_diffusion_loss if brain._draws else _action_loss)(
-            learner, steps, senses, moves, facing
+        loss = (
+            _PlanLoss(learner._policy, steps, senses, moves / facing, trainer.seed_of("lengths"))
+            if brain._draws
+            else _action_loss(learner, steps, senses, moves, facing)
         )
         optimiser = torch.optim.Adam(learner._policy.parameters())
-        for _ in trainer.loop(learner._policy, [optimiser], _TRACK_RATE):
-            trainer.minimise(species, optimiser, (loss(trainer.generator) for _ in range(_UPDATES)))
+        for episode in trainer.loop(learner._policy, [optimiser], _TRACK_RATE):
+            losses: Iterator[torch.Tensor] = (loss(trainer.generator) for _ in range(_UPDATES))
+            if brain._draws and episode == trainer.episodes - 1:
+                losses = _annealed(losses, optimiser)
+            trainer.minimise(species, optimiser, losses)
+        if isinstance(loss, _PlanLoss):
+            loss.calibrate()
     return trainer.trained_model(
         model, {think: learner}, "loss" if brain._draws else "cross-entropy"
     )
+
+
+def _annealed(losses: Iterator[torch.Tensor], optimiser: Any) -> Iterator[torch.Tensor]:
+    """The learning rate falls to 0, or the noise of the last updates would favour some paths."""
+    rate = optimiser.param_groups[0]["lr"]
+    for done, loss in enumerate(losses):
+        optimiser.param_groups[0]["lr"] = rate * (1 - done / _UPDATES)
+        yield loss
 
 
 def _senses_at_fixes(
@@ -122,20 +139,34 @@ def _action_loss(
     )
 
 
-def _diffusion_loss(
-    learner: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
-) -> Loss:
-    network: Any = learner._policy.network
-    now, later = np.arange(len(moves)), np.arange(network.horizon)
-    ahead = np.minimum(now[:, None] + later, len(moves) - 1)
-    plans = moves[ahead] / facing[:, None]
-    plans[steps.nth[ahead] != steps.nth[:, None] + later] = complex(np.nan, np.nan)
-    wanted = torch.view_as_real(torch.from_numpy(plans)).float()
-    seen = learner._policy.scaled(senses)
-    seen = torch.cat([seen[now - (steps.nth > 0)], seen], 1)
+class _PlanLoss:
+    """The loss of a diffusion policy, on the steps that follow each fix."""
 
-    def loss(generator: torch.Generator) -> torch.Tensor:
-        some = torch.randint(len(seen), (_PLANS,), generator=generator)
-        return network.loss(seen[some], wanted[some], generator)
+    def __init__(
+        self, policy: Scaled, steps: TrackSteps, senses: torch.Tensor, own: np.ndarray, seed: int
+    ) -> None:
+        """`own` are the moves in the animal's frame, as shares of its reach."""
+        self._network: Any = policy.network
+        self._generator = torch.Generator().manual_seed(seed)
+        seen = policy.scaled(senses)
+        codes = self._steps = torch.view_as_real(torch.from_numpy(own)).float()
+        if isinstance(self._network, DiffusionPolicy):
+            is_first = torch.from_numpy(steps.nth == 0)
+            seen, codes = self._network.coded(seen, codes, is_first, self._generator)
+        now, later = np.arange(len(own)), np.arange(self._network.horizon)
+        self._seen = torch.cat([seen[now - (steps.nth > 0)], seen], 1)
+        ahead = np.minimum(now[:, None] + later, len(own) - 1)
+        turns = np.angle(own + 0.0)
+        headings = turns.cumsum() - turns
+        back = torch.from_numpy(np.exp(1j * (headings[:, None] - headings[ahead])))
+        self._plans = codes[ahead]
+        self._plans[..., :2] = in_frame(self._plans[..., :2], torch.view_as_real(back).float())
+        self._plans[steps.nth[ahead] != steps.nth[:, None] + later] = torch.nan
 
-    return loss
+    def __call__(self, generator: torch.Generator) -> torch.Tensor:
+        some = torch.randint(len(self._seen), (_PLANS,), generator=generator)
+        return self._network.loss(self._seen[some], self._plans[some], generator)
+
+    def calibrate(self) -> None:
+        if isinstance(self._network, DiffusionPolicy):
+            self._network.calibrate(self._seen, self._steps, self._generator)

@@ -2,6 +2,10 @@
 
 It observes two steps, draws the next 16 at once, and takes 8 of them before it draws again. Unlike
 the paper's, the denoiser is a perceptron and predicts velocity (Salimans and Ho 2022).
+
+Real steps range from metres to kilometres, so a length is drawn as its normal score: its rank
+among the steps of the tracks, as a quantile of the standard normal. Noise then already has the
+right lengths, and the network learns only how they depend on one another and on the senses.
 """
 
 import math
@@ -12,58 +16,21 @@ from torch import Tensor, nn
 from supersim.learned.networks._policies import layer
 
 _FREQUENCIES = 8
+_KNOTS, _WIDEST = 129, 4.0  # chosen: lengths are tabulated at so many scores, from -4 to 4
+_TRIALS = 4096  # chosen: the plans that are drawn to calibrate that table
 
 
-class DiffusionPolicy(nn.Module):
-    """Steps are (ahead, left). The memory is the last senses, the plan, and its steps to go."""
+class Denoiser(nn.Module):
+    """Predicts the velocity of a noisy plan of `draws` numbers, from `seen` others."""
 
-    #: The root mean square and the greatest length of a compressed step in training.
-    scale: Tensor
-    longest: Tensor
-
-    def __init__(
-        self,
-        inputs: int,
-        actions: int,
-        width: int = 128,
-        horizon: int = 16,
-        execute: int = 8,
-        passes: int = 16,
-    ) -> None:
+    def __init__(self, seen: int, draws: int, width: int) -> None:
         super().__init__()
-        self.horizon, self.execute, self.passes = horizon, min(execute, horizon), passes
-        self.inputs, self.memory, self.draws = inputs, inputs + 2 * self.execute + 1, 2 * horizon
+        self.draws = draws
         self.condition = nn.Sequential(
-            layer(2 * inputs + 2 * _FREQUENCIES, width), nn.SiLU(), layer(width, width), nn.SiLU()
+            layer(seen + 2 * _FREQUENCIES, width), nn.SiLU(), layer(width, width), nn.SiLU()
         )
-        self.enter, self.leave = layer(self.draws, width, 1.0), layer(width, self.draws, 0.01)
+        self.enter, self.leave = layer(draws, width, 1.0), layer(width, draws, 0.01)
         self.blocks = nn.ModuleList(_FilmBlock(width) for _ in range(3))
-        self.register_buffer("scale", torch.zeros(()))
-        self.register_buffer("longest", torch.zeros(()))
-
-    def forward(self, senses: Tensor, memory: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-        before, flat, left = memory.split([self.inputs, 2 * self.execute, 1], -1)
-        plan, is_due = flat.reshape(-1, self.execute, 2).clone(), left[:, 0] < 0.5
-        if is_due.any():
-            is_first = (before == 0).all(-1, keepdim=True)
-            seen = torch.cat([torch.where(is_first, senses, before), senses], -1)[is_due]
-            drawn = self.draw(seen, torch.special.ndtri(uniforms[is_due].clamp(1e-7, 1 - 1e-7)))
-            drawn = drawn.reshape(-1, self.horizon, 2)[:, : self.execute] * self.scale
-            # It senses its own last step, so one longer than any it was shown could run away.
-            cut = (self.longest / (drawn.norm(dim=-1, keepdim=True) + 1e-12)).clamp(max=1)
-            plan[is_due] = _expanded(drawn * cut)
-        step = plan[:, 0]
-        plan = in_frame(plan.roll(-1, 1), step[:, None])
-        left = torch.where(is_due[:, None], self.execute - 1.0, left - 1)
-        return step, torch.cat([senses, plan.flatten(1), left], -1)
-
-    def draw(self, seen: Tensor, plan: Tensor) -> Tensor:
-        """DDIM, from noise to a plan."""
-        for level in torch.arange(self.passes, 0, -1, device=plan.device) / self.passes:
-            turn = math.pi / 2 / self.passes
-            velocity = self.velocity(plan, level.expand(len(plan), 1), seen)
-            plan = math.cos(turn) * plan - math.sin(turn) * velocity
-        return plan
 
     def velocity(self, plan: Tensor, level: Tensor, seen: Tensor) -> Tensor:
         angles = level * math.pi * torch.arange(1, _FREQUENCIES + 1, device=plan.device)
@@ -75,22 +42,100 @@ class DiffusionPolicy(nn.Module):
 
     def loss(self, seen: Tensor, steps: Tensor, generator: torch.Generator) -> Tensor:
         """`steps` are in the frame of the first, and NaN where a track has ended."""
-        plan, is_known = self.target(steps)
+        plan, is_known = self.target(steps, generator)
         level = torch.rand(len(plan), 1, generator=generator)
         noise = torch.randn(plan.shape, generator=generator)
         kept, lost = (level * math.pi / 2).cos(), (level * math.pi / 2).sin()
         found = self.velocity(kept * plan + lost * noise, level, seen)
         return ((found - (kept * noise - lost * plan)) ** 2)[is_known].mean()
 
-    def target(self, steps: Tensor) -> tuple[Tensor, Tensor]:
-        """Past the end of a track, the last step goes on, and is not scored."""
-        is_known = steps.isfinite()
-        last = (is_known[..., :1].cumsum(1) - 1).expand_as(steps)
-        plan = _compressed(steps.gather(1, last))
-        if not self.scale:
-            self.scale.copy_(plan.square().mean().sqrt() + 1e-12)
-        self.longest.clamp_(min=plan.norm(dim=-1).max())
-        return (plan / self.scale).flatten(1), is_known.flatten(1)
+    def target(self, steps: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Flat plans, and which of their numbers are scored. Past a track's end they are noise."""
+        plan = steps.flatten(1)
+        is_known = plan.isfinite()
+        return torch.where(is_known, plan, torch.randn(plan.shape, generator=generator)), is_known
+
+
+class DiffusionPolicy(Denoiser):
+    """It codes a step as its direction (ahead, left) and the normal score of its length.
+
+    The last two senses are its last step, whose code it reads in their place. The memory is what
+    it last observed, the codes of that step and of the planned ones, and its steps to go.
+    """
+
+    #: The length of a step at each tabulated score, as a share of what the speed allows.
+    lengths: Tensor
+
+    def __init__(
+        self,
+        inputs: int,
+        actions: int,
+        width: int = 128,
+        horizon: int = 16,
+        execute: int = 8,
+        passes: int = 16,
+    ) -> None:
+        super().__init__(2 * (inputs + 1), 3 * horizon, width)
+        self.horizon, self.execute, self.passes = horizon, min(execute, horizon), passes
+        self.inputs, self.memory = inputs, inputs + 1 + 3 * self.execute + 1
+        self.register_buffer("lengths", torch.zeros(_KNOTS))
+
+    def forward(self, senses: Tensor, memory: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+        before, flat, left = memory.split([self.inputs + 1, 3 * self.execute, 1], -1)
+        now, is_due = torch.cat([senses[:, :-2], flat[:, :3]], -1), left[:, 0] < 0.5
+        plan = flat.reshape(-1, self.execute, 3).roll(-1, 1)
+        if is_due.any():
+            is_first = (memory == 0).all(-1, keepdim=True)
+            seen = torch.cat([torch.where(is_first, now, before), now], -1)[is_due]
+            drawn = self.draw(seen, torch.special.ndtri(uniforms[is_due].clamp(1e-7, 1 - 1e-7)))
+            drawn = drawn.clamp(-_WIDEST, _WIDEST)  # it observes these, and could run away
+            plan[is_due] = drawn.reshape(-1, self.horizon, 3)[:, : self.execute]
+        plan[:, 0, :2] = nn.functional.normalize(plan[:, 0, :2], dim=-1)
+        step = plan[:, 0, :2] * self._length_at(plan[:, 0, 2:]) + 0.0  # -0.0 would face backward
+        plan[:, 1:, :2] = in_frame(plan[:, 1:, :2], step[:, None])
+        left = torch.where(is_due[:, None], self.execute - 1.0, left - 1)
+        return step, torch.cat([now, plan.flatten(1), left], -1)
+
+    def draw(self, seen: Tensor, plan: Tensor) -> Tensor:
+        """From noise to a plan, along the probability flow by the two-step Adams-Bashforth rule.
+
+        DDIM would shrink the spread of normal scores, by 7% in 16 passes.
+        """
+        before = None
+        for level in torch.arange(self.passes, 0, -1, device=plan.device) / self.passes:
+            velocity = self.velocity(plan, level.expand(len(plan), 1), seen)
+            slope = velocity if before is None else 1.5 * velocity - 0.5 * before
+            plan, before = plan - math.pi / 2 / self.passes * slope, velocity
+        return plan
+
+    def coded(
+        self, senses: Tensor, steps: Tensor, is_first: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """For consecutive steps of tracks: what it observes before each, and the step's code."""
+        lengths, order = steps.norm(dim=-1), torch.randperm(len(steps), generator=generator)
+        scores = torch.empty(len(steps))  # equal lengths are ranked at random
+        ranks = (torch.arange(len(steps)) + 0.5) / len(steps)
+        scores[order[lengths[order].argsort(stable=True)]] = torch.special.ndtri(ranks)
+        ways = torch.where(lengths[:, None] > 0, steps / lengths[:, None], torch.tensor([1.0, 0]))
+        codes = torch.cat([ways, scores[:, None]], 1)
+        return torch.cat([senses[:, :-2], codes.roll(1, 0) * ~is_first[:, None]], 1), codes
+
+    @torch.no_grad()
+    def calibrate(self, seen: Tensor, steps: Tensor, generator: torch.Generator) -> None:
+        """Map the quantiles of the scores that it draws on the tracks to those of their lengths.
+
+        This takes out what bias the network and the sampler have. No step is longer than theirs.
+        """
+        some = torch.randint(len(seen), (_TRIALS,), generator=generator)
+        drawn = self.draw(seen[some], torch.randn(_TRIALS, self.draws, generator=generator))
+        scores = drawn[:, 2 : 3 * self.execute : 3].flatten().sort().values
+        below = torch.searchsorted(scores, torch.linspace(-_WIDEST, _WIDEST, _KNOTS)) / len(scores)
+        self.lengths.copy_(steps.norm(dim=-1).quantile(below))
+
+    def _length_at(self, scores: Tensor) -> Tensor:
+        place = ((scores / _WIDEST + 1) / 2).clamp(0, 1) * (_KNOTS - 1)
+        knot = place.nan_to_num().long().clamp(max=_KNOTS - 2)
+        return torch.lerp(self.lengths[knot], self.lengths[knot + 1], place - knot)
 
 
 class _FilmBlock(nn.Module):
@@ -111,12 +156,3 @@ def in_frame(steps: Tensor, facing: Tensor) -> Tensor:
     turn = torch.atan2(facing[..., 1], facing[..., 0])
     (x, y), cos, sin = steps.unbind(-1), turn.cos(), turn.sin()
     return torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
-
-
-def _compressed(steps: Tensor) -> Tensor:
-    """Lengths become their square roots, since real steps range from metres to kilometres."""
-    return steps / (steps.norm(dim=-1, keepdim=True).sqrt() + 1e-12)
-
-
-def _expanded(steps: Tensor) -> Tensor:
-    return steps * steps.norm(dim=-1, keepdim=True)
