@@ -296,7 +296,9 @@ class Brain(Trained):
                 raise ModelError(
                     f"{name} is for another network: its {key} is {old}, and this brain's {new}."
                 )
-        policy = copy.deepcopy(self._policy)
+        from supersim.learned.networks._first_diffusion_policy import copy_to_hold
+
+        policy = copy_to_hold(self._policy, tensors)
         saved_shapes = {key: tuple(t.shape) for key, t in tensors.items()}
         shapes = {key: tuple(t.shape) for key, t in policy.state_dict().items()}
         for key in sorted(saved_shapes.keys() | shapes.keys()):
@@ -308,6 +310,7 @@ class Brain(Trained):
         policy.load_state_dict(tensors)
         filled = self._with(policy)
         filled._learned, filled._name = card["learned"], Path(str(name)).name
+        filled._draws = int(getattr(policy.network, "draws", 0))
         return filled
 
 

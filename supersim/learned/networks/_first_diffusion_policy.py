@@ -1,11 +1,14 @@
 """The diffusion policy of SuperSim 0.1, which is kept so that its weights act as they did."""
 
+import copy
 import math
+from collections.abc import Container
 
 import torch
 from torch import Tensor
 
 from supersim.learned.networks._diffusion_policy import Denoiser, DiffusionPolicy, in_frame
+from supersim.learned.networks._policies import Scaled
 
 
 class FirstDiffusionPolicy(Denoiser):
@@ -15,10 +18,12 @@ class FirstDiffusionPolicy(Denoiser):
     scale: Tensor
     longest: Tensor
 
-    def __init__(self, like: DiffusionPolicy) -> None:
-        super().__init__(2 * like.inputs, 2 * like.horizon, like.enter.out_features)
-        self.horizon, self.execute, self.passes = like.horizon, like.execute, like.passes
-        self.inputs, self.memory = like.inputs, like.inputs + 2 * like.execute + 1
+    def __init__(
+        self, inputs: int, actions: int, width: int, horizon: int, execute: int, passes: int
+    ) -> None:
+        super().__init__(2 * inputs, 2 * horizon, width)
+        self.horizon, self.execute, self.passes = horizon, execute, passes
+        self.inputs, self.memory = inputs, inputs + 2 * execute + 1
         self.register_buffer("scale", torch.zeros(()))
         self.register_buffer("longest", torch.zeros(()))
 
@@ -55,6 +60,19 @@ class FirstDiffusionPolicy(Denoiser):
             self.scale.copy_(plan.square().mean().sqrt() + 1e-12)
         self.longest.clamp_(min=plan.norm(dim=-1).max())
         return (plan / self.scale).flatten(1), is_known.flatten(1)
+
+
+def copy_to_hold(policy: Scaled, names: Container[str]) -> Scaled:
+    """A copy of any policy. A diffusion policy becomes the version whose tensors these name."""
+    policy = copy.deepcopy(policy)
+    if isinstance(own := policy.network, DiffusionPolicy | FirstDiffusionPolicy):
+        version = FirstDiffusionPolicy if "network.scale" in names else DiffusionPolicy
+        if not isinstance(own, version):
+            made = version(
+                own.inputs, 2, own.enter.out_features, own.horizon, own.execute, own.passes
+            )
+            return Scaled(made, policy.centre, policy.spread).eval()
+    return policy
 
 
 def _compressed(steps: Tensor) -> Tensor:
