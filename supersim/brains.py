@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         Place as Place,
         Rays as Rays,
         Think as Think,
+        TimeOfDay as TimeOfDay,
         brain_of as brain_of,
         environment as environment,
         imitate as imitate,

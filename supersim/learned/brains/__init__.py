@@ -13,5 +13,6 @@ if TYPE_CHECKING:
     from ._ppo import reinforce
     from ._senses import Around, Here, Nearest, Own, Picture, Place, Rays, metres
     from ._think import Think, brain_of, thinker, thinkers
+    from ._time_of_day import TimeOfDay
 
 export_lazily(__name__)

@@ -13,7 +13,9 @@ import torch
 from supersim import Field, Model, ModelError
 from supersim.engine.state import release
 from supersim.learned.brains._brain import STEP, Brain
+from supersim.learned.brains._senses import Here
 from supersim.learned.brains._think import Think
+from supersim.learned.brains._time_of_day import TimeOfDay, daily_cycle
 from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv
 from supersim.learned.brains._trajectories import Trajectories, cross_entropy
@@ -81,11 +83,14 @@ def _senses_at_fixes(
     brain, species, n = think.brain, think._over, len(steps.nth)
     batch = TrainingEnv(model, 1, seed, f"{2 * steps.seconds!r} s").batch
     grid, table = batch.grid, batch.tables[species]
-    given = {}
+    given, needs_map = (
+        {},
+        any(sense._needs_grid or isinstance(sense, Here) for sense in brain.senses),
+    )
     for axis, values, k in (("x", steps.places.real, 0), ("y", steps.places.imag, 1)):
         side, values = grid.shape[~k] * grid.cell[~k], values - grid.origin[k]
         is_off = (values < 0) | (values >= side)
-        if is_off.any() and grid.boundary[~k] != "periodic" and brain.senses:
+        if is_off.any() and grid.boundary[~k] != "periodic" and needs_map:
             raise ModelError(
                 f"{is_off.sum():,} fixes lie off the grid, whose {axis} runs from "
                 f"{grid.origin[k]:g} to {grid.origin[k] + side:g}. "
@@ -110,7 +115,13 @@ def _senses_at_fixes(
     table[STEP[0]][:], table[STEP[1]][:] = np.roll(done, 1, axis=0).T * (steps.nth > 0)
     runner = think.prelude(batch)
     runner.sense()
-    return runner.seen[:n].copy(), moves, facing
+    seen, column = runner.seen[:n].copy(), 0
+    for sense in brain.senses:
+        if isinstance(sense, TimeOfDay):  # the world's clock is at its start, and not at each fix
+            own = seen[:, column : column + 2]
+            own[:] = daily_cycle(steps.times) * own.any(axis=1, keepdims=True)
+        column += len(sense.inputs)
+    return seen, moves, facing
 
 
 def _warn_if_other_pace(species: str, steps: TrackSteps, nearest: np.ndarray) -> None:

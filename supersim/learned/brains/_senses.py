@@ -17,6 +17,7 @@ from supersim.drawing import Scenery
 from supersim.learned.brains import _sense_kernels as kernels
 from supersim.learned.brains._picture import PictureKernel
 from supersim.learned.brains._sense import Sense, SenseBinder, field_source, is_deep
+from supersim.learned.brains._time_of_day import TimeOfDay
 
 _DEFAULT_SCENERY = Scenery()
 
@@ -347,7 +348,7 @@ class Picture(Sense):
 
 
 SENSES: dict[str, type[Sense]] = {
-    kind.__name__: kind for kind in (Around, Here, Nearest, Own, Picture, Place, Rays)
+    kind.__name__: kind for kind in (Around, Here, Nearest, Own, Picture, Place, Rays, TimeOfDay)
 }
 
 
