@@ -21,6 +21,7 @@ _NETWORKS: dict[str, Any] = {
     "student": _policies.Student,
     "diffusion": DiffusionPolicy,
     "switching": _policies.Switching,
+    "covariate-switching": _policies.CovariateSwitching,
 }
 
 

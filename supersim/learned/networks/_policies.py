@@ -123,7 +123,7 @@ class Switching(nn.Module):
     def forward(self, senses: Tensor, memory: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
         last = self.laws.shape[1] - 1
         before = memory[:, 0].round().long().clamp(0, last + 1)
-        state = (self.switch[before].cumsum(1) < uniforms[:, :1]).sum(1).clamp(max=last)
+        state = (self.chances(senses, before).cumsum(1) < uniforms[:, :1]).sum(1).clamp(max=last)
         is_unknown = torch.zeros(len(state), dtype=torch.bool)
         if self.steered:
             wanted = senses[:, 0].round().long()
@@ -136,6 +136,32 @@ class Switching(nn.Module):
             mean + 2 * ((1 - straight) / (1 + straight) * (math.pi * uniforms[:, 2]).tan()).atan()
         )
         return length[:, None] * torch.stack([turn.cos(), turn.sin()], 1), state[:, None] + 1.0
+
+    def chances(self, senses: Tensor, before: Tensor) -> Tensor:
+        return self.switch[before]
+
+
+class CovariateSwitching(Switching):
+    """Its log odds of each switch are linear in some terms. `switch` holds at their means."""
+
+    #: By term: the input that it reads, whether it is 1 for one class of that, the class, its mean.
+    terms: Tensor
+    #: By term, the change in the log of each entry of `switch`.
+    slopes: Tensor
+
+    def __init__(
+        self, inputs: int, actions: int, states: int = 2, steered: bool = False, terms: int = 1
+    ) -> None:
+        super().__init__(inputs, actions, states, steered)
+        self.register_buffer("terms", torch.zeros(4, terms))
+        self.register_buffer("slopes", torch.zeros(terms, states + 1, states))
+
+    def chances(self, senses: Tensor, before: Tensor) -> Tensor:
+        column, is_class, code, mean = self.terms
+        values = senses[:, column.long()]
+        terms = torch.where(is_class > 0, ((values - code).abs() < 0.5).float(), values) - mean
+        change = (terms.T[..., None] * self.slopes[:, before]).sum(0)
+        return (self.switch[before].log() + change).softmax(1)
 
 
 class Stateless(nn.Module):
