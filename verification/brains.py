@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 from scipy import stats
 
 import supersim as ss
@@ -231,6 +232,73 @@ def two_state_walk(
     return as_tracks(places), np.c_[states, np.full(animals, -1)].ravel()
 
 
+#: The log odds of leaving state 0 and state 1: the intercept, a metre of height, cos and sin.
+SWITCHING = np.array([[-2.5, 0.01, 0.8, 0.0], [-1.0, -0.008, 0.0, -0.6]])
+
+
+def guided_walk(
+    seed: int, animals: int = 20, steps: int = 200
+) -> tuple[pd.DataFrame, xr.DataArray]:
+    """Hourly Weibull steps among ridges, in two states that switch by `SWITCHING`."""
+    rng, centres = np.random.default_rng(seed), np.arange(50.0, 60_000, 100)
+    ridges = 100 + 100 * np.sin(centres / 300)
+    places = [rng.uniform(25_000, 35_000, (animals, 2)) @ [1, 1j]]
+    state, heading = rng.integers(2, size=animals), rng.uniform(0, 2 * np.pi, animals)
+    for hour in 2 * np.pi / 24 * np.arange(steps):
+        height, (base, slope, cos, sin) = (
+            ridges[(places[-1].real // 100).astype(int)],
+            SWITCHING[state].T,
+        )
+        odds = base + slope * height + cos * np.cos(hour) + sin * np.sin(hour)
+        state = state ^ (rng.logistic(size=animals) < odds)
+        heading = heading + rng.standard_cauchy(animals) * np.where(state, 0.5, 2)
+        length = rng.weibull(1.5, animals) * np.where(state, 200, 40)
+        places.append(places[-1] + length * np.exp(1j * heading))
+    coords, values = {"y": centres, "x": centres}, np.tile(ridges, (len(centres), 1))
+    height = xr.DataArray(values, coords, ("y", "x"), attrs={"units": "m"})
+    return as_tracks(np.transpose(places), "1h"), height
+
+
+def switching_errors(seed: int) -> np.ndarray:
+    """How far each coefficient that is found lies from the truth, in standard errors."""
+    tracks, height = guided_walk(seed)
+    found = ss.brains.find_states(tracks, covariates={"hill": height}, time_of_day=True)
+    return ((found.coefficients.estimate - SWITCHING.ravel()) / found.coefficients.se).values
+
+
+def walker(seconds: float, process: ss.Process) -> ss.Model:
+    """200 animals, far from any edge."""
+    grid, state = ss.Grid((1, 1), cell="100000 km"), [ss.Species("animal", initial=200)]
+    return ss.Model(grid=grid, step=f"{seconds} s", state=state, processes=[process])
+
+
+def step_lengths(fixes: pd.DataFrame, seed: int, guess: float = 1) -> pd.Series:
+    """Kolmogorov-Smirnov distances from the last fifth of each track, after a fit to the rest.
+
+    The brain's speed is `guess` times the mean. The walk has its maximum-likelihood stride.
+    """
+    is_held = fixes.groupby("id").time.rank(pct=True) > 0.8
+    known = steps_of(fixes[~is_held], None)
+    lengths, seconds = abs(known.moves), known.seconds
+    speed = f"{guess * lengths.mean() / seconds} m/s"
+    brain = Brain([], speed=speed, network="diffusion", seed=seed)
+    learner = walker(seconds, Think("animal", brain))
+    stride = {"stride": f"{lengths.mean()} m", "stride_time": f"{seconds} s", "straightness": 0}
+    models = {
+        "diffusion": ss.brains.imitate(learner, fixes[~is_held], seed=seed),
+        "correlated walk": walker(seconds, ss.organisms.CorrelatedWalk("animal", **stride)),
+    }
+    found = {
+        name: abs(np.diff(paths(ss.Simulation(model, seed=seed), "animal", 400))).ravel()
+        for name, model in models.items()
+    } | {"the fitted steps": lengths}
+    held = abs(steps_of(fixes[is_held], seconds).moves)
+    distances = {name: stats.ks_2samp(held, own).statistic for name, own in found.items()}
+    return pd.Series(
+        distances | {"mean step, of the fitted": found["diffusion"].mean() / lengths.mean()}
+    )
+
+
 def features(moves: np.ndarray, nth: np.ndarray) -> dict[str, np.ndarray]:
     """Step lengths, turns, and the displacement over eight steps."""
     sums, rows = np.r_[0, moves.cumsum()], np.flatnonzero(nth >= 7)
@@ -243,22 +311,17 @@ def real_track(path: Path, seed: int, episodes: int = 5) -> pd.DataFrame:
     fixes = ss.io.read_tracks(path)
     is_held = (fixes.time - fixes.time.min()).dt.days % 3 == seed % 3
     known, held = steps_of(fixes[~is_held], None), steps_of(fixes[is_held], None)
-    step, lengths = f"{known.seconds} s", abs(known.moves)
+    lengths = abs(known.moves)
     brain = Brain([], speed=f"{lengths.mean() / known.seconds} m/s", network="diffusion", seed=seed)
-    model = ss.Model(
-        grid=ss.Grid((1, 1), cell="100000 km"),
-        step=step,
-        state=[ss.Species("animal", initial=200)],
-        processes=[Think("animal", brain)],
-    )
+    model = walker(known.seconds, Think("animal", brain))
     walkers = {
         "diffusion": ss.brains.imitate(model, fixes[~is_held], episodes=episodes, seed=seed),
         "correlated walk": with_brain(model, ss.brains.find_states(fixes[~is_held], 1).brain()),
         "two states": with_brain(model, ss.brains.find_states(fixes[~is_held], 2).brain()),
     }
     found = {"the other days": features(known.moves, known.nth)}
-    for name, walker in walkers.items():
-        moves = np.diff(paths(ss.Simulation(walker, seed=seed), "animal", 96))
+    for name, fitted in walkers.items():
+        moves = np.diff(paths(ss.Simulation(fitted, seed=seed), "animal", 96))
         found[name] = features(moves.ravel(), np.tile(np.arange(96), len(moves)))
     right = features(held.moves, held.nth)
     return pd.DataFrame(
@@ -330,6 +393,21 @@ def _states(seed: int, _: Any) -> None:
     print(f"gain: {interval([f.gain for f, _ in found])}")
 
 
+def _switching(seed: int, _: Any) -> None:
+    errors = np.array([switching_errors(seed + k) for k in range(50)])
+    print(f"90% intervals that hold the truth: {interval((abs(errors) < 1.645).mean(axis=1))}")
+    print(f"mean error of each, in standard errors: {errors.mean(axis=0).round(2)}")
+
+
+def _lengths(seed: int, arguments: Any) -> None:
+    if arguments.track is None:
+        print("Give a file of real fixes with --track.")
+        return
+    fixes, guesses = ss.io.read_tracks(arguments.track), (0.01, 1, 100)
+    found = {guess: step_lengths(fixes, seed + k, guess) for k, guess in enumerate(guesses)}
+    print(pd.DataFrame(found).rename_axis(columns="guess of speed").round(3))
+
+
 def _track(seed: int, arguments: Any) -> None:
     if arguments.track is None:
         print("Give a file of real fixes with --track.")
@@ -358,6 +436,8 @@ CHECKS = {
         _evolution,
         _obstacle,
         _states,
+        _switching,
+        _lengths,
         _track,
         _fear,
     )
@@ -368,7 +448,7 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", help=", ".join(CHECKS))
     parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--network", help="for `networks`: train only this one")
-    parser.add_argument("--track", type=Path, help="for `track`: a file of one animal's fixes")
+    parser.add_argument("--track", type=Path, help="for `lengths` and `track`: a file of fixes")
     given = parser.parse_args()
     for name in given.checks or CHECKS:
         print(f"\n== {name}", flush=True)
