@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,24 +56,13 @@ def train_on_tracks(model: Model, think: Think, tracks: Any, *options: Any) -> M
             else _action_loss(learner, steps, senses, moves, facing)
         )
         optimiser = torch.optim.Adam(learner._policy.parameters())
-        for episode in trainer.loop(learner._policy, [optimiser], _TRACK_RATE):
-            losses: Iterator[torch.Tensor] = (loss(trainer.generator) for _ in range(_UPDATES))
-            if brain._draws and episode == trainer.episodes - 1:
-                losses = _annealed(losses, optimiser)
-            trainer.minimise(species, optimiser, losses)
+        for _ in trainer.loop(learner._policy, [optimiser], _TRACK_RATE):
+            trainer.minimise(species, optimiser, (loss(trainer.generator) for _ in range(_UPDATES)))
         if isinstance(loss, _PlanLoss):
             loss.calibrate()
     return trainer.trained_model(
         model, {think: learner}, "loss" if brain._draws else "cross-entropy"
     )
-
-
-def _annealed(losses: Iterator[torch.Tensor], optimiser: Any) -> Iterator[torch.Tensor]:
-    """The learning rate falls to 0, or the noise of the last updates would favour some paths."""
-    rate = optimiser.param_groups[0]["lr"]
-    for done, loss in enumerate(losses):
-        optimiser.param_groups[0]["lr"] = rate * (1 - done / _UPDATES)
-        yield loss
 
 
 def _senses_at_fixes(

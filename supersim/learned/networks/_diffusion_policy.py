@@ -17,6 +17,7 @@ from supersim.learned.networks._policies import layer
 
 _FREQUENCIES = 8
 _KNOTS, _WIDEST = 129, 4.0  # chosen: lengths are tabulated at so many scores, from -4 to 4
+_RADIUS = 2.0  # chosen: the length of a coded direction, which makes it stand out from the noise
 _TRIALS = 4096  # chosen: the plans that are drawn to calibrate that table
 
 
@@ -90,8 +91,9 @@ class DiffusionPolicy(Denoiser):
             drawn = self.draw(seen, torch.special.ndtri(uniforms[is_due].clamp(1e-7, 1 - 1e-7)))
             drawn = drawn.clamp(-_WIDEST, _WIDEST)  # it observes these, and could run away
             plan[is_due] = drawn.reshape(-1, self.horizon, 3)[:, : self.execute]
-        plan[:, 0, :2] = nn.functional.normalize(plan[:, 0, :2], dim=-1)
-        step = plan[:, 0, :2] * self._length_at(plan[:, 0, 2:]) + 0.0  # -0.0 would face backward
+        way = nn.functional.normalize(plan[:, 0, :2], dim=-1)
+        step = way * self._length_at(plan[:, 0, 2:]) + 0.0  # -0.0 would face backward
+        plan[:, 0, :2] = _RADIUS * way
         plan[:, 1:, :2] = in_frame(plan[:, 1:, :2], step[:, None])
         left = torch.where(is_due[:, None], self.execute - 1.0, left - 1)
         return step, torch.cat([now, plan.flatten(1), left], -1)
@@ -117,7 +119,7 @@ class DiffusionPolicy(Denoiser):
         ranks = (torch.arange(len(steps)) + 0.5) / len(steps)
         scores[order[lengths[order].argsort(stable=True)]] = torch.special.ndtri(ranks)
         ways = torch.where(lengths[:, None] > 0, steps / lengths[:, None], torch.tensor([1.0, 0]))
-        codes = torch.cat([ways, scores[:, None]], 1)
+        codes = torch.cat([_RADIUS * ways, scores[:, None]], 1)
         return torch.cat([senses[:, :-2], codes.roll(1, 0) * ~is_first[:, None]], 1), codes
 
     @torch.no_grad()
