@@ -272,12 +272,11 @@ def walker(seconds: float, process: ss.Process) -> ss.Model:
     return ss.Model(grid=grid, step=f"{seconds} s", state=state, processes=[process])
 
 
-def step_lengths(fixes: pd.DataFrame, seed: int, guess: float = 1) -> pd.Series:
-    """Kolmogorov-Smirnov distances from the last fifth of each track, after a fit to the rest.
+def step_lengths(fixes: pd.DataFrame, is_held: pd.Series, seed: int, guess: float) -> pd.Series:
+    """Kolmogorov-Smirnov distances from the held-out steps, after a fit to the rest.
 
     The brain's speed is `guess` times the mean. The walk has its maximum-likelihood stride.
     """
-    is_held = fixes.groupby("id").time.rank(pct=True) > 0.8
     known = steps_of(fixes[~is_held], None)
     lengths, seconds = abs(known.moves), known.seconds
     speed = f"{guess * lengths.mean() / seconds} m/s"
@@ -404,8 +403,13 @@ def _lengths(seed: int, arguments: Any) -> None:
         print("Give a file of real fixes with --track.")
         return
     fixes, guesses = ss.io.read_tracks(arguments.track), (0.01, 1, 100)
-    found = {guess: step_lengths(fixes, seed + k, guess) for k, guess in enumerate(guesses)}
-    print(pd.DataFrame(found).rename_axis(columns="guess of speed").round(3))
+    splits = {
+        "the last fifth of each track": fixes.groupby("id").time.rank(pct=True) > 0.8,
+        "every fifth week": (fixes.time - fixes.time.min()).dt.days // 7 % 5 == 4,
+    }
+    for name, is_held in splits.items():
+        found = {g: step_lengths(fixes, is_held, seed + k, g) for k, g in enumerate(guesses)}
+        print(name, pd.DataFrame(found).rename_axis(columns="guess of speed").round(3), sep="\n")
 
 
 def _track(seed: int, arguments: Any) -> None:
