@@ -35,7 +35,9 @@ def test_known_coefficients_are_recovered(found):
     assert table.index[[1, 7]].tolist() == [(0, 1, "hill"), (1, 0, "sin(time_of_day)")]
     assert (abs(table.estimate - truth) < 3 * table.se).all()
     assert (abs(table.estimate) > 3 * table.se)[truth != 0].all()
-    assert found.log_likelihood > find_states(TRACKS).log_likelihood + 30
+    plain = find_states(TRACKS)
+    assert found.log_likelihood > plain.log_likelihood + 30
+    assert found.table.bout.values == approx(plain.table.bout.values, rel=0.2)
 
 
 def test_standard_errors_are_those_of_a_logistic_regression_if_states_are_plain_to_see():
@@ -53,7 +55,9 @@ def test_standard_errors_are_those_of_a_logistic_regression_if_states_are_plain_
 
 def test_stationary_shares_balance_the_switches(found):
     table = found.stationary("hill", [0, 200]).xs(1, level="state")
-    out, back = expit(checks.SWITCHING[:, :2] @ [[1, 1], [0, 200]])
+    hours = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    terms = [[[1, hill, np.cos(hour), np.sin(hour)] for hill in (0, 200)] for hour in hours]
+    out, back = expit(terms @ checks.SWITCHING.T).mean(axis=0).T
     errors = (table.high - table.low) / 3.29
     assert (abs(table.share - out / (out + back)) < 4 * errors).all()
     assert ((table.low < table.share) & (table.share < table.high)).all()

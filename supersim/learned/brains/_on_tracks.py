@@ -149,15 +149,15 @@ class _PlanLoss:
         self._network: Any = policy.network
         self._generator = torch.Generator().manual_seed(seed)
         seen = policy.scaled(senses)
+        now, later = np.arange(len(own)), np.arange(self._network.horizon)
         codes = self._steps = torch.view_as_real(torch.from_numpy(own)).float()
         if isinstance(self._network, DiffusionPolicy):
             is_first = torch.from_numpy(steps.nth == 0)
             seen, codes = self._network.coded(seen, codes, is_first, self._generator)
-        now, later = np.arange(len(own)), np.arange(self._network.horizon)
         self._seen = torch.cat([seen[now - (steps.nth > 0)], seen], 1)
         ahead = np.minimum(now[:, None] + later, len(own) - 1)
         turns = np.angle(own + 0.0)
-        headings = turns.cumsum() - turns
+        headings = turns.cumsum() - turns  # each step is turned into the frame of its plan's first
         back = torch.from_numpy(np.exp(1j * (headings[:, None] - headings[ahead])))
         self._plans = codes[ahead]
         self._plans[..., :2] = in_frame(self._plans[..., :2], torch.view_as_real(back).float())

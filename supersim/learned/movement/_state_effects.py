@@ -20,7 +20,7 @@ from supersim.learned.movement._transitions import Transitions, log_odds
 from supersim.learned.training._track_steps import TrackSteps
 
 _TIME = "time_of_day"
-_POINTS, _DRAWS = 49, 2000  # chosen: values along a covariate, and draws for their intervals
+_POINTS, _DRAWS = 49, 1000  # chosen: values along a covariate, and draws for their intervals
 
 
 class Term(NamedTuple):
@@ -86,6 +86,8 @@ class Effects:
     transitions: Transitions
     #: The covariates as they were given, since a model's grid may reach further than `maps`.
     layers: dict[str, Any]
+    #: The time of day at which each step began.
+    hours: np.ndarray
 
     @property
     def senses(self) -> list[Sense]:
@@ -119,10 +121,20 @@ class Effects:
         if covariate not in known:
             raise ModelError(f"There is no covariate {covariate!r}. {suggest(covariate, known)}")
         along = self._values(covariate, values)
-        inputs = np.c_[np.outer(along, np.ones(len(self.maps.about))), daily_cycle(along * 3600)]
-        design = np.ones((len(along), 1 + len(self.terms)))
-        for k, term in enumerate(self.terms, 1):
-            design[:, k] = term.of(inputs) if term.covariate == covariate else term.mean
+        is_timed = _TIME in known and covariate != _TIME
+        hours = (
+            np.quantile(self.hours, (np.arange(24) + 0.5) / 24, method="lower") if is_timed else [0]
+        )
+        design = np.ones((len(hours), len(along), 1 + len(self.terms)))
+        for rows_at, hour in zip(design, hours, strict=True):
+            times = along if covariate == _TIME else np.full(len(along), hour)
+            inputs = np.c_[
+                np.outer(along, np.ones(len(self.maps.about))), daily_cycle(times * 3600)
+            ]
+            for k, term in enumerate(self.terms, 1):
+                rows_at[:, k] = (
+                    term.of(inputs) if term.covariate in (covariate, _TIME) else term.mean
+                )
         fit, ends = self.transitions, np.full((2, 1), np.nan)
         if np.isfinite(fit.covariance).all():
             ends = np.quantile(fit.stationary(design, _DRAWS), [0.05, 0.95], axis=0).reshape(2, -1)
@@ -134,8 +146,8 @@ class Effects:
         term = next(term for term in self.terms if term.covariate == covariate)
         classes = () if term.code is None else sorted(self.maps.about[term.column].classes)
         if given is None:
-            ends = (0, 24) if covariate == _TIME else (term.least, term.most)
-            return np.array(classes) if classes else np.linspace(*ends, _POINTS)
+            low, high = (0, 24) if covariate == _TIME else (term.least, term.most)
+            return np.array(classes) if classes else np.linspace(low, high, _POINTS)
         values = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), float)
         if not (len(values) and np.isfinite(values).all()):
             raise ModelError(

@@ -34,7 +34,6 @@ class States:
     Attributes:
         table: For each state, its share of the steps, its mean `step` in m, its mean `turn` to the
             left in degrees, its `straightness` about that from 0 to 1, and the steps in a `bout`.
-            With covariates, the bout is that at their means.
         fixes: The tracks, with the likeliest `state` of the step that begins at each fix and its
             `chance`. Where no step begins, they are -1 and NaN.
         gain: How much better a step's state predicts the next step than another step's state
@@ -61,8 +60,9 @@ class States:
     def stationary(self, covariate: str, values: Sequence[float] | None = None) -> pd.DataFrame:
         """The share of time in each state that a covariate would lead to, if it stayed at a value.
 
-        The other covariates are at their means. There is a row for each value and `state`, with
-        its `share` and the `low` and `high` ends of a 90% interval.
+        Other maps are at their means, and the chances of switching are averaged over the day.
+        There is a row for each value and `state`, with its `share` and the `low` and `high` ends
+        of a 90% interval.
 
         Args:
             covariate: Its name, or "time_of_day", whose values are hours.
@@ -172,7 +172,7 @@ def find_states(
         maps = Covariates.of(layers, steps, crs, classes)
         terms, design = terms_at_fixes(maps, steps, time_of_day)
         hmm, transitions = fit_transitions(fit_by_em(*padded, number, rng), *padded, design[pieces])
-        effects = Effects(maps, terms, transitions, layers)
+        effects = Effects(maps, terms, transitions, layers, steps.times / 3600 % 24)
         if np.isnan(transitions.covariance).any():
             warnings.warn(
                 "The tracks do not determine all the parameters, so the standard errors are NaN. "
@@ -182,8 +182,11 @@ def find_states(
     else:
         hmm = fit_by_em(*padded, number, rng)
     gain = hmm.gain(*padded, rng)
-    log_likelihood, padded_chances, _ = hmm.smoothed(*padded)
+    log_likelihood, padded_chances, switches = hmm.smoothed(*padded)
+    stays = hmm.switch.diagonal()
     if effects:
+        switches = switches.sum(axis=(0, 1))
+        stays = switches.diagonal() / switches.sum(axis=1)
         hmm = replace(hmm, switch=effects.usual_switch())
     chances = np.empty((len(lengths), number))
     chances[pieces[is_step]] = padded_chances[is_step]
@@ -195,7 +198,7 @@ def find_states(
         "step": hmm.scale * gamma(1 + 1 / hmm.shape),
         "turn": np.degrees(np.angle(hmm.turn)),
         "straightness": abs(hmm.turn),
-        "bout": 1 / np.maximum(1 - hmm.switch.diagonal(), 1e-12),
+        "bout": 1 / np.maximum(1 - stays, 1e-12),
     }
     return States(
         pd.DataFrame(table).rename_axis("state"),

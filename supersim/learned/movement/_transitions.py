@@ -28,13 +28,17 @@ class Transitions:
     covariance: np.ndarray
 
     def stationary(self, design: np.ndarray, draws: int = 0) -> np.ndarray:
-        """The long-run shares at each row of terms. With `draws`, for so many likely estimates."""
+        """The long-run shares under the mean matrix of a `design` of (hour, row, term).
+
+        With `draws`, they are for so many likely estimates.
+        """
         estimates = self.estimates
         if draws:
             noise = np.random.default_rng(0).standard_normal((draws, estimates.size))
             errors = noise @ np.linalg.cholesky(self.covariance).T
             estimates = estimates + errors.reshape(draws, *estimates.shape)
-        switch = softmax(log_odds(design @ estimates, self.states).clip(-30, 30), -1)
+        odds = (log_odds(rows @ estimates, self.states).clip(-30, 30) for rows in design)
+        switch = sum(softmax(own, -1) for own in odds) / len(design)
         return np.linalg.inv(np.eye(self.states) - switch + 1).sum(axis=-2)
 
 

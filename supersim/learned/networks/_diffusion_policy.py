@@ -18,7 +18,9 @@ from supersim.learned.networks._policies import layer
 _FREQUENCIES = 8
 _KNOTS, _WIDEST = 129, 4.0  # chosen: lengths are tabulated at so many scores, from -4 to 4
 _RADIUS = 2.0  # chosen: the length of a coded direction, which makes it stand out from the noise
-_TRIALS = 4096  # chosen: the plans that are drawn to calibrate that table
+_TRIALS = 4096  # chosen: the plans that are drawn to calibrate the table of lengths
+# Chosen: in training, the sd of the noise on the last steps, and how often they are hidden.
+_BLUR, _HIDDEN = 0.2, 0.2
 
 
 class Denoiser(nn.Module):
@@ -110,6 +112,19 @@ class DiffusionPolicy(Denoiser):
             plan, before = plan - math.pi / 2 / self.passes * slope, velocity
         return plan
 
+    def loss(self, seen: Tensor, steps: Tensor, generator: torch.Generator) -> Tensor:
+        """The last steps are blurred, or it would learn a short track by heart.
+
+        Some are hidden, as they are from a new animal, which may begin anywhere.
+        """
+        seen = seen.reshape(len(seen), 2, -1).clone()
+        codes = seen[..., -3:]
+        codes += _BLUR * torch.randn(codes.shape, generator=generator) * codes.any(-1, keepdim=True)
+        is_new = torch.rand(len(seen), generator=generator) < _HIDDEN
+        codes[is_new] = 0
+        seen[is_new, 0] = seen[is_new, 1]
+        return super().loss(seen.flatten(1), steps, generator)
+
     def coded(
         self, senses: Tensor, steps: Tensor, is_first: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
@@ -124,15 +139,29 @@ class DiffusionPolicy(Denoiser):
 
     @torch.no_grad()
     def calibrate(self, seen: Tensor, steps: Tensor, generator: torch.Generator) -> None:
-        """Map the quantiles of the scores that it draws on the tracks to those of their lengths.
+        """Map the quantiles of the scores that it draws to those of the tracks' lengths.
 
         This takes out what bias the network and the sampler have. No step is longer than theirs.
         """
-        some = torch.randint(len(seen), (_TRIALS,), generator=generator)
-        drawn = self.draw(seen[some], torch.randn(_TRIALS, self.draws, generator=generator))
-        scores = drawn[:, 2 : 3 * self.execute : 3].flatten().sort().values
+        if self.inputs > 2:  # only the tracks tell what it would sense
+            some = torch.randint(len(seen), (_TRIALS,), generator=generator)
+            drawn = self.draw(seen[some], torch.randn(_TRIALS, self.draws, generator=generator))
+            scores = drawn[:, 2 : 3 * self.execute : 3]
+        else:
+            self.lengths.fill_(1)
+            scores = self._running_free(generator)
+        scores = scores.flatten().sort().values
         below = torch.searchsorted(scores, torch.linspace(-_WIDEST, _WIDEST, _KNOTS)) / len(scores)
         self.lengths.copy_(steps.norm(dim=-1).quantile(below))
+
+    def _running_free(self, generator: torch.Generator) -> Tensor:
+        """The scores of four plans in a row, after one to settle, if it senses only its steps."""
+        memory, scores = torch.zeros(_TRIALS // 4, self.memory), []
+        for _ in range(5 * self.execute):
+            uniforms = torch.rand(len(memory), self.draws, generator=generator)
+            memory = self(torch.zeros(len(memory), 2), memory, uniforms)[1]
+            scores.append(memory[:, self.inputs + 3])
+        return torch.stack(scores[self.execute :])
 
     def _length_at(self, scores: Tensor) -> Tensor:
         place = ((scores / _WIDEST + 1) / 2).clamp(0, 1) * (_KNOTS - 1)
