@@ -46,7 +46,7 @@ def test_heavy_tails_rests_and_bouts_are_kept():
 def test_a_daily_rhythm_is_learned_from_the_times_of_the_fixes():
     is_day = np.arange(480) % 24 >= 12
     lengths = np.random.default_rng(1).gamma(4, np.where(is_day, 25, 2.5), (10, 480))
-    found = abs(imitated(lengths, senses=[TimeOfDay()], episodes=2))
+    found = abs(imitated(lengths, senses=[TimeOfDay()], episodes=4))
     assert found[:, is_day[:96]].mean() > 5 * found[:, ~is_day[:96]].mean()
 
 

@@ -146,10 +146,11 @@ class _PlanLoss:
         self, policy: Scaled, steps: TrackSteps, senses: torch.Tensor, own: np.ndarray, seed: int
     ) -> None:
         """`own` are the moves in the animal's frame, as shares of its reach."""
-        self._network: Any = policy.network
+        network: Any = policy.network
+        self._network = network
         self._generator = torch.Generator().manual_seed(seed)
         seen = policy.scaled(senses)
-        now, later = np.arange(len(own)), np.arange(self._network.horizon)
+        now, later = np.arange(len(own)), np.arange(network.horizon)
         codes = self._steps = torch.view_as_real(torch.from_numpy(own)).float()
         if isinstance(self._network, DiffusionPolicy):
             is_first = torch.from_numpy(steps.nth == 0)

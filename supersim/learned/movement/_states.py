@@ -70,13 +70,15 @@ class States:
         """
         return self._need_effects("stationary").stationary(covariate, values)
 
-    def fields(self, grid: Grid) -> list[Field]:
+    def fields(self, grid: Grid, covariates: Any = None) -> list[Field]:
         """The covariates as the fields that its brain senses, for the state of a model.
 
         Args:
             grid: That of the model.
+            covariates: By name, maps or shapes in place of some of those that were fitted.
         """
-        return self._effects.maps.fields(grid, self._effects.layers) if self._effects else []
+        effects = self._need_effects("fields")
+        return effects.maps.fields(grid, (), effects.layers | named(covariates))
 
     def brain(self, *, steer: str | None = None) -> Brain:
         """A brain that walks as the tracks do, and switches among the states as they do.

@@ -98,8 +98,8 @@ def fit_transitions(
     # The states may have changed places in the order of their steps.
     hmm = model(best)
     order = hmm.scale.argsort()
-    index = np.arange(4 * n, len(best)).reshape(logits.shape)
-    index = log_odds(index, n)[:, order][:, :, order][:, is_switch].astype(int).ravel()
+    places = np.arange(4 * n, len(best)).reshape(logits.shape)
+    index = log_odds(places, n)[:, order][:, :, order][:, is_switch].astype(int).ravel()
     back = np.kron(standardise, np.eye(n * n - n))
     parts = (hmm.shape, hmm.scale, hmm.turn, hmm.share)
     shape, scale, turn, share = (part[order] for part in parts)
