@@ -18,6 +18,7 @@ from supersim.core.units import DAY, YEAR
 from supersim.engine.loop import ShowProgress
 from supersim.engine.stages import one_torch_thread
 from supersim.learned.movement._fit import Block, MovementFit
+from supersim.learned.movement._journeys import journeys_in, with_journeys
 from supersim.learned.movement._memory import LINES, PLACES, VISITS, memory_members, size_of
 from supersim.learned.movement._network import Seen, TwoLevelNetwork
 from supersim.learned.movement._responses import learned_responses
@@ -43,14 +44,14 @@ _EPISODES = {"kernel": 20, "weight": 10}
 _BATCH, _RATE, _STEPS_FOR_AN_UPDATE, _UPDATES = 128, 0.02, 65, (16, 90)
 #: The weight decay for a thousand steps, and the power of their number by which it falls.
 _DECAY, _DECAY_POWER = 3.0, 0.8
-_RANDOM_STEPS, _FEWEST_CANDIDATES = 32, 8
+_RANDOM_STEPS, _FEWEST_CANDIDATES, _LOOKS_BACK = 32, 8, 200
 
 
 class LearnedMovement(MovementFit):
     """A brain of two levels, trained by the likelihood of the steps.
 
-    The slow level remembers places, and picks one as a goal, or none. The fast level draws the
-    step from the goal, the last few steps, the time and the habitat.
+    The slow level remembers places, and picks one as a goal, or none. It holds a far goal until
+    it arrives. The fast level draws the step from the goal, the last steps, the time and the habitat.
     """
 
     _method, _draws = "learned", 512
@@ -71,7 +72,7 @@ class LearnedMovement(MovementFit):
             "has_days": bool(span > 3 * DAY and steps.seconds < DAY),
             "oldest": span / steps.seconds,
         }
-        about |= {"sizes": [_WIDTH, _GOAL_WIDTH, _KINDS], "most_visits": 1e9}
+        about |= {"sizes": [_WIDTH, _GOAL_WIDTH, _KINDS], "most_visits": 1e9, "journey": [0] * 5}
         trainer = Trainer(
             "movement", "the tracks", None, sum(_EPISODES.values()), about["seed"], None, progress
         )
@@ -85,6 +86,7 @@ class LearnedMovement(MovementFit):
             made._note_ranges(
                 seen, has_seasons=len(np.unique(steps.times // (YEAR / 12) % 12)) == 12
             )
+            about["journey"] = journeys_in(steps, rows, seen, about["mean_length"])
             made._train(trainer, steps, rows, seen)
             about["responses"] = learned_responses(made, steps, rows, seen)
         about["curves"] = trainer.curves
@@ -210,6 +212,19 @@ class LearnedMovement(MovementFit):
         weights = weights.double().numpy() + is_off.numpy() * self._about["off_map"]
         return kernel - 2 * np.log(self._about["mean_length"]), weights * bool(self._codes)
 
+    def _log_densities(self, steps: TrackSteps, rows: np.ndarray) -> np.ndarray:
+        if not (journey := self._about["journey"])[0]:
+            return super()._log_densities(steps, rows)
+        # A journey may have begun earlier in the burst.
+        firsts = rows[np.diff(rows, prepend=-2) > 1]
+        earlier = (np.arange(row - min(steps.nth[row], _LOOKS_BACK), row) for row in firsts)
+        every, shift = np.unique(np.r_[rows, *earlier]), 2 * np.log(self._about["mean_length"])
+        follows = (steps.nth[every] > 0) & (np.diff(every, prepend=-2) == 1)
+        parts = map(self._seen, self._blocks(steps, every, 256))
+        with one_torch_thread():
+            usual = super()._log_densities(steps, every) + shift
+            return with_journeys(journey, parts, usual, follows)[np.isin(every, rows)] - shift
+
     def _rule(self) -> Callable[..., None]:
         return learned_rule(self._codes, len(self._covariates))
 
@@ -220,6 +235,7 @@ class LearnedMovement(MovementFit):
             **sizes(about["places"], len(self._codes), *about["sizes"]),
             **self._network.arrays(),
             **{name: float(about[name]) for name in ("has_days", "most_visits", "oldest")},
+            "journey": np.array(about["journey"], float).reshape(5),
             "has_heading": float("fast" in about["levels"]),
             "shortest": about["shortest"] / unit,
             "longest": 2 * about["longest"] / unit,

@@ -18,9 +18,9 @@ from supersim.learned.training._track_steps import TrackSteps
 #: Each place has these: where it is, its visits, those of late, when the last was, and the sum of
 #: their times of day as unit vectors. `recall` puts them in the work space, each as a line.
 X, Y, VISITS, RECENT, LAST, DAY_COS, DAY_SIN, LINES = range(8)
-#: After the places come the time; the number of last steps that are known; a running regression of
-#: the log length on the time of day; and the last steps.
-_NOW, _KNOWN, _RHYTHM, _STEPS, LAGS = 0, 1, 2, 9, 4
+#: After the places come the time; the number of last steps that are known; the goal of a journey,
+#: counted from 1; a running regression of the log length on the time of day; and the last steps.
+_NOW, _KNOWN, _GOAL, _RHYTHM, _STEPS, LAGS = 0, 1, 2, 3, 10, 4
 _RHYTHM_STEPS = 120.0
 #: Chosen on the validation steps of a buffalo and a red deer.
 PLACES, RADIUS, _RECENT_STEPS, _KEPT_STEPS = 192, 0.1, 48.0, 24.0
@@ -56,6 +56,11 @@ def rough_log(x: float) -> float:
 @jitable
 def _item(memory: Any, n: int) -> int:
     return memory[1] + n * memory[2]
+
+
+@jitable
+def goal_item(k: Any, memory: Any) -> int:
+    return _item(memory, LINES * k.places + _GOAL)
 
 
 @jitable

@@ -107,10 +107,10 @@ class TwoLevelNetwork(nn.Module):
         square = x * x + y * y
         share = (square + RADIUS**2 / 4).rsqrt()
         pull = goals[5] * (share * (x * dx + y * dy)), goals[5].square() * (square * share * share)
-        nearing = _log_step(length, goals[3], goals[4], *pull)
+        nearing = log_step(length, goals[3], goals[4], *pull)
         along = kinds[3] * (hx * dx + hy * dy) + kinds[4] * (hx * dy - hy * dx)
         strength = (kinds[3].square() + kinds[4].square()) * has_heading
-        free = _log_step(length, kinds[1], kinds[2], along, strength)
+        free = log_step(length, kinds[1], kinds[2], along, strength)
         parts = torch.cat([arriving, nearing, free], 1)
         return (parts + self.log_odds(seen, kinds, goals)).logsumexp(1)
 
@@ -139,7 +139,7 @@ class TwoLevelNetwork(nn.Module):
         return {name: values.numpy() for name, values in found.items()}
 
 
-def _log_step(length: Tensor, mean: Tensor, raw: Tensor, along: Tensor, strength: Tensor) -> Tensor:
+def log_step(length: Tensor, mean: Tensor, raw: Tensor, along: Tensor, strength: Tensor) -> Tensor:
     """A lognormal length and a wrapped Cauchy direction, as a density in the plane.
 
     The direction is drawn by a vector, whose part along the step is `along`, and whose squared

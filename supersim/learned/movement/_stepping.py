@@ -25,7 +25,15 @@ from supersim.compiler.verbs import (
 from supersim.extend import advance
 from supersim.learned.movement._memory import LINES, SUMS, familiarity, harmonics, note_step, recall
 from supersim.learned.movement._terms import values_of
-from supersim.learned.movement._two_level import CONTEXT, draw_step, sense, think, weigh
+from supersim.learned.movement._two_level import (
+    CONTEXT,
+    draw_step,
+    held_goal,
+    journey_step,
+    sense,
+    think,
+    weigh,
+)
 
 #: The values in each of step selection's tables, from which its candidates are drawn.
 QUANTILES, AT_ONCE = 4096, 16
@@ -99,14 +107,19 @@ def learned_rule(codes: tuple[str, ...], covariates: int) -> Callable[..., None]
                 work[k.at_context + CONTEXT + i] = value
             think(k, work)
             state, best, east, north = draw(me), -math.inf, 0.0, 0.0
+            goal = held_goal(k, _memory_of(me), work, mix(state))
+            weighs = k.habitat > 0 and goal < 0
             for _ in range(k.candidates):
                 state += GOLDEN
-                dx, dy = draw_step(k, work, heading, mix(state))
+                if goal < 0:
+                    dx, dy = draw_step(k, work, heading, mix(state))
+                else:
+                    dx, dy = journey_step(k, work, goal, mix(state))
                 cell, is_open = _cell_ahead(me, here, dx, dy)
-                weight = weigh(k, work, habitat(k, world, cell), dx, dy) if k.habitat else 0.0
+                weight = weigh(k, work, habitat(k, world, cell), dx, dy) if weighs else 0.0
                 if is_open and weight - math.log(1 - fraction(mix(~state))) > best:
                     best, east, north = weight, dx, dy
-                    if not k.habitat:
+                    if not weighs:
                         break
             length = math.sqrt(east * east + north * north)
             _go(me, east / max(length, 1e-300), north / max(length, 1e-300), length)

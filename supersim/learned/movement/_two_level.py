@@ -24,6 +24,7 @@ from supersim.learned.movement._memory import (
     VISITS,
     X,
     Y,
+    goal_item,
     harmonics,
     last_step,
     log_length,
@@ -55,6 +56,8 @@ CONTEXT = TIMES + _TRAIL + 2
 PER_KIND, PER_GOAL = 5, 6
 #: The least spread of a log length, and the hidden units of the weight of habitat.
 LEAST_SPREAD, WEIGHERS = 0.05, 16
+#: A journey is to a place at least `FAR` away. It ends `NEAR` it, or by chance at each step.
+FAR, NEAR, GIVES_UP = 15.0, 5.0, 0.02  # chosen
 _FUSED = INLINE | {"fastmath": {"contract"}}
 
 
@@ -223,8 +226,7 @@ def draw_step(k: Any, work: Any, heading: Any, bits: Any) -> tuple[float, float]
     while span > 1:
         half = span >> 1
         option, span = option + half * (work[k.at_odds + option + half - 1] <= target), span - half
-    angle, other = 2 * math.pi * fraction(mix(bits + GOLDEN)), mix(bits ^ GOLDEN)
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos, sin, other = _any_way(bits)
     if option >= 2 * m:
         at, (hx, hy) = k.at_heads + PER_KIND * (option - 2 * m), heading
         ahead, left = work[at + 3], work[at + 4]
@@ -238,8 +240,50 @@ def draw_step(k: Any, work: Any, heading: Any, bits: Any) -> tuple[float, float]
             return _within_reach(k, x + miss * cos, y + miss * sin)
         share = work[at + 3] / math.sqrt(x * x + y * y + RADIUS * RADIUS / 4)
         pull = share * x, share * y
-    spread = LEAST_SPREAD + math.exp(min(work[at + 2] - 0.5, 1.0))
-    length = math.exp(min(work[at + 1] + spread * normal_from(other), 20.0))
+    return _pulled(k, work[at + 1], work[at + 2], pull, (cos, sin, other))
+
+
+@jitable
+def held_goal(k: Any, memory: Any, work: Any, bits: Any) -> int:
+    """After `sense`: set out on a journey, go on with one or end it.
+
+    Returns its place if this step is one of travel, and otherwise -1.
+    """
+    m, item = k.places, goal_item(k, memory)
+    goal, chance = min(int(memory[0][item]), m) - 1, fraction(bits)
+    if goal >= 0:
+        if chance < GIVES_UP or math.hypot(work[X * m + goal], work[Y * m + goal]) <= NEAR:
+            goal = -1
+    elif chance < k.journey[0]:
+        total = 0.0
+        for j in range(m):  # in proportion to their visits
+            if work[VISITS * m + j] > 0 and math.hypot(work[X * m + j], work[Y * m + j]) > FAR:
+                weight, bits = math.exp(work[k.at_cues + 3 * m + j]), mix(bits + GOLDEN)
+                total += weight
+                goal = j if fraction(bits) * total <= weight else goal
+    memory[0][item] = goal + 1
+    return goal if fraction(mix(~bits)) < k.journey[1] else -1
+
+
+@jitable
+def journey_step(k: Any, work: Any, goal: int, bits: Any) -> tuple[float, float]:
+    x, y = work[X * k.places + goal], work[Y * k.places + goal]
+    share = k.journey[4] / math.hypot(x, y)
+    return _pulled(k, k.journey[2], k.journey[3], (share * x, share * y), _any_way(bits))
+
+
+@jitable
+def _any_way(bits: Any) -> tuple[float, float, Any]:
+    """A direction, and more random bits."""
+    angle = 2 * math.pi * fraction(mix(bits + GOLDEN))
+    return math.cos(angle), math.sin(angle), mix(bits ^ GOLDEN)
+
+
+@jitable
+def _pulled(k: Any, mean: float, raw: float, pull: Any, way: Any) -> tuple[float, float]:
+    """A draw from the density of `log_step`."""
+    (cos, sin, other), spread = way, LEAST_SPREAD + math.exp(min(raw - 0.5, 1.0))
+    length = math.exp(min(mean + spread * normal_from(other), 20.0))
     # A wrapped Cauchy angle is a Möbius map of an even one.
     shrink = 1 / math.sqrt(1 + pull[0] * pull[0] + pull[1] * pull[1])
     a, b = pull[0] * shrink, pull[1] * shrink
@@ -272,7 +316,7 @@ def _within_reach(k: Any, dx: float, dy: float) -> tuple[float, float]:
 
 @jitable
 def weigh(k: Any, work: Any, habitat: Any, dx: float, dy: float) -> float:
-    """After `think`: the log of the weight of a step of so many metres that ends in this habitat."""
+    """After `think`: the log weight of a step of so many metres that ends in this habitat."""
     at, n = k.at_weigh, k.habitat
     for i in range(n):
         work[at + i] = min(max(habitat[i], k.low[CONTEXT + i]), k.high[CONTEXT + i])
