@@ -12,11 +12,14 @@ _IN_WHEEL, _IN_CHECKOUT = (Path(__file__).parents[up] / "datasets" for up in (1,
 _FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_CHECKOUT
 
 
-def dataset(name: str) -> Any:
+def dataset(name: str, *, as_path: bool = False) -> Any:
     """A table or a map that ships with SuperSim, such as "hudson_bay_pelts".
 
     A table comes as from `read_table`, and a map as from `read_raster`. `datasets/README.md` lists
     them, with their sources.
+
+    Args:
+        as_path: Give its file instead, as for `read_tracks`.
     """
     known = {path.stem: path for path in _FOLDER.glob("*.*") if path.suffix != ".md"}
     if name == "blowflies" and name not in known:
@@ -26,4 +29,6 @@ def dataset(name: str) -> Any:
         )
     if name not in known:
         raise ModelError(f"There is no dataset {name!r}. {suggest(name, known)}")
+    if as_path:
+        return known[name]
     return (read_table if known[name].suffix == ".csv" else read_raster)(known[name])

@@ -85,6 +85,17 @@ def test_the_records_have_their_published_sizes():
     assert ss.io.dataset("hudson_bay_pelts").year.tolist() == list(range(1900, 1921))
 
 
+@pytest.mark.parametrize("name", ["buffalo_ndvi", "buffalo_slope"])
+def test_the_buffalo_s_maps_reach_1500_m_beyond_its_track(name):
+    track = ss.io.read_tracks(ss.io.dataset("buffalo_track", as_path=True), crs="EPSG:3112")
+    layer = ss.io.dataset(name)
+    assert len(track) == 10_297 and layer.notnull().all()
+    assert ss.io.grid_from(layer).crs == "EPSG:3112"
+    for axis in "xy":
+        margins = track[axis].min() - layer[axis].min(), layer[axis].max() - track[axis].max()
+        assert all(abs(margin - 1500) < 60 for margin in margins)
+
+
 def test_text_in_a_csv_stays_text(tmp_path):
     names = ["=1+1", "-2 dry", "@home", "a, b"]
     ss.io.write_result(
