@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .plots._evidence_report import report as report
     from .plots._film import film as film
     from .plots._maps import map as map, tracks as tracks
+    from .plots._responses import responses as responses
     from .plots._series import phase_plane as phase_plane, series as series, spectrum as spectrum
 
 export_lazily(__name__)

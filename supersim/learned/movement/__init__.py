@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._maps import crossing_map, use_map
     from ._methods import fit, load
     from ._move import Move
+    from ._responses import CURVES
     from ._simulate import simulate
     from ._states import States, find_states
     from ._step_selection import StepSelection
