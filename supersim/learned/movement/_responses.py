@@ -85,4 +85,4 @@ def _of_goals(fit: Any, seen: Seen) -> Iterator[Curve]:
             changed[..., CUES.index(name)] = as_cue(value)
             odds = network.outputs(seen._replace(cues=changed))[1][:2].logsumexp(0)
             found.append(float((odds * shares).sum()))
-        yield f"goal_{name}", values * unit, {"selection": np.exp(found - np.mean(found))}
+        yield f"goal_{name}", values * unit, {"selection": np.exp(np.array(found) - np.mean(found))}
