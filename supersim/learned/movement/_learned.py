@@ -157,7 +157,7 @@ class LearnedMovement(MovementFit):
             known[..., :2],
             known[..., VISITS] > 0,
         )
-        return Seen(*(part.contiguous() for part in parts), heading, move)
+        return Seen._make([*(part.contiguous() for part in parts), heading, move])
 
     def _note_ranges(self, seen: Seen, has_seasons: bool) -> None:
         """What the steps cannot have taught is left out, as the season is if a month has none."""
