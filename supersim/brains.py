@@ -16,11 +16,14 @@ if TYPE_CHECKING:
         Rays as Rays,
         Think as Think,
         TimeOfDay as TimeOfDay,
-        brain_of as brain_of,
         environment as environment,
-        imitate as imitate,
         reinforce as reinforce,
     )
-    from supersim.learned.movement import States as States, find_states as find_states
+    from supersim.learned.movement import (
+        States as States,
+        brain_of as brain_of,
+        find_states as find_states,
+        imitate as imitate,
+    )
 
 export_lazily(__name__)

@@ -96,13 +96,6 @@ def walk():
     return pd.DataFrame({"id": 1, "time": times, "x": np.arange(30) * 30.0, "y": 500.0})
 
 
-@pytest.mark.parametrize(("speed", "taken"), [("3 km/hour", 0), ("3 m/hour", 3)])
-def test_tracks_that_a_brain_cannot_keep_pace_with_warn(speed, taken, set_thresholds):
-    set_thresholds(updates_on_tracks=1)
-    with pytest.warns(UserWarning, match=f"average 30 m.* {taken} m"):
-        ss.brains.imitate(herd(small(speed=speed, width=4)), walk(), episodes=1)
-
-
 def test_senses_may_come_from_a_generator():
     brain = small((Here(name) for name in "ab"), acts=None)
     assert brain.inputs == ("a here", "b here", "own step_ahead", "own step_left")
@@ -118,11 +111,13 @@ def test_senses_may_come_from_a_generator():
         (lambda: ss.brains.environment(herd(small(), when="start"), "fat"), "when='start'"),
         (lambda: ss.brains.find_states(walk()[:1]), "two fixes"),
         (
-            lambda: ss.brains.imitate(herd(small()).with_params({"deer.speed": 0}), walk()),
+            lambda: ss.brains.imitate(
+                herd(small(acts=(), network="diffusion")).with_params({"deer.speed": 0}), walk()
+            ),
             "speed.*more than 0",
         ),
         (
-            lambda: ss.brains.imitate(herd(small(network=torch.nn.ZeroPad1d((0, 7)))), walk()),
+            lambda: ss.brains.reinforce(herd(small(network=torch.nn.ZeroPad1d((0, 7)))), "fat"),
             "has no weights",
         ),
     ],

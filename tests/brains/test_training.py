@@ -195,17 +195,9 @@ def test_tracks_teach_a_brain_to_climb_a_map():
     for _ in range(20):
         places.append(places[-1] + 10 * np.exp(1j * rng.normal(np.angle(top - places[-1]), 0.5)))
     tracks = checks.as_tracks(np.transpose(places))
-    learned = ss.brains.imitate(model, tracks.sample(frac=1, random_state=1), episodes=2, seed=1)
+    learned = ss.brains.imitate(model, tracks.sample(frac=1, random_state=1), seed=1)
     ends = [checks.paths(ss.Simulation(m, seed=1), "deer", 25)[:, -1] for m in (model, learned)]
     assert np.median(abs(ends[1] - top)) < 25 < 90 < np.median(abs(ends[0] - top))
-    for wrong, message in (
-        (tracks.assign(x=tracks.x - 1000), "fixes lie off the grid"),
-        (tracks[tracks.time.dt.minute % 5 == 0], "usually 300 s apart"),
-        (tracks.assign(time=1), "dates or durations"),
-        (tracks.drop(columns="id"), "lack the columns"),
-    ):
-        with pytest.raises(ss.ModelError, match=message):
-            ss.brains.imitate(model, wrong)
 
 
 def test_states_are_recovered_and_steer_an_animal(tmp_path):

@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from ._decision import Decision, next_decisions
     from ._distil import distil_brain
     from ._environment import environment
-    from ._imitate import imitate
     from ._ppo import reinforce
     from ._senses import Around, Here, Nearest, Own, Picture, Place, Rays, metres
-    from ._think import Think, brain_of, thinker, thinkers
+    from ._think import Think, thinker, thinkers
     from ._time_of_day import TimeOfDay
 
 export_lazily(__name__)

@@ -1,27 +1,23 @@
-"""Behavioural cloning: a brain learns to act as a rule does, or as tracked animals did."""
+"""Behavioural cloning: a brain learns to act as a rule does."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from supersim import Grid, Model, ModelError, Process
 from supersim.core import whole_number
 from supersim.core.model import Coupling, Declaration, State
-from supersim.engine.loop import ShowProgress
 from supersim.engine.stages import KernelProcess
 from supersim.engine.state import Batch
 from supersim.learned.brains._brain import RISE, STEP, Brain
-from supersim.learned.brains._on_tracks import train_on_tracks
 from supersim.learned.brains._policy_runner import PolicyRunner
 from supersim.learned.brains._sense import is_deep
-from supersim.learned.brains._think import Think, Watch, thinker
+from supersim.learned.brains._think import Think, Watch
 from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, episode_steps
 from supersim.learned.brains._trajectories import cross_entropy
@@ -29,35 +25,15 @@ from supersim.learned.brains._trajectories import cross_entropy
 _RATE, _EPOCHS, _MINIBATCHES = 0.005, 2, 8
 
 
-def imitate(
+def imitate_rule(
     model: Model,
-    example: Process | pd.DataFrame | str | Path,
-    species: str | None = None,
-    *,
-    episodes: int = 5,
-    replicates: int = 32,
-    duration: str | None = None,
-    seed: int | None = None,
-    checkpoint: str | Path | None = None,
-    progress: ShowProgress = None,
+    think: Think,
+    example: Process,
+    replicates: int,
+    duration: str | None,
+    *options: Any,
 ) -> Model:
-    """The model, with a brain that has learned to do as an example does.
-
-    Args:
-        example: A process, which is watched in the brain's place. Or tracks, as a file or as a
-            table of id, time, x and y, with fixes at least as often as the model's step. For those
-            an episode is 200 updates, and `replicates` and `duration` are not used.
-        species: Whose brain learns, if several have one.
-        episodes, replicates, duration, seed, checkpoint, progress: As for `reinforce`.
-    """
-    think = thinker(model, species)
-    if not isinstance(example, Process):
-        if is_deep(model.grid):
-            raise ModelError(
-                f"Tracks are learned from in x and y only, and {model.name} has a 3-D grid. Train "
-                "the brain on a 2-D one. It can then run here, and will keep its depth."
-            )
-        return train_on_tracks(model, think, example, episodes, seed, checkpoint, progress)
+    """`options` are the episodes, seed, checkpoint and progress of `imitate`."""
     think.brain._need_actions("Imitation of a rule")
     episode_steps(model, duration)
     if getattr(example, "_over", None) != think._over:
@@ -65,7 +41,7 @@ def imitate(
     demonstration = _Demonstration(think, example)
     untrained = demonstration.in_model(model, think.brain)
     trainer = BrainTrainer(
-        "imitation", untrained, episodes, seed, checkpoint, progress,
+        "imitation", untrained, *options,
         worlds=whole_number(replicates, "replicates", 1), duration=duration, example=example.name,
     )  # fmt: skip
     buffer = trainer.buffers[think._over] = demonstration.buffer

@@ -276,14 +276,8 @@ def thinker(model: Model, species: str | None) -> Think:
     return found[species or next(iter(found))]
 
 
-def brain_of(source: Model | Simulation, species: str | None = None) -> Brain:
-    """The brain of a species in a model.
-
-    Of a simulation in which brains evolve, it is that of the first world's most typical animal.
-
-    Args:
-        species: It may be left out if only one has a brain.
-    """
+def brain_in(source: Model | Simulation, species: str | None) -> Brain:
+    """Where brains evolve, that of the first world's most typical animal."""
     model = source.model if isinstance(source, Simulation) else source
     think = thinker(model, species)
     if not (isinstance(source, Simulation) and think._evolves):

@@ -7,6 +7,7 @@ from supersim._exports import export_lazily
 if TYPE_CHECKING:
     from ._compare import compare
     from ._fit import MovementFit
+    from ._imitate import brain_of, imitate
     from ._learned import LearnedMovement
     from ._maps import crossing_map, use_map
     from ._methods import fit, load
