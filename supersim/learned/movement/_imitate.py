@@ -86,11 +86,13 @@ def imitate(
     }
     if listed := ", ".join(what for what, is_given in unused.items() if is_given):
         _warn(f"A fit to the tracks takes the place of {think.name}, and does not use {listed}.")
-    method: Any = "learned" if len(steps.nth) >= FEWEST_STEPS else "step-selection"
-    if method != "learned":
+    # A model's animals begin with no places to remember, and would keep to their first few.
+    how: dict[str, Any] = {"method": "learned", "levels": ["fast"]}
+    if len(steps.nth) < FEWEST_STEPS:
         _warn(f"{len(steps.nth)} steps are too few for a network, so step selection is fitted.")
+        how = {}
     step = f"{steps.seconds!r} s"
-    found = fit(fixes, maps, method=method, step=step, classes=[], seed=seed, progress=progress)
+    found = fit(fixes, maps, step=step, classes=[], seed=seed, progress=progress, **how)
     still, card = (steps.moves == 0).mean(), found.card
     if still * card["shortest"] > 0.05 * card["mean_length"]:
         _warn(f"{still:.0%} of the steps are 0 m. Fitted animals never stay, so will move more.")
