@@ -79,7 +79,7 @@ class _Demonstration:
         if not _shares_substeps(watched, self._example):
             return watched
         # Its group would act at another place in the list, and it would seem to stand still.
-        opening, closing = (_Barrier(think._over, name=name) for name in ("opening", "closing"))
+        opening, closing = (_Divider(think._over, name=name) for name in ("opening", "closing"))
         return model.replace({think.name: [opening, watching, self._example, after, closing]})
 
     def _before(self, runner: PolicyRunner) -> None:
@@ -131,7 +131,7 @@ def _shares_substeps(model: Model, process: Process) -> bool:
     return any(other.name == process.name for node in shared for other in node.processes)
 
 
-class _Barrier(KernelProcess):
+class _Divider(KernelProcess):
     """The processes before it share no sub-steps with those after."""
 
     def declare_use(self, state: State, grid: Grid | None) -> Declaration:

@@ -1,4 +1,4 @@
-"""`imitate` and `brain_of`. They stand above the brains, since on tracks they use a movement fit."""
+"""`imitate` and `brain_of`. They stand above the brains, since on tracks they use a fit."""
 
 from __future__ import annotations
 
