@@ -148,10 +148,11 @@ def test_a_short_track_gives_step_selection():
     assert abs(np.diff(walked(model))).mean() == approx(abs(np.diff(real)).mean(), rel=0.1)
 
 
-def test_tracks_that_stop_dead_warn():
-    places = CORNER + np.tile([[100, 0]], 100).cumsum(1) * np.exp(1j * np.arange(2)[:, None])
-    with pytest.warns(UserWarning, match="50% of the steps are 0 m"):
-        imitate(deer(), tracks_of(places), seed=1)
+def test_tracks_that_stop_dead_are_reproduced():
+    moves = np.diff(walks()) * (np.random.default_rng(2).random((20, 100)) < 0.4)
+    found = abs(np.diff(walked(imitate(deer(), tracks_of(CORNER + moves.cumsum(1)), seed=1))))
+    assert (found == 0).mean() == approx(0.6, abs=0.05)
+    assert found.mean() == approx(abs(moves).mean(), rel=0.1)
 
 
 def test_the_seed_decides_the_fit(saved_bytes):

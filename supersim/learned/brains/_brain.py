@@ -236,7 +236,7 @@ class Brain(Trained):
     def _history(self) -> Any:
         return self._learned
 
-    def _nearest_actions(self, steps: np.ndarray, rises: np.ndarray | float = 0.0) -> np.ndarray:
+    def _nearest_actions(self, steps: np.ndarray, rises: np.ndarray | float) -> np.ndarray:
         """For complex steps in the animal's frame, and their upward parts, as shares of its reach.
 
         The nearest pace is found first, and then the turn.

@@ -1,74 +1,54 @@
-"""A brain's own network learns to step as tracked animals did."""
+"""A brain that draws its steps learns to step as tracked animals did."""
 
 from __future__ import annotations
 
 import hashlib
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from supersim import Field, Model, ModelError
+from supersim import Model, ModelError
 from supersim.engine.state import release
-from supersim.learned.brains._brain import STEP, Brain
+from supersim.learned.brains._brain import STEP
 from supersim.learned.brains._senses import Here
 from supersim.learned.brains._think import Think
 from supersim.learned.brains._time_of_day import TimeOfDay, daily_cycle
 from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv
-from supersim.learned.brains._trajectories import Trajectories, cross_entropy
 from supersim.learned.networks._diffusion_policy import DiffusionPolicy, in_frame
 from supersim.learned.networks._policies import Scaled
 from supersim.learned.training._track_steps import TrackSteps, steps_of
 
-_UPDATES, _TRACK_RATE = 200, 0.003
-Loss = Callable[[torch.Generator], torch.Tensor]
-_MISFIT = 2  # chosen: the factor by which a brain's steps may differ from the tracks'
-_PIECE, _PIECES, _PLANS = 32, 32, 256  # steps in a piece; pieces, or plans, in a minibatch
+_UPDATES, _TRACK_RATE, _PLANS = 200, 0.003, 256  # the last, in a minibatch
 
 
 def train_on_tracks(model: Model, think: Think, tracks: Any, *options: Any) -> Model:
     """An animal is put at each fix, to find what it would have sensed there."""
     brain, species, grid = think.brain, think._over, model.grid
-    if grid is None or not brain._speed or think._evolves:
-        raise ModelError("To learn from tracks, a brain needs a speed, and no mutation.")
-    if brain._draws and not hasattr(brain._policy.network, "loss"):
+    assert grid is not None
+    if not hasattr(brain._policy.network, "loss"):
         raise ModelError(f"A {brain._kind} brain cannot learn from tracks. See find_states.")
-    for sense in brain.senses:
-        for name in sense._sources(model.state[species], model.state):  # type: ignore[arg-type]
-            if not isinstance(model.state.get(name), Field):
-                raise ModelError(
-                    f"Tracks do not tell of {name}, which {sense!r} needs. Leave it out."
-                )
     steps = steps_of(tracks, model._dt, grid.crs)
     digest = hashlib.sha256(steps.places.tobytes() + steps.nth.tobytes()).hexdigest()[:16]
     trainer = BrainTrainer("imitation", model, *options, steps=len(steps.nth), tracks=digest)
     with trainer.session():
-        seen, moves, facing = _senses_at_fixes(model, think, steps, trainer.seed_of("map"))
+        seen, own = _senses_at_fixes(model, think, steps, trainer.seed_of("map"))
         buffer = trainer.buffers[species] = RolloutBuffer()
         buffer.low, buffer.high = seen.min(axis=0), seen.max(axis=0)
         learner = trainer.copy_to_train(think, senses := torch.from_numpy(seen))
-        loss = (
-            _PlanLoss(learner._policy, steps, senses, moves / facing, trainer.seed_of("lengths"))
-            if brain._draws
-            else _action_loss(learner, steps, senses, moves, facing)
-        )
+        loss = _PlanLoss(learner._policy, steps, senses, own, trainer.seed_of("lengths"))
         optimiser = torch.optim.Adam(learner._policy.parameters())
         for _ in trainer.loop(learner._policy, [optimiser], _TRACK_RATE):
             trainer.minimise(species, optimiser, (loss(trainer.generator) for _ in range(_UPDATES)))
-        if isinstance(loss, _PlanLoss):
-            loss.calibrate()
-    return trainer.trained_model(
-        model, {think: learner}, "loss" if brain._draws else "cross-entropy"
-    )
+        loss.calibrate()
+    return trainer.trained_model(model, {think: learner}, "loss")
 
 
 def _senses_at_fixes(
     model: Model, think: Think, steps: TrackSteps, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each step: the senses on the initial map, the move as a share of reach, the heading."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each step: the senses on the initial map, and the move as `_PlanLoss` takes it."""
     brain, species, n = think.brain, think._over, len(steps.nth)
     batch = TrainingEnv(model, 1, seed, f"{2 * steps.seconds!r} s").batch
     grid, table = batch.grid, batch.tables[species]
@@ -93,13 +73,8 @@ def _senses_at_fixes(
     facing = np.where(np.isnan(facing), chance[np.arange(n) - steps.nth], facing)
     if not (reach := think._by_row(batch, "speed") * steps.seconds).all():
         raise ModelError(f"To learn from tracks, the speed of {species} must be more than 0.")
-    moves = steps.moves / reach
-    own = moves / facing
-    if brain._draws:
-        done = np.stack([own.real, own.imag], 1)
-    else:
-        done = brain._steps[brain._nearest_actions(own)]
-        _warn_if_other_pace(species, steps, abs(done @ [1, 1j]) * reach)
+    moves = steps.moves / reach / facing
+    done = np.stack([moves.real, moves.imag], 1)
     table["heading"][:, 0], table["heading"][:, 1] = facing.real, facing.imag
     table[STEP[0]][:], table[STEP[1]][:] = np.roll(done, 1, axis=0).T * (steps.nth > 0)
     runner = think.prelude(batch)
@@ -110,33 +85,7 @@ def _senses_at_fixes(
             own = seen[:, column : column + 2]
             own[:] = daily_cycle(steps.times) * own.any(axis=1, keepdims=True)
         column += len(sense.inputs)
-    return seen, moves, facing
-
-
-def _warn_if_other_pace(species: str, steps: TrackSteps, nearest: np.ndarray) -> None:
-    """`nearest` is the length of the action that stands for each step."""
-    tracked, taken = abs(steps.moves).mean(), nearest.mean()
-    if not tracked / _MISFIT <= taken <= tracked * _MISFIT:
-        warnings.warn(
-            f"The tracks' steps average {tracked:.3g} m, but the nearest that the brain of "
-            f"{species} can take average {taken:.3g} m. Choose its speed and paces to suit them.",
-            stacklevel=1,
-        )
-
-
-def _action_loss(
-    learner: Brain, steps: TrackSteps, senses: torch.Tensor, moves: np.ndarray, facing: np.ndarray
-) -> Loss:
-    pieces = torch.from_numpy(steps.pieces(_PIECE))
-    actions = torch.from_numpy(learner._nearest_actions(moves / facing))[pieces]
-    memory, blank = (
-        torch.zeros(1, pieces.shape[1], learner._policy.memory),
-        torch.zeros(pieces.shape),
-    )
-    rollout = Trajectories(senses[pieces], memory, actions, blank, blank, pieces >= 0, blank.bool())
-    return lambda generator: cross_entropy(
-        learner._policy, rollout.of(torch.randint(pieces.shape[1], (_PIECES,), generator=generator))
-    )
+    return seen, moves
 
 
 class _PlanLoss:

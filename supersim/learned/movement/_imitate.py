@@ -93,9 +93,6 @@ def imitate(
         how = {}
     step = f"{steps.seconds!r} s"
     found = fit(fixes, maps, step=step, classes=[], seed=seed, progress=progress, **how)
-    still, card = (steps.moves == 0).mean(), found.card
-    if still * card["shortest"] > 0.05 * card["mean_length"]:
-        _warn(f"{still:.0%} of the steps are 0 m. Fitted animals never stay, so will move more.")
     kept = {key: given[key] for key in given.keys() & {"when", "where"}}
     return model.replace({think.name: Move(think._over, found, name=think.name, **kept)})
 

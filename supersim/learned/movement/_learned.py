@@ -70,6 +70,7 @@ class LearnedMovement(MovementFit):
         about |= {"levels": [*levels], "places": PLACES * ("slow" in levels)}
         about |= {
             "has_days": bool(span > 3 * DAY and steps.seconds < DAY),
+            "has_stops": not steps.moves.all(),
             "oldest": span / steps.seconds,
         }
         about |= {"sizes": [_WIDTH, _GOAL_WIDTH, _KINDS], "most_visits": 1e9, "journey": [0] * 5}
@@ -238,6 +239,8 @@ class LearnedMovement(MovementFit):
             "journey": np.array(about["journey"], float).reshape(5),
             "has_heading": float("fast" in about["levels"]),
             "shortest": about["shortest"] / unit,
+            # A step of 0 m is trained as one of `shortest`, which is half the least of the others.
+            "still": 1.9 * about["shortest"] / unit * about["has_stops"],
             "longest": 2 * about["longest"] / unit,
         }
 

@@ -103,8 +103,9 @@ def learned_rule(codes: tuple[str, ...], covariates: int) -> Callable[..., None]
             time, (hx, hy) = k.origin + n * k.seconds, _heading(me)
             heading, here = (hx * k.has_heading, hy * k.has_heading), _frame(me)
             sense(k, _memory_of(me), work, _place(me), heading, time)
-            for i, value in enumerate(habitat(k, world, me.cell)[:-1]):
-                work[k.at_context + CONTEXT + i] = value
+            start = habitat(k, world, me.cell)
+            for i in range(k.habitat):
+                work[k.at_context + CONTEXT + i] = start[i]
             think(k, work)
             state, best, east, north = draw(me), -math.inf, 0.0, 0.0
             goal = held_goal(k, _memory_of(me), work, mix(state))

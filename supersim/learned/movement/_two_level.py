@@ -311,7 +311,7 @@ def _goal(k: Any, work: Any, j: int) -> int:
 def _within_reach(k: Any, dx: float, dy: float) -> tuple[float, float]:
     square = dx * dx + dy * dy
     metres = k.unit * (k.longest / math.sqrt(square) if square > k.longest * k.longest else 1.0)
-    return dx * metres, dy * metres
+    return either(square < k.still * k.still, (0.0, 0.0), (dx * metres, dy * metres))
 
 
 @jitable
