@@ -35,7 +35,7 @@ _CANDIDATES_AT_ONCE = 2**18
 _UNSETTLED, MOST_CANDIDATES = 0.01, 1024
 
 
-class Block(NamedTuple):
+class StepBlock(NamedTuple):
     """Some of the steps, and the memory with which each began."""
 
     steps: TrackSteps
@@ -187,7 +187,7 @@ class MovementFit(Trained):
 
     # What each method supplies.
 
-    def _candidates(self, block: Block, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, block: StepBlock, number: int) -> tuple[np.ndarray, np.ndarray]:
         """The kernel's log density of each step, and the log weights of it and of some draws."""
         raise NotImplementedError
 
@@ -220,11 +220,13 @@ class MovementFit(Trained):
     def _steps_of(self, tracks: Any) -> TrackSteps:
         return steps_of(checked_fixes(tracks), self.step, self.crs, fewest=1)
 
-    def _blocks(self, steps: TrackSteps, rows: np.ndarray, candidates: int) -> Iterator[Block]:
+    def _blocks(self, steps: TrackSteps, rows: np.ndarray, candidates: int) -> Iterator[StepBlock]:
         size = max(1, _CANDIDATES_AT_ONCE // candidates)
         for part, found in memories(steps, rows, self._about["places"], self._about["mean_length"]):
             for first in range(0, len(found), size):
-                yield Block(steps, rows[part][first : first + size], found[first : first + size])
+                yield StepBlock(
+                    steps, rows[part][first : first + size], found[first : first + size]
+                )
 
     def _values_at(self, places: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Each covariate, which is typical where it has no data, and whether any has none."""

@@ -17,7 +17,7 @@ from supersim.compiler.verbs import GOLDEN, mix
 from supersim.core.units import DAY, YEAR
 from supersim.engine.loop import ShowProgress
 from supersim.engine.stages import one_torch_thread
-from supersim.learned.movement._fit import Block, MovementFit
+from supersim.learned.movement._fit import MovementFit, StepBlock
 from supersim.learned.movement._journeys import journeys_in, with_journeys
 from supersim.learned.movement._memory import LINES, PLACES, VISITS, memory_members, size_of
 from supersim.learned.movement._network import Seen, TwoLevelNetwork
@@ -121,7 +121,7 @@ class LearnedMovement(MovementFit):
             values_of(self._codes)(values, (), (), (), (), self._about["floors"]), shape
         )
 
-    def _replayed(self, block: Block, number: int) -> dict[str, np.ndarray]:
+    def _replayed(self, block: StepBlock, number: int) -> dict[str, np.ndarray]:
         """What the compiled model senses at each step, and some steps that it draws there."""
         members, n, places = self._members(), len(block.rows), self._about["places"]
         found = {
@@ -146,7 +146,7 @@ class LearnedMovement(MovementFit):
         )(0, n)
         return found
 
-    def _seen(self, block: Block, found: Mapping[str, np.ndarray] | None = None) -> Seen:
+    def _seen(self, block: StepBlock, found: Mapping[str, np.ndarray] | None = None) -> Seen:
         found, places = found or self._replayed(block, 0), self._about["places"]
         sensed, lines = torch.from_numpy(found["sensed"]), LINES + len(CUES)
         known = sensed[:, : lines * places].reshape(len(sensed), lines, places).transpose(1, 2)
@@ -196,7 +196,7 @@ class LearnedMovement(MovementFit):
                 self._note_candidates(weights(~is_off[:, 0]).numpy(), _FEWEST_CANDIDATES)
         list(episodes)
 
-    def _choices(self, block: Block, others: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    def _choices(self, block: StepBlock, others: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """For each step and then some others: its habitat, its length, and if it is off the map."""
         moves = np.concatenate([block.moves[:, None], others], axis=1)
         values, is_off = self._values_at(block.places[:, None] + moves)
@@ -204,7 +204,7 @@ class LearnedMovement(MovementFit):
         at, lengths = (torch.from_numpy(own).float() for own in numbers)
         return at, lengths, torch.from_numpy(is_off)
 
-    def _candidates(self, block: Block, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, block: StepBlock, number: int) -> tuple[np.ndarray, np.ndarray]:
         found = self._replayed(block, number if self._codes else 1)
         seen, (at, lengths, is_off) = self._seen(block, found), self._choices(block, found["moves"])
         with one_torch_thread(), torch.no_grad():

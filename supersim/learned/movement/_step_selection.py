@@ -17,7 +17,7 @@ from supersim import ModelError
 from supersim.compiler import Constant, View, bind, stack_array
 from supersim.core.units import DAY
 from supersim.learned.movement._conditional_logit import Estimate, between_variance, maximise
-from supersim.learned.movement._fit import Block, MovementFit, unknown
+from supersim.learned.movement._fit import MovementFit, StepBlock, unknown
 from supersim.learned.movement._memory import (
     LINES,
     PLACES,
@@ -204,7 +204,7 @@ class StepSelection(MovementFit):
         return design, is_off
 
     def _terms_of(
-        self, block: Block, lengths: np.ndarray, turns: np.ndarray
+        self, block: StepBlock, lengths: np.ndarray, turns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Of each step, and then of others with these lengths and turns."""
         about, facing = self._about, block.facing[:, None]
@@ -219,7 +219,7 @@ class StepSelection(MovementFit):
         found = values_of(self._codes)(at, start, step, clock, memory, about["floors"])
         return as_columns(found, moves.shape), is_off
 
-    def _candidates(self, block: Block, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, block: StepBlock, number: int) -> tuple[np.ndarray, np.ndarray]:
         """The draws are a lattice of the kernel's quantiles."""
         (shape, scale, kappa), facing = self._about["tentative"], block.facing
         lengths, lattice = self._tables["lengths"][:, 0], np.arange(number) * _GOLDEN % 1
@@ -354,7 +354,7 @@ def _with_animals(
     }
 
 
-def _familiarities(block: Block, moves: np.ndarray, about: Mapping[str, Any]) -> np.ndarray:
+def _familiarities(block: StepBlock, moves: np.ndarray, about: Mapping[str, Any]) -> np.ndarray:
     found, places = np.empty((len(SUMS), *moves.shape)), about["places"]
     bind(
         _find_familiarities,
