@@ -17,7 +17,13 @@ from supersim.core.space import transformer
 from supersim.core.units import DAY
 from supersim.learned.movement._covariates import Covariates, working_crs
 from supersim.learned.movement._fit import MovementFit, checked_fixes, rows_from
-from supersim.learned.movement._simulate import free_run, resolved, steps_for
+from supersim.learned.movement._simulate import (
+    free_run,
+    from_first_on_map,
+    is_on_map,
+    resolved,
+    steps_for,
+)
 from supersim.learned.training._track_steps import TrackSteps, steps_of
 
 _SPANS = {"day": DAY, "week": 7 * DAY, "month": 30 * DAY}
@@ -37,8 +43,8 @@ def compare(
     """A row for each measure of movement, and a column for the tracks and for each model.
 
     A fit is scored step by step. Every model also runs free, as in `simulate`, for all the time
-    that is held out, and its copies are looked at whenever the real animal was. A measure is the
-    median over copies, and then the mean over animals.
+    that is held out, from the first step that begins on its map. Its copies are looked at whenever
+    the real animal was. A measure is the median over copies, and then the mean over animals.
 
     Args:
         models: By name, fits, or any models in which a species moves.
@@ -49,26 +55,26 @@ def compare(
     if not isinstance(models, Mapping) or not models or "observed" in models:
         raise ModelError("Give the models as a dict by name, in which none is called 'observed'.")
     fits = [model for model in models.values() if isinstance(model, MovementFit)]
-    if len(intervals := {fit.step for fit in fits}) > 1:
+    worlds = {name: resolved(model, species) for name, model in models.items()}
+    if len(intervals := {move.fit.step for _, _, move in worlds.values() if move}) > 1:
         raise ModelError(
             f"The fits have different steps, {sorted(intervals)} s, so cannot be compared."
         )
     fixes, seed = checked_fixes(tracks), chosen_seed(seed)
-    maps = (
-        next((fit._maps for fit in fits if fit._covariates), None) if covariates is None else None
-    )
+    maps = next((fit._maps for fit in fits if fit._covariates and covariates is None), None)
     crs = maps.grid.crs if maps else working_crs(fixes, covariates)
     steps = steps_of(fixes, min(intervals, default=None), crs, fewest=1)
     maps, rows = maps or Covariates.of(covariates, steps, crs), rows_from(steps, start)
     by_animal = np.split(rows, np.flatnonzero(np.diff(steps.animals[rows])) + 1)
-    real = [_Track(steps, own, maps) for own in by_animal]
+    its = {n: steps_for(world, fixes, steps.seconds) for n, (world, _, _) in worlds.items()}
+    is_open = np.all([is_on_map(worlds[name][0], its[name]) for name in models], axis=0)
+    real = [_Track(steps, from_first_on_map(steps, own, is_open), maps) for own in by_animal]
     columns = {"observed": _summary(real, [own.places[:, None] for own in real])}
     for name, model in models.items():
-        world, kind, move = resolved(model, species)
-        its, runs = steps_for(world, move, fixes, steps.seconds), []
+        (world, kind, _), runs = worlds[name], []
         for own in real:
-            places = free_run(world, kind, its, own.first, own.slots[-1], copies, seed)[own.slots]
-            runs.append(_projected(places, world, crs))
+            places = free_run(world, kind, its[name], own.first, own.slots[-1], copies, seed)
+            runs.append(_projected(places[own.slots], world, crs))
         columns[name] = _summary(real, runs)
         if isinstance(model, MovementFit):
             columns[name]["log score"] = model.log_score(fixes, start)
@@ -145,7 +151,7 @@ class _Track:
         if np.ptp(times) > 2 * DAY:
             found["return visits"] = ((sites.diff() > DAY).sum()) / len(alive)
         for own, values in zip(self.maps.about, self.maps.at(alive).T, strict=True):
-            uses = {f"{own.name}={code:g}": values == code for code in sorted(own.classes)}
+            uses = {f"{own.name}={code:.0f}": values == code for code in sorted(own.classes)}
             found |= {
                 f"use of {name}": np.nanmean(v) for name, v in (uses or {own.name: values}).items()
             }

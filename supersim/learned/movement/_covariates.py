@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,7 +24,9 @@ from supersim.learned.training._track_steps import TrackSteps
 
 _MOST_CELLS = 4_000_000  # beyond which a map is cut to the tracks' surroundings
 _CELLS_FOR_SHAPES = 1_000_000
-_MOST_CLASSES = 30
+_CELLS_IN_A_STEP = 4  # so that a distance changes within the mean step, if there is room for them
+#: An unused class counts as within reach if so many turned steps end in it.
+_MOST_CLASSES, _FEWEST_REACHES = 30, 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Covariate:
     unit: str = "1"
     #: Whether it is the distance to some shapes.
     is_distance: bool = False
-    #: If it holds classes, the codes of those that animals met, with the commonest first.
+    #: If it holds classes, the codes of those within reach, with the most used first.
     classes: tuple[float, ...] = ()
 
     def values_between(self, low: float, high: float) -> np.ndarray:
@@ -70,8 +73,8 @@ class Covariates:
         values = np.array([own.values for own in maps], np.float32).reshape(-1, *grid.shape)
         values[~np.isfinite(values)] = np.nan
         made = cls(about, grid, values)
-        met = made.at(np.r_[steps.places, steps.places + steps.moves]).T
-        checked = (_with_classes(*pair, listed, classes is None) for pair in zip(about, met))  # noqa: B905
+        pairs = zip(about, made.around(steps), strict=True)
+        checked = (_with_classes(*pair, listed, classes is None) for pair in pairs)
         return replace(made, about=tuple(checked))
 
     @property
@@ -87,13 +90,22 @@ class Covariates:
         found = self.values.reshape(len(self.values), nx * ny)[:, cells]
         return np.moveaxis(np.where(is_on, found, np.nan), 0, -1).astype(float)
 
+    def around(self, steps: TrackSteps) -> np.ndarray:
+        """For each, rows for the steps' starts, their ends, and their ends if turned 3 ways."""
+        return np.moveaxis(self.at(steps.places + np.c_[[0, 1, 1j, -1, -1j]] * steps.moves), -1, 0)
+
     def habitable(self) -> Grid:
         """Its grid, with the cells masked in which any has no data."""
         has_data = ~np.isnan(self.values).any(axis=0)
         return self.grid if has_data.all() else replace(self.grid, mask=has_data)
 
-    def fields(self, grid: Grid, wanted: Container[str], changed: Any = None) -> list[Field]:
-        """For a model on any grid: those that are wanted, and the maps or shapes in `changed`."""
+    def fields(
+        self, grid: Grid, wanted: Container[str], changed: Any, names: Mapping[str, str]
+    ) -> list[Field]:
+        """For a model on any grid: those that are wanted, and the maps or shapes in `changed`.
+
+        `names` has the name of each one's field.
+        """
         others = named(changed)
         for name in sorted(others.keys() - {*self.names}):
             raise ModelError(f"The fit has no covariate {name!r}. {suggest(name, self.names)}")
@@ -104,15 +116,15 @@ class Covariates:
                 continue
             own = others.get(about.name, xr.DataArray(values, coords, ("y", "x"), about.name))
             found = _on_grid(about.name, own, grid, bool(about.classes))
-            if about.name in others and (unit := _unit_of(found)) != "1" != about.unit:
-                found = _converted(found, unit, about)
+            if about.name in others:
+                found = _as_fitted(found, about, values, not isinstance(own, xr.DataArray))
             cells = np.broadcast_to(found.values, grid.shape)
             if lacking := int((np.isnan(cells) & grid._inside.reshape(grid.shape)).sum()):
                 raise ModelError(
                     f"The covariate {about.name} has no data in {lacking:,} cells of the grid. "
                     "Mask those, or give a map that covers them in covariates=."
                 )
-            fields.append(Field(about.name, unit=about.unit, initial=cells, low=None))
+            fields.append(Field(names[about.name], unit=about.unit, initial=cells, low=None))
         return fields
 
 
@@ -186,13 +198,30 @@ def _common_grid(layers: Mapping[str, Any], steps: TrackSteps, crs: str | None) 
     places = np.r_[steps.places, steps.places + steps.moves]
     corners = np.array([[f(places.imag), f(places.real)] for f in (np.min, np.max)])
     margin = max(np.ptp(corners, axis=0).max(), 10 * abs(steps.moves).max())
+    low, high, stride = corners[0] - margin, corners[1] + margin, abs(steps.moves).mean()
+    has_shapes = not all(isinstance(own, xr.DataArray) for own in layers.values())
+    wanted = stride / _CELLS_IN_A_STEP if has_shapes and stride else math.inf
     if (grid := _finest(layers, crs)) is None:
-        low, high = corners[0] - margin, corners[1] + margin
-        side = math.sqrt(np.prod(high - low) / (_CELLS_FOR_SHAPES if layers else 10_000))
-        side = float(f"{side:.2g}")
+        area = np.prod(high - low)
+        side = min(math.sqrt(area / (_CELLS_FOR_SHAPES if layers else 10_000)), wanted)
+        side = float(f"{max(side, math.sqrt(area / _MOST_CELLS)):.2g}")
         shape, origin = np.ceil((high - low) / side).astype(int), np.floor(low / side) * side
-        return Grid(tuple(shape.tolist()), cell=side, origin=tuple(origin[::-1]), crs=crs)
-    origin, cell, (west, south, east, north) = grid.origin[1::-1], np.array(grid.cell), grid._box
+        grid = Grid(tuple(shape.tolist()), cell=side, origin=tuple(origin[::-1]), crs=crs)
+    else:
+        _check_overlap(grid, places)
+        grid = _refined(grid, low, high, math.ceil(max(grid.cell) / wanted))
+    if min(grid.cell) > _CELLS_IN_A_STEP * wanted:
+        warnings.warn(
+            f"The tracks are so far apart that distances to shapes are kept in cells of "
+            f"{min(grid.cell):.3g} m, but the mean step is {stride:.3g} m. That hides selection. "
+            "Drop any wild fixes, fit each area by itself, or use a longer step=.",
+            stacklevel=4,
+        )
+    return grid
+
+
+def _check_overlap(grid: Grid, places: np.ndarray) -> None:
+    west, south, east, north = grid._box
     is_on = (west <= places.real) & (places.real < east)
     if (is_on & (south <= places.imag) & (places.imag < north)).mean() < 0.5:
         raise ModelError(
@@ -201,12 +230,18 @@ def _common_grid(layers: Mapping[str, Any], steps: TrackSteps, crs: str | None) 
             f"{np.median(places.imag):.8g}). Check the CRS of each: ss.io.read_tracks and "
             "ss.io.read_raster take crs=."
         )
-    if grid.size <= _MOST_CELLS:
-        return grid
-    first = np.floor((corners[0] - margin - origin) / cell).clip(0).astype(int)
-    last = np.ceil((corners[1] + margin - origin) / cell).clip(max=grid.shape).astype(int)
-    corner = tuple((origin + first * cell)[::-1])
-    return Grid(tuple((last - first).tolist()), cell=grid.cell, origin=corner, crs=grid.crs)
+
+
+def _refined(grid: Grid, low: np.ndarray, high: np.ndarray, parts: int) -> Grid:
+    """With each side of a cell in up to so many parts. If that is too large, it is cut to a box."""
+    origin, cell, shape = np.array(grid.origin[1::-1]), np.array(grid.cell), np.array(grid.shape)
+    if grid.size * max(parts, 1) ** 2 > _MOST_CELLS:
+        first = np.floor((low - origin) / cell).clip(0).astype(int)
+        shape = np.ceil((high - origin) / cell).clip(max=shape).astype(int) - first
+        origin = origin + first * cell
+    parts = max(min(parts, math.isqrt(_MOST_CELLS // shape.prod())), 1)
+    sizes, sides = tuple((parts * shape).tolist()), tuple((cell / parts).tolist())
+    return Grid(sizes, cell=sides, origin=tuple(origin[::-1].tolist()), crs=grid.crs)
 
 
 def _on_grid(name: str, layer: Any, grid: Grid, has_classes: bool) -> xr.DataArray:
@@ -226,7 +261,22 @@ def _unit_of(layer: xr.DataArray) -> str:
     return unit.text
 
 
-def _converted(layer: xr.DataArray, unit: str, about: Covariate) -> xr.DataArray:
+def _as_fitted(
+    layer: xr.DataArray, about: Covariate, fitted: np.ndarray, is_distance: bool
+) -> xr.DataArray:
+    """A new map for a covariate, in the unit of the fit."""
+    if is_distance and about.unit == "1":
+        raise ModelError(
+            f"{about.name} was fitted as a map, and shapes stand for the distance to them. Make "
+            "a map of them with ss.io.rasterize."
+        )
+    if about.classes and len(new := np.setdiff1d(layer.values[layer.notnull().values], fitted)):
+        raise ModelError(
+            f"The new map of {about.name} has the class {new[0]:g}, which the fit's map lacks. "
+            f"Use the most alike of {sorted(map(int, about.classes))}."
+        )
+    if "1" in (unit := _unit_of(layer), about.unit):
+        return layer
     given, wanted = data_unit(unit, about.name), data_unit(about.unit, about.name)
     if not given.fits(wanted):
         raise ModelError(f"{about.name} was fitted in {about.unit}, but the new map is in {unit}.")
@@ -234,21 +284,23 @@ def _converted(layer: xr.DataArray, unit: str, about: Covariate) -> xr.DataArray
 
 
 def _with_classes(about: Covariate, met: np.ndarray, listed: list[str], doubts: bool) -> Covariate:
-    """`met` has its value at each end of each step."""
-    if np.isnan(met).mean() > 0.5:
+    """`met` is as `around` gives it. A class that was shunned must not pass for the commonest."""
+    if np.isnan(met[:2]).mean() > 0.5:
         raise ModelError(f"{about.name} has no data under most of the fixes. Check its CRS.")
     codes, counts = np.unique(met[~np.isnan(met)], return_counts=True)
+    codes = codes[(counts >= _FEWEST_REACHES) | np.isin(codes, met[:2])]
     may_be = len(codes) <= _MOST_CLASSES and not (codes % 1).any()
     if about.name in listed:
         if not may_be:
             raise ModelError(
-                f"{about.name} has {len(codes):,} values under the fixes. Classes are whole "
+                f"{about.name} has {len(codes):,} values round the fixes. Classes are whole "
                 f"numbers, and at most {_MOST_CLASSES}."
             )
-        return replace(about, classes=tuple(codes[np.argsort(-counts, kind="stable")].tolist()))
+        used = sorted(codes.tolist(), key=lambda code: -(met[:2] == code).sum())
+        return replace(about, classes=tuple(used))
     if doubts and may_be and len(codes) > 2 and about.unit == "1":
         raise ModelError(
-            f"{about.name} holds only {len(codes)} whole numbers under the fixes. If they stand "
+            f"{about.name} holds only {len(codes)} whole numbers round the fixes. If they stand "
             f"for classes, pass classes=[{about.name!r}]. If they are amounts, pass classes=[]."
         )
     return about

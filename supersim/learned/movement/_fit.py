@@ -145,12 +145,11 @@ class MovementFit(Trained):
         if model.grid is None:
             raise ModelError(f"{model.name} needs a grid, for animals to move on.")
         process = self.process(species, **keywords)
-        wanted = {name for name, field in process._fields.items() if field == name}  # type: ignore[attr-defined]
-        wanted -= model.state.keys()
-        fields = (
-            self._landscape().fields(model.grid, wanted, covariates) if wanted or covariates else []
-        )
-        state = {**model.state, **{field.name: field for field in fields}}
+        names, state = process._fields, dict(model.state)  # type: ignore[attr-defined]
+        wanted = {name for name, field in names.items() if field == name} - state.keys()
+        if wanted or covariates is not None:
+            for field in self._landscape().fields(model.grid, wanted, covariates, names):
+                state[field.name] = field
         return model.replace(state=state.values(), processes=[*model.processes, process])
 
     def model(
@@ -166,8 +165,11 @@ class MovementFit(Trained):
         Args:
             number: Of animals, which begin at random places and remember none.
             covariates: As in `added_to`.
-            start: The model's date and time, in UTC, which sets the time of day and the season.
+            start: The model's date and time, which sets the time of day and the season. Without a
+                zone it is in UTC.
         """
+        if getattr(start, "tzinfo", None):
+            start = pd.Timestamp(start).tz_convert(None)
         model = Model(
             grid=self._landscape().habitable(),
             step=f"{self.step!r} s",

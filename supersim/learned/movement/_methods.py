@@ -45,6 +45,7 @@ def fit(
             that far apart, within a fifth, and a gap ends a burst.
         terms: Of step selection, such as ["...", "forest:log_length", "day:length", "memory"].
             "..." stands for the usual ones: each covariate, `length`, `log_length` and `cos_turn`.
+            `day` and `season` stand for those of their harmonics that the fixes' times tell apart.
         classes: The covariates whose numbers stand for classes, such as those of land cover.
         levels: Of the learned model: "slow" or "fast" alone, to see what the other adds.
     """
@@ -57,7 +58,8 @@ def fit(
     chosen = LEVELS if levels is None else (levels,) if isinstance(levels, str) else tuple(levels)
     if not chosen or {*chosen} - {*LEVELS}:
         raise ModelError(f"levels are 'slow', 'fast' or both, but got {levels!r}.")
-    if (seconds := step and convert(step, parse_unit("s"), "step")) is not None and not seconds > 0:
+    seconds = None if step is None else convert(step, parse_unit("s"), "step")
+    if seconds is not None and not seconds > 0:
         raise ModelError(f"step is a time such as '2 hour', but got {step!r}.")
     layers, fixes = named(covariates), checked_fixes(tracks)
     for name in sorted(layers.keys() & {*TAKEN, *CURVES}):
@@ -80,9 +82,7 @@ def fit(
 
 
 def _refuse_constant(maps: Covariates, steps: TrackSteps) -> None:
-    """Within reach, which is judged by turning each step round."""
-    around = steps.places + steps.moves * np.array([[0], [1], [1j], [-1], [-1j]])
-    for name, values in zip(maps.names, maps.at(around.ravel()).T, strict=True):
+    for name, values in zip(maps.names, maps.around(steps), strict=True):
         if np.nanmin(values) == np.nanmax(values):
             raise ModelError(
                 f"The covariate {name} is {np.nanmin(values):g} wherever the animals went or could "

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supersim import Model, ModelError, Simulation, Species
+from supersim import Grid, Model, ModelError, Simulation, Species
 from supersim.core import chosen_seed, whole_number
 from supersim.core.model import check_model
 from supersim.core.units import convert, parse_unit
+from supersim.learned.movement._covariates import Covariates
 from supersim.learned.movement._fit import MovementFit, checked_fixes
 from supersim.learned.movement._memory import LINES, X, Y, memories
 from supersim.learned.movement._move import Move
 from supersim.learned.training._track_steps import TrackSteps, steps_of
 
 _MOST_FIXES = 50_000_000
+_BEYOND_ANY_TRACK = 5e7  # metres
 
 
 def simulate(
@@ -38,18 +40,19 @@ def simulate(
         model: A fit, or any model in which a species moves, such as `fit.model(covariates=...)`.
             The copies share one world, and take the place of that species' animals.
         start: They begin at the animal's first regular step from this time on, and otherwise at
-            its last.
+            its last. A step that begins off the map is passed over.
         species: It may be left out if the model has only one.
     """
     world, name, move = resolved(model, species)
-    steps = steps_for(world, move, tracks)
+    steps = steps_for(world, tracks, move.fit.step if move else None)
     span = convert(duration, parse_unit("s"), "duration")
     if not (number := int(span / steps.seconds + 1e-6)) > 0:
         raise ModelError(f"duration must be at least one step, of {steps.seconds:g} s.")
     is_late = steps.times >= (np.inf if start is None else steps.time_of(start) - 1e-3)
-    found = []
+    found, is_open = [], is_on_map(world, steps)
     for animal in np.unique(steps.animals):
-        own = np.flatnonzero(steps.animals == animal)
+        own = from_first_on_map(steps, np.flatnonzero(steps.animals == animal), is_open)
+        own = own[is_open[own]]
         row = own[is_late[own]][0] if is_late[own].any() else own[-1]
         places = free_run(world, name, steps, row, number, copies, chosen_seed(seed))
         found.append(_as_table(places, steps, row))
@@ -61,10 +64,13 @@ def simulate(
 
 def resolved(model: Any, species: str | None) -> tuple[Model, str, Move | None]:
     """A model, its species, and the fitted process by which that moves, if any."""
-    model = model.model(species or "animal", 0) if isinstance(model, MovementFit) else model
+    if isinstance(fit := model, MovementFit):
+        model, far = fit.model(species or "animal", 0), _BEYOND_ANY_TRACK
+        if not fit._covariates:  # then no edge need stop it
+            model = model.replace(grid=Grid((2, 2), cell=far, origin=(-far, -far), crs=fit.crs))
     check_model(model)
     known = [name for name, item in model.state.items() if isinstance(item, Species)]
-    if (name := species if species in known else known[0] if len(known) == 1 else None) is None:
+    if (name := species or (known[0] if len(known) == 1 else "")) not in known:
         raise ModelError(f"Say which species of {model.name} is tracked, with species=: {known}.")
     if model.grid is None or len(model.grid.shape) > 2 or not model._dt:
         raise ModelError(f"To follow tracks, {model.name} needs a 2-D grid and a step.")
@@ -72,10 +78,26 @@ def resolved(model: Any, species: str | None) -> tuple[Model, str, Move | None]:
     return model, name, next(moves, None)
 
 
-def steps_for(model: Model, move: Move | None, tracks: Any, seconds: Any = None) -> TrackSteps:
+def steps_for(model: Model, tracks: Any, seconds: float | None) -> TrackSteps:
     assert model.grid is not None
-    seconds = seconds or (move and move.fit.step)
     return steps_of(checked_fixes(tracks), seconds, model.grid.crs, fewest=1)
+
+
+def is_on_map(model: Model, steps: TrackSteps) -> np.ndarray:
+    """Whether each step begins where an animal of the model can be."""
+    assert model.grid is not None
+    inside = np.where(model.grid._inside.reshape(1, *model.grid.shape), 1.0, np.nan)
+    return Covariates((), model.grid, inside).at(steps.places)[:, 0] == 1
+
+
+def from_first_on_map(steps: TrackSteps, rows: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+    """Of some steps of one animal."""
+    if not is_open[rows].any():
+        raise ModelError(
+            f"No step of the animal {steps.labels[rows[0]]} begins on the map. Check the CRS of "
+            "each. For another area, give a model with a grid there: see the fit's `added_to`."
+        )
+    return rows[is_open[rows].argmax() :]
 
 
 def free_run(
@@ -88,7 +110,8 @@ def free_run(
         raise ModelError(f"That is over {_MOST_FIXES:,} fixes. Use fewer copies, or less time.")
     if abs((each := round(steps.seconds / dt)) * dt - steps.seconds) > 1e-6 * dt or not each:
         raise ModelError(
-            f"The step of {model.name}, {dt:g} s, must divide that of the tracks, {steps.seconds:g} s."
+            f"The step of {model.name}, {dt:g} s, must divide that of the tracks. Try "
+            f"model.replace(step='{steps.seconds:g} s')."
         )
     when = pd.Timestamp(round(steps.times[row]), unit="s").isoformat()
     empty = model.replace(start=when).with_params({f"{species}.initial": 0})
@@ -105,7 +128,7 @@ def free_run(
         for reason in live._batches[0].reasons.values():
             raise ModelError(f"The world of {model.name} failed: {reason}.")
         copy = np.searchsorted(ids, table["id"]).clip(max=copies - 1)
-        is_copy = ids[copy] == table["id"]
+        is_copy = (ids[copy] == table["id"]) & (table["count"] > 0)
         places[n, copy[is_copy]] = (corner + table["x"] + 1j * table["y"])[is_copy]
     return places
 

@@ -53,7 +53,7 @@ class StepSelection(MovementFit):
 
     @classmethod
     def _fitted(cls, made: StepSelection, steps: TrackSteps, terms: Iterable[str] | None) -> Any:
-        about, codes = made._about, expanded(terms, made._covariates)
+        about, codes = made._about, expanded(terms, made._covariates, steps.times)
         if len(steps.nth) < _STEPS_FOR_A_TERM * len(codes):
             raise ModelError(
                 f"{len(steps.nth):,} steps are too few for {len(codes)} terms, which need "
@@ -65,7 +65,7 @@ class StepSelection(MovementFit):
         made._note_off_map(is_off)
         kept = ~is_off[:, 0] & ~is_off[:, 1:].all(axis=1)
         design, offset = design[kept], np.where(is_off[kept], -np.inf, 0.0)
-        spread = _standardise(design, [*codes])
+        spread = _standardise(design, [*codes]) if codes else np.ones(0)
         estimate = maximise(design, offset)
         _check_bounded(estimate, [*codes])
         made._note_candidates(
@@ -77,8 +77,9 @@ class StepSelection(MovementFit):
     def __repr__(self) -> str:
         about = self._about
         animals = f"{about['animals']} animal{'s' * (about['animals'] > 1)}"
-        title = f"Step selection, from {about['steps']:,} steps of {self.step / 3600:.3g} h by {animals}"
-        return f"{title}\n{self.coefficients.to_string(float_format='{:.4g}'.format)}"
+        steps = f"{about['steps']:,} steps of {self.step / 3600:.3g} h"
+        table = self.coefficients.to_string(float_format="{:.4g}".format)
+        return f"Step selection, from {steps} by {animals}\n{table}"
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -99,7 +100,7 @@ class StepSelection(MovementFit):
         return pd.concat(tables, names=["animal"])
 
     def kernel(self, **at: float) -> pd.DataFrame:
-        """The gamma `shape`, `scale` and `mean` of step lengths in metres, and the `kappa` of turns.
+        """The gamma `shape`, `scale` and `mean` of lengths in metres, and the `kappa` of turns.
 
         The row "observed" is fitted to the steps as they are. "corrected" is how the animal would
         move on even ground: it takes in the terms of movement, and their interactions.
@@ -148,7 +149,7 @@ class StepSelection(MovementFit):
             values = own.values_between(*limits)
             curve = self.relative_selection({own.name: values}, {own.name: typical})
             found[own.name] = curve.set_axis(pd.Index(values, name=own.name))
-        if any("clock[0]" in code and "step[" in code for code in self._codes):
+        if any(re.search(r"clock\[[0-3]", code) and "step[" in code for code in self._codes):
             hours = pd.Index(np.arange(0, 24.1, 0.5), name="hour")
             lengths, step = self._tables["lengths"][::16, 0], self._tables["lengths"][::16, 1:].T
             terms = self._terms_at({"hour": hours.values[:, None]}, [*step, 0.0])
@@ -169,13 +170,14 @@ class StepSelection(MovementFit):
         names = [own.name for own in self._covariates]
         for name in sorted(at.keys() - {*names, "hour"}):
             raise unknown(name, [*names, "hour"], "covariate")
-        typical, median = (
-            self._about["typical"],
-            max(self._about["median_length"], self._about["shortest"]),
-        )
+        typical = self._about["typical"]
+        median = max(self._about["median_length"], self._about["shortest"])
         values = [
             np.asarray(at.get(n, usual), float) for n, usual in zip(names, typical, strict=True)
         ]
+        for own, given in zip(self._covariates, values, strict=True):
+            if own.classes and not np.isin(given, own.classes).all():
+                raise ModelError(f"The classes of {own.name} are {sorted(map(int, own.classes))}.")
         hour = at.get("hour", (start or {}).get("hour"))
         clock = (0.0,) * 6 if hour is None else (*harmonics(np.asarray(hour) * DAY / 24)[:4], 0, 0)
         begins = values if step is not None else typical
@@ -268,7 +270,7 @@ class StepSelection(MovementFit):
         return found
 
     def _take(self, tensors: Any) -> None:
-        self._coefficients(), self._covariance, self._tables
+        _ = self._coefficients(), self._covariance, self._tables
 
 
 def _cosines(moves: np.ndarray, facing: np.ndarray) -> np.ndarray:
@@ -293,21 +295,15 @@ def _tentative(lengths: np.ndarray, steps: TrackSteps) -> list[float]:
 def _standardise(design: np.ndarray, terms: list[str]) -> np.ndarray:
     """In place, to a spread of 1 among the candidates of a step. Returns the spreads."""
     sample = design[:: max(1, len(design) // 5000), :40].astype(float)
-    sample = (sample - sample.mean(axis=1, keepdims=True)).reshape(-1, len(terms) or 1)[
-        :, : len(terms)
-    ]
-    spread = (
-        np.sqrt(np.einsum("ijk,ijk->k", design, design, dtype=float) / design[..., :1].size)
-        if terms
-        else np.ones(0)
-    )
+    sample = (sample - sample.mean(axis=1, keepdims=True)).reshape(-1, len(terms))
+    spread = np.sqrt(np.einsum("ijk,ijk->k", design, design, dtype=float) / design[..., 0].size)
     for n in np.flatnonzero(spread == 0):
         raise ModelError(
             f"The term {terms[n]!r} is the same for every step that the animals took or could have "
             "taken, so its coefficient cannot be found. Leave it out, or check its map."
         )
     design /= spread.astype(np.float32)
-    if terms and (seen := sample.std(axis=0) > 0).any():
+    if (seen := sample.std(axis=0) > 0).any():
         sizes, directions = np.linalg.eigh(np.atleast_2d(np.corrcoef(sample[:, seen].T)))
         if sizes[0] < 1e-9:
             alike = np.array(terms)[seen][abs(directions[:, 0]) > 0.01].tolist()
