@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
 import xarray as xr
 
@@ -47,6 +48,15 @@ def world(processes, mask=MASK):
         ],
         processes=[m.Change("a", name="roughen", plus="hills", when="start"), *processes],
     )
+
+
+def step_selection():
+    """Fitted to daily fixes that lie anywhere in the world."""
+    x, y = np.random.default_rng(1).uniform(0, (600, 500), (30, 2)).T
+    fixes = pd.DataFrame({"id": 1, "time": pd.date_range("2001", periods=30), "x": x, "y": y})
+    middles = {"y": np.arange(50, 500, 100), "x": np.arange(50, 600, 100)}
+    hills = xr.DataArray(1.0 + np.arange(30).reshape(5, 6) % 7, middles, attrs={"units": "kg/ha"})
+    return ss.movement.fit(fixes, {"hills": hills}, seed=1)
 
 
 SEXES, AGE, PARENTAGE = o.Sexes("deer"), o.Age("deer", longevity="5 day"), o.Parentage("deer")
@@ -163,6 +173,7 @@ USES = [
     [SEXES, MATE],
     [o.Metabolism("deer", upkeep=3, reserve=10, ration="size", ration_energy=1)],
     [LITTER, PARENTAGE],
+    [ss.movement.Move("deer", step_selection())],
     [o.Drift("deer", east="90 m/day"), WALK, o.Crossing("deer", ROADS, **CHANCES, stride="40 m")],
     [WALK, o.PathRisk("deer", path_risk="1 /km")],
     [DEATHS, o.Regroup("vole")],

@@ -138,7 +138,9 @@ class StepSelection(MovementFit):
         change = np.atleast_2d(self._terms_at(one) - self._terms_at(other, start=one))
         log = change @ self._about["estimates"]
         error = 1.96 * np.sqrt(((change @ self._covariance) * change).sum(axis=1))
-        return pd.DataFrame({"selection": log, "low": log - error, "high": log + error}).map(np.exp)
+        with np.errstate(over="ignore"):  # of a coefficient that has no bound
+            ratios = np.exp([log, log - error, log + error])
+        return pd.DataFrame(ratios.T, columns=["selection", "low", "high"])
 
     @property
     def responses(self) -> dict[str, pd.DataFrame]:
@@ -259,7 +261,8 @@ class StepSelection(MovementFit):
 
     def _members(self) -> dict[str, Any]:
         places = self._about["places"]
-        own = memory_members(places, self._about["mean_length"]) | self._tables
+        own = memory_members(places, self._about["mean_length"])
+        own |= {name: table.ravel() for name, table in self._tables.items()}
         return own | {"stack_size": Constant(LINES * places + AT_ONCE * (len(self._covariates) + 3))}
 
     def _coefficients(self) -> dict[str, float]:

@@ -99,9 +99,7 @@ def _factor(text: str, about: Sequence[Covariate], term: str) -> dict[str, str]:
     for n, own in enumerate(about):
         levels = {f"{own.name}={c:.0f}": f"1.0 * (at[{n}] == {float(c)!r})" for c in own.classes}
         known |= {name: {name: code} for name, code in levels.items()}
-        known[own.name] = (
-            dict([*levels.items()][1:] or levels) if levels else {own.name: f"at[{n}]"}
-        )
+        known[own.name] = dict([*levels.items()][1:]) or {own.name: f"at[{n}]"}
     if text not in known:
         raise ModelError(f"The term {term!r} has the unknown {text!r}. {suggest(text, known)}")
     return known[text]
