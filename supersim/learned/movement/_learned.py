@@ -88,6 +88,7 @@ class LearnedMovement(MovementFit):
                 seen, has_seasons=len(np.unique(steps.times // (YEAR / 12) % 12)) == 12
             )
             about["journey"] = journeys_in(steps, rows, seen, about["mean_length"])
+            made._note_shunned(steps)
             made._train(trainer, steps, rows, seen)
             about["responses"] = learned_responses(made, steps, rows, seen)
         about["curves"] = trainer.curves
@@ -174,6 +175,14 @@ class LearnedMovement(MovementFit):
         network.scale[:] = torch.where(spread > 0, is_used / spread, 0)
         if about["places"]:
             about["most_visits"] = float(seen.cues[..., CUES.index("visits")].max().exp())
+
+    def _note_shunned(self, steps: TrackSteps) -> None:
+        """Habitat that was never entered must still be told apart, for its weight to be learned."""
+        network, around = self._network, self._landscape().around(steps)
+        for n, values in enumerate(self._habitat([*around], around.shape[1:]).T, CONTEXT):
+            low, high = float(np.nanmin(values)), float(np.nanmax(values))
+            if network.low[n] == network.high[n] and low < high:
+                network.low[n], network.high[n], network.scale[n] = low, high, 4 / (high - low)
 
     def _train(self, trainer: Trainer, steps: TrackSteps, rows: np.ndarray, seen: Seen) -> None:
         """First the kernel, and then the weight of habitat, against that kernel's draws."""
