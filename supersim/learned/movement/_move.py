@@ -122,4 +122,6 @@ class Move(Mover):
             "scales": np.array([*(1 / unit.scale for unit in units), 0.0]),
             "floors": np.array([*self.fit._about["floors"], 0.0]),
         }
-        return {"_fit": View("fit", members | self.fit._members())}
+        for name, own in self.fit._members().items():  # flat for debug=True, as when compiled
+            members[name] = own.ravel() if isinstance(own, np.ndarray) else own
+        return {"_fit": View("fit", members)}

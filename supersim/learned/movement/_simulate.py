@@ -34,7 +34,8 @@ def simulate(
     """Free-running tracks, as a table of id, time, x and y, with the real `animal` of each.
 
     Copies of each tracked animal set out from one of its fixes, with its heading, and with what it
-    would remember from the earlier ones. A copy's track ends if it dies.
+    would remember from the earlier ones. A copy's track ends if it dies, and goes straight on
+    through a periodic edge. The time of that fix takes the place of the model's `start`.
 
     Args:
         model: A fit, or any model in which a species moves, such as `fit.model(covariates=...)`.
@@ -130,6 +131,10 @@ def free_run(
         copy = np.searchsorted(ids, table["id"]).clip(max=copies - 1)
         is_copy = (ids[copy] == table["id"]) & (table["count"] > 0)
         places[n, copy[is_copy]] = (corner + table["x"] + 1j * table["y"])[is_copy]
+    sides = np.multiply(grid.shape, grid.cell)
+    for along, side, edge in zip((places.imag, places.real), sides, grid.boundary, strict=True):
+        if edge == "periodic":
+            along[:] = np.unwrap(along, period=side, axis=0)
     return places
 
 

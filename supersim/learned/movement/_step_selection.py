@@ -59,6 +59,9 @@ class StepSelection(MovementFit):
                 f"{len(steps.nth):,} steps are too few for {len(codes)} terms, which need "
                 f"{_STEPS_FOR_A_TERM * len(codes)}. Use fewer terms."
             )
+        for n, own in enumerate(made._covariates):
+            if about["ranges"][n][0] < 0 and f"floor[{n}]" in "".join(codes.values()):
+                raise ModelError(f"{own.name} is negative at some fixes, so has no logarithm.")
         about |= {"terms": [*codes], "places": PLACES * any("memory[" in c for c in codes.values())}
         about["tentative"] = _tentative(np.maximum(abs(steps.moves), about["shortest"]), steps)
         design, is_off = made._design_of(steps, np.random.default_rng(about["seed"]))
@@ -261,8 +264,7 @@ class StepSelection(MovementFit):
 
     def _members(self) -> dict[str, Any]:
         places = self._about["places"]
-        own = memory_members(places, self._about["mean_length"])
-        own |= {name: table.ravel() for name, table in self._tables.items()}
+        own = memory_members(places, self._about["mean_length"]) | self._tables
         return own | {"stack_size": Constant(LINES * places + AT_ONCE * (len(self._covariates) + 3))}
 
     def _coefficients(self) -> dict[str, float]:

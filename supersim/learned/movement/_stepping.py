@@ -58,7 +58,7 @@ def selecting_rule(codes: tuple[str, ...], covariates: int, remembers: bool) -> 
             turns, hx = (0, hx) if hx or hy else (3 * QUANTILES, 1.0)
             start, clock, state = read(k, world, me.cell), harmonics(time), draw(me)
             here, way, best, chosen = _frame(me), (hx, hy, turns), -math.inf, state
-            # A few at a time, in three loops, so that many reads of the maps wait for memory at once.
+            # In three loops, so that many reads of the maps wait for memory at once.
             for first in range(0, k.candidates, AT_ONCE):
                 some, at = min(k.candidates - first, AT_ONCE), LINES * k.places
                 for j in range(some):
