@@ -45,7 +45,7 @@ class StepSelection(MovementFit):
     Attributes:
         coefficients: For each term its `estimate`, its standard error `se`, and the `low` and
             `high` ends of its 95% interval. With several animals, `between` is the sd of the true
-            coefficient among them, and `se` allows for it.
+            coefficient among them, and `se` and the interval allow for it.
         by_animal: The `estimate` and `se` of each term, for each animal alone.
     """
 
@@ -88,8 +88,8 @@ class StepSelection(MovementFit):
     def coefficients(self) -> pd.DataFrame:
         about = self._about
         estimate, se = np.array(about["estimates"]), np.sqrt(np.diag(self._covariance))
-        table = {"estimate": estimate, "se": se, "low": estimate - 1.96 * se}
-        table |= {"high": estimate + 1.96 * se}
+        error = se * stats.t.isf(0.025, about["freedom"])
+        table = {"estimate": estimate, "se": se, "low": estimate - error, "high": estimate + error}
         table |= {"between": about["between"]} if len(about["by_animal"]) > 1 else {}
         return pd.DataFrame(table, pd.Index(about["terms"], name="term"))
 
@@ -140,7 +140,10 @@ class StepSelection(MovementFit):
         """
         change = np.atleast_2d(self._terms_at(one) - self._terms_at(other, start=one))
         log = change @ self._about["estimates"]
-        error = 1.96 * np.sqrt(((change @ self._covariance) * change).sum(axis=1))
+        freedom = np.where(change != 0, self._about["freedom"], np.inf).min(axis=1, initial=np.inf)
+        error = stats.t.isf(0.025, freedom) * np.sqrt(
+            ((change @ self._covariance) * change).sum(axis=1)
+        )
         with np.errstate(over="ignore"):  # of a coefficient that has no bound
             ratios = np.exp([log, log - error, log + error])
         return pd.DataFrame(ratios.T, columns=["selection", "low", "high"])
@@ -340,13 +343,16 @@ def _with_animals(
     variances = np.array([np.diag(each.covariance) for each in own])
     between = between_variance(estimates, variances)
     shares = 1 / variances / (1 / variances).sum(axis=0)
-    widening = np.sqrt(1 + between * (shares**2).sum(axis=0) / np.diag(covariance)) / spread
+    excess = between * (shares**2).sum(axis=0) / np.diag(covariance)
+    widening = np.sqrt(1 + excess) / spread
     errors = np.where(variances > _UNBOUNDED**2, np.nan, np.sqrt(variances))
     by_animal = np.stack([estimates + 0 * errors, errors], 1) / spread
     known = np.where(np.isnan(by_animal), None, by_animal).tolist()  # type: ignore[call-overload]
     return {
         "estimates": (pooled.coefficients / spread).tolist(),
         "covariance": (covariance * np.outer(widening, widening)).tolist(),
+        # Satterthwaite's degrees of freedom: a few animals leave `between` itself in doubt.
+        "freedom": (max(len(names) - 1, 1) * (1 + 1 / excess.clip(1e-4)) ** 2).tolist(),
         "between": (np.sqrt(between) / spread).tolist(),
         "by_animal": {
             str(n): {"estimate": e, "se": s} for n, (e, s) in zip(names, known, strict=True)
