@@ -347,7 +347,7 @@ def _with_animals(
     widening = np.sqrt(1 + excess) / spread
     errors = np.where(variances > _UNBOUNDED**2, np.nan, np.sqrt(variances))
     by_animal = np.stack([estimates + 0 * errors, errors], 1) / spread
-    known = np.where(np.isnan(by_animal), None, by_animal).tolist()  # type: ignore[call-overload]
+    known = np.where(np.isnan(by_animal), np.array(None), by_animal).tolist()
     return {
         "estimates": (pooled.coefficients / spread).tolist(),
         "covariance": (covariance * np.outer(widening, widening)).tolist(),
