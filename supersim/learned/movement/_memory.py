@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import INLINE, Constant, View, bind, either, jitable, stack_array
+from supersim.compiler import INLINE, Constant, View, bind, either, floor, jitable, stack_array
 from supersim.core.units import DAY, YEAR
 from supersim.learned.training._track_steps import TrackSteps
 
@@ -42,7 +42,7 @@ def size_of(places: int) -> int:
 @jitable
 def harmonics(time: Any) -> tuple[Any, ...]:
     """The cosine and sine of the time of day, of twice that, and of the time of year."""
-    day, year = 2 * np.pi * (time / DAY - np.floor(time / DAY)), 2 * np.pi / YEAR * time
+    day, year = 2 * np.pi * (time / DAY % 1), 2 * np.pi / YEAR * time
     cos, sin = np.cos(day), np.sin(day)
     return cos, sin, cos * cos - sin * sin, 2 * cos * sin, np.cos(year), np.sin(year)
 
@@ -87,8 +87,8 @@ def recall(k: Any, memory: Any, work: Any, place: Any, time: float) -> tuple[int
     nearest = least = 2**62
     for j in range(m):  # A positive float's bits keep its order, and leave room for its number.
         dx, dy = work[X * m + j] - x, work[Y * m + j] - y
-        dx = work[X * m + j] = (dx - width * np.floor(dx * turns_x + 0.5)) * per_metre
-        dy = work[Y * m + j] = (dy - height * np.floor(dy * turns_y + 0.5)) * per_metre
+        dx = work[X * m + j] = (dx - width * floor(dx * turns_x + 0.5)) * per_metre
+        dy = work[Y * m + j] = (dy - height * floor(dy * turns_y + 0.5)) * per_metre
         visits, age = work[VISITS * m + j], now - work[LAST * m + j]
         work[LAST * m + j], work[RECENT * m + j] = age, work[RECENT * m + j] * _faded(age)
         nearest = min(nearest, _ranked(either(visits > 0, dx * dx + dy * dy, 1e6), j))

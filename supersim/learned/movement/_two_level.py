@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from supersim.compiler import INLINE, Constant, either, jitable
+from supersim.compiler import INLINE, Constant, either, floor, jitable
 from supersim.compiler.verbs import GOLDEN, fraction, mix, normal_from
 from supersim.core.units import DAY
 from supersim.learned.movement._memory import (
@@ -135,7 +135,7 @@ def _find_cues(k: Any, work: Any, heading: Any, time: float, away: float) -> Non
         work[at + 7 * m + j] = (day_sin * cos - day_cos * sin) * share * k.has_days
         work[at + 8 * m + j] = 1 / (1 + (away - 1 - age) * (away - 1 - age))  # came next last time
         days = (age + 1) * (k.seconds / DAY)
-        work[at + 9 * m + j] = max(1 - 8 * abs(days - np.floor(days + 0.5)), 0.0) * k.has_days
+        work[at + 9 * m + j] = max(1 - 8 * abs(days - floor(days + 0.5)), 0.0) * k.has_days
 
 
 def _layer(work: Any, weights: Any, source: int, inputs: int, target: int, outputs: int) -> None:
