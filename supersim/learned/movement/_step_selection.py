@@ -268,7 +268,9 @@ class StepSelection(MovementFit):
     def _members(self) -> dict[str, Any]:
         places = self._about["places"]
         own = memory_members(places, self._about["mean_length"]) | self._tables
-        return own | {"stack_size": Constant(LINES * places + AT_ONCE * (len(self._covariates) + 3))}
+        return own | {
+            "stack_size": Constant(LINES * places + AT_ONCE * (len(self._covariates) + 3))
+        }
 
     def _coefficients(self) -> dict[str, float]:
         found: dict[str, float] = {}
