@@ -23,7 +23,7 @@ _TIME = "time_of_day"
 _POINTS, _DRAWS = 49, 1000  # chosen: values along a covariate, and draws for their intervals
 
 
-class Term(NamedTuple):
+class SwitchTerm(NamedTuple):
     name: str
     covariate: str
     #: Which input it reads: the maps in order, and then the cosine and sine of the time of day.
@@ -42,14 +42,14 @@ class Term(NamedTuple):
 
 def terms_at_fixes(
     maps: Covariates, steps: TrackSteps, time_of_day: bool
-) -> tuple[list[Term], np.ndarray]:
+) -> tuple[list[SwitchTerm], np.ndarray]:
     """The terms, and their values where each step begins. A missing value becomes the mean."""
     inputs, terms = np.c_[maps.at(steps.places), daily_cycle(steps.times)], []
     for k, about in enumerate(maps.about):
         if about.name == _TIME:
             raise ModelError(f"A map cannot be named {_TIME}. For that, pass time_of_day=True.")
-        classes = [Term(f"{about.name}={c:g}", about.name, k, c) for c in about.classes[1:]]
-        terms += classes or [Term(about.name, about.name, k)]
+        classes = [SwitchTerm(f"{about.name}={c:g}", about.name, k, c) for c in about.classes[1:]]
+        terms += classes or [SwitchTerm(about.name, about.name, k)]
         if missing := np.isnan(inputs[:, k]).sum():
             warnings.warn(
                 f"{missing:,} of {len(inputs):,} steps begin off the map of {about.name}, or where "
@@ -57,7 +57,7 @@ def terms_at_fixes(
                 stacklevel=3,
             )
     for k, wave in enumerate(("cos", "sin") if time_of_day else ()):
-        terms.append(Term(f"{wave}({_TIME})", _TIME, len(maps.about) + k))
+        terms.append(SwitchTerm(f"{wave}({_TIME})", _TIME, len(maps.about) + k))
     design = np.stack([term.of(inputs) for term in terms], 1)
     design = np.where(np.isnan(design), np.nanmean(design, axis=0), design)
     met = design[steps.nth > 0]  # no switch leads into the first step of a run
@@ -82,7 +82,7 @@ class Effects:
     """What was found of the covariates' effects on switching."""
 
     maps: Covariates
-    terms: list[Term]
+    terms: list[SwitchTerm]
     transitions: Transitions
     #: The covariates as they were given, since a model's grid may reach further than `maps`.
     layers: dict[str, Any]

@@ -47,6 +47,7 @@ class StepSelection(MovementFit):
             `high` ends of its 95% interval. With several animals, `between` is the sd of the true
             coefficient among them, and `se` and the interval allow for it.
         by_animal: The `estimate` and `se` of each term, for each animal alone.
+        step, crs, card, responses: As in any `MovementFit`.
     """
 
     _method, _draws = "step-selection", 4096

@@ -23,7 +23,7 @@ _TRIALS = 4096  # chosen: the plans that are drawn to calibrate the table of len
 _BLUR, _HIDDEN = 0.2, 0.2
 
 
-class Denoiser(nn.Module):
+class PlanDenoiser(nn.Module):
     """Predicts the velocity of a noisy plan of `draws` numbers, from `seen` others."""
 
     def __init__(self, seen: int, draws: int, width: int) -> None:
@@ -59,7 +59,7 @@ class Denoiser(nn.Module):
         return torch.where(is_known, plan, torch.randn(plan.shape, generator=generator)), is_known
 
 
-class DiffusionPolicy(Denoiser):
+class DiffusionPolicy(PlanDenoiser):
     """It codes a step as its direction (ahead, left) and the normal score of its length.
 
     The last two senses are its last step, whose code it reads in their place. The memory is what

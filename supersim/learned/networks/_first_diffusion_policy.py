@@ -7,11 +7,11 @@ from collections.abc import Container
 import torch
 from torch import Tensor
 
-from supersim.learned.networks._diffusion_policy import Denoiser, DiffusionPolicy, in_frame
+from supersim.learned.networks._diffusion_policy import PlanDenoiser, DiffusionPolicy, in_frame
 from supersim.learned.networks._policies import Scaled
 
 
-class FirstDiffusionPolicy(Denoiser):
+class FirstDiffusionPolicy(PlanDenoiser):
     """Steps are (ahead, left). The memory is the last senses, the plan, and its steps to go."""
 
     #: The root mean square and the greatest length of a compressed step in training.
