@@ -5,7 +5,7 @@ COMMA := ,
 # Without bytecode on disk, every process would compile each module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-docs test-install surface lint verify verify-inference verify-brains verify-surrogates verify-rendering verify-people verify-language ptx bench cycles notebook web-runtime
+.PHONY: demo test test-docs test-install surface lint verify verify-inference verify-brains verify-movement verify-surrogates verify-rendering verify-people verify-language ptx bench cycles notebook web-runtime
 
 demo: .venv/with-base  ## The lynx-hare study: out/report.html and out/results.nc
 	$(BIN)/supersim demo --out out
@@ -36,6 +36,9 @@ verify-inference: .venv/with-base  ## Fits and forecasts against known answers: 
 
 verify-brains: .venv/with-test  ## Brains against baselines and known answers: docs/brains.md
 	$(BIN)/python -m verification.brains
+
+verify-movement: .venv/with-base  ## Step selection's intervals: docs/movement.md, which says how to run the real tracks
+	$(BIN)/python -m verification.movement_coverage
 
 verify-surrogates: .venv/with-base  ## World models and students: docs/surrogates.md, students.md, learned.md, fidelity.md
 	$(BIN)/python -m verification.world_model
@@ -71,6 +74,7 @@ bench: .venv/with-bench  ## Speed against peers: docs/performance.md. Needs a C 
 	$(BIN)/python benchmarks/read_table.py
 	$(BIN)/python benchmarks/rasterize.py
 	$(BIN)/python benchmarks/brains.py
+	$(BIN)/python benchmarks/movement.py
 	$(BIN)/python benchmarks/render.py
 	$(BIN)/python benchmarks/people.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/dashboard.py

@@ -47,13 +47,7 @@ class StepBlock(NamedTuple):
 
 
 class MovementFit(Trained):
-    """A model of movement, fitted to tracks by `fit`. It never changes.
-
-    Attributes:
-        step: The time that a step takes, in seconds.
-        crs: The reference system in which it works, or None for plain metres.
-        card: How it was fitted, and all its numbers but for maps and a network's weights.
-    """
+    """A model of movement, fitted to tracks by `fit`. It never changes."""
 
     _holds = "movement fit"
     _method: ClassVar[str]
@@ -107,14 +101,17 @@ class MovementFit(Trained):
 
     @property
     def card(self) -> dict[str, Any]:
+        """How it was fitted, and all its numbers but for maps and a network's weights."""
         return json.loads(json.dumps(self._about))
 
     @property
     def step(self) -> float:
+        """The time that a step takes, in seconds."""
         return self._about["seconds"]
 
     @property
     def crs(self) -> str | None:
+        """The reference system in which it works, or None for plain metres."""
         return self._about["crs"]
 
     def log_score(self, tracks: Any, start: Any = None) -> float:

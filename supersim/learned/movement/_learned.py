@@ -52,9 +52,6 @@ class LearnedMovement(MovementFit):
 
     The slow level remembers places, and picks one as a goal, or none. It holds a far goal until
     it arrives. The fast level draws the step from the goal, the last steps, the time and habitat.
-
-    Attributes:
-        step, crs, card, responses: As in any `MovementFit`.
     """
 
     _method, _draws = "learned", 512

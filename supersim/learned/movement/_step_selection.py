@@ -40,15 +40,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class StepSelection(MovementFit):
-    """Gamma step lengths and von Mises turns, weighted by the exponential of a sum of terms.
-
-    Attributes:
-        coefficients: For each term its `estimate`, its standard error `se`, and the `low` and
-            `high` ends of its 95% interval. With several animals, `between` is the sd of the true
-            coefficient among them, and `se` and the interval allow for it.
-        by_animal: The `estimate` and `se` of each term, for each animal alone.
-        step, crs, card, responses: As in any `MovementFit`.
-    """
+    """Gamma step lengths and von Mises turns, weighted by the exponential of a sum of terms."""
 
     _method, _draws = "step-selection", 4096
 
@@ -87,6 +79,11 @@ class StepSelection(MovementFit):
 
     @property
     def coefficients(self) -> pd.DataFrame:
+        """For each term its `estimate`, its standard error `se`, and a 95% interval.
+
+        With several animals, `between` is the sd of the true coefficient among them, and `se` and
+        the interval, from `low` to `high`, allow for it.
+        """
         about = self._about
         estimate, se = np.array(about["estimates"]), np.sqrt(np.diag(self._covariance))
         error = se * stats.t.isf(0.025, about["freedom"])
@@ -96,6 +93,7 @@ class StepSelection(MovementFit):
 
     @property
     def by_animal(self) -> pd.DataFrame:
+        """The `estimate` and `se` of each term, for each animal alone."""
         terms = pd.Index(self._about["terms"], name="term")
         tables = {
             name: pd.DataFrame(own, terms, dtype=float)
