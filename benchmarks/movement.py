@@ -29,7 +29,10 @@ def main() -> None:
         live.step(1)
         (rates,) = in_turn(lambda _, live=live, steps=steps: rate(live, steps))
         detail = f"rounds {min(rates):.3g} to {max(rates):.3g}"
-        judge(f"{name}, steps a second", statistics.median(rates), detail, least=least)
+        if least:
+            judge(f"{name}, steps a second", statistics.median(rates), detail, least=least)
+        else:
+            print(f"{name}, steps a second: {statistics.median(rates):.3g} ({detail}).")
 
 
 if __name__ == "__main__":

@@ -100,11 +100,11 @@ class Covariates:
         return self.grid if has_data.all() else replace(self.grid, mask=has_data)
 
     def fields(
-        self, grid: Grid, wanted: Container[str], changed: Any, names: Mapping[str, str]
+        self, grid: Grid, wanted: Container[str], changed: Any, names: Mapping[str, str] = {}
     ) -> list[Field]:
         """For a model on any grid: those that are wanted, and the maps or shapes in `changed`.
 
-        `names` has the name of each one's field.
+        `names` has the names of their fields, where those differ.
         """
         others = named(changed)
         for name in sorted(others.keys() - {*self.names}):
@@ -124,7 +124,9 @@ class Covariates:
                     f"The covariate {about.name} has no data in {lacking:,} cells of the grid. "
                     "Mask those, or give a map that covers them in covariates=."
                 )
-            fields.append(Field(names[about.name], unit=about.unit, initial=cells, low=None))
+            fields.append(
+                Field(names.get(about.name, about.name), unit=about.unit, initial=cells, low=None)
+            )
         return fields
 
 

@@ -18,9 +18,11 @@ from supersim.learned.training._track_steps import TrackSteps
 _LONGEST, _STRAIGHTEST = 12, 0.95  # chosen
 
 
-def journeys_in(steps: TrackSteps, rows: np.ndarray, seen: Seen, unit: float) -> list[float]:
+def journeys_in(
+    steps: TrackSteps, rows: np.ndarray, seen: Seen, unit: float
+) -> tuple[list[float], np.ndarray]:
     """The chance of setting out at a step, the share of steps on the way that are of travel, and
-    the numbers of those for `log_step`."""
+    the numbers of those for `log_step`. And for each row, whether it is a step of travel."""
     places, offsets = steps.places / unit, torch.view_as_complex(seen.offsets).numpy()
     later = np.minimum(rows + _LONGEST, len(places) - 1)
     is_soon = steps.times[later] - steps.times[rows] < 1.5 * _LONGEST * steps.seconds
@@ -37,13 +39,16 @@ def journeys_in(steps: TrackSteps, rows: np.ndarray, seen: Seen, unit: float) ->
     is_on_way = abs(ahead) > NEAR
     is_travel = is_on_way & (abs(moves) > 1)
     if is_travel.sum() < 3:
-        return [0.0] * 5
+        return [0.0] * 5, np.zeros(len(rows), bool)
     moves, logs = moves[is_travel], np.log(abs(moves[is_travel]))
     cosine = np.clip(np.cos(np.angle(moves / ahead[is_travel])).mean(), 0, _STRAIGHTEST)
     spread = math.log(max(logs.std(), 0.2) - LEAST_SPREAD) + 0.5
     chance = len(firsts) / max(is_far.any(1).sum(), _LONGEST * len(firsts))
     share, pull = len(moves) / is_on_way.sum(), cosine / math.sqrt(1 - cosine**2)
-    return [float(own) for own in (chance, share, logs.mean(), spread, pull)]
+    own = steps.moves[rows] / unit
+    sets_out = leaves & (abs(own) > 1) & (abs(np.angle(own * gone.conj())) < np.pi / 4)
+    numbers = [float(own) for own in (chance, share, logs.mean(), spread, pull)]
+    return numbers, sets_out | np.isin(rows, on_way[is_travel])
 
 
 def with_journeys(

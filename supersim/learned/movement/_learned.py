@@ -87,7 +87,8 @@ class LearnedMovement(MovementFit):
             made._note_ranges(
                 seen, has_seasons=len(np.unique(steps.times // (YEAR / 12) % 12)) == 12
             )
-            about["journey"] = journeys_in(steps, rows, seen, about["mean_length"])
+            about["journey"], is_travel = journeys_in(steps, rows, seen, about["mean_length"])
+            rows, seen = rows[~is_travel], seen.of(~is_travel)  # or it would make them twice over
             made._note_shunned(steps)
             made._train(trainer, steps, rows, seen)
             about["responses"] = learned_responses(made, steps, rows, seen)

@@ -7,7 +7,7 @@ from collections.abc import Container
 import torch
 from torch import Tensor
 
-from supersim.learned.networks._diffusion_policy import PlanDenoiser, DiffusionPolicy, in_frame
+from supersim.learned.networks._diffusion_policy import DiffusionPolicy, PlanDenoiser, in_frame
 from supersim.learned.networks._policies import Scaled
 
 
