@@ -3,6 +3,7 @@
 In version 1, moss starts from a map of 0 to 209 kg/ha and decays at 0.1 a day; three deer only age.
 The result covers 2 days. The checkpoint is of a 4-day run that was stopped on day 3, where the
 simulation was saved too. The fit is of a logistic rate, to six exact counts of growth at 0.3 a day.
+The training of a diffusion policy is one finished episode, on a random walk.
 The brains, one of each built-in network, are of deer that sense moss; the first four were rewarded
 for resting. `decisions.json` holds what each gave for one input. The training was stopped after two
 of its three episodes. The surrogates are of the catalogue's world: a world model of growth, walking
@@ -150,6 +151,23 @@ def test_a_scenario_file_with_a_brain_and_its_training(samples):
     trained = ss.brains.reinforce(model, "resting", progress=shares.append, **plan)
     training = ss.brains.brain_of(trained).card["learned"]["courses"][-1]
     assert (shares, training["seed"], len(training["curve"])) == ([1], 7, 3)
+
+
+def test_the_training_of_a_diffusion_policy(samples):
+    x, y = np.random.default_rng(1).normal(0, 50, (200, 2)).cumsum(0).T + 2000
+    times = pd.date_range("2020", periods=200, freq="h")
+    brain, shares = ss.brains.Brain([], speed="100 m/hour", network="diffusion", width=8), []
+    model = ss.Model(
+        grid=ss.Grid((40, 40), cell="100 m"),
+        step="1 hour",
+        state=[ss.Species("deer", initial=5)],
+        processes=[ss.brains.Think("deer", brain)],
+    )
+    plan = {"episodes": 1, "checkpoint": samples / "brains/diffusion-training.safetensors"}
+    tracks = pd.DataFrame({"id": 1, "time": times, "x": x, "y": y})
+    trained = ss.brains.imitate(model, tracks, progress=shares.append, **plan)
+    training = ss.brains.brain_of(trained).card["learned"]["courses"][-1]
+    assert (shares, training["seed"], len(training["curve"])) == ([], 1, 1)  # it was finished
 
 
 @pytest.mark.filterwarnings("ignore:.*outside its training")

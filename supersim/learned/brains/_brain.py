@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
@@ -95,7 +95,7 @@ class Brain(Trained):
         self._paces = tuple(map(float, paces))
         self._kind = network if isinstance(network, str) else "own"
         shape, seed = (len(self.inputs), len(self._steps)), whole_number(seed, "seed", 0)
-        self._policy, self._sizes = new_policy(network, *shape, seed, sizes)
+        (self._policy, self._sizes), self._seed = new_policy(network, *shape, seed, sizes), seed
         #: The uniform numbers that it takes, if it draws a step and does not choose an action.
         self._draws = int(getattr(self._policy.network, "draws", 0))
         if self._draws and (self._acts or not self._speed):
@@ -296,9 +296,7 @@ class Brain(Trained):
                 raise ModelError(
                     f"{name} is for another network: its {key} is {old}, and this brain's {new}."
                 )
-        from supersim.learned.networks._first_diffusion_policy import copy_to_hold
-
-        policy = copy_to_hold(self._policy, tensors)
+        policy = (filled := self._in_version(tensors))._policy
         saved_shapes = {key: tuple(t.shape) for key, t in tensors.items()}
         shapes = {key: tuple(t.shape) for key, t in policy.state_dict().items()}
         for key in sorted(saved_shapes.keys() | shapes.keys()):
@@ -308,10 +306,16 @@ class Brain(Trained):
                     f"and this brain's {new}."
                 )
         policy.load_state_dict(tensors)
-        filled = self._with(policy)
         filled._learned, filled._name = card["learned"], Path(str(name)).name
-        filled._draws = int(getattr(policy.network, "draws", 0))
         return filled
+
+    def _in_version(self, names: Container[str]) -> Brain:
+        """A copy, with the version of its network whose tensors have these names."""
+        from supersim.learned.networks._first_diffusion_policy import copy_to_hold
+
+        made = self._with(copy_to_hold(self._policy, names, self._seed))
+        made._draws = int(getattr(made._policy.network, "draws", 0))
+        return made
 
 
 def _checked_speed(speed: str | None, keyword: str) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from supersim.learned.brains._trainer import BrainTrainer
 from supersim.learned.brains._training_env import RolloutBuffer, TrainingEnv
 from supersim.learned.networks._diffusion_policy import DiffusionPolicy, in_frame
 from supersim.learned.networks._policies import Scaled
+from supersim.learned.training import read_checkpoint
 from supersim.learned.training._track_steps import TrackSteps, steps_of
 
 _UPDATES, _TRACK_RATE, _PLANS = 200, 0.003, 256  # the last, in a minibatch
@@ -25,6 +27,10 @@ _UPDATES, _TRACK_RATE, _PLANS = 200, 0.003, 256  # the last, in a minibatch
 
 def train_on_tracks(model: Model, think: Think, tracks: Any, *options: Any) -> Model:
     """An animal is put at each fix, to find what it would have sensed there."""
+    if (checkpoint := options[2]) and (path := Path(checkpoint).expanduser()).is_file():
+        names = {name.removeprefix("weights/") for name in read_checkpoint(path)[0]}
+        think = think._with(think.brain._in_version(names))
+        model = model.replace({think.name: think})
     brain, species, grid = think.brain, think._over, model.grid
     assert grid is not None
     if not hasattr(brain._policy.network, "loss"):
