@@ -60,6 +60,9 @@ class Session(param.Parameterized):
         self.root: pn.viewable.Viewable = self.notice
         self.on_removal: Callable[[], Any] = self.close
         self._workers: dict[str, ThreadPoolExecutor] = {}
+        #: Changes that await the document's next tick. A closed document never ticks, and
+        #: Panel may keep it for good, so it must not hold them itself.
+        self._due: list[Callable[[], None]] = []
         document = pn.state.curdoc
         self._document = document if document and document.session_context else None
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -131,7 +134,8 @@ class Session(param.Parameterized):
         def on_loop() -> None:
             # From another thread, a callback can be lost among the events that Panel is holding.
             if self._document:
-                self._document.add_next_tick_callback(apply)
+                (due := self._due).append(apply)
+                self._document.add_next_tick_callback(lambda: due.pop(0)() if due else None)
             elif self.is_open and self._loop and self._is_connecting():
                 self._loop.call_later(_FLUSH, on_loop)
             elif self.is_open:
@@ -163,5 +167,6 @@ class Session(param.Parameterized):
         """Stop all work. What is under way sees `is_open`, and ends at its next step."""
         self.is_open, self._document = False, None
         self.shared.clear()
+        self._due.clear()
         for worker in self._workers.values():
             worker.shutdown(wait=False, cancel_futures=True)
