@@ -156,7 +156,8 @@ class StepSelection(MovementFit):
             values = own.values_between(*limits)
             curve = self.relative_selection({own.name: values}, {own.name: typical})
             found[own.name] = curve.set_axis(pd.Index(values, name=own.name))
-        if any(re.search(r"clock\[[0-3]", code) and "step[" in code for code in self._codes):
+        is_daily = any(re.search(r"clock\[[0-3]", code) and "step[" in code for code in self._codes)
+        if is_daily and not self._about["places"]:  # with memory, steps depend on what it holds
             hours = pd.Index(np.arange(0, 24.1, 0.5), name="hour")
             lengths, step = self._tables["lengths"][::16, 0], self._tables["lengths"][::16, 1:].T
             terms = self._terms_at({"hour": hours.values[:, None]}, [*step, 0.0])
