@@ -312,8 +312,10 @@ class Brain(Trained):
     def _in_version(self, names: Container[str]) -> Brain:
         """A copy, with the version of its network whose tensors have these names."""
         from supersim.learned.networks._first_diffusion_policy import copy_to_hold
+        from supersim.learned.training._weights import seeded
 
-        made = self._with(copy_to_hold(self._policy, names, self._seed))
+        with seeded(self._seed):
+            made = self._with(copy_to_hold(self._policy, names))
         made._draws = int(getattr(made._policy.network, "draws", 0))
         return made
 

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from supersim.learned.networks._diffusion_policy import DiffusionPolicy, PlanDenoiser, in_frame
 from supersim.learned.networks._policies import Scaled
-from supersim.learned.training._weights import seeded
 
 
 class FirstDiffusionPolicy(PlanDenoiser):
@@ -63,15 +62,14 @@ class FirstDiffusionPolicy(PlanDenoiser):
         return (plan / self.scale).flatten(1), is_known.flatten(1)
 
 
-def copy_to_hold(policy: Scaled, names: Container[str], seed: int) -> Scaled:
+def copy_to_hold(policy: Scaled, names: Container[str]) -> Scaled:
     """A copy of any policy. A diffusion policy becomes the version whose tensors these name."""
     policy = copy.deepcopy(policy)
     if isinstance(own := policy.network, DiffusionPolicy | FirstDiffusionPolicy):
         version = FirstDiffusionPolicy if "network.scale" in names else DiffusionPolicy
         if not isinstance(own, version):
             sizes = own.enter.out_features, own.horizon, own.execute, own.passes
-            with seeded(seed):
-                made = version(own.inputs, 2, *sizes)
+            made = version(own.inputs, 2, *sizes)
             return Scaled(made, policy.centre, policy.spread).eval()
     return policy
 
