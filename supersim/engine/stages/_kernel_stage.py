@@ -8,7 +8,7 @@ import numpy as np
 from supersim.compiler import Kernel, View
 from supersim.compiler.verbs import GOLDEN, fraction, mix
 from supersim.core import ModelError
-from supersim.core.model import Field, Model, Process, State
+from supersim.core.model import Declaration, Field, Model, Process, State
 from supersim.core.space import Grid
 from supersim.engine.backends._operations import Operation
 from supersim.engine.stages._stage import Stage
@@ -69,6 +69,16 @@ class KernelProcess(Process):
     def _values(self, batch: Batch) -> dict[str, View]:
         """Every parameter, for a kernel to read with `value_at`."""
         return {keyword: as_parameter(self._value(batch, keyword)) for keyword in self._parameters}
+
+
+class Barrier(KernelProcess):
+    """Does nothing, but keeps the processes on its two sides from acting together."""
+
+    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
+        return self._declaration(state, grid, (), (), coupling="barrier")
+
+    def _act(self, batch: Batch) -> None:
+        pass
 
 
 def as_parameter(values: np.ndarray) -> View:

@@ -12,7 +12,7 @@ import torch
 from supersim import Grid, Model, ModelError, Process
 from supersim.core import whole_number
 from supersim.core.model import Coupling, Declaration, State
-from supersim.engine.stages import KernelProcess
+from supersim.engine.stages import Barrier, KernelProcess
 from supersim.engine.state import Batch
 from supersim.learned.brains._brain import RISE, STEP, Brain
 from supersim.learned.brains._policy_runner import PolicyRunner
@@ -79,7 +79,7 @@ class _Demonstration:
         if not _shares_substeps(watched, self._example):
             return watched
         # Its group would act at another place in the list, and it would seem to stand still.
-        opening, closing = (_Divider(think._over, name=name) for name in ("opening", "closing"))
+        opening, closing = (Barrier(think._over, name=name) for name in ("opening", "closing"))
         return model.replace({think.name: [opening, watching, self._example, after, closing]})
 
     def _before(self, runner: PolicyRunner) -> None:
@@ -129,16 +129,6 @@ def _shares_substeps(model: Model, process: Process) -> bool:
     coupling = Coupling.of(model)
     shared = (coupling.nodes[k] for g in coupling.groups if len(g.nodes) > 1 for k in g.nodes)
     return any(other.name == process.name for node in shared for other in node.processes)
-
-
-class _Divider(KernelProcess):
-    """The processes before it share no sub-steps with those after."""
-
-    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        return self._declaration(state, grid, (), (), coupling="barrier")
-
-    def _act(self, batch: Batch) -> None:
-        pass
 
 
 class _Call(KernelProcess):

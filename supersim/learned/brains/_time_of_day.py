@@ -10,10 +10,9 @@ import numpy as np
 from supersim import Species
 from supersim.compiler import Kernel
 from supersim.core.model import State
+from supersim.core.units import DAY
 from supersim.learned.brains._sense import Sense, SenseBinder
 from supersim.learned.brains._sense_kernels import _cleared, _out
-
-_DAY = 86_400.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,18 +35,18 @@ class TimeOfDay(Sense):
         return {}
 
     def _bind(self, binder: SenseBinder) -> Iterator[Kernel]:
-        start = binder.batch.model._calendar.locate(0.0)[1] % 1 * _DAY
+        start = binder.batch.model._calendar.locate(0.0)[1] % 1 * DAY
         yield binder.kernel(_time_of_day, self, clock=binder.batch.clock, start=start)
 
 
 def daily_cycle(seconds: np.ndarray) -> np.ndarray:
     """What `TimeOfDay` gives at these times from a midnight, along a last axis."""
-    angles = 2 * np.pi * (seconds % _DAY) / _DAY
+    angles = 2 * np.pi * (seconds % DAY) / DAY
     return np.stack([np.cos(angles), np.sin(angles)], -1)
 
 
 def _time_of_day(k: Any, first: int, last: int) -> int:
-    angle = 2 * math.pi * (k.start + k.clock[0]) / _DAY
+    angle = 2 * math.pi * (k.start + k.clock[0]) / DAY
     cos, sin = math.cos(angle), math.sin(angle)
     for row in range(first, last):
         if not _cleared(k, row):

@@ -8,6 +8,7 @@ import xarray as xr
 
 from supersim import Grid, ModelError
 from supersim.core.space import as_shapes, cf_coords
+from supersim.core.units import DAY
 from supersim.learned.movement._fit import checked_fixes
 from supersim.learned.training._track_steps import TrackSteps, steps_of
 
@@ -40,7 +41,7 @@ def crossing_map(tracks: Any, lines: Any, grid: Grid) -> xr.DataArray:
     pieces = shapely.get_parts(shapely.union_all(parts))  # so that a shared stretch counts once
     path, piece = shapely.STRtree(pieces).query(paths, "intersects")
     points = shapely.get_coordinates(shapely.intersection(paths[path], pieces[piece]))
-    days = len(steps.moves) * steps.seconds / 86_400
+    days = len(steps.moves) * steps.seconds / DAY
     rates = _counts(points @ [1, 1j], grid) / days
     return _as_map(rates, grid, "crossings", "crossings by one animal").assign_attrs(units="1/day")
 

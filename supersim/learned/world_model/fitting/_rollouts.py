@@ -10,27 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from supersim import Grid, Model
-from supersim.core.model import Declaration, State
+from supersim import Model
 from supersim.engine.backends import Cluster, check_visible
 from supersim.engine.loop import EachStage, Ensemble, Program, Progress
-from supersim.engine.stages import KernelProcess
+from supersim.engine.stages import Barrier
 from supersim.engine.state import ONE_CELL, Batch, MemoryLimit
 from supersim.learned.world_model._layers import Layer
 from supersim.learned.world_model._roles import Roles, written
 from supersim.learned.world_model.fitting._interventions import intervene
 
 _BLOCK_BYTES = 1e6  # of one variable in one world
-
-
-class _Barrier(KernelProcess):
-    """Does nothing, but keeps the processes on its two sides from acting together."""
-
-    def declare_use(self, state: State, grid: Grid | None) -> Declaration:
-        return self._declaration(state, grid, (), (), coupling="barrier")
-
-    def _act(self, batch: Batch) -> None:
-        pass
 
 
 class Rollouts:
@@ -206,6 +195,6 @@ class Rollouts:
 
 def grouped(model: Model, roles: Roles) -> Model:
     """The replaced processes together where the last of them stood, as their stand-in will be."""
-    before, after = (_Barrier(name=f"{side}_the_replaced") for side in ("before", "after"))
+    before, after = (Barrier(name=f"{side}_the_replaced") for side in ("before", "after"))
     group = [before, *roles.replaced, after]
     return model.replace({p.name: None for p in roles.replaced} | {roles.replaced[-1].name: group})
